@@ -1,0 +1,5 @@
+"""`python -m credax` is the `credax` command."""
+
+from credax.cli.app import main
+
+main()

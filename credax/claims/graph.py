@@ -1,0 +1,76 @@
+"""The claim graph of one question: what each candidate says, and how the statements relate."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from credax._display import Displayed
+
+Relation = Literal["support", "contradict", "refine"]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One agent's reply, as it wrote it. Rounds count from 0."""
+
+    agent: str
+    text: str
+    round: int = 0
+
+
+class Mention(NamedTuple):
+    """Where a reading makes `graph.claims[claim]`: characters `start` to `end` of its text."""
+
+    claim: int
+    start: int
+    end: int
+
+
+class Edge(NamedTuple):
+    """A relation between two claims, always from the earlier to the later one."""
+
+    source: int
+    target: int
+    relation: Relation
+
+
+@dataclass(frozen=True)
+class Claim:
+    """One statement, merged across the candidates that make it.
+
+    `arithmetic` is True if it checks, False if it fails and None if there is nothing to check.
+    `agreement` tells for every agent how far its reasoning agrees with the claim, from 0 to 1.
+    """
+
+    text: str
+    arithmetic: bool | None
+    agreement: Mapping[str, float]
+    features: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What was read from one candidate.
+
+    `text` is the reply without padding or JSON wrapping: scorers read it and mentions index it.
+    `mentions` are in text order and name each claim once. `agreement` tells for every other
+    agent how far its reasoning agrees with this one, from 0 to 1.
+    """
+
+    agent: str
+    round: int
+    text: str
+    answer: str | None
+    mentions: tuple[Mention, ...]
+    agreement: Mapping[str, float]
+    features: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class ClaimGraph(Displayed):
+    """One reading per candidate, with claims and distinct answers in order of first appearance."""
+
+    readings: tuple[Reading, ...]
+    claims: tuple[Claim, ...]
+    edges: tuple[Edge, ...]
+    answers: tuple[str, ...]
