@@ -1,0 +1,56 @@
+"""The interface that local and remote models share."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from credax.lm.records import (
+    Failure,
+    Identity,
+    Reply,
+    Request,
+    Sampling,
+    ScoreRequest,
+    TokenScores,
+)
+
+Scored = list[TokenScores | Failure]
+OnScored = Callable[[int, Scored], None]
+OnReply = Callable[[int, Reply | Failure], None]
+
+
+class Agent(Protocol):
+    """A model that writes and scores chat turns.
+
+    Results come back in the order of the requests, and one bad request gives a `Failure` without
+    spoiling the others. A fault that would fail them all (a missing checkpoint, a refused key)
+    raises `CredaxError`. `on_result(index, result)` is called in the caller's thread as each
+    request finishes, so that it can be stored before anything later goes wrong.
+    """
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def identity(self) -> Identity:
+        """Resolves the revision, which may ask the hub, but loads no weights."""
+
+    def score(
+        self, requests: Sequence[ScoreRequest], on_result: OnScored | None = None
+    ) -> list[Scored]: ...
+
+    def generate(
+        self, requests: Sequence[Request], sampling: Sampling, on_result: OnReply | None = None
+    ) -> list[Reply | Failure]: ...
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Agents by name, which of them write and which score, and the defaults of a debate."""
+
+    name: str
+    agents: Mapping[str, Agent]
+    generators: tuple[str, ...]
+    scorers: tuple[str, ...]
+    sampling: Sampling = field(default_factory=Sampling)
+    prompts: Mapping[str, str] = field(default_factory=dict)
