@@ -1,0 +1,23 @@
+"""Final answers, claims and their relations, read from the text of replies."""
+
+from credax.claims.answers import extract_answer, normalise_gold
+from credax.claims.building import build_graph
+from credax.claims.cleaning import clean_text
+from credax.claims.features import CANDIDATE_FEATURES, CLAIM_FEATURES
+from credax.claims.graph import Candidate, Claim, ClaimGraph, Edge, Mention, Reading, Relation
+
+__all__ = [
+    "CANDIDATE_FEATURES",
+    "CLAIM_FEATURES",
+    "Candidate",
+    "Claim",
+    "ClaimGraph",
+    "Edge",
+    "Mention",
+    "Reading",
+    "Relation",
+    "build_graph",
+    "clean_text",
+    "extract_answer",
+    "normalise_gold",
+]

@@ -1,0 +1,108 @@
+"""The places where a reply states its own final answer."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+
+class Marker(NamedTuple):
+    """`tail` is what follows the marker. A `delimited` one holds the answer and nothing else."""
+
+    tail: str
+    delimited: bool
+    labelled: bool
+
+
+_VERB = (
+    r"(?:is|are|was|equals|remains|stays|becomes|(?:would|should|must|will|has to|seems to) be"
+    r"|comes (?:out )?to)\b"
+)
+_ABOUT = r"(?: (?:to|for|of|here|in|then|that|which|among|from)\b[^.:\n=]{0,80}?)?"
+_MARKER = re.compile(
+    r"(?P<box>\\(?:boxed|fbox) ?\{)|(?P<tag><(?:final_)?answer>)"
+    r"|(?P<label>(?<!#)####(?!#)(?= {0,9}(?:[-−$]{0,2}\.?[0-9]++(?![.)] +[^\W\d])|\S{1,30}[ ]*+$))"
+    r"|^(?-i:A):|答案[是为:：]{1,2}"
+    r"|\b(?:answer|ans|final (?:result|choice))(?: ?\([^()\n]{1,30}\))?[*_ ]{0,4}(?:[:：=]|[-–—] |→)"
+    r"|^[#*_ ]{0,9}(?:(?:the|my) )?(?:final )?answer[*_ ]{0,4}$|\bfinal answer(?= [-$(]?[0-9])"
+    r"|\b(?:correct|best|my) (?:option|choice)[*_ ]{0,4}:)"
+    rf"|(?P<phrase>\b(?:answer|final result|(?:correct|best|right|closest|my) (?:option|choice))"
+    rf"[*_]{{0,2}}(?:, \w{{1,12}},| \w{{1,12}}ly| still| now| therefore)?{_ABOUT} {_VERB}"
+    r"|\b(?:change|changing|revise|revising|update|updating|switch|keep|maintain|stand by"
+    r"|stick (?:with|to)) my (?:\w{1,12} )?answer(?: from \S{1,20})?(?: to| of| as|,)"
+    r"|\bI(?:['’]ll|['’]d|['’]m| will| would| am)? (?:pick|choose|select|(?:go|going) with|vote for)\b)",
+    re.I | re.M,
+)
+_OTHERS = (
+    r"(?:(?:agent|model|assistant|solver|student|debater|expert|solution|response)s? ?#?"
+    r"(?:[0-9]{1,3}|(?-i:[A-Z]))\b|(?:other|another|first|second|third|both|one) "
+    r"(?:agent|model|solution|response)s?|they|others|some|someone|you)"
+)
+_NOT_OWN = re.compile(
+    rf"\b{_OTHERS}(?: \w{{1,12}}){{0,3}} (?:sa(?:y|id)|claim|think|thought|argue|state|suggest"
+    r"|believe|conclude|wr[io]te|insist|propose|report|g[ia]ve|got)"
+    rf"|\b{_OTHERS}(?:['’]s?|:)|\baccording to {_OTHERS}"
+    r"|\b(?:if|whether|unless|suppose|assume|otherwise|at first|initially|originally|previously"
+    r"|I thought|(?:might|may|could) (?:think|say|guess)|tempting|(?:not|n['’]t) (?:think|believe"
+    r"|mean)|wrong(?:ly)? to)\b"
+    r"|\b(?:their|his|her|your|previous|earlier|original|initial|first|old|wrong|incorrect)"
+    r" (?:final )?$",
+    re.I,
+)
+_OWN_AGAIN = re.compile(
+    r"[.!?;\n](?<![0-9]\.(?=[0-9]))|\b(?:but|however|so|therefore|thus|hence|I agree|and I|now)\b"
+    r"|\b(?=my (?:final |own )?$)",
+    re.I,
+)
+_DISOWNED = re.compile(
+    r"[^.\n]{0,30}?(?:\?|\b(?:which|that|this)(?: is| was|['’]s) (?:wrong|incorrect|a mistake"
+    r"|not (?:right|correct)))",
+    re.I,
+)
+_NEXT_QUESTION = re.compile(r"^[#* ]{0,6}(?:Q|Question|Problem|Human|User)[* ]{0,3}:", re.M)
+_THINKING = re.compile(r"<(/?)(?:think|thinking|thought|scratchpad)>|\[(/?)THINK\]")
+_BRACE = re.compile(r"(?<!\\)[{}]")
+_LEAD = re.compile(r"(?:[\s:：]|[*_]{1,3}(?=[\s:]|$)|\\\[|\$\$|```\w*+\n)*+")
+_TAIL_LENGTH = 600
+# Only the last markers of a loop are read.
+_MAX_MARKERS = 100
+
+
+def spoken_part(text: str) -> str:
+    """The reply without its thinking block, and without any new question that it goes on to."""
+    tags = list(_THINKING.finditer(text))
+    if tags:
+        closed = tags[-1][1] or tags[-1][2]
+        text = text[tags[-1].end() :] if closed else text[: tags[-1].start()]
+    first = _MARKER.search(text) if _NEXT_QUESTION.search(text, 1) else None
+    runaway = first and _NEXT_QUESTION.search(text, first.end())
+    return (text[: runaway.start()] if runaway else text).strip()
+
+
+def has_marker(text: str) -> bool:
+    """Whether a text announces an answer, its own or not."""
+    return _MARKER.search(text) is not None
+
+
+def markers(text: str) -> Iterator[tuple[Marker, bool]]:
+    """Each announcement of an answer, last first, and whether the author stands behind it."""
+    for match in reversed(list(_MARKER.finditer(text))[-_MAX_MARKERS:]):
+        rest = text[match.end() : match.end() + _TAIL_LENGTH]
+        if match["box"]:
+            tail = _braced(rest)
+        elif match["tag"]:
+            tail = rest.partition("</")[0].strip()
+        else:
+            tail = _LEAD.sub("", rest, count=1).partition("\n")[0]
+        clause = _OWN_AGAIN.split(text[max(0, match.start() - 120) : match.start()])[-1]
+        own = not (_NOT_OWN.search(clause) or _DISOWNED.match(rest))
+        yield Marker(tail, bool(match["box"] or match["tag"]), not match["phrase"]), own
+
+
+def _braced(text: str) -> str:
+    """The text up to the brace that closes an open one; nothing if it is cut off before that."""
+    depth = 1
+    for brace in _BRACE.finditer(text):
+        depth += 1 if brace[0] == "{" else -1
+        if depth == 0:
+            return text[: brace.start()].strip()
+    return ""

@@ -1,0 +1,103 @@
+"""Numbers as people write them, read exactly, and the one form in which credax writes them."""
+
+import re
+import unicodedata
+from fractions import Fraction
+from functools import lru_cache
+
+from credax.claims.limits import MAX_DIGITS
+
+_SEPARATOR = r"(?:,|\{,\}|,\\!|\\,|[\u2009\u202f\u00a0])"
+DIGITS = (
+    rf"(?:[1-9][0-9]{{0,2}}(?:{_SEPARATOR}[0-9]{{3}}){{1,20}}(?![0-9])(?:\.[0-9]++)?"
+    r"|[0-9]++(?:\.[0-9]++)?|(?<![\w.)])\.[0-9]++)(?:[eE][-+]?[0-9]{1,3}(?!\w))?"
+)
+VULGAR = "[¼-¾⅐-⅞]"
+
+_SMALL_NAMES = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
+    "fifteen sixteen seventeen eighteen nineteen"
+)
+_TENS_NAMES = "twenty thirty forty fifty sixty seventy eighty ninety"
+_PART_NAMES = "half third fourth fifth sixth seventh eighth ninth tenth"
+_COUNTS = {name: value for value, name in enumerate(_SMALL_NAMES.split())} | {
+    name: 10 * value for value, name in enumerate(_TENS_NAMES.split(), 2)
+}
+_PARTS = {name: value for value, name in enumerate(_PART_NAMES.split(), 2)} | {"quarter": 4}
+SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+
+_COUNT = "(?:{})".format("|".join(sorted(_COUNTS, key=len, reverse=True)))
+_SCALE = "(?:{})".format("|".join(SCALES))
+_PART = "(?:{})".format("|".join(_PARTS))
+SPELLED = (
+    rf"(?i:(?:{_COUNT}|a(?= {_SCALE}))"
+    rf"(?:[- ]{_SCALE}(?:(?: and)? {_COUNT})?|(?<=ty)[- ]{_COUNT}){{0,9}}"
+    rf"(?: and a half|-{_PART}s?| (?!quarter){_PART}s?(?![- ](?!of)\w))?\b)"
+)
+_MULTIPLES = {"half": Fraction(1, 2), "dozen": Fraction(12)} | {
+    name: Fraction(value)
+    for value, names in ((2, "twice double doubled pair"), (3, "thrice triple tripled"))
+    for name in names.split()
+}
+_ANY_NUMBER = re.compile(rf"({DIGITS})|\b(?:({SPELLED})|((?i:{'|'.join(_MULTIPLES)}))[sd]?\b)")
+_NOT_NUMERIC = re.compile(r"[^0-9.eE+-]")
+
+
+@lru_cache(maxsize=4096)
+def _short_digits(text: str) -> Fraction | None:
+    mantissa, _, exponent = _NOT_NUMERIC.sub("", text).lower().partition("e")
+    if abs(int(exponent or 0)) > MAX_DIGITS:
+        return None
+    return Fraction(mantissa) * Fraction(10) ** int(exponent or 0)
+
+
+def read_digits(text: str) -> Fraction | None:
+    """The value of a match of `DIGITS`, or None if it is too long to be meant as a number."""
+    return _short_digits(text) if len(text) <= MAX_DIGITS else None
+
+
+def read_vulgar(character: str) -> Fraction:
+    """The value of a match of `VULGAR`."""
+    return Fraction(unicodedata.numeric(character)).limit_denominator(10)
+
+
+def read_spelled(text: str) -> Fraction:
+    """The value of a match of `SPELLED`."""
+    words, half, _ = text.lower().partition(" and a half")
+    total, group, denominator = 0, 0, 1
+    for word in words.replace("-", " ").split():
+        if word == "hundred":
+            group = (group or 1) * 100
+        elif word in SCALES:
+            total, group = total + (group or 1) * SCALES[word], 0
+        elif word in _COUNTS:
+            group += _COUNTS[word]
+        else:
+            denominator = _PARTS.get(word.removesuffix("s"), 1)
+    return Fraction(total + group, denominator) + (Fraction(1, 2) if half else 0)
+
+
+def numbers_in(text: str) -> list[Fraction]:
+    """Every number that a text mentions, in digits or in words, without signs."""
+    values = (
+        read_digits(digits) if digits else read_spelled(name) if name else _MULTIPLES[word.lower()]
+        for digits, name, word in _ANY_NUMBER.findall(text)
+    )
+    return [value for value in values if value is not None]
+
+
+def write_number(value: Fraction) -> str:
+    """`1200`, `0.5` or `1/3`: a decimal where one is exact, and else lowest terms."""
+    if 10**12 <= value.denominator <= 10**18 and abs(value) > 1e-3:
+        # A calculator's 6.666666666666667 means 20/3.
+        simple = value.limit_denominator(1000)
+        if abs(simple - value) < abs(value) / 10**12:
+            value = simple
+    if value.denominator == 1:
+        return str(value.numerator)
+    places = value.denominator.bit_length()
+    scaled, rest = divmod(abs(value.numerator) * 10**places, value.denominator)
+    if rest:
+        return str(value)
+    digits = str(scaled).rjust(places + 1, "0")
+    return f"{'-' * (value < 0)}{digits[:-places]}.{digits[-places:].rstrip('0')}"
