@@ -36,6 +36,7 @@ class _LocalTable(_AgentTable):
     dtype: str | None = None
     shard: bool | None = None
     stop: list[str] = []
+    template: dict[str, Any] = {}
 
 
 class _RemoteTable(_AgentTable):

@@ -1,5 +1,7 @@
 """What is asked of an agent and what it gives back. Nothing here needs JAX or transformers."""
 
+import hashlib
+import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -21,6 +23,14 @@ class Identity:
     model: str
     revision: str
     dtype: str
+
+    @classmethod
+    def of(cls, model: str, revision: str, dtype: str, **settings: Any) -> "Identity":
+        """Any `settings` in use change the output too, so their digest joins the revision."""
+        if used := {name: value for name, value in settings.items() if value}:
+            encoded = json.dumps(used, sort_keys=True, default=str).encode()
+            revision += f"+{hashlib.sha256(encoded).hexdigest()[:12]}"
+        return cls(model, revision, dtype)
 
     def to_json(self) -> dict[str, str]:
         return asdict(self)
@@ -73,6 +83,13 @@ class Failure:
 
     reason: str
     transient: bool = False
+
+    @classmethod
+    def text_only(cls, agent: str) -> "Failure":
+        return cls(
+            f"agent {agent!r} reads text only, and this question has images. Use an agent on a "
+            "server that reads them, with `images = true` in the panel file"
+        )
 
     def to_json(self) -> dict[str, Any]:
         return {"failure": self.reason, "transient": self.transient}

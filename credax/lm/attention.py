@@ -1,0 +1,98 @@
+"""Grouped-query attention over a packed prefix tree, and over a cache of keys and values."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+# Finite, so that a block in which a query sees nothing gives no NaN; a later block erases it.
+_UNSEEN = -1e30
+
+Queries = Float[Array, "rows tokens kv_heads group head_dim"]
+Keys = Float[Array, "rows tokens kv_heads head_dim"]
+
+
+class Cache(NamedTuple):
+    """One layer's keys and values, each at the slot of its position."""
+
+    keys: Float[Array, "rows kv_heads slots head_dim"]
+    values: Float[Array, "rows kv_heads slots head_dim"]
+
+
+class Tree(NamedTuple):
+    """Sequences that share their prefixes, in depth-first order.
+
+    Token i sees token j when `j <= i < ends[j]`. Block b of the tokens sees only the blocks
+    `visits[b, :counts[b]]`, so a long row of short sequences costs no more than they do.
+    """
+
+    positions: Int[Array, "rows tokens"]
+    ends: Int[Array, "rows tokens"]
+    visits: Int[Array, "blocks blocks"]
+    counts: Int[Array, " blocks"]
+
+    def attend(self, q: Queries, k: Keys, v: Keys, window: int | None) -> tuple[Queries, Cache]:
+        rows, tokens, kv_heads, group, head_dim = q.shape
+        blocks = len(self.counts)
+        size = tokens // blocks
+
+        def by_block(x: Array) -> Array:
+            return x.reshape(rows, blocks, size, *x.shape[2:]).swapaxes(0, 1)
+
+        queries = jnp.einsum("brtkgd->brkgtd", by_block(q))
+        keys, values = (by_block(x).swapaxes(2, 3) for x in (k, v))
+        positions, ends = by_block(self.positions), by_block(self.ends)
+        index = jnp.arange(tokens).reshape(blocks, size)
+
+        def attend_block(b: Array) -> Array:
+            block = queries[b].reshape(rows, kv_heads, group * size, head_dim)
+            own = jnp.tile(index[b], group)[:, None]
+            own_positions = jnp.tile(positions[b], group)[:, :, None]
+
+            def visit(step: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+                peak, mass, mixed = state
+                c = self.visits[b, step]
+                seen = (index[c] <= own) & (own < ends[c][:, None])
+                if window is not None:
+                    seen &= own_positions - positions[c][:, None] < window
+                logits = jnp.where(seen[:, None], _dot("rktd,rksd->rkts", block, keys[c]), _UNSEEN)
+                higher = jnp.maximum(peak, logits.max(-1, keepdims=True))
+                weights, decay = jnp.exp(logits - higher), jnp.exp(peak - higher)
+                mass = decay * mass + weights.sum(-1, keepdims=True)
+                mixed = decay * mixed + _dot("rkts,rksd->rktd", weights.astype(v.dtype), values[c])
+                return higher, mass, mixed
+
+            zero = jnp.zeros((*block.shape[:-1], 1), jnp.float32)
+            start = zero + _UNSEEN, zero, jnp.zeros(block.shape, jnp.float32)
+            _, mass, mixed = lax.fori_loop(0, self.counts[b], visit, start)
+            return (mixed / mass).astype(q.dtype).reshape(queries.shape[1:])
+
+        mixed = jnp.einsum("brkgtd->rbtkgd", lax.map(attend_block, jnp.arange(blocks)))
+        return mixed.reshape(q.shape), Cache(k.swapaxes(1, 2), v.swapaxes(1, 2))
+
+
+class Step(NamedTuple):
+    """One new token a row, which sees the cache up to its own position."""
+
+    positions: Int[Array, "rows 1"]
+    cache: Cache
+
+    def attend(self, q: Queries, k: Keys, v: Keys, window: int | None) -> tuple[Queries, Cache]:
+        @jax.vmap
+        def write(old: Array, new: Array, position: Array) -> Array:
+            return lax.dynamic_update_slice_in_dim(old, new.swapaxes(0, 1), position[0], axis=1)
+
+        keys = write(self.cache.keys, k, self.positions)
+        values = write(self.cache.values, v, self.positions)
+        distance = self.positions - jnp.arange(keys.shape[2])
+        seen = distance >= 0 if window is None else (distance >= 0) & (distance < window)
+        logits = jnp.where(seen[:, None, None], _dot("rkgd,rksd->rkgs", q[:, 0], keys), _UNSEEN)
+        mixed = _dot("rkgs,rksd->rkgd", jax.nn.softmax(logits).astype(v.dtype), values)
+        return mixed[:, None].astype(q.dtype), Cache(keys, values)
+
+
+def _dot(subscripts: str, a: Array, b: Array) -> Array:
+    precision = "highest" if a.dtype == jnp.float32 else None
+    return jnp.einsum(subscripts, a, b, precision=precision, preferred_element_type=jnp.float32)

@@ -1,0 +1,86 @@
+"""Token sequences packed into rows as prefix trees, so that what they share is computed once."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+import numpy as np
+from jaxtyping import Int
+
+from credax.lm.attention import Tree
+from credax.lm.devices import Devices
+
+Tokens = Sequence[int]
+
+
+@dataclass
+class Row:
+    """A prefix tree in depth-first order. `paths[i]` lists the slots of sequence i's tokens."""
+
+    tokens: list[int] = field(default_factory=list)
+    paths: dict[int, list[int]] = field(default_factory=dict)
+
+
+def round_up(size: int, unit: int) -> int:
+    """The first of 1, 2, 3, 4, 6, 8, 12, ... units that holds `size`: few shapes to compile."""
+    units = max(-(-size // unit), 1)
+    power = 1 << (units - 1).bit_length()
+    return unit * (3 * power // 4 if 3 * power // 4 >= units else power)
+
+
+def pack(sequences: Sequence[Tokens], devices: Devices) -> Iterator[list[Row]]:
+    """Batches of at most one row a replica of the model."""
+    # Sorted, each sequence shares as much with the one before it as with any earlier one.
+    order = sorted(range(len(sequences)), key=lambda i: tuple(sequences[i]))
+    shared = [
+        _common(sequences[a], sequences[b]) for a, b in zip(order[:1] + order, order, strict=False)
+    ]
+    total = len(sequences[order[0]]) + sum(map(len, sequences)) - sum(shared) if order else 0
+    limit = min(devices.row_tokens, round_up(-(-total // devices.replicas), devices.block_tokens))
+
+    def rows() -> Iterator[Row]:
+        row, room, path = Row(), 0, list[int]()
+        for i, common in zip(order, shared, strict=True):
+            sequence = sequences[i]
+            if not row.paths or len(row.tokens) + len(sequence) - common > room:
+                if row.paths:
+                    yield row
+                # A long prompt gets a longer row, or each of its texts would pay for it again.
+                room = max(limit, round_up(len(sequence) * 3 // 2, devices.block_tokens))
+                row, common = Row(), 0
+            start = len(row.tokens)
+            row.tokens.extend(sequence[common:])
+            row.paths[i] = path = [*path[:common], *range(start, len(row.tokens))]
+        if row.paths:
+            yield row
+
+    stream = rows()
+    while batch := list(islice(stream, devices.replicas)):
+        yield batch
+
+
+def lay_out(rows: Sequence[Row], devices: Devices) -> tuple[Int[np.ndarray, "rows tokens"], Tree]:
+    """The rows as padded arrays on the devices. A padding token sees only itself."""
+    size = devices.block_tokens
+    length = round_up(max(len(row.tokens) for row in rows), size)
+    tokens = np.zeros((devices.replicas, length), np.int32)
+    positions = np.zeros_like(tokens)
+    ends = np.zeros_like(tokens) + np.arange(1, length + 1, dtype=np.int32)
+    for r, row in enumerate(rows):
+        tokens[r, : len(row.tokens)] = row.tokens
+        for path in row.paths.values():
+            positions[r, path] = np.arange(len(path))
+            ends[r, path] = np.maximum(ends[r, path], path[-1] + 1)
+
+    blocks = np.arange(length // size)
+    reach = ends.reshape(len(ends), -1, size).max(axis=(0, 2))
+    seen = (blocks <= blocks[:, None]) & (blocks[:, None] * size < reach)
+    visits = np.argsort(~seen, axis=1, kind="stable").astype(np.int32)
+    plan = devices.replicate((visits, seen.sum(axis=1, dtype=np.int32)))
+    return devices.split(tokens), Tree(*devices.split((positions, ends)), *plan)
+
+
+def _common(a: Tokens, b: Tokens) -> int:
+    length = min(len(a), len(b))
+    differ = np.flatnonzero(np.not_equal(a[:length], b[:length]))
+    return int(differ[0]) if len(differ) else length
