@@ -1,0 +1,185 @@
+"""Accuracy, ranking and voting statistics, as pure functions on host arrays.
+
+A question's *credit* is 1 for a right pick, 0 for a wrong or missing one, and for a tie the chance
+that a fair draw among the tied is right. A figure that the data leave undefined is NaN.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from numpy.typing import ArrayLike
+
+MISSING = -1
+"""The code of a candidate without an answer, and of a gold that no candidate gives."""
+
+
+class Estimate(NamedTuple):
+    """A mean and its standard error."""
+
+    mean: float
+    error: float
+
+
+class Difference(NamedTuple):
+    """A mean difference and the ends of its confidence interval."""
+
+    mean: float
+    low: float
+    high: float
+
+
+class Vote(NamedTuple):
+    """Each question's credit, and the winning answer's share of the weight cast."""
+
+    credit: Float[np.ndarray, " questions"]
+    share: Float[np.ndarray, " questions"]
+
+
+def mean_with_error(values: ArrayLike) -> Estimate:
+    """The mean, such as an accuracy from credits, and its standard error."""
+    sample = np.asarray(values, float)
+    mean = float(sample.mean()) if sample.size else math.nan
+    error = float(sample.std(ddof=1)) / math.sqrt(sample.size) if sample.size > 1 else math.nan
+    return Estimate(mean, error)
+
+
+def paired_interval(first: ArrayLike, second: ArrayLike, level: float = 0.95) -> Difference:
+    """Student's interval for the mean of `first - second`, measured on the same items."""
+    from scipy.special import stdtrit
+
+    differences = np.subtract(first, second, dtype=float)
+    mean, error = mean_with_error(differences)
+    half = float(stdtrit(differences.size - 1, (1 + level) / 2)) * error
+    return Difference(mean, mean - half, mean + half)
+
+
+def paired_accuracy_interval(
+    first: ArrayLike, second: ArrayLike, level: float = 0.95
+) -> Difference:
+    """The interval for a difference of accuracies on the same questions, from their credits.
+
+    Half a question is added to each of the four right/wrong outcomes (Agresti and Min), so that
+    two methods that happen to agree on a small sample do not get an interval of zero width.
+    """
+    from scipy.special import ndtri
+
+    differences = np.subtract(first, second, dtype=float)
+    count = differences.size + 2
+    centre = float(differences.sum()) / count
+    variance = (float(np.square(differences).sum()) + 1) / count - centre**2
+    half = float(ndtri((1 + level) / 2)) * math.sqrt(variance / count)
+    mean = mean_with_error(differences).mean
+    return Difference(mean, max(centre - half, -1.0), min(centre + half, 1.0))
+
+
+def auroc(confidence: ArrayLike, credit: ArrayLike) -> float:
+    """The chance that a right pick is more confident than a wrong one; ties count half."""
+    sizes, right = _tied_levels(confidence, credit)
+    wrong = sizes - right
+    pairs = right.sum() * wrong.sum()
+    return float(wrong @ (right.cumsum() - right / 2) / pairs) if pairs > 0 else math.nan
+
+
+def risk_coverage(
+    confidence: ArrayLike, credit: ArrayLike
+) -> tuple[Float[np.ndarray, " questions"], Float[np.ndarray, " questions"]]:
+    """For k = 1..n: the share k/n, and the error rate on the k most confident questions.
+
+    Equally confident questions enter at their mean error, so input order plays no part.
+    """
+    sizes, right = _tied_levels(confidence, credit)
+    errors = np.repeat(1 - right / sizes, sizes).cumsum()
+    taken = np.arange(1, errors.size + 1)
+    return taken / max(errors.size, 1), errors / taken
+
+
+def accuracy_at_coverage(confidence: ArrayLike, credit: ArrayLike, coverage: float = 0.8) -> float:
+    """Accuracy on the most confident share of the questions, rounded to whole questions."""
+    _, risk = risk_coverage(confidence, credit)
+    return float(1 - risk[max(round(coverage * risk.size), 1) - 1]) if risk.size else math.nan
+
+
+def calibration_bins(
+    probability: ArrayLike, credit: ArrayLike, bins: int = 10
+) -> tuple[Int[np.ndarray, " bins"], Float[np.ndarray, " bins"], Float[np.ndarray, " bins"]]:
+    """For each occupied bin of equal width: its count, mean probability and accuracy."""
+    stated = np.asarray(probability, float)
+    index = np.clip((stated * bins).astype(int), 0, bins - 1)
+    counts = np.bincount(index, minlength=bins)
+    used = counts > 0
+    means, accuracies = (
+        np.bincount(index, np.asarray(values, float), bins)[used] / counts[used]
+        for values in (stated, credit)
+    )
+    return counts[used], means, accuracies
+
+
+def vote(
+    answers: Int[np.ndarray, "questions candidates"],
+    gold: Int[np.ndarray, " questions"],
+    weights: ArrayLike = 1.0,
+    tie_break: Float[np.ndarray, "questions candidates"] | None = None,
+) -> Vote:
+    """The answer of most weight wins; among equals, the one with the highest `tie_break` score.
+
+    Answers are numbered from 0 within each question. Candidates without one cast no vote.
+    """
+    cast = np.where(answers == MISSING, 0.0, weights)
+    totals = _per_answer(np.add, answers, cast, 0.0)
+    winners = _leaders(totals, totals > 0)
+    if tie_break is not None:
+        winners = _leaders(_best_scores(answers, tie_break), winners)
+    share = totals.max(axis=1) / np.maximum(cast.sum(axis=1), np.finfo(float).tiny)
+    return Vote(_credit(winners, gold), share)
+
+
+def best_scored(
+    answers: Int[np.ndarray, "questions candidates"],
+    gold: Int[np.ndarray, " questions"],
+    scores: Float[np.ndarray, "questions candidates"],
+) -> Float[np.ndarray, " questions"]:
+    """The credit for taking the answer of the highest-scored candidate. NaN scores rank last."""
+    given = _per_answer(np.add, answers, np.ones(answers.shape), 0.0) > 0
+    return _credit(_leaders(_best_scores(answers, scores), given), gold)
+
+
+def held_out_accuracy(
+    credit: Float[np.ndarray, "questions agents"], folds: Int[np.ndarray, " questions"]
+) -> Float[np.ndarray, "questions agents"]:
+    """Each agent's accuracy outside each question's fold, with one right and one wrong added."""
+    accuracy = np.empty(credit.shape)
+    for fold in np.unique(folds):
+        others = credit[folds != fold]
+        accuracy[folds == fold] = (others.sum(axis=0) + 1) / (len(others) + 2)
+    return accuracy
+
+
+def _tied_levels(confidence: ArrayLike, credit: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """The size and total credit of each level of confidence, from the highest."""
+    _, level = np.unique(-np.asarray(confidence, float), return_inverse=True)
+    return np.bincount(level), np.bincount(level, np.asarray(credit, float))
+
+
+def _per_answer(
+    combine: np.ufunc, answers: np.ndarray, values: np.ndarray, start: float
+) -> Float[np.ndarray, "questions answers"]:
+    table = np.full((len(answers), answers.max(initial=0) + 1), start)
+    questions, candidates = np.nonzero(answers != MISSING)
+    combine.at(table, (questions, answers[questions, candidates]), values[questions, candidates])
+    return table
+
+
+def _best_scores(answers: np.ndarray, scores: np.ndarray) -> Float[np.ndarray, "questions answers"]:
+    return _per_answer(np.fmax, answers, np.asarray(scores, float), -np.inf)
+
+
+def _leaders(values: np.ndarray, among: np.ndarray) -> Bool[np.ndarray, "questions answers"]:
+    best = np.where(among, values, -np.inf).max(axis=1, keepdims=True)
+    return among & np.isclose(values, best, rtol=1e-9, atol=0)  # sums differ by their order
+
+
+def _credit(winners: np.ndarray, gold: np.ndarray) -> Float[np.ndarray, " questions"]:
+    right = winners & (np.arange(winners.shape[1]) == gold[:, None])
+    return right.sum(axis=1) / np.maximum(winners.sum(axis=1), 1)
