@@ -22,6 +22,20 @@ Hidden = Float[Array, "rows tokens width"]
 Rotation = Float[Array, "2 rows tokens half"]
 
 
+def project(
+    x: Float[Array, "... inputs"], weight: Float[Array, "outputs inputs"]
+) -> Float[Array, "... outputs"]:
+    """A product in the weight's dtype, summed in float32."""
+    return jnp.einsum(
+        "...i,oi->...o",
+        x.astype(weight.dtype),
+        weight,
+        # Left alone, accelerators multiply float32 with fewer bits than were asked for.
+        precision="highest" if weight.dtype == jnp.float32 else None,
+        preferred_element_type=jnp.float32,
+    )
+
+
 class Linear(nnx.Module):
     """A projection with its matrix as checkpoints store it: outputs by inputs."""
 
@@ -32,16 +46,7 @@ class Linear(nnx.Module):
         self.bias = nnx.Param(fetch(f"{name}.bias", shape[:1], None)) if bias else None
 
     def __call__(self, x: Float[Array, "... inputs"]) -> Float[Array, "... outputs"]:
-        """The result is float32, whatever the weights are."""
-        weight = self.weight[...]
-        y = jnp.einsum(
-            "...i,oi->...o",
-            x.astype(weight.dtype),
-            weight,
-            # Left alone, accelerators multiply float32 with fewer bits than were asked for.
-            precision="highest" if weight.dtype == jnp.float32 else None,
-            preferred_element_type=jnp.float32,
-        )
+        y = project(x, self.weight[...])
         return y if self.bias is None else y + self.bias[...]
 
 
@@ -80,8 +85,8 @@ class Block(nnx.Module):
         rows, tokens, _ = x.shape
         normed = self.attention_norm(x)
         q, k, v = (
-            project(normed).reshape(rows, tokens, -1, self.head_dim)
-            for project in (self.q, self.k, self.v)
+            linear(normed).reshape(rows, tokens, -1, self.head_dim)
+            for linear in (self.q, self.k, self.v)
         )
         if self.q_norm is not None and self.k_norm is not None:
             q, k = self.q_norm(q), self.k_norm(k)

@@ -56,12 +56,22 @@ class Devices:
     @property
     def block_tokens(self) -> int:
         """Tokens in a block of attention."""
+        return 32 if self.cpu else 512
+
+    @property
+    def row_unit(self) -> int:
+        """The shortest row."""
         return 64 if self.cpu else 512
 
     @property
     def head_tokens(self) -> int:
         """Positions whose logits exist at once."""
-        return 128 if self.cpu else 1024
+        return 256 if self.cpu else 1024
+
+    @property
+    def vocab_tile(self) -> int | None:
+        """Logits taken at once for each position: on a CPU, few enough to stay in its cache."""
+        return 512 if self.cpu and self.shards == 1 else None
 
     @property
     def lanes(self) -> int:

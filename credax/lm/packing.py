@@ -36,7 +36,7 @@ def pack(sequences: Sequence[Tokens], devices: Devices) -> Iterator[list[Row]]:
         _common(sequences[a], sequences[b]) for a, b in zip(order[:1] + order, order, strict=False)
     ]
     total = len(sequences[order[0]]) + sum(map(len, sequences)) - sum(shared) if order else 0
-    limit = min(devices.row_tokens, round_up(-(-total // devices.replicas), devices.block_tokens))
+    limit = min(devices.row_tokens, round_up(-(-total // devices.replicas), devices.row_unit))
 
     def rows() -> Iterator[Row]:
         row, room, path = Row(), 0, list[int]()
@@ -46,7 +46,7 @@ def pack(sequences: Sequence[Tokens], devices: Devices) -> Iterator[list[Row]]:
                 if row.paths:
                     yield row
                 # A long prompt gets a longer row, or each of its texts would pay for it again.
-                room = max(limit, round_up(len(sequence) * 3 // 2, devices.block_tokens))
+                room = max(limit, round_up(len(sequence) * 3 // 2, devices.row_unit))
                 row, common = Row(), 0
             start = len(row.tokens)
             row.tokens.extend(sequence[common:])
@@ -62,7 +62,7 @@ def pack(sequences: Sequence[Tokens], devices: Devices) -> Iterator[list[Row]]:
 def lay_out(rows: Sequence[Row], devices: Devices) -> tuple[Int[np.ndarray, "rows tokens"], Tree]:
     """The rows as padded arrays on the devices. A padding token sees only itself."""
     size = devices.block_tokens
-    length = round_up(max(len(row.tokens) for row in rows), size)
+    length = round_up(max(len(row.tokens) for row in rows), devices.row_unit)
     tokens = np.zeros((devices.replicas, length), np.int32)
     positions = np.zeros_like(tokens)
     ends = np.zeros_like(tokens) + np.arange(1, length + 1, dtype=np.int32)

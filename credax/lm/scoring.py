@@ -1,13 +1,14 @@
 """Teacher-forced log-probabilities and the statistics of each next-token distribution."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from credax.lm.decoder import Decoder, Head, Hidden
+from credax.lm.decoder import Decoder, Head, Hidden, project
 from credax.lm.devices import Devices
 from credax.lm.packing import Row, Tokens, lay_out, pack
 
@@ -54,7 +55,7 @@ def _in_chunks(
     results = []
     for chunk in np.split(padded, chunks, axis=1):
         slots, tokens = devices.split((chunk[..., 0], chunk[..., 1]))
-        results.append(_statistics(head, _take(hidden, slots), tokens))
+        results.append(_statistics(head, _take(hidden, slots), tokens, devices.vocab_tile))
     return np.concatenate(jax.device_get(results), axis=1)
 
 
@@ -63,18 +64,37 @@ def _take(hidden: Hidden, slots: Int[Array, "rows chunk"]) -> Float[Array, "rows
     return jnp.take_along_axis(hidden, slots[..., None], axis=1)
 
 
-@jax.jit
+@partial(jax.jit, static_argnames="tile")
 def _statistics(
-    head: Head, hidden: Float[Array, "rows chunk width"], tokens: Int[Array, "rows chunk"]
+    head: Head,
+    hidden: Float[Array, "rows chunk width"],
+    tokens: Int[Array, "rows chunk"],
+    tile: int | None,
 ) -> Float[Array, "rows chunk 4"]:
-    logits = head(hidden)
-    peak = logits.max(-1, keepdims=True)
-    shifted = logits - peak
-    weights = jnp.exp(shifted)
-    mass = weights.sum(-1)
-    log_mass = jnp.log(mass)
-    chosen = jnp.take_along_axis(logits, tokens[..., None], axis=-1) - peak
-    entropy = log_mass - (weights * shifted).sum(-1) / mass
-    gini = 1 - (weights * weights).sum(-1) / mass**2
-    certainty = log_mass - shifted.mean(-1) - jnp.log(logits.shape[-1])
-    return jnp.stack([chosen[..., 0] - log_mass, entropy, gini, certainty], axis=-1)
+    """Sums over the vocabulary a `tile` at a time, each relative to its own largest logit."""
+    vocab = head.project.weight.shape[0]
+    size = min(tile or vocab, vocab)
+    normed = head.norm(hidden)
+
+    def sums(first: Array) -> tuple[Array, ...]:
+        # The last tile is moved back to fit, and leaves out what the one before it has counted.
+        start = jnp.minimum(first, vocab - size)
+        weight = jax.lax.dynamic_slice_in_dim(head.project.weight[...], start, size)
+        logits = project(normed, weight)
+        peak = logits.max(-1)
+        shifted = logits - peak[..., None]
+        weights = jnp.exp(shifted)
+        chosen = jnp.take_along_axis(logits, (tokens - start)[..., None], axis=-1, mode="clip")
+        chosen = jnp.where((first <= tokens) & (tokens < first + size), chosen[..., 0], 0)
+        terms = [weights, weights * shifted, weights * weights, logits]
+        if vocab % size:
+            terms = [jnp.where(start + jnp.arange(size) >= first, term, 0) for term in terms]
+        return peak, chosen, *(term.sum(-1) for term in terms)
+
+    peak, chosen, mass, moment, square, total = jax.lax.map(sums, jnp.arange(0, vocab, size))
+    log_sum = jax.nn.logsumexp(peak, axis=0, b=mass)
+    scale = jnp.exp(peak - log_sum)
+    entropy = -(scale * (moment + mass * (peak - log_sum))).sum(0)
+    gini = 1 - (scale**2 * square).sum(0)
+    certainty = log_sum - total.sum(0) / vocab - jnp.log(vocab)
+    return jnp.stack([chosen.sum(0) - log_sum, entropy, gini, certainty], axis=-1)
