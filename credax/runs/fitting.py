@@ -1,0 +1,130 @@
+"""Fit a calibration to pools and run folders."""
+
+import warnings
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from credax.claims import build_graph
+from credax.errors import CredaxError, CredaxWarning
+from credax.runs.inputs import Question, read_questions
+from credax.runs.progress import Progress
+from credax.runs.result import Run, is_run, open_run
+from credax.selection import Calibration, Case, Options
+from credax.selection.descent import MAX_EPOCHS
+from credax.selection.fitting import BATCH, Example, check_request, examples, fit_examples
+
+
+def fit(
+    sources: Any,
+    *,
+    agents: Collection[str] | None = None,
+    risk: float | None = None,
+    seed: int = 0,
+    method: str = "auto",
+    prune: bool = False,
+    per: str = "token",
+    names: bool = True,
+    split: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    progress: bool = True,
+) -> Calibration:
+    """Fit β, the judges' sigmoids, reliabilities, feature weights and edge strengths.
+
+    `sources` are runs or run folders, whose stored scores are used, and anything that `run` reads
+    with recorded candidates. With `risk`, half of the questions choose a review threshold above
+    which, with 90% confidence, at most that share of the picks is wrong. With `names` off, the
+    calibration knows no agent by name and suits any panel.
+    """
+    check_request(risk, seed)
+    options = Options(method=method, prune=prune, per=per)
+    agents = [agents] if isinstance(agents, str) else agents
+    runs, others = _sort(sources)
+    pairs = _labelled(runs, others, agents, split, columns)
+    labelled: list[Example] = []
+    while batch := list(islice(pairs, BATCH)):
+        labelled += examples([case for case, _ in batch], [gold for _, gold in batch], options)
+
+    named = [run.path.name for run in runs]
+    named += [Path(each).name for each in others if isinstance(each, str | PathLike)]
+    description = f"{len(labelled)} labelled questions" + (
+        f" of {', '.join(named)}" if named else ""
+    )
+    with Progress("Fitting", MAX_EPOCHS, progress) as bar:
+
+        def report(epoch: int, fitted: float, held_back: float) -> None:
+            bar.advance()
+            bar.note(f"loss {fitted:.3f}, held back {held_back:.3f}")
+
+        return fit_examples(
+            labelled,
+            options,
+            risk=risk,
+            seed=seed,
+            named=names,
+            description=description,
+            progress=report,
+        )
+
+
+def _sort(sources: Any) -> tuple[list[Run], list[Any]]:
+    """The runs among `sources`, opened, and everything else."""
+    runs, others = [], []
+    for source in sources if isinstance(sources, list | tuple) else [sources]:
+        if isinstance(source, Run):
+            runs.append(source)
+        elif isinstance(source, str | PathLike) and is_run(source):
+            runs.append(open_run(source))
+        else:
+            others.append(source)
+    return runs, others
+
+
+def _labelled(
+    runs: list[Run],
+    others: list[Any],
+    agents: Collection[str] | None,
+    split: str | None,
+    columns: Mapping[str, str] | None,
+) -> Iterator[tuple[Case, str]]:
+    skipped: Counter[str] = Counter()
+    found, authors = 0, set()
+
+    def cases() -> Iterator[tuple[Question, Case | None]]:
+        for run in runs:
+            yield from zip(run.questions, run.cases(agents), strict=True)
+        if others:
+            for question in read_questions(others, split=split, columns=columns, agents=agents):
+                yield question, None
+
+    for question, case in cases():
+        authors |= {candidate.agent for candidate in question.candidates}
+        if question.gold is None:
+            skipped["have no `gold`"] += 1
+            continue
+        try:
+            case = case or Case(
+                question.id,
+                question.question,
+                build_graph(question.question, question.choices, question.candidates),
+            )
+        except CredaxError as error:
+            skipped[f"cannot be read ({error})"] += 1
+            continue
+        if case.graph.answers:
+            found += 1
+            yield case, question.gold
+        else:
+            skipped["have no candidate with a readable answer"] += 1
+    if unknown := sorted(set(agents or ()) - authors):
+        raise CredaxError(
+            f"no candidate is by {', '.join(unknown)}; found {', '.join(sorted(authors))}"
+        )
+    causes = "; ".join(f"{count} {cause}" for cause, count in skipped.items())
+    if not found:
+        raise CredaxError(f"no labelled question to fit on: {causes or 'the input is empty'}")
+    if skipped:
+        warnings.warn(f"the fit leaves out some questions: {causes}", CredaxWarning, stacklevel=3)

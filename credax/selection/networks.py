@@ -1,0 +1,99 @@
+"""A question's claim graph as `.lcn` text, under either semantics."""
+
+from itertools import combinations
+
+import numpy as np
+from jaxtyping import Float
+
+from credax.claims.graph import ClaimGraph
+from credax.selection.intervals import Scored
+from credax.solver.noisy_or import as_tables
+from credax.solver.tables import ALWAYS, NEVER
+
+
+def node_names(graph: ClaimGraph) -> list[str]:
+    """C1, C2, … for the claims, then A1, A2, … for the answers."""
+    claims = [f"C{number}" for number in range(1, len(graph.claims) + 1)]
+    return claims + answer_names(graph)
+
+
+def answer_names(graph: ClaimGraph) -> list[str]:
+    return [f"A{number}" for number in range(1, len(graph.answers) + 1)]
+
+
+def at_most_one(graph: ClaimGraph) -> str | None:
+    """The evidence under which a noisy-OR network's answers are read."""
+    return " and ".join(f"!({a} and {b})" for a, b in combinations(answer_names(graph), 2)) or None
+
+
+def _text(graph: ClaimGraph, remark: str, sentences: list[tuple[float, str, float]]) -> str:
+    meanings = [claim.text for claim in graph.claims] + [
+        f"the answer is {a}" for a in graph.answers
+    ]
+    # repr() keeps a model's line breaks from ending the comment.
+    lines = [f"# {name}: {text!r}" for name, text in zip(node_names(graph), meanings, strict=True)]
+    lines.append(f"# {remark}")
+    lines += [
+        f"s{number}: {lower:.6f} <= P({statement}) <= {upper:.6f}"
+        for number, (lower, statement, upper) in enumerate(sentences, 1)
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def noisy_or_text(scored: Scored, slots: Float[np.ndarray, "2 slots"]) -> str:
+    """The network that the solver bounds, with a helper atom H per edge."""
+    tables, literals = as_tables(scored.wiring.graph)
+    atoms = {atom: (f"H{atom + 1}", True) for atom in range(len(tables.rows))}
+    for (atom, holds), name in zip(literals, node_names(scored.graph), strict=True):
+        atoms[atom] = name, holds
+
+    def literal(atom: int, value: bool) -> str:
+        name, holds = atoms[atom]
+        return name if value == holds else f"!{name}"
+
+    sentences = []
+    for atom in range(literals[-1].atom + 1):
+        for row, slot in enumerate(tables.rows[atom]):
+            given = [literal(p, bool(row >> bit & 1)) for bit, p in enumerate(tables.parents[atom])]
+            fixed = {NEVER: (0.0, 0.0), ALWAYS: (1.0, 1.0)}
+            lower, upper = fixed[slot] if slot in fixed else slots[:, slot]
+            statement = " | ".join(filter(None, [literal(atom, True), " and ".join(given)]))
+            sentences.append((lower, statement, upper))
+    evidence = at_most_one(scored.graph)
+    remark = f'Solve with --given "{evidence}".' if evidence else "Solve with no evidence."
+    return _text(scored.graph, remark, sentences)
+
+
+def pairwise_text(
+    graph: ClaimGraph,
+    candidates: Float[np.ndarray, "2 candidates"],
+    claims: Float[np.ndarray, "2 claims"],
+) -> str:
+    """A prior per claim and one conditional sentence per edge, each scored on its own.
+
+    A claim bears on an answer with the mean interval of the candidates that join the two. A
+    candidate's last claim speaks against the rival answers in the same measure.
+    """
+    names = node_names(graph)
+    answers = dict(zip(graph.answers, answer_names(graph), strict=True))
+    sentences = [(lower, names[claim], upper) for claim, (lower, upper) in enumerate(claims.T)]
+    for source, target, relation in graph.edges:
+        sign, scored = ("!", source) if relation == "contradict" else ("", target)
+        lower, upper = claims[:, scored]
+        sentences.append((lower, f"{sign}{names[target]} | {names[source]}", upper))
+
+    backers: dict[str, list[int]] = {}
+    answered = [
+        (i, r, answers[r.answer]) for i, r in enumerate(graph.readings) if r.answer is not None
+    ]
+    for index, reading, answer in answered:
+        for mention in reading.mentions:
+            backers.setdefault(f"{answer} | {names[mention.claim]}", []).append(index)
+    for index, reading, _ in answered:
+        for rival in answers.values():
+            if (edge := f"{rival} | {names[reading.mentions[-1].claim]}") not in backers:
+                backers.setdefault(f"!{edge}", []).append(index)
+    for statement, indices in backers.items():
+        lower, upper = candidates[:, indices].mean(axis=1)
+        sentences.append((lower, statement, upper))
+    return _text(graph, "Pairwise semantics: solve with no evidence.", sentences)
