@@ -56,7 +56,10 @@ def _unwrap(text: str) -> Iterator[str]:
         if opening is None:
             break
         fields, searched = _read_object(text, opening.start(1))
-        if any(_is_reply_key(key) for key, _ in fields):
+        on_own_line = opening.start() == 0 or text[opening.start() - 1] == "\n"
+        if any(
+            _ANSWER_KEY.fullmatch(key) or (on_own_line and _is_reply_key(key)) for key, _ in fields
+        ):
             yield text[done : opening.start()]
             yield from _as_lines(fields)
             fence = _FENCE.match(text, searched)
@@ -65,9 +68,7 @@ def _unwrap(text: str) -> Iterator[str]:
 
 
 def _is_reply_key(key: str) -> bool:
-    return bool(
-        _ANSWER_KEY.fullmatch(key) or _SECOND_ANSWER_KEY.fullmatch(key) or _PROSE_KEY.search(key)
-    )
+    return bool(_SECOND_ANSWER_KEY.fullmatch(key) or _PROSE_KEY.search(key))
 
 
 def _as_lines(fields: list[Field]) -> Iterator[str]:

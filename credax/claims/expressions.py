@@ -37,7 +37,7 @@ _TOKEN = re.compile(
 _SPELLINGS = {
     "+": ("+", "plus"),
     "-": ("-", "−", "–", "minus"),
-    "*": ("*", "×", "·", "⋅", "∗", r"\*", r"\times", r"\cdot", "multiplied by"),
+    "*": ("*", "×", "·", "•", "⋅", "∗", r"\*", r"\times", r"\cdot", "multiplied by"),
     "/": ("/", "÷", "⁄", r"\div", "divided by"),
     "^": ("^", "**"),
     "%": ("%", r"\%", "percent"),
@@ -47,7 +47,7 @@ _SPELLINGS = {
     "≈": ("≈", r"\approx"),
     "frac": (r"\frac", r"\dfrac", r"\tfrac"),
     "sqrt": (r"\sqrt", "√", "sqrt"),
-    "stop": (*".,;:?\"'“”‘’—•#\\", "=>", "->", "→", "⇒", r"\Rightarrow", r"\implies"),
+    "stop": (*".,;:?\"'“”‘’—\\", "=>", "->", "→", "⇒", r"\Rightarrow", r"\implies"),
 }
 _KINDS = {spelling: kind for kind, spellings in _SPELLINGS.items() for spelling in spellings}
 _SUPERSCRIPTS = {"²": 2, "³": 3}

@@ -37,9 +37,13 @@ _OTHERS = (
     r"(?:[0-9]{1,3}|(?-i:[A-Z]))\b|(?:other|another|first|second|third|both|one) "
     r"(?:agent|model|solution|response)s?|they|others|some|someone|you)"
 )
+_SAYS = (
+    r"(?: \w{1,12}){0,3} (?:sa(?:y|id)|claim|think|thought|argue|state|suggest|believe|conclude"
+    r"|wr[io]te|insist|propose|report)"
+)
+_QUOTED = re.compile(rf"(?:the )?(?!they|you|some){_OTHERS}(?:{_SAYS}| got| computed)", re.I)
 _NOT_OWN = re.compile(
-    rf"\b{_OTHERS}(?: \w{{1,12}}){{0,3}} (?:sa(?:y|id)|claim|think|thought|argue|state|suggest"
-    r"|believe|conclude|wr[io]te|insist|propose|report|g[ia]ve|got)"
+    rf"\b{_OTHERS}(?:{_SAYS}| g[ia]ve| got)"
     rf"|\b{_OTHERS}(?:['’]s?|:)|\baccording to {_OTHERS}"
     r"|\b(?:if|whether|unless|suppose|assume|otherwise|at first|initially|originally|previously"
     r"|I thought|(?:might|may|could) (?:think|say|guess)|tempting|(?:not|n['’]t) (?:think|believe"
@@ -106,3 +110,13 @@ def _braced(text: str) -> str:
         if depth == 0:
             return text[: brace.start()].strip()
     return ""
+
+
+def states_answer(sentence: str) -> bool:
+    """Whether a sentence does little more than announce the answer."""
+    return _MARKER.search(sentence, 0, 120) is not None
+
+
+def is_quoted(sentence: str) -> bool:
+    """Whether a sentence opens by reporting what someone else said."""
+    return _QUOTED.match(sentence) is not None

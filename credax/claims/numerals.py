@@ -40,6 +40,7 @@ _MULTIPLES = {"half": Fraction(1, 2), "dozen": Fraction(12)} | {
     for name in names.split()
 }
 _ANY_NUMBER = re.compile(rf"({DIGITS})|\b(?:({SPELLED})|((?i:{'|'.join(_MULTIPLES)}))[sd]?\b)")
+_DIGITS = re.compile(DIGITS)
 _NOT_NUMERIC = re.compile(r"[^0-9.eE+-]")
 
 
@@ -77,11 +78,12 @@ def read_spelled(text: str) -> Fraction:
     return Fraction(total + group, denominator) + (Fraction(1, 2) if half else 0)
 
 
-def numbers_in(text: str) -> list[Fraction]:
-    """Every number that a text mentions, in digits or in words, without signs."""
+def numbers_in(text: str, spelled: bool = True) -> list[Fraction]:
+    """Every number that a text mentions, in digits or `spelled` out, without signs."""
+    found = _ANY_NUMBER.findall(text) if spelled else [(d, "", "") for d in _DIGITS.findall(text)]
     values = (
         read_digits(digits) if digits else read_spelled(name) if name else _MULTIPLES[word.lower()]
-        for digits, name, word in _ANY_NUMBER.findall(text)
+        for digits, name, word in found
     )
     return [value for value in values if value is not None]
 

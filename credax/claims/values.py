@@ -51,7 +51,38 @@ _ARTICLE = re.compile(r"^(?:the|an?|it is|it['’]s) (?=[^\W\d_])")
 _MATH = re.compile(r"[\\^=+<>√π]|[0-9][a-z]\b|^[(\[]|^-?[0-9.]++,")
 _ARITHMETIC = frozenset(("number", "frac", "sqrt", *"+-*/^%()"))
 _ADJUNCTS = frozenset(
-    ["in", "for", "after", "over", "per", "on", "during", "within", "from", "by", "across", "among", "between", "with", "all", "the", "each", "every", "those", "these", "than", "step", "agent", "day", "week", "month", "year", "last", "next", "first"]
+    [
+        "in",
+        "for",
+        "after",
+        "over",
+        "per",
+        "on",
+        "during",
+        "within",
+        "from",
+        "by",
+        "across",
+        "among",
+        "between",
+        "with",
+        "all",
+        "the",
+        "each",
+        "every",
+        "those",
+        "these",
+        "than",
+        "step",
+        "agent",
+        "day",
+        "week",
+        "month",
+        "year",
+        "last",
+        "next",
+        "first",
+    ]
 )
 _MAX_WORDS = 8
 

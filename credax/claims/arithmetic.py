@@ -1,0 +1,257 @@
+"""Calculations in a sentence, checked with exact fractions.
+
+A calculation fails only if no fair reading makes it true: rounding, percentages, a change of
+unit and a running total such as "3 + 4 = 7 * 2 = 14" all pass. One that fails but may have been
+misread, such as "2x + 3 = 11", counts as unchecked.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from itertools import pairwise
+from typing import NamedTuple
+
+from credax.claims.expressions import Token, evaluate, tokenize
+from credax.claims.numerals import DIGITS, read_digits
+from credax.claims.sides import OPERATORS, Side, find_sides
+from credax.claims.words import vocabulary
+
+
+class Calculation(NamedTuple):
+    """A chain of equal expressions at characters `start` to `end`, and whether it `holds`."""
+
+    start: int
+    end: int
+    operands: tuple[Fraction, ...]
+    operators: str
+    result: Fraction
+    holds: bool | None
+
+
+_CALCULATOR = re.compile(rf"<<([^<>]{{1,300}})>>(?:\$?-?({DIGITS}))?")
+_WORTH_READING = re.compile(
+    r"[=≈]|\\approx|equal|(?:[-+*/×÷}]|% of|times|plus|minus|d by| x) ?\$?[0-9][^=]{0,40}? (?:is|gives)"
+)
+_OTHER_ARITHMETIC = re.compile(r"mod\b|modulo|\\equiv|≡|\\mathbb|\bZ_|\bbase[ -][0-9]|binary")
+_DENIED = re.compile(r"\b(?:not|incorrect(?:ly)?|wrong(?:ly)?|false|mistake|error|contradiction)\b")
+_SAYS_EQUAL = re.compile(r"(?:, )?(?:which |that )?(?:is(?: equal to)?|gives(?: us)?|=|≈)")
+_LOOKS_ROUNDED = re.compile(r"\.(?:33|6[67]|[0-9]{3,}+(?<![05]))$")
+_ROUGHLY = vocabulary("about approximately roughly around nearly almost")
+_MEASURES = (
+    {"second": 1, "sec": 1, "minute": 60, "min": 60, "hour": 3600, "hr": 3600, "day": 86400},
+    {"day": 1, "week": 7, "month": 30, "year": 365},
+    {"week": 1, "month": 4, "year": 52},
+    {"month": 1, "year": 12},
+    {"inch": 1, "inche": 1, "foot": 12, "feet": 12, "ft": 12, "yard": 36, "mile": 63360},
+    {
+        "mm": 1,
+        "cm": 10,
+        "centimeter": 10,
+        "m": 1000,
+        "meter": 1000,
+        "km": 10**6,
+        "kilometer": 10**6,
+    },
+    {"mg": 1, "g": 1000, "gram": 1000, "kg": 10**6, "kilogram": 10**6},
+    {"ounce": 1, "oz": 1, "pound": 16, "lb": 16, "ton": 32000},
+    {"ml": 1, "milliliter": 1, "l": 1000, "liter": 1000},
+    {"ounce": 1, "cup": 8, "pint": 16, "quart": 32, "gallon": 128},
+)
+# Units that are converted without the other unit being named: "3 * 50 cents = $1.50".
+_COUNTING_UNITS = {"cent": 100, "pennie": 100, "nickel": 20, "dime": 10, "quarter": 4, "dozen": 12}
+_MAX_SENTENCE = 2000
+
+
+def find_calculations(sentence: str) -> list[Calculation]:
+    """The calculations of one sentence, in order. A run-on of thousands of characters has none."""
+    if len(sentence) > _MAX_SENTENCE or not _WORTH_READING.search(sentence):
+        return []
+    marks = list(_CALCULATOR.finditer(sentence))
+    # Blanks in place of calculator marks keep the offsets.
+    visible = _CALCULATOR.sub(_blank_mark, sentence) if marks else sentence
+    found = list(_chains(tokenize(visible)))
+    for mark in marks:
+        found = _with_mark(found, sentence, mark)
+    if _OTHER_ARITHMETIC.search(sentence) or _DENIED.search(sentence):
+        return [c._replace(holds=c.holds or None) for c in found]
+    return found
+
+
+def _blank_mark(mark: re.Match[str]) -> str:
+    length = len(mark[1]) + 4
+    return " " * length + mark[0][length:]
+
+
+def _with_mark(found: list[Calculation], sentence: str, mark: re.Match[str]) -> list[Calculation]:
+    """Add what a mark such as `<<3*4=12>>12` says to the calculation around it."""
+    inside = next(_chains(tokenize(sentence, *mark.span(1))), None)
+    if inside is None:
+        return found
+    around = next((c for c in found if c.start < mark.start() < c.end), None)
+    if around is not None:
+        merged = around if around.holds is not None else inside._replace(start=around.start)
+        merged = merged._replace(end=around.end, holds=_all_hold([around.holds, inside.holds]))
+        return [merged if c is around else c for c in found]
+    shown = read_digits(mark[2]) if mark[2] else None
+    inside = inside._replace(start=mark.start(), end=mark.end())
+    if shown is not None and all(
+        abs(abs(inside.result) * scale - shown) >= 1 for scale in (1, 100, Fraction(1, 100))
+    ):
+        inside = inside._replace(result=shown, holds=False)
+    apart = [c for c in found if c.end <= inside.start or inside.end <= c.start]
+    return sorted([*apart, inside], key=lambda c: c.start)
+
+
+def _all_hold(verdicts: Iterable[bool | None]) -> bool | None:
+    checked = [verdict for verdict in verdicts if verdict is not None]
+    return all(checked) if checked else None
+
+
+def _chains(tokens: list[Token]) -> Iterator[Calculation]:
+    chain: list[Side] = []
+    verdicts: list[bool | None] = []
+    for left, right in pairwise([*find_sides(tokens), None]):
+        assert left is not None
+        chain.append(left)
+        link = _link(tokens, left, right) if right else None
+        if right and link:
+            verdicts.append(_check(left, right, link, stands_alone=_stands_alone(tokens, left)))
+            continue
+        if len(chain) > 1 and (calculation := _calculation(chain, _all_hold(verdicts))):
+            yield calculation
+        chain, verdicts = [], []
+
+
+def _link(tokens: list[Token], left: Side, right: Side) -> str | None:
+    """How two neighbouring sides are equated: "=", "≈", "is", or not at all."""
+    between = tokens[left.last : right.first]
+    if not 0 < len(between) < 7:
+        return None
+    words = [t.kind if t.kind in ("=", "≈") else t.text for t in between if t.text != "\\"]
+    said = " ".join(word for word in words if word not in _ROUGHLY)
+    if not _SAYS_EQUAL.fullmatch(said):
+        return None
+    if not said.endswith(("=", "≈")) and (not left.calculates or right.calculates):
+        return None
+    if "≈" in words or _ROUGHLY.intersection(words):
+        return "≈"
+    return "=" if said == "=" else "is"
+
+
+def _stands_alone(tokens: list[Token], side: Side) -> bool:
+    """Whether a lone number is a side of an equation, unlike the 1 of "Day 1 = 3 + 4"."""
+    before = tokens[side.first - 1] if side.first else None
+    return not side.units and (
+        before is None or before.kind != "word" or before.text.lower() in ("have", "so", "then")
+    )
+
+
+def _calculation(chain: list[Side], holds: bool | None) -> Calculation | None:
+    work = next((side for side in chain if side.calculates), None)
+    if work is None:
+        return None
+    outcome = next((side for side in reversed(chain) if not side.calculates), chain[-1])
+    result = evaluate(outcome.tokens, percent=Fraction(1))
+    if result is None:
+        return None
+    operands = tuple(token.value for token in work.tokens if token.kind == "number")
+    kinds = {"/" if token.kind == "frac" else token.kind for token in work.tokens}
+    start, end = chain[0].tokens[0].start, chain[-1].tokens[-1].end
+    return Calculation(start, end, operands, "".join(sorted(kinds & OPERATORS)), result, holds)
+
+
+def _check(left: Side, right: Side, link: str, stands_alone: bool) -> bool | None:
+    if not (left.calculates or right.calculates):
+        return None
+    value, stated = evaluate(left.tokens), evaluate(right.tokens)
+    if value is None or stated is None:
+        return None
+    if value == stated:
+        return True
+    work, outcome = (left, right) if left.calculates else (right, left)
+    slack = _slack(work, link)
+    factors = _unit_factors(left.units + right.units)
+    for computed in _readings(work.tokens):
+        for written, step in _outcomes(outcome.tokens):
+            for scaled in (computed * factor for factor in factors):
+                if abs(scaled - written) < step or abs(scaled - written) <= slack * abs(scaled):
+                    return True
+    mixes_units = len(factors) > 1 and any(token.kind in "+-" for token in work.tokens)
+    is_label = not left.calculates and not stands_alone
+    is_share = link != "=" and len(left.tokens) == 3 and left.tokens[1].kind == "/" and left.units
+    return None if left.doubtful or right.doubtful or mixes_units or is_label or is_share else False
+
+
+def _readings(tokens: list[Token]) -> set[Fraction]:
+    """The values that the writer of an expression may have meant."""
+    values = [evaluate(tokens)]
+    kinds = [token.kind for token in tokens]
+    if "%" in kinds:
+        values.append(evaluate(tokens, percent=Fraction(1)))
+        if kinds in (["number", "+", "number", "%"], ["number", "-", "number", "%"]):
+            sign = 1 if kinds[1] == "+" else -1
+            values.append(tokens[0].value * (1 + sign * tokens[2].value / 100))
+    if "/" in kinds[:-1]:
+        values.append(evaluate(_bind_fractions(tokens)))
+    return {value for value in values if value is not None}
+
+
+def _bind_fractions(tokens: list[Token]) -> list[Token]:
+    """Read "6 / 1/2" as six divided by a half."""
+    bound: list[Token] = []
+    for token in tokens:
+        if len(bound) > 1 and token.kind == bound[-2].kind == "number" and token.value:
+            numerator, slash = bound[-2:]
+            if slash.kind == "/" and numerator.end == slash.start and slash.end == token.start:
+                bound[-2:] = [numerator._replace(value=numerator.value / token.value)]
+                continue
+        bound.append(token)
+    return bound
+
+
+def _outcomes(tokens: list[Token]) -> Iterator[tuple[Fraction, Fraction]]:
+    """The values that a result may stand for, each with the step to which it was rounded."""
+    tiny = Fraction(1, 10**30)
+    numbers = [token for token in tokens if token.kind == "number"]
+    step = Fraction(1, 10 ** _decimals(numbers[0]))
+    if len(numbers) > 1:
+        yield from ((value, tiny) for value in _readings(tokens))
+        if len(numbers) > 2 or tokens[1].kind != "/":
+            # A running total goes on from its first number.
+            yield numbers[0].value, step if step < 1 else tiny
+        if any(token.kind == "^" for token in tokens) and (value := evaluate(tokens)):
+            yield value, abs(value) * step / max(numbers[0].value, step)
+        return
+    for percent in (Fraction(1), Fraction(1, 100)):
+        value = evaluate(tokens, percent)
+        if value is not None:
+            scale = abs(value / numbers[0].value) if value else 1
+            yield value, step * scale
+
+
+def _decimals(number: Token) -> int:
+    return len(re.sub(r"\D.*", "", number.text.partition(".")[2]))
+
+
+def _slack(work: Side, link: str) -> Fraction:
+    """The relative error to allow for an estimate, or for operands that were themselves rounded."""
+    if link == "≈":
+        return Fraction(1, 20)
+    if not any(token.kind in ("*", "/", "frac", "^") for token in work.tokens):
+        return Fraction(1, 10**9)
+    errors = [
+        min(Fraction(1, 10 ** _decimals(token)) / token.value, Fraction(1, 50))
+        for token in work.tokens
+        if token.value and _LOOKS_ROUNDED.search(token.text)
+    ]
+    return max([Fraction(1, 10**9), *errors])
+
+
+def _unit_factors(words: list[str]) -> set[Fraction]:
+    """1, and the factors between any two units of one kind that the words name."""
+    units = {part.removesuffix("s") for word in words for part in word.split("/")}
+    factors = {Fraction(size) for unit, size in _COUNTING_UNITS.items() if unit in units}
+    for sizes in _MEASURES:
+        named = [size for unit, size in sizes.items() if unit in units]
+        factors.update(Fraction(a, b) for a in named for b in named)
+    return {Fraction(1)} | factors | {1 / factor for factor in factors}

@@ -1,0 +1,168 @@
+"""One claim for all statements that say the same, and the relations between claims."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+from credax.claims.graph import Candidate, Edge, Mention, Relation
+from credax.claims.statements import Statement
+from credax.claims.words import overlap
+
+_SAME_WORDS = 0.6
+# Each parent costs the solver width, so a claim keeps few.
+_MAX_PARENTS: dict[Relation, int] = {"support": 2, "contradict": 1, "refine": 1}
+# A statement is compared with this many claims at most, which keeps the work linear.
+_KEYWORDS, _CLAIMS_PER_KEYWORD = 4, 8
+
+
+@dataclass
+class Node:
+    """A claim as it was first stated, with the index of every candidate that makes it."""
+
+    statement: Statement
+    makers: list[int] = field(default_factory=list)
+
+
+class Merger:
+    """Takes the statements of one candidate after another, and grows the claims and edges."""
+
+    def __init__(self, candidates: Sequence[Candidate]) -> None:
+        self.candidates = candidates
+        self.nodes: list[Node] = []
+        self._relations: dict[tuple[int, int], Relation] = {}
+        self._parents: dict[tuple[int, Relation], int] = defaultdict(int)
+        self._by_key: dict[Hashable, int] = {}
+        self._by_work: dict[Hashable, int] = {}
+        self._by_result: dict[tuple[str, Fraction], int] = {}
+        self._by_word: dict[str, list[int]] = defaultdict(list)
+        self._results: dict[int, set[Fraction]] = {}
+
+    @property
+    def edges(self) -> tuple[Edge, ...]:
+        """Every relation, ordered by target."""
+        edges = (Edge(*pair, relation) for pair, relation in self._relations.items())
+        return tuple(sorted(edges, key=lambda edge: (edge.target, edge.source)))
+
+    def add(self, index: int, statements: Sequence[Statement]) -> list[Mention]:
+        """Merge in the statements of candidate `index`. Returns one mention for each statement."""
+        self._results[index] = {s.result for s in statements if s.result is not None}
+        producers: dict[Fraction, int] = {}
+        mentions = []
+        for statement in statements:
+            claim = self._claim_for(index, statement)
+            makers = self.nodes[claim].makers
+            if index not in makers[-1:]:
+                makers.append(index)
+            if statement.result is not None:
+                for operand in statement.operands:
+                    if operand in producers:
+                        self.relate(producers[operand], claim, "support")
+                producers[statement.result] = claim
+                self._by_result[self.candidates[index].agent, statement.result] = claim
+            mentions.append(Mention(claim, statement.start, statement.end))
+        return mentions
+
+    def relate(self, source: int, target: int, relation: Relation) -> None:
+        """Add an edge, unless it points backward or its target has enough of its kind.
+
+        Nothing speaks for a calculation that fails.
+        """
+        if relation == "contradict":
+            source, target = sorted((source, target))
+        elif self.nodes[target].statement.arithmetic is False:
+            return
+        is_new = source < target and (source, target) not in self._relations
+        if is_new and self._parents[target, relation] < _MAX_PARENTS[relation]:
+            self._relations[source, target] = relation
+            self._parents[target, relation] += 1
+
+    def _claim_for(self, index: int, statement: Statement) -> int:
+        key = _key(statement)
+        if key in self._by_key:
+            return self._by_key[key]
+        similar = list(self._similar(statement))
+        for other in similar:
+            if _paraphrases(statement, self.nodes[other].statement):
+                return other
+        claim = self._by_key[key] = len(self.nodes)
+        self.nodes.append(Node(statement))
+        for word in statement.words:
+            self._by_word[word].append(claim)
+        if statement.operators:
+            rival = self._by_work.setdefault((statement.operands, statement.operators), claim)
+            first = self.nodes[rival].statement
+            if first.result != statement.result and False in (
+                first.arithmetic,
+                statement.arithmetic,
+            ):
+                self.relate(rival, claim, "contradict")
+        for other in similar:
+            if self._conflict(index, statement, self.nodes[other]):
+                self.relate(other, claim, "contradict")
+        if (earlier := self._restated(index, statement, similar)) is not None:
+            self.relate(earlier, claim, "refine")
+        return claim
+
+    def _similar(self, statement: Statement) -> Iterator[int]:
+        """The claims that share most of their words with a statement, closest first."""
+        seen = sorted((len(self._by_word[w]), w) for w in statement.words if w in self._by_word)
+        claims = {
+            claim
+            for _, word in seen[:_KEYWORDS]
+            for claim in self._by_word[word][-_CLAIMS_PER_KEYWORD:]
+        }
+        ranked = sorted(
+            (-overlap(statement.words, self.nodes[c].statement.words), c) for c in claims
+        )
+        return (claim for distance, claim in ranked if -distance >= _SAME_WORDS)
+
+    def _conflict(self, index: int, statement: Statement, node: Node) -> bool:
+        """Whether two candidates say opposite things in much the same words."""
+        other = node.statement
+        if index in node.makers[-1:]:
+            return False
+        if statement.result is None or other.result is None:
+            same_subject = statement.operands == other.operands and statement.result == other.result
+            return same_subject and statement.negated != other.negated
+        # Two steps that sound alike are different quantities if either author has both values.
+        return (
+            len(statement.words) > 1
+            and other.result not in self._results[index]
+            and statement.result not in self._results[node.makers[0]]
+        )
+
+    def _restated(self, index: int, statement: Statement, similar: list[int]) -> int | None:
+        """An earlier claim that a statement puts in another way."""
+        candidate = self.candidates[index]
+        if statement.result is not None:
+            earlier = self._by_result.get((candidate.agent, statement.result))
+            if earlier is not None and overlap(
+                statement.words, self.nodes[earlier].statement.words
+            ):
+                return earlier
+        for claim in similar:
+            node = self.nodes[claim]
+            agrees = (node.statement.result, node.statement.negated) == (
+                statement.result,
+                statement.negated,
+            )
+            if agrees and self.candidates[node.makers[0]].round < candidate.round:
+                return claim
+        return None
+
+
+def _key(statement: Statement) -> Hashable:
+    if statement.operators:
+        failed = statement.arithmetic is False
+        return statement.operands, statement.operators, statement.result, failed
+    return statement.words, statement.operands, statement.result, statement.negated
+
+
+def _paraphrases(statement: Statement, other: Statement) -> bool:
+    """For two statements in much the same words."""
+    if statement.operators or other.operators or statement.negated != other.negated:
+        return False
+    if statement.result is not None or other.result is not None:
+        return statement.result == other.result
+    return statement.operands == other.operands

@@ -1,0 +1,187 @@
+"""The sides of equations in prose: "3 bags * $4 per bag" is the expression 3 * 4."""
+
+from dataclasses import dataclass, field
+
+from credax.claims.expressions import Token
+from credax.claims.words import vocabulary
+
+OPERATORS = frozenset("+-*/^")
+_OPERAND_STARTS = frozenset(("number", "(", "frac", "sqrt"))
+_NEW_CLAUSE = vocabulary(
+    "so then therefore thus hence because since which that is are was were be has have had gets "
+    "get gives makes means but if when while will would he she they we it there total"
+)
+_LINKS = vocabulary("of per at for every each in by times x to from than over and with less")
+_FUNCTIONS = vocabulary(
+    "log ln sin cos tan exp gcd lcm max min root square cube half twice double triple third "
+    "quarter factorial choose average mean sum"
+)
+_UNIT_LETTERS = frozenset("amgLlsh")
+_MAX_UNIT_WORDS = 8
+
+
+@dataclass
+class Side:
+    """An expression at `tokens[first:last]` of a sentence, without the words in it.
+
+    It is `doubtful` if the words may carry part of the calculation, as in "2x + 3".
+    """
+
+    first: int
+    last: int
+    tokens: list[Token] = field(default_factory=list)
+    units: list[str] = field(default_factory=list)
+    doubtful: bool = False
+
+    @property
+    def calculates(self) -> bool:
+        """Whether there is more to it than one number."""
+        return sum(token.kind == "number" for token in self.tokens) > 1 or any(
+            token.kind == "sqrt" for token in self.tokens
+        )
+
+
+def find_sides(tokens: list[Token]) -> list[Side]:
+    """The expressions of a sentence, in order."""
+    sides, index = [], 0
+    closers = _matching_brackets(tokens)
+    while index < len(tokens):
+        if _opens_operand(tokens, index, closers):
+            side = _read_side(tokens, index, closers)
+            if any(token.kind == "number" for token in side.tokens):
+                side.doubtful |= _continues_something(tokens, index)
+                sides.append(side)
+            index = max(side.last, index + 1)
+        else:
+            index += 1
+    return sides
+
+
+def _matching_brackets(tokens: list[Token]) -> dict[int, int]:
+    """Where each bracket closes, for those that hold no equation of their own."""
+    closers: dict[int, int] = {}
+    opened: list[int] = []
+    for index, token in enumerate(tokens):
+        if token.kind == "(":
+            opened.append(index)
+        elif token.kind == ")" and opened:
+            closers[opened.pop()] = index
+        elif token.kind in ("=", "≈"):
+            opened.clear()
+    return closers
+
+
+def _kind(tokens: list[Token], index: int) -> str:
+    return tokens[index].kind if 0 <= index < len(tokens) else "stop"
+
+
+def _opens_operand(tokens: list[Token], index: int, closers: dict[int, int]) -> bool:
+    kind, following = _kind(tokens, index), _kind(tokens, index + 1)
+    if kind == "-":
+        return following in _OPERAND_STARTS and tokens[index + 1].start - tokens[index].end < 2
+    if kind == "(":
+        return index in closers and (following in _OPERAND_STARTS or following == "-")
+    return kind in _OPERAND_STARTS
+
+
+def _read_side(tokens: list[Token], first: int, closers: dict[int, int]) -> Side:
+    side = Side(first, first)
+    index, depth, words, wants_operand = first, 0, 0, True
+    while index < len(tokens):
+        token = tokens[index]
+        glued = index > first and tokens[index - 1].end == token.start
+        if wants_operand:
+            if not _opens_operand(tokens, index, closers):
+                side.doubtful = True
+                break
+            side.tokens.append(token)
+            depth += token.kind == "("
+            wants_operand, words = token.kind != "number", 0
+        elif operator := _operator(tokens, index, side, closers):
+            side.tokens.append(token._replace(kind=operator))
+            wants_operand = True
+        elif token.kind == "%" or (token.kind == ")" and depth):
+            side.tokens.append(token)
+            depth -= token.kind == ")"
+        elif token.kind == "(" and index in closers and _is_label(tokens, index, closers, words):
+            # In "2 bottles ($4) + 1 pack ($5) = $9" the brackets hold the terms.
+            side.doubtful |= closers[index] == index + 2 and tokens[index + 1].kind == "number"
+            index = closers[index]
+        elif (
+            token.kind in ("(", "frac", "sqrt")
+            and not words
+            and _opens_operand(tokens, index, closers)
+        ):
+            side.doubtful |= token.kind == "(" and not glued
+            wants_operand = True
+            continue
+        elif _is_unit(tokens, index) and words < _MAX_UNIT_WORDS:
+            is_letter = token.kind == "word" and len(token.text) == 1
+            side.doubtful |= is_letter and (glued or token.text not in _UNIT_LETTERS)
+            side.units.append(token.text.lower())
+            words += 1
+        else:
+            goes_on = token.kind == "symbol" or (token.kind == "(" and glued)
+            side.doubtful |= token.kind in OPERATORS or (goes_on and not words)
+            break
+        index += 1
+    side.last = index
+    return side
+
+
+def _operator(tokens: list[Token], index: int, side: Side, closers: dict[int, int]) -> str | None:
+    """The operator that a token stands for, if an operand follows it."""
+    token = tokens[index]
+    if not _opens_operand(tokens, index + 1, closers):
+        return None
+    if token.kind in OPERATORS:
+        # The power of "12 cm^2" belongs to the unit.
+        return None if token.kind == "^" and tokens[index - 1].kind == "word" else token.kind
+    if token.text in ("x", "X", "times") and _kind(tokens, index + 1) != "-":
+        return "*"
+    is_share = side.tokens[-1].kind in ("%", ")") or "/" in (t.kind for t in side.tokens[-2:])
+    return "*" if token.text == "of" and is_share and tokens[index - 1].kind != "word" else None
+
+
+def _is_label(tokens: list[Token], index: int, closers: dict[int, int], words: int) -> bool:
+    """As the bracket of "20 (weekdays)"."""
+    inside = tokens[index + 1 : min(closers[index], index + 20)]
+    return bool(words) or any(token.kind == "word" and len(token.text) > 1 for token in inside)
+
+
+def _is_unit(tokens: list[Token], index: int) -> bool:
+    token = tokens[index]
+    if token.kind == "word":
+        return token.text.lower() not in _NEW_CLAUSE or _kind(tokens, index + 1) in OPERATORS | {
+            "="
+        }
+    # The slash of "$2/egg" and the hyphen of "4-week".
+    joins = token.kind == "/" or (token.kind == "-" and tokens[index - 1].end == token.start)
+    return joins and _kind(tokens, index + 1) == "word" and len(tokens[index + 1].text) > 1
+
+
+def _continues_something(tokens: list[Token], first: int) -> bool:
+    """Whether the expression at `first` may be only the end of a longer one."""
+    if first == 0 or tokens[first - 1].kind in ("=", "≈"):
+        return False
+    before = tokens[first - 1]
+    glued = before.end == tokens[first].start
+    if before.kind == "stop":
+        return glued and _kind(tokens, first - 2) == "number"
+    if before.kind == "(":
+        return _kind(tokens, first - 2) in OPERATORS | {"symbol", "frac", "sqrt"}
+    if before.kind != "word" or glued or (tokens[first].kind == "-" and _spaced(tokens, first)):
+        return True
+    for distance, token in enumerate(reversed(tokens[max(0, first - 8) : first])):
+        word = token.text.lower()
+        if token.kind in ("stop", "=", "≈") or word in _NEW_CLAUSE:
+            return False
+        if token.kind in OPERATORS or (word in _FUNCTIONS and distance < 3):
+            return True
+        if token.kind == "number" and distance < 5 and before.text in _LINKS:
+            return True
+    return False
+
+
+def _spaced(tokens: list[Token], index: int) -> bool:
+    return tokens[index].end < tokens[index + 1].start

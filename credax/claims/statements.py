@@ -1,0 +1,109 @@
+"""What one reply claims: its calculations, the quantities it derives, or else its sentences."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import pairwise
+
+from credax.claims.arithmetic import Calculation, find_calculations
+from credax.claims.limits import MAX_CLAIMS, MAX_SENTENCES, refuse_past
+from credax.claims.markers import is_quoted, states_answer
+from credax.claims.numerals import numbers_in
+from credax.claims.words import content_words, is_negated, sentences
+
+
+@dataclass(frozen=True)
+class Statement:
+    """One claim as one reply makes it, at characters `start` to `end`.
+
+    A calculation has `operators`. A quantity derived in words has only a `result`, and the other
+    numbers of its sentence as `operands`. Plain prose has no result.
+    """
+
+    start: int
+    end: int
+    words: frozenset[str]
+    operands: tuple[Fraction, ...] = ()
+    operators: str = ""
+    result: Fraction | None = None
+    arithmetic: bool | None = None
+    negated: bool = False
+
+
+_PLAN = re.compile(
+    r"(?:\w{1,12}, )?(?:let(?:['’]s| me| us)|we (?:need|refer|will|want|must|have to)|here['’]s"
+    r"|I (?:will|need)|to (?:find|solve|determine|calculate))\b",
+    re.I,
+)
+_CLAUSE_BREAK = re.compile(r"[,;] (?:and |so |then )?| and | so ")
+_LIST_NUMBER = re.compile(r"\b(?i:step|agent|option|statement|day|week|year) [0-9]{1,2}\b")
+# Only this much of a run-on sentence is compared with others.
+_COMPARED_LENGTH = 2000
+
+
+def read_statements(text: str, given: frozenset[Fraction], by_sentence: bool) -> list[Statement]:
+    """The statements of a reply, in order. `given` are the question's numbers.
+
+    Sentences without a number of their own count if `by_sentence`, or if nothing else does.
+    """
+    spans: dict[str, tuple[int, int]] = {}
+    for start, end in sentences(text):
+        spans.setdefault(text[start:end], (start, end))
+    refuse_past(MAX_SENTENCES, len(spans), "different sentences in one reply", "shorten it")
+
+    known = set(given)
+    statements: list[Statement] = []
+    count = 0
+    for sentence, (start, end) in spans.items():
+        if is_quoted(sentence):
+            continue
+        calculations = find_calculations(sentence)
+        found = list(_calculated(sentence, start, calculations))
+        if not found and (worded := _worded(sentence, start, end, known)):
+            found = [worded]
+        for statement in found:
+            if statement.result is not None:
+                known.add(statement.result)
+                count += 1
+        refuse_past(MAX_CLAIMS, count, "claims in one reply", "shorten it")
+        statements += found
+    if count and not by_sentence:
+        return [statement for statement in statements if statement.result is not None]
+    refuse_past(MAX_CLAIMS, len(statements), "claims in one reply", "shorten it")
+    return statements
+
+
+def _calculated(sentence: str, offset: int, calculations: list[Calculation]) -> Iterator[Statement]:
+    """Share out a sentence among its calculations, cutting at the clause breaks between them."""
+    ends, starts = [], [0]
+    for before, after in pairwise(calculations):
+        gap = _CLAUSE_BREAK.search(sentence, before.end, after.start)
+        ends.append(gap.start() if gap else before.end)
+        starts.append(gap.end() if gap else after.start)
+    for found, start, end in zip(calculations, starts, [*ends, len(sentence)], strict=False):
+        yield Statement(
+            offset + start,
+            offset + end,
+            content_words(sentence[start:end]),
+            tuple(sorted(found.operands)),
+            found.operators,
+            found.result,
+            found.holds,
+        )
+
+
+def _worded(sentence: str, start: int, end: int, known: set[Fraction]) -> Statement | None:
+    """The statement of a sentence without a calculation, if it makes one."""
+    sentence = sentence[:_COMPARED_LENGTH]
+    if states_answer(sentence) or sentence.endswith(("?", ":", ":**")):
+        return None
+    words = content_words(sentence)
+    numbers = numbers_in(sentence)
+    new = [n for n in numbers_in(_LIST_NUMBER.sub("", sentence), spelled=False) if n not in known]
+    if new:
+        operands = tuple(sorted(set(numbers) - {new[-1]}))
+        return Statement(start, end, words, operands, result=new[-1], negated=is_negated(sentence))
+    if not words or len(sentence.split()) < 3 or _PLAN.match(sentence):
+        return None
+    return Statement(start, end, words, tuple(sorted(set(numbers))), negated=is_negated(sentence))

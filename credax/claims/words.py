@@ -1,0 +1,58 @@
+"""Sentences, and the words that carry their content."""
+
+import re
+from collections.abc import Iterator
+
+
+def vocabulary(words: str) -> frozenset[str]:
+    """A set of words, from a text that lists them."""
+    return frozenset(words.split())
+
+
+_BREAK = re.compile(
+    r"[.!?](?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|vs|oz|lb|ft)\.)(?<!Mrs\.|e\.g\.|i\.e\.|lbs\.)"
+    r"[\"”)*]{0,2}+(?= ++(?![-+*/=x×] |[a-z]))|[。！？]|\n(?![ &]{0,20}=)"
+)
+_BULLET = re.compile(
+    r"(?:\s|[-*•>]+ |#{1,6} |[0-9]{1,2}[.)](?: |$)|\**Step [0-9]{1,2}[:.]\**){0,40}"
+)
+_WORD = re.compile(r"(?<!\\)\b[^\W\d_]{2,30}\b")
+_NEGATION = re.compile(
+    r"\b(?:not|no|never|neither|cannot|false|incorrect|invalid|untrue|wrong)\b|n['’]t\b", re.I
+)
+_FUNCTION_WORDS = vocabulary(
+    "the an of to in on at by for from with and or but so if then than that this these those it its "
+    "is are was were be been being has have had do does did will would can could should may might "
+    "we he she they you his her their our them him us as which who what there here also therefore "
+    "thus hence since because now first next finally let need find get out up each per all into "
+    "not no never neither nor cannot false true incorrect correct invalid valid untrue wrong right "
+    "isn aren doesn don didn wasn won answer calculate means"
+)
+
+
+def sentences(text: str) -> Iterator[tuple[int, int]]:
+    """The span of each sentence or line, without its bullet."""
+    start = 0
+    for end in (*(match.end() for match in _BREAK.finditer(text)), len(text)):
+        bullet = _BULLET.match(text, start, end)
+        first = bullet.end() if bullet else start
+        if length := len(text[first:end].rstrip()):
+            yield first, first + length
+        start = end
+
+
+def content_words(text: str) -> frozenset[str]:
+    """The words of a text that say what it is about, without plural endings."""
+    words = set(_WORD.findall(text.lower())) - _FUNCTION_WORDS
+    return frozenset(word.removesuffix("s") for word in words)
+
+
+def is_negated(text: str) -> bool:
+    """Whether a sentence denies what its content words say."""
+    return len(_NEGATION.findall(text)) % 2 == 1
+
+
+def overlap(first: frozenset[str], second: frozenset[str]) -> float:
+    """The Jaccard index, 0 for two empty sets."""
+    shared = len(first & second)
+    return shared / (len(first) + len(second) - shared) if shared else 0.0
