@@ -1,0 +1,133 @@
+"""Arithmetic circuits of gates `V[a]*V[b] + V[c]*V[d]`, built on the host.
+
+The backward pass is written out as more gates of the same kind. A device then needs only
+gathers to run it, which XLA executes several times faster than the scatters of autodiff.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+from jaxtyping import Int
+
+ZERO, ONE, MINUS_ONE = range(3)
+CONSTANTS = 3
+
+Term = tuple[int, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Circuit:
+    """Gates that compute `outputs` from table rows, then the gradient of a weighted sum of them.
+
+    Nodes are numbered: the constants, each row's probability, each row's complement, and then
+    gates and weights in any order. `seeds` are the nodes that hold the outputs' weights.
+    Gates are sorted into layers, each reading only from earlier ones; the first `forward` layers
+    need no weights.
+    """
+
+    rows: int
+    size: int
+    nodes: Int[np.ndarray, " gates"]
+    operands: Int[np.ndarray, "gates 4"]
+    layers: Int[np.ndarray, " layers"]
+    forward: int
+    outputs: Int[np.ndarray, " outputs"]
+    seeds: Int[np.ndarray, " outputs"]
+    gradient: Int[np.ndarray, " rows"]
+
+
+class Builder:
+    """Collects gates over `rows` table rows, folding away products with 0 and 1."""
+
+    def __init__(self, rows: int) -> None:
+        self.rows = rows
+        self.leaves = CONSTANTS + 2 * rows
+        self.gates: list[tuple[int, int, int, int]] = [(ZERO, ZERO, ZERO, ZERO)] * self.leaves
+        self.depth = [0] * self.leaves
+
+    def row(self, index: int) -> tuple[int, int]:
+        """The nodes of a row: the probability that its atom is false, and that it is true."""
+        return CONSTANTS + self.rows + index, CONSTANTS + index
+
+    def dot(self, terms: Sequence[Term]) -> int:
+        """The node for a sum of products, added pairwise to keep the circuit shallow."""
+        count = len(terms)
+        if count == 2:
+            (a, b), (c, d) = terms
+        elif count == 1:
+            a, b = terms[0]
+            if a == ONE:
+                return b
+            if b == ONE:
+                return a
+            c = d = ZERO
+        elif count == 0:
+            return ZERO
+        else:
+            half = count // 2
+            a, b = terms[0] if half == 1 else (self.dot(terms[:half]), ONE)
+            c, d = self.dot(terms[half:]), ONE
+        depth = self.depth
+        depth.append(max(depth[a], depth[b], depth[c], depth[d]) + 1)
+        self.gates.append((a, b, c, d))
+        return len(depth) - 1
+
+    def total(self, nodes: Sequence[int]) -> int:
+        return self.dot([(node, ONE) for node in nodes if node != ZERO])
+
+    def finish(self, outputs: Sequence[int], differentiable: int | None = None) -> Circuit:
+        """Add the backward pass from the first `differentiable` outputs and drop unused gates.
+
+        The builder is left as it was, so it can be finished again with other outputs.
+        """
+        gates, depth, dot = self.gates, self.depth, self.dot
+        first = len(gates)
+        forward = max((depth[node] for node in outputs), default=0)
+        weighted = outputs[:differentiable]
+        seeds = range(first, first + len(weighted))
+        gates.extend([gates[ZERO]] * len(seeds))
+        depth.extend([forward] * len(seeds))
+
+        uses: list[list[Term]] = [[] for _ in range(first)]
+        for node, seed in zip(weighted, seeds, strict=True):
+            uses[node].append((seed, ONE))
+        needed = set(outputs[len(weighted) :])
+        kept = []
+        for node in range(first - 1, self.leaves - 1, -1):
+            if terms := uses[node]:
+                adjoint = dot(terms)
+                a, b, c, d = gates[node]
+                uses[a].append((adjoint, b))
+                uses[b].append((adjoint, a))
+                uses[c].append((adjoint, d))
+                uses[d].append((adjoint, c))
+                kept.append(node)
+            elif node in needed:
+                needed.update(gates[node])
+                kept.append(node)
+        gradient = []
+        for index in range(self.rows):
+            false, true = self.row(index)
+            against = [(dot(uses[false]), MINUS_ONE)] if uses[false] else []
+            gradient.append(dot([(dot(uses[true]), ONE), *against] if uses[true] else against))
+        kept.extend(range(seeds.stop, len(gates)))
+
+        depths = np.array(depth, np.int32)[kept]
+        order = np.argsort(depths, kind="stable")
+        operands = np.fromiter(chain.from_iterable(gates), np.int32, 4 * len(gates))
+        nodes = np.array(kept, np.int32)[order]
+        circuit = Circuit(
+            rows=self.rows,
+            size=len(gates),
+            nodes=nodes,
+            operands=operands.reshape(-1, 4)[nodes],
+            layers=np.bincount(depths, minlength=forward + 1)[1:],
+            forward=forward,
+            outputs=np.array(outputs, np.int32),
+            seeds=np.array(seeds, np.int32),
+            gradient=np.array(gradient, np.int32),
+        )
+        del gates[first:], depth[first:]
+        return circuit

@@ -1,0 +1,73 @@
+"""What a solve returns: two bounds and a status."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import ArrayLike
+
+from credax._display import Displayed
+
+
+class Status(IntEnum):
+    """How a solve ended. A member prints as its lower-case name and equals it and its code."""
+
+    CONVERGED = 0
+    APPROXIMATE = 1
+    NOT_CONVERGED = 2
+    INCONSISTENT = 3
+    NO_FEASIBLE_POINT = 4
+    IMPOSSIBLE_EVIDENCE = 5
+    ERROR = 6
+
+    def __str__(self) -> str:
+        return self.name.lower()
+
+    def __format__(self, spec: str) -> str:
+        return format(str(self), spec)
+
+    def __eq__(self, other: object) -> bool:
+        return str(self) == other if isinstance(other, str) else int.__eq__(self, other)
+
+    def __ne__(self, other: object) -> bool:
+        return str(self) != other if isinstance(other, str) else int.__ne__(self, other)
+
+    __hash__ = int.__hash__
+
+    @staticmethod
+    def decode(codes: ArrayLike) -> Any:
+        """The word for a code, or an array of words for an array of codes."""
+        words = np.array([str(status) for status in Status])[np.asarray(codes)]
+        return words if words.ndim else str(words)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, repr=False, eq=False)
+class Bounds(Displayed):
+    """Lower and upper probability of one query or of an array of them. NaN means not found.
+
+    `code` holds `Status` values as integers, so that a result passes through `jit` and `vmap`.
+    """
+
+    lower: Any
+    upper: Any
+    code: Any
+    message: Any = field(default=None, metadata={"static": True})
+
+    @property
+    def status(self) -> Any:
+        """The status as a word or an array of words; the integer code while JAX is tracing."""
+        return self.code if isinstance(self.code, jax.core.Tracer) else Status.decode(self.code)
+
+    @property
+    def midpoint(self) -> Any:
+        return (self.lower + self.upper) / 2
+
+    @property
+    def width(self) -> Any:
+        return self.upper - self.lower
+
+    def __repr__(self) -> str:
+        return f"Bounds(lower={self.lower}, upper={self.upper}, status={self.status!r})"

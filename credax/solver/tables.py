@@ -1,0 +1,87 @@
+"""Separately specified credal networks, given as tables: the fast entry for claim graphs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Int
+
+from credax.solver.circuit import ONE, ZERO, Builder, Circuit
+from credax.solver.elimination import Factor, marginals
+from credax.solver.ordering import MAX_WIDTH, Order, check_size, elimination_order, width
+from credax.solver.program import LANES
+
+NEVER, ALWAYS = -1, -2
+
+_QUERIES_PER_CIRCUIT = LANES // 2
+
+
+@dataclass(frozen=True)
+class Tables:
+    """Atoms are numbered in topological order, and each has a row per assignment to its parents.
+
+    Parent k is bit k of a row's position. A row is `NEVER`, `ALWAYS`, or the slot that holds its
+    interval in this network's lower and upper vectors; no slot is used twice.
+    """
+
+    parents: tuple[tuple[int, ...], ...]
+    rows: tuple[tuple[int, ...], ...]
+    slots: int
+    queries: tuple[int, ...]
+    evidence: tuple[tuple[int, bool], ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class TableCircuit:
+    """Circuits for up to four queries each, and the slot that each of their rows reads."""
+
+    parts: tuple[Circuit, ...]
+    slots: Int[np.ndarray, " rows"]
+    width: int
+
+
+def table_width(tables: Tables) -> int:
+    """An upper estimate of the treewidth of the part of the network that the queries need."""
+    return width(_order(tables, _ancestors(tables)))
+
+
+def compile_tables(tables: Tables, max_width: int = MAX_WIDTH) -> TableCircuit:
+    """Compile P(query, evidence) and P(not query, evidence) for all queries.
+
+    Raises `TooWide` before building anything if the treewidth is above `max_width`.
+    """
+    atoms = _ancestors(tables)
+    order = _order(tables, atoms)
+    check_size(order, max_width)
+    slots = [slot for atom in atoms for slot in tables.rows[atom] if slot >= 0]
+    builder = Builder(len(slots))
+    nodes = {slot: builder.row(index) for index, slot in enumerate(slots)}
+    nodes |= {NEVER: (ONE, ZERO), ALWAYS: (ZERO, ONE)}
+    factors = [
+        Factor(
+            (*tables.parents[atom], atom),
+            [nodes[slot][value] for value in (False, True) for slot in tables.rows[atom]],
+        )
+        for atom in atoms
+    ]
+    factors += [
+        Factor((atom,), nodes[ALWAYS if value else NEVER], conditional=False)
+        for atom, value in tables.evidence
+    ]
+    masses = marginals(builder, factors, [(query,) for query in tables.queries], order)
+    parts = tuple(
+        builder.finish([node for pair in masses[at : at + _QUERIES_PER_CIRCUIT] for node in pair])
+        for at in range(0, len(masses), _QUERIES_PER_CIRCUIT)
+    )
+    return TableCircuit(parts, np.array(slots, np.int32), width(order))
+
+
+def _ancestors(tables: Tables) -> list[int]:
+    needed = {*tables.queries, *(atom for atom, _ in tables.evidence)}
+    for atom in reversed(range(len(tables.parents))):
+        if atom in needed:
+            needed.update(tables.parents[atom])
+    return sorted(needed)
+
+
+def _order(tables: Tables, atoms: list[int]) -> Order:
+    return elimination_order((*tables.parents[atom], atom) for atom in atoms)
