@@ -1,0 +1,65 @@
+"""Printing results. What users and models wrote is shown as text, never run as markup."""
+
+import re
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+
+if TYPE_CHECKING:
+    from credax.runs.result import Run
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]+")
+_FAILURES_SHOWN = 3
+
+
+def console() -> Console:
+    return Console(markup=False, highlight=False, emoji=False)
+
+
+def plain(text: str) -> str:
+    """`text` on one line, without characters that a terminal would obey."""
+    return _CONTROL.sub(" ", text)
+
+
+def print_summary(run: "Run") -> None:
+    """The lines that close a run."""
+    from credax.runs.summary import errors
+
+    summary, usage = run.summary, run.summary.usage
+    reasons = ", ".join(f"{reason} {count:,}" for reason, count in summary.reasons.items())
+    rows = [
+        ("Questions", f"{summary.questions:,}"),
+        ("Accepted", _share(summary.accepted, summary.questions)),
+        ("To review", _share(summary.review, summary.questions) + (reasons and f": {reasons}")),
+    ]
+    if summary.labelled:
+        correct = _share(summary.correct, summary.labelled, "of {:,} with a gold answer")
+        if summary.accepted_labelled:
+            among = summary.accepted_correct / summary.accepted_labelled
+            correct += f"; {among:.1%} of those accepted"
+        rows.append(("Correct", correct))
+    if usage.replies:
+        tokens = f"{usage.prompt_tokens:,} tokens read, {usage.completion_tokens:,} written"
+        cut = f"; {usage.cut_off:,} cut off at the token limit" if usage.cut_off else ""
+        rows.append(("Replies", f"{usage.replies:,} ({tokens}){cut}"))
+    if usage.stopped_early:
+        rows.append(("Agreed", f"{usage.stopped_early:,} debates stopped early"))
+    if usage.scores:
+        rows.append(("Scores", f"{usage.scores:,} ({usage.scored_tokens:,} tokens)"))
+    if usage.extractions:
+        fallbacks = f"{usage.fallbacks:,} unusable and left to the rules"
+        rows.append(("Extracted", f"{usage.extractions:,} by model, {fallbacks}"))
+    if usage.replies or usage.scores:
+        rows.append(("New calls", f"{summary.new_calls:,} made by this command"))
+    if summary.failed:
+        rows.append(("Failed", _share(summary.failed, summary.questions)))
+        failures = (f"{d.id}: {found[0]}" for d in run.decisions if (found := errors(d)))
+        rows += [("", failure) for failure in islice(failures, _FAILURES_SHOWN)]
+    rows.append(("Decisions", str(run.path / "decisions.jsonl")))
+    for label, text in rows:
+        print(f"{label:<10} {plain(text)}")
+
+
+def _share(count: int, total: int, of: str = "") -> str:
+    return f"{count:,} ({count / total:.1%}{of and ' '}{of.format(total)})"

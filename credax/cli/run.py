@@ -1,0 +1,130 @@
+"""`credax run`."""
+
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from credax.cli.cluster import join_cluster
+from credax.cli.options import Agents, Columns, Inputs, Limit, Seed, Split, names
+from credax.cli.printing import print_summary
+
+EXIT_FAILED_QUESTIONS = 1
+
+_MODELS, _DEBATE, _DECIDING, _HOSTS = "Models", "Generation", "Deciding", "Several hosts"
+
+
+def _option(group: str, metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help, rich_help_panel=group, show_default=False)
+
+
+def _flag(group: str, name: str, help: str) -> Any:
+    return typer.Option(name, help=help, rich_help_panel=group)
+
+
+def command(
+    inputs: Inputs,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The run folder.", show_default=False)],
+    agents: Agents = None,
+    split: Split = None,
+    column: Columns = None,
+    limit: Limit = None,
+    panel: Annotated[
+        str | None,
+        _option(_MODELS, "NAME|FILE", "tiny, reference or a panel file. Without: text alone."),
+    ] = None,
+    dtype: Annotated[
+        str | None, _option(_MODELS, "T", "Of local weights: float32, bfloat16 or float16.")
+    ] = None,
+    rounds: Annotated[int | None, _option(_DEBATE, "N", "Rounds of debate (default 1).")] = None,
+    samples: Annotated[int | None, _option(_DEBATE, "N", "Answers per agent (default 1).")] = None,
+    early_stop: Annotated[
+        bool, _flag(_DEBATE, "--early-stop", "End a debate once all answers agree.")
+    ] = False,
+    temperature: Annotated[float | None, _option(_DEBATE, "T", "0 is greedy.")] = None,
+    top_p: Annotated[
+        float | None, _option(_DEBATE, "P", "Probability mass to sample from.")
+    ] = None,
+    top_k: Annotated[int | None, _option(_DEBATE, "K", "Tokens to sample from; 0 is all.")] = None,
+    max_tokens: Annotated[int | None, _option(_DEBATE, "N", "The longest reply.")] = None,
+    calibration: Annotated[
+        Path | None, _option(_DECIDING, "FILE", "From `credax fit`; by default a bundled one.")
+    ] = None,
+    beta: Annotated[
+        float | None, _option(_DECIDING, "B", "Widths taken off the midpoint; 0.5: lower bound.")
+    ] = None,
+    method: Annotated[
+        str, _option(_DECIDING, "auto|exact|propagate", "How bounds are found.")
+    ] = "auto",
+    prune: Annotated[bool, _flag(_DECIDING, "--prune", "Drop edges that change little.")] = False,
+    semantics: Annotated[
+        str, _option(_DECIDING, "noisy-or|pairwise", "How the claim graph is read.")
+    ] = "noisy-or",
+    per: Annotated[
+        str | None, _option(_DECIDING, "token|byte", "What log-likelihoods are averaged over.")
+    ] = None,
+    min_confidence: Annotated[
+        float | None, _option(_DECIDING, "C", "Review picks less confident than this.")
+    ] = None,
+    max_width: Annotated[
+        float | None, _option(_DECIDING, "W", "Review picks with a wider interval than this.")
+    ] = None,
+    distributed: Annotated[
+        bool, _flag(_HOSTS, "--distributed", "Detect the other processes (Slurm, TPU pod).")
+    ] = False,
+    coordinator: Annotated[
+        str | None, _option(_HOSTS, "HOST:PORT", "Where process 0 listens.")
+    ] = None,
+    processes: Annotated[int | None, _option(_HOSTS, "N", "How many take part.")] = None,
+    process_id: Annotated[int | None, _option(_HOSTS, "I", "This one's number, from 0.")] = None,
+    seed: Seed = 0,
+    batch_size: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Questions at a time (default 256, or 64 with a panel)."),
+    ] = None,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress.")] = False,
+) -> None:
+    """Pick an answer for each question, or flag it for review. The same command resumes a run."""
+    leads = join_cluster(distributed, coordinator, processes, process_id)
+
+    from credax.runs.inputs import parse_columns
+    from credax.runs.running import run
+
+    try:
+        result = run(
+            inputs,
+            out=out,
+            panel=panel,
+            agents=names(agents),
+            calibration=calibration,
+            rounds=rounds,
+            samples=samples,
+            early_stop=early_stop,
+            temperature=temperature,
+            top_p=top_p,
+            top_k=top_k,
+            max_tokens=max_tokens,
+            seed=seed,
+            dtype=dtype,
+            split=split,
+            columns=parse_columns(column) if column else None,
+            limit=limit,
+            batch_size=batch_size,
+            progress=not quiet,
+            beta=beta,
+            method=method,
+            prune=prune,
+            semantics=semantics,
+            per=per,
+            min_confidence=min_confidence,
+            max_width=max_width,
+        )
+    except KeyboardInterrupt:
+        print("Stopped. Finished work is kept; the same command resumes.", file=sys.stderr)
+        raise typer.Exit(128 + signal.SIGINT) from None
+    if leads:
+        print_summary(result)
+    if result.summary.failed:
+        raise typer.Exit(EXIT_FAILED_QUESTIONS)

@@ -1,0 +1,61 @@
+"""The journal of a run: every model call and outcome, appended as soon as it exists.
+
+Entries are filed by blocks of questions, so a batch loads only its own, and by process, so no
+file has two writers and any number of processes can take a run over from any other number.
+"""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, Self
+
+from credax.runs.files import Appender, encode, whole_lines
+
+BLOCK = 256
+Entry = dict[str, Any]
+
+_HEAD = re.compile(rb'\{"question": (\d+), "kind": "(\w+)"')
+
+
+class Journal:
+    """The entries about the questions at positions `span` of the input."""
+
+    def __init__(self, folder: Path, span: range, process: int = 0) -> None:
+        self._folder, self._process = folder, process
+        self._appenders: dict[int, Appender] = {}
+        self._open = ExitStack()
+        self._lines: defaultdict[tuple[int, str], list[bytes]] = defaultdict(list)
+        for block in range(span.start // BLOCK, (span.stop - 1) // BLOCK + 1):
+            for path in sorted(self._block(block).glob("*.jsonl")):
+                for line in whole_lines(path):
+                    if (head := _HEAD.match(line)) and int(head[1]) in span:
+                        self._lines[int(head[1]), head[2].decode()].append(line)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._open.close()
+
+    def entries(self, question: int, kind: str) -> list[Entry]:
+        """What was stored before this journal was opened."""
+        entries = []
+        for line in self._lines.get((question, kind), ()):
+            # A line that a power cut damaged is work to do again, not a reason to stop.
+            with suppress(ValueError):
+                entries.append(json.loads(line))
+        return entries
+
+    def add(self, question: int, kind: str, fields: Mapping[str, Any]) -> None:
+        block = question // BLOCK
+        if block not in self._appenders:
+            self._block(block).mkdir(parents=True, exist_ok=True)
+            self._appenders[block] = Appender(self._block(block) / f"{self._process}.jsonl")
+            self._open.callback(self._appenders[block].close)
+        self._appenders[block].write(encode({"question": question, "kind": kind, **fields}))
+
+    def _block(self, block: int) -> Path:
+        return self._folder / f"{block:05d}"

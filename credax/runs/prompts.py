@@ -1,0 +1,90 @@
+"""What the agents are asked. A panel file's `[prompts]` table replaces any of the templates."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from string import ascii_uppercase
+
+from credax.errors import CredaxError
+from credax.lm import Message
+from credax.runs.inputs import Question
+
+_PLACEHOLDER = re.compile(r"\{(question|choices|answers|number|answer)\}")
+# Per template: the placeholders it needs, and those it may have besides.
+_PLACEHOLDERS: dict[str, tuple[set[str], set[str]]] = {
+    "system": (set(), set()),
+    "question": ({"question"}, set()),
+    "multiple_choice": ({"question", "choices"}, set()),
+    "debate": ({"answers"}, {"question", "choices"}),
+    "answer": ({"answer"}, {"number"}),
+}
+
+
+@dataclass(frozen=True)
+class Prompts:
+    """Templates with `{placeholders}`. Other braces, as in `\\boxed{}`, stay as they are."""
+
+    system: str = ""
+    question: str = (
+        "{question}\n\nReason step by step, then end with a line of the form "
+        '"The answer is X.", where X is your final answer.'
+    )
+    multiple_choice: str = (
+        "{question}\n\n{choices}\n\nReason step by step, then end with a line of the form "
+        '"The answer is (X).", where X is the letter of your choice.'
+    )
+    debate: str = (
+        "These are answers that agents gave to the same question:\n\n{answers}\n\n"
+        "Check their reasoning and your own, then answer the question again. "
+        "Reason step by step, and end with your final answer in the form first asked for."
+    )
+    answer: str = "Agent {number}:\n{answer}"
+
+    @classmethod
+    def replacing(cls, templates: Mapping[str, str]) -> "Prompts":
+        """The defaults, with a user's `templates` in place of those they name."""
+        for name, template in templates.items():
+            if name not in _PLACEHOLDERS:
+                known = ", ".join(field.name for field in fields(cls))
+                raise CredaxError(f"there is no prompt named {name!r}; the prompts are {known}")
+            needed, optional = _PLACEHOLDERS[name]
+            found = set(_PLACEHOLDER.findall(template))
+            if missing := needed - found:
+                raise CredaxError(f"the prompt {name!r} needs the placeholder {{{min(missing)}}}")
+            if foreign := found - needed - optional:
+                raise CredaxError(f"the prompt {name!r} cannot use {{{min(foreign)}}}")
+        return cls(**templates)
+
+    def opening(self, question: Question) -> list[Message]:
+        """The chat that every agent starts from."""
+        template = self.multiple_choice if question.choices else self.question
+        system: list[Message] = [{"role": "system", "content": self.system}] if self.system else []
+        return [*system, {"role": "user", "content": _fill(template, **_parts(question))}]
+
+    def rejoinder(self, question: Question, texts: Sequence[str]) -> str:
+        """The turn that shows an agent the answers `texts` and asks again."""
+        answers = "\n\n".join(
+            _fill(self.answer, number=str(number), answer=text)
+            for number, text in enumerate(texts, 1)
+        )
+        return _fill(self.debate, answers=answers, **_parts(question))
+
+    def history(self, question: Question, rounds: Sequence[Sequence[str]]) -> list[Message]:
+        """What all candidates of a round are scored after: the prompt and the earlier `rounds`.
+
+        It is one user turn, as no earlier answer is the scorer's own.
+        """
+        *system, prompt = self.opening(question)
+        parts = [prompt["content"], *(self.rejoinder(question, texts) for texts in rounds)]
+        return [*system, {"role": "user", "content": "\n\n".join(parts)}]
+
+
+def _parts(question: Question) -> dict[str, str]:
+    options = zip(ascii_uppercase, question.choices or (), strict=False)
+    choices = "\n".join(f"({letter}) {text}" for letter, text in options)
+    return {"question": question.question, "choices": choices}
+
+
+def _fill(template: str, **values: str) -> str:
+    # One pass, so that a placeholder inside a question or an answer stays text.
+    return _PLACEHOLDER.sub(lambda match: values[match[1]], template)

@@ -1,0 +1,167 @@
+"""A run folder, opened for reading. It needs no model, and reads its records as they are used."""
+
+import warnings
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from credax._display import Displayed
+from credax.claims import build_graph
+from credax.claims.graph import ClaimGraph
+from credax.errors import CredaxError, CredaxWarning
+from credax.runs.files import Records, whole_lines
+from credax.runs.folder import Folder
+from credax.runs.inputs import Question
+from credax.runs.journal import BLOCK, Journal
+from credax.runs.scoring import stored_scores
+from credax.runs.summary import Summary, Usage, errors, summarise
+from credax.selection import Calibration, Case, Decision, Options
+
+
+class Run(Displayed):
+    """The decided questions of a run folder, in input order.
+
+    Iterating gives the decisions, and `run[id]` one of them.
+    """
+
+    def __init__(self, path: str | PathLike[str], _owner: object = None) -> None:
+        self.path = Path(path).expanduser().absolute()
+        self._folder = folder = Folder(self.path)
+        self._manifest = folder.read_manifest()
+        try:
+            self.panel: str | None = self._manifest["panel"]
+            self.settings: dict[str, Any] = self._manifest["settings"]
+            self.scorers: tuple[str, ...] = tuple(self.settings["scorers"])
+            self.options = Options(**self._manifest["options"])
+            self._planned: int = self._manifest["questions"]
+            source = folder.candidates if self.settings["debate"] else folder.questions
+        except (KeyError, TypeError) as error:
+            raise CredaxError(f"{folder.manifest} is damaged: {error}") from None
+        self._length = min(sum(1 for _ in whole_lines(file)) for file in (folder.decisions, source))
+        self._questions = Records(source, Question.from_json, self._length, _owner)
+        self._decisions = Records(folder.decisions, Decision.from_json, self._length, _owner)
+
+    @property
+    def questions(self) -> Sequence[Question]:
+        """With their gold answers, and their candidates both recorded and generated."""
+        return self._questions
+
+    @property
+    def decisions(self) -> Sequence[Decision]:
+        return self._decisions
+
+    @property
+    def complete(self) -> bool:
+        return self._length == self._planned
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        """The calibration that the decisions were made with."""
+        return Calibration.from_json(self._manifest["calibration"])
+
+    @cached_property
+    def summary(self) -> Summary:
+        usage = Usage(**self._manifest.get("usage", {}))
+        return summarise(self.questions, self.decisions, usage, self._manifest.get("new_calls", 0))
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[Decision]:
+        yield from self.decisions
+
+    def __getitem__(self, id: str) -> Decision:
+        return self.decisions[self._position(id)]
+
+    def __repr__(self) -> str:
+        return f"<Run of {len(self)} questions in {self.path}>"
+
+    def case(self, id: str) -> Case:
+        """One question's claim graph and stored scores."""
+        index = self._position(id)
+        journal = Journal(self._folder.journal, range(index, index + 1))
+        return self._case(index, self.questions[index], self.decisions[index], journal)[0]
+
+    def cases(self, agents: Collection[str] | None = None) -> Iterator[Case]:
+        """Every question's claim graph and stored scores, from the candidates of `agents` alone.
+
+        A question that could not be read has an empty graph.
+        """
+        stale = 0
+        for index, (question, decision) in enumerate(zip(self.questions, self, strict=True)):
+            if index % BLOCK == 0:
+                journal = Journal(self._folder.journal, range(index, index + BLOCK))
+            if agents is not None:
+                kept = tuple(c for c in question.candidates if c.agent in agents)
+                question = replace(question, candidates=kept)
+            case, missed = self._case(index, question, decision, journal)
+            stale += missed
+            yield case
+        if stale:
+            warnings.warn(
+                f"{stale} scores in {self.path} are missing, or were taken on texts that this "
+                "credax reads otherwise; repeat the run's command to score them",
+                CredaxWarning,
+                stacklevel=2,
+            )
+
+    def to_dataframe(self) -> Any:
+        """A pandas DataFrame with a row for each question, indexed by id."""
+        try:
+            import pandas as pd
+        except ImportError:
+            raise CredaxError("a DataFrame needs pandas: pip install pandas") from None
+        rows = [
+            {
+                "question": question.question,
+                "group": question.group,
+                "gold": question.gold,
+                **decision.to_json(),
+                "correct": None if question.gold is None else decision.answer == question.gold,
+            }
+            for question, decision in zip(self.questions, self.decisions, strict=True)
+        ]
+        if not rows:
+            return pd.DataFrame()
+        return pd.DataFrame(rows).astype({"correct": "boolean"}).set_index("id")
+
+    def _case(
+        self, index: int, question: Question, decision: Decision, journal: Journal
+    ) -> tuple[Case, int]:
+        try:
+            graph = build_graph(question.question, question.choices, question.candidates)
+        except Exception:
+            if not errors(decision):
+                raise
+            graph = ClaimGraph((), (), (), ())
+        scores, stale = stored_scores(journal, index, graph, self.scorers)
+        return Case(question.id, question.question, graph, scores), stale
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {decision.id: index for index, decision in enumerate(self.decisions)}
+
+    def _position(self, id: str) -> int:
+        if str(id) not in self._positions:
+            raise KeyError(f"{self.path} has no decided question with the id {id!r}")
+        return self._positions[str(id)]
+
+
+def is_run(path: str | PathLike[str]) -> bool:
+    return Folder(Path(path)).manifest.is_file()
+
+
+def open_run(path: str | PathLike[str]) -> Run:
+    """Open a folder that `run` wrote, or is still writing."""
+    run = Run(path)
+    if not run.complete:
+        warnings.warn(
+            f"{path} is unfinished, with {len(run)} of {run._planned} questions decided; "
+            "its `credax run` command resumes it",
+            CredaxWarning,
+            stacklevel=2,
+        )
+    return run

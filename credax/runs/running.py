@@ -1,0 +1,248 @@
+"""`run`: from questions to a folder of decisions."""
+
+import shutil
+import tempfile
+import warnings
+import weakref
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from credax.errors import CredaxError, CredaxWarning
+from credax.lm import Panel, load_panel
+from credax.runs.debate import Debate
+from credax.runs.files import encode, replace_file
+from credax.runs.folder import Folder
+from credax.runs.hosts import Hosts
+from credax.runs.inputs import Question, Sources, read_questions
+from credax.runs.plan import Plan
+from credax.runs.progress import Progress
+from credax.runs.prompts import Prompts
+from credax.runs.result import Run
+from credax.runs.schedule import Schedule
+from credax.selection import Calibration, Options
+
+_BATCH_WITH_MODELS, _BATCH_WITHOUT = 64, 256
+_NO_PANEL = Panel("", {}, (), ())
+
+
+def run(
+    questions: Sources,
+    *,
+    out: str | PathLike[str] | None = None,
+    panel: str | PathLike[str] | Panel | None = None,
+    agents: Collection[str] | None = None,
+    calibration: str | PathLike[str] | Calibration | None = None,
+    rounds: int | None = None,
+    samples: int | None = None,
+    early_stop: bool = False,
+    temperature: float | None = None,
+    top_p: float | None = None,
+    top_k: int | None = None,
+    max_tokens: int | None = None,
+    prompts: Mapping[str, str] | None = None,
+    seed: int = 0,
+    dtype: str | None = None,
+    split: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    limit: int | None = None,
+    batch_size: int | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> Run:
+    """Decide `questions`: files, data set names, dicts or a DataFrame.
+
+    Without a `panel` (a preset's name or a panel file), recorded answers are judged from their
+    text and no model loads. A panel scores them, and answers the questions that have none:
+    `samples` times per agent, over `rounds` of debate. Give either number to have it answer all.
+    `agents` keeps only the answers of those named.
+
+    The run is written to the folder `out` as it goes, and the same call resumes it. Without
+    `out`, a temporary folder lasts as long as the result.
+
+    `options` are the choices about deciding: `beta`, `method`, `prune`, `semantics`, `per`,
+    `min_confidence` and `max_width`. They and the `calibration` may change between calls.
+    """
+    _check_counts(rounds=rounds, samples=samples, limit=limit, batch_size=batch_size)
+    sampling = _given(temperature=temperature, top_p=top_p, top_k=top_k, max_tokens=max_tokens)
+    for_panel = sampling | _given(rounds=rounds, samples=samples, prompts=prompts, dtype=dtype)
+    if panel is None and (for_panel or early_stop):
+        raise CredaxError(f"{next(iter(for_panel), 'early_stop')} needs a panel (--panel)")
+    if isinstance(agents, str):
+        agents = [agents]
+
+    hosts = Hosts.current()
+    with hosts.together():
+        team = _panel(panel, dtype)
+        base = Plan(
+            panel=team.name or None,
+            generators=tuple(
+                team.agents[name] for name in team.generators if agents is None or name in agents
+            ),
+            scorers=tuple(team.agents[name] for name in team.scorers),
+            debate=Debate(
+                rounds or 1,
+                samples or 1,
+                early_stop,
+                join=bool(rounds or samples),
+                seed=seed,
+                sampling=replace(team.sampling, **sampling),
+            ),
+            prompts=Prompts.replacing({**team.prompts, **(prompts or {})}),
+            calibration=_calibration(calibration, team.name or None),
+            options=Options(**options),
+        )
+        if out is None and hosts.size > 1:
+            raise CredaxError("several processes need `out`: a folder that all of them can reach")
+        scratch = _Scratch() if out is None else None
+        folder = Folder(scratch.path if scratch else Path(out or ".").expanduser())
+        with folder.writing(hosts.process):
+            if hosts.leads:
+                stream = _read(questions, team, agents, split=split, columns=columns, limit=limit)
+                census, plan = _start(folder, stream, lambda census: _fitted(base, census))
+                hosts.send("start", [asdict(census), plan.fingerprint])
+            else:
+                census, plan = _join(hosts, base)
+            if plan.debate is None and (sampling or early_stop):
+                message = "nothing is generated, as answers are recorded; --rounds asks for more"
+                warnings.warn(message, CredaxWarning, stacklevel=2)
+            size = batch_size or (_BATCH_WITHOUT if panel is None else _BATCH_WITH_MODELS)
+            _work(folder, plan, census.questions, size, hosts, progress)
+    return Run(folder.path, scratch)
+
+
+@dataclass
+class _Census:
+    """How many questions there are, and how many of them come with answers."""
+
+    questions: int = 0
+    recorded: int = 0
+
+    def counting(self, questions: Iterable[Question]) -> Iterator[Question]:
+        for question in questions:
+            self.questions += 1
+            self.recorded += bool(question.candidates)
+            yield question
+
+
+class _Scratch:
+    """A temporary folder that goes when the last reference to this object does."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="credax-"))
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _check_counts(**counts: int | None) -> None:
+    for name, value in _given(**counts).items():
+        if not hasattr(value, "__index__") or value < 1:
+            raise CredaxError(f"{name} must be a whole number of at least 1, not {value!r}")
+
+
+def _panel(panel: str | PathLike[str] | Panel | None, dtype: str | None) -> Panel:
+    if panel is None:
+        return _NO_PANEL
+    if isinstance(panel, Panel):
+        return panel
+    return load_panel(panel if isinstance(panel, str) else Path(panel), dtype)
+
+
+def _calibration(given: str | PathLike[str] | Calibration | None, panel: str | None) -> Calibration:
+    if given is None:
+        return Calibration.default(panel)
+    return given if isinstance(given, Calibration) else Calibration.load(Path(given))
+
+
+def _read(
+    sources: Sources, panel: Panel, agents: Collection[str] | None, **reading: Any
+) -> Iterator[Question]:
+    """The questions, with the recorded answers of `agents`, who may also be the panel's."""
+    if agents is None or set(agents).isdisjoint(panel.generators):
+        yield from read_questions(sources, agents=agents, **reading)
+        return
+    known = set(panel.generators)
+    for question in read_questions(sources, **reading):
+        known.update(candidate.agent for candidate in question.candidates)
+        kept = tuple(candidate for candidate in question.candidates if candidate.agent in agents)
+        yield replace(question, candidates=kept)
+    if unknown := set(agents) - known:
+        raise CredaxError(f"there is no agent {min(unknown)!r}, only {', '.join(sorted(known))}")
+
+
+def _fitted(plan: Plan, census: _Census) -> Plan:
+    """The plan without the generation that this input does not call for."""
+    assert plan.debate
+    wanted = plan.debate.join or census.recorded < census.questions
+    if plan.generators and wanted:
+        join = plan.debate.join and census.recorded > 0
+        return replace(plan, debate=replace(plan.debate, join=join))
+    if plan.debate.join or not census.recorded:
+        raise CredaxError(
+            "no agent of the panel is set to generate answers"
+            if plan.panel
+            else "the questions come without answers: give a panel (--panel) to generate some, "
+            "or record them as each question's `candidates`"
+        )
+    return replace(plan, generators=(), debate=None)
+
+
+def _start(
+    folder: Folder, questions: Iterable[Question], plan_for: Callable[[_Census], Plan]
+) -> tuple[_Census, Plan]:
+    """Check the whole input and the settings against the folder, and only then change it."""
+    stored = folder.locked_manifest()
+    census = _Census()
+    incoming = folder.path / ".incoming.jsonl"
+    try:
+        checked = census.counting(folder.extending(questions) if stored else questions)
+        replace_file(incoming, (encode(question.to_json()) for question in checked))
+        plan = plan_for(census)
+        if stored:
+            folder.check_settings(stored["settings"], plan.settings)
+        if not stored or stored["fingerprint"] != plan.fingerprint:
+            folder.decisions.unlink(missing_ok=True)
+        if not stored:
+            folder.candidates.unlink(missing_ok=True)
+        folder.write_manifest(plan.manifest(census.questions))
+        incoming.replace(folder.questions)
+    finally:
+        incoming.unlink(missing_ok=True)
+    return census, plan
+
+
+def _join(hosts: Hosts, base: Plan) -> tuple[_Census, Plan]:
+    counts, fingerprint = hosts.wait("start")
+    census = _Census(**counts)
+    plan = _fitted(base, census)
+    if plan.fingerprint != fingerprint:
+        raise CredaxError(
+            "its settings, models or credax version differ from those of process 0: "
+            "run the same command on every host"
+        )
+    return census, plan
+
+
+def _work(
+    folder: Folder, plan: Plan, total: int, batch_size: int, hosts: Hosts, shown: bool
+) -> None:
+    if hosts.leads:
+        # A small input is cut finer, so that every process has a share.
+        batch_size = min(batch_size, -(-total // hosts.size))
+        hosts.send("batch size", batch_size)
+    else:
+        batch_size = hosts.wait("batch size")
+    with Progress("Deciding", total, shown and hosts.leads) as progress:
+        schedule = Schedule(folder, plan, total, batch_size, hosts, progress)
+        if hosts.leads:
+            usage, new_calls = schedule.lead()
+            folder.write_manifest(plan.manifest(total, usage=dict(usage), new_calls=new_calls))
+            hosts.send("end", True)
+        else:
+            schedule.follow()
+            hosts.wait("end")

@@ -1,0 +1,96 @@
+"""One batch of questions through every stage: candidates, claim graphs, scores, decisions."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from credax.claims import build_graph
+from credax.claims.graph import ClaimGraph
+from credax.errors import CredaxError
+from credax.lm import Failure
+from credax.runs.calls import Calls
+from credax.runs.debate import hold_debate
+from credax.runs.inputs import Question
+from credax.runs.plan import Plan
+from credax.runs.scoring import score_candidates
+from credax.selection import Case, Decision, decide
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of a question, as JSON. With `retry`, a resumed run may do better."""
+
+    decision: dict[str, Any]
+    candidates: list[dict[str, Any]] | None
+    usage: dict[str, int]
+    retry: bool
+
+
+def decide_batch(questions: Mapping[int, Question], plan: Plan, calls: Calls) -> list[Outcome]:
+    """The outcomes of `questions`, which are keyed by their position in the input."""
+    if plan.debate:
+        questions = hold_debate(questions, plan.generators, plan.debate, plan.prompts, calls)
+    calls.progress.note("reading claims")
+    graphs = _read(questions, calls)
+    scores = score_candidates(questions, graphs, plan.scorers, plan.prompts, calls)
+    cases = {
+        index: Case(questions[index].id, questions[index].question, graph, scores[index])
+        for index, graph in graphs.items()
+    }
+    calls.progress.note("solving")
+    decisions = _decide(cases, plan, calls)
+    return [
+        Outcome(
+            _with_failures(question, decisions.get(index), calls.failures[index]).to_json(),
+            question.to_json().get("candidates", []) if plan.debate else None,
+            dict(calls.usage[index]),
+            any(failure.transient for failure in calls.failures[index]),
+        )
+        for index, question in questions.items()
+    ]
+
+
+def _read(questions: Mapping[int, Question], calls: Calls) -> dict[int, ClaimGraph]:
+    graphs = {}
+    for index, question in questions.items():
+        if calls.failures[index] and not question.candidates:
+            continue
+        try:
+            graphs[index] = build_graph(question.question, question.choices, question.candidates)
+        except Exception as error:
+            calls.fail(index, _failure(error))
+    return graphs
+
+
+def _decide(cases: Mapping[int, Case], plan: Plan, calls: Calls) -> dict[int, Decision]:
+    """Decide all at once. If that raises, halve the batch until the cause stands alone."""
+    if not cases:
+        return {}
+    try:
+        decisions = decide(list(cases.values()), plan.calibration, plan.options, plan.told)
+        return dict(zip(cases, decisions, strict=True))
+    except Exception as error:
+        items = list(cases.items())
+        if len(items) == 1:
+            calls.fail(items[0][0], _failure(error))
+            return {}
+    half = len(items) // 2
+    return _decide(dict(items[:half]), plan, calls) | _decide(dict(items[half:]), plan, calls)
+
+
+def _failure(error: Exception) -> Failure:
+    """A refusal is final. Anything else, such as a device out of memory, is tried again."""
+    if isinstance(error, CredaxError):
+        return Failure(str(error))
+    return Failure(f"{type(error).__name__}: {error}", transient=True)
+
+
+def _with_failures(
+    question: Question, decision: Decision | None, failures: Sequence[Failure]
+) -> Decision:
+    if decision is None:
+        return Decision.failed(question.id, "; ".join(failure.reason for failure in failures))
+    if not failures:
+        return decision
+    reasons = (*decision.reasons, *(f"error: {failure.reason}" for failure in failures))
+    return replace(decision, review=True, reasons=reasons)

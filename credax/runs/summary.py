@@ -1,0 +1,88 @@
+"""The counts that close a run."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from credax.runs.inputs import Question
+from credax.selection import Decision
+
+
+@dataclass(frozen=True)
+class Usage:
+    """The model calls behind a run's decisions, whichever command made them.
+
+    `cut_off` counts the replies that reached the token limit, `stopped_early` the debates that
+    ended on agreement, and `fallbacks` the `extractions` that were unusable.
+    """
+
+    replies: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cut_off: int = 0
+    stopped_early: int = 0
+    scores: int = 0
+    scored_tokens: int = 0
+    extractions: int = 0
+    fallbacks: int = 0
+
+
+@dataclass(frozen=True)
+class Summary:
+    """How a run's questions ended. Those that `failed` are among those sent to `review`.
+
+    `labelled` questions have a gold answer, and `new_calls` were made by the last command.
+    """
+
+    questions: int
+    accepted: int
+    review: int
+    failed: int
+    labelled: int
+    correct: int
+    accepted_labelled: int
+    accepted_correct: int
+    reasons: Mapping[str, int]
+    usage: Usage
+    new_calls: int
+
+    @property
+    def accuracy(self) -> float | None:
+        return self.correct / self.labelled if self.labelled else None
+
+
+def errors(decision: Decision) -> list[str]:
+    """What went wrong on the way to `decision`."""
+    parts = (reason.partition(":") for reason in decision.reasons)
+    return [detail.strip() for code, _, detail in parts if code == "error"]
+
+
+def summarise(
+    questions: Iterable[Question], decisions: Iterable[Decision], usage: Usage, new_calls: int
+) -> Summary:
+    counts: Counter[str] = Counter()
+    reasons: Counter[str] = Counter()
+    for question, decision in zip(questions, decisions, strict=True):
+        labelled, accepted = question.gold is not None, not decision.review
+        correct = labelled and decision.answer == question.gold
+        counts["questions"] += 1
+        counts["accepted" if accepted else "review"] += 1
+        counts["failed"] += bool(errors(decision))
+        counts["labelled"] += labelled
+        counts["correct"] += correct
+        counts["accepted_labelled"] += accepted and labelled
+        counts["accepted_correct"] += accepted and correct
+        reasons.update(sorted({reason.partition(":")[0] for reason in decision.reasons}))
+    return Summary(
+        counts["questions"],
+        counts["accepted"],
+        counts["review"],
+        counts["failed"],
+        counts["labelled"],
+        counts["correct"],
+        counts["accepted_labelled"],
+        counts["accepted_correct"],
+        dict(reasons.most_common()),
+        usage,
+        new_calls,
+    )
