@@ -14,7 +14,7 @@ from credax.claims import CANDIDATE_FEATURES, CLAIM_FEATURES
 
 AGENT, SCORER = "agent", "scorer"
 STRENGTHS = ("leak", "support", "contradict", "refine")
-LEVELS = ("candidate", "claim")
+_STATIC = {"static": True}
 
 
 def judge_key(kind: str, name: str) -> str:
@@ -26,10 +26,6 @@ def question_hash(question: str) -> str:
     """A short hash of a question's text, blind to case and spacing."""
     words = " ".join(question.casefold().split())
     return hashlib.sha256(words.encode(errors="replace")).hexdigest()[:10]
-
-
-def _static(default: Any) -> Any:
-    return field(default=default, metadata={"static": True})
 
 
 class Standard(NamedTuple):
@@ -48,8 +44,8 @@ class Sigmoid:
     bias: ArrayLike
     slopes: dict[str, ArrayLike]
     weights: dict[str, ArrayLike]
-    standards: tuple[Standard, ...] = _static(
-        (Standard(AGENT, 0.5, 0.5), Standard(SCORER, None, 0.5))
+    standards: tuple[Standard, ...] = field(
+        default=(Standard(AGENT, 0.5, 0.5), Standard(SCORER, None, 0.5)), metadata=_STATIC
     )
 
 
@@ -87,9 +83,9 @@ class Calibration(Displayed):
     claim: Sigmoid
     reliability: dict[str, ArrayLike]
     strengths: dict[str, ArrayLike]
-    per: str = _static("token")
-    review: Review = _static(Review())
-    fitted_on: Provenance = _static(Provenance())
+    per: str = field(default="token", metadata=_STATIC)
+    review: Review = field(default=Review(), metadata=_STATIC)
+    fitted_on: Provenance = field(default=Provenance(), metadata=_STATIC)
 
     @classmethod
     def initial(cls) -> "Calibration":

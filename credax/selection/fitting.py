@@ -20,13 +20,13 @@ from credax.selection.calibration import (
     question_hash,
 )
 from credax.selection.case import Case
-from credax.selection.deciding import decide_problems
+from credax.selection.deciding import picks
 from credax.selection.decision import Decision
 from credax.selection.descent import Progress, descend
 from credax.selection.judges import Judged
 from credax.selection.loss import Loss
 from credax.selection.options import Options
-from credax.selection.problems import Problem, prepare
+from credax.selection.problems import AnswerBounds, Problem, prepare
 from credax.selection.risk import choose_threshold, labels_needed
 
 MIN_LABELS = 20
@@ -164,14 +164,11 @@ def _starting_point(labelled: Sequence[Example], initial: Calibration, named: bo
 
 def decide_examples(labelled: Sequence[Example], calibration: Calibration) -> list[Decision]:
     """The decisions that a run would make on these questions, in their order."""
-    batches = [labelled[first : first + BATCH] for first in range(0, len(labelled), BATCH)]
-    return [
-        decision
-        for batch in batches
-        for decision in decide_problems(
-            [e.key for e in batch], [e.problem for e in batch], calibration
-        )
-    ]
+    decisions = []
+    for first in range(0, len(labelled), BATCH):
+        problems = [example.problem for example in labelled[first : first + BATCH]]
+        decisions += picks(problems, AnswerBounds(problems, calibration)(calibration), calibration)
+    return decisions
 
 
 def _review(
@@ -188,7 +185,7 @@ def _review(
     advice = (
         f"At that rate it would take about {needed:,} labelled questions"
         if needed
-        else "At that rate no number of labels would do: ask for a higher risk, or use better agents"
+        else "At that rate no number of labels would do: allow more risk, or use better agents"
     )
     warnings.warn(
         f"no threshold keeps the risk below {risk:.1%} with 90% confidence: {found.wrong} of the "

@@ -3,7 +3,7 @@
 from itertools import combinations
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Array, Float
 
 from credax.claims.graph import ClaimGraph
 from credax.selection.intervals import Scored
@@ -66,8 +66,8 @@ def noisy_or_text(scored: Scored, slots: Float[np.ndarray, "2 slots"]) -> str:
 
 def pairwise_text(
     graph: ClaimGraph,
-    candidates: Float[np.ndarray, "2 candidates"],
-    claims: Float[np.ndarray, "2 claims"],
+    candidates: Float[Array | np.ndarray, "2 candidates"],
+    claims: Float[Array | np.ndarray, "2 claims"],
 ) -> str:
     """A prior per claim and one conditional sentence per edge, each scored on its own.
 

@@ -3,8 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+from jaxtyping import Array, Float
+
 from credax.selection.calibration import Calibration
 from credax.selection.case import Case
+from credax.selection.decision import RemovedEdge
 from credax.selection.intervals import Scored, encode, intervals, offsets
 from credax.selection.judges import judge
 from credax.selection.options import Options
@@ -19,10 +23,12 @@ MAX_WIDTH = 12
 class Problem:
     """One question with at least one answer, and the way its bounds will be found."""
 
+    id: str
     scored: Scored
-    circuit: TableCircuit
+    circuit: TableCircuit | None
     method: str = "exact"
     notes: tuple[str, ...] = ()
+    pruned: tuple[RemovedEdge, ...] = ()
 
 
 def score(case: Case, per: str) -> Scored:
@@ -39,7 +45,9 @@ def prepare(cases: Sequence[Case], calibration: Calibration, options: Options) -
 def _exact(case: Case, per: str) -> Problem:
     def compiled(case: Case) -> Problem:
         scored = score(case, per)
-        return Problem(scored, compile_tables(as_tables(scored.wiring.graph)[0], MAX_WIDTH))
+        return Problem(
+            case.id, scored, compile_tables(as_tables(scored.wiring.graph)[0], MAX_WIDTH)
+        )
 
     for steps, note in ((None, ()), (1, ("final_steps",))):
         graph = case.graph if steps is None else final_steps(case.graph, steps)
@@ -65,5 +73,9 @@ class AnswerBounds:
         self._tables = pack_tables([problem.circuit for problem in problems], self.first_slot[:-1])
 
     def __call__(self, calibration: Calibration) -> Bounds:
-        lower, upper = intervals(calibration, self.inputs).slots
+        return self.of_slots(intervals(calibration, self.inputs).slots)
+
+    def of_slots(self, slots: Float[Array | np.ndarray, "2 slots"]) -> Bounds:
+        """The second half of the function: from the networks' intervals on."""
+        lower, upper = slots
         return table_bounds(self._tables, lower, upper)

@@ -32,7 +32,7 @@ def choose_threshold(
     The sequence comes from the `fitted` questions, so it is fixed before the held-back ones are
     seen, and binomial tests in a fixed sequence need no correction for their number.
     """
-    confidences = np.array([_acceptable_at(decision) for decision in held_back])
+    confidences = np.array([acceptable_at(decision) for decision in held_back])
     wrong = ~np.array(right, bool)
     passed = None
     for threshold in np.quantile([d.confidence for d in fitted], 1 - COVERAGES).round(6).tolist():
@@ -45,7 +45,8 @@ def choose_threshold(
     return passed
 
 
-def _acceptable_at(decision: Decision) -> float:
+def acceptable_at(decision: Decision) -> float:
+    """The highest threshold that accepts a decision; none does if it has another reason."""
     return decision.confidence if set(decision.reasons) <= {"low_confidence"} else -math.inf
 
 

@@ -1,0 +1,63 @@
+"""How often the review threshold of `credax fit --risk` keeps its promise.
+
+Each fit learns from 3/8 of a pool. Its threshold is then chosen many times over, on as many of
+the other questions, in two ways. A split tests on the quarter that is left, whose own sampling
+error counts against the promise. A draw with replacement makes the other questions the whole
+population, so the true risk is known.
+"""
+
+import argparse
+from collections import defaultdict
+
+import numpy as np
+
+from benchmarks.pools import HELP, load_pool
+from credax.selection import Options
+from credax.selection.fitting import decide_examples, examples, fit_examples
+from credax.selection.risk import acceptable_at, choose_threshold
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pool", metavar="POOL", help=HELP)
+    parser.add_argument("--risk", type=float, default=0.05)
+    parser.add_argument("--fits", type=int, default=10)
+    parser.add_argument("--draws", type=int, default=50, help="thresholds chosen per fit and way")
+    args = parser.parse_args()
+    pool = load_pool(args.pool)
+    labelled = examples(pool.cases, pool.golds, Options())
+    size = 3 * len(labelled) // 8
+
+    trials = defaultdict(list)
+    for seed in range(args.fits):
+        rng = np.random.default_rng(seed)
+        shuffled = [labelled[index] for index in rng.permutation(len(labelled))]
+        decisions = decide_examples(shuffled, fit_examples(shuffled[:size], seed=seed))
+        right = np.array([d.answer == e.gold for d, e in zip(decisions, shuffled, strict=True)])
+        confidence = np.array([acceptable_at(decision) for decision in decisions])
+        others = np.arange(size, len(labelled))
+        for _ in range(args.draws):
+            ways = {
+                "split": np.split(rng.permutation(others), [size]),
+                "known population": (rng.choice(others, size), others),
+            }
+            for way, (held, tested) in ways.items():
+                threshold = choose_threshold(
+                    decisions[:size], [decisions[i] for i in held], right[held], args.risk
+                ).min_confidence
+                accepted = tested[
+                    confidence[tested] >= (np.inf if threshold is None else threshold)
+                ]
+                risk = 1 - right[accepted].mean() if len(accepted) else 0.0
+                trials[way].append((risk, len(accepted) / len(tested)))
+
+    print(f"{pool.name}, risk {args.risk:.1%}, {size} questions fitted and {size} held back\n")
+    print("| Way | Trials | Promise kept | Median risk | Median accepted |\n|---|---|---|---|---|")
+    for way, found in trials.items():
+        risk, accepted = np.array(found).T
+        cells = (risk <= args.risk).mean(), np.median(risk), np.median(accepted)
+        print(f"| {way} | {len(found)} | " + " | ".join(f"{cell:.1%}" for cell in cells) + " |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,122 @@
+"""Why a question was decided as it was: its intervals, and the claims that its pick rests on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from credax._display import Displayed
+from credax.claims.graph import ClaimGraph
+from credax.selection.calibration import Calibration
+from credax.selection.case import Case
+from credax.selection.decision import Decision
+from credax.selection.intervals import Scored, intervals, intervals_by_question
+from credax.selection.networks import at_most_one, noisy_or_text, pairwise_text
+from credax.selection.options import Options
+from credax.selection.pairwise import pairwise_problem
+from credax.selection.problems import AnswerBounds, Problem, prepare
+
+Interval = tuple[float, float]
+
+
+class Link(NamedTuple):
+    """An edge with its strength. Nodes count claims first, then answers."""
+
+    source: int
+    target: int
+    relation: str
+    lower: float
+    upper: float
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation(Displayed):
+    """The graph that was solved. `decision.pruned` has the edges that are missing from `links`.
+
+    `influence` is, per claim, the slope of the pick's midpoint in that claim's own interval.
+    """
+
+    decision: Decision
+    graph: ClaimGraph
+    candidates: tuple[Interval, ...] = ()
+    claims: tuple[Interval, ...] = ()
+    links: tuple[Link, ...] = ()
+    influence: tuple[float, ...] = ()
+    _source: tuple[Scored, np.ndarray] | str = field(default="", repr=False)
+
+    @property
+    def lcn(self) -> str:
+        """The network as `.lcn` text, with answer i as the atom `Ai`; empty with no answer."""
+        return self._source if isinstance(self._source, str) else noisy_or_text(*self._source)
+
+    @property
+    def evidence(self) -> str | None:
+        """The formula to solve `lcn` under."""
+        return None if isinstance(self._source, str) else at_most_one(self.graph)
+
+
+def explain(
+    cases: Sequence[Case], decisions: Sequence[Decision], calibration: Calibration, options: Options
+) -> list[Explanation]:
+    """Explain the decisions that `decide` made from the same arguments, in one batch."""
+    calibration = options.applied_to(calibration)
+    pairs = list(zip(cases, decisions, strict=True))
+    answered = [(case, decision) for case, decision in pairs if case.graph.answers]
+    explained = iter(_explain(answered, calibration, options) if answered else ())
+    return [
+        next(explained) if case.graph.answers else Explanation(decision, case.graph)
+        for case, decision in pairs
+    ]
+
+
+def _explain(
+    pairs: Sequence[tuple[Case, Decision]], calibration: Calibration, options: Options
+) -> list[Explanation]:
+    cases, decisions = zip(*pairs, strict=True)
+    pairwise = options.semantics == "pairwise"
+    influences: list[tuple[float, ...]] = [()] * len(cases)
+    if pairwise:
+        problems = [pairwise_problem(case, calibration.per) for case in cases]
+    else:
+        problems = prepare(cases, calibration, options)
+        influences = _influences(problems, decisions, calibration)
+
+    explanations = []
+    scored = [problem.scored for problem in problems]
+    found = intervals_by_question(scored, calibration)
+    for index, (each, ends) in enumerate(zip(scored, found, strict=True)):
+        candidates, claims, slots = map(np.asarray, ends)
+        network = each.wiring.graph
+        edges = network.source.tolist(), network.target.tolist(), each.wiring.relations
+        links = zip(*edges, *slots[:, network.nodes :].tolist(), strict=True)
+        explanations.append(
+            Explanation(
+                decisions[index],
+                each.graph,
+                tuple(zip(*candidates.tolist(), strict=True)),
+                tuple(zip(*claims.tolist(), strict=True)),
+                tuple(map(Link._make, links)),
+                influences[index],
+                pairwise_text(each.graph, candidates, claims) if pairwise else (each, slots),
+            )
+        )
+    return explanations
+
+
+def _influences(
+    problems: Sequence[Problem], decisions: Sequence[Decision], calibration: Calibration
+) -> list[tuple[float, ...]]:
+    """Questions share no slot, so one backward pass serves them all."""
+    bounds = AnswerBounds(problems, calibration)
+    graphs = [problem.scored.graph for problem in problems]
+    picked = [a == d.answer for g, d in zip(graphs, decisions, strict=True) for a in g.answers]
+    midpoints, pull_back = jax.vjp(
+        lambda slots: bounds.of_slots(slots).midpoint, intervals(calibration, bounds.inputs).slots
+    )
+    slopes = np.asarray(pull_back(np.array(picked, midpoints.dtype))[0]).sum(axis=0)
+    return [
+        tuple(slopes[first : first + len(graph.claims)].tolist())
+        for graph, first in zip(graphs, bounds.first_slot, strict=False)
+    ]

@@ -1,0 +1,49 @@
+"""The pairwise reading: one sentence per edge, bounded by the general solver."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import credax.lcn as lcn
+import credax.solver as solver
+from credax.claims.graph import ClaimGraph
+from credax.selection.calibration import Calibration
+from credax.selection.case import Case
+from credax.selection.intervals import intervals_by_question
+from credax.selection.networks import answer_names, pairwise_text
+from credax.selection.problems import Problem, score
+from credax.selection.wiring import final_steps, with_stand_ins
+
+# An atom's table doubles with each parent, and here no helper atom can split it.
+MAX_PARENTS = 6
+
+
+def pairwise_problem(case: Case, per: str) -> Problem:
+    """The case, cut to its final steps where an atom would have too many parents."""
+    if _most_parents(case.graph) <= MAX_PARENTS:
+        return Problem(case.id, score(case, per), None)
+    graph = final_steps(case.graph, 2)
+    if _most_parents(graph) > MAX_PARENTS:
+        graph = final_steps(case.graph, 1)
+    return Problem(case.id, score(replace(case, graph=graph), per), None, notes=("final_steps",))
+
+
+def _most_parents(graph: ClaimGraph) -> int:
+    parents: dict[int | str, set[int]] = defaultdict(set)
+    for source, target, _ in graph.edges:
+        parents[target].add(source)
+    for reading in with_stand_ins(graph).readings:
+        if reading.answer is not None:
+            parents[reading.answer] |= {mention.claim for mention in reading.mentions}
+            for answer in graph.answers:
+                parents[answer].add(reading.mentions[-1].claim)
+    return max(map(len, parents.values()))
+
+
+def pairwise_bounds(problems: Sequence[Problem], calibration: Calibration) -> solver.Bounds:
+    """The bounds of every answer, question after question."""
+    questions, queries = [problem.scored for problem in problems], []
+    for scored, ends in zip(questions, intervals_by_question(questions, calibration), strict=True):
+        network = lcn.parse(pairwise_text(scored.graph, ends.candidates, ends.claims))
+        queries += [(network, answer, None) for answer in answer_names(scored.graph)]
+    return solver.bounds_many(queries)
