@@ -1,6 +1,7 @@
 """Reading questions and recorded answers from the files that people have."""
 
+from credax.runs.inputs.columns import parse_columns
 from credax.runs.inputs.question import Question
 from credax.runs.inputs.reading import Sources, read_questions
 
-__all__ = ["Question", "Sources", "read_questions"]
+__all__ = ["Question", "Sources", "parse_columns", "read_questions"]

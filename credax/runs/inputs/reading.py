@@ -1,15 +1,21 @@
 """From paths, data set names and records to one stream of checked questions."""
 
-import json
+import sqlite3
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import replace
 from itertools import islice
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from credax.errors import CredaxError
+from credax.runs.inputs.columns import check_fields, list_keys
+from credax.runs.inputs.files import canonical_split, file_rows, find_files, named_splits
+from credax.runs.inputs.joining import Join
 from credax.runs.inputs.question import Question
+from credax.runs.inputs.records import Entry, RecordReader
+from credax.runs.inputs.rows import Origin, Row, excerpt
 
 Source = str | PathLike[str] | Mapping[str, Any] | Question
 Sources = Source | Iterable[Source]
@@ -23,25 +29,119 @@ def read_questions(
     agents: Collection[str] | None = None,
     limit: int | None = None,
 ) -> Iterator[Question]:
-    """Stream the questions of `sources`, in order."""
-    if isinstance(sources, str | PathLike | Mapping | Question):
-        sources = [sources]
-    for question in islice((q for source in sources for q in _read(source)), limit):
-        kept = tuple(c for c in question.candidates if agents is None or c.agent in agents)
-        gold = question.gold and question.gold.replace(",", "")
-        yield replace(question, candidates=kept, gold=gold)
+    """Stream the questions of `sources` in order, in memory that does not grow with their number.
+
+    A source is a file, a folder, a data set's name on the Hugging Face hub, a dict, a `Question`
+    or a pandas data frame. Answers recorded one to a row are joined by question and come last.
+
+    Args:
+        split: Keep the files or rows of this split. Folders and the hub default to "test".
+        columns: The user's name for each field, such as `{"question": "Prompt"}`.
+        agents: Keep only these agents' candidates.
+        limit: Stop after this many questions.
+
+    Raises:
+        CredaxError: On reaching a record that is faulty or ambiguous, or that repeats an id.
+    """
+    if limit is not None and limit < 1:
+        raise CredaxError(f"the limit must be at least 1, not {limit}")
+    check_fields(columns or {})
+    questions = _checked(sources, split and canonical_split(split), columns or {})
+    limited = islice(questions, limit)
+    return limited if agents is None else _only_agents(limited, agents)
 
 
-def _read(source: Source) -> Iterator[Question]:
-    if isinstance(source, Question):
-        yield source
-    elif isinstance(source, Mapping):
-        yield Question.from_json(source)
-    else:
-        with Path(source).open(encoding="utf-8-sig") as lines:
-            for number, line in enumerate(lines, 1):
-                try:
-                    if line.strip():
-                        yield Question.from_json(json.loads(line))
-                except (ValueError, KeyError) as error:
-                    raise CredaxError(f"{source}, line {number}: {error}") from None
+def _checked(sources: Sources, split: str | None, columns: Mapping[str, str]) -> Iterator[Question]:
+    reader = RecordReader(columns)
+    origins: list[Origin] = []
+    # An unnamed SQLite database spills to a temporary file, which no crash can leave behind.
+    with closing(sqlite3.connect("", check_same_thread=False)) as database:
+        join, ids = Join(database), _Ids(database)
+        for row in _rows(sources, split, columns, origins):
+            entry = reader.read(row)
+            if split and not _in_split(entry, row, split):
+                continue
+            if entry.sample is None:
+                yield ids.register(entry.question, row.place, row.origin.stem)
+            else:
+                join.add(entry, row)
+        for joined in join.questions():
+            yield ids.register(*joined)
+    if not ids.counts:
+        names = ", ".join(origin.name for origin in origins[:5]) or "the input"
+        raise CredaxError(f"{names}: no questions" + (f" of the split {split!r}" if split else ""))
+
+
+def _rows(
+    sources: Sources, split: str | None, columns: Mapping[str, str], opened: list[Origin]
+) -> Iterator[Row]:
+    in_memory = Origin("the input", "question")
+    for number, source in enumerate(_each(sources), 1):
+        if isinstance(source, Question | Mapping):
+            data = source.to_json() if isinstance(source, Question) else source
+            yield Row(data, in_memory, f"record {number}")
+        elif isinstance(source, str | PathLike):
+            for origin in find_files(source, split):
+                if any(origin.name == other.name for other in opened):
+                    raise CredaxError(f"{origin.name} is given twice")
+                opened.append(origin)
+                yield from file_rows(origin, columns)
+        else:
+            raise CredaxError(f"expected a path or a dict with a question, not {excerpt(source)}")
+
+
+def _each(sources: Any) -> Iterator[Any]:
+    single = isinstance(sources, str | bytes | Mapping) or not isinstance(sources, Iterable)
+    for source in [sources] if single or hasattr(sources, "itertuples") else sources:
+        if hasattr(source, "itertuples"):
+            frame = source.astype(object).where(source.notna(), None)
+            names = [str(name) for name in frame.columns]
+            yield from (dict(zip(names, row, strict=True)) for row in frame.itertuples(index=False))
+        else:
+            yield source
+
+
+def _in_split(entry: Entry, row: Row, split: str) -> bool:
+    if entry.split is not None:
+        return canonical_split(entry.split) == split
+    path = row.origin.path
+    if path is None or not (path.name.startswith(split) or named_splits(path)):
+        raise CredaxError(
+            f"{row.place}: cannot tell whether this is the split {split!r}, as neither the file's "
+            "name nor a 'split' column says. Leave out --split to read all of it"
+        )
+    return True
+
+
+class _Ids:
+    """Numbers the questions that have no id, and refuses an id that comes twice."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._run = database.execute
+        self._run("CREATE TABLE ids (id PRIMARY KEY, place) WITHOUT ROWID")
+        self.counts: Counter[str] = Counter()
+
+    def register(self, question: Question, place: str, stem: str) -> Question:
+        if not question.id:
+            question = replace(question, id=f"{stem}-{self.counts[stem]}")
+        self.counts[stem] += 1
+        key = question.id.encode(errors="backslashreplace")
+        try:
+            self._run("INSERT INTO ids VALUES (?, ?)", (key, place))
+        except sqlite3.IntegrityError:
+            (first,) = self._run("SELECT place FROM ids WHERE id = ?", (key,)).fetchone()
+            raise CredaxError(
+                f"{place}: duplicate id {excerpt(question.id)}, first at {first}"
+            ) from None
+        return question
+
+
+def _only_agents(questions: Iterator[Question], agents: Collection[str]) -> Iterator[Question]:
+    wanted = [name.strip() for name in (agents.split(",") if isinstance(agents, str) else agents)]
+    seen: dict[str, None] = {}
+    for question in questions:
+        seen |= dict.fromkeys(candidate.agent for candidate in question.candidates)
+        kept = tuple(c for c in question.candidates if c.agent in wanted)
+        yield replace(question, candidates=kept)
+    if seen and (missing := [agent for agent in wanted if agent not in seen]):
+        raise CredaxError(f"no candidate is by {list_keys(missing)}; found {list_keys(seen)}")

@@ -1,0 +1,144 @@
+"""Joining answers recorded one to a row, usually one file per model, by their question."""
+
+import hashlib
+import json
+import sqlite3
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from credax.claims.graph import Candidate
+from credax.errors import CredaxError, CredaxWarning
+from credax.runs.inputs import harness
+from credax.runs.inputs.question import Question
+from credax.runs.inputs.records import Entry
+from credax.runs.inputs.rows import Origin, Row, excerpt
+
+_SCHEMA = """
+CREATE TABLE questions (number INTEGER PRIMARY KEY, digest, gold, record, place, stem);
+CREATE INDEX by_digest ON questions (digest);
+CREATE TABLE parts (question, file, id, part, replies, place);
+CREATE INDEX by_question ON parts (question, file);
+CREATE INDEX by_id ON parts (file, id);
+"""
+
+
+class Join:
+    """Collects answers in a database on disk, so that files may list questions in any order.
+
+    Rows belong together if their question and options read the same, since tools number
+    questions differently. Where a file asks the same thing under two ids, those stay apart.
+    """
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        database.executescript(_SCHEMA)
+        self._run = database.execute
+        self._files: dict[Origin, int] = {}
+
+    def add(self, entry: Entry, row: Row) -> None:
+        question = entry.question
+        file = self._files.setdefault(row.origin, len(self._files))
+        replies = json.dumps([(c.agent, c.text, c.round) for c in question.candidates])
+        part = json.dumps([entry.sample, *((c.agent, c.round) for c in question.candidates[:1])])
+        earlier = (
+            question.id
+            and self._run(
+                "SELECT replies, place FROM parts WHERE file = ? AND id = ? AND part = ?",
+                (file, question.id, part),
+            ).fetchone()
+        )
+        if earlier and entry.repeats and earlier[0] == replies:
+            return
+        if earlier:
+            raise CredaxError(
+                f"{row.place}: duplicate id {excerpt(question.id)} for one agent, first at "
+                f"{earlier[1]}. If these are several samples, number them in a 'sample' column"
+            )
+        number = self._find_or_insert(question, file, row)
+        self._run(
+            "INSERT INTO parts VALUES (?, ?, ?, ?, ?, ?)",
+            (number, file, question.id, part, replies, row.place),
+        )
+
+    def _find_or_insert(self, question: Question, file: int, row: Row) -> int | None:
+        wording = json.dumps([question.question.split(), question.choices, question.images])
+        digest = hashlib.blake2b(wording.encode(), digest_size=16).digest()
+        keys = {"digest": digest, "file": file, "id": question.id}
+        match = self._run(
+            """SELECT number, gold, place FROM questions WHERE digest = :digest AND NOT EXISTS
+            (SELECT 1 FROM parts WHERE question = number AND file = :file AND parts.id != :id)
+            ORDER BY EXISTS (SELECT 1 FROM parts WHERE question = number AND parts.id = :id) DESC,
+            number LIMIT 1""",
+            keys,
+        ).fetchone()
+        if match is None:
+            record = json.dumps(replace(question, candidates=()).to_json())
+            return self._run(
+                "INSERT INTO questions VALUES (NULL, ?, ?, ?, ?, ?)",
+                (digest, question.gold, record, row.place, row.origin.stem),
+            ).lastrowid
+        number, gold, place = match
+        if gold is None:
+            self._run("UPDATE questions SET gold = ? WHERE number = ?", (question.gold, number))
+        elif question.gold not in (None, gold):
+            raise CredaxError(
+                f"{row.place}: the gold is {excerpt(question.gold)}, "
+                f"but {excerpt(gold)} for the same question at {place}"
+            )
+        return int(number)
+
+    def questions(self) -> Iterator[tuple[Question, str, str]]:
+        """Each joined question, with the place and the file stem of its first row."""
+        names = _agent_names(list(self._files))
+        answered: Counter[str] = Counter()
+        total = doubled = 0
+        stored = self._run("SELECT number, gold, record, place, stem FROM questions")
+        for number, gold, record, place, stem in stored:
+            parts = self._run(
+                "SELECT file, replies FROM parts WHERE question = ? ORDER BY rowid", (number,)
+            )
+            replies = [
+                (file, Candidate(agent or names[file], text, turn))
+                for file, listed in parts
+                for agent, text, turn in json.loads(listed)
+            ]
+            turns = {(c.agent, c.round) for _, c in replies}
+            doubled += len({(file, c.agent, c.round) for file, c in replies}) > len(turns)
+            answered.update({agent for agent, _ in turns})
+            total += 1
+            question = Question.from_json(json.loads(record))
+            candidates = tuple(candidate for _, candidate in replies)
+            yield replace(question, gold=gold, candidates=candidates), place, stem
+        _note_gaps(answered, total, doubled)
+
+
+def _agent_names(files: list[Origin]) -> list[str]:
+    """For rows that name no agent: their file's name, or its folder's where that tells more."""
+    stems = Counter(file.path.stem for file in files if file.path)
+
+    def name(file: Origin) -> str:
+        if file.path is None:
+            return file.stem
+        if harness.task_of(file.path) or stems[file.path.stem] > 1:
+            return file.path.absolute().parent.name
+        return file.path.stem
+
+    return [name(file) for file in files]
+
+
+def _note_gaps(answered: Counter[str], total: int, doubled: int) -> None:
+    if gaps := [f"{agent} {count:,}" for agent, count in sorted(answered.items()) if count < total]:
+        warnings.warn(
+            f"of {total:,} joined questions, some agents answered fewer: {', '.join(gaps)}. "
+            "Rows are joined where their question and options read the same",
+            CredaxWarning,
+            stacklevel=2,
+        )
+    if doubled:
+        warnings.warn(
+            f"one agent answers in several files on {doubled:,} questions, and these count as its "
+            "samples. If they are different models, give each its own name or folder",
+            CredaxWarning,
+            stacklevel=2,
+        )

@@ -1,0 +1,175 @@
+"""Cells and JSON values, as people save them, to the checked fields of a question."""
+
+import ast
+import base64
+import json
+import math
+import mimetypes
+import re
+import unicodedata
+from collections.abc import Mapping
+from contextlib import suppress
+from decimal import Decimal
+from numbers import Real
+from pathlib import Path
+from string import ascii_uppercase
+from typing import Any
+
+from credax.claims import normalise_gold
+from credax.errors import CredaxError
+from credax.runs.inputs.rows import excerpt
+
+MAX_NAME_CHARACTERS = 1_000
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_EXPONENT = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?[eE][-+]?[0-9]{1,2}")
+_NOT_A_VALUE = re.compile(r"#(n/a|[a-z/0]+[!?])|n/a|nan|null|[-+]?inf", re.IGNORECASE)
+_ACCOUNTING = re.compile(r"\([0-9.,]+\)|[0-9.,]+-")
+_SOLUTION_END = re.compile(r"(?:^|\s)####([^#\n]+)$")
+
+
+def is_blank(value: Any) -> bool:
+    """Whether a cell is empty, in the way of a file or of a data frame."""
+    if isinstance(value, str):
+        return not value.strip()
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def as_text(value: Any, field: str) -> str:
+    """Text in one Unicode form and with one kind of line end; numbers are written out."""
+    if isinstance(value, str):
+        if not value.isascii():
+            # A reply cut off inside an emoji leaves half a pair, which no file could store.
+            value = unicodedata.normalize("NFC", _SURROGATE.sub("\ufffd", value))
+        return value.replace("\r\n", "\n").replace("\r", "\n")
+    if is_blank(value):
+        return ""
+    if isinstance(value, float) and math.isfinite(value):
+        return str(int(value)) if value.is_integer() else format(Decimal(str(value)), "f")
+    if isinstance(value, Real | Decimal):
+        return str(value)
+    raise CredaxError(f"the {field} must be text or a number, not {excerpt(value)}")
+
+
+def as_name(value: Any, field: str) -> str:
+    name = as_text(value, field).strip()
+    if len(name) > MAX_NAME_CHARACTERS:
+        raise CredaxError(f"the {field} is longer than {MAX_NAME_CHARACTERS:,} characters")
+    return name
+
+
+def as_count(value: Any, field: str) -> int:
+    """A whole number from 0; 0 if the cell is empty."""
+    text = as_name(value, field).removesuffix(".0") or "0"
+    if not re.fullmatch("[0-9]{1,6}", text):
+        raise CredaxError(f"the {field} must be a whole number from 0, not {excerpt(value)}")
+    return int(text)
+
+
+def unpacked(value: Any) -> Any:
+    """The list or object that an array holds, or that a cell holds as JSON or Python text."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                return parse(value.strip())
+    return value
+
+
+def as_options(value: Any) -> dict[str, str]:
+    """Each option's text by its label in the file. A plain list is labelled A, B, C..."""
+    value = unpacked(value)
+    if is_blank(value):
+        return {}
+    if isinstance(value, Mapping) and "text" in value:
+        labels, texts = unpacked(value.get("label")), unpacked(value["text"])
+    elif isinstance(value, Mapping):
+        labels, texts = list(value), list(value.values())
+    elif isinstance(value, list | tuple) and all(isinstance(v, Mapping) for v in value):
+        labels, texts = [v.get("label") for v in value], [v.get("text", v) for v in value]
+    else:
+        labels, texts = None, value
+    if not isinstance(texts, list | tuple):
+        raise CredaxError(
+            f'the choices must be a list such as ["red", "green"], not {excerpt(value)}'
+        )
+    texts = [as_text(text, "option").strip() for text in texts]
+    labels = [as_name(label, "option's label").upper() for label in labels or ()]
+    if not labels or not all(labels):
+        labels = list(ascii_uppercase[: len(texts)])
+    if len(texts) > len(ascii_uppercase):
+        raise CredaxError(f"there are {len(texts)} choices, and at most 26 can have a letter")
+    if len(labels) != len(texts) or len(set(labels)) < len(labels):
+        raise CredaxError(f"each choice needs a label of its own, but found {excerpt(labels)}")
+    options = list(zip(labels, texts, strict=True))
+    if set(labels) == set(ascii_uppercase[: len(labels)]):
+        options.sort()
+    while options and not options[-1][1]:
+        options.pop()
+    if len(options) == 1:
+        raise CredaxError(f"there is only one choice, {excerpt(options[0][1])}")
+    return dict(options)
+
+
+def as_gold(value: Any, options: Mapping[str, str]) -> str | None:
+    """The right answer, from a value, a worked GSM8K solution, a label or an option's text."""
+    text = as_text(value, "gold").strip()
+    if not text:
+        return None
+    if text.upper() in options:
+        return ascii_uppercase[list(options).index(text.upper())]
+    if options:
+        try:
+            return normalise_gold(as_name(text, "gold"), tuple(options.values()))
+        except CredaxError as error:
+            hint = "; for an option's number from 0, use --column gold_index=NAME"
+            raise CredaxError(f"{error}{hint if text.isdigit() else ''}") from None
+    if solution := _SOLUTION_END.search(text[-MAX_NAME_CHARACTERS:]):
+        text = solution[1].strip()
+    if _NOT_A_VALUE.fullmatch(text):
+        raise CredaxError(f"the gold {text!r} is not an answer; leave it empty if there is none")
+    if _ACCOUNTING.fullmatch(text):
+        raise CredaxError(
+            f"the gold {text!r} may be negative; write it with a leading sign or bare"
+        )
+    if _EXPONENT.fullmatch(text):
+        text = format(Decimal(text), "f")
+    return normalise_gold(as_name(text, "gold"), None)
+
+
+def as_letter(index: Any, options: Mapping[str, str]) -> str | None:
+    if is_blank(index):
+        return None
+    position = as_count(index, "gold's index")
+    if position >= len(options):
+        raise CredaxError(
+            f"the gold's index counts from 0, and {position} is past the {len(options)} choices"
+        )
+    return ascii_uppercase[position]
+
+
+def as_images(value: Any, folder: Path) -> list[str]:
+    """URLs as they are, stored bytes as data URLs, and paths made absolute from `folder`."""
+    value = unpacked(value)
+    if isinstance(value, list | tuple):
+        return [image for item in value for image in as_images(item, folder)]
+    if isinstance(value, Mapping) and isinstance(data := value.get("bytes"), bytes):
+        marks = {b"\x89PNG": "png", b"GIF8": "gif", b"RIFF": "webp"}
+        kind = marks.get(data[:4], "jpeg")
+        return [f"data:image/{kind};base64,{base64.b64encode(data).decode()}"]
+    if is_blank(value):
+        return []
+    if not isinstance(value, str | Path):
+        raise CredaxError(f"an image must be a path or a URL, not {excerpt(value)}")
+    name = str(value).strip()
+    if name.startswith(("http://", "https://", "data:image/")):
+        return [name]
+    # Images are sent to servers, so a data file must not be able to name any other local file.
+    kind = mimetypes.guess_type(name)[0] or ""
+    if not kind.startswith("image/") and not name.lower().endswith(".webp"):
+        raise CredaxError(f"the image {excerpt(name)} is neither a URL nor an image file's name")
+    path = (folder / as_name(name, "image's path")).absolute()
+    if not path.is_file():
+        raise CredaxError(f"the image {path} does not exist")
+    return [str(path)]

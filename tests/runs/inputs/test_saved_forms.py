@@ -1,0 +1,234 @@
+"""Files as people save them give the clean file's questions, or a message with the cause."""
+
+import json
+import tracemalloc
+
+import pandas as pd
+import pytest
+
+from credax.claims import Candidate
+from credax.errors import CredaxError, CredaxWarning
+from credax.runs.inputs import Question, json_files, parse_columns, read_questions
+
+pytestmark = pytest.mark.filterwarnings("error::credax.errors.CredaxWarning")
+
+EXPECTED = [
+    Question("1", "3 bags of 4, then 2 more?", gold="14", group="sums"),
+    Question("2", 'A café sells "600" a day.\nIn two?', gold="1200", group="sums"),
+]
+CSV = (
+    "id,question,gold,group\n"
+    '1,"3 bags of 4, then 2 more?",14,sums\n'
+    '2,"A café sells ""600"" a day.\nIn two?",1200,sums\n'
+)
+RECORDS = [question.to_json() for question in EXPECTED]
+LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
+
+
+def read(*sources, **options):
+    return list(read_questions(sources, **options))
+
+
+def separated(mark):
+    return CSV.replace(",", mark).replace(f"4{mark} then", "4, then")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CSV,
+        CSV.replace("\n", "\r\n"),
+        CSV.replace("\n", "\r"),
+        CSV.replace("é", "e\u0301"),
+        CSV.replace("sums\n", "sums\n\n  \n,,,\n"),
+        CSV.replace("sums\n", "sums,\n").replace("group\n", "group,\n"),
+        CSV.replace("id,question,gold", "ID , Question ,Correct Answer"),
+        CSV.replace("1200", '"1,200"').replace("14", "14.0"),
+        CSV.replace("1200", "1.2E+03"),
+        CSV.replace("\n2,", "\nid,question,gold,group\n2,"),
+        "Question\nInput,quiz.xlsx\n\n" + CSV,
+        "sep=;\n" + separated(";"),
+        separated("\t"),
+        separated(", "),
+    ],
+)
+def test_table_variants(save, text):
+    assert read(save("quiz.CSV", text)) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        LINES.replace("\n", "\r\n\r\n"),
+        LINES.replace("\n", "\n\ufeff"),
+        LINES.replace('"1"', "1").replace('"2"', "2.0").replace('"14"', "14"),
+        LINES.replace('"question"', '"Question"'),
+        json.dumps(RECORDS),
+        json.dumps(RECORDS, indent=2),
+        json.dumps({"version": 1, "questions": RECORDS}),
+        "".join(json.dumps(record, indent=2) for record in RECORDS),
+    ],
+)
+@pytest.mark.parametrize("chunk", [1, 7, 1 << 18])
+def test_json_variants_wherever_the_buffer_ends(save, monkeypatch, text, chunk):
+    monkeypatch.setattr(json_files, "_CHUNK", chunk)
+    assert read(save("quiz.jsonl", text)) == EXPECTED
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("text", [CSV, LINES])
+def test_encodings_in_a_file_of_unknown_suffix(save, text, encoding):
+    assert read(save("quiz.txt", text, encoding)) == EXPECTED
+
+
+def test_records_frames_and_questions_in_memory():
+    assert list(read_questions(RECORDS)) == list(read_questions(iter(EXPECTED))) == EXPECTED
+    assert list(read_questions(pd.DataFrame(RECORDS))) == EXPECTED
+    frame = pd.DataFrame({"question": ["a", "b"], "gold": [18, None]})
+    assert [(q.id, q.gold) for q in read(frame)] == [("question-0", "18"), ("question-1", None)]
+
+
+def test_question_survives_json_and_a_second_reading():
+    question = Question("q", "?", ("B", "A"), "A", "g", (Candidate("a", "x", 1),), ("https://x/y",))
+    assert Question.from_json(json.loads(json.dumps(question.to_json()))) == question
+    assert read(question) == [question]
+
+
+@pytest.mark.parametrize(
+    ("gold", "choices", "expected"),
+    [
+        (18, None, "18"),
+        (0, None, "0"),
+        (1e-7, None, "0.0000001"),
+        ("Add them.\n#### 1,200", None, "1200"),
+        ("", None, None),
+        ("b", ["red", "green"], "B"),
+        (" Green ", ["red", "green"], "B"),
+        (2, [2, 3, 4], "A"),
+        ("N/A", ["some", "N/A"], "B"),
+        ("2", {"label": ["1", "2"], "text": ["2", "1"]}, "B"),
+        ("green", {"B": "green", "A": "red"}, "B"),
+        ("green", "['red', 'green']", "B"),
+    ],
+)
+def test_gold_forms(gold, choices, expected):
+    assert read({"question": "?", "gold": gold, "choices": choices})[0].gold == expected
+
+
+def test_own_column_names(save):
+    path = save("own.csv", "Nr,Frage,x,y,z,Key,gpt,llama\n7,Colour?,red,green,,1,It is B.,\n")
+    options = ["id=nr", "question=Frage", "choices=x,y,z", "gold_index=Key", "candidates=gpt,llama"]
+    replies = (Candidate("gpt", "It is B."), Candidate("llama", ""))
+    expected = Question("7", "Colour?", ("red", "green"), "B", None, replies)
+    assert read(path, columns=parse_columns(options)) == [expected]
+
+
+@pytest.mark.parametrize("names", ["A,B", "Option A,Option B", "choice_1,choice_2"])
+def test_option_columns_are_found(save, names):
+    (question,) = read(save("q.csv", f"question,{names},answer\nColour?,red,green,b\n"))
+    assert (question.id, question.choices, question.gold) == ("q-0", ("red", "green"), "B")
+
+
+def test_candidate_forms():
+    def candidates(value):
+        return read({"question": "?", "candidates": value})[0].candidates
+
+    assert candidates({"a": "x", "b": ["y", "z"]}) == tuple(map(Candidate, "abb", "xyz"))
+    assert candidates(["x"]) == (Candidate("agent1", "x"),)
+    assert candidates([{"Model": "a", "output": None, "round": "2"}]) == (Candidate("a", "", 2),)
+    assert candidates([{"agent": 1, "text": "cut \ud83d"}]) == (Candidate("1", "cut \ufffd"),)
+
+
+def test_images_are_found_beside_the_file(save):
+    image = save("data/lines.png", b"\x89PNG")
+    path = save("data/q.jsonl", [{"question": "Longer?", "image": "lines.png"}])
+    assert read(path)[0].images == (str(image),)
+
+
+def test_agents_and_limit(save):
+    pool = [{"question": "?", "candidates": {"a": "1", "b": "2"}}]
+    path = save("pool.jsonl", json.dumps(pool[0]) + "\n{broken")
+    assert read(path, agents=["b"], limit=1)[0].candidates == (Candidate("b", "2"),)
+    with pytest.raises(CredaxError, match="no candidate is by 'c'; found 'a', 'b'"):
+        read(*pool, agents=["a", "c"])
+
+
+@pytest.mark.parametrize(
+    ("text", "notice"),
+    [
+        ("question,Lösung\nHow many?,3\n", "no gold, and 'Lösung' went unused"),
+        ("question;gold\nHow many?;1.250\n", "line 2: the gold 1.250 is read as"),
+    ],
+)
+def test_doubtful_tables_get_a_notice(save, text, notice):
+    with pytest.warns(CredaxWarning, match=notice):
+        read(save("q.csv", text))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("q.csv", "", "no questions"),
+        ("q.csv", "question,gold\n", "no questions"),
+        ("q.csv", CSV + "1,Again?,3,sums\n", "line 5: duplicate id '1', first at .*line 2"),
+        ("q.csv", CSV + "3,One, two?,3,sums\n", "line 5: 5 cells where 4"),
+        ("q.csv", CSV + "3,Cut off\n", "line 5: 2 cells where 4"),
+        ("q.csv", CSV + '3,"Open,3,sums\n', "line 5: a quoted cell"),
+        ("q.csv", CSV + "Total,,1214,\n", "line 5: the question is empty"),
+        ("q.csv", CSV + ",No id?,1,\n", "line 5: the id is empty"),
+        ("q.csv", separated(";").replace("14", "2,5"), "line 2: .*decimal comma"),
+        ("q.csv", CSV.replace("14", "#DIV/0!"), "line 2: .*not an answer"),
+        ("q.csv", CSV.replace("14", "(14)"), "line 2: .*may be negative"),
+        ("q.csv", "Frage,Antwort\nWie?,3\n", "found 'Frage', 'Antwort'.*--column question="),
+        ("q.csv", "Frage,Art\nWie?,Problem\nWas?,Quiz\n", "no header"),
+        ("q.csv", "question,answer,target\n?,1,2\n", "both 'answer' and 'target'"),
+        ("q.csv", "question,gold,gold\n?,1,2\n", "two columns are named 'gold'"),
+        ("q.xlsx", b"PK", "save the sheet as CSV"),
+        ("q.parquet", b"text", "not a readable Parquet"),
+        ("q.jsonl", LINES + '{"question": "cut', "line 3: not valid JSON.*cut off"),
+        ("q.jsonl", LINES + "{'question': 'python'}\n" + LINES, "line 3: not valid JSON"),
+        ("q.jsonl", LINES + "3\n", "line 3: expected a JSON object"),
+        ("q.json", json.dumps(RECORDS)[:-1], "never closed"),
+        ("q.jsonl", '{"question": "?", "gold": 1, "gold": 2}', "'gold' appears twice"),
+        ("q.jsonl", '{"a":' * 40 + "1" + "}" * 40, "nested more than 32"),
+        ("q.jsonl", "[" * 100_000, "nested more than 32"),
+        ("q.jsonl", '{"question": "?", "gold": ' + "9" * 10**6 + "}", "too many digits"),
+        ("q.jsonl", [{"question": "?", "gold": "9" * 10**6}], "longer than 1,000"),
+        ("q.jsonl", [{"question": ["?"]}], "question must be text"),
+        ("q.jsonl", [{"question": "?", "choices": "a|b"}], "must be a list"),
+        ("q.jsonl", [{"question": "?", "choices": list(range(27))}], "at most 26"),
+        ("q.jsonl", [{"question": "?", "choices": ["x", "y"], "answer": 1}], "gold_index"),
+        ("q.jsonl", [{"question": "?", "candidates": [{"agent": "a"}]}], "candidate 1 needs"),
+        ("q.jsonl", [{"question": "?", "image": "notes.txt"}], "neither a URL nor an image"),
+        ("q.jsonl", [{"question": "?", "image": "gone.png"}], "gone.png does not exist"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_faults_name_file_and_cause(save, name, content, message):
+    path = save(name, content)
+    with pytest.raises(CredaxError, match=message) as caught:
+        read(path)
+    assert str(path) in str(caught.value)
+    assert len(str(caught.value)) < 600
+
+
+def test_an_endless_record_is_refused_at_the_limit(save, monkeypatch):
+    monkeypatch.setattr(json_files, "MAX_RECORD_CHARACTERS", 1000)
+    with pytest.raises(CredaxError, match="line 3: the record is longer than 1,000"):
+        read(save("q.jsonl", LINES + json.dumps({"question": "x" * 5000})))
+
+
+@pytest.mark.parametrize("options", [["question"], ["gold=a", "gold=b"], ["answer=a"]])
+def test_bad_column_options(options):
+    with pytest.raises(CredaxError, match="field"):
+        parse_columns(options)
+
+
+def test_a_json_list_is_not_held_in_memory(save):
+    path = save("long.json", json.dumps([{"id": n, "question": "x" * 10_000} for n in range(1000)]))
+    tracemalloc.start()
+    count = sum(1 for _ in read_questions(path))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert count == 1000
+    assert peak < path.stat().st_size / 4
