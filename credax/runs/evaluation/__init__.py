@@ -1,0 +1,6 @@
+"""Measuring a run against its gold answers and against simpler ways to pick."""
+
+from credax.runs.evaluation.evaluating import evaluate
+from credax.runs.evaluation.result import Evaluation
+
+__all__ = ["Evaluation", "evaluate"]

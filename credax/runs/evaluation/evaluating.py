@@ -1,0 +1,231 @@
+"""A run's decisions, set against its gold answers and against the baselines."""
+
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from credax.errors import CredaxError, CredaxWarning
+from credax.runs.evaluation import result
+from credax.runs.evaluation.baselines import Ballot, ballot, baselines
+from credax.runs.evaluation.result import COVERAGE, Evaluation
+from credax.runs.inputs import Question
+from credax.runs.result import Run, open_run
+from credax.selection import Calibration, Case, Decision, statistics
+from credax.selection.decision import pick
+
+BETAS = (0.0, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0, 2.0)
+_CURVE_POINTS = 200
+_NO_GROUP = "(no group)"
+
+Credits = Float[np.ndarray, " questions"]
+
+
+class _Outcome(NamedTuple):
+    """What is kept of a labelled question: its texts are not, so large runs fit in memory."""
+
+    group: str | None
+    gold: str
+    decision: Decision
+    ballot: Ballot
+
+
+def evaluate(run: Run | str | PathLike[str]) -> Evaluation:
+    """Measure a run, or the folder of one, on its questions that have a gold answer.
+
+    No model loads and nothing is solved again. Print the result for its tables.
+    """
+    if isinstance(run, str | PathLike):
+        run = open_run(run)
+    if not isinstance(run, Run):
+        raise CredaxError(f"evaluate takes a run or its folder, not a {type(run).__name__}")
+    records = zip(run.questions, run.decisions, run.cases(), strict=True)
+    return evaluate_records(records, run.options.applied_to(run.calibration), run.complete)
+
+
+def evaluate_records(
+    records: Iterable[tuple[Question, Decision, Case]],
+    calibration: Calibration,
+    complete: bool = True,
+) -> Evaluation:
+    """`evaluate` for decisions that `calibration` made outside a run folder."""
+    outcomes: list[_Outcome] = []
+    unread: Counter[str] = Counter()
+    seen = unlabelled = 0
+    for question, decision, case in records:
+        if question.gold is None:
+            unlabelled += 1
+            continue
+        votes = ballot(case, question.gold, calibration.per)
+        outcomes.append(_Outcome(question.group, question.gold, decision, votes))
+        unread.update(r.agent for r in case.graph.readings if r.answer is None)
+        seen += calibration.has_seen(question.question)
+    _check(len(outcomes), unlabelled, seen)
+
+    decisions = [outcome.decision for outcome in outcomes]
+    credit = _credit([decision.answer for decision in decisions], outcomes)
+    others = baselines([outcome.ballot for outcome in outcomes])
+    methods = {"credax": credit, **others.methods}
+    rankings = {name: _ranking(signal, credit) for name, signal in _signals(decisions).items()}
+    rankings["vote_share"] = _ranking(others.vote_share, methods["majority"])
+    beta = float(np.asarray(calibration.beta))
+    return Evaluation(
+        overall=_compare(methods, others.agents, slice(None)),
+        groups={
+            group: _compare(methods, others.agents, rows)
+            for group, rows in _group_rows(outcomes).items()
+        },
+        ranking=rankings,
+        intervals=_intervals(decisions, credit),
+        beta=beta,
+        sweep=tuple(_at_beta(b, outcomes, calibration) for b in sorted({*BETAS, beta})),
+        review=_reviews(decisions, credit),
+        judge=_judge_effect(outcomes, credit),
+        unread=dict(unread.most_common()),
+        no_answer=sum(decision.answer is None for decision in decisions),
+        scored=sum(outcome.ballot.scores is not None for outcome in outcomes),
+        seen=seen,
+        unlabelled=unlabelled,
+        complete=complete,
+    )
+
+
+def _check(labelled: int, unlabelled: int, seen: int) -> None:
+    if not labelled + unlabelled:
+        raise CredaxError("the run has decided no question yet")
+    if not labelled:
+        raise CredaxError(
+            f"none of the run's {unlabelled:,} questions has a gold answer. Add `gold` to the "
+            "input, or name its column with --column gold=NAME, and run it into a new folder"
+        )
+    if unlabelled:
+        message = f"{unlabelled:,} questions have no gold answer and are left out"
+        warnings.warn(message, CredaxWarning, stacklevel=4)
+    if seen:
+        warnings.warn(
+            f"the calibration was fitted on {seen:,} of these {labelled:,} questions, so credax's "
+            "figures may be too good. Evaluate on questions that the fit did not see",
+            CredaxWarning,
+            stacklevel=4,
+        )
+
+
+def _credit(answers: Sequence[str | None], outcomes: Sequence[_Outcome]) -> Credits:
+    return np.array([a == o.gold for a, o in zip(answers, outcomes, strict=True)], float)
+
+
+def _group_rows(outcomes: Sequence[_Outcome]) -> dict[str, list[int]]:
+    rows: dict[str, list[int]] = defaultdict(list)
+    if any(outcome.group for outcome in outcomes):
+        for row, outcome in enumerate(outcomes):
+            rows[outcome.group or _NO_GROUP].append(row)
+    return dict(sorted(rows.items()))
+
+
+def _accuracy(credit: Credits, ours: Credits) -> result.Accuracy:
+    lead = statistics.paired_accuracy_interval(ours, credit)
+    return result.Accuracy(*statistics.mean_with_error(credit), *lead)
+
+
+def _compare(
+    methods: Mapping[str, Credits], agents: Mapping[str, Credits], rows: slice | list[int]
+) -> result.Comparison:
+    ours = methods["credax"][rows]
+    by_method = {name: _accuracy(credit[rows], ours) for name, credit in methods.items()}
+    by_method["credax"] = result.Accuracy(*statistics.mean_with_error(ours), 0.0, 0.0, 0.0)
+    by_agent = {name: _accuracy(credit[rows], ours) for name, credit in agents.items()}
+    return result.Comparison(len(ours), by_method, by_agent)
+
+
+def _picked(decisions: Sequence[Decision]) -> Bool[np.ndarray, " questions"]:
+    return np.array([decision.answer is not None for decision in decisions])
+
+
+def _signals(decisions: Sequence[Decision]) -> dict[result.Signal, Credits]:
+    """Higher is surer. A question without a pick comes last, though its width is 0."""
+    lower, upper, confidence = np.array([(d.lower, d.upper, d.confidence) for d in decisions]).T
+    signals: dict[result.Signal, Credits] = {
+        "confidence": confidence,
+        "midpoint": (lower + upper) / 2,
+        "width": np.round(lower - upper, 9),
+    }
+    picked = _picked(decisions)
+    return {name: np.where(picked, signal, -np.inf) for name, signal in signals.items()}
+
+
+def _ranking(signal: Credits, credit: Credits) -> result.Ranking:
+    coverage, risk = statistics.risk_coverage(signal, credit)
+    points = np.unique(np.ceil(np.arange(1, _CURVE_POINTS + 1) * len(risk) / _CURVE_POINTS)) - 1
+    return result.Ranking(
+        statistics.auroc(signal, credit),
+        statistics.accuracy_at_coverage(signal, credit, COVERAGE),
+        tuple(coverage[points.astype(int)].tolist()),
+        tuple(risk[points.astype(int)].tolist()),
+    )
+
+
+def _mean(values: np.ndarray) -> float:
+    return statistics.mean_with_error(values).mean
+
+
+def _intervals(decisions: Sequence[Decision], credit: Credits) -> result.Intervals:
+    picked = _picked(decisions)
+    lower, upper = np.array([(d.lower, d.upper) for d in decisions])[picked].T
+    midpoint, right = (lower + upper) / 2, credit[picked]
+    counts, stated, found = statistics.calibration_bins(midpoint, right)
+    return result.Intervals(
+        mean_width=_mean(upper - lower),
+        calibration_error=_mean(np.repeat(np.abs(stated - found), counts)),
+        brier=_mean(np.square(midpoint - right)),
+        bins=tuple(map(result.Bin, counts.tolist(), stated.tolist(), found.tolist())),
+    )
+
+
+def _at_beta(
+    beta: float, outcomes: Sequence[_Outcome], calibration: Calibration
+) -> result.SweepPoint:
+    picks = [
+        pick(d.id, d.answers, d.status or "", beta, calibration.review, method=d.method)
+        if d.answers
+        else d
+        for d in (outcome.decision for outcome in outcomes)
+    ]
+    credit = _credit([decision.answer for decision in picks], outcomes)
+    ranking = _ranking(_signals(picks)["confidence"], credit)
+    return result.SweepPoint(beta, _mean(credit), ranking.auroc, ranking.accuracy_at_80)
+
+
+def _reviews(decisions: Sequence[Decision], credit: Credits) -> result.Reviews:
+    review = np.array([decision.review for decision in decisions])
+    reasons = Counter(
+        code
+        for decision in decisions
+        for code in dict.fromkeys(reason.partition(":")[0] for reason in decision.reasons)
+    )
+    return result.Reviews(
+        accepted=int((~review).sum()),
+        accepted_accuracy=_mean(credit[~review]),
+        reviewed=int(review.sum()),
+        reviewed_accuracy=_mean(credit[review]),
+        reasons=dict(reasons.most_common()),
+    )
+
+
+def _judge_effect(outcomes: Sequence[_Outcome], credit: Credits) -> result.JudgeEffect | None:
+    decisions = [outcome.decision for outcome in outcomes]
+    asked = sum(bool(decision.judge) for decision in decisions)
+    if not asked:
+        return None
+    before = [d.judge["before"] if d.judge else d.answer for d in decisions]
+    earlier = _credit(before, outcomes)
+    return result.JudgeEffect(
+        asked=asked,
+        changed=sum(answer != d.answer for answer, d in zip(before, decisions, strict=True)),
+        mended=int((credit > earlier).sum()),
+        spoiled=int((credit < earlier).sum()),
+        before=_accuracy(earlier, credit),
+    )

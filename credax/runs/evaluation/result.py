@@ -1,0 +1,158 @@
+"""What `evaluate` finds. Accuracies are shares from 0 to 1; an undefined figure is NaN."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from credax._display import Displayed
+
+FORMAT_VERSION = 1
+COVERAGE = 0.8
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """One method's accuracy, and credax's `lead` over it with a paired 95% interval."""
+
+    accuracy: float
+    error: float
+    lead: float
+    lead_low: float
+    lead_high: float
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Credax, the baselines and each agent on one set of questions."""
+
+    questions: int
+    methods: Mapping[str, Accuracy]
+    agents: Mapping[str, Accuracy]
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """How well one signal puts wrong picks last: `risk[i]` is the error rate at `coverage[i]`."""
+
+    auroc: float
+    accuracy_at_80: float
+    coverage: tuple[float, ...]
+    risk: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Bin:
+    """Picks with about the same midpoint, and how often they are right."""
+
+    questions: int
+    midpoint: float
+    accuracy: float
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """The picks' bounds against the outcomes. `calibration_error` is the bins' mean gap."""
+
+    mean_width: float
+    calibration_error: float
+    brier: float
+    bins: tuple[Bin, ...]
+
+
+@dataclass(frozen=True)
+class SweepPoint:
+    """The picks that the stored bounds give at one β."""
+
+    beta: float
+    accuracy: float
+    auroc: float
+    accuracy_at_80: float
+
+
+@dataclass(frozen=True)
+class Reviews:
+    """What was accepted and what went to review. A question may have several reasons."""
+
+    accepted: int
+    accepted_accuracy: float
+    reviewed: int
+    reviewed_accuracy: float
+    reasons: Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class JudgeEffect:
+    """Of the questions put to the judge: how many picks it changed, and to what end."""
+
+    asked: int
+    changed: int
+    mended: int
+    spoiled: int
+    before: Accuracy
+
+
+Signal = Literal["confidence", "midpoint", "width", "vote_share"]
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation(Displayed):
+    """A run's decisions against its gold answers. `print` shows the tables.
+
+    `unlabelled` questions are left out of every figure. `seen` counts those that
+    the calibration was fitted on, `scored` those with a scorer's scores, `no_answer` those without
+    a pick, and `unread` each agent's replies, from all rounds, in which no answer was found.
+    """
+
+    overall: Comparison
+    groups: Mapping[str, Comparison]
+    ranking: Mapping[Signal, Ranking]
+    intervals: Intervals
+    beta: float
+    sweep: tuple[SweepPoint, ...]
+    review: Reviews
+    judge: JudgeEffect | None
+    unread: Mapping[str, int]
+    no_answer: int
+    scored: int
+    seen: int
+    unlabelled: int
+    complete: bool
+
+    @property
+    def questions(self) -> int:
+        return self.overall.questions
+
+    @property
+    def accuracy(self) -> float:
+        """The accuracy of credax's picks, whether accepted or sent to review."""
+        return self.overall.methods["credax"].accuracy
+
+    @property
+    def auroc(self) -> float:
+        """How well the confidence tells credax's right picks from its wrong ones."""
+        return self.ranking["confidence"].auroc
+
+    def to_json(self) -> dict[str, Any]:
+        """What `credax eval --json` prints. NaN becomes None."""
+        headline = {"questions": self.questions, "accuracy": self.accuracy, "auroc": self.auroc}
+        return dict(_finite({"version": FORMAT_VERSION, **headline, **asdict(self)}))
+
+    def __repr__(self) -> str:
+        return (
+            f"Evaluation(questions={self.questions}, accuracy={self.accuracy:.3f}, "
+            f"auroc={self.auroc:.3f})"
+        )
+
+    def __str__(self) -> str:
+        from credax.runs.evaluation.text import as_text
+
+        return as_text(self)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

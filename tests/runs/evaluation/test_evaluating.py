@@ -1,0 +1,179 @@
+import json
+from dataclasses import replace
+
+import pytest
+from typer.testing import CliRunner
+
+import credax
+from credax.claims import Candidate, build_graph
+from credax.cli.app import app
+from credax.errors import CredaxError, CredaxWarning
+from credax.lm import TokenScores
+from credax.runs.evaluation.evaluating import evaluate_records
+from credax.runs.inputs import Question
+from credax.selection import AnswerInterval, Calibration, Case, Decision
+from credax.selection.calibration import Provenance, Review, question_hash
+from credax.selection.decision import pick
+
+CALIBRATION = replace(Calibration.initial(), beta=0.0)
+
+
+def record(replies, bounds, gold="1", group=None, scores=None, **changes):
+    """`replies` are "agent=answer" or "agent=answer@round"; `bounds` maps answers to intervals."""
+    candidates = []
+    for reply in replies.split():
+        agent, _, rest = reply.partition("=")
+        answer, _, turn = rest.partition("@")
+        candidates.append(Candidate(agent, answer and f"The answer is {answer}.", int(turn or 0)))
+    question = Question("q", replies, None, gold, group, tuple(candidates))
+    intervals = [AnswerInterval(answer, *ends) for answer, ends in bounds.items()]
+    decision = Decision.without_pick("q", "no_answer")
+    if intervals:
+        decision = pick("q", intervals, "converged", 0.0, Review(), method="exact")
+    case = Case("q", replies, build_graph(replies, None, candidates), scores or {})
+    return question, replace(decision, **changes), case
+
+
+def evaluate(*records, calibration=CALIBRATION):
+    return evaluate_records(records, calibration)
+
+
+def accuracies(methods):
+    return {name: method.accuracy for name, method in methods.items()}
+
+
+def scores(logprob, *statistics):
+    return TokenScores.of("x", [logprob], [[0, 1]], *statistics)
+
+
+@pytest.fixture
+def four():
+    return evaluate(
+        record("a=1 b=1 c=2", {"1": (0.8, 1.0), "2": (0, 0.1)}, group="easy"),
+        record("a=1 b=2 c=", {"1": (0.3, 0.9), "2": (0.5, 0.6)}, group="easy"),
+        record("a=1 b=2 c=2", {"1": (0.1, 0.2), "2": (0.4, 0.5)}, group="[red]hard\x1b"),
+        record("a= b=", {}),
+    )
+
+
+def test_every_method_on_a_case_worked_by_hand(four):
+    assert accuracies(four.overall.methods) == pytest.approx(
+        {
+            "credax": 2 / 4,
+            "majority": 1.5 / 4,
+            "weighted_vote": 2.5 / 4,
+            "random_pick": (2 / 3 + 1 / 3 + 1 / 3) / 4,
+            "any_agent_right": 3 / 4,
+        }
+    )
+    assert accuracies(four.overall.agents) == {"a": 0.75, "b": 0.25, "c": 0}
+    majority = four.overall.methods["majority"]
+    assert majority.lead_low < majority.lead == 0.125 < majority.lead_high
+    assert {name: g.methods["majority"].accuracy for name, g in four.groups.items()} == {
+        "easy": 0.75,
+        "[red]hard\x1b": 0,
+        "(no group)": 0,
+    }
+
+
+def test_flagging_figures_on_a_case_worked_by_hand(four):
+    assert four.auroc == 1
+    assert four.ranking["width"].auroc == 0.5
+    assert four.ranking["confidence"].risk == pytest.approx((0, 0, 1 / 3, 1 / 2))
+    assert four.intervals.mean_width == pytest.approx(0.3)
+    assert four.intervals.calibration_error == pytest.approx((0.1 + 0.4 + 0.45) / 3)
+    assert (four.review.accepted, four.review.accepted_accuracy) == (1, 1)
+    assert four.review.reasons == {"wide_interval": 1, "low_confidence": 1, "no_answer": 1}
+    assert (four.no_answer, four.unread) == (1, {"a": 1, "b": 1, "c": 1})
+
+
+def test_the_sweep_picks_again_from_the_stored_bounds(four):
+    swept = {point.beta: point.accuracy for point in four.sweep}
+    assert (swept[0], swept[0.5]) == (four.accuracy, 0.25)
+
+
+def test_names_are_printed_as_text_within_80_columns(four):
+    text = str(four)
+    assert "[red]hard" in text and "\x1b" not in text and "…" not in text
+    assert max(map(len, text.splitlines())) <= 80
+    assert json.loads(json.dumps(four.to_json(), allow_nan=False))["accuracy"] == 0.5
+
+
+def test_baselines_see_the_last_round_and_average_samples():
+    overall = evaluate(record("a=1 b=1 a=2@1 b=2@1 b=1@1", {"1": (0.6, 0.7)})).overall
+    assert overall.methods["majority"].accuracy == 0
+    assert accuracies(overall.agents) == {"a": 0, "b": 0.5}
+
+
+def test_the_weighted_vote_learns_nothing_from_the_question_it_scores():
+    overall = evaluate(record("a=1 b=2", {"1": (0.6, 0.7)})).overall
+    assert overall.methods["weighted_vote"].accuracy == 0.5
+
+
+def test_score_baselines_point_the_right_way():
+    right, wrong = scores(-1, 0.5, 0.1, 9.0), scores(-2, 1.5, 0.4, 3.0)
+    tied = record("a=2 b=1", {"1": (0.6, 0.7)}, scores={"s": [wrong, right]})
+    outvoted = record("a=2 b=2 c=1", {"1": (0.6, 0.7)}, scores={"s": [wrong, wrong, right]})
+    found = accuracies(evaluate(tied, outvoted).overall.methods)
+    for name in ("log_likelihood", "entropy", "gini", "self_certainty"):
+        assert (found[f"{name}_argmax"], found[f"{name}_tie_break"]) == (1, 0.5)
+
+
+def test_a_scorer_that_missed_a_candidate_does_not_tilt_the_mean():
+    both = {"whole": [scores(-2), scores(-1)], "part": [None, scores(-9)]}
+    found = accuracies(evaluate(record("a=2 b=1", {"1": (0.6, 0.7)}, scores=both)).overall.methods)
+    assert found["log_likelihood_argmax"] == 1
+    assert "entropy_argmax" not in found
+
+
+def test_a_failed_question_is_wrong_for_everyone():
+    failed = evaluate(record("", {}, reasons=("error: one", "error: two")))
+    assert set(accuracies(failed.overall.methods).values()) == {0}
+    assert failed.review.reasons == {"error": 1}
+    assert "counted as wrong" in str(failed)
+
+
+def test_what_the_judge_changed():
+    bounds = {"1": (0.4, 0.6), "2": (0.3, 0.6)}
+    evaluation = evaluate(
+        record("a=1 b=2", bounds, gold="2", answer="2", judge={"before": "1"}),
+        record("a=1 b=2", bounds, gold="2", answer="2", judge={"before": "1"}),
+        record("a=1 b=2", bounds, answer="2", judge={"before": "1"}),
+        record("a=1 b=2", bounds, judge={"before": "1"}),
+        record("a=1 b=2", bounds),
+    )
+    judge = evaluation.judge
+    assert (judge.asked, judge.changed, judge.mended, judge.spoiled) == (4, 3, 2, 1)
+    assert (judge.before.accuracy, evaluation.accuracy) == (0.6, 0.8)
+    assert "2 mended" in str(evaluation)
+
+
+def test_testing_on_fitted_questions_warns():
+    fitted = Provenance(questions=frozenset({question_hash("a=1")}))
+    records = [record(replies, {"1": (0.6, 0.7)}) for replies in ("a=1", "b=1")]
+    with pytest.warns(CredaxWarning, match="fitted on 1 of these 2"):
+        assert evaluate(*records, calibration=replace(CALIBRATION, fitted_on=fitted)).seen == 1
+
+
+def test_questions_without_gold_are_left_out_and_not_counted_right():
+    unlabelled = record("a=", {}, gold=None)
+    with pytest.warns(CredaxWarning, match="1 questions have no gold"):
+        assert evaluate(unlabelled, record("a=2", {"2": (0.6, 0.7)})).accuracy == 0
+    with pytest.raises(CredaxError, match="none of the run's 1 questions has a gold"):
+        evaluate(unlabelled)
+
+
+def test_the_command_and_python_agree_on_a_real_run(tmp_path):
+    questions = [
+        {
+            "question": f"What is {n} + 1?",
+            "gold": n + 1,
+            "candidates": [f"It is {a}." for a in said],
+        }
+        for n, said in enumerate([(1, 1, 5), (2, 2, 2), (7, 7, 3)])
+    ]
+    evaluation = credax.evaluate(credax.run(questions, out=tmp_path / "run"))
+    assert evaluation.accuracy == pytest.approx(2 / 3)
+    printed = CliRunner().invoke(app, ["eval", str(tmp_path / "run"), "--json"])
+    assert json.loads(printed.stdout) == evaluation.to_json()
+    assert "majority vote" in CliRunner().invoke(app, ["eval", str(tmp_path / "run")]).stdout

@@ -1,0 +1,83 @@
+import itertools
+import math
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from credax.selection import statistics
+from credax.selection.statistics import MISSING
+
+
+def test_mean_and_paired_interval_agree_with_scipy():
+    first, second = np.random.default_rng(0).normal(size=(2, 12))
+    assert statistics.mean_with_error(first) == pytest.approx((first.mean(), stats.sem(first)))
+    expected = stats.ttest_rel(first, second).confidence_interval(0.9)
+    assert statistics.paired_interval(first, second, 0.9)[1:] == pytest.approx(tuple(expected))
+
+
+@pytest.mark.filterwarnings("error")
+def test_too_few_items_give_nan_and_no_warning():
+    assert all(map(math.isnan, statistics.mean_with_error([])))
+    mean, low, high = statistics.paired_interval([3], [1])
+    assert mean == 2 and math.isnan(low) and math.isnan(high)
+    assert math.isnan(statistics.auroc([0.1, 0.9], [1, 1]))
+    assert math.isnan(statistics.accuracy_at_coverage([], []))
+
+
+@pytest.mark.parametrize("questions", [20, 300])
+def test_accuracy_interval_covers_a_small_true_difference(questions):
+    draws = np.random.default_rng(0).choice([1, -1, 0], (1000, questions), p=[0.04, 0.01, 0.95])
+    intervals = [statistics.paired_accuracy_interval(row > 0, row < 0) for row in draws]
+    assert np.mean([low <= 0.03 <= high for _, low, high in intervals]) >= 0.93
+    assert np.mean([high - low for _, low, high in intervals]) < 1.3 / math.sqrt(questions)
+
+
+def test_auroc_is_the_mann_whitney_statistic_with_ties():
+    rng = np.random.default_rng(1)
+    confidence, right = rng.integers(0, 5, 60), rng.random(60) < 0.6
+    pairs = stats.mannwhitneyu(confidence[right], confidence[~right]).statistic
+    assert statistics.auroc(confidence, right) == pytest.approx(
+        pairs / right.sum() / (~right).sum()
+    )
+
+
+def test_risk_does_not_depend_on_the_order_of_tied_questions():
+    for tied in itertools.permutations([1, 0, 0]):
+        coverage, risk = statistics.risk_coverage([0.5, 0.5, 0.5, 0.9, -np.inf], [*tied, 1, 0])
+        assert coverage == pytest.approx([0.2, 0.4, 0.6, 0.8, 1])
+        assert risk == pytest.approx([0, 1 / 3, 4 / 9, 1 / 2, 3 / 5])
+    assert statistics.accuracy_at_coverage([5, 4, 3, 2, 1], [1, 1, 0, 1, 0], 0.8) == 0.75
+
+
+def test_bins_leave_out_empty_ones_and_keep_certainty():
+    counts, stated, found = statistics.calibration_bins([0.11, 0.19, 0.9, 1.0], [0, 1, 1, 1])
+    assert counts.tolist() == [2, 2]
+    assert stated == pytest.approx([0.15, 0.95])
+    assert found == pytest.approx([0.5, 1])
+
+
+def test_tied_votes_share_the_credit_and_missing_answers_cast_none():
+    answers = np.array([[0, 0, 1], [0, 1, 2], [MISSING, MISSING, 0], [MISSING] * 3, [0, 0, 0]])
+    credit, share = statistics.vote(answers, np.array([1, 2, 0, MISSING, MISSING]))
+    assert credit == pytest.approx([0, 1 / 3, 1, 0, 0])
+    assert share == pytest.approx([2 / 3, 1 / 3, 1, 0, 1])
+
+
+def test_weights_that_differ_by_rounding_alone_tie():
+    answers, gold = np.array([[0, 0, 1]] * 2), np.array([1, 1])
+    weights = np.array([[0.1, 0.2, 0.3], [0.1, 0.2, 0.4]])
+    assert statistics.vote(answers, gold, weights).credit == pytest.approx([0.5, 1])
+
+
+def test_a_tie_break_never_overrules_a_majority_but_an_argmax_does():
+    answers = np.array([[0, 0, 1, MISSING], [0, 1, MISSING, MISSING], [0, 1, 2, MISSING]])
+    scores = np.array([[-3, -3, -1, 0], [-2, -1, 0, 0], [np.nan] * 4])
+    gold = np.array([1, 1, 1])
+    assert statistics.vote(answers, gold, tie_break=scores).credit == pytest.approx([0, 1, 1 / 3])
+    assert statistics.best_scored(answers, gold, scores) == pytest.approx([1, 1, 1 / 3])
+
+
+def test_held_out_accuracy_ignores_the_questions_own_fold():
+    credit, folds = np.array([[1.0], [1.0], [0.0], [0.0]]), np.array([0, 0, 1, 1])
+    assert statistics.held_out_accuracy(credit, folds)[:, 0].tolist() == [0.25, 0.25, 0.75, 0.75]
