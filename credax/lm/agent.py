@@ -1,9 +1,11 @@
 """The interface that local and remote models share."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Protocol
+from dataclasses import dataclass, field, replace
+from typing import Protocol, runtime_checkable
 
+from credax.errors import CredaxWarning
 from credax.lm.records import (
     Failure,
     Identity,
@@ -44,6 +46,11 @@ class Agent(Protocol):
     ) -> list[Reply | Failure]: ...
 
 
+@runtime_checkable
+class _MayNotScore(Protocol):
+    def scoring_obstacle(self) -> str | None: ...
+
+
 @dataclass(frozen=True)
 class Panel:
     """Agents by name, which of them write and which score, and the defaults of a debate."""
@@ -54,3 +61,19 @@ class Panel:
     scorers: tuple[str, ...]
     sampling: Sampling = field(default_factory=Sampling)
     prompts: Mapping[str, str] = field(default_factory=dict)
+
+    def checked(self) -> "Panel":
+        """Without the scorers whose servers, asked once, give no prompt log-probabilities."""
+        scorers = []
+        for name in self.scorers:
+            agent = self.agents[name]
+            if isinstance(agent, _MayNotScore) and (obstacle := agent.scoring_obstacle()):
+                warnings.warn(
+                    f"agent {name!r} will not score: {obstacle}. vLLM and SGLang can score; "
+                    "`score = false` in the panel file skips this check",
+                    CredaxWarning,
+                    stacklevel=2,
+                )
+            else:
+                scorers.append(name)
+        return replace(self, scorers=tuple(scorers))

@@ -14,6 +14,7 @@ from credax.lm.agent import OnReply, OnScored, Scored
 from credax.lm.checkpoint import Checkpoint
 from credax.lm.config import Config
 from credax.lm.decoder import Decoder
+from credax.lm.decoding import generate_tokens
 from credax.lm.devices import Devices
 from credax.lm.records import (
     Failure,
@@ -24,9 +25,10 @@ from credax.lm.records import (
     ScoreRequest,
     TokenScores,
 )
+from credax.lm.sampling import NOT_FINITE
 from credax.lm.scoring import Statistics, score_tokens
 from credax.lm.tokenizer import Tokenizer
-from credax.lm.weights import resident_decoder
+from credax.lm.weights import resident_decoder, spare_memory
 
 DTYPES = ("float32", "bfloat16", "float16")
 
@@ -96,7 +98,31 @@ class LocalAgent:
     def generate(
         self, requests: Sequence[Request], sampling: Sampling, on_result: OnReply | None = None
     ) -> list[Reply | Failure]:
-        raise NotImplementedError
+        results: dict[int, Reply | Failure] = {}
+
+        def report(r: int, result: Reply | Failure) -> None:
+            results[r] = result
+            if on_result:
+                on_result(r, result)
+
+        ready, prompts = [], []
+        for r, request in enumerate(requests):
+            prompt = self._prompt(request)
+            if isinstance(prompt, Failure):
+                report(r, prompt)
+            elif failure := self._unreadable([*prompt, 0], "the prompt and one token of reply"):
+                report(r, failure)
+            else:
+                ready.append(r)
+                prompts.append(prompt)
+        if ready:
+            seeds, stops = [requests[r].seed for r in ready], self._stops
+            with self._loaded() as (decoder, devices):
+                for i, tokens in generate_tokens(
+                    decoder, devices, prompts, seeds, sampling, stops, spare_memory()
+                ):
+                    report(ready[i], self._reply(prompts[i], tokens))
+        return [results[r] for r in range(len(requests))]
 
     @cached_property
     def _checkpoint(self) -> Checkpoint:
@@ -114,6 +140,15 @@ class LocalAgent:
     def _tokenizer(self) -> Tokenizer:
         _ = self._config
         return Tokenizer(self._checkpoint, self.template)
+
+    @cached_property
+    def _stops(self) -> set[int]:
+        stops = self._checkpoint.stop_ids | self._tokenizer.stop_ids
+        for token in self.stop:
+            if (found := self._tokenizer.token_id(token)) is None:
+                raise CredaxError(f"stop token {token!r} is not in the vocabulary of {self.model}")
+            stops.add(found)
+        return stops
 
     @contextmanager
     def _loaded(self) -> Iterator[tuple[Decoder, Devices]]:
@@ -153,6 +188,13 @@ class LocalAgent:
             return self._not_finite()
         means = statistics[:, 1:].mean(axis=0, dtype=np.float64).tolist()
         return TokenScores.of(text, statistics[:, 0], offsets, *means)
+
+    def _reply(self, prompt: Sequence[int], tokens: Sequence[int]) -> Reply | Failure:
+        if tokens[-1] == NOT_FINITE:
+            return self._not_finite()
+        if tokens[-1] in self._stops:
+            return Reply(self._tokenizer.decode(tokens[:-1]), len(prompt), len(tokens), "stop")
+        return Reply(self._tokenizer.decode(tokens), len(prompt), len(tokens), "length")
 
     def _not_finite(self) -> Failure:
         return Failure(

@@ -29,10 +29,10 @@ class _AgentTable(_Table):
     model: str = Field(min_length=1)
     revision: str | None = None
     generate: bool = True
+    score: bool = True
 
 
 class _LocalTable(_AgentTable):
-    score: bool = True
     dtype: str | None = None
     shard: bool | None = None
     stop: list[str] = []
@@ -41,7 +41,6 @@ class _LocalTable(_AgentTable):
 
 class _RemoteTable(_AgentTable):
     url: str
-    score: bool = False
     api_key_env: str | None = None
     tokenizer: str | None = None
     images: bool = False

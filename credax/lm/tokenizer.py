@@ -91,14 +91,19 @@ class Tokenizer:
         if not messages:
             raise CredaxError("the chat has no messages")
         if not self._backend.chat_template:
-            turns = "".join(f"{turn['role'].title()}: {turn['content']}\n\n" for turn in messages)
-            return f"{self._backend.bos_token or ''}{turns}Assistant:\n"
+            return (self._backend.bos_token or "") + plain_chat(messages)
         try:
             return self._backend.apply_chat_template(
                 messages, tokenize=False, add_generation_prompt=True, **self._variables
             )
         except TemplateError as error:
             raise CredaxError(f"the model's chat template refuses this chat: {error}") from None
+
+
+def plain_chat(messages: Sequence[Message]) -> str:
+    """A chat for a model whose template is not known."""
+    turns = "".join(f"{turn['role'].title()}: {turn['content']}\n\n" for turn in messages)
+    return f"{turns}Assistant:\n"
 
 
 def well_formed(text: str) -> str:

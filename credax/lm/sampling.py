@@ -1,0 +1,63 @@
+"""Draws the next token: temperature, then top-k, then top-p."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, Int, UInt32
+
+from credax.lm.records import Sampling
+
+NOT_FINITE = -1
+"""Drawn in place of a token where the logits hold NaN or infinity."""
+
+
+def seed_key(seed: int) -> UInt32[np.ndarray, "2"]:
+    """All 64 bits of a seed, where `jax.random.key` would keep 32."""
+    return np.array(divmod(seed % 2**64, 2**32), np.uint32)
+
+
+@partial(jax.jit, static_argnames="sampling")
+def draw(
+    logits: Float[Array, "rows vocab"],
+    keys: UInt32[Array, "rows 2"],
+    step: Int[Array, ""] | int,
+    sampling: Sampling,
+) -> Int[Array, " rows"]:
+    """A row's token depends only on its own logits, its key and the step."""
+    peak = logits.max(-1, keepdims=True)
+    scores = logits
+    if sampling.temperature > 0:
+        scaled = (logits - peak) / sampling.temperature
+        weights = jnp.exp(scaled)
+        if sampling.top_k:
+            weights = _largest(weights, jnp.ones_like(weights), sampling.top_k)
+        if sampling.top_p < 1:
+            weights = _largest(weights, weights, sampling.top_p * weights.sum(-1, keepdims=True))
+
+        def noise(data: Array) -> Array:
+            key = jax.random.fold_in(jax.random.wrap_key_data(data, impl="threefry2x32"), step)
+            return jax.random.gumbel(key, logits.shape[1:], jnp.float32)
+
+        scores = jnp.where(weights > 0, scaled + jax.vmap(noise)(keys), -jnp.inf)
+    return jnp.where(jnp.isfinite(logits.sum(-1)), scores.argmax(-1), NOT_FINITE)
+
+
+def _largest(
+    weights: Float[Array, "rows vocab"], worth: Float[Array, "rows vocab"], needed: Array | int
+) -> Float[Array, "rows vocab"]:
+    """Keeps the fewest of the largest weights (at most 1) that are together worth `needed`.
+
+    Positive floats order as their bits do, so the cut is found bit by bit, without a sort.
+    """
+    bits = lax.bitcast_convert_type(weights, jnp.int32)
+
+    def try_bit(i: Array, cut: Array) -> Array:
+        higher = cut | (jnp.int32(1 << 29) >> jnp.int32(i))
+        enough = jnp.where(bits >= higher, worth, 0).sum(-1, keepdims=True) >= needed
+        return jnp.where(enough, higher, cut)
+
+    cut = lax.fori_loop(0, 30, try_bit, jnp.zeros_like(bits[:, :1]))
+    return jnp.where(bits >= cut, weights, 0)
