@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 # Names load on first use, so that reading questions or a run needs no optimiser or statistics.
 _EXPORTS = {
     "Run": "result",
-    "evaluate": "metrics",
+    "evaluate": "evaluation",
     "fit": "fitting",
     "open_run": "result",
     "run": "running",

@@ -1,15 +1,13 @@
 """Model calls that are made once: each is looked up in the journal, and stored when it returns."""
 
-import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from credax.lm import Agent, Failure, Identity, Reply, Request, Sampling, ScoreRequest, TokenScores
 from credax.lm.agent import OnReply, OnScored, Scored
-from credax.runs.files import digest
+from credax.runs.files import digest, image_key
 from credax.runs.journal import Journal
 from credax.runs.progress import Progress
 
@@ -132,7 +130,7 @@ class _StoredAgent:
 
     def _key(self, request: Request | ScoreRequest, *rest: Any) -> str:
         messages = [dict(message) for message in request.messages]
-        images = [_image_key(image) for image in request.images]
+        images = [image_key(image) for image in request.images]
         return digest([self.name, self.identity.to_json(), messages, images, *rest])
 
     def _known(self, i: int) -> dict[str, Any]:
@@ -162,13 +160,3 @@ class _StoredAgent:
         scores = TokenScores.from_json(stored)
         self.calls.usage[self.questions[i]].update(scores=1, scored_tokens=len(scores))
         return scores
-
-
-def _image_key(image: str) -> str:
-    """A file counts by its content, so that a redrawn figure is asked about again."""
-    if image.startswith(("data:", "http://", "https://")):
-        return image
-    try:
-        return hashlib.sha256(Path(image).read_bytes()).hexdigest()
-    except OSError:
-        return image

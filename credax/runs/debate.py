@@ -73,11 +73,11 @@ class _Floor:
         return messages
 
     def agrees(self, round: int) -> bool:
-        answers = [
-            extract_answer(candidate.text, self.question.choices)
-            for candidate in self.candidates
-            if candidate.round == round
-        ]
+        texts = [candidate.text for candidate in self.candidates if candidate.round == round]
+        try:
+            answers = [extract_answer(text, self.question.choices) for text in texts]
+        except CredaxError:
+            return False
         return len(answers) > 1 and len(set(answers)) == 1 and None not in answers
 
 

@@ -5,7 +5,7 @@ import json
 import os
 import time
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
@@ -28,7 +28,15 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def whole_lines(path: Path) -> Iterator[bytes]:
+def image_key(image: str) -> str:
+    """A file counts by its content, so that a redrawn figure is not taken for the old one."""
+    if not image.startswith(("data:", "http://", "https://")):
+        with suppress(OSError):
+            return hashlib.sha256(Path(image).read_bytes()).hexdigest()
+    return hashlib.sha256(image.encode(errors="replace")).hexdigest()
+
+
+def whole_lines(path: Path) -> Generator[bytes, None, None]:
     """The lines of `path`, if it exists, without a last one that its writer did not finish."""
     if path.exists():
         with path.open("rb") as lines:
@@ -94,12 +102,16 @@ class Rewriter:
             if next(self._old, None) == line:
                 self._kept += len(line)
                 return
-            self._old = iter(())
             self._appender = Appender(self._path, self._kept)
         self._appender.write(line)
 
+    def cut(self) -> None:
+        """Drop whatever the file held beyond the lines written."""
+        if self._appender is None and self._path.exists():
+            self._appender = Appender(self._path, self._kept)
+
     def close(self) -> None:
-        self._old = iter(())
+        self._old.close()
         if self._appender:
             self._appender.close()
 

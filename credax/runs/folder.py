@@ -13,7 +13,6 @@ from filelock import FileLock, Timeout
 
 from credax.errors import CredaxError, CredaxWarning
 from credax.runs.files import encode, replace_file, whole_lines
-from credax.runs.inputs import Question
 
 FORMAT = "credax-run"
 VERSION = 1
@@ -117,15 +116,14 @@ class Folder:
                 "Restore them to resume it, or choose another folder"
             )
 
-    def extending(self, questions: Iterable[Question]) -> Iterator[Question]:
-        """Pass on `questions`, which must start with those the folder holds. Labels may differ."""
+    def extending(self, records: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+        """Pass on questions, which must start with those the folder holds. Labels may differ."""
         stored = whole_lines(self.questions)
         count = relabelled = 0
-        for count, question in enumerate(questions, 1):
-            record = question.to_json()
+        for count, record in enumerate(records, 1):
             if (line := next(stored, None)) and line != encode(record):
                 relabelled += self._compare(line, record, count)
-            yield question
+            yield record
         if rest := sum(1 for _ in stored):
             raise CredaxError(
                 f"{self.path} holds a run on another input: it has {count + rest} questions, and "
@@ -133,7 +131,7 @@ class Folder:
                 "or choose another folder"
             )
         if relabelled:
-            message = f"the gold answer or group of {relabelled} questions is updated"
+            message = f"the gold answer or group of {relabelled} question(s) is updated"
             warnings.warn(message, CredaxWarning, stacklevel=2)
 
     def _compare(self, line: bytes, record: Mapping[str, Any], number: int) -> bool:

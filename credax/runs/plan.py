@@ -28,6 +28,9 @@ class Plan:
     prompts: Prompts
     calibration: Calibration
     options: Options
+    batch_size: int
+    questions: int = 0
+    cannot_score: tuple[str, ...] = ()
     told: set[str] = field(default_factory=set, compare=False)
 
     @cached_property
@@ -52,14 +55,15 @@ class Plan:
         """Stored decisions are reused only under the same fingerprint."""
         return digest([self.settings, self.deciding, _code_digest()])
 
-    def manifest(self, questions: int, **totals: Any) -> dict[str, Any]:
+    def manifest(self, **totals: Any) -> dict[str, Any]:
         """The content of run.json."""
         return {
             "credax": version("credax"),
-            "questions": questions,
+            "questions": self.questions,
             **totals,
             "panel": self.panel,
             "settings": self.settings,
+            "cannot_score": self.cannot_score,
             "fingerprint": self.fingerprint,
             **self.deciding,
         }

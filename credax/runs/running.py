@@ -4,8 +4,8 @@ import shutil
 import tempfile
 import warnings
 import weakref
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,6 @@ from typing import Any
 from credax.errors import CredaxError, CredaxWarning
 from credax.lm import Panel, load_panel
 from credax.runs.debate import Debate
-from credax.runs.files import encode, replace_file
 from credax.runs.folder import Folder
 from credax.runs.hosts import Hosts
 from credax.runs.inputs import Question, Sources, read_questions
@@ -22,6 +21,7 @@ from credax.runs.progress import Progress
 from credax.runs.prompts import Prompts
 from credax.runs.result import Run
 from credax.runs.schedule import Schedule
+from credax.runs.starting import join, start
 from credax.selection import Calibration, Options
 
 _BATCH_WITH_MODELS, _BATCH_WITHOUT = 64, 256
@@ -76,7 +76,7 @@ def run(
     hosts = Hosts.current()
     with hosts.together():
         team = _panel(panel, dtype)
-        base = Plan(
+        wanted = Plan(
             panel=team.name or None,
             generators=tuple(
                 team.agents[name] for name in team.generators if agents is None or name in agents
@@ -93,6 +93,7 @@ def run(
             prompts=Prompts.replacing({**team.prompts, **(prompts or {})}),
             calibration=_calibration(calibration, team.name or None),
             options=Options(**options),
+            batch_size=batch_size or (_BATCH_WITHOUT if panel is None else _BATCH_WITH_MODELS),
         )
         if out is None and hosts.size > 1:
             raise CredaxError("several processes need `out`: a folder that all of them can reach")
@@ -101,30 +102,14 @@ def run(
         with folder.writing(hosts.process):
             if hosts.leads:
                 stream = _read(questions, team, agents, split=split, columns=columns, limit=limit)
-                census, plan = _start(folder, stream, lambda census: _fitted(base, census))
-                hosts.send("start", [asdict(census), plan.fingerprint])
+                plan = start(folder, stream, team, wanted, hosts)
             else:
-                census, plan = _join(hosts, base)
+                plan = join(wanted, hosts)
             if plan.debate is None and (sampling or early_stop):
                 message = "nothing is generated, as answers are recorded; --rounds asks for more"
                 warnings.warn(message, CredaxWarning, stacklevel=2)
-            size = batch_size or (_BATCH_WITHOUT if panel is None else _BATCH_WITH_MODELS)
-            _work(folder, plan, census.questions, size, hosts, progress)
+            _work(folder, plan, hosts, progress)
     return Run(folder.path, scratch)
-
-
-@dataclass
-class _Census:
-    """How many questions there are, and how many of them come with answers."""
-
-    questions: int = 0
-    recorded: int = 0
-
-    def counting(self, questions: Iterable[Question]) -> Iterator[Question]:
-        for question in questions:
-            self.questions += 1
-            self.recorded += bool(question.candidates)
-            yield question
 
 
 class _Scratch:
@@ -175,73 +160,12 @@ def _read(
         raise CredaxError(f"there is no agent {min(unknown)!r}, only {', '.join(sorted(known))}")
 
 
-def _fitted(plan: Plan, census: _Census) -> Plan:
-    """The plan without the generation that this input does not call for."""
-    assert plan.debate
-    wanted = plan.debate.join or census.recorded < census.questions
-    if plan.generators and wanted:
-        join = plan.debate.join and census.recorded > 0
-        return replace(plan, debate=replace(plan.debate, join=join))
-    if plan.debate.join or not census.recorded:
-        raise CredaxError(
-            "no agent of the panel is set to generate answers"
-            if plan.panel
-            else "the questions come without answers: give a panel (--panel) to generate some, "
-            "or record them as each question's `candidates`"
-        )
-    return replace(plan, generators=(), debate=None)
-
-
-def _start(
-    folder: Folder, questions: Iterable[Question], plan_for: Callable[[_Census], Plan]
-) -> tuple[_Census, Plan]:
-    """Check the whole input and the settings against the folder, and only then change it."""
-    stored = folder.locked_manifest()
-    census = _Census()
-    incoming = folder.path / ".incoming.jsonl"
-    try:
-        checked = census.counting(folder.extending(questions) if stored else questions)
-        replace_file(incoming, (encode(question.to_json()) for question in checked))
-        plan = plan_for(census)
-        if stored:
-            folder.check_settings(stored["settings"], plan.settings)
-        if not stored or stored["fingerprint"] != plan.fingerprint:
-            folder.decisions.unlink(missing_ok=True)
-        if not stored:
-            folder.candidates.unlink(missing_ok=True)
-        folder.write_manifest(plan.manifest(census.questions))
-        incoming.replace(folder.questions)
-    finally:
-        incoming.unlink(missing_ok=True)
-    return census, plan
-
-
-def _join(hosts: Hosts, base: Plan) -> tuple[_Census, Plan]:
-    counts, fingerprint = hosts.wait("start")
-    census = _Census(**counts)
-    plan = _fitted(base, census)
-    if plan.fingerprint != fingerprint:
-        raise CredaxError(
-            "its settings, models or credax version differ from those of process 0: "
-            "run the same command on every host"
-        )
-    return census, plan
-
-
-def _work(
-    folder: Folder, plan: Plan, total: int, batch_size: int, hosts: Hosts, shown: bool
-) -> None:
-    if hosts.leads:
-        # A small input is cut finer, so that every process has a share.
-        batch_size = min(batch_size, -(-total // hosts.size))
-        hosts.send("batch size", batch_size)
-    else:
-        batch_size = hosts.wait("batch size")
-    with Progress("Deciding", total, shown and hosts.leads) as progress:
-        schedule = Schedule(folder, plan, total, batch_size, hosts, progress)
+def _work(folder: Folder, plan: Plan, hosts: Hosts, shown: bool) -> None:
+    with Progress("Deciding", plan.questions, shown and hosts.leads) as progress:
+        schedule = Schedule(folder, plan, hosts, progress)
         if hosts.leads:
             usage, new_calls = schedule.lead()
-            folder.write_manifest(plan.manifest(total, usage=dict(usage), new_calls=new_calls))
+            folder.write_manifest(plan.manifest(usage=dict(usage), new_calls=new_calls))
             hosts.send("end", True)
         else:
             schedule.follow()

@@ -20,12 +20,10 @@ from credax.runs.stages import Outcome, decide_batch
 
 @dataclass(frozen=True)
 class Schedule:
-    """A run's `total` questions, in batches of `batch_size`, shared out among `hosts`."""
+    """A run's batches, shared out among `hosts`."""
 
     folder: Folder
     plan: Plan
-    total: int
-    batch_size: int
     hosts: Hosts
     progress: Progress
 
@@ -45,7 +43,7 @@ class Schedule:
                 if self.hosts.owns(number):
                     made[number] = self._work(questions)
                 # Only after its last batch does the leader wait for the others.
-                fetch = self.hosts.wait if self.total - 1 in questions else self.hosts.poll
+                fetch = self.hosts.wait if self.plan.questions - 1 in questions else self.hosts.poll
                 while due and due[0] <= number:
                     calls = made.pop(due[0]) if due[0] in made else fetch(f"batch/{due[0]}")
                     if calls is None:
@@ -53,11 +51,14 @@ class Schedule:
                     publisher.publish(due[1], self._finished(due[1]), calls)
                     self.progress.advance(len(due[1]))
                     due = next(waiting, None)
+            publisher.end()
         return publisher.usage, publisher.new_calls
 
     def _batches(self) -> Iterator[tuple[int, dict[int, Question]]]:
-        questions = enumerate(Records(self.folder.questions, Question.from_json, self.total))
-        return enumerate(iter(lambda: dict(islice(questions, self.batch_size)), {}))
+        questions = enumerate(
+            Records(self.folder.questions, Question.from_json, self.plan.questions)
+        )
+        return enumerate(iter(lambda: dict(islice(questions, self.plan.batch_size)), {}))
 
     def _journal(self, questions: dict[int, Question]) -> Journal:
         span = range(min(questions), max(questions) + 1)
@@ -116,6 +117,10 @@ class _Publisher:
                 self._candidates.write(encode(bare | {"candidates": outcome.candidates}))
             self._decisions.write(encode(outcome.decision))
             self.usage.update(outcome.usage)
+
+    def end(self) -> None:
+        self._candidates.cut()
+        self._decisions.cut()
 
     def close(self) -> None:
         try:
