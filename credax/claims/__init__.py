@@ -3,6 +3,7 @@
 from credax.claims.answers import extract_answer, normalise_gold
 from credax.claims.building import build_graph
 from credax.claims.cleaning import clean_text
+from credax.claims.extraction import extraction_prompts
 from credax.claims.features import CANDIDATE_FEATURES, CLAIM_FEATURES
 from credax.claims.graph import Candidate, Claim, ClaimGraph, Edge, Mention, Reading, Relation
 
@@ -19,5 +20,6 @@ __all__ = [
     "build_graph",
     "clean_text",
     "extract_answer",
+    "extraction_prompts",
     "normalise_gold",
 ]

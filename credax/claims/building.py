@@ -1,60 +1,99 @@
 """From the replies to one question to its claim graph."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from credax.claims import limits
 from credax.claims.agreement import Judge
 from credax.claims.cleaning import clean_text
+from credax.claims.extraction import Extraction, extraction_prompts, read_extraction
 from credax.claims.features import candidate_features, claim_features
 from credax.claims.graph import Candidate, Claim, ClaimGraph, Mention, Reading
 from credax.claims.limits import refuse_past
 from credax.claims.merging import Merger
 from credax.claims.replies import Problem, Reply
-from credax.claims.statements import read_statements
+from credax.claims.statements import read_statements, statements_at
+from credax.errors import CredaxError
+
+_REMEDY = "use fewer agents, samples or rounds"
 
 
 def build_graph(
-    question: str, choices: Sequence[str] | None, candidates: Sequence[Candidate]
+    question: str,
+    choices: Sequence[str] | None,
+    candidates: Sequence[Candidate],
+    *,
+    generate: Callable[[list[str]], Sequence[str | None]] | None = None,
+    extractions: Sequence[str | None] | None = None,
 ) -> ClaimGraph:
-    """Read the candidates' answers and claims, merge the claims and relate them."""
-    _check_size(candidates)
-    problem = Problem.read(question, choices)
-    merger = Merger(candidates)
-    replies: list[Reply] = []
-    mentions: list[list[Mention]] = []
-    count = 0
-    for index, candidate in enumerate(candidates):
-        text = clean_text(candidate.text)
-        statements = read_statements(text, problem.numbers, problem.options is not None)
-        count += len(statements)
-        refuse_past(
-            limits.MAX_QUESTION_CLAIMS, count, "claims on one question", "use fewer replies"
-        )
-        replies.append(Reply.read(problem, candidate, text, statements))
-        mentions.append(merger.add(index, statements))
+    """Read the candidates' answers and claims, merge the claims and relate them.
 
+    Claims are found by rule, unless a model finds them: give `generate`, from a batch of prompts
+    to as many texts, or give the `extractions` that it returned for `extraction_prompts`.
+    """
+    _check_size(candidates)
+    if generate is not None:
+        if extractions is not None:
+            raise CredaxError("give either `generate` or `extractions`, not both")
+        extractions = generate(extraction_prompts(question, choices, candidates))
+    if extractions is not None and len(extractions) != len(candidates):
+        raise CredaxError(
+            f"{len(extractions)} extractions for {len(candidates)} candidates: "
+            "give one for each, or None where the model failed"
+        )
+    problem = Problem.read(question, choices)
+    replies, found = _read_replies(problem, candidates, extractions or [None] * len(candidates))
+
+    merger = Merger(candidates)
+    mentions = [
+        merger.add(index, reply.statements, extraction.edges if extraction else ())
+        for index, (reply, extraction) in enumerate(zip(replies, found, strict=True))
+    ]
     by_agent = defaultdict(list)
     for reply in replies:
         by_agent[reply.candidate.agent].append(reply)
     judges = {agent: Judge(own) for agent, own in by_agent.items()}
-    readings = tuple(
-        _reading(problem, reply, own, judges, features)
-        for reply, own, features in zip(
-            replies, mentions, candidate_features(problem, replies), strict=True
-        )
+    features = candidate_features(problem, replies)
+    return ClaimGraph(
+        readings=tuple(
+            _reading(problem, reply, own, judges, own_features)
+            for reply, own, own_features in zip(replies, mentions, features, strict=True)
+        ),
+        claims=_claims(replies, merger, judges),
+        edges=merger.edges,
+        answers=tuple(dict.fromkeys(r.answer for r in replies if r.answer is not None)),
+        fallbacks=0 if extractions is None else found.count(None),
     )
-    answers = tuple(dict.fromkeys(reply.answer for reply in replies if reply.answer is not None))
-    return ClaimGraph(readings, _claims(problem, replies, merger, judges), merger.edges, answers)
+
+
+def _read_replies(
+    problem: Problem, candidates: Sequence[Candidate], outputs: Sequence[str | None]
+) -> tuple[list[Reply], list[Extraction | None]]:
+    replies, found, count = [], [], 0
+    for candidate, output in zip(candidates, outputs, strict=True):
+        try:
+            text = clean_text(candidate.text)
+            extraction = read_extraction(output, text)
+            statements = read_statements(text, problem.numbers, problem.options is not None)
+        except CredaxError as error:
+            raise CredaxError(f"agent {candidate.agent!r}: {error}") from None
+        if extraction is not None:
+            # A model's list cannot hide a failed step. Its edges index the front of the list.
+            failed = [statement for statement in statements if statement.arithmetic is False]
+            statements = statements_at(text, extraction.spans) + failed
+        count += len(statements)
+        refuse_past(limits.MAX_QUESTION_CLAIMS, count, "claims on one question", _REMEDY)
+        replies.append(Reply.read(problem, candidate, text, statements))
+        found.append(extraction)
+    return replies, found
 
 
 def _check_size(candidates: Sequence[Candidate]) -> None:
-    remedy = "use fewer agents, samples or rounds"
-    refuse_past(limits.MAX_CANDIDATES, len(candidates), "candidates for one question", remedy)
+    refuse_past(limits.MAX_CANDIDATES, len(candidates), "candidates for one question", _REMEDY)
     agents = {candidate.agent for candidate in candidates}
-    refuse_past(limits.MAX_AGENTS, len(agents), "agents on one question", remedy)
+    refuse_past(limits.MAX_AGENTS, len(agents), "agents on one question", _REMEDY)
     length = sum(len(candidate.text) for candidate in candidates)
-    refuse_past(limits.MAX_QUESTION_CHARACTERS, length, "characters on one question", remedy)
+    refuse_past(limits.MAX_QUESTION_CHARACTERS, length, "characters on one question", _REMEDY)
 
 
 def _reading(
@@ -66,7 +105,7 @@ def _reading(
 ) -> Reading:
     author = reply.candidate.agent
     first: dict[int, Mention] = {}
-    for mention in mentions:
+    for mention in sorted(mentions, key=lambda mention: mention.start):
         first.setdefault(mention.claim, mention)
     agreement = {
         agent: judge.on_reply(problem, reply) for agent, judge in judges.items() if agent != author
@@ -82,9 +121,7 @@ def _reading(
     )
 
 
-def _claims(
-    problem: Problem, replies: list[Reply], merger: Merger, judges: dict[str, Judge]
-) -> tuple[Claim, ...]:
+def _claims(replies: list[Reply], merger: Merger, judges: dict[str, Judge]) -> tuple[Claim, ...]:
     deniers: dict[int, set[int]] = defaultdict(set)
     for source, target, relation in merger.edges:
         if relation == "contradict":
@@ -100,6 +137,6 @@ def _claims(
             for agent, judge in judges.items()
         }
         text = replies[node.makers[0]].text[statement.start : statement.end]
-        features = claim_features(problem, node, replies)
+        features = claim_features(node, replies)
         claims.append(Claim(text, statement.arithmetic, agreement, features))
     return tuple(claims)

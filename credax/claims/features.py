@@ -1,18 +1,163 @@
-"""What the text alone tells about a candidate or a claim."""
+"""What the text alone tells about a candidate or a claim.
 
-CANDIDATE_FEATURES = ("failed_arithmetic", "round")
-CLAIM_FEATURES = ("failed_arithmetic",)
+Features lie in about [-1, 1], and those that are 0 are left out. None reads an agent's name or
+the gold answer. Their weights, signs included, come from a calibration.
+"""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from fractions import Fraction
+from statistics import fmean
+
+from credax.claims.markers import states_answer
+from credax.claims.merging import Node
+from credax.claims.numerals import as_float, numbers_in
+from credax.claims.options import Options
+from credax.claims.replies import Problem, Reply
+from credax.claims.words import content_words, overlap, sentences
+
+CANDIDATE_FEATURES = (
+    "round",
+    "same_answer",
+    "independent_routes",
+    "failed_arithmetic",
+    "checked_arithmetic",
+    "unused_numbers",
+    "dead_end",
+    "odd_answer",
+    "unsupported_answer",
+    "option_matches_result",
+    "option_matches_words",
+    "hedging",
+    "length",
+    "relative_steps",
+)
+CLAIM_FEATURES = ("failed_arithmetic", "checked_arithmetic", "odd_result", "final_step")
+
+_HEDGE = re.compile(
+    r"closest|not (?:in the|among|listed|one of|provided|an option|possible)|none of the|mistake"
+    r"|error|however|assum|seems|unclear|apolog|typo|can(?:not|['’]t)|make sense"
+)
+_NUMBER = re.compile(r"-?[0-9]++(?:[./][0-9]*[1-9][0-9]*+)?")
+_CLOSING_LENGTH = 5000
+_SAME_ROUTE = 0.6
+_ROUTES_COMPARED = 10
 
 
-def candidate_features(problem, replies):
-    return [
-        {
-            "round": r.candidate.round / 2,
-            "failed_arithmetic": float(any(s.arithmetic is False for s in r.statements)),
-        }
-        for r in replies
+def candidate_features(problem: Problem, replies: Sequence[Reply]) -> list[dict[str, float]]:
+    """The features of each reply to one question."""
+    allies = defaultdict(list)
+    for reply in replies:
+        allies[reply.answer].append(reply)
+    steps = [math.log1p(len(reply.statements)) / 2 for reply in replies]
+    others, all_steps = len(replies) - 1, sum(steps)
+    features = []
+    for reply, own_steps in zip(replies, steps, strict=True):
+        found = _of_steps(problem, reply) | _of_answer(problem, reply)
+        found["round"] = min(reply.candidate.round, 4) / 2
+        found["hedging"] = bool(_HEDGE.search(reply.text[-_CLOSING_LENGTH:].lower()))
+        found["length"] = _clip(math.log1p(len(reply.text)) / 2 - 3)
+        if others and reply.answer is not None:
+            found["same_answer"] = (len(allies[reply.answer]) - 1) / others
+            found["relative_steps"] = _clip(own_steps - (all_steps - own_steps) / others)
+            found["independent_routes"] = _has_other_route(reply, allies[reply.answer])
+        features.append({name: float(value) for name, value in found.items() if value})
+    return features
+
+
+def claim_features(node: Node, replies: Sequence[Reply]) -> dict[str, float]:
+    """The features of one claim."""
+    statement = node.statement
+    result = statement.result
+    found = {
+        "failed_arithmetic": statement.arithmetic is False,
+        "checked_arithmetic": statement.arithmetic is True,
+        "odd_result": result is not None and _is_odd(result),
+        "final_step": statement.arithmetic is not False
+        and result is not None
+        and any(result == _value(replies[index].answer) for index in node.makers),
+    }
+    return {name: 1.0 for name, value in found.items() if value}
+
+
+def _clip(value: float) -> float:
+    return max(-1.0, min(value, 1.0))
+
+
+def _is_odd(value: float) -> bool:
+    return value <= 0 or not value.is_integer()
+
+
+def _value(answer: str | None) -> float | None:
+    return as_float(Fraction(answer)) if answer and _NUMBER.fullmatch(answer) else None
+
+
+def _of_steps(problem: Problem, reply: Reply) -> dict[str, float]:
+    steps = [statement for statement in reply.statements if statement.result is not None]
+    if not steps:
+        return {}
+    # Walk back from the step that gives the answer, to find all that went into it.
+    value = _value(reply.answer)
+    last = max((i for i, step in enumerate(steps) if step.result == value), default=len(steps) - 1)
+    needed = {steps[last].result}
+    for step in reversed(steps[: last + 1]):
+        if step.result in needed:
+            needed.update(step.operands)
+    unused = {
+        number
+        for number in problem.numbers - {0, 1}
+        if needed.isdisjoint(
+            (number, number / 100, 1 + number / 100, (100 - number) / 100, 1 / number)
+        )
+    }
+    return {
+        "failed_arithmetic": any(step.arithmetic is False for step in steps),
+        "checked_arithmetic": fmean([step.arithmetic is True for step in steps]),
+        # A number that the question spells out is less surely meant to be used.
+        "unused_numbers": bool(unused) / 2 + bool(unused & problem.digits) / 2,
+        "dead_end": any(step.operators and step.result not in needed for step in steps),
+    }
+
+
+def _of_answer(problem: Problem, reply: Reply) -> dict[str, float]:
+    if problem.options is not None and reply.answer is not None:
+        return _of_option(problem.options, reply, reply.answer)
+    value = _value(reply.answer)
+    if value is None:
+        return {}
+    return {
+        "odd_answer": _is_odd(value),
+        "unsupported_answer": value not in reply.results and value not in problem.numbers,
+    }
+
+
+def _of_option(options: Options, reply: Reply, letter: str) -> dict[str, float]:
+    closing = reply.text[-_CLOSING_LENGTH:]
+    parts = (closing[start:end] for start, end in sentences(closing))
+    reasoning = " ".join(part for part in parts if not states_answer(part))
+    numbers = numbers_in(reasoning)
+    results = [abs(s.result) for s in reply.statements if s.result is not None]
+    value = _value(options.numbers.get(letter))
+    matches = value is not None and any(
+        math.isclose(abs(value), last, rel_tol=1e-3) for last in numbers[-1:] + results[-1:]
+    )
+    covered = options.coverage({*content_words(reasoning), *numbers})
+    own = covered.pop(letter)
+    return {
+        "option_matches_result": matches,
+        "option_matches_words": own - max(covered.values(), default=0.0),
+    }
+
+
+def _has_other_route(reply: Reply, allies: Sequence[Reply]) -> bool:
+    """Whether two sound replies reach one answer through mostly different results."""
+    sound = [
+        ally
+        for ally in (reply, *allies[:_ROUTES_COMPARED])
+        if ally.results and all(s.arithmetic is not False for s in ally.statements)
     ]
-
-
-def claim_features(problem, node, replies):
-    return {"failed_arithmetic": float(node.statement.arithmetic is False)}
+    if not sound or sound[0] is not reply:
+        return False
+    return any(overlap(reply.results, ally.results) < _SAME_ROUTE for ally in sound)

@@ -68,9 +68,13 @@ class Reading:
 
 @dataclass(frozen=True)
 class ClaimGraph(Displayed):
-    """One reading per candidate, with claims and distinct answers in order of first appearance."""
+    """One reading per candidate, with claims and distinct answers in order of first appearance.
+
+    `fallbacks` counts the candidates read by rule because a model's extraction was unusable.
+    """
 
     readings: tuple[Reading, ...]
     claims: tuple[Claim, ...]
     edges: tuple[Edge, ...]
     answers: tuple[str, ...]
+    fallbacks: int = 0

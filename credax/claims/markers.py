@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 
@@ -32,6 +33,7 @@ _MARKER = re.compile(
     r"|\bI(?:['’]ll|['’]d|['’]m| will| would| am)? (?:pick|choose|select|(?:go|going) with|vote for)\b)",
     re.I | re.M,
 )
+_CUES = ("ans", "box", "####", "a:", "答案", "final", "option", "choice", "i ", "i'", "i’")
 _OTHERS = (
     r"(?:(?:agent|model|assistant|solver|student|debater|expert|solution|response)s? ?#?"
     r"(?:[0-9]{1,3}|(?-i:[A-Z]))\b|(?:other|another|first|second|third|both|one) "
@@ -84,12 +86,18 @@ def spoken_part(text: str) -> str:
 
 def has_marker(text: str) -> bool:
     """Whether a text announces an answer, its own or not."""
-    return _MARKER.search(text) is not None
+    return bool(_may_hold_marker(text) and _MARKER.search(text))
+
+
+def _may_hold_marker(text: str) -> bool:
+    """A test that is many times quicker than the full pattern."""
+    lowered = text.lower()
+    return any(cue in lowered for cue in _CUES)
 
 
 def markers(text: str) -> Iterator[tuple[Marker, bool]]:
     """Each announcement of an answer, last first, and whether the author stands behind it."""
-    for match in reversed(list(_MARKER.finditer(text))[-_MAX_MARKERS:]):
+    for match in islice(_matches_backward(text), _MAX_MARKERS):
         rest = text[match.end() : match.end() + _TAIL_LENGTH]
         if match["box"]:
             tail = _braced(rest)
@@ -100,6 +108,15 @@ def markers(text: str) -> Iterator[tuple[Marker, bool]]:
         clause = _OWN_AGAIN.split(text[max(0, match.start() - 120) : match.start()])[-1]
         own = not (_NOT_OWN.search(clause) or _DISOWNED.match(rest))
         yield Marker(tail, bool(match["box"] or match["tag"]), not match["phrase"]), own
+
+
+def _matches_backward(text: str) -> Iterator[re.Match[str]]:
+    end = len(text)
+    while end > 0:
+        start = text.rfind("\n", 0, end) + 1
+        if _may_hold_marker(text[start:end]):
+            yield from reversed(list(_MARKER.finditer(text, start, end)))
+        end = start - 1
 
 
 def _braced(text: str) -> str:
@@ -114,7 +131,7 @@ def _braced(text: str) -> str:
 
 def states_answer(sentence: str) -> bool:
     """Whether a sentence does little more than announce the answer."""
-    return _MARKER.search(sentence, 0, 120) is not None
+    return has_marker(sentence[:120])
 
 
 def is_quoted(sentence: str) -> bool:

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from fractions import Fraction
 
 from credax.claims.graph import Candidate, Edge, Mention, Relation
 from credax.claims.statements import Statement
@@ -34,9 +33,9 @@ class Merger:
         self._parents: dict[tuple[int, Relation], int] = defaultdict(int)
         self._by_key: dict[Hashable, int] = {}
         self._by_work: dict[Hashable, int] = {}
-        self._by_result: dict[tuple[str, Fraction], int] = {}
+        self._by_result: dict[tuple[str, float], int] = {}
         self._by_word: dict[str, list[int]] = defaultdict(list)
-        self._results: dict[int, set[Fraction]] = {}
+        self._results: dict[int, set[float]] = {}
 
     @property
     def edges(self) -> tuple[Edge, ...]:
@@ -44,10 +43,15 @@ class Merger:
         edges = (Edge(*pair, relation) for pair, relation in self._relations.items())
         return tuple(sorted(edges, key=lambda edge: (edge.target, edge.source)))
 
-    def add(self, index: int, statements: Sequence[Statement]) -> list[Mention]:
-        """Merge in the statements of candidate `index`. Returns one mention for each statement."""
+    def add(
+        self, index: int, statements: Sequence[Statement], edges: Sequence[Edge] = ()
+    ) -> list[Mention]:
+        """Merge in the statements of candidate `index`, with any known `edges` among them.
+
+        Returns one mention for each statement.
+        """
         self._results[index] = {s.result for s in statements if s.result is not None}
-        producers: dict[Fraction, int] = {}
+        producers: dict[float, int] = {}
         mentions = []
         for statement in statements:
             claim = self._claim_for(index, statement)
@@ -57,13 +61,15 @@ class Merger:
             if statement.result is not None:
                 for operand in statement.operands:
                     if operand in producers:
-                        self.relate(producers[operand], claim, "support")
+                        self._relate(producers[operand], claim, "support")
                 producers[statement.result] = claim
                 self._by_result[self.candidates[index].agent, statement.result] = claim
             mentions.append(Mention(claim, statement.start, statement.end))
+        for source, target, relation in edges:
+            self._relate(mentions[source].claim, mentions[target].claim, relation)
         return mentions
 
-    def relate(self, source: int, target: int, relation: Relation) -> None:
+    def _relate(self, source: int, target: int, relation: Relation) -> None:
         """Add an edge, unless it points backward or its target has enough of its kind.
 
         Nothing speaks for a calculation that fails.
@@ -96,12 +102,12 @@ class Merger:
                 first.arithmetic,
                 statement.arithmetic,
             ):
-                self.relate(rival, claim, "contradict")
+                self._relate(rival, claim, "contradict")
         for other in similar:
             if self._conflict(index, statement, self.nodes[other]):
-                self.relate(other, claim, "contradict")
+                self._relate(other, claim, "contradict")
         if (earlier := self._restated(index, statement, similar)) is not None:
-            self.relate(earlier, claim, "refine")
+            self._relate(earlier, claim, "refine")
         return claim
 
     def _similar(self, statement: Statement) -> Iterator[int]:

@@ -1,5 +1,6 @@
 """Numbers as people write them, read exactly, and the one form in which credax writes them."""
 
+import math
 import re
 import unicodedata
 from fractions import Fraction
@@ -34,13 +35,9 @@ SPELLED = (
     rf"(?:[- ]{_SCALE}(?:(?: and)? {_COUNT})?|(?<=ty)[- ]{_COUNT}){{0,9}}"
     rf"(?: and a half|-{_PART}s?| (?!quarter){_PART}s?(?![- ](?!of)\w))?\b)"
 )
-_MULTIPLES = {"half": Fraction(1, 2), "dozen": Fraction(12)} | {
-    name: Fraction(value)
-    for value, names in ((2, "twice double doubled pair"), (3, "thrice triple tripled"))
-    for name in names.split()
-}
-_ANY_NUMBER = re.compile(rf"({DIGITS})|\b(?:({SPELLED})|((?i:{'|'.join(_MULTIPLES)}))[sd]?\b)")
-_DIGITS = re.compile(DIGITS)
+_MULTIPLES = {"half": 2.0, "twice": 2.0, "double": 2.0, "thrice": 3.0, "triple": 3.0, "dozen": 12.0}
+_IN_WORDS = re.compile(rf"\b(?:({SPELLED})|({'|'.join(_MULTIPLES)})[sd]?\b)", re.ASCII)
+_DIGITS = re.compile(rf"(?=[0-9.]){DIGITS}")
 _NOT_NUMERIC = re.compile(r"[^0-9.eE+-]")
 
 
@@ -78,14 +75,28 @@ def read_spelled(text: str) -> Fraction:
     return Fraction(total + group, denominator) + (Fraction(1, 2) if half else 0)
 
 
-def numbers_in(text: str, spelled: bool = True) -> list[Fraction]:
-    """Every number that a text mentions, in digits or `spelled` out, without signs."""
-    found = _ANY_NUMBER.findall(text) if spelled else [(d, "", "") for d in _DIGITS.findall(text)]
-    values = (
-        read_digits(digits) if digits else read_spelled(name) if name else _MULTIPLES[word.lower()]
-        for digits, name, word in found
-    )
-    return [value for value in values if value is not None]
+def as_float(value: Fraction) -> float:
+    """For telling numbers apart in sets, where fractions are slow."""
+    try:
+        return float(value)
+    except OverflowError:
+        return math.inf
+
+
+def numbers_in(text: str) -> list[float]:
+    """The numbers that a text gives in digits, without their signs."""
+    return [
+        float(digits if digits.isdigit() else _NOT_NUMERIC.sub("", digits))
+        for digits in _DIGITS.findall(text)
+    ]
+
+
+def spelled_numbers_in(text: str) -> list[float]:
+    """The numbers that a text gives in words, "twice" and "a dozen" among them."""
+    return [
+        as_float(read_spelled(name)) if name else _MULTIPLES[word]
+        for name, word in _IN_WORDS.findall(text.lower())
+    ]
 
 
 def write_number(value: Fraction) -> str:

@@ -1,13 +1,15 @@
 """The option that a phrase names, by its letter or by its text."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from string import ascii_uppercase
 
 from credax.claims.limits import MAX_CHOICES, refuse_past
-from credax.claims.numerals import write_number
+from credax.claims.numerals import numbers_in, write_number
 from credax.claims.values import first_sentence, leading_number, plain, text_key
+from credax.claims.words import content_words
 from credax.errors import CredaxError
 
 _LETTER = re.compile(
@@ -63,6 +65,24 @@ class Options:
         """The value of each option that is one number, with or without a unit."""
         values = {letter: _quantity(text) for letter, text in self.texts.items()}
         return {letter: value for letter, value in values.items() if value is not None}
+
+    @cached_property
+    def _terms(self) -> dict[str, dict[str | float, float]]:
+        """Each option's words and numbers, weighted by how few options have them."""
+        terms: dict[str, list[str | float]] = {
+            letter: [*sorted(content_words(key)), *numbers_in(key)]
+            for letter, key in self.keys.items()
+        }
+        counts = Counter(term for own in terms.values() for term in set(own))
+        return {letter: {term: 1 / counts[term] for term in own} for letter, own in terms.items()}
+
+    def coverage(self, terms: set[str | float]) -> dict[str, float]:
+        """The weighted share of each option's words and numbers that is among `terms`."""
+        return {
+            letter: sum(weight for term, weight in own.items() if term in terms)
+            / (sum(own.values()) or 1)
+            for letter, own in self._terms.items()
+        }
 
     def with_text(self, phrase: str) -> list[str]:
         """The options whose whole text, or else whose value, is the phrase."""

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 
 from credax.claims.answers import as_options, read_answer
 from credax.claims.graph import Candidate
-from credax.claims.numerals import numbers_in
+from credax.claims.numerals import numbers_in, spelled_numbers_in
 from credax.claims.options import Options
 from credax.claims.statements import Statement
 from credax.claims.words import content_words
@@ -17,17 +16,19 @@ _COMPARED_LENGTH = 50_000
 
 @dataclass(frozen=True)
 class Problem:
-    """What a question gives."""
+    """What a question gives. `digits` are those of its `numbers` that it does not spell out."""
 
-    text: str
     options: Options | None
-    numbers: frozenset[Fraction]
+    numbers: frozenset[float]
+    digits: frozenset[float]
     words: frozenset[str]
 
     @classmethod
     def read(cls, question: str, choices: Sequence[str] | None) -> "Problem":
         text = question[-_COMPARED_LENGTH:]
-        return cls(text, as_options(choices), frozenset(numbers_in(text)), content_words(text))
+        digits = frozenset(numbers_in(text))
+        numbers = digits.union(spelled_numbers_in(text))
+        return cls(as_options(choices), numbers, digits, content_words(text))
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,8 @@ class Reply:
     text: str
     answer: str | None
     statements: Sequence[Statement]
-    numbers: frozenset[Fraction]
-    results: frozenset[Fraction]
+    numbers: frozenset[float]
+    results: frozenset[float]
     words: frozenset[str]
 
     @classmethod

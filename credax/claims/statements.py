@@ -1,15 +1,14 @@
 """What one reply claims: its calculations, the quantities it derives, or else its sentences."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from fractions import Fraction
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from credax.claims.arithmetic import Calculation, find_calculations
 from credax.claims.limits import MAX_CLAIMS, MAX_SENTENCES, refuse_past
 from credax.claims.markers import is_quoted, states_answer
-from credax.claims.numerals import numbers_in
+from credax.claims.numerals import as_float, numbers_in
 from credax.claims.words import content_words, is_negated, sentences
 
 
@@ -24,9 +23,9 @@ class Statement:
     start: int
     end: int
     words: frozenset[str]
-    operands: tuple[Fraction, ...] = ()
+    operands: tuple[float, ...] = ()
     operators: str = ""
-    result: Fraction | None = None
+    result: float | None = None
     arithmetic: bool | None = None
     negated: bool = False
 
@@ -42,7 +41,7 @@ _LIST_NUMBER = re.compile(r"\b(?i:step|agent|option|statement|day|week|year) [0-
 _COMPARED_LENGTH = 2000
 
 
-def read_statements(text: str, given: frozenset[Fraction], by_sentence: bool) -> list[Statement]:
+def read_statements(text: str, given: frozenset[float], by_sentence: bool) -> list[Statement]:
     """The statements of a reply, in order. `given` are the question's numbers.
 
     Sentences without a number of their own count if `by_sentence`, or if nothing else does.
@@ -74,6 +73,20 @@ def read_statements(text: str, given: frozenset[Fraction], by_sentence: bool) ->
     return statements
 
 
+def statements_at(text: str, spans: Sequence[tuple[int, int]]) -> list[Statement]:
+    """One statement for each span. Of several calculations in one, a failed one counts."""
+    statements = []
+    for start, end in spans:
+        quoted = text[start:end][:_COMPARED_LENGTH]
+        calculated = list(_calculated(quoted, start, find_calculations(quoted)))
+        if calculated:
+            chosen = next((s for s in calculated if s.arithmetic is False), calculated[-1])
+            statements.append(replace(chosen, start=start, end=end))
+        else:
+            statements.append(_prose(quoted, start, end))
+    return statements
+
+
 def _calculated(sentence: str, offset: int, calculations: list[Calculation]) -> Iterator[Statement]:
     """Share out a sentence among its calculations, cutting at the clause breaks between them."""
     ends, starts = [], [0]
@@ -86,24 +99,30 @@ def _calculated(sentence: str, offset: int, calculations: list[Calculation]) -> 
             offset + start,
             offset + end,
             content_words(sentence[start:end]),
-            tuple(sorted(found.operands)),
+            tuple(sorted(map(as_float, found.operands))),
             found.operators,
-            found.result,
+            as_float(found.result),
             found.holds,
         )
 
 
-def _worded(sentence: str, start: int, end: int, known: set[Fraction]) -> Statement | None:
+def _worded(sentence: str, start: int, end: int, known: set[float]) -> Statement | None:
     """The statement of a sentence without a calculation, if it makes one."""
     sentence = sentence[:_COMPARED_LENGTH]
     if states_answer(sentence) or sentence.endswith(("?", ":", ":**")):
         return None
     words = content_words(sentence)
     numbers = numbers_in(sentence)
-    new = [n for n in numbers_in(_LIST_NUMBER.sub("", sentence), spelled=False) if n not in known]
+    new = [n for n in numbers_in(_LIST_NUMBER.sub("", sentence)) if n not in known]
     if new:
         operands = tuple(sorted(set(numbers) - {new[-1]}))
         return Statement(start, end, words, operands, result=new[-1], negated=is_negated(sentence))
     if not words or len(sentence.split()) < 3 or _PLAN.match(sentence):
         return None
-    return Statement(start, end, words, tuple(sorted(set(numbers))), negated=is_negated(sentence))
+    return _prose(sentence, start, end)
+
+
+def _prose(sentence: str, start: int, end: int) -> Statement:
+    numbers = tuple(sorted(set(numbers_in(sentence))))
+    words = content_words(sentence) or frozenset([sentence])
+    return Statement(start, end, words, numbers, negated=is_negated(sentence))

@@ -1,7 +1,7 @@
 """Sentences, and the words that carry their content."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 
 def vocabulary(words: str) -> frozenset[str]:
@@ -52,7 +52,7 @@ def is_negated(text: str) -> bool:
     return len(_NEGATION.findall(text)) % 2 == 1
 
 
-def overlap(first: frozenset[str], second: frozenset[str]) -> float:
+def overlap(first: frozenset[Hashable], second: frozenset[Hashable]) -> float:
     """The Jaccard index, 0 for two empty sets."""
     shared = len(first & second)
     return shared / (len(first) + len(second) - shared) if shared else 0.0
