@@ -1,19 +1,25 @@
 """What simpler rules would have picked from the same candidates."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
+from credax.claims import extract_answer
+from credax.errors import CredaxError
 from credax.lm import TokenScores
-from credax.selection import Case
+from credax.runs.inputs import Question
 from credax.selection.statistics import MISSING, best_scored, held_out_accuracy, vote
 
 SCORES = ("log_likelihood", "entropy", "gini", "self_certainty")
 FOLDS = 5
 _CHUNK = 512  # one question with many candidates pads only its own chunk
+
+Scores = Mapping[str, Sequence[TokenScores | None]]
+"""By scorer, the scores of each of a question's candidates."""
 
 
 class Ballot(NamedTuple):
@@ -33,17 +39,26 @@ class Baselines(NamedTuple):
     vote_share: Float[np.ndarray, " questions"]
 
 
-def ballot(case: Case, gold: str, per: Any) -> Ballot:
-    readings = case.graph.readings
-    last = {r.agent: r.round for r in sorted(readings, key=lambda r: r.round)}
-    kept = [index for index, r in enumerate(readings) if r.round == last[r.agent]]
-    answers = [readings[index].answer for index in kept]
-    codes = {a: code for code, a in enumerate(dict.fromkeys(a for a in answers if a is not None))}
+def read_answers(question: Question) -> list[str | None]:
+    """Each candidate's answer; None where there is none, or the reply is past the size limit."""
+    answers: list[str | None] = [None] * len(question.candidates)
+    for index, candidate in enumerate(question.candidates):
+        with suppress(CredaxError):
+            answers[index] = extract_answer(candidate.text, question.choices)
+    return answers
+
+
+def ballot(question: Question, answers: Sequence[str | None], scores: Scores, per: Any) -> Ballot:
+    candidates = question.candidates
+    last = {c.agent: c.round for c in sorted(candidates, key=lambda c: c.round)}
+    kept = [index for index, c in enumerate(candidates) if c.round == last[c.agent]]
+    given = dict.fromkeys(answers[index] for index in kept if answers[index] is not None)
+    codes = {answer: code for code, answer in enumerate(given)}
     return Ballot(
-        agents=tuple(readings[index].agent for index in kept),
-        answers=tuple(MISSING if a is None else codes[a] for a in answers),
-        gold=codes.get(gold, MISSING),
-        scores=_mean_scores(case, kept, per),
+        agents=tuple(candidates[index].agent for index in kept),
+        answers=tuple(codes.get(answers[index], MISSING) for index in kept),
+        gold=codes.get(question.gold, MISSING),
+        scores=_mean_scores([row for row in scores.values() if row], kept, per),
     )
 
 
@@ -110,14 +125,16 @@ def _agent_credits(ballots: Sequence[Ballot]) -> dict[str, np.ndarray]:
     return credits
 
 
-def _mean_scores(case: Case, kept: list[int], per: Any) -> np.ndarray | None:
+def _mean_scores(
+    rows: Sequence[Sequence[TokenScores | None]], kept: list[int], per: Any
+) -> np.ndarray | None:
     """Means over the scorers that read every candidate that any scorer read.
 
     Scorers differ in level, so a mean over other scorers for each candidate would rank scorers.
     """
-    table = np.array(
-        [[_signed(scores[index], per) for index in kept] for scores in case.scores.values()]
-    ).reshape(len(case.scores), len(kept), len(SCORES))
+    table = np.array([[_signed(row[index], per) for index in kept] for row in rows]).reshape(
+        len(rows), len(kept), len(SCORES)
+    )
     known = ~np.isnan(table)
     if not known.any():
         return None

@@ -11,11 +11,11 @@ from jaxtyping import Bool, Float
 
 from credax.errors import CredaxError, CredaxWarning
 from credax.runs.evaluation import result
-from credax.runs.evaluation.baselines import Ballot, ballot, baselines
+from credax.runs.evaluation.baselines import Ballot, Scores, ballot, baselines, read_answers
 from credax.runs.evaluation.result import COVERAGE, Evaluation
 from credax.runs.inputs import Question
 from credax.runs.result import Run, open_run
-from credax.selection import Calibration, Case, Decision, statistics
+from credax.selection import Calibration, Decision, statistics
 from credax.selection.decision import pick
 
 BETAS = (0.0, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0, 2.0)
@@ -43,12 +43,14 @@ def evaluate(run: Run | str | PathLike[str]) -> Evaluation:
         run = open_run(run)
     if not isinstance(run, Run):
         raise CredaxError(f"evaluate takes a run or its folder, not a {type(run).__name__}")
-    records = zip(run.questions, run.decisions, run.cases(), strict=True)
+    # Building the claim graphs is most of the work, and only the stored scores need them.
+    scores: Iterable[Scores] = (c.scores for c in run.cases()) if run.scorers else [{}] * len(run)
+    records = zip(run.questions, run.decisions, scores, strict=True)
     return evaluate_records(records, run.options.applied_to(run.calibration), run.complete)
 
 
 def evaluate_records(
-    records: Iterable[tuple[Question, Decision, Case]],
+    records: Iterable[tuple[Question, Decision, Scores]],
     calibration: Calibration,
     complete: bool = True,
 ) -> Evaluation:
@@ -56,13 +58,16 @@ def evaluate_records(
     outcomes: list[_Outcome] = []
     unread: Counter[str] = Counter()
     seen = unlabelled = 0
-    for question, decision, case in records:
+    for question, decision, scores in records:
         if question.gold is None:
             unlabelled += 1
             continue
-        votes = ballot(case, question.gold, calibration.per)
+        answers = read_answers(question)
+        votes = ballot(question, answers, scores, calibration.per)
         outcomes.append(_Outcome(question.group, question.gold, decision, votes))
-        unread.update(r.agent for r in case.graph.readings if r.answer is None)
+        unread.update(
+            c.agent for c, a in zip(question.candidates, answers, strict=True) if a is None
+        )
         seen += calibration.has_seen(question.question)
     _check(len(outcomes), unlabelled, seen)
 

@@ -72,7 +72,7 @@ def file_rows(origin: Origin, columns: Mapping[str, str]) -> Iterator[Row]:
         return
     is_json = suffix in _JSON or (suffix not in _TABLES and _starts_like_json(path))
     with open_text(path) as stream:
-        yield from json_rows(stream, origin) if is_json else table_rows(stream, origin, columns)
+        yield from (json_rows if is_json else table_rows)(stream, origin, columns)
 
 
 def _folder_files(folder: Path) -> list[Path]:

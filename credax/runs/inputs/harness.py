@@ -52,7 +52,8 @@ def read_sample(
             "text; name the options with --column choices=NAME, or log a generative task"
         )
     # For these tasks the harness writes the right option's number as the target.
-    if not named_gold and str(row.data.get("target")).isdigit() and "A" in options:
+    is_label = str(fields["gold"]).upper() in options
+    if not named_gold and not is_label and str(row.data.get("target")).isdigit():
         fields["gold_index"] = row.data["target"]
     letter = ascii_uppercase[likelihoods.index(max(likelihoods))]
     return fields, [f"The answer is ({letter})."]

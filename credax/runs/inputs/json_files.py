@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, TextIO
 
 from credax.errors import CredaxError
+from credax.runs.inputs.columns import header_score
 from credax.runs.inputs.rows import MAX_NESTING, MAX_RECORD_CHARACTERS, Origin, Row, excerpt
 
 _CHUNK = 1 << 18
@@ -14,7 +15,7 @@ _WRAPPERS = ("questions", "data", "rows", "records", "items", "examples")
 _TOO_DEEP = f"the record is nested more than {MAX_NESTING} levels deep"
 
 
-def json_rows(stream: TextIO, origin: Origin) -> Iterator[Row]:
+def json_rows(stream: TextIO, origin: Origin, columns: Mapping[str, str]) -> Iterator[Row]:
     """The objects of a file that holds them one after another, or in a list."""
     cursor = _Cursor(stream, origin.name)
     in_list = False
@@ -26,7 +27,7 @@ def json_rows(stream: TextIO, origin: Origin) -> Iterator[Row]:
             continue
         line = f"line {cursor.line}"
         value = cursor.decode()
-        wrapped = None if in_list else _wrapped(value)
+        wrapped = None if count or in_list else _wrapped(value, columns)
         for record in [value] if wrapped is None else wrapped:
             count += 1
             position = f"{line}, record {count}" if in_list or wrapped else line
@@ -41,9 +42,9 @@ def json_rows(stream: TextIO, origin: Origin) -> Iterator[Row]:
         raise cursor.error("the JSON list is never closed; is the file cut off?")
 
 
-def _wrapped(value: Any) -> list[Any] | None:
+def _wrapped(value: Any, columns: Mapping[str, str]) -> list[Any] | None:
     """The records of `{"questions": [...]}` and the like."""
-    if not isinstance(value, dict) or "question" in value:
+    if not isinstance(value, dict) or header_score(list(value), columns):
         return None
     return next((value[key] for key in _WRAPPERS if isinstance(value.get(key), list)), None)
 
@@ -107,7 +108,7 @@ class _Cursor:
                 at_end = error.pos > len(self.text) - 16 or error.msg.startswith("Unterminated")
                 if at_end and self._extend():
                     continue
-                raise self._invalid(error, at_end) from None
+                raise self._invalid(error) from None
             except RecursionError:
                 raise self.error(_TOO_DEEP) from None
             except CredaxError as error:
@@ -117,16 +118,16 @@ class _Cursor:
             self.advance(end)
             return value
 
-    def _invalid(self, error: json.JSONDecodeError, at_end: bool) -> CredaxError:
+    def _invalid(self, error: json.JSONDecodeError) -> CredaxError:
         last_line = self.line + self.text.count("\n", self.index, error.pos)
         cause = error.msg.removesuffix(" at").removesuffix(" starting").lower()
         found = self.text[error.pos : error.pos + 20].strip()
         where = f"at {found!r}" if found else "at the end of the file"
         if found and last_line != self.line:
             where += f" on line {last_line}"
-        return self.error(
-            f"not valid JSON: {cause} {where}" + ("; is the file cut off?" if at_end else "")
-        )
+        if not found or cause.startswith("unterminated"):
+            where += "; is the file cut off?"
+        return self.error(f"not valid JSON: {cause} {where}")
 
     def _extend(self) -> bool:
         pending = len(self.text) - self.index

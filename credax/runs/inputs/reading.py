@@ -1,6 +1,8 @@
 """From paths, data set names and records to one stream of checked questions."""
 
 import sqlite3
+import unicodedata
+import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing
@@ -9,7 +11,7 @@ from itertools import islice
 from os import PathLike
 from typing import Any
 
-from credax.errors import CredaxError
+from credax.errors import CredaxError, CredaxWarning
 from credax.runs.inputs.columns import check_fields, list_keys
 from credax.runs.inputs.files import canonical_split, file_rows, find_files, named_splits
 from credax.runs.inputs.joining import Join
@@ -19,6 +21,8 @@ from credax.runs.inputs.rows import Origin, Row, excerpt
 
 Source = str | PathLike[str] | Mapping[str, Any] | Question
 Sources = Source | Iterable[Source]
+
+_REMEMBERED_NAMES = 10_000
 
 
 def read_questions(
@@ -47,7 +51,7 @@ def read_questions(
         raise CredaxError(f"the limit must be at least 1, not {limit}")
     check_fields(columns or {})
     questions = _checked(sources, split and canonical_split(split), columns or {})
-    limited = islice(questions, limit)
+    limited = _noting_spellings(islice(questions, limit))
     return limited if agents is None else _only_agents(limited, agents)
 
 
@@ -134,6 +138,26 @@ class _Ids:
                 f"{place}: duplicate id {excerpt(question.id)}, first at {first}"
             ) from None
         return question
+
+
+def _noting_spellings(questions: Iterator[Question]) -> Iterator[Question]:
+    """Names are kept as written, so one that is spelled in two ways splits a group or an agent."""
+    seen: set[tuple[str, str]] = set()
+    spellings: dict[tuple[str, str], str] = {}
+    for question in questions:
+        names = {("agents", c.agent) for c in question.candidates}
+        names.add(("groups", question.group or ""))
+        for kind, name in sorted(names - seen) if len(seen) < _REMEMBERED_NAMES else ():
+            seen.add((kind, name))
+            plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+            if (first := spellings.setdefault((kind, plain), name)) != name:
+                warnings.warn(
+                    f"{first!r} and {name!r} (question {question.id}) count as two {kind}; "
+                    "spell them alike if they are one",
+                    CredaxWarning,
+                    stacklevel=2,
+                )
+        yield question
 
 
 def _only_agents(questions: Iterator[Question], agents: Collection[str]) -> Iterator[Question]:

@@ -13,6 +13,7 @@ from credax.runs.inputs.question import Question
 from credax.runs.inputs.rows import Row, excerpt
 
 _MMLU_KEYS = {"question", "subject", "choices", "answer"}
+_TOTALS = ("total", "totals", "subtotal", "grand total")
 _CACHED_LAYOUTS = 256
 
 
@@ -145,7 +146,7 @@ class RecordReader:
         if unused := [key for key in row.data if key not in used]:
             self._note(
                 "unused",
-                f"{row.origin.name} has no gold, and {list_keys(unused)} went unused. "
+                f"{row.place} has no gold, and {list_keys(unused)} went unused. "
                 "If the right answer is there, say --column gold=NAME",
             )
 
@@ -168,6 +169,8 @@ def _question(fields: Mapping[str, Any], candidates: list[Candidate], row: Row) 
         raise CredaxError(
             f"the {'id' if text else 'question'} is empty; fill it in or remove the record"
         )
+    if text.rstrip(":").casefold() in _TOTALS:
+        raise CredaxError(f"{text!r} is a spreadsheet's sum and no question; remove the row")
     options = values.as_options(fields.get("choices"))
     if "gold_index" in fields:
         gold = values.as_letter(fields["gold_index"], options)

@@ -130,9 +130,7 @@ def as_gold(value: Any, options: Mapping[str, str]) -> str | None:
     if _NOT_A_VALUE.fullmatch(text):
         raise CredaxError(f"the gold {text!r} is not an answer; leave it empty if there is none")
     if _ACCOUNTING.fullmatch(text):
-        raise CredaxError(
-            f"the gold {text!r} may be negative; write it with a leading sign or bare"
-        )
+        raise CredaxError(f"the gold {text!r} may be negative or not; write it like -3 or 3")
     if _EXPONENT.fullmatch(text):
         text = format(Decimal(text), "f")
     return normalise_gold(as_name(text, "gold"), None)

@@ -5,13 +5,13 @@ import pytest
 from typer.testing import CliRunner
 
 import credax
-from credax.claims import Candidate, build_graph
+from credax.claims import Candidate
 from credax.cli.app import app
 from credax.errors import CredaxError, CredaxWarning
 from credax.lm import TokenScores
 from credax.runs.evaluation.evaluating import evaluate_records
 from credax.runs.inputs import Question
-from credax.selection import AnswerInterval, Calibration, Case, Decision
+from credax.selection import AnswerInterval, Calibration, Decision
 from credax.selection.calibration import Provenance, Review, question_hash
 from credax.selection.decision import pick
 
@@ -30,8 +30,7 @@ def record(replies, bounds, gold="1", group=None, scores=None, **changes):
     decision = Decision.without_pick("q", "no_answer")
     if intervals:
         decision = pick("q", intervals, "converged", 0.0, Review(), method="exact")
-    case = Case("q", replies, build_graph(replies, None, candidates), scores or {})
-    return question, replace(decision, **changes), case
+    return question, replace(decision, **changes), scores or {}
 
 
 def evaluate(*records, calibration=CALIBRATION):
@@ -126,10 +125,10 @@ def test_a_scorer_that_missed_a_candidate_does_not_tilt_the_mean():
     assert "entropy_argmax" not in found
 
 
-def test_a_failed_question_is_wrong_for_everyone():
-    failed = evaluate(record("", {}, reasons=("error: one", "error: two")))
-    assert set(accuracies(failed.overall.methods).values()) == {0}
-    assert failed.review.reasons == {"error": 1}
+def test_a_failed_question_is_wrong_for_credax_alone():
+    failed = evaluate(record("a=1", {}, reasons=("error: one", "error: two")), record("", {}))
+    assert (failed.accuracy, failed.overall.methods["majority"].accuracy) == (0, 0.5)
+    assert failed.review.reasons == {"error": 1, "no_answer": 1}
     assert "counted as wrong" in str(failed)
 
 

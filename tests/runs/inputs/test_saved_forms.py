@@ -81,6 +81,11 @@ def test_encodings_in_a_file_of_unknown_suffix(save, text, encoding):
     assert read(save("quiz.txt", text, encoding)) == EXPECTED
 
 
+def test_a_question_with_examples_is_not_taken_for_a_wrapper(save):
+    record = {"prompt": "Mine?", "gold": 1, "examples": [{"input": "Not mine?"}]}
+    assert [q.question for q in read(save("q.json", [record]))] == ["Mine?"]
+
+
 def test_records_frames_and_questions_in_memory():
     assert list(read_questions(RECORDS)) == list(read_questions(iter(EXPECTED))) == EXPECTED
     assert list(read_questions(pd.DataFrame(RECORDS))) == EXPECTED
@@ -157,6 +162,7 @@ def test_agents_and_limit(save):
     ("text", "notice"),
     [
         ("question,Lösung\nHow many?,3\n", "no gold, and 'Lösung' went unused"),
+        ("question,group\n?,sums\n!,Sums.\n", "'sums' and 'Sums.' .* two groups"),
         ("question;gold\nHow many?;1.250\n", "line 2: the gold 1.250 is read as"),
     ],
 )
@@ -175,6 +181,7 @@ def test_doubtful_tables_get_a_notice(save, text, notice):
         ("q.csv", CSV + "3,Cut off\n", "line 5: 2 cells where 4"),
         ("q.csv", CSV + '3,"Open,3,sums\n', "line 5: a quoted cell"),
         ("q.csv", CSV + "Total,,1214,\n", "line 5: the question is empty"),
+        ("q.csv", "question,gold\n?,1\nTotal,1\n", "line 3: 'Total' is a spreadsheet's sum"),
         ("q.csv", CSV + ",No id?,1,\n", "line 5: the id is empty"),
         ("q.csv", separated(";").replace("14", "2,5"), "line 2: .*decimal comma"),
         ("q.csv", CSV.replace("14", "#DIV/0!"), "line 2: .*not an answer"),
