@@ -117,9 +117,12 @@ class Server:
                 raise CredaxError(
                     f"set the environment variable {self.api_key_env} to the key for {self.url}"
                 )
-            self._client = openai.OpenAI(
+            client = openai.OpenAI(
                 base_url=self.url, api_key=key, timeout=self.timeout, max_retries=self.retries
             )
+            if self.api_key_env != "OPENAI_API_KEY":
+                client.organization = client.project = None
+            self._client = client
         return self._client
 
     def _explain(self, error: openai.APIError, path: str) -> Failure:
