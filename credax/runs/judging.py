@@ -1,0 +1,171 @@
+"""Where the bounds leave several answers standing, an agent chooses among them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from string import ascii_uppercase
+
+import numpy as np
+
+from credax.claims.graph import ClaimGraph
+from credax.errors import CredaxError
+from credax.lm import Agent, Failure, Sampling
+from credax.runs.calls import Calls
+from credax.runs.inputs import Question
+from credax.selection import Calibration, Case, Decision
+from credax.selection.choosers import ask_agent, greedy
+from credax.selection.decision import confidence
+from credax.selection.gate import Choice, Condition, Dilemma, Gate
+from credax.selection.gate_prompts import Option, Prompt
+
+# Characters of reasoning shown with each answer.
+EXCERPT = 600
+
+_REPLACED = ("low_confidence", "wide_interval")
+_REASONS = {"off_shortlist": "judge_off_shortlist", "no_choice": "judge_no_choice"}
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Who chooses and how. One that `scores` picks the likeliest label, and writes nothing."""
+
+    agent: Agent
+    scores: bool
+    sampling: Sampling
+    condition: str = Condition.GATED
+    size: int = 3
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        Condition(self.condition)
+        if self.size < 2:
+            raise CredaxError(f"a judge needs a shortlist of 2 answers or more, not {self.size}")
+
+    def to_json(self) -> dict[str, object]:
+        """Everything that the judged decisions depend on."""
+        return {
+            "agent": self.agent.name,
+            "model": self.agent.identity.to_json(),
+            "sampling": None if self.scores else greedy(self.sampling).to_json(),
+            "condition": str(self.condition),
+            "size": self.size,
+            "seed": self.seed,
+        }
+
+    def gate(self, calibration: Calibration) -> Gate:
+        """The gate with the β and the review thresholds that the decisions were made with."""
+        review, beta = calibration.review, float(np.asarray(calibration.beta))
+        limits = review.min_confidence, review.max_width
+        return Gate(Condition(self.condition), beta, self.size, *limits, self.seed)
+
+
+def judge_decisions(
+    questions: Mapping[int, Question],
+    cases: Mapping[int, Case],
+    decisions: Mapping[int, Decision],
+    judge: Judge,
+    calibration: Calibration,
+    calls: Calls,
+) -> dict[int, Decision]:
+    """All `decisions`, with those that leave several answers standing put to the judge."""
+    gate = judge.gate(calibration)
+    dilemmas = {
+        index: dilemma
+        for index, decision in decisions.items()
+        if (dilemma := open_dilemma(questions[index], cases[index].graph, decision, gate))
+    }
+    indexes, failed = list(dilemmas), set()
+
+    def generate(prompts: Sequence[Prompt]) -> list[str | None]:
+        about = {indexes[prompt.position]: prompt for prompt in prompts}
+        replies: dict[int, str | None] = {}
+        for writes in (False, True):
+            # No agent scores with images, so a question that has any is answered in writing.
+            group = {
+                index: prompt
+                for index, prompt in about.items()
+                if writes == bool(questions[index].images or not judge.scores)
+            }
+            agent = calls.agent(judge.agent, list(group), "judge")
+            images = [questions[index].images for index in group]
+            sampling = greedy(judge.sampling) if writes else None
+            found = ask_agent(agent, list(group.values()), sampling, images) if group else []
+            for index, reply in zip(group, found, strict=True):
+                replies[index] = None if isinstance(reply, Failure) else reply
+                if isinstance(reply, Failure):
+                    failed.add(index)
+                    reason = f"{judge.agent.name} could not judge: {reply.reason}"
+                    calls.fail(index, replace(reply, reason=reason))
+        return [replies[index] for index in about]
+
+    choices = zip(indexes, gate.choose(list(dilemmas.values()), generate), strict=True)
+    promised = calibration.review.risk is not None
+    judged = {
+        index: _judged(decisions[index], choice, judge, gate, promised)
+        for index, choice in choices
+        if index not in failed
+    }
+    return {**decisions, **judged}
+
+
+def open_dilemma(
+    question: Question, graph: ClaimGraph, decision: Decision, gate: Gate
+) -> Dilemma | None:
+    """The choice among a decision's answers, in their order; None unless several stand."""
+    if decision.answer is None or len(decision.answers) < 2:
+        return None
+    choices = dict(zip(ascii_uppercase, question.choices or (), strict=False))
+    lettered = all(answer in choices for answer, _, _ in decision.answers)
+    options = []
+    for answer, lower, upper in decision.answers:
+        if lower is None or upper is None:
+            return None
+        texts = [reading.text for reading in graph.readings if reading.answer == answer]
+        name, label = (choices[answer], answer) if lettered else (answer, None)
+        options.append(Option(name, lower, upper, len(texts), _excerpt(texts), label))
+    if len(gate.shortlist(options)) < 2:
+        return None
+    return Dilemma(decision.id, options, partial(_situation, question))
+
+
+def _situation(question: Question) -> tuple[str, tuple[()]]:
+    return question.question, ()
+
+
+def _excerpt(texts: Sequence[str]) -> str:
+    """The fullest reasoning that fits, or else the end of the shortest, marked as cut."""
+    texts = [" ".join(text.split()) for text in texts]
+    if fitting := [text for text in texts if len(text) <= EXCERPT]:
+        return max(fitting, key=len)
+    return "[…] " + min(texts, key=len, default="")[-EXCERPT:].split(" ", 1)[-1]
+
+
+def _judged(
+    decision: Decision, choice: Choice, judge: Judge, gate: Gate, promised: bool
+) -> Decision:
+    answers = [answer for answer, _, _ in decision.answers]
+    answer, lower, upper = decision.answers[choice.pick]
+    assert lower is not None and upper is not None
+    reasons = (
+        *(_REASONS.get(reason, reason) for reason in choice.reasons),
+        # A risk threshold was tested on the graph's own picks, and promises nothing for others.
+        *(("judge_changed",) if promised and answer != decision.answer else ()),
+        *(reason for reason in decision.reasons if reason not in _REPLACED),
+    )
+    return replace(
+        decision,
+        answer=answer,
+        lower=lower,
+        upper=upper,
+        confidence=round(confidence(lower, upper, gate.beta), 6),
+        review=bool(reasons),
+        reasons=reasons,
+        judge={
+            "agent": judge.agent.name,
+            "condition": str(gate.condition),
+            "before": decision.answer,
+            "shortlist": [answers[index] for index in choice.shortlist],
+            "offered": [answers[index] for index in choice.offered],
+            "chose": None if "no_choice" in choice.reasons else answer,
+        },
+    )

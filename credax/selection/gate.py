@@ -1,0 +1,190 @@
+"""The gate: bounds rank a set of options, and restrict which of them a model may choose.
+
+A reconstruction of Sun et al. (2026), with two controls that the study lacks. The model is a
+`Generate` callable; `credax.selection.choosers` makes one from an agent.
+"""
+
+import math
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from credax.errors import CredaxError
+from credax.selection.decision import TIE, confidence
+from credax.selection.gate_prompts import Belief, Option, Prompt, read_reply, write_prompt
+
+Generate = Callable[[Sequence[Prompt]], Sequence[str | None]]
+"""A reply to each prompt, or None where the call failed."""
+
+
+class Condition(StrEnum):
+    """What the chooser is shown, and what it may choose from."""
+
+    NO_GRAPH = "no-graph"
+    PROMPT = "prompt"
+    CORRUPTED = "corrupted"
+    ADVISORY = "advisory"
+    GATED = "gated"
+    RANDOM = "random"
+    HEURISTIC = "heuristic"
+
+    @classmethod
+    def _missing_(cls, value: object) -> None:
+        raise CredaxError(f"there is no condition {value!r}; the conditions are {', '.join(cls)}")
+
+
+class Dilemma(NamedTuple):
+    """Options in a situation. `key` seeds its random draws, whatever batch it is in.
+
+    `describe` gives the situation and the graph's beliefs, and is called only for a prompt.
+    """
+
+    key: str
+    options: Sequence[Option]
+    describe: Callable[[], tuple[str, Sequence[Belief]]] = lambda: ("", ())
+
+
+class Choice(NamedTuple):
+    """What was chosen, as indexes of a dilemma's options. `shortlist` is always the graph's."""
+
+    pick: int
+    shortlist: tuple[int, ...]
+    offered: tuple[int, ...]
+    asked: bool
+    reasons: tuple[str, ...]
+
+    @property
+    def recommended(self) -> int:
+        return self.shortlist[0]
+
+    @property
+    def review(self) -> bool:
+        return bool(self.reasons)
+
+
+@dataclass(frozen=True)
+class Gate:
+    """A shortlist has at most `size` options. The two thresholds flag a pick for review."""
+
+    condition: Condition = Condition.GATED
+    beta: float = 0.5
+    size: int = 3
+    min_confidence: float = -math.inf
+    max_width: float = math.inf
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "condition", Condition(self.condition))
+        if not 0 <= self.beta < math.inf:
+            raise CredaxError(f"beta must be 0 or more, not {self.beta}")
+        if self.size < 1:
+            raise CredaxError(f"a shortlist must hold 1 option or more, not {self.size}")
+
+    def shortlist(self, options: Sequence[Option]) -> tuple[int, ...]:
+        """The options that no other's lower bound beats, most confident first. Never padded."""
+        if not options:
+            raise CredaxError("the gate needs at least one option")
+        for option in options:
+            if not -math.inf < option.lower <= option.upper < math.inf:
+                raise CredaxError(
+                    f"the bounds of {option.name!r} are [{option.lower}, {option.upper}]; "
+                    "they must be finite and in order"
+                )
+        floor = max(option.lower for option in options) - TIE
+        standing = {
+            index: confidence(option.lower, option.upper, self.beta)
+            for index, option in enumerate(options)
+            if option.upper >= floor
+        }
+        ranked: list[int] = []
+        while standing and len(ranked) < self.size:
+            best = max(standing.values()) - TIE
+            ranked.append(next(index for index, value in standing.items() if value >= best))
+            del standing[ranked[-1]]
+        return tuple(ranked)
+
+    def choose(self, dilemmas: Sequence[Dilemma], generate: Generate | None = None) -> list[Choice]:
+        """Settle each dilemma, in one call to `generate` for all that offer several options.
+
+        Without `generate`, or where its reply names nothing on offer, the pick is the advice if
+        there is any and else the first option offered. So the gated graph can play alone.
+        """
+        shortlists = [self.shortlist(dilemma.options) for dilemma in dilemmas]
+        offers = [self._offer(d, s) for d, s in zip(dilemmas, shortlists, strict=True)]
+        named: dict[int, int | None] = {}
+        asked = [at for at, offer in enumerate(offers) if len(offer) > 1]
+        if generate is not None and asked:
+            prompts = [self._prompt(at, dilemmas[at], offers[at], shortlists[at]) for at in asked]
+            for prompt, reply in zip(prompts, generate(prompts), strict=True):
+                named[prompt.position] = None if reply is None else read_reply(reply, prompt)
+
+        choices = []
+        for at, (shortlist, offer) in enumerate(zip(shortlists, offers, strict=True)):
+            place = named.get(at)
+            default = shortlist[0] if self.condition is Condition.ADVISORY else offer[0]
+            pick = default if place is None else offer[place]
+            _, lower, upper, *_ = dilemmas[at].options[pick]
+            checks = {
+                "low_confidence": round(confidence(lower, upper, self.beta), 6)
+                < self.min_confidence,
+                "wide_interval": upper - lower > self.max_width,
+                "off_shortlist": pick not in shortlist,
+                "no_choice": at in named and place is None,
+            }
+            reasons = tuple(reason for reason, applies in checks.items() if applies)
+            choices.append(Choice(pick, shortlist, offer, at in named, reasons))
+        return choices
+
+    def _offer(self, dilemma: Dilemma, shortlist: tuple[int, ...]) -> tuple[int, ...]:
+        if self.condition is Condition.GATED:
+            return shortlist
+        # One shuffle for all conditions: the options' own order could give the ranking away.
+        order = list(range(len(dilemma.options)))
+        random.Random(f"{self.seed} order {dilemma.key}").shuffle(order)
+        if self.condition is Condition.HEURISTIC:
+            order.sort(key=lambda index: -dilemma.options[index].heuristic)
+        matched = self.condition in (Condition.RANDOM, Condition.HEURISTIC)
+        return tuple(order[: len(shortlist)] if matched else order)
+
+    def _prompt(
+        self, position: int, dilemma: Dilemma, offer: Sequence[int], shortlist: Sequence[int]
+    ) -> Prompt:
+        situation, beliefs = dilemma.describe()
+        options = [dilemma.options[index] for index in offer]
+        match self.condition:
+            case Condition.NO_GRAPH:
+                return write_prompt(position, situation, options)
+            case Condition.PROMPT:
+                return write_prompt(position, situation, options, beliefs=beliefs)
+            case Condition.CORRUPTED:
+                draw = random.Random(f"{self.seed} corrupt {dilemma.key}")
+                options, beliefs = _corrupted(options, beliefs, offer.index(shortlist[0]), draw)
+                return write_prompt(position, situation, options, beliefs=beliefs)
+            case Condition.ADVISORY:
+                advice = [offer.index(index) for index in shortlist]
+                return write_prompt(position, situation, options, beliefs=beliefs, advice=advice)
+        # The controls get the gate's very words, so that only the list differs.
+        return write_prompt(position, situation, options, ranked=True)
+
+
+def _corrupted(
+    options: Sequence[Option], beliefs: Sequence[Belief], best: int, draw: random.Random
+) -> tuple[list[Option], list[Belief]]:
+    """Move every value to another subject. If it can, the best option gets one that differs."""
+    ends = [(option.lower, option.upper) for option in options]
+    shifts = [by for by in range(1, len(ends)) if ends[best - by] != ends[best]]
+    by = draw.choice(shifts or [1])
+    options = [
+        option._replace(lower=ends[at - by][0], upper=ends[at - by][1])
+        for at, option in enumerate(options)
+    ]
+    by = draw.randrange(1, max(len(beliefs), 2))
+    return options, [Belief(b.subject, beliefs[at - by].value) for at, b in enumerate(beliefs)]
+
+
+def defiance(recommended_right: Sequence[bool], overridden: Sequence[bool]) -> float:
+    """The share of right recommendations that were overridden; NaN if none was right."""
+    among = [left for right, left in zip(recommended_right, overridden, strict=True) if right]
+    return sum(among) / len(among) if among else math.nan
