@@ -19,7 +19,7 @@ Progress = Callable[[int, float, float], None]
 
 LEARNING_RATE = 0.08
 MAX_EPOCHS, PATIENCE = 40, 3
-EPOCH_STEPS, SETTLING_STEPS = 8, 40
+EPOCH_STEPS, SETTLING_STEPS = 6, 30
 MIN_GAIN = 1e-3
 PRIOR = 2.0
 

@@ -55,8 +55,8 @@ class Intervals(NamedTuple):
 
 
 def padded_size(size: int) -> int:
-    """The next power of two, and at least 64."""
-    return max(64, 1 << (size - 1).bit_length())
+    """The next power of four, and at least 1,024: padding costs far less than compiling."""
+    return max(1024, 4 ** (((size - 1).bit_length() + 1) // 2))
 
 
 def offsets(sizes: Sequence[int]) -> Int[np.ndarray, " n_plus_1"]:
@@ -134,42 +134,60 @@ def _items(questions: Sequence[Judged], authors: Sequence[np.ndarray], level: Si
     )
 
 
-def _vector(values: Mapping[str, ArrayLike]) -> Float[Array, " names"]:
-    return jnp.array([values[name] for name in sorted(values)], float)
+class _Level(NamedTuple):
+    """A sigmoid as vectors in the order of its sorted names, with its authors' reliabilities."""
 
-
-def _spread(
-    level: Sigmoid, items: _Items, shift: Float[Array, " items"]
-) -> Float[Array, "2 items"]:
-    """The least and the greatest of the judges' probabilities."""
-    views = _vector(level.slopes)[items.judge] * items.scores
-    least = jnp.where(items.judged, views, jnp.inf).min(axis=1)
-    most = jnp.where(items.judged, views, -jnp.inf).max(axis=1)
-    ends = jnp.where(items.judged.any(axis=1), jnp.stack([least, most]), 0.0)
-    logits = ends + level.bias + (items.features * _vector(level.weights)).sum(axis=1) + shift
-    return jnp.clip(jax.nn.sigmoid(logits), EPSILON, 1 - EPSILON)
+    bias: Float[Array, ""]
+    slopes: Float[Array, " judges"]
+    weights: Float[Array, " features"]
+    reliability: Float[Array, " agents"]
 
 
 def intervals(calibration: Calibration, inputs: Inputs) -> Intervals:
     """Every interval of the encoded questions; differentiable in `calibration`."""
-    return _intervals(calibration.numbers(), inputs)
+    found: Intervals = _intervals(*_vectors(calibration.numbers()), inputs)
+    return found
 
 
 @jax.jit
-def _intervals(calibration: Calibration, inputs: Inputs) -> Intervals:
-    reliability = _vector(calibration.reliability)
+def _vectors(calibration: Calibration) -> tuple[_Level, _Level, Float[Array, " strengths"]]:
+    """Compiled apart, since scores of scalar leaves would slow every batch shape's compilation."""
 
-    def of_authors(items: _Items) -> Float[Array, " items"]:
-        return (items.authors * reliability).sum(axis=1)
+    def vector(values: Mapping[str, ArrayLike], names: Sequence[str] = ()) -> Array:
+        return jnp.array([values[name] for name in names or sorted(values)], float)
 
-    candidates = _spread(calibration.candidate, inputs.candidates, of_authors(inputs.candidates))
-    trust = calibration.claim.weights.get("reliability", 0.0) * of_authors(inputs.claims)
-    claims = _spread(calibration.claim, inputs.claims, trust)
-    strengths = jnp.array([[calibration.strengths[name] for name in STRENGTHS]] * 2)
-    chances = jnp.concatenate([jnp.clip(strengths, EPSILON, 1 - EPSILON), candidates, claims], 1)
-    log_idle = jnp.log1p(-chances)[:, inputs.item] * inputs.share
-    slots = -jnp.expm1(jnp.zeros_like(log_idle).at[:, inputs.slot].add(log_idle))
-    return Intervals(candidates, claims, jnp.minimum(slots, 1 - EPSILON))
+    def level(sigmoid: Sigmoid, trust: ArrayLike) -> _Level:
+        reliability = trust * vector(calibration.reliability)
+        bias = jnp.array(sigmoid.bias, float)
+        return _Level(bias, vector(sigmoid.slopes), vector(sigmoid.weights), reliability)
+
+    claim = level(calibration.claim, calibration.claim.weights.get("reliability", 0.0))
+    return level(calibration.candidate, 1.0), claim, vector(calibration.strengths, STRENGTHS)
+
+
+def _spread(level: _Level, items: _Items) -> Float[Array, "2 items"]:
+    """The least and the greatest of the judges' probabilities."""
+    views = level.slopes[items.judge] * items.scores
+    least = jnp.where(items.judged, views, jnp.inf).min(axis=1)
+    most = jnp.where(items.judged, views, -jnp.inf).max(axis=1)
+    ends = jnp.where(items.judged.any(axis=1), jnp.stack([least, most]), 0.0)
+    # Sums rather than matrix products, which an accelerator would round to fewer bits.
+    shift = (items.features * level.weights).sum(1) + (items.authors * level.reliability).sum(1)
+    return jnp.clip(jax.nn.sigmoid(ends + level.bias + shift), EPSILON, 1 - EPSILON)
+
+
+@jax.jit
+def _intervals(
+    candidate: _Level, claim: _Level, strengths: Float[Array, " strengths"], inputs: Inputs
+) -> Intervals:
+    candidates, claims = _spread(candidate, inputs.candidates), _spread(claim, inputs.claims)
+    constants = jnp.clip(jnp.stack([strengths, strengths]), EPSILON, 1 - EPSILON)
+    log_idle = jnp.log1p(-jnp.concatenate([constants, candidates, claims], axis=1))
+    terms = log_idle[:, inputs.item] * inputs.share
+    slots = -jnp.expm1(jnp.zeros_like(terms).at[:, inputs.slot].add(terms))
+    slots = jnp.minimum(slots, 1 - EPSILON)
+    # Rounding can leave the ends of a near-point interval an ulp out of order.
+    return Intervals(candidates, claims, jnp.where(slots[0] > slots[1], slots[1], slots))
 
 
 def intervals_by_question(questions: Sequence[Scored], calibration: Calibration) -> list[Intervals]:

@@ -10,15 +10,16 @@ from jaxtyping import Array, Bool, Float, Int
 
 from credax.selection.calibration import Calibration
 from credax.selection.decision import confidence
-from credax.selection.intervals import EPSILON
+from credax.selection.intervals import EPSILON, padded_size
 from credax.selection.problems import AnswerBounds, Problem
 
 CHOICE_WEIGHT = 0.3
 
 
 class _Labels(NamedTuple):
-    question: Int[Array, " answers"]
-    right: Bool[Array, " answers"]
+    question: Int[np.ndarray, " answers"]
+    right: Bool[np.ndarray, " answers"]
+    weight: Float[np.ndarray, " answers"]
 
 
 class Loss:
@@ -38,14 +39,19 @@ class Loss:
             for problem, gold in zip(problems, golds, strict=True)
             for answer in problem.scored.graph.answers
         ]
-        question = np.repeat(np.arange(self.size, dtype=np.int32), np.diff(self._bounds.first))
-        self._labels = jax.device_put(_Labels(question, np.array(right)))
+        self._padding = (0, padded_size(len(right)) - len(right))
+        question = np.repeat(np.arange(self.size), np.diff(self._bounds.first))
+        labels = _Labels(
+            np.pad(question, self._padding, constant_values=self.size),
+            np.pad(right, self._padding),
+            np.pad(np.full(len(right), 1 / self.size), self._padding),
+        )
+        self._labels = jax.device_put(labels)
 
     def __call__(self, calibration: Calibration) -> Float[Array, ""]:
         bounds = self._bounds(calibration)
-        loss: Array = _loss(
-            bounds.lower, bounds.upper, calibration.beta, calibration.temperature, self._labels
-        )
+        lower, upper = jnp.pad(bounds.lower, self._padding), jnp.pad(bounds.upper, self._padding)
+        loss: Array = _loss(lower, upper, calibration.beta, calibration.temperature, self._labels)
         return loss
 
 
@@ -70,4 +76,4 @@ def _loss(
     logits -= best[labels.question]
     log_softmax = logits - jnp.log(per_question(jnp.exp(logits))[labels.question])
     losses = log_loss - CHOICE_WEIGHT * labels.right * log_softmax
-    return (found * losses).sum() / (labels.question[-1] + 1)
+    return (found * labels.weight * losses).sum()
