@@ -30,7 +30,8 @@ class Calculation(NamedTuple):
 
 _CALCULATOR = re.compile(rf"<<([^<>]{{1,300}})>>(?:\$?-?({DIGITS}))?")
 _WORTH_READING = re.compile(
-    r"[=≈]|\\approx|equal|(?:[-+*/×÷}]|% of|times|plus|minus|d by| x) ?\$?[0-9][^=]{0,40}? (?:is|gives)"
+    r"[=≈]|\\approx|equal|(?:[-+*/×÷}]|% of|times|plus|minus|d by| x) ?\$?[0-9]"
+    r"[^=]{0,40}? (?:is|gives)"
 )
 _OTHER_ARITHMETIC = re.compile(r"mod\b|modulo|\\equiv|≡|\\mathbb|\bZ_|\bbase[ -][0-9]|binary")
 _DENIED = re.compile(r"\b(?:not|incorrect(?:ly)?|wrong(?:ly)?|false|mistake|error|contradiction)\b")

@@ -73,14 +73,12 @@ def _read_replies(
     for candidate, output in zip(candidates, outputs, strict=True):
         try:
             text = clean_text(candidate.text)
-            extraction = read_extraction(output, text)
             statements = read_statements(text, problem.numbers, problem.options is not None)
         except CredaxError as error:
             raise CredaxError(f"agent {candidate.agent!r}: {error}") from None
-        if extraction is not None:
-            # A model's list cannot hide a failed step. Its edges index the front of the list.
-            failed = [statement for statement in statements if statement.arithmetic is False]
-            statements = statements_at(text, extraction.spans) + failed
+        failed = [(s.start, s.end) for s in statements if s.arithmetic is False]
+        if extraction := read_extraction(output, text, required=failed):
+            statements = statements_at(text, extraction.spans)
         count += len(statements)
         refuse_past(limits.MAX_QUESTION_CLAIMS, count, "claims on one question", _REMEDY)
         replies.append(Reply.read(problem, candidate, text, statements))
@@ -105,7 +103,7 @@ def _reading(
 ) -> Reading:
     author = reply.candidate.agent
     first: dict[int, Mention] = {}
-    for mention in sorted(mentions, key=lambda mention: mention.start):
+    for mention in mentions:
         first.setdefault(mention.claim, mention)
     agreement = {
         agent: judge.on_reply(problem, reply) for agent, judge in judges.items() if agent != author

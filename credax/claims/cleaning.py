@@ -20,7 +20,7 @@ _OBJECT = re.compile(
     r"""(?:```[ ]?(?:json)?\s{0,9})?(\{)\s{0,40}["']([A-Za-z][\w ]{0,40})["'] ?:"""
 )
 _KEY = re.compile(r"""(?<![\\\w])(["'])([A-Za-z][\w ]{0,40})\1 ?:""")
-_CLOSE = re.compile(r"""["']\s{0,40}\}|\n\}|": ?[^"{}\n]{1,80}\}""")
+_CLOSE = re.compile(r"""["'](?:, ?|\s{0,40})\}|\n\}|": ?[^"{}\n]{1,80}\}""")
 _FENCE = re.compile(r"\s{0,9}```(?![ ]?json)")
 _JOINED_STRINGS = re.compile(r'"[ ]{0,9}[+,]?[ ]{0,9}\n\s{0,40}(?:\+ ?)?"')
 # Models leave LaTeX unescaped, and JSON would read the start of `\times` as a tab.

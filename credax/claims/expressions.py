@@ -85,6 +85,11 @@ def tokenize(text: str, start: int = 0, end: int | None = None) -> list[Token]:
     return tokens
 
 
+def kind_at(tokens: Sequence[Token], index: int) -> str:
+    """A token's kind, and "stop" past either end."""
+    return tokens[index].kind if 0 <= index < len(tokens) else "stop"
+
+
 def _literal(group: str, written: str) -> Fraction | None:
     if group == "number":
         return read_digits(written)

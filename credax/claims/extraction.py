@@ -9,10 +9,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple, get_args
 
-from credax.claims.answers import as_options
 from credax.claims.cleaning import clean_text
 from credax.claims.graph import Candidate, Edge, Relation
 from credax.claims.limits import MAX_CHARACTERS, MAX_CLAIMS
+from credax.claims.options import as_options
 
 _INSTRUCTIONS = """\
 List the claims that a reply makes on the way to its answer, and how they relate.
@@ -53,8 +53,13 @@ def extraction_prompts(
     ]
 
 
-def read_extraction(output: str | None, text: str) -> Extraction | None:
-    """What a model's output says about the reply `text`, or None if any part of it is unusable."""
+def read_extraction(
+    output: str | None, text: str, required: Sequence[tuple[int, int]]
+) -> Extraction | None:
+    """What a model's output says about the reply `text`, or None if any part of it is unusable.
+
+    The `required` spans are claims whether the model lists them or not.
+    """
     data = _last_object(output) if isinstance(output, str) else None
     if data is None:
         return None
@@ -71,7 +76,7 @@ def read_extraction(output: str | None, text: str) -> Extraction | None:
         if span is None:
             return None
         spans.append(span)
-    ordered = sorted(set(spans))
+    ordered = sorted({*spans, *required})
     position = {span: index for index, span in enumerate(ordered)}
     edges = [
         Edge(position[spans[source - 1]], position[spans[target - 1]], relation)

@@ -3,11 +3,12 @@
 from credax.errors import CredaxError
 
 MAX_CHARACTERS = 2_000_000  # of one reply
-MAX_QUESTION_CHARACTERS = 20_000_000  # of all replies to one question
+MAX_QUESTION_CHARACTERS = 10_000_000  # of all replies to one question
 MAX_CANDIDATES = 1_000  # of one question
 MAX_AGENTS = 100  # of one question
 MAX_CLAIMS = 5_000  # of one reply
 MAX_SENTENCES = 20_000  # distinct ones, of one reply
+MAX_EQUALS_SIGNS = 20_000  # in those sentences
 MAX_QUESTION_CLAIMS = 100_000  # of all replies to one question
 MAX_CHOICES = 26  # one for each letter
 

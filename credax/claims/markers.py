@@ -7,9 +7,15 @@ from typing import NamedTuple
 
 
 class Marker(NamedTuple):
-    """`tail` is what follows the marker. A `delimited` one holds the answer and nothing else."""
+    """An announcement that stops at character `end`, and the `tail` of text that follows.
 
+    It is the author's `own` unless it is quoted, supposed or taken back. A `delimited` tail holds
+    the answer and nothing else; a `labelled` one follows a label such as "Answer:", not a verb.
+    """
+
+    end: int
     tail: str
+    own: bool
     delimited: bool
     labelled: bool
 
@@ -21,16 +27,19 @@ _VERB = (
 _ABOUT = r"(?: (?:to|for|of|here|in|then|that|which|among|from)\b[^.:\n=]{0,80}?)?"
 _MARKER = re.compile(
     r"(?P<box>\\(?:boxed|fbox) ?\{)|(?P<tag><(?:final_)?answer>)"
-    r"|(?P<label>(?<!#)####(?!#)(?= {0,9}(?:[-−$]{0,2}\.?[0-9]++(?![.)] +[^\W\d])|\S{1,30}[ ]*+$))"
+    r"|(?P<label>(?<!#)####(?!#)(?= {0,9}(?:[-−$]{0,2}\.?[0-9]++(?![.)] {1,9}[^\W\d])"
+    r"|\S{1,30} {0,9}$))"
     r"|^(?-i:A):|答案[是为:：]{1,2}"
-    r"|\b(?:answer|ans|final (?:result|choice))(?: ?\([^()\n]{1,30}\))?[*_ ]{0,4}(?:[:：=]|[-–—] |→)"
+    r"|\b(?:answer|ans|final (?:result|choice))"
+    r"(?: ?\([^()\n]{1,30}\))?[*_ ]{0,4}(?:[:：=]|[-–—] |→)"
     r"|^[#*_ ]{0,9}(?:(?:the|my) )?(?:final )?answer[*_ ]{0,4}$|\bfinal answer(?= [-$(]?[0-9])"
     r"|\b(?:correct|best|my) (?:option|choice)[*_ ]{0,4}:)"
     rf"|(?P<phrase>\b(?:answer|final result|(?:correct|best|right|closest|my) (?:option|choice))"
     rf"[*_]{{0,2}}(?:, \w{{1,12}},| \w{{1,12}}ly| still| now| therefore)?{_ABOUT} {_VERB}"
     r"|\b(?:change|changing|revise|revising|update|updating|switch|keep|maintain|stand by"
     r"|stick (?:with|to)) my (?:\w{1,12} )?answer(?: from \S{1,20})?(?: to| of| as|,)"
-    r"|\bI(?:['’]ll|['’]d|['’]m| will| would| am)? (?:pick|choose|select|(?:go|going) with|vote for)\b)",
+    r"|\bI(?:['’]ll|['’]d|['’]m| will| would| am)? "
+    r"(?:pick|choose|select|(?:go|going) with|vote for)\b)",
     re.I | re.M,
 )
 _CUES = ("ans", "box", "####", "a:", "答案", "final", "option", "choice", "i ", "i'", "i’")
@@ -95,8 +104,8 @@ def _may_hold_marker(text: str) -> bool:
     return any(cue in lowered for cue in _CUES)
 
 
-def markers(text: str) -> Iterator[tuple[Marker, bool]]:
-    """Each announcement of an answer, last first, and whether the author stands behind it."""
+def markers(text: str) -> Iterator[Marker]:
+    """Each announcement of an answer, last first."""
     for match in islice(_matches_backward(text), _MAX_MARKERS):
         rest = text[match.end() : match.end() + _TAIL_LENGTH]
         if match["box"]:
@@ -105,9 +114,15 @@ def markers(text: str) -> Iterator[tuple[Marker, bool]]:
             tail = rest.partition("</")[0].strip()
         else:
             tail = _LEAD.sub("", rest, count=1).partition("\n")[0]
+            if following := _may_hold_marker(tail) and _MARKER.search(tail, 1):
+                tail = tail[: following.start()]
         clause = _OWN_AGAIN.split(text[max(0, match.start() - 120) : match.start()])[-1]
-        own = not (_NOT_OWN.search(clause) or _DISOWNED.match(rest))
-        yield Marker(tail, bool(match["box"] or match["tag"]), not match["phrase"]), own
+        line = text[max(0, match.start() - _TAIL_LENGTH) : match.start()].rpartition("\n")[2]
+        in_block_quote = line.startswith(">") and match["phrase"] is not None
+        own = not (in_block_quote or _NOT_OWN.search(clause) or _DISOWNED.match(rest))
+        yield Marker(
+            match.end(), tail, own, bool(match["box"] or match["tag"]), not match["phrase"]
+        )
 
 
 def _matches_backward(text: str) -> Iterator[re.Match[str]]:

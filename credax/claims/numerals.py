@@ -33,7 +33,7 @@ _PART = "(?:{})".format("|".join(_PARTS))
 SPELLED = (
     rf"(?i:(?:{_COUNT}|a(?= {_SCALE}))"
     rf"(?:[- ]{_SCALE}(?:(?: and)? {_COUNT})?|(?<=ty)[- ]{_COUNT}){{0,9}}"
-    rf"(?: and a half|-{_PART}s?| (?!quarter){_PART}s?(?![- ](?!of)\w))?\b)"
+    rf"(?: and a half|-{_PART}s?| (?!quarter){_PART}s?(?![- ](?!of)\w)|(?<=three) quarters)?\b)"
 )
 _MULTIPLES = {"half": 2.0, "twice": 2.0, "double": 2.0, "thrice": 3.0, "triple": 3.0, "dozen": 12.0}
 _IN_WORDS = re.compile(rf"\b(?:({SPELLED})|({'|'.join(_MULTIPLES)})[sd]?\b)", re.ASCII)

@@ -30,12 +30,13 @@ _REJECTED_BEFORE = re.compile(
     re.I,
 )
 _REJECTED_AFTER = re.compile(
-    r"[^.,;()]{0,25}?(?:\b(?:not|cannot|too|wrong|incorrect|false|fails?|ruled out|eliminated)\b"
-    r"|n['’]t\b)"
+    r"[^.,;()]{0,25}?(?:\b(?:not|cannot|too|wrong|incorrect|false|fails?|ruled out"
+    r"|eliminated)\b|n['’]t\b)"
 )
 _ENDORSED_AFTER = re.compile(
-    r"[^.;()]{0,40}?\b(?:is|seems|must be|looks)(?: the)? (?:correct|right|best|answer|closest|most)"
-    r"|,? (?:fits|matches|remains)\b"
+    r"[^.;()]{0,40}?\b(?:is|seems|must be|looks)(?: the)? "
+    r"(?:correct|right|best|answer|closest|most)"
+    r"|,? (?:fits|matches|remains)\b|[^.;()]{0,80}?(?::| [-–—]) [Cc]orrect\b"
 )
 _ENDORSED_BEFORE = re.compile(
     r"(?:\b(?:is|be|it['’]s|leaves|leaving|so|therefore|thus|hence|matches|to|with|say|choose)"
@@ -116,7 +117,8 @@ class Options:
     def _opening_text(self, phrase: str) -> list[str]:
         sentence = first_sentence(phrase)
         if whole := self.with_text(sentence):
-            return whole[:1]
+            # Some questions list one text twice.
+            return whole[:1] if len({self.keys[letter] for letter in whole}) == 1 else whole
         key = text_key(phrase)
         found = [
             letter
@@ -195,3 +197,8 @@ def _quantity(text: str) -> str | None:
         return None
     value = leading_number(text)
     return None if value is None else write_number(value)
+
+
+def as_options(choices: Sequence[str] | None) -> Options | None:
+    """No choices and an empty list both mean an open question."""
+    return Options(choices) if choices is not None and len(choices) else None

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from credax.claims.answers import as_options, read_answer
+from credax.claims.answers import read_answer
 from credax.claims.graph import Candidate
 from credax.claims.numerals import numbers_in, spelled_numbers_in
-from credax.claims.options import Options
+from credax.claims.options import Options, as_options
 from credax.claims.statements import Statement
 from credax.claims.words import content_words
 

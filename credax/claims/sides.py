@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from credax.claims.expressions import Token
+from credax.claims.expressions import Token, kind_at
 from credax.claims.words import vocabulary
 
 OPERATORS = frozenset("+-*/^")
@@ -71,12 +71,8 @@ def _matching_brackets(tokens: list[Token]) -> dict[int, int]:
     return closers
 
 
-def _kind(tokens: list[Token], index: int) -> str:
-    return tokens[index].kind if 0 <= index < len(tokens) else "stop"
-
-
 def _opens_operand(tokens: list[Token], index: int, closers: dict[int, int]) -> bool:
-    kind, following = _kind(tokens, index), _kind(tokens, index + 1)
+    kind, following = kind_at(tokens, index), kind_at(tokens, index + 1)
     if kind == "-":
         return following in _OPERAND_STARTS and tokens[index + 1].start - tokens[index].end < 2
     if kind == "(":
@@ -137,7 +133,7 @@ def _operator(tokens: list[Token], index: int, side: Side, closers: dict[int, in
     if token.kind in OPERATORS:
         # The power of "12 cm^2" belongs to the unit.
         return None if token.kind == "^" and tokens[index - 1].kind == "word" else token.kind
-    if token.text in ("x", "X", "times") and _kind(tokens, index + 1) != "-":
+    if token.text in ("x", "X", "times") and kind_at(tokens, index + 1) != "-":
         return "*"
     is_share = side.tokens[-1].kind in ("%", ")") or "/" in (t.kind for t in side.tokens[-2:])
     return "*" if token.text == "of" and is_share and tokens[index - 1].kind != "word" else None
@@ -152,12 +148,12 @@ def _is_label(tokens: list[Token], index: int, closers: dict[int, int], words: i
 def _is_unit(tokens: list[Token], index: int) -> bool:
     token = tokens[index]
     if token.kind == "word":
-        return token.text.lower() not in _NEW_CLAUSE or _kind(tokens, index + 1) in OPERATORS | {
+        return token.text.lower() not in _NEW_CLAUSE or kind_at(tokens, index + 1) in OPERATORS | {
             "="
         }
     # The slash of "$2/egg" and the hyphen of "4-week".
     joins = token.kind == "/" or (token.kind == "-" and tokens[index - 1].end == token.start)
-    return joins and _kind(tokens, index + 1) == "word" and len(tokens[index + 1].text) > 1
+    return joins and kind_at(tokens, index + 1) == "word" and len(tokens[index + 1].text) > 1
 
 
 def _continues_something(tokens: list[Token], first: int) -> bool:
@@ -167,9 +163,9 @@ def _continues_something(tokens: list[Token], first: int) -> bool:
     before = tokens[first - 1]
     glued = before.end == tokens[first].start
     if before.kind == "stop":
-        return glued and _kind(tokens, first - 2) == "number"
+        return glued and kind_at(tokens, first - 2) == "number"
     if before.kind == "(":
-        return _kind(tokens, first - 2) in OPERATORS | {"symbol", "frac", "sqrt"}
+        return kind_at(tokens, first - 2) in OPERATORS | {"symbol", "frac", "sqrt"}
     if before.kind != "word" or glued or (tokens[first].kind == "-" and _spaced(tokens, first)):
         return True
     for distance, token in enumerate(reversed(tokens[max(0, first - 8) : first])):

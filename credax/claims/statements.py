@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from credax.claims.arithmetic import Calculation, find_calculations
-from credax.claims.limits import MAX_CLAIMS, MAX_SENTENCES, refuse_past
+from credax.claims.limits import MAX_CLAIMS, MAX_EQUALS_SIGNS, MAX_SENTENCES, refuse_past
 from credax.claims.markers import is_quoted, states_answer
 from credax.claims.numerals import as_float, numbers_in
 from credax.claims.words import content_words, is_negated, sentences
@@ -35,7 +35,7 @@ _PLAN = re.compile(
     r"|I (?:will|need)|to (?:find|solve|determine|calculate))\b",
     re.I,
 )
-_CLAUSE_BREAK = re.compile(r"[,;] (?:and |so |then )?| and | so ")
+_CLAUSE_BREAK = re.compile(r"[,;] (?:and )?(?:so |then )?| and | so ")
 _LIST_NUMBER = re.compile(r"\b(?i:step|agent|option|statement|day|week|year) [0-9]{1,2}\b")
 # Only this much of a run-on sentence is compared with others.
 _COMPARED_LENGTH = 2000
@@ -50,6 +50,8 @@ def read_statements(text: str, given: frozenset[float], by_sentence: bool) -> li
     for start, end in sentences(text):
         spans.setdefault(text[start:end], (start, end))
     refuse_past(MAX_SENTENCES, len(spans), "different sentences in one reply", "shorten it")
+    equals = sum(sentence.count("=") for sentence in spans)
+    refuse_past(MAX_EQUALS_SIGNS, equals, "equals signs in one reply", "shorten it")
 
     known = set(given)
     statements: list[Statement] = []

@@ -14,19 +14,19 @@ _BREAK = re.compile(
     r"[\"”)*]{0,2}+(?= ++(?![-+*/=x×] |[a-z]))|[。！？]|\n(?![ &]{0,20}=)"
 )
 _BULLET = re.compile(
-    r"(?:\s|[-*•>]+ |#{1,6} |[0-9]{1,2}[.)](?: |$)|\**Step [0-9]{1,2}[:.]\**){0,40}"
+    r"(?:\s|[-*•>]{1,3} |#{1,6} |[0-9]{1,2}[.)](?: |$)|\*{0,2}Step [0-9]{1,2}[:.]\*{0,2}){0,40}"
 )
 _WORD = re.compile(r"(?<!\\)\b[^\W\d_]{2,30}\b")
 _NEGATION = re.compile(
     r"\b(?:not|no|never|neither|cannot|false|incorrect|invalid|untrue|wrong)\b|n['’]t\b", re.I
 )
 _FUNCTION_WORDS = vocabulary(
-    "the an of to in on at by for from with and or but so if then than that this these those it its "
-    "is are was were be been being has have had do does did will would can could should may might "
-    "we he she they you his her their our them him us as which who what there here also therefore "
-    "thus hence since because now first next finally let need find get out up each per all into "
-    "not no never neither nor cannot false true incorrect correct invalid valid untrue wrong right "
-    "isn aren doesn don didn wasn won answer calculate means"
+    "the an of to in on at by for from with and or but so if then than that this these those it "
+    "its is are was were be been being has have had do does did will would can could should "
+    "may might we he she they you his her their our them him us as which who what there "
+    "here also therefore thus hence since because now first next finally let need find get out up "
+    "each per all into not no never neither nor cannot false true incorrect correct invalid "
+    "valid untrue wrong right isn aren doesn don didn wasn won answer calculate means"
 )
 
 

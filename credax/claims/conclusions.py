@@ -1,0 +1,135 @@
+"""The answer of a reply that does not announce one: what its last sentences conclude."""
+
+import re
+
+from credax.claims.markers import markers
+from credax.claims.numerals import DIGITS, read_digits, write_number
+from credax.claims.options import Options
+from credax.claims.quantities import concluding_number
+from credax.claims.values import asserted, plain, polar_value, read_value, text_key
+
+_SENTENCE_BREAK = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St)\.)(?<!Mrs\.) ++|\n")
+_CUT_OFF = re.compile(
+    r"(?:[-+/=:,(\[{×÷^\\]|[^*]\*|<<[^>]*+|\\(?:times|cdot|frac|div)|\\(?:boxed|frac)\{[^}]*+"
+    r"|\b(?:the|a|an|of|to|is|are|be|was|we|and|or|so|by|that|then|which|with|for|in|has|have"
+    r"|gets?|need|than|from|she|he|they|Therefore|Thus|So|The|We|Then|Now))\s?\$?$"
+)
+_AFTERTHOUGHT = re.compile(
+    r"\W{0,4}(?:confidence|note|check|verif|double-check|to (?:check|verify|confirm)|let me know"
+    r"|I hope|hope (?:this|that)|I(?: am|['’]m) \S{1,9} (?:sure|confident|certain)|source)"
+    r"|\([^()]{20,300}\)\.?$",
+    re.I,
+)
+_REFUSAL = re.compile(
+    r"\b(?:can(?:not|['’]t)(?: be)?|unable to|impossible to|not possible to) (?:determine|answer"
+    r"|tell|solve|say|calculate|choose)|\b(?:not enough|insufficient) information"
+    r"|\bdo(?: not|n['’]t) know|\bnone of the (?:options|choices|answers|given)",
+    re.I,
+)
+_TURN = re.compile(r"\b(?:but|however|whereas|yet)\b|;")
+_OTHER_VIEW = re.compile(r"(?:,? (?:rather than|instead of|unlike) |, (?:not|while|whereas) ).*")
+_NOISE = re.compile(r"<<[^<>]{0,200}>>|^(?:Step )?[0-9]{1,2}[.):] ")
+_RESULT = re.compile(rf"(?:=|>>) ?\\?\$?({DIGITS})")
+_BOLD = re.compile(r"\*\*([^*\n]{1,80})(?<!:)\*\*(?!:)")
+_VERDICT = re.compile(
+    r"(?:^|\b(?:so|therefore|thus|hence),? )(yes|no)(?=[.,!]|$)"
+    r"|\b(?:statement|claim|this|it) is (true|false)[.!]?$",
+    re.I,
+)
+_NAMED = re.compile(
+    r"\b(?:is|was|are|were|be|by|it['’]s) ((?:the )?[A-Z][\w.'’-]{0,30}"
+    r"(?: (?:(?:of|the|da|de|van|von) )?[A-Z][\w.'’-]{0,30}){0,4})[.!]?$"
+)
+_VERB = re.compile(r"\b(?:is|are|was|were|has|have|be|I|we|you)\b")
+_LISTED = re.compile(r"^\W{0,4}[A-Z][.):]", re.M)
+_OPENING_LETTER = re.compile(
+    r"\(?[A-Za-z](?:[.):,](?: |$)|$| [-–—])(?!.{0,16}\b(?:not|too|wrong|incorrect)\b)"
+)
+# A reply concludes within this many characters of its end.
+CLOSING_LENGTH = 1500
+_SHORT_REPLY = 300
+
+
+def is_sentence(phrase: str) -> bool:
+    """Whether a phrase has a verb of its own."""
+    return _VERB.search(phrase) is not None
+
+
+def concluded_option(text: str, options: Options) -> str | None:
+    """The letter of the option that a reply settles on."""
+    sentences = _closing_sentences(text)
+    if not sentences:
+        return None
+    if 1 < len(text) < _SHORT_REPLY and len(whole := options.with_text(text)) == 1:
+        return whole[0]
+    if _REFUSAL.search(sentences[0]):
+        return None
+    for sentence in sentences:
+        if letter := options.mentioned(sentence, endorsed_only=True):
+            return letter
+    lists_options = len(_LISTED.findall(text[-CLOSING_LENGTH:])) > 1
+    first = asserted(text[:_SHORT_REPLY].partition("\n")[0])
+    if (
+        not lists_options
+        and _OPENING_LETTER.match(first)
+        and len(named := options.opening(first)) == 1
+    ):
+        return named[0]
+    unfinished = len(text) > _SHORT_REPLY and text[-1] not in ".!)*$`"
+    if unfinished or _CUT_OFF.search(text[-40:]) or (lists_options and _LISTED.match(sentences[0])):
+        return None
+    opening = options.mentioned(sentences[-1]) if len(sentences) <= 3 else None
+    return options.mentioned(sentences[0]) or opening
+
+
+def concluded_value(text: str) -> str | None:
+    """The number, verdict or name that a reply settles on."""
+    if polar := polar_value(plain(text[:40])):
+        return polar
+    sentences = _closing_sentences(text)
+    if not sentences or _is_cut_off(text, sentences) or _REFUSAL.search(sentences[0]):
+        return None
+    last = sentences[0]
+    if len(bold := _BOLD.findall(last)) == 1 and (value := read_value(asserted(bold[0]))):
+        return value
+    if len(sentences) == 1 and len(last.split()) <= 5 and not is_sentence(last):
+        return read_value(asserted(last))
+    if verdict := _VERDICT.search(plain(last)):
+        return (verdict[1] or verdict[2]).lower()
+    if named := _NAMED.search(plain(last)):
+        return text_key(named[1])
+    results = map(read_digits, _RESULT.findall(text[-CLOSING_LENGTH:])[-1:])
+    known = frozenset(value for value in results if value is not None)
+    for sentence in sentences[:3]:
+        # A number in words counts only at the very end.
+        if sentence is last or re.search("[0-9]", sentence):
+            number = concluding_number(_OTHER_VIEW.sub("", _NOISE.sub("", plain(sentence))), known)
+            if number is not None:
+                return write_number(number)
+    return None
+
+
+def _is_cut_off(text: str, sentences: list[str]) -> bool:
+    """Whether a reply stops in mid-sentence, or runs on in a loop to its end."""
+    last = sentences[0]
+    lacks_stop = len(sentences) > 1 and sentences[1].endswith(".") and last[-1].isalpha()
+    return bool(
+        _CUT_OFF.search(text[-40:])
+        or (lacks_stop and not re.search(r"[0-9]", last))
+        or max(map(len, last.split())) > _SHORT_REPLY
+    )
+
+
+def _closing_sentences(text: str) -> list[str]:
+    """The last sentences, last first, without afterthoughts, questions and others' answers."""
+    kept = []
+    for part in reversed(_SENTENCE_BREAK.split(text[-CLOSING_LENGTH:])):
+        sentence = (part if _is_own(part) else _TURN.split(part)[-1]).strip()
+        is_aside = _AFTERTHOUGHT.match(sentence) or sentence.endswith("?")
+        if any(map(str.isalnum, sentence)) and not is_aside and _is_own(sentence):
+            kept.append(sentence)
+    return kept
+
+
+def _is_own(sentence: str) -> bool:
+    return all(marker.own for marker in markers(sentence))

@@ -1,0 +1,129 @@
+"""The number with which a phrase opens, and the number that a sentence is about."""
+
+import re
+from fractions import Fraction
+from itertools import pairwise
+
+from credax.claims.expressions import Token, evaluate, kind_at, tokenize
+from credax.claims.numerals import SPELLED, read_spelled
+from credax.claims.words import vocabulary
+
+_DEGREES = re.compile(r"\^ ?\{?\\circ\}?|°")
+_SPELLED = re.compile(rf"\b(?:((?i:negative|minus)) )?(?!(?i:one (?:of|another))\b)({SPELLED})")
+_SPACED_THOUSANDS = re.compile(r"^-?[1-9][0-9]{0,2}(?: [0-9]{3}){1,9}(?![0-9/])")
+_ARITHMETIC = frozenset(("number", "frac", "sqrt", *"+-*/^%()"))
+_ADJUNCTS = vocabulary(
+    "in for over per on during within from by across among between with all the each every "
+    "those these than step agent day week month year last next first"
+)
+_SUBORDINATORS = vocabulary("after before because since when if although given assuming")
+_YIELDS = vocabulary("gives us get yields")
+_MAX_TOKENS = 60
+
+
+def leading_number(phrase: str) -> Fraction | None:
+    """The number, or the result of the calculation, with which a phrase opens."""
+    tokens = tokenize(_in_digits(_DEGREES.sub(" degrees ", phrase), opening_only=True))
+    equals = [i for i, token in enumerate(tokens) if token.kind in ("=", "≈")]
+    if not equals:
+        return _number_at(tokens, 0)
+    # "3 bags * 4 = 12" and "n = 12" end on their result; "12 (as 3 * 4 = 12)" opens with it.
+    before = tokens[: equals[0]]
+    depth = sum((token.kind == "(") - (token.kind == ")") for token in before)
+    aside = any(t.kind == "stop" or t.text in ("because", "since", "as", "from") for t in before)
+    if depth > 0 or aside:
+        return _number_at(tokens, 0)
+    end = next((i for i in range(equals[0], len(tokens)) if tokens[i].kind == "stop"), len(tokens))
+    exact = [i for i in equals if i < end and tokens[i].kind == "="]
+    start = exact[-1] + 1 if exact else 0
+    value = _number_at(tokens, start)
+    return value if value is not None else _number_at(tokens, equals[-1] + 1)
+
+
+def concluding_number(sentence: str, known: frozenset[Fraction] = frozenset()) -> Fraction | None:
+    """The number that a sentence is about. `known` are the results of earlier calculations."""
+    if not re.search("[0-9¼-¾]", sentence):
+        spelled = _in_digits(sentence, opening_only=False)
+        if re.search(r"\b[A-Z][a-z]++ [0-9]|[0-9] [A-Z]", spelled):
+            return None
+        sentence = spelled
+    tokens = tokenize(_DEGREES.sub(" degrees ", sentence))
+    ranked, depth, subordinate = [], 0, False
+    for index, (before, token) in enumerate(pairwise([Token("stop", "", -1, -1), *tokens])):
+        if (
+            _opens_number(tokens, index, before)
+            and (value := _number_at(tokens, index)) is not None
+        ):
+            equated = before.kind in ("=", "≈") or before.text in _YIELDS
+            aside = depth > 0 or token.kind == "("
+            adjunct = before.text.lower() in _ADJUNCTS or _is_compound(tokens, index)
+            ranked.append(
+                ((not aside, equated, value in known, not subordinate, not adjunct, index), value)
+            )
+        depth += (token.kind == "(") - (token.kind == ")")
+        if token.text.lower() in _SUBORDINATORS or (before.text, token.text) == (",", "as"):
+            subordinate = True
+        elif token.kind == "stop":
+            subordinate = False
+    return max(ranked)[1] if ranked else None
+
+
+def _opens_number(tokens: list[Token], index: int, before: Token) -> bool:
+    token = tokens[index]
+    in_word = before.kind == "word" and before.end == token.start
+    if in_word or before.text == "not" or before.kind in _ARITHMETIC - {"("}:
+        return False
+    if token.kind == "-":
+        return index + 1 < len(tokens) and tokens[index + 1].start - token.end < 2
+    return token.kind in ("number", "frac", "(")
+
+
+def _is_compound(tokens: list[Token], index: int) -> bool:
+    """As the 4 in "4-week"."""
+    return [token.kind for token in tokens[index + 1 : index + 3]] == ["-", "word"]
+
+
+def _in_digits(text: str, opening_only: bool) -> str:
+    def digits(match: re.Match[str]) -> str:
+        return f"{'-' if match[1] else ''}{read_spelled(match[2])}"
+
+    text = re.sub(r"^(?i:negative) (?=[0-9])", "-", text)
+    if not opening_only:
+        return _SPELLED.sub(digits, text)
+    text = _SPACED_THOUSANDS.sub(lambda number: number[0].replace(" ", ""), text)
+    opening = _SPELLED.match(text)
+    is_title = opening and re.match(" [A-Z]", text[opening.end() :])
+    return digits(opening) + text[opening.end() :] if opening and not is_title else text
+
+
+def _number_at(tokens: list[Token], start: int) -> Fraction | None:
+    """The value of the arithmetic from `start` on, unless it is part of a formula: 2x + 1."""
+    end = start
+    while end < len(tokens) and end - start < _MAX_TOKENS:
+        token = tokens[end]
+        times = token.text == "x" and end > start and kind_at(tokens, end + 1) == "number"
+        spaced = token.kind == "(" and end > start and tokens[end - 1].end < token.start
+        if not (token.kind in _ARITHMETIC or times) or (
+            spaced and tokens[end - 1].kind in "number)%"
+        ):
+            break
+        end += 1
+    run = [token._replace(kind="*") if token.text == "x" else token for token in tokens[start:end]]
+    while run and run[-1].kind in "+-*/(":
+        run.pop()
+    while run and sum((t.kind == ")") - (t.kind == "(") for t in run) > 0:
+        run.pop()
+    if not run or _continues_as_formula(tokens, start + len(run)):
+        return None
+    is_percentage = run[-1].kind == "%" and sum(token.kind == "%" for token in run) == 1
+    return evaluate(run[:-1] if is_percentage and len(run) < 5 else run)
+
+
+def _continues_as_formula(tokens: list[Token], end: int) -> bool:
+    if end == len(tokens):
+        return False
+    token, glued = tokens[end], tokens[end].start == tokens[end - 1].end
+    if token.text in (r"\pi", "π", "pi") or (glued and token.text in ("x", "y", "z", "n", "i")):
+        return True
+    variable = kind_at(tokens, end + 1) in ("word", "symbol") and len(tokens[end + 1].text) == 1
+    return token.kind in "+-*" and variable and tokens[end + 1].text not in "aI"

@@ -1,0 +1,310 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from credax.claims import extract_answer, normalise_gold
+from credax.errors import CredaxError
+
+PLANETS = ["Mercury", "Venus", "Earth", "Mars"]
+COLOURS = ["red", "orange", "yellow", "green", "blue", "indigo", "violet", "black", "white", "grey"]
+
+NUMBERS = [
+    (r"The answer is $\frac{3}{4}$.", "0.75"),
+    (r"\boxed{\dfrac{2}{6}}", "1/3"),
+    (r"\boxed{-\frac{1}{2}}", "-0.5"),
+    (r"\boxed{\frac12}", "0.5"),
+    (r"\boxed{2\frac{1}{2}}", "2.5"),
+    (r"\boxed{\text{42}}", "42"),
+    (r"\boxed{\textbf{(7)}}", "7"),
+    (r"\boxed{25\%}", "25"),
+    (r"\boxed{90^\circ}", "90"),
+    (r"\boxed{1\,000\,000}", "1000000"),
+    (r"\boxed{10,\!500}", "10500"),
+    (r"\boxed{3 \times 10^{8}}", "300000000"),
+    (r"\boxed{x = -4}", "-4"),
+    (r"\boxed{\$1,250.50}", "1250.5"),
+    (r"\boxed{12\text{ m}}", "12"),
+    (r"\boxed{5 \, \mathrm{m/s}}", "5"),
+    (r"$\boxed 9$", "9"),
+    (r"The final answer is $\boxed{72}$. I hope it is correct.", "72"),
+    ("The answer is:\n\\[\n42\n\\]", "42"),
+    ("The answer is 25%.", "25"),
+    ("The answer is 12.5 percent.", "12.5"),
+    ("The answer is 33 1/3%.", "100/3"),
+    ("The answer is ½.", "0.5"),
+    ("The answer is 1½ hours", "1.5"),
+    ("Answer: −7", "-7"),
+    ("Answer: $-45", "-45"),
+    ("The answer is negative five.", "-5"),
+    ("The answer is minus 5.", "-5"),
+    ("The answer is -0.0", "0"),
+    ("The answer is +8", "8"),
+    ("The answer is 1.5 million dollars.", "1500000"),
+    ("The answer is 2.5e3.", "2500"),
+    ("The answer is 1 200 euros.", "1200"),
+    ("The answer is €30.", "30"),
+    ("The answer is Rs. 500.", "500"),
+    ("The answer is 48 cm².", "48"),
+    ("The answer is 60 km/h.", "60"),
+    ("The answer is 20°C.", "20"),
+    ("The answer is 3rd.", "3"),
+    ("The answer is ４２", "42"),
+    ("The answer is approximately 3.14.", "3.14"),
+    ("The answer is 6.666666666666667", "20/3"),
+    ("The answer is one hundred and five.", "105"),
+    ("The answer is twenty-one apples.", "21"),
+    ("The answer is two thousand three hundred forty-five.", "2345"),
+    ("The answer is three quarters.", "0.75"),
+    ("The answer is two-thirds.", "2/3"),
+    ("The answer is one half.", "0.5"),
+    ("The answer is one.", "1"),
+    ("The answer is 3 * 4 + 2 = 14.", "14"),
+    ("The answer is 14 (3 * 4 + 2 = 14).", "14"),
+    ("The answer is 14 - I am sure.", "14"),
+    ("The answer is 14, not 9.", "14"),
+    ("The answer is not 9 but 14.", "14"),
+    ("The answer is not 9. It is 14.", "14"),
+    ("The answer isn't 9, it's 14.", "14"),
+    ("The answer is 0.5 or 1/2.", "0.5"),
+    ("The answer to question 3 is 17.", "17"),
+    ("The answer, in dollars, is 17.", "17"),
+    ("Answer (in dollars): 17", "17"),
+    ("Answer - 17", "17"),
+    ("ANSWER = 17", "17"),
+    ("<answer>17</answer>", "17"),
+    ("答案是 17。", "17"),
+    ("Answer: After 3 days she has 17 apples in 2 baskets.", "17"),
+    ("Answer: She has 17 apples left after giving 3 away.", "17"),
+    ("**Final Answer:** The total cost is **$18** for 9 eggs.", "18"),
+    ("Final answer: The first costs 3 * 5 = 15. Both cost 15 + 20 = 35.", "35"),
+    ("The answer is 14. This answer is correct because 3 bags hold 12.", "14"),
+    ("The answer is 14. To check: 14 - 2 = 12 and 12 / 4 = 3.", "14"),
+    ("The answer is 14. If she had 5 bags, the answer would be 22.", "14"),
+    ("The answer is 14. Agent 3's answer is 9.", "14"),
+    ("My answer is 14, although Agent 2 says the answer is 9.", "14"),
+    ('My answer is 14. Agent 1 wrote "the answer is 9", but missed a bag.', "14"),
+    ("My answer is 14.\n> The answer is 9.", "14"),
+    ("The answer is 14. A common wrong answer is 9.", "14"),
+    ("Agent 2 says the answer is 9, but I get 14.", "14"),
+    ("Agent 1 says the answer is 14, and I agree.", "14"),
+    ("I agree with Agent 2 that the answer is 14.", "14"),
+    ("My previous answer was 9. I now change my answer to 14.", "14"),
+    ("The answer is 9. Wait, I forgot a bag: it should be 14.", "14"),
+    ("The answer is 9. No wait, 14.", "14"),
+    (r"\boxed{9}. That was a slip. The answer is 14.", "14"),
+    ("Final answer: 9\nThat was a slip. The correct total, as shown above, is 14.", "14"),
+    ("If each bag holds 4, the answer is 14.", "14"),
+    ("#### 14\n\nQuestion: Tom has 3 cats and gets 2. How many?\nAnswer: 5", "14"),
+    ("#### 1. Count the bags\nThere are 3.\n#### 2. Total\nShe has 14 apples.", "14"),
+    ("The answer is 14.\n\nLet me double-check. The answer is", "14"),
+    ("Maybe 50.</think>So she has 52 cards.", "52"),
+    ("She makes 9 * 2 = $<<9*2=18>>18 per day", "18"),
+    ("Therefore, she rents 4000 chairs in 2 4-week months.", "4000"),
+    ("So 6 * 7 = 42. She needs 42 tiles for the 3 rooms.", "42"),
+    ("She has 14 apples, not 9.", "14"),
+    ("She has 14 apples.\nConfidence: 90%", "14"),
+    ("She has 14 apples. Let me know if you have 1 more question!", "14"),
+    ("She has **14** apples from 3 bags and 2 gifts.", "14"),
+    ("She is left with twelve apples.", "12"),
+    ("The result is 14, as 3 bags hold 12.", "14"),
+    ("x = 7", "7"),
+    ("42", "42"),
+    ("14</s></s>", "14"),
+    ('{"answer": 14, "confidence": 0.9}', "14"),
+    ("{'reasoning': 'It is 3 * 4 + 2.', 'answer': '14'}", "14"),
+    ('```json\n{"reasoning": "3 "bags" hold 12"\n "final_answer": "14"\n}\n```', "14"),
+]
+
+TEXTS = [
+    ("The answer is Paris.", "paris"),
+    ("Answer: **the Pacific Ocean**", "pacific ocean"),
+    ('The answer is "Marie Curie", who won it in 1903.', "marie curie"),
+    ("The answer is J. R. R. Tolkien.", "j. r. r. tolkien"),
+    ("The answer is São Paulo because it has 12 million people.", "sao paulo"),
+    (r"\boxed{\text{Tuesday}}", "tuesday"),
+    ("The answer is Apollo 11.", "apollo 11"),
+    ("The answer is H2O.", "h2o"),
+    ("The answer is One Direction.", "one direction"),
+    ("The answer is photosynthesis.", "photosynthesis"),
+    ("Final answer: The capital of Australia is Canberra.", "canberra"),
+    ("The capital of Australia is Canberra.", "canberra"),
+    ("Canberra", "canberra"),
+    ("The answer is not Sydney but Canberra.", "canberra"),
+    ("Yes, 17 is prime.", "yes"),
+    ("No. 21 = 3 * 7.", "no"),
+    ("21 = 3 * 7, so the answer is no.", "no"),
+    ("Answer: Yes, because 17 has 2 divisors.", "yes"),
+    ("Answer: TRUE", "true"),
+    ("Since 21 = 3 * 7, the statement is false.", "false"),
+    ("The answer is 3:30 PM.", "3:30 pm"),
+    ("The answer is 2024-03-05.", "2024-03-05"),
+    ("The answer is July 4, 1776.", "july 4, 1776"),
+    ("The answer is 3:4.", "3:4"),
+    (r"\boxed{(1, 2)}", "(1,2)"),
+    (r"\boxed{2\sqrt{3}}", r"2\sqrt{3}"),
+    (r"\boxed{4\pi}", r"4\pi"),
+    (r"\boxed{\dfrac{\pi}{2}}", r"\frac{\pi}{2}"),
+    (r"\boxed{x^{2} + 1}", "x^2+1"),
+    (r"\boxed{y = 2x + 1}", "2x+1"),
+    ("The answer is (B).", "B"),
+    ("The answer is A.", "A"),
+]
+
+NO_ANSWER = [
+    "   \n",
+    "I don't know.",
+    "I cannot determine this from the 3 facts given.",
+    "The answer is unknown.",
+    "The answer is not 9.",
+    "The answer is 14 or 15.",
+    "Agent 2 says the answer is 9, which is wrong.",
+    "There are 3 bags with 4 apples each, so she has 3 * 4 =",
+    "There are 3 bags of 4 apples. Next we need to multiply the",
+    "There are 3 bags of 4 apples. To find the total we multiply these numbers togeth",
+    r"So the total is \boxed{1",
+    "So 796 * 4 = <<796",
+    "<think>The answer is 50, or maybe",
+    '{"reasoning": "There are 3 bags of 4, and',
+    '{"reasoning": "There are 3 bags.", "answer": null}',
+    "Final answer: <your answer>",
+    "How many apples are in the 3 bags?",
+]
+
+OPTIONS = [
+    (r"\boxed{C}", "C"),
+    (r"\boxed{\text{(B) Venus}}", "B"),
+    ("The correct option is b.", "B"),
+    ("Answer: [C]", "C"),
+    ("Answer: option c", "C"),
+    ("b", "B"),
+    ("(c)", "C"),
+    ("B) Venus is the hottest, hotter than Mercury.", "B"),
+    ("B\n\nVenus is hotter than Mercury (A).", "B"),
+    ("Option C is correct. Option A is too small.", "C"),
+    ("The answer is A because it is closest to the Sun.", "A"),
+    ("The answer is a planet called Mars.", "D"),
+    ("Answer: A planet like Mars.", "D"),
+    ("The answer is B, not C.", "B"),
+    ("The answer is not A. It is C.", "C"),
+    ("The answer is not (A) but (C).", "C"),
+    ("It can't be A or B, so it's D.", "D"),
+    ("The answer is (B). (A) is too small.", "B"),
+    ("The answer is B. Answer A is wrong.", "B"),
+    ("Agent 1 says the answer is (A). I think it is (C).", "C"),
+    ("My answer is (C), while Agent B claims the answer is (A).", "C"),
+    ("The answer is (A). Wait, no, it should be (B).", "B"),
+    ("I would go with D.", "D"),
+    ("The answer is the second option.", "B"),
+    ("The hottest planet is Venus.", "B"),
+    ("Venus is hotter than Mercury.", "B"),
+    ("mars", "D"),
+    ("A. Mercury: too small.\nB. Venus: correct.\nC. Earth: no.\nD. Mars: too cold.", "B"),
+    ('{"answer": "C"}', "C"),
+    ("The answer is (F", None),
+    ("The answer is (B", "B"),
+    ("The answer is (E).", None),
+    ("The answer is (A) or (B).", None),
+    ("The answer is Venus or Mars.", None),
+    ("The answer is not (A).", None),
+    ("The answer is Pluto.", None),
+    ("None of the options (A), (B), (C) and (D) is correct.", None),
+    ("A. Mercury\nB. Venus\nC. Earth\nD. Mars", None),
+    ("A planet is a body that orbits a star.", None),
+    ("Mercury is small, so the answer is", None),
+]
+
+
+@pytest.mark.parametrize(("text", "answer"), NUMBERS + TEXTS)
+def test_open_answers_have_one_spelling(text, answer):
+    assert extract_answer(text) == answer
+
+
+@pytest.mark.parametrize("text", NO_ANSWER)
+def test_a_reply_that_does_not_commit_has_no_answer(text):
+    assert extract_answer(text) is None
+
+
+@pytest.mark.parametrize(("text", "letter"), OPTIONS)
+def test_options_are_read_by_letter_or_text(text, letter):
+    assert extract_answer(text, PLANETS) == letter
+
+
+@pytest.mark.parametrize(
+    ("text", "choices", "letter"),
+    [
+        ("The answer is I.", COLOURS, "I"),
+        ("Answer: I think it is (C).", COLOURS, "C"),
+        ("I am not sure.", COLOURS, None),
+        ("The answer is $1,200.00.", ["120", "1200", "12"], "B"),
+        ("The answer is 12.", ["120", "1.2", "12"], "C"),
+        (r"\boxed{\frac{1}{2}}", ["0.25", "0.5"], "B"),
+        ("The answer is 12 m.", ["12 cm", "12 m"], "B"),
+        ("The answer is 12.", ["12 cm", "12 m"], None),
+        ("The answer is dark red.", ["red", "dark red"], "B"),
+        ("The answer is True, False.", ["True", "True, True", "True, False"], "C"),
+        ("The answer is I and II.", ["I only", "I and II", *COLOURS[:8]], "B"),
+        ("The answer is A and B.", ["x", "y", "A and B"], "C"),
+        ("The answer is none of the above.", ["x", "None of the above"], "B"),
+        ("The answer is not given.", ["True", "Not given"], "B"),
+        ("The answer is B cells.", ["B cells", "T cells"], "A"),
+        ("Yes, it floats.", ["no", "yes"], "B"),
+    ],
+)
+def test_option_texts_that_look_like_something_else(text, choices, letter):
+    assert extract_answer(text, choices) == letter
+
+
+def test_the_shared_examples_are_all_read(shared):
+    lines = (shared / "answers.jsonl").read_text(encoding="utf-8").splitlines()
+    cases = [json.loads(line) for line in lines]
+    assert [extract_answer(c["text"], c.get("choices")) for c in cases] == [
+        c["answer"] for c in cases
+    ]
+
+
+@given(st.fractions(-(10**6), 10**6, max_denominator=999))
+def test_an_answer_and_its_gold_agree_and_are_stable(value):
+    answer = extract_answer(f"The answer is {value}.")
+    assert type(value)(answer) == value
+    assert normalise_gold(answer) == normalise_gold(str(value)) == answer
+
+
+@pytest.mark.parametrize(
+    ("value", "choices", "gold"),
+    [
+        (18, None, "18"),
+        (18.0, None, "18"),
+        (1e-7, None, "0.0000001"),
+        ("$1,200", None, "1200"),
+        ("3 * 6 = 18\n#### 18", None, "18"),
+        (r"\frac{1}{2}", None, "0.5"),
+        (" The Pacific Ocean. ", None, "pacific ocean"),
+        ("Yes", None, "yes"),
+        ("b", PLANETS, "B"),
+        ("(C)", PLANETS, "C"),
+        ("venus", PLANETS, "B"),
+        ("D. Mars", PLANETS, "D"),
+        ("A", ["B", "A"], "A"),
+        ("1200", ["$120", "$1,200"], "B"),
+    ],
+)
+def test_gold_takes_the_form_of_an_answer(value, choices, gold):
+    assert normalise_gold(value, choices) == gold
+
+
+@pytest.mark.parametrize(
+    ("value", "choices", "cause"),
+    [
+        ("", None, "empty"),
+        ("1,5", None, "decimal comma"),
+        ("E", PLANETS, "not one of the options"),
+        ("A. Mars", PLANETS, "not one of the options"),
+        ("same", ["same", "same"], "fits the options A and B"),
+        ("A", "Mercury", "must be a list"),
+    ],
+)
+def test_unclear_gold_is_refused(value, choices, cause):
+    with pytest.raises(CredaxError, match=cause):
+        normalise_gold(value, choices)

@@ -1,0 +1,106 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from credax.claims.arithmetic import find_calculations
+
+# Each holds with the first value in place of @, and fails with the second.
+CHECKED = [
+    ("She has 16 - 3 - 4 = @ eggs left.", "9", "10"),
+    ("She sells 9 eggs * $2 per egg = $@ a day.", "18", "16"),
+    ("It takes 3 eggs for breakfast + 4 eggs for muffins = @ eggs.", "7", "8"),
+    ("That is 20 (weekdays) + 6 (weekends) = @ glasses.", "26", "27"),
+    ("He drinks 5 days x 4 glasses/day = @ glasses.", "20", "21"),
+    ("She has 3 bags, for a total of 3 * 4 = @ apples.", "12", "13"),
+    ("She buys 3 bags of 4 so 3 × 4 = @.", "12", "13"),
+    ("Total = 2 * (3 + 4) = 2 * 7 = @", "14", "15"),
+    ("Total = 2 * (3 + 4) = 2 * @ = 14", "7", "8"),
+    ("3 + 4 = @ * 2 = 14", "7", "8"),
+    ("$1,200 + $350.50 = $@", "1,550.50", "1,550.60"),
+    ("10 / 3 = @", "3.33", "3.43"),
+    ("179 / 7 = @ bouquets", "25", "27"),
+    ("0.333 * 600 = @", "200", "210"),
+    ("22 / 7 ≈ @", "3.1", "4.1"),
+    ("20% of 50 = @", "10", "11"),
+    ("20% of 50 is @.", "10", "11"),
+    ("80 + 25% = @", "100", "101"),
+    ("5 / 20 = @%", "25", "30"),
+    ("5 / 20 * 100% = @%", "25", "30"),
+    ("3/4 of 20 = @", "15", "16"),
+    ("6 / 1/2 = @", "12", "13"),
+    ("1/2 + 1/3 = @", "5/6", "2/5"),
+    ("2 1/2 * 4 = @", "10", "11"),
+    ("3 * 50 cents = $@", "1.50", "1.60"),
+    ("2 hours * 60 minutes = @ minutes", "120", "121"),
+    ("3 times 4 is @.", "12", "13"),
+    ("12 divided by 4 equals @.", "3", "4"),
+    ("5 - 8 = @", "-3", "-4"),
+    ("**3 * 4 = @**", "12", "13"),
+    ("3 * 4 = **@**", "12", "13"),
+    ("2**3 + 1 = @", "9", "7"),
+    ("4 m * 3 m = @ m²", "12", "13"),
+    ("1.5 million * 2 = @ million", "3", "4"),
+    (r"\(10 \times \frac{2}{5} = @\) liters", "4", "5"),
+    (r"$2^2 \cdot 3 = @$", "12", "13"),
+    (r"\[\text{Cost} = 4 \text{ kg} \times \$3 = \boxed{@}\]", "12", "13"),
+    (r"$\sqrt{3^2 + 4^2} = @$", "5", "6"),
+    (r"We have $252 = 2 \cdot 96 + @$.", "60", "61"),
+    ("so 16 - 3 = <<16-3=@>>@ eggs", "13", "14"),
+    ("so 16 - 3 = <<16-3=13>>@ eggs", "13", "14"),
+    ("so 16 - 3 = <<16-3=@>>13 eggs", "13", "14"),
+    ("She has <<16-3=13>>@ eggs", "13", "14"),
+]
+
+
+def verdicts(sentence):
+    return [calculation.holds for calculation in find_calculations(sentence)]
+
+
+@pytest.mark.parametrize(("template", "right", "wrong"), CHECKED)
+def test_a_step_holds_until_it_is_broken(template, right, wrong):
+    assert verdicts(template.replace("@", right)) == [True]
+    assert verdicts(template.replace("@", wrong)) == [False]
+
+
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "2x + 3 = 11",
+        "x + 3 + 4 = 9",
+        "3m + 2 = 11",
+        "44 + 7 = 3(N + 7)",
+        "f(3 + 1) = 5",
+        "Day 1 = 3 + 4",
+        "1 dozen = 12 eggs",
+        "3 bags of 4 apples + 2 = 14",
+        "Half of 10 + 6 = 11",
+        "2 hours + 30 minutes = 150 minutes",
+        "2 bottles ($4) + 1 pack ($5) = $9",
+        "3:30 + 45 = 4:15",
+        r"4 \cdot 4 = 4 \pmod{12}",
+        r"\log 10 + 1 = 2",
+        r"2 \cdot 3 = 2\pi",
+        "3! + 1 = 7",
+        "2 + 4 = 3!",
+        "It is not true that 2 + 2 = 5.",
+        "1 / 0 = 3",
+        "9^9^9^9 = 1",
+    ],
+)
+def test_what_may_be_misread_never_fails(sentence):
+    assert False not in verdicts(sentence)
+
+
+def test_each_calculation_of_a_sentence_has_its_own_verdict():
+    assert verdicts("She has 3 * 4 = 13 apples and then 13 + 2 = 15 (5 * 3 = 15).") == [
+        False,
+        True,
+        True,
+    ]
+
+
+@given(st.integers(1, 9999), st.integers(1, 99), st.integers(1, 99), st.integers(1, 9))
+def test_whole_number_steps_are_checked_exactly(a, b, c, error):
+    value = a * b - c
+    assert verdicts(f"So {a:,} boxes * {b} pens - {c} pens = {value} pens.") == [True]
+    assert verdicts(f"So {a:,} boxes * {b} pens - {c} pens = {value + error} pens.") == [False]
