@@ -1,27 +1,36 @@
 """Questions made ready for the solver, and the one function from a calibration to their bounds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from credax.selection.calibration import Calibration
 from credax.selection.case import Case
 from credax.selection.decision import RemovedEdge
-from credax.selection.intervals import Scored, encode, intervals, offsets
+from credax.selection.intervals import Scored, encode, intervals, intervals_by_question, offsets
 from credax.selection.judges import judge
 from credax.selection.options import Options
+from credax.selection.pruning import Step, removals
 from credax.selection.wiring import final_steps, wire, with_stand_ins
 from credax.solver import Bounds, TableCircuit, TooWide, compile_tables, pack_tables, table_bounds
+from credax.solver.devices import tracing
 from credax.solver.noisy_or import as_tables
-
-MAX_WIDTH = 12
+from credax.solver.propagation import MAX_ITERATIONS, graph_bounds, pack_graphs
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """One question with at least one answer, and the way its bounds will be found."""
+    """One question with at least one answer, and the way its bounds will be found.
+
+    `method` is "exact", "pruned" (exact, on what pruning left) or "propagate", which needs no
+    circuit. The wiring in `scored` lacks the edges in `pruned`.
+    """
 
     id: str
     scored: Scored
@@ -29,6 +38,7 @@ class Problem:
     method: str = "exact"
     notes: tuple[str, ...] = ()
     pruned: tuple[RemovedEdge, ...] = ()
+    max_iterations: int = MAX_ITERATIONS
 
 
 def score(case: Case, per: str) -> Scored:
@@ -38,24 +48,77 @@ def score(case: Case, per: str) -> Scored:
 
 
 def prepare(cases: Sequence[Case], calibration: Calibration, options: Options) -> list[Problem]:
-    """Choose each question's method and compile its structure."""
-    return [_exact(case, calibration.per) for case in cases]
+    """Choose each question's method and compile its structure. Pruning reads `calibration`."""
+    return [_prepare(case, calibration, options) for case in cases]
 
 
-def _exact(case: Case, per: str) -> Problem:
-    def compiled(case: Case) -> Problem:
-        scored = score(case, per)
-        return Problem(
-            case.id, scored, compile_tables(as_tables(scored.wiring.graph)[0], MAX_WIDTH)
-        )
+def _prepare(case: Case, calibration: Calibration, options: Options) -> Problem:
+    scored = score(case, calibration.per)
+    whole = Problem(case.id, scored, None, "propagate", max_iterations=options.max_iterations)
+    steps = _steps(scored, calibration, options)
+    problem = _without(whole, list(steps)) if options.prune else whole
+    if options.method == "propagate":
+        return problem
+    try:
+        return _compiled(problem, options)
+    except TooWide as error:
+        if options.method == "exact":
+            return _shortened(case, calibration.per, options)
+        return problem if options.prune else _narrowed(whole, error.width, steps, options)
 
-    for steps, note in ((None, ()), (1, ("final_steps",))):
-        graph = case.graph if steps is None else final_steps(case.graph, steps)
+
+def _steps(scored: Scored, calibration: Calibration, options: Options) -> Iterator[Step]:
+    # Worked out for this question alone: the rounding of a batch could turn a tie between edges.
+    slots = np.asarray(intervals_by_question([scored], calibration)[0].slots)
+    yield from removals(scored.wiring.graph, slots, float(np.asarray(calibration.beta)), options)
+
+
+def _without(problem: Problem, steps: Sequence[Step]) -> Problem:
+    wiring = problem.scored.wiring
+    source, target = wiring.graph.source, wiring.graph.target
+    kept = np.ones(len(source), bool)
+    kept[[step.edge for step in steps]] = False
+    pruned = tuple(
+        RemovedEdge(int(source[e]), int(target[e]), wiring.relations[e], float(f"{cost:.3g}"))
+        for e, cost, *_ in steps
+    )
+    return replace(
+        problem, scored=replace(problem.scored, wiring=wiring.keeping(kept)), pruned=pruned
+    )
+
+
+def _compiled(problem: Problem, options: Options) -> Problem:
+    circuit = compile_tables(as_tables(problem.scored.wiring.graph)[0], options.max_treewidth)
+    return replace(problem, circuit=circuit, method="pruned" if problem.pruned else "exact")
+
+
+def _narrowed(whole: Problem, width: int, steps: Iterator[Step], options: Options) -> Problem:
+    """Prune only until the graph can be solved. If it never can, propagate with every edge."""
+    taken: list[Step] = []
+    while True:
+        # A removal seldom lowers the width by more than one, so trying sooner would be wasted.
+        excess = max(1, width - options.max_treewidth)
+        if excess > options.prune_budget - len(taken) or not (more := list(islice(steps, excess))):
+            return whole
+        taken += more
         try:
-            return replace(compiled(replace(case, graph=graph)), notes=note)
-        except TooWide:
-            continue
-    return replace(compiled(replace(case, graph=final_steps(case.graph, 0))), notes=("no_claims",))
+            return _compiled(_without(whole, taken), options)
+        except TooWide as error:
+            width = error.width
+
+
+def _shortened(case: Case, per: str, options: Options) -> Problem:
+    """An exact solution of less: each candidate's last claim, or else none of its claims."""
+
+    def cut(steps: int, note: str) -> Problem:
+        scored = score(replace(case, graph=final_steps(case.graph, steps)), per)
+        return Problem(case.id, scored, None, notes=(note,))
+
+    try:
+        return _compiled(cut(1, "final_steps"), options)
+    except TooWide:
+        # With no claims the graph is a tree, which any limit on width should let through.
+        return _compiled(cut(0, "no_claims"), Options())
 
 
 class AnswerBounds:
@@ -70,7 +133,14 @@ class AnswerBounds:
         self.first = offsets([len(each.graph.answers) for each in scored])
         self.first_slot = offsets([each.wiring.graph.slots for each in scored])
         self.inputs = encode(scored, calibration)
-        self._tables = pack_tables([problem.circuit for problem in problems], self.first_slot[:-1])
+
+        circuits = [problem.circuit for problem in problems if problem.circuit is not None]
+        graphs = [problem.scored.wiring.graph for problem in problems if problem.circuit is None]
+        loose = np.array([problem.circuit is None for problem in problems])
+        self._tables = pack_tables(circuits, self.first_slot[:-1][~loose].tolist())
+        self._graphs = pack_graphs(graphs, self.first_slot[:-1][loose].tolist())
+        self._cap = max(problem.max_iterations for problem in problems)
+        self._places = np.repeat(loose, np.diff(self.first)).argsort(stable=True).argsort()
 
     def __call__(self, calibration: Calibration) -> Bounds:
         return self.of_slots(intervals(calibration, self.inputs).slots)
@@ -78,4 +148,15 @@ class AnswerBounds:
     def of_slots(self, slots: Float[Array | np.ndarray, "2 slots"]) -> Bounds:
         """The second half of the function: from the networks' intervals on."""
         lower, upper = slots
-        return table_bounds(self._tables, lower, upper)
+        if not self._graphs.sheets:
+            return table_bounds(self._tables, lower, upper)
+        propagated = graph_bounds(self._graphs, lower, upper, self._cap)
+        if not self._tables.buckets:
+            return propagated
+        xp: Any = jnp if tracing(slots) else np
+        merged: Bounds = jax.tree.map(
+            lambda *parts: xp.concatenate(parts)[self._places],
+            table_bounds(self._tables, lower, upper),
+            propagated,
+        )
+        return merged

@@ -1,0 +1,68 @@
+"""What propagation would give on a noisy-OR graph with one edge fewer, for many edges at once."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from credax.solver.noisy_or import NoisyOr
+from credax.solver.propagation.messages import (
+    Ends,
+    Sheet,
+    answer_bounds,
+    lay_out,
+    sheet_size,
+    sweep,
+)
+from credax.solver.propagation.settling import MAX_ITERATIONS, iterate
+
+_LEAST_SHEET = 32
+# Edges times lanes in flight at once, which bounds memory whatever the graph's size.
+_CELLS = 2**22
+_CPU_LANES = 16
+
+
+def bounds_without(
+    graph: NoisyOr,
+    slots: Float[np.ndarray, "2 slots"],
+    edges: Int[np.ndarray, " candidates"],
+    max_iterations: int = MAX_ITERATIONS,
+) -> tuple[Float[np.ndarray, "outcomes 2"], Float[np.ndarray, "candidates outcomes 2"]]:
+    """The intervals of the answers and then of "none": as they are, and without each of `edges`."""
+    sheet, read = lay_out([graph], [0], sheet_size(graph, _LEAST_SHEET))
+    ends = np.where(read[:, None] < 0, 0, slots.T[read]).astype(np.float32)
+    places = len(sheet.source)
+    lanes = _CPU_LANES if jax.default_backend() == "cpu" else min(places, max(1, _CELLS // places))
+    # The first lane removes nothing, so the two results differ by no rounding of their own.
+    removed = np.full(places, places, np.int32)
+    removed[1 : len(edges) + 1] = edges
+    found = _without(sheet, ends, removed.reshape(-1, lanes), len(edges) + 1, max_iterations)
+    outcomes = np.asarray(found).reshape(places, -1, 2)[: len(edges) + 1, : graph.answers + 1]
+    outcomes = np.roll(outcomes, -1, axis=1).astype(float)
+    return outcomes[0], outcomes[1:]
+
+
+@jax.jit
+def _without(
+    sheet: Sheet, ends: Ends, removed: Int[Array, "chunks lanes"], count: ArrayLike, cap: ArrayLike
+) -> Float[Array, "chunks lanes outcomes 2"]:
+    leak, strength = jnp.split(ends, [len(sheet.owner)])
+    start = iterate(lambda holds: sweep(sheet, leak, strength, holds), leak, cap, jnp.not_equal)[1]
+
+    def cut(edge: Array) -> Ends:
+        return jnp.where(jnp.arange(len(strength))[:, None] == edge, 0, strength)
+
+    def outcomes(strength: Ends, holds: Ends) -> Ends:
+        answers, none = answer_bounds(sheet, leak, strength, holds)
+        return jnp.concatenate([none[:1], answers])
+
+    def chunk(index: Array, found: Array) -> Array:
+        strengths = jax.vmap(cut)(removed[index])
+        sweeps = jax.vmap(lambda strength, holds: sweep(sheet, leak, strength, holds))
+        starts = jnp.broadcast_to(start, (len(strengths), *start.shape))
+        holds = iterate(lambda holds: sweeps(strengths, holds), starts, cap, jnp.not_equal)[1]
+        return found.at[index].set(jax.vmap(outcomes)(strengths, holds))
+
+    found = jnp.zeros((*removed.shape, len(sheet.answer) + 1, 2), ends.dtype)
+    return lax.fori_loop(0, -(-count // removed.shape[1]), chunk, found)

@@ -1,0 +1,57 @@
+"""Passing messages until they settle, and differentiating the point where they do."""
+
+from collections.abc import Callable
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike
+
+MAX_ITERATIONS = 200
+
+_TANGENT_TOLERANCE = 1e-6
+
+Sweep = Callable[[Array], Array]
+
+
+def iterate(
+    sweep: Sweep, start: Array, cap: ArrayLike, moving: Callable[[Array, Array], Array]
+) -> tuple[Array, Array]:
+    """Sweep until `moving(old, new)` is false everywhere, at most `cap` times.
+
+    Returns the messages before and after the last sweep.
+    """
+
+    def unsettled(state: tuple[Array, Array, Array]) -> Array:
+        count, old, new = state
+        return (count == 0) | (count < cap) & moving(old, new).any()
+
+    def advance(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        count, _, new = state
+        return count + 1, new, sweep(new)
+
+    return lax.while_loop(unsettled, advance, (jnp.int32(0), start, start))[1:]
+
+
+def settle(
+    sweep: Sweep, start: Array, cap: ArrayLike, moving: Callable[[Array, Array], Array]
+) -> tuple[Array, Array]:
+    """As `iterate`, with the second result differentiable in whatever `sweep` closes over.
+
+    Derivatives come from the implicit function theorem, so no sweep is stored or unrolled.
+    """
+
+    def solve(_: Sweep, guess: Array) -> tuple[Array, Array]:
+        old, new = iterate(sweep, guess, cap, moving)
+        return new, old
+
+    def tangent_moving(old: Array, new: Array) -> Array:
+        return jnp.abs(new - old) > _TANGENT_TOLERANCE * jnp.abs(new).max()
+
+    def series(residual: Sweep, target: Array) -> Array:
+        return iterate(lambda x: target + (x - residual(x)), target, cap, tangent_moving)[1]
+
+    def solve_tangent(residual: Sweep, target: Array) -> Array:
+        return lax.custom_linear_solve(residual, target, series, series)
+
+    new, old = lax.custom_root(lambda x: x - sweep(x), start, solve, solve_tangent, has_aux=True)
+    return old, new

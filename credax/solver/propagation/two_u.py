@@ -1,0 +1,182 @@
+"""Interval messages on conditional tables: 2U (Fagiuoli and Zaffalon 1998), iterated on loops.
+
+Messages are intervals of log-odds (from a parent) or of log likelihood ratios (from a child).
+An atom with k parents costs about k² 2^k, since every extreme of its parents' messages is tried.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.nn import log_sigmoid
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+from credax.solver.propagation.settling import settle
+from credax.solver.result import Status
+from credax.solver.tables import ALWAYS, NEVER, Tables
+
+# Stands for infinite log-odds, which would make NaN of gradients.
+_CERTAIN = 1e20
+# Loops of deterministic rows can drive a message up without end.
+_STRONGEST = 1e5
+_FEW_PARENTS = 3
+
+
+class _Group(NamedTuple):
+    """Atoms padded to one number of parents. A padding parent is the last atom, which is false."""
+
+    atom: Int[np.ndarray, " atoms"]
+    parents: Int[np.ndarray, "atoms parents"]
+    rows: Int[np.ndarray, "atoms rows"]
+
+
+class Layout(NamedTuple):
+    """Tables as arrays. `observed` counts the evidence that an atom is false, and true."""
+
+    groups: tuple[_Group, ...]
+    observed: Float[np.ndarray, "atoms 2"]
+    query: int
+
+
+def padded_count(count: int) -> int:
+    """The next size of a ladder that leaves a spare place."""
+    return max(16, 1 << count.bit_length())
+
+
+def lay_out(tables: Tables) -> Layout:
+    """Pad the tables, so that networks of like size share compiled code."""
+    atoms = padded_count(len(tables.parents))
+    most = max(_FEW_PARENTS, *map(len, tables.parents))
+    groups = []
+    for arity in sorted({_FEW_PARENTS, most}):
+        members = [
+            atom
+            for atom, parents in enumerate(tables.parents)
+            if (len(parents) <= _FEW_PARENTS) == (arity == _FEW_PARENTS)
+        ]
+        size = atoms if arity == _FEW_PARENTS else 1 << (len(members) - 1).bit_length()
+        group = _Group(
+            np.full(size, atoms - 1, np.int32),
+            np.full((size, arity), atoms - 1, np.int32),
+            np.full((size, 1 << arity), NEVER, np.int32),
+        )
+        for place, atom in enumerate(members):
+            group.atom[place] = atom
+            group.parents[place, : len(tables.parents[atom])] = tables.parents[atom]
+            group.rows[place] = np.resize(tables.rows[atom], 1 << arity)
+        groups.append(group)
+    observed = np.zeros((atoms, 2), np.float32)
+    for atom, value in tables.evidence:
+        observed[atom, int(value)] = 1
+    return Layout(tuple(groups), observed, tables.queries[0])
+
+
+@jax.jit
+def posterior(
+    layout: Layout, ends: Float[Array, "slots 2"], cap: ArrayLike
+) -> tuple[Float[Array, "2"], Int[Array, ""]]:
+    """The query's interval and a status code. `ends` has two spare rows, for NEVER and ALWAYS."""
+    log_rows = _log_rows(ends.at[NEVER].set(0).at[ALWAYS].set(1))
+    tables = [log_rows[group.rows] for group in layout.groups]
+    # Message m goes to the atom `receiver[m]`: first from its own table, then from its children's.
+    receiver = jnp.concatenate(
+        [jnp.column_stack([group.atom, group.parents]).ravel() for group in layout.groups]
+    )
+    observed = jnp.asarray(layout.observed, ends.dtype)
+    real = (receiver < len(observed) - 1)[:, None]
+
+    def tallies(messages: Array) -> tuple[Array, Array]:
+        """Finite messages add up; certain ones are counted, so that one can be left out again."""
+        false, true = messages < -_CERTAIN / 2, messages > _CERTAIN / 2
+        each = jnp.stack([false, true, jnp.where(false | true, 0, messages)], -1)
+        start = jnp.pad(observed, ((0, 0), (0, 1)))[:, None].repeat(2, 1)
+        return each, start.at[receiver].add(each)
+
+    def sweep(messages: Array) -> Array:
+        each, totals = tallies(messages)
+        incoming = jnp.where(real, _log_odds(totals[receiver] - each), -_CERTAIN)
+        sent, first = [], 0
+        for group, table in zip(layout.groups, tables, strict=True):
+            last = first + group.atom.size + group.parents.size
+            sent.append(jax.vmap(_send)(table, incoming[first:last].reshape(len(table), -1, 2)))
+            first = last
+        return jnp.where(real, jnp.concatenate([part.reshape(-1, 2) for part in sent]), 0)
+
+    def moving(old: Array, new: Array) -> Bool[Array, "messages 2"]:
+        tolerance = 1e-5 if ends.dtype == jnp.float32 else 1e-9
+        return jnp.abs(new - old) > tolerance * (1 + jnp.abs(new))
+
+    old, messages = settle(sweep, jnp.zeros((len(receiver), 2), ends.dtype), cap, moving)
+    totals = tallies(messages)[1]
+    impossible = (totals[..., :2] > 0).all(-1).any()
+    code = jnp.where(
+        moving(old, messages).any(), Status.NOT_CONVERGED.value, Status.APPROXIMATE.value
+    )
+    bounds = jax.nn.sigmoid(_log_odds(totals[layout.query]))
+    return (
+        jnp.where(impossible, jnp.nan, bounds),
+        jnp.where(impossible, Status.IMPOSSIBLE_EVIDENCE.value, code).astype(jnp.int32),
+    )
+
+
+def _log_rows(ends: Float[Array, "slots 2"]) -> Float[Array, "slots end value"]:
+    """The log chance of false and of true at either end of each row.
+
+    An end at 0 or 1 moves a hair inside its interval. What is still impossible is then so for
+    every member, and the bounds range over the members that give the evidence a chance.
+    """
+    chances = jnp.stack([1 - ends, ends], -1)
+    hair = float(jnp.finfo(ends.dtype).tiny) ** 0.7
+    chances = chances + hair * chances.max(1, keepdims=True)
+    return jnp.where(chances > 0, jnp.log(jnp.where(chances > 0, chances, 1)), -_CERTAIN)
+
+
+def _log_odds(tally: Float[Array, "... 3"]) -> Array:
+    false, true, finite = jnp.unstack(tally, axis=-1)
+    return jnp.where(true > 0, _CERTAIN, jnp.where(false > 0, -_CERTAIN, finite))
+
+
+def _log_ratio(top: Array, bottom: Array) -> Array:
+    difference = jnp.clip(top - bottom, -_STRONGEST, _STRONGEST)
+    return _log_odds(jnp.stack([top < -_CERTAIN / 2, bottom < -_CERTAIN / 2, difference], -1))
+
+
+def _log_add(a: Array, b: Array) -> Array:
+    return jnp.maximum(jnp.logaddexp(a, b), -_CERTAIN)
+
+
+def _send(
+    table: Float[Array, "rows end value"], incoming: Float[Array, "atom_and_parents end"]
+) -> Float[Array, "atom_and_parents end"]:
+    """The messages from one table to its atom and to each of its parents."""
+    arity = len(incoming) - 1
+    chances = jnp.stack([log_sigmoid(-incoming), log_sigmoid(incoming)], -1)
+    likelihood, parents = chances[0], chances[1:]
+
+    def mixed(rows: Array, bit: int, parent: Array) -> Array:
+        """Sum a parent out. Its bit of a row's index then tells which end of its message held."""
+        rows = rows.reshape(-1, 1, 2, 1 << bit, 2, 2)
+        terms = rows + parent[None, :, :, None, None, None]
+        return _log_add(terms[:, :, 0], terms[:, :, 1]).reshape(table.shape)
+
+    def all_but_last(rows: Array, others: Array) -> Array:
+        for bit in range(arity - 1):
+            rows = mixed(rows, bit, others[bit])
+        return rows
+
+    # Rotation k renumbers the parents so that parent k is the last.
+    turns = (np.arange(arity)[:, None] + 1 + np.arange(arity)) % arity
+    bits = np.arange(len(table))[:, None] >> np.arange(arity) & 1
+    rotated = jax.vmap(all_but_last)(table[(bits @ (1 << turns).T).T], parents[turns])
+
+    whole = mixed(rotated[-1], arity - 1, parents[-1])
+    odds = _log_ratio(whole[..., 1], whole[..., 0])
+    to_atom = jnp.stack([odds.min(), odds.max()])
+
+    terms = rotated.reshape(arity, 2, -1, 2, 1, 2) + likelihood
+    seen = _log_add(terms[..., 0], terms[..., 1])  # parent, its value, extreme, row end, own end
+    least, most = seen.min(3), seen.max(3)
+    lower = _log_ratio(least[:, 1], most[:, 0]).min((1, 2))
+    upper = _log_ratio(most[:, 1], least[:, 0]).max((1, 2))
+    return jnp.concatenate([to_atom[None], jnp.stack([lower, upper], -1)])
