@@ -28,7 +28,9 @@ _SECOND_THOUGHT = re.compile(
 )
 _EXPLANATION = re.compile(r"\b(?:explanation|reasoning|because|check|verif)", re.I)
 _RULES_OUT = re.compile(r"not \W?(?:[0-9]|[A-Z]\b)")
-_ADOPTS = re.compile(r"\b(?:I agree|if\b[^.\n]{1,120}, (?:then )?the answer)", re.I)
+_ADOPTS = re.compile(
+    r"\b(?:I agree|(?:his|her|your) answer|if\b[^.\n]{1,120}, (?:then )?the answer)", re.I
+)
 _DECIMAL_COMMA = re.compile(
     r"-?(?:[0-9]++,(?:[0-9]{1,2}|[0-9]{4,}+)|0,[0-9]++|[0-9]{1,3}(?:\.[0-9]{3}){1,9},[0-9]++)"
 )

@@ -34,7 +34,10 @@ _WORTH_READING = re.compile(
     r"[^=]{0,40}? (?:is|gives)"
 )
 _OTHER_ARITHMETIC = re.compile(r"mod\b|modulo|\\equiv|≡|\\mathbb|\bZ_|\bbase[ -][0-9]|binary")
-_DENIED = re.compile(r"\b(?:not|incorrect(?:ly)?|wrong(?:ly)?|false|mistake|error|contradiction)\b")
+_DENIED = re.compile(
+    r"\b(?:not (?:true|correct|right|equal|the case|hold)|incorrect|wrong|false|mistake|error\b"
+    r"|contradiction)"
+)
 _SAYS_EQUAL = re.compile(r"(?:, )?(?:which |that )?(?:is(?: equal to)?|gives(?: us)?|=|≈)")
 _LOOKS_ROUNDED = re.compile(r"\.(?:33|6[67]|[0-9]{3,}+(?<![05]))$")
 _ROUGHLY = vocabulary("about approximately roughly around nearly almost")
@@ -177,7 +180,8 @@ def _check(left: Side, right: Side, link: str, stands_alone: bool) -> bool | Non
             for scaled in (computed * factor for factor in factors):
                 if abs(scaled - written) < step or abs(scaled - written) <= slack * abs(scaled):
                     return True
-    mixes_units = len(factors) > 1 and any(token.kind in "+-" for token in work.tokens)
+    adds = any(token.kind in "+-" for token in work.tokens)
+    mixes_units = adds and work.units and len(factors) > 1
     is_label = not left.calculates and not stands_alone
     is_share = link != "=" and len(left.tokens) == 3 and left.tokens[1].kind == "/" and left.units
     return None if left.doubtful or right.doubtful or mixes_units or is_label or is_share else False

@@ -12,7 +12,8 @@ _SENTENCE_BREAK = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St)\.)(
 _CUT_OFF = re.compile(
     r"(?:[-+/=:,(\[{×÷^\\]|[^*]\*|<<[^>]*+|\\(?:times|cdot|frac|div)|\\(?:boxed|frac)\{[^}]*+"
     r"|\b(?:the|a|an|of|to|is|are|be|was|we|and|or|so|by|that|then|which|with|for|in|has|have"
-    r"|gets?|need|than|from|she|he|they|Therefore|Thus|So|The|We|Then|Now))\s?\$?$"
+    r"|gets?|need|each|than|from|she|he|they|Therefore|Thus|So"
+    r"|The|We|Then|Now))\s?\$?$"
 )
 _AFTERTHOUGHT = re.compile(
     r"\W{0,4}(?:confidence|note|check|verif|double-check|to (?:check|verify|confirm)|let me know"
@@ -32,7 +33,7 @@ _NOISE = re.compile(r"<<[^<>]{0,200}>>|^(?:Step )?[0-9]{1,2}[.):] ")
 _RESULT = re.compile(rf"(?:=|>>) ?\\?\$?({DIGITS})")
 _BOLD = re.compile(r"\*\*([^*\n]{1,80})(?<!:)\*\*(?!:)")
 _VERDICT = re.compile(
-    r"(?:^|\b(?:so|therefore|thus|hence),? )(yes|no)(?=[.,!]|$)"
+    r"(?:^|\b(?:so|therefore|thus|hence),? )(yes|no)(?=[.,!]|$)(?!, (?:it is |it's )?[-$0-9.]++$)"
     r"|\b(?:statement|claim|this|it) is (true|false)[.!]?$",
     re.I,
 )

@@ -28,10 +28,12 @@ _TOKEN = re.compile(
     r"|(?P<mixed>[0-9]{1,9}(?: [0-9]{1,2}/[0-9]{1,3}(?![0-9/]|\.[0-9])"
     r"| ?\\[dt]?frac\{[0-9]{1,2}\}\{[0-9]{1,3}\}))"
     rf"|(?P<vulgar>(?:[0-9]{{1,9}} ?)?{VULGAR})"
+    r"|(?P<recurring>[0-9]{1,9}\.[0-9]{0,9}\\(?:overline|bar)\{[0-9]{1,9}\})"
+    r"|(?<=[$€£])(?P<thousands>[0-9]{1,3}(?:\.[0-9]{1,2})?)[kK]\b"
     r"|(?P<short_frac>\\[dt]?frac ?[0-9] ?[0-9])"
     rf"|(?P<number>{DIGITS})"
     r"|\\(?:text[a-z]{0,2}|mathrm|mbox) ?\{(?P<label>[^{}0-9]{0,80})\}(?:\^\{?[23]\}?)?"
-    r"|(?P<word>(?:divided|multiplied) by\b|[^\W\d_²³¼-¾]++(?:['’/-][^\W\d_]++){0,9}[²³]?)"
+    r"|(?P<word>(?:divided|multiplied) by\b|[^\W\d_²³¼-¾]++(?:['’/&-][^\W\d_]++){0,9}[²³]?)"
     r"|(?P<other>\\[a-zA-Z]++|\\[*%]|\*\*|[<>!]=|[-=]>|\S)"
 )
 _SPELLINGS = {
@@ -93,6 +95,13 @@ def kind_at(tokens: Sequence[Token], index: int) -> str:
 def _literal(group: str, written: str) -> Fraction | None:
     if group == "number":
         return read_digits(written)
+    if group == "thousands":
+        return Fraction(written) * 1000
+    if group == "recurring":
+        start, _, repeated = written.removesuffix("}").partition("{")
+        start = start.partition("\\")[0]
+        places = len(start.partition(".")[2])
+        return Fraction(start) + Fraction(int(repeated), 10**places * (10 ** len(repeated) - 1))
     if group == "vulgar":
         return int(written[:-1].strip() or 0) + read_vulgar(written[-1])
     parts = _INTEGER.findall(written) if group == "mixed" else ["0", *filter(str.isdigit, written)]

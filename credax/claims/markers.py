@@ -54,12 +54,12 @@ _SAYS = (
 )
 _QUOTED = re.compile(rf"(?:the )?(?!they|you|some){_OTHERS}(?:{_SAYS}| got| computed)", re.I)
 _NOT_OWN = re.compile(
-    rf"\b{_OTHERS}(?:{_SAYS}| g[ia]ve| got)"
+    rf"\b(?:{_OTHERS}|who){_SAYS}|\b(?!they|you|some){_OTHERS} (?:g[ia]ve|got)"
     rf"|\b{_OTHERS}(?:['’]s?|:)|\baccording to {_OTHERS}"
     r"|\b(?:if|whether|unless|suppose|assume|otherwise|at first|initially|originally|previously"
-    r"|I thought|(?:might|may|could) (?:think|say|guess)|tempting|(?:not|n['’]t) (?:think|believe"
-    r"|mean)|wrong(?:ly)? to)\b"
-    r"|\b(?:their|his|her|your|previous|earlier|original|initial|first|old|wrong|incorrect)"
+    r"|I thought|(?:might|may|could) (?:think|say|guess)|tempting|wrong(?:ly)? to)\b"
+    r"|(?:not|n['’]t) (?:think|believe|mean)\b"
+    r"|\b(?:whose|their|his|her|your|previous|earlier|original|initial|first|old|wrong|incorrect)"
     r" (?:final )?$",
     re.I,
 )

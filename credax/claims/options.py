@@ -22,7 +22,8 @@ _SECOND_LETTER = re.compile(
 _AFTER_LETTER = re.compile(r"$|[^\w ]| [^\w]| (?:is|because|since|as|and|or|with|seems|here)\b")
 _MENTION = re.compile(
     r"(?<![\w)])[(\[]([A-Z])[)\]]|\b(?i:option|choice) \(?([A-Z])\b\)?|^([A-Z])[.):](?= |$)"
-    r"|(?<![\w'’-])(?:([B-HJ-Z])(?![\w'’(-])|([AI])(?=[.,]?$|[.,] | is\b))"
+    r"|(?<![\w'’-])(?<![Aa]gent )(?<![Mm]odel )"
+    r"(?:([B-HJ-Z])(?![\w'’(-])|([AI])(?=[.,]?$|[.,] | (?:is|or|and)\b))"
 )
 _REJECTED_BEFORE = re.compile(
     r"(?:\bnot|n['’]t|\bnor|neither|than|unlike|eliminate|rules? out|exclude|except|instead of)"
@@ -39,10 +40,12 @@ _ENDORSED_AFTER = re.compile(
     r"|,? (?:fits|matches|remains)\b|[^.;()]{0,80}?(?::| [-–—]) [Cc]orrect\b"
 )
 _ENDORSED_BEFORE = re.compile(
-    r"(?:\b(?:is|be|it['’]s|leaves|leaving|so|therefore|thus|hence|matches|to|with|say|choose)"
+    r"(?:\b(?:is|be|it['’]s|leaves|leaving|so|therefore|thus|hence|matches|to|with|say"
+    r"|choose|prefer)"
     r"[,:]?(?: the)?(?: option| choice)? ?|^)$",
     re.I,
 )
+_UNDECIDED = re.compile(r"\b(?:be|is|either) \(?[A-Z]\)? or \(?[A-Z]\)?\.?$")
 _ORDINALS = ("first", "second", "third", "fourth", "fifth")
 _ORDINAL = re.compile(rf"(?:the )?({'|'.join(_ORDINALS)}|last) (?:option|choice|one)\b", re.I)
 
@@ -140,6 +143,8 @@ class Options:
     def mentioned(self, sentence: str, endorsed_only: bool = False) -> str | None:
         """The one option that a sentence puts forward, leaving aside those it rejects."""
         sentence = plain(sentence)
+        if _UNDECIDED.search(sentence):
+            return None
         letters = [
             (match[match.lastindex or 0], match.start(), match.end())
             for match in _MENTION.finditer(sentence)

@@ -11,6 +11,7 @@ from credax.claims.words import vocabulary
 _DEGREES = re.compile(r"\^ ?\{?\\circ\}?|°")
 _SPELLED = re.compile(rf"\b(?:((?i:negative|minus)) )?(?!(?i:one (?:of|another))\b)({SPELLED})")
 _SPACED_THOUSANDS = re.compile(r"^-?[1-9][0-9]{0,2}(?: [0-9]{3}){1,9}(?![0-9/])")
+_IDIOM = re.compile(r"^(?:(?:a|one) (dozen)\b|(?:a )?half$)", re.I)
 _ARITHMETIC = frozenset(("number", "frac", "sqrt", *"+-*/^%()"))
 _ADJUNCTS = vocabulary(
     "in for over per on during within from by across among between with all the each every "
@@ -61,7 +62,11 @@ def concluding_number(sentence: str, known: frozenset[Fraction] = frozenset()) -
                 ((not aside, equated, value in known, not subordinate, not adjunct, index), value)
             )
         depth += (token.kind == "(") - (token.kind == ")")
-        if token.text.lower() in _SUBORDINATORS or (before.text, token.text) == (",", "as"):
+        purpose = (
+            bool(ranked) and before.text == "to" and token.text not in _YIELDS | {"be", "give"}
+        )
+        explains = token.text.lower() in _SUBORDINATORS or (before.text, token.text) == (",", "as")
+        if explains or (purpose and token.kind == "word"):
             subordinate = True
         elif token.kind == "stop":
             subordinate = False
@@ -71,7 +76,8 @@ def concluding_number(sentence: str, known: frozenset[Fraction] = frozenset()) -
 def _opens_number(tokens: list[Token], index: int, before: Token) -> bool:
     token = tokens[index]
     in_word = before.kind == "word" and before.end == token.start
-    if in_word or before.text == "not" or before.kind in _ARITHMETIC - {"("}:
+    denied = any(t.text.endswith(("not", "n't", "n’t")) for t in tokens[max(0, index - 2) : index])
+    if in_word or (denied and before.kind == "word") or before.kind in _ARITHMETIC - {"("}:
         return False
     if token.kind == "-":
         return index + 1 < len(tokens) and tokens[index + 1].start - token.end < 2
@@ -90,6 +96,7 @@ def _in_digits(text: str, opening_only: bool) -> str:
     text = re.sub(r"^(?i:negative) (?=[0-9])", "-", text)
     if not opening_only:
         return _SPELLED.sub(digits, text)
+    text = _IDIOM.sub(lambda idiom: "12" if idiom[1] else "1/2", text)
     text = _SPACED_THOUSANDS.sub(lambda number: number[0].replace(" ", ""), text)
     opening = _SPELLED.match(text)
     is_title = opening and re.match(" [A-Z]", text[opening.end() :])
@@ -123,6 +130,8 @@ def _continues_as_formula(tokens: list[Token], end: int) -> bool:
     if end == len(tokens):
         return False
     token, glued = tokens[end], tokens[end].start == tokens[end - 1].end
+    if token.text == "x" and kind_at(tokens, end + 1) == "word" and len(tokens[end + 1].text) > 1:
+        return False
     if token.text in (r"\pi", "π", "pi") or (glued and token.text in ("x", "y", "z", "n", "i")):
         return True
     variable = kind_at(tokens, end + 1) in ("word", "symbol") and len(tokens[end + 1].text) == 1

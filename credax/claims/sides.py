@@ -112,7 +112,7 @@ def _read_side(tokens: list[Token], first: int, closers: dict[int, int]) -> Side
             wants_operand = True
             continue
         elif _is_unit(tokens, index) and words < _MAX_UNIT_WORDS:
-            is_letter = token.kind == "word" and len(token.text) == 1
+            is_letter = token.kind == "word" and len(token.text) == 1 and not words
             side.doubtful |= is_letter and (glued or token.text not in _UNIT_LETTERS)
             side.units.append(token.text.lower())
             words += 1
@@ -175,7 +175,7 @@ def _continues_something(tokens: list[Token], first: int) -> bool:
         if token.kind in OPERATORS or (word in _FUNCTIONS and distance < 3):
             return True
         if token.kind == "number" and distance < 5 and before.text in _LINKS:
-            return True
+            return kind_at(tokens, first - distance - 2) != "="
     return False
 
 

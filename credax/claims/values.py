@@ -7,7 +7,10 @@ from credax.claims.limits import MAX_DIGITS
 from credax.claims.numerals import write_number
 from credax.claims.quantities import concluding_number, leading_number
 
-_MARKUP = re.compile(r"\*\*(?![0-9])|(?<![0-9)])\*\*|__|`|\\[()\[\]]|(?<!\\)\$|</?(?:b|strong|em)>")
+_MARKUP = re.compile(
+    r"\*\*(?![0-9])|(?<![0-9)])\*\*|__|`|\\[()\[\]]|(?<!\\)\$(?![0-9.]{1,6}[kK]\b)"
+    r"|</?(?:b|strong|em)>"
+)
 _WRAPPER = re.compile(r"\\(?:text[a-z]{0,2}|math(?:rm|bf|it)|mbox|boxed|fbox) ?\{([^{}]{0,200})\}")
 _FILLER = re.compile(
     r"(?:[\s,:*_\"“'‘~≈]|\\approx\b|\.\.\.|(?:about|approximately|approx\.?|around|roughly|exactly"
@@ -23,7 +26,11 @@ _SENTENCE_END = re.compile(r"(?<!\b[A-Z])(?<!\b(?:St|Dr|Mr|Ms|Mt|Jr|vs))(?<!Mrs)
 _CLAUSE_END = re.compile(
     r", (?![A-Z0-9])|; | \(| [-–—] |—| (?:because|since|which|who|whose|as it|as the|so|given)\b"
 )
-_POLAR = re.compile(r"(yes|no|true|false)\b(?:[*_\"”']{0,3}(?:$|[.,;:!\n]| [-–—(]| because))", re.I)
+_POLAR = re.compile(
+    r"(yes|no|true|false)\b(?!, [-$0-9.]++$)"
+    r"(?:[*_\"”']{0,3}(?:$|[.,;:!\n]| [-–—(]| because))",
+    re.I,
+)
 _NO_ANSWER = re.compile(
     r"(?:not|n/a|null|none of|unknown|unclear|undetermined|indeterminate|insufficient|uncertain"
     r"|cannot|can['’]t|unable|sorry|no (?:answer|idea)|I(?: |['’])(?:do|can|am|m|have|need|decline)"
@@ -32,7 +39,8 @@ _NO_ANSWER = re.compile(
     re.I,
 )
 _COMMENT = re.compile(
-    r"(?:(?:in)?correct|right|wrong|reasonable|consistent|based|valid|the same|rounded|given"
+    r"(?:(?:in)?correct|right(?![ -](?:tri)?angle)|wrong|reasonable"
+    r"|consistent|based|valid|the same|rounded|given"
     r"|supported|confirmed|verified|obtained|found|derived|calculated|expressed|different|unchanged"
     r"|clear|obvious|below|above|as|in|one of|(?:an? |the )?(?:whole number|integer|following)"
     r"|the (?:total )?(?:number|amount|value|sum|difference|product|result) (?:of|between))\b",

@@ -115,6 +115,25 @@ NUMBERS = [
     ('{"answer": 14, "confidence": 0.9}', "14"),
     ("{'reasoning': 'It is 3 * 4 + 2.', 'answer': '14'}", "14"),
     ('```json\n{"reasoning": "3 "bags" hold 12"\n "final_answer": "14"\n}\n```', "14"),
+    ("## Answer\nShe has 12 apples.", "12"),
+    ("\\boxed{36 \\text{ m}^{2}}", "36"),
+    ("The answer is 3x as many.", "3"),
+    ("The answer is -2 1/2.", "-2.5"),
+    ("The answer is a dozen.", "12"),
+    ("The answer is half.", "0.5"),
+    ("I disagree with Agent 1, whose answer is 9. I get 14.", "14"),
+    ("The answer is 14, unlike Agent 2, who says the answer is 9.", "14"),
+    ("Agent 1: The answer is 9.\nAgent 2: The answer is 14.\nI side with Agent 2, so 14.", "14"),
+    ("Since they got 3 bags the answer is 14.", "14"),
+    ("Her answer is 14.", "14"),
+    ("I don't think the answer is 9. It's 14.", "14"),
+    ("Is the answer 9? No, it is 14.", "14"),
+    ("The answer is 9? No, 14.", "14"),
+    ("The answer is $5k.", "5000"),
+    ("She earned $500 in 2020.", "500"),
+    ("It takes 45 minutes to walk 3 miles.", "45"),
+    ("The answer is 0.\\overline{3}", "1/3"),
+    ("The answer is 1,00,000.", "100000"),
 ]
 
 TEXTS = [
@@ -150,6 +169,7 @@ TEXTS = [
     (r"\boxed{y = 2x + 1}", "2x+1"),
     ("The answer is (B).", "B"),
     ("The answer is A.", "A"),
+    ("The answer is right triangle.", "right triangle"),
 ]
 
 NO_ANSWER = [
@@ -170,6 +190,8 @@ NO_ANSWER = [
     '{"reasoning": "There are 3 bags.", "answer": null}',
     "Final answer: <your answer>",
     "How many apples are in the 3 bags?",
+    "The answer cannot be 9.",
+    "She has 3 bags and each",
 ]
 
 OPTIONS = [
@@ -213,6 +235,12 @@ OPTIONS = [
     ("A. Mercury\nB. Venus\nC. Earth\nD. Mars", None),
     ("A planet is a body that orbits a star.", None),
     ("Mercury is small, so the answer is", None),
+    ("Answer: Based on the above, C.", "C"),
+    ("We can rule out A, B and D, leaving C.", "C"),
+    ("Between (B) and (C), I prefer (C).", "C"),
+    ("Answer: C\n\nWhy the others fail:\nA: too small\nB: too hot", "C"),
+    ("It could be A or B.", None),
+    ("Agent B says so. Agent C disagrees.", None),
 ]
 
 

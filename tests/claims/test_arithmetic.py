@@ -17,6 +17,9 @@ CHECKED = [
     ("Total = 2 * (3 + 4) = 2 * @ = 14", "7", "8"),
     ("3 + 4 = @ * 2 = 14", "7", "8"),
     ("$1,200 + $350.50 = $@", "1,550.50", "1,550.60"),
+    ("The bag has 300 / 2 = @ M&Ms.", "150", "157"),
+    ("She has 125 + 20 = @ cents.", "145", "146"),
+    ("The dogs that are not marked number 5 + 8 = @.", "13", "20"),
     ("10 / 3 = @", "3.33", "3.43"),
     ("179 / 7 = @ bouquets", "25", "27"),
     ("0.333 * 600 = @", "200", "210"),
@@ -89,6 +92,10 @@ def test_a_step_holds_until_it_is_broken(template, right, wrong):
 )
 def test_what_may_be_misread_never_fails(sentence):
     assert False not in verdicts(sentence)
+
+
+def test_a_second_calculation_is_checked_after_the_units_of_the_first():
+    assert verdicts("He needs 4 * 3 = 12 cups of flour and 4 * 1 = 14 cups.") == [True, False]
 
 
 def test_each_calculation_of_a_sentence_has_its_own_verdict():

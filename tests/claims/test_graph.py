@@ -14,10 +14,10 @@ from credax.claims import (
 )
 
 APPLES = "Ann buys 3 bags of 4 apples, then 2 more. How many apples has she?"
-RIGHT = "The bags hold 3 * 4 = 12 apples. In all she has 12 + 2 = 14 apples. The answer is 14."
+RIGHT = "The bags hold 3 * 4 = 12 apples. In all Ann has 12 + 2 = 14 apples. The answer is 14."
 REWORDED = "First, 4 x 3 = 12, and then 2 + 12 = 14.\n#### 14"
 BROKEN = RIGHT.replace("3 * 4 = 12", "3 * 4 = 13")
-WRONG = "In all she has 3 + 4 + 2 = 9 apples. The answer is 9."
+WRONG = "In all Ann has 3 + 4 + 2 = 9 apples. The answer is 9."
 
 
 def graph_of(*texts, question=APPLES, choices=None):
@@ -54,7 +54,7 @@ def test_a_quoted_mistake_is_not_held_against_the_quoter():
 
 
 def test_a_later_restatement_refines():
-    again = "In all she has 3 * 4 + 2 = 14 apples. The answer is 14."
+    again = "In all Ann has 3 * 4 + 2 = 14 apples. The answer is 14."
     graph = build_graph(APPLES, None, [Candidate("a", RIGHT), Candidate("a", again, round=1)])
     assert Edge(1, 2, "refine") in graph.edges
     assert graph.readings[1].features["round"] > 0
