@@ -3,7 +3,7 @@
 from credax.errors import CredaxError
 
 # After this long without a sign from one process the others stop, and the run can be resumed.
-_HEARTBEAT_SECONDS = 60
+_HEARTBEAT_SECONDS = 30
 
 
 def join_cluster(

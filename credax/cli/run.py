@@ -13,7 +13,19 @@ from credax.cli.printing import print_summary
 
 EXIT_FAILED_QUESTIONS = 1
 
-_MODELS, _DEBATE, _DECIDING, _HOSTS = "Models", "Generation", "Deciding", "Several hosts"
+_MODELS, _DEBATE, _DECIDING, _JUDGE = "Models", "Generation", "Deciding", "Judge"
+_PRUNING, _HOSTS = "Large graphs", "Several hosts"
+# Every other parameter of the command is an argument of `run` by the same name.
+_NOT_SETTINGS = (
+    "inputs",
+    "agents",
+    "column",
+    "quiet",
+    "distributed",
+    "coordinator",
+    "processes",
+    "process_id",
+)
 
 
 def _option(group: str, metavar: str, help: str) -> Any:
@@ -25,6 +37,7 @@ def _flag(group: str, name: str, help: str) -> Any:
 
 
 def command(
+    context: typer.Context,
     inputs: Inputs,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The run folder.", show_default=False)],
     agents: Agents = None,
@@ -37,6 +50,9 @@ def command(
     ] = None,
     dtype: Annotated[
         str | None, _option(_MODELS, "T", "Of local weights: float32, bfloat16 or float16.")
+    ] = None,
+    extract: Annotated[
+        str | None, _option(_MODELS, "AGENT", "Reads the claims in place of the rules.")
     ] = None,
     rounds: Annotated[int | None, _option(_DEBATE, "N", "Rounds of debate (default 1).")] = None,
     samples: Annotated[int | None, _option(_DEBATE, "N", "Answers per agent (default 1).")] = None,
@@ -58,7 +74,6 @@ def command(
     method: Annotated[
         str, _option(_DECIDING, "auto|exact|propagate", "How bounds are found.")
     ] = "auto",
-    prune: Annotated[bool, _flag(_DECIDING, "--prune", "Drop edges that change little.")] = False,
     semantics: Annotated[
         str, _option(_DECIDING, "noisy-or|pairwise", "How the claim graph is read.")
     ] = "noisy-or",
@@ -70,6 +85,46 @@ def command(
     ] = None,
     max_width: Annotated[
         float | None, _option(_DECIDING, "W", "Review picks with a wider interval than this.")
+    ] = None,
+    judge: Annotated[
+        str | None,
+        _option(_JUDGE, "AGENT", "Chooses where the bounds leave several answers standing."),
+    ] = None,
+    condition: Annotated[
+        str | None,
+        _option(
+            _JUDGE,
+            "NAME",
+            "gated (default), advisory, no-graph, prompt, corrupted, random or heuristic.",
+        ),
+    ] = None,
+    shortlist: Annotated[
+        int | None, _option(_JUDGE, "K", "The most answers offered (default 3).")
+    ] = None,
+    max_treewidth: Annotated[
+        int | None, _option(_PRUNING, "N", "The widest graph that auto solves exactly.")
+    ] = None,
+    max_iterations: Annotated[
+        int | None, _option(_PRUNING, "N", "The most sweeps of propagation.")
+    ] = None,
+    prune: Annotated[bool, _flag(_PRUNING, "--prune", "Drop edges that change little.")] = False,
+    prune_budget: Annotated[
+        int | None, _option(_PRUNING, "N", "The most edges removed from one question.")
+    ] = None,
+    prune_cost: Annotated[
+        float | None, _option(_PRUNING, "X", "τ: the largest cost of one removal.")
+    ] = None,
+    prune_divergence: Annotated[
+        float | None, _option(_PRUNING, "X", "ε: its largest Jensen-Shannon divergence.")
+    ] = None,
+    prune_rise: Annotated[
+        float | None, _option(_PRUNING, "X", "δ: its largest rise in entropy or width.")
+    ] = None,
+    prune_entropy_weight: Annotated[
+        float | None, _option(_PRUNING, "X", "λ1: the weight of entropy in the cost.")
+    ] = None,
+    prune_width_weight: Annotated[
+        float | None, _option(_PRUNING, "X", "λ2: the weight of width in the cost.")
     ] = None,
     distributed: Annotated[
         bool, _flag(_HOSTS, "--distributed", "Detect the other processes (Slurm, TPU pod).")
@@ -92,35 +147,14 @@ def command(
     from credax.runs.inputs import parse_columns
     from credax.runs.running import run
 
+    settings = {
+        name: value
+        for name, value in context.params.items()
+        if value is not None and name not in _NOT_SETTINGS
+    }
+    columns = parse_columns(column) if column else None
     try:
-        result = run(
-            inputs,
-            out=out,
-            panel=panel,
-            agents=names(agents),
-            calibration=calibration,
-            rounds=rounds,
-            samples=samples,
-            early_stop=early_stop,
-            temperature=temperature,
-            top_p=top_p,
-            top_k=top_k,
-            max_tokens=max_tokens,
-            seed=seed,
-            dtype=dtype,
-            split=split,
-            columns=parse_columns(column) if column else None,
-            limit=limit,
-            batch_size=batch_size,
-            progress=not quiet,
-            beta=beta,
-            method=method,
-            prune=prune,
-            semantics=semantics,
-            per=per,
-            min_confidence=min_confidence,
-            max_width=max_width,
-        )
+        result = run(inputs, agents=names(agents), columns=columns, progress=not quiet, **settings)
     except KeyboardInterrupt:
         print("Stopped. Finished work is kept; the same command resumes.", file=sys.stderr)
         raise typer.Exit(128 + signal.SIGINT) from None

@@ -9,13 +9,14 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that reading questions or a run needs no optimiser or statistics.
 _EXPORTS = {
+    "Evaluation": "evaluation",
     "Run": "result",
     "evaluate": "evaluation",
     "fit": "fitting",
     "open_run": "result",
     "run": "running",
 }
-__all__ = ["Run", "evaluate", "fit", "open_run", "run"]
+__all__ = ["Evaluation", "Run", "evaluate", "fit", "open_run", "run"]
 
 
 def __getattr__(name: str) -> Any:

@@ -4,7 +4,7 @@ import errno
 import json
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -74,6 +74,7 @@ class Folder:
         if self.path.exists() and not self.path.is_dir():
             raise CredaxError(f"{self.path} is a file; a run is written to a folder")
         lock = FileLock(self.path / f".lock-{process}", blocking=False)
+        created = not self.path.exists()
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             try:
@@ -92,6 +93,11 @@ class Folder:
                 "make room, and repeat the command to resume"
             ) from None
         finally:
+            if created and lock.is_locked and not self.manifest.exists():
+                # A run that never started leaves nothing behind.
+                with suppress(OSError):
+                    Path(lock.lock_file).unlink()
+                    self.path.rmdir()
             lock.release()
 
     def locked_manifest(self) -> dict[str, Any] | None:

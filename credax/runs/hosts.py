@@ -43,6 +43,8 @@ class Hosts:
 
         if state.num_processes == 1:
             return cls()
+        # Starting the backend is the one step that all processes must take at the same time.
+        jax.local_devices()
         return cls(state.process_id, state.num_processes, state.client, f"credax/{next(_runs)}")
 
     @property

@@ -1,6 +1,7 @@
 """Everything that a run's results depend on, besides its questions."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cache, cached_property
 from importlib.metadata import version
@@ -9,7 +10,9 @@ from typing import Any
 
 from credax.lm import Agent
 from credax.runs.debate import Debate
+from credax.runs.extraction import extractor_key
 from credax.runs.files import digest
+from credax.runs.judging import Judge
 from credax.runs.prompts import Prompts
 from credax.selection import Calibration, Options
 
@@ -18,7 +21,8 @@ from credax.selection import Calibration, Options
 class Plan:
     """Who writes and scores, and how the results are decided.
 
-    Without a `debate` nothing is generated. `told` collects the notices given so far.
+    Without a `debate` nothing is generated. `can_score` records what asking the agents showed,
+    and `told` collects the notices given so far.
     """
 
     panel: str | None
@@ -30,7 +34,9 @@ class Plan:
     options: Options
     batch_size: int
     questions: int = 0
-    cannot_score: tuple[str, ...] = ()
+    extractor: Agent | None = None
+    judge: Judge | None = None
+    can_score: Mapping[str, bool] = field(default_factory=dict)
     told: set[str] = field(default_factory=set, compare=False)
 
     @cached_property
@@ -48,7 +54,17 @@ class Plan:
     @cached_property
     def deciding(self) -> dict[str, Any]:
         """What only the decisions depend on. These may change from one command to the next."""
-        return {"options": asdict(self.options), "calibration": self.calibration.to_json()}
+        extractor = self.extractor and {
+            "agent": self.extractor.name,
+            "model": self.extractor.identity.to_json(),
+            "key": extractor_key(self.extractor),
+        }
+        return {
+            "extractor": extractor,
+            "judge": self.judge and self.judge.to_json(),
+            "options": asdict(self.options),
+            "calibration": self.calibration.to_json(),
+        }
 
     @cached_property
     def fingerprint(self) -> str:
@@ -63,7 +79,7 @@ class Plan:
             **totals,
             "panel": self.panel,
             "settings": self.settings,
-            "cannot_score": self.cannot_score,
+            "can_score": self.can_score,
             "fingerprint": self.fingerprint,
             **self.deciding,
         }
@@ -74,7 +90,7 @@ def _code_digest() -> str:
     """Stands in for a version number, which installs from different commits share."""
     package = Path(__file__).parents[1]
     code = hashlib.sha256()
-    for layer in ("claims", "selection", "solver"):
+    for layer in ("claims", "selection", "solver", "runs"):
         for path in sorted((package / layer).rglob("*.py")):
             code.update(path.read_bytes())
     return code.hexdigest()

@@ -12,6 +12,7 @@ from credax._display import Displayed
 from credax.claims import build_graph
 from credax.claims.graph import ClaimGraph
 from credax.errors import CredaxError, CredaxWarning
+from credax.runs.extraction import stored_extractions
 from credax.runs.files import Records, whole_lines
 from credax.runs.folder import Folder
 from credax.runs.inputs import Question
@@ -131,8 +132,14 @@ class Run(Displayed):
     def _case(
         self, index: int, question: Question, decision: Decision, journal: Journal
     ) -> tuple[Case, int]:
+        extractor = self._manifest.get("extractor")
+        found = (
+            stored_extractions(journal, index, question, extractor["key"]) if extractor else None
+        )
         try:
-            graph = build_graph(question.question, question.choices, question.candidates)
+            graph = build_graph(
+                question.question, question.choices, question.candidates, extractions=found
+            )
         except Exception:
             if not errors(decision):
                 raise

@@ -5,27 +5,28 @@ import tempfile
 import warnings
 import weakref
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from credax.errors import CredaxError, CredaxWarning
-from credax.lm import Panel, load_panel
+from credax.lm import Panel
 from credax.runs.debate import Debate
 from credax.runs.folder import Folder
 from credax.runs.hosts import Hosts
 from credax.runs.inputs import Question, Sources, read_questions
+from credax.runs.judging import Judge
 from credax.runs.plan import Plan
 from credax.runs.progress import Progress
 from credax.runs.prompts import Prompts
 from credax.runs.result import Run
+from credax.runs.roles import find_agent, find_panel
 from credax.runs.schedule import Schedule
 from credax.runs.starting import join, start
 from credax.selection import Calibration, Options
 
 _BATCH_WITH_MODELS, _BATCH_WITHOUT = 64, 256
-_NO_PANEL = Panel("", {}, (), ())
 
 
 def run(
@@ -43,6 +44,10 @@ def run(
     top_k: int | None = None,
     max_tokens: int | None = None,
     prompts: Mapping[str, str] | None = None,
+    extract: str | PathLike[str] | None = None,
+    judge: str | PathLike[str] | None = None,
+    condition: str | None = None,
+    shortlist: int | None = None,
     seed: int = 0,
     dtype: str | None = None,
     split: str | None = None,
@@ -62,20 +67,28 @@ def run(
     The run is written to the folder `out` as it goes, and the same call resumes it. Without
     `out`, a temporary folder lasts as long as the result.
 
-    `options` are the choices about deciding: `beta`, `method`, `prune`, `semantics`, `per`,
-    `min_confidence` and `max_width`. They and the `calibration` may change between calls.
+    `extract` names an agent that reads the claims in place of the rules. `judge` names one that
+    chooses where the bounds leave several answers standing, from a `shortlist` of at most so many.
+
+    `options` are the choices about deciding, such as `beta`, `method`, `prune`, `semantics` and
+    `min_confidence`. They, the `calibration`, `extract` and `judge` may change between calls.
     """
     _check_counts(rounds=rounds, samples=samples, limit=limit, batch_size=batch_size)
     sampling = _given(temperature=temperature, top_p=top_p, top_k=top_k, max_tokens=max_tokens)
-    for_panel = sampling | _given(rounds=rounds, samples=samples, prompts=prompts, dtype=dtype)
-    if panel is None and (for_panel or early_stop):
-        raise CredaxError(f"{next(iter(for_panel), 'early_stop')} needs a panel (--panel)")
+    for_panel = _given(
+        rounds=rounds, samples=samples, prompts=prompts, early_stop=early_stop or None
+    )
+    _check_needs("a panel (--panel)", panel, **sampling, **for_panel)
+    _check_needs("a panel (--panel)", panel or judge or extract, dtype=dtype)
+    _check_needs("a judge (--judge)", judge, condition=condition, shortlist=shortlist)
+    if unknown := options.keys() - {field.name for field in fields(Options)}:
+        raise TypeError(f"run() got an unexpected keyword argument {min(unknown)!r}")
     if isinstance(agents, str):
         agents = [agents]
 
     hosts = Hosts.current()
     with hosts.together():
-        team = _panel(panel, dtype)
+        team = find_panel(panel, dtype)
         wanted = Plan(
             panel=team.name or None,
             generators=tuple(
@@ -94,6 +107,10 @@ def run(
             calibration=_calibration(calibration, team.name or None),
             options=Options(**options),
             batch_size=batch_size or (_BATCH_WITHOUT if panel is None else _BATCH_WITH_MODELS),
+            extractor=find_agent(extract, team, dtype)[0] if extract else None,
+            judge=_judge(judge, team, dtype, condition=condition, size=shortlist, seed=seed)
+            if judge
+            else None,
         )
         if out is None and hosts.size > 1:
             raise CredaxError("several processes need `out`: a folder that all of them can reach")
@@ -102,7 +119,7 @@ def run(
         with folder.writing(hosts.process):
             if hosts.leads:
                 stream = _read(questions, team, agents, split=split, columns=columns, limit=limit)
-                plan = start(folder, stream, team, wanted, hosts)
+                plan = start(folder, stream, wanted, hosts)
             else:
                 plan = join(wanted, hosts)
             if plan.debate is None and (sampling or early_stop):
@@ -130,12 +147,14 @@ def _check_counts(**counts: int | None) -> None:
             raise CredaxError(f"{name} must be a whole number of at least 1, not {value!r}")
 
 
-def _panel(panel: str | PathLike[str] | Panel | None, dtype: str | None) -> Panel:
-    if panel is None:
-        return _NO_PANEL
-    if isinstance(panel, Panel):
-        return panel
-    return load_panel(panel if isinstance(panel, str) else Path(panel), dtype)
+def _check_needs(need: str, met: object, **arguments: Any) -> None:
+    if not met and (given := _given(**arguments)):
+        raise CredaxError(f"{next(iter(given))} needs {need}")
+
+
+def _judge(name: str | PathLike[str], panel: Panel, dtype: str | None, **settings: Any) -> Judge:
+    agent, home = find_agent(name, panel, dtype)
+    return Judge(agent, agent.name in home.scorers, home.sampling, **_given(**settings))
 
 
 def _calibration(given: str | PathLike[str] | Calibration | None, panel: str | None) -> Calibration:

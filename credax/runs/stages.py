@@ -10,7 +10,9 @@ from credax.errors import CredaxError
 from credax.lm import Failure
 from credax.runs.calls import Calls
 from credax.runs.debate import hold_debate
+from credax.runs.extraction import extract_claims
 from credax.runs.inputs import Question
+from credax.runs.judging import judge_decisions
 from credax.runs.plan import Plan
 from credax.runs.scoring import score_candidates
 from credax.selection import Case, Decision, decide
@@ -30,8 +32,7 @@ def decide_batch(questions: Mapping[int, Question], plan: Plan, calls: Calls) ->
     """The outcomes of `questions`, which are keyed by their position in the input."""
     if plan.debate:
         questions = hold_debate(questions, plan.generators, plan.debate, plan.prompts, calls)
-    calls.progress.note("reading claims")
-    graphs = _read(questions, calls)
+    graphs = _read(questions, plan, calls)
     scores = score_candidates(questions, graphs, plan.scorers, plan.prompts, calls)
     cases = {
         index: Case(questions[index].id, questions[index].question, graph, scores[index])
@@ -39,6 +40,9 @@ def decide_batch(questions: Mapping[int, Question], plan: Plan, calls: Calls) ->
     }
     calls.progress.note("solving")
     decisions = _decide(cases, plan, calls)
+    if plan.judge:
+        calibration = plan.options.applied_to(plan.calibration)
+        decisions = judge_decisions(questions, cases, decisions, plan.judge, calibration, calls)
     return [
         Outcome(
             _with_failures(question, decisions.get(index), calls.failures[index]).to_json(),
@@ -50,13 +54,20 @@ def decide_batch(questions: Mapping[int, Question], plan: Plan, calls: Calls) ->
     ]
 
 
-def _read(questions: Mapping[int, Question], calls: Calls) -> dict[int, ClaimGraph]:
+def _read(questions: Mapping[int, Question], plan: Plan, calls: Calls) -> dict[int, ClaimGraph]:
+    extractions = extract_claims(questions, plan.extractor, calls) if plan.extractor else {}
+    calls.progress.note("reading claims")
     graphs = {}
     for index, question in questions.items():
         if calls.failures[index] and not question.candidates:
             continue
+        found = extractions.get(index)
         try:
-            graphs[index] = build_graph(question.question, question.choices, question.candidates)
+            graphs[index] = build_graph(
+                question.question, question.choices, question.candidates, extractions=found
+            )
+            if found:
+                calls.usage[index].update(extractions=len(found), fallbacks=graphs[index].fallbacks)
         except Exception as error:
             calls.fail(index, _failure(error))
     return graphs

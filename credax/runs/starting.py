@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from credax.errors import CredaxError
-from credax.lm import Panel
+from credax.lm import Agent, Panel
 from credax.runs.files import encode, image_key, replace_file
 from credax.runs.folder import Folder
 from credax.runs.hosts import Hosts
@@ -19,7 +19,7 @@ class _Findings:
 
     questions: int = 0
     recorded: int = 0
-    cannot_score: list[str] = field(default_factory=list)
+    can_score: dict[str, bool] = field(default_factory=dict)
 
     def records(self, questions: Iterable[Question]) -> Iterator[dict[str, Any]]:
         """Count `questions` on their way into the folder."""
@@ -32,9 +32,7 @@ class _Findings:
             yield record
 
 
-def start(
-    folder: Folder, questions: Iterable[Question], panel: Panel, wanted: Plan, hosts: Hosts
-) -> Plan:
+def start(folder: Folder, questions: Iterable[Question], wanted: Plan, hosts: Hosts) -> Plan:
     """Check the whole input and the settings against the folder, and only then change it."""
     stored = folder.locked_manifest()
     found = _Findings()
@@ -43,10 +41,12 @@ def start(
         records = found.records(questions)
         replace_file(incoming, map(encode, folder.extending(records) if stored else records))
         # Servers are asked once, so that a finished run can be decided anew without them.
-        if stored:
-            found.cannot_score = stored.get("cannot_score", [])
-        else:
-            found.cannot_score = sorted(set(panel.scorers) - set(panel.checked().scorers))
+        found.can_score = dict(stored.get("can_score", {})) if stored else {}
+        judges = [wanted.judge.agent] if wanted.judge and wanted.judge.scores else []
+        for agent in (*wanted.scorers, *judges):
+            if _who(agent) not in found.can_score:
+                alone = Panel("", {agent.name: agent}, (), (agent.name,))
+                found.can_score[_who(agent)] = bool(alone.checked().scorers)
         plan = _settled(wanted, found, hosts.size)
         if stored:
             folder.check_settings(stored["settings"], plan.settings)
@@ -88,13 +88,21 @@ def _settled(plan: Plan, found: _Findings, processes: int) -> Plan:
             "the questions come without answers: give a panel (--panel) to generate some, "
             "or record them as each question's `candidates`"
         )
+    judge = plan.judge
+    if judge and not found.can_score.get(_who(judge.agent)):
+        judge = replace(judge, scores=False)
     return replace(
         plan,
         debate=debate,
         generators=plan.generators if debate else (),
-        scorers=tuple(agent for agent in plan.scorers if agent.name not in found.cannot_score),
-        cannot_score=tuple(found.cannot_score),
+        scorers=tuple(agent for agent in plan.scorers if found.can_score.get(_who(agent))),
+        judge=judge,
+        can_score=found.can_score,
         questions=found.questions,
         # A small input is cut finer, so that every process has a share.
         batch_size=min(plan.batch_size, -(-found.questions // processes)),
     )
+
+
+def _who(agent: Agent) -> str:
+    return f"{agent.name} ({agent.identity.model})"

@@ -3,9 +3,14 @@
 import json
 import random
 import re
+import sys
+import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import pytest
+
+from credax.cli.app import main
 from credax.lm import Identity, Panel, Reply, TokenScores
 
 
@@ -100,3 +105,28 @@ def panel(*agents, scorers=None):
 
 def calls_made(team):
     return sum(len(agent.asked) + len(agent.scored) for agent in team.agents.values())
+
+
+def served_sum(body):
+    """`answer_sum` for a stand-in server."""
+    return answer_sum(str(body["messages"]), body["seed"])
+
+
+def server_panel(folder, url, agents="ab", **settings):
+    """A panel file of agents on one server, which try each call once."""
+    settings = {"url": url, "retries": 0, "concurrency": 1, "score": False} | settings
+    lines = "".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items())
+    path = folder / "served.toml"
+    path.write_text(
+        "".join(f"[agents.{name}]\nmodel = {json.dumps(name)}\n{lines}" for name in agents)
+    )
+    return path
+
+
+def invoke(monkeypatch, capsys, *arguments):
+    """Run the command line in this process. Returns its exit code, output and error output."""
+    monkeypatch.setattr(sys, "argv", ["credax", *map(str, arguments)])
+    monkeypatch.setattr(warnings, "formatwarning", warnings.formatwarning)
+    with pytest.raises(SystemExit) as exit:
+        main()
+    return (exit.value.code, *capsys.readouterr())

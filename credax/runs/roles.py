@@ -1,0 +1,41 @@
+"""Finding the panel of a run, and the agents that judge or extract claims for it."""
+
+from os import PathLike
+from pathlib import Path
+
+from credax._data import MODELS
+from credax.errors import CredaxError
+from credax.lm import Agent, Panel, load_panel
+
+
+def find_panel(panel: str | PathLike[str] | Panel | None, dtype: str | None) -> Panel:
+    if panel is None:
+        return Panel("", {}, (), ())
+    if isinstance(panel, Panel):
+        return panel
+    return load_panel(panel if isinstance(panel, str) else Path(panel), dtype)
+
+
+def find_agent(name: str | PathLike[str], panel: Panel, dtype: str | None) -> tuple[Agent, Panel]:
+    """An agent and its panel.
+
+    `name` is that of an agent in `panel` or in a preset, `PANEL:AGENT`, or a one-agent panel file.
+    """
+    name = str(name)
+    if name in panel.agents:
+        return panel.agents[name], panel
+    presets = {path.stem: load_panel(path, dtype) for path in sorted(MODELS.glob("*.toml"))}
+    homes = [panel, *presets.values()]
+    # An agent's own name may hold a colon, as in "llama3:8b".
+    for at in (at for at, character in enumerate(f"{name}:") if character == ":"):
+        if name[:at] in presets or Path(name[:at]).expanduser().is_file():
+            home = load_panel(name[:at], dtype)
+            if at == len(name) and len(home.agents) == 1:
+                return next(iter(home.agents.values())), home
+            homes, name = [home], name[at + 1 :] or name
+            break
+    for home in homes:
+        if name in home.agents:
+            return home.agents[name], home
+    known = ", ".join(dict.fromkeys(agent for home in homes for agent in home.agents))
+    raise CredaxError(f"{name!r} is not an agent: name one of {known}, or give PANEL:AGENT")

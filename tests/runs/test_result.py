@@ -1,0 +1,95 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import credax
+from credax.errors import CredaxError, CredaxWarning
+from credax.selection import decide
+from tests.runs.fakes import calls_made, panel, sums
+
+pytestmark = pytest.mark.filterwarnings("ignore::credax.errors.CredaxWarning")
+
+VERSION_1 = Path(__file__).parent / "fixtures" / "run_v1"
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    questions = [question | {"group": "sums"} for question in sums(3)]
+    return credax.run(questions, panel=panel(), rounds=2, out=tmp_path_factory.mktemp("run"))
+
+
+@pytest.fixture
+def folder(original, tmp_path):
+    return Path(shutil.copytree(original.path, tmp_path / "moved"))
+
+
+def test_a_moved_folder_holds_all_that_its_decisions_came_from(folder):
+    run = credax.open_run(folder)
+    assert [(q.gold, q.group, len(q.candidates)) for q in run.questions[1:]] == [
+        ("11", "sums", 4),
+        ("12", "sums", 4),
+    ]
+    assert decide(list(run.cases()), run.calibration, run.options) == list(run.decisions)
+    assert run.case("q1") == list(run.cases())[1]
+
+
+def test_cases_can_keep_some_agents_with_their_scores(original):
+    whole, part = next(original.cases()), next(original.cases(agents=["b"]))
+    assert [reading.agent for reading in part.graph.readings] == ["b", "b"]
+    assert part.scores["a"] == whole.scores["a"][1::2]
+
+
+def test_scores_of_a_text_that_now_reads_otherwise_are_dropped_with_a_notice(folder):
+    path = folder / "candidates.jsonl"
+    path.write_text(path.read_text().replace("Draft", "Sketch", 1))
+    with pytest.warns(CredaxWarning, match="2 scores"):
+        cases = list(credax.open_run(folder).cases())
+    assert [scores is None for scores in cases[0].scores["a"]] == [True, False, False, False]
+
+
+def test_an_unfinished_run_opens_with_a_notice(folder):
+    path = folder / "decisions.jsonl"
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.warns(CredaxWarning, match="2 of 3 questions"):
+        run = credax.open_run(folder)
+    assert (len(run), len(run.questions), len(list(run.cases()))) == (2, 2, 2)
+
+
+def test_a_run_converts_to_a_dataframe(original):
+    frame = original.to_dataframe()
+    assert list(frame.index) == ["q0", "q1", "q2"]
+    assert frame.loc["q1", "upper"] == original["q1"].upper
+    assert frame["correct"].sum() == original.summary.correct
+
+
+def test_an_unknown_id_is_named(original):
+    with pytest.raises(KeyError, match="'q9'"):
+        original["q9"]
+
+
+def test_a_later_format_or_another_folder_is_refused(folder, tmp_path):
+    with pytest.raises(CredaxError, match="not a run folder"):
+        credax.open_run(tmp_path)
+    manifest = json.loads((folder / "run.json").read_text())
+    (folder / "run.json").write_text(json.dumps(manifest | {"version": 2}))
+    with pytest.raises(CredaxError, match="format version 2"):
+        credax.open_run(folder)
+
+
+def test_a_folder_of_format_version_1_opens():
+    run = credax.open_run(VERSION_1)
+    assert run.complete
+    assert [decision.answer for decision in run] == ["10", "11"]
+    assert (run.summary.usage.replies, run.summary.accuracy) == (8, 1.0)
+    assert float(run.calibration.beta) >= 0
+    for case in run.cases():
+        assert [len(scores) for scores in case.scores.values()] == [4, 4]
+        assert None not in case.scores["a"] + case.scores["b"]
+
+
+def test_a_folder_of_format_version_1_resumes_without_a_call(tmp_path):
+    folder, team = shutil.copytree(VERSION_1, tmp_path / "run"), panel()
+    assert credax.run(sums(2), panel=team, rounds=2, out=folder, beta=0.1).complete
+    assert calls_made(team) == 0
