@@ -1,0 +1,40 @@
+import json
+
+import pytest
+
+from credax import Calibration, CredaxError
+from tests.selection.planted import planted
+
+
+def test_a_saved_calibration_loads_as_it_was(tmp_path):
+    calibration = planted([1.25, 0.0], bias=-0.5, beta=0.3)
+    calibration.save(tmp_path / "new" / "calibration.json")
+    loaded = Calibration.load(tmp_path / "new" / "calibration.json")
+    assert loaded.to_json() == calibration.to_json()
+    assert (loaded.beta, loaded.candidate.slopes["scorer:judge0"]) == (0.3, 1.25)
+
+
+@pytest.mark.parametrize(
+    "change, message",
+    [
+        ({"version": 2}, "version 2.*upgrade"),
+        ({"format": "other"}, "not a credax calibration"),
+        ({"beta": -1}, "beta: .*greater than or equal to 0"),
+        ({"beta": float("nan")}, "beta: .*finite"),
+        ({"strengths": {"leak": 0.1}}, "strengths must be"),
+        ({"betta": 1}, "betta"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_name_and_the_cause(tmp_path, change, message):
+    path = tmp_path / "bad.json"
+    path.write_text(json.dumps(Calibration.initial().to_json() | change))
+    with pytest.raises(CredaxError, match=f"bad.json.*{message}"):
+        Calibration.load(path)
+
+
+@pytest.mark.parametrize("content", [None, b"", b"{", b"\xff\x00\x01", b"[" * 100_000])
+def test_a_missing_or_damaged_file_is_refused(tmp_path, content):
+    if content is not None:
+        (tmp_path / "bad.json").write_bytes(content)
+    with pytest.raises(CredaxError, match=r"bad\.json"):
+        Calibration.load(tmp_path / "bad.json")

@@ -1,0 +1,121 @@
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from credax import CredaxError, CredaxWarning
+from credax.selection import AnswerInterval, Calibration, Decision, Options, decide
+from credax.selection.calibration import Review
+from credax.selection.decision import pick
+from tests.selection.planted import RIGHT, WRONG, planted, scored_case, text_case
+
+pytestmark = pytest.mark.filterwarnings("ignore::credax.CredaxWarning")
+INITIAL = Calibration.initial()
+
+
+def test_the_better_supported_answer_is_picked():
+    (decision,) = decide([text_case(WRONG, RIGHT, RIGHT)], Calibration.default())
+    assert (decision.answer, decision.status, decision.method) == ("14", "converged", "exact")
+    nine, fourteen = decision.answers
+    assert 0 < nine.lower <= nine.upper < fourteen.lower <= fourteen.upper < 1
+
+
+@pytest.mark.parametrize(
+    "calibration", [INITIAL, Calibration.default(), Calibration.default("tiny")]
+)
+@pytest.mark.parametrize("others", [(), (WRONG,), (WRONG, WRONG), (RIGHT, WRONG), (RIGHT,) * 3])
+@pytest.mark.parametrize("step, broken", [("3 * 4 = 12", "3 * 4 = 13"), ("12 + 2", "12 + 3")])
+def test_a_broken_step_lowers_its_answers_bounds(calibration, others, step, broken):
+    cases = [text_case(text, *others) for text in (RIGHT, RIGHT.replace(step, broken))]
+    sound, faulty = (decision.answers[0] for decision in decide(cases, calibration))
+    assert sound.answer == faulty.answer == "14"
+    assert faulty.lower < sound.lower
+    assert faulty.upper < sound.upper
+
+
+def test_one_scored_candidate_has_the_bounds_of_the_formula():
+    scores = np.array([[[1.0, 0.0]], [[-0.5, 0.0]]])
+    (decision,) = decide([scored_case(0, scores)], planted([2.0, 1.0], bias=0.3, beta=0.5))
+    claim, strength = 1 / (1 + np.exp(-4)), 1 / (1 + np.exp(-np.array([-0.2, 2.3])))
+    expected = 1 - (1 - 0.018) * (1 - claim * strength)
+    np.testing.assert_allclose([decision.lower, decision.upper], expected, atol=1e-5)
+    assert decision.confidence == pytest.approx(decision.lower)
+
+
+def test_width_rises_with_the_judges_disagreement():
+    gaps = [0.0, 0.5, 1.0, 2.0]
+    cases = [scored_case(gap, np.array([[[gap, 0.0]], [[-gap, 0.0]]])) for gap in gaps]
+    widths = [d.upper - d.lower for d in decide(cases, planted([1.0, 1.0]))]
+    assert widths[0] == pytest.approx(0, abs=1e-6)
+    assert (np.diff(widths) > 0.1).all()
+
+
+def test_candidates_that_share_their_claims_keep_their_votes():
+    cases = [text_case(*[RIGHT] * copies) for copies in (3, 4, 5)]
+    assert len({len(case.graph.claims) for case in cases}) == 1
+    assert (np.diff([decision.lower for decision in decide(cases, INITIAL)]) > 0.01).all()
+
+
+def test_a_decision_does_not_depend_on_its_batch():
+    cases = [text_case(RIGHT, WRONG, "14"), text_case(), text_case(WRONG, "It is 7.", RIGHT, RIGHT)]
+    assert decide(cases, INITIAL) == [decide([case], INITIAL)[0] for case in cases]
+
+
+def test_a_question_without_an_answer_goes_to_review_with_zeros():
+    (decision,) = decide([text_case("", "So the answer is")], INITIAL)
+    line = decision.to_json()
+    assert [line[key] for key in ("answer", "lower", "upper", "confidence")] == [None, 0, 0, 0]
+    assert (line["review"], line["reasons"], line["answers"]) == (True, ["no_answer"], [])
+    assert Decision.from_json(line) == decision
+
+
+@pytest.mark.parametrize(
+    "beta, status, answer, reasons",
+    [
+        (0.0, "converged", "wide", ("wide_interval",)),
+        (0.5, "approximate", "narrow", ()),
+        (0.5, "not_converged", "narrow", ("not_converged",)),
+        (2.0, "converged", "narrow", ("low_confidence",)),
+    ],
+)
+def test_beta_and_the_thresholds_set_the_pick_and_its_reasons(beta, status, answer, reasons):
+    answers = [AnswerInterval("wide", 0.3, 0.9), AnswerInterval("narrow", 0.52, 0.6)]
+    decision = pick("q", answers, status, beta, Review(), method="exact")
+    assert (decision.answer, decision.reasons, decision.review) == (answer, reasons, bool(reasons))
+
+
+def test_bounds_that_were_not_found_never_become_a_pick():
+    decision = pick(
+        "q", [AnswerInterval("1", None, None)], "inconsistent", 0, Review(), method="exact"
+    )
+    assert (decision.answer, decision.reasons) == (None, ("inconsistent",))
+
+
+def test_an_unseen_agent_is_neutral_and_gets_one_notice():
+    known = replace(INITIAL, reliability={"agent0": 0.7, "agent1": -0.4})
+    neutral = replace(known, reliability={**known.reliability, "agent2": 0.0})
+    cases, told = [text_case(RIGHT, WRONG, RIGHT)], set()
+    with warnings.catch_warnings(record=True) as notices:
+        warnings.simplefilter("always")
+        batches = [decide(cases * 2, known, told=told) for _ in range(2)]
+    assert ["'agent2'" in str(notice.message) for notice in notices] == [True]
+    assert batches[0][0] == decide(cases, neutral)[0]
+
+
+def test_a_single_judge_is_not_passed_off_as_certainty():
+    with pytest.warns(CredaxWarning, match="fewer than two judges"):
+        (decision,) = decide([text_case(RIGHT, WRONG)], INITIAL)
+    assert "point" in decision.notes
+
+
+def test_changing_beta_voids_a_risk_promise_aloud():
+    promised = replace(INITIAL, review=Review(0.7, 0.5, risk=0.05))
+    with pytest.warns(CredaxWarning, match="risk holds only"):
+        decide([text_case(RIGHT, RIGHT, WRONG)], promised, Options(beta=1.0))
+
+
+@pytest.mark.parametrize("option", [{"beta": -0.1}, {"beta": float("nan")}, {"method": "fast"}])
+def test_bad_options_are_named(option):
+    with pytest.raises(CredaxError, match=next(iter(option))):
+        Options(**option)

@@ -1,0 +1,118 @@
+from dataclasses import replace
+
+import jax
+import numpy as np
+import pytest
+from jax.flatten_util import ravel_pytree
+
+from credax import CredaxError, CredaxWarning
+from credax.selection import Calibration, Options
+from credax.selection.fitting import decide_examples, examples, fit_examples
+from credax.selection.loss import Loss
+from tests.selection.planted import RIGHT, WRONG, planted, random_cases, text_case
+
+
+def labelled_by(calibration, cases, chances, seed=0):
+    """Draw each gold from `chances(lower, upper)`; what they leave over is "none is right"."""
+    rng = np.random.default_rng(seed)
+    unlabelled = examples(cases, [""] * len(cases), Options())
+    golds = []
+    for decision in decide_examples(unlabelled, calibration):
+        lower, upper = np.array([answer[1:] for answer in decision.answers]).T
+        golds.append(str(np.searchsorted(np.cumsum(chances(lower, upper)), rng.random())))
+    return [example._replace(gold=gold) for example, gold in zip(unlabelled, golds, strict=True)]
+
+
+def midpoints(lower, upper):
+    return (lower + upper) / 2
+
+
+@pytest.fixture(scope="module")
+def cases():
+    return random_cases(1600, 2, seed=0)
+
+
+def test_the_gradient_of_the_loss_matches_finite_differences():
+    broken = RIGHT.replace("= 12", "= 13")
+    cases = [text_case(RIGHT, WRONG, broken, "It is 9."), text_case(WRONG, RIGHT, RIGHT, broken)]
+    start = replace(Calibration.initial(), reliability={"agent0": 0.4, "agent1": -0.3})
+    problems = [example.problem for example in examples(cases, ["14", "9"], Options())]
+    with jax.enable_x64(True):
+        loss = Loss(problems, ["14", "9"], start)
+        point, unravel = ravel_pytree(start)
+        gradient = jax.grad(lambda flat: loss(unravel(flat)))(point)
+        steps = 1e-6 * np.eye(len(point))
+        slopes = [(loss(unravel(point + h)) - loss(unravel(point - h))) / 2e-6 for h in steps]
+    assert (np.abs(slopes) > 1e-3).sum() > 15
+    np.testing.assert_allclose(gradient, slopes, atol=1e-5)
+
+
+def test_the_fit_recovers_planted_sigmoids(cases):
+    truth = planted([2.0, 0.5], bias=0.5)
+    labelled = labelled_by(truth, cases, midpoints)
+    fitted = fit_examples(labelled)
+    slopes = [fitted.candidate.slopes[f"scorer:judge{judge}"] for judge in range(2)]
+    assert slopes == pytest.approx([2.0, 0.5], abs=0.35)
+    found, expected = (
+        [midpoints(*d.answers[0][1:]) for d in decide_examples(labelled[:500], calibration)]
+        for calibration in (fitted, truth)
+    )
+    assert np.abs(np.subtract(found, expected)).mean() < 0.04
+
+
+def labelled_with_beta(cases, beta):
+    def softmax(lower, upper):
+        weights = np.exp((midpoints(lower, upper) - beta * (upper - lower)) / 0.2)
+        return weights / weights.sum()
+
+    return labelled_by(planted([1.5, 1.5]), cases, softmax)
+
+
+@pytest.mark.parametrize("beta", [0.0, 0.5, 1.0])
+def test_the_loss_is_least_at_a_planted_beta(cases, beta):
+    _, problems, golds = zip(*labelled_with_beta(cases, beta), strict=True)
+    loss = Loss(problems, golds, planted([1.5, 1.5]))
+    below, above = (jax.grad(loss)(planted([1.5, 1.5], beta=beta + h)).beta for h in (-0.15, 0.15))
+    assert below < 0 < above
+
+
+def test_the_fit_recovers_what_a_planted_beta_takes_off(cases):
+    # The sigmoids are free too, and narrower intervals with a larger β rank alike.
+    labelled = labelled_with_beta(cases, 0.5)
+    found, expected = (
+        np.mean(
+            [midpoints(d.lower, d.upper) - d.confidence for d in decide_examples(labelled, rule)]
+        )
+        for rule in (fit_examples(labelled), planted([1.5, 1.5], beta=0.5))
+    )
+    assert found == pytest.approx(expected, rel=0.3)
+
+
+def test_a_seed_gives_one_calibration_and_it_knows_its_questions(cases):
+    labelled = labelled_by(planted([1.0, 1.0]), cases[:60], midpoints)
+    first, again = (fit_examples(labelled, seed=1).to_json() for _ in range(2))
+    assert first == again
+    fitted = Calibration.from_json(first)
+    assert fitted.has_seen("Question  59")
+    assert not fitted.has_seen("question 60")
+
+
+def test_a_risk_out_of_reach_accepts_nothing_and_says_why(cases):
+    labelled = labelled_by(planted([1.0, 1.0]), cases[:80], midpoints)
+    with pytest.warns(CredaxWarning, match="no threshold keeps the risk below 1.0%"):
+        fitted = fit_examples(labelled, risk=0.01)
+    assert all(decision.review for decision in decide_examples(labelled, fitted))
+
+
+@pytest.mark.parametrize(
+    "count, gold, request_, message",
+    [
+        (19, "0", {}, "at least 20"),
+        (39, "0", {"risk": 0.1}, "at least 40"),
+        (50, "7", {}, "no candidate's answer equals"),
+        (50, "0", {"risk": 5}, "between 0 and 1"),
+    ],
+)
+def test_a_fit_that_cannot_work_is_refused(cases, count, gold, request_, message):
+    with pytest.raises(CredaxError, match=message):
+        fit_examples(examples(cases[:count], [gold] * count, Options()), **request_)
