@@ -11,7 +11,9 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 # A gather counts its whole operand as work, so XLA would hand each wave of a large circuit to a
 # thread pool. That is ten to a hundred times slower than running it in place.
-_CPU_OPTIONS = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+_CPU_OPTIONS = {
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+}
 
 
 def tracing(*trees: Any) -> bool:

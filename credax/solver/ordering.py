@@ -1,7 +1,7 @@
 """Elimination orders, and the refusal of networks whose treewidth is too large."""
 
 import heapq
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from credax.errors import CredaxError
 
@@ -23,17 +23,17 @@ class TooWide(CredaxError):
         self.width = width
 
 
-def elimination_order(scopes: Iterable[Sequence[int]]) -> Order:
-    """A greedy order for the graph in which the atoms of each scope are all neighbours."""
+def elimination_order(scopes: Iterable[Sequence[int]], keep: Collection[int] = ()) -> Order:
+    """A greedy order for all atoms but `keep`, where the atoms of each scope are neighbours."""
     graph: Order = {}
     for scope in scopes:
         for atom in scope:
             graph.setdefault(atom, set()).update(scope)
     for atom, neighbours in graph.items():
         neighbours.discard(atom)
-    order = _greedy(graph, _degree)
+    order = _greedy(graph, _degree, keep)
     if _NARROW < width(order) <= 2 * MAX_WIDTH:
-        return min(order, _greedy(graph, _fill), key=cells)
+        return min(order, _greedy(graph, _fill, keep), key=cells)
     return order
 
 
@@ -45,11 +45,12 @@ def cells(order: Order) -> int:
     return sum(2 << len(neighbours) for neighbours in order.values())
 
 
-def check_size(order: Order, max_width: int = MAX_WIDTH) -> None:
+def check_size(order: Order, max_width: int = MAX_WIDTH, culprit: str = "") -> None:
     """Raise `TooWide` unless exact elimination in this order is affordable."""
     found = width(order)
     if found > max_width:
         size = f"treewidth about {found}, and the limit is {max_width}"
+        size += f" ({culprit} alone has that many parents)" if culprit else ""
     elif cells(order) > MAX_CELLS:
         size = f"treewidth {found} and {cells(order):,} table cells, and the limit is {MAX_CELLS:,}"
     else:
@@ -72,13 +73,13 @@ def _fill(graph: Order, atom: int) -> int:
     return sum(len(neighbours - graph[other]) - 1 for other in neighbours)
 
 
-def _greedy(original: Order, cost: Callable[[Order, int], int]) -> Order:
+def _greedy(original: Order, cost: Callable[[Order, int], int], keep: Collection[int]) -> Order:
     graph = {atom: set(neighbours) for atom, neighbours in original.items()}
-    costs = {atom: cost(graph, atom) for atom in graph}
+    costs = {atom: cost(graph, atom) for atom in graph if atom not in keep}
     heap = [(value, atom) for atom, value in costs.items()]
     heapq.heapify(heap)
     order: Order = {}
-    while graph:
+    while len(order) < len(costs):
         value, atom = heapq.heappop(heap)
         if atom in order or value != costs[atom]:
             continue
@@ -92,7 +93,7 @@ def _greedy(original: Order, cost: Callable[[Order, int], int]) -> Order:
             adjacent.discard(atom)
         for other in neighbours:
             value = cost(graph, other)
-            if value != costs[other]:
+            if value != costs.get(other, value):
                 costs[other] = value
                 heapq.heappush(heap, (value, other))
     return order

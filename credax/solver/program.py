@@ -1,8 +1,7 @@
-"""Circuits as padded index arrays, and the loop that runs many different ones side by side.
+"""Circuits as padded index arrays, so that different circuits share one XLA program.
 
-Values have the shape (nodes, circuits, lanes). The gates of a layer are cut into waves of a
-fixed width, and each wave is one gather for the whole chunk of circuits. The number of waves is
-data, so a bucket's spare capacity costs memory but no time.
+The gates of a layer are cut into waves of a fixed width. The number of waves is data, so a
+bucket's spare capacity costs memory but little time.
 """
 
 from collections.abc import Sequence
@@ -10,10 +9,8 @@ from itertools import count
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Int
 
 from credax.solver.circuit import CONSTANTS, Circuit
 
@@ -24,8 +21,6 @@ LANES = 8
 # which XLA would split each small gather across threads.
 _CHUNK_NODES = {"cpu": 12_288, "accelerator": 1_572_864}
 _SMALLEST = 192
-
-Values = Float[Array, "nodes circuits lanes"]
 
 
 class Bucket(NamedTuple):
@@ -54,7 +49,7 @@ class Bucket(NamedTuple):
     def fits(self, circuit: Circuit) -> bool:
         return (
             circuit.rows <= self.rows
-            and len(circuit.outputs) <= self.outputs
+            and len(circuit.outputs) - len(circuit.seeds) <= self.outputs - self.seeds
             and len(circuit.seeds) <= self.seeds
             and len(circuit.nodes) <= self.waves * self.width
             and int((-(-circuit.layers // self.width)).sum()) <= self.waves
@@ -62,13 +57,17 @@ class Bucket(NamedTuple):
 
 
 class Program(NamedTuple):
-    """One circuit in a bucket's numbering, or a chunk of them along a further last axis."""
+    """One circuit in a bucket's numbering, or a chunk of them along a further leading axis.
 
-    operands: Int[Array, "waves 4 width ..."]
+    Weighted outputs come in pairs (fails, holds). `outputs` lists all the first members, all the
+    second members, and then the outputs without a weight.
+    """
+
+    operands: Int[Array, "... waves 4 width"]
     forward: Int[Array, "..."]
     backward: Int[Array, "..."]
-    outputs: Int[Array, "outputs ..."]
-    gradient: Int[Array, "rows ..."]
+    outputs: Int[Array, "... outputs"]
+    gradient: Int[Array, "... rows"]
 
 
 def wave_width(nodes: int) -> int:
@@ -90,18 +89,24 @@ def assemble(circuit: Circuit, bucket: Bucket) -> Program:
     padding = waves * bucket.width - layers
     place = np.arange(len(circuit.nodes)) + np.repeat(np.cumsum(padding) - padding, layers)
 
+    pair, side = np.divmod(np.arange(len(circuit.seeds)), 2)
+    paired = side * (bucket.seeds // 2) + pair
     number = np.arange(circuit.size, dtype=np.uint32)
     number[CONSTANTS + rows : CONSTANTS + 2 * rows] += bucket.rows - rows
-    number[circuit.seeds] = CONSTANTS + 2 * bucket.rows + np.arange(len(circuit.seeds))
+    number[circuit.seeds] = CONSTANTS + 2 * bucket.rows + paired
     number[circuit.nodes] = bucket.first_gate + place
 
     operands = np.zeros((bucket.waves * bucket.width, 4), np.uint32)
     operands[place] = number[circuit.operands]
+    outputs = np.zeros(bucket.outputs, np.uint32)
+    plain = number[circuit.outputs[len(paired) :]]
+    outputs[paired] = number[circuit.outputs[: len(paired)]]
+    outputs[bucket.seeds : bucket.seeds + len(plain)] = plain
     return Program(
         operands.reshape(bucket.waves, bucket.width, 4).transpose(0, 2, 1),
         np.int32(waves[: circuit.forward].sum()),
         np.int32(waves.sum()),
-        padded(number[circuit.outputs], bucket.outputs),
+        outputs,
         padded(number[circuit.gradient], bucket.rows),
     )
 
@@ -111,61 +116,3 @@ def padded(values: Sequence | np.ndarray, size: int, fill: float = 0) -> np.ndar
     result = np.full((size, *values.shape[1:]), fill, values.dtype)
     result[: len(values)] = values
     return result
-
-
-class Machine:
-    """Runs a chunk of programs. Make one per kernel call, outside the kernel's loops."""
-
-    def __init__(self, program: Program, bucket: Bucket) -> None:
-        self.bucket = bucket
-        self.circuits = program.forward.shape[0]
-        self.operands = self.addresses(program.operands)
-        self.outputs = self.addresses(program.outputs)
-        self.gradient = self.addresses(program.gradient)
-        # Circuits turn round at different waves. Repeating a forward wave is harmless, and so is
-        # running a backward wave early, since it is run again once the weights are known.
-        self.forward_stop = program.forward.max()
-        self.backward_start = jnp.where(program.backward > 0, program.forward, bucket.waves).min()
-        self.backward_stop = program.backward.max()
-
-    def addresses(self, nodes: Int[Array, "... circuits"]) -> Int[Array, "... circuits"]:
-        return nodes.astype(jnp.uint32) * self.circuits + jnp.arange(self.circuits, dtype="uint32")
-
-    def blank(self, dtype: jnp.dtype) -> Values:
-        values = jnp.zeros((self.bucket.nodes, self.circuits, LANES), dtype)
-        return values.at[:CONSTANTS].set(jnp.array([0, 1, -1], dtype)[:, None, None])
-
-    def forward(
-        self, values: Values, rows: Float[Array, "rows circuits lanes"]
-    ) -> tuple[Values, Float[Array, "outputs circuits lanes"]]:
-        values = lax.dynamic_update_slice_in_dim(values, rows, CONSTANTS, 0)
-        values = lax.dynamic_update_slice_in_dim(values, 1 - rows, CONSTANTS + len(rows), 0)
-        values = self._run(values, 0, self.forward_stop)
-        return values, read(values, self.outputs)
-
-    def backward(
-        self, values: Values, weights: Float[Array, "seeds circuits lanes"]
-    ) -> tuple[Values, Float[Array, "rows circuits lanes"]]:
-        """The gradient of the weighted sum of outputs, after `forward`."""
-        start = self.bucket.first_gate - self.bucket.seeds
-        values = lax.dynamic_update_slice_in_dim(values, weights, start, 0)
-        values = self._run(values, self.backward_start, self.backward_stop)
-        return values, read(values, self.gradient)
-
-    def _run(self, values: Values, start: int | Array, stop: Array) -> Values:
-        def wave(index: Array, values: Values) -> Values:
-            addresses = lax.dynamic_index_in_dim(
-                self.operands, index, keepdims=False, allow_negative_indices=False
-            )
-            a, b, c, d = read(values, addresses)
-            first = self.bucket.first_gate + index * self.bucket.width
-            return lax.dynamic_update_slice_in_dim(
-                values, a * b + c * d, first, 0, allow_negative_indices=False
-            )
-
-        return lax.fori_loop(jnp.asarray(start, stop.dtype), stop, wave, values)
-
-
-def read(values: Values, addresses: Int[Array, "... circuits"]) -> Float[Array, "... lanes"]:
-    flat = values.reshape(-1, LANES).at[addresses.reshape(-1)].get(mode="promise_in_bounds")
-    return flat.reshape(*addresses.shape, LANES)

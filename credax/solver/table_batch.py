@@ -13,10 +13,11 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from credax.errors import CredaxError
 from credax.solver.devices import across_devices, sharding, tracing
+from credax.solver.machine import from_lanes, to_lanes
 from credax.solver.program import LANES, Bucket, Program, assemble, padded, ratio_bucket
 from credax.solver.result import Bounds, Status
 from credax.solver.tables import TableCircuit
-from credax.solver.vertex import climb, coin_flips
+from credax.solver.vertex import climb, starts
 
 # Chunks that one device takes per kernel call on a CPU, to spread the cost of the call.
 _CPU_CHUNKS = 4
@@ -30,7 +31,7 @@ class _Slab(NamedTuple):
 
     program: Program
     outputs: Int[Array, "chunks circuits"]
-    slots: Int[Array, "chunks rows circuits"]
+    slots: Int[Array, "chunks circuits rows"]
 
 
 class _Solved(NamedTuple):
@@ -39,7 +40,7 @@ class _Solved(NamedTuple):
     bound: Float[Array, "circuits outputs"]
     code: Int[Array, "circuits outputs"]
     faint: Array
-    gradient: Float[Array, "rows circuits outputs"]
+    gradient: Float[Array, "circuits rows outputs"]
 
 
 @jax.tree_util.register_dataclass
@@ -85,8 +86,7 @@ def pack_tables(circuits: Sequence[TableCircuit], slot_offsets: Sequence[int]) -
 def _stack(members: list[_Slab], chunks: int, bucket: Bucket) -> _Slab:
     def stack(arrays: Sequence[Any]) -> np.ndarray:
         block = padded(np.stack(arrays), chunks * bucket.chunk)
-        block = block.reshape(chunks, bucket.chunk, *block.shape[1:])
-        return np.ascontiguousarray(np.moveaxis(block, 1, -1))
+        return block.reshape(chunks, bucket.chunk, *block.shape[1:])
 
     programs, outputs, slots = zip(*members, strict=True)
     program = Program(*map(stack, zip(*programs, strict=True)))
@@ -118,7 +118,7 @@ def _bounds(batch: TableBatch, lower: Array, upper: Array) -> tuple[Array, Array
 
 
 def _forward(batch: TableBatch, lower: Array, upper: Array) -> tuple[tuple, tuple]:
-    # Outside a trace NumPy does whatever has the batch's own shape, so a new batch compiles nothing.
+    # Outside a trace NumPy handles what has the batch's own shape, so a new batch compiles nothing.
     xp: Any = jnp if tracing(batch, lower, upper) else np
     dtype = jax.dtypes.canonicalize_dtype(jnp.result_type(lower, upper, jnp.float32))
     ends = [xp.pad(xp.asarray(end, dtype), (1, 0)) for end in (lower, upper)]
@@ -161,7 +161,9 @@ def _backward(saved: tuple, cotangents: tuple) -> tuple[None, Array, Array]:
         calls = []
         for slab, slope in zip(slabs, slopes, strict=True):
             size = slab.outputs.size * LANES
-            calls.append((slope, weights[position : position + size].reshape(-1, *slope.shape[2:])))
+            calls.append(
+                (slope, weights[position : position + size].reshape(*slab.outputs.shape, 1, -1))
+            )
             slots.append(slab.slots)
             position += size
         pulled += _map(xp, _pull_back, bucket, calls)
@@ -198,19 +200,20 @@ def _refine(bucket: Bucket, call: tuple, solved: _Solved) -> _Solved:
         np.where(faint[..., None], exact.bound, rough.bound).astype(np.float32),
         np.where(faint[..., None], exact.code, rough.code),
         faint,
-        np.where(faint[:, None, :, None], exact.gradient, rough.gradient).astype(np.float32),
+        np.where(faint[..., None, None], exact.gradient, rough.gradient).astype(np.float32),
     )
 
 
 def _solve(bucket: Bucket, program: Program, outputs: Array, lower: Array, upper: Array) -> _Solved:
-    valid = ((lower >= 0) & (lower <= upper) & (upper <= 1)).all(0)[:, None]
-    lower, upper = (jnp.where(valid, end[..., None], 0.5) for end in (lower, upper))
+    valid = ((lower >= 0) & (lower <= upper) & (upper <= 1)).all(1)[:, None]
+    lower, upper = (to_lanes(jnp.where(valid, end, 0.5)[..., None]) for end in (lower, upper))
     # Each output gets a lane that starts at the midpoint; spare lanes start at random vertices.
     lane = jnp.arange(LANES, dtype=outputs.dtype)
     draws, targets = jnp.divmod(lane, jnp.maximum(outputs, 1)[:, None])
-    corner = jnp.where(coin_flips(bucket.rows, draws), upper, lower)
-    start = jnp.where(draws == 0, (lower + upper) / 2, corner)
-    found = climb(bucket, program, targets, lower, upper, start, outputs == 0)
+    start = starts(lower, upper, to_lanes(draws))
+    idle = to_lanes(outputs[:, None] == 0)
+    found = climb(bucket, program, to_lanes(targets), lower, upper, start, idle)
+    found = jax.tree.map(from_lanes, found)
 
     own = targets[:, None, :] == lane[:, None]
     winner = jnp.where(own, found.odds[:, None, :], -2).argmax(-1)
@@ -223,12 +226,12 @@ def _solve(bucket: Bucket, program: Program, outputs: Array, lower: Array, upper
     unsure = ~converged | (faint & (mass.dtype == jnp.float32))
     code = jnp.where(unsure, Status.NOT_CONVERGED.value, Status.CONVERGED.value)
     code = jnp.where(mass > 0, code, Status.IMPOSSIBLE_EVIDENCE.value)
-    gradient = jnp.take_along_axis(found.gradient, winner[None], -1, mode="promise_in_bounds")
+    gradient = jnp.take_along_axis(found.gradient, winner[:, None], -1, mode="promise_in_bounds")
     return _Solved(
         jnp.where(valid, jnp.where(lane % 2 == 1, favoured, opposed) / mass, jnp.nan),
         jnp.where(valid, code, Status.ERROR.value).astype(jnp.int32),
         faint.any(-1),
-        jnp.where(valid & jnp.isfinite(gradient), gradient, 0),
+        jnp.where(valid[..., None] & jnp.isfinite(gradient), gradient, 0),
     )
 
 
