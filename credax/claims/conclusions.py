@@ -65,9 +65,6 @@ def concluded_option(text: str, options: Options) -> str | None:
         return whole[0]
     if _REFUSAL.search(sentences[0]):
         return None
-    for sentence in sentences:
-        if letter := options.mentioned(sentence, endorsed_only=True):
-            return letter
     lists_options = len(_LISTED.findall(text[-CLOSING_LENGTH:])) > 1
     first = asserted(text[:_SHORT_REPLY].partition("\n")[0])
     if (
@@ -76,10 +73,14 @@ def concluded_option(text: str, options: Options) -> str | None:
         and len(named := options.opening(first)) == 1
     ):
         return named[0]
-    unfinished = len(text) > _SHORT_REPLY and text[-1] not in ".!)*$`"
-    if unfinished or _CUT_OFF.search(text[-40:]) or (lists_options and _LISTED.match(sentences[0])):
+    if _CUT_OFF.search(text[-40:]) or (len(text) > _SHORT_REPLY and text[-1] not in '.!)*`"”'):
         return None
-    opening = options.mentioned(sentences[-1]) if len(sentences) <= 3 else None
+    for sentence in sentences:
+        if letter := options.mentioned(sentence, endorsed_only=True):
+            return letter
+    if lists_options and _LISTED.match(sentences[0]):
+        return None
+    opening = options.mentioned(sentences[-1]) if len(text) < _SHORT_REPLY else None
     return options.mentioned(sentences[0]) or opening
 
 

@@ -46,6 +46,7 @@ _ENDORSED_BEFORE = re.compile(
     re.I,
 )
 _UNDECIDED = re.compile(r"\b(?:be|is|either) \(?[A-Z]\)? or \(?[A-Z]\)?\.?$")
+_MATH = re.compile(r"[=\\^∨∧⊃]|\$[^0-9]")
 _ORDINALS = ("first", "second", "third", "fourth", "fifth")
 _ORDINAL = re.compile(rf"(?:the )?({'|'.join(_ORDINALS)}|last) (?:option|choice|one)\b", re.I)
 
@@ -142,12 +143,15 @@ class Options:
 
     def mentioned(self, sentence: str, endorsed_only: bool = False) -> str | None:
         """The one option that a sentence puts forward, leaving aside those it rejects."""
+        # In mathematics a bare capital is a variable.
+        is_math = _MATH.search(sentence) is not None
         sentence = plain(sentence)
         if _UNDECIDED.search(sentence):
             return None
         letters = [
             (match[match.lastindex or 0], match.start(), match.end())
             for match in _MENTION.finditer(sentence)
+            if not (is_math and len(match[0]) == 1)
         ]
         texts = self._occurrences(sentence.casefold())
         # The C of "vitamin C" is no letter of an option.
@@ -182,7 +186,7 @@ class Options:
             end = start + len(key)
             if start >= 0 and not (
                 re.search(r"[\w/^-]$|[0-9][.,]$", sentence[max(0, start - 2) : start])
-                or re.match(r"[\w/^]|[.,][0-9]", sentence[end : end + 2])
+                or re.match(r"[\w/^\\]|[.,][0-9]", sentence[end : end + 2])
             ):
                 found.append((letter, start, end))
         return [

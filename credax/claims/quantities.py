@@ -111,7 +111,7 @@ def _number_at(tokens: list[Token], start: int) -> Fraction | None:
         times = token.text == "x" and end > start and kind_at(tokens, end + 1) == "number"
         spaced = token.kind == "(" and end > start and tokens[end - 1].end < token.start
         if not (token.kind in _ARITHMETIC or times) or (
-            spaced and tokens[end - 1].kind in "number)%"
+            spaced and tokens[end - 1].kind in ("number", ")", "%")
         ):
             break
         end += 1

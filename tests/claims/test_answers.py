@@ -231,6 +231,8 @@ OPTIONS = [
     ("The answer is Venus or Mars.", None),
     ("The answer is not (A).", None),
     ("The answer is Pluto.", None),
+    ("Then the group $B$ has order 4.", None),
+    ("Orbits are ellipses. " * 20 + "Option (A) is correct only if we were to", None),
     ("None of the options (A), (B), (C) and (D) is correct.", None),
     ("A. Mercury\nB. Venus\nC. Earth\nD. Mars", None),
     ("A planet is a body that orbits a star.", None),
