@@ -108,7 +108,7 @@ def _check(labelled: int, unlabelled: int, seen: int) -> None:
             "input, or name its column with --column gold=NAME, and run it into a new folder"
         )
     if unlabelled:
-        message = f"{unlabelled:,} questions have no gold answer and are left out"
+        message = f"left out for want of a gold answer: {unlabelled:,} of the run's questions"
         warnings.warn(message, CredaxWarning, stacklevel=4)
     if seen:
         warnings.warn(
@@ -222,15 +222,16 @@ def _reviews(decisions: Sequence[Decision], credit: Credits) -> result.Reviews:
 
 def _judge_effect(outcomes: Sequence[_Outcome], credit: Credits) -> result.JudgeEffect | None:
     decisions = [outcome.decision for outcome in outcomes]
-    asked = sum(bool(decision.judge) for decision in decisions)
-    if not asked:
+    asked = np.array([bool(decision.judge) for decision in decisions])
+    if not asked.any():
         return None
     before = [d.judge["before"] if d.judge else d.answer for d in decisions]
     earlier = _credit(before, outcomes)
     return result.JudgeEffect(
-        asked=asked,
+        asked=int(asked.sum()),
         changed=sum(answer != d.answer for answer, d in zip(before, decisions, strict=True)),
         mended=int((credit > earlier).sum()),
         spoiled=int((credit < earlier).sum()),
+        defiance=_mean(1 - credit[asked & (earlier > 0)]),
         before=_accuracy(earlier, credit),
     )

@@ -83,12 +83,16 @@ class Reviews:
 
 @dataclass(frozen=True)
 class JudgeEffect:
-    """Of the questions put to the judge: how many picks it changed, and to what end."""
+    """Of the questions put to the judge: how many picks it changed, and to what end.
+
+    `defiance` is the share of the right picks put to it that it overrode.
+    """
 
     asked: int
     changed: int
     mended: int
     spoiled: int
+    defiance: float
     before: Accuracy
 
 

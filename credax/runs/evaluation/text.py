@@ -89,7 +89,7 @@ def _sections(evaluation: Evaluation, by_group: bool) -> Iterator[RenderableType
 
 def _comparison(title: str, comparison: Comparison) -> RenderableType:
     def rows(methods: Iterable[tuple[str, Accuracy]]) -> list[list[str]]:
-        return [[name, _estimate(a), f"{100 * a.lead:+.1f}", _interval(a)] for name, a in methods]
+        return [[name, _estimate(a), f"{100 * a.lead:+z.1f}", _interval(a)] for name, a in methods]
 
     methods = rows((label(name), accuracy) for name, accuracy in comparison.methods.items())
     methods[0][2:] = ["", ""]
@@ -155,7 +155,8 @@ def _facts(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
 def _judge(judge: JudgeEffect) -> str:
     return (
         f"asked {judge.asked:,}, changed {judge.changed:,}: {judge.mended:,} mended, "
-        f"{judge.spoiled:,} spoiled. Without it accuracy is {_percent(judge.before.accuracy)}%, "
+        f"{judge.spoiled:,} spoiled (defiance {_number(judge.defiance)}). "
+        f"Without it accuracy is {_percent(judge.before.accuracy)}%, "
         f"so it adds {100 * judge.before.lead:+.1f} {_interval(judge.before)}"
     )
 

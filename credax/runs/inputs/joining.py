@@ -18,9 +18,21 @@ from credax.runs.inputs.rows import Origin, Row, excerpt
 _SCHEMA = """
 CREATE TABLE questions (number INTEGER PRIMARY KEY, digest, gold, record, place, stem);
 CREATE INDEX by_digest ON questions (digest);
-CREATE TABLE parts (question, file, id, part, replies, place);
+CREATE TABLE parts (question INTEGER, file INTEGER, id, part, replies, place);
 CREATE INDEX by_question ON parts (question, file);
 CREATE INDEX by_id ON parts (file, id);
+"""
+# The index is named because `by_id` would scan a whole file for each question.
+_MATCH = """
+SELECT number, gold, place FROM questions
+WHERE digest = :digest AND NOT EXISTS (
+    SELECT 1 FROM parts INDEXED BY by_question
+    WHERE question = number AND file = :file AND id != :id
+)
+ORDER BY EXISTS (
+    SELECT 1 FROM parts INDEXED BY by_question WHERE question = number AND id = :id
+) DESC, number
+LIMIT 1
 """
 
 
@@ -64,14 +76,7 @@ class Join:
     def _find_or_insert(self, question: Question, file: int, row: Row) -> int | None:
         wording = json.dumps([question.question.split(), question.choices, question.images])
         digest = hashlib.blake2b(wording.encode(), digest_size=16).digest()
-        keys = {"digest": digest, "file": file, "id": question.id}
-        match = self._run(
-            """SELECT number, gold, place FROM questions WHERE digest = :digest AND NOT EXISTS
-            (SELECT 1 FROM parts WHERE question = number AND file = :file AND parts.id != :id)
-            ORDER BY EXISTS (SELECT 1 FROM parts WHERE question = number AND parts.id = :id) DESC,
-            number LIMIT 1""",
-            keys,
-        ).fetchone()
+        match = self._run(_MATCH, {"digest": digest, "file": file, "id": question.id}).fetchone()
         if match is None:
             record = json.dumps(replace(question, candidates=()).to_json())
             return self._run(

@@ -25,6 +25,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _EXPONENT = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?[eE][-+]?[0-9]{1,2}")
 _NOT_A_VALUE = re.compile(r"#(n/a|[a-z/0]+[!?])|n/a|nan|null|[-+]?inf", re.IGNORECASE)
 _ACCOUNTING = re.compile(r"\([0-9.,]+\)|[0-9.,]+-")
+_CONTINENTAL = re.compile(r"[1-9][0-9]{0,2}(([\s.'’][0-9]{3})+,[0-9]+|(\.[0-9]{3}){2,})(?![.0-9])")
 _SOLUTION_END = re.compile(r"(?:^|\s)####([^#\n]+)$")
 
 
@@ -131,6 +132,11 @@ def as_gold(value: Any, options: Mapping[str, str]) -> str | None:
         raise CredaxError(f"the gold {text!r} is not an answer; leave it empty if there is none")
     if _ACCOUNTING.fullmatch(text):
         raise CredaxError(f"the gold {text!r} may be negative or not; write it like -3 or 3")
+    if _CONTINENTAL.match(text.lstrip("+-−$€£ ")):
+        raise CredaxError(
+            f"the gold {excerpt(text)} has a decimal comma or points between thousands; "
+            "write it like 1234.5"
+        )
     if _EXPONENT.fullmatch(text):
         text = format(Decimal(text), "f")
     return normalise_gold(as_name(text, "gold"), None)

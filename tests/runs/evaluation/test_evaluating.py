@@ -144,6 +144,7 @@ def test_what_the_judge_changed():
     judge = evaluation.judge
     assert (judge.asked, judge.changed, judge.mended, judge.spoiled) == (4, 3, 2, 1)
     assert (judge.before.accuracy, evaluation.accuracy) == (0.6, 0.8)
+    assert judge.defiance == 0.5
     assert "2 mended" in str(evaluation)
 
 
@@ -156,7 +157,7 @@ def test_testing_on_fitted_questions_warns():
 
 def test_questions_without_gold_are_left_out_and_not_counted_right():
     unlabelled = record("a=", {}, gold=None)
-    with pytest.warns(CredaxWarning, match="1 questions have no gold"):
+    with pytest.warns(CredaxWarning, match="want of a gold answer: 1 of"):
         assert evaluate(unlabelled, record("a=2", {"2": (0.6, 0.7)})).accuracy == 0
     with pytest.raises(CredaxError, match="none of the run's 1 questions has a gold"):
         evaluate(unlabelled)

@@ -1,6 +1,7 @@
 """Recorded outputs, one file per model, joined by question."""
 
 import json
+import sqlite3
 
 import pytest
 
@@ -93,6 +94,24 @@ def test_a_question_asked_under_two_ids_stays_two(save):
     second = save("b.json", zeroeval("b", (2, "Same?", 1, ["b2"]), (1, "Same?", 1, ["b1"])))
     texts = [[c.text for c in q.candidates] for q in read(first, second)]
     assert texts == [["a1", "b1"], ["a2", "b2"]]
+
+
+def test_the_work_of_a_join_grows_in_line_with_its_rows(save, monkeypatch):
+    connect, steps = sqlite3.connect, []
+
+    def counting(*args, **options):
+        database = connect(*args, **options)
+        database.set_progress_handler(lambda: steps.append(1), 100)
+        return database
+
+    def work(count):
+        steps.clear()
+        rows = [(n, f"{n}?", n, ["x"]) for n in range(count)]
+        read(*(save(f"{model}.json", zeroeval(model, *rows)) for model in "ab"))
+        return len(steps)
+
+    monkeypatch.setattr(sqlite3, "connect", counting)
+    assert 0 < work(400) < 5 * work(100)
 
 
 def test_one_row_per_answer_in_a_table(save):

@@ -184,6 +184,8 @@ def test_doubtful_tables_get_a_notice(save, text, notice):
         ("q.csv", "question,gold\n?,1\nTotal,1\n", "line 3: 'Total' is a spreadsheet's sum"),
         ("q.csv", CSV + ",No id?,1,\n", "line 5: the id is empty"),
         ("q.csv", separated(";").replace("14", "2,5"), "line 2: .*decimal comma"),
+        ("q.csv", separated(";").replace("14", "1\u00a0234,5 €"), "line 2: .*decimal comma"),
+        ("q.csv", CSV.replace("14", "1.234.567"), "line 2: .*points between thousands"),
         ("q.csv", CSV.replace("14", "#DIV/0!"), "line 2: .*not an answer"),
         ("q.csv", CSV.replace("14", "(14)"), "line 2: .*may be negative"),
         ("q.csv", "Frage,Antwort\nWie?,3\n", "found 'Frage', 'Antwort'.*--column question="),
