@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from string import ascii_uppercase
 
 import numpy as np
@@ -125,11 +124,7 @@ def open_dilemma(
         options.append(Option(name, lower, upper, len(texts), _excerpt(texts), label))
     if len(gate.shortlist(options)) < 2:
         return None
-    return Dilemma(decision.id, options, partial(_situation, question))
-
-
-def _situation(question: Question) -> tuple[str, tuple[()]]:
-    return question.question, ()
+    return Dilemma(decision.id, options, lambda: question.question)
 
 
 def _excerpt(texts: Sequence[str]) -> str:

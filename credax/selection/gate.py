@@ -30,6 +30,11 @@ class Condition(StrEnum):
     RANDOM = "random"
     HEURISTIC = "heuristic"
 
+    @property
+    def shortlists(self) -> bool:
+        """Whether only a shortlist is on offer, so that its head can be taken with no chooser."""
+        return self in (Condition.GATED, Condition.RANDOM, Condition.HEURISTIC)
+
     @classmethod
     def _missing_(cls, value: object) -> None:
         raise CredaxError(f"there is no condition {value!r}; the conditions are {', '.join(cls)}")
@@ -38,12 +43,13 @@ class Condition(StrEnum):
 class Dilemma(NamedTuple):
     """Options in a situation. `key` seeds its random draws, whatever batch it is in.
 
-    `describe` gives the situation and the graph's beliefs, and is called only for a prompt.
+    `situation` and the graph's `beliefs` are called only for a prompt that shows them.
     """
 
     key: str
     options: Sequence[Option]
-    describe: Callable[[], tuple[str, Sequence[Belief]]] = lambda: ("", ())
+    situation: Callable[[], str] = str
+    beliefs: Callable[[], Sequence[Belief]] = tuple
 
 
 class Choice(NamedTuple):
@@ -145,25 +151,25 @@ class Gate:
         random.Random(f"{self.seed} order {dilemma.key}").shuffle(order)
         if self.condition is Condition.HEURISTIC:
             order.sort(key=lambda index: -dilemma.options[index].heuristic)
-        matched = self.condition in (Condition.RANDOM, Condition.HEURISTIC)
-        return tuple(order[: len(shortlist)] if matched else order)
+        return tuple(order[: len(shortlist)] if self.condition.shortlists else order)
 
     def _prompt(
         self, position: int, dilemma: Dilemma, offer: Sequence[int], shortlist: Sequence[int]
     ) -> Prompt:
-        situation, beliefs = dilemma.describe()
+        situation = dilemma.situation()
         options = [dilemma.options[index] for index in offer]
         match self.condition:
             case Condition.NO_GRAPH:
                 return write_prompt(position, situation, options)
             case Condition.PROMPT:
-                return write_prompt(position, situation, options, beliefs=beliefs)
+                return write_prompt(position, situation, options, beliefs=dilemma.beliefs())
             case Condition.CORRUPTED:
                 draw = random.Random(f"{self.seed} corrupt {dilemma.key}")
-                options, beliefs = _corrupted(options, beliefs, offer.index(shortlist[0]), draw)
+                best = offer.index(shortlist[0])
+                options, beliefs = _corrupted(options, dilemma.beliefs(), best, draw)
                 return write_prompt(position, situation, options, beliefs=beliefs)
             case Condition.ADVISORY:
-                advice = [offer.index(index) for index in shortlist]
+                advice, beliefs = [offer.index(index) for index in shortlist], dilemma.beliefs()
                 return write_prompt(position, situation, options, beliefs=beliefs, advice=advice)
         # The controls get the gate's very words, so that only the list differs.
         return write_prompt(position, situation, options, ranked=True)
@@ -182,6 +188,11 @@ def _corrupted(
     ]
     by = draw.randrange(1, max(len(beliefs), 2))
     return options, [Belief(b.subject, beliefs[at - by].value) for at, b in enumerate(beliefs)]
+
+
+def at_random(prompts: Sequence[Prompt]) -> list[str]:
+    """A chooser that knows nothing. The same prompt always gets the same label."""
+    return [f"({random.Random(prompt.text).choice(prompt.labels)})" for prompt in prompts]
 
 
 def defiance(recommended_right: Sequence[bool], overridden: Sequence[bool]) -> float:

@@ -17,7 +17,7 @@ OPTIONS = [
     Option("hopeless", 0.0, 0.0, heuristic=5),
 ]
 BELIEFS = [Belief("card 1", "red"), Belief("card 2", "blue")]
-DILEMMA = Dilemma("key", OPTIONS, lambda: ("A situation.", BELIEFS))
+DILEMMA = Dilemma("key", OPTIONS, lambda: "A situation.", lambda: BELIEFS)
 
 
 def naming(name):

@@ -1,0 +1,167 @@
+"""A game on OpenSpiel, and the part of it that one player may see.
+
+OpenSpiel's `str(state)` and `history()` reveal hidden cards, so nothing here calls them: a view
+is parsed from the player's own observation.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, Literal, NamedTuple
+
+from credax.errors import CredaxError
+from credax.hanabi.cards import COLOURS, DECK, NAMES, OF_COLOUR, OF_RANK, Board, Cards
+
+_CARD = {name: card for card, name in enumerate(NAMES)}
+
+
+class Move(NamedTuple):
+    """`value` is a slot (0 is the oldest), colour or rank, from 0. A hint has a `target` seat."""
+
+    kind: Literal["discard", "play", "colour", "rank"]
+    value: int
+    target: int = -1
+
+    @property
+    def is_hint(self) -> bool:
+        return self.target >= 0
+
+    @property
+    def names(self) -> Cards:
+        """The cards that a hint touches."""
+        return (OF_COLOUR if self.kind == "colour" else OF_RANK)[self.value]
+
+    def __str__(self) -> str:
+        if not self.is_hint:
+            return f"{self.kind} card {self.value + 1}"
+        what = COLOURS[self.value] if self.kind == "colour" else self.value + 1
+        return f"hint {what} to P{self.target + 1}"
+
+
+class Event(NamedTuple):
+    """A move as all saw it: the board before, and the card shown or the slots touched."""
+
+    seat: int
+    move: Move
+    board: Board
+    card: int | None = None
+    touched: tuple[int, ...] = ()
+
+    @property
+    def is_strike(self) -> bool:
+        return self.move.kind == "play" and not self.board.playable >> (self.card or 0) & 1
+
+
+class View(NamedTuple):
+    """All that the player at `seat` knows. Its own entry in `hands` is empty."""
+
+    seat: int
+    board: Board
+    hands: tuple[tuple[int, ...], ...]
+    moves: tuple[Move, ...]
+    history: tuple[Event, ...]
+
+
+def hand_size(players: int) -> int:
+    return 5 if players < 4 else 4
+
+
+class Game:
+    """A referee that deals `deck` from its first card on."""
+
+    def __init__(self, players: int, deck: Sequence[int]) -> None:
+        # Checked here, because OpenSpiel aborts the process.
+        if not isinstance(players, int) or not 2 <= players <= 5:
+            raise CredaxError(f"Hanabi is for 2 to 5 players, not {players}")
+        if Counter(deck) != Counter(DECK):
+            raise CredaxError("a deck has 50 cards: in each colour three 1s, two 2s to 4s, one 5")
+        self.players = players
+        self.history: tuple[Event, ...] = ()
+        self._deck = iter(deck)
+        self._state = _rules(players).new_initial_state()
+        self._view: View | None = None
+        self._deal()
+
+    @property
+    def over(self) -> bool:
+        return bool(self._state.is_terminal())
+
+    @property
+    def score(self) -> int:
+        """The cards played, or 0 after three strikes."""
+        return round(self._state.returns()[0])
+
+    @property
+    def view(self) -> View:
+        """That of the player whose turn it is."""
+        if self._view is None:
+            seat = len(self.history) % self.players
+            board, hands = self._observe(seat)
+            known = _moves(self.players, seat)
+            moves = tuple(known[action] for action in self._state.legal_actions())
+            self._view = View(seat, board, hands, moves, self.history)
+        return self._view
+
+    def apply(self, move: Move) -> Event:
+        seat, board, hands, moves, _ = self.view
+        if move not in moves:
+            raise CredaxError(f"move {len(self.history) + 1}: P{seat + 1} may not {move}")
+        if move.is_hint:
+            names = move.names
+            touched = tuple(at for at, card in enumerate(hands[move.target]) if names >> card & 1)
+            event = Event(seat, move, board, touched=touched)
+        else:
+            event = Event(seat, move, board, self.hidden_hand()[move.value])
+        self._state.apply_action(_moves(self.players, seat).index(move))
+        self._deal()
+        self.history += (event,)
+        self._view = None
+        return event
+
+    def hidden_hand(self) -> tuple[int, ...]:
+        """The cards of the player whose turn it is, as the next one sees them. Not for players."""
+        seat = self.view.seat
+        return self._observe((seat + 1) % self.players)[1][seat]
+
+    def _deal(self) -> None:
+        while self._state.is_chance_node():
+            self._state.apply_action(next(self._deck))
+
+    def _observe(self, seat: int) -> tuple[Board, tuple[tuple[int, ...], ...]]:
+        lives, tokens, fireworks, _, *lines, deck, discards = self._state.observation_string(
+            seat
+        ).splitlines()
+        # Hands are listed from the observer's seat on.
+        hands: list[list[int]] = [[]]
+        for line in lines:
+            if line[0] == "-":
+                hands.append([])
+            elif (card := _CARD.get(line[:2])) is not None:
+                hands[-1].append(card)
+        board = Board.of(
+            tuple(int(stack[1]) for stack in fireworks.split()[1:]),
+            tuple(_CARD[name] for name in discards.split()[1:]),
+            *(int(line.rpartition(" ")[2]) for line in (lives, tokens, deck)),
+        )
+        return board, tuple(tuple(hands[other - seat]) for other in range(self.players))
+
+
+@cache
+def _rules(players: int) -> Any:
+    try:
+        import pyspiel
+    except ImportError:
+        raise CredaxError("Hanabi needs OpenSpiel: pip install 'credax[hanabi]'") from None
+    return pyspiel.load_game("hanabi", {"players": players})
+
+
+@cache
+def _moves(players: int, seat: int) -> tuple[Move, ...]:
+    """By OpenSpiel's action number, whose hint targets are relative to the seat."""
+    slots, targets = range(hand_size(players)), [(seat + by) % players for by in range(1, players)]
+    return (
+        *(Move("discard", slot) for slot in slots),
+        *(Move("play", slot) for slot in slots),
+        *(Move("colour", value, target) for target in targets for value in range(5)),
+        *(Move("rank", value, target) for target in targets for value in range(5)),
+    )

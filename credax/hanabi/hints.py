@@ -1,0 +1,136 @@
+"""The worth of a hint: how much better its receiver's beliefs will serve it afterwards."""
+
+from math import log2
+from typing import NamedTuple
+
+from credax.hanabi.beliefs import BeliefGraph
+from credax.hanabi.cards import Cards
+from credax.hanabi.conventions import Hand, after_hint, chop, lined_up
+from credax.hanabi.game import Move
+from credax.hanabi.inference import Interval
+
+TOKEN = 0.1
+_LAST_TOKEN = 0.15
+
+# Per card of a partner's hand.
+_WILL_PLAY, _WILL_MISPLAY, _MISTAKEN, _DUPLICATE = 0.6, -1.5, -0.5, -0.8
+_KEPT, _PER_BIT_UNKNOWN = 0.12, -0.03
+_PER_LOWER_RANK, _PER_SEAT_AWAY = 0.03, -0.03
+_HAS_A_PLAY = 0.15
+
+# What is lost if the partner discards next, and the shares of it that count.
+_CRITICAL, _PER_CARD_ABOVE_CRITICAL = 1.5, 0.3
+_PLAYABLE, _PER_CARD_ABOVE = 0.4, 0.05
+_IF_BUSY, _IF_NOT_NEXT, _IF_NEW_ON_CHOP = 0.15, 0.4, 0.5
+
+
+class _Partner(NamedTuple):
+    """`touched` and `held` are the cards in the other partners' hands."""
+
+    cards: tuple[int, ...]
+    unseen: Cards
+    touched: Cards
+    held: Cards
+    distance: int
+
+
+class _Prospect(NamedTuple):
+    """What a partner's beliefs are worth, and the danger in the slot that it would discard."""
+
+    worth: float
+    danger: float
+    discard: int | None
+
+
+class Hints:
+    """Values the hints of one turn, at depth 1 or 2.
+
+    A receiver is taken to trust each meaning, so its beliefs are sets and need no solver.
+    """
+
+    def __init__(self, graph: BeliefGraph) -> None:
+        view, notes = graph.view, graph.notes
+        self._graph, self._board = graph, view.board
+        queued, self._following = lined_up(notes, view.board)
+        self._soon = queued | self._following
+        own = zip(graph.taken_for(view.seat), notes[view.seat], strict=True)
+        self._own = [cards for cards, note in own if note.touched]
+        self._partners = {}
+        for seat, cards in enumerate(view.hands):
+            if seat != view.seat:
+                others = [
+                    (1 << card, note.touched)
+                    for other, hand in enumerate(view.hands)
+                    if other != seat
+                    for card, note in zip(hand, notes[other], strict=False)
+                ]
+                self._partners[seat] = _Partner(
+                    cards,
+                    graph.unseen(seat).kinds,
+                    sum({bit for bit, touched in others if touched}),
+                    sum({bit for bit, _ in others}),
+                    (seat - view.seat) % len(view.hands),
+                )
+        self._before = {
+            seat: self._prospect(partner, notes[seat]) for seat, partner in self._partners.items()
+        }
+
+    def value(self, move: Move) -> Interval:
+        """At depth 2 a hint pays only as far as its receiver complies."""
+        partner, mind, names = self._partners[move.target], self._graph.mind, move.names
+        touched = [slot for slot, card in enumerate(partner.cards) if names >> card & 1]
+        hand = self._graph.notes[move.target]
+        hand = after_hint(hand, move, touched, self._board, self._following, mind)
+        before, after = self._before[move.target], self._prospect(partner, hand)
+        # Of two critical cards in a row, the first is still worth saving.
+        moved = after.discard != before.discard and after.danger <= before.danger
+        gain = after.worth - before.worth + before.danger
+        gain -= after.danger * (_IF_NEW_ON_CHOP if moved else 1)
+        cost = _LAST_TOKEN if self._board.tokens == 1 else TOKEN
+        low, high = mind.compliance if mind.depth == 2 and gain > 0 else (1, 1)
+        return gain * low - cost, gain * high - cost
+
+    def _prospect(self, partner: _Partner, hand: Hand) -> _Prospect:
+        needed, soon, claimed = self._board.needed, self._soon, partner.touched
+        worth, has_play, spare = 0.0, False, None
+        for slot, note in enumerate(hand):
+            taken = note.taken_for(partner.unseen, needed)
+            ready = not taken & ~soon
+            if not taken & needed:
+                spare = slot if spare is None else spare
+                continue
+            if not (ready or note.touched):
+                continue
+            bit = 1 << partner.cards[slot]
+            if ready and not bit & soon:
+                worth += _WILL_MISPLAY
+            elif not taken & bit:
+                worth += _MISTAKEN
+            elif bit & claimed:
+                # Holding both copies is harmless only to one who knows which card it is.
+                worth += _DUPLICATE * (2 if ready and taken != bit else 1)
+            elif bit & needed:
+                if ready:
+                    lower = 2 - partner.cards[slot] % 5
+                    gain = _WILL_PLAY + _PER_LOWER_RANK * lower + _PER_SEAT_AWAY * partner.distance
+                    has_play = has_play or not taken & ~self._board.playable
+                else:
+                    gain = _KEPT + _PER_BIT_UNKNOWN * log2(taken.bit_count())
+                # The hinter may hold the same card unawares.
+                worth += gain * (1 - sum(1 / own.bit_count() for own in self._own if own & bit))
+            claimed |= bit
+
+        discard = chop(hand) if spare is None else spare
+        danger = 0.0 if discard is None else self._loss(partner, partner.cards[discard], claimed)
+        danger *= (_IF_BUSY if has_play else 1) * (_IF_NOT_NEXT if partner.distance > 1 else 1)
+        return _Prospect(worth + _HAS_A_PLAY * has_play, danger, discard)
+
+    def _loss(self, partner: _Partner, card: int, claimed: Cards) -> float:
+        board, bit, above = self._board, 1 << card, 4 - card % 5
+        if not (bit & board.needed and board.deck):
+            return 0.0
+        if bit & board.critical:
+            return _CRITICAL + _PER_CARD_ABOVE_CRITICAL * above
+        if bit & (partner.held | claimed) or partner.cards.count(card) > 1:
+            return 0.0
+        return _PLAYABLE if bit & self._soon else _PER_CARD_ABOVE * above

@@ -1,0 +1,119 @@
+"""The credal network of one card, and its bounds from the solver.
+
+    Fits ──► Needed ──► Playable, Critical        (these two also depend on Fits)
+      │        │
+      ▼        ▼
+    Hinted   Kept                                 (the evidence)
+
+`Fits` holds if the card is what its focus hint meant. Unseen copies give the upper rows as
+points. The evidence is certain for a card that fits, and as likely as a lapse otherwise.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from credax.hanabi.cards import Board, Pile
+from credax.hanabi.conventions import Note
+from credax.lcn import Network, parse
+from credax.solver import (
+    ALWAYS,
+    NEVER,
+    TableBatch,
+    Tables,
+    compile_tables,
+    pack_tables,
+    table_bounds,
+)
+
+Interval = tuple[float, float]
+
+_ATOMS = ("Fits", "Needed", "Playable", "Critical", "Hinted", "Kept")
+_TABLES = Tables(
+    parents=((), (0,), (0, 1), (0, 1), (0,), (1,)),
+    rows=((0,), (1, 2), (NEVER, NEVER, 3, 4), (NEVER, NEVER, 5, 6), (7, ALWAYS), (8, ALWAYS)),
+    slots=9,
+    queries=(2, 3, 1),
+    evidence=((4, True), (5, True)),
+)
+_BATCH = 256
+
+
+class Tally(NamedTuple):
+    """A card's unseen copies, as (all, needed, playable, critical), split by whether they fit."""
+
+    breaking: tuple[int, ...]
+    fitting: tuple[int, ...]
+    keep: bool
+
+    @classmethod
+    def of(cls, note: Note, unseen: Pile, board: Board) -> "Tally":
+        def counts(cards: int) -> tuple[int, ...]:
+            if not cards:
+                return 0, 0, 0, 0
+            kinds = cards, cards & board.needed, cards & board.playable, cards & board.critical
+            return tuple(map(unseen.count, kinds))
+
+        # A card hinted as playable whose twin was played since is spare, and no hint was broken.
+        keep = note.keep and bool(note.taken_for(unseen.kinds, board.needed) & board.needed)
+        return cls(counts(note.possible & ~note.meant), counts(note.possible & note.meant), keep)
+
+
+class Odds(NamedTuple):
+    """Bounds on the probability that a card is playable, the last copy, or of any use."""
+
+    playable: Interval
+    critical: Interval
+    needed: Interval
+
+
+def solve(tallies: Sequence[Tally], compliance: Interval) -> list[Odds]:
+    """All cards share one circuit, so a batch only fills in its rows."""
+    distinct = list(dict.fromkeys(tallies))
+    found: dict[Tally, Odds] = {}
+    for first in range(0, len(distinct), _BATCH):
+        part = distinct[first : first + _BATCH]
+        rows = np.full((2, _BATCH, _TABLES.slots), 0.5, np.float32)
+        rows[:, : len(part)] = _rows(part, compliance)
+        bounds = table_bounds(_batch(), rows[0].ravel(), rows[1].ravel())
+        ends = np.stack([bounds.lower, bounds.upper], -1).reshape(_BATCH, 3, 2)[: len(part)]
+        odds = (Odds(*map(tuple, card)) for card in ends.astype(float).round(6).tolist())
+        found.update(zip(part, odds, strict=True))
+    return [found[tally] for tally in tallies]
+
+
+def network(tally: Tally, compliance: Interval) -> Network:
+    """The same network as sentences, to be solved given `Hinted and Kept`."""
+    lower, upper = _rows([tally], compliance)[:, 0].tolist()
+    fixed = {NEVER: (0.0, 0.0), ALWAYS: (1.0, 1.0)}
+    lines = []
+    for atom, parents, rows in zip(_ATOMS, _TABLES.parents, _TABLES.rows, strict=True):
+        for row, slot in enumerate(rows):
+            low, high = fixed[slot] if slot in fixed else (lower[slot], upper[slot])
+            given = " and ".join("!" * (~row >> k & 1) + _ATOMS[p] for k, p in enumerate(parents))
+            formula = f"{atom} | {given}" if given else atom
+            lines.append(f"{atom.lower()}{row}: {low:.12f} <= P({formula}) <= {high:.12f}")
+    return parse("\n".join(lines))
+
+
+def _rows(tallies: Sequence[Tally], compliance: Interval) -> Float[np.ndarray, "2 cards slots"]:
+    counts = np.array([tally[:2] for tally in tallies], float)
+    total, needed, playable, critical = np.moveaxis(counts, -1, 0)
+    shares = [total[:, 1:] / total.sum(1, keepdims=True), needed / np.maximum(total, 1)]
+    shares += [part / np.maximum(needed, 1) for part in (playable, critical)]
+    keep = np.array([[tally.keep] for tally in tallies])
+    return np.stack(
+        [
+            np.hstack([*shares, np.full(keep.shape, lapse), np.where(keep, lapse, 1)])
+            for lapse in (1 - compliance[1], 1 - compliance[0])
+        ]
+    )
+
+
+@cache
+def _batch() -> TableBatch:
+    offsets = range(0, _BATCH * _TABLES.slots, _TABLES.slots)
+    return pack_tables([compile_tables(_TABLES)] * _BATCH, offsets)
