@@ -88,7 +88,9 @@ class Step(NamedTuple):
         values = write(self.cache.values, v, self.positions)
         distance = self.positions - jnp.arange(keys.shape[2])
         seen = distance >= 0 if window is None else (distance >= 0) & (distance < window)
-        logits = jnp.where(seen[:, None, None], _dot("rkgd,rksd->rkgs", q[:, 0], keys), _UNSEEN)
+        # The keys go on the left for the reason given in `decoder.project`.
+        logits = lax.optimization_barrier(_dot("rksd,rkgd->rksg", keys, q[:, 0])).swapaxes(2, 3)
+        logits = jnp.where(seen[:, None, None], logits, _UNSEEN)
         mixed = _dot("rkgs,rksd->rkgd", jax.nn.softmax(logits).astype(v.dtype), values)
         return mixed[:, None].astype(q.dtype), Cache(keys, values)
 

@@ -18,6 +18,8 @@ from credax.lm.config import Config
 Fetch = Callable[[str, tuple[int, ...], int | None], Array]
 """Gives the tensor of a checkpoint name, from its shape and the axis on which it may be sharded."""
 
+_FEW_ROWS = 64
+
 Hidden = Float[Array, "rows tokens width"]
 Rotation = Float[Array, "2 rows tokens half"]
 
@@ -26,14 +28,20 @@ def project(
     x: Float[Array, "... inputs"], weight: Float[Array, "outputs inputs"]
 ) -> Float[Array, "... outputs"]:
     """A product in the weight's dtype, summed in float32."""
-    return jnp.einsum(
-        "...i,oi->...o",
-        x.astype(weight.dtype),
-        weight,
+    multiply = partial(
+        jax.lax.dot_general,
+        dimension_numbers=(((1,), (1,)), ((), ())),
         # Left alone, accelerators multiply float32 with fewer bits than were asked for.
         precision="highest" if weight.dtype == jnp.float32 else None,
         preferred_element_type=jnp.float32,
     )
+    rows = x.reshape(-1, x.shape[-1]).astype(weight.dtype)
+    if len(rows) > _FEW_ROWS:
+        y = multiply(rows, weight)
+    else:
+        # XLA's CPU kernel repacks its right operand, and without the barrier would swap them back.
+        y = jax.lax.optimization_barrier(multiply(weight, rows)).T
+    return y.reshape(*x.shape[:-1], -1)
 
 
 class Linear(nnx.Module):

@@ -48,8 +48,10 @@ class Lanes:
     def append(self, tokens: Int[np.ndarray, " lanes"]) -> None:
         if self._slots_needed() > self._caches[0].keys.shape[2]:
             self._resize(np.arange(len(self)))
-        placed = self._devices.split((tokens[:, None].astype(np.int32), self._lengths[:, None]))
-        self._hidden = self._decoder.step(*placed, self._caches)
+        ids, positions = self._devices.split(
+            (tokens[:, None].astype(np.int32), self._lengths[:, None])
+        )
+        self._hidden = self._decoder.step(ids, positions, self._caches)
         self._lengths = self._lengths + 1
 
     def keep(self, lanes: Sequence[int]) -> None:

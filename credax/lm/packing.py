@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Array, Int
 
 from credax.lm.attention import Tree
 from credax.lm.devices import Devices
@@ -59,7 +59,7 @@ def pack(sequences: Sequence[Tokens], devices: Devices) -> Iterator[list[Row]]:
         yield batch
 
 
-def lay_out(rows: Sequence[Row], devices: Devices) -> tuple[Int[np.ndarray, "rows tokens"], Tree]:
+def lay_out(rows: Sequence[Row], devices: Devices) -> tuple[Int[Array, "rows tokens"], Tree]:
     """The rows as padded arrays on the devices. A padding token sees only itself."""
     size = devices.block_tokens
     length = round_up(max(len(row.tokens) for row in rows), devices.row_unit)

@@ -93,7 +93,14 @@ class RemoteAgent:
     def scoring_obstacle(self) -> str | None:
         """Why the server cannot score, or None. Some answer 200 and leave the numbers out."""
         result = self.score([_PROBE])[0][0]
-        return result.reason if isinstance(result, Failure) else None
+        if not isinstance(result, Failure):
+            return None
+        if result.transient:
+            raise CredaxError(
+                f"cannot tell whether agent {self.name!r} can score: {result.reason}. "
+                "Try again, or set `score = false` for it in the panel file"
+            )
+        return result.reason
 
     def _reply(self, request: Request, sampling: Sampling) -> Reply | Failure:
         if request.images and not self.images:
@@ -158,5 +165,5 @@ def _read_reply(reply: Any) -> Reply | Failure:
         if finish == "length":
             return Failure("the reply reached max_tokens before any text; raise max_tokens")
         return Failure("the server sent an empty reply", transient=True)
-    counts = (int(usage.get(name) or 0) for name in ("prompt_tokens", "completion_tokens"))
-    return Reply(well_formed(text), *counts, finish="length" if finish == "length" else "stop")
+    read, written = (int(usage.get(name) or 0) for name in ("prompt_tokens", "completion_tokens"))
+    return Reply(well_formed(text), read, written, "length" if finish == "length" else "stop")

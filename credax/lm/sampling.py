@@ -13,6 +13,8 @@ from credax.lm.records import Sampling
 NOT_FINITE = -1
 """Drawn in place of a token where the logits hold NaN or infinity."""
 
+_GROUP = 256
+
 
 def seed_key(seed: int) -> UInt32[np.ndarray, "2"]:
     """All 64 bits of a seed, where `jax.random.key` would keep 32."""
@@ -23,26 +25,32 @@ def seed_key(seed: int) -> UInt32[np.ndarray, "2"]:
 def draw(
     logits: Float[Array, "rows vocab"],
     keys: UInt32[Array, "rows 2"],
-    step: Int[Array, ""] | int,
+    step: int,
     sampling: Sampling,
 ) -> Int[Array, " rows"]:
     """A row's token depends only on its own logits, its key and the step."""
-    peak = logits.max(-1, keepdims=True)
-    scores = logits
-    if sampling.temperature > 0:
-        scaled = (logits - peak) / sampling.temperature
-        weights = jnp.exp(scaled)
+    if sampling.temperature == 0:
+        tokens = logits.argmax(-1)
+    else:
+        weights = jnp.exp((logits - logits.max(-1, keepdims=True)) / sampling.temperature)
         if sampling.top_k:
             weights = _largest(weights, jnp.ones_like(weights), sampling.top_k)
         if sampling.top_p < 1:
             weights = _largest(weights, weights, sampling.top_p * weights.sum(-1, keepdims=True))
+        tokens = jax.vmap(_pick, (0, 0, None))(weights, keys, step)
+    return jnp.where(jnp.isfinite(logits.sum(-1)), tokens, NOT_FINITE)
 
-        def noise(data: Array) -> Array:
-            key = jax.random.fold_in(jax.random.wrap_key_data(data, impl="threefry2x32"), step)
-            return jax.random.gumbel(key, logits.shape[1:], jnp.float32)
 
-        scores = jnp.where(weights > 0, scaled + jax.vmap(noise)(keys), -jnp.inf)
-    return jnp.where(jnp.isfinite(logits.sum(-1)), scores.argmax(-1), NOT_FINITE)
+def _pick(weights: Float[Array, " vocab"], data: UInt32[Array, "2"], step: int) -> Array:
+    """A group of tokens, then a token in it: a hundredth of the noise that one draw would take.
+
+    Gumbel draws, unlike an inverse CDF, hardly ever turn on the logits' rounding.
+    """
+    groups = jnp.pad(weights, (0, -len(weights) % _GROUP)).reshape(-1, _GROUP)
+    key = jax.random.fold_in(jax.random.wrap_key_data(data, impl="threefry2x32"), step)
+    noise = jax.random.gumbel(key, (len(groups) + _GROUP,), jnp.float32)
+    group = (jnp.log(groups.sum(-1)) + noise[_GROUP:]).argmax()
+    return group * _GROUP + (jnp.log(groups[group]) + noise[:_GROUP]).argmax()
 
 
 def _largest(

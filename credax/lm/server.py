@@ -141,7 +141,7 @@ class Server:
         self._reached, status = True, error.status_code
         detail = error.body.get("message") if isinstance(error.body, dict) else None
         said = f"{self.url} answered {status}: {self._without_key(str(detail or error.body))[:400]}"
-        if status in (408, 409, 429) or status >= 500:
+        if status in (408, 409, 429) or (status >= 500 and status != 501):
             return Failure(f"{said} ({tries})", transient=True)
         if status == 401:
             where = self.api_key_env or "an environment variable, and name it with api_key_env"

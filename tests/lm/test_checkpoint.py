@@ -1,5 +1,6 @@
 import json
 import shutil
+import weakref
 
 import huggingface_hub
 import pytest
@@ -131,3 +132,15 @@ def test_checkpoints_that_fit_stay_and_the_rest_load_in_turn(twins, monkeypatch)
     assert [load_in_turn(n * size) for n in (5, 3, 1.1)] == [3, 6, 9]
     with pytest.raises(CredaxError, match="GB a device in float32"):
         load_in_turn(size / 2)
+
+
+def test_an_evicted_checkpoint_frees_its_memory_at_once(agent, folder, monkeypatch):
+    monkeypatch.setattr(weights, "_resident", {})
+    monkeypatch.setattr(weights, "device_memory", lambda: 6 * agent._config.parameters)
+    score(agent.model)
+    with agent._loaded() as loaded:
+        matrix = weakref.ref(loaded[0].blocks[0].up.weight.get_value())
+    del loaded
+    assert matrix() is not None
+    score(folder)
+    assert matrix() is None

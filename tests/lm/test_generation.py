@@ -26,8 +26,9 @@ P = np.array([0.1, 0.4, 0.05, 0.3, 0.15])
 )
 def test_tokens_are_drawn_from_the_filtered_distribution(sampling, weights):
     keys = np.array([seed_key(seed << 32) for seed in range(8000)])
-    tokens = draw(np.tile(np.log(P, dtype=np.float32), (8000, 1)), keys, 3, sampling)
-    shares = np.bincount(tokens, minlength=5) / 8000
+    likely, logits = [0, 7, 255, 256, 299], np.full((8000, 300), -60, np.float32)
+    logits[:, likely] = np.log(P)
+    shares = np.bincount(draw(logits, keys, 3, sampling), minlength=300)[likely] / 8000
     np.testing.assert_allclose(shares, weights / weights.sum(), atol=0.02)
     np.testing.assert_array_equal(shares == 0, weights == 0)
 

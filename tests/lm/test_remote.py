@@ -197,3 +197,10 @@ def test_a_server_without_prompt_log_probabilities_still_debates(server):
         with pytest.warns(CredaxWarning, match="'mute' will not score.*no log-probabilities"):
             panel = Panel("p", agents, tuple(agents), tuple(agents)).checked()
     assert (panel.generators, panel.scorers) == (("able", "mute"), ("able",))
+
+
+def test_a_busy_server_is_not_mistaken_for_one_that_cannot_score(server):
+    server.faults += [status(503), status(404)]
+    with pytest.raises(CredaxError, match="cannot tell whether agent 'far' can score"):
+        remote(server).scoring_obstacle()
+    assert "404" in remote(server).scoring_obstacle()

@@ -6,8 +6,9 @@ import pytest
 
 from credax.lm import Failure, Request, Sampling, ScoreRequest, TokenScores, decoder
 from credax.lm.devices import Devices
+from credax.lm.local import LocalAgent
 from credax.lm.packing import pack
-from tests.lm.checkpoints import chat
+from tests.lm.checkpoints import chat, write_checkpoint
 
 
 def requests(count, seed=0):
@@ -27,6 +28,15 @@ def test_a_score_does_not_depend_on_its_batch(twins):
         [[alone]] = agent.score([ScoreRequest(batch[r].messages, batch[r].texts[2:3])])
         np.testing.assert_allclose(alone.logprobs, together[r][2].logprobs, atol=1e-4)
         assert alone.entropy == pytest.approx(together[r][2].entropy, abs=1e-4)
+
+
+def test_the_sizes_chosen_for_accelerators_give_the_same_scores(agent, monkeypatch):
+    batch = requests(3)
+    expected = agent.score(batch)
+    monkeypatch.setattr(Devices, "cpu", False)
+    for found, wanted in zip(agent.score(batch), expected, strict=True):
+        np.testing.assert_allclose(found[3].logprobs, wanted[3].logprobs, atol=1e-4)
+        assert found[3].gini == pytest.approx(wanted[3].gini, abs=1e-4)
 
 
 def test_texts_that_repeat_or_extend_each_other_keep_their_own_scores(agent):
@@ -101,9 +111,6 @@ def test_means_per_token_and_per_byte():
 
 
 def test_logits_that_are_not_finite_give_a_failure(tmp_path):
-    from credax.lm.local import LocalAgent
-    from tests.lm.checkpoints import write_checkpoint
-
     model = write_checkpoint(tmp_path)
     model.model.norm.weight[0] = math.nan
     model.save_pretrained(tmp_path, max_shard_size="60KB")
