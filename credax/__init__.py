@@ -19,6 +19,7 @@ _EXPORTS = {
     "Calibration": "selection",
     "Decision": "selection",
     "Run": "runs",
+    "compile_run": "runs.differentiable",
     "evaluate": "runs",
     "fit": "runs",
     "open_run": "runs",

@@ -39,6 +39,9 @@ def command(
     named: Annotated[
         bool, typer.Option("--names/--no-names", help="Learn each agent's reliability by name.")
     ] = True,
+    beta_for: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Keep this calibration and fit only its β.")
+    ] = None,
     split: Split = None,
     column: Columns = None,
 ) -> None:
@@ -60,6 +63,7 @@ def command(
         prune=prune,
         per=per,
         names=named,
+        beta_for=beta_for,
         split=split,
         columns=parse_columns(column or []),
     )

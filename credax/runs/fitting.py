@@ -28,6 +28,7 @@ def fit(
     prune: bool = False,
     per: str = "token",
     names: bool = True,
+    beta_for: Calibration | str | PathLike[str] | None = None,
     split: str | None = None,
     columns: Mapping[str, str] | None = None,
     progress: bool = True,
@@ -37,10 +38,12 @@ def fit(
     `sources` are runs or run folders, whose stored scores are used, and anything that `run` reads
     with recorded candidates. With `risk`, half of the questions choose a review threshold above
     which, with 90% confidence, at most that share of the picks is wrong. With `names` off, the
-    calibration knows no agent by name and suits any panel.
+    calibration knows no agent by name and suits any panel. Given `beta_for`, a calibration or its
+    file, only β is fitted and the rest is kept.
     """
     check_request(risk, seed)
-    options = Options(method=method, prune=prune, per=per)
+    base = Calibration.load(Path(beta_for)) if isinstance(beta_for, str | PathLike) else beta_for
+    options = Options(method=method, prune=prune, per=base.per if base else per)
     agents = [agents] if isinstance(agents, str) else agents
     runs, others = _sort(sources)
     pairs = _labelled(runs, others, agents, split, columns)
@@ -53,6 +56,8 @@ def fit(
     description = f"{len(labelled)} labelled questions" + (
         f" of {', '.join(named)}" if named else ""
     )
+    if base:
+        description = f"{base.fitted_on.description}; β on {description}"
     with Progress("Fitting", MAX_EPOCHS, progress) as bar:
 
         def report(epoch: int, fitted: float, held_back: float) -> None:
@@ -65,6 +70,7 @@ def fit(
             risk=risk,
             seed=seed,
             named=names,
+            beta_for=base,
             description=description,
             progress=report,
         )

@@ -119,6 +119,7 @@ def descend(
     held_back: Sequence[Loss],
     rng: np.random.Generator,
     progress: Progress | None = None,
+    beta_only: bool = False,
 ) -> tuple[Calibration, list[tuple[float, float]]]:
     """Descend on `fitted` until `held_back` stops improving, then settle on both.
 
@@ -133,7 +134,12 @@ def descend(
         nonlocal free, state
         value: Array
         value, gradient = jax.value_and_grad(loss)(_natural(free))
+        if beta_only:
+            still = optax.tree.zeros_like(gradient)
+            gradient = replace(still, beta=gradient.beta, temperature=gradient.temperature)
         free, state = _update(free, state, gradient, start, questions, rate)
+        if beta_only:
+            free = replace(start, beta=free.beta, temperature=free.temperature)
         return value
 
     def shuffled(losses: Sequence[Loss], steps: int) -> list[Loss]:

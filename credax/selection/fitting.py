@@ -63,26 +63,35 @@ def fit_examples(
     risk: float | None = None,
     seed: int = 0,
     named: bool = True,
+    beta_for: Calibration | None = None,
     description: str = "",
     progress: Progress | None = None,
 ) -> Calibration:
     """Fit every parameter and, given a `risk`, choose the review threshold on half the questions.
 
-    With `named` off, the calibration knows no agent by name and suits any panel.
+    With `named` off, the calibration knows no agent by name and suits any panel. Given
+    `beta_for`, only β is fitted, and the rest is that calibration's.
     """
     check_request(risk, seed)
     _check_labels(labelled, MIN_LABELS * (1 if risk is None else 2))
     options, rng = options or Options(), np.random.default_rng(seed)
     tested, learnt = ([], list(labelled)) if risk is None else _split(labelled, 0.5, rng)
-    start = _starting_point(learnt, options.applied_to(Calibration.initial()), named)
+    if beta_for and (seen := sum(e.key in beta_for.fitted_on.questions for e in tested)):
+        raise CredaxError(
+            f"a risk must be tested on new questions, but the given calibration was fitted on "
+            f"{seen} of those held back"
+        )
+    start = beta_for or _starting_point(learnt, options.applied_to(Calibration.initial()), named)
     stopping, fitted = _split(learnt, STOPPING_SHARE, rng)
-    found, history = descend(start, _losses(fitted, start), _losses(stopping, start), rng, progress)
+    losses = _losses(fitted, start), _losses(stopping, start)
+    found, history = descend(start, *losses, rng, progress, beta_only=beta_for is not None)
 
     leaves = [round(float(leaf), 4) for leaf in jax.tree.leaves(found)]
-    calibration: Calibration = jax.tree.unflatten(jax.tree.structure(start), leaves)
-    keys = frozenset(example.key for example in labelled)
+    keys = start.fitted_on.questions | {example.key for example in labelled}
     calibration = replace(
-        calibration, fitted_on=Provenance(description, seed, tuple(history), keys)
+        jax.tree.unflatten(jax.tree.structure(start), leaves),
+        review=Review(),
+        fitted_on=Provenance(description, seed, tuple(history), keys),
     )
     if risk is not None:
         calibration = replace(calibration, review=_review(calibration, learnt, tested, risk))

@@ -62,30 +62,20 @@ def test_the_fit_recovers_planted_sigmoids(cases):
 
 def labelled_with_beta(cases, beta):
     def softmax(lower, upper):
-        weights = np.exp((midpoints(lower, upper) - beta * (upper - lower)) / 0.2)
+        weights = np.exp((midpoints(lower, upper) - beta * (upper - lower)) / 0.15)
         return weights / weights.sum()
 
     return labelled_by(planted([1.5, 1.5]), cases, softmax)
 
 
-@pytest.mark.parametrize("beta", [0.0, 0.5, 1.0])
-def test_the_loss_is_least_at_a_planted_beta(cases, beta):
-    _, problems, golds = zip(*labelled_with_beta(cases, beta), strict=True)
-    loss = Loss(problems, golds, planted([1.5, 1.5]))
-    below, above = (jax.grad(loss)(planted([1.5, 1.5], beta=beta + h)).beta for h in (-0.15, 0.15))
-    assert below < 0 < above
-
-
-def test_the_fit_recovers_what_a_planted_beta_takes_off(cases):
-    # The sigmoids are free too, and narrower intervals with a larger β rank alike.
-    labelled = labelled_with_beta(cases, 0.5)
-    found, expected = (
-        np.mean(
-            [midpoints(d.lower, d.upper) - d.confidence for d in decide_examples(labelled, rule)]
-        )
-        for rule in (fit_examples(labelled), planted([1.5, 1.5], beta=0.5))
-    )
-    assert found == pytest.approx(expected, rel=0.3)
+@pytest.mark.parametrize("beta", [0.0, 0.8])
+def test_the_fit_recovers_a_planted_beta(cases, beta):
+    # With the sigmoids free, the midpoints take up part of β's effect, so they are held here.
+    sigmoids = planted([1.5, 1.5], beta=0.4)
+    fitted = fit_examples(labelled_with_beta(cases, beta), beta_for=sigmoids)
+    assert (fitted.beta, fitted.temperature) == pytest.approx((beta, 0.15), abs=0.1)
+    assert fitted.beta >= 0
+    assert fitted.candidate == sigmoids.candidate
 
 
 def test_a_seed_gives_one_calibration_and_it_knows_its_questions(cases):

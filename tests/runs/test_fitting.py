@@ -1,0 +1,70 @@
+import json
+from dataclasses import replace
+
+import jax
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import credax
+from credax.cli.app import app
+
+pytestmark = pytest.mark.filterwarnings("ignore::credax.CredaxWarning")
+
+
+def pool(numbers, gold=True):
+    """Two agents that mostly agree on a wrong answer, and one that is mostly right."""
+
+    def question(n):
+        sums = {"expert": n + 2 + (n % 10 == 0), "first": n + 3, "second": n + 3}
+        sums |= {"first": n + 2} if n % 5 == 0 else {}
+        return {
+            "id": n,
+            "question": f"Add two to {n}.",
+            **({"gold": n + 2} if gold else {}),
+            "candidates": [{"agent": a, "text": f"The answer is {s}."} for a, s in sums.items()],
+        }
+
+    return [question(n) for n in numbers]
+
+
+def test_a_fit_learns_to_trust_the_expert_over_the_vote(tmp_path):
+    source, out = tmp_path / "pool.jsonl", tmp_path / "calibration.json"
+    source.write_text("".join(json.dumps(question) + "\n" for question in pool(range(60))))
+    result = CliRunner().invoke(app, ["fit", str(source), "--out", str(out)])
+    assert result.exit_code == 0, result.exception
+    assert "60 labelled questions of pool.jsonl" in result.stdout
+    calibration = credax.Calibration.load(out)
+    assert max(calibration.reliability, key=calibration.reliability.get) == "expert"
+    run = credax.run(pool(range(101, 105), gold=False), calibration=calibration)
+    assert [decision.answer for decision in run] == ["103", "104", "105", "106"]
+
+
+@pytest.mark.parametrize(
+    "questions, message",
+    [(pool(range(30), gold=False), "30 have no `gold`"), (pool(range(5)), "too few labels")],
+)
+def test_too_few_labels_are_refused(questions, message):
+    with pytest.raises(credax.CredaxError, match=message):
+        credax.fit(questions)
+
+
+def test_a_run_folder_without_the_named_agent_is_refused(tmp_path):
+    credax.run(pool(range(3)), out=tmp_path / "run")
+    with pytest.raises(credax.CredaxError, match="no candidate is by nobody"):
+        credax.fit(tmp_path / "run", agents=["expert", "nobody"])
+
+
+def test_a_compiled_run_gives_its_bounds_and_their_gradient():
+    run = credax.run(pool([1, 5]))
+    bounds = credax.compile_run(run)
+    stored = [(d.id, *answer) for d in run for answer in d.answers]
+    assert bounds.answers == [row[:2] for row in stored]
+    np.testing.assert_allclose(bounds(run.calibration).lower, [row[2] for row in stored], atol=1e-5)
+
+    def experts_answer(reliability):
+        return bounds(replace(run.calibration, reliability={"expert": reliability})).lower[0]
+
+    slope = jax.jit(jax.grad(experts_answer))(0.0)
+    assert slope == pytest.approx((experts_answer(0.05) - experts_answer(-0.05)) / 0.1, rel=0.02)
+    assert slope > 0
