@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from credax.runs.journal import BLOCK, Journal
 from credax.runs.scoring import stored_scores
 from credax.runs.summary import Summary, Usage, errors, summarise
 from credax.selection import Calibration, Case, Decision, Options
+from credax.selection.explanation import Explanation, explain
 
 
 class Run(Displayed):
@@ -109,6 +111,16 @@ class Run(Displayed):
                 stacklevel=2,
             )
 
+    def explain(self, id: str) -> Explanation:
+        """The graph behind a decision, the claims that move it, and its network as `.lcn`."""
+        return self._explain([(self.case(id), self[id])])[0]
+
+    def explanations(self) -> Iterator[Explanation]:
+        """`explain` for every question, worked out in batches."""
+        pairs = zip(self.cases(), self.decisions, strict=True)
+        while batch := list(islice(pairs, BLOCK)):
+            yield from self._explain(batch)
+
     def to_dataframe(self) -> Any:
         """A pandas DataFrame with a row for each question, indexed by id."""
         try:
@@ -128,6 +140,16 @@ class Run(Displayed):
         if not rows:
             return pd.DataFrame()
         return pd.DataFrame(rows).astype({"correct": "boolean"}).set_index("id")
+
+    def _explain(self, pairs: Sequence[tuple[Case, Decision]]) -> list[Explanation]:
+        # What failed to be solved in the run is not solved now.
+        solved = [pair for pair in pairs if pair[1].status != "error"]
+        cases, decisions = [case for case, _ in solved], [decision for _, decision in solved]
+        explained = iter(explain(cases, decisions, self.calibration, self.options))
+        return [
+            Explanation(decision, case.graph) if decision.status == "error" else next(explained)
+            for case, decision in pairs
+        ]
 
     def _case(
         self, index: int, question: Question, decision: Decision, journal: Journal

@@ -64,6 +64,17 @@ def test_a_run_converts_to_a_dataframe(original):
     assert frame["correct"].sum() == original.summary.correct
 
 
+def test_explanations_belong_to_their_decisions_even_after_a_failure():
+    questions = sums(3, recorded=True)
+    questions[0]["candidates"][0]["text"] = "".join(f"{i} + 1 = {i + 1}. " for i in range(6000))
+    run = credax.run(questions)
+    explanations = list(run.explanations())
+    assert run["q0"].status == "error"
+    assert [explanation.decision for explanation in explanations] == list(run)
+    assert [bool(explanation.claims) for explanation in explanations] == [False, True, True]
+    assert run.explain("q2").claims == explanations[2].claims
+
+
 def test_an_unknown_id_is_named(original):
     with pytest.raises(KeyError, match="'q9'"):
         original["q9"]
