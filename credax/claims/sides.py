@@ -172,7 +172,8 @@ def _continues_something(tokens: list[Token], first: int) -> bool:
         word = token.text.lower()
         if token.kind in ("stop", "=", "≈") or word in _NEW_CLAUSE:
             return False
-        if token.kind in OPERATORS or (word in _FUNCTIONS and distance < 3):
+        is_operator = token.kind in OPERATORS and not _is_unit(tokens, first - distance - 1)
+        if is_operator or (word in _FUNCTIONS and distance < 3):
             return True
         if token.kind == "number" and distance < 5 and before.text in _LINKS:
             return kind_at(tokens, first - distance - 2) != "="

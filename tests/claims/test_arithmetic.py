@@ -20,6 +20,7 @@ CHECKED = [
     ("The bag has 300 / 2 = @ M&Ms.", "150", "157"),
     ("She has 125 + 20 = @ cents.", "145", "146"),
     ("The dogs that are not marked number 5 + 8 = @.", "13", "20"),
+    ("A 7-year-old tree produces 7 * 50 = @ fruits.", "350", "352"),
     ("10 / 3 = @", "3.33", "3.43"),
     ("179 / 7 = @ bouquets", "25", "27"),
     ("0.333 * 600 = @", "200", "210"),
