@@ -1,5 +1,6 @@
 """Grouped-query attention over a packed prefix tree, and over a cache of keys and values."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -9,6 +10,7 @@ from jaxtyping import Array, Float, Int
 
 # Finite, so that a block in which a query sees nothing gives no NaN; a later block erases it.
 _UNSEEN = -1e30
+_BLOCKS_AT_ONCE = 16
 
 Queries = Float[Array, "rows tokens kv_heads group head_dim"]
 Keys = Float[Array, "rows tokens kv_heads head_dim"]
@@ -72,6 +74,14 @@ class Tree(NamedTuple):
         mixed = jnp.einsum("brkgtd->rbtkgd", lax.map(attend_block, jnp.arange(blocks)))
         return mixed.reshape(q.shape), Cache(k.swapaxes(1, 2), v.swapaxes(1, 2))
 
+    def tokenwise(self, function: Callable[[Array], Array], x: Array) -> Array:
+        """`function` on a few blocks at a time, which bounds the size of its temporaries."""
+        pieces, rest = divmod(len(self.counts), _BLOCKS_AT_ONCE)
+        if rest or pieces == 1:
+            return function(x)
+        stacked = x.reshape(len(x), pieces, -1, x.shape[-1]).swapaxes(0, 1)
+        return lax.map(function, stacked).swapaxes(0, 1).reshape(x.shape)
+
 
 class Step(NamedTuple):
     """One new token a row, which sees the cache up to its own position."""
@@ -93,6 +103,9 @@ class Step(NamedTuple):
         logits = jnp.where(seen[:, None, None], logits, _UNSEEN)
         mixed = _dot("rkgs,rksd->rkgd", jax.nn.softmax(logits).astype(v.dtype), values)
         return mixed[:, None].astype(q.dtype), Cache(keys, values)
+
+    def tokenwise(self, function: Callable[[Array], Array], x: Array) -> Array:
+        return function(x)
 
 
 def _dot(subscripts: str, a: Array, b: Array) -> Array:

@@ -103,8 +103,11 @@ class Block(nnx.Module):
         q, k, v = (part.astype(self.q.weight.dtype) for part in (q, k, v))
         mixed, cache = layout.attend(q, k, v, self.window)
         x = x + self.out(mixed.reshape(rows, tokens, -1))
+        return layout.tokenwise(self._mlp, x), cache
+
+    def _mlp(self, x: Hidden) -> Hidden:
         normed = self.mlp_norm(x)
-        return x + self.down(jax.nn.silu(self.gate(normed)) * self.up(normed)), cache
+        return x + self.down(jax.nn.silu(self.gate(normed)) * self.up(normed))
 
 
 class Head(nnx.Module):

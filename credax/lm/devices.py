@@ -66,7 +66,7 @@ class Devices:
     @property
     def head_tokens(self) -> int:
         """Positions whose logits exist at once."""
-        return 256 if self.cpu else 1024
+        return 512 if self.cpu else 1024
 
     @property
     def vocab_tile(self) -> int | None:

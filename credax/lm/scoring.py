@@ -47,13 +47,16 @@ def _targets(
 def _in_chunks(
     head: Head, hidden: Hidden, wanted: Sequence[list[tuple[int, int]]], devices: Devices
 ) -> Float[np.ndarray, "rows targets 4"]:
-    size = devices.head_tokens
-    chunks = -(-max(map(len, wanted)) // size)
-    padded = np.zeros((devices.replicas, chunks * size, 2), np.int32)
+    # Two sizes to compile: large chunks read the weights less often, and small ones pad less.
+    large, small = devices.head_tokens, devices.head_tokens // 4
+    length = -(-max(map(len, wanted)) // small) * small
+    whole = length - length % large
+    starts = [*range(0, whole, large), *range(whole, length, small)]
+    padded = np.zeros((devices.replicas, length, 2), np.int32)
     for r, targets in enumerate(wanted):
         padded[r, : len(targets)] = targets
     results = []
-    for chunk in np.split(padded, chunks, axis=1):
+    for chunk in np.split(padded, starts[1:], axis=1):
         slots, tokens = devices.split((chunk[..., 0], chunk[..., 1]))
         results.append(_statistics(head, _take(hidden, slots), tokens, devices.vocab_tile))
     return np.concatenate(jax.device_get(results), axis=1)
