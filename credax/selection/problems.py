@@ -23,6 +23,9 @@ from credax.solver.devices import tracing
 from credax.solver.noisy_or import as_tables
 from credax.solver.propagation import MAX_ITERATIONS, graph_bounds, pack_graphs
 
+# A step of pruning costs the square of the edges. Unasked, it may take about two seconds in all.
+_PRUNING_WORK = 2**24
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
@@ -94,11 +97,13 @@ def _compiled(problem: Problem, options: Options) -> Problem:
 
 def _narrowed(whole: Problem, width: int, steps: Iterator[Step], options: Options) -> Problem:
     """Prune only until the graph can be solved. If it never can, propagate with every edge."""
+    edges = len(whole.scored.wiring.relations)
+    budget = min(options.prune_budget, _PRUNING_WORK // edges**2)
     taken: list[Step] = []
     while True:
         # A removal seldom lowers the width by more than one, so trying sooner would be wasted.
         excess = max(1, width - options.max_treewidth)
-        if excess > options.prune_budget - len(taken) or not (more := list(islice(steps, excess))):
+        if excess > budget - len(taken) or not (more := list(islice(steps, excess))):
             return whole
         taken += more
         try:

@@ -13,7 +13,7 @@ from credax.lcn import Formula, Network
 from credax.solver.devices import tracing
 from credax.solver.propagation.rows import Rows, has_loop, read_rows
 from credax.solver.propagation.settling import MAX_ITERATIONS
-from credax.solver.propagation.two_u import lay_out, padded_count, posterior
+from credax.solver.propagation.two_u import lay_out, padded_slots, posterior
 from credax.solver.result import Bounds, Status
 from credax.solver.table_batch import pack_tables, table_bounds
 from credax.solver.tables import Tables, compile_tables, table_width
@@ -81,7 +81,7 @@ def _row_ends(rows: Rows, lower: Any, upper: Any, xp: Any) -> Float[Array, "slot
     lower, upper = lower[rows.sentence], upper[rows.sentence]
     floors = xp.where(rows.negated, 1 - upper, lower)
     ceilings = xp.where(rows.negated, 1 - lower, upper)
-    size = padded_count(rows.tables.slots + 1)
+    size = padded_slots(rows.tables)
     if xp is np:
         low, high = np.zeros(size, floors.dtype), np.ones(size, floors.dtype)
         with np.errstate(invalid="ignore"):

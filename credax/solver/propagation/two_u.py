@@ -39,14 +39,19 @@ class Layout(NamedTuple):
     query: int
 
 
-def padded_count(count: int) -> int:
-    """The next size of a ladder that leaves a spare place."""
-    return max(16, 1 << count.bit_length())
+def padded_slots(tables: Tables) -> int:
+    """The length that `posterior` wants its `ends` to have."""
+    return max(_padded(tables.slots + 1), _padded(len(tables.parents)) << _FEW_PARENTS)
+
+
+def _padded(count: int) -> int:
+    """The least power of four above `count`, and at least 16."""
+    return max(16, 4 ** ((count.bit_length() + 1) // 2))
 
 
 def lay_out(tables: Tables) -> Layout:
     """Pad the tables, so that networks of like size share compiled code."""
-    atoms = padded_count(len(tables.parents))
+    atoms = _padded(len(tables.parents))
     most = max(_FEW_PARENTS, *map(len, tables.parents))
     groups = []
     for arity in sorted({_FEW_PARENTS, most}):

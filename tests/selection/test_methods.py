@@ -1,0 +1,150 @@
+import json
+from dataclasses import asdict, replace
+
+import jax
+import numpy as np
+import pytest
+from jax.flatten_util import ravel_pytree
+
+from benchmarks.debates import debate
+from credax import CredaxError
+from credax.claims import Candidate, build_graph
+from credax.selection import Calibration, Case, Decision, Options, decide
+from credax.selection.explanation import explain
+from credax.selection.fitting import examples, fit_examples
+from credax.selection.problems import AnswerBounds, prepare, score
+from tests.selection.planted import RIGHT, WRONG, text_case
+
+START = Calibration.initial()
+LOOSE = {"prune_cost": 1.0, "prune_divergence": 1.0, "prune_rise": 1.0}
+
+
+def debate_case(agents, rounds, steps, ways):
+    line = debate(agents, rounds, steps, ways)
+    candidates = [Candidate(**candidate) for candidate in line["candidates"]]
+    graph = build_graph(line["question"], None, candidates)
+    return Case(f"{agents}x{rounds}x{steps}", line["question"], graph), line["gold"]
+
+
+@pytest.fixture(scope="module")
+def cases():
+    """One too wide to prune down to treewidth 3, one within it, and one a little past it."""
+    return [debate_case(5, 3, 10, 5)[0], text_case(RIGHT, WRONG, RIGHT), debate_case(3, 1, 3, 2)[0]]
+
+
+def test_auto_is_exact_then_pruned_then_propagated(cases):
+    options = Options(max_treewidth=3, **LOOSE)
+    decisions = decide(cases, START, options)
+    assert [(d.method, d.status, bool(d.pruned)) for d in decisions] == [
+        ("propagate", "approximate", False),
+        ("exact", "converged", False),
+        ("pruned", "converged", True),
+    ]
+    assert decisions == [decide([case], START, options)[0] for case in cases]
+    assert decisions[0] == decide(cases, START, Options(method="propagate"))[0]
+
+
+def test_auto_stops_pruning_once_the_graph_fits(cases):
+    options = Options(max_treewidth=3, **LOOSE)
+    (enough,), (all_it_may,) = (
+        prepare(cases[2:], START, each) for each in (options, replace(options, prune=True))
+    )
+    assert enough.circuit.width == 3 > all_it_may.circuit.width
+    assert enough.pruned == all_it_may.pruned[: len(enough.pruned)]
+
+
+def test_auto_keeps_every_edge_where_the_limits_forbid_enough_pruning(cases):
+    (problem,) = prepare(cases[2:], START, Options(max_treewidth=3, prune_cost=0))
+    assert (problem.method, problem.pruned) == ("propagate", ())
+
+
+def test_exact_says_what_it_left_out_of_a_graph_past_its_limit(cases):
+    (problem,) = prepare(cases[:1], START, Options(method="exact"))
+    assert (problem.method, problem.notes) == ("exact", ("final_steps",))
+
+
+def test_removed_edges_stay_with_the_decision_and_leave_its_explanation(cases):
+    options = Options(method="propagate", prune=True, prune_budget=4, **LOOSE)
+    (decision,) = decide(cases[2:], START, options)
+    assert (decision.method, len(decision.pruned)) == ("propagate", 4)
+    assert Decision.from_json(json.loads(json.dumps(decision.to_json()))) == decision
+    (explanation,) = explain(cases[2:], [decision], START, options)
+    wiring = score(cases[2], "token").wiring
+    whole = zip(wiring.graph.source, wiring.graph.target, wiring.relations, strict=True)
+    assert sorted(edge[:3] for edge in (*explanation.links, *decision.pruned)) == sorted(whole)
+    assert max(explanation.influence) > 0
+
+
+def test_a_question_that_has_not_settled_goes_to_review(cases):
+    (decision,) = decide(cases[:1], START, Options(max_iterations=2))
+    assert (decision.status, decision.review) == ("not_converged", True)
+    assert "not_converged" in decision.reasons
+
+
+def test_ten_agents_over_five_rounds_with_500_claims_are_decided():
+    case, gold = debate_case(10, 5, 25, 5)
+    assert len(case.graph.claims) >= 500
+    (decision,) = decide([case], START)
+    assert (decision.answer, decision.method, decision.status) == (gold, "propagate", "approximate")
+
+
+def test_gradients_pass_through_a_batch_of_mixed_methods(cases):
+    bounds = AnswerBounds(prepare(cases, START, Options(max_treewidth=3, **LOOSE)), START)
+    point, unravel = ravel_pytree(START)
+    direction = np.random.default_rng(0).normal(size=len(point)).astype(np.float32)
+
+    def first_answers(flat):
+        return bounds(unravel(flat)).midpoint[bounds.first[:-1]]
+
+    _, pull_back = jax.vjp(first_answers, point)
+    slopes = [pull_back(row)[0] @ direction for row in np.eye(3, dtype=np.float32)]
+    step = 1e-3 * direction
+    expected = (first_answers(point + step) - first_answers(point - step)) / 2e-3
+    np.testing.assert_allclose(slopes, expected, rtol=0.02, atol=5e-4)
+    assert np.abs(expected).min() > 5e-3
+
+
+@pytest.mark.parametrize(
+    ("options", "methods"),
+    [
+        (Options(method="exact"), {"exact"}),
+        (Options(method="propagate"), {"propagate"}),
+        (Options(prune=True, **LOOSE), {"pruned"}),
+        (Options(method="propagate", prune=True, **LOOSE), {"propagate"}),
+    ],
+)
+def test_a_fit_by_any_method_learns_to_trust_the_agent_who_is_right(options, methods):
+    case = text_case(RIGHT, WRONG, WRONG)
+    assert decide([case], START, options)[0].answer == "9"
+    cases = [replace(case, question=f"question {number}") for number in range(30)]
+    labelled = examples(cases, ["14"] * 30, options)
+    assert {example.problem.method for example in labelled} == methods
+    calibration = fit_examples(labelled, options)
+    assert calibration.reliability["agent0"] > 0 > calibration.reliability["agent1"]
+    assert decide([case], calibration, options)[0].answer == "14"
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("prune_budget", -1),
+        ("prune_budget", 2.5),
+        ("prune_budget", True),
+        ("prune_cost", float("inf")),
+        ("prune_divergence", None),
+        ("prune_rise", -0.1),
+        ("prune_entropy_weight", "1"),
+        ("prune_width_weight", float("nan")),
+        ("max_treewidth", 99),
+        ("max_iterations", 0),
+        ("prune", "no"),
+    ],
+)
+def test_a_bad_limit_is_refused_by_name(name, value):
+    with pytest.raises(CredaxError, match=f"^{name} must be"):
+        Options(**{name: value})
+
+
+def test_options_given_as_numpy_numbers_survive_json():
+    options = Options(prune_budget=np.int64(3), prune_cost=np.float32(0.5), beta=np.array(0.25))
+    assert Options(**json.loads(json.dumps(asdict(options)))) == options
