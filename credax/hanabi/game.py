@@ -77,7 +77,7 @@ class Game:
             raise CredaxError("a deck has 50 cards: in each colour three 1s, two 2s to 4s, one 5")
         self.players = players
         self.history: tuple[Event, ...] = ()
-        self._deck = iter(deck)
+        self._deck = iter(tuple(deck))
         self._state = _rules(players).new_initial_state()
         self._view: View | None = None
         self._deal()

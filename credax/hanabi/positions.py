@@ -8,7 +8,7 @@ import random
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -136,6 +136,18 @@ class Trial:
         pairs = zip(self.scenarios, self.turns, strict=True)
         overridden = [turn.move != turn.recommended for turn in self.turns]
         return defiance([turn.recommended == each.right for each, turn in pairs], overridden)
+
+    def to_json(self) -> dict[str, Any]:
+        """Defiance is None where it is undefined."""
+        return {
+            "accuracy": self.accuracy,
+            "scenarios": len(self.scenarios),
+            "by_depth": self.by_depth,
+            "asked": sum(turn.choice.asked for turn in self.turns),
+            "unread": sum("no_choice" in turn.choice.reasons for turn in self.turns),
+            "defiance": None if np.isnan(self.defiance) else self.defiance,
+            "right": self.right,
+        }
 
 
 def try_scenarios(

@@ -67,7 +67,7 @@ def write_prompt(
     if beliefs is not None:
         lines = ["A belief graph says:", *(f"{subject}: {value}" for subject, value in beliefs)]
         worth = (f"({x}) {span(o.lower, o.upper)}" for x, o in zip(labels, options, strict=True))
-        parts.append("\n".join([*lines, f"It rates the options: {', '.join(worth)}"]))
+        parts.append("\n".join([*lines, f"Worth of the options: {', '.join(worth)}"]))
     if advice:
         listed = ", then ".join(f"({labels[index]})" for index in advice)
         parts.append(f"It recommends {listed}. You may choose another option.")

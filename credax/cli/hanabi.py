@@ -1,0 +1,237 @@
+"""`credax hanabi`."""
+
+import json
+import math
+import warnings
+from textwrap import indent
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from credax.errors import CredaxError, CredaxWarning
+
+if TYPE_CHECKING:
+    from credax.hanabi import Gate, Mind
+    from credax.selection.gate import Generate
+
+command = typer.Typer(
+    no_args_is_help=True, help="Play Hanabi from a belief graph whose bounds gate each move."
+)
+
+_GRAPH, _GATE = "Belief graph", "Gate"
+
+
+def _option(panel: str, metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help, rich_help_panel=panel)
+
+
+Depth = Annotated[
+    int, _option(_GRAPH, "N", "0: my cards. 1: what partners believe. 2: what a hinter meant.")
+]
+Conventions = Annotated[str, _option(_GRAPH, "A,B", "Of play and save, or none. Read at depth 2.")]
+Compliance = Annotated[
+    str | None,
+    _option(_GRAPH, "LOW,HIGH", "How far partners follow them (default 0.98,0.9999), or a point."),
+]
+Conditions = Annotated[
+    str,
+    _option(
+        _GATE,
+        "A,B",
+        "Of gated, advisory, no-graph, prompt, corrupted, random and heuristic, or all. "
+        "Each is compared with the first, on the same deals.",
+    ),
+]
+Chooser = Annotated[
+    str | None,
+    _option(
+        _GATE,
+        "AGENT",
+        "An agent of a preset, PANEL:AGENT, or random. Without one, a shortlist's head is taken.",
+    ),
+]
+Beta = Annotated[float, _option(_GATE, "B", "Moves rank by midpoint less B widths.")]
+Shortlist = Annotated[int, _option(_GATE, "K", "The most moves on a shortlist.")]
+Show = Annotated[bool, typer.Option("--show", help="Print each move with its player's beliefs.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a condition.")]
+
+
+@command.command()
+def play(
+    players: Annotated[int, typer.Option(metavar="N", help="From 2 to 5.")] = 2,
+    games: Annotated[int | None, typer.Option(metavar="N", help="100, or 1 with --show.")] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="The first deal.")] = 0,
+    noise: Annotated[
+        float, typer.Option(metavar="P", help="The chance that a hint is replaced by a random one.")
+    ] = 0.0,
+    depth: Depth = 2,
+    conventions: Conventions = "play,save",
+    compliance: Compliance = None,
+    condition: Conditions = "gated",
+    chooser: Chooser = None,
+    beta: Beta = 0.5,
+    shortlist: Shortlist = 3,
+    show: Show = False,
+    as_json: Json = False,
+) -> None:
+    """Play games in self-play. Three strikes score 0."""
+    from credax import hanabi
+    from credax.runs.progress import Progress
+    from credax.selection.statistics import paired_interval
+
+    mind = _mind(depth, conventions, compliance)
+    gates, ask = _gates(condition, chooser, beta, shortlist, seed), _chooser(chooser)
+    games = (1 if show else 100) if games is None else games
+    baseline = None
+    for gate in gates:
+        with Progress(f"Playing ({gate.condition})", games) as progress:
+            match = hanabi.play(
+                players,
+                games,
+                seed=seed,
+                mind=mind,
+                gate=gate,
+                chooser=ask,
+                noise=noise,
+                record=show,
+                on_game=progress.advance,
+            )
+        _check_calls(ask)
+        for game in match.games if show else ():
+            typer.echo(f"{game.transcript()}\n", err=as_json)
+        figures = match.to_json()
+        difference = paired_interval(match.scores, baseline) if baseline else None
+        baseline = baseline or match.scores
+        error = figures["standard_error"]
+        text = (
+            f"mean score {match.mean_score:.2f}{'' if error is None else f' ± {error:.2f}'} "
+            f"over {games:,} game{'s' * (games > 1)} of {players} players; "
+            f"{figures['perfect']:.0%} perfect, {figures['struck_out']:.0%} struck out"
+        )
+        if difference and games > 1:
+            text += "; {:+.2f} [{:+.2f}, {:+.2f}]".format(*difference)
+            text += f" against {gates[0].condition}"
+        _report(gate, figures, difference, text, as_json)
+
+
+@command.command()
+def scenarios(
+    variants: Annotated[
+        int | None, typer.Option(metavar="N", help="Sets of ten scenarios: 5, or 1 with --show.")
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="The first variant.")] = 0,
+    depth: Depth = 2,
+    conventions: Conventions = "play,save",
+    compliance: Compliance = None,
+    condition: Conditions = "gated",
+    chooser: Chooser = None,
+    beta: Beta = 0.5,
+    shortlist: Shortlist = 3,
+    show: Show = False,
+    as_json: Json = False,
+) -> None:
+    """Take one turn in theory-of-mind scenarios that each have one right move."""
+    from credax import hanabi
+    from credax.hanabi.wording import event_text
+    from credax.selection.statistics import paired_accuracy_interval
+
+    mind = _mind(depth, conventions, compliance)
+    gates, ask = _gates(condition, chooser, beta, shortlist, seed), _chooser(chooser)
+    chosen = hanabi.scenarios((1 if show else 5) if variants is None else variants, seed)
+    baseline = None
+    for gate in gates:
+        trial = hanabi.try_scenarios(chosen, mind=mind, gate=gate, chooser=ask)
+        _check_calls(ask)
+        for scenario, turn in zip(chosen, trial.turns, strict=True) if show else ():
+            view = turn.graph.view
+            verdict = "right" if turn.move == scenario.right else f"wrong: {scenario.right}"
+            lines = [*map(event_text, view.history), str(turn), f"-> {turn.move} ({verdict})"]
+            heading = f"{scenario.name}, depth {scenario.depth}, P{view.seat + 1} to move"
+            typer.echo(heading + "\n" + indent("\n".join(lines), "  ") + "\n", err=as_json)
+        difference = paired_accuracy_interval(trial.right, baseline) if baseline else None
+        baseline = baseline or trial.right
+        depths = ", ".join(f"depth {depth} {share:.0%}" for depth, share in trial.by_depth.items())
+        text = f"{trial.accuracy:.0%} of {len(chosen):,} right ({depths})"
+        if difference:
+            text += "; {:+.0%} [{:+.0%}, {:+.0%}]".format(*difference)
+            text += f" against {gates[0].condition}"
+        _report(gate, trial.to_json(), difference, text, as_json)
+
+
+def _mind(depth: int, conventions: str, compliance: str | None) -> "Mind":
+    from credax.hanabi import Mind
+
+    agreed = () if conventions in ("none", "off") else _listed(conventions)
+    if compliance is None:
+        return Mind(depth, agreed)
+    try:
+        ends = [float(end) for end in compliance.split(",")]
+        low, high = ends * 2 if len(ends) == 1 else ends
+    except ValueError:
+        raise CredaxError(
+            f"--compliance takes one number or two, as in 0.9,0.99, not {compliance!r}"
+        ) from None
+    return Mind(depth, agreed, (low, high))
+
+
+def _gates(listed: str, chooser: str | None, beta: float, size: int, seed: int) -> list["Gate"]:
+    from credax.selection.gate import Condition, Gate
+
+    conditions = [Condition(name) for name in _listed(listed)] if listed != "all" else []
+    conditions = list(dict.fromkeys(conditions or [Condition.GATED, *Condition]))
+    for condition in conditions:
+        if chooser is None and not condition.shortlists:
+            raise CredaxError(
+                f"the condition {condition} needs someone to choose: add --chooser, such as "
+                "smollm2-135m or random"
+            )
+    return [Gate(condition, beta, size, seed=seed) for condition in conditions]
+
+
+def _listed(text: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in text.split(","))
+
+
+def _chooser(name: str | None) -> "Generate | None":
+    if name is None:
+        return None
+    from credax.lm import Panel
+    from credax.runs.roles import find_agent
+    from credax.selection import choosers, gate
+
+    if name == "random":
+        return gate.at_random
+    agent, panel = find_agent(name, Panel("", {}, (), ()), None)
+    return choosers.Chooser.load(agent.name, panel)
+
+
+def _check_calls(ask: "Generate | None") -> None:
+    """A chooser that never answered would pass the graph's own score off as the model's."""
+    from credax.selection import choosers
+
+    if isinstance(ask, choosers.Chooser) and (failures := ask.failures):
+        message = f"{ask.agent.name} failed on {len(failures):,} of {len(ask.replies):,} prompts"
+        if len(failures) == len(ask.replies):
+            raise CredaxError(f"{message}: {failures[0].reason}")
+        warnings.warn(f"{message}, such as: {failures[0].reason}", CredaxWarning, stacklevel=2)
+
+
+def _report(
+    gate: "Gate",
+    figures: dict[str, Any],
+    difference: tuple[float, float, float] | None,
+    text: str,
+    as_json: bool,
+) -> None:
+    if as_json:
+        line = {**figures, "condition": str(gate.condition)}
+        if difference:
+            ends = (None if math.isnan(end) else end for end in difference)
+            line["difference"] = dict(zip(("mean", "low", "high"), ends, strict=True))
+        print(json.dumps(line))
+        return
+    if figures["asked"]:
+        text += f"; asked {figures['asked']:,} times"
+        text += f", {figures['unread']:,} without a usable reply" if figures["unread"] else ""
+        text += "" if figures["defiance"] is None else f", defiance {figures['defiance']:.0%}"
+    print(f"{gate.condition:<10} {text}")
