@@ -95,7 +95,9 @@ class Calibration(Displayed):
         return cls(
             beta=0.25,
             temperature=0.2,
-            candidate=Sigmoid(0.0, {AGENT: 0.5, SCORER: 0.25}, {**candidate}),
+            candidate=Sigmoid(
+                0.0, {AGENT: 0.5, SCORER: 0.25}, {**candidate, "failed_arithmetic": -1.0}
+            ),
             claim=Sigmoid(1.0, {AGENT: 1.0, SCORER: 0.25}, {**claim, "failed_arithmetic": -2.0}),
             reliability={},
             strengths={"leak": 0.018, "support": 0.27, "contradict": 0.27, "refine": 0.5},

@@ -22,6 +22,7 @@ MAX_EPOCHS, PATIENCE = 40, 3
 EPOCH_STEPS, SETTLING_STEPS = 6, 30
 MIN_GAIN = 1e-3
 PRIOR = 2.0
+FAILED_ARITHMETIC = -1.0
 
 _ADAM = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(b1=0.8, b2=0.99))
 
@@ -57,8 +58,8 @@ def _project(free: Calibration) -> Calibration:
     counts against a claim and its candidate.
     """
 
-    def level(sigmoid: Sigmoid, most: float) -> Sigmoid:
-        failed = jnp.minimum(sigmoid.weights["failed_arithmetic"], most)
+    def level(sigmoid: Sigmoid) -> Sigmoid:
+        failed = jnp.minimum(sigmoid.weights["failed_arithmetic"], FAILED_ARITHMETIC)
         return replace(
             sigmoid,
             slopes={name: jnp.maximum(slope, 0.0) for name, slope in sigmoid.slopes.items()},
@@ -68,8 +69,8 @@ def _project(free: Calibration) -> Calibration:
     return replace(
         free,
         beta=jnp.maximum(free.beta, 0.0),
-        candidate=level(free.candidate, 0.0),
-        claim=level(free.claim, -1.0),
+        candidate=level(free.candidate),
+        claim=level(free.claim),
     )
 
 
@@ -87,6 +88,8 @@ def _penalty(free: Calibration, start: Calibration) -> Float[Array, ""]:
         start,
         candidate=pooled(free.candidate, start.candidate),
         claim=pooled(free.claim, start.claim),
+        # Agents differ more than features matter, so their prior is twice as wide.
+        reliability={name: value / 2 for name, value in free.reliability.items()},
         beta=free.beta,
         temperature=free.temperature,
     )
