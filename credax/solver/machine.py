@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, Int, Shaped
 from credax.solver.circuit import CONSTANTS
 from credax.solver.program import LANES, Bucket, Program
 
-Values = Float[Array, "nodes*circuits LANES"]
+Values = Float[Array, "nodes lanes"]
 Pairs = Float[Array, "pairs lanes"]
 
 
@@ -36,7 +36,7 @@ class Machine:
         self.backward_stop = program.backward.max()
 
     def blank(self, dtype: jnp.dtype) -> Values:
-        values = jnp.zeros((self.bucket.nodes * self.circuits, LANES), dtype)
+        values = jnp.zeros((self.bucket.nodes, self.circuits * LANES), dtype)
         constants = jnp.repeat(jnp.array([[0], [1], [-1]], dtype), self.circuits * LANES, axis=1)
         return self._write(values, constants, 0)
 
@@ -56,7 +56,6 @@ class Machine:
         self, values: Values, fails: Pairs, holds: Pairs
     ) -> tuple[Values, Float[Array, "rows lanes"]]:
         """The gradient of the outputs' sum with these weights, after `forward`."""
-        fails, holds = lax.optimization_barrier((fails, holds))
         values = self._write(values, fails, self.bucket.first_gate - 2 * len(fails))
         values = self._write(values, holds, self.bucket.first_gate - len(holds))
         values = self._run(values, self.backward_start, self.backward_stop)
@@ -74,7 +73,7 @@ class Machine:
 
     def _write(self, values: Values, block: Array, node: int | Array) -> Values:
         return lax.dynamic_update_slice_in_dim(
-            values, block.reshape(-1, LANES), node * self.circuits, 0, allow_negative_indices=False
+            values, block.reshape(-1, values.shape[1]), node, 0, allow_negative_indices=False
         )
 
     def _run(self, values: Values, start: int | Array, stop: Array) -> Values:
@@ -92,14 +91,14 @@ class Machine:
             return values, a * b + c * d
 
         first = jnp.asarray(start, stop.dtype)
-        unchanged = lax.dynamic_slice_in_dim(
-            values, (before + first * width) * self.circuits, width * self.circuits
+        unchanged = lax.dynamic_slice_in_dim(values, before + first * width, width).reshape(
+            -1, LANES
         )
         return lax.fori_loop(first, stop + 1, wave, (values, unchanged))[0]
 
 
 def _gather(values: Values, addresses: Int[Array, " n"]) -> Float[Array, "n LANES"]:
-    return values.at[addresses].get(mode="promise_in_bounds")
+    return values.reshape(-1, LANES).at[addresses].get(mode="promise_in_bounds")
 
 
 def fold(array: Float[Array, "n lanes"], combine: Callable = jnp.add) -> Float[Array, " lanes"]:

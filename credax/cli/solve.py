@@ -1,0 +1,193 @@
+"""`credax solve`: bounds on queries to a network, or to each line of a file of cases."""
+
+import json
+import math
+import sys
+from collections.abc import Iterator
+from enum import StrEnum
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from credax._text import open_text
+from credax.cli.printing import plain
+from credax.errors import CredaxError
+from credax.lcn import load, parse
+
+if TYPE_CHECKING:
+    from credax.solver import Solution
+
+_CASES_AT_ONCE = 1024
+
+
+class Method(StrEnum):
+    EXACT = "exact"
+    PROPAGATE = "propagate"
+    AUTO = "auto"
+
+
+def command(
+    file: Annotated[
+        Path, typer.Argument(help="A network (.lcn), or cases {id, lcn, query, evidence} (.jsonl).")
+    ],
+    query: Annotated[
+        list[str] | None, typer.Option(help="A formula; repeatable. Default: every atom.")
+    ] = None,
+    given: Annotated[
+        list[str] | None, typer.Option(help="The evidence, a formula. If repeated, all hold.")
+    ] = None,
+    method: Annotated[
+        Method, typer.Option(help="propagate approximates; auto does so past the size limit.")
+    ] = Method.EXACT,
+    certify: Annotated[bool, typer.Option("--certify", help="Add proved outer bounds.")] = False,
+    time_limit: Annotated[
+        float, typer.Option(help="Seconds for each query's outer bounds or proof of conflict.")
+    ] = 10.0,
+    explain: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Show the N sentence ends that matter most.")
+    ] = 0,
+    as_json: Annotated[bool, typer.Option("--json", help="One JSON object a line.")] = False,
+) -> None:
+    """Bound the probability of queries to a Logical Credal Network."""
+    options = {"method": method.value, "certify": certify, "time_limit": time_limit}
+    if file.suffix.lower() not in (".jsonl", ".ndjson", ".json"):
+        results = _solve_network(file, query, given, options)
+    elif query or given:
+        raise CredaxError(f"{file}: each case has its own query; leave out --query and --given")
+    else:
+        results = _solve_cases(file, options)
+
+    failed = total = 0
+    told = None
+    for name, solution in results:
+        if as_json:
+            print(json.dumps(_record(name, solution, certify, explain)))
+        else:
+            print(_lines(name, solution, explain, repeated=solution.message == told))
+        told, total, failed = solution.message, total + 1, failed + (solution.status == "error")
+    if not total:
+        raise CredaxError(f"{file} has no cases")
+    if failed:
+        print(f"note: {failed:,} of {total:,} cases have the status error", file=sys.stderr)
+
+
+def _solve_network(
+    file: Path, queries: list[str] | None, given: list[str] | None, options: dict[str, Any]
+) -> Iterator[tuple[Any, "Solution"]]:
+    network = load(file)
+    from credax.solver import bounds_many
+    from credax.solver.queries import exact_problem, read_query
+
+    evidence = (
+        " and ".join(f"({part})" for part in given) if given and given[1:] else given and given[0]
+    )
+    try:
+        items = [read_query(network, query, evidence) for query in queries or network.atoms]
+        # A network past the size limit is refused at once, not after every atom has been tried.
+        exact_problem(items[0], options["method"])
+    except CredaxError as error:
+        raise CredaxError(f"{file}: {error}") from None
+    for solution in bounds_many(items, **options):
+        if solution.status == "error":
+            raise CredaxError(f"{file}: {solution.message}")
+        yield file.stem, solution
+
+
+def _solve_cases(file: Path, options: dict[str, Any]) -> Iterator[tuple[Any, "Solution"]]:
+    from dataclasses import replace
+
+    from credax.solver import Solution, Status, bounds_many
+
+    cases = _read_cases(file)
+    while window := list(islice(cases, _CASES_AT_ONCE)):
+        solved = iter(bounds_many([c[3] for c in window if isinstance(c[3], tuple)], **options))
+        for place, name, query, item in window:
+            if isinstance(item, tuple):
+                solution = next(solved)
+            else:
+                solution = Solution(math.nan, math.nan, Status.ERROR.value, item)
+            if solution.status == "error":
+                solution = replace(solution, message=f"{file}, {place}: {solution.message}")
+            yield name, replace(solution, query=query)
+
+
+def _read_cases(file: Path) -> Iterator[tuple[str, Any, Any, tuple | str]]:
+    """Each case's place, id and query, and its item for `bounds_many` or what is wrong with it."""
+    for number, place, case in _records(file):
+        if not isinstance(case, dict):
+            cause = f"not JSON ({case})" if isinstance(case, Exception) else "not a JSON object"
+            yield place, number, None, cause
+            continue
+        name, query = case.get("id", number), case.get("query")
+        try:
+            if missing := [key for key in ("lcn", "query") if not isinstance(case.get(key), str)]:
+                raise CredaxError(f'the case needs the text field "{missing[0]}"')
+            evidence = case.get("evidence", case.get("given"))
+            yield place, name, query, (parse(case["lcn"], '"lcn"'), query, evidence)
+        except CredaxError as error:
+            yield place, name, query, str(error)
+
+
+def _records(file: Path) -> Iterator[tuple[int, str, Any]]:
+    """JSON Lines, or one JSON list. A line that is not JSON gives its exception."""
+    with open_text(file) as text:
+        lines = ((number, line) for number, line in enumerate(text, 1) if line.strip())
+        for index, (number, line) in enumerate(lines):
+            if index == 0 and line.lstrip().startswith("["):
+                cases = _decode("\n" * (number - 1) + line + text.read())
+                if isinstance(cases, Exception):
+                    raise CredaxError(f"{file}: not a JSON list: {cases}")
+                yield from ((k, f"case {k}", case) for k, case in enumerate(cases, 1))
+            else:
+                yield number, f"line {number}", _decode(line.rstrip())
+
+
+def _decode(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        return error
+
+
+def _record(name: Any, solution: "Solution", certify: bool, explain: int) -> dict[str, Any]:
+    def number(field: str) -> float | None:
+        value = getattr(solution, field)
+        return None if math.isnan(value) else value
+
+    record = {"id": name, "query": solution.query}
+    record |= {"lower": number("lower"), "upper": number("upper"), "status": solution.status}
+    if certify:
+        record |= {field: number(field) for field in ("outer_lower", "outer_upper")}
+    if solution.given:
+        record["evidence"] = solution.given
+    if solution.message:
+        record["message"] = solution.message
+    if solution.conflict:
+        record["conflict"] = [sentence.label for sentence in solution.conflict]
+    if explain:
+        steepest = solution.sensitivities(explain)
+        record["sensitivities"] = [s._asdict() | {"sentence": s.sentence.label} for s in steepest]
+    return record
+
+
+def _lines(name: Any, solution: "Solution", explain: int, repeated: bool) -> str:
+    def interval(*ends: float) -> str:
+        return "[{}, {}]".format(*("?" if math.isnan(end) else f"{end:.4f}" for end in ends))
+
+    given = f" | {solution.given}" if solution.given else ""
+    head = f"{name}: " + (f"P({solution.query}{given}) " if solution.query else "")
+    if not (math.isnan(solution.lower) and math.isnan(solution.upper)):
+        head += f"in {interval(solution.lower, solution.upper)} "
+    head += f" {solution.status}"
+    if not math.isnan(solution.outer_lower):
+        # Rounded outwards, so that what is printed is still proved.
+        lower, upper = math.floor(solution.outer_lower * 1e4), math.ceil(solution.outer_upper * 1e4)
+        head += f", proved within {interval(lower / 1e4, upper / 1e4)}"
+    notes = []
+    if solution.message and not repeated:
+        notes += [solution.message, *(f"  {sentence}" for sentence in solution.conflict)]
+    for sentence, bound, end, slope in solution.sensitivities(explain) if explain else ():
+        notes.append(f"{bound} bound: {slope:+.3f} per unit of the {end} end of {sentence}")
+    return "\n    ".join(map(plain, [head, *notes]))

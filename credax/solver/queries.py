@@ -1,0 +1,151 @@
+"""`bounds` and `bounds_many`: from networks and formulas to solutions."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import Any, Literal, NamedTuple, get_args
+
+import numpy as np
+
+from credax.errors import CredaxError
+from credax.lcn import Formula, Network, parse_formula
+from credax.solver.ordering import TooWide
+from credax.solver.problem import Problem, atom_numbers, compile_problem
+from credax.solver.result import Status
+from credax.solver.search import Job, search
+from credax.solver.solution import Solution, Solutions
+from credax.solver.verdict import Judge
+
+Method = Literal["exact", "propagate", "auto"]
+
+TIME_LIMIT = 10.0
+
+# Items whose working arrays are held at one time.
+_WINDOW = 1024
+
+
+class Query(NamedTuple):
+    network: Network
+    query: Formula
+    given: Formula | None
+
+
+def bounds(
+    network: Network,
+    query: str | Formula,
+    given: str | Formula | None = None,
+    *,
+    method: Method = "exact",
+    certify: bool = False,
+    time_limit: float = TIME_LIMIT,
+    start: Solution | None = None,
+) -> Solution:
+    """The lower and upper probability of `query`, given the evidence `given`.
+
+    Both are attained by a witness, so the true range is at least this wide. `certify` adds outer
+    bounds that the true range lies within, tightened for up to `time_limit` seconds. `start` is
+    the solution for the same sentences with other intervals, and the search continues from it.
+    The method "propagate" approximates, and "auto" does so only past the size limit.
+    """
+    check_options(method, time_limit)
+    asked = read_query(network, query, given)
+    return _finish([(asked, _prepare(asked, method, start))], certify, time_limit)[0]
+
+
+def bounds_many(
+    items: Iterable[Sequence[Any]],
+    *,
+    method: Method = "exact",
+    certify: bool = False,
+    time_limit: float = TIME_LIMIT,
+    start: Solutions | None = None,
+) -> Solutions:
+    """`bounds` for many items `(network, query, given)` at once; `given` may be left out.
+
+    An item that is at fault gets the status "error" and a message, and spoils no other.
+    """
+    check_options(method, time_limit)
+    if start is not None and len(items := list(items)) != len(start):
+        raise CredaxError(f"`start` has {len(start)} solutions for {len(items)} items")
+    numbered = enumerate(items)
+    solutions: list[Solution] = []
+    while window := list(islice(numbered, _WINDOW)):
+        prepared: list[tuple[Query | None, Job | Solution]] = []
+        for index, item in window:
+            try:
+                if not isinstance(item, tuple | list) or len(item) not in (2, 3):
+                    raise CredaxError("an item is (network, query) or (network, query, given)")
+                asked = read_query(*item)
+                prepared.append((asked, _prepare(asked, method, start[index] if start else None)))
+            except CredaxError as error:
+                prepared.append((None, Solution(np.nan, np.nan, Status.ERROR.value, str(error))))
+        solutions += _finish(prepared, certify, time_limit)
+    return Solutions.of(solutions)
+
+
+def check_options(method: str, time_limit: float = TIME_LIMIT) -> None:
+    if method not in get_args(Method):
+        raise CredaxError(f"unknown method {method!r}; choose one of {', '.join(get_args(Method))}")
+    if not time_limit > 0:
+        raise CredaxError(f"the time limit must be a positive number of seconds, not {time_limit}")
+
+
+def read_query(network: Network, query: str | Formula, given: str | Formula | None = None) -> Query:
+    if not isinstance(network, Network):
+        kind = type(network).__name__
+        raise CredaxError(f"expected a network from credax.parse or credax.load, got {kind}")
+
+    def read(formula: str | Formula) -> Formula:
+        return formula if isinstance(formula, Formula) else parse_formula(formula)
+
+    asked = Query(network, read(query), None if given in (None, "") else read(given))  # type: ignore[arg-type]
+    atom_numbers({name: atom for atom, name in enumerate(network.atoms)}, asked.query, asked.given)
+    return asked
+
+
+def exact_problem(asked: Query, method: Method) -> Problem | None:
+    """The compiled problem, or None where `method` calls for propagation."""
+    if method == "propagate":
+        return None
+    try:
+        return compile_problem(*asked)
+    except TooWide:
+        if method == "auto":
+            return None
+        raise
+
+
+def _prepare(asked: Query, method: Method, start: Solution | None) -> Job | Solution:
+    lower, upper = asked.network.lower, asked.network.upper
+    if start is not None and start._job and start.network and method != "propagate":
+        if _shape(asked) != _shape(read_query(start.network, start.query or "", start.given)):
+            raise CredaxError("`start` must answer the same query on the same sentences")
+        problem = start._job.problem
+        usable = start.code == Status.CONVERGED
+        return Job(problem, problem.intervals(lower, upper), start._job.best if usable else None)
+    if compiled := exact_problem(asked, method):
+        return Job(compiled, compiled.intervals(lower, upper))
+    from credax.solver.propagation import propagate
+
+    found = propagate(*asked)
+    return Solution(found.lower, found.upper, found.code)
+
+
+def _shape(asked: Query) -> tuple:
+    return [(s.formula, s.given, s.coupled) for s in asked.network.sentences], *asked[1:]
+
+
+def _finish(
+    prepared: Sequence[tuple[Query | None, Job | Solution]], certify: bool, time_limit: float
+) -> list[Solution]:
+    search([work for _, work in prepared if isinstance(work, Job)])
+    judge, solutions = Judge(time_limit), []
+    for asked, work in prepared:
+        if asked is not None:
+            network, query, given = asked
+            work = judge.solution(network, given, work) if isinstance(work, Job) else work
+            work = replace(work, network=network, query=str(query), given=given and str(given))
+            work = judge.certified(network, query, given, work) if certify else work
+        assert isinstance(work, Solution)
+        solutions.append(work)
+    return solutions
