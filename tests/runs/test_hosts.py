@@ -16,8 +16,14 @@ from tests.runs.fakes import served_sum, server_panel, sums, write_lines
 
 pytestmark = pytest.mark.filterwarnings("ignore::credax.errors.CredaxWarning")
 
-# `credax`, with a short wait for a dead process.
-PROGRAM = "import credax.cli.cluster as c, credax.cli.app as a; c._HEARTBEAT_SECONDS = 6; a.main()"
+# `credax`, with a short wait for a dead process, and without PyTorch, which is slow to import.
+PROGRAM = """
+import sys
+sys.modules["torch"] = None
+from credax.cli import app, cluster
+cluster._HEARTBEAT_SECONDS = 6
+app.main()
+"""
 
 
 @pytest.fixture
@@ -49,18 +55,8 @@ def two_hosts():
 
 def output(process, code=0):
     out, err = process.communicate(timeout=240)
-    assert process.returncode == code, err
+    assert process.returncode == code, out + err
     return out, err
-
-
-@pytest.fixture(scope="module")
-def scored(tmp_path_factory):
-    """The arguments of a run with two small checkpoints, and its result on one device."""
-    from tests.lm.checkpoints import write_panel
-
-    folder = tmp_path_factory.mktemp("scored")
-    pool, panel = write_lines(folder / "pool.jsonl", sums(10, recorded=True)), write_panel(folder)
-    return (pool, "--panel", panel), credax.run(pool, panel=panel)
 
 
 def assert_close(run, reference):
@@ -79,20 +75,20 @@ def assert_close(run, reference):
     np.testing.assert_allclose(logprobs(run), logprobs(reference), rtol=0, atol=1e-4)
 
 
-def test_four_devices_agree_with_one(tmp_path, launch, scored):
-    arguments, reference = scored
-    output(launch(*arguments, "--out", tmp_path, devices=4))
-    assert_close(credax.open_run(tmp_path), reference)
+def test_two_processes_of_four_devices_agree_with_one_device(tmp_path, launch):
+    from tests.lm.checkpoints import write_panel
 
-
-def test_two_processes_share_the_work_and_agree_with_one(tmp_path, launch, scored):
-    arguments, reference = scored
-    processes = [launch(*arguments, "--out", tmp_path, *flags) for flags in two_hosts()]
+    pool = write_lines(tmp_path / "pool.jsonl", sums(10, recorded=True))
+    panel, out = write_panel(tmp_path), tmp_path / "run"
+    processes = [
+        launch(pool, "--panel", panel, "--out", out, *flags, devices=4) for flags in two_hosts()
+    ]
+    alone = credax.run(pool, panel=panel)
     (summary, _), (silent, _) = map(output, processes)
     assert "60 made by this command" in summary
     assert "Questions" not in silent
-    assert {path.name for path in tmp_path.glob("journal/*/*")} == {"0.jsonl", "1.jsonl"}
-    assert_close(credax.open_run(tmp_path), reference)
+    assert {path.name for path in out.glob("journal/*/*")} == {"0.jsonl", "1.jsonl"}
+    assert_close(credax.open_run(out), alone)
 
 
 def test_a_run_finishes_after_one_of_its_processes_was_killed(tmp_path, launch):
