@@ -76,12 +76,14 @@ def play(
 ) -> None:
     """Play games in self-play. Three strikes score 0."""
     from credax import hanabi
+    from credax.hanabi.playing import check_match
     from credax.runs.progress import Progress
     from credax.selection.statistics import paired_interval
 
     mind = _mind(depth, conventions, compliance)
     gates, ask = _gates(condition, chooser, beta, shortlist, seed), _chooser(chooser)
     games = (1 if show else 100) if games is None else games
+    check_match(players, games, noise)
     baseline = None
     for gate in gates:
         with Progress(f"Playing ({gate.condition})", games) as progress:

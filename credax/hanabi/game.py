@@ -7,6 +7,7 @@ is parsed from the player's own observation.
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
+from numbers import Integral
 from typing import Any, Literal, NamedTuple
 
 from credax.errors import CredaxError
@@ -62,6 +63,12 @@ class View(NamedTuple):
     history: tuple[Event, ...]
 
 
+def check_players(players: int) -> None:
+    """OpenSpiel would abort the process."""
+    if not isinstance(players, Integral) or not 2 <= players <= 5:
+        raise CredaxError(f"Hanabi is for 2 to 5 players, not {players}")
+
+
 def hand_size(players: int) -> int:
     return 5 if players < 4 else 4
 
@@ -70,9 +77,7 @@ class Game:
     """A referee that deals `deck` from its first card on."""
 
     def __init__(self, players: int, deck: Sequence[int]) -> None:
-        # Checked here, because OpenSpiel aborts the process.
-        if not isinstance(players, int) or not 2 <= players <= 5:
-            raise CredaxError(f"Hanabi is for 2 to 5 players, not {players}")
+        check_players(players)
         if Counter(deck) != Counter(DECK):
             raise CredaxError("a deck has 50 cards: in each colour three 1s, two 2s to 4s, one 5")
         self.players = players
@@ -152,7 +157,7 @@ def _rules(players: int) -> Any:
         import pyspiel
     except ImportError:
         raise CredaxError("Hanabi needs OpenSpiel: pip install 'credax[hanabi]'") from None
-    return pyspiel.load_game("hanabi", {"players": players})
+    return pyspiel.load_game("hanabi", {"players": int(players)})
 
 
 @cache

@@ -11,7 +11,7 @@ from credax.errors import CredaxError
 from credax.hanabi.beliefs import believe
 from credax.hanabi.cards import shuffled
 from credax.hanabi.conventions import Mind, after_events, blank_notes
-from credax.hanabi.game import Event, Game, Move, View
+from credax.hanabi.game import Event, Game, Move, View, check_players
 from credax.hanabi.turns import Turn, take_turns
 from credax.hanabi.wording import event_text
 from credax.selection.gate import Gate, Generate
@@ -85,6 +85,14 @@ class Match:
         }
 
 
+def check_match(players: int, games: int, noise: float) -> None:
+    check_players(players)
+    if games < 1:
+        raise CredaxError(f"games must be 1 or more, not {games}")
+    if not 0 <= noise <= 1:
+        raise CredaxError(f"noise is a probability, from 0 to 1, not {noise}")
+
+
 def play(
     players: int = 2,
     games: int = 1,
@@ -101,10 +109,7 @@ def play(
 
     `noise` is the chance that a player who means to hint gives a random legal hint instead.
     """
-    if games < 1:
-        raise CredaxError(f"games must be 1 or more, not {games}")
-    if not 0 <= noise <= 1:
-        raise CredaxError(f"noise is a probability, from 0 to 1, not {noise}")
+    check_match(players, games, noise)
     played = [Played(deal) for deal in range(seed, seed + games)]
     for first in range(0, games, _GAMES_IN_STEP):
         batch = played[first : first + _GAMES_IN_STEP]

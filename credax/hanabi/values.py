@@ -44,19 +44,20 @@ def move_values(graph: BeliefGraph) -> list[Interval]:
 def rules_of_thumb(view: View) -> list[float]:
     """A ranking without beliefs, for the heuristic control.
 
-    Play the newest card just hinted, or else hint at a playable card, or else discard the oldest.
+    Play the newest card that the player before just hinted. Or else hint so to the next player,
+    or else discard the oldest card.
     """
-    just_hinted = [
-        event.touched[-1]
-        for event in view.history[1 - len(view.hands) :]
-        if event.move.target == view.seat
-    ]
+    after = (view.seat + 1) % len(view.hands)
+    hinted = [event.touched[-1] for event in view.history[-1:] if event.move.target == view.seat]
 
     def score(move: Move) -> float:
         if move.is_hint:
-            return 2 * _touches_playable(view, move)
+            if move.target != after:
+                return 0
+            newest = [card for card in view.hands[after] if move.names >> card & 1][-1]
+            return 2 if view.board.playable >> newest & 1 else -1
         if move.kind == "play":
-            return 3 if move.value in just_hinted else -1
+            return 3 if move.value in hinted else -2
         return 1 / (1 + move.value)
 
     return [score(move) for move in view.moves]
@@ -97,10 +98,7 @@ def _pace(view: View) -> int:
 def _blind_hint(view: View, move: Move) -> Interval:
     """Not knowing what a partner was told, name colours in one round and ranks in the next."""
     its_round = (move.kind == "rank") == (len(view.history) // len(view.hands) % 2 == 0)
-    value = _touches_playable(view, move) * (0.4 if its_round else 0.3) - TOKEN
+    playable = move.names & view.board.playable
+    useful = any(playable >> card & 1 for card in view.hands[move.target])
+    value = useful * (0.4 if its_round else 0.3) - TOKEN
     return value, value
-
-
-def _touches_playable(view: View, move: Move) -> bool:
-    cards = move.names & view.board.playable
-    return any(cards >> card & 1 for card in view.hands[move.target])
