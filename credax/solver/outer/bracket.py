@@ -1,0 +1,46 @@
+"""Outer bounds on a query: the truth lies between them and the inner bounds."""
+
+from math import isnan
+from time import monotonic
+
+from credax.lcn import Formula, Network
+from credax.solver.outer.graph import Graph
+from credax.solver.outer.induction import induct
+from credax.solver.outer.linear import LinearProgram
+from credax.solver.outer.relaxation import relax
+from credax.solver.outer.search import Search
+
+TIME_LIMIT = 10.0
+# The search stops once an outer bound is this close to the inner one.
+GAP = 5e-5
+
+
+def outer_bounds(
+    network: Network,
+    query: Formula,
+    given: Formula | None,
+    inner: tuple[float, float],
+    time_limit: float = TIME_LIMIT,
+) -> tuple[float, float]:
+    """Bounds that hold for every distribution of the network that makes `given` possible.
+
+    `inner` tells the search where it may stop. It can be NaN, and the result holds even if it is
+    wrong. After `time_limit` seconds the best bounds so far are returned.
+    """
+    deadline = monotonic() + time_limit
+    graph = Graph(network)
+    # Both ends are found as minima: of the query, and of minus the query.
+    reached = [1.0 if isnan(inner[0]) else inner[0], 0.0 if isnan(inner[1]) else -inner[1]]
+    targets = [value - GAP for value in reached]
+    parts = graph.requisite(query, given)
+    proved = induct(graph, graph.event(query), [graph.event(part) for part in parts], deadline)
+    if monotonic() < deadline and any(p < t for p, t in zip(proved, targets, strict=True)):
+        given = Formula("and", tuple(parts)) if len(parts) > 1 else next(iter(parts), None)
+        goal = graph.event(query, given)
+        program = LinearProgram(relax(graph, graph.bearing_on(goal.scope), goal), deadline)
+        searches = [Search(program, *end) for end in zip((1, -1), targets, proved, strict=True)]
+        while not program.expired and (unfinished := [s for s in searches if not s.done]):
+            max(unfinished, key=lambda s: (s.fresh, s.target - s.bound)).step()
+        proved = [max(p, search.bound) for p, search in zip(proved, searches, strict=True)]
+    lower, upper = map(min, proved, reached)
+    return max(0.0, float(lower)), min(1.0, 0.0 - float(upper))

@@ -1,0 +1,83 @@
+"""Proofs that a network has no distribution, or none that makes some evidence possible."""
+
+from collections.abc import Collection, Sequence
+from math import inf
+from time import monotonic
+from typing import NamedTuple
+
+from credax.lcn import Formula, Network
+from credax.solver.events import Event
+from credax.solver.outer.graph import Graph
+from credax.solver.outer.induction import induct
+from credax.solver.outer.linear import LinearProgram
+from credax.solver.outer.relaxation import relax
+from credax.solver.outer.search import Search
+
+_SURE = Event((), [], [0])
+
+
+class _Proof(NamedTuple):
+    """The sentences that a refutation rests on, and the linear programs that it took."""
+
+    sentences: list[int]
+    solves: int
+
+
+def find_conflict(network: Network, time_limit: float) -> tuple[int, ...] | None:
+    """The positions of a few sentences that cannot hold together, or None if that is not proved.
+
+    They conflict under the network's Markov condition, whatever the other sentences' intervals.
+    """
+    deadline = monotonic() + time_limit
+    proof = _contradict(network, range(len(network.sentences)), deadline, inf)
+    if proof is None:
+        return None
+    # A trial on consistent sentences seldom ends by itself, so each gets a fixed allowance.
+    allowance = 20 + 3 * proof.solves
+    conflict, size = proof.sentences, len(proof.sentences)
+    while size > 1:
+        size = max(size // 4, 1)
+        for chunk in [conflict[start : start + size] for start in range(0, len(conflict), size)]:
+            rest = sorted(set(conflict).difference(chunk))
+            if len(rest) < len(conflict) and monotonic() < deadline:
+                smaller = _contradict(network, rest, deadline, allowance)
+                conflict = smaller.sentences if smaller else conflict
+    return tuple(conflict)
+
+
+def proves_impossible(network: Network, given: Formula, time_limit: float) -> bool:
+    """Whether `given` is proved to have probability 0 in every distribution of the network."""
+    deadline = monotonic() + time_limit
+    graph = Graph(network)
+    event = graph.event(given)
+    # Where the evidence can hold, it cannot be certain that its own negation does.
+    if induct(graph, Event((), [0], []), [event], deadline)[0] > 0:
+        return True
+    goal = Event(event.scope, [], event.holds)
+    return _refute(graph, graph.bearing_on(event.scope), goal, deadline, inf) is not None
+
+
+def _contradict(
+    network: Network, sentences: Sequence[int], deadline: float, allowance: float
+) -> _Proof | None:
+    graph = Graph(network, sentences)
+    if not graph.constrained:
+        return None
+    return _refute(graph, graph.constrained, _SURE, deadline, allowance)
+
+
+def _refute(
+    graph: Graph, atoms: Collection[int], goal: Event, deadline: float, allowance: float
+) -> _Proof | None:
+    """Show that the condition of `goal`, a ratio that is 1 wherever it is defined, never holds."""
+    relaxation = relax(graph, atoms, goal)
+    program = LinearProgram(relaxation, deadline)
+    search = Search(program, 1, 2.0, 1.0)
+    while not (search.done or program.expired or program.solves > allowance):
+        search.step()
+    if search.bound < 2:
+        return None
+    # Sentences that rule out cells act without a multiplier.
+    lower, upper = relaxation.box
+    used = program.used | (lower == 1) | (upper == 0) | (lower > upper)
+    return _Proof([number for number, ratio in relaxation.sources if used[ratio]], program.solves)

@@ -1,0 +1,162 @@
+"""The part of a network that bears on a question, over numbered atoms."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from credax.lcn import Formula, Network
+from credax.solver.circuit import ONE
+from credax.solver.elimination import Scope
+from credax.solver.events import Event, Events, single_row
+from credax.solver.factorisation import ancestors, components
+
+EPSILON = float(np.finfo(float).eps)
+
+
+class Statement(NamedTuple):
+    """`lower <= P(holds | holds or fails) <= upper`, from the sentence numbered `sentence`."""
+
+    event: Event
+    lower: float
+    upper: float
+    sentence: int
+
+
+def complement(lower: float, upper: float) -> tuple[float, float]:
+    """The interval of the opposite event, rounded outwards. 0 and 1 stay exact."""
+    return (
+        max(1 - upper - EPSILON * (0 < upper < 1), 0.0),
+        min(1 - lower + EPSILON * (0 < lower < 1), 1.0),
+    )
+
+
+class Graph:
+    """The whole network's parents, with the sentences numbered in `active` (by default all).
+
+    Long formulas become helper atoms, numbered after the network's own, whose boxes are 0 or 1.
+    An atom is `constrained` if it lies at or above a cycle or a sentence that is not a box.
+    """
+
+    def __init__(self, network: Network, active: Iterable[int] | None = None) -> None:
+        index = {name: atom for atom, name in enumerate(network.atoms)}
+        self.parents: list[Scope] = [
+            tuple(index[name] for name in network.parents[atom]) for atom in network.atoms
+        ]
+        self.own, self._index = len(index), index
+        self._blocks = components(self.parents)
+        self._events = Events(index, {x: () for block in self._blocks for x in block})
+        self._boxes: dict[int, dict[int, tuple[float, float]]] = {}
+        self.statements: list[Statement] = []
+        tied = {atom for block in self._blocks if len(block) > 1 for atom in block}
+        for number in range(len(network.sentences)) if active is None else active:
+            sentence = network.sentences[number]
+            ends, name = (sentence.lower, sentence.upper), sentence.formula.atoms[0]
+            if ends == (0, 1):
+                continue
+            event = self.event(sentence.formula, sentence.given)
+            self.statements.append(Statement(event, *ends, number))
+            row = single_row(sentence.formula, sentence.given, network.parents[name])
+            if row is None or not self._narrow(index[name], row, ends):
+                tied.update(event.scope)
+        self.constrained = ancestors(tied, self.parents)
+
+    def event(self, formula: Formula, given: Formula | None = None) -> Event:
+        event = self._events.conditional(formula, given)
+        for atom in range(len(self.parents), self.own + len(self._events.helpers)):
+            helper = self._events.helpers[atom]
+            truth = [float(node == ONE) for node in helper.nodes[len(helper.nodes) // 2 :]]
+            self.parents.append(helper.scope[:-1])
+            self._blocks.append([atom])
+            self._boxes[atom] = {row: (value, value) for row, value in enumerate(truth)}
+        return event
+
+    def box(self, atom: int) -> Float[np.ndarray, "2 rows"]:
+        """Bounds on P(atom | row of its parents), where the row has any probability."""
+        box = np.tile([[0.0], [1.0]], 1 << len(self.parents[atom]))
+        for row, ends in self._boxes.get(atom, {}).items():
+            box[:, row] = ends
+        return box
+
+    def blocks(self, atoms: Collection[int]) -> list[list[int]]:
+        """The strongly connected components at or above `atoms`, in topological order."""
+        kept = ancestors(atoms, self.parents)
+        return [block for block in self._blocks if block[0] in kept]
+
+    def bearing_on(self, asked: Collection[int]) -> set[int]:
+        """The atoms that can move the probabilities of `asked` in a consistent network."""
+        kept = ancestors(asked, self.parents) | self.constrained
+        scopes = [(*self.parents[atom], atom) for atom in kept]
+        scopes += [s.event.scope for s in self.statements if kept.issuperset(s.event.scope)]
+        return _connected(asked, scopes)
+
+    def requisite(self, query: Formula, given: Formula | None) -> list[Formula]:
+        """The conjuncts of `given`, less those that the others screen off from `query`."""
+        parts = _conjuncts(given) if given else []
+        asked, *scopes = ([self._index[name] for name in f.atoms] for f in (query, *parts))
+        blocks = self.blocks([*asked, *(atom for scope in scopes for atom in scope)])
+        if any(len(block) > 1 for block in blocks):
+            return parts
+        observed = {
+            scope[0]
+            for part, scope in zip(parts, scopes, strict=True)
+            if len(scope) == 1 and part.truth(part.atoms).sum() == 1
+        }
+        links = [asked, *scopes, *([*self.parents[atom], atom] for (atom,) in blocks)]
+        free = [tuple(atom for atom in link if atom not in observed) for link in links]
+        near = _connected(free[0], free)
+        near = near.union(asked, *(link for link in links if not near.isdisjoint(link)))
+        return [part for part, scope in zip(parts, scopes, strict=True) if near.issuperset(scope)]
+
+    def descendants(self) -> list[int]:
+        """For each atom, a bit set of the atoms it reaches without passing through a parent."""
+        children: list[list[int]] = [[] for _ in self.parents]
+        for atom, parents in enumerate(self.parents):
+            for parent in parents:
+                children[parent].append(atom)
+        below, result = [0] * len(children), [0] * len(children)
+        for block in reversed(self._blocks):
+            inside, everything = set(block), 0
+            for atom in block:
+                reached, queue = {atom, *self.parents[atom]}, [atom]
+                for current in queue:
+                    result[atom] |= 1 << current
+                    for child in children[current]:
+                        if child not in inside:
+                            result[atom] |= below[child]
+                        elif child not in reached:
+                            reached.add(child)
+                            queue.append(child)
+                everything |= result[atom]
+            for atom in block:
+                below[atom] = everything
+        return result
+
+    def _narrow(self, atom: int, signed_row: int, ends: tuple[float, float]) -> bool:
+        """Intersect a row's box with `ends`, unless that would leave nothing."""
+        row, negated = divmod(signed_row, 2)
+        lower, upper = complement(*ends) if negated else ends
+        box = self._boxes.setdefault(atom, {})
+        low, high = box.get(row, (0.0, 1.0))
+        low, high = max(low, lower), min(high, upper)
+        if low <= high:
+            box[row] = low, high
+        return low <= high
+
+
+def _connected(atoms: Collection[int], scopes: Iterable[Scope]) -> set[int]:
+    """`atoms` and all that a path of overlapping scopes joins to them."""
+    neighbours: dict[int, Scope] = defaultdict(tuple)
+    for scope in set(scopes) - {()}:
+        neighbours[scope[0]] += scope
+        for atom in scope[1:]:
+            neighbours[atom] += (scope[0],)
+    return ancestors(atoms, neighbours)
+
+
+def _conjuncts(formula: Formula) -> list[Formula]:
+    if formula.symbol != "and" or not formula.operands:
+        return [formula]
+    return [part for operand in formula.operands for part in _conjuncts(operand)]

@@ -1,0 +1,226 @@
+"""A network as bounded ratios of masses, and products of two ratios.
+
+A *mass* is the probability of an event inside one cluster. A *ratio* of two masses is a
+conditional probability, and each sentence bounds one. The Markov condition says that
+P(x, r | pa) = P(x | pa)·P(r | pa): these *products* are all that is not linear.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from scipy.sparse import csr_array
+
+from credax.solver.elimination import Scope
+from credax.solver.events import Event
+from credax.solver.outer.clusters import Cluster, cluster_tree, project
+from credax.solver.outer.graph import EPSILON, Graph, complement
+
+
+@dataclass(frozen=True, eq=False)
+class Relaxation:
+    """The first masses are the clusters' cells, and the last cell, `total`, is the sure event.
+
+    Ratio 0 is the goal. `ratios` holds numerators and denominators, `box` lower and upper ends.
+    `products` holds the ratio P(x | pa), the ratio P(r | pa) and the mass P(x, r, pa); those in
+    `partition` have an r for each world of several atoms. An optimum exists with all `extreme`
+    ratios at an end of `box`. `sources` pairs sentences with their ratios.
+    """
+
+    tree: list[Cluster]
+    starts: list[int]
+    sums: csr_array
+    equalities: csr_array
+    ruled_out: Bool[np.ndarray, " cells"]
+    ratios: Int[np.ndarray, "2 ratios"]
+    box: Float[np.ndarray, "2 ratios"]
+    extreme: Bool[np.ndarray, " ratios"]
+    products: Int[np.ndarray, "3 products"]
+    partition: Bool[np.ndarray, " products"]
+    sources: list[tuple[int, int]]
+
+    @property
+    def total(self) -> int:
+        return self.starts[-1] - 1
+
+
+def relax(graph: Graph, atoms: Collection[int], goal: Event) -> Relaxation:
+    """Relax the sentences and independences among `atoms`, which include their own ancestors."""
+    statements = [s for s in graph.statements if all(atom in atoms for atom in s.event.scope)]
+    scopes = [s.event.scope for s in statements] + [goal.scope] * bool(goal.scope)
+    model = _Model(cluster_tree(graph.parents, graph.blocks(atoms), scopes))
+    model.ratios.append(model.fraction(goal))
+    model.box.append((0.0, 1.0))
+    sources = [(s.sentence, model.bound(s.event, s.lower, s.upper)) for s in statements]
+    for atom in atoms:
+        if atom >= graph.own:
+            rows = np.arange(1 << len(graph.parents[atom]))
+            wrong = rows + len(rows) * (graph.box(atom)[0] == 0)
+            model.rule_out((*graph.parents[atom], atom), wrong.tolist())
+    descendants, extreme, seen = graph.descendants(), [], set()
+    for cluster in model.tree:
+        for atom in cluster.scope:
+            parents = graph.parents[atom]
+            if atom < graph.own and set(parents) <= set(cluster.scope):
+                rest = [a for a in cluster.scope if not descendants[atom] >> a & 1]
+                others = tuple(a for a in rest if a not in parents)
+                if others and (atom, others) not in seen:
+                    seen.add((atom, others))
+                    found = model.independent(atom, others, parents)
+                    extreme += found if atom not in graph.constrained else []
+    return model.finish(extreme, sources)
+
+
+class _Model:
+    def __init__(self, tree: list[Cluster]) -> None:
+        self.tree = tree
+        self.starts: list[int] = np.cumsum([0, *(1 << len(c.scope) for c in tree)]).tolist()
+        self.masses = self.starts[-1]
+        self.ruled_out = np.zeros(self.masses, bool)
+        self.ratios: list[tuple[int, int]] = []
+        self.box: list[tuple[float, float]] = []
+        self.products: dict[tuple[int, int], tuple[int, bool]] = {}
+        self._tables = {tree[k].scope: self.starts[k] for k in reversed(range(len(tree)))}
+        self._unions: dict[tuple[Scope, bytes], int] = {}
+        self._numbers: dict[tuple[int, int], int] = {}
+        self._terms = [np.tile(np.arange(self.masses), (2, 1))]
+        self._homes: dict[int, list[int]] = {}
+        for number in sorted(range(len(tree)), key=lambda k: len(tree[k].scope)):
+            for atom in tree[number].scope:
+                self._homes.setdefault(atom, []).append(number)
+
+    def table(self, scope: Scope) -> Int[np.ndarray, " worlds"]:
+        """The mass of each world over `scope`."""
+        ordered = tuple(sorted(scope))
+        if ordered not in self._tables:
+            cells, worlds = self._cells(ordered)
+            self._tables[ordered] = self.masses
+            self._terms.append(np.stack([self.masses + worlds, cells]))
+            self.masses += 1 << len(scope)
+        return self._tables[ordered] + project(scope, ordered)
+
+    def mass(self, scope: Scope, worlds: Sequence[int]) -> int:
+        """The mass of a set of worlds. Equal events get one mass, however they are written."""
+        truth = np.zeros(1 << len(scope), bool)
+        truth[list(worlds)] = True
+        for bit in reversed(range(len(scope))):
+            false, true = truth.reshape(-1, 2, 1 << bit).swapaxes(0, 1)
+            if (false == true).all():
+                scope, truth = scope[:bit] + scope[bit + 1 :], true.ravel()
+        if truth.sum() == 1:
+            return int(self.table(scope)[truth.argmax()])
+        ordered = tuple(sorted(scope))
+        key = ordered, truth[project(ordered, scope)].tobytes()
+        if key not in self._unions:
+            self._unions[key] = self._new_mass(scope, np.flatnonzero(truth).tolist())
+        return self._unions[key]
+
+    def fraction(self, event: Event) -> tuple[int, int]:
+        scope, fails, holds = event
+        # A row of the linear program cannot name one mass twice.
+        numerator = self.mass(scope, holds) if fails else self._new_mass(scope, holds)
+        return numerator, self.mass(scope, [*fails, *holds])
+
+    def ratio(self, numerator: int, denominator: int) -> int:
+        number = self._numbers.setdefault((numerator, denominator), len(self.ratios))
+        if number == len(self.ratios):
+            self.ratios.append((numerator, denominator))
+            self.box.append((0.0, 1.0))
+        return number
+
+    def bound(self, event: Event, lower: float, upper: float) -> int:
+        scope, fails, holds = event
+        # P(x | pa) and P(¬x | pa) must be one ratio for a sentence on either to reach the products.
+        if max(fails, default=-1) > max(holds, default=-1):
+            fails, holds, (lower, upper) = holds, fails, complement(lower, upper)
+        self.rule_out(scope, [*(fails if lower == 1 else ()), *(holds if upper == 0 else ())])
+        number = self.ratio(*self.fraction(Event(scope, fails, holds)))
+        self.box[number] = max(self.box[number][0], lower), min(self.box[number][1], upper)
+        if self.box[number][0] > self.box[number][1] + 4 * EPSILON:
+            self.rule_out(scope, [*fails, *holds])
+        return number
+
+    def rule_out(self, scope: Scope, worlds: list[int]) -> None:
+        if worlds:
+            cells, restricted = self._cells(scope)
+            self.ruled_out[cells[np.isin(restricted, worlds)]] = True
+
+    def independent(self, atom: int, others: Scope, parents: Scope) -> list[int]:
+        """Make `atom` independent of `others` given `parents`. Returns its table's ratios."""
+        rows = 1 << len(parents)
+        given = self.table(parents).tolist()
+        true = self.table((*parents, atom))[rows:].tolist()
+        context = self.table((*parents, *others)).tolist()
+        joint = self.table((*parents, *others, atom))[len(context) :].tolist()
+        table = list(map(self.ratio, true, given))
+        # With one other atom, the product for its being false follows from that for true.
+        for world in range(rows * (len(others) == 1), len(context)):
+            first = table[world % rows]
+            if self.box[first] not in ((0, 0), (1, 1)):
+                second = self.ratio(context[world], given[world % rows])
+                if (second, first) not in self.products:
+                    self.products[first, second] = joint[world], len(others) > 1
+        return table
+
+    def finish(self, extreme: list[int], sources: list[tuple[int, int]]) -> Relaxation:
+        links = [
+            (self.table(shared)[project(self.tree[k].scope, shared)], self.starts[k])
+            for number, (_, shared, parent) in enumerate(self.tree[:-1])
+            for k in (number, parent)
+            if self._home(shared) != k
+        ]
+        cells = self.starts[-1]
+        rows, columns = np.concatenate(self._terms, axis=1)
+        sums = csr_array((np.ones(len(rows)), (rows, columns)), (self.masses, cells))
+        products = [(*pair, *rest) for pair, rest in self.products.items()]
+        table = np.array(products, int).reshape(-1, 4).T
+        return Relaxation(
+            self.tree,
+            self.starts,
+            sums,
+            self._equalities(rows[cells:], columns[cells:], links),
+            self.ruled_out,
+            np.array(self.ratios).T,
+            np.array(self.box).T,
+            np.isin(np.arange(len(self.ratios)), extreme),
+            table[:3],
+            table[3] == 1,
+            sources,
+        )
+
+    def _new_mass(self, scope: Scope, worlds: Sequence[int]) -> int:
+        cells, restricted = self._cells(scope)
+        cells = cells[np.isin(restricted, worlds)]
+        self._terms.append(np.stack([np.full_like(cells, self.masses), cells]))
+        self.masses += 1
+        return self.masses - 1
+
+    def _equalities(
+        self, masses: np.ndarray, cells: np.ndarray, links: list[tuple[np.ndarray, int]]
+    ) -> csr_array:
+        """Each mass is the sum of its cells, in its own cluster and on both sides of each link."""
+        first = self.starts[-1]
+        count = self.masses - first
+        rows, columns = [masses - first, np.arange(count)], [cells, first + np.arange(count)]
+        for targets, start in {(t.tobytes(), s): (t, s) for t, s in links}.values():
+            own = np.unique(targets)
+            rows += [count + targets - own[0], count + own - own[0]]
+            columns += [start + np.arange(len(targets)), own]
+            count += len(own)
+        signs = [np.full(len(part), (-1.0) ** k) for k, part in enumerate(rows)]
+        entries = np.concatenate(signs), (np.concatenate(rows), np.concatenate(columns))
+        return csr_array(entries, (count, self.masses))
+
+    def _home(self, scope: Scope) -> int:
+        """The smallest cluster that covers `scope`."""
+        if not scope:
+            return len(self.tree) - 1
+        candidates = min((self._homes[atom] for atom in scope), key=len)
+        return next(k for k in candidates if set(scope) <= set(self.tree[k].scope))
+
+    def _cells(self, scope: Scope) -> tuple[Int[np.ndarray, " cells"], Int[np.ndarray, " cells"]]:
+        """The cells of a cluster that covers `scope`, and the world over `scope` of each."""
+        home = self._home(scope)
+        worlds = project(self.tree[home].scope, scope)
+        return self.starts[home] + np.arange(len(worlds)), worlds
