@@ -1,0 +1,1 @@
+"""The solver beside Ipopt and SCIP. Run `python -m benchmarks.solver --help`."""

@@ -1,0 +1,87 @@
+"""credax beside its peers on batches of small networks, and alone as the work grows."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from benchmarks.solver import networks, table
+from benchmarks.solver.measure import CREDAX, Measurement, measure
+
+_OUTWARDS = np.array([-1, 1])
+
+
+def compare(
+    sizes: Sequence[range],
+    batches: Sequence[int],
+    peers: Mapping[str, int],
+    proof_seconds: float,
+    seed: int,
+) -> None:
+    """`peers` gives the most networks that each peer is run on: the first ones of the batch."""
+    table.header(
+        "Different networks, both bounds of one query each. A slow peer runs only on the first\n"
+        "networks of the batch. Times include preparing each network and leave out parsing and\n"
+        "compiling. Accuracy is against the best value that anyone found, counting failures.",
+        *("Atoms", "Solver", "Networks", "Within 1e-3", "Within 1e-4", "CPU ms a bound"),
+        *("Wall ms a bound", "CPU / credax's", "Compile s", "Peak MB", "Device MB"),
+    )
+    notes = []
+    for size in sizes:
+        queries = networks.batch(max(batches), size, seed)
+        runs = [(CREDAX, measure(CREDAX, queries[:count])) for count in sorted(batches)]
+        ours = runs[-1][1]
+        runs += [(peer, measure(peer, queries[:count])) for peer, count in peers.items() if count]
+        label = f"{size[0]}-{size[-1]}" if len(size) > 1 else str(size[0])
+        best = _best([run for _, run in runs], len(queries))
+        for name, run in runs:
+            error = np.abs(run.bounds - best[: len(run.bounds)])
+            table.row(
+                *(label, name, len(run.bounds)),
+                *(table.share((error <= limit).sum(), error.size) for limit in (1e-3, 1e-4)),
+                *(1e3 * run.cpu_per_bound, 1e3 * run.wall / run.bounds.size),
+                *(run.cpu_per_bound / ours.cpu_per_bound, run.compiling, run.memory, run.device),
+            )
+        if proof_seconds:
+            notes.append(f"{_proved(queries, best, proof_seconds)} at {label} atoms")
+    if notes:
+        print(f"\nBest values proved within 1e-3 of the truth: {', '.join(notes)}.")
+
+
+def _best(runs: list[Measurement], count: int) -> np.ndarray:
+    """The most extreme value that any run reached, for each bound."""
+    found = np.full((len(runs), count, 2), np.nan)
+    for values, run in zip(found, runs, strict=True):
+        values[: len(run.bounds)] = run.bounds * _OUTWARDS
+    return np.fmax.reduce(found) * _OUTWARDS
+
+
+def _proved(queries: list[networks.Query], best: np.ndarray, seconds: float) -> str:
+    from credax.solver.outer import outer_bounds
+
+    pairs = zip(queries, best, strict=True)
+    outer = [outer_bounds(*query.parsed(), tuple(ends), seconds) for query, ends in pairs]
+    return table.share((np.abs(outer - best) <= 1e-3).sum(), best.size)
+
+
+def scale(atoms: Sequence[int], counts: Sequence[int], seed: int) -> None:
+    columns = ("Converged", "CPU s", "Wall s", "Compile s", "Added MB", "Device MB")
+    if atoms:
+        table.header(
+            "One network. Memory is the peak after imports.",
+            *("Sentences", "Atoms", "CPU ms an atom", *columns),
+        )
+    for marginals, kind in enumerate(("table rows", "rows and marginals")):
+        for size in atoms:
+            run = measure(CREDAX, [networks.large(size, bool(marginals), seed)])
+            table.row(kind, size, 1e3 * run.cpu / size, *_costs(run))
+    if counts:
+        table.header("One call on networks of 5-12 atoms.", "Networks", "CPU ms a bound", *columns)
+    queries = networks.batch(max(counts, default=0), range(5, 13), seed)
+    for count in counts:
+        run = measure(CREDAX, queries[:count])
+        table.row(count, 1e3 * run.cpu_per_bound, *_costs(run))
+
+
+def _costs(run: Measurement) -> tuple[object, ...]:
+    converged = table.share(np.isfinite(run.bounds).sum(), run.bounds.size)
+    return converged, run.cpu, run.wall, run.compiling, run.added, run.device
