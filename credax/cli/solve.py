@@ -78,7 +78,7 @@ def _solve_network(
 ) -> Iterator[tuple[Any, "Solution"]]:
     network = load(file)
     from credax.solver import bounds_many
-    from credax.solver.queries import exact_problem, read_query
+    from credax.solver.queries import exact_problems, read_query
 
     evidence = (
         " and ".join(f"({part})" for part in given) if given and given[1:] else given and given[0]
@@ -86,7 +86,7 @@ def _solve_network(
     try:
         items = [read_query(network, query, evidence) for query in queries or network.atoms]
         # A network past the size limit is refused at once, not after every atom has been tried.
-        exact_problem(items[0], options["method"])
+        exact_problems(items[0], options["method"])
     except CredaxError as error:
         raise CredaxError(f"{file}: {error}") from None
     for solution in bounds_many(items, **options):

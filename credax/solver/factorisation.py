@@ -14,6 +14,10 @@ from credax.solver.ordering import check_size, elimination_order
 # A directed cycle of up to this many atoms, its outside parents included, gets a full joint table.
 FULL_JOINT = 8
 
+# Limits on the second factorisation: a cycle with all it depends on, and all cycles' ancestors.
+WIDENED_JOINT = 6
+MAX_UPSTREAM = 64
+
 
 class Factorisation(NamedTuple):
     """`tables` gives each atom's conditioning atoms, in topological order. `independent` gives
@@ -24,32 +28,94 @@ class Factorisation(NamedTuple):
     independent: dict[int, Scope]
 
 
-def factorise(
-    parents: Sequence[Scope], blocks: Iterable[list[int]], seen: Collection[int] = ()
-) -> Factorisation:
-    """Factorise over `blocks`, which are in topological order and split no cycle.
+def factorisations(parents: Sequence[Scope], seen: Collection[int]) -> list[Factorisation]:
+    """One factorisation in which each cycle depends on its parents alone, and perhaps a second.
 
-    `seen` are the atoms that the query and the evidence mention.
+    The Markov condition speaks of single atoms, and lets a cycle as a whole depend on more: two
+    coupled atoms that are always equal may follow a grandparent, or another cycle. The second
+    factorisation allows this where the query or a sentence could tell. It contains the first, but
+    its search is harder, so both are used. `seen` are the atoms of the query and the evidence.
     """
-    children = _children(parents)
-    result = Factorisation({}, {})
+    blocks = components(parents)
+    plain = Factorisation({block[0]: parents[block[0]] for block in blocks}, {})
+    if len(blocks) == len(parents):
+        return [plain]
+    graph = _Graph(parents, seen)
+    plain.tables.clear()
     for block in blocks:
+        tables = graph.tables(block)
+        plain.tables.update(tables)
+        plain.independent.update(graph.unmet(tables) if len(block) > 1 else {})
+
+    upstream = ancestors((atom for block in blocks if len(block) > 1 for atom in block), parents)
+    if len(upstream) > MAX_UPSTREAM:
+        return [plain]
+    tables, earlier = {}, set[int]()
+    for block in blocks:
+        extra = graph.telling(block, earlier) if len(block) > 1 else ()
+        tables |= graph.tables(block, extra)
+        earlier.update(block if len(block) > 1 else ())
+    if tables == plain.tables:
+        return [plain]
+    unmet = graph.unmet({atom: given for atom, given in tables.items() if atom in upstream})
+    return [plain, Factorisation(tables, unmet)]
+
+
+class _Graph:
+    def __init__(self, parents: Sequence[Scope], seen: Collection[int]) -> None:
+        self.parents, self.children, self.seen = parents, _children(parents), set(seen)
+
+    def context(self, block: Collection[int]) -> set[int]:
+        return {parent for atom in block for parent in self.parents[atom]}.difference(block)
+
+    def descendants(self, atom: int, inside: Collection[int]) -> set[int]:
+        reached, queue = {atom, *self.parents[atom]}, [atom]
+        for current in queue:
+            fresh = [c for c in self.children[current] if c in inside and c not in reached]
+            reached.update(fresh)
+            queue += fresh
+        return set(queue[1:])
+
+    def tables(self, block: list[int], extra: Iterable[int] = ()) -> dict[int, Scope]:
+        """Chain-rule tables for a strongly connected block, given its parents and `extra`."""
         if len(block) == 1:
-            result.tables[block[0]] = parents[block[0]]
-            continue
-        inside = set(block)
-        reach = {atom: _descendants(atom, parents, children, inside) for atom in block}
-        exposed = [a for a in block if a in seen or not inside.issuperset(children[a])]
-        tables = _chain_rule(block, parents, reach, exposed)
-        result.tables.update(tables)
-        heirs: dict[int, list[int]] = {atom: [] for atom in block}
+            return {block[0]: self.parents[block[0]]}
+        inside, context = set(block), sorted(self.context(block).union(extra))
+        reach = {atom: self.descendants(atom, inside) for atom in block}
+        directed = any(reach.values())
+        if extra or (directed and len(block) + len(context) <= FULL_JOINT):
+            tables = _full(block, context, self.parents)
+        else:
+            exposed = [a for a in block if a in self.seen or set(self.children[a]) - inside]
+            tables = _triangulated(block, context, self.parents, exposed if directed else None)
         for atom, given in tables.items():
-            for other in inside.intersection(given):
+            if set(self.parents[atom]) <= set(given) and reach[atom].isdisjoint(given):
+                tables[atom] = self.parents[atom]
+        return tables
+
+    def unmet(self, tables: dict[int, Scope]) -> dict[int, Scope]:
+        """For each atom, the non-descendants that these tables leave it dependent on."""
+        heirs: dict[int, list[int]] = {atom: [] for atom in tables}
+        for atom, given in tables.items():
+            for other in heirs.keys() & given:
                 heirs[other].append(atom)
-        for atom in block:
-            if others := _blanket(atom, tables, heirs, reach[atom]).difference(parents[atom]):
-                result.independent[atom] = tuple(sorted(others))
-    return result
+        found = {}
+        for atom in tables:
+            blanket = _blanket(atom, tables, heirs, self.descendants(atom, tables))
+            if others := blanket.difference(self.parents[atom]):
+                found[atom] = tuple(sorted(others))
+        return found
+
+    def telling(self, cycle: list[int], earlier: set[int]) -> set[int]:
+        """Ancestors, and atoms of `earlier` cycles, whose link to `cycle` shows further down."""
+        below = ancestors(cycle, self.children)
+        joined = {p for atom in below.difference(cycle) for p in self.parents[atom]}
+        joined |= self.seen if self.seen & below else set()
+        linkable = ancestors(cycle, self.parents) | earlier
+        upward = [() if atom in linkable else given for atom, given in enumerate(self.parents)]
+        context = self.context(cycle)
+        extra = (ancestors(joined - below, upward) & linkable) - context
+        return extra if len(cycle) + len(context) + len(extra) <= WIDENED_JOINT else set()
 
 
 def components(parents: Sequence[Scope]) -> list[list[int]]:
@@ -80,7 +146,9 @@ def components(parents: Sequence[Scope]) -> list[list[int]]:
     return blocks
 
 
-def ancestors(atoms: Iterable[int], parents: Sequence[Scope] | dict[int, Scope]) -> set[int]:
+def ancestors(
+    atoms: Iterable[int], parents: Sequence[Sequence[int]] | dict[int, Scope]
+) -> set[int]:
     """`atoms` and everything above them."""
     found = set(atoms)
     queue = list(found)
@@ -100,41 +168,29 @@ def _children(parents: Sequence[Scope]) -> list[list[int]]:
     return children
 
 
-def _descendants(
-    atom: int, parents: Sequence[Scope], children: list[list[int]], inside: set[int]
-) -> set[int]:
-    reached, queue = {atom, *parents[atom]}, [atom]
-    for current in queue:
-        fresh = [child for child in children[current] if child in inside and child not in reached]
-        reached.update(fresh)
-        queue += fresh
-    return set(queue[1:])
-
-
-def _chain_rule(
-    block: list[int], parents: Sequence[Scope], reach: dict[int, set[int]], exposed: list[int]
-) -> dict[int, Scope]:
-    context = sorted({parent for atom in block for parent in parents[atom]}.difference(block))
-    directed = any(reach.values())
-    if directed and len(block) + len(context) <= FULL_JOINT:
-        tables: dict[int, Scope] = {}
-        while waiting := [atom for atom in block if atom not in tables]:
-            atom = min(waiting, key=lambda a: sum(parent in waiting for parent in parents[a]))
-            tables[atom] = (*context, *tables)
-    else:
-        if directed:
-            scopes = [(*parents[atom], atom, *context) for atom in block]
-            scopes += [(*exposed, *context)] if len(exposed) + len(context) <= FULL_JOINT else []
-        else:
-            # Coupled atoms form a Markov random field, whose cliques are joined by edges alone.
-            scopes = [(parent, atom) for atom in block for parent in parents[atom]]
-        order = elimination_order([*scopes, context], keep=set(context))
-        check_size(order)
-        tables = {atom: tuple(sorted(order[atom])) for atom in reversed(order)}
-    for atom, given in tables.items():
-        if set(parents[atom]) <= set(given) and reach[atom].isdisjoint(given):
-            tables[atom] = parents[atom]
+def _full(block: list[int], context: list[int], parents: Sequence[Scope]) -> dict[int, Scope]:
+    tables: dict[int, Scope] = {}
+    while waiting := [atom for atom in block if atom not in tables]:
+        atom = min(waiting, key=lambda a: sum(parent in waiting for parent in parents[a]))
+        tables[atom] = (*context, *tables)
     return tables
+
+
+def _triangulated(
+    block: list[int], context: list[int], parents: Sequence[Scope], exposed: list[int] | None
+) -> dict[int, Scope]:
+    """Tables that follow the block's treewidth. `exposed` is None if every edge runs both ways."""
+    scopes: list[Scope]
+    if exposed is None:
+        # Coupled atoms form a Markov random field, whose cliques are joined by edges alone.
+        scopes = [(parent, atom) for atom in block for parent in parents[atom]]
+    else:
+        scopes = [(*parents[atom], atom, *context) for atom in block]
+        if len(exposed) + len(context) <= FULL_JOINT:
+            scopes.append((*exposed, *context))
+    order = elimination_order([*scopes, context], keep=set(context))
+    check_size(order)
+    return {atom: tuple(sorted(order[atom])) for atom in reversed(order)}
 
 
 def _blanket(

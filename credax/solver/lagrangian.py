@@ -42,7 +42,7 @@ Lanes = Float[Array, " lanes"]
 
 
 class Residuals(NamedTuple):
-    """How far each constraint is under its lower and over its upper end, and one over each scale."""
+    """How far each constraint is under its lower and over its upper end, and 1 / each scale."""
 
     under: Any
     over: Any

@@ -4,6 +4,7 @@ Nothing here reads a sentence's interval, so one problem serves all intervals.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,8 +16,8 @@ from credax.lcn import Formula, Network
 from credax.solver.circuit import Builder, Circuit
 from credax.solver.elimination import Factor, Scope, marginals
 from credax.solver.events import Event, Events, single_row
-from credax.solver.factorisation import Factorisation, ancestors, components, factorise
-from credax.solver.ordering import MAX_WIDTH, check_size, elimination_order
+from credax.solver.factorisation import Factorisation, ancestors, factorisations
+from credax.solver.ordering import MAX_WIDTH, TooWide, check_size, elimination_order
 
 
 class Intervals(NamedTuple):
@@ -68,16 +69,23 @@ class Problem:
         return result[:, :-1]
 
 
-def compile_problem(network: Network, query: Formula, given: Formula | None) -> Problem:
-    """Raises `TooWide` before any table is built if the network is past the size limit."""
+def compile_problems(network: Network, query: Formula, given: Formula | None) -> list[Problem]:
+    """A problem for each of the network's `factorisations`; a bound is the best over them.
+
+    Raises `TooWide` before any table is built if the network is past the size limit.
+    """
     index = {name: atom for atom, name in enumerate(network.atoms)}
     seen = atom_numbers(index, query, given)
     parents = [tuple(index[name] for name in network.parents[atom]) for atom in network.atoms]
     widest = max(range(len(parents)), key=lambda atom: len(parents[atom]))
     if len(parents[widest]) > MAX_WIDTH:
         check_size({widest: set(parents[widest])}, culprit=network.atoms[widest])
-    form = factorise(parents, components(parents), seen)
-    return _Compiler(network, index, parents, form).compile(query, given)
+    plain, *others = factorisations(parents, seen)
+    problems = [_Compiler(network, index, parents, plain).compile(query, given)]
+    for form in others:
+        with suppress(TooWide):
+            problems.append(_Compiler(network, index, parents, form).compile(query, given))
+    return problems
 
 
 def atom_numbers(index: dict[str, int], query: Formula, given: Formula | None) -> set[int]:
@@ -169,7 +177,7 @@ def _pair(builder: Builder, event: Event, masses: Sequence[int]) -> list[int]:
 
 
 def _independence(builder: Builder, masses: Sequence[int], first: int, rows: int) -> list[int]:
-    """P(x | parents, z) = θ(parents) for each z, as the balance θ·P(¬x, ...) = (1 − θ)·P(x, ...)."""
+    """P(x | parents, z) = θ(parents) for each z, written θ·P(¬x, ...) = (1 − θ)·P(x, ...)."""
     outputs, half = [], len(masses) // 2
     for world in range(half):
         false, true = builder.row(first + world % rows)

@@ -10,13 +10,16 @@ import numpy as np
 from credax.errors import CredaxError
 from credax.lcn import Formula, Network, parse_formula
 from credax.solver.ordering import TooWide
-from credax.solver.problem import Problem, atom_numbers, compile_problem
+from credax.solver.problem import Problem, atom_numbers, compile_problems
 from credax.solver.result import Status
 from credax.solver.search import Job, search
 from credax.solver.solution import Solution, Solutions
 from credax.solver.verdict import Judge
 
 Method = Literal["exact", "propagate", "auto"]
+
+# The jobs that will answer a query, or its answer if that took no search.
+Work = tuple[Job, ...] | Solution
 
 TIME_LIMIT = 10.0
 
@@ -70,7 +73,7 @@ def bounds_many(
     numbered = enumerate(items)
     solutions: list[Solution] = []
     while window := list(islice(numbered, _WINDOW)):
-        prepared: list[tuple[Query | None, Job | Solution]] = []
+        prepared: list[tuple[Query | None, Work]] = []
         for index, item in window:
             try:
                 if not isinstance(item, tuple | list) or len(item) not in (2, 3):
@@ -103,28 +106,31 @@ def read_query(network: Network, query: str | Formula, given: str | Formula | No
     return asked
 
 
-def exact_problem(asked: Query, method: Method) -> Problem | None:
-    """The compiled problem, or None where `method` calls for propagation."""
+def exact_problems(asked: Query, method: Method) -> list[Problem]:
+    """The compiled problems, or none where `method` calls for propagation."""
     if method == "propagate":
-        return None
+        return []
     try:
-        return compile_problem(*asked)
+        return compile_problems(*asked)
     except TooWide:
         if method == "auto":
-            return None
+            return []
         raise
 
 
-def _prepare(asked: Query, method: Method, start: Solution | None) -> Job | Solution:
-    lower, upper = asked.network.lower, asked.network.upper
-    if start is not None and start._job and start.network and method != "propagate":
+def _prepare(asked: Query, method: Method, start: Solution | None) -> Work:
+    ends = asked.network.lower, asked.network.upper
+    if start is not None and not isinstance(start, Solution):
+        raise CredaxError("`start` must be an earlier result of the same function")
+    if start is not None and start._jobs and start.network and method != "propagate":
         if _shape(asked) != _shape(read_query(start.network, start.query or "", start.given)):
             raise CredaxError("`start` must answer the same query on the same sentences")
-        problem = start._job.problem
-        usable = start.code == Status.CONVERGED
-        return Job(problem, problem.intervals(lower, upper), start._job.best if usable else None)
-    if compiled := exact_problem(asked, method):
-        return Job(compiled, compiled.intervals(lower, upper))
+        return tuple(
+            Job(job.problem, job.problem.intervals(*ends), job.best if job.found.all() else None)
+            for job in start._jobs
+        )
+    if problems := exact_problems(asked, method):
+        return tuple(Job(problem, problem.intervals(*ends)) for problem in problems)
     from credax.solver.propagation import propagate
 
     found = propagate(*asked)
@@ -136,14 +142,14 @@ def _shape(asked: Query) -> tuple:
 
 
 def _finish(
-    prepared: Sequence[tuple[Query | None, Job | Solution]], certify: bool, time_limit: float
+    prepared: Sequence[tuple[Query | None, Work]], certify: bool, time_limit: float
 ) -> list[Solution]:
-    search([work for _, work in prepared if isinstance(work, Job)])
+    search([job for _, work in prepared if isinstance(work, tuple) for job in work])
     judge, solutions = Judge(time_limit), []
     for asked, work in prepared:
         if asked is not None:
             network, query, given = asked
-            work = judge.solution(network, given, work) if isinstance(work, Job) else work
+            work = judge.solution(network, given, work) if isinstance(work, tuple) else work
             work = replace(work, network=network, query=str(query), given=given and str(given))
             work = judge.certified(network, query, given, work) if certify else work
         assert isinstance(work, Solution)

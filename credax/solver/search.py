@@ -1,4 +1,4 @@
-"""The host driver: runs many problems in chunks, retiring finished ones and restarting doubtful ones."""
+"""The host driver: problems run in chunks; finished ones retire and doubtful ones restart."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ from credax.solver.lanes import (
 )
 from credax.solver.problem import Intervals, Problem
 from credax.solver.program import Bucket, Program, assemble, padded
-from credax.solver.recheck import Recheck, recheck
+from credax.solver.recheck import TOLERANCE, Recheck, recheck
 
 # Rounds between two compactions of the batch.
 _ROUNDS_PER_CALL = 6
@@ -41,31 +41,38 @@ _COMMON = 3
 
 @dataclass(eq=False)
 class Job:
-    """A problem with its intervals, and what the search has found.
+    """A problem with its intervals and a warm start, if any. `search` fills in the rest.
 
-    `best` has two lanes, for the lower and the upper bound. Given beforehand, it is a warm start.
+    `start`, `best` and `checked` have two lanes, for the lower and the upper bound.
     """
 
     problem: Problem
     ends: Intervals
-    best: State | None = None
-    checked: Recheck | None = None
-    attempts: list[State] = field(default_factory=list)
+    start: State | None = None
+    best: State = field(init=False)
+    checked: Recheck = field(init=False)
+
+    @property
+    def found(self) -> np.ndarray:
+        """Whether each bound has a witness that passed the recheck."""
+        return (self.best.outcome != DROPPED) & (self.checked.violation <= TOLERANCE)
 
 
 def search(jobs: Sequence[Job]) -> None:
-    """Fill in `best` and `checked` for every job."""
     by_bucket = defaultdict(list)
     for job in jobs:
         by_bucket[bucket_for(job.problem)].append(job)
     for bucket, members in by_bucket.items():
         with jax.enable_x64(False):
             _Pool(bucket, members, np.float32).solve()
-        if faint := [job for job in members if job.best and job.best.mass.min() < FAINT]:
-            for job in faint:
-                job.best = None
+        if faint := [job for job in members if job.best.mass.min() < FAINT]:
             with jax.enable_x64(True):
                 _Pool(bucket, faint, np.float64).solve()
+
+
+def leader(jobs: Sequence[Job], sense: int) -> Job:
+    """Of the jobs for one query, the one with the best witness for a bound."""
+    return max(jobs, key=lambda job: merit(job.best)[sense] if job.found[sense] else -1)
 
 
 def _stack(trees: Sequence[Any]) -> Any:
@@ -81,27 +88,28 @@ class _Pool:
 
     def __init__(self, bucket: Bucket, jobs: list[Job], dtype: type) -> None:
         self.bucket, self.jobs = bucket, jobs
+        self.attempts: list[list[State]] = [[] for _ in jobs]
         self.programs: Program = _stack([assemble(job.problem.circuit, bucket) for job in jobs])
         self.exact: Intervals = _stack([pad_intervals(job.ends, bucket) for job in jobs])
         self.ends = Intervals(*(end.astype(dtype) for end in self.exact))
 
     def solve(self) -> None:
-        warm = [index for index, job in enumerate(self.jobs) if job.best]
+        warm = [index for index, job in enumerate(self.jobs) if job.start]
         if warm:
             self._run(np.array(warm), self._warm(warm))
-        cold = [index for index, job in enumerate(self.jobs) if not _settled(job.attempts)]
+        cold = [index for index, made in enumerate(self.attempts) if not _settled(made)]
         done = 0
         for total in (1, _WIDER, _WIDEST):
             if not cold:
                 break
             owners = np.repeat(cold, total - done)
             self._run(owners, self._cold(owners, np.tile(np.arange(done, total), len(cold))))
-            cold, done = [index for index in cold if _doubtful(self.jobs[index].attempts)], total
+            cold, done = [index for index in cold if _doubtful(self.attempts[index])], total
 
-        best = _stack([_best(job.attempts) for job in self.jobs])
+        best = _stack([_best(made) for made in self.attempts])
         checked = recheck(self.bucket, self.programs, self.exact, best.rows)
         for index, job in enumerate(self.jobs):
-            job.best, job.checked, job.attempts = _take(best, index), _take(checked, index), []
+            job.best, job.checked = _take(best, index), _take(checked, index)
 
     def _cold(self, owners: np.ndarray, attempts: np.ndarray) -> State:
         low, high = self.ends.row_lower[owners], self.ends.row_upper[owners]
@@ -110,7 +118,7 @@ class _Pool:
         return fresh_state(rows, np.zeros(shape, rows.dtype))
 
     def _warm(self, owners: list[int]) -> State:
-        last = _stack([self.jobs[index].best for index in owners])
+        last = _stack([self.jobs[index].start for index in owners])
         low, high = self.ends.row_lower[owners], self.ends.row_upper[owners]
         rows, multipliers = (np.tile(a, STARTS).astype(low.dtype) for a in last[:2])
         return fresh_state(rows.clip(low, high), multipliers)
@@ -138,7 +146,7 @@ class _Pool:
                 array[active] = flat.reshape(-1, *array.shape[1:])[: len(active)]
             active = active[(state.outcome[active] == RUNNING).any(1)]
         for index, owner in enumerate(owners):
-            self.jobs[owner].attempts.append(_take(state, index))
+            self.attempts[owner].append(_take(state, index))
 
 
 def _by_sense(values: list[np.ndarray]) -> np.ndarray:

@@ -13,12 +13,14 @@ from credax.errors import CredaxError
 from credax.lcn import Network, Sentence
 from credax.solver.lanes import interval_slopes
 from credax.solver.result import Bounds
-from credax.solver.search import Job
+from credax.solver.search import Job, leader
 
 _MAX_JOINT_ATOMS = 22
 
 # Slopes below the solver's own tolerance are noise.
 _NEGLIGIBLE = 1e-4
+
+_STATIC = {"static": True}
 
 End = Literal["lower", "upper"]
 
@@ -65,10 +67,6 @@ class Sensitivity(NamedTuple):
     slope: float
 
 
-def _static(default: Any = None) -> Any:
-    return field(default=default, metadata={"static": True})
-
-
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, repr=False, eq=False)
 class Solution(Bounds):
@@ -79,11 +77,11 @@ class Solution(Bounds):
 
     outer_lower: float = np.nan
     outer_upper: float = np.nan
-    network: Network | None = _static()
-    query: str | None = _static()
-    given: str | None = _static()
-    conflict: tuple[Sentence, ...] = _static(())
-    _job: Job | None = _static()
+    network: Network | None = field(default=None, metadata=_STATIC)
+    query: str | None = field(default=None, metadata=_STATIC)
+    given: str | None = field(default=None, metadata=_STATIC)
+    conflict: tuple[Sentence, ...] = field(default=(), metadata=_STATIC)
+    _jobs: tuple[Job, ...] = field(default=(), metadata=_STATIC)
 
     @cached_property
     def witnesses(self) -> tuple[Witness | None, Witness | None]:
@@ -92,12 +90,14 @@ class Solution(Bounds):
 
     def sensitivities(self, top: int | None = None) -> list[Sensitivity]:
         """The sentence ends that the bounds depend on, steepest first."""
-        if not (self._job and self._job.best and self.network):
+        if not (self._jobs and self.network):
             return []
-        problem, best, sentences = self._job.problem, self._job.best, self.network.sentences
+        sentences = self.network.sentences
         ends: tuple[End, End] = ("lower", "upper")
         found = []
         for sense in np.flatnonzero(~np.isnan([self.lower, self.upper])):
+            job = leader(self._jobs, sense)
+            problem, best = job.problem, job.best
             slopes = interval_slopes(problem, best.row_slopes[:, sense], best.slopes[:, sense])
             by_end = (2 * sense - 1) * problem.sentence_slopes(slopes, len(sentences))
             found += [
@@ -107,9 +107,10 @@ class Solution(Bounds):
         return sorted(found, key=lambda each: -abs(each.slope))[:top]
 
     def _witness(self, sense: int, bound: float) -> Witness | None:
-        if np.isnan(bound) or not (self._job and self._job.checked and self.network):
+        if np.isnan(bound) or not (self._jobs and self.network):
             return None
-        problem, checked, names = self._job.problem, self._job.checked, self.network.atoms
+        job = leader(self._jobs, sense)
+        problem, checked, names = job.problem, job.checked, self.network.atoms
         tables = {}
         for atom, name in enumerate(names):
             given = problem.tables[atom]
@@ -140,7 +141,7 @@ class Solutions(Bounds):
 
     outer_lower: Any = None
     outer_upper: Any = None
-    _items: tuple[Solution, ...] = _static(())
+    _items: tuple[Solution, ...] = field(default=(), metadata=_STATIC)
 
     @classmethod
     def of(cls, items: list[Solution]) -> "Solutions":

@@ -19,8 +19,10 @@ from credax.solver.lagrangian import MAX_ROUNDS
 from credax.solver.lanes import CONVERGED, DROPPED, FAINT, STARTS, State
 from credax.solver.problem import Intervals, Problem
 from credax.solver.program import LANES, Bucket, Program, assemble
-from credax.solver.queries import Method, check_options, exact_problem, read_query
+from credax.solver.queries import Method, check_options, exact_problems, read_query
 from credax.solver.result import Bounds, Status
+
+_FOREIGN_START = "`start` must be an earlier result of the same compiled query"
 
 
 @jax.tree_util.register_dataclass
@@ -28,8 +30,7 @@ from credax.solver.result import Bounds, Status
 class Tracked(Bounds):
     """Bounds with the point where the search ended, from which a later call can start."""
 
-    rows: Any = None
-    multipliers: Any = None
+    lanes: tuple[State, ...] = ()
 
 
 def compile(
@@ -50,8 +51,8 @@ def compile(
     if starts < 1:
         raise CredaxError(f"`starts` must be at least 1, not {starts}")
     asked = read_query(network, query, given)
-    if problem := exact_problem(asked, method):
-        solve = jax.jit(partial(_bounds, problem, -(-starts // STARTS)))
+    if problems := exact_problems(asked, method):
+        solve = jax.jit(partial(_bounds, problems, -(-starts // STARTS)))
     else:
         from credax.solver.propagation import compile_propagation
 
@@ -78,39 +79,45 @@ def compile(
 
 
 def _bounds(
-    problem: Problem, attempts: int, lower: Array, upper: Array, start: Tracked | None
+    problems: list[Problem], attempts: int, lower: Array, upper: Array, start: Tracked | None
 ) -> Tracked:
     valid = ((lower >= 0) & (lower <= upper) & (upper <= 1)).all()
-    ends = problem.intervals(jnp.where(valid, lower, 0), jnp.where(valid, upper, 1), jnp)
-    fixed = lax.stop_gradient(ends)
-    best = _search(problem, attempts, fixed, lax.stop_gradient(start))
-    found = valid & (best.outcome != DROPPED)
+    lower, upper = jnp.where(valid, lower, 0), jnp.where(valid, upper, 1)
+    if start is not None and not (isinstance(start, Tracked) and len(start.lanes) == len(problems)):
+        raise CredaxError(_FOREIGN_START)
+    shares, states = [], []
+    for index, problem in enumerate(problems):
+        ends = problem.intervals(lower, upper, jnp)
+        best = _search(problem, attempts, *lax.stop_gradient((ends, start and start.lanes[index])))
+        shares.append(jnp.stack([_share(problem, ends, best, sense) for sense in (0, 1)]))
+        states.append(best)
 
-    def share(sense: int) -> Array:
-        """The optimum's value, plus a term that is zero and has the optimum's derivatives."""
-        slopes = lanes.interval_slopes(
-            problem, best.row_slopes[:, sense], best.slopes[:, sense], jnp
-        )
-        change = sum(
-            (jnp.where(found[sense] & jnp.isfinite(slope), slope, 0) * (end - still)).sum()
-            for slope, end, still in zip(slopes, ends, fixed, strict=True)
-        )
-        return jnp.where(found[sense], best.share[sense] + change, jnp.nan)
-
-    low, high = 1 - share(0), share(1)
+    leaders = jnp.stack([lanes.merit(state, jnp) for state in states]).argmax(0), jnp.arange(2)
+    outcome = jnp.stack([state.outcome for state in states])[leaders]
+    mass = jnp.stack([state.mass for state in states])[leaders]
+    found = valid & (outcome != DROPPED)
+    against, high = jnp.where(found, jnp.stack(shares)[leaders], jnp.nan)
+    low = 1 - against
     low -= lax.stop_gradient(jnp.where(low > high, low - high, 0))
-    precise = (best.mass >= FAINT) | (best.mass.dtype == jnp.float64)
-    converged = (found & precise & (best.outcome == CONVERGED)).all()
-    missing = Status.NO_FEASIBLE_POINT if len(problem.constraints) else Status.IMPOSSIBLE_EVIDENCE
+    converged = (outcome == CONVERGED) & ((mass >= FAINT) | (mass.dtype == jnp.float64))
     code = jnp.select(
-        [~valid, converged, found.any()],
+        [~valid, converged.all(), found.any()],
         [Status.ERROR.value, Status.CONVERGED.value, Status.NOT_CONVERGED.value],
-        missing.value,
+        Status.NO_FEASIBLE_POINT.value,
     )
-    return Tracked(low, high, code.astype(jnp.int32), None, best.rows, best.multipliers)
+    return Tracked(low, high, code.astype(jnp.int32), None, tuple(states))
 
 
-def _search(problem: Problem, attempts: int, ends: Intervals, start: Tracked | None) -> State:
+def _share(problem: Problem, ends: Intervals, best: State, sense: int) -> Array:
+    """The optimum's value, plus a term that is zero and has the optimum's derivatives."""
+    slopes = lanes.interval_slopes(problem, best.row_slopes[:, sense], best.slopes[:, sense], jnp)
+    return best.share[sense] + sum(
+        (jnp.where(jnp.isfinite(slope), slope, 0) * (end - lax.stop_gradient(end))).sum()
+        for slope, end in zip(slopes, ends, strict=True)
+    )
+
+
+def _search(problem: Problem, attempts: int, ends: Intervals, start: State | None) -> State:
     """The best lane for each bound."""
     bucket = lanes.bucket_for(problem)
     ends = lanes.pad_intervals(ends, bucket, jnp)
@@ -119,9 +126,9 @@ def _search(problem: Problem, attempts: int, ends: Intervals, start: Tracked | N
     rows = low + (high - low) * fractions
     multipliers = jnp.zeros((len(rows), 2, bucket.seeds // 2, LANES), rows.dtype)
     if start:
-        if not isinstance(start, Tracked) or start.rows.shape != (bucket.rows, 2):
-            raise CredaxError("`start` must be an earlier result of the same compiled query")
-        warm = start.code == Status.CONVERGED.value
+        if start.rows.shape != (bucket.rows, 2):
+            raise CredaxError(_FOREIGN_START)
+        warm = jnp.tile(start.outcome != DROPPED, STARTS)
         rows = jnp.where(warm, jnp.tile(start.rows.clip(low, high), STARTS), rows)
         multipliers = jnp.where(warm, jnp.tile(start.multipliers, STARTS), multipliers)
     ends = jax.tree.map(lambda end: jnp.broadcast_to(end, (len(rows), *end.shape)), ends)

@@ -6,10 +6,9 @@ import numpy as np
 
 from credax.lcn import Formula, Network
 from credax.solver.circuit import CONSTANTS, ONE
-from credax.solver.lanes import CONVERGED, DROPPED
-from credax.solver.recheck import TOLERANCE
+from credax.solver.lanes import CONVERGED
 from credax.solver.result import Status
-from credax.solver.search import Job
+from credax.solver.search import Job, leader
 from credax.solver.solution import Solution
 
 # Evidence this rare at a witness may owe all its mass to the tolerance on the constraints.
@@ -24,25 +23,26 @@ class Judge:
         self.time_limit = time_limit
         self.conflicts: dict[Network, tuple[int, ...] | None] = {}
 
-    def solution(self, network: Network, given: Formula | None, job: Job) -> Solution:
-        best, checked = job.best, job.checked
-        assert best is not None and checked is not None
-        found = (best.outcome != DROPPED) & (checked.violation <= TOLERANCE)
-        if not found.any():
-            return self._without_witness(network, given, job)
-        if given and len(job.problem.constraints) and checked.mass[found].max() < _SUSPECT_MASS:
+    def solution(self, network: Network, given: Formula | None, jobs: tuple[Job, ...]) -> Solution:
+        leaders = [(sense, leader(jobs, sense)) for sense in (0, 1)]
+        found = [(sense, job) for sense, job in leaders if job.found[sense]]
+        if not found:
+            return self._without_witness(network, given, jobs[-1])
+        mass = max(job.checked.mass[sense] for sense, job in found)
+        if given and len(jobs[0].problem.constraints) and mass < _SUSPECT_MASS:
             from credax.solver.outer import proves_impossible
 
             if proves_impossible(network, given, min(self.time_limit, _SUSPECT_SECONDS)):
                 return self._conflict(network) or _impossible(given)
 
-        lower, upper = np.where(found, checked.probability, np.nan).tolist()
+        values = {sense: float(job.checked.probability[sense]) for sense, job in found}
+        lower, upper = values.get(0, np.nan), values.get(1, np.nan)
         if lower > upper:  # The ends of a point, a tolerance apart.
             lower = upper = (lower + upper) / 2
-        if found.all() and (best.outcome == CONVERGED).all():
-            return Solution(lower, upper, Status.CONVERGED.value, _job=job)
+        if sum(job.best.outcome[sense] == CONVERGED for sense, job in found) == 2:
+            return Solution(lower, upper, Status.CONVERGED.value, _jobs=jobs)
         message = "the search stopped short of an optimum, so the true range may be wider"
-        return Solution(lower, upper, Status.NOT_CONVERGED.value, message, _job=job)
+        return Solution(lower, upper, Status.NOT_CONVERGED.value, message, _jobs=jobs)
 
     def certified(
         self, network: Network, query: Formula, given: Formula | None, solution: Solution
@@ -52,7 +52,7 @@ class Judge:
         from credax.solver.outer import outer_bounds
 
         # Propagation's values have no witness, so they cannot tell the proof where to stop.
-        inner = (solution.lower, solution.upper) if solution._job else (np.nan, np.nan)
+        inner = (solution.lower, solution.upper) if solution._jobs else (np.nan, np.nan)
         lower, upper = outer_bounds(network, query, given, inner, self.time_limit)
         lower, upper = float(np.fmin(lower, inner[0])), float(np.fmax(upper, inner[1]))
         return replace(solution, outer_lower=lower, outer_upper=upper)
