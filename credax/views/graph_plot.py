@@ -1,0 +1,138 @@
+"""The claim graph in matplotlib."""
+
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
+from matplotlib.colors import to_rgba
+from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon, Rectangle
+from matplotlib.path import Path
+from matplotlib.text import Text
+
+from credax.claims.graph import ClaimGraph
+from credax.errors import CredaxError
+from credax.selection.explanation import Explanation
+from credax.views.drawing import LINE, MAX_CLAIMS, PADDING, Arrow, Drawing, Node, draw
+from credax.views.palette import FAINT, GREY, NODES, STROKES
+from credax.views.plots import AS_TEXT, new_axes
+from credax.views.routing import arrowhead, rounded
+
+_CODES = {"M": Path.MOVETO, "L": Path.LINETO, "Q": Path.CURVE3}
+_PIXELS_PER_INCH, _KEY_LINE, _NARROWEST = 84, 16, 330
+
+
+class _Label(Text):
+    """Text whose size is in the drawing's units, so that it fits its box on axes of any size."""
+
+    def __init__(self, x: float, y: float, text: str, height: float, **looks: Any) -> None:
+        super().__init__(x, y, text, in_layout=False, **AS_TEXT, **looks)
+        self._height = height
+
+    def draw(self, renderer: RendererBase) -> None:
+        (_, top), (_, bottom) = self.get_transform().transform([(0, 0), (0, self._height)])
+        self.set_fontsize(max(1, abs(top - bottom) / renderer.points_to_pixels(1)))
+        super().draw(renderer)
+
+
+def plot_graph(
+    subject: ClaimGraph | Explanation, ax: Axes | None = None, max_claims: int = MAX_CLAIMS
+) -> Axes:
+    """Claims, relations and answers. An explanation adds intervals, and its pruned edges faintly.
+
+    Of more than `max_claims` claims, those that move the pick most are drawn.
+    """
+    if max_claims < 1:
+        raise CredaxError(f"max_claims must be at least 1, not {max_claims}")
+    drawing = draw(subject, max_claims)
+    width = max(drawing.width, _NARROWEST)
+    key = _key(drawing, width)
+    height = drawing.height + 8 + _KEY_LINE * (1 + max((row for _, row, *_ in key), default=0))
+    ax = ax or new_axes(width / _PIXELS_PER_INCH, height / _PIXELS_PER_INCH)
+    for (kind, pruned), arrows in drawing.layers.items():
+        _arrows(ax, arrows, kind, pruned)
+    for node in drawing.nodes:
+        _node(ax, node)
+    for x, row, words, kind, pruned in key:
+        y = drawing.height + _KEY_LINE * (row + 1)
+        if kind:
+            ax.add_artist(_line(Path([(x, y - 3), (x + 24, y - 3)]), kind, pruned))
+        ax.add_artist(_Label(x + 29 * bool(kind), y, words, 9.5))
+    ax.set(xlim=(0, width), ylim=(height, 0), aspect="equal")
+    ax.set_axis_off()
+    return ax
+
+
+def _key(drawing: Drawing, width: float) -> list[tuple[float, int, str, str, bool]]:
+    """The legend's entries, each with its place. It scales with the drawing, as `legend` won't."""
+    kinds = {kind for kind, _ in drawing.layers}
+    entries = [(stroke.label, kind, False) for kind, stroke in STROKES.items() if kind in kinds]
+    if any(pruned for _, pruned in drawing.layers):
+        entries.append(("pruned", "support", True))
+    if any(node.kind == "failed" for node in drawing.nodes):
+        entries.append(("✗ arithmetic fails", "", False))
+    if note := drawing.left_out if drawing.nodes else "No claims and no answers.":
+        entries.append((note, "", False))
+    placed, x, row = [], 2.0, 0
+    for words, kind, pruned in entries:
+        length = 29 * bool(kind) + 5.4 * len(words)
+        if x + length > width:
+            x, row = 2.0, row + 1
+        placed.append((x, row, words, kind, pruned))
+        x += length + 14
+    return placed
+
+
+def _line(path: Path, kind: str, pruned: bool) -> PathPatch:
+    _, colour, width, dashes = STROKES[kind]
+    return PathPatch(
+        path,
+        fill=False,
+        edgecolor=colour,
+        linewidth=0.8 * width,
+        linestyle=(0, [dash / width for dash in dashes]) if dashes else "-",
+        alpha=FAINT if pruned else 1,
+    )
+
+
+def _arrows(ax: Axes, arrows: list[Arrow], kind: str, pruned: bool) -> None:
+    # One path a layer, or faint lines would darken where they share a track.
+    steps = [step for arrow in arrows for step in rounded(arrow.points)]
+    vertices = [point for _, points in steps for point in points]
+    codes = [_CODES[command] for command, points in steps for _ in points]
+    line = _line(Path(vertices, codes), kind, pruned)
+    line.set_label(f"pruned {kind}" if pruned else kind)
+    ax.add_artist(line)
+    for head in dict.fromkeys(arrowhead(arrow.points) for arrow in arrows):
+        ax.add_artist(Polygon(head, facecolor=STROKES[kind].colour, alpha=line.get_alpha()))
+
+
+def _node(ax: Axes, node: Node) -> None:
+    (x, y, width, height), colour = node.box, NODES[node.kind]
+    frame = FancyBboxPatch(
+        (x, y),
+        width,
+        height,
+        "round,pad=0,rounding_size=6",
+        facecolor=to_rgba(colour, 0.09),
+        edgecolor=colour,
+        linewidth=0.8 if node.kind == "claim" else 1.2,
+    )
+    ax.add_artist(frame)
+
+    def write(right: float, down: float, text: str, size: float, **looks: Any) -> None:
+        label = ax.add_artist(_Label(x + PADDING + right, y + down, text, size, **looks))
+        label.set_clip_path(frame)
+
+    name = node.name + " ✗" * (node.kind == "failed")
+    write(0, 15, name, 9, weight="bold")
+    write(6.5 * len(name) + 4, 15, node.caption, 9, alpha=0.7)
+    size, weight = (12, "bold") if node.kind in ("answer", "pick") else (10.5, "normal")
+    for number, line in enumerate(node.lines, 1):
+        write(0, 17 + LINE * number, line, size, weight=weight)
+    if node.interval:
+        (lower, upper), bar = node.interval, node.bar
+        write(0, bar.y + 6, f"[{lower:.2f}, {upper:.2f}]", 9.5)
+        for start, end, fill in ((0, 1, to_rgba(GREY, 0.22)), (lower, upper, to_rgba(colour))):
+            corner = x + bar.x + (bar.width - 2) * start, y + bar.y
+            length = 2 + (bar.width - 2) * (end - start)
+            ax.add_artist(Rectangle(corner, length, bar.height, facecolor=fill))

@@ -1,0 +1,55 @@
+"""The templates, with everything that they print escaped."""
+
+from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from credax.views import drawing, palette, question, routing, text
+
+
+@cache
+def static(name: str) -> Markup:
+    """A style sheet or script of the package."""
+    return Markup((files("credax.views") / "static" / name).read_text(encoding="utf-8"))
+
+
+def render(template: str, macro: str, *arguments: Any, **named: Any) -> str:
+    """Call a macro of one of the templates."""
+    module = environment().get_template(template).module
+    return text.showable(str(getattr(module, macro)(*arguments, **named)))
+
+
+@cache
+def environment() -> Environment:
+    found = Environment(
+        loader=PackageLoader("credax.views"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    helpers = (
+        *(text.counted, text.note_in_words, text.reason_in_words, text.shorten, text.some),
+        *(text.span, question.movers, question.pieces, question.ranked_answers, drawing.draw),
+        *(static, svg_head, svg_line),
+    )
+    found.globals |= {helper.__name__: helper for helper in helpers}
+    found.globals |= {"palette": palette, "PADDING": drawing.PADDING, "LINE": drawing.LINE}
+    return found
+
+
+def svg_line(points: Sequence[routing.Point]) -> str:
+    return "".join(command + _numbers(ends) for command, ends in routing.rounded(points))
+
+
+def svg_head(points: Sequence[routing.Point]) -> str:
+    return f"M{_numbers(routing.arrowhead(points))}z"
+
+
+def _numbers(points: Sequence[routing.Point]) -> str:
+    return " ".join(f"{x:g} {y:g}" for x, y in points)

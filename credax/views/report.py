@@ -1,0 +1,162 @@
+"""A run as one HTML file: its figures, and a queue in which to review and label its questions.
+
+The queue's index is plain JSON. Each question's page is compressed on its own and unpacked when
+it is opened, so that a browser parses little to start with.
+"""
+
+import base64
+import gzip
+import hashlib
+import heapq
+import io
+import json
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from markupsafe import Markup
+from matplotlib import style
+from matplotlib.figure import Figure
+
+from credax.errors import CredaxError, CredaxWarning
+from credax.lm.images import with_images
+from credax.runs.evaluation import evaluate
+from credax.runs.files import digest, replace_file
+from credax.runs.inputs import Question
+from credax.runs.progress import Progress
+from credax.runs.result import Run, open_run
+from credax.selection.calibration import Review
+from credax.selection.explanation import Explanation
+from credax.views.markup import render, static
+from credax.views.palette import GREY
+from credax.views.plots import plot_beta, plot_fit, plot_risk
+from credax.views.tables import evaluation_tables
+from credax.views.text import shorten
+
+MAX_QUESTIONS = 5_000
+_SEARCHED = 20_000  # characters of each reply, as many as its page shows
+
+_PLOT_STYLE: dict[str, Any] = {
+    **dict.fromkeys(("text.color", "axes.labelcolor", "axes.edgecolor"), GREY),
+    **dict.fromkeys(("xtick.color", "ytick.color"), GREY),
+    "font.size": 11,
+    "svg.hashsalt": "credax",
+}
+
+
+def write_report(
+    run: Run | str | PathLike[str],
+    out: str | PathLike[str] | None = None,
+    *,
+    review_only: bool = False,
+    limit: int | None = None,
+    progress: bool = True,
+) -> Path:
+    """Write the report of a run or its folder, by default to `report.html` in that folder.
+
+    The figures cover the whole run. The queue holds at most `limit` questions, 5,000 unless
+    given: those that go to review and then the others, the least confident first.
+    """
+    if isinstance(run, str | PathLike):
+        run = open_run(run)
+    if not isinstance(run, Run):
+        raise CredaxError(f"a report takes a run or its folder, not a {type(run).__name__}")
+    path = run.path / "report.html" if out is None else Path(out).expanduser()
+    if path.is_dir() or path.suffix.lower() not in (".html", ".htm"):
+        raise CredaxError(f"cannot write the report to {path}: name a file that ends in .html")
+    held = _held(run, review_only, limit)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with Progress("Reporting", len(held), progress) as bar:
+        replace_file(path, (part.encode() for part in _page(run, held, bar)))
+    return path
+
+
+def _held(run: Run, review_only: bool, limit: int | None) -> set[str]:
+    if limit is not None and limit < 1:
+        raise CredaxError(f"the limit must be at least 1, not {limit}")
+    wanted = run.summary.review if review_only else len(run)
+    if limit is None and wanted > MAX_QUESTIONS:
+        warnings.warn(
+            f"the report holds the {MAX_QUESTIONS:,} least sure of {wanted:,} questions, so that "
+            "it opens quickly; --limit changes that",
+            CredaxWarning,
+            stacklevel=3,
+        )
+    count = min(wanted, limit or MAX_QUESTIONS)
+    least_sure = heapq.nsmallest(count, run, key=lambda d: (not d.review, d.confidence))
+    return {decision.id for decision in least_sure}
+
+
+def _page(run: Run, held: set[str], bar: Progress) -> Iterator[str]:
+    evaluation = evaluate(run) if run.summary.labelled else None
+    plots = {}
+    if evaluation:
+        plots["Risk against coverage"] = _image(plot_risk, evaluation)
+        plots["The picks at other values of β"] = _image(plot_beta, evaluation)
+    if run.calibration.fitted_on.history:
+        plots["The calibration's fit"] = _image(plot_fit, run.calibration)
+    tables = evaluation_tables(evaluation) if evaluation else []
+    script_hash = _base64(hashlib.sha256(static("report.js").encode()).digest())
+    yield render("report.html", "opening", run, len(held), evaluation, tables, plots, script_hash)
+
+    review = run.options.applied_to(run.calibration).review
+    questions = (question for question in run.questions if question.id in held)
+    explanations = (e for e in run.explanations() if e.decision.id in held)
+    for question, explanation in zip(questions, explanations, strict=True):
+        # With every "<" escaped, no text can end the element that holds it.
+        entry = json.dumps(_entry(question, explanation, review)).replace("<", "\\u003c")
+        yield f'<script type="application/json" class="entry">{entry}</script>\n'
+        bar.advance()
+    yield render("report.html", "closing")
+
+
+def _entry(question: Question, explanation: Explanation, review: Review) -> dict[str, Any]:
+    decision, readings = explanation.decision, explanation.graph.readings
+    images = [_embedded(image) for image in question.images]
+    page = render("report.html", "question", question, explanation, review, images, _SEARCHED)
+    record = replace(question, gold=None, images=()).to_json()
+    packed = json.dumps({"page": page, "record": record}).encode()
+    replies = [
+        f"{reply.agent} {shorten(reply.text, _SEARCHED)}"
+        for reply in readings or question.candidates
+    ]
+    return {
+        "id": question.id,
+        "key": digest([question.id, question.question, question.choices]),
+        "question": shorten(question.question, _SEARCHED),
+        "answer": decision.answer,
+        "gold": question.gold,
+        "confidence": decision.confidence,
+        "review": decision.review,
+        "reasons": [reason.partition(":")[0].replace("_", " ") for reason in decision.reasons],
+        "group": question.group,
+        "text": " ".join([*(question.choices or ()), *decision.reasons, *replies]),
+        "packed": _base64(gzip.compress(packed, 6, mtime=0)),
+    }
+
+
+def _embedded(image: str) -> tuple[str | None, str]:
+    """An image as a data URL, or else the reason why the page lacks it."""
+    try:
+        (turn,) = with_images([{"role": "user", "content": ""}], [image])
+    except CredaxError as error:
+        return None, str(error)
+    url = turn["content"][0]["image_url"]["url"]
+    return (url, "") if url.startswith("data:") else (None, f"the page is offline, and omits {url}")
+
+
+def _image(plot: Callable[..., object], record: object) -> Markup:
+    """A plot in grey ink on no background, which suits light and dark pages alike."""
+    buffer = io.BytesIO()
+    with style.context(_PLOT_STYLE, after_reset=True):
+        figure = Figure((5.2, 3.5), layout="constrained")
+        plot(record, figure.add_subplot())
+        figure.savefig(buffer, format="svg", transparent=True, metadata={"Date": None})
+    return Markup(f"data:image/svg+xml;base64,{_base64(buffer.getvalue())}")
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()

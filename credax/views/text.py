@@ -1,0 +1,102 @@
+"""Making users' and models' text fit, and putting a decision's codes into words."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from credax.selection.calibration import Review
+
+# Control codes, halves of surrogate pairs, and overrides that would reverse the text beside them.
+_UNSHOWABLE = re.compile(
+    "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff\u202a-\u202e\u2066-\u2069]"
+)
+
+_REASONS = {
+    "low_confidence": "The best answer's confidence is below the threshold",
+    "wide_interval": "The best answer's interval is wider than the limit",
+    "no_answer": "No reply has a readable answer",
+    "not_converged": "The solver did not converge",
+    "inconsistent": "The claims' intervals contradict each other",
+    "no_feasible_point": "The solver found no distribution that fits the claims' intervals",
+    "impossible_evidence": "The network rules out that at most one answer holds",
+    "judge_no_choice": "The judge's reply names no answer",
+    "judge_off_shortlist": "The judge chose an answer that the bounds rule out",
+    "judge_changed": "The judge changed the pick, so the risk guarantee does not cover it",
+    "error": "Something failed",
+}
+_NOTES = {
+    "point": "There are fewer than two judges, so a narrow interval is not certainty",
+    "final_steps": "Only each reply's final steps were kept, as the whole graph is too wide",
+    "no_claims": "The replies count as wholes, as the graph of their claims is too wide",
+}
+
+
+def showable(text: str) -> str:
+    """`text` with a visible mark for each character that a page or font would choke on."""
+    return _UNSHOWABLE.sub("\ufffd", text)
+
+
+def shorten(text: str, length: int) -> str:
+    """`text` on one line of at most `length` characters."""
+    line = showable(" ".join(text.split()))
+    return line if len(line) <= length else f"{line[: length - 1].rstrip()}…"
+
+
+def wrap(text: str, columns: int, lines: int) -> tuple[str, ...]:
+    """Lines of at most `columns`, where East Asian characters take two. A cut shows as "…"."""
+    rest, found = shorten(text, columns * (lines + 1)), []
+    while rest and len(found) < lines:
+        end = _fitting(rest, columns)
+        if end < len(rest) and len(found) == lines - 1:
+            return (*found, f"{rest[: end - 1].rstrip()}…")
+        if end < len(rest) and (space := rest.rfind(" ", 0, end + 1)) > end // 3:
+            end = space
+        found.append(rest[:end])
+        rest = rest[end:].lstrip()
+    return tuple(found) or ("",)
+
+
+def _fitting(text: str, columns: int) -> int:
+    if text.isascii():
+        return columns
+    for count, character in enumerate(text):
+        columns -= 1 + (unicodedata.east_asian_width(character) in "WF")
+        if columns < 0:
+            return count
+    return len(text)
+
+
+def some(names: Sequence[str], most: int = 6) -> str:
+    """The first few names, and how many more there are."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(shorten(name, 60) for name in names[:most]) + more
+
+
+def counted(count: int, one: str, several: str = "") -> str:
+    return f"{count:,} {one if count == 1 else several or one + 's'}"
+
+
+def span(lower: float | None, upper: float | None, digits: int = 3) -> str:
+    if lower is None or upper is None or math.isnan(lower + upper):
+        return "no bounds"
+    return f"[{lower:z.{digits}f}, {upper:z.{digits}f}]"
+
+
+def reason_in_words(reason: str, review: "Review | None" = None) -> str:
+    """A review reason as a sentence, with the threshold that was missed if `review` is known."""
+    code, _, detail = reason.partition(":")
+    words = _REASONS.get(code, code.replace("_", " "))
+    if review and code == "low_confidence":
+        if review.min_confidence > 1:
+            return "The calibration sends every question to review."
+        words += f" of {review.min_confidence:.3g}"
+    if review and code == "wide_interval":
+        words += f" of {review.max_width:.3g}"
+    return f"{words}: {shorten(detail, 600)}" if detail else f"{words}."
+
+
+def note_in_words(note: str) -> str:
+    return f"{_NOTES.get(note, note.replace('_', ' '))}."
