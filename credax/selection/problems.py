@@ -21,10 +21,14 @@ from credax.selection.wiring import final_steps, wire, with_stand_ins
 from credax.solver import Bounds, TableCircuit, TooWide, compile_tables, pack_tables, table_bounds
 from credax.solver.devices import tracing
 from credax.solver.noisy_or import as_tables
+from credax.solver.ordering import cells, elimination_order, width
 from credax.solver.propagation import MAX_ITERATIONS, graph_bounds, pack_graphs
 
-# A step of pruning costs the square of the edges. Unasked, it may take about two seconds in all.
-_PRUNING_WORK = 2**24
+# What the method "auto" spends on one question, each a second or two of a CPU core: cells of the
+# exact solver's tables, and steps of pruning times the square of the edges.
+_CELLS, _PRUNING_WORK = 2**17, 2**23
+# Fewer atoms than this seldom have that many cells, and are spared the count.
+_MANY_ATOMS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,25 +95,30 @@ def _without(problem: Problem, steps: Sequence[Step]) -> Problem:
 
 
 def _compiled(problem: Problem, options: Options) -> Problem:
-    circuit = compile_tables(as_tables(problem.scored.wiring.graph)[0], options.max_treewidth)
+    tables = as_tables(problem.scored.wiring.graph)[0]
+    if options.method == "auto" and len(tables.parents) > _MANY_ATOMS:
+        order = elimination_order((*parents, atom) for atom, parents in enumerate(tables.parents))
+        if cells(order) > _CELLS:
+            raise TooWide("the graph's tables have too many cells", width(order))
+    circuit = compile_tables(tables, options.max_treewidth)
     return replace(problem, circuit=circuit, method="pruned" if problem.pruned else "exact")
 
 
-def _narrowed(whole: Problem, width: int, steps: Iterator[Step], options: Options) -> Problem:
+def _narrowed(whole: Problem, found: int, steps: Iterator[Step], options: Options) -> Problem:
     """Prune only until the graph can be solved. If it never can, propagate with every edge."""
     edges = len(whole.scored.wiring.relations)
     budget = min(options.prune_budget, _PRUNING_WORK // edges**2)
     taken: list[Step] = []
     while True:
         # A removal seldom lowers the width by more than one, so trying sooner would be wasted.
-        excess = max(1, width - options.max_treewidth)
+        excess = max(1, found - options.max_treewidth)
         if excess > budget - len(taken) or not (more := list(islice(steps, excess))):
             return whole
         taken += more
         try:
             return _compiled(_without(whole, taken), options)
         except TooWide as error:
-            width = error.width
+            found = error.width
 
 
 def _shortened(case: Case, per: str, options: Options) -> Problem:
@@ -123,7 +132,7 @@ def _shortened(case: Case, per: str, options: Options) -> Problem:
         return _compiled(cut(1, "final_steps"), options)
     except TooWide:
         # With no claims the graph is a tree, which any limit on width should let through.
-        return _compiled(cut(0, "no_claims"), Options())
+        return _compiled(cut(0, "no_claims"), Options(method="exact"))
 
 
 class AnswerBounds:

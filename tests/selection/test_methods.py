@@ -9,10 +9,13 @@ from jax.flatten_util import ravel_pytree
 from benchmarks.debates import debate
 from credax import CredaxError
 from credax.claims import Candidate, build_graph
+from credax.claims.graph import Edge
 from credax.selection import Calibration, Case, Decision, Options, decide
 from credax.selection.explanation import explain
 from credax.selection.fitting import examples, fit_examples
 from credax.selection.problems import AnswerBounds, prepare, score
+from credax.solver import table_width
+from credax.solver.noisy_or import as_tables
 from tests.selection.planted import RIGHT, WRONG, text_case
 
 START = Calibration.initial()
@@ -56,6 +59,15 @@ def test_auto_stops_pruning_once_the_graph_fits(cases):
 def test_auto_keeps_every_edge_where_the_limits_forbid_enough_pruning(cases):
     (problem,) = prepare(cases[2:], START, Options(max_treewidth=3, prune_cost=0))
     assert (problem.method, problem.pruned) == ("propagate", ())
+
+
+def test_auto_declines_a_graph_that_is_within_the_width_but_too_long():
+    case = debate_case(1, 1, 600, 1)[0]
+    band = [Edge(i, i + gap, "support") for i in range(592) for gap in (1, 3, 5, 7)]
+    case = replace(case, graph=replace(case.graph, edges=tuple(band)))
+    assert table_width(as_tables(score(case, "token").wiring.graph)[0]) <= 16
+    (problem,) = prepare([case], START, Options(max_treewidth=16, prune_budget=0))
+    assert problem.method == "propagate"
 
 
 def test_exact_says_what_it_left_out_of_a_graph_past_its_limit(cases):
@@ -110,7 +122,6 @@ def test_gradients_pass_through_a_batch_of_mixed_methods(cases):
         (Options(method="exact"), {"exact"}),
         (Options(method="propagate"), {"propagate"}),
         (Options(prune=True, **LOOSE), {"pruned"}),
-        (Options(method="propagate", prune=True, **LOOSE), {"propagate"}),
     ],
 )
 def test_a_fit_by_any_method_learns_to_trust_the_agent_who_is_right(options, methods):

@@ -31,6 +31,9 @@ def bounds_without(
 ) -> tuple[Float[np.ndarray, "outcomes 2"], Float[np.ndarray, "candidates outcomes 2"]]:
     """The intervals of the answers and then of "none": as they are, and without each of `edges`."""
     sheet, read = lay_out([graph], [0], sheet_size(graph, _LEAST_SHEET))
+    # Every lane keeps a result for each place of an answer, so a large sheet gives most of them up.
+    answers = min(len(sheet.answer), max(16, 1 << graph.answers.bit_length()))
+    sheet = sheet._replace(answer=sheet.answer[:answers], owner=sheet.owner.clip(max=answers - 1))
     ends = np.where(read[:, None] < 0, 0, slots.T[read]).astype(np.float32)
     places = len(sheet.source)
     lanes = _CPU_LANES if jax.default_backend() == "cpu" else min(places, max(1, _CELLS // places))

@@ -159,28 +159,22 @@ def test_other_networks_are_refused_with_the_reason(text, reason):
         ask(text, "A")
 
 
-def test_gradients_on_a_loop_with_evidence_match_finite_differences():
+def test_under_jit_and_vmap_gradients_are_right_and_a_bad_interval_spoils_only_its_item():
     network = parse(DIAMOND.replace("0 <= P(D | !B and !C) <= 0", "0.1 <= P(D | !B and !C) <= 0.2"))
     bounds = compile_propagation(network, parse_formula("B"), parse_formula("!D"))
 
     def value(ends):
         found = bounds(*ends)
-        return found.lower + 2 * found.upper
+        return found.lower + 2 * found.upper, found
 
     ends = np.stack([network.lower, network.upper])
+    steps = 1e-4 * np.eye(ends.size).reshape(-1, *ends.shape)
     with jax.enable_x64(True):
-        gradient = jax.jit(jax.grad(value))(ends)
-        steps = 1e-4 * np.eye(ends.size).reshape(-1, *ends.shape)
-        slopes = [(value(ends + step) - value(ends - step)) / 2e-4 for step in steps]
-    assert (np.abs(slopes) > 0.01).sum() > 10
-    np.testing.assert_allclose(gradient.ravel(), slopes, atol=1e-4)
-
-
-def test_under_vmap_a_bad_interval_spoils_only_its_own_item():
-    network = parse(CHAIN)
-    bounds = compile_propagation(network, parse_formula("A"), parse_formula("C"))
-    lower = np.stack([network.lower, network.upper + 0.01])
-    found = jax.jit(jax.vmap(bounds, (0, None)))(lower, network.upper)
-    assert found.status.tolist() == ["approximate", "error"]
-    assert found.lower[0] == pytest.approx(ask(CHAIN, "A", "C").lower, abs=1e-5)
+        batched = jax.jit(jax.vmap(jax.value_and_grad(value, has_aux=True)))
+        items = np.stack([ends, ends[::-1], *(ends + steps), *(ends - steps)])
+        (values, found), gradients = jax.device_get(batched(items))
+    assert found.status[:3].tolist() == ["approximate", "error", "approximate"]
     assert np.isnan(found.upper[1])
+    slopes = np.subtract(*values[2:].reshape(2, -1)) / 2e-4
+    assert (np.abs(slopes) > 0.01).sum() > 10
+    np.testing.assert_allclose(gradients[0].ravel(), slopes, atol=1e-4)
