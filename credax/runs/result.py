@@ -93,31 +93,15 @@ class Run(Displayed):
 
         A question that could not be read has an empty graph.
         """
-        stale = 0
-        for index, (question, decision) in enumerate(zip(self.questions, self, strict=True)):
-            if index % BLOCK == 0:
-                journal = Journal(self._folder.journal, range(index, index + BLOCK))
-            if agents is not None:
-                kept = tuple(c for c in question.candidates if c.agent in agents)
-                question = replace(question, candidates=kept)
-            case, missed = self._case(index, question, decision, journal)
-            stale += missed
-            yield case
-        if stale:
-            warnings.warn(
-                f"{stale} scores in {self.path} are missing, or were taken on texts that this "
-                "credax reads otherwise; repeat the run's command to score them",
-                CredaxWarning,
-                stacklevel=2,
-            )
+        return (case for case, _ in self._pairs(agents=agents))
 
     def explain(self, id: str) -> Explanation:
         """The graph behind a decision, the claims that move it, and its network as `.lcn`."""
         return self._explain([(self.case(id), self[id])])[0]
 
-    def explanations(self) -> Iterator[Explanation]:
-        """`explain` for every question, worked out in batches."""
-        pairs = zip(self.cases(), self.decisions, strict=True)
+    def explanations(self, ids: Collection[str] | None = None) -> Iterator[Explanation]:
+        """`explain` for every question, or for those in `ids`, in input order and in batches."""
+        pairs = self._pairs(ids=None if ids is None else set(ids))
         while batch := list(islice(pairs, BLOCK)):
             yield from self._explain(batch)
 
@@ -140,6 +124,30 @@ class Run(Displayed):
         if not rows:
             return pd.DataFrame()
         return pd.DataFrame(rows).astype({"correct": "boolean"}).set_index("id")
+
+    def _pairs(
+        self, agents: Collection[str] | None = None, ids: Collection[str] | None = None
+    ) -> Iterator[tuple[Case, Decision]]:
+        stale, block = 0, None
+        for index, (question, decision) in enumerate(zip(self.questions, self, strict=True)):
+            if ids is not None and question.id not in ids:
+                continue
+            if block != index // BLOCK:
+                block = index // BLOCK
+                journal = Journal(self._folder.journal, range(index, (block + 1) * BLOCK))
+            if agents is not None:
+                kept = tuple(c for c in question.candidates if c.agent in agents)
+                question = replace(question, candidates=kept)
+            case, missed = self._case(index, question, decision, journal)
+            stale += missed
+            yield case, decision
+        if stale:
+            warnings.warn(
+                f"{stale} scores in {self.path} are missing, or were taken on texts that this "
+                "credax reads otherwise; repeat the run's command to score them",
+                CredaxWarning,
+                stacklevel=2,
+            )
 
     def _explain(self, pairs: Sequence[tuple[Case, Decision]]) -> list[Explanation]:
         # What failed to be solved in the run is not solved now.

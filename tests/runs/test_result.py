@@ -75,6 +75,11 @@ def test_explanations_belong_to_their_decisions_even_after_a_failure():
     assert run.explain("q2").claims == explanations[2].claims
 
 
+def test_explanations_of_some_questions_come_in_input_order_with_their_scores(original):
+    some, every = list(original.explanations(["q2", "q1"])), list(original.explanations())
+    assert [(e.decision, e.claims) for e in some] == [(e.decision, e.claims) for e in every[1:]]
+
+
 def test_an_unknown_id_is_named(original):
     with pytest.raises(KeyError, match="'q9'"):
         original["q9"]
