@@ -1,6 +1,7 @@
 """Jupyter display for records in every layer: the one place that reaches up to `views`."""
 
 from importlib import import_module
+from typing import Any
 
 
 class Displayed:
@@ -11,3 +12,8 @@ class Displayed:
     def _repr_html_(self) -> str | None:
         html: str | None = import_module("credax.views").to_html(self)
         return html
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """A notebook stores this text beside the HTML, so a large record is cut short."""
+        text = repr(self)
+        printer.text(text if len(text) <= 500 else f"{text[:500]}…")

@@ -31,6 +31,7 @@ _RULES_OUT = re.compile(r"not \W?(?:[0-9]|[A-Z]\b)")
 _ADOPTS = re.compile(
     r"\b(?:I agree|(?:his|her|your) answer|if\b[^.\n]{1,120}, (?:then )?the answer)", re.I
 )
+_SEVERAL_NUMBERS = re.compile(r"[-$]{0,2}[\d./]++(?:[,;] | and | or | to )[-$]{0,2}\d++(?!/)")
 _DECIMAL_COMMA = re.compile(
     r"-?(?:[0-9]++,(?:[0-9]{1,2}|[0-9]{4,}+)|0,[0-9]++|[0-9]{1,3}(?:\.[0-9]{3}){1,9},[0-9]++)"
 )
@@ -127,6 +128,8 @@ def normalise_gold(value: str | float, choices: Sequence[str] | None = None) -> 
             f"the gold answer {text!r} may hold a decimal comma or two numbers: "
             "write a decimal point, or a space after the comma"
         )
+    if _SEVERAL_NUMBERS.match(text):
+        return text_key(text) or text
     marked = read_answer(text, None) if has_marker(text) else None
     return marked or read_value(asserted(text[:1000]), delimited=True) or text_key(text) or text
 

@@ -2,40 +2,49 @@
 
 import sys
 import warnings
-from importlib import import_module
-from importlib.util import find_spec
+from typing import Any
 
 import typer
 
+from credax.cli import demo, eval, fit, hanabi, report, run, solve
+from credax.cli.cache import use_compilation_cache
+from credax.cli.printing import plain
 from credax.errors import CredaxError, CredaxWarning
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    help="Bound the probability of LLM answers, then pick one or flag the question for review.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command("demo")(demo.command)
+app.command("run")(run.command)
+app.command("fit")(fit.command)
+app.command("eval")(eval.command)
+app.command("report")(report.command)
+app.command("solve")(solve.command)
+app.add_typer(hanabi.command, name="hanabi")
 
 
-@app.callback()
-def _credax() -> None:
-    """Bound the probability of LLM answers, then pick one or flag the question for review."""
+def _show_notices_once() -> None:
+    show_other, told = warnings.showwarning, set()
 
+    def show(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+        if not issubclass(category, CredaxWarning):
+            show_other(message, category, *place, **more)
+        elif str(message) not in told:
+            told.add(str(message))
+            print(f"note: {plain(str(message))}", file=sys.stderr)
 
-for _name in ("demo", "run", "fit", "eval", "report", "solve", "hanabi"):
-    if find_spec(f"credax.cli.{_name}"):
-        _command = import_module(f"credax.cli.{_name}").command
-        if isinstance(_command, typer.Typer):
-            app.add_typer(_command, name=_name)
-        else:
-            app.command(_name)(_command)
+    warnings.showwarning = show
 
 
 def main() -> None:
     """Run the command line. A user's mistake exits 2 with a message and no traceback."""
-    default_format = warnings.formatwarning
-    warnings.formatwarning = lambda message, category, *place: (  # type: ignore[assignment]
-        f"note: {message}\n"
-        if issubclass(category, CredaxWarning)
-        else default_format(message, category, *place)
-    )
+    use_compilation_cache()
+    _show_notices_once()
     try:
         app()
     except (CredaxError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print("error:", "\n".join(map(plain, str(error).splitlines())), file=sys.stderr)
         sys.exit(2)

@@ -3,14 +3,15 @@
 import warnings
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from itertools import islice
+from itertools import chain, compress, islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from credax.claims import build_graph
 from credax.errors import CredaxError, CredaxWarning
-from credax.runs.inputs import Question, read_questions
+from credax.runs.inputs import read_questions
+from credax.runs.labels import with_labels
 from credax.runs.progress import Progress
 from credax.runs.result import Run, is_run, open_run
 from credax.selection import Calibration, Case, Options
@@ -36,10 +37,11 @@ def fit(
     """Fit β, the judges' sigmoids, reliabilities, feature weights and edge strengths.
 
     `sources` are runs or run folders, whose stored scores are used, and anything that `run` reads
-    with recorded candidates. With `risk`, half of the questions choose a review threshold above
-    which, with 90% confidence, at most that share of the picks is wrong. With `names` off, the
-    calibration knows no agent by name and suits any panel. Given `beta_for`, a calibration or its
-    file, only β is fitted and the rest is kept.
+    with recorded candidates. Labels from a run's report count as its gold.
+
+    With `risk`, half of the questions choose a review threshold above which, with 90% confidence,
+    at most that share of the picks is wrong. With `names` off, the calibration knows no agent by
+    name and suits any panel. Given `beta_for`, a calibration or its file, only β is fitted.
     """
     check_request(risk, seed)
     base = Calibration.load(Path(beta_for)) if isinstance(beta_for, str | PathLike) else beta_for
@@ -89,6 +91,22 @@ def _sort(sources: Any) -> tuple[list[Run], list[Any]]:
     return runs, others
 
 
+def _groups(
+    sources: list[Any], split: str | None, columns: Mapping[str, str] | None
+) -> list[list[Any]]:
+    """Two pools may answer the same ids, so each is read alone. One model's file needs joining."""
+
+    def is_pool(source: Any) -> bool:
+        if len(sources) == 1 or not isinstance(source, str | PathLike):
+            return False
+        first = next(read_questions(source, split=split, columns=columns, limit=1))
+        return len({candidate.agent for candidate in first.candidates}) > 1
+
+    pools = [is_pool(source) for source in sources]
+    rest = [source for source, pool in zip(sources, pools, strict=True) if not pool]
+    return [[source] for source in compress(sources, pools)] + ([rest] if rest else [])
+
+
 def _labelled(
     runs: list[Run],
     others: list[Any],
@@ -99,14 +117,11 @@ def _labelled(
     skipped: Counter[str] = Counter()
     found, authors = 0, set()
 
-    def cases() -> Iterator[tuple[Question, Case | None]]:
-        for run in runs:
-            yield from zip(run.questions, run.cases(agents), strict=True)
-        if others:
-            for question in read_questions(others, split=split, columns=columns, agents=agents):
-                yield question, None
-
-    for question, case in cases():
+    questions = chain.from_iterable(
+        read_questions(group, split=split, columns=columns, agents=agents)
+        for group in _groups(others, split, columns)
+    )
+    for question, case in with_labels(runs, questions, agents):
         authors |= {candidate.agent for candidate in question.candidates}
         if question.gold is None:
             skipped["have no `gold`"] += 1

@@ -338,3 +338,12 @@ def test_gold_takes_the_form_of_an_answer(value, choices, gold):
 def test_unclear_gold_is_refused(value, choices, cause):
     with pytest.raises(CredaxError, match=cause):
         normalise_gold(value, choices)
+
+
+@pytest.mark.parametrize("gold", ["3 and 4", "3, 4", "3 or 4", "3 to 4"])
+def test_a_gold_of_several_numbers_is_not_cut_to_its_first(gold):
+    assert "4" in normalise_gold(gold)
+
+
+def test_a_mixed_number_may_be_joined_by_and():
+    assert extract_answer("The answer is 2 and 1/2 cups.") == normalise_gold("2 and 1/2") == "2.5"
