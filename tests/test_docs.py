@@ -1,0 +1,37 @@
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = sorted([ROOT / "README.md", *(ROOT / "docs").rglob("*.md")])
+EXAMPLE = re.compile(r"(<!-- not run.*-->\n+)?```python\n((?s:.*?))```")
+
+
+def examples(page):
+    return [code for skipped, code in EXAMPLE.findall(page.read_text("utf-8")) if not skipped]
+
+
+def name(page):
+    return str(page.relative_to(ROOT))
+
+
+@pytest.mark.filterwarnings("ignore::credax.CredaxWarning")
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=name)
+def test_a_pages_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "Agg")
+    names = {}
+    for code in examples(page):
+        exec(compile(code, name(page), "exec"), names)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name)
+def test_a_pages_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.S)
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            assert anchor in {re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings}
