@@ -36,13 +36,10 @@ def across_devices(kernel: Callable[..., Any], *static: Hashable) -> Callable[..
     def chunks(*arguments: Any) -> Any:
         return lax.map(lambda chunk: kernel(*static, *chunk), arguments)
 
+    options = _CPU_OPTIONS if jax.default_backend() == "cpu" else None
+    if jax.local_device_count() == 1:
+        return jax.jit(chunks, compiler_options=options)
     split = sharding()
-    if jax.local_device_count() > 1:
-        shard = partial(jax.shard_map, mesh=split.mesh, check_vma=False)
-        chunks = shard(chunks, in_specs=split.spec, out_specs=split.spec)
-    return jax.jit(
-        chunks,
-        in_shardings=split,
-        out_shardings=split,
-        compiler_options=_CPU_OPTIONS if jax.default_backend() == "cpu" else None,
-    )
+    shard = partial(jax.shard_map, mesh=split.mesh, check_vma=False)
+    chunks = shard(chunks, in_specs=split.spec, out_specs=split.spec)
+    return jax.jit(chunks, compiler_options=options)

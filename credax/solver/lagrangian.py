@@ -18,7 +18,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from credax.solver.lanes import CONVERGED, DROPPED, FEASIBLE, RUNNING, SAME, STARTS, State
+from credax.solver.lanes import CONVERGED, DROPPED, FEASIBLE, NO_SHARE, RUNNING, SAME, STARTS, State
 from credax.solver.machine import Machine, Pairs, Values, fold
 from credax.solver.problem import Intervals
 
@@ -29,14 +29,12 @@ VIOLATION, _SLACK, _GAP = 2e-6, 2e-5, 5e-5
 _STEPS = 9
 _ROUNDS = 160
 _RESTORING_ROUNDS = 20
+_PATIENCE = 16
 MAX_ROUNDS = _ROUNDS + _RESTORING_ROUNDS
 
 _MIN_PENALTY, _MAX_PENALTY = 5.0, 1e4
 _MAX_WEIGHT = 1e3
 _MIN_METRIC = 1e-4
-
-# Only a lane that is stuck outside the constraints can hope for less than this.
-_NO_SHARE = -0.5
 
 Lanes = Float[Array, " lanes"]
 
@@ -141,11 +139,13 @@ def _round(machine: Machine, ends: Intervals, values: Values, state: State) -> t
 
     feasible, trying = violation < VIOLATION, merit.ambition > 0
     converged = trying & feasible & (slack < _SLACK) & (gap < _GAP)
-    # The Lagrangian's linear model over the boxes: the most that this lane can hope for.
-    hope = share - fold(up * found.under + down * found.over) + gap
-    earlier = jnp.where(state.outcome == CONVERGED, state.share, _NO_SHARE)
-    best = _best_of_sense(jnp.where((state.outcome == RUNNING) & converged, share, earlier))
-    hopeless = trying & (jnp.minimum(hope, 1) < best + SAME)
+    # The most that a lane can hope for is its Lagrangian's linear model over the boxes. That is
+    # generous, and counts for less the longer the lane has failed to deliver.
+    trust = jnp.minimum(_PATIENCE / (state.rounds + 1), 1).astype(gap.dtype) ** 3
+    hope = share - fold(up * found.under + down * found.over) + trust * gap
+    arrived = (state.outcome == RUNNING) & converged
+    to_beat = _best_of_sense(jnp.maximum(state.to_beat, jnp.where(arrived, share, NO_SHARE)))
+    hopeless = jnp.minimum(jnp.where(trying, hope, share), 1) < to_beat + SAME
     spent = ~(mass > 0) | (state.rounds + 1 >= MAX_ROUNDS)
     outcome = jnp.where(hopeless | spent, DROPPED, RUNNING)
     outcome = jnp.where(converged, CONVERGED, jnp.where(feasible & ~trying, FEASIBLE, outcome))
@@ -161,6 +161,7 @@ def _round(machine: Machine, ends: Intervals, values: Values, state: State) -> t
         violation=violation,
         penalty=penalty,
         step=step * state.penalty / penalty,
+        to_beat=to_beat,
         rounds=state.rounds + 1,
         outcome=outcome.astype(jnp.int32),
     )

@@ -27,10 +27,14 @@ FAINT = 1e-19
 # Shares closer than this count as the same optimum.
 SAME = 1e-4
 
+# Only a lane that is stuck outside the constraints can hope for less than this.
+NO_SHARE = -0.5
+
 
 class State(NamedTuple):
     """`row_slopes` and `slopes` are derivatives of the share by the end of each row's and each
     constraint's interval that holds it back: positive for an upper end, negative for a lower.
+    `to_beat` is the best share that any lane after the same bound has converged to.
     """
 
     rows: Float[Any, "... rows lanes"]
@@ -42,6 +46,7 @@ class State(NamedTuple):
     violation: Any
     penalty: Any
     step: Any
+    to_beat: Any
     rounds: Any
     outcome: Any
 
@@ -62,7 +67,7 @@ def chunk_size(bucket: Bucket) -> int:
     """Attempts side by side. A chunk waits for its slowest lane, so on a CPU it is small."""
     if jax.default_backend() != "cpu":
         return bucket.chunk
-    return 8 if bucket.nodes <= 384 else min(bucket.chunk, 4 if bucket.nodes <= 1536 else 1)
+    return max(1, min(8, 6144 // bucket.nodes))
 
 
 def pad_intervals(ends: Intervals, bucket: Bucket, xp: Any = np) -> Intervals:
@@ -94,11 +99,16 @@ def fractions(bucket: Bucket, attempt: int) -> Float[np.ndarray, "rows LANES"]:
     return drawn.astype(np.float32)
 
 
-def fresh_state(rows: Any, multipliers: Any, xp: Any = np) -> State:
+def fresh_state(rows: Any, multipliers: Any, to_beat: Any = NO_SHARE, xp: Any = np) -> State:
     lanes = xp.zeros((*rows.shape[:-2], LANES), rows.dtype)
     counter = xp.zeros(lanes.shape, np.int32)
     slopes = xp.zeros_like(multipliers[..., 0, :, :])
-    return State(rows, multipliers, xp.zeros_like(rows), slopes, *[lanes] * 5, counter, counter)
+    scalars = *[lanes] * 5, (lanes + to_beat).astype(rows.dtype), counter, counter
+    return State(rows, multipliers, xp.zeros_like(rows), slopes, *scalars)
+
+
+def converged_share(state: State, xp: Any = np) -> Any:
+    return xp.where(state.outcome == CONVERGED, state.share, NO_SHARE)
 
 
 def merit(state: State, xp: Any = np) -> Any:

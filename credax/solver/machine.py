@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, Int, Shaped
 from credax.solver.circuit import CONSTANTS
 from credax.solver.program import LANES, Bucket, Program
 
-Values = Float[Array, "nodes lanes"]
+Values = Float[Array, "nodes*circuits LANES"]
 Pairs = Float[Array, "pairs lanes"]
 
 
@@ -34,18 +34,18 @@ class Machine:
         self.forward_stop = program.forward.max()
         self.backward_start = jnp.where(program.backward > 0, program.forward, bucket.waves).min()
         self.backward_stop = program.backward.max()
+        self.once = jnp.minimum(self.backward_stop + 1, 1)
 
     def blank(self, dtype: jnp.dtype) -> Values:
-        values = jnp.zeros((self.bucket.nodes, self.circuits * LANES), dtype)
-        constants = jnp.repeat(jnp.array([[0], [1], [-1]], dtype), self.circuits * LANES, axis=1)
-        return self._write(values, constants, 0)
+        values = jnp.zeros((self.bucket.nodes * self.circuits, LANES), dtype)
+        constants = jnp.repeat(jnp.array([[0], [1], [-1]], dtype), self.circuits, axis=0)
+        return values.at[: len(constants)].set(constants)
 
     def forward(
         self, values: Values, rows: Float[Array, "rows lanes"]
     ) -> tuple[Values, Pairs, Pairs]:
         """The values of all nodes, and the first and second members of the pairs of outputs."""
-        values = self._write(values, rows, CONSTANTS)
-        values = self._write(values, 1 - rows, CONSTANTS + len(rows))
+        values = self._write(values, CONSTANTS, rows, 1 - rows)
         values = self._run(values, 0, self.forward_stop)
         return values, self._read(values, self.fails), self._read(values, self.holds)
 
@@ -56,8 +56,7 @@ class Machine:
         self, values: Values, fails: Pairs, holds: Pairs
     ) -> tuple[Values, Float[Array, "rows lanes"]]:
         """The gradient of the outputs' sum with these weights, after `forward`."""
-        values = self._write(values, fails, self.bucket.first_gate - 2 * len(fails))
-        values = self._write(values, holds, self.bucket.first_gate - len(holds))
+        values = self._write(values, self.bucket.first_gate - self.bucket.seeds, fails, holds)
         values = self._run(values, self.backward_start, self.backward_stop)
         return values, self._read(values, self.gradient)
 
@@ -71,34 +70,43 @@ class Machine:
     ) -> Float[Array, "n lanes"]:
         return _gather(values, addresses).reshape(-1, self.circuits * LANES)
 
-    def _write(self, values: Values, block: Array, node: int | Array) -> Values:
-        return lax.dynamic_update_slice_in_dim(
-            values, block.reshape(-1, values.shape[1]), node, 0, allow_negative_indices=False
-        )
+    def _write(self, values: Values, node: int, *blocks: Float[Array, "n lanes"]) -> Values:
+        """Store blocks one after the other, from `node` on."""
+
+        def store(_: Array, carry: tuple[Values, tuple]) -> tuple[Values, tuple]:
+            values, blocks = carry
+            for index, block in enumerate(blocks):
+                place = (node + index * len(block)) * self.circuits
+                values = lax.dynamic_update_slice_in_dim(values, block.reshape(-1, LANES), place, 0)
+            return values, blocks[::-1]
+
+        # A loop of one pass, which XLA cannot see through as long as its carry changes. Otherwise
+        # it computes the blocks inside the store, in the store's shape, and does not vectorise.
+        return lax.fori_loop(0, self.once, store, (values, blocks))[0]
 
     def _run(self, values: Values, start: int | Array, stop: Array) -> Values:
-        width = self.bucket.width
-        before = self.bucket.first_gate - width
-
-        # Each pass stores the previous wave and then computes the next. In the natural order XLA
-        # fuses the gather with the store, and has to copy all the values for every wave.
-        def wave(index: Array, carry: tuple[Values, Array]) -> tuple[Values, Array]:
-            values = self._write(*carry, before + index * width)
+        def operands(values: Values, index: Array) -> Array:
             addresses = lax.dynamic_index_in_dim(
                 self.operands, index, keepdims=False, allow_negative_indices=False
             )
-            a, b, c, d = (_gather(values, operand) for operand in addresses)
-            return values, a * b + c * d
+            return _gather(values, addresses)
+
+        # Each pass stores one wave and then gathers for the next. In the natural order XLA may
+        # fuse the gather with the store, and then has to copy all the values for every wave.
+        def wave(index: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            values, (a, b, c, d) = carry
+            place = (self.bucket.first_gate + index * self.bucket.width) * self.circuits
+            values = lax.dynamic_update_slice_in_dim(
+                values, a * b + c * d, place, 0, allow_negative_indices=False
+            )
+            return values, operands(values, index + 1)
 
         first = jnp.asarray(start, stop.dtype)
-        unchanged = lax.dynamic_slice_in_dim(values, before + first * width, width).reshape(
-            -1, LANES
-        )
-        return lax.fori_loop(first, stop + 1, wave, (values, unchanged))[0]
+        return lax.fori_loop(first, stop, wave, (values, operands(values, first)))[0]
 
 
-def _gather(values: Values, addresses: Int[Array, " n"]) -> Float[Array, "n LANES"]:
-    return values.reshape(-1, LANES).at[addresses].get(mode="promise_in_bounds")
+def _gather(values: Values, addresses: Int[Array, "..."]) -> Float[Array, "... LANES"]:
+    return values.at[addresses].get(mode="promise_in_bounds")
 
 
 def fold(array: Float[Array, "n lanes"], combine: Callable = jnp.add) -> Float[Array, " lanes"]:

@@ -125,12 +125,14 @@ def _prepare(asked: Query, method: Method, start: Solution | None) -> Work:
     if start is not None and start._jobs and start.network and method != "propagate":
         if _shape(asked) != _shape(read_query(start.network, start.query or "", start.given)):
             raise CredaxError("`start` must answer the same query on the same sentences")
-        return tuple(
-            Job(job.problem, job.problem.intervals(*ends), job.best if job.found.all() else None)
-            for job in start._jobs
-        )
-    if problems := exact_problems(asked, method):
-        return tuple(Job(problem, problem.intervals(*ends)) for problem in problems)
+        plans = [(job.problem, job.best if job.found.all() else None) for job in start._jobs]
+    else:
+        plans = [(problem, None) for problem in exact_problems(asked, method)]
+    jobs: list[Job] = []
+    for problem, state in plans:
+        jobs.append(Job(problem, problem.intervals(*ends), state, jobs[0] if jobs else None))
+    if jobs:
+        return tuple(jobs)
     from credax.solver.propagation import propagate
 
     found = propagate(*asked)

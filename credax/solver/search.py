@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import jax
@@ -14,12 +15,14 @@ from credax.solver.lanes import (
     CONVERGED,
     DROPPED,
     FAINT,
+    NO_SHARE,
     RUNNING,
     SAME,
     STARTS,
     State,
     bucket_for,
     chunk_size,
+    converged_share,
     fractions,
     fresh_state,
     merit,
@@ -30,10 +33,14 @@ from credax.solver.program import Bucket, Program, assemble, padded
 from credax.solver.recheck import TOLERANCE, Recheck, recheck
 
 # Rounds between two compactions of the batch.
-_ROUNDS_PER_CALL = 6
+_ROUNDS_PER_CALL = 4
 
-# Attempts made once the first one's lanes disagree, and once the best optimum is still a rare find.
-_WIDER, _WIDEST = 4, 12
+# Attempts made at first, once those disagree, and once the best optimum is still a rare find.
+_STAGES = 1, 3, 10
+_RIVAL_STAGES = (4,)
+
+# Nodes that one device takes per kernel call on a CPU, to spread the cost of the call.
+_CALL_NODES = 24_576
 
 # Lanes that must reach the best optimum for it to count as common.
 _COMMON = 3
@@ -43,12 +50,14 @@ _COMMON = 3
 class Job:
     """A problem with its intervals and a warm start, if any. `search` fills in the rest.
 
-    `start`, `best` and `checked` have two lanes, for the lower and the upper bound.
+    `start`, `best` and `checked` have two lanes, for the lower and the upper bound. A job
+    with a `rival` is a second try at the rival's query, and looks only for something better.
     """
 
     problem: Problem
     ends: Intervals
     start: State | None = None
+    rival: "Job | None" = None
     best: State = field(init=False)
     checked: Recheck = field(init=False)
 
@@ -61,8 +70,8 @@ class Job:
 def search(jobs: Sequence[Job]) -> None:
     by_bucket = defaultdict(list)
     for job in jobs:
-        by_bucket[bucket_for(job.problem)].append(job)
-    for bucket, members in by_bucket.items():
+        by_bucket[job.rival is not None, bucket_for(job.problem)].append(job)
+    for (_, bucket), members in sorted(by_bucket.items()):
         with jax.enable_x64(False):
             _Pool(bucket, members, np.float32).solve()
         if faint := [job for job in members if job.best.mass.min() < FAINT]:
@@ -98,13 +107,12 @@ class _Pool:
         if warm:
             self._run(np.array(warm), self._warm(warm))
         cold = [index for index, made in enumerate(self.attempts) if not _settled(made)]
-        done = 0
-        for total in (1, _WIDER, _WIDEST):
+        for done, total in pairwise((0, *(_RIVAL_STAGES if self.jobs[0].rival else _STAGES))):
             if not cold:
                 break
             owners = np.repeat(cold, total - done)
             self._run(owners, self._cold(owners, np.tile(np.arange(done, total), len(cold))))
-            cold, done = [index for index in cold if _doubtful(self.attempts[index])], total
+            cold = [index for index in cold if _doubtful(self.attempts[index])]
 
         best = _stack([_best(made) for made in self.attempts])
         checked = recheck(self.bucket, self.programs, self.exact, best.rows)
@@ -115,7 +123,13 @@ class _Pool:
         low, high = self.ends.row_lower[owners], self.ends.row_upper[owners]
         rows = low + (high - low) * np.array([fractions(self.bucket, int(k)) for k in attempts])
         shape = len(owners), 2, self.bucket.seeds // 2, rows.shape[-1]
-        return fresh_state(rows, np.zeros(shape, rows.dtype))
+        to_beat = np.tile([self._to_beat(owner) for owner in owners], STARTS)
+        return fresh_state(rows, np.zeros(shape, rows.dtype), to_beat)
+
+    def _to_beat(self, owner: int) -> np.ndarray:
+        rival = self.jobs[owner].rival
+        earlier = self.attempts[owner] + ([rival.best] if rival else [])
+        return _by_sense([np.full(2, NO_SHARE), *map(converged_share, earlier)]).max(0)
 
     def _warm(self, owners: list[int]) -> State:
         last = _stack([self.jobs[index].start for index in owners])
@@ -127,7 +141,8 @@ class _Pool:
         """Advance every attempt until it ends, packing those still running into full chunks."""
         state = State(*map(np.array, state))
         kernel = across_devices(advance, self.bucket, _ROUNDS_PER_CALL)
-        shape = jax.local_device_count(), chunk_size(self.bucket)
+        chunk = chunk_size(self.bucket)
+        shape = jax.local_device_count() * max(_CALL_NODES // (chunk * self.bucket.nodes), 1), chunk
         size = shape[0] * shape[1]
         # A chunk runs as many waves as its longest circuit has.
         active = np.argsort(self.programs.backward[owners], kind="stable")
@@ -162,11 +177,13 @@ def _doubtful(attempts: list[State]) -> bool:
     """Whether more starts are worth their cost, going by how many lanes found the best optimum."""
     merits = _by_sense([merit(attempt) for attempt in attempts])
     best = merits.max(0)
-    first = len(merits) <= 2 * STARTS
+    first = len(attempts) == 1
     if (best < -SAME).all():
         return first
     agreeing = np.abs(_by_sense([attempt.share for attempt in attempts]) - best) < 3 * SAME
-    common = agreeing.sum(0) >= (STARTS if first else _COMMON)
+    common = agreeing.sum(0) >= _COMMON
+    if first:  # A lane that converged elsewhere shows that there are several optima.
+        common &= (agreeing | (merits < -SAME)).all(0)
     return not (common | (best > 1 - SAME)).all() or (first and not _settled(attempts))
 
 

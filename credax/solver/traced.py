@@ -16,7 +16,7 @@ from credax.lcn import Formula, Network
 from credax.solver import lanes
 from credax.solver.kernel import advance
 from credax.solver.lagrangian import MAX_ROUNDS
-from credax.solver.lanes import CONVERGED, DROPPED, FAINT, STARTS, State
+from credax.solver.lanes import CONVERGED, DROPPED, FAINT, NO_SHARE, STARTS, State
 from credax.solver.problem import Intervals, Problem
 from credax.solver.program import LANES, Bucket, Program, assemble
 from credax.solver.queries import Method, check_options, exact_problems, read_query
@@ -88,7 +88,9 @@ def _bounds(
     shares, states = [], []
     for index, problem in enumerate(problems):
         ends = problem.intervals(lower, upper, jnp)
-        best = _search(problem, attempts, *lax.stop_gradient((ends, start and start.lanes[index])))
+        earlier = start.lanes[index] if start else None
+        to_beat = jnp.tile(lanes.converged_share(states[0], jnp), STARTS) if states else NO_SHARE
+        best = _search(problem, attempts, *lax.stop_gradient((ends, earlier)), to_beat)
         shares.append(jnp.stack([_share(problem, ends, best, sense) for sense in (0, 1)]))
         states.append(best)
 
@@ -117,7 +119,9 @@ def _share(problem: Problem, ends: Intervals, best: State, sense: int) -> Array:
     )
 
 
-def _search(problem: Problem, attempts: int, ends: Intervals, start: State | None) -> State:
+def _search(
+    problem: Problem, attempts: int, ends: Intervals, start: State | None, to_beat: Any
+) -> State:
     """The best lane for each bound."""
     bucket = lanes.bucket_for(problem)
     ends = lanes.pad_intervals(ends, bucket, jnp)
@@ -133,7 +137,7 @@ def _search(problem: Problem, attempts: int, ends: Intervals, start: State | Non
         multipliers = jnp.where(warm, jnp.tile(start.multipliers, STARTS), multipliers)
     ends = jax.tree.map(lambda end: jnp.broadcast_to(end, (len(rows), *end.shape)), ends)
     run = _runner(bucket, assemble(problem.circuit, bucket))
-    state = run(ends, lanes.fresh_state(rows, multipliers, jnp))
+    state = run(ends, lanes.fresh_state(rows, multipliers, to_beat, jnp))
     state = jax.tree.map(lambda array: jnp.concatenate(list(array), -1), state)
     winners = 2 * lanes.merit(state, jnp).reshape(-1, 2).argmax(0) + jnp.arange(2)
     return jax.tree.map(lambda array: array[..., winners], state)
