@@ -1,5 +1,6 @@
 """Outer bounds on a query: the truth lies between them and the inner bounds."""
 
+from collections.abc import Iterator
 from math import isnan
 from time import monotonic
 
@@ -7,12 +8,14 @@ from credax.lcn import Formula, Network
 from credax.solver.outer.graph import Graph
 from credax.solver.outer.induction import induct
 from credax.solver.outer.linear import LinearProgram
-from credax.solver.outer.relaxation import relax
+from credax.solver.outer.relaxation import Relaxation, relax
 from credax.solver.outer.search import Search
 
 TIME_LIMIT = 10.0
 # The search stops once an outer bound is this close to the inner one.
 GAP = 5e-5
+_NEAREST = (48, 192)
+_MANY_PRODUCTS = 1000
 
 
 def outer_bounds(
@@ -34,13 +37,37 @@ def outer_bounds(
     targets = [value - GAP for value in reached]
     parts = graph.requisite(query, given)
     proved = induct(graph, graph.event(query), [graph.event(part) for part in parts], deadline)
-    if monotonic() < deadline and any(p < t for p, t in zip(proved, targets, strict=True)):
-        given = Formula("and", tuple(parts)) if len(parts) > 1 else next(iter(parts), None)
-        goal = graph.event(query, given)
-        program = LinearProgram(relax(graph, graph.bearing_on(goal.scope), goal), deadline)
-        searches = [Search(program, *end) for end in zip((1, -1), targets, proved, strict=True)]
-        while not program.expired and (unfinished := [s for s in searches if not s.done]):
-            max(unfinished, key=lambda s: (s.fresh, s.target - s.bound)).step()
-        proved = [max(p, search.bound) for p, search in zip(proved, searches, strict=True)]
+    given = Formula("and", tuple(parts)) if len(parts) > 1 else next(iter(parts), None)
+    stages = _stages(graph, query, given)
+    while monotonic() < deadline and any(p < t for p, t in zip(proved, targets, strict=True)):
+        relaxation, last = next(stages)
+        stop = deadline if last else (monotonic() + deadline) / 2
+        proved = _tighten(LinearProgram(relaxation, stop), proved, targets)
+        if last:
+            break
     lower, upper = map(min, proved, reached)
     return max(0.0, float(lower)), min(1.0, 0.0 - float(upper))
+
+
+def _stages(
+    graph: Graph, query: Formula, given: Formula | None
+) -> Iterator[tuple[Relaxation, bool]]:
+    """Relaxations from cheap to complete, and whether each is the last.
+
+    Distant atoms seldom matter, and a large program may not be solved even once in the time.
+    """
+    goal = graph.event(query, given)
+    atoms = graph.bearing_on(goal.scope)
+    for size in (*(size for size in _NEAREST if 2 * size < len(atoms)), len(atoms)):
+        relaxation = relax(graph, atoms[: len(goal.scope) + size], goal)
+        if relaxation.partition.sum() > _MANY_PRODUCTS:
+            yield relaxation.pairwise(), False
+        yield relaxation, size == len(atoms)
+
+
+def _tighten(program: LinearProgram, proved: list[float], targets: list[float]) -> list[float]:
+    """Search at both ends, always at the one that is further from its target."""
+    searches = [Search(program, *end) for end in zip((1, -1), targets, proved, strict=True)]
+    while not program.expired and (unfinished := [s for s in searches if not s.done]):
+        max(unfinished, key=lambda s: (s.fresh, s.target - s.bound)).step()
+    return [max(known, search.bound) for known, search in zip(proved, searches, strict=True)]

@@ -16,6 +16,7 @@ from credax.solver.elimination import Scope
 
 # Larger tables make a linear program that no time limit of seconds would see solved.
 _MOST_ATOMS = 10
+_MOST_PARENTS = 9
 _MOST_CELLS = 2**13
 
 
@@ -41,8 +42,12 @@ def _project(atoms: int, bits: tuple[int, ...]) -> Int[np.ndarray, " worlds"]:
 def cluster_tree(
     parents: Sequence[Scope], blocks: list[list[int]], scopes: Iterable[Scope]
 ) -> list[Cluster]:
-    """Clusters, leaves first, that cover each of `scopes` and each atom with its parents."""
-    families = [(*parents[atom], atom) for block in blocks for atom in block]
+    """Clusters, leaves first, that cover each of `scopes` and each atom of `blocks`, together with
+    its parents in `blocks` unless they are too many.
+    """
+    atoms = {atom for block in blocks for atom in block}
+    parents = [tuple(filter(atoms.__contains__, given)) for given in parents]
+    families = [(*parents[x], x) if len(parents[x]) <= _MOST_PARENTS else (x,) for x in atoms]
     needed = list(dict.fromkeys(map(frozenset, [*families, *scopes])))
     for most in range(_MOST_ATOMS, 2, -1):
         tree = _eliminate(parents, blocks, needed, most)

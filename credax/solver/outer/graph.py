@@ -12,6 +12,7 @@ from credax.solver.circuit import ONE
 from credax.solver.elimination import Scope
 from credax.solver.events import Event, Events, single_row
 from credax.solver.factorisation import ancestors, components
+from credax.solver.ordering import MAX_WIDTH
 
 EPSILON = float(np.finfo(float).eps)
 
@@ -58,7 +59,9 @@ class Graph:
                 continue
             event = self.event(sentence.formula, sentence.given)
             self.statements.append(Statement(event, *ends, number))
-            row = single_row(sentence.formula, sentence.given, network.parents[name])
+            parents, row = network.parents[name], None
+            if len(parents) <= MAX_WIDTH:
+                row = single_row(sentence.formula, sentence.given, parents)
             if row is None or not self._narrow(index[name], row, ends):
                 tied.update(event.scope)
         self.constrained = ancestors(tied, self.parents)
@@ -85,8 +88,8 @@ class Graph:
         kept = ancestors(atoms, self.parents)
         return [block for block in self._blocks if block[0] in kept]
 
-    def bearing_on(self, asked: Collection[int]) -> set[int]:
-        """The atoms that can move the probabilities of `asked` in a consistent network."""
+    def bearing_on(self, asked: Collection[int]) -> list[int]:
+        """The atoms that can move the probabilities of `asked`, nearest first."""
         kept = ancestors(asked, self.parents) | self.constrained
         scopes = [(*self.parents[atom], atom) for atom in kept]
         scopes += [s.event.scope for s in self.statements if kept.issuperset(s.event.scope)]
@@ -106,7 +109,7 @@ class Graph:
         }
         links = [asked, *scopes, *([*self.parents[atom], atom] for (atom,) in blocks)]
         free = [tuple(atom for atom in link if atom not in observed) for link in links]
-        near = _connected(free[0], free)
+        near = set(_connected(free[0], free))
         near = near.union(asked, *(link for link in links if not near.isdisjoint(link)))
         return [part for part, scope in zip(parts, scopes, strict=True) if near.issuperset(scope)]
 
@@ -146,14 +149,18 @@ class Graph:
         return low <= high
 
 
-def _connected(atoms: Collection[int], scopes: Iterable[Scope]) -> set[int]:
-    """`atoms` and all that a path of overlapping scopes joins to them."""
-    neighbours: dict[int, Scope] = defaultdict(tuple)
-    for scope in set(scopes) - {()}:
-        neighbours[scope[0]] += scope
-        for atom in scope[1:]:
-            neighbours[atom] += (scope[0],)
-    return ancestors(atoms, neighbours)
+def _connected(atoms: Collection[int], scopes: Iterable[Scope]) -> list[int]:
+    """`atoms` and all that a path of overlapping scopes joins to them, nearest first."""
+    touching = defaultdict(list)
+    for scope in scopes:
+        for atom in scope:
+            touching[atom].append(scope)
+    queue, seen = list(atoms), set(atoms)
+    for atom in queue:
+        fresh = {other for scope in touching[atom] for other in scope} - seen
+        seen |= fresh
+        queue += sorted(fresh)
+    return queue
 
 
 def _conjuncts(formula: Formula) -> list[Formula]:

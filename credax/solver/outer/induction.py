@@ -13,6 +13,7 @@ from jaxtyping import Float
 
 from credax.solver.elimination import Scope
 from credax.solver.events import Event
+from credax.solver.ordering import MAX_WIDTH
 from credax.solver.outer.clusters import Sinks, project
 from credax.solver.outer.graph import EPSILON, Graph
 
@@ -70,7 +71,8 @@ def _least(
 
 def _plan(graph: Graph, scope: Scope, evidence: list[Event]) -> list[_Step]:
     blocks = graph.blocks([*scope, *(atom for event in evidence for atom in event.scope)])
-    cyclic = {atom for block in blocks if len(block) > 1 for atom in block}
+    # These atoms take whichever value is worst: their tables do not define them, or are too large.
+    loose = {x for b in blocks for x in b if len(b) > 1 or len(graph.parents[x]) > MAX_WIDTH}
     waiting: dict[int, list[Event]] = {}
     for event in evidence:
         for atom in event.scope:
@@ -78,7 +80,7 @@ def _plan(graph: Graph, scope: Scope, evidence: list[Event]) -> list[_Step]:
 
     def grown(atom: int) -> set[int]:
         observed = (other for event in waiting.get(atom, ()) for other in event.scope)
-        return {*graph.parents[atom] * (atom not in cyclic), *observed} - {atom}
+        return {*graph.parents[atom] * (atom not in loose), *observed} - {atom}
 
     steps, sinks = [], Sinks(graph.parents, blocks, 0)
     while sinks.ready:
@@ -98,7 +100,7 @@ def _plan(graph: Graph, scope: Scope, evidence: list[Event]) -> list[_Step]:
         seen = np.ones(2 << len(kept))
         for event in events:
             seen *= _indicator(event, (*kept, atom))
-        if atom in cyclic:
+        if atom in loose:
             box = np.array([[0.0], [1.0]])
         else:
             box = graph.box(atom)[:, project(kept, graph.parents[atom])]

@@ -18,7 +18,6 @@ from credax.solver.outer.relaxation import Relaxation
 
 _OPTIONS: dict[str, Any] = {
     "output_flag": False,
-    "presolve": "off",
     "simplex_strategy": 0,  # Primal or dual, whichever the last basis is feasible for.
     "simplex_scale_strategy": 0,
     "simplex_dual_edge_weight_strategy": 1,  # Devex: a new basis needs no set-up.
@@ -80,7 +79,7 @@ class LinearProgram:
         self._messages = _messages(relaxation)
         terms = np.bincount(self._columns).max() + np.diff(self._spread.indptr).max()
         self._rounding = EPSILON * (8 + terms + len(relaxation.tree))
-        self._highs = highspy.Highs()
+        self._highs: Any = highspy.Highs()  # Its stubs lack `getDualRay`.
         for name, value in _OPTIONS.items():
             self._highs.setOptionValue(name, value)
 
@@ -145,7 +144,9 @@ class LinearProgram:
         highs.changeColBounds(denominator, 1, 1)
         self.solves += 1
         found: tuple[float, np.ndarray | None, np.ndarray | None] = 0.0, None, None
-        for _ in ("warm", "cold"):
+        # HiGHS presolves only when it has no basis. After a failure it starts again without either.
+        for presolve in ("on", "off"):
+            highs.setOptionValue("presolve", presolve)
             remaining = max(self.deadline - monotonic(), 0)
             highs.setOptionValue("time_limit", highs.getRunTime() + remaining)
             highs.run()

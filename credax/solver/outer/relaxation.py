@@ -6,7 +6,7 @@ P(x, r | pa) = P(x | pa)·P(r | pa): these *products* are all that is not linear
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -44,17 +44,24 @@ class Relaxation:
     def total(self) -> int:
         return self.starts[-1] - 1
 
+    def pairwise(self) -> "Relaxation":
+        """A looser relaxation, without the products that speak of several other atoms at once."""
+        keep = ~self.partition
+        return replace(self, products=self.products[:, keep], partition=self.partition[keep])
+
 
 def relax(graph: Graph, atoms: Collection[int], goal: Event) -> Relaxation:
-    """Relax the sentences and independences among `atoms`, which include their own ancestors."""
-    statements = [s for s in graph.statements if all(atom in atoms for atom in s.event.scope)]
+    """Relax the sentences and independences that lie wholly among `atoms`."""
+    atoms = set(atoms)
+    statements = [s for s in graph.statements if atoms.issuperset(s.event.scope)]
     scopes = [s.event.scope for s in statements] + [goal.scope] * bool(goal.scope)
-    model = _Model(cluster_tree(graph.parents, graph.blocks(atoms), scopes))
+    blocks = [[atom for atom in block if atom in atoms] for block in graph.blocks(atoms)]
+    model = _Model(cluster_tree(graph.parents, list(filter(None, blocks)), scopes))
     model.ratios.append(model.fraction(goal))
     model.box.append((0.0, 1.0))
     sources = [(s.sentence, model.bound(s.event, s.lower, s.upper)) for s in statements]
     for atom in atoms:
-        if atom >= graph.own:
+        if atom >= graph.own and atoms.issuperset(graph.parents[atom]):
             rows = np.arange(1 << len(graph.parents[atom]))
             wrong = rows + len(rows) * (graph.box(atom)[0] == 0)
             model.rule_out((*graph.parents[atom], atom), wrong.tolist())

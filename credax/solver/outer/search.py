@@ -22,7 +22,7 @@ class Search:
     """Raises a proved lower `bound` on `sign` times the goal until it reaches `target`.
 
     The target only says where to stop: whatever lies beyond it is left unexplored, and the bound
-    never passes it, so a wrong target cannot make the bound wrong.
+    claims nothing there, so a wrong target cannot make it wrong.
     """
 
     def __init__(self, program: LinearProgram, sign: float, target: float, known: float) -> None:
@@ -41,12 +41,17 @@ class Search:
         return self.target if self.done else self._open[0][0]
 
     def step(self) -> None:
-        """Tighten the region with the least bound, and split it if that is not enough."""
+        """Tighten the region with the least bound, and split it if that is not enough.
+
+        The first step only solves the relaxation as it stands.
+        """
         bound, _, region = heapq.heappop(self._open)
         solution = self._solve(region)
-        if self.fresh and solution.bound >= self.target:
-            self.target = solution.bound
-        self.fresh = False
+        if self.fresh:
+            # Nothing has been cut off yet, so the first bound holds even beyond the target.
+            self.fresh, self.target = False, max(self.target, solution.bound)
+            self._push(max(bound, solution.bound), region)
+            return
         if abs(self.target) <= 1:
             region.box[int(self.sign > 0), 0] = self.sign * self.target
         gap = np.inf
@@ -103,13 +108,13 @@ class Search:
         seen = np.tile(self._ratios(solution), (2, 1))
         chosen = [ratio for ratio in np.argsort(-blame)[:_TIGHTENED] if blame[ratio] > 0]
         # Programs with one denominator share their feasible set, so each starts near its optimum.
-        denominators = program.relaxation.ratios[1]
+        numerators, denominators = program.relaxation.ratios
         for ratio, end in sorted(product(chosen, (0, 1)), key=lambda p: (denominators[p[0]], p[1])):
             sign = 1.0 - 2 * end
             room = sign * (seen[end, ratio] - box[end, ratio])
             if room <= 0.05 * (box[1, ratio] - box[0, ratio]):
                 continue
-            found = program.minimise(*program.relaxation.ratios[:, ratio], sign)
+            found = program.minimise(numerators[ratio], denominators[ratio], sign)
             proved = float(np.clip(sign * (found.bound - _SLACK), 0, 1))
             box[end, ratio] = sign * max(sign * box[end, ratio], sign * proved)
             if found.masses is None:

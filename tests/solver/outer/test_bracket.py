@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from credax.lcn import parse, parse_formula
-from credax.solver.outer import clusters, induction, linear, outer_bounds
+from credax.solver.outer import bracket, clusters, induction, linear, outer_bounds
 from tests.solver.outer.members import NAN, around_a_member, conditional, credal_network, formula
 
 TIED = """
@@ -45,6 +45,8 @@ def test_outer_bounds_close_on_the_extreme_vertices(seed):
 def test_no_member_is_excluded(cyclic, small_tables, monkeypatch):
     if small_tables:
         monkeypatch.setattr(clusters, "_MOST_ATOMS", 3)
+        monkeypatch.setattr(clusters, "_MOST_PARENTS", 4)
+        monkeypatch.setattr(bracket, "_NEAREST", (1,))
         monkeypatch.setattr(induction, "_MOST_ATOMS", 1)
     informative = 0
     for seed in range(15):
@@ -141,6 +143,17 @@ def test_evidence_is_dropped_only_where_it_is_screened_off():
         values = conditional(network, joints, query, given)
         expected = values.min(), values.max()
         assert outer(network, query, given) == pytest.approx(expected, abs=1e-5), seed
+
+
+def test_sentences_near_the_query_are_enough_in_a_long_chain():
+    text = chain(1000) + "\nt: 0.4 <= P(x998) <= 0.45"
+    bounds = outer(text, "x999", inner=(0.36, 0.48))
+    assert bounds == pytest.approx((0.36, 0.48), abs=1e-4)
+
+
+def test_an_atom_with_very_many_parents_needs_no_table_over_them():
+    lines = [f"a{k}: 0.5 <= P(c{k}) <= 0.6\nb{k}: 0.7 <= P(x | c{k}) <= 0.8" for k in range(40)]
+    assert outer("\n".join(lines), "x", inner=(0.35, 0.9)) == pytest.approx((0.35, 0.9), abs=1e-4)
 
 
 def test_a_long_query_does_not_need_a_large_table():
