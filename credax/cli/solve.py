@@ -52,7 +52,8 @@ def command(
 ) -> None:
     """Bound the probability of queries to a Logical Credal Network."""
     options = {"method": method.value, "certify": certify, "time_limit": time_limit}
-    if file.suffix.lower() not in (".jsonl", ".ndjson", ".json"):
+    cases = file.suffix.lower() in (".jsonl", ".ndjson", ".json")
+    if not cases:
         results = _solve_network(file, query, given, options)
     elif query or given:
         raise CredaxError(f"{file}: each case has its own query; leave out --query and --given")
@@ -65,7 +66,10 @@ def command(
         if as_json:
             print(json.dumps(_record(name, solution, certify, explain)))
         else:
-            print(_lines(name, solution, explain, repeated=solution.message == told))
+            prefix = f"{name}: " if cases else ""
+            print(
+                _lines(prefix, solution, explain, repeated=not cases and solution.message == told)
+            )
         told, total, failed = solution.message, total + 1, failed + (solution.status == "error")
     if not total:
         raise CredaxError(f"{file} has no cases")
@@ -80,9 +84,8 @@ def _solve_network(
     from credax.solver import bounds_many
     from credax.solver.queries import exact_problems, read_query
 
-    evidence = (
-        " and ".join(f"({part})" for part in given) if given and given[1:] else given and given[0]
-    )
+    parts = [f"({part})" if given and len(given) > 1 else part for part in given or ()]
+    evidence = " and ".join(parts)
     try:
         items = [read_query(network, query, evidence) for query in queries or network.atoms]
         # A network past the size limit is refused at once, not after every atom has been tried.
@@ -172,12 +175,12 @@ def _record(name: Any, solution: "Solution", certify: bool, explain: int) -> dic
     return record
 
 
-def _lines(name: Any, solution: "Solution", explain: int, repeated: bool) -> str:
+def _lines(prefix: str, solution: "Solution", explain: int, repeated: bool) -> str:
     def interval(*ends: float) -> str:
         return "[{}, {}]".format(*("?" if math.isnan(end) else f"{end:.4f}" for end in ends))
 
     given = f" | {solution.given}" if solution.given else ""
-    head = f"{name}: " + (f"P({solution.query}{given}) " if solution.query else "")
+    head = prefix + (f"P({solution.query}{given}) " if solution.query else "")
     if not (math.isnan(solution.lower) and math.isnan(solution.upper)):
         head += f"in {interval(solution.lower, solution.upper)} "
     head += f" {solution.status}"

@@ -6,11 +6,11 @@ bucket's spare capacity costs memory but little time.
 
 from collections.abc import Sequence
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Array, Int
+from jaxtyping import Int
 
 from credax.solver.circuit import CONSTANTS, Circuit
 
@@ -63,11 +63,11 @@ class Program(NamedTuple):
     second members, and then the outputs without a weight.
     """
 
-    operands: Int[Array, "... waves 4 width"]
-    forward: Int[Array, "..."]
-    backward: Int[Array, "..."]
-    outputs: Int[Array, "... outputs"]
-    gradient: Int[Array, "... rows"]
+    operands: Int[Any, "... waves 4 width"]
+    forward: Int[Any, "..."]
+    backward: Int[Any, "..."]
+    outputs: Int[Any, "... outputs"]
+    gradient: Int[Any, "... rows"]
 
 
 def wave_width(nodes: int) -> int:

@@ -68,8 +68,10 @@ def bounds_many(
     An item that is at fault gets the status "error" and a message, and spoils no other.
     """
     check_options(method, time_limit)
-    if start is not None and len(items := list(items)) != len(start):
-        raise CredaxError(f"`start` has {len(start)} solutions for {len(items)} items")
+    if start is not None:
+        items = listed = list(items)
+        if not isinstance(start, Solutions) or len(start) != len(listed):
+            raise CredaxError(f"`start` must be an earlier result for the same {len(listed)} items")
     numbered = enumerate(items)
     solutions: list[Solution] = []
     while window := list(islice(numbered, _WINDOW)):
@@ -101,7 +103,7 @@ def read_query(network: Network, query: str | Formula, given: str | Formula | No
     def read(formula: str | Formula) -> Formula:
         return formula if isinstance(formula, Formula) else parse_formula(formula)
 
-    asked = Query(network, read(query), None if given in (None, "") else read(given))  # type: ignore[arg-type]
+    asked = Query(network, read(query), None if given is None or given == "" else read(given))
     atom_numbers({name: atom for atom, name in enumerate(network.atoms)}, asked.query, asked.given)
     return asked
 
@@ -152,7 +154,8 @@ def _finish(
         if asked is not None:
             network, query, given = asked
             work = judge.solution(network, given, work) if isinstance(work, tuple) else work
-            work = replace(work, network=network, query=str(query), given=given and str(given))
+            evidence = str(given) if given else None
+            work = replace(work, network=network, query=str(query), given=evidence)
             work = judge.certified(network, query, given, work) if certify else work
         assert isinstance(work, Solution)
         solutions.append(work)

@@ -95,7 +95,7 @@ class Solution(Bounds):
         sentences = self.network.sentences
         ends: tuple[End, End] = ("lower", "upper")
         found = []
-        for sense in np.flatnonzero(~np.isnan([self.lower, self.upper])):
+        for sense in np.flatnonzero(~np.isnan([self.lower, self.upper])).tolist():
             job = leader(self._jobs, sense)
             problem, best = job.problem, job.best
             slopes = interval_slopes(problem, best.row_slopes[:, sense], best.slopes[:, sense])

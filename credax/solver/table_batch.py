@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from credax.errors import CredaxError
 from credax.solver.devices import across_devices, sharding, tracing
@@ -30,17 +30,17 @@ class _Slab(NamedTuple):
     """What one kernel call reads. Slot 0 is padding, and the caller's slots start at 1."""
 
     program: Program
-    outputs: Int[Array, "chunks circuits"]
-    slots: Int[Array, "chunks circuits rows"]
+    outputs: Int[Any, "chunks circuits"]
+    slots: Int[Any, "chunks circuits rows"]
 
 
 class _Solved(NamedTuple):
     """Per output of each circuit: the bound that favours it, and the gradient of its share."""
 
-    bound: Float[Array, "circuits outputs"]
-    code: Int[Array, "circuits outputs"]
-    faint: Array
-    gradient: Float[Array, "circuits rows outputs"]
+    bound: Float[Any, "circuits outputs"]
+    code: Int[Any, "circuits outputs"]
+    faint: Bool[Any, " circuits"]
+    gradient: Float[Any, "circuits rows outputs"]
 
 
 @jax.tree_util.register_dataclass
@@ -49,7 +49,7 @@ class TableBatch:
     """Slabs of circuits by bucket, and where each query's lower bound lies in their results."""
 
     slabs: tuple[tuple[_Slab, ...], ...]
-    places: Int[Array, " queries"]
+    places: Int[Any, " queries"]
     buckets: tuple[Bucket, ...] = field(metadata={"static": True})
     slots: int = field(metadata={"static": True})
 
@@ -118,7 +118,7 @@ def _bounds(batch: TableBatch, lower: Array, upper: Array) -> tuple[Array, Array
 
 
 def _forward(batch: TableBatch, lower: Array, upper: Array) -> tuple[tuple, tuple]:
-    # Outside a trace NumPy handles what has the batch's own shape, so a new batch compiles nothing.
+    # Outside a trace NumPy handles arrays of the batch's shape, so a new batch compiles nothing.
     xp: Any = jnp if tracing(batch, lower, upper) else np
     dtype = jax.dtypes.canonicalize_dtype(jnp.result_type(lower, upper, jnp.float32))
     ends = [xp.pad(xp.asarray(end, dtype), (1, 0)) for end in (lower, upper)]
@@ -140,7 +140,7 @@ def _forward(batch: TableBatch, lower: Array, upper: Array) -> tuple[tuple, tupl
     return answer, (batch, gradients, ends[0])
 
 
-def _backward(saved: tuple, cotangents: tuple) -> tuple[None, Array, Array]:
+def _backward(saved: tuple, cotangents: tuple) -> tuple:
     batch, gradients, like = saved
     xp: Any = jnp if tracing(saved, cotangents) else np
 

@@ -85,7 +85,8 @@ def _bounds(
     lower, upper = jnp.where(valid, lower, 0), jnp.where(valid, upper, 1)
     if start is not None and not (isinstance(start, Tracked) and len(start.lanes) == len(problems)):
         raise CredaxError(_FOREIGN_START)
-    shares, states = [], []
+    shares = []
+    states: list[State] = []
     for index, problem in enumerate(problems):
         ends = problem.intervals(lower, upper, jnp)
         earlier = start.lanes[index] if start else None
