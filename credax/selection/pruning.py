@@ -93,7 +93,7 @@ def _cheapest(
     q, without = distribution(before), distribution(after)
     divergence = np.maximum(entropy((q + without) / 2) - (entropy(q) + entropy(without)) / 2, 0)
     entropy_rise = entropy(without) - entropy(q)
-    confidences = confidence(*before[:-1].T, beta)
+    confidences = np.array([confidence(lower, upper, beta) for lower, upper in before[:-1]])
     pick = np.argmax(confidences >= confidences.max() - TIE)
     width_rise = np.diff(after[:, pick] - before[pick])[:, 0]
     cost = (

@@ -82,6 +82,8 @@ def _row_ends(rows: Rows, lower: Any, upper: Any, xp: Any) -> Float[Array, "slot
     floors = xp.where(rows.negated, 1 - upper, lower)
     ceilings = xp.where(rows.negated, 1 - lower, upper)
     size = padded_slots(rows.tables)
+    low: Any
+    high: Any
     if xp is np:
         low, high = np.zeros(size, floors.dtype), np.ones(size, floors.dtype)
         with np.errstate(invalid="ignore"):

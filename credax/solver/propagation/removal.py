@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, Float, Int
 
 from credax.solver.noisy_or import NoisyOr
 from credax.solver.propagation.messages import (
@@ -48,7 +48,7 @@ def bounds_without(
 
 @jax.jit
 def _without(
-    sheet: Sheet, ends: Ends, removed: Int[Array, "chunks lanes"], count: ArrayLike, cap: ArrayLike
+    sheet: Sheet, ends: Ends, removed: Int[Array, "chunks lanes"], count: Array, cap: Array
 ) -> Float[Array, "chunks lanes outcomes 2"]:
     leak, strength = jnp.split(ends, [len(sheet.owner)])
     start = iterate(lambda holds: sweep(sheet, leak, strength, holds), leak, cap, jnp.not_equal)[1]
