@@ -13,7 +13,7 @@ from credax.runs.evaluation import Evaluation
 from credax.runs.result import Run
 from credax.selection import Calibration, Decision
 from credax.selection.explanation import Explanation
-from credax.solver import Bounds, Status
+from credax.solver import Bounds, Solutions, Status
 from credax.views.markup import render, static
 from credax.views.tables import evaluation_tables
 
@@ -40,24 +40,23 @@ def _holds(values: Any, kinds: str) -> bool:
 
 
 def _bounds(bounds: Bounds) -> str | None:
-    if not (_holds(bounds.lower, "fiu") and _holds(bounds.upper, "fiu")):
-        return None
-    if not _holds(bounds.code, "iu"):
+    ends = _holds(bounds.lower, "fiu") and _holds(bounds.upper, "fiu")
+    if not (ends and _holds(bounds.code, "iu")):
         return None
     lower, upper, codes = np.broadcast_arrays(bounds.lower, bounds.upper, bounds.code)
-    messages = np.ravel(np.array(bounds.message, object))
+    solutions = bounds if isinstance(bounds, Solutions) else [bounds] * (not lower.ndim)
     rows = [
         (
             ", ".join(map(str, np.unravel_index(row, lower.shape))) if lower.ndim else "",
             float(lower.flat[row]),
             float(upper.flat[row]),
             Status.decode(codes.flat[row]),
-            messages[row] if messages.size == lower.size else None,
+            solutions[row] if len(solutions) == lower.size else None,
         )
         for row in range(min(lower.size, _ROWS))
     ]
     counts = {Status.decode(c): n for c, n in zip(*np.unique_counts(codes), strict=True)}
-    return render("records.html", "bounds", rows, lower.size, counts)
+    return render("records.html", "bounds", rows, lower.size, counts, _ROWS)
 
 
 def _calibration(calibration: Calibration) -> str | None:

@@ -12,7 +12,7 @@ from credax.selection.networks import node_names
 from credax.views.palette import STROKES
 from credax.views.question import authors, parts
 from credax.views.routing import Box, Cell, Grid, Join, Point
-from credax.views.text import counted, wrap
+from credax.views.text import counted, wrap, wrap_ends
 
 MAX_CLAIMS, MAX_ANSWERS, _LANES = 40, 8, 4
 PADDING, LINE = 8, 14
@@ -79,7 +79,7 @@ def draw(subject: ClaimGraph | Explanation, max_claims: int = MAX_CLAIMS) -> Dra
     joins = [j for j in _joins(graph, explanation) if j.source in shown and j.target in shown]
 
     texts = [claim.text for claim in graph.claims] + list(graph.answers)
-    lines = {claim: wrap(texts[claim], _COLUMNS, _LINES) for claim in claims}
+    lines = {claim: wrap_ends(texts[claim], _COLUMNS, _LINES) for claim in claims}
     frame = 28 + 14 * bool(intervals)
     cells = _cells(graph, {claim: frame + LINE * len(lines[claim]) for claim in claims}, joins)
     backers = defaultdict(list)

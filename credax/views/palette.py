@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 BLUE, ORANGE, PURPLE, GREEN, GREY = "#3580cf", "#d9581e", "#9a68d6", "#1c9463", "#7c838c"
-FAINT = 0.25
+FAINT = 0.3
 
 
 class Stroke(NamedTuple):

@@ -88,6 +88,7 @@ def plot_risk(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     ax.set_ylim(0, max(0.01, min(1.02, ax.get_ylim()[1])))
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.locator_params(axis="y", nbins=6)
     ax.legend(frameon=False, fontsize="small")
     return _tidy(ax)
 
@@ -106,7 +107,6 @@ def plot_beta(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
         ax.plot(betas, values, style, color=colour, markersize=4, label=name)
     ax.axvline(evaluation.beta, color=GREY, linewidth=1, label="this run")
     ax.set_xlabel("β: widths taken off the midpoint")
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
     # Lines that span the axes leave a legend no room inside.
     ax.legend(frameon=False, fontsize="small", ncols=2, loc="lower left", bbox_to_anchor=(0, 1))
     return _tidy(ax)

@@ -104,8 +104,7 @@ def _page(run: Run, held: set[str], bar: Progress) -> Iterator[str]:
 
     review = run.options.applied_to(run.calibration).review
     questions = (question for question in run.questions if question.id in held)
-    explanations = (e for e in run.explanations() if e.decision.id in held)
-    for question, explanation in zip(questions, explanations, strict=True):
+    for question, explanation in zip(questions, run.explanations(held), strict=True):
         # With every "<" escaped, no text can end the element that holds it.
         entry = json.dumps(_entry(question, explanation, review)).replace("<", "\\u003c")
         yield f'<script type="application/json" class="entry">{entry}</script>\n'

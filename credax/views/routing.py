@@ -59,11 +59,12 @@ class _Channel:
         """Give out the tracks, and return the channel's width: `bare` if it has none."""
         tracks: list[list[tuple[int, int]]] = []
         for key, (low, high) in sorted(self._spans.items(), key=lambda s: s[1][1] - s[1][0]):
-            free = (t for t in tracks if all(end < low or high < start for start, end in t))
-            if (track := next(free, None)) is None:
-                tracks.append(track := [])
-            track.append((low, high))
-            self.offsets[key] = _MARGIN + _TRACK * (tracks.index(track) + 1)
+            free = [all(end < low or high < start for start, end in track) for track in tracks]
+            if not any(free):
+                tracks.append([])
+            number = [*free, True].index(True)
+            tracks[number].append((low, high))
+            self.offsets[key] = _MARGIN + _TRACK * (number + 1)
         return max(bare, 2 * _MARGIN + _TRACK * (len(tracks) + 1)) if tracks else bare
 
 
@@ -79,7 +80,8 @@ class Grid:
         self._gutters: dict[int, _Channel] = defaultdict(_Channel)
         self._gaps: dict[int, _Channel] = defaultdict(_Channel)
         lowest = {c.lane: node for node, c in sorted(cells.items(), key=lambda item: item[1].row)}
-        self._open_below = set(lowest.values()) - {j.source for j in joins if j.kind != "answer"}
+        leaving = {j.source for j in joins if j.kind != "answer" and self._gutter(j) is not None}
+        self._open_below = set(lowest.values()) - leaving
         for join in joins:
             self._reserve(join)
         self._place(answers)
@@ -139,11 +141,8 @@ class Grid:
 
     def route(self, join: Join) -> list[Point]:
         """The ends and corners of a line."""
-        source, target, gutter = (
-            self.boxes[join.source],
-            self.boxes[join.target],
-            self._gutter(join),
-        )
+        source, target = self.boxes[join.source], self.boxes[join.target]
+        gutter = self._gutter(join)
         (x, y), (to_x, to_y) = source.middle, target.middle
         bottom, beside = source.y + source.height, _BESIDE[join.kind]
         if join.kind == "answer":

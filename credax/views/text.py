@@ -59,6 +59,15 @@ def wrap(text: str, columns: int, lines: int) -> tuple[str, ...]:
     return tuple(found) or ("",)
 
 
+def wrap_ends(text: str, columns: int, lines: int) -> tuple[str, ...]:
+    """`wrap`, but a cut is made after the first line: a step's result tends to come last."""
+    whole, found = shorten(text, len(text) + 1), wrap(text, columns, lines)
+    if found[-1].endswith("…") and not whole.endswith(found[-1]):
+        backwards = wrap(whole[::-1], columns, lines - 1)
+        return (found[0], *(line[::-1] for line in reversed(backwards)))
+    return found
+
+
 def _fitting(text: str, columns: int) -> int:
     if text.isascii():
         return columns

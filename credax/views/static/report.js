@@ -158,7 +158,7 @@ function search() {
 function row(entry) {
   const head = element("span", "head", element("b", "", entry.id));
   if (entry.label) head.append(element("span", "badge accept", `✓ ${entry.label}`));
-  const pick = entry.answer === null ? "no pick" : `${entry.answer} at ${entry.confidence.toFixed(2)}`;
+  const pick = entry.answer === null ? "no pick" : `${entry.answer} (${entry.confidence.toFixed(2)})`;
   const verdict = [...new Set(entry.reasons)].join(", ") || "accepted";
   const start = element("span", "start", entry.question.slice(0, 200));
   const link = element("a", "", head, start, element("span", "dim", `${pick} · ${verdict}`));

@@ -1,0 +1,68 @@
+"""Questions for the views' tests, and readers for what the views write."""
+
+import base64
+import gzip
+import json
+from html.parser import HTMLParser
+
+from tests.runs.fakes import sums
+
+MARKUP = '</script><img class="stray" src=x onerror="window.ran = 1"><b class="stray">bold</b><!--'
+MATHTEXT = r"$\nocommand{$ or $x_$"
+
+
+def odd_questions():
+    """Markup in every field, a choice, a split vote, no answer, and more agents than allowed."""
+    marked = {
+        f"{MARKUP} agent": f"So 2 + 2 = 5. See {MARKUP} {MATHTEXT} \x1b\ud800. The answer is 5.",
+        "bob": "So 2 + 2 = 4 zebras. The answer is 4.",
+        "cat": "So 2 + 1 = 3. The answer is 3.",
+    }
+    return [
+        {"id": MARKUP, "question": f"Two and two? {MARKUP}", "group": MARKUP, "candidates": marked},
+        {
+            "id": "planet",
+            "question": "Which planet is hottest?",
+            "choices": [MARKUP, "Venus", "Mars"],
+            "candidates": {"ann": "The answer is (A).", "bob": "The answer is (C)."},
+        },
+        {"id": "silent", "question": "Anything?", "candidates": {"ann": "I cannot say."}},
+        {
+            "id": "crowd",
+            "question": "How many?",
+            "candidates": {f"agent{n}": "A quokka says 1." for n in range(101)},
+        },
+    ]
+
+
+def unlabelled(count):
+    return [{**question, "gold": None} for question in sums(count, recorded=True)]
+
+
+class Page(HTMLParser):
+    """A page's elements with their attributes, its text, and a report's entries by id."""
+
+    def __init__(self, html):
+        super().__init__()
+        self.elements, self.text, self.entries = [], "", {}
+        self._hidden = False
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.elements.append((tag, dict(attributes)))
+        self._hidden = tag in ("script", "style")
+
+    def handle_endtag(self, tag):
+        self._hidden = False
+        self.text += " " * (tag in ("td", "th"))
+
+    def handle_data(self, data):
+        if not self._hidden:
+            self.text += data
+        elif self.elements[-1][1].get("class") == "entry":
+            entry = json.loads(data)
+            packed = gzip.decompress(base64.b64decode(entry["packed"]))
+            self.entries[entry["id"]] = entry | json.loads(packed)
+
+    def of_class(self, name):
+        return [found for _, found in self.elements if name in found.get("class", "").split()]

@@ -1,0 +1,93 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import jax
+import numpy as np
+import pytest
+
+import credax
+from credax.claims import Candidate, build_graph
+from credax.views import to_html
+from credax.views.text import wrap, wrap_ends
+from tests.views.samples import MARKUP, Page
+
+
+def text_of(record):
+    return " ".join(Page(record._repr_html_()).text.split())
+
+
+def test_each_record_shows_its_own_figures(odd_run, evaluation):
+    decision = odd_run["q1"]
+    bounds = f"[{decision.lower:.3f}, {decision.upper:.3f}]"
+    assert "P(A | B) [0.2, 0.4]" in text_of(credax.parse("s: 0.2 <= P(A | B) <= 0.4"))
+    assert "[0.2500, 0.5000] converged" in text_of(credax.Bounds(0.25, 0.5, 0))
+    assert "accept Answer 11" in text_of(decision) and bounds in text_of(decision)
+    assert "1 + 10 = 12" in text_of(odd_run.case("q1").graph)
+    assert f"{max(odd_run.explain('q1').influence):+.3f}" in text_of(odd_run.explain("q1"))
+    assert "β = 0.250" in text_of(odd_run.calibration)
+    assert "7 questions 3 accepted 42.9% 4 to review" in text_of(odd_run)
+    assert "random pick 66.7" in text_of(evaluation)
+
+
+def test_a_missing_bound_is_not_shown_as_a_number():
+    bounds = credax.Bounds(np.array([0.1, np.nan]), np.array([0.4, np.nan]), np.array([0, 3]))
+    assert "1 no bounds inconsistent" in text_of(bounds)
+    assert len(Page(to_html(bounds)).of_class("bar")) == 1
+
+
+@pytest.mark.parametrize("id, words", [("silent", "No reply has"), ("crowd", "the limit is 100")])
+def test_a_question_without_a_pick_says_why(odd_run, id, words):
+    assert words in text_of(odd_run.explain(id))
+
+
+def test_markup_and_control_codes_stay_text(odd_run):
+    calibration = replace(odd_run.calibration, reliability={MARKUP: 1.0})
+    for record in (odd_run[MARKUP], odd_run.explain(MARKUP), odd_run, calibration):
+        html = record._repr_html_()
+        page = Page(html)
+        assert not page.of_class("stray") and MARKUP[:20] in page.text
+        assert b"\x1b" not in html.encode()
+        assert page.of_class("mathjax_ignore")
+
+
+def test_huge_records_are_cut_and_say_so():
+    network = credax.parse("".join(f"s{n}: 0 <= P(A{n}) <= 1\n" for n in range(2000)))
+    many = credax.Bounds(np.zeros((100, 100)), np.ones((100, 100)), np.zeros((100, 100), int))
+    replies = [
+        Candidate(f"agent{n}", "".join(f"So {n} + {s}000 = {n + s * 1000}. " for s in range(1, 99)))
+        for n in range(1, 21)
+    ]
+    graph = build_graph("How many?", None, replies)
+    for record, words in (
+        (network, "1,970 more sentences"),
+        (many, "9,970 more queries"),
+        (graph, f"Not drawn: {len(graph.claims) - 30:,} lesser claims"),
+        (graph, "8 more replies"),
+        (graph, "characters left out"),
+    ):
+        assert words in text_of(record)
+        assert len(to_html(record)) < 150_000
+
+
+def test_pytrees_that_hold_no_plain_numbers_fall_back_to_their_repr(odd_run):
+    shown = []
+    jax.make_jaxpr(lambda x: shown.append(to_html(credax.Bounds(x, x, 0))))(0.5)
+    assert shown == [None]
+    assert to_html(jax.tree.map(lambda leaf: np.full(2, leaf), odd_run.calibration)) is None
+    assert to_html("anything else") is None
+
+
+def test_wrapping_marks_its_cuts_and_keeps_a_steps_result():
+    assert wrap("aa bb cc", 5, 2) == ("aa bb", "cc")
+    assert wrap("aa bb cc dd ee", 5, 2) == ("aa bb", "cc d…")
+    assert wrap("一二三四五", 4, 3) == ("一二", "三四", "五")
+    assert wrap_ends("First of all we find 3 + 4 = 7", 8, 2) == ("First of", "…+ 4 = 7")
+
+
+def test_a_display_loads_no_matplotlib():
+    code = (
+        "import sys, credax; assert credax.parse('s: 0 <= P(A) <= 1')._repr_html_();"
+        "assert 'matplotlib' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

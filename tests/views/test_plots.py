@@ -1,0 +1,82 @@
+import io
+from dataclasses import replace
+
+import pytest
+from matplotlib.figure import Figure
+
+import credax
+from credax.selection import AnswerInterval
+from credax.selection.calibration import Provenance
+from credax.selection.decision import RemovedEdge
+from credax.views import plot_answers, plot_beta, plot_fit, plot_graph, plot_risk
+from tests.views.samples import MARKUP, MATHTEXT, Page
+
+
+def drawn(plot, record):
+    """The axes, after a real rendering."""
+    ax = plot(record, Figure().add_subplot())
+    ax.figure.savefig(io.BytesIO(), dpi=40)
+    return ax
+
+
+def curves(ax):
+    return {line.get_label(): tuple(map(tuple, line.get_data())) for line in ax.lines}
+
+
+def test_bars_span_the_bounds_with_the_pick_first(odd_run):
+    decision = odd_run["q0"]
+    ax = drawn(plot_answers, replace(decision, answers=decision.answers[::-1]))
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["10", "11"]
+    for bar, (_, lower, upper) in zip(ax.patches, decision.answers, strict=True):
+        assert tuple(bar.get_bbox().intervalx) == pytest.approx((lower, upper))
+
+
+def test_dollar_signs_are_not_read_as_mathematics(odd_run):
+    answers = (AnswerInterval(MATHTEXT, 0.2, 0.4), AnswerInterval("lost", None, None))
+    ax = drawn(plot_answers, replace(odd_run["q0"], answer=MATHTEXT, answers=answers))
+    assert ax.get_yticklabels()[0].get_text() == MATHTEXT
+    graph = odd_run.case("q0").graph
+    claims = tuple(replace(claim, text=MATHTEXT) for claim in graph.claims)
+    ax = drawn(plot_graph, replace(graph, claims=claims))
+    assert MATHTEXT in [text.get_text() for text in ax.texts]
+
+
+def test_relations_differ_in_colour_and_style_and_pruned_edges_are_faint(odd_run):
+    explanation = odd_run.explain("q0")
+    edge = RemovedEdge(0, len(explanation.graph.claims), "support", 0.0)
+    pruned = replace(explanation, decision=replace(explanation.decision, pruned=(edge,)))
+    ax = drawn(plot_graph, pruned)
+    lines = {patch.get_label(): patch for patch in ax.patches}
+    assert lines["pruned answer"].get_alpha() < 0.5 < lines["answer"].get_alpha()
+    assert lines["contradict"].get_linestyle() != lines["answer"].get_linestyle()
+    assert lines["contradict"].get_edgecolor() != lines["answer"].get_edgecolor()
+    lower, upper = explanation.claims[0]
+    assert f"[{lower:.2f}, {upper:.2f}]" in [text.get_text() for text in ax.texts]
+    assert float(Page(pruned._repr_html_()).of_class("pruned")[0]["opacity"]) < 0.5
+
+
+@pytest.mark.parametrize("id", ["silent", "crowd", "planet", MARKUP])
+def test_odd_questions_can_be_plotted(odd_run, id):
+    assert drawn(plot_answers, odd_run[id]).get_title("left").startswith("Review")
+    assert drawn(plot_graph, odd_run.explain(id)).texts
+
+
+def test_curves_hold_the_records_figures(odd_run, evaluation):
+    ranking = evaluation.ranking["vote_share"]
+    risks = curves(drawn(plot_risk, evaluation))
+    assert risks["majority's share of the vote"] == (ranking.coverage, ranking.risk)
+    sweep = tuple(zip(*((p.beta, p.accuracy) for p in evaluation.sweep), strict=True))
+    assert curves(drawn(plot_beta, evaluation))["accuracy"] == sweep
+    fitted = replace(odd_run.calibration, fitted_on=Provenance(history=((0.9, 1.0), (0.5, 0.7))))
+    assert curves(drawn(plot_fit, fitted))["held-back questions"] == ((1, 2), (1.0, 0.7))
+
+
+def test_the_wrong_record_is_refused_with_the_right_one_named(odd_run):
+    for plot, record, words in (
+        (plot_risk, odd_run, "credax.evaluate"),
+        (plot_graph, odd_run["q0"], "run.explain"),
+        (plot_answers, odd_run, r"run\[id\]"),
+        (plot_fit, odd_run.calibration, "not fitted"),
+    ):
+        with pytest.raises(credax.CredaxError, match=words):
+            plot(record)

@@ -1,0 +1,93 @@
+import base64
+import shutil
+
+import pytest
+
+import credax
+from credax.views import report, write_report
+from tests.runs.fakes import invoke
+from tests.views.samples import MARKUP, Page, unlabelled
+
+pytestmark = pytest.mark.filterwarnings("ignore::credax.CredaxWarning")
+
+
+def read(path):
+    return Page(path.read_text(encoding="utf-8"))
+
+
+@pytest.fixture(scope="module")
+def page(odd_run, tmp_path_factory):
+    return read(write_report(odd_run, tmp_path_factory.mktemp("report") / "page.html"))
+
+
+def test_the_page_has_the_baselines_and_refers_to_nothing_outside(page):
+    assert "majority vote 100.0" in page.text and "random pick 66.7" in page.text
+    links = [found[key] for _, found in page.elements for key in ("src", "href") if key in found]
+    assert links and all(link.startswith(("data:", "#")) for link in links)
+
+
+def test_a_question_shows_its_reason_texts_bounds_and_influential_claims(odd_run, page):
+    question = Page(page.entries[MARKUP]["page"])
+    decision, explanation = odd_run[MARKUP], odd_run.explain(MARKUP)
+    for words in (
+        "confidence is below the threshold of 0.35",
+        "So 2 + 2 = 4 zebras. The answer is 4.",
+        f"[{decision.lower:.3f}, {decision.upper:.3f}]",
+        f"{max(explanation.influence):+.3f}",
+        "arithmetic fails",
+    ):
+        assert words in question.text
+    assert question.of_class("graph")
+
+
+def test_a_failed_question_shows_the_cause_and_the_replies(page):
+    text = Page(page.entries["crowd"]["page"]).text
+    assert "the limit is 100" in text and "A quokka says 1." in text and "1 more reply" in text
+
+
+def test_markup_makes_no_element(page):
+    assert len(page.entries) == 7 and not page.of_class("stray")
+    for id in (MARKUP, "planet"):
+        question = Page(page.entries[id]["page"])
+        assert MARKUP in question.text and not question.of_class("stray")
+
+
+def test_the_command_reports_a_run_without_gold(tmp_path, monkeypatch, capsys):
+    picture, png = tmp_path / "figure.png", b"\x89PNG\r\n pixels"
+    picture.write_bytes(png)
+    first, second = unlabelled(2)
+    credax.run([{**first, "images": [str(picture)]}, second], out=tmp_path / "run")
+    code, out, _ = invoke(monkeypatch, capsys, "report", tmp_path / "run")
+    assert (code, out.strip()) == (0, str(tmp_path / "run" / "report.html"))
+    page = read(tmp_path / "run" / "report.html")
+    assert "No question has a gold answer" in page.text
+    assert base64.b64encode(png).decode() in page.entries["q0"]["page"]
+
+    picture.unlink()
+    assert "An image is missing" in read(write_report(tmp_path / "run")).entries["q0"]["page"]
+
+
+def test_a_large_run_keeps_its_least_sure_questions_and_says_so(odd_run, tmp_path, monkeypatch):
+    monkeypatch.setattr(report, "MAX_QUESTIONS", 2)
+    with pytest.warns(credax.CredaxWarning, match="the 2 least sure of 4 questions"):
+        page = read(write_report(odd_run, tmp_path / "few.html", review_only=True))
+    assert list(page.entries) == ["silent", "crowd"]
+    assert "holds the 2 least sure of the run's 7 questions" in page.text
+
+
+def test_a_run_that_has_decided_nothing_gives_an_empty_queue(odd_run, tmp_path):
+    folder = shutil.copytree(odd_run.path, tmp_path / "run")
+    (folder / "decisions.jsonl").write_text("")
+    page = read(write_report(folder))
+    assert "the run is unfinished" in page.text and not page.entries
+
+
+def test_mistakes_exit_2_and_overwrite_nothing(odd_run, tmp_path, monkeypatch, capsys):
+    for arguments, words in (
+        ([tmp_path], "not a run folder"),
+        ([odd_run.path, "--out", odd_run.path / "decisions.jsonl"], "ends in .html"),
+        ([odd_run.path, "--limit", 0], "at least 1"),
+    ):
+        code, _, error = invoke(monkeypatch, capsys, "report", *arguments)
+        assert code == 2 and words in error
+    assert len(credax.open_run(odd_run.path)) == 7
