@@ -124,6 +124,9 @@ def main() -> None:
     if args.random:
         source = RANDOM[args.random] | ({"num_hidden_layers": args.layers} if args.layers else {})
         config = Config.from_json(source)
+        needed = config.parameters * np.dtype(dtype).itemsize * (1 if args.alone else 2)
+        if needed > device_memory():
+            raise SystemExit(f"The weights need {needed / 1e9:.0f} GB; try --alone or --layers")
         decoder = random_decoder(config, dtype, devices)
     else:
         checkpoint = Checkpoint.find(args.model)

@@ -1,5 +1,6 @@
 """Chats and texts as tokens. Only the chat template can write a control token."""
 
+import logging
 import re
 import warnings
 from collections.abc import Mapping, Sequence
@@ -22,12 +23,9 @@ class Tokenizer:
     """A checkpoint's tokenizer and chat template, with `template` as the template's variables."""
 
     def __init__(self, checkpoint: Checkpoint, template: Mapping[str, Any] | None = None):
-        from transformers import AutoTokenizer
-
+        loader = _auto_tokenizer()
         try:
-            self._backend = AutoTokenizer.from_pretrained(
-                str(checkpoint.folder), trust_remote_code=False
-            )
+            self._backend = loader.from_pretrained(str(checkpoint.folder), trust_remote_code=False)
         except Exception as error:  # `tokenizers` raises the bare class.
             cause = str(error).strip().partition("\n")[0]
             raise CredaxError(f"{checkpoint.model}: cannot load its tokenizer: {cause}") from None
@@ -98,6 +96,21 @@ class Tokenizer:
             )
         except TemplateError as error:
             raise CredaxError(f"the model's chat template refuses this chat: {error}") from None
+
+
+def _auto_tokenizer() -> Any:
+    """Imported without the notice that PyTorch is missing: credax does not need it."""
+
+    def relevant(record: logging.LogRecord) -> bool:
+        return "PyTorch was not found" not in record.getMessage()
+
+    logger = logging.getLogger("transformers")
+    logger.addFilter(relevant)
+    try:
+        from transformers import AutoTokenizer
+    finally:
+        logger.removeFilter(relevant)
+    return AutoTokenizer
 
 
 def plain_chat(messages: Sequence[Message]) -> str:

@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 import weakref
 
 import huggingface_hub
@@ -144,3 +146,16 @@ def test_an_evicted_checkpoint_frees_its_memory_at_once(agent, folder, monkeypat
     assert matrix() is not None
     score(folder)
     assert matrix() is None
+
+
+def test_scoring_works_quietly_without_pytorch(agent):
+    code = (
+        "import sys; sys.modules['torch'] = None\n"
+        "from credax.lm import ScoreRequest\n"
+        "from credax.lm.local import LocalAgent\n"
+        f"request = ScoreRequest({chat('?')}, ['4'])\n"
+        "print(LocalAgent('a', sys.argv[1]).score([request])[0][0].total)"
+    )
+    done = subprocess.run([sys.executable, "-c", code, agent.model], capture_output=True, text=True)
+    assert done.returncode == 0 and "PyTorch" not in done.stderr, done.stderr
+    assert float(done.stdout) == pytest.approx(score(agent.model).total)
