@@ -135,7 +135,9 @@ def _round(machine: Machine, ends: Intervals, values: Values, state: State) -> t
     # opposite case: a stiff penalty makes progress along the constraints slow.
     lagging = (violation > jnp.maximum(0.1 * state.violation, VIOLATION)) & (gap < slack)
     factor = jnp.where(lagging, 3, jnp.where(gap > 10 * slack, 0.5, 1))
-    penalty = jnp.clip(factor * state.penalty, _MIN_PENALTY, _MAX_PENALTY)
+    # A slow lane is in a flat valley, where multipliers from a rough inner solution are noise.
+    update = (state.rounds < _PATIENCE) | (state.rounds % 4 == 0) | (gap < _GAP)
+    penalty = jnp.clip(jnp.where(update, factor, 1) * state.penalty, _MIN_PENALTY, _MAX_PENALTY)
 
     feasible, trying = violation < VIOLATION, merit.ambition > 0
     converged = trying & feasible & (slack < _SLACK) & (gap < _GAP)
@@ -153,7 +155,7 @@ def _round(machine: Machine, ends: Intervals, values: Values, state: State) -> t
     slopes = (down * found.over_scale - up * found.under_scale) * (fails + holds)
     return values, State(
         rows=rows,
-        multipliers=jnp.stack([up, down]),
+        multipliers=jnp.where(update, jnp.stack([up, down]), state.multipliers),
         row_slopes=jnp.where(trying, -gradient, state.row_slopes),
         slopes=jnp.where(trying, slopes, state.slopes),
         share=share,

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.custom_derivatives import SymbolicZero, custom_vjp_primal_tree_values
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from credax.errors import CredaxError
@@ -142,7 +143,8 @@ def _forward(batch: TableBatch, lower: Array, upper: Array) -> tuple[tuple, tupl
 
 def _backward(saved: tuple, cotangents: tuple) -> tuple:
     batch, gradients, like = saved
-    xp: Any = jnp if tracing(saved, cotangents) else np
+    low, high = (np.zeros(c.shape) if isinstance(c, SymbolicZero) else c for c in cotangents[:2])
+    xp: Any = jnp if tracing(saved, low, high) else np
 
     def scatter(indices: list, values: list, size: int) -> Any:
         index, value = (
@@ -150,12 +152,12 @@ def _backward(saved: tuple, cotangents: tuple) -> tuple:
         )
         if xp is np:
             return np.bincount(index, value, size).astype(like.dtype)
-        return jnp.zeros(size, like.dtype).at[index].add(value)
+        return jnp.zeros(size, like.dtype).at[index].add(value.astype(like.dtype))
 
     # A lower bound is one less the largest share of the query's negation.
     places = xp.asarray(batch.places)
     total = sum(slab.outputs.size * LANES for slabs in batch.slabs for slab in slabs)
-    weights = scatter([places, places + 1], [-xp.asarray(cotangents[0]), cotangents[1]], total)
+    weights = scatter([places, places + 1], [-xp.asarray(low), high], total)
     slots, pulled, position = [], [], 0
     for bucket, slabs, slopes in zip(batch.buckets, batch.slabs, gradients, strict=True):
         calls = []
@@ -170,7 +172,12 @@ def _backward(saved: tuple, cotangents: tuple) -> tuple:
     return None, *(scatter(slots, [p[end] for p in pulled], len(like))[1:] for end in (0, 1))
 
 
-_bounds.defvjp(_forward, _backward)
+# With symbolic zeros JAX builds no array of zeros, which it would compile for each batch size.
+_bounds.defvjp(
+    lambda *primals: _forward(*custom_vjp_primal_tree_values(primals)),
+    _backward,
+    symbolic_zeros=True,
+)
 
 
 def _map(xp: Any, kernel: Callable, bucket: Bucket, calls: list[tuple]) -> list:

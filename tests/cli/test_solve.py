@@ -1,0 +1,68 @@
+import json
+import os
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from credax.cli.app import app
+from credax.cli.cache import use_compilation_cache
+from credax.errors import CredaxError
+
+RAIN = "rain: 0.2 <= P(rain) <= 0.4\nwet: P(wet | rain) = 1\ndry: P(wet | !rain) = 0.5\n"
+
+
+def solve(tmp_path, name, text, *options):
+    (tmp_path / name).write_text(text)
+    arguments = ["solve", str(tmp_path / name), *options]
+    return CliRunner().invoke(app, arguments, catch_exceptions=False).stdout.splitlines()
+
+
+def test_without_a_query_every_atom_is_bounded(tmp_path):
+    assert solve(tmp_path, "rain.lcn", RAIN) == [
+        "P(rain) in [0.2000, 0.4000]  converged",
+        "P(wet) in [0.6000, 0.7000]  converged",
+    ]
+
+
+def test_json_with_evidence_outer_bounds_and_sensitivities(tmp_path):
+    options = "--query", "rain", "--given", "wet", "--certify", "--explain", "1", "--json"
+    (line,) = map(json.loads, solve(tmp_path, "rain.lcn", RAIN, *options))
+    assert (line["lower"], line["upper"]) == pytest.approx((1 / 3, 4 / 7))
+    assert 0 <= line["lower"] - line["outer_lower"] < 1e-3
+    assert 0 <= line["outer_upper"] - line["upper"] < 1e-3
+    assert line["sensitivities"][0]["sentence"] == "rain"
+
+
+def test_an_inconsistent_network_shows_its_conflict_once(tmp_path):
+    lines = solve(tmp_path, "rain.lcn", RAIN + "rare: P(wet) <= 0.1")
+    assert lines[0] == "P(rain)  inconsistent" and lines[-1] == "P(wet)  inconsistent"
+    assert sum("rare: 0 <= P(wet) <= 0.1" in line for line in lines) == 1
+
+
+def test_a_bad_case_gets_its_own_line_and_spoils_no_other(tmp_path):
+    good = {"id": "ok", "lcn": RAIN, "query": "wet", "evidence": None}
+    cases = [good | {"lcn": "P(a"}, good | {"query": "snow"}, {"id": 7}, good]
+    text = "{broken\n\n" + "\n".join(map(json.dumps, cases))
+    lines = [json.loads(line) for line in solve(tmp_path, "cases.jsonl", text, "--json")]
+    assert [line["status"] for line in lines] == ["error"] * 4 + ["converged"]
+    assert [line["lower"] for line in lines] == [None] * 4 + [pytest.approx(0.6)]
+    assert "cases.jsonl, line 4: the network has no atom 'snow'" in lines[2]["message"]
+    (listed,) = solve(tmp_path, "cases.json", json.dumps([good], indent=1), "--json")
+    assert json.loads(listed) == lines[-1]
+
+
+def test_a_mistake_names_the_file(tmp_path):
+    with pytest.raises(CredaxError, match=r"rain\.lcn: the network has no atom 'snow'"):
+        solve(tmp_path, "rain.lcn", RAIN, "--query", "snow")
+
+
+@pytest.mark.parametrize(("mode", "used"), [(0o700, True), (0o777, False)])
+def test_the_compilation_cache_must_be_private(tmp_path, monkeypatch, mode, used):
+    folder = tmp_path / "credax" / "jax"
+    folder.mkdir(parents=True)
+    folder.chmod(mode)
+    monkeypatch.setattr(os, "environ", {"XDG_CACHE_HOME": str(tmp_path)})
+    monkeypatch.delitem(sys.modules, "jax", raising=False)
+    use_compilation_cache()
+    assert os.environ.get("JAX_COMPILATION_CACHE_DIR") == (str(folder) if used else None)

@@ -1,0 +1,102 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import credax
+from tests.solver.reference import wrapped
+from tests.solver.test_tables import make_batch, table_bounds
+
+NETWORK = credax.parse(".3<=P(a)<=.5\n.4<=P(b)<=.6\n.7<=P(c|a)<=.9\n.6<=P(c|b)<=.8\n.6<=P(c)<=.65")
+ENDS = np.stack([NETWORK.lower, NETWORK.upper])
+
+
+@pytest.fixture(scope="module")
+def compiled():
+    return credax.compile(NETWORK, "a", given="c")
+
+
+@pytest.fixture
+def compilations():
+    seen = []
+
+    def listen(event, seconds, **_):
+        if event.endswith("jaxpr_to_mlir_module_duration"):
+            seen.append(event)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield seen
+    jax.monitoring.unregister_event_duration_listener(listen)
+
+
+def host(ends):
+    found = credax.bounds(NETWORK.with_bounds(*ends), "a", given="c")
+    return np.array([found.lower, found.upper])
+
+
+def test_jit_vmap_and_grad_together_match_finite_differences_and_compile_once(
+    compiled, compilations
+):
+    def both(ends):
+        found = compiled(*ends)
+        return jnp.stack([found.lower, found.upper]), found
+
+    batched = jax.jit(jax.vmap(jax.jacrev(both, has_aux=True)))
+    slopes, found = batched(np.stack([ENDS, ENDS + 0.01, ENDS[::-1]]))
+    assert compilations
+    compilations.clear()
+    batched(np.stack([ENDS - 0.01] * 3))
+    assert not compilations
+
+    assert list(found.status) == ["converged", "converged", "error"]
+    np.testing.assert_allclose([found.lower[1], found.upper[1]], host(ENDS + 0.01), atol=1e-4)
+    assert np.isnan(found.lower[2]) and not np.any(slopes[2])
+    assert np.abs(slopes[0]).max() > 0.5
+    for place in np.ndindex(ENDS.shape):
+        step = np.zeros_like(ENDS)
+        step[place] = 0.01
+        expected = (host(ENDS + step) - host(ENDS - step)) / 0.02
+        np.testing.assert_allclose(slopes[0][:, *place], expected, atol=3e-3)
+
+
+def test_a_warm_start_follows_the_optimum(compiled):
+    first = compiled(*ENDS)
+    moved = compiled(*(ENDS + 0.01), start=first)
+    assert first.status == moved.status == "converged"
+    np.testing.assert_allclose([moved.lower, moved.upper], host(ENDS + 0.01), atol=1e-4)
+
+
+def test_gradients_are_finite_at_zero_and_one_in_both_modes_and_nested_vmaps():
+    network = credax.parse("P(a)<=1\nP(b|a)=1\nP(b|!a)=0")
+    compiled = credax.compile(network, "b")
+
+    def total(lower):
+        return jax.vmap(jax.vmap(lambda low: compiled(low, network.upper).lower))(lower).sum()
+
+    lower = np.tile(network.lower, (2, 2, 1))
+    np.testing.assert_allclose(jax.grad(total)(lower), np.tile([1, 0, 1], (2, 2, 1)), atol=1e-6)
+    assert jax.jvp(total, (lower,), (np.ones_like(lower),))[1] == pytest.approx(8)
+
+
+def test_arrays_of_the_wrong_length_are_refused(compiled):
+    with pytest.raises(credax.CredaxError, match="each of the 5 sentences"):
+        compiled(np.zeros(3), np.ones(3))
+
+
+def test_new_networks_in_known_buckets_compile_nothing(compilations):
+    def solve(seed, count):
+        rng = np.random.default_rng(seed)
+        credax.bounds_many([(wrapped(rng, 4)[0], "x3") for _ in range(count)])
+        *_, batch, lower, upper = make_batch(seed, count)
+
+        def ends(lower, upper):
+            found = table_bounds(batch, lower, upper)
+            return found.lower, found.upper
+
+        found, pull = jax.vjp(ends, lower, upper)
+        pull((np.ones(found[0].shape, np.float32),) * 2)
+
+    solve(0, 300)
+    compilations.clear()
+    solve(1, 7)
+    assert not compilations
