@@ -1,11 +1,27 @@
 """Fit the calibrations in models/ again, on even-numbered questions and without agent names."""
 
 import argparse
+from dataclasses import replace
 
 from benchmarks.pools import HELP, load_pool
 from credax._data import MODELS
-from credax.selection import Options
+from credax.selection import Case, Options
 from credax.selection.fitting import examples, fit_examples
+
+# Every GSM8K answer is a whole positive number. A default must not expect that of other data.
+LEFT_OUT = ("odd_answer", "odd_result")
+
+
+def general(case: Case) -> Case:
+    def stripped(items: tuple) -> tuple:
+        return tuple(
+            replace(item, features={k: v for k, v in item.features.items() if k not in LEFT_OUT})
+            for item in items
+        )
+
+    graph = case.graph
+    graph = replace(graph, readings=stripped(graph.readings), claims=stripped(graph.claims))
+    return replace(case, graph=graph)
 
 
 def main() -> None:
@@ -17,7 +33,9 @@ def main() -> None:
     labelled = [
         example
         for pool in pools
-        for example in examples(pool.cases[::2], pool.golds[::2], Options())
+        for example in examples(
+            [general(case) for case in pool.cases[::2]], pool.golds[::2], Options()
+        )
     ]
     scorers = sorted({name for pool in pools for case in pool.cases for name in case.scores})
     description = (

@@ -119,3 +119,10 @@ def test_changing_beta_voids_a_risk_promise_aloud():
 def test_bad_options_are_named(option):
     with pytest.raises(CredaxError, match=next(iter(option))):
         Options(**option)
+
+
+@pytest.mark.parametrize("panel", [None, "tiny"])
+@pytest.mark.parametrize("answer", ["0.5", "-3", "0"])
+def test_the_bundled_calibrations_take_any_kind_of_number(panel, answer):
+    case = text_case("The answer is 7.", f"The answer is {answer}.", f"The answer is {answer}.")
+    assert decide([case], Calibration.default(panel))[0].answer == answer
