@@ -11,7 +11,9 @@ from credax.solver.program import Bucket, Program
 from credax.solver.vertex import climb
 
 
-def advance(bucket: Bucket, rounds: int, program: Program, ends: Intervals, state: State) -> State:
+def advance(
+    bucket: Bucket, rounds: int | jax.Array, program: Program, ends: Intervals, state: State
+) -> State:
     """Solve box-only problems outright; take others up to `rounds` rounds further."""
     ends, state = jax.tree.map(to_lanes, (ends, state))
     if bucket.outputs > bucket.seeds:

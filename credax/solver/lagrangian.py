@@ -55,7 +55,7 @@ def residuals(fails: Any, holds: Any, mass: Any, lower: Any, upper: Any) -> Resi
     return Residuals((asked - given) * scales[0], (taken - allowed) * scales[1], *scales)
 
 
-def descend(machine: Machine, ends: Intervals, state: State, rounds: int) -> State:
+def descend(machine: Machine, ends: Intervals, state: State, rounds: int | Array) -> State:
     """Run rounds until no lane is running, or `rounds` are done."""
 
     def unfinished(carry: tuple[int, Values, State]) -> Array:
@@ -144,7 +144,8 @@ def _round(machine: Machine, ends: Intervals, values: Values, state: State) -> t
     # The most that a lane can hope for is its Lagrangian's linear model over the boxes. That is
     # generous, and counts for less the longer the lane has failed to deliver.
     trust = jnp.minimum(_PATIENCE / (state.rounds + 1), 1).astype(gap.dtype) ** 3
-    hope = share - fold(up * found.under + down * found.over) + trust * gap
+    estimate = share - fold(up * found.under + down * found.over)
+    hope = estimate + trust * gap
     arrived = (state.outcome == RUNNING) & converged
     to_beat = _best_of_sense(jnp.maximum(state.to_beat, jnp.where(arrived, share, NO_SHARE)))
     hopeless = jnp.minimum(jnp.where(trying, hope, share), 1) < to_beat + SAME
@@ -158,7 +159,7 @@ def _round(machine: Machine, ends: Intervals, values: Values, state: State) -> t
         multipliers=jnp.where(update, jnp.stack([up, down]), state.multipliers),
         row_slopes=jnp.where(trying, -gradient, state.row_slopes),
         slopes=jnp.where(trying, slopes, state.slopes),
-        share=share,
+        share=jnp.where(outcome == DROPPED, estimate, share),
         mass=mass,
         violation=violation,
         penalty=penalty,

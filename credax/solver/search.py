@@ -11,6 +11,7 @@ import numpy as np
 
 from credax.solver.devices import across_devices
 from credax.solver.kernel import advance
+from credax.solver.lagrangian import MAX_ROUNDS
 from credax.solver.lanes import (
     CONVERGED,
     DROPPED,
@@ -140,7 +141,7 @@ class _Pool:
     def _run(self, owners: np.ndarray, state: State) -> None:
         """Advance every attempt until it ends, packing those still running into full chunks."""
         state = State(*map(np.array, state))
-        kernel = across_devices(advance, self.bucket, _ROUNDS_PER_CALL)
+        kernel = across_devices(advance, self.bucket)
         chunk = chunk_size(self.bucket)
         shape = jax.local_device_count() * max(_CALL_NODES // (chunk * self.bucket.nodes), 1), chunk
         size = shape[0] * shape[1]
@@ -152,8 +153,11 @@ class _Pool:
             batch = _take(self.programs, owners[slots]), _take(self.ends, owners[slots])
             states = _take(state, slots)
             states.outcome.reshape(slots.size, -1)[len(active) :] = DROPPED
+            # With one chunk left there is nothing more to gain from packing.
+            limit = _ROUNDS_PER_CALL if len(active) > chunk else MAX_ROUNDS
+            rounds = np.full(shape[0], limit, np.int32)
             results = [
-                kernel(*(_take(tree, call) for tree in (*batch, states)))
+                kernel(rounds, *(_take(tree, call) for tree in (*batch, states)))
                 for call in range(len(slots))
             ]
             for array, parts in zip(state, zip(*results, strict=True), strict=True):
