@@ -47,7 +47,8 @@ def shorten(text: str, length: int) -> str:
 
 def wrap(text: str, columns: int, lines: int) -> tuple[str, ...]:
     """Lines of at most `columns`, where East Asian characters take two. A cut shows as "…"."""
-    rest, found = shorten(text, columns * (lines + 1)), []
+    rest = shorten(text, columns * (lines + 1))
+    found: list[str] = []
     while rest and len(found) < lines:
         end = _fitting(rest, columns)
         if end < len(rest) and len(found) == lines - 1:

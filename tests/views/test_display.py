@@ -8,6 +8,7 @@ import pytest
 
 import credax
 from credax.claims import Candidate, build_graph
+from credax.solver import Solution, Solutions
 from credax.views import to_html
 from credax.views.text import wrap, wrap_ends
 from tests.views.samples import MARKUP, Page
@@ -39,6 +40,21 @@ def test_a_missing_bound_is_not_shown_as_a_number():
 @pytest.mark.parametrize("id, words", [("silent", "No reply has"), ("crowd", "the limit is 100")])
 def test_a_question_without_a_pick_says_why(odd_run, id, words):
     assert words in text_of(odd_run.explain(id))
+
+
+def test_a_solution_shows_its_query_outer_bounds_and_conflict():
+    network = credax.parse("low: 0 <= P(A) <= 0.2\nhigh: 0.5 <= P(A) <= 1")
+    proved = Solution(0.2, 0.4, 0, outer_lower=0.1, outer_upper=0.5, query="A", given="B")
+    clash = Solution(np.nan, np.nan, 3, query="A", conflict=network.sentences)
+    assert "P(A | B)" in text_of(Solutions.of([clash, proved]))
+    assert "proved to lie within [0.1000, 0.5000]" in text_of(proved)
+    assert "high: 0.5 <= P(A) <= 1" in text_of(clash) and "proved" not in text_of(clash)
+
+
+def test_a_judged_decision_shows_the_pick_before_the_judge(odd_run):
+    judge = {"agent": "sage", "before": "11", "offered": ["11", "12"], "chose": "12"}
+    text = text_of(replace(odd_run["q1"], judge=judge))
+    assert "The judge sage chose 12 from 11, 12; the bounds alone pick 11." in text
 
 
 def test_markup_and_control_codes_stay_text(odd_run):
