@@ -1,4 +1,5 @@
 import re
+import warnings
 
 import pytest
 
@@ -30,8 +31,9 @@ def test_without_its_models_the_demo_says_so_and_judges_the_text(monkeypatch, ca
     # The first model is at hand, and the second is not.
     team = panel(FakeAgent("a"), FakeAgent("b", hook=offline))
     monkeypatch.setattr("credax.runs.roles.load_panel", lambda name, dtype: team)
-    with pytest.warns(CredaxWarning, match="text alone.*cannot be reached"):
-        code, out, _ = invoke(monkeypatch, capsys, "demo")
+    warnings.simplefilter("always", CredaxWarning)
+    code, out, err = invoke(monkeypatch, capsys, "demo")
+    assert re.search("note: .*text alone.*cannot be reached", err)
     assert code == 0
     assert "judged from their text" in out
     assert "3 bags with 4 apples" in out

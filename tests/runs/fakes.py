@@ -126,7 +126,7 @@ def server_panel(folder, url, agents="ab", **settings):
 def invoke(monkeypatch, capsys, *arguments):
     """Run the command line in this process. Returns its exit code, output and error output."""
     monkeypatch.setattr(sys, "argv", ["credax", *map(str, arguments)])
-    monkeypatch.setattr(warnings, "formatwarning", warnings.formatwarning)
+    monkeypatch.setattr(warnings, "showwarning", warnings.showwarning)
     with pytest.raises(SystemExit) as exit:
         main()
     return (exit.value.code, *capsys.readouterr())
