@@ -25,7 +25,9 @@ def tracing(*trees: Any) -> bool:
 @cache
 def sharding() -> NamedSharding:
     """Splits a leading axis over this process's devices."""
-    mesh = jax.sharding.Mesh(np.array(jax.local_devices()), ("chunks",), axis_types=AxisType.Auto)
+    mesh = jax.sharding.Mesh(
+        np.array(jax.local_devices()), ("chunks",), axis_types=(AxisType.Auto,)
+    )
     return NamedSharding(mesh, PartitionSpec("chunks"))
 
 

@@ -100,4 +100,5 @@ def _short(formula: Formula, given: Formula | None) -> bool:
 def _split(formula: Formula, given: Formula | None) -> tuple[tuple[str, ...], list[int], list[int]]:
     names = tuple(sorted({*formula.atoms, *(given.atoms if given else ())}))
     truth, condition = formula.truth(names), given.truth(names) if given else True
-    return names, *(np.flatnonzero(side & condition).tolist() for side in (~truth, truth))
+    fails, holds = (np.flatnonzero(side & condition).tolist() for side in (~truth, truth))
+    return names, fails, holds

@@ -159,7 +159,7 @@ def _round(machine: Machine, ends: Intervals, values: Values, state: State) -> t
         multipliers=jnp.where(update, jnp.stack([up, down]), state.multipliers),
         row_slopes=jnp.where(trying, -gradient, state.row_slopes),
         slopes=jnp.where(trying, slopes, state.slopes),
-        share=jnp.where(outcome == DROPPED, estimate, share),
+        share=jnp.where(trying, jnp.clip(estimate, 0, 1), share),
         mass=mass,
         violation=violation,
         penalty=penalty,

@@ -34,7 +34,7 @@ NO_SHARE = -0.5
 class State(NamedTuple):
     """`row_slopes` and `slopes` are derivatives of the share by the end of each row's and each
     constraint's interval that holds it back: positive for an upper end, negative for a lower.
-    A dropped lane's `share` is an estimate of where it was heading.
+    `share` is corrected by the multipliers for what the residuals still give or withhold.
     `to_beat` is the best share that any lane after the same bound has converged to.
     """
 

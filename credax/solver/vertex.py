@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from credax.solver.machine import Machine, Values, fold
+from credax.solver.machine import Machine, fold
 from credax.solver.program import LANES, Bucket, Program
 
 _MAX_STEPS = 500
@@ -50,7 +50,7 @@ def climb(
     def orient(first: Array, second: Array) -> tuple[Array, Array]:
         return jnp.where(affirmed, second, first), jnp.where(affirmed, first, second)
 
-    def step(state: tuple) -> tuple[Array, Values, Vertex, Array, Array]:
+    def step(state: tuple) -> tuple:
         steps, values, best, trial, cautious = state
         values, *outputs = machine.forward(values, trial)
         favoured, opposed = orient(*(fold(jnp.where(asked, side, 0)) for side in outputs))
