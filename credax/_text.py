@@ -75,7 +75,7 @@ class _Text(io.TextIOWrapper):
         """Decoding runs a block ahead of the reader, so the line takes a second pass to find."""
         if not self.buffer.seekable():
             return ""
-        self.buffer.seek(0)
+        self.seek(0)
         decoder, line = codecs.getincrementaldecoder(self.encoding)(), 1
         try:
             while block := self.buffer.read(1 << 16):

@@ -15,7 +15,6 @@ import numpy as np
 
 import credax
 from benchmarks.solver import table
-from benchmarks.solver.measure import converged_bounds
 from benchmarks.solver.networks import Query
 from credax.solver.outer import outer_bounds
 
@@ -119,11 +118,8 @@ def _gradients(problems: list[tuple[str, Any]], seed: int) -> list[object]:
 
         jacobian = np.stack(jax.jacrev(both, argnums=(0, 1))(*ends), axis=1)
         slopes.append((jacobian * direction).sum((1, 2)))
-        for step in (-_STEP, 0, _STEP):
-            moved.append((network.with_bounds(*(ends + step * direction)), query, given))
-    behind, ahead = (
-        np.diff(converged_bounds(moved).reshape(-1, 3, 2), axis=1).swapaxes(0, 1) / _STEP
-    )
+        moved.append([both(*(ends + step * direction)) for step in (-_STEP, 0, _STEP)])
+    behind, ahead = np.diff(np.array(moved, float), axis=1).swapaxes(0, 1) / _STEP
     smooth = np.abs(ahead - behind) <= _KINK
     error = np.abs(np.array(slopes) - (ahead + behind) / 2)
     for (name, _), pair in zip(problems, np.where(smooth, error, 0), strict=True):

@@ -163,9 +163,7 @@ class TokenScores:
         """The log-probability of the whole text."""
         return float(self.logprobs.sum(dtype=np.float64))
 
-    def mean(
-        self, start: int = 0, end: int | None = None, per: Literal["token", "byte"] = "token"
-    ) -> float:
+    def mean(self, start: int = 0, end: int | None = None, per: str = "token") -> float:
         """Mean log-probability of the tokens that overlap `text[start:end]`; NaN if none does."""
         if per not in ("token", "byte"):
             raise CredaxError(f"scores are per 'token' or per 'byte', not per {per!r}")

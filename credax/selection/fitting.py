@@ -145,7 +145,7 @@ def _starting_point(labelled: Sequence[Example], initial: Calibration, named: bo
     """The initial values, with an entry for each agent and judge and the judges' standards."""
 
     def level(sigmoid: Sigmoid, questions: Sequence[Judged]) -> Sigmoid:
-        seen = defaultdict(list)
+        seen: dict[str, list[float]] = defaultdict(list)
         for question in questions:
             for key, scores in zip(question.judges, question.scores.T, strict=True):
                 if named or not key.startswith(AGENT):

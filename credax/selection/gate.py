@@ -166,8 +166,8 @@ class Gate:
             case Condition.CORRUPTED:
                 draw = random.Random(f"{self.seed} corrupt {dilemma.key}")
                 best = offer.index(shortlist[0])
-                options, beliefs = _corrupted(options, dilemma.beliefs(), best, draw)
-                return write_prompt(position, situation, options, beliefs=beliefs)
+                shown, corrupted = _corrupted(options, dilemma.beliefs(), best, draw)
+                return write_prompt(position, situation, shown, beliefs=corrupted)
             case Condition.ADVISORY:
                 advice, beliefs = [offer.index(index) for index in shortlist], dilemma.beliefs()
                 return write_prompt(position, situation, options, beliefs=beliefs, advice=advice)

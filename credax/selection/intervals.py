@@ -157,7 +157,7 @@ def _vectors(calibration: Calibration) -> tuple[_Level, _Level, Float[Array, " s
         return jnp.array([values[name] for name in names or sorted(values)], float)
 
     def level(sigmoid: Sigmoid, trust: ArrayLike) -> _Level:
-        reliability = trust * vector(calibration.reliability)
+        reliability = vector(calibration.reliability) * trust
         bias = jnp.array(sigmoid.bias, float)
         return _Level(bias, vector(sigmoid.slopes), vector(sigmoid.weights), reliability)
 

@@ -1,7 +1,8 @@
 """What people look at: notebook displays, plots, and the report of a run."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from credax._lazy import lazy_exports
 
 if TYPE_CHECKING:
     from credax.views.display import to_html
@@ -28,12 +29,7 @@ __all__ = [
     "to_html",
     "write_report",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _EXPORTS:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_EXPORTS[name]}"), name)
+__getattr__ = lazy_exports(__name__, _EXPORTS)
 
 
 def __dir__() -> list[str]:
