@@ -156,7 +156,7 @@ def _rules(players: int) -> Any:
     try:
         import pyspiel
     except ImportError:
-        raise CredaxError("Hanabi needs OpenSpiel: pip install 'credax[hanabi]'") from None
+        raise CredaxError("Hanabi needs OpenSpiel: pip install open-spiel") from None
     return pyspiel.load_game("hanabi", {"players": int(players)})
 
 
