@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from benchmarks.pools import HELP, load_pool
 from credax._data import MODELS
-from credax.selection import Case, Options
+from credax.selection import Calibration, Case, Options
+from credax.selection.calibration import SCORER, Sigmoid
 from credax.selection.fitting import examples, fit_examples
 
 # Every GSM8K answer is a whole positive number. A default must not expect that of other data.
@@ -24,6 +25,15 @@ def general(case: Case) -> Case:
     return replace(case, graph=graph)
 
 
+def heeding_scorers(fitted: Sigmoid, initial: Sigmoid) -> Sigmoid:
+    """One pool may show no use for a scorer, but a slope of 0 makes every interval a point."""
+    slopes = {
+        judge: max(slope, initial.slopes[SCORER]) if judge.startswith(SCORER) else slope
+        for judge, slope in fitted.slopes.items()
+    }
+    return replace(fitted, slopes=slopes)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=["default", "tiny"])
@@ -40,9 +50,17 @@ def main() -> None:
     scorers = sorted({name for pool in pools for case in pool.cases for name in case.scores})
     description = (
         f"{len(labelled)} even-numbered questions of {'; '.join(pool.name for pool in pools)}, "
-        + (f"scored by {' and '.join(scorers)}" if scorers else "judged from their text")
+        + (f"the last scored by {' and '.join(scorers)}" if scorers else "judged from their text")
     )
+    if scorers:
+        description += "; scorers' slopes raised to at least their starting value"
     calibration = fit_examples(labelled, named=False, description=description)
+    initial = Calibration.initial()
+    calibration = replace(
+        calibration,
+        candidate=heeding_scorers(calibration.candidate, initial.candidate),
+        claim=heeding_scorers(calibration.claim, initial.claim),
+    )
     calibration.save(MODELS / f"{args.name}.json")
     print(description)
 

@@ -1,5 +1,4 @@
 import json
-import os
 import re
 
 import nbformat
@@ -25,11 +24,7 @@ def test_a_notebook_is_stored_small_with_outputs_and_without_paths(path):
 
 
 @each_notebook
-def test_a_notebook_runs_offline_and_shows_what_is_stored(path, monkeypatch, tmp_path_factory):
+def test_a_notebook_runs_offline_and_shows_what_is_stored(path, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.delenv("MPLBACKEND", raising=False)
-    # The notebooks share most of their compiled programs.
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "jax"))
-        monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
     assert shown(execute(path)) == shown(nbformat.read(path, as_version=4))

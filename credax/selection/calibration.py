@@ -107,8 +107,7 @@ class Calibration(Displayed):
     def default(cls, panel: str | None = None) -> "Calibration":
         """The bundled calibration of a preset panel, or else the one that needs no names."""
         bundled = {path.stem: path for path in MODELS.glob("*.json")}
-        path = bundled.get(panel or "default", bundled.get("default"))
-        return cls.load(path) if path else cls.initial()
+        return cls.load(bundled.get(panel or "default", bundled["default"]))
 
     @classmethod
     def load(cls, path: str | Path) -> "Calibration":

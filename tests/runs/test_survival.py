@@ -67,6 +67,8 @@ def run_slowly(out, started):
         started.set()
         time.sleep(0.02)
 
+    # A test run started in the background inherits an ignored SIGINT.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     logged_debate(out, slow)
 
 

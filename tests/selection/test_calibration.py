@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -38,3 +39,12 @@ def test_a_missing_or_damaged_file_is_refused(tmp_path, content):
         (tmp_path / "bad.json").write_bytes(content)
     with pytest.raises(CredaxError, match=r"bad\.json"):
         Calibration.load(tmp_path / "bad.json")
+
+
+def test_a_file_of_format_version_1_opens_whole():
+    path = Path(__file__).parents[1] / "runs" / "fixtures" / "calibration_v1.json"
+    calibration = Calibration.load(path)
+    assert (calibration.beta, calibration.reliability) == (0.3, {"ada": 0.4, "bo": -0.25})
+    assert (calibration.review.min_confidence, calibration.review.risk) == (0.71, 0.05)
+    assert calibration.has_seen("What is 2 + 2?")
+    assert calibration.to_json() == json.loads(path.read_text())
