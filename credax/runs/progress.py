@@ -22,6 +22,7 @@ class Progress:
         self._logged = enabled and not drawn
         self._title, self._total, self._done, self._note = title, total, 0, ""
         self._started = self._last_line = time.monotonic()
+        self._last_state: tuple[int, str] | None = None
         self._bar = bars.Progress(
             bars.TextColumn("{task.description}", markup=False),
             bars.BarColumn(bar_width=24),
@@ -46,7 +47,8 @@ class Progress:
         if not self._bar.disable:
             self._bar.stop()
         self._note = ""
-        self._log()
+        if self._last_state != (self._done, ""):
+            self._log()
 
     def advance(self, steps: int = 1) -> None:
         self._done += steps
@@ -71,7 +73,7 @@ class Progress:
         return step
 
     def _log(self) -> None:
-        self._last_line = time.monotonic()
+        self._last_line, self._last_state = time.monotonic(), (self._done, self._note)
         if self._logged:
             elapsed = timedelta(seconds=round(self._last_line - self._started))
             line = f"{self._title} {self._done}/{self._total} {elapsed} {self._note}"
