@@ -13,9 +13,12 @@ from credax.claims.values import (
     first_clause,
     first_sentence,
     is_comment,
+    number_list,
+    plain,
     read_value,
     text_key,
 )
+from credax.claims.working import goes_on
 from credax.errors import CredaxError
 
 _SECOND_THOUGHT = re.compile(
@@ -26,7 +29,12 @@ _SECOND_THOUGHT = re.compile(
     r"([^\n]{1,200})",
     re.I,
 )
-_EXPLANATION = re.compile(r"\b(?:explanation|reasoning|because|check|verif)", re.I)
+_RETRACTION = re.compile(
+    r"\b(?:wait|oops|actually|hold on)\b[^.\n]{0,40}?\b(?:I (?:forgot|missed|misread|overlooked)"
+    r"|that(?: is|['’]s| was) (?:wrong|incorrect|not right))|\bI made an? (?:mistake|error)\b",
+    re.I,
+)
+_INFERS = re.compile(r"=|\b(?:so|therefore|thus|hence)\b", re.I)
 _RULES_OUT = re.compile(r"not \W?(?:[0-9]|[A-Z]\b)")
 _ADOPTS = re.compile(
     r"\b(?:I agree|(?:his|her|your) answer|if\b[^.\n]{1,120}, (?:then )?the answer)", re.I
@@ -69,7 +77,8 @@ def read_answer(text: str, options: Options | None) -> str | None:
         if not marker.own:
             borrowed = borrowed or answer
         elif answers:
-            return _second_thought(text[marker.end :], options) or answer
+            later = text[marker.end :][-CLOSING_LENGTH:]
+            return _second_thought(later, options) or _reworked(later, options) or answer
         elif not is_comment(phrase) and not _RULES_OUT.match(phrase):
             withheld = withheld or options is None or not phrase or declines(phrase)
     if withheld:
@@ -90,12 +99,11 @@ def _marked_value(marker: Marker, phrase: str, rest: str) -> list[str]:
     if is_comment(phrase) and not marker.labelled:
         return []
     value = None
-    clause = first_clause(phrase)
-    if phrase[:1].isupper() and not marker.delimited and not declines(phrase):
+    if not marker.delimited and not declines(phrase):
         # A sentence may follow the marker, or a whole worked solution.
-        if "=" in rest and len(clause.split()) > 4 and not _EXPLANATION.search(rest):
+        if goes_on(phrase, rest, marker.labelled):
             value = concluded_value(rest.strip())
-        elif is_sentence(clause):
+        elif phrase[:1].isupper() and is_sentence(first_clause(phrase)):
             value = concluded_value(first_sentence(phrase) + ".")
     value = value or read_value(phrase, marker.delimited)
     return [value] if value else []
@@ -103,13 +111,22 @@ def _marked_value(marker: Marker, phrase: str, rest: str) -> list[str]:
 
 def _second_thought(rest: str, options: Options | None) -> str | None:
     """The answer of a "wait, it should be ..." in the `rest` of a reply, after its marker."""
-    thoughts = _SECOND_THOUGHT.findall(rest[-CLOSING_LENGTH:])
+    thoughts = _SECOND_THOUGHT.findall(rest)
     phrase = asserted("".join(thoughts[-1])) if thoughts else ""
     if not phrase or is_comment(phrase):
         return None
     if options is not None:
         return next(iter(options.opening(phrase)), None)
     return read_value(phrase) if re.match(r"[-$]{0,2}[0-9]|[A-Z]\w", phrase) else None
+
+
+def _reworked(rest: str, options: Options | None) -> str | None:
+    """What the `rest` of a reply concludes after a sentence such as "Wait, I forgot one"."""
+    _, *after = _RETRACTION.split(rest)
+    working = after[-1][len(first_sentence(after[-1])) + 1 :].strip() if after else ""
+    if not _INFERS.search(working):
+        return None
+    return concluded_option(working, options) if options else concluded_value(working)
 
 
 def normalise_gold(value: str | float, choices: Sequence[str] | None = None) -> str:
@@ -129,7 +146,7 @@ def normalise_gold(value: str | float, choices: Sequence[str] | None = None) -> 
             "write a decimal point, or a space after the comma"
         )
     if _SEVERAL_NUMBERS.match(text):
-        return text_key(text) or text
+        return number_list(first_sentence(plain(text[:1000]))) or text_key(text) or text
     marked = read_answer(text, None) if has_marker(text) else None
     return marked or read_value(asserted(text[:1000]), delimited=True) or text_key(text) or text
 

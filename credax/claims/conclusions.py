@@ -27,7 +27,16 @@ _REFUSAL = re.compile(
     r"|\bdo(?: not|n['’]t) know|\bnone of the (?:options|choices|answers|given)",
     re.I,
 )
-_TURN = re.compile(r"\b(?:but|however|whereas|yet)\b|;")
+_PEER = r"(?:agents? #?[0-9]{1,2}|(?:the )?(?:other|another) agents?)\b"
+_ABOUT_PEER = re.compile(
+    rf"\W{{0,4}}(?:(?:however|but|also),? )?(?:I (?:think|believe) (?:that )?|I disagree with )?"
+    rf"{_PEER}(?!:)",
+    re.I,
+)
+_SIDES_WITH = re.compile(
+    r"(?<!not )(?<!n['’]t )\b(?:right|correct(?:ly)?|agree)\b|\b(?:so|I get|I got)\b", re.I
+)
+_TURN = re.compile(r"\b(?:but|however|whereas|yet)\b|;|, and (?=(?:the|it|she|he|they|we) )")
 _OTHER_VIEW = re.compile(r"(?:,? (?:rather than|instead of|unlike) |, (?:not|while|whereas) ).*")
 _NOISE = re.compile(r"<<[^<>]{0,200}>>|^(?:Step )?[0-9]{1,2}[.):] ")
 _RESULT = re.compile(rf"(?:=|>>) ?\\?\$?({DIGITS})")
@@ -134,4 +143,6 @@ def _closing_sentences(text: str) -> list[str]:
 
 
 def _is_own(sentence: str) -> bool:
+    if _ABOUT_PEER.match(sentence) and not _SIDES_WITH.search(sentence):
+        return False
     return all(marker.own for marker in markers(sentence))

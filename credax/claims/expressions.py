@@ -30,7 +30,7 @@ _TOKEN = re.compile(
     r"| ?\\[dt]?frac\{[0-9]{1,2}\}\{[0-9]{1,3}\}))"
     rf"|(?P<vulgar>(?:[0-9]{{1,9}} ?)?{VULGAR})"
     r"|(?P<recurring>[0-9]{1,9}\.[0-9]{0,9}\\(?:overline|bar)\{[0-9]{1,9}\})"
-    r"|(?<=[$€£])(?P<thousands>[0-9]{1,3}(?:\.[0-9]{1,2})?)[kK]\b"
+    r"|(?<=[$€£])(?P<scaled>[0-9]{1,3}(?:\.[0-9]{1,2})?(?:[kKMB]|bn))\b"
     r"|(?P<short_frac>\\[dt]?frac ?[0-9] ?[0-9])"
     rf"|(?P<number>{DIGITS})"
     r"|\\(?:text[a-z]{0,2}|mathrm|mbox) ?\{(?P<label>[^{}0-9]{0,80})\}(?:\^\{?[23]\}?)?"
@@ -54,6 +54,7 @@ _SPELLINGS = {
 }
 _KINDS = {spelling: kind for kind, spellings in _SPELLINGS.items() for spelling in spellings}
 _SUPERSCRIPTS = {"²": 2, "³": 3}
+_SUFFIXES = {"K": 10**3, "M": 10**6, "B": 10**9}
 _INTEGER = re.compile("[0-9]+")
 _MAX_BITS = math.ceil(MAX_DIGITS * math.log2(10))
 _PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2}
@@ -96,8 +97,9 @@ def kind_at(tokens: Sequence[Token], index: int) -> str:
 def _literal(group: str, written: str) -> Fraction | None:
     if group == "number":
         return read_digits(written)
-    if group == "thousands":
-        return Fraction(written) * 1000
+    if group == "scaled":
+        digits = written.rstrip("kKMBbn")
+        return Fraction(digits) * _SUFFIXES[written[len(digits)].upper()]
     if group == "recurring":
         start, _, repeated = written.removesuffix("}").partition("{")
         start = start.partition("\\")[0]

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
+from credax.claims.working import opens_working
+
 
 class Marker(NamedTuple):
     """An announcement that stops at character `end`, and the `tail` of text that follows.
@@ -77,6 +79,7 @@ _NEXT_QUESTION = re.compile(r"^[#* ]{0,6}(?:Q|Question|Problem|Human|User)[* ]{0
 _THINKING = re.compile(r"<(/?)(?:think|thinking|thought|scratchpad)>|\[(/?)THINK\]")
 _BRACE = re.compile(r"(?<!\\)[{}]")
 _LEAD = re.compile(r"(?:[\s:：]|[*_]{1,3}(?=[\s:]|$)|\\\[|\$\$|```\w*+\n)*+")
+_BULLET = re.compile(r"[-•] ++")
 _TAIL_LENGTH = 600
 # Only the last markers of a loop are read.
 _MAX_MARKERS = 100
@@ -112,8 +115,12 @@ def markers(text: str) -> Iterator[Marker]:
             tail = _braced(rest)
         elif match["tag"]:
             tail = rest.partition("</")[0].strip()
+        elif opens_working(text, *match.span(), labelled=not match["phrase"]):
+            continue
         else:
             tail = _LEAD.sub("", rest, count=1).partition("\n")[0]
+            if (bullet := _BULLET.match(tail)) and "\n" in rest[: rest.find(tail)]:
+                tail = tail[bullet.end() :]
             if following := _may_hold_marker(tail) and _MARKER.search(tail, 1):
                 tail = tail[: following.start()]
         clause = _OWN_AGAIN.split(text[max(0, match.start() - 120) : match.start()])[-1]

@@ -12,6 +12,12 @@ _DEGREES = re.compile(r"\^ ?\{?\\circ\}?|°")
 _SPELLED = re.compile(rf"\b(?:((?i:negative|minus)) )?(?!(?i:one (?:of|another))\b)({SPELLED})")
 _SPACED_THOUSANDS = re.compile(r"^-?[1-9][0-9]{0,2}(?: [0-9]{3}){1,9}(?![0-9/])")
 _IDIOM = re.compile(r"^(?:(?:a|one) (dozen)\b|(?:a )?half$)", re.I)
+_REFERENCE = re.compile(
+    r"\b(Agent|Debater|Model|Solution|Response|Step|Round(?! [0-9]++ (?:to|up|down))|Equation"
+    r"|(?<!the )(?<!each )(?<!per )(?<!an )(?<!a )(?:agent|step)|(?<=in )round)s? #?[0-9]{1,2}"
+    r"(?:(?:,? and|,) [0-9]{1,2}(?=[,.]| and|$)|(?<=s [0-9]) and [0-9])*+(?![0-9]|[.,][0-9])"
+    r"|\b(?:[0-9] of (?:the )?)?[0-9] (?=(?:other )?agents (?:agree|got|gave|said|found|reached))"
+)
 _ARITHMETIC = frozenset(("number", "frac", "sqrt", *"+-*/^%()"))
 _ADJUNCTS = vocabulary(
     "in for over per on during within from by across among between with all the each every "
@@ -43,6 +49,10 @@ def leading_number(phrase: str) -> Fraction | None:
 
 def concluding_number(sentence: str, known: frozenset[Fraction] = frozenset()) -> Fraction | None:
     """The number that a sentence is about. `known` are the results of earlier calculations."""
+    if (unnumbered := _REFERENCE.sub(r"\1", sentence)) != sentence:
+        if not re.search("[0-9¼-¾]", unnumbered):
+            return None
+        sentence = unnumbered
     if not re.search("[0-9¼-¾]", sentence):
         spelled = _in_digits(sentence, opening_only=False)
         if re.search(r"\b[A-Z][a-z]++ [0-9]|[0-9] [A-Z]", spelled):

@@ -4,11 +4,11 @@ import re
 import unicodedata
 
 from credax.claims.limits import MAX_DIGITS
-from credax.claims.numerals import write_number
+from credax.claims.numerals import DIGITS, write_number
 from credax.claims.quantities import concluding_number, leading_number
 
 _MARKUP = re.compile(
-    r"\*\*(?![0-9])|(?<![0-9)])\*\*|__|`|\\[()\[\]]|(?<!\\)\$(?![0-9.]{1,6}[kK]\b)"
+    r"\*\*(?![0-9])|(?<![0-9)])\*\*|__|`|\\[()\[\]]|(?<!\\)\$(?![0-9.]{1,6}(?:[kKMB]|bn)\b)"
     r"|</?(?:b|strong|em)>"
 )
 _WRAPPER = re.compile(r"\\(?:text[a-z]{0,2}|math(?:rm|bf|it)|mbox|boxed|fbox) ?\{([^{}]{0,200})\}")
@@ -50,9 +50,16 @@ _NAME_WITH_NUMBER = re.compile(r"(?:[A-Z][a-z]{1,20}[ -]){1,3}[0-9]{1,4}(?:, [0-
 _NOT_ONE_NUMBER = re.compile(
     r"[0-9]{1,2}:[0-9]|[0-9]{1,9} ?: ?[0-9]|[0-9]{1,4}([-/.])[0-9]{1,2}\1[0-9]{2,4}\b(?! ?[-+*/=])"
     r"|[0-9]{1,9}[-–][0-9]{1,9}(?:$| [a-z])|[(\[]-?[0-9.]{1,9}, ?-?[0-9]"
-    r"|-?[0-9.]{1,9}(?:, -?[0-9.]{1,9}){1,20}$|[0-9]{1,2} (?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep"
+    r"|[0-9]{1,4}(?:\.[0-9]{1,3}){2,3}$|[0-9]{1,2} (?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep"
     r"|Oct|Nov|Dec)[a-z]{0,6} [0-9]{4}"
 )
+_ITEM = rf"(?>-?{DIGITS}(?:/[1-9][0-9]{{0,8}})?)"
+_MEMBER = rf"(?:[a-z](?:_?\{{?[0-9]\}}?)? ?= ?)?({_ITEM})%?"
+_LIST = re.compile(
+    rf"(?![0-9]++ and [0-9]++/){_MEMBER}"
+    rf"(?:(?:,? and |[,;] ?|,? or (?=[a-z]\S{{0,4}} ?=)){_MEMBER}){{1,50}}+(?P<unit>,? [a-z]++)?"
+)
+_RANGE = re.compile(rf"({_ITEM}) to ({_ITEM})(?: [a-z]++)?")
 _ALTERNATIVE = re.compile(r" or (?:maybe |possibly |perhaps )?\$?-?[0-9.]{1,20}+(?![%/])(?! ?\w)")
 _ARTICLE = re.compile(r"^(?:the|an?|it is|it['’]s) (?=[^\W\d_])")
 _MATH = re.compile(r"[\\^=+<>√π]|[0-9][a-z]\b|^[(\[]|^-?[0-9.]++,")
@@ -100,6 +107,18 @@ def polar_value(text: str) -> str | None:
     return match[1].lower() if match else None
 
 
+def number_list(sentence: str) -> str | None:
+    """One spelling for a sentence that is a list of numbers, or a range: "2, 3, 5" or "3 to 4"."""
+    if ends := _RANGE.fullmatch(sentence):
+        items, separator = list(ends.groups()), " to "
+    elif (listed := _LIST.fullmatch(sentence)) and (not listed["unit"] or " and " in sentence):
+        items, separator = re.findall(_MEMBER, sentence), ", "
+    else:
+        return None
+    values = [value for value in map(leading_number, items) if value is not None]
+    return separator.join(map(write_number, values)) if len(values) == len(items) else None
+
+
 def read_value(phrase: str, delimited: bool = False) -> str | None:
     """The answer that a phrase gives: a number, a yes or no, a formula or a few words."""
     sentence = first_sentence(phrase).rstrip("*_\"”'’ ")
@@ -111,6 +130,8 @@ def read_value(phrase: str, delimited: bool = False) -> str | None:
         return "".join(letter.groups("")).upper()
     if polar := polar_value(sentence):
         return polar
+    if several := number_list(sentence) or number_list(first_clause(sentence)):
+        return several
     clause = sentence if delimited else first_clause(sentence)
     if _NAME_WITH_NUMBER.fullmatch(clause) or _NOT_ONE_NUMBER.match(clause):
         return text_key(clause) or None

@@ -134,6 +134,51 @@ NUMBERS = [
     ("It takes 45 minutes to walk 3 miles.", "45"),
     ("The answer is 0.\\overline{3}", "1/3"),
     ("The answer is 1,00,000.", "100000"),
+    ("Here is my answer:\n\n1. The bags hold 3 * 4 = 12.\n2. Add 2.\n\nSo Mia has 14.", "14"),
+    ("**Answer:**\n\n1. **Bags**: there are 3.\n   - each has 4\n2. **Total**: she has 14.", "14"),
+    ("Answer:\nStep 1: there are 3 bags.\nStep 2: she has 14 apples.", "14"),
+    ("Let's find the answer:\n- 3 bags of 4 is 12.\n- 12 + 2 = 14.\nMia has 14 apples.", "14"),
+    ("Answer:\n- 3 bags of 4 is 12.\n- With 2 more she has 14 apples.", "14"),
+    ("Final answer:\n- 14 apples", "14"),
+    ("Final answer:\n- 14 apples\n- Confidence: 90%", "14"),
+    ("Final answer:\n-14", "-14"),
+    ("Final answer:\n1.\n\nThe other 2 are gone.", "1"),
+    ("Let's work out the answer:\n3 * 4 = 12\n12 + 2 = 14\nMia has 14 apples.", "14"),
+    ("Add them to get the final answer:\n\n12 + 2 = 14", "14"),
+    ("The answer is 14. Steps that led to my answer:\n1. Take 3 bags.\n2. Add 2.", "14"),
+    ("A: 3 bags hold 3 * 4 = 12 apples. 12 + 2 = 14. So she has 14 apples.", "14"),
+    ("Answer: 12 + 2 = 14\nThe bags hold 3 * 4 = 12.", "14"),
+    ("Answer: 12 + 2 = 14\nCheck: 14 - 2 = 12.", "14"),
+    ("3 * 4 + 2 = 14 apples. I agree with Agent 2.", "14"),
+    ("She has 14 apples. I agree with Agents 1 and 3.", "14"),
+    ("She has 14 apples, like agent 2 said.", "14"),
+    ("She has 14 apples. Agent 2 forgot the 3 bags.", "14"),
+    ("She has 14 apples. Agent 2 got 9.", "14"),
+    ("She has 14 apples. I disagree with Agent 2, who got 9.", "14"),
+    ("She has 14 apples. However, the other agents found 9.", "14"),
+    ("I got 9. Agent 2 is right that she has 14 apples.", "14"),
+    ("Agent 2 got 9, but she has 14 apples.", "14"),
+    ("She has 14 apples. This confirms the result of Step 3.", "14"),
+    ("So she pays the agent 50 dollars.", "50"),
+    ("The answer is 12. Wait, I forgot the 2 extra. 12 + 2 = 14. So she has 14 apples.", "14"),
+    ("The answer is 14. Wait, let me check: 14 - 2 = 12.", "14"),
+    ("The answer is 14. I made a mistake in round 1. Sorry about that.", "14"),
+    ("The answer is 14. I made a mistake earlier. I had added 3 and 4.", "14"),
+    ("The answer is 14, and 3 bags were used.", "14"),
+    ("The answer is 14, 2 more than before.", "14"),
+    ("The answer is $2.5M.", "2500000"),
+    ("The answer is $3bn.", "3000000000"),
+    ("The answer is 2.5M.", "2.5"),
+    ("Answer:\nFirst, there are 3 bags of 4.\nThen she picks 2 more, so she has 14 apples.", "14"),
+    ("Answer:\nThere are 3 bags.\nEach has 4 apples.\nSo she has 14 apples.", "14"),
+    ("A: Let's think step by step.\nThere are 3 bags.\nShe has 14 apples.", "14"),
+    ("Answer: To find the total, multiply 3 by 4, then add 2. She has 14 apples.", "14"),
+    ("She has 14 apples. All 3 agents agree.", "14"),
+    ("She has 14 apples. 2 of the 3 agents got the same.", "14"),
+    ("She has 14 apples, the same as in round 1.", "14"),
+    ("The firm hires 12 agents.", "12"),
+    ("3 * 4 = 12. Agent 1 forgot the extra apples, and the total is 14.", "14"),
+    ("The answer is 14, 100% sure.", "14"),
 ]
 
 TEXTS = [
@@ -170,6 +215,15 @@ TEXTS = [
     ("The answer is (B).", "B"),
     ("The answer is A.", "A"),
     ("The answer is right triangle.", "right triangle"),
+    ("The answer is 2 and 3.", "2, 3"),
+    ("The answer is 2, 3, and 5.", "2, 3, 5"),
+    ("The answer is x = 2 or x = -3.", "2, -3"),
+    ("The answer is $1,200 and $2.50, respectively.", "1200, 2.5"),
+    ("The answer is 2 and 3, because both are prime.", "2, 3"),
+    (r"\boxed{x_1 = 2, x_2 = 3}", "2, 3"),
+    (r"\boxed{2,3}", "2, 3"),
+    ("The answer is 3 to 4 hours.", "3 to 4"),
+    ("The answer is 3.11.2.", "3.11.2"),
 ]
 
 NO_ANSWER = [
@@ -243,6 +297,14 @@ OPTIONS = [
     ("Answer: C\n\nWhy the others fail:\nA: too small\nB: too hot", "C"),
     ("It could be A or B.", None),
     ("Agent B says so. Agent C disagrees.", None),
+    ("To find the answer:\n\nA) Mercury - no air.\nB) Venus - air.\n\nSo it is B) Venus.", "B"),
+    ("Answer:\n- (A) Mercury is small.\n- (B) Venus is hot.\n\nThat leaves (B).", "B"),
+    ("Answer:\nA) Mercury", "A"),
+    ("The answer is (A). Wait, I forgot the clouds. So the hottest is Venus.", "B"),
+    ("The hottest is Venus. Agent 2 chose Mars.", "B"),
+    ("Answer: Let's go through them.\nA) Mercury: no.\nB) Venus: yes.\nSo B is correct.", "B"),
+    ("The correct answer is:\n\nA) Mercury\n\nB) Venus is wrong as it is further out.", "A"),
+    ("Answer:\nA. Mercury\n\nWhy not the others:\nB. Venus is second.\nC. Earth is third.", "A"),
 ]
 
 
@@ -343,6 +405,12 @@ def test_unclear_gold_is_refused(value, choices, cause):
 @pytest.mark.parametrize("gold", ["3 and 4", "3, 4", "3 or 4", "3 to 4"])
 def test_a_gold_of_several_numbers_is_not_cut_to_its_first(gold):
     assert "4" in normalise_gold(gold)
+
+
+@pytest.mark.parametrize("written", ["3 and 4", "2, 300", "1/3, 2/3 and 1", "3 to 4", "$2.5M"])
+def test_a_reply_in_the_golds_words_is_right_and_the_gold_can_be_read_again(written):
+    gold = normalise_gold(written)
+    assert extract_answer(f"The answer is {written}.") == gold == normalise_gold(gold)
 
 
 def test_a_mixed_number_may_be_joined_by_and():

@@ -1,0 +1,50 @@
+"""Telling a worked solution from an answer, where either may follow a label such as "Answer:"."""
+
+import re
+
+from credax.claims.numerals import numbers_in
+from credax.claims.values import first_clause
+from credax.claims.words import sentences
+
+_SETS_OUT = re.compile(
+    r"\b(?:to|let['’]s|let (?:me|us)|will|['’]ll)(?: \w{1,12})? (?:find|get|work out|determine"
+    r"|figure out|calculate|compute|reach|arrive at|check|verify|explain)(?: \w{1,12}){1,2} $",
+    re.I,
+)
+_FIRST_WORDS = re.compile(
+    r"[\s*_]*+(?:First(?:,| we| I)|Let(?:['’]s| me| us)|We (?:first |need to )"
+    r"|To (?:find|solve|answer|determine|calculate) [^.\n,]{1,80},)[^\n]{8,300}?(?:[.:] |\n)\s*+\S"
+)
+_STEPS = re.compile(
+    r"[#*\s]*+(?:Step )?1[.):][* ](?:.*+\n){1,12}?[#*\s]*+(?:Step )?2[.):][* ]"
+    r"|\s*+[-*•] .*+\n\s*+[-*•] (?![^:\n]{1,20}:)"
+)
+_OPTIONS = re.compile(r"[-*\s]*+\(?A[.):][* ].*+\n(?:.*+(?<!:)\n){0,6}?[-*\s]*+\(?B[.):][* ]")
+_EXPLANATION = re.compile(r"\b(?:explanation|reasoning|because|check|verif)", re.I)
+_CONCLUSION = re.compile(r"(?:\. |\n)(?:So|Therefore|Thus|Hence)\b[^.\n]{0,200}[0-9]")
+_LOOKED_AT = 2000
+
+
+def opens_working(text: str, start: int, end: int, labelled: bool) -> bool:
+    """Whether the marker at `text[start:end]` heads steps or a list of options, and no answer."""
+    rest = text[end : end + _LOOKED_AT]
+    if labelled and _FIRST_WORDS.match(rest):
+        return True
+    line, _, below = rest.partition("\n")
+    if line.strip(" :：*_"):
+        return False
+    sets_out = _SETS_OUT.search(text[max(0, start - 60) : start])
+    return bool(sets_out or _STEPS.match(below) or (labelled and _OPTIONS.match(below)))
+
+
+def goes_on(phrase: str, rest: str, labelled: bool) -> bool:
+    """Whether the `phrase` after a marker is only the first step of the `rest` of the reply."""
+    if _EXPLANATION.search(rest):
+        return False
+    clause = first_clause(phrase)
+    words = len(clause.split()) if phrase[:1].isupper() else 0
+    if (words > 4 and "=" in rest) or (labelled and words > 3 and _CONCLUSION.search(rest.strip())):
+        return True
+    result = numbers_in(clause.rpartition("=")[2])[:1] if labelled and "=" in clause else []
+    steps = [rest[start:end] for start, end in sentences(rest) if "=" in rest[start:end]]
+    return any(n in result for step in steps[1:] for n in numbers_in(step.rpartition("=")[0]))
