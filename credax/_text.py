@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 from os import PathLike
 from pathlib import Path
 from typing import Any, NoReturn, TextIO
@@ -17,6 +18,12 @@ _MARKS = {
     codecs.BOM_UTF8: "utf-8",
 }
 _SAMPLE = 4096
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def well_formed(text: str) -> str:
+    """With U+FFFD for each half of a character, which JSON can hold and UTF-8 cannot."""
+    return _SURROGATE.sub("\ufffd", text)
 
 
 def open_text(path: str | PathLike[str]) -> TextIO:

@@ -2,7 +2,8 @@
 
 import sys
 import warnings
-from typing import Any
+from importlib.metadata import version
+from typing import Annotated, Any
 
 import typer
 
@@ -24,6 +25,21 @@ app.command("eval")(eval.command)
 app.command("report")(report.command)
 app.command("solve")(solve.command)
 app.add_typer(hanabi.command, name="hanabi")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"credax {version('credax')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Options that come before a command."""
 
 
 def _show_notices_once() -> None:

@@ -48,11 +48,17 @@ def command(
     """Fit β, the sigmoids and the agents' reliabilities on labelled questions."""
     from credax.runs.fitting import fit
     from credax.runs.inputs import parse_columns
+    from credax.selection import Calibration
 
     if out.is_dir():
         raise CredaxError(f"--out names a file, such as calibration.json, but {out} is a folder")
-    if any(out.resolve() == Path(source).resolve() for source in inputs):
-        raise CredaxError(f"--out would overwrite the input {out}")
+    if out.is_file() and out.stat().st_size:
+        try:
+            Calibration.load(out)
+        except CredaxError:
+            raise CredaxError(
+                f"--out would overwrite {out}, which is not a calibration that credax can read"
+            ) from None
     out.parent.mkdir(parents=True, exist_ok=True)
     calibration = fit(
         inputs,

@@ -19,7 +19,6 @@ DECK = tuple(card for card, copies in enumerate(COPIES) for _ in range(copies))
 ANY: Cards = (1 << 25) - 1
 OF_COLOUR = tuple(0b11111 << 5 * colour for colour in range(5))
 OF_RANK = tuple(sum(1 << 5 * colour + rank for colour in range(5)) for rank in range(5))
-MAX_TOKENS = 8
 
 _THRICE = 1 | 1 << 25 | 1 << 50
 

@@ -215,6 +215,8 @@ class _FormulaReader:
         symbol = self.symbol
         if symbol in OPERATORS or not (symbol == "(" or _ATOM.fullmatch(symbol)):
             self.refuse("an atom, '!' or '('")
+        if symbol.lower() in ("true", "false"):
+            raise _MisreadError(self.at, f"there is no constant {symbol!r}: leave it out")
         self.advance()
         if symbol == "not":
             return self.checked(Formula("not", (self.operand(nesting + 1),)))

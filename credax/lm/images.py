@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from credax._text import well_formed
 from credax.errors import CredaxError
 from credax.lm.records import Message
-from credax.lm.tokenizer import well_formed
 
 MAX_BYTES = 20 << 20
 _SIGNATURES = {

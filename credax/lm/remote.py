@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
+from credax._text import well_formed
 from credax.errors import CredaxError
 from credax.lm.agent import OnReply, OnScored, Scored
 from credax.lm.checkpoint import Checkpoint
@@ -20,7 +21,7 @@ from credax.lm.records import (
     TokenScores,
 )
 from credax.lm.server import Server
-from credax.lm.tokenizer import Tokenizer, plain_chat, well_formed
+from credax.lm.tokenizer import Tokenizer, plain_chat
 
 _PROBE = ScoreRequest([{"role": "user", "content": "What is 1 + 1?"}], ["The answer is 2."])
 _Call = Callable[[], TokenScores | Failure]

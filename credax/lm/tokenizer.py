@@ -8,13 +8,13 @@ from typing import Any
 
 from jinja2 import TemplateError
 
+from credax._text import well_formed
 from credax.errors import CredaxError, CredaxWarning
 from credax.lm.checkpoint import Checkpoint
 from credax.lm.records import Message
 
 # Llama 3.2's template would print today's date, and Qwen3's would open a reasoning block.
 _TEMPLATE_DEFAULTS = {"date_string": "26 Jul 2024", "enable_thinking": False}
-_SURROGATE = re.compile("[\ud800-\udfff]")
 # Stand-ins for control tokens in a message. No message holds surrogates by then.
 _STAND_IN = re.compile("\ud800([0-9]+)\ud801")
 
@@ -117,8 +117,3 @@ def plain_chat(messages: Sequence[Message]) -> str:
     """A chat for a model whose template is not known."""
     turns = "".join(f"{turn['role'].title()}: {turn['content']}\n\n" for turn in messages)
     return f"{turns}Assistant:\n"
-
-
-def well_formed(text: str) -> str:
-    """Lone surrogates, which JSON allows and UTF-8 does not, replaced one for one."""
-    return _SURROGATE.sub("\ufffd", text)

@@ -1,11 +1,12 @@
 """A run's bounds as a differentiable function of the calibration."""
 
 from collections.abc import Hashable
+from os import PathLike
 
 import jax
 
 from credax.errors import CredaxError
-from credax.runs.result import Run
+from credax.runs.result import Run, as_run
 from credax.selection import Calibration
 from credax.selection.problems import AnswerBounds, prepare
 from credax.solver import Bounds
@@ -36,6 +37,6 @@ class RunBounds:
         return self._layouts[layout](calibration)
 
 
-def compile_run(run: Run) -> RunBounds:
+def compile_run(run: Run | str | PathLike[str]) -> RunBounds:
     """Compile a run's questions once, to study or fit their bounds with a loss of your own."""
-    return RunBounds(run)
+    return RunBounds(as_run(run, "compile_run"))

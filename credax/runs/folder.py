@@ -47,6 +47,16 @@ class Folder:
     def journal(self) -> Path:
         return self.path / "journal"
 
+    def wrote(self, file: Path) -> bool:
+        """Whether this is a run's folder, and `file` one of the files that a run puts there."""
+        own = (self.manifest, self.questions, self.candidates, self.decisions)
+        if file not in own and self.journal not in file.parents:
+            return False
+        try:
+            return bool(self.read_manifest())
+        except CredaxError:
+            return False
+
     def read_manifest(self) -> dict[str, Any]:
         if not self.manifest.is_file():
             cause = "it has no run.json" if self.path.is_dir() else "there is no such folder"

@@ -191,6 +191,15 @@ def is_run(path: str | PathLike[str]) -> bool:
     return Folder(Path(path)).manifest.is_file()
 
 
+def as_run(run: Run | str | PathLike[str], taker: str) -> Run:
+    """A run, or the one in a folder. `taker` names the caller in the error for anything else."""
+    if isinstance(run, str | PathLike):
+        return open_run(run)
+    if not isinstance(run, Run):
+        raise CredaxError(f"{taker} takes a run or its folder, not a {type(run).__name__}")
+    return run
+
+
 def open_run(path: str | PathLike[str]) -> Run:
     """Open a folder that `run` wrote, or is still writing."""
     run = Run(path)

@@ -86,7 +86,8 @@ def _settled(plan: Plan, found: _Findings, processes: int) -> Plan:
     else:
         raise CredaxError(
             "the questions come without answers: give a panel (--panel) to generate some, "
-            "or record them as each question's `candidates`"
+            "record them as each question's `candidates`, or name the columns that hold them "
+            "with --column candidates=NAME,NAME"
         )
     judge = plan.judge
     if judge and not found.can_score.get(_who(judge.agent)):

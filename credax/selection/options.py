@@ -81,6 +81,8 @@ class Options:
             if not (_is(value, Real) and math.isfinite(value) and value >= floor):
                 limit = "" if floor else " of at least 0"
                 raise CredaxError(f"{name} must be a finite number{limit}, not {value!r}")
+            if name in ("min_confidence", "max_width") and value > 1:
+                raise CredaxError(f"{name} is a probability of at most 1, not {value!r}")
             object.__setattr__(self, name, float(value))
         if self.prune not in (False, True):
             raise CredaxError(f"prune must be True or False, not {self.prune!r}")

@@ -14,14 +14,13 @@ from credax.solver.problem import Problem, atom_numbers, compile_problems
 from credax.solver.result import Status
 from credax.solver.search import Job, search
 from credax.solver.solution import Solution, Solutions
-from credax.solver.verdict import Judge
+from credax.solver.verdict import TIME_LIMIT, Judge
 
 Method = Literal["exact", "propagate", "auto"]
 
 # The jobs that will answer a query, or its answer if that took no search.
 Work = tuple[Job, ...] | Solution
 
-TIME_LIMIT = 10.0
 
 # Items whose working arrays are held at one time.
 _WINDOW = 1024

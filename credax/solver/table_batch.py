@@ -14,6 +14,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from credax.errors import CredaxError
 from credax.solver.devices import across_devices, sharding, tracing
+from credax.solver.lanes import FAINT
 from credax.solver.machine import from_lanes, to_lanes
 from credax.solver.program import LANES, Bucket, Program, assemble, padded, ratio_bucket
 from credax.solver.result import Bounds, Status
@@ -22,9 +23,6 @@ from credax.solver.vertex import climb, starts
 
 # Chunks that one device takes per kernel call on a CPU, to spread the cost of the call.
 _CPU_CHUNKS = 4
-
-# Below this mass of evidence, float32 loses the products that the gradient needs.
-_FAINT = 1e-19
 
 
 class _Slab(NamedTuple):
@@ -229,7 +227,7 @@ def _solve(bucket: Bucket, program: Program, outputs: Array, lower: Array, upper
         for part in (found.favoured, found.opposed, found.converged)
     )
     mass = favoured + opposed
-    faint = (mass < _FAINT) & (outputs > 0)[:, None]
+    faint = (mass < FAINT) & (outputs > 0)[:, None]
     unsure = ~converged | (faint & (mass.dtype == jnp.float32))
     code = jnp.where(unsure, Status.NOT_CONVERGED.value, Status.CONVERGED.value)
     code = jnp.where(mass > 0, code, Status.IMPOSSIBLE_EVIDENCE.value)

@@ -15,6 +15,8 @@ from credax.solver.solution import Solution
 _SUSPECT_MASS = 1e-4
 _SUSPECT_SECONDS = 1.0
 
+TIME_LIMIT = 10.0
+
 
 class Judge:
     """Gives verdicts on a batch, and looks for each network's conflict once."""

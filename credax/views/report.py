@@ -27,7 +27,7 @@ from credax.runs.evaluation import evaluate
 from credax.runs.files import digest, replace_file
 from credax.runs.inputs import Question
 from credax.runs.progress import Progress
-from credax.runs.result import Run, open_run
+from credax.runs.result import Run, as_run
 from credax.selection.calibration import Review
 from credax.selection.explanation import Explanation
 from credax.views.markup import render, static
@@ -60,10 +60,7 @@ def write_report(
     The figures cover the whole run. The queue holds at most `limit` questions, 5,000 unless
     given: those that go to review and then the others, the least confident first.
     """
-    if isinstance(run, str | PathLike):
-        run = open_run(run)
-    if not isinstance(run, Run):
-        raise CredaxError(f"a report takes a run or its folder, not a {type(run).__name__}")
+    run = as_run(run, "a report")
     path = run.path / "report.html" if out is None else Path(out).expanduser()
     if path.is_dir() or path.suffix.lower() not in (".html", ".htm"):
         raise CredaxError(f"cannot write the report to {path}: name a file that ends in .html")

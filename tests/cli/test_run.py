@@ -1,6 +1,7 @@
 import sys
 from dataclasses import fields
 from functools import partial
+from importlib.metadata import version
 from inspect import signature
 
 import pytest
@@ -158,3 +159,28 @@ def test_a_cluster_is_detected_only_on_request(monkeypatch):
     assert (detected, detecting["cluster_detection_method"]) == ((None, None, None), None)
     assert (given, explicit["cluster_detection_method"]) == (("127.0.0.1:9", 2, 1), "deactivate")
     assert explicit["coordinator_bind_address"] == "127.0.0.1:9"
+
+
+@pytest.mark.parametrize("out", ["data", "data/runs/first"])
+def test_a_run_inside_its_input_folder_resumes(monkeypatch, capsys, tmp_path, out):
+    (tmp_path / "data").mkdir()
+    write_lines(tmp_path / "data" / "pool.jsonl", sums(4, recorded=True))
+    arguments = ("run", tmp_path / "data", "--out", tmp_path / out)
+    first, second = (invoke(monkeypatch, capsys, *arguments)[:2] for _ in range(2))
+    assert first == second and first[0] == 0
+
+
+def test_a_run_folder_as_input_points_to_its_questions(run, pool, tmp_path):
+    run(pool)
+    code, _, err = run(tmp_path / "run")
+    assert code == 2 and "is a run's folder" in err
+
+
+@pytest.mark.parametrize("flag", ["--min-confidence", "--max-width"])
+def test_a_threshold_in_percent_is_refused(run, pool, flag):
+    code, _, err = run(pool, flag, 50)
+    assert code == 2 and "at most 1" in err
+
+
+def test_the_version_needs_no_command(monkeypatch, capsys):
+    assert invoke(monkeypatch, capsys, "--version")[:2] == (0, f"credax {version('credax')}\n")

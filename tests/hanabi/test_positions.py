@@ -1,7 +1,7 @@
 import pytest
 
 from credax.hanabi import Gate, Mind, scenarios, try_scenarios, wording
-from credax.hanabi.enumeration import right_moves
+from tests.hanabi.enumeration import right_moves
 
 pytest.importorskip("pyspiel")
 

@@ -94,6 +94,7 @@ def test_a_legacy_code_page_is_refused_with_its_line(tmp_path):
         ("s: 0.1 <= P(a) >= 0.2", "column 16: expected both comparisons"),
         ("s: nan <= P(a) <= 0.2", "column 4: expected a number"),
         ("s: 0.1 <= P(a <= 0.2", "column 21: expected ')'"),
+        ("P(a | True) = 0.5", "column 7: there is no constant 'True'"),
         ("P(a)", "column 5: expected '<='"),
         ("P(a) = 0.1 ; maybe", "column 14: expected '; True'"),
     ],

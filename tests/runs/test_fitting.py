@@ -68,3 +68,16 @@ def test_a_compiled_run_gives_its_bounds_and_their_gradient():
     slope = jax.jit(jax.grad(experts_answer))(0.0)
     assert slope == pytest.approx((experts_answer(0.05) - experts_answer(-0.05)) / 0.1, rel=0.02)
     assert slope > 0
+
+
+@pytest.mark.parametrize("content", ['{"question": "Mine?"}', '{"format": "credax-run"}', "a,b"])
+def test_a_fit_overwrites_no_file_but_a_calibration(tmp_path, content):
+    out = tmp_path / "kept.json"
+    out.write_text(content)
+    result = CliRunner().invoke(app, ["fit", "pool.jsonl", "--out", str(out)])
+    assert "would overwrite" in str(result.exception) and out.read_text() == content
+
+
+def test_a_run_is_compiled_from_its_folder(tmp_path):
+    run = credax.run(pool(range(2)), out=tmp_path)
+    assert credax.compile_run(tmp_path).answers == credax.compile_run(run).answers

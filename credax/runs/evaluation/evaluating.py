@@ -14,7 +14,7 @@ from credax.runs.evaluation import result
 from credax.runs.evaluation.baselines import Ballot, Scores, ballot, baselines, read_answers
 from credax.runs.evaluation.result import COVERAGE, Evaluation
 from credax.runs.inputs import Question
-from credax.runs.result import Run, open_run
+from credax.runs.result import Run, as_run
 from credax.selection import Calibration, Decision, statistics
 from credax.selection.decision import pick
 
@@ -39,10 +39,7 @@ def evaluate(run: Run | str | PathLike[str]) -> Evaluation:
 
     No model loads and nothing is solved again. Print the result for its tables.
     """
-    if isinstance(run, str | PathLike):
-        run = open_run(run)
-    if not isinstance(run, Run):
-        raise CredaxError(f"evaluate takes a run or its folder, not a {type(run).__name__}")
+    run = as_run(run, "evaluate")
     # Building the claim graphs is most of the work, and only the stored scores need them.
     scores: Iterable[Scores] = (c.scores for c in run.cases()) if run.scorers else [{}] * len(run)
     records = zip(run.questions, run.decisions, scores, strict=True)
@@ -105,7 +102,8 @@ def _check(labelled: int, unlabelled: int, seen: int) -> None:
     if not labelled:
         raise CredaxError(
             f"none of the run's {unlabelled:,} questions has a gold answer. Add `gold` to the "
-            "input, or name its column with --column gold=NAME, and run it into a new folder"
+            "input, or name its column with --column gold=NAME, and repeat the run: "
+            "its model calls are kept"
         )
     if unlabelled:
         message = f"left out for want of a gold answer: {unlabelled:,} of the run's questions"

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from credax._text import open_text
 from credax.errors import CredaxError, CredaxWarning
+from credax.runs.folder import Folder
 from credax.runs.inputs import hub
 from credax.runs.inputs.json_files import json_rows
 from credax.runs.inputs.rows import Origin, Row
@@ -84,7 +85,10 @@ def _folder_files(folder: Path) -> list[Path]:
         and file.is_file()
         and not any(part.startswith(".") for part in file.relative_to(folder).parts)
         and not _HARNESS_SUMMARY.fullmatch(file.name)
+        and not any(Folder(folder / up).wrote(file) for up in file.relative_to(folder).parents)
     )
+    if not files and (run := Folder(folder)).wrote(run.questions):
+        raise CredaxError(f"{folder} is a run's folder; its input is in {run.questions}")
     if not files:
         raise CredaxError(f"{folder}: the folder holds no {', '.join(suffixes)} files")
     return files

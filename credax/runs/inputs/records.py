@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from credax.claims import normalise_gold
 from credax.claims.graph import Candidate
 from credax.errors import CredaxError, CredaxWarning
 from credax.runs.inputs import harness, values
@@ -45,7 +46,8 @@ class RecordReader:
             raise CredaxError(f"{row.place}: {error}") from None
 
     def _entry(self, row: Row) -> Entry:
-        fields = self._fields(row.data)
+        is_parquet = row.origin.path is not None and row.origin.path.suffix.lower() == ".parquet"
+        fields = self._fields(row.data, published=is_parquet and row.data.keys() == _MMLU_KEYS)
         if "text" in fields:
             texts = (
                 values.unpacked(fields["text"]) if _is_list(fields["text"]) else [fields["text"]]
@@ -64,7 +66,7 @@ class RecordReader:
         return Entry(_question(fields, candidates, row), split, sample, repeats=False)
 
     def _harness_entry(self, row: Row) -> Entry:
-        fields = self._fields(row.data["doc"])
+        fields = self._fields(row.data["doc"], published=True)
         fields, texts = harness.read_sample(row, fields, named_gold="gold" in self._columns)
         if harness.is_ranking(row.data):
             self._note(
@@ -83,7 +85,7 @@ class RecordReader:
             self._layouts[key] = find_layout([k for k in data if isinstance(k, str)], columns)
         return self._layouts[key]
 
-    def _fields(self, data: Mapping[str, Any]) -> dict[str, Any]:
+    def _fields(self, data: Mapping[str, Any], published: bool) -> dict[str, Any]:
         layout = self._layout(data, self._columns)
         if "question" not in layout:
             raise CredaxError(
@@ -99,13 +101,14 @@ class RecordReader:
                 fields["candidates"] = {key: data[key] for key in keys}
         if isinstance(nested := fields["question"], Mapping) and "stem" in nested:  # ARC
             fields |= {"question": nested["stem"], "choices": nested.get("choices")}
-        # Elsewhere a number could as well be an option's text, so only MMLU's is an index.
         if (
             data.keys() >= _MMLU_KEYS
             and type(data["answer"]) is int
             and "gold" not in self._columns
+            and "gold_index" not in fields
+            and (published or _is_index(data["answer"], values.as_options(fields.get("choices"))))
         ):
-            fields.setdefault("gold_index", data["answer"])
+            fields["gold_index"] = data["answer"]
         return fields
 
     def _candidates(self, value: Any) -> list[Candidate]:
@@ -154,6 +157,21 @@ class RecordReader:
         if kind not in self._noted:
             self._noted.add(kind)
             warnings.warn(message, CredaxWarning, stacklevel=2)
+
+
+def _is_index(answer: int, options: Mapping[str, str]) -> bool:
+    """Whether a number under MMLU's keys is a position, as there, or an option's text."""
+    try:
+        by_text = normalise_gold(answer, tuple(options.values()))
+    except CredaxError:
+        return True
+    in_range = 0 <= answer < len(options)
+    if options and in_range and by_text != (by_index := values.as_letter(answer, options)):
+        raise CredaxError(
+            f"the answer {answer} is option {by_text} by its text, but {by_index} as a position "
+            "from 0; say which with --column gold=answer or --column gold_index=answer"
+        )
+    return False
 
 
 def _is_list(value: Any, of_records: bool = False) -> bool:

@@ -15,13 +15,14 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
 
+from credax._text import well_formed
 from credax.claims import normalise_gold
 from credax.errors import CredaxError
 from credax.runs.inputs.rows import excerpt
 
 MAX_NAME_CHARACTERS = 1_000
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
+_QUOTED = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
 _EXPONENT = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?[eE][-+]?[0-9]{1,2}")
 _NOT_A_VALUE = re.compile(r"#(n/a|[a-z/0]+[!?])|n/a|nan|null|[-+]?inf", re.IGNORECASE)
 _ACCOUNTING = re.compile(r"\([0-9.,]+\)|[0-9.,]+-")
@@ -41,7 +42,7 @@ def as_text(value: Any, field: str) -> str:
     if isinstance(value, str):
         if not value.isascii():
             # A reply cut off inside an emoji leaves half a pair, which no file could store.
-            value = unicodedata.normalize("NFC", _SURROGATE.sub("\ufffd", value))
+            value = unicodedata.normalize("NFC", well_formed(value))
         return value.replace("\r\n", "\n").replace("\r", "\n")
     if is_blank(value):
         return ""
@@ -72,10 +73,17 @@ def unpacked(value: Any) -> Any:
     if hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-        for parse in (json.loads, ast.literal_eval):
+        for parse in (json.loads, _printed_array, ast.literal_eval):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 return parse(value.strip())
     return value
+
+
+def _printed_array(text: str) -> list[str]:
+    """NumPy prints texts with no commas between them, and Python would join those into one."""
+    if not re.fullmatch(rf"\[(?:{_QUOTED}\s*+)++\]", text):
+        raise ValueError(text)
+    return [ast.literal_eval(item) for item in re.findall(_QUOTED, text)]
 
 
 def as_options(value: Any) -> dict[str, str]:

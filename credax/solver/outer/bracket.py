@@ -10,8 +10,8 @@ from credax.solver.outer.induction import induct
 from credax.solver.outer.linear import LinearProgram
 from credax.solver.outer.relaxation import Relaxation, relax
 from credax.solver.outer.search import Search
+from credax.solver.verdict import TIME_LIMIT
 
-TIME_LIMIT = 10.0
 # The search stops once an outer bound is this close to the inner one.
 GAP = 5e-5
 _NEAREST = (48, 192)

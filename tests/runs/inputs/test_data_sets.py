@@ -116,3 +116,16 @@ def test_the_published_files(shared):
     mmlu = read(shared / "questions/mmlu", split="test")
     assert sorted(Counter(q.group for q in mmlu).values()) == [100, 100, 126, 270, 311, 378]
     assert {q.gold for q in mmlu} == set("ABCD") <= {q.gold for q in arc} <= set("ABCDE")
+
+
+def test_a_number_under_mmlus_keys_in_another_file_is_refused_if_it_fits_two_options(save):
+    path = save("own.jsonl", [MMLU | {"answer": 1}])
+    with pytest.raises(CredaxError, match="option A by its text, but B as a position"):
+        read(path)
+    assert read(path, columns={"gold": "answer"})[0].gold == "A"
+    assert read(path, columns={"gold_index": "answer"})[0].gold == "B"
+
+
+@pytest.mark.parametrize(("answer", "gold"), [(0, "A"), (2, "C"), (4, "B")])
+def test_a_number_under_mmlus_keys_is_read_if_it_fits_one_option(save, answer, gold):
+    assert read(save("own.jsonl", [MMLU | {"answer": answer}]))[0].gold == gold

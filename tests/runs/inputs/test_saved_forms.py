@@ -241,3 +241,8 @@ def test_a_json_list_is_not_held_in_memory(save):
     tracemalloc.stop()
     assert count == 1000
     assert peak < path.stat().st_size / 4
+
+
+def test_choices_may_be_an_array_as_numpy_prints_it(save):
+    path = save("q.csv", """question,choices\nWhich?,"['dark red' ""it's""\n 'blue']"\n""")
+    assert next(iter(read_questions(path))).choices == ("dark red", "it's", "blue")
