@@ -75,7 +75,10 @@ class Builder:
             a, b = terms[0] if half == 1 else (self.dot(terms[:half]), ONE)
             c, d = self.dot(terms[half:]), ONE
         depth = self.depth
-        depth.append(max(depth[a], depth[b], depth[c], depth[d]) + 1)
+        # This is the compiler's hottest line, and a call of `max` is slower.
+        left = depth[a] if depth[a] > depth[b] else depth[b]
+        right = depth[c] if depth[c] > depth[d] else depth[d]
+        depth.append((left if left > right else right) + 1)
         self.gates.append((a, b, c, d))
         return len(depth) - 1
 

@@ -52,6 +52,13 @@ class State(NamedTuple):
     outcome: Any
 
 
+class Endings(NamedTuple):
+    """The two fields of a `State` by which lanes are compared."""
+
+    share: Any
+    outcome: Any
+
+
 def bucket_for(problem: Problem) -> Bucket:
     """The first bucket of a doubling ladder that holds the problem."""
 
@@ -108,11 +115,11 @@ def fresh_state(rows: Any, multipliers: Any, to_beat: Any = NO_SHARE, xp: Any = 
     return State(rows, multipliers, xp.zeros_like(rows), slopes, *scalars)
 
 
-def converged_share(state: State, xp: Any = np) -> Any:
+def converged_share(state: State | Endings, xp: Any = np) -> Any:
     return xp.where(state.outcome == CONVERGED, state.share, NO_SHARE)
 
 
-def merit(state: State, xp: Any = np) -> Any:
+def merit(state: State | Endings, xp: Any = np) -> Any:
     """Ranks lanes by share: -1 without a witness, and a converged lane wins a near tie."""
     unfinished = xp.where(state.outcome == FEASIBLE, state.share - SAME, -1)
     return xp.where(state.outcome == CONVERGED, state.share, unfinished)

@@ -3,23 +3,22 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Any
 
 import jax
 import numpy as np
 
+from credax.solver import restarts
 from credax.solver.devices import across_devices
 from credax.solver.kernel import advance
 from credax.solver.lagrangian import MAX_ROUNDS
 from credax.solver.lanes import (
-    CONVERGED,
     DROPPED,
     FAINT,
     NO_SHARE,
     RUNNING,
-    SAME,
     STARTS,
+    Endings,
     State,
     bucket_for,
     chunk_size,
@@ -36,15 +35,8 @@ from credax.solver.recheck import TOLERANCE, Recheck, recheck
 # Rounds between two compactions of the batch.
 _ROUNDS_PER_CALL = 4
 
-# Attempts made at first, once those disagree, and once the best optimum is still a rare find.
-_STAGES = 1, 3, 10
-_RIVAL_STAGES = (4,)
-
 # Nodes that one device takes per kernel call on a CPU, to spread the cost of the call.
 _CALL_NODES = 24_576
-
-# Lanes that must reach the best optimum for it to count as common.
-_COMMON = 3
 
 
 @dataclass(eq=False)
@@ -94,106 +86,117 @@ def _take(tree: Any, index: Any) -> Any:
 
 
 class _Pool:
-    """The jobs of one bucket, as arrays with a leading axis of jobs."""
+    """The jobs of one bucket, as arrays with a leading axis of jobs, and all their attempts.
+
+    `owners` has the job of each attempt. `places` has the attempts of each job, the warm one
+    first and then the cold ones, with -1 for those not made.
+    """
+
+    attempts: State
 
     def __init__(self, bucket: Bucket, jobs: list[Job], dtype: type) -> None:
         self.bucket, self.jobs = bucket, jobs
-        self.attempts: list[list[State]] = [[] for _ in jobs]
         self.programs: Program = _stack([assemble(job.problem.circuit, bucket) for job in jobs])
         self.exact: Intervals = _stack([pad_intervals(job.ends, bucket) for job in jobs])
         self.ends = Intervals(*(end.astype(dtype) for end in self.exact))
+        self.stages = restarts.RIVAL_STAGES if jobs[0].rival else restarts.STAGES
+        self.rivals = np.array(
+            [converged_share(job.rival.best) if job.rival else [NO_SHARE] * 2 for job in jobs]
+        )
+        self.owners = np.zeros(0, int)
+        self.places = np.full((len(jobs), 1 + self.stages[-1]), -1)
 
     def solve(self) -> None:
-        warm = [index for index, job in enumerate(self.jobs) if job.start]
-        if warm:
-            self._run(np.array(warm), self._warm(warm))
-        cold = [index for index, made in enumerate(self.attempts) if not _settled(made)]
-        for done, total in pairwise((0, *(_RIVAL_STAGES if self.jobs[0].rival else _STAGES))):
-            if not cold:
-                break
-            owners = np.repeat(cold, total - done)
-            self._run(owners, self._cold(owners, np.tile(np.arange(done, total), len(cold))))
-            cold = [index for index in cold if _doubtful(self.attempts[index])]
+        warm = np.array([job.start is not None for job in self.jobs])
+        self._start_warm(np.flatnonzero(warm))
+        self._start_cold(np.flatnonzero(~warm), self.rivals[~warm])
+        # A job restarts as soon as its own attempts end, and so fills the chunks of slower ones.
+        while len(active := self._running()):
+            self._advance(active)
+            self._restart(np.setdiff1d(self.owners[active], self.owners[self._running()]))
 
-        best = _stack([_best(made) for made in self.attempts])
+        best = self._best()
         checked = recheck(self.bucket, self.programs, self.exact, best.rows)
         for index, job in enumerate(self.jobs):
             job.best, job.checked = _take(best, index), _take(checked, index)
 
-    def _cold(self, owners: np.ndarray, attempts: np.ndarray) -> State:
-        low, high = self.ends.row_lower[owners], self.ends.row_upper[owners]
-        rows = low + (high - low) * np.array([fractions(self.bucket, int(k)) for k in attempts])
-        shape = len(owners), 2, self.bucket.seeds // 2, rows.shape[-1]
-        to_beat = np.tile([self._to_beat(owner) for owner in owners], STARTS)
-        return fresh_state(rows, np.zeros(shape, rows.dtype), to_beat)
+    def _running(self) -> np.ndarray:
+        return np.flatnonzero((self.attempts.outcome == RUNNING).any(1))
 
-    def _to_beat(self, owner: int) -> np.ndarray:
-        rival = self.jobs[owner].rival
-        earlier = self.attempts[owner] + ([rival.best] if rival else [])
-        return _by_sense([np.full(2, NO_SHARE), *map(converged_share, earlier)]).max(0)
+    def _endings(self, places: np.ndarray) -> Endings:
+        """By job, start and bound. An attempt not made counts as dropped."""
+        made, shape = places[..., None] >= 0, (len(places), places.shape[1] * STARTS, 2)
+        return Endings(
+            np.where(made, self.attempts.share[places], np.nan).reshape(shape),
+            np.where(made, self.attempts.outcome[places], DROPPED).reshape(shape),
+        )
 
-    def _warm(self, owners: list[int]) -> State:
-        last = _stack([self.jobs[index].start for index in owners])
+    def _restart(self, ended: np.ndarray) -> None:
+        lanes, made = self._endings(self.places[ended]), self.places[ended] >= 0
+        doubtful = restarts.doubtful(lanes, first=made.sum(1) == 1)
+        again = np.where(made[:, 1], doubtful, ~restarts.settled(lanes))
+        to_beat = np.maximum(converged_share(lanes).max(1), self.rivals[ended])
+        self._start_cold(ended[again], to_beat[again])
+
+    def _start_cold(self, jobs: np.ndarray, to_beat: np.ndarray) -> None:
+        """Add the attempts of each job's next stage, if it has one left."""
+        planned = [
+            (index, attempt)
+            for index, done in enumerate((self.places[jobs, 1:] >= 0).sum(1).tolist())
+            for attempt in range(done, next((n for n in self.stages if n > done), done))
+        ]
+        if not planned:
+            return
+        indices, attempts = np.array(planned).T
+        owners = jobs[indices]
         low, high = self.ends.row_lower[owners], self.ends.row_upper[owners]
+        rows = low + (high - low) * np.array([fractions(self.bucket, k) for _, k in planned])
+        multipliers = np.zeros((len(owners), 2, self.bucket.seeds // 2, rows.shape[-1]), rows.dtype)
+        state = fresh_state(rows, multipliers, np.tile(to_beat[indices], STARTS))
+        self._add(owners, 1 + attempts, state)
+
+    def _start_warm(self, jobs: np.ndarray) -> None:
+        if not len(jobs):
+            return
+        last = _stack([self.jobs[index].start for index in jobs])
+        low, high = self.ends.row_lower[jobs], self.ends.row_upper[jobs]
         rows, multipliers = (np.tile(a, STARTS).astype(low.dtype) for a in last[:2])
-        return fresh_state(rows.clip(low, high), multipliers)
+        self._add(jobs, 0, fresh_state(rows.clip(low, high), multipliers))
 
-    def _run(self, owners: np.ndarray, state: State) -> None:
-        """Advance every attempt until it ends, packing those still running into full chunks."""
-        state = State(*map(np.array, state))
+    def _add(self, owners: np.ndarray, positions: np.ndarray | int, state: State) -> None:
+        states = [self.attempts, state] if len(self.owners) else [state]
+        self.attempts = State(*map(np.concatenate, zip(*states, strict=True)))
+        self.places[owners, positions] = len(self.owners) + np.arange(len(owners))
+        self.owners = np.concatenate([self.owners, owners])
+
+    def _advance(self, active: np.ndarray) -> None:
+        """Take these attempts a few rounds further, packed into full chunks."""
         kernel = across_devices(advance, self.bucket)
         chunk = chunk_size(self.bucket)
         shape = jax.local_device_count() * max(_CALL_NODES // (chunk * self.bucket.nodes), 1), chunk
-        size = shape[0] * shape[1]
         # A chunk runs as many waves as its longest circuit has.
-        active = np.argsort(self.programs.backward[owners], kind="stable")
-        while len(active):
-            slots = padded(active, len(active) + -len(active) % size, active[-1])
-            slots = slots.reshape(-1, *shape)
-            batch = _take(self.programs, owners[slots]), _take(self.ends, owners[slots])
-            states = _take(state, slots)
-            states.outcome.reshape(slots.size, -1)[len(active) :] = DROPPED
-            # With one chunk left there is nothing more to gain from packing.
-            limit = _ROUNDS_PER_CALL if len(active) > chunk else MAX_ROUNDS
-            rounds = np.full(shape[0], limit, np.int32)
-            results = [
-                kernel(rounds, *(_take(tree, call) for tree in (*batch, states)))
-                for call in range(len(slots))
-            ]
-            for array, parts in zip(state, zip(*results, strict=True), strict=True):
-                flat = np.concatenate([np.asarray(part) for part in parts])
-                array[active] = flat.reshape(-1, *array.shape[1:])[: len(active)]
-            active = active[(state.outcome[active] == RUNNING).any(1)]
-        for index, owner in enumerate(owners):
-            self.attempts[owner].append(_take(state, index))
+        active = active[np.argsort(self.programs.backward[self.owners[active]], kind="stable")]
+        slots = padded(active, len(active) + -len(active) % (shape[0] * chunk), active[-1])
+        slots = slots.reshape(-1, *shape)
+        batch = _take(self.programs, self.owners[slots]), _take(self.ends, self.owners[slots])
+        states = _take(self.attempts, slots)
+        states.outcome.reshape(slots.size, -1)[len(active) :] = DROPPED
+        # With one chunk left there is nothing more to gain from packing.
+        limit = _ROUNDS_PER_CALL if len(active) > chunk else MAX_ROUNDS
+        rounds = np.full(shape[0], limit, np.int32)
+        results = [
+            kernel(rounds, *(_take(tree, call) for tree in (*batch, states)))
+            for call in range(len(slots))
+        ]
+        for array, parts in zip(self.attempts, zip(*results, strict=True), strict=True):
+            flat = np.concatenate([np.asarray(part) for part in parts])
+            array[active] = flat.reshape(-1, *array.shape[1:])[: len(active)]
 
-
-def _by_sense(values: list[np.ndarray]) -> np.ndarray:
-    return np.concatenate(values).reshape(-1, 2)
-
-
-def _settled(attempts: list[State]) -> bool:
-    """Whether both bounds have a converged lane."""
-    return bool(attempts) and (_by_sense([a.outcome for a in attempts]) == CONVERGED).any(0).all()
-
-
-def _doubtful(attempts: list[State]) -> bool:
-    """Whether more starts are worth their cost, going by how many lanes found the best optimum."""
-    merits = _by_sense([merit(attempt) for attempt in attempts])
-    best = merits.max(0)
-    first = len(attempts) == 1
-    if (best < -SAME).all():
-        return first
-    agreeing = np.abs(_by_sense([attempt.share for attempt in attempts]) - best) < 3 * SAME
-    common = agreeing.sum(0) >= _COMMON
-    if first:  # A lane that converged elsewhere shows that there are several optima.
-        common &= (agreeing | (merits < -SAME)).all(0)
-    return not (common | (best > 1 - SAME)).all() or (first and not _settled(attempts))
-
-
-def _best(attempts: list[State]) -> State:
-    lanes = attempts[0]
-    if len(attempts) > 1:
-        lanes = State(*(np.concatenate(parts, -1) for parts in zip(*attempts, strict=True)))
-    winners = 2 * merit(lanes).reshape(-1, 2).argmax(0) + (0, 1)
-    return _take(lanes, (..., winners))
+    def _best(self) -> State:
+        """Each job's best lane for each bound."""
+        attempt, start = np.divmod(merit(self._endings(self.places)).argmax(1), STARTS)
+        places = np.take_along_axis(self.places, attempt, 1)
+        # Without a witness all starts tie, and the first may be a warm one that was not made.
+        places = np.where(places < 0, self.places[:, 1:2], places)
+        winners = places, ..., 2 * start + (0, 1)
+        return State(*(np.moveaxis(array[winners], 1, -1) for array in self.attempts))
