@@ -42,12 +42,12 @@ def repeated(pool: Path) -> Iterator[Question]:
             )
 
 
-def measure(pool: Path, size: int, flags: Sequence[str]) -> Cost:
+def measure(verb: str, pool: Path, size: int, flags: Sequence[str]) -> Cost:
     with tempfile.TemporaryDirectory() as folder:
-        questions, out = Path(folder, "questions.jsonl"), Path(folder, "run")
+        questions, out = Path(folder, "questions.jsonl"), Path(folder, "out")
         with questions.open("wb") as file:
             file.writelines(encode(question.to_json()) for question in islice(repeated(pool), size))
-        command = [sys.executable, "-m", "credax", "run", questions, "--out", out, *flags]
+        command = [sys.executable, "-m", "credax", verb, questions, "--out", out, *flags]
         cold = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
         started = time.perf_counter()
         process = subprocess.Popen(command, env=cold, stdout=subprocess.DEVNULL)
@@ -55,26 +55,29 @@ def measure(pool: Path, size: int, flags: Sequence[str]) -> Cost:
         wall = time.perf_counter() - started
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode:
-            sys.exit(f"credax run ended with exit code {process.returncode}")
+            sys.exit(f"credax {verb} ended with exit code {process.returncode}")
     kilobytes = usage.ru_maxrss / (1024 if sys.platform == "darwin" else 1)
     return Cost(wall, usage.ru_utime + usage.ru_stime, kilobytes / 1024)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
-        description=__doc__.splitlines()[0], epilog="Other flags go to `credax run`."
+        description=__doc__.splitlines()[0], epilog="Other flags go to the command."
     )
     parser.add_argument("pool", type=Path)
     parser.add_argument("--questions", type=int, default=1300, help="the smaller size")
     parser.add_argument("--factor", type=int, default=10)
+    parser.add_argument("--fit", action="store_true", help="`credax fit`, at the smaller size")
     arguments, flags = parser.parse_known_args()
 
-    sizes = arguments.questions, arguments.questions * arguments.factor
-    small, large = (measure(arguments.pool, size, flags) for size in sizes)
+    verb, factors = ("fit", [1]) if arguments.fit else ("run", [1, arguments.factor])
+    sizes = [arguments.questions * factor for factor in factors]
+    costs = [measure(verb, arguments.pool, size, flags) for size in sizes]
     print("| Questions | Wall time (s) | CPU time (s) | Peak memory (MB) |\n|---|---|---|---|")
-    for size, cost in zip(sizes, (small, large), strict=True):
+    for size, cost in zip(sizes, costs, strict=True):
         print(f"| {size:,} | {cost[0]:.1f} | {cost[1]:.1f} | {cost[2]:.0f} |")
-    print("| Ratio |", *(f"{b / a:.2f} |" for a, b in zip(small, large, strict=True)))
+    if len(costs) > 1:
+        print("| Ratio |", *(f"{b / a:.2f} |" for a, b in zip(*costs, strict=True)))
 
 
 if __name__ == "__main__":
