@@ -45,6 +45,8 @@ def goes_on(phrase: str, rest: str, labelled: bool) -> bool:
     words = len(clause.split()) if phrase[:1].isupper() else 0
     if (words > 4 and "=" in rest) or (labelled and words > 3 and _CONCLUSION.search(rest.strip())):
         return True
-    result = numbers_in(clause.rpartition("=")[2])[:1] if labelled and "=" in clause else []
+    if not labelled or "=" not in clause:
+        return False
+    result = numbers_in(clause.rpartition("=")[2])[:1]
     steps = [rest[start:end] for start, end in sentences(rest) if "=" in rest[start:end]]
     return any(n in result for step in steps[1:] for n in numbers_in(step.rpartition("=")[0]))
