@@ -7,7 +7,15 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from credax.claims.limits import MAX_DIGITS, MAX_NESTING
-from credax.claims.numerals import DIGITS, SCALES, VULGAR, read_digits, read_vulgar
+from credax.claims.numerals import (
+    DIGITS,
+    SCALES,
+    SUFFIX,
+    SUFFIXES,
+    VULGAR,
+    read_digits,
+    read_vulgar,
+)
 
 
 class Token(NamedTuple):
@@ -30,7 +38,7 @@ _TOKEN = re.compile(
     r"| ?\\[dt]?frac\{[0-9]{1,2}\}\{[0-9]{1,3}\}))"
     rf"|(?P<vulgar>(?:[0-9]{{1,9}} ?)?{VULGAR})"
     r"|(?P<recurring>[0-9]{1,9}\.[0-9]{0,9}\\(?:overline|bar)\{[0-9]{1,9}\})"
-    r"|(?<=[$€£])(?P<scaled>[0-9]{1,3}(?:\.[0-9]{1,2})?(?:[kKMB]|bn))\b"
+    rf"|(?<=[$€£])(?P<scaled>[0-9]{{1,3}}(?:\.[0-9]{{1,2}})?{SUFFIX})\b"
     r"|(?P<short_frac>\\[dt]?frac ?[0-9] ?[0-9])"
     rf"|(?P<number>{DIGITS})"
     r"|\\(?:text[a-z]{0,2}|mathrm|mbox) ?\{(?P<label>[^{}0-9]{0,80})\}(?:\^\{?[23]\}?)?"
@@ -54,7 +62,6 @@ _SPELLINGS = {
 }
 _KINDS = {spelling: kind for kind, spellings in _SPELLINGS.items() for spelling in spellings}
 _SUPERSCRIPTS = {"²": 2, "³": 3}
-_SUFFIXES = {"K": 10**3, "M": 10**6, "B": 10**9}
 _INTEGER = re.compile("[0-9]+")
 _MAX_BITS = math.ceil(MAX_DIGITS * math.log2(10))
 _PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2}
@@ -98,8 +105,8 @@ def _literal(group: str, written: str) -> Fraction | None:
     if group == "number":
         return read_digits(written)
     if group == "scaled":
-        digits = written.rstrip("kKMBbn")
-        return Fraction(digits) * _SUFFIXES[written[len(digits)].upper()]
+        suffix = written.lstrip("0123456789.")
+        return Fraction(written.removesuffix(suffix)) * SUFFIXES[suffix]
     if group == "recurring":
         start, _, repeated = written.removesuffix("}").partition("{")
         start = start.partition("\\")[0]

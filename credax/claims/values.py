@@ -4,11 +4,11 @@ import re
 import unicodedata
 
 from credax.claims.limits import MAX_DIGITS
-from credax.claims.numerals import DIGITS, write_number
+from credax.claims.numerals import DIGITS, SUFFIX, write_number
 from credax.claims.quantities import concluding_number, leading_number
 
 _MARKUP = re.compile(
-    r"\*\*(?![0-9])|(?<![0-9)])\*\*|__|`|\\[()\[\]]|(?<!\\)\$(?![0-9.]{1,6}(?:[kKMB]|bn)\b)"
+    rf"\*\*(?![0-9])|(?<![0-9)])\*\*|__|`|\\[()\[\]]|(?<!\\)\$(?![0-9.]{{1,6}}{SUFFIX}\b)"
     r"|</?(?:b|strong|em)>"
 )
 _WRAPPER = re.compile(r"\\(?:text[a-z]{0,2}|math(?:rm|bf|it)|mbox|boxed|fbox) ?\{([^{}]{0,200})\}")
