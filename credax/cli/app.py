@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from credax._interrupts import keeping_interrupts
 from credax.cli import demo, eval, fit, hanabi, report, run, solve
 from credax.cli.cache import use_compilation_cache
 from credax.cli.printing import plain
@@ -55,6 +56,7 @@ def _show_notices_once() -> None:
     warnings.showwarning = show
 
 
+@keeping_interrupts()
 def main() -> None:
     """Run the command line. A user's mistake exits 2 with a message and no traceback."""
     use_compilation_cache()

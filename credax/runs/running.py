@@ -10,6 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from credax._interrupts import keeping_interrupts
 from credax.errors import CredaxError, CredaxWarning
 from credax.lm import Panel
 from credax.runs.debate import Debate
@@ -87,7 +88,7 @@ def run(
         agents = [agents]
 
     hosts = Hosts.current()
-    with hosts.together():
+    with keeping_interrupts(), hosts.together():
         team = find_panel(panel, dtype)
         wanted = Plan(
             panel=team.name or None,

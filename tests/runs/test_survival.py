@@ -163,3 +163,26 @@ def test_a_full_disk_at_the_start_leaves_a_finished_run_whole(tmp_path, processe
     team = panel()
     debate(out, team)
     assert calls_made(team) == 0
+
+
+def interrupt_in_a_finaliser(out):
+    class Garbage:
+        def __del__(self):
+            raise KeyboardInterrupt
+
+    unsent = [Garbage()]
+
+    def slow(kind, request):
+        unsent.clear()
+        time.sleep(0.02)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        logged_debate(out, slow)
+
+
+def test_a_ctrl_c_that_python_drops_still_stops_the_run(tmp_path, processes, unbroken):
+    out = tmp_path / "run"
+    assert finish(processes.Process(target=interrupt_in_a_finaliser, args=(out,))) == 0
+    assert not credax.open_run(out).complete
+    assert_resumes_to(unbroken, out, stored_unlogged=1)
