@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from statistics import fmean
 
+from credax.claims.endings import Endings
 from credax.claims.markers import states_answer
 from credax.claims.merging import Node
 from credax.claims.numerals import as_float, numbers_in
@@ -30,6 +31,7 @@ CANDIDATE_FEATURES = (
     "unsupported_answer",
     "option_matches_result",
     "option_matches_words",
+    "ends_on_option",
     "hedging",
     "length",
     "relative_steps",
@@ -53,12 +55,15 @@ def candidate_features(problem: Problem, replies: Sequence[Reply]) -> list[dict[
         allies[reply.answer].append(reply)
     steps = [math.log1p(len(reply.statements)) / 2 for reply in replies]
     others, all_steps = len(replies) - 1, sum(steps)
+    endings = Endings(problem.options) if problem.options else None
     features = []
     for reply, own_steps in zip(replies, steps, strict=True):
         found = _of_steps(problem, reply) | _of_answer(problem, reply)
         found["round"] = min(reply.candidate.round, 4) / 2
         found["hedging"] = bool(_HEDGE.search(reply.text[-_CLOSING_LENGTH:].lower()))
         found["length"] = _clip(math.log1p(len(reply.text)) / 2 - 3)
+        if endings and reply.answer is not None:
+            found["ends_on_option"] = endings.reaches(reply.text, reply.answer)
         if others and reply.answer is not None:
             found["same_answer"] = (len(allies[reply.answer]) - 1) / others
             found["relative_steps"] = _clip(own_steps - (all_steps - own_steps) / others)

@@ -156,6 +156,12 @@ def states_answer(sentence: str) -> bool:
     return has_marker(sentence[:120])
 
 
+def before_marker(sentence: str) -> str:
+    """A sentence up to where it announces an answer, or all of it."""
+    marker = _may_hold_marker(sentence) and _MARKER.search(sentence)
+    return sentence[: marker.start()] if marker else sentence
+
+
 def is_quoted(sentence: str) -> bool:
     """Whether a sentence opens by reporting what someone else said."""
     return _QUOTED.match(sentence) is not None
