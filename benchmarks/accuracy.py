@@ -1,7 +1,8 @@
 """Cross-validated accuracy of the fitted rule beside the votes, with ablations.
 
 Each cell is accuracy % / AUROC for spotting a wrong pick / accuracy % on the most confident 80%,
-averaged over the splits. Lines are numbered from 0.
+averaged over the splits. Lines are numbered from 0. The lead is in points of accuracy, with a
+paired 95% interval.
 """
 
 import argparse
@@ -127,18 +128,18 @@ def report(pool: Pool, args: argparse.Namespace) -> None:
                 betas.append(beta)
 
     print(f"\n### {pool.name}: {len(pool.cases):,} questions, mean fitted β {np.mean(betas):.2f}\n")
-    print("| Method | All | Even lines | Odd lines |\n|---|---|---|---|")
-    for name, found in results.items():
-        cells = [
-            figures(found, part) for part in (slice(None), slice(0, None, 2), slice(1, None, 2))
-        ]
-        form = "{:.1f}" if name == "any agent right" else "{:.1f} / {:.2f} / {:.1f}"
-        print(f"| {name} | " + " | ".join(form.format(*cell) for cell in cells) + " |")
+    print("| Method | All | Even lines | Odd lines | credax's lead |\n|---|---|---|---|---|")
     credits = {name: np.mean([c for c, _ in found], axis=0) for name, found in results.items()}
-    better = max("majority vote", "weighted vote", key=lambda name: credits[name].mean())
-    gain = 100 * np.array(statistics.paired_accuracy_interval(credits["credax"], credits[better]))
-    print("\nOver the {}: {:+.2f} points (95% interval {:+.2f} to {:+.2f}).".format(better, *gain))
-    print(f"CPU time: {time.process_time() - started:.0f} s", flush=True)
+    for name, found in results.items():
+        form = "{:.1f}" if name == "any agent right" else "{:.1f} / {:.2f} / {:.1f}"
+        cells = [
+            form.format(*figures(found, part))
+            for part in (slice(None), slice(0, None, 2), slice(1, None, 2))
+        ]
+        lead = 100 * np.array(statistics.paired_accuracy_interval(credits["credax"], credits[name]))
+        cells.append("" if name == "credax" else "{:+.2f} [{:+.2f}, {:+.2f}]".format(*lead))
+        print(f"| {name} | {' | '.join(cells)} |")
+    print(f"\nCPU time: {time.process_time() - started:.0f} s", flush=True)
 
 
 def main() -> None:
