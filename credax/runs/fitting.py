@@ -8,9 +8,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from credax._interrupts import keeping_interrupts
 from credax.claims import build_graph
 from credax.errors import CredaxError, CredaxWarning
-from credax.runs.inputs import read_questions
+from credax.runs.inputs import each_source, read_questions
 from credax.runs.labels import with_labels
 from credax.runs.progress import Progress
 from credax.runs.result import Run, is_run, open_run
@@ -47,11 +48,12 @@ def fit(
     base = Calibration.load(Path(beta_for)) if isinstance(beta_for, str | PathLike) else beta_for
     options = Options(method=method, prune=prune, per=base.per if base else per)
     agents = [agents] if isinstance(agents, str) else agents
-    runs, others = _sort(sources)
-    pairs = _labelled(runs, others, agents, split, columns)
     labelled: list[Example] = []
-    while batch := list(islice(pairs, BATCH)):
-        labelled += examples([case for case, _ in batch], [gold for _, gold in batch], options)
+    with keeping_interrupts():
+        runs, others = _sort(sources)
+        pairs = _labelled(runs, others, agents, split, columns)
+        while batch := list(islice(pairs, BATCH)):
+            labelled += examples([case for case, _ in batch], [gold for _, gold in batch], options)
 
     named = [run.path.name for run in runs]
     named += [Path(each).name for each in others if isinstance(each, str | PathLike)]
@@ -60,7 +62,7 @@ def fit(
     )
     if base:
         description = f"{base.fitted_on.description}; β on {description}"
-    with Progress("Fitting", MAX_EPOCHS, progress) as bar:
+    with keeping_interrupts(), Progress("Fitting", MAX_EPOCHS, progress) as bar:
 
         def report(epoch: int, fitted: float, held_back: float) -> None:
             bar.advance()
@@ -81,7 +83,7 @@ def fit(
 def _sort(sources: Any) -> tuple[list[Run], list[Any]]:
     """The runs among `sources`, opened, and everything else."""
     runs, others = [], []
-    for source in sources if isinstance(sources, list | tuple) else [sources]:
+    for source in [sources] if isinstance(sources, Run) else each_source(sources):
         if isinstance(source, Run):
             runs.append(source)
         elif isinstance(source, str | PathLike) and is_run(source):

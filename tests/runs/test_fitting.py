@@ -49,6 +49,15 @@ def test_too_few_labels_are_refused(questions, message):
         credax.fit(questions)
 
 
+def test_a_fit_reads_any_iterable_that_a_run_reads(tmp_path):
+    pandas = pytest.importorskip("pandas")
+    questions = pool(range(24), gold=False)
+    (tmp_path / "pool.jsonl").write_text("\n".join(map(json.dumps, questions)))
+    for source in (iter(questions), pandas.DataFrame(questions), tmp_path.glob("*.jsonl")):
+        with pytest.raises(credax.CredaxError, match="24 have no `gold`"):
+            credax.fit(source)
+
+
 def test_a_run_folder_without_the_named_agent_is_refused(tmp_path):
     credax.run(pool(range(3)), out=tmp_path / "run")
     with pytest.raises(credax.CredaxError, match="no candidate is by nobody"):

@@ -165,11 +165,12 @@ def test_a_full_disk_at_the_start_leaves_a_finished_run_whole(tmp_path, processe
     assert calls_made(team) == 0
 
 
-def interrupt_in_a_finaliser(out):
-    class Garbage:
-        def __del__(self):
-            raise KeyboardInterrupt
+class Garbage:
+    def __del__(self):
+        raise KeyboardInterrupt
 
+
+def interrupt_in_a_finaliser(out):
     unsent = [Garbage()]
 
     def slow(kind, request):
@@ -186,3 +187,18 @@ def test_a_ctrl_c_that_python_drops_still_stops_the_run(tmp_path, processes, unb
     assert finish(processes.Process(target=interrupt_in_a_finaliser, args=(out,))) == 0
     assert not credax.open_run(out).complete
     assert_resumes_to(unbroken, out, stored_unlogged=1)
+
+
+def interrupt_a_fit_in_a_finaliser():
+    def questions():
+        Garbage()
+        for n in range(30):
+            yield {"id": n, "question": f"What is {n}?", "gold": n, "candidates": {"a": f"{n}"}}
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        credax.fit(questions(), progress=False)
+
+
+def test_a_ctrl_c_that_python_drops_still_stops_a_fit(processes):
+    assert finish(processes.Process(target=interrupt_a_fit_in_a_finaliser)) == 0

@@ -2,6 +2,6 @@
 
 from credax.runs.inputs.columns import parse_columns
 from credax.runs.inputs.question import Question
-from credax.runs.inputs.reading import Sources, read_questions
+from credax.runs.inputs.reading import Sources, each_source, read_questions
 
-__all__ = ["Question", "Sources", "parse_columns", "read_questions"]
+__all__ = ["Question", "Sources", "each_source", "parse_columns", "read_questions"]

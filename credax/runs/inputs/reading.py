@@ -80,7 +80,7 @@ def _rows(
     sources: Sources, split: str | None, columns: Mapping[str, str], opened: list[Origin]
 ) -> Iterator[Row]:
     in_memory = Origin("the input", "question")
-    for number, source in enumerate(_each(sources), 1):
+    for number, source in enumerate(each_source(sources), 1):
         if isinstance(source, Question | Mapping):
             data = source.to_json() if isinstance(source, Question) else source
             yield Row(data, in_memory, f"record {number}")
@@ -94,7 +94,8 @@ def _rows(
             raise CredaxError(f"expected a path or a dict with a question, not {excerpt(source)}")
 
 
-def _each(sources: Any) -> Iterator[Any]:
+def each_source(sources: Any) -> Iterator[Any]:
+    """One source, or each of several. A data frame gives a dict for each row."""
     single = isinstance(sources, str | bytes | Mapping) or not isinstance(sources, Iterable)
     for source in [sources] if single or hasattr(sources, "itertuples") else sources:
         if hasattr(source, "itertuples"):
