@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import jax
 import numpy as np
@@ -60,19 +61,43 @@ def test_the_fit_recovers_planted_sigmoids(cases):
     assert np.abs(np.subtract(found, expected)).mean() < 0.04
 
 
-def labelled_with_beta(cases, beta):
-    def softmax(lower, upper):
-        weights = np.exp((midpoints(lower, upper) - beta * (upper - lower)) / 0.15)
-        return weights / weights.sum()
+def softmax(lower, upper, beta):
+    weights = np.exp((midpoints(lower, upper) - beta * (upper - lower)) / 0.15)
+    return weights / weights.sum()
 
-    return labelled_by(planted([1.5, 1.5]), cases, softmax)
+
+@pytest.fixture(scope="module")
+def four_way_cases():
+    # Two answers of which one is right have equal widths, and then no label tells of β.
+    return random_cases(2000, 4, seed=0)
+
+
+def fitted_with_beta(cases, beta):
+    """The midpoints say how often no answer is right, and the confidences which one is."""
+
+    def chances(lower, upper):
+        return min(midpoints(lower, upper).sum(), 1) * softmax(lower, upper, beta)
+
+    return fit_examples(labelled_by(planted([1.5, 0.75], bias=-1.0), cases, chances))
+
+
+def test_one_fit_recovers_a_planted_beta_and_planted_slopes(four_way_cases):
+    fitted = fitted_with_beta(four_way_cases, 0.25)
+    slopes = [fitted.candidate.slopes[f"scorer:judge{judge}"] for judge in range(2)]
+    assert slopes == pytest.approx([1.5, 0.75], abs=0.25)
+    assert fitted.beta == pytest.approx(0.25, abs=0.12)
+
+
+@pytest.mark.parametrize("beta", [0.0, 0.5])
+def test_the_fit_recovers_the_midpoint_rule_and_the_lower_bound_rule(four_way_cases, beta):
+    assert fitted_with_beta(four_way_cases, beta).beta == pytest.approx(beta, abs=0.12)
 
 
 @pytest.mark.parametrize("beta", [0.0, 0.8])
-def test_the_fit_recovers_a_planted_beta(cases, beta):
-    # With the sigmoids free, the midpoints take up part of β's effect, so they are held here.
+def test_a_fit_of_beta_alone_recovers_it_and_keeps_the_rest(cases, beta):
     sigmoids = planted([1.5, 1.5], beta=0.4)
-    fitted = fit_examples(labelled_with_beta(cases, beta), beta_for=sigmoids)
+    labelled = labelled_by(sigmoids, cases, partial(softmax, beta=beta))
+    fitted = fit_examples(labelled, beta_for=sigmoids)
     assert (fitted.beta, fitted.temperature) == pytest.approx((beta, 0.15), abs=0.1)
     assert fitted.beta >= 0
     assert fitted.candidate == sigmoids.candidate
