@@ -3,8 +3,11 @@ from pathlib import Path
 
 import pytest
 
+import credax
 from credax import Calibration, CredaxError
 from tests.selection.planted import planted
+
+VERSION_1 = Path(__file__).parents[1] / "runs" / "fixtures" / "calibration_v1.json"
 
 
 def test_a_saved_calibration_loads_as_it_was(tmp_path):
@@ -42,9 +45,21 @@ def test_a_missing_or_damaged_file_is_refused(tmp_path, content):
 
 
 def test_a_file_of_format_version_1_opens_whole():
-    path = Path(__file__).parents[1] / "runs" / "fixtures" / "calibration_v1.json"
-    calibration = Calibration.load(path)
+    calibration = Calibration.load(VERSION_1)
     assert (calibration.beta, calibration.reliability) == (0.3, {"ada": 0.4, "bo": -0.25})
     assert (calibration.review.min_confidence, calibration.review.risk) == (0.71, 0.05)
     assert calibration.has_seen("What is 2 + 2?")
-    assert calibration.to_json() == json.loads(path.read_text())
+    assert calibration.to_json() == json.loads(VERSION_1.read_text())
+
+
+def test_a_stored_calibration_is_unmoved_by_features_that_it_lacks():
+    replies = {
+        "a": "We get 3 * 4 = 12. The answer is (B).",
+        "b": "We get 3 + 4 + 6 = 13. The answer is (C).",
+        "c": "The answer is (A).",
+    }
+    question = {"question": "What is 3 * 4?", "choices": ["7", "12", "15"], "candidates": replies}
+    with pytest.warns(credax.CredaxWarning, match="has not seen"):
+        (decision,) = credax.run([question], calibration=VERSION_1).decisions
+    lower = [answer.lower for answer in decision.answers]
+    assert lower == pytest.approx([0.357837, 0.201015, 0.045666], abs=1e-5)
