@@ -79,9 +79,8 @@ def tokenize(text: str, start: int = 0, end: int | None = None) -> list[Token]:
             if written in SCALES and tokens and tokens[-1].kind == "number":
                 number = tokens.pop()
                 scaled = number.value * SCALES[written]
-                tokens.append(
-                    Token("number", text[number.start : right], number.start, right, scaled)
-                )
+                kind = "number" if _bits(scaled) <= _MAX_BITS else "symbol"
+                tokens.append(Token(kind, text[number.start : right], number.start, right, scaled))
             else:
                 tokens.append(Token(_KINDS.get(written, "word"), written.strip(), left, right))
         elif written in _SUPERSCRIPTS:

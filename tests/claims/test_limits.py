@@ -39,6 +39,13 @@ def test_a_huge_or_deep_expression_is_not_evaluated(expression):
     assert [claim.arithmetic for claim in graph.claims] == [None]
 
 
+@pytest.mark.parametrize("choices", [["cat", "dog"], ["1", "2"]])
+def test_scale_words_do_not_build_a_huge_number(choices):
+    graph = graph_of(f"It is 1{' trillion' * 450}. The answer is (A).", choices)
+    assert graph.answers == ("A",)
+    assert "ends_on_option" not in graph.readings[0].features
+
+
 @given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join))
 def test_any_text_is_read_without_an_exception(text):
     assert graph_of(text, ["9", "x"]).answers in ((), ("A",), ("B",))
