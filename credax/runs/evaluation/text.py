@@ -187,7 +187,8 @@ def _number(value: float) -> str:
 
 
 def _percent(value: float) -> str:
-    return "n/a" if math.isnan(value) else f"{100 * value:z.1f}"
+    """Summation error is dropped first, or one share could round two ways in two tables."""
+    return "n/a" if math.isnan(value) else f"{100 * round(float(value), 10):z.1f}"
 
 
 def _estimate(accuracy: Accuracy) -> str:

@@ -98,6 +98,15 @@ def test_names_are_printed_as_text_within_80_columns(four):
     assert json.loads(json.dumps(four.to_json(), allow_nan=False))["accuracy"] == 0.5
 
 
+@pytest.mark.parametrize("right", [201, 203, 205])
+def test_an_accuracy_halfway_between_two_roundings_is_printed_one_way(right):
+    records = [record("a=1", {"1": (0.6, 0.7)}, "1" if i < right else "2") for i in range(400)]
+    rows = {
+        words[0]: words for words in map(str.split, str(evaluate(*records)).splitlines()) if words
+    }
+    assert {rows["credax"][1], *rows["confidence"][2:]} == {f"{right / 400:.1%}".rstrip("%")}
+
+
 def test_baselines_see_the_last_round_and_average_samples():
     overall = evaluate(record("a=1 b=1 a=2@1 b=2@1 b=1@1", {"1": (0.6, 0.7)})).overall
     assert overall.methods["majority"].accuracy == 0
