@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from credax._lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from credax.claims import extract_answer as extract_answer
+    from credax.answers import extract_answer as extract_answer
     from credax.errors import CredaxError as CredaxError
     from credax.errors import CredaxWarning as CredaxWarning
     from credax.lcn import Network as Network
@@ -40,7 +40,7 @@ _EXPORTS = {
     "compile": "solver",
     "compile_run": "runs.differentiable",
     "evaluate": "runs.evaluation",
-    "extract_answer": "claims",
+    "extract_answer": "answers",
     "fit": "runs.fitting",
     "load": "lcn",
     "open_run": "runs.result",

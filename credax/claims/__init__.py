@@ -1,8 +1,8 @@
 """Final answers, claims and their relations, read from the text of replies."""
 
-from credax.claims.answers import extract_answer, normalise_gold
+from credax.answers.cleaning import clean_text
+from credax.answers.reading import extract_answer, normalise_gold
 from credax.claims.building import build_graph
-from credax.claims.cleaning import clean_text
 from credax.claims.extraction import extraction_prompts
 from credax.claims.features import CANDIDATE_FEATURES, CLAIM_FEATURES
 from credax.claims.graph import Candidate, Claim, ClaimGraph, Edge, Mention, Reading, Relation

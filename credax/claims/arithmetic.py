@@ -11,10 +11,10 @@ from fractions import Fraction
 from itertools import pairwise
 from typing import NamedTuple
 
-from credax.claims.expressions import Token, evaluate, tokenize
-from credax.claims.numerals import DIGITS, read_digits
+from credax.answers.expressions import Token, evaluate, tokenize
+from credax.answers.numerals import DIGITS, read_digits
+from credax.answers.words import vocabulary
 from credax.claims.sides import OPERATORS, Side, find_sides
-from credax.claims.words import vocabulary
 
 
 class Calculation(NamedTuple):

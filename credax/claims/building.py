@@ -3,13 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
-from credax.claims import limits
+from credax import _limits as limits
+from credax._limits import refuse_past
+from credax.answers.cleaning import clean_text
 from credax.claims.agreement import Judge
-from credax.claims.cleaning import clean_text
 from credax.claims.extraction import Extraction, extraction_prompts, read_extraction
 from credax.claims.features import candidate_features, claim_features
 from credax.claims.graph import Candidate, Claim, ClaimGraph, Mention, Reading
-from credax.claims.limits import refuse_past
 from credax.claims.merging import Merger
 from credax.claims.replies import Problem, Reply
 from credax.claims.statements import read_statements, statements_at

@@ -6,11 +6,11 @@ A model whose result is not on offer still names a letter, and that letter is a 
 from collections.abc import Sequence
 from fractions import Fraction
 
-from credax.claims.expressions import Token, tokenize
-from credax.claims.markers import before_marker, has_marker, spoken_part
-from credax.claims.options import Options
-from credax.claims.quantities import concluding_number
-from credax.claims.words import sentences
+from credax.answers.expressions import Token, tokenize
+from credax.answers.markers import before_marker, has_marker, spoken_part
+from credax.answers.options import Options
+from credax.answers.quantities import concluding_number
+from credax.answers.words import sentences
 
 _CLOSING_LENGTH, _OPTION_LENGTH = 5000, 1000
 _SENTENCES = 2

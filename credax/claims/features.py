@@ -11,13 +11,13 @@ from collections.abc import Sequence
 from fractions import Fraction
 from statistics import fmean
 
+from credax.answers.markers import states_answer
+from credax.answers.numerals import as_float, numbers_in
+from credax.answers.options import Options
+from credax.answers.words import content_words, overlap, sentences
 from credax.claims.endings import Endings
-from credax.claims.markers import states_answer
 from credax.claims.merging import Node
-from credax.claims.numerals import as_float, numbers_in
-from credax.claims.options import Options
 from credax.claims.replies import Problem, Reply
-from credax.claims.words import content_words, overlap, sentences
 
 CANDIDATE_FEATURES = (
     "round",

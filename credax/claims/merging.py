@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from credax.answers.words import overlap
 from credax.claims.graph import Candidate, Edge, Mention, Relation
 from credax.claims.statements import Statement
-from credax.claims.words import overlap
 
 _SAME_WORDS = 0.6
 # Each parent costs the solver width, so a claim keeps few.

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from credax.claims.answers import read_answer
+from credax.answers.numerals import numbers_in, spelled_numbers_in
+from credax.answers.options import Options, as_options
+from credax.answers.reading import read_answer
+from credax.answers.words import content_words
 from credax.claims.graph import Candidate
-from credax.claims.numerals import numbers_in, spelled_numbers_in
-from credax.claims.options import Options, as_options
 from credax.claims.statements import Statement
-from credax.claims.words import content_words
 
 # Agreement and features look at this much of a question, and of the end of a reply.
 _COMPARED_LENGTH = 50_000

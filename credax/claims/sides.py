@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from credax.claims.expressions import Token, kind_at
-from credax.claims.words import vocabulary
+from credax.answers.expressions import Token, kind_at
+from credax.answers.words import vocabulary
 
 OPERATORS = frozenset("+-*/^")
 _OPERAND_STARTS = frozenset(("number", "(", "frac", "sqrt"))

@@ -90,7 +90,7 @@ def _code_digest() -> str:
     """Stands in for a version number, which installs from different commits share."""
     package = Path(__file__).parents[1]
     code = hashlib.sha256()
-    for layer in ("claims", "selection", "solver", "runs"):
+    for layer in ("answers", "claims", "selection", "solver", "runs"):
         for path in sorted((package / layer).rglob("*.py")):
             code.update(path.read_bytes())
     return code.hexdigest()

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from credax.claims import Candidate, build_graph, extract_answer, limits
+from credax import _limits as limits
+from credax.claims import Candidate, build_graph, extract_answer
 from credax.errors import CredaxError
 
 PIECES = [

@@ -3,11 +3,16 @@
 import re
 from collections.abc import Sequence
 
-from credax.claims.cleaning import clean_text
-from credax.claims.conclusions import CLOSING_LENGTH, concluded_option, concluded_value, is_sentence
-from credax.claims.markers import Marker, has_marker, markers, spoken_part
-from credax.claims.options import Options, as_options
-from credax.claims.values import (
+from credax.answers.cleaning import clean_text
+from credax.answers.conclusions import (
+    CLOSING_LENGTH,
+    concluded_option,
+    concluded_value,
+    is_sentence,
+)
+from credax.answers.markers import Marker, has_marker, markers, spoken_part
+from credax.answers.options import Options, as_options
+from credax.answers.values import (
     asserted,
     declines,
     first_clause,
@@ -18,7 +23,7 @@ from credax.claims.values import (
     read_value,
     text_key,
 )
-from credax.claims.working import goes_on
+from credax.answers.working import goes_on
 from credax.errors import CredaxError
 
 _SECOND_THOUGHT = re.compile(

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from functools import cached_property
 from string import ascii_uppercase
 
-from credax.claims.limits import MAX_CHOICES, refuse_past
-from credax.claims.numerals import numbers_in, write_number
-from credax.claims.values import first_sentence, leading_number, plain, text_key
-from credax.claims.words import content_words
+from credax._limits import MAX_CHOICES, refuse_past
+from credax.answers.numerals import numbers_in, write_number
+from credax.answers.values import first_sentence, leading_number, plain, text_key
+from credax.answers.words import content_words
 from credax.errors import CredaxError
 
 _LETTER = re.compile(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from credax.claims.working import opens_working
+from credax.answers.working import opens_working
 
 
 class Marker(NamedTuple):

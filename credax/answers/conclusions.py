@@ -2,11 +2,11 @@
 
 import re
 
-from credax.claims.markers import markers
-from credax.claims.numerals import DIGITS, read_digits, write_number
-from credax.claims.options import Options
-from credax.claims.quantities import concluding_number
-from credax.claims.values import asserted, plain, polar_value, read_value, text_key
+from credax.answers.markers import markers
+from credax.answers.numerals import DIGITS, read_digits, write_number
+from credax.answers.options import Options
+from credax.answers.quantities import concluding_number
+from credax.answers.values import asserted, plain, polar_value, read_value, text_key
 
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St)\.)(?<!Mrs\.) ++|\n")
 _CUT_OFF = re.compile(

@@ -4,9 +4,9 @@ import re
 from fractions import Fraction
 from itertools import pairwise
 
-from credax.claims.expressions import Token, evaluate, kind_at, tokenize
-from credax.claims.numerals import SPELLED, read_spelled
-from credax.claims.words import vocabulary
+from credax.answers.expressions import Token, evaluate, kind_at, tokenize
+from credax.answers.numerals import SPELLED, read_spelled
+from credax.answers.words import vocabulary
 
 _DEGREES = re.compile(r"\^ ?\{?\\circ\}?|°")
 _SPELLED = re.compile(rf"\b(?:((?i:negative|minus)) )?(?!(?i:one (?:of|another))\b)({SPELLED})")

@@ -3,9 +3,9 @@
 import re
 import unicodedata
 
-from credax.claims.limits import MAX_DIGITS
-from credax.claims.numerals import DIGITS, SUFFIX, write_number
-from credax.claims.quantities import concluding_number, leading_number
+from credax._limits import MAX_DIGITS
+from credax.answers.numerals import DIGITS, SUFFIX, write_number
+from credax.answers.quantities import concluding_number, leading_number
 
 _MARKUP = re.compile(
     rf"\*\*(?![0-9])|(?<![0-9)])\*\*|__|`|\\[()\[\]]|(?<!\\)\$(?![0-9.]{{1,6}}{SUFFIX}\b)"

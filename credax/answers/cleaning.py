@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 
-from credax.claims.limits import MAX_CHARACTERS, refuse_past
+from credax._limits import MAX_CHARACTERS, refuse_past
 from credax.errors import CredaxError
 
 Field = tuple[str, str]

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from credax.claims.limits import MAX_DIGITS, MAX_NESTING
-from credax.claims.numerals import (
+from credax._limits import MAX_DIGITS, MAX_NESTING
+from credax.answers.numerals import (
     DIGITS,
     SCALES,
     SUFFIX,

@@ -2,9 +2,9 @@
 
 import re
 
-from credax.claims.numerals import numbers_in
-from credax.claims.values import first_clause
-from credax.claims.words import sentences
+from credax.answers.numerals import numbers_in
+from credax.answers.values import first_clause
+from credax.answers.words import sentences
 
 _SETS_OUT = re.compile(
     r"\b(?:to|let['’]s|let (?:me|us)|will|['’]ll)(?: \w{1,12})? (?:find|get|work out|determine"
