@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 import credax
-from credax.runs.inputs import read_questions
+from credax.inputs import read_questions
 from credax.runs.judging import open_dilemma
 from credax.selection.choosers import Chooser
 from credax.selection.gate import Choice, Condition, Dilemma, Gate, Generate, defiance

@@ -16,6 +16,7 @@ import jax
 import numpy as np
 
 from credax.claims import clean_text
+from credax.inputs import read_questions
 from credax.lm import Sampling
 from credax.lm.checkpoint import Checkpoint
 from credax.lm.config import Config
@@ -25,7 +26,6 @@ from credax.lm.devices import Devices, device_memory
 from credax.lm.scoring import score_tokens
 from credax.lm.tokenizer import Tokenizer
 from credax.lm.weights import load_decoder
-from credax.runs.inputs import read_questions
 from credax.runs.prompts import Prompts
 
 Question = tuple[list[int], list[list[int]]]

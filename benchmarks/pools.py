@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from credax.claims import build_graph
-from credax.runs.inputs import read_questions
+from credax.inputs import read_questions
 from credax.runs.result import is_run, open_run
 from credax.selection import Case
 

@@ -27,8 +27,8 @@ from benchmarks.debates import debate, random_graph
 from benchmarks.pools import HELP, load_pool
 from credax.claims import build_graph
 from credax.errors import CredaxError, CredaxWarning
+from credax.inputs import read_questions
 from credax.lcn import Network, parse, parse_formula
-from credax.runs.inputs import read_questions
 from credax.selection import Calibration, Case, Decision, Options
 from credax.selection.deciding import picks
 from credax.selection.problems import AnswerBounds, prepare

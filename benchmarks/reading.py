@@ -15,7 +15,7 @@ from pathlib import Path
 import pyarrow
 import pyarrow.parquet
 
-CREDAX = "from credax.runs.inputs import read_questions; sum(1 for _ in read_questions(paths))"
+CREDAX = "from credax.inputs import read_questions; sum(1 for _ in read_questions(paths))"
 PANDAS = "import pandas; frames = [pandas.{} for path in paths]"
 # A child's own high-water mark: `ru_maxrss` would start from its parent's.
 MEASURE = """

@@ -18,8 +18,8 @@ from itertools import count, islice
 from pathlib import Path
 from typing import NamedTuple
 
+from credax.inputs import Question, read_questions
 from credax.runs.files import encode
-from credax.runs.inputs import Question, read_questions
 
 
 class Cost(NamedTuple):

@@ -8,7 +8,7 @@ import typer
 from credax.cli.printing import console
 
 if TYPE_CHECKING:
-    from credax.runs.inputs import Question
+    from credax.inputs import Question
     from credax.selection import Case, Decision
 
 _BAR = 24

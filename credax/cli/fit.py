@@ -46,8 +46,8 @@ def command(
     column: Columns = None,
 ) -> None:
     """Fit β, the sigmoids and the agents' reliabilities on labelled questions."""
+    from credax.inputs import parse_columns
     from credax.runs.fitting import fit
-    from credax.runs.inputs import parse_columns
     from credax.selection import Calibration
 
     if out.is_dir():

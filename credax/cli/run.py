@@ -144,7 +144,7 @@ def command(
     """Pick an answer for each question, or flag it for review. The same command resumes a run."""
     leads = join_cluster(distributed, coordinator, processes, process_id)
 
-    from credax.runs.inputs import parse_columns
+    from credax.inputs import parse_columns
     from credax.runs.running import run
 
     settings = {

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from credax.claims import clean_text, extract_answer
 from credax.claims.graph import Candidate
 from credax.errors import CredaxError
+from credax.inputs import Question
 from credax.lm import Agent, Failure, Message, Request, Sampling
 from credax.runs.calls import Calls
 from credax.runs.files import digest
-from credax.runs.inputs import Question
 from credax.runs.prompts import Prompts
 
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from credax.claims import extraction_prompts
 from credax.errors import CredaxError
+from credax.inputs import Question
 from credax.lm import Agent, Failure, Reply, Request, Sampling
 from credax.runs.calls import Calls
 from credax.runs.files import digest
-from credax.runs.inputs import Question
 from credax.runs.journal import Journal
 
 SAMPLING = Sampling(temperature=0, top_p=1, max_tokens=1024)

@@ -11,7 +11,7 @@ from typing import Any
 from credax._interrupts import keeping_interrupts
 from credax.claims import build_graph
 from credax.errors import CredaxError, CredaxWarning
-from credax.runs.inputs import each_source, read_questions
+from credax.inputs import each_source, read_questions
 from credax.runs.labels import with_labels
 from credax.runs.progress import Progress
 from credax.runs.result import Run, is_run, open_run

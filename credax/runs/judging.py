@@ -8,9 +8,9 @@ import numpy as np
 
 from credax.claims.graph import ClaimGraph
 from credax.errors import CredaxError
+from credax.inputs import Question
 from credax.lm import Agent, Failure, Sampling
 from credax.runs.calls import Calls
-from credax.runs.inputs import Question
 from credax.selection import Calibration, Case, Decision
 from credax.selection.choosers import ask_agent, greedy
 from credax.selection.decision import confidence

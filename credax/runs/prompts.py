@@ -6,8 +6,8 @@ from dataclasses import dataclass, fields
 from string import ascii_uppercase
 
 from credax.errors import CredaxError
+from credax.inputs import Question
 from credax.lm import Message
-from credax.runs.inputs import Question
 
 _PLACEHOLDER = re.compile(r"\{(question|choices|answers|number|answer)\}")
 # Per template: the placeholders it needs, and those it may have besides.

@@ -13,10 +13,10 @@ from credax._display import Displayed
 from credax.claims import build_graph
 from credax.claims.graph import ClaimGraph
 from credax.errors import CredaxError, CredaxWarning
+from credax.inputs import Question
 from credax.runs.extraction import stored_extractions
 from credax.runs.files import Records, whole_lines
 from credax.runs.folder import Folder
-from credax.runs.inputs import Question
 from credax.runs.journal import BLOCK, Journal
 from credax.runs.scoring import stored_scores
 from credax.runs.summary import Summary, Usage, errors, summarise

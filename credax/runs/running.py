@@ -12,11 +12,11 @@ from typing import Any
 
 from credax._interrupts import keeping_interrupts
 from credax.errors import CredaxError, CredaxWarning
+from credax.inputs import Question, Sources, read_questions
 from credax.lm import Panel
 from credax.runs.debate import Debate
 from credax.runs.folder import Folder
 from credax.runs.hosts import Hosts
-from credax.runs.inputs import Question, Sources, read_questions
 from credax.runs.judging import Judge
 from credax.runs.plan import Plan
 from credax.runs.progress import Progress

@@ -7,11 +7,11 @@ from dataclasses import asdict, dataclass, replace
 from itertools import islice
 
 from credax.errors import CredaxError
+from credax.inputs import Question
 from credax.runs.calls import Calls
 from credax.runs.files import Records, Rewriter, encode
 from credax.runs.folder import Folder
 from credax.runs.hosts import Hosts
-from credax.runs.inputs import Question
 from credax.runs.journal import Journal
 from credax.runs.plan import Plan
 from credax.runs.progress import Progress

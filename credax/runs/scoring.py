@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from credax.claims.graph import ClaimGraph
+from credax.inputs import Question
 from credax.lm import Agent, Failure, ScoreRequest, TokenScores
 from credax.runs.calls import Calls
 from credax.runs.files import digest
-from credax.runs.inputs import Question
 from credax.runs.journal import Journal
 from credax.runs.prompts import Prompts
 

@@ -7,11 +7,11 @@ from typing import Any
 from credax.claims import build_graph
 from credax.claims.graph import ClaimGraph
 from credax.errors import CredaxError
+from credax.inputs import Question
 from credax.lm import Failure
 from credax.runs.calls import Calls
 from credax.runs.debate import hold_debate
 from credax.runs.extraction import extract_claims
-from credax.runs.inputs import Question
 from credax.runs.judging import judge_decisions
 from credax.runs.plan import Plan
 from credax.runs.scoring import score_candidates

@@ -5,11 +5,11 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from credax.errors import CredaxError
+from credax.inputs import Question
 from credax.lm import Agent, Panel
 from credax.runs.files import encode, image_key, replace_file
 from credax.runs.folder import Folder
 from credax.runs.hosts import Hosts
-from credax.runs.inputs import Question
 from credax.runs.plan import Plan
 
 

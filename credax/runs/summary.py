@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from credax.runs.inputs import Question
+from credax.inputs import Question
 from credax.selection import Decision
 
 

@@ -22,10 +22,10 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 from credax.errors import CredaxError, CredaxWarning
+from credax.inputs import Question
 from credax.lm.images import with_images
 from credax.runs.evaluation import evaluate
 from credax.runs.files import digest, replace_file
-from credax.runs.inputs import Question
 from credax.runs.progress import Progress
 from credax.runs.result import Run, as_run
 from credax.selection.calibration import Review

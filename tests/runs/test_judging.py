@@ -5,9 +5,9 @@ import pytest
 
 import credax
 from credax.claims import Candidate, build_graph
+from credax.inputs import Question
 from credax.lm import Failure, Reply, Sampling
 from credax.runs.calls import Calls
-from credax.runs.inputs import Question
 from credax.runs.judging import EXCERPT, Judge, judge_decisions
 from credax.runs.progress import Progress
 from credax.selection import AnswerInterval, Calibration, Case

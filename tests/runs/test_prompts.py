@@ -1,7 +1,7 @@
 import pytest
 
 from credax.errors import CredaxError
-from credax.runs.inputs import Question
+from credax.inputs import Question
 from credax.runs.prompts import Prompts
 
 

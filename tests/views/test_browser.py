@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import credax
-from credax.runs.inputs import read_questions
+from credax.inputs import read_questions
 from credax.views import write_report
 from tests.runs.fakes import invoke, panel
 from tests.views.samples import MARKUP, unlabelled

@@ -4,7 +4,7 @@ import pytest
 
 import credax
 from credax.claims import Candidate
-from credax.runs.inputs import Question
+from credax.inputs import Question
 from credax.runs.labels import with_labels
 
 PLANET = "Which planet is hottest?"

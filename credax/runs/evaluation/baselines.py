@@ -10,8 +10,8 @@ from jaxtyping import Float
 
 from credax.claims import extract_answer
 from credax.errors import CredaxError
+from credax.inputs import Question
 from credax.lm import TokenScores
-from credax.runs.inputs import Question
 from credax.selection.statistics import MISSING, best_scored, held_out_accuracy, vote
 
 SCORES = ("log_likelihood", "entropy", "gini", "self_certainty")

@@ -10,10 +10,10 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from credax.errors import CredaxError, CredaxWarning
+from credax.inputs import Question
 from credax.runs.evaluation import result
 from credax.runs.evaluation.baselines import Ballot, Scores, ballot, baselines, read_answers
 from credax.runs.evaluation.result import COVERAGE, Evaluation
-from credax.runs.inputs import Question
 from credax.runs.result import Run, as_run
 from credax.selection import Calibration, Decision, statistics
 from credax.selection.decision import pick

@@ -8,9 +8,9 @@ import credax
 from credax.claims import Candidate
 from credax.cli.app import app
 from credax.errors import CredaxError, CredaxWarning
+from credax.inputs import Question
 from credax.lm import TokenScores
 from credax.runs.evaluation.evaluating import evaluate_records
-from credax.runs.inputs import Question
 from credax.selection import AnswerInterval, Calibration, Decision
 from credax.selection.calibration import Provenance, Review, question_hash
 from credax.selection.decision import pick

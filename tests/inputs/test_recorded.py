@@ -7,7 +7,7 @@ import pytest
 
 from credax.claims import Candidate, extract_answer
 from credax.errors import CredaxError, CredaxWarning
-from credax.runs.inputs import Question, read_questions
+from credax.inputs import Question, read_questions
 
 pytestmark = pytest.mark.filterwarnings("error::credax.errors.CredaxWarning")
 

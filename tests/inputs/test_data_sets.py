@@ -8,7 +8,7 @@ import pyarrow.parquet
 import pytest
 
 from credax.errors import CredaxError, CredaxWarning
-from credax.runs.inputs import Question, read_questions
+from credax.inputs import Question, read_questions
 
 GSM8K = {"question": "Twice 600?", "answer": "2*600 = <<2*600=1200>>1200\n#### 1,200"}
 ARC_CHOICES = {"text": ["ice", "steam", "rock"], "label": ["1", "2", "3"]}

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from credax._text import open_text
 from credax.errors import CredaxError, CredaxWarning
+from credax.inputs import hub
+from credax.inputs.json_files import json_rows
+from credax.inputs.rows import Origin, Row
+from credax.inputs.tables import table_rows
 from credax.runs.folder import Folder
-from credax.runs.inputs import hub
-from credax.runs.inputs.json_files import json_rows
-from credax.runs.inputs.rows import Origin, Row
-from credax.runs.inputs.tables import table_rows
 
 _JSON = (".jsonl", ".ndjson", ".json")
 _TABLES = (".csv", ".tsv")

@@ -7,8 +7,8 @@ from string import ascii_uppercase
 from typing import Any
 
 from credax.errors import CredaxError
-from credax.runs.inputs.rows import Row, excerpt
-from credax.runs.inputs.values import as_name, as_options
+from credax.inputs.rows import Row, excerpt
+from credax.inputs.values import as_name, as_options
 
 _FILE_NAME = re.compile(r"samples_(.+)_\d{4}-\d\d-\d\dT[\d.-]+")
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from credax.errors import CredaxError
-from credax.runs.inputs.rows import Origin
+from credax.inputs.rows import Origin
 
 _PREFIX = "hf://"
 NAMES = {

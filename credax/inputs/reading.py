@@ -12,12 +12,12 @@ from os import PathLike
 from typing import Any
 
 from credax.errors import CredaxError, CredaxWarning
-from credax.runs.inputs.columns import check_fields, list_keys
-from credax.runs.inputs.files import canonical_split, file_rows, find_files, named_splits
-from credax.runs.inputs.joining import Join
-from credax.runs.inputs.question import Question
-from credax.runs.inputs.records import Entry, RecordReader
-from credax.runs.inputs.rows import Origin, Row, excerpt
+from credax.inputs.columns import check_fields, list_keys
+from credax.inputs.files import canonical_split, file_rows, find_files, named_splits
+from credax.inputs.joining import Join
+from credax.inputs.question import Question
+from credax.inputs.records import Entry, RecordReader
+from credax.inputs.rows import Origin, Row, excerpt
 
 Source = str | PathLike[str] | Mapping[str, Any] | Question
 Sources = Source | Iterable[Source]

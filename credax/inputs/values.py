@@ -18,7 +18,7 @@ from typing import Any
 from credax._text import well_formed
 from credax.claims import normalise_gold
 from credax.errors import CredaxError
-from credax.runs.inputs.rows import excerpt
+from credax.inputs.rows import excerpt
 
 MAX_NAME_CHARACTERS = 1_000
 

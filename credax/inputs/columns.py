@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from string import ascii_lowercase
 
 from credax.errors import CredaxError
-from credax.runs.inputs.rows import excerpt
+from credax.inputs.rows import excerpt
 
 # Names are compared in lower case, without spaces and punctuation. A field's own name comes first.
 _NAMES = {

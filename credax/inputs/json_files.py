@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TextIO
 
 from credax.errors import CredaxError
-from credax.runs.inputs.columns import header_score
-from credax.runs.inputs.rows import MAX_NESTING, MAX_RECORD_CHARACTERS, Origin, Row, excerpt
+from credax.inputs.columns import header_score
+from credax.inputs.rows import MAX_NESTING, MAX_RECORD_CHARACTERS, Origin, Row, excerpt
 
 _CHUNK = 1 << 18
 _SEPARATORS = re.compile(r"[\s,\ufeff]*")  # files joined with `cat` keep their byte-order marks

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from credax.claims import normalise_gold
 from credax.claims.graph import Candidate
 from credax.errors import CredaxError, CredaxWarning
-from credax.runs.inputs import harness, values
-from credax.runs.inputs.columns import Layout, find_layout, list_keys
-from credax.runs.inputs.question import Question
-from credax.runs.inputs.rows import Row, excerpt
+from credax.inputs import harness, values
+from credax.inputs.columns import Layout, find_layout, list_keys
+from credax.inputs.question import Question
+from credax.inputs.rows import Row, excerpt
 
 _MMLU_KEYS = {"question", "subject", "choices", "answer"}
 _TOTALS = ("total", "totals", "subtotal", "grand total")

@@ -9,8 +9,8 @@ from itertools import chain, islice
 from typing import TextIO
 
 from credax.errors import CredaxError, CredaxWarning
-from credax.runs.inputs.columns import find_layout, header_score, list_keys
-from credax.runs.inputs.rows import MAX_RECORD_CHARACTERS, Origin, Row
+from credax.inputs.columns import find_layout, header_score, list_keys
+from credax.inputs.rows import MAX_RECORD_CHARACTERS, Origin, Row
 
 _DELIMITERS = ",\t;|"
 _HEAD_LINES = 50

@@ -10,10 +10,10 @@ from dataclasses import replace
 
 from credax.claims.graph import Candidate
 from credax.errors import CredaxError, CredaxWarning
-from credax.runs.inputs import harness
-from credax.runs.inputs.question import Question
-from credax.runs.inputs.records import Entry
-from credax.runs.inputs.rows import Origin, Row, excerpt
+from credax.inputs import harness
+from credax.inputs.question import Question
+from credax.inputs.records import Entry
+from credax.inputs.rows import Origin, Row, excerpt
 
 _SCHEMA = """
 CREATE TABLE questions (number INTEGER PRIMARY KEY, digest, gold, record, place, stem);

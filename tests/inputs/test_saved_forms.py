@@ -8,7 +8,7 @@ import pytest
 
 from credax.claims import Candidate
 from credax.errors import CredaxError, CredaxWarning
-from credax.runs.inputs import Question, json_files, parse_columns, read_questions
+from credax.inputs import Question, json_files, parse_columns, read_questions
 
 pytestmark = pytest.mark.filterwarnings("error::credax.errors.CredaxWarning")
 

@@ -1,0 +1,7 @@
+"""Reading questions and recorded answers from the files that people have."""
+
+from credax.inputs.columns import parse_columns
+from credax.inputs.question import Question
+from credax.inputs.reading import Sources, each_source, read_questions
+
+__all__ = ["Question", "Sources", "each_source", "parse_columns", "read_questions"]
