@@ -82,7 +82,7 @@ def _solve_network(
 ) -> Iterator[tuple[Any, "Solution"]]:
     network = load(file)
     from credax.solver import bounds_many
-    from credax.solver.queries import exact_problems, read_query
+    from credax.solver.api import exact_problems, read_query
 
     parts = [f"({part})" if given and len(given) > 1 else part for part in given or ()]
     evidence = " and ".join(parts)

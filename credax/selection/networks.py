@@ -7,8 +7,8 @@ from jaxtyping import Array, Float
 
 from credax.claims.graph import ClaimGraph
 from credax.selection.intervals import Scored
-from credax.solver.noisy_or import as_tables
-from credax.solver.tables import ALWAYS, NEVER
+from credax.solver.compiler.from_noisy_or import as_tables
+from credax.solver.compiler.from_tables import ALWAYS, NEVER
 
 
 def node_names(graph: ClaimGraph) -> list[str]:

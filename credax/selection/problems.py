@@ -19,9 +19,9 @@ from credax.selection.options import Options
 from credax.selection.pruning import Step, removals
 from credax.selection.wiring import final_steps, wire, with_stand_ins
 from credax.solver import Bounds, TableCircuit, TooWide, compile_tables, pack_tables, table_bounds
-from credax.solver.devices import tracing
-from credax.solver.noisy_or import as_tables
-from credax.solver.ordering import cells, elimination_order, width
+from credax.solver.compiler.from_noisy_or import as_tables
+from credax.solver.compiler.treewidth import cells, elimination_order, width
+from credax.solver.device.hardware import tracing
 from credax.solver.propagation import MAX_ITERATIONS, graph_bounds, pack_graphs
 
 # What the method "auto" spends on one question, each a second or two of a CPU core: cells of the

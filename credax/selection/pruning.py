@@ -15,7 +15,7 @@ from scipy.special import entr
 
 from credax.selection.decision import TIE, confidence
 from credax.selection.options import Options
-from credax.solver.noisy_or import NoisyOr
+from credax.solver.compiler.from_noisy_or import NoisyOr
 from credax.solver.propagation import bounds_without
 
 

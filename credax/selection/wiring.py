@@ -7,7 +7,7 @@ from jaxtyping import Bool, Float, Int
 
 from credax.claims.graph import Claim, ClaimGraph, Edge, Mention
 from credax.selection.calibration import STRENGTHS
-from credax.solver.noisy_or import NoisyOr
+from credax.solver.compiler.from_noisy_or import NoisyOr
 
 CONSTANT, CANDIDATE, CLAIM = range(3)
 

@@ -11,9 +11,9 @@ from jaxtyping import Float
 
 from credax.errors import CredaxError
 from credax.lcn import Network, Sentence
-from credax.solver.lanes import interval_slopes
+from credax.solver.inner.host_driver import Job, leader
+from credax.solver.inner.state import interval_slopes
 from credax.solver.result import Bounds
-from credax.solver.search import Job, leader
 
 _MAX_JOINT_ATOMS = 22
 

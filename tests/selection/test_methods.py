@@ -15,7 +15,7 @@ from credax.selection.explanation import explain
 from credax.selection.fitting import examples, fit_examples
 from credax.selection.problems import AnswerBounds, prepare, score
 from credax.solver import table_width
-from credax.solver.noisy_or import as_tables
+from credax.solver.compiler.from_noisy_or import as_tables
 from tests.selection.planted import RIGHT, WRONG, text_case
 
 START = Calibration.initial()

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from credax.solver.lanes import CONVERGED, DROPPED, Endings
-from credax.solver.restarts import doubtful
+from credax.solver.inner.restarts import doubtful
+from credax.solver.inner.state import CONVERGED, DROPPED, Endings
 
 
 def endings(lower, upper):

@@ -6,12 +6,12 @@ from time import monotonic
 from typing import NamedTuple
 
 from credax.lcn import Formula, Network
-from credax.solver.events import Event
-from credax.solver.outer.graph import Graph
+from credax.solver.compiler.formulas import Event
+from credax.solver.outer.branch_and_bound import Search
 from credax.solver.outer.induction import induct
-from credax.solver.outer.linear import LinearProgram
+from credax.solver.outer.linear_program import LinearProgram
 from credax.solver.outer.relaxation import relax
-from credax.solver.outer.search import Search
+from credax.solver.outer.relevance import Graph
 
 _SURE = Event((), [], [0])
 

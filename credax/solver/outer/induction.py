@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from credax.solver.elimination import Scope
-from credax.solver.events import Event
-from credax.solver.ordering import MAX_WIDTH
-from credax.solver.outer.clusters import Sinks, project
-from credax.solver.outer.graph import EPSILON, Graph
+from credax.solver.compiler.elimination import Scope
+from credax.solver.compiler.formulas import Event
+from credax.solver.compiler.treewidth import MAX_WIDTH
+from credax.solver.outer.junction_tree import Sinks, project
+from credax.solver.outer.relevance import EPSILON, Graph
 
 _MOST_ATOMS = 12
 # Levels tried at once, and rounds of refinement: together they resolve 2^-24.

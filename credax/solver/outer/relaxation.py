@@ -12,10 +12,10 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy.sparse import csr_array
 
-from credax.solver.elimination import Scope
-from credax.solver.events import Event
-from credax.solver.outer.clusters import Cluster, cluster_tree, project
-from credax.solver.outer.graph import EPSILON, Graph, complement
+from credax.solver.compiler.elimination import Scope
+from credax.solver.compiler.formulas import Event
+from credax.solver.outer.junction_tree import Cluster, cluster_tree, project
+from credax.solver.outer.relevance import EPSILON, Graph, complement
 
 
 @dataclass(frozen=True, eq=False)

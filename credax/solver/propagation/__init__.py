@@ -1,9 +1,9 @@
 """Credal loopy belief propagation: exact on polytrees, and an approximation on loops."""
 
 from credax.solver.propagation.batch import GraphBatch, graph_bounds, pack_graphs
+from credax.solver.propagation.fixed_point import MAX_ITERATIONS
 from credax.solver.propagation.networks import compile_propagation, propagate
 from credax.solver.propagation.removal import bounds_without
-from credax.solver.propagation.settling import MAX_ITERATIONS
 
 __all__ = [
     "MAX_ITERATIONS",

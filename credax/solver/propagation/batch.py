@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from credax.solver.devices import tracing
-from credax.solver.noisy_or import NoisyOr
+from credax.solver.compiler.from_noisy_or import NoisyOr
+from credax.solver.device.hardware import tracing
+from credax.solver.propagation.fixed_point import MAX_ITERATIONS, settle
 from credax.solver.propagation.messages import (
     Ends,
     Sheet,
@@ -19,7 +20,6 @@ from credax.solver.propagation.messages import (
     sheet_size,
     sweep,
 )
-from credax.solver.propagation.settling import MAX_ITERATIONS, settle
 from credax.solver.result import Bounds, Status
 
 _CPU_SHEET, _ACCELERATOR_SHEET = 2**10, 2**14

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from credax.solver.noisy_or import NoisyOr
+from credax.solver.compiler.from_noisy_or import NoisyOr
 
 Ends = Float[Array, "items 2"]
 """Lower ends in column 0 and upper ends in column 1."""

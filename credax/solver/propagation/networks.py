@@ -10,13 +10,13 @@ from jaxtyping import Array, ArrayLike, Float
 
 from credax.errors import CredaxError
 from credax.lcn import Formula, Network
-from credax.solver.devices import tracing
+from credax.solver.compiler.from_tables import Tables, compile_tables, table_width
+from credax.solver.device.hardware import tracing
+from credax.solver.inner.table_driver import pack_tables, table_bounds
+from credax.solver.propagation.fixed_point import MAX_ITERATIONS
 from credax.solver.propagation.rows import Rows, has_loop, read_rows
-from credax.solver.propagation.settling import MAX_ITERATIONS
 from credax.solver.propagation.two_u import lay_out, padded_slots, posterior
 from credax.solver.result import Bounds, Status
-from credax.solver.table_batch import pack_tables, table_bounds
-from credax.solver.tables import Tables, compile_tables, table_width
 
 _NARROW = 11
 

@@ -6,7 +6,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from credax.solver.noisy_or import NoisyOr
+from credax.solver.compiler.from_noisy_or import NoisyOr
+from credax.solver.propagation.fixed_point import MAX_ITERATIONS, iterate
 from credax.solver.propagation.messages import (
     Ends,
     Sheet,
@@ -15,7 +16,6 @@ from credax.solver.propagation.messages import (
     sheet_size,
     sweep,
 )
-from credax.solver.propagation.settling import MAX_ITERATIONS, iterate
 
 _LEAST_SHEET = 32
 # Edges times lanes in flight at once, which bounds memory whatever the graph's size.

@@ -9,7 +9,7 @@ from jaxtyping import Int
 
 from credax.errors import CredaxError
 from credax.lcn import Formula, Network, Sentence
-from credax.solver.tables import ALWAYS, NEVER, Tables
+from credax.solver.compiler.from_tables import ALWAYS, NEVER, Tables
 
 MAX_PARENTS = 10
 

@@ -12,9 +12,9 @@ import numpy as np
 from jax.nn import log_sigmoid
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from credax.solver.propagation.settling import settle
+from credax.solver.compiler.from_tables import ALWAYS, NEVER, Tables
+from credax.solver.propagation.fixed_point import settle
 from credax.solver.result import Status
-from credax.solver.tables import ALWAYS, NEVER, Tables
 
 # Stands for infinite log-odds, which would make NaN of gradients.
 _CERTAIN = 1e20

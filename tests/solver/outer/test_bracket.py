@@ -5,7 +5,10 @@ import numpy as np
 import pytest
 
 from credax.lcn import parse, parse_formula
-from credax.solver.outer import bracket, clusters, induction, linear, outer_bounds
+from credax.solver.outer import certify as bracket
+from credax.solver.outer import induction, outer_bounds
+from credax.solver.outer import junction_tree as clusters
+from credax.solver.outer import linear_program as linear
 from tests.solver.outer.members import NAN, around_a_member, conditional, credal_network, formula
 
 TIED = """

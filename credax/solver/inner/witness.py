@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from credax.solver.circuit import CONSTANTS
-from credax.solver.lagrangian import residuals
-from credax.solver.problem import Intervals
-from credax.solver.program import Bucket, Program
+from credax.solver.compiler.circuit import CONSTANTS
+from credax.solver.compiler.from_network import Intervals
+from credax.solver.device.buckets import Bucket, Program
+from credax.solver.inner.lagrangian import residuals
 
 # The largest residual that a witness may have.
 TOLERANCE = 1e-5

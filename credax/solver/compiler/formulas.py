@@ -8,8 +8,8 @@ import numpy as np
 
 from credax.lcn import Formula
 from credax.lcn.formula import OPERATORS
-from credax.solver.circuit import ONE, ZERO
-from credax.solver.elimination import Factor, Scope
+from credax.solver.compiler.circuit import ONE, ZERO
+from credax.solver.compiler.elimination import Factor, Scope
 
 # A formula on more atoms than this is broken into a chain of helper atoms.
 _DIRECT = 4

@@ -18,9 +18,18 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from credax.solver.lanes import CONVERGED, DROPPED, FEASIBLE, NO_SHARE, RUNNING, SAME, STARTS, State
-from credax.solver.machine import Machine, Pairs, Values, fold
-from credax.solver.problem import Intervals
+from credax.solver.compiler.from_network import Intervals
+from credax.solver.device.interpreter import Machine, Pairs, Values, fold
+from credax.solver.inner.state import (
+    CONVERGED,
+    DROPPED,
+    FEASIBLE,
+    NO_SHARE,
+    RUNNING,
+    SAME,
+    STARTS,
+    State,
+)
 
 # A lane has converged when its largest residual, the share that its residuals are worth to first
 # order, and the first-order gain left in its boxes are all below these.

@@ -13,8 +13,8 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from credax.solver.problem import Intervals, Problem
-from credax.solver.program import LANES, Bucket, wave_width
+from credax.solver.compiler.from_network import Intervals, Problem
+from credax.solver.device.buckets import LANES, Bucket, wave_width
 
 STARTS = LANES // 2
 

@@ -13,13 +13,13 @@ from jaxtyping import Array, ArrayLike, Float
 
 from credax.errors import CredaxError
 from credax.lcn import Formula, Network
-from credax.solver import lanes
-from credax.solver.kernel import advance
-from credax.solver.lagrangian import MAX_ROUNDS
-from credax.solver.lanes import CONVERGED, DROPPED, FAINT, NO_SHARE, STARTS, State
-from credax.solver.problem import Intervals, Problem
-from credax.solver.program import LANES, Bucket, Program, assemble
-from credax.solver.queries import Method, check_options, exact_problems, read_query
+from credax.solver.api import Method, check_options, exact_problems, read_query
+from credax.solver.compiler.from_network import Intervals, Problem
+from credax.solver.device.buckets import LANES, Bucket, Program, assemble
+from credax.solver.inner import state as lanes
+from credax.solver.inner.kernel import advance
+from credax.solver.inner.lagrangian import MAX_ROUNDS
+from credax.solver.inner.state import CONVERGED, DROPPED, FAINT, NO_SHARE, STARTS, State
 from credax.solver.result import Bounds, Status
 
 _FOREIGN_START = "`start` must be an earlier result of the same compiled query"

@@ -12,9 +12,9 @@ import highspy
 import numpy as np
 from jaxtyping import Float
 
-from credax.solver.outer.clusters import project
-from credax.solver.outer.graph import EPSILON
+from credax.solver.outer.junction_tree import project
 from credax.solver.outer.relaxation import Relaxation
+from credax.solver.outer.relevance import EPSILON
 
 _OPTIONS: dict[str, Any] = {
     "output_flag": False,

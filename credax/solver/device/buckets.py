@@ -12,7 +12,7 @@ import jax
 import numpy as np
 from jaxtyping import Int
 
-from credax.solver.circuit import CONSTANTS, Circuit
+from credax.solver.compiler.circuit import CONSTANTS, Circuit
 
 # One AVX2 register of float32. XLA's CPU gather is four times slower per value on wider rows.
 LANES = 8

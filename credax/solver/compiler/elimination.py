@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from credax.solver.circuit import ONE, ZERO, Builder, Term
-from credax.solver.ordering import Order
+from credax.solver.compiler.circuit import ONE, ZERO, Builder, Term
+from credax.solver.compiler.treewidth import Order
 
 Scope = tuple[int, ...]
 

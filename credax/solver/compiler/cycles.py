@@ -8,8 +8,8 @@ imply are listed, to be imposed as constraints.
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from credax.solver.elimination import Scope
-from credax.solver.ordering import check_size, elimination_order
+from credax.solver.compiler.elimination import Scope
+from credax.solver.compiler.treewidth import check_size, elimination_order
 
 # A directed cycle of up to this many atoms, its outside parents included, gets a full joint table.
 FULL_JOINT = 8

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from credax.lcn import Formula, Network
-from credax.solver.circuit import CONSTANTS, ONE
-from credax.solver.lanes import CONVERGED
+from credax.solver.compiler.circuit import CONSTANTS, ONE
+from credax.solver.inner.host_driver import Job, leader
+from credax.solver.inner.state import CONVERGED
 from credax.solver.result import Status
-from credax.solver.search import Job, leader
 from credax.solver.solution import Solution
 
 # Evidence this rare at a witness may owe all its mass to the tolerance on the constraints.

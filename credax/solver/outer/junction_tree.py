@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int
 
-from credax.solver.elimination import Scope
+from credax.solver.compiler.elimination import Scope
 
 # Larger tables make a linear program that no time limit of seconds would see solved.
 _MOST_ATOMS = 10

@@ -8,11 +8,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from credax.solver import restarts
-from credax.solver.devices import across_devices
-from credax.solver.kernel import advance
-from credax.solver.lagrangian import MAX_ROUNDS
-from credax.solver.lanes import (
+from credax.solver.compiler.from_network import Intervals, Problem
+from credax.solver.device.buckets import Bucket, Program, assemble, padded
+from credax.solver.device.hardware import across_devices
+from credax.solver.inner import restarts
+from credax.solver.inner.kernel import advance
+from credax.solver.inner.lagrangian import MAX_ROUNDS
+from credax.solver.inner.state import (
     DROPPED,
     FAINT,
     NO_SHARE,
@@ -28,9 +30,7 @@ from credax.solver.lanes import (
     merit,
     pad_intervals,
 )
-from credax.solver.problem import Intervals, Problem
-from credax.solver.program import Bucket, Program, assemble, padded
-from credax.solver.recheck import TOLERANCE, Recheck, recheck
+from credax.solver.inner.witness import TOLERANCE, Recheck, recheck
 
 # Rounds between two compactions of the batch.
 _ROUNDS_PER_CALL = 4

@@ -6,7 +6,7 @@ from itertools import count, product
 import numpy as np
 from jaxtyping import Float
 
-from credax.solver.outer.linear import LinearProgram, Region, Solution
+from credax.solver.outer.linear_program import LinearProgram, Region, Solution
 
 # Ratios tightened in one round, and the share of the gap that a round must close to earn another.
 _TIGHTENED = 20

@@ -13,11 +13,11 @@ from jaxtyping import Bool, Float, Int
 
 from credax.errors import CredaxError
 from credax.lcn import Formula, Network
-from credax.solver.circuit import Builder, Circuit
-from credax.solver.elimination import Factor, Scope, marginals
-from credax.solver.events import Event, Events, single_row
-from credax.solver.factorisation import Factorisation, ancestors, factorisations
-from credax.solver.ordering import MAX_WIDTH, TooWide, check_size, elimination_order
+from credax.solver.compiler.circuit import Builder, Circuit
+from credax.solver.compiler.cycles import Factorisation, ancestors, factorisations
+from credax.solver.compiler.elimination import Factor, Scope, marginals
+from credax.solver.compiler.formulas import Event, Events, single_row
+from credax.solver.compiler.treewidth import MAX_WIDTH, TooWide, check_size, elimination_order
 
 
 class Intervals(NamedTuple):

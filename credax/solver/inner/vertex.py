@@ -11,8 +11,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from credax.solver.machine import Machine, fold
-from credax.solver.program import LANES, Bucket, Program
+from credax.solver.device.buckets import LANES, Bucket, Program
+from credax.solver.device.interpreter import Machine, fold
 
 _MAX_STEPS = 500
 

@@ -5,12 +5,12 @@ from math import isnan
 from time import monotonic
 
 from credax.lcn import Formula, Network
-from credax.solver.outer.graph import Graph
+from credax.solver.outer.branch_and_bound import Search
 from credax.solver.outer.induction import induct
-from credax.solver.outer.linear import LinearProgram
+from credax.solver.outer.linear_program import LinearProgram
 from credax.solver.outer.relaxation import Relaxation, relax
-from credax.solver.outer.search import Search
-from credax.solver.verdict import TIME_LIMIT
+from credax.solver.outer.relevance import Graph
+from credax.solver.status import TIME_LIMIT
 
 # The search stops once an outer bound is this close to the inner one.
 GAP = 5e-5

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Int
 
-from credax.solver.circuit import ONE, ZERO, Builder, Circuit
-from credax.solver.elimination import Factor, marginals
-from credax.solver.ordering import MAX_WIDTH, Order, check_size, elimination_order, width
-from credax.solver.program import LANES
+from credax.solver.compiler.circuit import ONE, ZERO, Builder, Circuit
+from credax.solver.compiler.elimination import Factor, marginals
+from credax.solver.compiler.treewidth import MAX_WIDTH, Order, check_size, elimination_order, width
+from credax.solver.device.buckets import LANES
 
 NEVER, ALWAYS = -1, -2
 

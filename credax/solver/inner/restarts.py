@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from credax.solver.lanes import CONVERGED, SAME, Endings, merit
+from credax.solver.inner.state import CONVERGED, SAME, Endings, merit
 
 # Attempts made at first, once those disagree, and once the best optimum is still a rare find.
 STAGES = 1, 3, 10

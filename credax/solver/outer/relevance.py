@@ -8,11 +8,11 @@ import numpy as np
 from jaxtyping import Float
 
 from credax.lcn import Formula, Network
-from credax.solver.circuit import ONE
-from credax.solver.elimination import Scope
-from credax.solver.events import Event, Events, single_row
-from credax.solver.factorisation import ancestors, components
-from credax.solver.ordering import MAX_WIDTH
+from credax.solver.compiler.circuit import ONE
+from credax.solver.compiler.cycles import ancestors, components
+from credax.solver.compiler.elimination import Scope
+from credax.solver.compiler.formulas import Event, Events, single_row
+from credax.solver.compiler.treewidth import MAX_WIDTH
 
 EPSILON = float(np.finfo(float).eps)
 

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int, Shaped
 
-from credax.solver.circuit import CONSTANTS
-from credax.solver.program import LANES, Bucket, Program
+from credax.solver.compiler.circuit import CONSTANTS
+from credax.solver.device.buckets import LANES, Bucket, Program
 
 Values = Float[Array, "nodes*circuits LANES"]
 Pairs = Float[Array, "pairs lanes"]

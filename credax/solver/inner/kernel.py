@@ -3,12 +3,12 @@
 import jax
 import jax.numpy as jnp
 
-from credax.solver.lagrangian import descend
-from credax.solver.lanes import CONVERGED, DROPPED, FEASIBLE, RUNNING, State
-from credax.solver.machine import Machine, from_lanes, to_lanes
-from credax.solver.problem import Intervals
-from credax.solver.program import Bucket, Program
-from credax.solver.vertex import climb
+from credax.solver.compiler.from_network import Intervals
+from credax.solver.device.buckets import Bucket, Program
+from credax.solver.device.interpreter import Machine, from_lanes, to_lanes
+from credax.solver.inner.lagrangian import descend
+from credax.solver.inner.state import CONVERGED, DROPPED, FEASIBLE, RUNNING, State
+from credax.solver.inner.vertex import climb
 
 
 def advance(

@@ -9,12 +9,12 @@ import numpy as np
 
 from credax.errors import CredaxError
 from credax.lcn import Formula, Network, parse_formula
-from credax.solver.ordering import TooWide
-from credax.solver.problem import Problem, atom_numbers, compile_problems
+from credax.solver.compiler.from_network import Problem, atom_numbers, compile_problems
+from credax.solver.compiler.treewidth import TooWide
+from credax.solver.inner.host_driver import Job, search
 from credax.solver.result import Status
-from credax.solver.search import Job, search
 from credax.solver.solution import Solution, Solutions
-from credax.solver.verdict import TIME_LIMIT, Judge
+from credax.solver.status import TIME_LIMIT, Judge
 
 Method = Literal["exact", "propagate", "auto"]
 

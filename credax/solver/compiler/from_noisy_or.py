@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int
 
-from credax.solver.tables import ALWAYS, NEVER, Tables
+from credax.solver.compiler.from_tables import ALWAYS, NEVER, Tables
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,13 +13,13 @@ from jax.custom_derivatives import SymbolicZero, custom_vjp_primal_tree_values
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from credax.errors import CredaxError
-from credax.solver.devices import across_devices, sharding, tracing
-from credax.solver.lanes import FAINT
-from credax.solver.machine import from_lanes, to_lanes
-from credax.solver.program import LANES, Bucket, Program, assemble, padded, ratio_bucket
+from credax.solver.compiler.from_tables import TableCircuit
+from credax.solver.device.buckets import LANES, Bucket, Program, assemble, padded, ratio_bucket
+from credax.solver.device.hardware import across_devices, sharding, tracing
+from credax.solver.device.interpreter import from_lanes, to_lanes
+from credax.solver.inner.state import FAINT
+from credax.solver.inner.vertex import climb, starts
 from credax.solver.result import Bounds, Status
-from credax.solver.tables import TableCircuit
-from credax.solver.vertex import climb, starts
 
 # Chunks that one device takes per kernel call on a CPU, to spread the cost of the call.
 _CPU_CHUNKS = 4

@@ -1,0 +1,1 @@
+"""Running many different circuits side by side on a device."""

@@ -1,0 +1,1 @@
+"""The search for inner bounds: values that some distribution of the network attains."""
