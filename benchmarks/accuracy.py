@@ -14,11 +14,12 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.pools import HELP, Pool, load_pool
-from credax.selection import Case, Options, statistics
-from credax.selection.calibration import AGENT
-from credax.selection.fitting import Example, decide_examples, examples, fit_examples
-from credax.selection.judges import Judged
-from credax.selection.wiring import final_steps
+from credax import _statistics as statistics
+from credax.selection import Case, Options
+from credax.selection.calibration.fit import Example, decide_examples, examples, fit_examples
+from credax.selection.calibration.parameters import AGENT
+from credax.selection.evidence import Judged
+from credax.selection.network.noisy_or import final_steps
 
 Result = tuple[np.ndarray, np.ndarray]
 """Each question's credit and confidence."""

@@ -6,8 +6,8 @@ from dataclasses import replace
 from benchmarks.pools import HELP, load_pool
 from credax._data import MODELS
 from credax.selection import Calibration, Case, Options
-from credax.selection.calibration import SCORER, Sigmoid
-from credax.selection.fitting import examples, fit_examples
+from credax.selection.calibration.fit import examples, fit_examples
+from credax.selection.calibration.parameters import SCORER, Sigmoid
 
 # Every GSM8K answer is a whole positive number. A default must not expect that of other data.
 LEFT_OUT = ("odd_answer", "odd_result")

@@ -10,10 +10,10 @@ from functools import cache, partial
 import numpy as np
 
 from benchmarks.judge import against, ask_together
+from credax._statistics import paired_interval
 from credax.hanabi import Chooser, Gate, Mind, play, scenarios, try_scenarios
 from credax.hanabi.playing import Match
 from credax.selection.gate import Condition, at_random
-from credax.selection.statistics import paired_interval
 
 TUNING_SEED = 10_000
 POINTS = (0.8, 0.9, 0.98, 0.9999)

@@ -13,12 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 import credax
+from credax._statistics import paired_accuracy_interval
 from credax.inputs import read_questions
 from credax.runs.judging import open_dilemma
-from credax.selection.choosers import Chooser
 from credax.selection.gate import Choice, Condition, Dilemma, Gate, Generate, defiance
-from credax.selection.gate_prompts import Prompt
-from credax.selection.statistics import paired_accuracy_interval
+from credax.selection.gate.choosers import Chooser
+from credax.selection.gate.prompts import Prompt
 
 
 def ask_together(chooser: Chooser, trials: Iterable[Callable[[Generate], object]]) -> None:

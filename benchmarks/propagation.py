@@ -31,7 +31,7 @@ from credax.inputs import read_questions
 from credax.lcn import Network, parse, parse_formula
 from credax.selection import Calibration, Case, Decision, Options
 from credax.selection.deciding import picks
-from credax.selection.problems import AnswerBounds, prepare
+from credax.selection.network.method import AnswerBounds, prepare
 from credax.solver.propagation import graph_bounds, pack_graphs, propagate
 from credax.solver.propagation.rows import has_loop, read_rows
 

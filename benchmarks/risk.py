@@ -13,8 +13,8 @@ import numpy as np
 
 from benchmarks.pools import HELP, load_pool
 from credax.selection import Options
-from credax.selection.fitting import decide_examples, examples, fit_examples
-from credax.selection.risk import acceptable_at, choose_threshold
+from credax.selection.calibration.fit import decide_examples, examples, fit_examples
+from credax.selection.calibration.risk import acceptable_at, choose_threshold
 
 
 def main() -> None:

@@ -76,9 +76,9 @@ def play(
 ) -> None:
     """Play games in self-play. Three strikes score 0."""
     from credax import hanabi
+    from credax._statistics import paired_interval
     from credax.hanabi.playing import check_match
     from credax.runs.progress import Progress
-    from credax.selection.statistics import paired_interval
 
     mind = _mind(depth, conventions, compliance)
     gates, ask = _gates(condition, chooser, beta, shortlist, seed), _chooser(chooser)
@@ -134,8 +134,8 @@ def scenarios(
 ) -> None:
     """Take one turn in theory-of-mind scenarios that each have one right move."""
     from credax import hanabi
+    from credax._statistics import paired_accuracy_interval
     from credax.hanabi.wording import event_text
-    from credax.selection.statistics import paired_accuracy_interval
 
     mind = _mind(depth, conventions, compliance)
     gates, ask = _gates(condition, chooser, beta, shortlist, seed), _chooser(chooser)
@@ -199,7 +199,8 @@ def _chooser(name: str | None) -> "Generate | None":
         return None
     from credax.lm import Panel
     from credax.runs.roles import find_agent
-    from credax.selection import choosers, gate
+    from credax.selection import gate
+    from credax.selection.gate import choosers
 
     if name == "random":
         return gate.at_random
@@ -209,7 +210,7 @@ def _chooser(name: str | None) -> "Generate | None":
 
 def _check_calls(ask: "Generate | None") -> None:
     """A chooser that never answered would pass the graph's own score off as the model's."""
-    from credax.selection import choosers
+    from credax.selection.gate import choosers
 
     if isinstance(ask, choosers.Chooser) and (failures := ask.failures):
         message = f"{ask.agent.name} failed on {len(failures):,} of {len(ask.replies):,} prompts"

@@ -3,7 +3,7 @@
 from credax.hanabi.conventions import Mind
 from credax.hanabi.playing import play
 from credax.hanabi.positions import scenarios, try_scenarios
-from credax.selection.choosers import Chooser
 from credax.selection.gate import Gate
+from credax.selection.gate.choosers import Chooser
 
 __all__ = ["Chooser", "Gate", "Mind", "play", "scenarios", "try_scenarios"]

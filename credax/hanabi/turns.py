@@ -10,7 +10,7 @@ from credax.hanabi.beliefs import BeliefGraph
 from credax.hanabi.game import Move
 from credax.hanabi.values import move_values, rules_of_thumb
 from credax.selection.gate import Choice, Condition, Dilemma, Gate, Generate
-from credax.selection.gate_prompts import Option, span
+from credax.selection.gate.prompts import Option, span
 
 _name = cache(Move.__str__)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from credax.hanabi.beliefs import BeliefGraph
 from credax.hanabi.cards import ANY, COLOURS, NAMES, OF_COLOUR, OF_RANK, Board, Cards, members
 from credax.hanabi.game import Event
-from credax.selection.gate_prompts import Belief, span
+from credax.selection.gate.prompts import Belief, span
 
 _RECENT_MOVES = 10
 _CARDS_LISTED = 6

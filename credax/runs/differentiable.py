@@ -8,7 +8,7 @@ import jax
 from credax.errors import CredaxError
 from credax.runs.result import Run, as_run
 from credax.selection import Calibration
-from credax.selection.problems import AnswerBounds, prepare
+from credax.selection.network.method import AnswerBounds, prepare
 from credax.solver import Bounds
 
 

@@ -16,8 +16,8 @@ from credax.runs.labels import with_labels
 from credax.runs.progress import Progress
 from credax.runs.result import Run, is_run, open_run
 from credax.selection import Calibration, Case, Options
-from credax.selection.descent import MAX_EPOCHS
-from credax.selection.fitting import BATCH, Example, check_request, examples, fit_examples
+from credax.selection.calibration.fit import BATCH, Example, check_request, examples, fit_examples
+from credax.selection.calibration.optimiser import MAX_EPOCHS
 
 
 def fit(

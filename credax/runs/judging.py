@@ -12,10 +12,10 @@ from credax.inputs import Question
 from credax.lm import Agent, Failure, Sampling
 from credax.runs.calls import Calls
 from credax.selection import Calibration, Case, Decision
-from credax.selection.choosers import ask_agent, greedy
 from credax.selection.decision import confidence
 from credax.selection.gate import Choice, Condition, Dilemma, Gate
-from credax.selection.gate_prompts import Option, Prompt
+from credax.selection.gate.choosers import ask_agent, greedy
+from credax.selection.gate.prompts import Option, Prompt
 
 # Characters of reasoning shown with each answer.
 EXCERPT = 600

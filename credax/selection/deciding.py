@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from credax.selection.calibration import Calibration
+from credax.selection.calibration.parameters import Calibration
 from credax.selection.case import Case
 from credax.selection.decision import AnswerInterval, Decision, pick
+from credax.selection.network.method import AnswerBounds, Problem, prepare
+from credax.selection.network.pairwise import pairwise_bounds, pairwise_problem
 from credax.selection.notices import give_notices
 from credax.selection.options import Options
-from credax.selection.pairwise import pairwise_bounds, pairwise_problem
-from credax.selection.problems import AnswerBounds, Problem, prepare
 from credax.solver import Bounds
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 from jaxtyping import Array
 
 from credax._display import Displayed
-from credax.selection.calibration import Review
+from credax.selection.calibration.parameters import Review
 
 Number = TypeVar("Number", float, Array)
 

@@ -9,14 +9,14 @@ import numpy as np
 
 from credax._display import Displayed
 from credax.claims.graph import ClaimGraph
-from credax.selection.calibration import Calibration
+from credax.selection.calibration.parameters import Calibration
 from credax.selection.case import Case
 from credax.selection.decision import Decision
 from credax.selection.intervals import Scored, intervals, intervals_by_question
-from credax.selection.networks import at_most_one, noisy_or_text, pairwise_text
+from credax.selection.network.method import AnswerBounds, Problem, prepare
+from credax.selection.network.pairwise import pairwise_problem
+from credax.selection.network.text import at_most_one, noisy_or_text, pairwise_text
 from credax.selection.options import Options
-from credax.selection.pairwise import pairwise_problem
-from credax.selection.problems import AnswerBounds, Problem, prepare
 
 Interval = tuple[float, float]
 

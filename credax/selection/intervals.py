@@ -11,9 +11,9 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
 from credax.claims.graph import ClaimGraph
-from credax.selection.calibration import STRENGTHS, Calibration, Sigmoid
-from credax.selection.judges import Judged
-from credax.selection.wiring import CANDIDATE, CLAIM, CONSTANT, Wiring
+from credax.selection.calibration.parameters import STRENGTHS, Calibration, Sigmoid
+from credax.selection.evidence import Judged
+from credax.selection.network.noisy_or import CANDIDATE, CLAIM, CONSTANT, Wiring
 
 EPSILON = 1e-4
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from credax.errors import CredaxWarning
-from credax.selection.calibration import SCORER, Calibration, judge_key
+from credax.selection.calibration.parameters import SCORER, Calibration, judge_key
 from credax.selection.case import Case
 from credax.selection.options import Options
 

@@ -6,7 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from credax.errors import CredaxError
-from credax.selection.calibration import Calibration
+from credax.selection.calibration.parameters import Calibration
 from credax.solver import MAX_WIDTH
 from credax.solver.propagation import MAX_ITERATIONS
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from credax.claims.graph import ClaimGraph
 from credax.selection.explanation import Explanation
-from credax.selection.networks import node_names
+from credax.selection.network.text import node_names
 from credax.views.palette import STROKES
 from credax.views.question import authors, parts
 from credax.views.routing import Box, Cell, Grid, Join, Point

@@ -28,7 +28,7 @@ from credax.runs.evaluation import evaluate
 from credax.runs.files import digest, replace_file
 from credax.runs.progress import Progress
 from credax.runs.result import Run, as_run
-from credax.selection.calibration import Review
+from credax.selection.calibration.parameters import Review
 from credax.selection.explanation import Explanation
 from credax.views.markup import render, static
 from credax.views.palette import GREY

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from credax.selection.calibration import Review
+    from credax.selection.calibration.parameters import Review
 
 # Control codes, halves of surrogate pairs, and overrides that would reverse the text beside them.
 _UNSHOWABLE = re.compile(

@@ -11,7 +11,7 @@ from credax.runs.calls import Calls
 from credax.runs.judging import EXCERPT, Judge, judge_decisions
 from credax.runs.progress import Progress
 from credax.selection import AnswerInterval, Calibration, Case
-from credax.selection.calibration import Review
+from credax.selection.calibration.parameters import Review
 from credax.selection.decision import pick
 from tests.runs.fakes import FakeAgent, panel
 

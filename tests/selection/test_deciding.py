@@ -6,7 +6,7 @@ import pytest
 
 from credax import CredaxError, CredaxWarning
 from credax.selection import AnswerInterval, Calibration, Decision, Options, decide
-from credax.selection.calibration import Review
+from credax.selection.calibration.parameters import Review
 from credax.selection.decision import pick
 from tests.selection.planted import RIGHT, WRONG, planted, scored_case, text_case
 

@@ -8,8 +8,8 @@ from jax.flatten_util import ravel_pytree
 
 from credax import CredaxError, CredaxWarning
 from credax.selection import Calibration, Options
-from credax.selection.fitting import decide_examples, examples, fit_examples
-from credax.selection.loss import Loss
+from credax.selection.calibration.fit import decide_examples, examples, fit_examples
+from credax.selection.calibration.loss import Loss
 from tests.selection.planted import RIGHT, WRONG, planted, random_cases, text_case
 
 

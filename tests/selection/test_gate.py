@@ -5,9 +5,9 @@ import pytest
 
 from credax.errors import CredaxError
 from credax.lm import Failure, Reply, Sampling
-from credax.selection.choosers import Chooser
 from credax.selection.gate import Condition, Dilemma, Gate, defiance
-from credax.selection.gate_prompts import Belief, Option, read_reply, write_prompt
+from credax.selection.gate.choosers import Chooser
+from credax.selection.gate.prompts import Belief, Option, read_reply, write_prompt
 from tests.runs.fakes import FakeAgent, panel
 
 OPTIONS = [

@@ -11,9 +11,9 @@ from credax import CredaxError
 from credax.claims import Candidate, build_graph
 from credax.claims.graph import Edge
 from credax.selection import Calibration, Case, Decision, Options, decide
+from credax.selection.calibration.fit import examples, fit_examples
 from credax.selection.explanation import explain
-from credax.selection.fitting import examples, fit_examples
-from credax.selection.problems import AnswerBounds, prepare, score
+from credax.selection.network.method import AnswerBounds, prepare, score
 from credax.solver import table_width
 from credax.solver.compiler.from_noisy_or import as_tables
 from tests.selection.planted import RIGHT, WRONG, text_case

@@ -7,7 +7,7 @@ from scipy.stats import entropy
 
 from benchmarks.debates import random_graph
 from credax.selection import Options
-from credax.selection.pruning import on_loops, removals
+from credax.selection.network.pruning import on_loops, removals
 from credax.solver.compiler.from_noisy_or import NoisyOr
 from credax.solver.propagation import bounds_without
 

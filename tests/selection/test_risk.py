@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from credax.selection import Decision
-from credax.selection.risk import Threshold, choose_threshold, labels_needed
+from credax.selection.calibration.risk import Threshold, choose_threshold, labels_needed
 
 
 def decisions(confidences, reasons=()):

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from credax._statistics import MISSING, best_scored, held_out_accuracy, vote
 from credax.claims import extract_answer
 from credax.errors import CredaxError
 from credax.inputs import Question
 from credax.lm import TokenScores
-from credax.selection.statistics import MISSING, best_scored, held_out_accuracy, vote
 
 SCORES = ("log_likelihood", "entropy", "gini", "self_certainty")
 FOLDS = 5

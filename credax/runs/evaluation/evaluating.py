@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
+from credax import _statistics as statistics
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question
 from credax.runs.evaluation import result
 from credax.runs.evaluation.baselines import Ballot, Scores, ballot, baselines, read_answers
 from credax.runs.evaluation.result import COVERAGE, Evaluation
 from credax.runs.result import Run, as_run
-from credax.selection import Calibration, Decision, statistics
+from credax.selection import Calibration, Decision
 from credax.selection.decision import pick
 
 BETAS = (0.0, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0, 2.0)

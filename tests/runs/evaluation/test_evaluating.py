@@ -12,7 +12,7 @@ from credax.inputs import Question
 from credax.lm import TokenScores
 from credax.runs.evaluation.evaluating import evaluate_records
 from credax.selection import AnswerInterval, Calibration, Decision
-from credax.selection.calibration import Provenance, Review, question_hash
+from credax.selection.calibration.parameters import Provenance, Review, question_hash
 from credax.selection.decision import pick
 
 CALIBRATION = replace(Calibration.initial(), beta=0.0)

@@ -7,12 +7,12 @@ from dataclasses import replace
 import credax.lcn as lcn
 import credax.solver as solver
 from credax.claims.graph import ClaimGraph
-from credax.selection.calibration import Calibration
+from credax.selection.calibration.parameters import Calibration
 from credax.selection.case import Case
 from credax.selection.intervals import intervals_by_question
-from credax.selection.networks import answer_names, pairwise_text
-from credax.selection.problems import Problem, score
-from credax.selection.wiring import final_steps, with_stand_ins
+from credax.selection.network.method import Problem, score
+from credax.selection.network.noisy_or import final_steps, with_stand_ins
+from credax.selection.network.text import answer_names, pairwise_text
 
 # An atom's table doubles with each parent, and here no helper atom can split it.
 MAX_PARENTS = 6

@@ -10,14 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from credax.selection.calibration import Calibration
+from credax.selection.calibration.parameters import Calibration
 from credax.selection.case import Case
 from credax.selection.decision import RemovedEdge
+from credax.selection.evidence import judge
 from credax.selection.intervals import Scored, encode, intervals, intervals_by_question, offsets
-from credax.selection.judges import judge
+from credax.selection.network.noisy_or import final_steps, wire, with_stand_ins
+from credax.selection.network.pruning import Step, removals
 from credax.selection.options import Options
-from credax.selection.pruning import Step, removals
-from credax.selection.wiring import final_steps, wire, with_stand_ins
 from credax.solver import Bounds, TableCircuit, TooWide, compile_tables, pack_tables, table_bounds
 from credax.solver.compiler.from_noisy_or import as_tables
 from credax.solver.compiler.treewidth import cells, elimination_order, width

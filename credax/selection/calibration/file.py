@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from credax.errors import CredaxError
-from credax.selection.calibration import (
+from credax.selection.calibration.parameters import (
     AGENT,
     SCORER,
     STRENGTHS,

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from credax.selection.calibration import Calibration
+from credax.selection.calibration.parameters import Calibration
 from credax.selection.decision import confidence
 from credax.selection.intervals import EPSILON, padded_size
-from credax.selection.problems import AnswerBounds, Problem
+from credax.selection.network.method import AnswerBounds, Problem
 
 CHOICE_WEIGHT = 0.3
 

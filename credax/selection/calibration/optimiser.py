@@ -11,8 +11,8 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float
 
-from credax.selection.calibration import Calibration, Sigmoid
-from credax.selection.loss import Loss
+from credax.selection.calibration.loss import Loss
+from credax.selection.calibration.parameters import Calibration, Sigmoid
 
 Progress = Callable[[int, float, float], None]
 """Called after each epoch with its number, the fitted loss and the held-back loss."""

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from credax.claims.graph import Claim, ClaimGraph, Edge, Mention
-from credax.selection.calibration import STRENGTHS
+from credax.selection.calibration.parameters import STRENGTHS
 from credax.solver.compiler.from_noisy_or import NoisyOr
 
 CONSTANT, CANDIDATE, CLAIM = range(3)

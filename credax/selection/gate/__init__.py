@@ -1,7 +1,7 @@
 """The gate: bounds rank a set of options, and restrict which of them a model may choose.
 
 A reconstruction of Sun et al. (2026), with two controls that the study lacks. The model is a
-`Generate` callable; `credax.selection.choosers` makes one from an agent.
+`Generate` callable; `credax.selection.gate.choosers` makes one from an agent.
 """
 
 import math
@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from credax.errors import CredaxError
 from credax.selection.decision import TIE, confidence
-from credax.selection.gate_prompts import Belief, Option, Prompt, read_reply, write_prompt
+from credax.selection.gate.prompts import Belief, Option, Prompt, read_reply, write_prompt
 
 Generate = Callable[[Sequence[Prompt]], Sequence[str | None]]
 """A reply to each prompt, or None where the call failed."""

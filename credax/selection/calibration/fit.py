@@ -10,7 +10,9 @@ import jax
 import numpy as np
 
 from credax.errors import CredaxError, CredaxWarning
-from credax.selection.calibration import (
+from credax.selection.calibration.loss import Loss
+from credax.selection.calibration.optimiser import Progress, descend
+from credax.selection.calibration.parameters import (
     AGENT,
     Calibration,
     Provenance,
@@ -19,15 +21,13 @@ from credax.selection.calibration import (
     Standard,
     question_hash,
 )
+from credax.selection.calibration.risk import choose_threshold, labels_needed
 from credax.selection.case import Case
 from credax.selection.deciding import picks
 from credax.selection.decision import Decision
-from credax.selection.descent import Progress, descend
-from credax.selection.judges import Judged
-from credax.selection.loss import Loss
+from credax.selection.evidence import Judged
+from credax.selection.network.method import AnswerBounds, Problem, prepare
 from credax.selection.options import Options
-from credax.selection.problems import AnswerBounds, Problem, prepare
-from credax.selection.risk import choose_threshold, labels_needed
 
 MIN_LABELS = 20
 BATCH = 256

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from credax.errors import CredaxError
 from credax.lm import Agent, Failure, Panel, Request, Sampling, ScoreRequest, load_panel
-from credax.selection.gate_prompts import Prompt
+from credax.selection.gate.prompts import Prompt
 
 
 def ask_agent(

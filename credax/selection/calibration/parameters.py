@@ -112,28 +112,28 @@ class Calibration(Displayed):
     @classmethod
     def load(cls, path: str | Path) -> "Calibration":
         """Read a calibration file."""
-        from credax.selection import calibration_file
+        from credax.selection.calibration import file
 
-        return calibration_file.load(Path(path))
+        return file.load(Path(path))
 
     def save(self, path: str | Path) -> None:
         """Write a calibration file, whole or not at all."""
-        from credax.selection import calibration_file
+        from credax.selection.calibration import file
 
-        calibration_file.save(self, Path(path))
+        file.save(self, Path(path))
 
     @classmethod
     def from_json(cls, data: Any) -> "Calibration":
         """The inverse of `to_json`."""
-        from credax.selection import calibration_file
+        from credax.selection.calibration import file
 
-        return calibration_file.from_json(data, "calibration")
+        return file.from_json(data, "calibration")
 
     def to_json(self) -> dict[str, Any]:
         """The content of a calibration file."""
-        from credax.selection import calibration_file
+        from credax.selection.calibration import file
 
-        return calibration_file.to_json(self)
+        return file.to_json(self)
 
     def numbers(self) -> "Calibration":
         """The same leaves without the static fields, which would each be compiled anew."""

@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 from credax.claims.graph import ClaimGraph
 from credax.lm import TokenScores
-from credax.selection.calibration import AGENT, SCORER, judge_key
+from credax.selection.calibration.parameters import AGENT, SCORER, judge_key
 
 
 @dataclass(frozen=True, eq=False)

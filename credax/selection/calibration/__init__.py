@@ -1,0 +1,1 @@
+"""The numbers that turn evidence into decisions: their file, and their fit."""
