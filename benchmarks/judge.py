@@ -15,7 +15,7 @@ import numpy as np
 import credax
 from credax._statistics import paired_accuracy_interval
 from credax.inputs import read_questions
-from credax.runs.judging import open_dilemma
+from credax.runs.stages.choose import open_dilemma
 from credax.selection.gate import Choice, Condition, Dilemma, Gate, Generate, defiance
 from credax.selection.gate.choosers import Chooser
 from credax.selection.gate.prompts import Prompt

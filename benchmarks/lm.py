@@ -26,7 +26,7 @@ from credax.lm.devices import Devices, device_memory
 from credax.lm.scoring import score_tokens
 from credax.lm.tokenizer import Tokenizer
 from credax.lm.weights import load_decoder
-from credax.runs.prompts import Prompts
+from credax.runs.stages.prompts import Prompts
 
 Question = tuple[list[int], list[list[int]]]
 

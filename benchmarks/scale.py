@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from credax.inputs import Question, read_questions
-from credax.runs.files import encode
+from credax.runs.store.jsonl import encode
 
 
 class Cost(NamedTuple):

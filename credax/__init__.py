@@ -11,12 +11,12 @@ if TYPE_CHECKING:
     from credax.lcn import Network as Network
     from credax.lcn import load as load
     from credax.lcn import parse as parse
-    from credax.runs.differentiable import compile_run as compile_run
+    from credax.runs.compile import compile_run as compile_run
     from credax.runs.evaluation import evaluate as evaluate
-    from credax.runs.fitting import fit as fit
+    from credax.runs.fit import fit as fit
     from credax.runs.result import Run as Run
     from credax.runs.result import open_run as open_run
-    from credax.runs.running import run as run
+    from credax.runs.run import run as run
     from credax.selection import Calibration as Calibration
     from credax.selection import Decision as Decision
     from credax.solver import Bounds as Bounds
@@ -38,14 +38,14 @@ _EXPORTS = {
     "bounds": "solver",
     "bounds_many": "solver",
     "compile": "solver",
-    "compile_run": "runs.differentiable",
+    "compile_run": "runs.compile",
     "evaluate": "runs.evaluation",
     "extract_answer": "answers",
-    "fit": "runs.fitting",
+    "fit": "runs.fit",
     "load": "lcn",
     "open_run": "runs.result",
     "parse": "lcn",
-    "run": "runs.running",
+    "run": "runs.run",
 }
 __all__ = list(_EXPORTS)
 __getattr__ = lazy_exports(__name__, _EXPORTS)

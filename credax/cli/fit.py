@@ -47,7 +47,7 @@ def command(
 ) -> None:
     """Fit β, the sigmoids and the agents' reliabilities on labelled questions."""
     from credax.inputs import parse_columns
-    from credax.runs.fitting import fit
+    from credax.runs.fit import fit
     from credax.selection import Calibration
 
     if out.is_dir():

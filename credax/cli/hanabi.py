@@ -76,9 +76,9 @@ def play(
 ) -> None:
     """Play games in self-play. Three strikes score 0."""
     from credax import hanabi
+    from credax._progress import Progress
     from credax._statistics import paired_interval
     from credax.hanabi.playing import check_match
-    from credax.runs.progress import Progress
 
     mind = _mind(depth, conventions, compliance)
     gates, ask = _gates(condition, chooser, beta, shortlist, seed), _chooser(chooser)

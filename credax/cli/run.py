@@ -145,7 +145,7 @@ def command(
     leads = join_cluster(distributed, coordinator, processes, process_id)
 
     from credax.inputs import parse_columns
-    from credax.runs.running import run
+    from credax.runs.run import run
 
     settings = {
         name: value

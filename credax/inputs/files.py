@@ -12,7 +12,7 @@ from credax.inputs import hub
 from credax.inputs.json_files import json_rows
 from credax.inputs.rows import Origin, Row
 from credax.inputs.tables import table_rows
-from credax.runs.folder import Folder
+from credax.runs.store.folder import Folder
 
 _JSON = (".jsonl", ".ndjson", ".json")
 _TABLES = (".csv", ".tsv")

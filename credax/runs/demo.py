@@ -5,7 +5,7 @@ from pathlib import Path
 
 from credax.errors import CredaxError, CredaxWarning
 from credax.runs.result import Run
-from credax.runs.running import run
+from credax.runs.run import run
 
 QUESTIONS = Path(__file__).with_name("demo.jsonl")
 

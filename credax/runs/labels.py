@@ -9,8 +9,8 @@ from itertools import chain
 from credax.claims import normalise_gold
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question
-from credax.runs.files import digest
 from credax.runs.result import Run
+from credax.runs.store.jsonl import digest
 from credax.selection import Case
 
 

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from credax.lm import Agent
-from credax.runs.debate import Debate
-from credax.runs.extraction import extractor_key
-from credax.runs.files import digest
-from credax.runs.judging import Judge
-from credax.runs.prompts import Prompts
+from credax.runs.stages.choose import Judge
+from credax.runs.stages.debate import Debate
+from credax.runs.stages.extract import extractor_key
+from credax.runs.stages.prompts import Prompts
+from credax.runs.store.jsonl import digest
 from credax.selection import Calibration, Options
 
 

@@ -14,11 +14,11 @@ from credax.claims import build_graph
 from credax.claims.graph import ClaimGraph
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question
-from credax.runs.extraction import stored_extractions
-from credax.runs.files import Records, whole_lines
-from credax.runs.folder import Folder
-from credax.runs.journal import BLOCK, Journal
-from credax.runs.scoring import stored_scores
+from credax.runs.stages.extract import stored_extractions
+from credax.runs.stages.score import stored_scores
+from credax.runs.store.folder import Folder
+from credax.runs.store.journal import BLOCK, Journal
+from credax.runs.store.jsonl import Records, whole_lines
 from credax.runs.summary import Summary, Usage, errors, summarise
 from credax.selection import Calibration, Case, Decision, Options
 from credax.selection.explanation import Explanation, explain

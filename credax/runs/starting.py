@@ -7,10 +7,10 @@ from typing import Any
 from credax.errors import CredaxError
 from credax.inputs import Question
 from credax.lm import Agent, Panel
-from credax.runs.files import encode, image_key, replace_file
-from credax.runs.folder import Folder
 from credax.runs.hosts import Hosts
 from credax.runs.plan import Plan
+from credax.runs.store.folder import Folder
+from credax.runs.store.jsonl import encode, image_key, replace_file
 
 
 @dataclass

@@ -21,13 +21,13 @@ from markupsafe import Markup
 from matplotlib import style
 from matplotlib.figure import Figure
 
+from credax._progress import Progress
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question
 from credax.lm.images import with_images
 from credax.runs.evaluation import evaluate
-from credax.runs.files import digest, replace_file
-from credax.runs.progress import Progress
 from credax.runs.result import Run, as_run
+from credax.runs.store.jsonl import digest, replace_file
 from credax.selection.calibration.parameters import Review
 from credax.selection.explanation import Explanation
 from credax.views.markup import render, static

@@ -9,7 +9,7 @@ import pytest
 import credax
 from credax.cli.cluster import join_cluster
 from credax.cli.run import command
-from credax.runs import schedule
+from credax.runs import batches
 from credax.selection import Options
 from tests.lm.standin import StandIn, status
 from tests.runs.fakes import invoke, read_lines, served_sum, server_panel, sums, write_lines
@@ -114,7 +114,7 @@ def test_ctrl_c_says_how_to_resume(run, pool, monkeypatch):
     def interrupted(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(schedule, "decide_batch", interrupted)
+    monkeypatch.setattr(batches, "decide_batch", interrupted)
     code, _, err = run(pool)
     assert code == 130
     assert "the same command resumes" in err

@@ -4,12 +4,12 @@ from dataclasses import replace
 import pytest
 
 import credax
+from credax._progress import Progress
 from credax.claims import Candidate, build_graph
 from credax.inputs import Question
 from credax.lm import Failure, Reply, Sampling
-from credax.runs.calls import Calls
-from credax.runs.judging import EXCERPT, Judge, judge_decisions
-from credax.runs.progress import Progress
+from credax.runs.stages.choose import EXCERPT, Judge, judge_decisions
+from credax.runs.store.calls import Calls
 from credax.selection import AnswerInterval, Calibration, Case
 from credax.selection.calibration.parameters import Review
 from credax.selection.decision import pick

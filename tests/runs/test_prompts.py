@@ -2,7 +2,7 @@ import pytest
 
 from credax.errors import CredaxError
 from credax.inputs import Question
-from credax.runs.prompts import Prompts
+from credax.runs.stages.prompts import Prompts
 
 
 def test_choices_are_lettered_and_gold_is_not_shown():

@@ -6,7 +6,7 @@ import pytest
 import credax
 from credax.errors import CredaxError, CredaxWarning
 from credax.lm import Failure
-from credax.runs import schedule
+from credax.runs import batches
 from tests.runs.fakes import FakeAgent, calls_made, panel, sums
 
 pytestmark = pytest.mark.filterwarnings("ignore::credax.errors.CredaxWarning")
@@ -23,7 +23,7 @@ def folder(tmp_path):
 
 def test_the_same_call_repeats_no_call_and_no_solve(folder, monkeypatch):
     before = (folder / "decisions.jsonl").read_bytes()
-    monkeypatch.setattr(schedule, "decide_batch", None)
+    monkeypatch.setattr(batches, "decide_batch", None)
     run = credax.run(sums(4), panel=panel(), rounds=2, out=folder, batch_size=3)
     assert (folder / "decisions.jsonl").read_bytes() == before
     assert (run.summary.new_calls, run.summary.usage.replies) == (0, 16)
@@ -156,7 +156,7 @@ def test_an_edited_decisions_file_is_restored(folder):
 
 
 def test_a_run_across_journal_blocks_finds_all_its_calls(tmp_path, monkeypatch):
-    monkeypatch.setattr("credax.runs.journal.BLOCK", 3)
+    monkeypatch.setattr("credax.runs.store.journal.BLOCK", 3)
     monkeypatch.setattr("credax.runs.result.BLOCK", 3)
     credax.run(sums(7), panel=panel(), out=tmp_path, batch_size=2)
     team = panel()

@@ -7,7 +7,7 @@ import pytest
 import credax
 from credax.errors import CredaxError
 from credax.lm import Failure, Reply
-from credax.runs import stages
+from credax.runs.stages import pipeline
 from tests.runs.fakes import FakeAgent, panel, read_lines, sums, write_lines
 
 pytestmark = pytest.mark.filterwarnings("ignore::credax.errors.CredaxWarning")
@@ -105,7 +105,7 @@ def test_a_failed_score_sends_only_its_question_to_review():
 
 @pytest.mark.parametrize("stage", ["build_graph", "decide"])
 def test_a_fault_in_one_question_spoils_no_other_and_is_tried_again(stage, tmp_path, monkeypatch):
-    real = getattr(stages, stage)
+    real = getattr(pipeline, stage)
 
     def faulty(first, *rest, **named):
         if "What is 2 " in (first if isinstance(first, str) else str([c.question for c in first])):
@@ -113,7 +113,7 @@ def test_a_fault_in_one_question_spoils_no_other_and_is_tried_again(stage, tmp_p
         return real(first, *rest, **named)
 
     with monkeypatch.context() as patch:
-        patch.setattr(stages, stage, faulty)
+        patch.setattr(pipeline, stage, faulty)
         run = credax.run(sums(4, recorded=True), out=tmp_path)
     assert [decision.answer for decision in run] == ["10", "11", None, "13"]
     assert run["q2"].reasons == ("error: RuntimeError: out of memory",)

@@ -13,7 +13,7 @@ import pytest
 
 import credax
 from credax.errors import CredaxError
-from credax.runs import files
+from credax.runs.store import jsonl
 from tests.runs.fakes import FakeAgent, calls_made, panel, sums
 
 pytestmark = pytest.mark.filterwarnings("ignore::credax.errors.CredaxWarning")
@@ -36,7 +36,7 @@ def logged_debate(out, hook=None):
 
 def die_in_a_write(out, name, number, share):
     """Get only `share` of the `number`-th line for the file `name` onto the disk."""
-    write, seen = files.Appender.write, Counter()
+    write, seen = jsonl.Appender.write, Counter()
 
     def torn(self, line):
         seen[self._file.name.endswith(name)] += 1
@@ -45,7 +45,7 @@ def die_in_a_write(out, name, number, share):
             os.kill(os.getpid(), signal.SIGKILL)
         write(self, line)
 
-    files.Appender.write = torn
+    jsonl.Appender.write = torn
     logged_debate(out)
 
 
@@ -84,7 +84,7 @@ def run_on_a_small_disk(out, size, messages):
 def processes():
     """Children of a server that has imported credax once, and has not started JAX's threads."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["credax.runs.running", __name__])
+    context.set_forkserver_preload(["credax.runs.run", __name__])
     return context
 
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 from credax.claims.graph import ClaimGraph
 from credax.inputs import Question
 from credax.lm import Agent, Failure, ScoreRequest, TokenScores
-from credax.runs.calls import Calls
-from credax.runs.files import digest
-from credax.runs.journal import Journal
-from credax.runs.prompts import Prompts
+from credax.runs.stages.prompts import Prompts
+from credax.runs.store.calls import Calls
+from credax.runs.store.journal import Journal
+from credax.runs.store.jsonl import digest
 
 Scores = dict[str, list[TokenScores | None]]
 """By scorer, one item for each of a graph's readings."""

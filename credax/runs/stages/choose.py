@@ -10,7 +10,7 @@ from credax.claims.graph import ClaimGraph
 from credax.errors import CredaxError
 from credax.inputs import Question
 from credax.lm import Agent, Failure, Sampling
-from credax.runs.calls import Calls
+from credax.runs.store.calls import Calls
 from credax.selection import Calibration, Case, Decision
 from credax.selection.decision import confidence
 from credax.selection.gate import Choice, Condition, Dilemma, Gate

@@ -9,12 +9,12 @@ from credax.claims.graph import ClaimGraph
 from credax.errors import CredaxError
 from credax.inputs import Question
 from credax.lm import Failure
-from credax.runs.calls import Calls
-from credax.runs.debate import hold_debate
-from credax.runs.extraction import extract_claims
-from credax.runs.judging import judge_decisions
 from credax.runs.plan import Plan
-from credax.runs.scoring import score_candidates
+from credax.runs.stages.choose import judge_decisions
+from credax.runs.stages.debate import hold_debate
+from credax.runs.stages.extract import extract_claims
+from credax.runs.stages.score import score_candidates
+from credax.runs.store.calls import Calls
 from credax.selection import Case, Decision, decide
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from credax.runs import progress
+from credax import _progress as progress
 
 
 @pytest.mark.parametrize("seconds", [-1.0, 1e9])

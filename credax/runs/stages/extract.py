@@ -7,9 +7,9 @@ from credax.claims import extraction_prompts
 from credax.errors import CredaxError
 from credax.inputs import Question
 from credax.lm import Agent, Failure, Reply, Request, Sampling
-from credax.runs.calls import Calls
-from credax.runs.files import digest
-from credax.runs.journal import Journal
+from credax.runs.store.calls import Calls
+from credax.runs.store.journal import Journal
+from credax.runs.store.jsonl import digest
 
 SAMPLING = Sampling(temperature=0, top_p=1, max_tokens=1024)
 

@@ -12,7 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from credax.errors import CredaxError, CredaxWarning
-from credax.runs.files import encode, replace_file, whole_lines
+from credax.runs.store.jsonl import encode, replace_file, whole_lines
 
 FORMAT = "credax-run"
 VERSION = 1

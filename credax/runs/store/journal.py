@@ -12,7 +12,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from credax.runs.files import Appender, encode, whole_lines
+from credax.runs.store.jsonl import Appender, encode, whole_lines
 
 BLOCK = 256
 Entry = dict[str, Any]

@@ -6,16 +6,16 @@ from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from itertools import islice
 
+from credax._progress import Progress
 from credax.errors import CredaxError
 from credax.inputs import Question
-from credax.runs.calls import Calls
-from credax.runs.files import Records, Rewriter, encode
-from credax.runs.folder import Folder
 from credax.runs.hosts import Hosts
-from credax.runs.journal import Journal
 from credax.runs.plan import Plan
-from credax.runs.progress import Progress
-from credax.runs.stages import Outcome, decide_batch
+from credax.runs.stages.pipeline import Outcome, decide_batch
+from credax.runs.store.calls import Calls
+from credax.runs.store.folder import Folder
+from credax.runs.store.journal import Journal
+from credax.runs.store.jsonl import Records, Rewriter, encode
 
 
 @dataclass(frozen=True)

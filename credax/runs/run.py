@@ -11,20 +11,20 @@ from pathlib import Path
 from typing import Any
 
 from credax._interrupts import keeping_interrupts
+from credax._progress import Progress
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question, Sources, read_questions
 from credax.lm import Panel
-from credax.runs.debate import Debate
-from credax.runs.folder import Folder
+from credax.runs.batches import Schedule
 from credax.runs.hosts import Hosts
-from credax.runs.judging import Judge
 from credax.runs.plan import Plan
-from credax.runs.progress import Progress
-from credax.runs.prompts import Prompts
 from credax.runs.result import Run
 from credax.runs.roles import find_agent, find_panel
-from credax.runs.schedule import Schedule
+from credax.runs.stages.choose import Judge
+from credax.runs.stages.debate import Debate
+from credax.runs.stages.prompts import Prompts
 from credax.runs.starting import join, start
+from credax.runs.store.folder import Folder
 from credax.selection import Calibration, Options
 
 _BATCH_WITH_MODELS, _BATCH_WITHOUT = 64, 256

@@ -9,9 +9,9 @@ from credax.claims.graph import Candidate
 from credax.errors import CredaxError
 from credax.inputs import Question
 from credax.lm import Agent, Failure, Message, Request, Sampling
-from credax.runs.calls import Calls
-from credax.runs.files import digest
-from credax.runs.prompts import Prompts
+from credax.runs.stages.prompts import Prompts
+from credax.runs.store.calls import Calls
+from credax.runs.store.jsonl import digest
 
 
 @dataclass(frozen=True)

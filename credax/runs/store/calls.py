@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from credax._progress import Progress
 from credax.lm import Agent, Failure, Identity, Reply, Request, Sampling, ScoreRequest, TokenScores
 from credax.lm.agent import OnReply, OnScored, Scored
-from credax.runs.files import digest, image_key
-from credax.runs.journal import Journal
-from credax.runs.progress import Progress
+from credax.runs.store.journal import Journal
+from credax.runs.store.jsonl import digest, image_key
 
 Labels = Mapping[str, Any]
 

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from credax._interrupts import keeping_interrupts
+from credax._progress import Progress
 from credax.claims import build_graph
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import each_source, read_questions
 from credax.runs.labels import with_labels
-from credax.runs.progress import Progress
 from credax.runs.result import Run, is_run, open_run
 from credax.selection import Calibration, Case, Options
 from credax.selection.calibration.fit import BATCH, Example, check_request, examples, fit_examples

@@ -1,0 +1,1 @@
+"""What a batch of questions goes through, from model calls to decisions."""
