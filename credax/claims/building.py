@@ -23,6 +23,7 @@ def build_graph(
     choices: Sequence[str] | None,
     candidates: Sequence[Candidate],
     *,
+    kind: str = "auto",
     generate: Callable[[list[str]], Sequence[str | None]] | None = None,
     extractions: Sequence[str | None] | None = None,
 ) -> ClaimGraph:

@@ -1,7 +1,8 @@
 """The claim graph of one question: what each candidate says, and how the statements relate."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import Enum
 from typing import Literal, NamedTuple
 
 from credax._display import Displayed
@@ -9,13 +10,31 @@ from credax._display import Displayed
 Relation = Literal["support", "contradict", "refine"]
 
 
+class Unread(Enum):
+    """Stands for an answer that the user did not give, and that credax reads from the text."""
+
+    UNREAD = "unread"
+
+
+UNREAD = Unread.UNREAD
+
+
 @dataclass(frozen=True)
 class Candidate:
-    """One agent's reply, as it wrote it. Rounds count from 0."""
+    """One agent's reply, as it wrote it. Rounds count from 0.
+
+    An `answer` replaces the reading of the text, and None means that the reply gives none.
+    `scores` rate the whole reply by scorer, and `step_scores` each of its `steps`. Higher is
+    better, on any scale, and None is a gap.
+    """
 
     agent: str
     text: str
     round: int = 0
+    answer: str | Unread | None = UNREAD
+    scores: Mapping[str, float] = field(default_factory=dict, hash=False)
+    steps: tuple[str, ...] = ()
+    step_scores: Mapping[str, tuple[float | None, ...]] = field(default_factory=dict, hash=False)
 
 
 class Mention(NamedTuple):

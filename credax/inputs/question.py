@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from credax.claims.graph import Candidate
+from credax.claims.graph import UNREAD, Candidate
 
 
 @dataclass(frozen=True)
@@ -22,16 +22,22 @@ class Question:
     group: str | None = None
     candidates: tuple[Candidate, ...] = ()
     images: tuple[str, ...] = ()
+    kind: str = "auto"
+    aliases: tuple[str, ...] = ()
+
+    def is_right(self, answer: str | None) -> bool:
+        """Whether `answer` is the gold answer or one of its aliases."""
+        return answer is not None and answer in (self.gold, *self.aliases)
 
     def to_json(self) -> dict[str, Any]:
         """A line of credax's own input form, without the empty fields."""
         optional = {
             "choices": list(self.choices or ()),
             "gold": self.gold,
+            "aliases": list(self.aliases),
+            "kind": None if self.kind == "auto" else self.kind,
             "group": self.group,
-            "candidates": [
-                {"agent": c.agent, "text": c.text, "round": c.round} for c in self.candidates
-            ],
+            "candidates": [_candidate_to_json(candidate) for candidate in self.candidates],
             "images": list(self.images),
         }
         return {"id": self.id, "question": self.question} | {k: v for k, v in optional.items() if v}
@@ -45,6 +51,37 @@ class Question:
             choices=tuple(record.get("choices", ())) or None,
             gold=record.get("gold"),
             group=record.get("group"),
-            candidates=tuple(Candidate(**c) for c in record.get("candidates", ())),
+            candidates=tuple(map(_candidate_from_json, record.get("candidates", ()))),
             images=tuple(record.get("images", ())),
+            kind=record.get("kind", "auto"),
+            aliases=tuple(record.get("aliases", ())),
         )
+
+
+def _candidate_to_json(candidate: Candidate) -> dict[str, Any]:
+    line: dict[str, Any] = {
+        "agent": candidate.agent,
+        "text": candidate.text,
+        "round": candidate.round,
+    }
+    if candidate.answer is not UNREAD:
+        line["answer"] = candidate.answer
+    if candidate.scores:
+        line["scores"] = dict(candidate.scores)
+    if candidate.steps:
+        line["steps"] = list(candidate.steps)
+    if candidate.step_scores:
+        line["step_scores"] = {name: list(each) for name, each in candidate.step_scores.items()}
+    return line
+
+
+def _candidate_from_json(line: Mapping[str, Any]) -> Candidate:
+    return Candidate(
+        agent=line["agent"],
+        text=line["text"],
+        round=line.get("round", 0),
+        answer=line.get("answer", UNREAD),
+        scores=line.get("scores", {}),
+        steps=tuple(line.get("steps", ())),
+        step_scores={name: tuple(each) for name, each in line.get("step_scores", {}).items()},
+    )
