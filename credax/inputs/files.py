@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping
 from os import PathLike, fspath
 from pathlib import Path
 
+from credax._run_files import QUESTIONS, written_by_a_run
 from credax._text import open_text
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import hub
 from credax.inputs.json_files import json_rows
 from credax.inputs.rows import Origin, Row
 from credax.inputs.tables import table_rows
-from credax.runs.store.folder import Folder
 
 _JSON = (".jsonl", ".ndjson", ".json")
 _TABLES = (".csv", ".tsv")
@@ -85,10 +85,10 @@ def _folder_files(folder: Path) -> list[Path]:
         and file.is_file()
         and not any(part.startswith(".") for part in file.relative_to(folder).parts)
         and not _HARNESS_SUMMARY.fullmatch(file.name)
-        and not any(Folder(folder / up).wrote(file) for up in file.relative_to(folder).parents)
+        and not any(written_by_a_run(folder / up, file) for up in file.relative_to(folder).parents)
     )
-    if not files and (run := Folder(folder)).wrote(run.questions):
-        raise CredaxError(f"{folder} is a run's folder; its input is in {run.questions}")
+    if not files and written_by_a_run(folder, folder / QUESTIONS):
+        raise CredaxError(f"{folder} is a run's folder; its input is in {folder / QUESTIONS}")
     if not files:
         raise CredaxError(f"{folder}: the folder holds no {', '.join(suffixes)} files")
     return files

@@ -11,10 +11,10 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from credax._run_files import CANDIDATES, DECISIONS, FORMAT, JOURNAL, MANIFEST, QUESTIONS
 from credax.errors import CredaxError, CredaxWarning
 from credax.runs.store.jsonl import encode, replace_file, whole_lines
 
-FORMAT = "credax-run"
 VERSION = 1
 
 _LABELS = ("gold", "group")
@@ -29,33 +29,23 @@ class Folder:
 
     @property
     def manifest(self) -> Path:
-        return self.path / "run.json"
+        return self.path / MANIFEST
 
     @property
     def questions(self) -> Path:
-        return self.path / "questions.jsonl"
+        return self.path / QUESTIONS
 
     @property
     def candidates(self) -> Path:
-        return self.path / "candidates.jsonl"
+        return self.path / CANDIDATES
 
     @property
     def decisions(self) -> Path:
-        return self.path / "decisions.jsonl"
+        return self.path / DECISIONS
 
     @property
     def journal(self) -> Path:
-        return self.path / "journal"
-
-    def wrote(self, file: Path) -> bool:
-        """Whether this is a run's folder, and `file` one of the files that a run puts there."""
-        own = (self.manifest, self.questions, self.candidates, self.decisions)
-        if file not in own and self.journal not in file.parents:
-            return False
-        try:
-            return bool(self.read_manifest())
-        except CredaxError:
-            return False
+        return self.path / JOURNAL
 
     def read_manifest(self) -> dict[str, Any]:
         if not self.manifest.is_file():
