@@ -19,13 +19,13 @@ from credax.claims import clean_text
 from credax.inputs import read_questions
 from credax.lm import Sampling
 from credax.lm.checkpoint import Checkpoint
-from credax.lm.config import Config
-from credax.lm.decoder import Decoder
-from credax.lm.decoding import generate_tokens
-from credax.lm.devices import Devices, device_memory
-from credax.lm.scoring import score_tokens
+from credax.lm.local.decoding import generate_tokens
+from credax.lm.local.devices import Devices, device_memory
+from credax.lm.local.model.config import Config
+from credax.lm.local.model.decoder import Decoder
+from credax.lm.local.scoring import score_tokens
+from credax.lm.local.weights import load_decoder
 from credax.lm.tokenizer import Tokenizer
-from credax.lm.weights import load_decoder
 from credax.runs.stages.prompts import Prompts
 
 Question = tuple[list[int], list[list[int]]]

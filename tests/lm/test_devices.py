@@ -9,11 +9,11 @@ import numpy as np
 
 from credax.lm import Sampling, devices
 from credax.lm.checkpoint import Checkpoint
-from credax.lm.config import Config
-from credax.lm.decoding import generate_tokens
-from credax.lm.devices import Devices
-from credax.lm.scoring import score_tokens
-from credax.lm.weights import load_decoder
+from credax.lm.local.decoding import generate_tokens
+from credax.lm.local.devices import Devices
+from credax.lm.local.model.config import Config
+from credax.lm.local.scoring import score_tokens
+from credax.lm.local.weights import load_decoder
 
 
 def test_replicas_and_shards_agree_with_one_device(twins):

@@ -4,9 +4,9 @@ import torch
 
 from credax.errors import CredaxError
 from credax.lm import Request, Sampling
-from credax.lm.decoding import generate_tokens
 from credax.lm.local import LocalAgent
-from credax.lm.sampling import draw, seed_key
+from credax.lm.local.decoding import generate_tokens
+from credax.lm.local.sampling import draw, seed_key
 from tests.lm.checkpoints import chat, write_checkpoint
 
 P = np.array([0.1, 0.4, 0.05, 0.3, 0.15])

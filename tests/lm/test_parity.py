@@ -9,8 +9,8 @@ import transformers
 
 from credax.errors import CredaxError
 from credax.lm import Request, Sampling, ScoreRequest, load_panel
-from credax.lm.decoding import Lanes
 from credax.lm.local import LocalAgent
+from credax.lm.local.decoding import Lanes
 from tests.lm.checkpoints import FAMILIES, chat, write_checkpoint
 
 QUESTION = chat("Three bags hold 4 apples each, and 2 more lie loose. How many?")

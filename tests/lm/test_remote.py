@@ -6,8 +6,8 @@ import pytest
 
 from credax.errors import CredaxError, CredaxWarning
 from credax.lm import Panel, Reply, Request, Sampling, ScoreRequest
-from credax.lm.echo import UNCOVERED, scores_by_spelling
 from credax.lm.remote import RemoteAgent
+from credax.lm.remote.echo import UNCOVERED, scores_by_spelling
 from tests.lm import standin
 from tests.lm.standin import StandIn, completion, status
 

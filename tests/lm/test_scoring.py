@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from credax.lm import Failure, Request, Sampling, ScoreRequest, TokenScores, decoder
-from credax.lm.devices import Devices
 from credax.lm.local import LocalAgent
-from credax.lm.packing import pack
+from credax.lm.local.devices import Devices
+from credax.lm.local.packing import pack
 from tests.lm.checkpoints import chat, write_checkpoint
 
 

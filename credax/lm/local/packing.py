@@ -7,8 +7,8 @@ from itertools import islice
 import numpy as np
 from jaxtyping import Array, Int
 
-from credax.lm.attention import Tree
-from credax.lm.devices import Devices
+from credax.lm.local.devices import Devices
+from credax.lm.local.model.attention import Tree
 
 Tokens = Sequence[int]
 

@@ -12,10 +12,13 @@ import numpy as np
 from credax.errors import CredaxError
 from credax.lm.agent import OnReply, OnScored, Scored
 from credax.lm.checkpoint import Checkpoint
-from credax.lm.config import Config
-from credax.lm.decoder import Decoder
-from credax.lm.decoding import generate_tokens
-from credax.lm.devices import Devices
+from credax.lm.local.decoding import generate_tokens
+from credax.lm.local.devices import Devices
+from credax.lm.local.model.config import Config
+from credax.lm.local.model.decoder import Decoder
+from credax.lm.local.sampling import NOT_FINITE
+from credax.lm.local.scoring import Statistics, score_tokens
+from credax.lm.local.weights import resident_decoder, spare_memory
 from credax.lm.records import (
     Failure,
     Identity,
@@ -25,10 +28,7 @@ from credax.lm.records import (
     ScoreRequest,
     TokenScores,
 )
-from credax.lm.sampling import NOT_FINITE
-from credax.lm.scoring import Statistics, score_tokens
 from credax.lm.tokenizer import Tokenizer
-from credax.lm.weights import resident_decoder, spare_memory
 
 DTYPES = ("float32", "bfloat16", "float16")
 

@@ -9,7 +9,6 @@ from credax._text import well_formed
 from credax.errors import CredaxError
 from credax.lm.agent import OnReply, OnScored, Scored
 from credax.lm.checkpoint import Checkpoint
-from credax.lm.echo import scores_by_count, scores_by_spelling
 from credax.lm.images import with_images
 from credax.lm.records import (
     Failure,
@@ -20,7 +19,8 @@ from credax.lm.records import (
     ScoreRequest,
     TokenScores,
 )
-from credax.lm.server import Server
+from credax.lm.remote.echo import scores_by_count, scores_by_spelling
+from credax.lm.remote.server import Server
 from credax.lm.tokenizer import Tokenizer, plain_chat
 
 _PROBE = ScoreRequest([{"role": "user", "content": "What is 1 + 1?"}], ["The answer is 2."])

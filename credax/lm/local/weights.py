@@ -12,9 +12,9 @@ from safetensors import SafetensorError, safe_open
 
 from credax.errors import CredaxError
 from credax.lm.checkpoint import Checkpoint
-from credax.lm.config import Config
-from credax.lm.decoder import Decoder
-from credax.lm.devices import WEIGHT_SHARE, Devices, device_memory
+from credax.lm.local.devices import WEIGHT_SHARE, Devices, device_memory
+from credax.lm.local.model.config import Config
+from credax.lm.local.model.decoder import Decoder
 
 # In the order of their last use, each with the bytes it takes on one device.
 _resident: dict[tuple[Checkpoint, str, Devices], tuple[Decoder, int]] = {}

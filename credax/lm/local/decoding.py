@@ -9,12 +9,12 @@ import numpy as np
 from jax.sharding import NamedSharding
 from jaxtyping import Array, Bool, Float, Int
 
-from credax.lm.attention import Cache
-from credax.lm.decoder import Decoder, Head, Hidden
-from credax.lm.devices import Devices
-from credax.lm.packing import Tokens, lay_out, pack, round_up
+from credax.lm.local.devices import Devices
+from credax.lm.local.model.attention import Cache
+from credax.lm.local.model.decoder import Decoder, Head, Hidden
+from credax.lm.local.packing import Tokens, lay_out, pack, round_up
+from credax.lm.local.sampling import NOT_FINITE, draw, seed_key
 from credax.lm.records import Sampling
-from credax.lm.sampling import NOT_FINITE, draw, seed_key
 
 _SLOT_UNIT = 64
 

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from credax.lm.decoder import Decoder, Head, Hidden, project
-from credax.lm.devices import Devices
-from credax.lm.packing import Row, Tokens, lay_out, pack
+from credax.lm.local.devices import Devices
+from credax.lm.local.model.decoder import Decoder, Head, Hidden, project
+from credax.lm.local.packing import Row, Tokens, lay_out, pack
 
 Statistics = Float[np.ndarray, "tokens 4"]
 """Per token: its log-probability, then entropy, Gini impurity and self-certainty."""

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
-from credax.lm.attention import Cache, Step, Tree
-from credax.lm.config import Config
+from credax.lm.local.model.attention import Cache, Step, Tree
+from credax.lm.local.model.config import Config
 
 Fetch = Callable[[str, tuple[int, ...], int | None], Array]
 """Gives the tensor of a checkpoint name, from its shape and the axis on which it may be sharded."""

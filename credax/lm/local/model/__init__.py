@@ -1,0 +1,1 @@
+"""The networks themselves: their settings and their layers."""

@@ -1,0 +1,5 @@
+"""Models behind OpenAI-compatible servers."""
+
+from credax.lm.remote.agent import RemoteAgent
+
+__all__ = ["RemoteAgent"]
