@@ -1,16 +1,19 @@
 """Language models as agents that write and score: local Flax checkpoints and model servers."""
 
-from credax.lm.agent import Agent, Panel
+from credax.lm.agent import Agent, Panel, RewardModel, Verifier
 from credax.lm.panel import load_panel
 from credax.lm.records import (
     Failure,
     Identity,
     Message,
+    Rating,
     Reply,
     Request,
+    RewardRequest,
     Sampling,
     ScoreRequest,
     TokenScores,
+    VerdictRequest,
 )
 
 __all__ = [
@@ -19,10 +22,15 @@ __all__ = [
     "Identity",
     "Message",
     "Panel",
+    "Rating",
     "Reply",
     "Request",
+    "RewardModel",
+    "RewardRequest",
     "Sampling",
     "ScoreRequest",
     "TokenScores",
+    "VerdictRequest",
+    "Verifier",
     "load_panel",
 ]

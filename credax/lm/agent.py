@@ -9,16 +9,20 @@ from credax.errors import CredaxWarning
 from credax.lm.records import (
     Failure,
     Identity,
+    Rating,
     Reply,
     Request,
+    RewardRequest,
     Sampling,
     ScoreRequest,
     TokenScores,
+    VerdictRequest,
 )
 
 Scored = list[TokenScores | Failure]
 OnScored = Callable[[int, Scored], None]
 OnReply = Callable[[int, Reply | Failure], None]
+OnRating = Callable[[int, Rating | Failure], None]
 
 
 class Agent(Protocol):
@@ -47,13 +51,36 @@ class Agent(Protocol):
 
 
 @runtime_checkable
+class Verifier(Protocol):
+    """An agent that can also say whether a reply is right. Results come as an `Agent`'s do."""
+
+    def verdicts(
+        self, requests: Sequence[VerdictRequest], on_result: OnRating | None = None
+    ) -> list[Rating | Failure]: ...
+
+
+@runtime_checkable
+class RewardModel(Protocol):
+    """An agent with a score head. Results come as an `Agent`'s do."""
+
+    def rewards(
+        self, requests: Sequence[RewardRequest], on_result: OnRating | None = None
+    ) -> list[Rating | Failure]: ...
+
+
+@runtime_checkable
 class _MayNotScore(Protocol):
     def scoring_obstacle(self) -> str | None: ...
 
 
 @dataclass(frozen=True)
 class Panel:
-    """Agents by name, which of them write and which score, and the defaults of a debate."""
+    """Agents by name, which of them write and which score, and the defaults of a debate.
+
+    `scorers` score by likelihood, `verifiers` by verdict and `reward_models` with a score head.
+    `costs` has the price of a call, in any one unit, for the agents whose panel file gives it.
+    `preset` is the name of the bundled panel that this is, and None for any other.
+    """
 
     name: str
     agents: Mapping[str, Agent]
@@ -61,6 +88,10 @@ class Panel:
     scorers: tuple[str, ...]
     sampling: Sampling = field(default_factory=Sampling)
     prompts: Mapping[str, str] = field(default_factory=dict)
+    verifiers: tuple[str, ...] = ()
+    reward_models: tuple[str, ...] = ()
+    costs: Mapping[str, float] = field(default_factory=dict)
+    preset: str | None = None
 
     def checked(self) -> "Panel":
         """Without the scorers whose servers, asked once, give no prompt log-probabilities."""

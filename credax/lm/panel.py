@@ -4,7 +4,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from credax._data import MODELS
 from credax.errors import CredaxError
@@ -12,6 +12,7 @@ from credax.lm.agent import Agent, Panel
 from credax.lm.records import Sampling
 
 VERSION = 1
+_WAYS_TO_SCORE = ("likelihood", "verdict", "reward")
 
 
 class _Table(BaseModel):
@@ -29,7 +30,30 @@ class _AgentTable(_Table):
     model: str = Field(min_length=1)
     revision: str | None = None
     generate: bool = True
-    score: bool = True
+    score: list[str] = ["likelihood"]
+    cost: float | None = Field(None, ge=0, allow_inf_nan=False)
+
+    @field_validator("score", mode="before")
+    @classmethod
+    def _list_the_ways(cls, score: Any) -> list[str]:
+        if isinstance(score, bool):
+            return ["likelihood"] if score else []
+        ways = score if isinstance(score, list) else [score]
+        if not all(way in _WAYS_TO_SCORE for way in ways):
+            raise ValueError(
+                'give true, false, "likelihood", "verdict", "reward" or a list of these'
+            )
+        return ways
+
+    @model_validator(mode="after")
+    def _settle_a_reward_model(self) -> "_AgentTable":
+        if "reward" in self.score:
+            if isinstance(self, _RemoteTable):
+                raise ValueError('score = "reward" needs a local checkpoint, so leave out the url')
+            if len(self.score) > 1 or (self.generate and "generate" in self.model_fields_set):
+                raise ValueError("a reward model cannot write, or score in any other way")
+            self.generate = False
+        return self
 
 
 class _LocalTable(_AgentTable):
@@ -87,14 +111,27 @@ def load_panel(name_or_path: str | Path, dtype: str | None = None) -> Panel:
         )
         for name, table in file.agents.items()
     }
-    generators = tuple(name for name, table in tables.items() if table.generate)
-    scorers = tuple(name for name, table in tables.items() if table.score)
+
+    def scoring_by(way: str) -> tuple[str, ...]:
+        return tuple(name for name, table in tables.items() if way in table.score)
+
     try:
         sampling = Sampling(**file.sampling.model_dump())
         agents = {name: _agent(name, table, path.parent, dtype) for name, table in tables.items()}
     except CredaxError as error:
         raise CredaxError(f"{path}: {error}") from None
-    return Panel(path.stem, agents, generators, scorers, sampling, file.prompts)
+    return Panel(
+        name=path.stem,
+        agents=agents,
+        generators=tuple(name for name, table in tables.items() if table.generate),
+        scorers=scoring_by("likelihood"),
+        sampling=sampling,
+        prompts=file.prompts,
+        verifiers=scoring_by("verdict"),
+        reward_models=scoring_by("reward"),
+        costs={name: table.cost for name, table in tables.items() if table.cost is not None},
+        preset=path.stem if path.resolve().parent == MODELS.resolve() else None,
+    )
 
 
 def _locate(name_or_path: str | Path) -> Path:
@@ -124,7 +161,7 @@ def _validate(table: type[_Table], data: dict[str, Any], path: Path, *where: str
 
 
 def _agent(name: str, table: _LocalTable | _RemoteTable, folder: Path, dtype: str | None) -> Agent:
-    settings = table.model_dump(exclude={"generate", "score"})
+    settings = table.model_dump(exclude={"generate", "score", "cost"})
     if isinstance(table, _RemoteTable):
         from credax.lm.remote import RemoteAgent
 

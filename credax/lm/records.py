@@ -78,6 +78,26 @@ class ScoreRequest:
 
 
 @dataclass(frozen=True)
+class VerdictRequest:
+    """A chat that ends by asking whether one reply is right.
+
+    Requests that start alike, as those about one question do, share the work on that start.
+    """
+
+    messages: Sequence[Message]
+    images: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class RewardRequest:
+    """A text for a reward model to rate, as the assistant's next turn in the chat."""
+
+    messages: Sequence[Message]
+    text: str
+    images: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
 class Failure:
     """Why one item has no result. A `transient` cause may be gone when the run is resumed."""
 
@@ -114,6 +134,24 @@ class Reply:
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Reply":
         return cls(data["text"], data["prompt_tokens"], data["completion_tokens"], data["finish"])
+
+
+@dataclass(frozen=True)
+class Rating:
+    """One number for a whole reply, the higher the better, and the tokens read to find it.
+
+    `value` is a verdict's probability of "yes" against "no", or a reward model's raw output.
+    """
+
+    value: float
+    prompt_tokens: int = 0
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Rating":
+        return cls(data["value"], data["prompt_tokens"])
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,9 @@ import pytest
 from huggingface_hub import errors
 
 from credax.errors import CredaxError, CredaxWarning
-from credax.lm import ScoreRequest, weights
+from credax.lm import ScoreRequest
 from credax.lm.checkpoint import Checkpoint
-from credax.lm.local import LocalAgent
+from credax.lm.local import LocalAgent, weights
 from tests.lm.checkpoints import chat, write_checkpoint
 
 

@@ -7,8 +7,9 @@ import sys
 import jax
 import numpy as np
 
-from credax.lm import Sampling, devices
+from credax.lm import Sampling
 from credax.lm.checkpoint import Checkpoint
+from credax.lm.local import devices
 from credax.lm.local.decoding import generate_tokens
 from credax.lm.local.devices import Devices
 from credax.lm.local.model.config import Config

@@ -16,6 +16,24 @@ def test_presets():
     assert reference.sampling == Sampling(temperature=0.7, top_p=0.9, max_tokens=1024)
 
 
+def test_a_file_named_like_a_preset_is_not_that_preset(tmp_path):
+    (tmp_path / "tiny.toml").write_text(REMOTE)
+    assert load_panel(tmp_path / "tiny.toml").preset is None
+    assert load_panel("tiny").preset == "tiny"
+
+
+def test_agents_score_by_likelihood_by_verdict_or_as_reward_models(tmp_path):
+    (tmp_path / "p.toml").write_text(
+        f'{REMOTE}score = "verdict"\ncost = 10\n'
+        '[agents.both]\nmodel = "m"\nscore = ["likelihood", "verdict"]\ncost = 0.5\n'
+        '[agents.rm]\nmodel = "m"\nscore = "reward"\n'
+    )
+    panel = load_panel(tmp_path / "p.toml")
+    assert panel.generators == panel.verifiers == ("far", "both")
+    assert (panel.scorers, panel.reward_models) == (("both",), ("rm",))
+    assert panel.costs == {"far": 10, "both": 0.5}
+
+
 def test_local_and_remote_agents_mix(tmp_path):
     (tmp_path / "weights").mkdir()
     path = tmp_path / "mine.toml"
@@ -47,6 +65,10 @@ def test_settings_that_change_replies_change_the_identity(tmp_path):
         ('[agents.a]\nmodle = "m"', "agents.a.modle: unknown setting"),
         ('[agents.a]\nmodel = "m"\ndtype = "int8"', "dtype must be"),
         ("[sampling]\ntop_p = 0\n" + REMOTE, "top_p must be"),
+        (REMOTE + 'score = "verdicts"', 'agents.far.score.*"verdict"'),
+        (REMOTE + 'score = "reward"', "needs a local checkpoint"),
+        ('[agents.a]\nmodel = "m"\nscore = "reward"\ngenerate = true', "cannot write"),
+        (REMOTE + "cost = -1", "agents.far.cost"),
         (REMOTE + "concurrency = 0", "agents.far.concurrency"),
         (REMOTE + 'api_key = "sk-secret"', "api_key_env"),
         (REMOTE + 'api_key_env = "sk-secret"', "name of an environment variable"),

@@ -4,9 +4,10 @@ import math
 import numpy as np
 import pytest
 
-from credax.lm import Failure, Request, Sampling, ScoreRequest, TokenScores, decoder
+from credax.lm import Failure, Request, Sampling, ScoreRequest, TokenScores
 from credax.lm.local import LocalAgent
 from credax.lm.local.devices import Devices
+from credax.lm.local.model import decoder
 from credax.lm.local.packing import pack
 from tests.lm.checkpoints import chat, write_checkpoint
 

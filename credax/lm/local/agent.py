@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from credax.errors import CredaxError
-from credax.lm.agent import OnReply, OnScored, Scored
+from credax.lm.agent import OnRating, OnReply, OnScored, Scored
 from credax.lm.checkpoint import Checkpoint
 from credax.lm.local.decoding import generate_tokens
 from credax.lm.local.devices import Devices
@@ -22,13 +22,16 @@ from credax.lm.local.weights import resident_decoder, spare_memory
 from credax.lm.records import (
     Failure,
     Identity,
+    Rating,
     Reply,
     Request,
     Sampling,
     ScoreRequest,
     TokenScores,
+    VerdictRequest,
 )
 from credax.lm.tokenizer import Tokenizer
+from credax.lm.verdicts import NO, YES, probability_of_yes
 
 DTYPES = ("float32", "bfloat16", "float16")
 
@@ -94,6 +97,24 @@ class LocalAgent:
                     results[r][t] = self._scores(requests[r].texts[t], statistics, offsets)
                     report(r)
         return [in_order(r) for r in range(len(requests))]
+
+    def verdicts(
+        self, requests: Sequence[VerdictRequest], on_result: OnRating | None = None
+    ) -> list[Rating | Failure]:
+        results: dict[int, Rating | Failure] = {}
+
+        def report(r: int, scored: Scored) -> None:
+            totals = [scores.total for scores in scored if isinstance(scores, TokenScores)]
+            if failure := next((each for each in scored if isinstance(each, Failure)), None):
+                results[r] = failure
+            else:
+                yes = probability_of_yes(totals[: len(YES)], totals[len(YES) :])
+                results[r] = Rating(yes, len(self._tokenizer.prompt(requests[r].messages)))
+            if on_result:
+                on_result(r, results[r])
+
+        self.score([ScoreRequest(r.messages, YES + NO, r.images) for r in requests], report)
+        return [results[r] for r in range(len(requests))]
 
     def generate(
         self, requests: Sequence[Request], sampling: Sampling, on_result: OnReply | None = None
@@ -162,7 +183,7 @@ class LocalAgent:
                 "host with several devices, or free the memory that other processes hold"
             ) from error
 
-    def _prompt(self, request: Request | ScoreRequest) -> list[int] | Failure:
+    def _prompt(self, request: Request | ScoreRequest | VerdictRequest) -> list[int] | Failure:
         if request.images:
             return Failure.text_only(self.name)
         tokenizer = self._tokenizer
