@@ -1,6 +1,7 @@
 """Reading text files as people save them: UTF-8, UTF-16 or UTF-32, with or without a mark."""
 
 import codecs
+import gzip
 import io
 import re
 from os import PathLike
@@ -26,6 +27,11 @@ def well_formed(text: str) -> str:
     return _SURROGATE.sub("\ufffd", text)
 
 
+def unzipped(path: Path) -> Path:
+    """The path without a final ".gz", which leaves the suffix that tells the format."""
+    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
+
+
 def open_text(path: str | PathLike[str]) -> TextIO:
     """Open a text file for streaming. Line ends are left as they are, as `csv` needs.
 
@@ -33,7 +39,7 @@ def open_text(path: str | PathLike[str]) -> TextIO:
     guessed, since a wrong guess misreads silently.
     """
     try:
-        raw = Path(path).open("rb", buffering=_SAMPLE)  # noqa: SIM115 (the caller closes it)
+        raw = (open if unzipped(Path(path)) == Path(path) else gzip.open)(path, "rb")
     except OSError as error:
         raise CredaxError(f"{path}: {error.strerror}") from None
     encoding, mark = _detect(raw.peek(_SAMPLE))  # type: ignore[attr-defined]

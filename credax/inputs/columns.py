@@ -1,8 +1,10 @@
 """Which of a record's keys or columns holds which field of a question."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
 from string import ascii_lowercase
+from typing import Any
 
 from credax.errors import CredaxError
 from credax.inputs.rows import excerpt
@@ -17,6 +19,8 @@ _NAMES = {
         "groundtruth", "target", "label",
     ),
     "gold_index": ("goldindex",),
+    "aliases": ("aliases",),
+    "kind": ("kind",),
     "group": ("group", "subject", "category", "subset", "topic"),
     "images": ("images", "image"),
     "split": ("split",),
@@ -26,6 +30,16 @@ _NAMES = {
     "round": ("round",),
     "sample": ("sample",),
 }  # fmt: skip
+# What a reply may have beside its text.
+DETAILS = {
+    "answer": ("answer",),
+    "scores": ("scores", "score"),
+    "steps": ("steps",),
+    "step_scores": ("stepscores",),
+}
+NO_COLUMN = "none"
+_FIELDS = (*_NAMES, *DETAILS)
+_CANDIDATE_NAMES = {field: _NAMES[field] for field in ("agent", "text", "round")} | DETAILS
 _SEVERAL = ("choices", "candidates", "images")
 _NEVER_GUESSED = ("question", "gold")
 _OPTION = re.compile(r"(?:option|choice|answer)?([a-z])|(?:option|choice)([0-9]{1,2})")
@@ -38,25 +52,27 @@ def parse_columns(options: Iterable[str] | None) -> dict[str, str]:
     columns = {}
     for option in options or ():
         field, _, name = (part.strip() for part in option.partition("="))
-        if not name or field.lower() in columns:
+        field = field.lower().replace("-", "_")
+        field = "scores" if field == "score" else field
+        if not name or field in columns:
             raise CredaxError(
                 f"--column {option}: give each field once, as FIELD=NAME, such as question=Prompt"
             )
-        columns[field.lower()] = name
+        columns[field] = name
     check_fields(columns)
     return columns
 
 
 def check_fields(columns: Mapping[str, str]) -> None:
-    if unknown := [field for field in columns if field not in _NAMES]:
-        raise CredaxError(f"there is no field {unknown[0]!r}; the fields are {', '.join(_NAMES)}")
+    if unknown := [field for field in columns if field not in _FIELDS]:
+        raise CredaxError(f"there is no field {unknown[0]!r}; the fields are {', '.join(_FIELDS)}")
 
 
 def header_score(cells: Sequence[str], columns: Mapping[str, str]) -> int:
     """How many cells of a row are known column names; 0 if none names the question."""
-    names = {_plain(cell) for cell in cells}
-    given = {_plain(name) for name in columns.values()}
-    questions = [_plain(columns["question"])] if "question" in columns else _NAMES["question"]
+    names = {plain_name(cell) for cell in cells}
+    given = {plain_name(name) for name in columns.values()}
+    questions = [plain_name(columns["question"])] if "question" in columns else _NAMES["question"]
     if names.isdisjoint(questions):
         return 0
     return len(names & given.union(*_NAMES.values())) + bool(_option_columns(cells))
@@ -64,16 +80,24 @@ def header_score(cells: Sequence[str], columns: Mapping[str, str]) -> int:
 
 def find_layout(keys: Sequence[str], columns: Mapping[str, str]) -> Layout:
     """The keys that hold each field: those named in `columns`, else those with a usual name."""
-    layout = {field: _named(keys, field, name) for field, name in columns.items()}
+    layout = {
+        field: _named(keys, field, name) for field, name in columns.items() if field in _NAMES
+    }
     taken = {key for found in layout.values() for key in found}
+    if "answer" in columns and not find_key(keys, "candidates"):
+        taken.add(find_key(keys, columns["answer"]) or "")  # or it could pass for the gold
     free = [key for key in keys if key not in taken]
     for field, names in _NAMES.items():
         if field in layout or (field == "gold" and "gold_index" in layout):
             continue
-        found = [key for name in names for key in free if _plain(key) == name]
-        if len(found) > 1 and (
-            _plain(found[0]) == _plain(found[1])
-            or (field in _NEVER_GUESSED and _plain(found[0]) != field)
+        found = [key for name in names for key in free if plain_name(key) == name]
+        if (
+            len(found) > 1
+            and field not in ("kind", "aliases")
+            and (
+                plain_name(found[0]) == plain_name(found[1])
+                or (field in _NEVER_GUESSED and plain_name(found[0]) != field)
+            )
         ):
             raise CredaxError(
                 f"both {found[0]!r} and {found[1]!r} could hold the {field}; "
@@ -89,12 +113,40 @@ def find_layout(keys: Sequence[str], columns: Mapping[str, str]) -> Layout:
     return layout
 
 
+@lru_cache(maxsize=256)
+def candidate_layout(keys: tuple[Any, ...]) -> dict[str, str]:
+    """The key that holds each field of a candidate."""
+    layout = {}
+    for field, names in _CANDIDATE_NAMES.items():
+        found = [
+            key
+            for name in names
+            for key in keys
+            if isinstance(key, str) and plain_name(key) == name
+        ]
+        if field not in DETAILS and len(found) > 1 and plain_name(found[0]) == plain_name(found[1]):
+            raise CredaxError(f"both {found[0]!r} and {found[1]!r} could hold the {field}")
+        if found:
+            layout[field] = found[0]
+    return layout
+
+
+def find_key(keys: Collection[Any], name: str) -> str | None:
+    """The key that is `name`, or else the only one that differs just in case and punctuation."""
+    if name in keys:
+        return name
+    matches = [key for key in keys if isinstance(key, str) and plain_name(key) == plain_name(name)]
+    return matches[0] if len(matches) == 1 else None
+
+
 def list_keys(keys: Iterable[str]) -> str:
     names = [excerpt(key) for key in keys]
     return ", ".join(names[:12] + ["..."] * (len(names) > 12)) or "nothing"
 
 
-def _plain(name: str) -> str:
+@lru_cache(maxsize=4096)
+def plain_name(name: str) -> str:
+    """In lower case, without spaces and punctuation."""
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
@@ -102,12 +154,12 @@ def _named(keys: Sequence[str], field: str, name: str) -> tuple[str, ...]:
     names = name.split(",") if field in _SEVERAL and name not in keys else [name]
     found = []
     for wanted in names:
-        matches = [wanted] if wanted in keys else [k for k in keys if _plain(k) == _plain(wanted)]
-        if len(matches) != 1:
+        key = find_key(keys, wanted)
+        if key is None:
             raise CredaxError(
                 f"no single column is named {wanted!r} for the {field}; found {list_keys(keys)}"
             )
-        found += matches
+        found.append(key)
     return tuple(found)
 
 
@@ -116,7 +168,7 @@ def _option_columns(keys: Sequence[str]) -> tuple[str, ...]:
     by_label = {
         match[1] or str(int(match[2])): key
         for key in keys
-        if (match := _OPTION.fullmatch(_plain(key)))
+        if (match := _OPTION.fullmatch(plain_name(key)))
     }
     for labels in (ascii_lowercase, map(str, range(100)), map(str, range(1, 100))):
         found = []

@@ -7,7 +7,7 @@ from os import PathLike, fspath
 from pathlib import Path
 
 from credax._run_files import QUESTIONS, written_by_a_run
-from credax._text import open_text
+from credax._text import open_text, unzipped
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import hub
 from credax.inputs.json_files import json_rows
@@ -17,7 +17,7 @@ from credax.inputs.tables import table_rows
 _JSON = (".jsonl", ".ndjson", ".json")
 _TABLES = (".csv", ".tsv")
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
-_ARCHIVES = (".gz", ".zip", ".bz2", ".xz", ".zst", ".tar")
+_ARCHIVES = (".zip", ".bz2", ".xz", ".zst", ".tar")
 _SPLITS = ("train", "validation", "dev", "test")
 _SHARD = re.compile(r"-\d{5}-of-\d{5}.*")
 _HARNESS_SUMMARY = re.compile(r"results(_\d{4}-.*)?\.json")
@@ -30,7 +30,7 @@ def canonical_split(name: str) -> str:
 
 def named_splits(path: Path) -> set[str]:
     """The split that a file's name starts or ends with, else the one that its folder is named."""
-    words = re.split(r"[\W_]+", _SHARD.sub("", path.stem).lower())
+    words = re.split(r"[\W_]+", _SHARD.sub("", unzipped(path).stem).lower())
     if (words[0], words[-1]) == ("arc", "dev"):
         return {"dev", "validation"}  # ARC has one such split, and the hub renames it
     names = map(canonical_split, (words[-1], words[0], path.parent.name))
@@ -63,7 +63,7 @@ def find_files(source: str | PathLike[str], split: str | None) -> list[Origin]:
 
 def file_rows(origin: Origin, columns: Mapping[str, str]) -> Iterator[Row]:
     path = origin.path or Path(origin.name)
-    suffix = path.suffix.lower()
+    suffix = unzipped(path).suffix.lower()
     if suffix in _SPREADSHEETS:
         raise CredaxError(f"{origin.name}: spreadsheets are not read; save the sheet as CSV UTF-8")
     if suffix in _ARCHIVES:
@@ -81,10 +81,11 @@ def _folder_files(folder: Path) -> list[Path]:
     files = sorted(
         file
         for file in folder.rglob("*")
-        if file.suffix.lower() in suffixes
+        if unzipped(file).suffix.lower() in suffixes
         and file.is_file()
+        and not (file != unzipped(file) and unzipped(file).is_file())  # as `gunzip -k` leaves it
         and not any(part.startswith(".") for part in file.relative_to(folder).parts)
-        and not _HARNESS_SUMMARY.fullmatch(file.name)
+        and not _HARNESS_SUMMARY.fullmatch(unzipped(file).name)
         and not any(written_by_a_run(folder / up, file) for up in file.relative_to(folder).parents)
     )
     if not files and written_by_a_run(folder, folder / QUESTIONS):
@@ -96,7 +97,7 @@ def _folder_files(folder: Path) -> list[Path]:
 
 def _stem(path: Path) -> str:
     """The file's name, after its folder's where the name is only a split: "gsm8k-test"."""
-    stem = _SHARD.sub("", path.stem)
+    stem = _SHARD.sub("", unzipped(path).stem)
     if canonical_split(stem.partition(".")[0]) in _SPLITS:
         return f"{path.absolute().parent.name}-{stem}"
     return stem

@@ -6,6 +6,7 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
 
+from credax._text import unzipped
 from credax.errors import CredaxError
 from credax.inputs.rows import Row, excerpt
 from credax.inputs.values import as_name, as_options
@@ -15,7 +16,7 @@ _FILE_NAME = re.compile(r"samples_(.+)_\d{4}-\d\d-\d\dT[\d.-]+")
 
 def task_of(path: Path | None) -> str | None:
     """The task in the name of a file that the harness has named, inside its model's folder."""
-    match = _FILE_NAME.fullmatch(path.stem) if path else None
+    match = _FILE_NAME.fullmatch(unzipped(path).stem) if path else None
     return match[1] if match else None
 
 

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from credax.claims.graph import Candidate
+from credax._text import unzipped
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import harness
 from credax.inputs.question import Question
@@ -24,7 +24,7 @@ CREATE INDEX by_id ON parts (file, id);
 """
 # The index is named because `by_id` would scan a whole file for each question.
 _MATCH = """
-SELECT number, gold, place FROM questions
+SELECT number, gold, record, place FROM questions
 WHERE digest = :digest AND NOT EXISTS (
     SELECT 1 FROM parts INDEXED BY by_question
     WHERE question = number AND file = :file AND id != :id
@@ -51,15 +51,14 @@ class Join:
     def add(self, entry: Entry, row: Row) -> None:
         question = entry.question
         file = self._files.setdefault(row.origin, len(self._files))
-        replies = json.dumps([(c.agent, c.text, c.round) for c in question.candidates])
+        replies = json.dumps(question.to_json().get("candidates", []))
         part = json.dumps([entry.sample, *((c.agent, c.round) for c in question.candidates[:1])])
-        earlier = (
-            question.id
-            and self._run(
+        earlier = None
+        if question.id:
+            earlier = self._run(
                 "SELECT replies, place FROM parts WHERE file = ? AND id = ? AND part = ?",
                 (file, question.id, part),
             ).fetchone()
-        )
         if earlier and entry.repeats and earlier[0] == replies:
             return
         if earlier:
@@ -83,7 +82,12 @@ class Join:
                 "INSERT INTO questions VALUES (NULL, ?, ?, ?, ?, ?)",
                 (digest, question.gold, record, row.place, row.origin.stem),
             ).lastrowid
-        number, gold, place = match
+        number, gold, record, place = match
+        if question.aliases or question.kind != "auto":
+            record = json.dumps(
+                _completed(Question.from_json(json.loads(record)), question).to_json()
+            )
+            self._run("UPDATE questions SET record = ? WHERE number = ?", (record, number))
         if gold is None:
             self._run("UPDATE questions SET gold = ? WHERE number = ?", (question.gold, number))
         elif question.gold not in (None, gold):
@@ -104,30 +108,39 @@ class Join:
                 "SELECT file, replies FROM parts WHERE question = ? ORDER BY rowid", (number,)
             )
             replies = [
-                (file, Candidate(agent or names[file], text, turn))
+                (file, reply | {"agent": reply["agent"] or names[file]})
                 for file, listed in parts
-                for agent, text, turn in json.loads(listed)
+                for reply in json.loads(listed)
             ]
-            turns = {(c.agent, c.round) for _, c in replies}
-            doubled += len({(file, c.agent, c.round) for file, c in replies}) > len(turns)
+            turns_by_file = {(file, reply["agent"], reply["round"]) for file, reply in replies}
+            turns = {(agent, turn) for _, agent, turn in turns_by_file}
+            doubled += len(turns_by_file) > len(turns)
             answered.update({agent for agent, _ in turns})
             total += 1
-            question = Question.from_json(json.loads(record))
-            candidates = tuple(candidate for _, candidate in replies)
-            yield replace(question, gold=gold, candidates=candidates), place, stem
+            joined = {"gold": gold, "candidates": [reply for _, reply in replies]}
+            yield Question.from_json(json.loads(record) | joined), place, stem
         _note_gaps(answered, total, doubled)
+
+
+def _completed(first: Question, later: Question) -> Question:
+    """A question with the kind and the aliases that a later row adds."""
+    return replace(
+        first,
+        kind=later.kind if first.kind == "auto" else first.kind,
+        aliases=tuple(dict.fromkeys(first.aliases + later.aliases)),
+    )
 
 
 def _agent_names(files: list[Origin]) -> list[str]:
     """For rows that name no agent: their file's name, or its folder's where that tells more."""
-    stems = Counter(file.path.stem for file in files if file.path)
+    stems = Counter(unzipped(file.path).stem for file in files if file.path)
 
     def name(file: Origin) -> str:
         if file.path is None:
             return file.stem
-        if harness.task_of(file.path) or stems[file.path.stem] > 1:
+        if harness.task_of(file.path) or stems[unzipped(file.path).stem] > 1:
             return file.path.absolute().parent.name
-        return file.path.stem
+        return unzipped(file.path).stem
 
     return [name(file) for file in files]
 

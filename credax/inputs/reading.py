@@ -15,6 +15,7 @@ from credax.errors import CredaxError, CredaxWarning
 from credax.inputs.columns import check_fields, list_keys
 from credax.inputs.files import canonical_split, file_rows, find_files, named_splits
 from credax.inputs.joining import Join
+from credax.inputs.kinds import as_kind
 from credax.inputs.question import Question
 from credax.inputs.records import Entry, RecordReader
 from credax.inputs.rows import Origin, Row, excerpt
@@ -32,6 +33,7 @@ def read_questions(
     columns: Mapping[str, str] | None = None,
     agents: Collection[str] | None = None,
     limit: int | None = None,
+    kind: str | None = "auto",
 ) -> Iterator[Question]:
     """Stream the questions of `sources` in order, in memory that does not grow with their number.
 
@@ -43,6 +45,7 @@ def read_questions(
         columns: The user's name for each field, such as `{"question": "Prompt"}`.
         agents: Keep only these agents' candidates.
         limit: Stop after this many questions.
+        kind: The kind of answer, for questions that name none: auto, maths, literal or text.
 
     Raises:
         CredaxError: On reaching a record that is faulty or ambiguous, or that repeats an id.
@@ -50,13 +53,20 @@ def read_questions(
     if limit is not None and limit < 1:
         raise CredaxError(f"the limit must be at least 1, not {limit}")
     check_fields(columns or {})
-    questions = _checked(sources, split and canonical_split(split), columns or {})
-    limited = _noting_spellings(islice(questions, limit))
+    reader = RecordReader(columns or {}, as_kind(kind or "auto"))
+    questions = _checked(sources, split and canonical_split(split), columns or {}, reader)
+    limited = _noting_spellings(_checking_names(islice(questions, limit), reader))
     return limited if agents is None else _only_agents(limited, agents)
 
 
-def _checked(sources: Sources, split: str | None, columns: Mapping[str, str]) -> Iterator[Question]:
-    reader = RecordReader(columns)
+def _checking_names(questions: Iterator[Question], reader: RecordReader) -> Iterator[Question]:
+    yield from questions
+    reader.details.check_names()
+
+
+def _checked(
+    sources: Sources, split: str | None, columns: Mapping[str, str], reader: RecordReader
+) -> Iterator[Question]:
     origins: list[Origin] = []
     # An unnamed SQLite database spills to a temporary file, which no crash can leave behind.
     with closing(sqlite3.connect("", check_same_thread=False)) as database:

@@ -1,17 +1,19 @@
 """From one saved record, in any of the known layouts, to a question."""
 
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from credax.claims import normalise_gold
 from credax.claims.graph import Candidate
-from credax.errors import CredaxError, CredaxWarning
+from credax.errors import CredaxError
 from credax.inputs import harness, values
-from credax.inputs.columns import Layout, find_layout, list_keys
+from credax.inputs.columns import DETAILS, Layout, find_layout, list_keys
+from credax.inputs.details import DetailReader
+from credax.inputs.kinds import as_kind
 from credax.inputs.question import Question
-from credax.inputs.rows import Row, excerpt
+from credax.inputs.replies import Draft, agent_drafts, nested_drafts
+from credax.inputs.rows import Notices, Row
 
 _MMLU_KEYS = {"question", "subject", "choices", "answer"}
 _TOTALS = ("total", "totals", "subtotal", "grand total")
@@ -32,12 +34,14 @@ class Entry(NamedTuple):
 
 
 class RecordReader:
-    """Reads rows with the user's `columns`, and gives each notice once."""
+    """Reads rows with the user's `columns`. `kind` is that of a question which names none."""
 
-    def __init__(self, columns: Mapping[str, str]) -> None:
+    def __init__(self, columns: Mapping[str, str], kind: str) -> None:
         self._columns = columns
+        self._kind = kind
         self._layouts: dict[tuple[Any, ...], Layout] = {}
-        self._noted: set[str] = set()
+        self._notices = Notices()
+        self.details = DetailReader(columns, self._notices)
 
     def read(self, row: Row) -> Entry:
         try:
@@ -48,45 +52,96 @@ class RecordReader:
     def _entry(self, row: Row) -> Entry:
         is_parquet = row.origin.path is not None and row.origin.path.suffix.lower() == ".parquet"
         fields = self._fields(row.data, published=is_parquet and row.data.keys() == _MMLU_KEYS)
-        if "text" in fields:
-            texts = (
-                values.unpacked(fields["text"]) if _is_list(fields["text"]) else [fields["text"]]
-            )
-            agent = values.as_name(fields.get("agent"), "agent")
-            if "agent" in fields and not agent:
-                raise CredaxError("the agent is empty")
-            turn = values.as_count(fields.get("round"), "round")
-            candidates = [Candidate(agent, values.as_text(text, "reply"), turn) for text in texts]
+        kind = self._kind_of(fields, row)
+        gives_answer = "answer" in self._columns and "candidates" not in fields
+        if "text" in fields or gives_answer:
+            drafts = self._row_drafts(fields, kind, row)
             sample = values.as_name(fields.get("sample"), "sample")
         else:
-            candidates, sample = self._candidates(fields.get("candidates")), None
+            drafts, sample = nested_drafts(self._nested(fields, kind, row)), None
+
+        used = {key for keys in self._layout(row.data).values() for key in keys}
+        rest = {key: cell for key, cell in row.data.items() if key not in used}
+        candidates = self.details.candidates(drafts, rest, row)
         if "gold" not in fields and "gold_index" not in fields:
-            self._note_unused(row)
+            self._note_unused(rest, candidates, row)
         split = values.as_name(fields["split"], "split") if "split" in fields else None
-        return Entry(_question(fields, candidates, row), split, sample, repeats=False)
+        return Entry(_question(fields, kind, candidates, row), split, sample, repeats=False)
+
+    def _row_drafts(self, fields: Mapping[str, Any], kind: str, row: Row) -> list[Draft]:
+        """The replies of a row that holds one agent's part of a question."""
+        agent = values.as_name(fields.get("agent"), "agent")
+        if "agent" in fields and not agent:
+            raise CredaxError("the agent is empty")
+        turn = values.as_count(fields.get("round"), "round")
+        if "text" in fields:
+            return agent_drafts(agent, self._replies_in(fields["text"], kind, row), turn)
+        if not agent:
+            raise CredaxError(
+                "the field 'answer' is a reply's answer, and needs an agent or a text beside it. "
+                f"For the right answer, say --column gold={self._columns['answer']}"
+            )
+        return [Draft(agent, None, turn)]
+
+    def _nested(self, fields: Mapping[str, Any], kind: str, row: Row) -> Any:
+        """A row's candidates: one cell that has them all, or a column for each agent."""
+        if "candidates" not in self._columns:
+            return fields.get("candidates")
+        keys = self._layout(row.data)["candidates"]
+        first = values.unpacked(row.data[keys[0]])
+        if len(keys) == 1 and values.is_list(first) and all(isinstance(c, Mapping) for c in first):
+            return first
+        return {key: self._replies_in(row.data[key], kind, row) for key in keys}
+
+    def _replies_in(self, cell: Any, kind: str, row: Row) -> Any:
+        """The cell, or its replies if it is a list of them as pandas prints one into a table."""
+        listed = values.unpacked(cell) if row.of_text and kind != "literal" else None
+        if not (listed and values.is_list(listed) and all(isinstance(r, str) for r in listed)):
+            return cell
+        self._notices.give(
+            "printed",
+            f"{row.place}: a list of texts in a cell is read as several replies. "
+            "If the list is itself the answer, say --kind literal",
+        )
+        return listed
+
+    def _kind_of(self, fields: Mapping[str, Any], row: Row) -> str:
+        if values.is_blank(fields.get("kind")):
+            return self._kind
+        try:
+            return as_kind(fields["kind"])
+        except CredaxError as error:
+            if "kind" in self._columns:
+                raise
+            # Data sets have columns of this name for their own ends.
+            self._notices.give("kind", f"{row.place}: {error}; it is read as {self._kind}")
+            return self._kind
 
     def _harness_entry(self, row: Row) -> Entry:
         fields = self._fields(row.data["doc"], published=True)
         fields, texts = harness.read_sample(row, fields, named_gold="gold" in self._columns)
         if harness.is_ranking(row.data):
-            self._note(
+            self._notices.give(
                 "ranking",
                 f"{row.origin.name} holds log-likelihoods and no reasoning: "
                 "each model's likeliest option is taken as its reply",
             )
-        candidates = [Candidate("", values.as_text(text, "reply")) for text in texts]
-        return Entry(_question(fields, candidates, row), None, "", repeats=True)
+        named = {**row.data["doc"], **row.data} if DETAILS.keys() & self._columns else {}
+        candidates = self.details.candidates(agent_drafts("", texts), named, row)
+        question = _question(fields, self._kind_of(fields, row), candidates, row)
+        return Entry(question, split=None, sample="", repeats=True)
 
-    def _layout(self, data: Mapping[str, Any], columns: Mapping[str, str]) -> Layout:
-        key = (bool(columns), *data)
-        if key not in self._layouts:
+    def _layout(self, data: Mapping[str, Any]) -> Layout:
+        keys = tuple(data)
+        if keys not in self._layouts:
             if len(self._layouts) >= _CACHED_LAYOUTS:
                 self._layouts.clear()
-            self._layouts[key] = find_layout([k for k in data if isinstance(k, str)], columns)
-        return self._layouts[key]
+            names = [key for key in keys if isinstance(key, str)]
+            self._layouts[keys] = find_layout(names, self._columns)
+        return self._layouts[keys]
 
     def _fields(self, data: Mapping[str, Any], published: bool) -> dict[str, Any]:
-        layout = self._layout(data, self._columns)
+        layout = self._layout(data)
         if "question" not in layout:
             raise CredaxError(
                 f"no question among {list_keys(data)}; name it with --column question=NAME"
@@ -95,10 +150,6 @@ class RecordReader:
             field: data[keys[0]] if len(keys) == 1 else [data[key] for key in keys]
             for field, keys in layout.items()
         }
-        if "candidates" in self._columns:
-            keys = layout["candidates"]
-            if len(keys) > 1 or not _is_list(values.unpacked(data[keys[0]]), of_records=True):
-                fields["candidates"] = {key: data[key] for key in keys}
         if isinstance(nested := fields["question"], Mapping) and "stem" in nested:  # ARC
             fields |= {"question": nested["stem"], "choices": nested.get("choices")}
         if (
@@ -111,52 +162,15 @@ class RecordReader:
             fields["gold_index"] = data["answer"]
         return fields
 
-    def _candidates(self, value: Any) -> list[Candidate]:
-        value = values.unpacked(value)
-        if values.is_blank(value):
-            return []
-        if isinstance(value, Mapping) and not {"agent", "text"} & value.keys():
-            value = [
-                {"agent": agent, "text": text}
-                for agent, texts in value.items()
-                for text in (texts if _is_list(texts) else [texts])
-            ]
-        if not _is_list(value):
-            raise CredaxError(
-                f'the candidates must be a list of {{"agent", "text"}}, not {excerpt(value)}'
-            )
-        return [self._candidate(item, number) for number, item in enumerate(value, 1)]
-
-    def _candidate(self, item: Any, number: int) -> Candidate:
-        if isinstance(item, Candidate):
-            item = vars(item)
-        elif isinstance(item, str):
-            item = {"agent": f"agent{number}", "text": item}
-        elif not isinstance(item, Mapping):
-            raise CredaxError(f"candidate {number} must be an object or text, not {excerpt(item)}")
-        fields = {field: item[keys[0]] for field, keys in self._layout(item, {}).items()}
-        agent = values.as_name(fields.get("agent"), "agent")
-        if not agent or "text" not in fields:
-            raise CredaxError(
-                f"candidate {number} needs an 'agent' that is not empty and a 'text'; "
-                f"it has {list_keys(item)}"
-            )
-        text = values.as_text(fields["text"], f"text of candidate {number}")
-        return Candidate(agent, text, values.as_count(fields.get("round"), "round"))
-
-    def _note_unused(self, row: Row) -> None:
-        used = {key for keys in self._layout(row.data, self._columns).values() for key in keys}
-        if unused := [key for key in row.data if key not in used]:
-            self._note(
+    def _note_unused(self, rest: Mapping[str, Any], candidates: list[Candidate], row: Row) -> None:
+        # The other columns of a row with scores or answers are most likely those.
+        has_details = DETAILS.keys() & self._columns or any(c.scores for c in candidates)
+        if rest and not has_details:
+            self._notices.give(
                 "unused",
-                f"{row.place} has no gold, and {list_keys(unused)} went unused. "
+                f"{row.place} has no gold, and {list_keys(rest)} went unused. "
                 "If the right answer is there, say --column gold=NAME",
             )
-
-    def _note(self, kind: str, message: str) -> None:
-        if kind not in self._noted:
-            self._noted.add(kind)
-            warnings.warn(message, CredaxWarning, stacklevel=2)
 
 
 def _is_index(answer: int, options: Mapping[str, str]) -> bool:
@@ -174,13 +188,9 @@ def _is_index(answer: int, options: Mapping[str, str]) -> bool:
     return False
 
 
-def _is_list(value: Any, of_records: bool = False) -> bool:
-    if not isinstance(value, list | tuple) and not getattr(value, "ndim", 0):
-        return False
-    return not of_records or all(isinstance(item, Mapping) for item in value)
-
-
-def _question(fields: Mapping[str, Any], candidates: list[Candidate], row: Row) -> Question:
+def _question(
+    fields: Mapping[str, Any], kind: str, candidates: list[Candidate], row: Row
+) -> Question:
     text = values.as_text(fields["question"], "question").strip()
     name = values.as_name(fields.get("id"), "id")
     if not text or ("id" in fields and not name):
@@ -203,4 +213,6 @@ def _question(fields: Mapping[str, Any], candidates: list[Candidate], row: Row) 
         group=values.as_name(fields.get("group"), "group") or None,
         candidates=tuple(candidates),
         images=tuple(values.as_images(fields.get("images"), folder)),
+        kind=kind,
+        aliases=values.as_aliases(fields.get("aliases"), options),
     )

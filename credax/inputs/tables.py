@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import TextIO
 
+from credax._text import unzipped
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs.columns import find_layout, header_score, list_keys
 from credax.inputs.rows import MAX_RECORD_CHARACTERS, Origin, Row
@@ -34,9 +35,11 @@ def table_rows(stream: TextIO, origin: Origin, columns: Mapping[str, str]) -> It
         header, constant = _column_names(next(rows), origin), {}
     else:
         header = _MMLU_HEADER
-        constant = {"group": _MMLU_SPLIT.sub("", origin.path.stem if origin.path else origin.stem)}
+        constant = {
+            "group": _MMLU_SPLIT.sub("", unzipped(origin.path).stem if origin.path else origin.stem)
+        }
     records = (
-        Row(constant | _record(header, row, origin), origin, f"line {row[0]}")
+        Row(constant | _record(header, row, origin), origin, f"line {row[0]}", of_text=True)
         for row in rows
         if not (named and [cell.strip() for cell in row[1]] == header)  # tables joined with `cat`
     )

@@ -37,6 +37,11 @@ def is_blank(value: Any) -> bool:
     return value is None or (isinstance(value, float) and math.isnan(value))
 
 
+def is_list(value: Any) -> bool:
+    """Whether a value is a list, a tuple or an array."""
+    return isinstance(value, list | tuple) or bool(getattr(value, "ndim", 0))
+
+
 def as_text(value: Any, field: str) -> str:
     """Text in one Unicode form and with one kind of line end; numbers are written out."""
     if isinstance(value, str):
@@ -148,6 +153,16 @@ def as_gold(value: Any, options: Mapping[str, str]) -> str | None:
     if _EXPONENT.fullmatch(text):
         text = format(Decimal(text), "f")
     return normalise_gold(as_name(text, "gold"), None)
+
+
+def as_aliases(value: Any, options: Mapping[str, str]) -> tuple[str, ...]:
+    """Other right answers, from a list or one text. One that is no valid gold is left out."""
+    listed = unpacked(value)
+    aliases = []
+    for alias in listed if is_list(listed) else [value]:
+        with suppress(CredaxError):
+            aliases.append(as_gold(alias, options))
+    return tuple(dict.fromkeys(filter(None, aliases)))
 
 
 def as_letter(index: Any, options: Mapping[str, str]) -> str | None:

@@ -227,7 +227,7 @@ def test_an_endless_record_is_refused_at_the_limit(save, monkeypatch):
         read(save("q.jsonl", LINES + json.dumps({"question": "x" * 5000})))
 
 
-@pytest.mark.parametrize("options", [["question"], ["gold=a", "gold=b"], ["answer=a"]])
+@pytest.mark.parametrize("options", [["question"], ["gold=a", "gold=b"], ["result=a"]])
 def test_bad_column_options(options):
     with pytest.raises(CredaxError, match="field"):
         parse_columns(options)

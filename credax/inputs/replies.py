@@ -1,0 +1,136 @@
+"""The replies of a record in any layout, each as the cells that were saved for it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from credax.claims.graph import UNREAD, Candidate
+from credax.errors import CredaxError
+from credax.inputs import values
+from credax.inputs.columns import candidate_layout, list_keys
+from credax.inputs.rows import excerpt
+from credax.inputs.scores import as_scores, as_step_scores
+
+
+@dataclass
+class Draft:
+    """A candidate that is still being put together. `cells` is its own object, if it has one."""
+
+    agent: str
+    text: str | None
+    round: int = 0
+    cells: Mapping[str, Any] = field(default_factory=dict)
+    listed: bool = False  # whether it was one of a list of its agent's replies
+    answer: Any = UNREAD
+    scores: dict[str, float] = field(default_factory=dict)
+    steps: tuple[str, ...] = ()
+    step_scores: dict[str, tuple[float | None, ...]] = field(default_factory=dict)
+
+    def give(self, detail: str, value: Any, column: str) -> None:
+        """Check `value` and keep it as the answer, scores, steps or step scores."""
+        if detail == "answer":
+            self.answer = _as_answer(value)
+        elif detail == "scores":
+            self.scores |= as_scores(value, column)
+        elif detail == "steps":
+            self.steps = _as_steps(value)
+        else:
+            self.step_scores |= as_step_scores(value, column)
+
+    def finish(self) -> Candidate:
+        """The candidate. Without a text of its own, it has its steps or its answer as one."""
+        for scorer, scores in self.step_scores.items():
+            if len(scores) != len(self.steps):
+                raise CredaxError(
+                    f"{excerpt(scorer)} has {len(scores)} step scores for {len(self.steps)} "
+                    "steps; give 'steps' with one score for each, or null for a gap"
+                )
+        text = self.text
+        if text is None:
+            if self.answer is UNREAD and not self.steps:
+                raise CredaxError(f"it needs a 'text', and has {list_keys(self.cells)}")
+            text = "\n".join(self.steps) or self.answer or ""
+        return Candidate(
+            agent=self.agent,
+            text=text,
+            round=self.round,
+            answer=self.answer,
+            scores=self.scores,
+            steps=self.steps,
+            step_scores=self.step_scores,
+        )
+
+
+def agent_drafts(agent: str, texts: Any, turn: int = 0) -> list[Draft]:
+    """One agent's reply, or each of a list of them."""
+    if not values.is_list(texts):
+        return [Draft(agent, values.as_text(texts, "reply"), turn)]
+    return [
+        Draft(agent, values.as_text(text, "reply"), turn, listed=True)
+        for text in values.unpacked(texts)
+    ]
+
+
+def nested_drafts(candidates: Any) -> list[Draft]:
+    """From a list of objects or texts, or from an object that has each agent's replies."""
+    candidates = values.unpacked(candidates)
+    if values.is_blank(candidates):
+        return []
+    if isinstance(candidates, Mapping) and not {"agent", "text"} & candidates.keys():
+        return _drafts_by_agent(candidates)
+    if not values.is_list(candidates):
+        raise CredaxError(
+            f'the candidates must be a list of {{"agent", "text"}}, not {excerpt(candidates)}'
+        )
+    return [_draft(item, number) for number, item in enumerate(candidates, 1)]
+
+
+def _drafts_by_agent(replies_by_agent: Mapping[Any, Any]) -> list[Draft]:
+    drafts: list[Draft] = []
+    for agent, replies in replies_by_agent.items():
+        listed = values.is_list(replies)
+        for reply in values.unpacked(replies) if listed else [replies]:
+            cells = reply if isinstance(reply, Mapping) else {"text": reply}
+            draft = _draft({**cells, "agent": agent}, len(drafts) + 1)
+            draft.listed = listed
+            drafts.append(draft)
+    return drafts
+
+
+def _draft(item: Any, number: int) -> Draft:
+    if isinstance(item, str):
+        return Draft(f"agent{number}", values.as_text(item, "reply"))
+    if isinstance(item, Candidate):
+        item = vars(item)
+    if not isinstance(item, Mapping):
+        raise CredaxError(f"candidate {number} must be an object or text, not {excerpt(item)}")
+    fields = {name: item[key] for name, key in candidate_layout(tuple(item)).items()}
+    agent = values.as_name(fields.get("agent"), "agent")
+    if not agent or not {"text", "answer", "steps"} & fields.keys():
+        raise CredaxError(
+            f"candidate {number} needs an 'agent' that is not empty and a 'text'; "
+            f"it has {list_keys(item)}"
+        )
+    text = None
+    if "text" in fields:
+        text = values.as_text(fields["text"], f"text of candidate {number}")
+    return Draft(agent, text, values.as_count(fields.get("round"), "round"), cells=item)
+
+
+def _as_answer(value: Any) -> Any:
+    if value is UNREAD:
+        return UNREAD
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple | set | dict):
+        value = repr(value)
+    return values.as_text(value, "answer").strip() or None
+
+
+def _as_steps(value: Any) -> tuple[str, ...]:
+    steps = values.unpacked(value)
+    if values.is_blank(steps):
+        return ()
+    if not values.is_list(steps):
+        raise CredaxError(f"the steps must be a list of texts, not {excerpt(value)}")
+    return tuple(values.as_text(step, "step") for step in steps)
