@@ -14,6 +14,9 @@ from numpy.typing import ArrayLike
 MISSING = -1
 """The code of a candidate without an answer, and of a gold that no candidate gives."""
 
+Gold = Int[np.ndarray, " questions"] | Int[np.ndarray, "questions right"]
+"""The code of each question's right answer, or a row of codes where several may be right."""
+
 
 class Estimate(NamedTuple):
     """A mean and its standard error."""
@@ -28,6 +31,17 @@ class Difference(NamedTuple):
     mean: float
     low: float
     high: float
+
+
+class Band(NamedTuple):
+    """Some picks' mean bounds, beside their accuracy and its standard error."""
+
+    questions: int
+    lower: float
+    upper: float
+    accuracy: float
+    error: float
+    holds: bool
 
 
 class Vote(NamedTuple):
@@ -101,24 +115,40 @@ def accuracy_at_coverage(confidence: ArrayLike, credit: ArrayLike, coverage: flo
     return float(1 - risk[max(round(coverage * risk.size), 1) - 1]) if risk.size else math.nan
 
 
-def calibration_bins(
-    probability: ArrayLike, credit: ArrayLike, bins: int = 10
-) -> tuple[Int[np.ndarray, " bins"], Float[np.ndarray, " bins"], Float[np.ndarray, " bins"]]:
-    """For each occupied bin of equal width: its count, mean probability and accuracy."""
-    stated = np.asarray(probability, float)
-    index = np.clip((stated * bins).astype(int), 0, bins - 1)
-    counts = np.bincount(index, minlength=bins)
-    used = counts > 0
-    means, accuracies = (
-        np.bincount(index, np.asarray(values, float), bins)[used] / counts[used]
-        for values in (stated, credit)
-    )
-    return counts[used], means, accuracies
+def band(lower: ArrayLike, upper: ArrayLike, credit: ArrayLike) -> Band:
+    """Whether accuracy lies between the mean bounds, give or take two standard errors.
+
+    The error is the binomial one at the nearest accuracy that the bounds allow. Taken at the
+    accuracy found, it would be 0 for a few picks that all happen to be right.
+    """
+    low, high, accuracy = (mean_with_error(values).mean for values in (lower, upper, credit))
+    nearest = min(max(accuracy, low), high)
+    error = math.sqrt(max(nearest * (1 - nearest), 0) / np.size(credit))
+    holds = abs(accuracy - nearest) <= 2 * error
+    return Band(np.size(credit), low, high, accuracy, error, holds)
+
+
+def thirds(lower: ArrayLike, upper: ArrayLike, credit: ArrayLike) -> list[Band]:
+    """The picks in three equal bands, from the lowest midpoint; none for fewer than three picks."""
+    picks = np.array([lower, upper, credit], float)
+    if picks.shape[1] < 3:
+        return []
+    order = np.argsort(picks[0] + picks[1], kind="stable")
+    return [band(*picks[:, third]) for third in np.array_split(order, 3)]
+
+
+def midpoint_bins(
+    lower: ArrayLike, upper: ArrayLike, credit: ArrayLike, bins: int = 10
+) -> list[Band]:
+    """The picks in bins of equal width by their midpoint, without the empty bins."""
+    picks = np.array([lower, upper, credit], float)
+    index = np.clip(((picks[0] + picks[1]) / 2 * bins).astype(int), 0, bins - 1)
+    return [band(*picks[:, index == used]) for used in np.unique(index)]
 
 
 def vote(
     answers: Int[np.ndarray, "questions candidates"],
-    gold: Int[np.ndarray, " questions"],
+    gold: Gold,
     weights: ArrayLike = 1.0,
     tie_break: Float[np.ndarray, "questions candidates"] | None = None,
 ) -> Vote:
@@ -137,7 +167,7 @@ def vote(
 
 def best_scored(
     answers: Int[np.ndarray, "questions candidates"],
-    gold: Int[np.ndarray, " questions"],
+    gold: Gold,
     scores: Float[np.ndarray, "questions candidates"],
 ) -> Float[np.ndarray, " questions"]:
     """The credit for taking the answer of the highest-scored candidate. NaN scores rank last."""
@@ -181,5 +211,6 @@ def _leaders(values: np.ndarray, among: np.ndarray) -> Bool[np.ndarray, "questio
 
 
 def _credit(winners: np.ndarray, gold: np.ndarray) -> Float[np.ndarray, " questions"]:
-    right = winners & (np.arange(winners.shape[1]) == gold[:, None])
+    codes = np.arange(winners.shape[1])[:, None]
+    right = winners & (codes == gold.reshape(len(winners), 1, -1)).any(axis=2)
     return right.sum(axis=1) / np.maximum(winners.sum(axis=1), 1)

@@ -51,10 +51,29 @@ def test_risk_does_not_depend_on_the_order_of_tied_questions():
 
 
 def test_bins_leave_out_empty_ones_and_keep_certainty():
-    counts, stated, found = statistics.calibration_bins([0.11, 0.19, 0.9, 1.0], [0, 1, 1, 1])
-    assert counts.tolist() == [2, 2]
-    assert stated == pytest.approx([0.15, 0.95])
-    assert found == pytest.approx([0.5, 1])
+    low, high = statistics.midpoint_bins([0.1, 0.1, 0.8, 1], [0.12, 0.28, 1, 1], [0, 1, 1, 1])
+    assert low[:4] == pytest.approx((2, 0.1, 0.2, 0.5))
+    assert high[:4] == pytest.approx((2, 0.9, 1, 1))
+
+
+def test_a_third_holds_within_two_standard_errors_of_its_mean_bounds():
+    # Of 100 picks a third, 61, 59 and 100 are right. At a bound of 0.5 the error is 0.05.
+    lower, upper = np.repeat([[0.3, 0.4, 0.9], [0.5, 0.5, 0.98]], 100, axis=1)
+    credit = np.concatenate([np.arange(100) < right for right in (61, 59, 100)])
+    order = np.random.default_rng(0).permutation(300)
+    found = statistics.thirds(lower[order], upper[order], credit[order])
+    assert [third.holds for third in found] == [False, True, True]
+    assert found[0][:5] == pytest.approx((100, 0.3, 0.5, 0.61, 0.05))
+    assert statistics.thirds([0.1, 0.2], [0.3, 0.4], [0, 1]) == []
+
+
+def test_certainty_does_not_hold_against_one_wrong_pick():
+    assert not statistics.band([1] * 99, [1] * 99, [0] + [1] * 98).holds
+
+
+def test_a_tie_between_two_right_answers_earns_full_credit():
+    answers, right = np.array([[0, 1], [0, 1]]), np.array([[0, 1], [1, MISSING]])
+    assert statistics.vote(answers, right).credit.tolist() == [1, 0.5]
 
 
 def test_tied_votes_share_the_credit_and_missing_answers_cast_none():

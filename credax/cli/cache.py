@@ -2,7 +2,8 @@
 
 import os
 import sys
-from pathlib import Path
+
+from platformdirs import user_cache_path
 
 
 def use_compilation_cache() -> None:
@@ -13,7 +14,7 @@ def use_compilation_cache() -> None:
     if "JAX_COMPILATION_CACHE_DIR" in os.environ:
         return
     try:
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "credax" / "jax"
+        folder = user_cache_path("credax", appauthor=False) / "jax"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         status = folder.stat()
     except (OSError, RuntimeError):

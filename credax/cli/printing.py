@@ -1,25 +1,20 @@
 """Printing results. What users and models wrote is shown as text, never run as markup."""
 
-import re
 from itertools import islice
 from typing import TYPE_CHECKING
 
 from rich.console import Console
 
+from credax._printing import plain
+
 if TYPE_CHECKING:
     from credax.runs.result import Run
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]+")
 _FAILURES_SHOWN = 3
 
 
 def console() -> Console:
     return Console(markup=False, highlight=False, emoji=False)
-
-
-def plain(text: str) -> str:
-    """`text` on one line, without characters that a terminal would obey."""
-    return _CONTROL.sub(" ", text)
 
 
 def print_summary(run: "Run") -> None:

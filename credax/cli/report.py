@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from credax.cli.printing import plain
+from credax._printing import plain
 
 
 def command(

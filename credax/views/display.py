@@ -10,12 +10,12 @@ import numpy as np
 from credax.claims.graph import ClaimGraph
 from credax.lcn import Network
 from credax.runs.evaluation import Evaluation
+from credax.runs.evaluation.tables import evaluation_tables
 from credax.runs.result import Run
 from credax.selection import Calibration, Decision
 from credax.selection.explanation import Explanation
 from credax.solver import Bounds, Solutions, Status
 from credax.views.markup import render, static
-from credax.views.tables import evaluation_tables
 
 _ROWS, _RUN_ROWS = 30, 10
 

@@ -9,6 +9,7 @@ from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon, Rectangle
 from matplotlib.path import Path
 from matplotlib.text import Text
 
+from credax._printing import span
 from credax.claims.graph import ClaimGraph
 from credax.errors import CredaxError
 from credax.selection.explanation import Explanation
@@ -131,7 +132,7 @@ def _node(ax: Axes, node: Node) -> None:
         write(0, 17 + LINE * number, line, size, weight=weight)
     if node.interval:
         (lower, upper), bar = node.interval, node.bar
-        write(0, bar.y + 6, f"[{lower:.2f}, {upper:.2f}]", 9.5)
+        write(0, bar.y + 6, span(lower, upper, 2), 9.5)
         for start, end, fill in ((0, 1, to_rgba(GREY, 0.22)), (lower, upper, to_rgba(colour))):
             corner = x + bar.x + (bar.width - 2) * start, y + bar.y
             length = 2 + (bar.width - 2) * (end - start)

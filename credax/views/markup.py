@@ -8,6 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from credax._printing import counted, showable, span
 from credax.views import drawing, palette, question, routing, text
 
 
@@ -20,7 +21,7 @@ def static(name: str) -> Markup:
 def render(template: str, macro: str, *arguments: Any, **named: Any) -> str:
     """Call a macro of one of the templates."""
     module = environment().get_template(template).module
-    return text.showable(str(getattr(module, macro)(*arguments, **named)))
+    return showable(str(getattr(module, macro)(*arguments, **named)))
 
 
 @cache
@@ -34,8 +35,8 @@ def environment() -> Environment:
         auto_reload=False,
     )
     helpers = (
-        *(text.counted, text.note_in_words, text.reason_in_words, text.shorten, text.some),
-        *(text.span, question.movers, question.pieces, question.ranked_answers, drawing.draw),
+        *(counted, text.note_in_words, text.reason_in_words, text.shorten, text.some),
+        *(span, question.movers, question.pieces, question.ranked_answers, drawing.draw),
         *(static, svg_head, svg_line),
     )
     found.globals |= {helper.__name__: helper for helper in helpers}

@@ -4,16 +4,18 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from credax._printing import counted, span
 from credax.errors import CredaxError
 from credax.runs.evaluation import Evaluation
-from credax.runs.evaluation.text import label
+from credax.runs.evaluation.tables import THIRDS, label
 from credax.selection import Calibration, Decision
 from credax.selection.explanation import Explanation
 from credax.views.palette import BLUE, GREEN, GREY, ORANGE, PURPLE
 from credax.views.question import ranked_answers
-from credax.views.text import counted, span, wrap
+from credax.views.text import wrap
 
 Record = TypeVar("Record")
 
@@ -72,6 +74,46 @@ def plot_answers(subject: Decision | Explanation, ax: Axes | None = None) -> Axe
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
     return _tidy(ax, "x")
+
+
+def plot_bounds(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
+    """Whether the bounds held: each third of the picks, with its mean bounds and its accuracy."""
+    thirds = _expect(evaluation, Evaluation, "credax.evaluate(run)").intervals.thirds
+    if not thirds:
+        raise CredaxError("to plot whether the bounds held takes at least three labelled picks")
+    ax = ax or new_axes(5.6, 3.5)
+    places = range(len(thirds))
+    ax.bar(
+        places,
+        height=[third.upper - third.lower for third in thirds],
+        bottom=[third.lower for third in thirds],
+        width=0.5,
+        color=to_rgba(BLUE, 0.3),
+        edgecolor=BLUE,
+        label="mean bounds",
+    )
+    for holds, marker, colour, words in (
+        (True, "o", GREEN, "held"),
+        (False, "X", ORANGE, "missed"),
+    ):
+        if chosen := [place for place in places if thirds[place].holds == holds]:
+            ax.errorbar(
+                chosen,
+                [thirds[place].accuracy for place in chosen],
+                yerr=[2 * thirds[place].error for place in chosen],
+                fmt=marker,
+                color=colour,
+                capsize=4,
+                label=f"accuracy ± 2 s.e., {words}",
+            )
+    names = [
+        f"{name}\n{counted(t.questions, 'pick')}" for name, t in zip(THIRDS, thirds, strict=True)
+    ]
+    ax.set_xticks(places, names)
+    ax.set(ylabel="picks that are right", ylim=(0, 1.03))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.legend(frameon=False, fontsize="small")
+    return _tidy(ax)
 
 
 def plot_risk(evaluation: Evaluation, ax: Axes | None = None) -> Axes:

@@ -26,6 +26,7 @@ from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question
 from credax.lm.images import with_images
 from credax.runs.evaluation import evaluate
+from credax.runs.evaluation.tables import evaluation_tables
 from credax.runs.result import Run, as_run
 from credax.runs.store.jsonl import digest, replace_file
 from credax.selection.calibration.parameters import Review
@@ -33,7 +34,6 @@ from credax.selection.explanation import Explanation
 from credax.views.markup import render, static
 from credax.views.palette import GREY
 from credax.views.plots import plot_beta, plot_fit, plot_risk
-from credax.views.tables import evaluation_tables
 from credax.views.text import shorten
 
 MAX_QUESTIONS = 5_000

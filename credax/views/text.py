@@ -1,18 +1,14 @@
 """Making users' and models' text fit, and putting a decision's codes into words."""
 
-import math
-import re
-import unicodedata
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from rich.cells import chop_cells
+
+from credax._printing import showable
+
 if TYPE_CHECKING:
     from credax.selection.calibration.parameters import Review
-
-# Control codes, halves of surrogate pairs, and overrides that would reverse the text beside them.
-_UNSHOWABLE = re.compile(
-    "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff\u202a-\u202e\u2066-\u2069]"
-)
 
 _REASONS = {
     "low_confidence": "The best answer's confidence is below the threshold",
@@ -34,11 +30,6 @@ _NOTES = {
 }
 
 
-def showable(text: str) -> str:
-    """`text` with a visible mark for each character that a page or font would choke on."""
-    return _UNSHOWABLE.sub("\ufffd", text)
-
-
 def shorten(text: str, length: int) -> str:
     """`text` on one line of at most `length` characters."""
     line = showable(" ".join(text.split()))
@@ -50,7 +41,7 @@ def wrap(text: str, columns: int, lines: int) -> tuple[str, ...]:
     rest = shorten(text, columns * (lines + 1))
     found: list[str] = []
     while rest and len(found) < lines:
-        end = _fitting(rest, columns)
+        end = len(chop_cells(rest, columns)[0])
         if end < len(rest) and len(found) == lines - 1:
             return (*found, f"{rest[: end - 1].rstrip()}…")
         if end < len(rest) and (space := rest.rfind(" ", 0, end + 1)) > end // 3:
@@ -69,30 +60,10 @@ def wrap_ends(text: str, columns: int, lines: int) -> tuple[str, ...]:
     return found
 
 
-def _fitting(text: str, columns: int) -> int:
-    if text.isascii():
-        return columns
-    for count, character in enumerate(text):
-        columns -= 1 + (unicodedata.east_asian_width(character) in "WF")
-        if columns < 0:
-            return count
-    return len(text)
-
-
 def some(names: Sequence[str], most: int = 6) -> str:
     """The first few names, and how many more there are."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(shorten(name, 60) for name in names[:most]) + more
-
-
-def counted(count: int, one: str, several: str = "") -> str:
-    return f"{count:,} {one if count == 1 else several or one + 's'}"
-
-
-def span(lower: float | None, upper: float | None, digits: int = 3) -> str:
-    if lower is None or upper is None or math.isnan(lower + upper):
-        return "no bounds"
-    return f"[{lower:z.{digits}f}, {upper:z.{digits}f}]"
 
 
 def reason_in_words(reason: str, review: "Review | None" = None) -> str:

@@ -7,13 +7,20 @@ from os import PathLike
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool
 
 from credax import _statistics as statistics
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question
 from credax.runs.evaluation import result
-from credax.runs.evaluation.baselines import Ballot, Scores, ballot, baselines, read_answers
+from credax.runs.evaluation.baselines import (
+    Ballot,
+    Credits,
+    Scores,
+    ballot,
+    baselines,
+    read_answers,
+)
 from credax.runs.evaluation.result import COVERAGE, Evaluation
 from credax.runs.result import Run, as_run
 from credax.selection import Calibration, Decision
@@ -23,14 +30,12 @@ BETAS = (0.0, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0, 2.0)
 _CURVE_POINTS = 200
 _NO_GROUP = "(no group)"
 
-Credits = Float[np.ndarray, " questions"]
-
 
 class _Outcome(NamedTuple):
     """What is kept of a labelled question: its texts are not, so large runs fit in memory."""
 
     group: str | None
-    gold: str
+    right: set[str]
     decision: Decision
     ballot: Ballot
 
@@ -39,6 +44,17 @@ def evaluate(run: Run | str | PathLike[str]) -> Evaluation:
     """Measure a run, or the folder of one, on its questions that have a gold answer.
 
     No model loads and nothing is solved again. Print the result for its tables.
+
+    Args:
+        run: What `credax.run` or `credax.open_run` returned, or the path of a run folder.
+
+    Returns:
+        The accuracy of credax, the baselines and each agent; whether the bounds held; and how
+        well the confidence tells right picks from wrong ones.
+
+    Example:
+        >>> evaluation = credax.evaluate("runs/first")
+        >>> evaluation.overall.methods["majority"].lead  # credax's accuracy less the vote's
     """
     run = as_run(run, "evaluate")
     # Building the claim graphs is most of the work, and only the stored scores need them.
@@ -61,8 +77,9 @@ def evaluate_records(
             unlabelled += 1
             continue
         answers = read_answers(question)
-        votes = ballot(question, answers, scores, calibration.per)
-        outcomes.append(_Outcome(question.group, question.gold, decision, votes))
+        right = _right_answers(question, decision, answers)
+        votes = ballot(question.candidates, answers, right, scores, calibration.per)
+        outcomes.append(_Outcome(question.group, right, decision, votes))
         unread.update(
             c.agent for c, a in zip(question.candidates, answers, strict=True) if a is None
         )
@@ -90,11 +107,20 @@ def evaluate_records(
         judge=_judge_effect(outcomes, credit),
         unread=dict(unread.most_common()),
         no_answer=sum(decision.answer is None for decision in decisions),
-        scored=sum(outcome.ballot.scores is not None for outcome in outcomes),
+        scored=sum(bool(outcome.ballot.token_scores) for outcome in outcomes),
         seen=seen,
         unlabelled=unlabelled,
         complete=complete,
+        best_agent=others.best_agent,
     )
+
+
+def _right_answers(
+    question: Question, decision: Decision, answers: Iterable[str | None]
+) -> set[str]:
+    """The right ones of all the answers that credax or a baseline could pick."""
+    possible = {decision.answer, *(entry.answer for entry in decision.answers), *answers}
+    return {answer for answer in possible if answer is not None and question.is_right(answer)}
 
 
 def _check(labelled: int, unlabelled: int, seen: int) -> None:
@@ -119,7 +145,7 @@ def _check(labelled: int, unlabelled: int, seen: int) -> None:
 
 
 def _credit(answers: Sequence[str | None], outcomes: Sequence[_Outcome]) -> Credits:
-    return np.array([a == o.gold for a, o in zip(answers, outcomes, strict=True)], float)
+    return np.array([a in o.right for a, o in zip(answers, outcomes, strict=True)], float)
 
 
 def _group_rows(outcomes: Sequence[_Outcome]) -> dict[str, list[int]]:
@@ -180,12 +206,20 @@ def _intervals(decisions: Sequence[Decision], credit: Credits) -> result.Interva
     picked = _picked(decisions)
     lower, upper = np.array([(d.lower, d.upper) for d in decisions])[picked].T
     midpoint, right = (lower + upper) / 2, credit[picked]
-    counts, stated, found = statistics.calibration_bins(midpoint, right)
+    bins = _bins(statistics.midpoint_bins(lower, upper, right))
+    gaps = [abs(each.midpoint - each.accuracy) for each in bins]
     return result.Intervals(
         mean_width=_mean(upper - lower),
-        calibration_error=_mean(np.repeat(np.abs(stated - found), counts)),
+        calibration_error=_mean(np.repeat(gaps, [each.questions for each in bins])),
         brier=_mean(np.square(midpoint - right)),
-        bins=tuple(map(result.Bin, counts.tolist(), stated.tolist(), found.tolist())),
+        bins=bins,
+        thirds=_bins(statistics.thirds(lower, upper, right)),
+    )
+
+
+def _bins(bands: Iterable[statistics.Band]) -> tuple[result.Bin, ...]:
+    return tuple(
+        result.Bin(midpoint=(band.lower + band.upper) / 2, **band._asdict()) for band in bands
     )
 
 

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from credax._display import Displayed
+from credax._tables import as_text
 
 FORMAT_VERSION = 1
 COVERAGE = 0.8
@@ -43,21 +44,33 @@ class Ranking:
 
 @dataclass(frozen=True)
 class Bin:
-    """Picks with about the same midpoint, and how often they are right."""
+    """Picks with about the same midpoint: their mean bounds, and how often they are right.
+
+    The bin `holds` if its accuracy is within two standard errors of the mean bounds.
+    """
 
     questions: int
     midpoint: float
     accuracy: float
+    lower: float
+    upper: float
+    error: float
+    holds: bool
 
 
 @dataclass(frozen=True)
 class Intervals:
-    """The picks' bounds against the outcomes. `calibration_error` is the bins' mean gap."""
+    """The picks' bounds against the outcomes, from the lowest midpoints up.
+
+    `bins` are of equal width, and `calibration_error` is their mean gap between midpoint and
+    accuracy. `thirds` hold equal numbers of picks.
+    """
 
     mean_width: float
     calibration_error: float
     brier: float
     bins: tuple[Bin, ...]
+    thirds: tuple[Bin, ...]
 
 
 @dataclass(frozen=True)
@@ -106,6 +119,7 @@ class Evaluation(Displayed):
     `unlabelled` questions are left out of every figure. `seen` counts those that
     the calibration was fitted on, `scored` those with a scorer's scores, `no_answer` those without
     a pick, and `unread` each agent's replies, from all rounds, in which no answer was found.
+    `best_agent` is the agent that is most often right on these same questions.
     """
 
     overall: Comparison
@@ -122,6 +136,7 @@ class Evaluation(Displayed):
     seen: int
     unlabelled: int
     complete: bool
+    best_agent: str | None
 
     @property
     def questions(self) -> int:
@@ -140,7 +155,7 @@ class Evaluation(Displayed):
     def to_json(self) -> dict[str, Any]:
         """What `credax eval --json` prints. NaN becomes None."""
         headline = {"questions": self.questions, "accuracy": self.accuracy, "auroc": self.auroc}
-        return dict(_finite({"version": FORMAT_VERSION, **headline, **asdict(self)}))
+        return dict(as_json({"version": FORMAT_VERSION, **headline, **asdict(self)}))
 
     def __repr__(self) -> str:
         return (
@@ -149,14 +164,15 @@ class Evaluation(Displayed):
         )
 
     def __str__(self) -> str:
-        from credax.runs.evaluation.text import as_text
+        from credax.runs.evaluation.tables import evaluation_tables
 
-        return as_text(self)
+        return as_text(evaluation_tables(self))
 
 
-def _finite(value: Any) -> Any:
+def as_json(value: Any) -> Any:
+    """`value` with lists for its tuples, and None for each figure that is undefined."""
     if isinstance(value, Mapping):
-        return {key: _finite(item) for key, item in value.items()}
+        return {key: as_json(item) for key, item in value.items()}
     if isinstance(value, tuple):
-        return [_finite(item) for item in value]
+        return [as_json(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -61,6 +61,7 @@ def test_every_method_on_a_case_worked_by_hand(four):
             "credax": 2 / 4,
             "majority": 1.5 / 4,
             "weighted_vote": 2.5 / 4,
+            "best_agent": 3 / 4,
             "random_pick": (2 / 3 + 1 / 3 + 1 / 3) / 4,
             "any_agent_right": 3 / 4,
         }
