@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from credax._text import unzipped
 from credax.errors import CredaxError, CredaxWarning
-from credax.inputs import harness
+from credax.inputs.formats import harness
 from credax.inputs.question import Question
 from credax.inputs.records import Entry
 from credax.inputs.rows import Origin, Row, excerpt

@@ -13,7 +13,7 @@ from typing import Any
 
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs.columns import check_fields, list_keys
-from credax.inputs.files import canonical_split, file_rows, find_files, named_splits
+from credax.inputs.formats.files import canonical_split, file_rows, find_files, named_splits
 from credax.inputs.joining import Join
 from credax.inputs.kinds import as_kind
 from credax.inputs.question import Question

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 from credax.claims import normalise_gold
 from credax.claims.graph import Candidate
 from credax.errors import CredaxError
-from credax.inputs import harness, values
+from credax.inputs import values
 from credax.inputs.columns import DETAILS, Layout, find_layout, list_keys
-from credax.inputs.details import DetailReader
+from credax.inputs.formats import harness
 from credax.inputs.kinds import as_kind
 from credax.inputs.question import Question
-from credax.inputs.replies import Draft, agent_drafts, nested_drafts
+from credax.inputs.replies.details import DetailReader
+from credax.inputs.replies.drafts import Draft, agent_drafts, nested_drafts
 from credax.inputs.rows import Notices, Row
 
 _MMLU_KEYS = {"question", "subject", "choices", "answer"}

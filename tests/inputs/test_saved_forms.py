@@ -8,7 +8,8 @@ import pytest
 
 from credax.claims import Candidate
 from credax.errors import CredaxError, CredaxWarning
-from credax.inputs import Question, json_files, parse_columns, read_questions
+from credax.inputs import Question, parse_columns, read_questions
+from credax.inputs.formats import json_files
 
 pytestmark = pytest.mark.filterwarnings("error::credax.errors.CredaxWarning")
 

@@ -16,7 +16,7 @@ from credax.inputs.columns import (
     list_keys,
     plain_name,
 )
-from credax.inputs.replies import Draft
+from credax.inputs.replies.drafts import Draft
 from credax.inputs.rows import Notices, Row, excerpt
 
 _SCORES = ("scores", "step_scores")

@@ -9,10 +9,10 @@ from pathlib import Path
 from credax._run_files import QUESTIONS, written_by_a_run
 from credax._text import open_text, unzipped
 from credax.errors import CredaxError, CredaxWarning
-from credax.inputs import hub
-from credax.inputs.json_files import json_rows
+from credax.inputs.formats import hub
+from credax.inputs.formats.json_files import json_rows
+from credax.inputs.formats.tables import table_rows
 from credax.inputs.rows import Origin, Row
-from credax.inputs.tables import table_rows
 
 _JSON = (".jsonl", ".ndjson", ".json")
 _TABLES = (".csv", ".tsv")

@@ -8,8 +8,8 @@ from credax.claims.graph import UNREAD, Candidate
 from credax.errors import CredaxError
 from credax.inputs import values
 from credax.inputs.columns import candidate_layout, list_keys
+from credax.inputs.replies.scores import as_scores, as_step_scores
 from credax.inputs.rows import excerpt
-from credax.inputs.scores import as_scores, as_step_scores
 
 
 @dataclass
