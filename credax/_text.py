@@ -1,24 +1,24 @@
-"""Reading text files as people save them: UTF-8, UTF-16 or UTF-32, with or without a mark."""
+"""Reading text files as people save them: Unicode or Windows-1252, gzipped or not."""
 
-import codecs
 import gzip
 import io
 import re
+import warnings
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any, NoReturn, TextIO
+from typing import Any, TextIO
 
-from credax.errors import CredaxError
+from credax.errors import CredaxError, CredaxWarning
 
-# UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
-}
-_SAMPLE = 4096
+# The start of a file tells its encoding. A longer start finds a later accent, and takes memory.
+_START_BYTES = 4 << 20
+_ENCODINGS = (
+    "ascii", "utf-8", "utf-8-sig", "cp1252",
+    "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be",
+)  # fmt: skip
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -32,19 +32,41 @@ def unzipped(path: Path) -> Path:
     return path.with_suffix("") if path.suffix.lower() == ".gz" else path
 
 
-def open_text(path: str | PathLike[str]) -> TextIO:
-    """Open a text file for streaming. Line ends are left as they are, as `csv` needs.
+@contextmanager
+def open_text(path: str | PathLike[str]) -> Iterator[TextIO]:
+    """Open a text file or a pipe for streaming. Line ends are left as they are, as `csv` needs.
 
-    Bytes that are not valid raise `CredaxError` with the file and line; no legacy code page is
-    guessed, since a wrong guess misreads silently.
+    Raises:
+        CredaxError: If the file cannot be read or unzipped, or a byte does not fit its encoding.
     """
+    import chardet
+
+    opener: Any = open if unzipped(Path(path)) == Path(path) else gzip.open
     try:
-        raw = (open if unzipped(Path(path)) == Path(path) else gzip.open)(path, "rb")
+        with opener(path, "rb") as file:
+            source = _Source(file)
+            encoding = chardet.detect(
+                source.start,
+                max_bytes=2 * _START_BYTES,
+                include_encodings=_ENCODINGS,
+                compat_names=False,
+            )["encoding"]
+            if encoding == "cp1252":
+                message = f"{path} is read as Windows-1252. If that is wrong, save it as UTF-8"
+                warnings.warn(message, CredaxWarning, stacklevel=3)
+            # ASCII may go on as UTF-8, and chardet gives no name to text with terminal colours.
+            encoding = "utf-8" if encoding in ("ascii", None) else encoding
+            yield io.TextIOWrapper(io.BufferedReader(source), encoding=encoding, newline="")
+    except UnicodeDecodeError as error:
+        line = 1 + source.line_ends - error.object[error.start :].count(b"\n")
+        raise CredaxError(
+            f"{path}, line {line}: the text is not valid {str(encoding).upper()}. "
+            "Save the file as UTF-8."
+        ) from None
+    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise CredaxError(f"{path}: not a whole gzip file ({error})") from None
     except OSError as error:
-        raise CredaxError(f"{path}: {error.strerror}") from None
-    encoding, mark = _detect(raw.peek(_SAMPLE))  # type: ignore[attr-defined]
-    raw.read(mark)
-    return _Text(raw, encoding=encoding, newline="")
+        raise CredaxError(f"{path}: {error.strerror or error}") from None
 
 
 def read_text(path: str | PathLike[str]) -> str:
@@ -52,47 +74,19 @@ def read_text(path: str | PathLike[str]) -> str:
         return file.read()
 
 
-def _detect(head: bytes) -> tuple[str, int]:
-    """The encoding and the length of its mark. Without one, zero bytes give wide text away."""
-    for mark, encoding in _MARKS.items():
-        if head.startswith(mark):
-            return encoding, len(mark)
-    zeros = [head[offset::4].count(0) > len(head) / 16 for offset in range(4)]
-    if zeros[1] and zeros[2] and zeros[0] != zeros[3]:
-        return "utf-32-be" if zeros[0] else "utf-32-le", 0
-    if zeros[0] == zeros[2] != zeros[1] == zeros[3]:
-        return "utf-16-be" if zeros[0] else "utf-16-le", 0
-    return "utf-8", 0
+class _Source(io.RawIOBase):
+    """A file's bytes, of which the `start` is read ahead, since a pipe cannot be rewound."""
 
+    def __init__(self, file: io.BufferedIOBase) -> None:
+        self.start = file.read(_START_BYTES) + file.readline(_START_BYTES)  # no half character
+        self.line_ends = 0
+        self._ahead, self._file = io.BytesIO(self.start), file
 
-class _Text(io.TextIOWrapper):
-    def read(self, size: int | None = -1, /) -> str:
-        try:
-            return super().read(size)
-        except UnicodeDecodeError:
-            self._refuse()
+    def readable(self) -> bool:
+        return True
 
-    def readline(self, size: Any = -1, /) -> Any:
-        try:
-            return super().readline(size)
-        except UnicodeDecodeError:
-            self._refuse()
-
-    def _refuse(self) -> NoReturn:
-        raise CredaxError(
-            f"{self.name}{self._bad_line()}: the text is not valid {self.encoding.upper()}. "
-            "Save the file as UTF-8."
-        ) from None
-
-    def _bad_line(self) -> str:
-        """Decoding runs a block ahead of the reader, so the line takes a second pass to find."""
-        if not self.buffer.seekable():
-            return ""
-        self.seek(0)
-        decoder, line = codecs.getincrementaldecoder(self.encoding)(), 1
-        try:
-            while block := self.buffer.read(1 << 16):
-                line += decoder.decode(block).count("\n")
-        except UnicodeDecodeError as error:
-            line += error.object[: error.start].decode(self.encoding, "replace").count("\n")
-        return f", line {line}"
+    def readinto(self, buffer: Any) -> int:
+        block = self._ahead.read(len(buffer)) or self._file.read(len(buffer))
+        buffer[: len(block)] = block
+        self.line_ends += block.count(b"\n")
+        return len(block)

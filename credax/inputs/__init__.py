@@ -2,6 +2,6 @@
 
 from credax.inputs.columns import parse_columns
 from credax.inputs.question import Question
-from credax.inputs.reading import Sources, each_source, read_questions
+from credax.inputs.reading import Sources, each_source, read_questions, read_records
 
-__all__ = ["Question", "Sources", "each_source", "parse_columns", "read_questions"]
+__all__ = ["Question", "Sources", "each_source", "parse_columns", "read_questions", "read_records"]

@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from credax._text import unzipped
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs.formats import harness
 from credax.inputs.question import Question
@@ -133,14 +132,14 @@ def _completed(first: Question, later: Question) -> Question:
 
 def _agent_names(files: list[Origin]) -> list[str]:
     """For rows that name no agent: their file's name, or its folder's where that tells more."""
-    stems = Counter(unzipped(file.path).stem for file in files if file.path)
+    stems = Counter(file.file_stem for file in files if file.path)
 
     def name(file: Origin) -> str:
         if file.path is None:
             return file.stem
-        if harness.task_of(file.path) or stems[unzipped(file.path).stem] > 1:
+        if harness.task_of(file.path) or stems[file.file_stem] > 1:
             return file.path.absolute().parent.name
-        return unzipped(file.path).stem
+        return file.file_stem
 
     return [name(file) for file in files]
 

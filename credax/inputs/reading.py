@@ -5,7 +5,7 @@ import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import islice
 from os import PathLike
@@ -54,9 +54,15 @@ def read_questions(
         raise CredaxError(f"the limit must be at least 1, not {limit}")
     check_fields(columns or {})
     reader = RecordReader(columns or {}, as_kind(kind or "auto"))
-    questions = _checked(sources, split and canonical_split(split), columns or {}, reader)
+    questions = _checked(sources, split and canonical_split(split), reader, in_memory=False)
     limited = _noting_spellings(_checking_names(islice(questions, limit), reader))
     return limited if agents is None else _only_agents(limited, agents)
+
+
+def read_records(records: Sources, kind: str | None = "auto") -> Iterator[Question]:
+    """As `read_questions`, for a few dicts, `Question`s or data frames: nothing goes to disk."""
+    reader = RecordReader({}, as_kind(kind or "auto"))
+    return _checked(records, None, reader, in_memory=True)
 
 
 def _checking_names(questions: Iterator[Question], reader: RecordReader) -> Iterator[Question]:
@@ -65,21 +71,28 @@ def _checking_names(questions: Iterator[Question], reader: RecordReader) -> Iter
 
 
 def _checked(
-    sources: Sources, split: str | None, columns: Mapping[str, str], reader: RecordReader
+    sources: Sources, split: str | None, reader: RecordReader, in_memory: bool
 ) -> Iterator[Question]:
     origins: list[Origin] = []
-    # An unnamed SQLite database spills to a temporary file, which no crash can leave behind.
-    with closing(sqlite3.connect("", check_same_thread=False)) as database:
-        join, ids = Join(database), _Ids(database)
-        for row in _rows(sources, split, columns, origins):
+    with ExitStack() as stack:
+
+        def database() -> sqlite3.Connection:
+            # An unnamed one spills to a temporary file, which no crash can leave behind.
+            connection = sqlite3.connect(":memory:" if in_memory else "", check_same_thread=False)
+            return stack.enter_context(closing(connection))
+
+        ids = _Ids({} if in_memory else _PlacesOnDisk(database()))
+        join = None
+        for row in _rows(sources, split, reader.columns, origins):
             entry = reader.read(row)
             if split and not _in_split(entry, row, split):
                 continue
             if entry.sample is None:
                 yield ids.register(entry.question, row.place, row.origin.stem)
             else:
+                join = join or Join(database())
                 join.add(entry, row)
-        for joined in join.questions():
+        for joined in join.questions() if join else ():
             yield ids.register(*joined)
     if not ids.counts:
         names = ", ".join(origin.name for origin in origins[:5]) or "the input"
@@ -128,12 +141,26 @@ def _in_split(entry: Entry, row: Row, split: str) -> bool:
     return True
 
 
-class _Ids:
-    """Numbers the questions that have no id, and refuses an id that comes twice."""
+class _PlacesOnDisk:
+    """Where each id was found, as a dict would hold it, but in constant memory."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._run = database.execute
         self._run("CREATE TABLE ids (id PRIMARY KEY, place) WITHOUT ROWID")
+
+    def get(self, key: bytes) -> str | None:
+        found = self._run("SELECT place FROM ids WHERE id = ?", (key,)).fetchone()
+        return found[0] if found else None
+
+    def __setitem__(self, key: bytes, place: str) -> None:
+        self._run("INSERT INTO ids VALUES (?, ?)", (key, place))
+
+
+class _Ids:
+    """Numbers the questions that have no id, and refuses an id that comes twice."""
+
+    def __init__(self, places: dict[bytes, str] | _PlacesOnDisk) -> None:
+        self._places = places
         self.counts: Counter[str] = Counter()
 
     def register(self, question: Question, place: str, stem: str) -> Question:
@@ -141,13 +168,9 @@ class _Ids:
             question = replace(question, id=f"{stem}-{self.counts[stem]}")
         self.counts[stem] += 1
         key = question.id.encode(errors="backslashreplace")
-        try:
-            self._run("INSERT INTO ids VALUES (?, ?)", (key, place))
-        except sqlite3.IntegrityError:
-            (first,) = self._run("SELECT place FROM ids WHERE id = ?", (key,)).fetchone()
-            raise CredaxError(
-                f"{place}: duplicate id {excerpt(question.id)}, first at {first}"
-            ) from None
+        if first := self._places.get(key):
+            raise CredaxError(f"{place}: duplicate id {excerpt(question.id)}, first at {first}")
+        self._places[key] = place
         return question
 
 

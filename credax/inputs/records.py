@@ -9,6 +9,7 @@ from credax.claims.graph import Candidate
 from credax.errors import CredaxError
 from credax.inputs import values
 from credax.inputs.columns import DETAILS, Layout, find_layout, list_keys
+from credax.inputs.decimal_marks import note_doubtful_marks
 from credax.inputs.formats import harness
 from credax.inputs.kinds import as_kind
 from credax.inputs.question import Question
@@ -38,7 +39,7 @@ class RecordReader:
     """Reads rows with the user's `columns`. `kind` is that of a question which names none."""
 
     def __init__(self, columns: Mapping[str, str], kind: str) -> None:
-        self._columns = columns
+        self.columns = columns
         self._kind = kind
         self._layouts: dict[tuple[Any, ...], Layout] = {}
         self._notices = Notices()
@@ -54,7 +55,7 @@ class RecordReader:
         is_parquet = row.origin.path is not None and row.origin.path.suffix.lower() == ".parquet"
         fields = self._fields(row.data, published=is_parquet and row.data.keys() == _MMLU_KEYS)
         kind = self._kind_of(fields, row)
-        gives_answer = "answer" in self._columns and "candidates" not in fields
+        gives_answer = "answer" in self.columns and "candidates" not in fields
         if "text" in fields or gives_answer:
             drafts = self._row_drafts(fields, kind, row)
             sample = values.as_name(fields.get("sample"), "sample")
@@ -66,6 +67,7 @@ class RecordReader:
         candidates = self.details.candidates(drafts, rest, row)
         if "gold" not in fields and "gold_index" not in fields:
             self._note_unused(rest, candidates, row)
+        note_doubtful_marks(fields.get("gold"), row, self._notices)
         split = values.as_name(fields["split"], "split") if "split" in fields else None
         return Entry(_question(fields, kind, candidates, row), split, sample, repeats=False)
 
@@ -80,13 +82,13 @@ class RecordReader:
         if not agent:
             raise CredaxError(
                 "the field 'answer' is a reply's answer, and needs an agent or a text beside it. "
-                f"For the right answer, say --column gold={self._columns['answer']}"
+                f"For the right answer, say --column gold={self.columns['answer']}"
             )
         return [Draft(agent, None, turn)]
 
     def _nested(self, fields: Mapping[str, Any], kind: str, row: Row) -> Any:
         """A row's candidates: one cell that has them all, or a column for each agent."""
-        if "candidates" not in self._columns:
+        if "candidates" not in self.columns:
             return fields.get("candidates")
         keys = self._layout(row.data)["candidates"]
         first = values.unpacked(row.data[keys[0]])
@@ -96,7 +98,7 @@ class RecordReader:
 
     def _replies_in(self, cell: Any, kind: str, row: Row) -> Any:
         """The cell, or its replies if it is a list of them as pandas prints one into a table."""
-        listed = values.unpacked(cell) if row.of_text and kind != "literal" else None
+        listed = values.unpacked(cell) if row.separator and kind != "literal" else None
         if not (listed and values.is_list(listed) and all(isinstance(r, str) for r in listed)):
             return cell
         self._notices.give(
@@ -112,7 +114,7 @@ class RecordReader:
         try:
             return as_kind(fields["kind"])
         except CredaxError as error:
-            if "kind" in self._columns:
+            if "kind" in self.columns:
                 raise
             # Data sets have columns of this name for their own ends.
             self._notices.give("kind", f"{row.place}: {error}; it is read as {self._kind}")
@@ -120,14 +122,14 @@ class RecordReader:
 
     def _harness_entry(self, row: Row) -> Entry:
         fields = self._fields(row.data["doc"], published=True)
-        fields, texts = harness.read_sample(row, fields, named_gold="gold" in self._columns)
+        fields, texts = harness.read_sample(row, fields, named_gold="gold" in self.columns)
         if harness.is_ranking(row.data):
             self._notices.give(
                 "ranking",
                 f"{row.origin.name} holds log-likelihoods and no reasoning: "
                 "each model's likeliest option is taken as its reply",
             )
-        named = {**row.data["doc"], **row.data} if DETAILS.keys() & self._columns else {}
+        named = {**row.data["doc"], **row.data} if DETAILS.keys() & self.columns else {}
         candidates = self.details.candidates(agent_drafts("", texts), named, row)
         question = _question(fields, self._kind_of(fields, row), candidates, row)
         return Entry(question, split=None, sample="", repeats=True)
@@ -138,7 +140,7 @@ class RecordReader:
             if len(self._layouts) >= _CACHED_LAYOUTS:
                 self._layouts.clear()
             names = [key for key in keys if isinstance(key, str)]
-            self._layouts[keys] = find_layout(names, self._columns)
+            self._layouts[keys] = find_layout(names, self.columns)
         return self._layouts[keys]
 
     def _fields(self, data: Mapping[str, Any], published: bool) -> dict[str, Any]:
@@ -156,7 +158,7 @@ class RecordReader:
         if (
             data.keys() >= _MMLU_KEYS
             and type(data["answer"]) is int
-            and "gold" not in self._columns
+            and "gold" not in self.columns
             and "gold_index" not in fields
             and (published or _is_index(data["answer"], values.as_options(fields.get("choices"))))
         ):
@@ -165,7 +167,7 @@ class RecordReader:
 
     def _note_unused(self, rest: Mapping[str, Any], candidates: list[Candidate], row: Row) -> None:
         # The other columns of a row with scores or answers are most likely those.
-        has_details = DETAILS.keys() & self._columns or any(c.scores for c in candidates)
+        has_details = DETAILS.keys() & self.columns or any(c.scores for c in candidates)
         if rest and not has_details:
             self._notices.give(
                 "unused",

@@ -1,4 +1,4 @@
-"""What every file format is reduced to, and the limits on it."""
+"""What every file format is reduced to."""
 
 import warnings
 from collections.abc import Mapping
@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from credax._text import unzipped
 from credax.errors import CredaxWarning
-
-MAX_RECORD_CHARACTERS = 32_000_000  # leaves room for images as data URLs
-MAX_NESTING = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,17 +18,22 @@ class Origin:
     stem: str
     path: Path | None = None
 
+    @property
+    def file_stem(self) -> str:
+        """The file's name without its suffixes for format and compression."""
+        return unzipped(self.path).stem if self.path else self.stem
+
 
 class Row(NamedTuple):
     """One record as it was saved. `position` is for messages, such as "line 3".
 
-    In a row `of_text`, as a table's is, a list can only have been saved as its printed form.
+    Only a table's row has a `separator`. Its cells are all text, so a list is a printed one.
     """
 
     data: Mapping[str, Any]
     origin: Origin
     position: str
-    of_text: bool = False
+    separator: str | None = None
 
     @property
     def place(self) -> str:

@@ -15,9 +15,11 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
 
+from credax._images import image_format
 from credax._text import well_formed
 from credax.claims import normalise_gold
 from credax.errors import CredaxError
+from credax.inputs.decimal_marks import refuse_continental
 from credax.inputs.rows import excerpt
 
 MAX_NAME_CHARACTERS = 1_000
@@ -26,7 +28,6 @@ _QUOTED = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
 _EXPONENT = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?[eE][-+]?[0-9]{1,2}")
 _NOT_A_VALUE = re.compile(r"#(n/a|[a-z/0]+[!?])|n/a|nan|null|[-+]?inf", re.IGNORECASE)
 _ACCOUNTING = re.compile(r"\([0-9.,]+\)|[0-9.,]+-")
-_CONTINENTAL = re.compile(r"[1-9][0-9]{0,2}(([\s.'’][0-9]{3})+,[0-9]+|(\.[0-9]{3}){2,})(?![.0-9])")
 _SOLUTION_END = re.compile(r"(?:^|\s)####([^#\n]+)$")
 
 
@@ -145,11 +146,7 @@ def as_gold(value: Any, options: Mapping[str, str]) -> str | None:
         raise CredaxError(f"the gold {text!r} is not an answer; leave it empty if there is none")
     if _ACCOUNTING.fullmatch(text):
         raise CredaxError(f"the gold {text!r} may be negative or not; write it like -3 or 3")
-    if _CONTINENTAL.match(text.lstrip("+-−$€£ ")):
-        raise CredaxError(
-            f"the gold {excerpt(text)} has a decimal comma or points between thousands; "
-            "write it like 1234.5"
-        )
+    refuse_continental(text)
     if _EXPONENT.fullmatch(text):
         text = format(Decimal(text), "f")
     return normalise_gold(as_name(text, "gold"), None)
@@ -182,8 +179,7 @@ def as_images(value: Any, folder: Path) -> list[str]:
     if isinstance(value, list | tuple):
         return [image for item in value for image in as_images(item, folder)]
     if isinstance(value, Mapping) and isinstance(data := value.get("bytes"), bytes):
-        marks = {b"\x89PNG": "png", b"GIF8": "gif", b"RIFF": "webp"}
-        kind = marks.get(data[:4], "jpeg")
+        kind = image_format(data) or "jpeg"
         return [f"data:image/{kind};base64,{base64.b64encode(data).decode()}"]
     if is_blank(value):
         return []

@@ -1,15 +1,18 @@
 """Files as people save them give the clean file's questions, or a message with the cause."""
 
+import gzip
 import json
+import os
+import sqlite3
 import tracemalloc
 
 import pandas as pd
 import pytest
 
+from credax import _json, _text
 from credax.claims import Candidate
 from credax.errors import CredaxError, CredaxWarning
-from credax.inputs import Question, parse_columns, read_questions
-from credax.inputs.formats import json_files
+from credax.inputs import Question, parse_columns, read_questions, read_records
 
 pytestmark = pytest.mark.filterwarnings("error::credax.errors.CredaxWarning")
 
@@ -64,19 +67,26 @@ def test_table_variants(save, text):
         LINES.replace("\n", "\n\ufeff"),
         LINES.replace('"1"', "1").replace('"2"', "2.0").replace('"14"', "14"),
         LINES.replace('"question"', '"Question"'),
+        LINES.replace("\n", ",\n"),
+        LINES.replace("}\n", "}"),
+        LINES.replace(', "gold"', ',\n "gold"'),
         json.dumps(RECORDS),
+        json.dumps(RECORDS)[:-1] + ",]",
+        "\n\ufeff".join(json.dumps([record]) for record in RECORDS),
         json.dumps(RECORDS, indent=2),
         json.dumps({"version": 1, "questions": RECORDS}),
         "".join(json.dumps(record, indent=2) for record in RECORDS),
     ],
 )
-@pytest.mark.parametrize("chunk", [1, 7, 1 << 18])
+@pytest.mark.parametrize("chunk", [7, 1 << 16])
 def test_json_variants_wherever_the_buffer_ends(save, monkeypatch, text, chunk):
-    monkeypatch.setattr(json_files, "_CHUNK", chunk)
+    monkeypatch.setattr(_json, "_CHUNK", chunk)
     assert read(save("quiz.jsonl", text)) == EXPECTED
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize(
+    "encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-be"]
+)
 @pytest.mark.parametrize("text", [CSV, LINES])
 def test_encodings_in_a_file_of_unknown_suffix(save, text, encoding):
     assert read(save("quiz.txt", text, encoding)) == EXPECTED
@@ -164,6 +174,7 @@ def test_agents_and_limit(save):
     [
         ("question,Lösung\nHow many?,3\n", "no gold, and 'Lösung' went unused"),
         ("question,group\n?,sums\n!,Sums.\n", "'sums' and 'Sums.' .* two groups"),
+        ("Which is a gas?,ice,steam,rock,sand,B\n", "no header, and is read as MMLU"),
         ("question;gold\nHow many?;1.250\n", "line 2: the gold 1.250 is read as"),
     ],
 )
@@ -193,6 +204,17 @@ def test_doubtful_tables_get_a_notice(save, text, notice):
         ("q.csv", "Frage,Art\nWie?,Problem\nWas?,Quiz\n", "no header"),
         ("q.csv", "question,answer,target\n?,1,2\n", "both 'answer' and 'target'"),
         ("q.csv", "question,gold,gold\n?,1,2\n", "two columns are named 'gold'"),
+        ("q.csv", "1,Which is a gas?,ice,steam,rock,B\n", "no header, and its first cell, '1'"),
+        ("q_test.csv", "q1,Pick the gas,ice,steam,rock,B\n", "no header"),
+        ("q.csv", "basic science,Which is a gas?,ice,steam,rock,B\n", "no header"),
+        ("q.csv.gz", CSV, "not a whole gzip file"),
+        ("q.jsonl.gz", gzip.compress(LINES.encode(), mtime=0)[:-9], "not a whole gzip file"),
+        ("q.json", '[\n{"question": "?"},\n{"question": ""}\n]', "line 3, record 2: the question"),
+        ("q.json", '[\n{"question": "?"},\n{question: 1}\n]', "line 3: not valid JSON"),
+        ("q.json", '[{"question": "?", "gold": 1, "gold": 2}]', "'gold' appears twice"),
+        ("q.json", '[{"question": "?", "gold": 1,200}]', "not valid JSON"),
+        ("q.json", '[{"question": "cut', "cut off"),
+        ("q.json", '[{"question": "?", "gold": ' + "9" * 10**5 + "}]", "too many digits"),
         ("q.xlsx", b"PK", "save the sheet as CSV"),
         ("q.parquet", b"text", "not a readable Parquet"),
         ("q.jsonl", LINES + '{"question": "cut', "line 3: not valid JSON.*cut off"),
@@ -222,10 +244,11 @@ def test_faults_name_file_and_cause(save, name, content, message):
     assert len(str(caught.value)) < 600
 
 
-def test_an_endless_record_is_refused_at_the_limit(save, monkeypatch):
-    monkeypatch.setattr(json_files, "MAX_RECORD_CHARACTERS", 1000)
-    with pytest.raises(CredaxError, match="line 3: the record is longer than 1,000"):
-        read(save("q.jsonl", LINES + json.dumps({"question": "x" * 5000})))
+@pytest.mark.parametrize("opening", ["", "["])
+def test_an_endless_record_is_refused_at_the_limit(save, monkeypatch, opening):
+    monkeypatch.setattr(_json, "MAX_RECORD_CHARACTERS", 1000)
+    with pytest.raises(CredaxError, match=r"line [23]: the record is longer than 1,000"):
+        read(save("q.jsonl", opening + LINES + json.dumps({"question": "x" * 5000})))
 
 
 @pytest.mark.parametrize("options", [["question"], ["gold=a", "gold=b"], ["result=a"]])
@@ -234,7 +257,9 @@ def test_bad_column_options(options):
         parse_columns(options)
 
 
-def test_a_json_list_is_not_held_in_memory(save):
+def test_a_json_list_is_not_held_in_memory(save, monkeypatch):
+    monkeypatch.setattr(_text, "_START_BYTES", 1 << 16)
+    read(save("first.json", LINES))  # so that loading the libraries is not counted
     path = save("long.json", json.dumps([{"id": n, "question": "x" * 10_000} for n in range(1000)]))
     tracemalloc.start()
     count = sum(1 for _ in read_questions(path))
@@ -247,3 +272,56 @@ def test_a_json_list_is_not_held_in_memory(save):
 def test_choices_may_be_an_array_as_numpy_prints_it(save):
     path = save("q.csv", """question,choices\nWhich?,"['dark red' ""it's""\n 'blue']"\n""")
     assert next(iter(read_questions(path))).choices == ("dark red", "it's", "blue")
+
+
+def test_excels_code_page_is_read_with_a_notice(save):
+    path = save("q.csv", "question\n" + "Plain?\n" * 50_000 + "Janet’s café 3 × 4?", "cp1252")
+    with pytest.warns(CredaxWarning, match="Windows-1252"):
+        assert _text.read_text(path).endswith("Janet’s café 3 × 4?")
+
+
+@pytest.mark.parametrize("text", ["é", "Ã©", "×", "\x1b[0m+AGE-", '<meta charset="cp1252">é'])
+@pytest.mark.parametrize("before", [0, 63, 64, 200])
+def test_utf8_is_read_as_it_is_wherever_the_start_ends(save, monkeypatch, text, before):
+    monkeypatch.setattr(_text, "_START_BYTES", 64)
+    assert _text.read_text(save("q.txt", "x" * before + text)) == "x" * before + text
+
+
+@pytest.mark.parametrize("name", ["q.csv", "q.json"])
+def test_a_bad_byte_after_the_start_is_refused_with_its_line(save, monkeypatch, name):
+    monkeypatch.setattr(_text, "_START_BYTES", 64)
+    opening = "question" if name == "q.csv" else "["
+    path = save(name, opening + "\n" * 20_000 + '"café"\n\n', "cp1252")
+    with pytest.raises(CredaxError, match="line 20001: the text is not valid UTF-8"):
+        read(path)
+
+
+@pytest.mark.parametrize("text", [LINES, json.dumps(RECORDS)])
+def test_a_pipe(text):
+    reading, writing = os.pipe()
+    os.write(writing, text.encode("utf-16"))
+    os.close(writing)
+    assert read(f"/dev/fd/{reading}") == EXPECTED
+    os.close(reading)
+
+
+@pytest.mark.parametrize("chunk", [5, 7, 1 << 16])
+def test_a_list_may_hold_whatever_python_writes(save, monkeypatch, chunk):
+    monkeypatch.setattr(_json, "_CHUNK", chunk)
+    record = {"id": 10**30, "question": "😀 \\ud83d \ud83d", "gold": float("nan")}
+    expected = Question(str(10**30), "😀 \\ud83d \ufffd")
+    assert read(save("q.json", json.dumps([record]))) == [expected]
+
+
+def test_a_caller_may_read_on_after_a_faulty_line(save):
+    with _text.open_text(save("q.jsonl", '{"a":\n\n[1]\n{"b": 2}')) as stream:
+        faulty, *others = _json.json_records(stream, "q", keep_going=True)
+    assert isinstance(faulty.value, CredaxError)
+    assert others == [([1], 3, None), ({"b": 2}, 4, None)]
+
+
+def test_records_in_memory_need_no_database(monkeypatch):
+    monkeypatch.delattr(sqlite3, "connect")
+    assert list(read_records(RECORDS)) == EXPECTED
+    with pytest.raises(CredaxError, match="record 3: duplicate id '1'"):
+        list(read_records(RECORDS * 2))

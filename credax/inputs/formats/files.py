@@ -66,13 +66,13 @@ def file_rows(origin: Origin, columns: Mapping[str, str]) -> Iterator[Row]:
     suffix = unzipped(path).suffix.lower()
     if suffix in _SPREADSHEETS:
         raise CredaxError(f"{origin.name}: spreadsheets are not read; save the sheet as CSV UTF-8")
-    if suffix in _ARCHIVES:
+    if suffix in _ARCHIVES or (suffix == ".parquet" and path != unzipped(path)):
         raise CredaxError(f"{origin.name}: archives are not read; unpack the file first")
     if suffix == ".parquet":
         yield from _parquet_rows(path, origin)
         return
-    is_json = suffix in _JSON or (suffix not in _TABLES and _starts_like_json(path))
     with open_text(path) as stream:
+        is_json = suffix in _JSON or (suffix not in _TABLES and _starts_like_json(path))
         yield from (json_rows if is_json else table_rows)(stream, origin, columns)
 
 
@@ -106,7 +106,7 @@ def _stem(path: Path) -> str:
 def _starts_like_json(path: Path) -> bool:
     if not path.is_file():
         return True  # a pipe can be read only once
-    with open_text(path) as stream:
+    with warnings.catch_warnings(action="ignore"), open_text(path) as stream:
         return stream.read(4096).lstrip().startswith(("{", "["))
 
 

@@ -9,6 +9,7 @@ from numbers import Real
 from typing import Any
 
 from credax.errors import CredaxError
+from credax.inputs.decimal_marks import reads_two_ways
 from credax.inputs.rows import excerpt
 from credax.inputs.values import as_name, is_blank, is_list, unpacked
 
@@ -19,7 +20,6 @@ _VERDICTS = {
 }
 _NUMBER = re.compile(
     r"""
-    (?![-+]?[1-9][0-9]{0,2},[0-9]{3}(?![0-9e]))     # not 1,250, which may be 1250 or 1.25
     (?P<digits>
         [-+]? (?: [0-9]+ (?:[.,][0-9]*)? | \.[0-9]+ )   # 7, -0.25, 0,9, .5
         (?: e[-+]?[0-9]+ )?                             # 1e-05
@@ -43,7 +43,8 @@ def as_score(value: Any, scorer: str) -> float | None:
         text = value.strip().casefold().replace("−", "-")
         if text in _GAPS:
             return None
-        if match := _NUMBER.fullmatch(text):
+        match = _NUMBER.fullmatch(text)
+        if match and not ("," in text and reads_two_ways(text)):
             number = float(match["digits"].replace(",", ".")) / (100 if match["percent"] else 1)
         else:
             number = _VERDICTS.get(text.rstrip("."), math.inf)

@@ -1,0 +1,210 @@
+"""The records of a JSON file, one at a time: `json` reads lines, and `json_stream` the rest."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, TextIO
+
+import json_stream
+from json_stream.base import StreamingJSONList, StreamingJSONObject
+from json_stream.select_tokenizer import default_tokenizer
+from json_stream.tokenizer import TokenType
+
+from credax.errors import CredaxError
+
+MAX_RECORD_CHARACTERS = 32_000_000  # leaves room for images as data URLs
+MAX_NESTING = 32
+
+_CHUNK = 1 << 16
+_BETWEEN_RECORDS = " \t\r\n,\ufeff"  # files joined with `cat` keep their byte-order marks
+_TOO_DEEP = f"the record is nested more than {MAX_NESTING} levels deep"
+_ESCAPE = re.compile(
+    r"""
+      \\\\                                              # a backslash, which starts no escape
+    | \\ud[89ab][0-9a-f]{2} \\ud[c-f][0-9a-f]{2}        # a whole emoji: \ud83d\ude00
+    | (?P<half> \\ud[89a-f][0-9a-f]{2} )                # a reply cut off inside one: \ud83d
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_LONGEST_ESCAPE = len(r"\ud83d\ude00")
+
+
+class Record(NamedTuple):
+    """A value and the line it starts on. `item` counts from 1 in a list, and is None outside."""
+
+    value: Any
+    line: int
+    item: int | None = None
+
+
+def json_records(stream: TextIO, name: str, *, keep_going: bool = False) -> Iterator[Record]:
+    """The values of a file that holds them one after another, or in a list.
+
+    Args:
+        stream: The open file.
+        name: Its name, for messages.
+        keep_going: In JSON Lines, give a faulty line's `CredaxError` as its value and read on.
+            No record may then span lines, unless the file is a list.
+
+    Raises:
+        CredaxError: If the JSON is broken, or a record is too long or too deep.
+    """
+    number, started = 0, False
+    while line := stream.readline(_CHUNK):
+        number += 1
+        is_list = line.lstrip(_BETWEEN_RECORDS).startswith("[")
+        if is_list and not (keep_going and started):
+            yield from _streamed(_Feed(line, stream, number), name)
+            return
+        if not line.endswith(("\n", "\r")):
+            line += stream.readline(max(MAX_RECORD_CHARACTERS - len(line), 0) + 1)
+        if len(line) > MAX_RECORD_CHARACTERS:
+            raise CredaxError(f"{name}, line {number}: {_too_long()}")
+        started = started or bool(line.strip(_BETWEEN_RECORDS))
+        try:
+            values = list(_line_values(line))
+        except (CredaxError, ValueError, RecursionError) as error:
+            if keep_going:
+                values = [CredaxError(_cause(error))]
+            elif isinstance(error, json.JSONDecodeError) and error.pos == len(error.doc):
+                # Sound as far as it goes, so the record goes on in the next line.
+                yield from _streamed(_Feed(line, stream, number), name)
+                return
+            else:
+                raise CredaxError(f"{name}, line {number}: {_cause(error)}") from None
+        yield from (Record(value, number) for value in values)
+
+
+def _line_values(line: str) -> Iterator[Any]:
+    while line := line.lstrip(_BETWEEN_RECORDS):
+        value, end = _DECODER.raw_decode(line)
+        _check_depth(value)
+        yield value
+        line = line[end:]
+
+
+def _streamed(feed: "_Feed", name: str) -> Iterator[Record]:
+    start, count = feed.line, 0
+    try:
+        for document in json_stream.load_many(feed.chunks(), tokenizer=_tokens):
+            in_list = isinstance(document, StreamingJSONList)
+            for value in document if in_list else [document]:
+                start, count = feed.line, count + 1
+                yield Record(_built(value), start, count if in_list else None)
+                feed.characters = 0
+    except (CredaxError, ValueError, OSError) as error:
+        if not feed.failure:
+            where = f" (in or after the record of line {start})" if start != feed.line else ""
+            raise CredaxError(f"{name}, line {feed.line}: {_cause(error)}{where}") from None
+    if isinstance(feed.failure, CredaxError):
+        raise CredaxError(f"{name}, line {start}: {feed.failure}")
+    if feed.failure:
+        raise feed.failure
+
+
+class _Feed:
+    """The rest of a file for the tokenizer, a line at most at a time so that `line` is known."""
+
+    def __init__(self, first: str, stream: TextIO, line: int) -> None:
+        self._first, self._stream = first, stream
+        self.line = line
+        self.characters = 0  # since the last record
+        self.failure: Exception | None = None  # kept here, as the tokenizer would reword it
+
+    def chunks(self) -> Iterator[bytes]:
+        try:
+            chunk = self._first
+            while chunk:
+                chunk = self._to_end_of_escape(chunk)
+                self.characters += len(chunk)
+                if self.characters > MAX_RECORD_CHARACTERS:
+                    raise CredaxError(_too_long())
+                yield _without_half_characters(chunk.removeprefix("\ufeff")).encode() or b" "
+                ended_line = chunk.endswith(("\n", "\r"))
+                chunk = self._stream.readline(_CHUNK)
+                self.line += bool(chunk) and ended_line
+        except Exception as error:
+            self.failure = error
+
+    def _to_end_of_escape(self, chunk: str) -> str:
+        while (
+            "\\" in chunk[-_LONGEST_ESCAPE:]
+            and not chunk.endswith(("\n", "\r"))
+            and len(chunk) <= MAX_RECORD_CHARACTERS
+            and (more := self._stream.readline(_CHUNK))
+        ):
+            chunk += more
+        return chunk
+
+
+def _without_half_characters(text: str) -> str:
+    """The tokenizer refuses what `json` lets through, so it gets U+FFFD for those escapes."""
+    return _ESCAPE.sub(lambda escape: r"\ufffd" if escape["half"] else escape[0], text)
+
+
+def _tokens(file: Any) -> Iterator[tuple[int, Any]]:
+    """Without commas, which `json_stream` does not need, so that a spare one does no harm."""
+    tokens = default_tokenizer(file, buffering=_CHUNK + 4, correct_cursor=False)
+    return (token for token in tokens if token != (TokenType.OPERATOR, ","))
+
+
+def _built(value: Any, depth: int = 0) -> Any:
+    """A streamed value as plain lists and dicts."""
+    if isinstance(value, int):
+        str(value)  # raises, as `json` does, for more digits than Python will print
+    if not isinstance(value, StreamingJSONObject | StreamingJSONList):
+        return value
+    if depth == MAX_NESTING:
+        raise CredaxError(_TOO_DEEP)
+    if isinstance(value, StreamingJSONList):
+        return [_built(item, depth + 1) for item in value]
+    return _without_repeats([(key, _built(item, depth + 1)) for key, item in value.items()])
+
+
+def _check_depth(value: Any) -> None:
+    level: Iterable[Any] = [[value]]
+    for _ in range(MAX_NESTING + 1):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, dict | list)
+        ]
+        if not level:
+            return
+    raise CredaxError(_TOO_DEEP)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        for key, value in pairs:
+            if value is not record[key] and value != record[key]:
+                raise CredaxError(f"the key {key[:60]!r} appears twice with different values")
+    return record
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
+
+
+def _too_long() -> str:
+    return f"the record is longer than {MAX_RECORD_CHARACTERS:,} characters"
+
+
+def _cause(error: Exception) -> str:
+    """Either library's error in words for the file's owner."""
+    if isinstance(error, CredaxError):
+        return str(error)
+    if isinstance(error, RecursionError):
+        return _TOO_DEEP
+    if isinstance(error, json.JSONDecodeError):
+        found = error.doc[error.pos : error.pos + 20].strip()
+        cause = error.msg.removesuffix(" at").removesuffix(" starting")
+        cause += f" at {found!r}" if found else " at the end of the line"
+    else:
+        cause = str(error)[:200].partition(" at index")[0]
+    if "integer string conversion" in cause:
+        return "a number has too many digits; put it in quotes"
+    if cause.startswith("Unterminated"):
+        cause += "; it is never closed, so is the file cut off?"
+    return f"not valid JSON: {cause[:1].lower()}{cause[1:]}"

@@ -1,0 +1,43 @@
+"""Numbers that may come from a locale in which a comma marks decimals and a point thousands."""
+
+import re
+
+from credax.errors import CredaxError
+from credax.inputs.rows import Notices, Row, excerpt
+
+_CONTINENTAL = re.compile(
+    r"""
+    [1-9][0-9]{0,2}
+    (?: (?:[\s.'’][0-9]{3})+ ,[0-9]+    # 1.234,5 or 1 234,5
+      | (?:\.[0-9]{3}){2,}              # 1.234.567
+    )
+    (?![.0-9])
+    """,
+    re.VERBOSE,
+)
+_EITHER_WAY = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+
+
+def reads_two_ways(text: str) -> bool:
+    """Whether a number is like 1,250 or 1.250, which is above a thousand in one locale only."""
+    return bool(_EITHER_WAY.fullmatch(text))
+
+
+def refuse_continental(gold: str) -> None:
+    """Raise if a gold can only have been written with a decimal comma in mind."""
+    if _CONTINENTAL.match(gold.lstrip("+-−$€£ ")):
+        raise CredaxError(
+            f"the gold {excerpt(gold)} has a decimal comma or points between thousands; "
+            "write it like 1234.5"
+        )
+
+
+def note_doubtful_marks(gold: object, row: Row, notices: Notices) -> None:
+    """Semicolons between cells suggest a locale in which 1,250 is little more than one."""
+    text = gold.strip() if isinstance(gold, str) else ""
+    if row.separator == ";" and reads_two_ways(text):
+        notices.give(
+            f"decimal marks in {row.origin.name}",
+            f"{row.place}: the gold {text} is read as {text.replace(',', '')}, since a comma "
+            "marks thousands and a point decimals. Save the file that way if it is not",
+        )
