@@ -24,7 +24,7 @@ def enumerated(graph, chances):
             holds = supported * idle[into & graph.inhibits].prod()
             weight *= holds if world[node] else 1 - holds
         answers = world[-graph.answers :]
-        if answers.sum() <= 1:
+        if answers.sum() == 1 or not (answers.any() or graph.exhaustive):
             mass, total = mass + weight * answers, total + weight
     return mass / total
 
@@ -36,7 +36,7 @@ def test_tables_give_the_probabilities_of_the_definition(seed):
     pairs = [(a, b) for a, b in combinations(range(claims + answers), 2) if a < claims]
     source, target = rng.permutation(pairs)[:8].T
     inhibits = (target < claims) & (rng.random(8) < 0.5)
-    graph = NoisyOr(claims + answers, answers, source, target, inhibits)
+    graph = NoisyOr(claims + answers, answers, source, target, inhibits, seed % 6 > 3)
     chances = rng.uniform(0.05, 0.9, graph.slots)
     found = solve(graph, chances, chances)
     np.testing.assert_allclose(found.midpoint, enumerated(graph, chances), atol=1e-5)

@@ -8,6 +8,11 @@ from jaxtyping import Bool, Int
 
 from credax.solver.compiler.from_tables import ALWAYS, NEVER, Tables
 
+# Truth tables over two literals.
+_BOTH = [NEVER, NEVER, NEVER, ALWAYS]
+_EITHER = [NEVER, ALWAYS, ALWAYS, ALWAYS]
+_EITHER_ALONE = [NEVER, ALWAYS, ALWAYS, NEVER]
+
 
 @dataclass(frozen=True, eq=False)
 class NoisyOr:
@@ -15,6 +20,7 @@ class NoisyOr:
 
     Edges run from lower to higher nodes, one per pair at most. The last `answers` nodes have
     neither children nor inhibitors, and are conditioned on "at most one of them holds".
+    If they are `exhaustive`, the last stands for "none of these", and exactly one holds.
     Slot `i` of a bound vector is node i's leak, and slot `nodes + e` is edge e's strength.
     """
 
@@ -23,6 +29,7 @@ class NoisyOr:
     source: Int[np.ndarray, " edges"]
     target: Int[np.ndarray, " edges"]
     inhibits: Bool[np.ndarray, " edges"]
+    exhaustive: bool = False
 
     @property
     def slots(self) -> int:
@@ -74,16 +81,20 @@ def as_tables(graph: NoisyOr) -> tuple[Tables, list[Literal]]:
         literals.append(holds)
 
     answers = literals[graph.nodes - graph.answers :]
-    clashes, some = [], answers[0]
+    evidence, some = [], answers[0]
     for answer in answers[1:]:
-        clashes.append(add([NEVER, NEVER, NEVER, ALWAYS], some, answer))
-        if answer != answers[-1]:
-            some = add([NEVER, ALWAYS, ALWAYS, ALWAYS], some, answer)
+        last = answer == answers[-1]
+        if last and graph.exhaustive:
+            evidence.append(add(_EITHER_ALONE, some, answer))
+        else:
+            evidence.append(negated(add(_BOTH, some, answer)))
+        if not last:
+            some = add(_EITHER, some, answer)
     tables = Tables(
         parents=tuple(parents),
         rows=tuple(rows),
         slots=graph.slots,
         queries=tuple(answer.atom for answer in answers),
-        evidence=tuple((clash.atom, False) for clash in clashes),
+        evidence=tuple(evidence),
     )
     return tables, literals

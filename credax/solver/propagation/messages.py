@@ -1,8 +1,8 @@
 """Messages on noisy-OR graphs, in time linear in the number of edges.
 
-A node's message is the interval of its probability. The only evidence is "at most one answer
-holds", and it is applied to the answers' odds once the messages have settled, so messages run
-from parents to children only.
+A node's message is the interval of its probability. The only evidence is that at most one answer
+holds, or exactly one. It is applied to the answers' odds once the messages have settled, so
+messages run from parents to children only.
 """
 
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from credax.solver.compiler.from_noisy_or import NoisyOr
 
@@ -26,13 +26,14 @@ class Sheet(NamedTuple):
     """Graphs side by side as one, padded with nodes and edges that never fire.
 
     An inhibitor's `port` is its target plus the number of nodes. Padding belongs to the last
-    question, which is no real one.
+    question, which is no real one. A question is `exhaustive` if exactly one answer holds.
     """
 
     source: Int[Array | np.ndarray, " edges"]
     port: Int[Array | np.ndarray, " edges"]
     owner: Int[Array | np.ndarray, " nodes"]
     answer: Int[Array | np.ndarray, " answers"]
+    exhaustive: Bool[Array | np.ndarray, " questions"]
 
 
 def room(graph: NoisyOr) -> Int[np.ndarray, "3"]:
@@ -54,6 +55,8 @@ def lay_out(
     source, port = np.full((2, size * _EDGES_PER_NODE), size - 1, np.int32)
     owner = np.full(size, questions - 1, np.int32)
     answer = np.full(questions, size - 1, np.int32)
+    exhaustive = np.zeros(questions, bool)
+    exhaustive[: len(graphs)] = [graph.exhaustive for graph in graphs]
     slots = np.full(size + len(source), -1, np.int32)
     node = edge = answers = 0
     for index, (graph, first) in enumerate(zip(graphs, first_slots, strict=True)):
@@ -65,7 +68,7 @@ def lay_out(
         slots[nodes] = first + np.arange(graph.nodes)
         slots[size:][edges] = first + np.arange(graph.nodes, graph.slots)
         node, edge, answers = nodes.stop, edges.stop, answers + graph.answers
-    return Sheet(source, port, owner, answer), slots
+    return Sheet(source, port, owner, answer, exhaustive), slots
 
 
 def sweep(sheet: Sheet, leak: Ends, strength: Ends, holds: Ends) -> Ends:
@@ -81,11 +84,12 @@ def answer_bounds(sheet: Sheet, leak: Ends, strength: Ends, holds: Ends) -> tupl
     """Given that at most one answer holds: each answer's interval, and each question's for none.
 
     With odds o, answer i has probability o_i / (1 + Σ o_j), least when its rivals' are greatest.
+    The 1 stands for no answer holding, so exhaustive answers go without it.
     """
     idle = jnp.minimum(_log_idle(sheet, leak, strength, holds)[0][sheet.answer], -_FLOOR)
     odds = jnp.log(-jnp.expm1(idle)) - idle
     question = sheet.owner[sheet.answer]
-    total, others = _log_sums(odds, question)
+    total, others = _log_sums(odds, question, ~sheet.exhaustive[:, None])
     return jax.nn.sigmoid(odds - others[:, ::-1]), jnp.exp(-total[:, ::-1])
 
 
@@ -101,12 +105,15 @@ def _log_idle(sheet: Sheet, leak: Ends, strength: Ends, holds: Ends) -> tuple[En
     return log_idle(leak) + sums[:nodes], sums[nodes:]
 
 
-def _log_sums(odds: Ends, question: Int[Array, " answers"]) -> tuple[Ends, Ends]:
-    """The log of one plus the odds of each question's answers, and of each answer's rivals."""
+def _log_sums(
+    odds: Ends, question: Int[Array, " answers"], plus_one: Bool[Array | np.ndarray, "questions 1"]
+) -> tuple[Ends, Ends]:
+    """The log of the summed odds of each question's answers, and of each answer's rivals."""
 
     def log_sum(terms: Ends) -> Ends:
         top = jnp.zeros_like(terms).at[question].max(jax.lax.stop_gradient(terms))
-        return top + jnp.log(jnp.exp(-top).at[question].add(jnp.exp(terms - top[question])))
+        one = jnp.where(plus_one, jnp.exp(-top), 0)
+        return top + jnp.log(one.at[question].add(jnp.exp(terms - top[question])))
 
     total = log_sum(odds)
     share = jnp.exp(odds - total[question])

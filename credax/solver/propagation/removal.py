@@ -33,7 +33,11 @@ def bounds_without(
     sheet, read = lay_out([graph], [0], sheet_size(graph, _LEAST_SHEET))
     # Every lane keeps a result for each place of an answer, so a large sheet gives most of them up.
     answers = min(len(sheet.answer), max(16, 1 << graph.answers.bit_length()))
-    sheet = sheet._replace(answer=sheet.answer[:answers], owner=sheet.owner.clip(max=answers - 1))
+    sheet = sheet._replace(
+        answer=sheet.answer[:answers],
+        owner=sheet.owner.clip(max=answers - 1),
+        exhaustive=sheet.exhaustive[:answers],
+    )
     ends = np.where(read[:, None] < 0, 0, slots.T[read]).astype(np.float32)
     places = len(sheet.source)
     lanes = _CPU_LANES if jax.default_backend() == "cpu" else min(places, max(1, _CELLS // places))
@@ -42,7 +46,9 @@ def bounds_without(
     removed[1 : len(edges) + 1] = edges
     found = _without(sheet, ends, removed.reshape(-1, lanes), len(edges) + 1, max_iterations)
     outcomes = np.asarray(found).reshape(places, -1, 2)[: len(edges) + 1, : graph.answers + 1]
-    outcomes = np.roll(outcomes, -1, axis=1).astype(float)
+    # "None" comes first from the kernel, unless it is the graph's own last answer.
+    outcomes = outcomes[:, 1:] if graph.exhaustive else np.roll(outcomes, -1, axis=1)
+    outcomes = outcomes.astype(float)
     return outcomes[0], outcomes[1:]
 
 

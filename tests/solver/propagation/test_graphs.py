@@ -25,7 +25,8 @@ def forest(seed, claims=7):
     source = np.arange(claims)
     target = rng.integers(source + 1, claims + answers)
     inhibits = (target < claims) & (rng.random(claims) < 0.5)
-    graph = NoisyOr(claims + answers, answers, source, target, inhibits)
+    exhaustive = answers > 1 and seed % 2 == 0
+    graph = NoisyOr(claims + answers, answers, source, target, inhibits, exhaustive)
     return graph, np.sort(rng.uniform(0.05, 0.95, (2, graph.slots)), 0).astype(np.float32)
 
 
