@@ -84,21 +84,16 @@ def find_layout(keys: Sequence[str], columns: Mapping[str, str]) -> Layout:
         field: _named(keys, field, name) for field, name in columns.items() if field in _NAMES
     }
     taken = {key for found in layout.values() for key in found}
-    if "answer" in columns and not find_key(keys, "candidates"):
-        taken.add(find_key(keys, columns["answer"]) or "")  # or it could pass for the gold
+    # A reply's "answer" or "label" could pass for the gold, unless each reply has its own.
+    if "candidates" not in columns and not find_key(keys, "candidates"):
+        details = [name for field in DETAILS for name in columns.get(field, "").split(",") if name]
+        taken |= {key for name in details if (key := find_key(keys, name))}
     free = [key for key in keys if key not in taken]
     for field, names in _NAMES.items():
         if field in layout or (field == "gold" and "gold_index" in layout):
             continue
         found = [key for name in names for key in free if plain_name(key) == name]
-        if (
-            len(found) > 1
-            and field not in ("kind", "aliases")
-            and (
-                plain_name(found[0]) == plain_name(found[1])
-                or (field in _NEVER_GUESSED and plain_name(found[0]) != field)
-            )
-        ):
+        if len(found) > 1 and _are_rivals(field, *found[:2]):
             raise CredaxError(
                 f"both {found[0]!r} and {found[1]!r} could hold the {field}; "
                 f"choose with --column {field}=NAME"
@@ -111,6 +106,15 @@ def find_layout(keys: Sequence[str], columns: Mapping[str, str]) -> Layout:
     if "text" not in columns and ("agent" not in layout or "candidates" in layout):
         layout.pop("text", None)
     return layout
+
+
+def _are_rivals(field: str, first: str, second: str) -> bool:
+    """Whether the user has to choose between two keys, of which `first` has the better name."""
+    if field in ("kind", "aliases"):
+        return False  # other tools' keys of these names must not stop a file from opening
+    if plain_name(first) == plain_name(second):
+        return True
+    return field in _NEVER_GUESSED and plain_name(first) != field
 
 
 @lru_cache(maxsize=256)

@@ -16,6 +16,20 @@ _CONTINENTAL = re.compile(
     re.VERBOSE,
 )
 _EITHER_WAY = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_BOTH_MARKS = re.compile(
+    r"""
+    [-+]?[1-9][0-9]{0,2}
+    (?P<thousands>[ .,'])[0-9]{3} (?:(?P=thousands)[0-9]{3})*
+    (?!(?P=thousands))[.,][0-9]+        # 1,250.5 or 1.250,5 or 1 250,5
+    """,
+    re.VERBOSE,
+)
+
+
+def without_thousands(text: str) -> str:
+    """A number that has both marks, which shows which is which, without that for thousands."""
+    match = _BOTH_MARKS.fullmatch(text)
+    return text.replace(match["thousands"], "") if match else text
 
 
 def reads_two_ways(text: str) -> bool:

@@ -1,5 +1,6 @@
 """The kinds of answer that a question may ask for."""
 
+import unicodedata
 from typing import Any
 
 from credax.errors import CredaxError
@@ -10,8 +11,8 @@ KINDS = ("auto", "maths", "literal", "text")
 
 def as_kind(value: Any) -> str:
     """One of `KINDS`, from its name in any case. "math" is "maths"."""
-    name = value.strip().casefold() if isinstance(value, str) else None
+    name = unicodedata.normalize("NFKC", str(value)).strip().rstrip(".").casefold()
     kind = "maths" if name == "math" else name
-    if kind is None or kind not in KINDS:
+    if kind not in KINDS:
         raise CredaxError(f"the kind must be one of {', '.join(KINDS)}, not {excerpt(value)}")
     return kind

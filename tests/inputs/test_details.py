@@ -91,6 +91,7 @@ def test_a_rows_answer_is_the_gold_or_unread_unless_it_is_named():
         *[(no, 0) for no in (False, 0, "no", "False")],
         *[(half, 0.5) for half in (np.float32(0.5), " 0.5", "0,500", "5E-01", "50 %", ".5")],
         ("−201.25", -201.25),
+        *[(large, 1250.5) for large in ("1,250.5", "1.250,5", "1\u00a0250,5", "１２５０．５")],
     ],
 )
 def test_score_forms(given, expected):
@@ -165,6 +166,17 @@ def test_scores_in_tables(save, table, options):
 def test_scores_beside_the_candidates(scores):
     record = {"question": "?", "candidates": {"gpt": "x", "gpt-4": "y"}, "scores": scores}
     assert read(record).candidates == SCORED
+
+
+def test_a_named_column_is_not_also_the_gold(save):
+    question = read(save("q.csv", "question,model,text,label\n?,a,x,yes\n"), "scores=label")
+    assert (question.gold, question.candidates[0].scores) == (None, {"label": 1})
+
+
+def test_answers_in_a_wide_table(save):
+    path = save("q.csv", "question,answer,gpt,llama,gpt_answer,llama_answer\n?,7,x,y,8,\n")
+    question = read(path, "candidates=gpt,llama", "answer=answer")
+    assert (question.gold, [c.answer for c in question.candidates]) == ("7", ["8", None])
 
 
 def test_named_keys_inside_candidates():

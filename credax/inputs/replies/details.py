@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from typing import Any
 
 from credax.claims.graph import Candidate
@@ -46,8 +45,10 @@ class DetailReader:
             self._read_usual([draft], draft.cells, row, own=True)
         finished = []
         for number, draft in enumerate(drafts, 1):
-            with _about(draft, number):
+            try:
                 finished.append(draft.finish())
+            except CredaxError as error:
+                raise CredaxError(f"candidate {number}{_by(draft)}: {error}") from None
         return finished
 
     def check_names(self) -> None:
@@ -76,14 +77,15 @@ class DetailReader:
                 shares += [(draft, value, scorer) for draft, value in zip(own, dealt, strict=True)]
         for draft, value, scorer in shares:
             self._found.add((detail, name))
-            with _about(draft):
-                draft.give(detail, value, scorer)
+            _give(draft, detail, value, scorer)
 
     def _read_usual(
         self, drafts: list[Draft], cells: Mapping[str, Any], row: Row, own: bool = False
     ) -> None:
         """Read keys such as "scores": a candidate's `own`, or a row's for all of its replies."""
         layout = candidate_layout(tuple(cells))
+        if layout.keys().isdisjoint(DETAILS):
+            return
         has_step_scores = "step_scores" in layout or "step_scores" in self._named
         for detail in DETAILS:
             key = layout.get(detail)
@@ -99,7 +101,9 @@ class DetailReader:
             if detail == "steps" and not own and not has_step_scores:
                 continue  # as likely those of a reference solution
             # Other tools use these names too, for a letter grade, a count or a question's rating.
-            doubtful = plain_name(key) == "score" or (detail == "steps" and not has_step_scores)
+            is_bare = plain_name(key) == "score"
+            beside_candidates = not own and bool(drafts[0].cells)
+            doubtful = is_bare or beside_candidates or (detail == "steps" and not has_step_scores)
             try:
                 dealt = [cells[key]] if own else _deal(cells[key], drafts, detail, key)
             except CredaxError as error:
@@ -107,13 +111,12 @@ class DetailReader:
                 continue
             try:
                 for draft, value in zip(drafts, dealt, strict=True):
-                    with _about(draft):
-                        draft.give(detail, value, key)
+                    _give(draft, detail, value, key)
             except CredaxError as error:
                 if not doubtful:
                     raise
                 self._notices.give(key, f"{row.place}: {key!r} is not read: {error}")
-            if doubtful and not own and drafts[0].scores.get(key) in (0, 1):
+            if is_bare and not own and drafts[0].scores.get(key) in (0, 1):
                 self._notices.give(
                     "grade",
                     f"{row.place}: {key!r} counts as evidence. If it is a grade against the "
@@ -121,15 +124,15 @@ class DetailReader:
                 )
 
 
-@contextmanager
-def _about(draft: Draft, number: int | None = None) -> Iterator[None]:
-    """Name the reply in an error."""
+def _give(draft: Draft, detail: str, value: Any, column: str) -> None:
     try:
-        yield
+        draft.give(detail, value, column)
     except CredaxError as error:
-        reply = f"candidate {number}" if number else "a reply"
-        agent = f" by {excerpt(draft.agent)}" if draft.agent else ""
-        raise CredaxError(f"{reply}{agent}: {error}") from None
+        raise CredaxError(f"a reply{_by(draft)}: {error}") from None
+
+
+def _by(draft: Draft) -> str:
+    return f" by {excerpt(draft.agent)}" if draft.agent else ""
 
 
 def _row_columns(

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
 from decimal import Decimal
@@ -9,7 +10,7 @@ from numbers import Real
 from typing import Any
 
 from credax.errors import CredaxError
-from credax.inputs.decimal_marks import reads_two_ways
+from credax.inputs.decimal_marks import reads_two_ways, without_thousands
 from credax.inputs.rows import excerpt
 from credax.inputs.values import as_name, is_blank, is_list, unpacked
 
@@ -40,7 +41,8 @@ def as_score(value: Any, scorer: str) -> float | None:
         with suppress(OverflowError):
             number = float(value)
     elif isinstance(value, str):
-        text = value.strip().casefold().replace("−", "-")
+        text = unicodedata.normalize("NFKC", value).strip().casefold().replace("−", "-")
+        text = without_thousands(text)
         if text in _GAPS:
             return None
         match = _NUMBER.fullmatch(text)
