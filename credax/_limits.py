@@ -16,6 +16,12 @@ MAX_CHOICES = 26  # one for each letter
 MAX_NESTING = 30
 MAX_DIGITS = 300
 
+# An answer past these is compared by its spelling.
+MAX_FORMULA_CHARACTERS = 2_000
+MAX_FORMULA_TOKENS = 300
+MAX_FORMULA_DIGITS = 100  # of any value in a formula, before the point or in zeros after it
+MAX_LITERAL_CHARACTERS = 20_000
+
 
 def refuse_past(limit: int, count: int, what: str, remedy: str) -> None:
     """Raise if there are more than `limit` of `what`."""

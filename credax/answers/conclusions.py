@@ -2,13 +2,13 @@
 
 import re
 
+from credax.answers import words
 from credax.answers.markers import markers
-from credax.answers.numerals import DIGITS, read_digits, write_number
+from credax.answers.numerals import DIGITS, has_decimal_comma, is_number, read_digits, write_number
 from credax.answers.options import Options
 from credax.answers.quantities import concluding_number
-from credax.answers.values import asserted, plain, polar_value, read_value, text_key
+from credax.answers.values import asserted, plain, polar_value, read_formula, read_value, text_key
 
-_SENTENCE_BREAK = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St)\.)(?<!Mrs\.) ++|\n")
 _CUT_OFF = re.compile(
     r"(?:[-+/=:,(\[{×÷^\\]|[^*]\*|<<[^>]*+|\\(?:times|cdot|frac|div)|\\(?:boxed|frac)\{[^}]*+"
     r"|\b(?:the|a|an|of|to|is|are|be|was|we|and|or|so|by|that|then|which|with|for|in|has|have"
@@ -50,6 +50,9 @@ _NAMED = re.compile(
     r"\b(?:is|was|are|were|be|by|it['’]s) ((?:the )?[A-Z][\w.'’-]{0,30}"
     r"(?: (?:(?:of|the|da|de|van|von) )?[A-Z][\w.'’-]{0,30}){0,4})[.!]?$"
 )
+_GIVES_FORMULA = re.compile(
+    r"\b(?:is|are|be|equals|get|obtain|(?:simplifies|factors) (?:to|as)):? "
+)
 _VERB = re.compile(r"\b(?:is|are|was|were|has|have|be|I|we|you)\b")
 _LISTED = re.compile(r"^\W{0,4}[A-Z][.):]", re.M)
 _OPENING_LETTER = re.compile(
@@ -63,6 +66,11 @@ _SHORT_REPLY = 300
 def is_sentence(phrase: str) -> bool:
     """Whether a phrase has a verb of its own."""
     return _VERB.search(phrase) is not None
+
+
+def refuses(sentence: str) -> bool:
+    """Whether a sentence says that the question cannot be answered."""
+    return _REFUSAL.search(sentence) is not None
 
 
 def concluded_option(text: str, options: Options) -> str | None:
@@ -107,6 +115,10 @@ def concluded_value(text: str) -> str | None:
         return read_value(asserted(last))
     if verdict := _VERDICT.search(plain(last)):
         return (verdict[1] or verdict[2]).lower()
+    if formula := _closing_formula(plain(_NOISE.sub("", last))):
+        return formula
+    if any(has_decimal_comma(word) for word in last.split()):
+        return None
     if named := _NAMED.search(plain(last)):
         return text_key(named[1])
     results = map(read_digits, _RESULT.findall(text[-CLOSING_LENGTH:])[-1:])
@@ -118,6 +130,20 @@ def concluded_value(text: str) -> str | None:
             if number is not None:
                 return write_number(number)
     return None
+
+
+def _closing_formula(sentence: str) -> str | None:
+    """The formula that a sentence ends by giving: "So the area is 4π"."""
+    for gives in reversed(list(_GIVES_FORMULA.finditer(sentence))):
+        rest = sentence[gives.end() :]
+        formula = read_formula(words.first_sentence(asserted(rest)))
+        if formula and not is_number(formula):
+            return formula
+        if formula or re.match(r"[-$0-9]", rest):
+            break
+    result = sentence.rpartition("=")[2] if "=" in sentence else ""
+    formula = read_formula(words.first_sentence(asserted(result)))
+    return formula if formula and not is_number(formula) else None
 
 
 def _is_cut_off(text: str, sentences: list[str]) -> bool:
@@ -134,12 +160,15 @@ def _is_cut_off(text: str, sentences: list[str]) -> bool:
 def _closing_sentences(text: str) -> list[str]:
     """The last sentences, last first, without afterthoughts, questions and others' answers."""
     kept = []
-    for part in reversed(_SENTENCE_BREAK.split(text[-CLOSING_LENGTH:])):
+    closing = text[-CLOSING_LENGTH:]
+    for start, end in reversed(list(words.sentences(closing))):
+        part = closing[start:end]
         sentence = (part if _is_own(part) else _TURN.split(part)[-1]).strip()
         is_aside = _AFTERTHOUGHT.match(sentence) or sentence.endswith("?")
         if any(map(str.isalnum, sentence)) and not is_aside and _is_own(sentence):
             kept.append(sentence)
-    return kept
+    # A number with a full stop looks like the bullet of a list.
+    return kept or re.findall(r"\A[0-9]{1,2}[.)]\Z", text)
 
 
 def _is_own(sentence: str) -> bool:

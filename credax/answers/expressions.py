@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
@@ -42,7 +43,9 @@ _TOKEN = re.compile(
     r"|(?P<short_frac>\\[dt]?frac ?[0-9] ?[0-9])"
     rf"|(?P<number>{DIGITS})"
     r"|\\(?:text[a-z]{0,2}|mathrm|mbox) ?\{(?P<label>[^{}0-9]{0,80})\}(?:\^\{?[23]\}?)?"
-    r"|(?P<word>(?:divided|multiplied) by\b|[^\W\d_²³¼-¾]++(?:['’/&-][^\W\d_]++){0,9}[²³]?)"
+    r"|(?P<raised>⁻?[⁰¹²³⁴-⁹]{1,9})"
+    r"|(?P<word>(?:divided|multiplied) by\b"
+    r"|[^\W\d_⁰¹²³⁴-⁹¼-¾]++(?:['’/&-][^\W\d_]++){0,9}(?:⁻?[¹²³])?)"
     r"|(?P<other>\\[a-zA-Z]++|\\[*%]|\*\*|[<>!]=|[-=]>|\S)"
 )
 _SPELLINGS = {
@@ -61,7 +64,6 @@ _SPELLINGS = {
     "stop": (*".,;:?\"'“”‘’—\\", "=>", "->", "→", "⇒", r"\Rightarrow", r"\implies"),
 }
 _KINDS = {spelling: kind for kind, spellings in _SPELLINGS.items() for spelling in spellings}
-_SUPERSCRIPTS = {"²": 2, "³": 3}
 _INTEGER = re.compile("[0-9]+")
 _MAX_BITS = math.ceil(MAX_DIGITS * math.log2(10))
 _PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2}
@@ -83,9 +85,10 @@ def tokenize(text: str, start: int = 0, end: int | None = None) -> list[Token]:
                 tokens.append(Token(kind, text[number.start : right], number.start, right, scaled))
             else:
                 tokens.append(Token(_KINDS.get(written, "word"), written.strip(), left, right))
-        elif written in _SUPERSCRIPTS:
+        elif group == "raised":
+            exponent = int(unicodedata.normalize("NFKC", written).replace("−", "-"))
             tokens.append(Token("^", "", left, left))
-            tokens.append(Token("number", written, left, right, Fraction(_SUPERSCRIPTS[written])))
+            tokens.append(Token("number", written, left, right, Fraction(exponent)))
         elif group in ("other", "time"):
             tokens.append(Token(_KINDS.get(written, "symbol"), written, left, right))
         elif (value := _literal(group, written)) is not None:

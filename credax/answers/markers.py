@@ -22,78 +22,110 @@ class Marker(NamedTuple):
     labelled: bool
 
 
-_VERB = (
-    r"(?:is|are|was|equals|remains|stays|becomes|(?:would|should|must|will|has to|seems to) be"
-    r"|comes (?:out )?to)\b"
-)
-_ABOUT = r"(?: (?:to|for|of|here|in|then|that|which|among|from)\b[^.:\n=]{0,80}?)?"
 _MARKER = re.compile(
-    r"(?P<box>\\(?:boxed|fbox) ?\{)|(?P<tag><(?:final_)?answer>)"
-    r"|(?P<label>(?<!#)####(?!#)(?= {0,9}(?:[-−$]{0,2}\.?[0-9]++(?![.)] {1,9}[^\W\d])"
-    r"|\S{1,30} {0,9}$))"
-    r"|^(?-i:A):|答案[是为:：]{1,2}"
-    r"|\b(?:answer|ans|final (?:result|choice))"
-    r"(?: ?\([^()\n]{1,30}\))?[*_ ]{0,4}(?:[:：=]|[-–—] |→)"
-    r"|^[#*_ ]{0,9}(?:(?:the|my) )?(?:final )?answer[*_ ]{0,4}$|\bfinal answer(?= [-$(]?[0-9])"
-    r"|\b(?:correct|best|my) (?:option|choice)[*_ ]{0,4}:)"
-    rf"|(?P<phrase>\b(?:answer|final result|(?:correct|best|right|closest|my) (?:option|choice))"
-    rf"[*_]{{0,2}}(?:, \w{{1,12}},| \w{{1,12}}ly| still| now| therefore)?{_ABOUT} {_VERB}"
-    r"|\b(?:change|changing|revise|revising|update|updating|switch|keep|maintain|stand by"
-    r"|stick (?:with|to)) my (?:\w{1,12} )?answer(?: from \S{1,20})?(?: to| of| as|,)"
-    r"|\bI(?:['’]ll|['’]d|['’]m| will| would| am)? "
-    r"(?:pick|choose|select|(?:go|going) with|vote for)\b)",
-    re.I | re.M,
+    r"""
+      (?P<box> \\(?:boxed|fbox)\ ?\{ )
+    | (?P<tag> <(?:final_)?answer> | (?-i:\[ANSWER\]) )
+    | (?P<label>
+          # "#### 18", but not the heading "#### 1. Count the bags"
+          (?<!\#) \#{4} (?!\#)
+          (?= \ {0,9} (?: [-−$]{0,2}\.?[0-9]++ (?![.)]\ {1,9}[^\W\d]) | \S{1,30}\ {0,9}$ ) )
+        | ^(?-i:A):
+        | 答案[是为:：]{1,2}
+          # "Answer: 18", "**Answer (in dollars)** - 18"
+        | \b(?:answer|ans|final\ (?:result|choice)) (?:\ ?\([^()\n]{1,30}\))?
+          [*_\ ]{0,4} (?:[:：=]|[-–—]\ |→)
+          # "## Final answer" on a line of its own
+        | ^[#*_\ ]{0,9} (?:(?:the|my)\ )? (?:final\ )? answer [*_\ ]{0,4}$
+        | \bfinal\ answer (?=\ [-$(]?[0-9])
+        | \b(?:correct|best|my)\ (?:option|choice) [*_\ ]{0,4}:
+      )
+    | (?P<phrase>
+          # "the answer to question 3 must be"
+          \b(?:answer|final\ result|(?:correct|best|right|closest|my)\ (?:option|choice)) [*_]{0,2}
+          (?: ,\ \w{1,12}, | \ \w{1,12}ly | \ still | \ now | \ therefore )?
+          (?: \ (?:to|for|of|here|in|then|that|which|among|from)\b [^.:\n=]{0,80}? )?
+          \ (?: is | are | was | equals | remains | stays | becomes | comes\ (?:out\ )?to
+              | (?:would|should|must|will|has\ to|seems\ to)\ be )\b
+          # "I change my answer from 9 to"
+        | \b(?: change | changing | revise | revising | update | updating | switch | keep
+              | maintain | stand\ by | stick\ (?:with|to) )
+          \ my\ (?:\w{1,12}\ )? answer (?:\ from\ \S{1,20})? (?:\ to|\ of|\ as|,)
+          # "I would go with"
+        | \bI (?:['’]ll|['’]d|['’]m|\ will|\ would|\ am)?
+          \ (?:pick|choose|select|(?:go|going)\ with|vote\ for)\b
+      )
+    """,
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
 _CUES = ("ans", "box", "####", "a:", "答案", "final", "option", "choice", "i ", "i'", "i’")
-_OTHERS = (
-    r"(?:(?:agent|model|assistant|solver|student|debater|expert|solution|response)s? ?#?"
-    r"(?:[0-9]{1,3}|(?-i:[A-Z]))\b|(?:other|another|first|second|third|both|one) "
-    r"(?:agent|model|solution|response)s?|they|others|some|someone|you)"
+_OTHERS = r"""
+    (?: (?:agent|model|assistant|solver|student|debater|expert|solution|response)s?
+        \ ?\#? (?:[0-9]{1,3}|(?-i:[A-Z]))\b                                  # Agent 2
+      | (?:other|another|first|second|third|both|one)
+        \ (?:agent|model|solution|response)s?                                # the other agents
+      | they | others | some | someone | you )
+"""
+_SAYS = r"""
+    (?:\ \w{1,12}){0,3}
+    \ (?: sa(?:y|id) | claim | think | thought | argue | state | suggest | believe | conclude
+        | wr[io]te | insist | propose | report )
+"""
+_QUOTED = re.compile(
+    rf"(?:the\ )? (?!they|you|some) {_OTHERS} (?: {_SAYS} | \ got | \ computed )",
+    re.IGNORECASE | re.VERBOSE,
 )
-_SAYS = (
-    r"(?: \w{1,12}){0,3} (?:sa(?:y|id)|claim|think|thought|argue|state|suggest|believe|conclude"
-    r"|wr[io]te|insist|propose|report)"
-)
-_QUOTED = re.compile(rf"(?:the )?(?!they|you|some){_OTHERS}(?:{_SAYS}| got| computed)", re.I)
+# Looked for in the clause before a marker.
 _NOT_OWN = re.compile(
-    rf"\b(?:{_OTHERS}|who){_SAYS}|\b(?!they|you|some){_OTHERS} (?:g[ia]ve|got)"
-    rf"|\b{_OTHERS}(?:['’]s?|:)|\baccording to {_OTHERS}"
-    r"|\b(?:if|whether|unless|suppose|assume|otherwise|at first|initially|originally|previously"
-    r"|I thought|(?:might|may|could) (?:think|say|guess)|tempting|wrong(?:ly)? to)\b"
-    r"|(?:not|n['’]t) (?:think|believe|mean)\b"
-    r"|\b(?:whose|their|his|her|your|previous|earlier|original|initial|first|old|wrong|incorrect)"
-    r" (?:final )?$",
-    re.I,
+    rf"""
+      \b(?:{_OTHERS}|who) {_SAYS}                                # Agent 2 says
+    | \b(?!they|you|some) {_OTHERS} \ (?:g[ia]ve|got)
+    | \b{_OTHERS} (?:['’]s?|:) | \baccording\ to\ {_OTHERS}      # Agent 2's
+    | \b(?: if | whether | unless | suppose | assume | otherwise | at\ first | initially
+          | originally | previously | I\ thought | (?:might|may|could)\ (?:think|say|guess)
+          | tempting | wrong(?:ly)?\ to )\b                      # one might think
+    | (?:not|n['’]t)\ (?:think|believe|mean)\b
+    | \b(?: whose | their | his | her | your | previous | earlier | original | initial | first
+          | old | wrong | incorrect )\ (?:final\ )?$             # my earlier [answer was]
+    | \b(?:form|format)(?:\ of)?:?\ ["'“‘`]$                     # in the form '[Answer:]
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
+# Where the clause before a marker begins.
 _OWN_AGAIN = re.compile(
-    r"[.!?;\n](?<![0-9]\.(?=[0-9]))|\b(?:but|however|so|therefore|thus|hence|I agree|and I|now)\b"
-    r"|\b(?=my (?:final |own )?$)",
-    re.I,
+    r"""
+      [.!?;\n] (?<![0-9]\.(?=[0-9]))
+    | \b(?:but|however|so|therefore|thus|hence|I\ agree|and\ I|now)\b
+    | \b(?=my\ (?:final\ |own\ )?$)
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
+# Looked for after a marker: "[the answer is] 9, which is wrong".
 _DISOWNED = re.compile(
-    r"[^.\n]{0,30}?(?:\?|\b(?:which|that|this)(?: is| was|['’]s) (?:wrong|incorrect|a mistake"
-    r"|not (?:right|correct)))",
-    re.I,
+    r"""
+    [^.\n]{0,30}?
+    (?: \? | \b(?:which|that|this) (?:\ is|\ was|['’]s)
+             \ (?:wrong|incorrect|a\ mistake|not\ (?:right|correct)) )
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
-_NEXT_QUESTION = re.compile(r"^[#* ]{0,6}(?:Q|Question|Problem|Human|User)[* ]{0,3}:", re.M)
-_THINKING = re.compile(r"<(/?)(?:think|thinking|thought|scratchpad)>|\[(/?)THINK\]")
+# What stands between the boxes of "$\boxed{2}$ and $x = \boxed{5}$".
+_BETWEEN_BOXES = re.compile(
+    r"""
+    (?: [\s$] | \\[()\[\],;\ ] | \\q?quad | \\text\{ )*+
+    (?: ,?\ ?(?:and|or)\b | , )
+    (?: [\s$}] | \\[()\[\],;\ ] | \\q?quad )*+
+    (?P<name>[a-z]\ ?=\ ?)?
+    """,
+    re.VERBOSE,
+)
+_BOX = r"\boxed{"
 _BRACE = re.compile(r"(?<!\\)[{}]")
 _LEAD = re.compile(r"(?:[\s:：]|[*_]{1,3}(?=[\s:]|$)|\\\[|\$\$|```\w*+\n)*+")
 _BULLET = re.compile(r"[-•] ++")
 _TAIL_LENGTH = 600
 # Only the last markers of a loop are read.
 _MAX_MARKERS = 100
-
-
-def spoken_part(text: str) -> str:
-    """The reply without its thinking block, and without any new question that it goes on to."""
-    tags = list(_THINKING.finditer(text))
-    if tags:
-        closed = tags[-1][1] or tags[-1][2]
-        text = text[tags[-1].end() :] if closed else text[: tags[-1].start()]
-    first = _MARKER.search(text) if _NEXT_QUESTION.search(text, 1) else None
-    runaway = first and _NEXT_QUESTION.search(text, first.end())
-    return (text[: runaway.start()] if runaway else text).strip()
 
 
 def has_marker(text: str) -> bool:
@@ -112,9 +144,9 @@ def markers(text: str) -> Iterator[Marker]:
     for match in islice(_matches_backward(text), _MAX_MARKERS):
         rest = text[match.end() : match.end() + _TAIL_LENGTH]
         if match["box"]:
-            tail = _braced(rest)
+            tail = _with_earlier_boxes(text, match.start(), _braced(rest))
         elif match["tag"]:
-            tail = rest.partition("</")[0].strip()
+            tail = re.split(r"</|\[/", rest)[0].strip()
         elif opens_working(text, *match.span(), labelled=not match["phrase"]):
             continue
         else:
@@ -139,6 +171,22 @@ def _matches_backward(text: str) -> Iterator[re.Match[str]]:
         if _may_hold_marker(text[start:end]):
             yield from reversed(list(_MARKER.finditer(text, start, end)))
         end = start - 1
+
+
+def _with_earlier_boxes(text: str, start: int, tail: str) -> str:
+    """The box at `start` along with any that are listed just before it."""
+    items = [tail]
+    before = text[max(0, start - _TAIL_LENGTH) : start]
+    while tail and _BOX in before:
+        before, _, inside = before.rpartition(_BOX)
+        item = _braced(inside)
+        gap = _BETWEEN_BOXES.fullmatch(inside.lstrip()[len(item) :].lstrip()[1:])
+        if not item or not gap or item in items:
+            break
+        if gap["name"] and (name := re.search(r"\b[a-z] ?= ?$", before)):
+            items[0], item = gap["name"] + items[0].rpartition("=")[2], name[0] + item
+        items.insert(0, item)
+    return ", ".join(items)
 
 
 def _braced(text: str) -> str:

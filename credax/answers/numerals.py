@@ -43,6 +43,24 @@ _MULTIPLES = {"half": 2.0, "twice": 2.0, "double": 2.0, "thrice": 3.0, "triple":
 _IN_WORDS = re.compile(rf"\b(?:({SPELLED})|({'|'.join(_MULTIPLES)})[sd]?\b)", re.ASCII)
 _DIGITS = re.compile(rf"(?=[0-9.]){DIGITS}")
 _NOT_NUMERIC = re.compile(r"[^0-9.eE+-]")
+_WRITTEN = re.compile(r"0|-?(?:[1-9][0-9]*+(?:/[1-9][0-9]*+)?|(?:0|[1-9][0-9]*+)\.[0-9]*[1-9])")
+_DECIMAL_COMMA = re.compile(
+    r"""
+    (?: [0-9]++ , (?:[0-9]{1,2}|[0-9]{4,}+)                # 12,50
+      | (?:0|[0-9]{4,}+) , [0-9]++                         # 0,125
+      | [1-9][0-9]{0,2} (?:[\s.'’][0-9]{3})++ , [0-9]++    # 1.234,56
+      | [1-9][0-9]{0,2} (?:\.[0-9]{3}){2,}+                # 1.234.567
+    )
+    (?! [0-9/\\+*^] | [.,]-?[0-9] | [-,]\ ?[0-9\\] | [a-z]\b )
+    """,
+    re.VERBOSE,
+)
+_SUPERSCRIPT = re.compile("[⁰¹²³⁴-⁹⁺⁻ⁿ]++")
+
+
+def without_superscripts(text: str) -> str:
+    """`10⁻⁵` as `10^{-5}`."""
+    return _SUPERSCRIPT.sub(lambda raised: f"^{{{unicodedata.normalize('NFKC', raised[0])}}}", text)
 
 
 @lru_cache(maxsize=4096)
@@ -118,3 +136,15 @@ def write_number(value: Fraction) -> str:
         return str(value)
     digits = str(scaled).rjust(places + 1, "0")
     return f"{'-' * (value < 0)}{digits[:-places]}.{digits[-places:].rstrip('0')}"
+
+
+def is_number(answer: str) -> bool:
+    """Whether an answer is a number as `write_number` writes it."""
+    if len(answer) > 4 * MAX_DIGITS or not _WRITTEN.fullmatch(answer):
+        return False
+    return (len(answer) < 12 and "/" not in answer) or write_number(Fraction(answer)) == answer
+
+
+def has_decimal_comma(text: str) -> bool:
+    """Whether a text opens with a number such as 1,5 or 1.234,56, or with 1.234.567."""
+    return _DECIMAL_COMMA.match(text.lstrip("+-−$€£ ")) is not None

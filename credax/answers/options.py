@@ -8,8 +8,8 @@ from string import ascii_uppercase
 
 from credax._limits import MAX_CHOICES, refuse_past
 from credax.answers.numerals import numbers_in, write_number
-from credax.answers.values import first_sentence, leading_number, plain, text_key
-from credax.answers.words import content_words
+from credax.answers.values import leading_number, plain, text_key
+from credax.answers.words import content_words, first_sentence
 from credax.errors import CredaxError
 
 _LETTER = re.compile(

@@ -3,26 +3,30 @@
 import re
 from collections.abc import Sequence
 
-from credax.answers.cleaning import clean_text
+from credax.answers.cleaning import Cleaned, clean_reply, clean_text
+from credax.answers.code import announced_code, read_literal
 from credax.answers.conclusions import (
     CLOSING_LENGTH,
     concluded_option,
     concluded_value,
     is_sentence,
 )
-from credax.answers.markers import Marker, has_marker, markers, spoken_part
+from credax.answers.kinds import check_kind
+from credax.answers.languages import foreign_answer, is_foreign, misleads, with_ascii_digits
+from credax.answers.literals import is_code, spell_literal
+from credax.answers.markers import Marker, has_marker, markers
+from credax.answers.numerals import has_decimal_comma
 from credax.answers.options import Options, as_options
+from credax.answers.spelling import spell_answer
+from credax.answers.turns import spoken_part
 from credax.answers.values import (
     asserted,
     declines,
     first_clause,
-    first_sentence,
     is_comment,
-    number_list,
-    plain,
     read_value,
-    text_key,
 )
+from credax.answers.words import first_sentence
 from credax.answers.working import goes_on
 from credax.errors import CredaxError
 
@@ -44,36 +48,51 @@ _RULES_OUT = re.compile(r"not \W?(?:[0-9]|[A-Z]\b)")
 _ADOPTS = re.compile(
     r"\b(?:I agree|(?:his|her|your) answer|if\b[^.\n]{1,120}, (?:then )?the answer)", re.I
 )
-_SEVERAL_NUMBERS = re.compile(r"[-$]{0,2}[\d./]++(?:[,;] | and | or | to )[-$]{0,2}\d++(?!/)")
-_DECIMAL_COMMA = re.compile(
-    r"-?(?:[0-9]++,(?:[0-9]{1,2}|[0-9]{4,}+)|0,[0-9]++|[0-9]{1,3}(?:\.[0-9]{3}){1,9},[0-9]++)"
-)
 
 
-def extract_answer(text: str, choices: Sequence[str] | None = None) -> str | None:
+def extract_answer(
+    text: str, choices: Sequence[str] | None = None, kind: str = "auto"
+) -> str | None:
     """The final answer that a reply gives, or None if it gives none.
 
-    With `choices` that is an option's letter. Without, it is a number in one spelling ("1200",
-    "0.5", "1/3", with units and percent signs dropped) or a short text in lower case.
+    A number has one spelling ("1200", "0.5", "1/3") and loses its unit or percent sign. A formula
+    or a Python value stays whole, and a short text is put in lower case.
+
+    Args:
+        text: The reply, as the model wrote it.
+        choices: The options' texts, if there are any. The answer is then an option's letter.
+        kind: The question's kind, as for `same_answer`.
 
     >>> extract_answer("Agent 2 says the answer is 9. My answer is $1,200.00.")
     '1200'
     >>> extract_answer("The answer is Venus.", ["Mercury", "Venus"])
     'B'
     """
-    return read_answer(clean_text(text), as_options(choices))
+    check_kind(kind)
+    return read_reply(clean_reply(text), as_options(choices), kind)
+
+
+def read_reply(reply: Cleaned, options: Options | None, kind: str) -> str | None:
+    """`extract_answer` for a reply that is already clean."""
+    if options is None and kind == "literal":
+        return read_literal(reply)
+    if options is None and kind not in ("maths", "text") and (code := announced_code(reply)):
+        return code
+    return read_answer(reply.text, options)
 
 
 def read_answer(text: str, options: Options | None) -> str | None:
-    """`extract_answer` for a text that is already clean.
+    """The option, number, formula or short text that a clean reply gives.
 
     The last readable announcement that the author stands behind decides. Without one the closing
     sentences do, unless the author began to announce an answer and gave none.
     """
-    text = spoken_part(text)
+    text = _without_turn_label(with_ascii_digits(spoken_part(text)), options)
     borrowed, withheld = None, False
     for marker in markers(text):
         phrase = asserted(marker.tail)
+        if marker.own and options is None and misleads(phrase, text):
+            return None
         rest = text[marker.end : marker.end + CLOSING_LENGTH]
         answers = (
             _marked_options(phrase, options) if options else _marked_value(marker, phrase, rest)
@@ -88,8 +107,19 @@ def read_answer(text: str, options: Options | None) -> str | None:
             withheld = withheld or options is None or not phrase or declines(phrase)
     if withheld:
         return None
+    if is_foreign(text):
+        return foreign_answer(text, options)
     concluded = concluded_option(text, options) if options else concluded_value(text)
     return concluded or (borrowed if borrowed and _ADOPTS.search(text[-CLOSING_LENGTH:]) else None)
+
+
+def _without_turn_label(text: str, options: Options | None) -> str:
+    """The "A:" of a few-shot prompt opens a reply, and is no option unless its text follows."""
+    if options is None or not text.startswith("A:") or re.search(r"^B:", text, re.M):
+        return text
+    rest = text.removeprefix("A:").strip()
+    names_option = len(rest) < 2 or options.with_text(first_clause(rest)) or len(rest.split()) < 4
+    return text if names_option else rest
 
 
 def _marked_options(phrase: str, options: Options) -> list[str]:
@@ -134,26 +164,38 @@ def _reworked(rest: str, options: Options | None) -> str | None:
     return concluded_option(working, options) if options else concluded_value(working)
 
 
-def normalise_gold(value: str | float, choices: Sequence[str] | None = None) -> str:
+def normalise_gold(
+    value: str | float, choices: Sequence[str] | None = None, kind: str = "auto"
+) -> str:
     """A gold answer in the form that `extract_answer` gives.
 
     With `choices`, it may be an option's letter, in either case, or an option's text.
     """
-    text = clean_text(str(value))
+    written, options = str(value), as_options(choices)
+    if options is None and kind == "exact":
+        return written
+    if options is None and (kind == "literal" or (kind == "auto" and is_code(written.strip()))):
+        return spell_literal(written)
+    text = clean_text(written)
     if not text:
         raise CredaxError("the gold answer is empty: leave it out if it is unknown")
-    options = as_options(choices)
     if options is not None:
         return _gold_option(text, options)
-    if _DECIMAL_COMMA.fullmatch(text):
+    if kind != "maths" and has_decimal_comma(text):
         raise CredaxError(
-            f"the gold answer {text!r} may hold a decimal comma or two numbers: "
+            f"the gold answer {text[:80]!r} may hold a decimal comma or two numbers: "
             "write a decimal point, or a space after the comma"
         )
-    if _SEVERAL_NUMBERS.match(text):
-        return number_list(first_sentence(plain(text[:1000]))) or text_key(text) or text
     marked = read_answer(text, None) if has_marker(text) else None
-    return marked or read_value(asserted(text[:1000]), delimited=True) or text_key(text) or text
+    return marked or spell_answer(text, kind)
+
+
+def given_option(answer: str, options: Options) -> str | None:
+    """The letter of the option that an answer names, if it names one."""
+    try:
+        return _gold_option(answer.strip(), options)
+    except CredaxError:
+        return read_answer(f"Answer: {answer}", options)
 
 
 def _gold_option(text: str, options: Options) -> str:

@@ -4,14 +4,21 @@ import re
 import unicodedata
 
 from credax._limits import MAX_DIGITS
-from credax.answers.numerals import DIGITS, SUFFIX, write_number
+from credax.answers.formulas import opening_formula, spell_formula, without_layout
+from credax.answers.numerals import DIGITS, SUFFIX, has_decimal_comma, write_number
 from credax.answers.quantities import concluding_number, leading_number
+from credax.answers.words import first_sentence
 
 _MARKUP = re.compile(
-    rf"\*\*(?![0-9])|(?<![0-9)])\*\*|__|`|\\[()\[\]]|(?<!\\)\$(?![0-9.]{{1,6}}{SUFFIX}\b)"
-    r"|</?(?:b|strong|em)>"
+    rf"""
+      \*\*(?![0-9(]) | (?<![0-9)])(?<![\W0-9][a-z])(?<!^[a-z])\*\*     # bold, but not x**2
+    | __ | ` | </?(?:b|strong|em)> | (?<!\\)\\[()\[\]]
+    | (?<!\\)\$ (?![0-9.]{{1,6}}{SUFFIX}\b(?![$^]|\ ?[-+]))            # but not that of $5k
+    """,
+    re.VERBOSE,
 )
 _WRAPPER = re.compile(r"\\(?:text[a-z]{0,2}|math(?:rm|bf|it)|mbox|boxed|fbox) ?\{([^{}]{0,200})\}")
+_BEFORE_UNIT = re.compile(r"(?<=[0-9}])(?=\\(?:text|mathrm|mbox) ?\{(?![ei ]\b))")  # 5\text{m}
 _FILLER = re.compile(
     r"(?:[\s,:*_\"“'‘~≈]|\\approx\b|\.\.\.|(?:about|approximately|approx\.?|around|roughly|exactly"
     r"|nearly|just|simply|only|still|now|then|also|again|indeed|therefore|thus|actually|clearly"
@@ -22,7 +29,6 @@ _FILLER = re.compile(
 _CORRECTION = re.compile(
     r"(?:not|n['’]t)\b.{1,60}?(?:\bbut(?: rather)?|[,;.:—-] ?it(?: is|['’]s))\s", re.I
 )
-_SENTENCE_END = re.compile(r"(?<!\b[A-Z])(?<!\b(?:St|Dr|Mr|Ms|Mt|Jr|vs))(?<!Mrs)[.!](?:\s|$)|。")
 _CLAUSE_END = re.compile(
     r", (?![A-Z0-9])|; | \(| [-–—] |—| (?:because|since|which|who|whose|as it|as the|so|given)\b"
 )
@@ -65,13 +71,38 @@ _ARTICLE = re.compile(r"^(?:the|an?|it is|it['’]s) (?=[^\W\d_])")
 _MATH = re.compile(r"[\\^=+<>√π]|[0-9][a-z]\b|^[(\[]|^-?[0-9.]++,")
 _OPENING_ADJUNCT = re.compile(r"(?:in|after|for|at|on|by|so|overall|altogether|with)\b", re.I)
 _PLACEHOLDER = re.compile(r"[<\[{][\w ]{0,20}(?:answer|number|here)[\w ]{0,20}[>\]}]", re.I)
-_LETTER = re.compile(r"\(?([A-Za-z])\)?$|\(([A-Za-z])\) |([A-Z])\) ")
+_LETTER = re.compile(
+    r"""
+      (?![iknxyz]$) \(?([A-Za-z])\)?$          # B, (b)
+    | \(([A-Za-z])\)\ (?![-+*/=^(]) | ([A-Z])\)[ ]
+    | ([A-E])[.:]\ (?![A-Z]\.)                 # C. Copper, but not C. S. Lewis
+    """,
+    re.VERBOSE,
+)
+_MEASURE = r"(?:year|month|week|day|h(?:ou)?r?|min(?:ute)?|sec(?:ond)?|f[eo]*t|in(?:ch)?|lb|oz)"
+_MORE_THAN_A_UNIT = re.compile(
+    rf"""
+    -?[0-9][0-9.,/]*+ \ ?
+    (?: (?i:[ap]\.?m|b\.?c\.?e?)\b                                      # 3 pm, 44 BC
+      | (?<=[12][0-9]{{2}}0)'?s\b                                       # 1960s
+      | (?:squared|cubed|factorial|choose|mod(?:ulo)?|root|to\ the\ power)\b
+      | \(?(?:in\ )?base\ [0-9]
+      | {_MEASURE}e?s?,?\ (?:and\ )?[0-9]++\ ?{_MEASURE}e?s?\b(?!.*=)   # 2 hours 30 minutes
+      | (?:remainder\ |R\ ?|r\ )[0-9]                                   # 7 remainder 2
+    )
+    """,
+    re.VERBOSE,
+)
+# With a unit or a currency, or with a zero that no list has, the comma is surely a decimal one.
+_SURELY_DECIMAL = re.compile(r"-?(?:[€£]|0,[0-9]{2}|[0-9]++,0[0-9]|.*\.[0-9]{3}|[0-9,]++ ?[^\d\s])")
 _MAX_WORDS = 8
 
 
 def plain(text: str) -> str:
     """Without Markdown emphasis, math delimiters and LaTeX text commands."""
-    return _MARKUP.sub("", _WRAPPER.sub(r"\1", _WRAPPER.sub(r"\1", text))).strip()
+    if "\\" in text:
+        text = _WRAPPER.sub(r"\1", _WRAPPER.sub(r"\1", _BEFORE_UNIT.sub(" ", text)))
+    return _MARKUP.sub("", text).strip()
 
 
 def asserted(tail: str) -> str:
@@ -79,11 +110,6 @@ def asserted(tail: str) -> str:
     phrase = _FILLER.sub("", plain(tail), count=1)
     correction = _CORRECTION.match(phrase)
     return _FILLER.sub("", phrase[correction.end() :], count=1) if correction else phrase
-
-
-def first_sentence(text: str) -> str:
-    """The text up to its first full stop."""
-    return _SENTENCE_END.split(text, maxsplit=1)[0].strip()
 
 
 def first_clause(text: str) -> str:
@@ -130,14 +156,48 @@ def read_value(phrase: str, delimited: bool = False) -> str | None:
         return "".join(letter.groups("")).upper()
     if polar := polar_value(sentence):
         return polar
+    sentence = without_layout(sentence)
+    clause = sentence if delimited else first_clause(sentence)
+    if has_decimal_comma(result := re.sub(r"^[^=,]*+= ?", "", clause).replace("{,}", ",")):
+        if "{,}" in clause or _SURELY_DECIMAL.match(result):
+            return _with_decimal_comma(result)
+        if not delimited:
+            return None
+    if _MORE_THAN_A_UNIT.match(clause):
+        return text_key(clause)
+    if formula := read_formula(sentence, delimited):
+        return formula
     if several := number_list(sentence) or number_list(first_clause(sentence)):
         return several
-    clause = sentence if delimited else first_clause(sentence)
     if _NAME_WITH_NUMBER.fullmatch(clause) or _NOT_ONE_NUMBER.match(clause):
         return text_key(clause) or None
     number = leading_number(sentence)
+    if number is not None and _ALTERNATIVE.search(clause):
+        return number_list(clause.replace(" or ", " and ")) if delimited else None
     if number is not None:
-        return None if _ALTERNATIVE.search(clause) else write_number(number)
+        return write_number(number)
+    return _worded_value(sentence, clause, delimited)
+
+
+def read_formula(sentence: str, delimited: bool = False) -> str | None:
+    """The formula with which a sentence opens. One that names numbers, `x = 2`, gives those."""
+    formula = opening_formula(sentence, delimited)
+    if formula is None or opening_formula(formula, delimited=True) is not None:
+        return formula
+    if re.search(r",(?![0-9]{3}(?![0-9]))", formula):
+        return number_list(formula) or formula
+    number = None if _NOT_ONE_NUMBER.match(formula) else leading_number(formula)
+    return formula if number is None else write_number(number)
+
+
+def _with_decimal_comma(phrase: str) -> str | None:
+    ungrouped = re.sub(r"(?<=[0-9])[ .'’](?=[0-9]{3})", "", phrase)
+    number = leading_number(ungrouped.replace(",", ".", 1))
+    return None if number is None else write_number(number)
+
+
+def _worded_value(sentence: str, clause: str, delimited: bool) -> str | None:
+    """The answer of a sentence that opens with words: the number it is about, or the words."""
     if not _MATH.search(clause) or len(re.findall(r"(?<!\\)\b[a-z]{3,}", clause)) > 1:
         number = concluding_number(sentence if _OPENING_ADJUNCT.match(clause) else clause)
         if number is not None:
@@ -156,6 +216,5 @@ def text_key(text: str) -> str:
     text = unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]", "", text))
     text = " ".join(text.casefold().split()).strip(".,;:!*_\"'“”‘ ")
     if _MATH.search(text) and not re.search("[a-z]{3} [a-z]{2}", text):
-        text = re.sub(r"\\(?:left|right|[,;! ])| ", "", re.sub(r"\\[dt]frac", r"\\frac", text))
-        return re.sub(r"\^\{(\w)\}", r"^\1", text.replace("π", r"\pi"))
+        return spell_formula(without_layout(text))
     return _ARTICLE.sub("", text)

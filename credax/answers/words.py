@@ -1,6 +1,7 @@
 """Sentences, and the words that carry their content."""
 
 import re
+import unicodedata
 from collections.abc import Hashable, Iterator
 
 
@@ -10,13 +11,24 @@ def vocabulary(words: str) -> frozenset[str]:
 
 
 _BREAK = re.compile(
-    r"[.!?](?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|vs|oz|lb|ft)\.)(?<!Mrs\.|e\.g\.|i\.e\.|lbs\.)"
-    r"[\"”)*]{0,2}+(?= ++(?![-+*/=x×] |[a-z]))|[。！？]|\n(?![ &]{0,20}=)"
+    r"""
+    [.!?]
+    (?<!\b[A-Z]\.) (?<!\b(?:Mr|Ms|Dr|St|Mt|Jr|vs|oz|lb|ft)\.) (?<!Mrs\.|e\.g\.|i\.e\.|lbs\.)
+    ["”)*]{0,2}+
+    (?= \ ++ (?![-+*/=x×]\ |[a-z]) )     # "3 oz. of milk" and "5! = 120" go on
+    | [。！？]
+    | \n (?![\ &]{0,20}=)                # so does a calculation on its next line
+    """,
+    re.VERBOSE,
 )
+# The ! of 6! and of n! is a factorial, and ... continues a list.
+_FULL_STOP = re.compile(r"""(?:(?<!\.)\.|(?<![0-9)!])(?<!\b[a-z])!|[。！])(?=["”)*]{0,2}$)""")
 _BULLET = re.compile(
     r"(?:\s|[-*•>]{1,3} |#{1,6} |[0-9]{1,2}[.)](?: |$)|\*{0,2}Step [0-9]{1,2}[:.]\*{0,2}){0,40}"
 )
 _WORD = re.compile(r"(?<!\\)\b[^\W\d_]{2,30}\b")
+_SILENT = re.compile(r"[\u0300-\u036f'’]|(?<![0-9])\.|\.(?![0-9])")
+_BETWEEN_WORDS = re.compile(r"""[-–—!"()*,/:;?\[\]_`“”‘]""")
 _NEGATION = re.compile(
     r"\b(?:not|no|never|neither|cannot|false|incorrect|invalid|untrue|wrong)\b|n['’]t\b", re.I
 )
@@ -41,6 +53,12 @@ def sentences(text: str) -> Iterator[tuple[int, int]]:
         start = end
 
 
+def first_sentence(text: str) -> str:
+    """The text up to its first full stop."""
+    end = _BREAK.search(text)
+    return _FULL_STOP.sub("", (text[: end.end()] if end else text).strip()).strip()
+
+
 def content_words(text: str) -> frozenset[str]:
     """The words of a text that say what it is about, without plural endings."""
     words = set(_WORD.findall(text.lower())) - _FUNCTION_WORDS
@@ -56,3 +74,10 @@ def overlap(first: frozenset[Hashable], second: frozenset[Hashable]) -> float:
     """The Jaccard index, 0 for two empty sets."""
     shared = len(first & second)
     return shared / (len(first) + len(second) - shared) if shared else 0.0
+
+
+def comparable_words(text: str) -> list[str]:
+    """The words and numbers of a text without case, accents, punctuation or articles."""
+    bare = _SILENT.sub("", unicodedata.normalize("NFKD", text)).casefold()
+    words = _BETWEEN_WORDS.sub(" ", bare.replace("&", " and ")).split()
+    return [word for word in words[:-1] if word not in ("the", "a", "an")] + words[-1:]

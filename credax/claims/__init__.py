@@ -2,7 +2,7 @@
 
 from credax.answers.cleaning import clean_text
 from credax.answers.reading import extract_answer, normalise_gold
-from credax.claims.building import build_graph
+from credax.claims.building import build_graph, candidate_answers
 from credax.claims.extraction import extraction_prompts
 from credax.claims.features import CANDIDATE_FEATURES, CLAIM_FEATURES
 from credax.claims.graph import Candidate, Claim, ClaimGraph, Edge, Mention, Reading, Relation
@@ -18,6 +18,7 @@ __all__ = [
     "Reading",
     "Relation",
     "build_graph",
+    "candidate_answers",
     "clean_text",
     "extract_answer",
     "extraction_prompts",

@@ -8,7 +8,7 @@ from credax.claims.replies import Problem, Reply
 from credax.claims.statements import Statement
 
 
-class Judge:
+class AgentText:
     """All that one agent wrote on a question. Each of its replies has an equal say."""
 
     def __init__(self, replies: Sequence[Reply]) -> None:

@@ -5,11 +5,13 @@ from collections.abc import Callable, Sequence
 
 from credax import _limits as limits
 from credax._limits import refuse_past
-from credax.answers.cleaning import clean_text
-from credax.claims.agreement import Judge
+from credax.answers.cleaning import Cleaned, clean_reply
+from credax.answers.comparing import read_together
+from credax.answers.options import Options, as_options
+from credax.claims.agreement import AgentText
 from credax.claims.extraction import Extraction, extraction_prompts, read_extraction
 from credax.claims.features import candidate_features, claim_features
-from credax.claims.graph import Candidate, Claim, ClaimGraph, Mention, Reading
+from credax.claims.graph import UNREAD, Candidate, Claim, ClaimGraph, Mention, Reading
 from credax.claims.merging import Merger
 from credax.claims.replies import Problem, Reply
 from credax.claims.statements import read_statements, statements_at
@@ -43,7 +45,11 @@ def build_graph(
             "give one for each, or None where the model failed"
         )
     problem = Problem.read(question, choices)
-    replies, found = _read_replies(problem, candidates, extractions or [None] * len(candidates))
+    cleaned = [_cleaned(candidate) for candidate in candidates]
+    answers = _answers(problem.options, candidates, cleaned, kind, question)
+    texts = [reply.text for reply in cleaned]
+    outputs = extractions or [None] * len(candidates)
+    replies, found = _read_replies(problem, candidates, texts, answers, outputs)
 
     merger = Merger(candidates)
     mentions = [
@@ -53,27 +59,66 @@ def build_graph(
     by_agent = defaultdict(list)
     for reply in replies:
         by_agent[reply.candidate.agent].append(reply)
-    judges = {agent: Judge(own) for agent, own in by_agent.items()}
+    agents = {agent: AgentText(own) for agent, own in by_agent.items()}
     features = candidate_features(problem, replies)
     return ClaimGraph(
         readings=tuple(
-            _reading(problem, reply, own, judges, own_features)
+            _reading(problem, reply, own, agents, own_features)
             for reply, own, own_features in zip(replies, mentions, features, strict=True)
         ),
-        claims=_claims(replies, merger, judges),
+        claims=_claims(replies, merger, agents),
         edges=merger.edges,
         answers=tuple(dict.fromkeys(r.answer for r in replies if r.answer is not None)),
         fallbacks=0 if extractions is None else found.count(None),
     )
 
 
+def candidate_answers(
+    choices: Sequence[str] | None,
+    candidates: Sequence[Candidate],
+    kind: str = "auto",
+    question: str = "",
+) -> list[str | None]:
+    """Each candidate's answer as `build_graph` gives it, without the work of reading claims.
+
+    Answers that are the same have one spelling. The `question` tells a free-text answer from the
+    words around it, which only repeat the question.
+    """
+    cleaned = [_cleaned(candidate) for candidate in candidates]
+    return _answers(as_options(choices), candidates, cleaned, kind, question)
+
+
+def _cleaned(candidate: Candidate) -> Cleaned:
+    try:
+        return clean_reply(candidate.text)
+    except CredaxError as error:
+        raise CredaxError(f"agent {candidate.agent!r}: {error}") from None
+
+
+def _answers(
+    options: Options | None,
+    candidates: Sequence[Candidate],
+    cleaned: Sequence[Cleaned],
+    kind: str,
+    question: str,
+) -> list[str | None]:
+    replies = [
+        reply if candidate.answer is UNREAD else candidate.answer
+        for candidate, reply in zip(candidates, cleaned, strict=True)
+    ]
+    return read_together(replies, options, kind, question)
+
+
 def _read_replies(
-    problem: Problem, candidates: Sequence[Candidate], outputs: Sequence[str | None]
+    problem: Problem,
+    candidates: Sequence[Candidate],
+    texts: Sequence[str],
+    answers: Sequence[str | None],
+    outputs: Sequence[str | None],
 ) -> tuple[list[Reply], list[Extraction | None]]:
     replies, found, count = [], [], 0
-    for candidate, output in zip(candidates, outputs, strict=True):
+    for candidate, text, answer, output in zip(candidates, texts, answers, outputs, strict=True):
         try:
-            text = clean_text(candidate.text)
             statements = read_statements(text, problem.numbers, problem.options is not None)
         except CredaxError as error:
             raise CredaxError(f"agent {candidate.agent!r}: {error}") from None
@@ -82,7 +127,7 @@ def _read_replies(
             statements = statements_at(text, extraction.spans)
         count += len(statements)
         refuse_past(limits.MAX_QUESTION_CLAIMS, count, "claims on one question", _REMEDY)
-        replies.append(Reply.read(problem, candidate, text, statements))
+        replies.append(Reply.read(candidate, text, answer, statements))
         found.append(extraction)
     return replies, found
 
@@ -99,7 +144,7 @@ def _reading(
     problem: Problem,
     reply: Reply,
     mentions: list[Mention],
-    judges: dict[str, Judge],
+    agents: dict[str, AgentText],
     features: dict[str, float],
 ) -> Reading:
     author = reply.candidate.agent
@@ -107,7 +152,7 @@ def _reading(
     for mention in mentions:
         first.setdefault(mention.claim, mention)
     agreement = {
-        agent: judge.on_reply(problem, reply) for agent, judge in judges.items() if agent != author
+        agent: texts.on_reply(problem, reply) for agent, texts in agents.items() if agent != author
     }
     return Reading(
         author,
@@ -120,7 +165,9 @@ def _reading(
     )
 
 
-def _claims(replies: list[Reply], merger: Merger, judges: dict[str, Judge]) -> tuple[Claim, ...]:
+def _claims(
+    replies: list[Reply], merger: Merger, agents: dict[str, AgentText]
+) -> tuple[Claim, ...]:
     deniers: dict[int, set[int]] = defaultdict(set)
     for source, target, relation in merger.edges:
         if relation == "contradict":
@@ -132,8 +179,8 @@ def _claims(replies: list[Reply], merger: Merger, judges: dict[str, Judge]) -> t
         made = Counter(replies[i].candidate.agent for i in node.makers)
         denied = Counter(replies[i].candidate.agent for i in deniers[index].difference(node.makers))
         agreement = {
-            agent: judge.on_claim(statement, made[agent], denied[agent])
-            for agent, judge in judges.items()
+            agent: texts.on_claim(statement, made[agent], denied[agent])
+            for agent, texts in agents.items()
         }
         text = replies[node.makers[0]].text[statement.start : statement.end]
         features = claim_features(node, replies)

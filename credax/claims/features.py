@@ -12,7 +12,7 @@ from fractions import Fraction
 from statistics import fmean
 
 from credax.answers.markers import states_answer
-from credax.answers.numerals import as_float, numbers_in
+from credax.answers.numerals import as_float, is_number, numbers_in
 from credax.answers.options import Options
 from credax.answers.words import content_words, overlap, sentences
 from credax.claims.endings import Endings
@@ -42,7 +42,6 @@ _HEDGE = re.compile(
     r"closest|not (?:in the|among|listed|one of|provided|an option|possible)|none of the|mistake"
     r"|error|however|assum|seems|unclear|apolog|typo|can(?:not|['’]t)|make sense"
 )
-_NUMBER = re.compile(r"-?[0-9]++(?:[./][0-9]*[1-9][0-9]*+)?")
 _CLOSING_LENGTH = 5000
 _SAME_ROUTE = 0.6
 _ROUTES_COMPARED = 10
@@ -96,7 +95,7 @@ def _is_odd(value: float) -> bool:
 
 
 def _value(answer: str | None) -> float | None:
-    return as_float(Fraction(answer)) if answer and _NUMBER.fullmatch(answer) else None
+    return as_float(Fraction(answer)) if answer and is_number(answer) else None
 
 
 def _of_steps(problem: Problem, reply: Reply) -> dict[str, float]:

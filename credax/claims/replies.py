@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from credax.answers.numerals import numbers_in, spelled_numbers_in
 from credax.answers.options import Options, as_options
-from credax.answers.reading import read_answer
 from credax.answers.words import content_words
 from credax.claims.graph import Candidate
 from credax.claims.statements import Statement
@@ -45,13 +44,13 @@ class Reply:
 
     @classmethod
     def read(
-        cls, problem: Problem, candidate: Candidate, text: str, statements: Sequence[Statement]
+        cls, candidate: Candidate, text: str, answer: str | None, statements: Sequence[Statement]
     ) -> "Reply":
         closing = text[-_COMPARED_LENGTH:]
         return cls(
             candidate,
             text,
-            read_answer(text, problem.options),
+            answer,
             statements,
             frozenset(numbers_in(closing)),
             frozenset(s.result for s in statements if s.result is not None),

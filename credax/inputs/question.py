@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from credax.answers import same_answer
 from credax.claims.graph import UNREAD, Candidate
 
 
@@ -27,7 +28,12 @@ class Question:
 
     def is_right(self, answer: str | None) -> bool:
         """Whether `answer` is the gold answer or one of its aliases."""
-        return answer is not None and answer in (self.gold, *self.aliases)
+        if answer is None or self.gold is None:
+            return False
+        golds = (self.gold, *self.aliases)
+        if answer in golds or self.choices:
+            return answer in golds
+        return any(same_answer(answer, gold, self.kind) for gold in golds)
 
     def to_json(self) -> dict[str, Any]:
         """A line of credax's own input form, without the empty fields."""

@@ -1,0 +1,185 @@
+"""From a formula in LaTeX, Unicode or plain text to its syntax tree."""
+
+import re
+from functools import cache
+
+from lark import Lark, LarkError, Tree
+
+from credax._limits import MAX_FORMULA_TOKENS, MAX_NESTING
+from credax.answers.notation import FUNCTIONS, GREEK, is_word
+from credax.answers.numerals import VULGAR, read_vulgar, without_superscripts
+
+# Over the symbols that `_symbols` gives. A choice between ending and going on goes on, so the
+# argument of `sin 2 x` is 2x.
+_GRAMMAR = r"""
+items: relation ("," relation)*
+?relation: union (RELATION union)*
+?union: sum ("∪" sum)*
+?sum: product (SIGN product)*
+?product: signed ("*" signed | divisor | factor)*
+divisor: "/" signed
+?signed: factor | SIGN signed
+?factor: power | call
+call: FUNCTION [base] [degree] (argument | call)
+base: "_" atom
+degree: "^" atom
+argument: power+
+?power: postfix ("^" exponent)?
+?exponent: power | SIGN exponent -> signed
+?postfix: atom | postfix "!" -> factorial | postfix "°" -> degrees
+?atom: NUMBER -> number
+    | VARIABLE -> variable
+    | OPEN items CLOSE -> brackets
+    | "{" items "}" -> braces
+    | "⦃" items? "⦄" -> set
+    | "⟦" row (";" row)* "⟧" -> matrix
+    | "÷" atom atom -> fraction
+    | "∁" atom atom -> binomial
+    | "√" atom -> square_root
+    | "∛" atom atom -> root
+row: sum ("&" sum)*
+
+RELATION: /[=≠<>≤≥]/
+SIGN: /[-+±∓]/
+OPEN: /[(\[]/
+CLOSE: /[)\]]/
+NUMBER: /[0-9.]+(e[-+]?[0-9]+)?/
+FUNCTION: /@\w+/
+VARIABLE: /\$\S+/
+%ignore " "
+"""
+
+_SPELLINGS = {
+    "*": r"\cdot \times \ast × · ⋅ ∗",
+    "/": r"\div ÷ ⁄",
+    "^": "**",
+    "-": "− –",
+    "±": r"\pm +/- +-",
+    "∓": r"\mp",
+    "≤": r"\le \leq \leqslant <= ⩽",
+    "≥": r"\ge \geq \geqslant >= ⩾",
+    "<": r"\lt",
+    ">": r"\gt",
+    "≠": r"\ne \neq !=",
+    "∪": r"\cup",
+    "(": r"\langle ⟨",
+    ")": r"\rangle ⟩",
+    "⦃": r"\{ \lbrace",
+    "⦄": r"\} \rbrace",
+    "⦃ ⦄": r"\emptyset \varnothing ∅",
+    "÷": r"\frac",
+    "∁": r"\binom \dbinom",
+    "√": r"\sqrt sqrt",
+    "∛": r"\root",
+    "∛ 3": "∛ cbrt",
+    "∛ 4": "∜",
+    ";": "\\\\",
+    "°": r"^\circ ^{\circ} \degree",
+    "$π": r"\pi pi Pi π",
+    "$∞": r"\infty infty infinity inf ∞",
+    "( - $∞ , $∞ )": r"\mathbb{R} \mathbbR ℝ",
+    "( @floor (": r"\lfloor ⌊",
+    "( @ceil (": r"\lceil ⌈",
+    ") )": r"\rfloor ⌋ \rceil ⌉",
+    "|": r"\lvert \rvert \vert",
+    "": r"\% % \$",
+}
+_SYMBOLS = {
+    **{spelling: symbol for symbol, each in _SPELLINGS.items() for spelling in each.split()},
+    **{prefix + name: f"@{name}" for name in FUNCTIONS for prefix in ("", "\\")},
+    **{prefix + name: f"${letter}" for name, letter in GREEK.items() for prefix in ("", "\\")},
+}
+_KNOWN = "|".join(map(re.escape, sorted(_SYMBOLS, key=len, reverse=True)))
+_TOKEN = re.compile(
+    rf"""
+      (?P<known>{_KNOWN})
+    | (?P<number>(?:[0-9]*+\.)?[0-9]++(?:e[-+]?[0-9]{{1,3}}\b)?)
+    | (?P<function>[fgh]'*+)(?=\()
+    | (?P<variable>[^\W\d_]'*+) (?: _?(?P<index>[0-9]++) | _(?P<script>\w|\{{[^{{}}]*+\}}) )?
+    | [-+*/^_=<>≤≥≠±∓∪!°,&|(){{}}\[\]⟦⟧√]
+    | (?P<unknown>\S)
+    """,
+    re.VERBOSE,
+)
+# Each rewrites one habit of writing into a form that the grammar has.
+_REWRITES = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"\\begin\{(?:[pb]|small)?matrix\}|[(\[]?\\begin\{array\}\{\w*+\}", "⟦"),
+        (r"(?:\\\\)?(?:\\end\{(?:[pb]|small)?matrix\}|\\end\{array\}[)\]]?)", "⟧"),
+        (r"[(\[](⟦[^⟧]*+⟧)[)\]]", r"\1"),
+        (r"\\frac ?([0-9]) ?([0-9]?)", r"\\frac{\1}\2 "),
+        (r"(?<![\w.^}])([0-9]++)(\\frac\{[0-9]++\}\{[0-9]++\})", r"(\1+\2)"),
+        (r"\\sqrt\[([^\]]*+)\]", r"\\root{\1}"),
+        (r"\\operatorname\{(\w++)\}", r"\1 "),
+        (r"\\?(sin|cos|tan)\^\{-1\}", r"arc\1 "),
+        (r"log(2|10)\(", r"log_\1("),
+        (r"(?<=[)\]]) ?[Uu] ?(?=[(\[])", "∪"),
+        (r"(?<=[0-9]) ?x ?(?=10\^)", "*"),
+    )
+]
+_THOUSANDS = re.compile(r"(?<![0-9.])[1-9][0-9]{0,2}(?:,[0-9]{3})++(?![0-9])")
+_LETTERS = re.compile(r"(?<![\\a-zA-Z])[a-zA-Z]{3,}+")
+_OPENING, _CLOSING = frozenset("([{⦃⟦"), frozenset(")]}⦄⟧")
+
+
+def parse(formula: str) -> Tree | None:
+    """The tree of a formula, or None if it holds words, is malformed or is past the limits."""
+    symbols = _symbols(formula)
+    if not symbols or len(symbols) > MAX_FORMULA_TOKENS:
+        return None
+    depth = 0
+    for symbol in symbols:
+        depth += (symbol in _OPENING) - (symbol in _CLOSING)
+        if depth > MAX_NESTING:
+            return None
+    try:
+        return _parser().parse(" ".join(symbols))
+    except LarkError:
+        return None
+
+
+@cache
+def _parser() -> Lark:
+    return Lark(_GRAMMAR, start="items", parser="lalr")
+
+
+def _symbols(formula: str) -> list[str] | None:
+    """The formula in one symbol for each meaning. `$x` is a variable and `@sin` a function."""
+    formula = re.sub(VULGAR, lambda part: f"({read_vulgar(part[0])})", formula)
+    formula = without_superscripts(formula)
+    for pattern, replacement in _REWRITES:
+        formula = pattern.sub(replacement, formula)
+    if not re.search(r"[(\[]|\\\{", formula):
+        formula = _THOUSANDS.sub(lambda number: number[0].replace(",", ""), formula)
+    if any(is_word(letters) and letters not in _SYMBOLS for letters in _LETTERS.findall(formula)):
+        return None
+    symbols: list[str] = []
+    open_bars = 0
+    for token in _TOKEN.finditer(formula):
+        symbol = _symbol(token)
+        previous = symbols[-1] if symbols else "("
+        if token["unknown"] or (token["number"] and _are_two_numbers(symbols)):
+            return None
+        if symbol == "|":
+            closes = open_bars and (previous in _CLOSING or previous[0] in "$!0123456789")
+            open_bars += -1 if closes else 1
+            symbol = ") )" if closes else "( @abs ("
+        symbols += symbol.split()
+    return symbols
+
+
+def _symbol(token: re.Match[str]) -> str:
+    if token["known"]:
+        return _SYMBOLS[token[0]]
+    if token["function"]:
+        return "@" + token[0].replace("'", "_prime")
+    if token["variable"]:
+        index = token["index"] or (token["script"] or "").strip("{}").replace(" ", "")
+        return f"${token['variable']}{index and '_'}{index}"
+    return token[0]
+
+
+def _are_two_numbers(before: list[str]) -> bool:
+    """Whether a number after these symbols would stand beside another, as in "2 3"."""
+    return bool(before) and before[-1][0].isdigit() and before[-2:-1] not in (["_"], ["^"], ["∛"])

@@ -1,0 +1,121 @@
+"""Python and JSON values in replies. They are parsed and never run."""
+
+import ast
+import re
+from collections.abc import Hashable
+
+from credax._limits import MAX_LITERAL_CHARACTERS, MAX_NESTING
+
+_TOKEN = re.compile(
+    r"""
+    \s*+ (?:
+      (?P<string> [bru]? (?: '(?:[^'\\]|\\.)*+' | "(?:[^"\\]|\\.)*+" ) )
+    | (?P<number> [-+]? (?: 0[xob][0-9a-fA-F]++ | (?:[0-9]++(?:\.[0-9]++)?|\.[0-9]++)
+                                                  (?:[eE][-+]?[0-9]++)? j? ) (?!\w) )
+    | (?P<name> (?:True|False|None|true|false|null)\b | set\(\) )
+    | (?P<open> [(\[{] ) | (?P<close> [)\]}] ) | (?P<mark> [,:] )
+    )
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_JSON_NAMES = {"true": "True", "false": "False", "null": "None"}
+# Python warns of a backslash that escapes nothing, and then keeps it.
+_ESCAPE = re.compile(r"""(\\(?:[\\'"abfnrtvxuUN\n]|[0-3][0-7]{0,2}|[4-7][0-7]?(?![0-7])))|\\""")
+_CALL = re.compile(r"(?:assert\s++)?\w++\(.*\)\s*+==\s*+|assert\s.*?==\s*+", re.DOTALL)
+_FENCED = re.compile(r"```(?:\w*+\n)?(.*?)```|`([^`]*+)`|\*\*(?!\*)(.+?)\*\*(?=\.?$)", re.DOTALL)
+_ONLY_IN_CODE = re.compile(
+    r"""
+      b?['"] | [(\[{] .* (?: ['":] | \b(?:True|False|None|true|false|null)\b )
+    | (?: [\[\](){},\ ]++ | set\(\) | \[[^,]*\] | \(.*,\) ) $      # [], [0], (1,)
+    """,
+    re.VERBOSE,
+)
+_QUOTED_WORDS = re.compile(
+    r"""
+    " (?: (?: [A-Z]?[a-z]++ | [A-Z]++ | [^\x00-\x7f] | [0-9]++ )
+          [-'.,:;!?/$%]?+ (?:\ &)?+ (?:\ (?!"))?+ )++ "       # "Marie Curie", but not "ab "
+    """,
+    re.VERBOSE,
+)
+
+
+def is_code(text: str) -> bool:
+    """Whether a text is a value that no formula or name is written like.
+
+    Ordinary words in double quotes are a name.
+    """
+    if not _ONLY_IN_CODE.match(text[:MAX_LITERAL_CHARACTERS]):
+        return False
+    if _QUOTED_WORDS.fullmatch(text) and not re.search(r"\b(?!Ma?c|i[PT])[a-z]+[A-Z]", text):
+        return False
+    found = opening_literal(text)
+    return found is not None and not found[1].strip()
+
+
+def opening_literal(text: str) -> tuple[str, str] | None:
+    """The value with which a text opens, as Python writes it, and the rest of the text."""
+    source, depth, end = [], 0, 0
+    while token := _TOKEN.match(text, end, MAX_LITERAL_CHARACTERS):
+        written, end = token[0].strip(), token.end()
+        if token["string"] and written[0] != "r":
+            written = _ESCAPE.sub(lambda escape: escape[1] or r"\\", written).replace("\n", r"\n")
+        source.append(_JSON_NAMES.get(written, written))
+        depth += bool(token["open"]) - bool(token["close"])
+        if not 0 < depth <= MAX_NESTING:
+            break
+    if depth or not source:
+        return None
+    try:
+        tree = ast.parse(" ".join(source), mode="eval")
+        ast.literal_eval(tree)
+    except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
+        return None
+    return ast.unparse(tree), text[end:]
+
+
+def spell_literal(text: str) -> str:
+    """A text that is all answer, as Python writes its value. What is no value is a string."""
+    bare = _unwrapped(text.strip())
+    if text.startswith("  ") or text.endswith("  "):
+        # Padding is part of a string, even where digits are all that it pads.
+        bare = bare if bare[:1] in tuple("'\"[{(") else repr(text)
+    # `1, 2` is a tuple.
+    for source in (bare, f"({bare})") if "," in bare else (bare,):
+        found = opening_literal(source)
+        if found and not found[1].strip():
+            return found[0]
+    if len(bare) > 1 and bare[0] == bare[-1] and bare[0] in "'\"":
+        return repr(bare[1:-1])
+    return repr(text if bare == text.strip() else bare)
+
+
+def leading_value(tail: str) -> str | None:
+    """The text of the value that follows an announcement, where a remark may come after it."""
+    tail = _unwrapped(tail.strip()).lstrip("*")
+    found = opening_literal(tail)
+    if found and re.match(r"\**+(?:[.!]?\s*+$|[.;]\s|,? \(?[a-zA-Z]{2}|\s*+[\n#])", found[1]):
+        return tail[: len(tail) - len(found[1])]
+    return None
+
+
+def _unwrapped(text: str) -> str:
+    """Without code fences, and without the call in `assert f(1) == 2`."""
+    if fenced := _FENCED.match(text):
+        text = "".join(fenced.groups("")).strip()
+    call = _CALL.match(text[:MAX_LITERAL_CHARACTERS].partition("\n")[0])
+    return text[call.end() :] if call else text
+
+
+def literal_key(spelled: str) -> Hashable:
+    """Equal for equal values, given as `spell_literal` writes them. True is not 1, but 1.0 is."""
+    return _frozen(ast.literal_eval(spelled))
+
+
+def _frozen(value: object) -> Hashable:
+    if isinstance(value, dict):
+        return "dict", frozenset((_frozen(key), _frozen(item)) for key, item in value.items())
+    if isinstance(value, set):
+        return "set", frozenset(map(_frozen, value))
+    if isinstance(value, list | tuple):
+        return type(value).__name__, tuple(map(_frozen, value))
+    return "bool" if isinstance(value, bool) else "value", value
