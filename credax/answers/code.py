@@ -10,7 +10,7 @@ from credax.answers.markers import Marker, markers
 from credax.answers.turns import spoken_part
 from credax.answers.values import declines, is_comment
 
-_MAY_HOLD_CODE = re.compile(r"""(?<![\w\\])(?:b?['"]|[\[{(][-0-9'"()\[\]{}TFNtfn]|set\()""")
+_MAY_HOLD_CODE = re.compile(r"""(?<![\w\\])(?:b?['"]|[\[{(][-0-9'"()\[\]{}TFNtfn]|set\()|assert """)
 _GIVES_VALUE = re.compile(
     r"(?:\b(?:is|be|returns?|outputs?|prints?|gives|get)\b:?|==|:|->|\n)(?:```\w*+\n|[\s`*])*+"
 )
@@ -44,8 +44,9 @@ def announced_code(reply: Cleaned) -> str | None:
         return None
     text = spoken_part(reply.text)
     marker = _last_marker(text)
-    value = leading_value(_tail(text, marker)) if marker else _concluded(text)
-    return spell_literal(value) if value and is_code(value) else None
+    tail = _tail(text, marker) if marker else ""
+    value = leading_value(tail) if marker else _concluded(text)
+    return spell_literal(value) if value and (is_code(value) or "assert " in tail[:30]) else None
 
 
 def _last_marker(text: str) -> Marker | None:

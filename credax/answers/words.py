@@ -12,7 +12,7 @@ def vocabulary(words: str) -> frozenset[str]:
 
 _BREAK = re.compile(
     r"""
-    [.!?]
+    [.!?] (?<!\\!)
     (?<!\b[A-Z]\.) (?<!\b(?:Mr|Ms|Dr|St|Mt|Jr|vs|oz|lb|ft)\.) (?<!Mrs\.|e\.g\.|i\.e\.|lbs\.)
     ["”)*]{0,2}+
     (?= \ ++ (?![-+*/=x×]\ |[a-z]) )     # "3 oz. of milk" and "5! = 120" go on

@@ -206,7 +206,7 @@ def _question(
     if "gold_index" in fields:
         gold = values.as_letter(fields["gold_index"], options)
     else:
-        gold = values.as_gold(fields.get("gold"), options)
+        gold = values.as_gold(fields.get("gold"), options, kind)
     folder = row.origin.path.parent if row.origin.path else Path()
     return Question(
         id=name,

@@ -127,7 +127,7 @@ def as_options(value: Any) -> dict[str, str]:
     return dict(options)
 
 
-def as_gold(value: Any, options: Mapping[str, str]) -> str | None:
+def as_gold(value: Any, options: Mapping[str, str], kind: str = "auto") -> str | None:
     """The right answer, from a value, a worked GSM8K solution, a label or an option's text."""
     text = as_text(value, "gold").strip()
     if not text:
@@ -140,6 +140,8 @@ def as_gold(value: Any, options: Mapping[str, str]) -> str | None:
         except CredaxError as error:
             hint = "; for an option's number from 0, use --column gold_index=NAME"
             raise CredaxError(f"{error}{hint if text.isdigit() else ''}") from None
+    if kind == "literal":
+        return normalise_gold(text, None, kind)
     if solution := _SOLUTION_END.search(text[-MAX_NAME_CHARACTERS:]):
         text = solution[1].strip()
     if _NOT_A_VALUE.fullmatch(text):
@@ -149,7 +151,7 @@ def as_gold(value: Any, options: Mapping[str, str]) -> str | None:
     refuse_continental(text)
     if _EXPONENT.fullmatch(text):
         text = format(Decimal(text), "f")
-    return normalise_gold(as_name(text, "gold"), None)
+    return normalise_gold(as_name(text, "gold"), None, kind)
 
 
 def as_aliases(value: Any, options: Mapping[str, str]) -> tuple[str, ...]:
