@@ -1,19 +1,23 @@
 """Logical Credal Networks (Marinescu et al. 2022) and their Markov condition."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from os import PathLike
 from pathlib import Path
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
+from numpy.typing import ArrayLike
 
 from credax._display import Displayed
 from credax.errors import CredaxError
+from credax.lcn import graph
 from credax.lcn.formula import Formula
+from credax.lcn.formula_text import as_formula
 
 
 @dataclass(frozen=True)
@@ -63,20 +67,69 @@ class Network(Displayed):
 
     sentences: tuple[Sentence, ...]
 
+    @classmethod
+    def from_sentences(cls, sentences: Iterable[Sentence | Sequence[Any]]) -> "Network":
+        """Build a network without `.lcn` text.
+
+        Args:
+            sentences: Each is a `Sentence`, or `(formula, given, lower, upper)` with `given` None
+                for no condition. A formula is a `Formula` or its text. The nth tuple gets the
+                label `sn`.
+
+        Example:
+            rain, wet = Formula.atom("rain"), Formula.atom("wet")
+            Network.from_sentences([(rain, None, 0.2, 0.4), (wet, ~rain, 0.0, 0.1)])
+        """
+        built = tuple(_as_sentence(each, f"s{n}") for n, each in enumerate(sentences, 1))
+        if not built:
+            raise CredaxError("a network needs at least one sentence")
+        return cls(built)
+
+    @classmethod
+    def from_tables(
+        cls, tables: Mapping[str, tuple[Sequence[str], ArrayLike, ArrayLike]]
+    ) -> "Network":
+        """Build a network from an interval for each row of each atom's conditional table.
+
+        Args:
+            tables: For each atom, `(parents, lower, upper)`. The two arrays bound the probability
+                that the atom is true. They have an axis of length 2 for each parent, indexed by
+                its truth, or are the same values flattened. Sentences come in that order.
+
+        Example:
+            Network.from_tables({"rain": ([], 0.2, 0.4), "wet": (["rain"], [0, 0.8], [0.1, 0.9])})
+        """
+        sentences = []
+        for name, table in tables.items():
+            parents, lower, upper = _read_table(name, table)
+            atom = Formula.atom(name)
+            literals = [(~parent, parent) for parent in map(Formula.atom, parents)]
+            for row, low, high in zip(product(*literals), lower, upper, strict=True):
+                given = Formula("and", row) if len(row) > 1 else next(iter(row), None)
+                sentences.append((atom, given, low, high))
+        return cls.from_sentences(sentences)
+
     @cached_property
     def atoms(self) -> tuple[str, ...]:
         """In order of first appearance."""
-        return tuple(dict.fromkeys(atom for sentence in self.sentences for atom in sentence.atoms))
+        return tuple(self.parents)
 
     @cached_property
     def parents(self) -> Mapping[str, tuple[str, ...]]:
-        found: dict[str, dict[str, None]] = {atom: {} for atom in self.atoms}
+        found: dict[str, tuple[str, ...]] = {}
         for sentence in self.sentences:
-            given = sentence.given.atoms if sentence.given else ()
-            linked = dict.fromkeys(given + sentence.formula.atoms if sentence.coupled else given)
-            for atom in sentence.formula.atoms:
-                found[atom].update(linked)
-        return MappingProxyType({x: tuple(a for a in found[x] if a != x) for x in found})
+            own, given = sentence.formula.atoms, sentence.given.atoms if sentence.given else ()
+            for atom in own + given:
+                if atom not in found:
+                    found[atom] = ()
+            linked = given + own if sentence.coupled and len(own) > 1 else given
+            for atom in own:
+                # Most sentences are a further row of a table, and name no new parent.
+                if found[atom] != linked:
+                    merged = dict.fromkeys(found[atom] + linked)
+                    merged.pop(atom, None)
+                    found[atom] = tuple(merged)
+        return MappingProxyType(found)
 
     @cached_property
     def children(self) -> Mapping[str, tuple[str, ...]]:
@@ -106,13 +159,7 @@ class Network(Displayed):
 
     def descendants(self, atom: str) -> set[str]:
         """The atoms reached from `atom` without passing through one of its parents."""
-        closed = {atom, *self.parents[atom]}
-        seen, reached = set(closed), [atom]
-        for current in reached:
-            fresh = [child for child in self.children[current] if child not in seen]
-            seen.update(fresh)
-            reached += fresh
-        return seen - closed
+        return graph.descendants(atom, self.parents, self.children)
 
     def independences(self) -> list[Independence]:
         """The Markov condition, for each atom that is independent of something."""
@@ -134,3 +181,35 @@ class Network(Displayed):
 
     def __repr__(self) -> str:
         return f"<Network: {len(self.atoms)} atoms, {len(self.sentences)} sentences>"
+
+
+def _as_sentence(sentence: Sentence | Sequence[Any], label: str) -> Sentence:
+    if isinstance(sentence, Sentence):
+        return sentence
+    try:
+        formula, given, lower, upper = sentence
+        lower, upper = float(lower), float(upper)
+    except (TypeError, ValueError):
+        raise CredaxError(
+            f"sentence {label} must be (formula, given, lower, upper), with two numbers at the end"
+        ) from None
+    condition = None if given is None else as_formula(given)
+    return Sentence(label, as_formula(formula), condition, lower, upper)
+
+
+def _read_table(name: str, table: Any) -> tuple[list[str], list[float], list[float]]:
+    """The parents, and the lower and upper end of each row."""
+    try:
+        given, *ends = table
+        parents = [given] if isinstance(given, str) else list(given)
+        lower, upper = (np.asarray(end, float).ravel().tolist() for end in ends)
+    except (TypeError, ValueError):
+        raise CredaxError(f"the table of {name} must be (parents, lower, upper)") from None
+    if len({name, *parents}) <= len(parents):
+        raise CredaxError(f"the parents of {name} must be other atoms, each named once")
+    if not len(lower) == len(upper) == 2 ** len(parents):
+        raise CredaxError(
+            f"{name} has {len(parents)} parents, so its table needs {2 ** len(parents)} lower and "
+            f"upper ends; got {len(lower)} and {len(upper)}"
+        )
+    return parents, lower, upper

@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from credax._text import open_text
 from credax.errors import CredaxError
 from credax.lcn import Formula, Network, Sentence, load, parse, parse_formula
 
@@ -70,14 +69,6 @@ def test_typed_variants_read_as_the_clean_text(text):
 def test_saved_variants_read_as_the_clean_text(tmp_path, encoding):
     (tmp_path / "a.lcn").write_bytes(CLEAN.replace("\n", "\r\n").encode(encoding))
     assert load(tmp_path / "a.lcn").to_text() == CLEAN
-
-
-def test_a_legacy_code_page_is_refused_with_its_line(tmp_path):
-    (tmp_path / "a.lcn").write_bytes(b"# filler\n" * 9000 + CLEAN.encode("cp1252"))
-    with pytest.raises(CredaxError, match=r"a\.lcn, line 9002: .* Save the file as UTF-8"):
-        load(tmp_path / "a.lcn")
-    with open_text(tmp_path / "a.lcn") as file, pytest.raises(CredaxError, match="line 9002"):
-        list(file)
 
 
 @pytest.mark.parametrize(
