@@ -5,7 +5,13 @@ import re
 from credax._limits import MAX_LITERAL_CHARACTERS
 from credax.answers.cleaning import Cleaned
 from credax.answers.conclusions import CLOSING_LENGTH, is_sentence
-from credax.answers.literals import is_code, leading_value, opening_literal, spell_literal
+from credax.answers.literals import (
+    is_code,
+    is_ordinary,
+    leading_value,
+    opening_literal,
+    spell_literal,
+)
 from credax.answers.markers import Marker, markers
 from credax.answers.turns import spoken_part
 from credax.answers.values import declines, is_comment
@@ -17,6 +23,7 @@ _GIVES_VALUE = re.compile(
 _ENDS_REPLY = re.compile(r"[\s`*.]*+|[`*]*+,? (?:as|because|since|which)\b[^\n]*+")
 _LEAD = re.compile(r"(?:[\s:]|\*\*(?=[\s:]))*+")
 _LATEX_TEXT = re.compile(r"\\(?:text\w*+|mathtt)\{([^{}]*+)\}")
+_PROGRAM = re.compile(r"\bdef \w++\(|\bassert \w++\(|\bprint\(|\bconsole\.log\(|```python|>>> ")
 _BARE_LENGTH = 300
 
 
@@ -37,8 +44,17 @@ def read_literal(reply: Cleaned) -> str | None:
     return spell_literal(answer) if answer else None
 
 
-def announced_code(reply: Cleaned) -> str | None:
-    """The value that a reply gives, if it is written as only code is: `'abc'` or `{'k': 4}`."""
+def is_about_code(question: str) -> bool:
+    """Whether a question shows a program."""
+    return _PROGRAM.search(question) is not None
+
+
+def announced_code(reply: Cleaned, quoted_words: bool = False) -> str | None:
+    """The value that a reply gives, if it is written as only code is: `'aB '` or `{'k': 4}`.
+
+    Prose quotes a name or a number too, as in "The answer is 'Paris'", so that counts only with
+    `quoted_words`.
+    """
     written = reply.text[-CLOSING_LENGTH:] if reply.field is None else reply.field
     if not _MAY_HOLD_CODE.search(written):
         return None
@@ -46,7 +62,13 @@ def announced_code(reply: Cleaned) -> str | None:
     marker = _last_marker(text)
     tail = _tail(text, marker) if marker else ""
     value = leading_value(tail) if marker else _concluded(text)
-    return spell_literal(value) if value and (is_code(value) or "assert " in tail[:30]) else None
+    if not value or not (is_code(value) or "assert " in tail[:30]):
+        return None
+    if value[0] == "'" and is_ordinary(value[1:-1]) and not quoted_words:
+        in_prose = marker is None or not marker.labelled or tail.startswith(f"{value}.")
+        if in_prose or not any(map(str.isalpha, value)):
+            return None
+    return spell_literal(value)
 
 
 def _last_marker(text: str) -> Marker | None:

@@ -1,17 +1,26 @@
 """The answers to one question, read together so that equal ones meet."""
 
+import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from credax.answers.cleaning import Cleaned
-from credax.answers.code import announced_code
+from credax.answers.code import announced_code, is_about_code
 from credax.answers.equality.grouping import are_same, group_answers
+from credax.answers.formulas import spell_formula, without_layout
+from credax.answers.free_text import gives, short_answers
 from credax.answers.kinds import check_kind
+from credax.answers.literals import is_code, is_ordinary
 from credax.answers.options import Options
 from credax.answers.reading import given_option, read_reply
+from credax.answers.values import read_value
 from credax.errors import CredaxError
 
-# Under "auto", all replies are read as Python values if this share of them is quoted as code.
+# Under "auto", all replies are read as Python values if more than this share can only be code.
 _CODE_SHARE = 1 / 4
+_CALCULATION = re.compile(r"[0-9] ?= ?\$?-?[0-9]|\\(?:frac|sqrt)|<<")
+_NAME = re.compile(r"^(?!(?:yes|no|true|false)$)[^\\=^(]*?[^\W\d_]{3}(?!\()")
+_QUESTION_LENGTH = 2000
 
 
 def same_answer(a: str | float | None, b: str | float | None, kind: str = "auto") -> bool:
@@ -34,7 +43,15 @@ def same_answer(a: str | float | None, b: str | float | None, kind: str = "auto"
         return False
     if not isinstance(a, str | int | float) or not isinstance(b, str | int | float):
         raise CredaxError("an answer must be text or a number: pass repr(value) for a Python value")
-    return are_same(str(a), str(b), kind)
+    return _are_same(str(a), str(b), kind)
+
+
+@lru_cache(maxsize=2**14)
+def _are_same(first: str, second: str, kind: str) -> bool:
+    if are_same(first, second, kind):
+        return True
+    is_prose = kind in ("auto", "text") and not (is_code(first) or is_code(second))
+    return is_prose and (gives(first, second) or gives(second, first))
 
 
 def read_together(
@@ -52,12 +69,43 @@ def read_together(
             else reply and given_option(reply, options)
             for reply in replies
         ]
-    if kind == "auto" and _look_like_code(replies):
+    if kind == "auto" and _look_like_code(replies, question):
         kind = "literal"
-    answers = [read_reply(r, None, kind) if isinstance(r, Cleaned) else r for r in replies]
+    answers = [_answer(reply, kind, question) for reply in replies]
+    texts = [reply.text if isinstance(reply, Cleaned) else None for reply in replies]
+    if kind == "text" or (kind == "auto" and _look_like_prose(texts, answers)):
+        answers = short_answers(texts, answers, question)
     return group_answers(answers, kind)
 
 
-def _look_like_code(replies: Sequence[Cleaned | str | None]) -> bool:
-    quoted = sum(isinstance(reply, Cleaned) and bool(announced_code(reply)) for reply in replies)
-    return quoted > 0 and quoted >= _CODE_SHARE * len(replies)
+def _answer(reply: Cleaned | str | None, kind: str, question: str) -> str | None:
+    if not isinstance(reply, Cleaned):
+        return reply if reply is None or kind in ("literal", "exact") else reply.strip()
+    answer = read_reply(reply, None, kind)
+    if answer and "=" in answer and kind != "literal":
+        # "a+b=7" is no equation but the value 7, if the question asks for a + b.
+        quantity, _, value = answer.partition("=")
+        asked = spell_formula(without_layout(question[-_QUESTION_LENGTH:]))
+        if re.search(rf"(?<![-+*/^=0-9]){re.escape(quantity)}[.?,]?(?:\$|\\[)\]]|[.?]|$)", asked):
+            return read_value(value, delimited=True) or answer
+    return answer
+
+
+def _look_like_prose(texts: Sequence[str | None], answers: Sequence[str | None]) -> bool:
+    """Whether several replies answer in words, and none by a calculation."""
+    if len(answers) < 2 or any(text and _CALCULATION.search(text) for text in texts):
+        return False
+    if not any(answers):
+        return True
+    return any(answer and _NAME.search(answer) and not is_code(answer) for answer in answers)
+
+
+def _look_like_code(replies: Sequence[Cleaned | str | None], question: str) -> bool:
+    """Whether all replies are best read as Python values, the unquoted ones too."""
+    read = [reply for reply in replies if isinstance(reply, Cleaned)]
+    values = [code for reply in read if (code := announced_code(reply, quoted_words=True))]
+    if is_about_code(question):
+        return bool(values) or any(reply.field is not None for reply in read)
+    differ_in_case = len({value.lower() for value in values}) < len(set(values))
+    odd = [value for value in values if not (value[0] == "'" and is_ordinary(value[1:-1]))]
+    return differ_in_case or len(odd) > _CODE_SHARE * len(replies)

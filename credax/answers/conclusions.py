@@ -7,7 +7,15 @@ from credax.answers.markers import markers
 from credax.answers.numerals import DIGITS, has_decimal_comma, is_number, read_digits, write_number
 from credax.answers.options import Options
 from credax.answers.quantities import concluding_number
-from credax.answers.values import asserted, plain, polar_value, read_formula, read_value, text_key
+from credax.answers.values import (
+    asserted,
+    plain,
+    polar_value,
+    read_formula,
+    read_value,
+    text_key,
+    without_exclamation,
+)
 
 _CUT_OFF = re.compile(
     r"(?:[-+/=:,(\[{×÷^\\]|[^*]\*|<<[^>]*+|\\(?:times|cdot|frac|div)|\\(?:boxed|frac)\{[^}]*+"
@@ -108,7 +116,7 @@ def concluded_value(text: str) -> str | None:
     sentences = _closing_sentences(text)
     if not sentences or _is_cut_off(text, sentences) or _REFUSAL.search(sentences[0]):
         return None
-    last = sentences[0]
+    last = without_exclamation(sentences[0]) if " " in text else sentences[0]
     if len(bold := _BOLD.findall(last)) == 1 and (value := read_value(asserted(bold[0]))):
         return value
     if len(sentences) == 1 and len(last.split()) <= 5 and not is_sentence(last):
@@ -125,7 +133,7 @@ def concluded_value(text: str) -> str | None:
     known = frozenset(value for value in results if value is not None)
     for sentence in sentences[:3]:
         # A number in words counts only at the very end.
-        if sentence is last or re.search("[0-9]", sentence):
+        if sentence is sentences[0] or re.search("[0-9]", sentence):
             number = concluding_number(_OTHER_VIEW.sub("", _NOISE.sub("", plain(sentence))), known)
             if number is not None:
                 return write_number(number)

@@ -8,7 +8,7 @@ from credax.answers.notation import NAMES, is_word
 _PIECE = re.compile(
     r"""
       \\(?:begin|end)\{\w++\*?\} | \\[a-zA-Z]++ | \\.
-    | (?P<letters>[^\W\d_²³¹⁰-⁹¼-¾⅐-⅞ℝ]++)
+    | (?P<letters>[^\W\d_²³¹⁰-⁹₀-₉¼-¾⅐-⅞ℝ]++)
     | [0-9]++(?:\.[0-9]++)?(?:[eE][-+]?[0-9]++\b)?
     | .
     """,
@@ -24,10 +24,13 @@ _LAYOUT = re.compile(
     """,
     re.VERBOSE,
 )
-_DOUBLED_BACKSLASH = re.compile(r"\\(?=\\(?:[dt]?frac|sqrt|pi|infty|cup|cdot|times|pm|begin|end))")
+_DOUBLED_BACKSLASH = re.compile(
+    r"(?<!\\)\\(?=\\(?:[dt]?frac|sqrt|pi|infty|cup|cdot|times|pm|begin|end))"
+)
 _PROSE_FOLLOWS = re.compile(
     r"""
       [aAI]\ (?=(?P<word>[a-z]{2,}+))                          # $5 a day
+    | (?<=[0-9]\ )(?:[A-Za-z]-[a-z]{3}|[A-Z]{2,}+s\b|[A-Z]{3})   # 8 T-shirts, 4 TVs, 5 DVD
     | (?<=[0-9])x\ (?:as|more|less|the|\w+er)\b                # 3x as many
     | \\(?:Omega|mu\ ?[a-zA-Z]|dots|ldots)\W*+$(?<![.s])       # 5 \Omega
     | [—;]\ (?=[a-zA-Z]{2}) | ,\ (?=[0-9]++%?\ [a-z]{2}) | :\  # 14, 2 more than before
@@ -45,14 +48,16 @@ _UNIT_LETTER = re.compile(
 )
 # Set close to a number, these are units in prose: 12m. The m of 2m is more likely a variable.
 _CLOSE_UNIT = re.compile(r"(?:[0-9]{2}|\.[0-9])[mgshlLMNJWV]")
+_NAMES_FUNCTION = re.compile(r"\([^()]*+\) ?=")  # Area(ABC) =
 _JOINING = re.compile(r",? ++(?:and|or) ++")
+_BOTH_HOLD = re.compile(r"(?:[<>≤≥]|\\[lg]eq?\b).* and ")
 _LOOSE_END = re.compile(r"(?:[-+*/=,;:.(–—\"”' ]|\\$)++$")
 _TIMES = re.compile(r"(?<=[0-9])(?: [xX] |x)(?=[0-9])")
 _DECORATION = re.compile(r"\^ ?\{?\\circ\}?|°|\\?%|\\degree|\\\$")
 _ONLY_NUMBERS = re.compile(r"(?:[-−–+0-9.,;:/ ()€£¥₹]|\{,\})*+")
 _NO_FORMULA = re.compile(
     r"""
-      [^\W\d_][^\W_]*+ (?:[-.'’/&,:\ ]++[^\W_]++(?<![0-9]))*+ (?<![-/][a-z]) !?  # H2O, J. R. R
+      [^\W\d_][^\W_]*+ (?:[-.'’/&,:\ ]++[^\W_]++(?<![0-9]))*+ (?<![-/][a-z])     # H2O, J. R. R
     | [A-Z][^\W_]*+ (?:[-\ ][^\W_]++)++                                        # R2-D2
     | [A-Z]{1,3}\ ?[0-9][0-9.,]*+                                              # US5,000
     """,
@@ -80,7 +85,9 @@ def opening_formula(phrase: str, delimited: bool) -> str | None:
     """
     phrase = without_layout(phrase)
     end = _formula_end(phrase, delimited)
-    written = _LOOSE_END.sub("", _JOINING.sub(", ", phrase[:end] + " ")).strip()
+    # Inequalities that are joined by "and" must both hold. Any other list gives alternatives.
+    joined = r" \\land " if _BOTH_HOLD.search(re.sub(" and $", "", phrase[:end])) else ", "
+    written = _LOOSE_END.sub("", _JOINING.sub(joined, phrase[:end] + " ")).strip()
     if not written or _is_plain(written) or _NO_FORMULA.fullmatch(written):
         return None
     items = [spell_formula(item) for item in split_outside_brackets(written, _ITEM_BREAK)]
@@ -103,13 +110,17 @@ def without_layout(text: str) -> str:
 def spell_formula(formula: str) -> str:
     """One spelling for formulas that differ in spacing or in needless braces."""
     formula = re.sub(r"\\[dtc]frac", r"\\frac", formula).replace("−", "-").replace("π", r"\pi ")
+    # Without its spaces, 2e + 1 would be 20.
+    formula = re.sub(r"(?<=[0-9]) ?([eE])(?= [-+]|[-+] )", r"*\1", formula)
     formula = re.sub(r"\^\{(\w)\}(?![0-9])", r"^\1", " ".join(formula.split()))
     # A space stays where it ends a command or a name, or keeps two numbers apart.
-    return re.sub(
+    formula = re.sub(
         r"((?:\\[a-zA-Z]++|[a-zA-Z]{2}) (?=[a-zA-Z])|[a-zA-Z] (?=[a-z]{2})|[0-9] (?=[0-9]))| ",
         lambda space: space[1] or "",
         formula,
     )
+    # Accountants write -1200 as (1,200).
+    return re.sub(r"^(\([0-9]{1,3},)(?=[0-9]{3}\)$)", r"\1 ", formula)
 
 
 def split_outside_brackets(text: str, separator: re.Pattern[str]) -> list[str]:
@@ -140,7 +151,7 @@ def _formula_end(phrase: str, delimited: bool) -> int:
         elif letters in ("and", "or") and start:
             continue
         elif (
-            (letters and is_word(letters) and not phrase.startswith("(", piece.end()))
+            (letters and is_word(letters) and not _NAMES_FUNCTION.match(phrase, piece.end()))
             or _prose_follows(phrase, start)
             or (after_space and _follows_value(phrase[: start - 1]) and _ASIDE.match(phrase, start))
             or (letters and _is_unit_letter(phrase, start, delimited))
@@ -151,7 +162,7 @@ def _formula_end(phrase: str, delimited: bool) -> int:
         depth += _nesting(piece[0])
         if depth < 0:
             return start
-    return len(phrase)
+    return 0 if depth else len(phrase)
 
 
 def _follows_value(before: str) -> bool:
@@ -175,7 +186,7 @@ def _is_unit_letter(phrase: str, start: int, delimited: bool) -> bool:
     if re.search(r"[a-zA-Z]", _GREEK_OR_FUNCTION.sub("", _TIMES.sub("*", quantity))):
         return False
     if quantity.endswith(" "):
-        return bool(re.search(r"(?:[0-9})²³¹⁰-⁹¼-¾°]|\\circ) $", quantity))
+        return bool(re.search(r"(?:[0-9})²³¹⁰-⁹¼-¾°π]|\\circ|pi) $", quantity))
     is_rate = re.match(r"m/[sh]|g/[a-z]", phrase[start:])
     return bool(is_rate or (not delimited and _CLOSE_UNIT.search(phrase[: start + 1][-3:])))
 

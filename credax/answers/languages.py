@@ -47,6 +47,7 @@ _NUMERAL_WORDS = re.compile(
 _UNCLEAR_GROUPS = re.compile(
     r"(?<![0-9.,])[1-9][0-9]{0,2}(?:[.,]|\{,\})[0-9]{3}(?![0-9]|[.,][0-9])"
 )
+_ENDS_IN_ILLION = re.compile(r"[0-9] \w{1,3}illi(?:on|ard)", re.IGNORECASE)
 _USES_DECIMAL_POINT = re.compile(r"[\u0900-\u0e7f\u3040-\ud7af]")
 _DENIES = re.compile(
     r"\b(?:nicht|kein\w*+|falsch\w*+|niet|no|non|pas|não|nie|inte|не|нет|oder|ou|o|или)\b|[不错或?？]",
@@ -87,6 +88,8 @@ def is_foreign(text: str) -> bool:
 def misleads(phrase: str, text: str) -> bool:
     """Whether English rules may take the wrong number from a `phrase` of the reply `text`."""
     phrase = phrase.rstrip("。. ")
+    if phrase.isdigit():
+        return False
     if _NUMERAL_WORDS.search(phrase):
         return True
     unclear = _UNCLEAR_GROUPS.search(phrase) or (has_decimal_comma(phrase) and phrase[-1].isdigit())
@@ -121,7 +124,7 @@ def _only_value(sentence: str, announced: bool, text: str) -> str | None:
         # A number in foreign words would pass for a text, so only a name counts.
         is_name = announced and sentence.istitle() and len(sentence.split()) < 5
         return read_value(sentence) if is_name else None
-    if len(numbers) > 1 or _NUMERAL_WORDS.search(sentence):
+    if len(numbers) > 1 or _NUMERAL_WORDS.search(sentence) or _ENDS_IN_ILLION.search(sentence):
         return None
     phrase = asserted(sentence[numbers[0].start() :])
     if has_decimal_comma(phrase):

@@ -32,7 +32,7 @@ _ONLY_IN_CODE = re.compile(
 )
 _QUOTED_WORDS = re.compile(
     r"""
-    " (?: (?: [A-Z]?[a-z]++ | [A-Z]++ | [^\x00-\x7f] | [0-9]++ )
+    " -?[$€£]? (?: (?: [A-Z]?[a-z]++ | [A-Z]++ | [^\x00-\x7f] | [0-9]++ )
           [-'.,:;!?/$%]?+ (?:\ &)?+ (?:\ (?!"))?+ )++ "       # "Marie Curie", but not "ab "
     """,
     re.VERBOSE,
@@ -46,10 +46,16 @@ def is_code(text: str) -> bool:
     """
     if not _ONLY_IN_CODE.match(text[:MAX_LITERAL_CHARACTERS]):
         return False
-    if _QUOTED_WORDS.fullmatch(text) and not re.search(r"\b(?!Ma?c|i[PT])[a-z]+[A-Z]", text):
+    if text[0] == '"' and is_ordinary(text[1:-1]):
         return False
     found = opening_literal(text)
     return found is not None and not found[1].strip()
+
+
+def is_ordinary(string: str) -> bool:
+    """Whether a string is words or a number as prose has them, with no odd capital or space."""
+    is_odd = re.search(r"\b(?!i[PT])[a-z]++[A-Z]|\b(?!Ma?c)[A-Z]++[a-z]++[A-Z]|^0[0-9]", string)
+    return not is_odd and _QUOTED_WORDS.fullmatch(f'"{string}"') is not None
 
 
 def opening_literal(text: str) -> tuple[str, str] | None:

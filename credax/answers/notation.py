@@ -40,4 +40,6 @@ def is_word(letters: str) -> bool:
         return any(not (each.isascii() or "Α" <= each <= "ω") for each in letters) or (
             len(letters) > 3
         )
+    if re.fullmatch("(?:[A-Z][a-z]++){2,}", letters):
+        return True
     return len(letters) > 2 and bool(_VOWEL.search(lowered)) and lowered not in ascii_lowercase

@@ -11,6 +11,7 @@ from credax.answers.conclusions import (
     concluded_value,
     is_sentence,
 )
+from credax.answers.free_text import short_answers
 from credax.answers.kinds import check_kind
 from credax.answers.languages import foreign_answer, is_foreign, misleads, with_ascii_digits
 from credax.answers.literals import is_code, spell_literal
@@ -25,6 +26,7 @@ from credax.answers.values import (
     first_clause,
     is_comment,
     read_value,
+    without_exclamation,
 )
 from credax.answers.words import first_sentence
 from credax.answers.working import goes_on
@@ -69,7 +71,11 @@ def extract_answer(
     'B'
     """
     check_kind(kind)
-    return read_reply(clean_reply(text), as_options(choices), kind)
+    reply, options = clean_reply(text), as_options(choices)
+    answer = read_reply(reply, options, kind)
+    if kind == "text" and options is None:
+        return short_answers([reply.text], [answer], question="")[0]
+    return answer
 
 
 def read_reply(reply: Cleaned, options: Options | None, kind: str) -> str | None:
@@ -90,7 +96,7 @@ def read_answer(text: str, options: Options | None) -> str | None:
     text = _without_turn_label(with_ascii_digits(spoken_part(text)), options)
     borrowed, withheld = None, False
     for marker in markers(text):
-        phrase = asserted(marker.tail)
+        phrase = asserted(marker.tail if marker.labelled else without_exclamation(marker.tail))
         if marker.own and options is None and misleads(phrase, text):
             return None
         rest = text[marker.end : marker.end + CLOSING_LENGTH]
@@ -181,7 +187,7 @@ def normalise_gold(
         raise CredaxError("the gold answer is empty: leave it out if it is unknown")
     if options is not None:
         return _gold_option(text, options)
-    if kind != "maths" and has_decimal_comma(text):
+    if has_decimal_comma(text) and (kind != "maths" or not re.fullmatch("[-0-9,]+", text)):
         raise CredaxError(
             f"the gold answer {text[:80]!r} may hold a decimal comma or two numbers: "
             "write a decimal point, or a space after the comma"

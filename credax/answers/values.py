@@ -5,7 +5,7 @@ import unicodedata
 
 from credax._limits import MAX_DIGITS
 from credax.answers.formulas import opening_formula, spell_formula, without_layout
-from credax.answers.numerals import DIGITS, SUFFIX, has_decimal_comma, write_number
+from credax.answers.numerals import DIGITS, SUFFIX, has_decimal_comma, is_number, write_number
 from credax.answers.quantities import concluding_number, leading_number
 from credax.answers.words import first_sentence
 
@@ -18,7 +18,10 @@ _MARKUP = re.compile(
     re.VERBOSE,
 )
 _WRAPPER = re.compile(r"\\(?:text[a-z]{0,2}|math(?:rm|bf|it)|mbox|boxed|fbox) ?\{([^{}]{0,200})\}")
-_BEFORE_UNIT = re.compile(r"(?<=[0-9}])(?=\\(?:text|mathrm|mbox) ?\{(?![ei ]\b))")  # 5\text{m}
+_RAISED_ORDINAL = re.compile(r"\^\{?(?:\\[a-z]++\{)?(st|nd|rd|th)\}\}?")
+_BEFORE_UNIT = re.compile(
+    r"(?:(?<=[0-9}])|(?<=\\circ)|(?<=\\pi))(?=\\(?:text|mathrm|mbox) ?\{(?![ei ]\b))"
+)  # 5\text{m}
 _FILLER = re.compile(
     r"(?:[\s,:*_\"“'‘~≈]|\\approx\b|\.\.\.|(?:about|approximately|approx\.?|around|roughly|exactly"
     r"|nearly|just|simply|only|still|now|then|also|again|indeed|therefore|thus|actually|clearly"
@@ -52,10 +55,17 @@ _COMMENT = re.compile(
     r"|the (?:total )?(?:number|amount|value|sum|difference|product|result) (?:of|between))\b",
     re.I,
 )
-_NAME_WITH_NUMBER = re.compile(r"(?:[A-Z][a-z]{1,20}[ -]){1,3}[0-9]{1,4}(?:, [0-9]{4})?")
+_NAME_WITH_NUMBER = re.compile(
+    r"""
+      (?:[A-Z][a-z]{1,20}[\ -]){1,3} [0-9]{1,4} (?:,\ [0-9]{4})?    # Apollo 11, July 4, 1776
+    | The\ [0-9]{1,4} (?:\ [A-Z][a-z]{1,20}){1,3}                   # The 39 Steps
+    """,
+    re.VERBOSE,
+)
 _NOT_ONE_NUMBER = re.compile(
     r"[0-9]{1,2}:[0-9]|[0-9]{1,9} ?: ?[0-9]|[0-9]{1,4}([-/.])[0-9]{1,2}\1[0-9]{2,4}\b(?! ?[-+*/=])"
-    r"|[0-9]{1,9}[-–][0-9]{1,9}(?:$| [a-z])|[(\[]-?[0-9.]{1,9}, ?-?[0-9]"
+    r"|[0-9]{1,9}[-–][0-9]{1,9}(?:$| [a-z])|1[0-9]{3} [-–] [12][0-9]{3}$"
+    r"|[(\[]-?[0-9.]{1,9}, ?-?[0-9]"
     r"|[0-9]{1,4}(?:\.[0-9]{1,3}){2,3}$|[0-9]{1,2} (?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep"
     r"|Oct|Nov|Dec)[a-z]{0,6} [0-9]{4}"
 )
@@ -101,7 +111,8 @@ _MAX_WORDS = 8
 def plain(text: str) -> str:
     """Without Markdown emphasis, math delimiters and LaTeX text commands."""
     if "\\" in text:
-        text = _WRAPPER.sub(r"\1", _WRAPPER.sub(r"\1", _BEFORE_UNIT.sub(" ", text)))
+        text = _BEFORE_UNIT.sub(" ", _RAISED_ORDINAL.sub(r"\1", text))
+        text = _WRAPPER.sub(r"\1", _WRAPPER.sub(r"\1", text))
     return _MARKUP.sub("", text).strip()
 
 
@@ -110,6 +121,13 @@ def asserted(tail: str) -> str:
     phrase = _FILLER.sub("", plain(tail), count=1)
     correction = _CORRECTION.match(phrase)
     return _FILLER.sub("", phrase[correction.end() :], count=1) if correction else phrase
+
+
+def without_exclamation(sentence: str) -> str:
+    """In prose, "It is 42!" ends with joy. A factorial has a full stop or a `$` after it."""
+    return re.sub(
+        r"(?<![-+*/^×] )((?:^|(?<= ))\$?[0-9][0-9,.]*+\**+)!++(?=$| [A-Z])", r"\1.", sentence
+    )
 
 
 def first_clause(text: str) -> str:
@@ -147,6 +165,8 @@ def number_list(sentence: str) -> str | None:
 
 def read_value(phrase: str, delimited: bool = False) -> str | None:
     """The answer that a phrase gives: a number, a yes or no, a formula or a few words."""
+    if is_number(bare := phrase.removesuffix(".")) and len(bare) < MAX_DIGITS:
+        return bare
     sentence = first_sentence(phrase).rstrip("*_\"”'’ ")
     if not sentence or len(max(sentence.split(), key=len)) > MAX_DIGITS:
         return None

@@ -27,8 +27,8 @@ _BULLET = re.compile(
     r"(?:\s|[-*•>]{1,3} |#{1,6} |[0-9]{1,2}[.)](?: |$)|\*{0,2}Step [0-9]{1,2}[:.]\*{0,2}){0,40}"
 )
 _WORD = re.compile(r"(?<!\\)\b[^\W\d_]{2,30}\b")
-_SILENT = re.compile(r"[\u0300-\u036f'’]|(?<![0-9])\.|\.(?![0-9])")
-_BETWEEN_WORDS = re.compile(r"""[-–—!"()*,/:;?\[\]_`“”‘]""")
+_SILENT = re.compile(r"[\u0300-\u036f'’]|(?<![0-9])\.|\.(?![0-9])|(?<=[0-9]),(?=[0-9]{3})")
+_BETWEEN_WORDS = re.compile(r"""[–—!"()*,/:;?\[\]_`“”‘]|(?<=\w)-|-(?![0-9])""")
 _NEGATION = re.compile(
     r"\b(?:not|no|never|neither|cannot|false|incorrect|invalid|untrue|wrong)\b|n['’]t\b", re.I
 )

@@ -2,19 +2,8 @@
 
 import re
 
-from credax.errors import CredaxError
-from credax.inputs.rows import Notices, Row, excerpt
+from credax.inputs.rows import Notices, Row
 
-_CONTINENTAL = re.compile(
-    r"""
-    [1-9][0-9]{0,2}
-    (?: (?:[\s.'’][0-9]{3})+ ,[0-9]+    # 1.234,5 or 1 234,5
-      | (?:\.[0-9]{3}){2,}              # 1.234.567
-    )
-    (?![.0-9])
-    """,
-    re.VERBOSE,
-)
 _EITHER_WAY = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _BOTH_MARKS = re.compile(
     r"""
@@ -35,15 +24,6 @@ def without_thousands(text: str) -> str:
 def reads_two_ways(text: str) -> bool:
     """Whether a number is like 1,250 or 1.250, which is above a thousand in one locale only."""
     return bool(_EITHER_WAY.fullmatch(text))
-
-
-def refuse_continental(gold: str) -> None:
-    """Raise if a gold can only have been written with a decimal comma in mind."""
-    if _CONTINENTAL.match(gold.lstrip("+-−$€£ ")):
-        raise CredaxError(
-            f"the gold {excerpt(gold)} has a decimal comma or points between thousands; "
-            "write it like 1234.5"
-        )
 
 
 def note_doubtful_marks(gold: object, row: Row, notices: Notices) -> None:

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
+from credax.answers import same_answer
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs.formats import harness
 from credax.inputs.question import Question
@@ -89,7 +90,7 @@ class Join:
             self._run("UPDATE questions SET record = ? WHERE number = ?", (record, number))
         if gold is None:
             self._run("UPDATE questions SET gold = ? WHERE number = ?", (question.gold, number))
-        elif question.gold not in (None, gold):
+        elif question.gold is not None and not same_answer(question.gold, gold, question.kind):
             raise CredaxError(
                 f"{row.place}: the gold is {excerpt(question.gold)}, "
                 f"but {excerpt(gold)} for the same question at {place}"

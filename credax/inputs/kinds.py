@@ -3,10 +3,9 @@
 import unicodedata
 from typing import Any
 
+from credax.answers import KINDS
 from credax.errors import CredaxError
 from credax.inputs.rows import excerpt
-
-KINDS = ("auto", "maths", "literal", "text")
 
 
 def as_kind(value: Any) -> str:

@@ -33,6 +33,9 @@ class Question:
         golds = (self.gold, *self.aliases)
         if answer in golds or self.choices:
             return answer in golds
+        # Earlier releases stored every lone letter as a capital, the imaginary unit too.
+        if self.kind == "auto" and len(answer) == 1 and answer.upper() == self.gold:
+            return True
         return any(same_answer(answer, gold, self.kind) for gold in golds)
 
     def to_json(self) -> dict[str, Any]:

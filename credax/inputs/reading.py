@@ -14,8 +14,10 @@ from typing import Any
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs.columns import check_fields, list_keys
 from credax.inputs.formats.files import canonical_split, file_rows, find_files, named_splits
+from credax.inputs.gold import noting_unmatched, with_printed_list_read
 from credax.inputs.joining import Join
 from credax.inputs.kinds import as_kind
+from credax.inputs.own_answers import ReadAnswer, SameAnswer, with_own_answers
 from credax.inputs.question import Question
 from credax.inputs.records import Entry, RecordReader
 from credax.inputs.rows import Origin, Row, excerpt
@@ -34,6 +36,8 @@ def read_questions(
     agents: Collection[str] | None = None,
     limit: int | None = None,
     kind: str | None = "auto",
+    read_answer: ReadAnswer | None = None,
+    same_answer: SameAnswer | None = None,
 ) -> Iterator[Question]:
     """Stream the questions of `sources` in order, in memory that does not grow with their number.
 
@@ -46,6 +50,9 @@ def read_questions(
         agents: Keep only these agents' candidates.
         limit: Stop after this many questions.
         kind: The kind of answer, for questions that name none: auto, maths, literal or text.
+        read_answer: From a recorded reply's text to its answer or None, in place of credax's
+            rules. It is tried on the gold too.
+        same_answer: Whether two answers are the same, in place of credax's test.
 
     Raises:
         CredaxError: On reaching a record that is faulty or ambiguous, or that repeats an id.
@@ -53,16 +60,38 @@ def read_questions(
     if limit is not None and limit < 1:
         raise CredaxError(f"the limit must be at least 1, not {limit}")
     check_fields(columns or {})
-    reader = RecordReader(columns or {}, as_kind(kind or "auto"))
+    verbatim = _are_given(read_answer, same_answer)
+    reader = RecordReader(columns or {}, as_kind(kind or "auto"), verbatim)
     questions = _checked(sources, split and canonical_split(split), reader, in_memory=False)
     limited = _noting_spellings(_checking_names(islice(questions, limit), reader))
-    return limited if agents is None else _only_agents(limited, agents)
+    kept = limited if agents is None else _only_agents(limited, agents)
+    return noting_unmatched(_answered(kept, read_answer, same_answer))
 
 
-def read_records(records: Sources, kind: str | None = "auto") -> Iterator[Question]:
+def read_records(
+    records: Sources,
+    kind: str | None = "auto",
+    *,
+    read_answer: ReadAnswer | None = None,
+    same_answer: SameAnswer | None = None,
+) -> Iterator[Question]:
     """As `read_questions`, for a few dicts, `Question`s or data frames: nothing goes to disk."""
-    reader = RecordReader({}, as_kind(kind or "auto"))
-    return _checked(records, None, reader, in_memory=True)
+    reader = RecordReader({}, as_kind(kind or "auto"), _are_given(read_answer, same_answer))
+    return _answered(_checked(records, None, reader, in_memory=True), read_answer, same_answer)
+
+
+def _are_given(read_answer: ReadAnswer | None, same_answer: SameAnswer | None) -> bool:
+    for name, function in (("read_answer", read_answer), ("same_answer", same_answer)):
+        if function is not None and not callable(function):
+            raise CredaxError(f"{name} must be a function, not {excerpt(function)}")
+    return read_answer is not None or same_answer is not None
+
+
+def _answered(
+    questions: Iterator[Question], read_answer: ReadAnswer | None, same_answer: SameAnswer | None
+) -> Iterator[Question]:
+    for question in questions:
+        yield with_own_answers(with_printed_list_read(question), read_answer, same_answer)
 
 
 def _checking_names(questions: Iterator[Question], reader: RecordReader) -> Iterator[Question]:

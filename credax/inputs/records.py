@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from credax.claims import normalise_gold
 from credax.claims.graph import Candidate
 from credax.errors import CredaxError
 from credax.inputs import values
-from credax.inputs.columns import DETAILS, Layout, find_layout, list_keys
+from credax.inputs.columns import DETAILS, Layout, find_layout, list_keys, plain_name
 from credax.inputs.decimal_marks import note_doubtful_marks
 from credax.inputs.formats import harness
+from credax.inputs.gold import DoubtfulGoldError, GoldReader, Numbered
 from credax.inputs.kinds import as_kind
 from credax.inputs.question import Question
 from credax.inputs.replies.details import DetailReader
@@ -20,6 +20,7 @@ from credax.inputs.rows import Notices, Row
 _MMLU_KEYS = {"question", "subject", "choices", "answer"}
 _TOTALS = ("total", "totals", "subtotal", "grand total")
 _CACHED_LAYOUTS = 256
+_DOUBTS_NAMED = 20
 
 
 class Entry(NamedTuple):
@@ -36,9 +37,14 @@ class Entry(NamedTuple):
 
 
 class RecordReader:
-    """Reads rows with the user's `columns`. `kind` is that of a question which names none."""
+    """Reads rows with the user's `columns`. `kind` is that of a question which names none.
 
-    def __init__(self, columns: Mapping[str, str], kind: str) -> None:
+    With `verbatim`, a gold stays as it is written, for the user's own functions to read.
+    """
+
+    def __init__(self, columns: Mapping[str, str], kind: str, verbatim: bool = False) -> None:
+        self._verbatim = verbatim
+        self._doubts = 0
         self.columns = columns
         self._kind = kind
         self._layouts: dict[tuple[Any, ...], Layout] = {}
@@ -69,7 +75,7 @@ class RecordReader:
             self._note_unused(rest, candidates, row)
         note_doubtful_marks(fields.get("gold"), row, self._notices)
         split = values.as_name(fields["split"], "split") if "split" in fields else None
-        return Entry(_question(fields, kind, candidates, row), split, sample, repeats=False)
+        return Entry(self._question(fields, kind, candidates, row), split, sample, repeats=False)
 
     def _row_drafts(self, fields: Mapping[str, Any], kind: str, row: Row) -> list[Draft]:
         """The replies of a row that holds one agent's part of a question."""
@@ -131,7 +137,7 @@ class RecordReader:
             )
         named = {**row.data["doc"], **row.data} if DETAILS.keys() & self.columns else {}
         candidates = self.details.candidates(agent_drafts("", texts), named, row)
-        question = _question(fields, self._kind_of(fields, row), candidates, row)
+        question = self._question(fields, self._kind_of(fields, row), candidates, row)
         return Entry(question, split=None, sample="", repeats=True)
 
     def _layout(self, data: Mapping[str, Any]) -> Layout:
@@ -155,14 +161,13 @@ class RecordReader:
         }
         if isinstance(nested := fields["question"], Mapping) and "stem" in nested:  # ARC
             fields |= {"question": nested["stem"], "choices": nested.get("choices")}
-        if (
-            data.keys() >= _MMLU_KEYS
-            and type(data["answer"]) is int
-            and "gold" not in self.columns
-            and "gold_index" not in fields
-            and (published or _is_index(data["answer"], values.as_options(fields.get("choices"))))
-        ):
-            fields["gold_index"] = data["answer"]
+        if "gold" in fields and "gold" not in self.columns and "gold_index" not in fields:
+            key = layout["gold"][0]
+            is_mmlu = data.keys() >= _MMLU_KEYS and type(data["answer"]) is int
+            if is_mmlu and published:
+                fields["gold_index"] = data["answer"]
+            elif is_mmlu or (plain_name(key) == "label" and str(data[key]).isdecimal()):
+                fields["numbered"] = Numbered(key, data[key], is_position=is_mmlu)
         return fields
 
     def _note_unused(self, rest: Mapping[str, Any], candidates: list[Candidate], row: Row) -> None:
@@ -175,47 +180,49 @@ class RecordReader:
                 "If the right answer is there, say --column gold=NAME",
             )
 
-
-def _is_index(answer: int, options: Mapping[str, str]) -> bool:
-    """Whether a number under MMLU's keys is a position, as there, or an option's text."""
-    try:
-        by_text = normalise_gold(answer, tuple(options.values()))
-    except CredaxError:
-        return True
-    in_range = 0 <= answer < len(options)
-    if options and in_range and by_text != (by_index := values.as_letter(answer, options)):
-        raise CredaxError(
-            f"the answer {answer} is option {by_text} by its text, but {by_index} as a position "
-            "from 0; say which with --column gold=answer or --column gold_index=answer"
+    def _question(
+        self, fields: Mapping[str, Any], kind: str, candidates: list[Candidate], row: Row
+    ) -> Question:
+        text = values.as_text(fields["question"], "question").strip()
+        name = values.as_name(fields.get("id"), "id")
+        if not text or ("id" in fields and not name):
+            raise CredaxError(
+                f"the {'id' if text else 'question'} is empty; fill it in or remove the record"
+            )
+        if text.rstrip(":").casefold() in _TOTALS:
+            raise CredaxError(f"{text!r} is a spreadsheet's sum and no question; remove the row")
+        options = values.as_options(fields.get("choices"))
+        gold, aliases = self._gold(fields, GoldReader(text, options, kind, self._verbatim), row)
+        folder = row.origin.path.parent if row.origin.path else Path()
+        return Question(
+            id=name,
+            question=text,
+            choices=tuple(options.values()) or None,
+            gold=gold,
+            group=values.as_name(fields.get("group"), "group") or None,
+            candidates=tuple(candidates),
+            images=tuple(values.as_images(fields.get("images"), folder)),
+            kind=kind,
+            aliases=aliases,
         )
-    return False
 
-
-def _question(
-    fields: Mapping[str, Any], kind: str, candidates: list[Candidate], row: Row
-) -> Question:
-    text = values.as_text(fields["question"], "question").strip()
-    name = values.as_name(fields.get("id"), "id")
-    if not text or ("id" in fields and not name):
-        raise CredaxError(
-            f"the {'id' if text else 'question'} is empty; fill it in or remove the record"
-        )
-    if text.rstrip(":").casefold() in _TOTALS:
-        raise CredaxError(f"{text!r} is a spreadsheet's sum and no question; remove the row")
-    options = values.as_options(fields.get("choices"))
-    if "gold_index" in fields:
-        gold = values.as_letter(fields["gold_index"], options)
-    else:
-        gold = values.as_gold(fields.get("gold"), options, kind)
-    folder = row.origin.path.parent if row.origin.path else Path()
-    return Question(
-        id=name,
-        question=text,
-        choices=tuple(options.values()) or None,
-        gold=gold,
-        group=values.as_name(fields.get("group"), "group") or None,
-        candidates=tuple(candidates),
-        images=tuple(values.as_images(fields.get("images"), folder)),
-        kind=kind,
-        aliases=values.as_aliases(fields.get("aliases"), options),
-    )
+    def _gold(
+        self, fields: Mapping[str, Any], reader: GoldReader, row: Row
+    ) -> tuple[str | None, tuple[str, ...]]:
+        """The gold and its aliases. One that is in doubt gets a notice, and is left out."""
+        try:
+            if "gold_index" in fields:
+                letter = values.as_letter(fields["gold_index"], reader.options)
+                return letter, reader.read_aliases(fields.get("aliases")) if letter else ()
+            if "numbered" in fields and reader.options:
+                return reader.read_numbered(fields["numbered"]), ()
+            return reader.read(fields.get("gold"), fields.get("aliases"))
+        except DoubtfulGoldError as doubt:
+            self._doubts += 1
+            if self._doubts <= _DOUBTS_NAMED:
+                message = f"{row.place}: {doubt}. The question is left unlabelled"
+                self._notices.give(message, message)
+            else:
+                message = f"from {row.place} on, doubtful golds are left out without a notice each"
+                self._notices.give("doubts", message)
+            return None, ()

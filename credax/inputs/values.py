@@ -17,18 +17,12 @@ from typing import Any
 
 from credax._images import image_format
 from credax._text import well_formed
-from credax.claims import normalise_gold
 from credax.errors import CredaxError
-from credax.inputs.decimal_marks import refuse_continental
 from credax.inputs.rows import excerpt
 
 MAX_NAME_CHARACTERS = 1_000
 
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
-_EXPONENT = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?[eE][-+]?[0-9]{1,2}")
-_NOT_A_VALUE = re.compile(r"#(n/a|[a-z/0]+[!?])|n/a|nan|null|[-+]?inf", re.IGNORECASE)
-_ACCOUNTING = re.compile(r"\([0-9.,]+\)|[0-9.,]+-")
-_SOLUTION_END = re.compile(r"(?:^|\s)####([^#\n]+)$")
 
 
 def is_blank(value: Any) -> bool:
@@ -125,43 +119,6 @@ def as_options(value: Any) -> dict[str, str]:
     if len(options) == 1:
         raise CredaxError(f"there is only one choice, {excerpt(options[0][1])}")
     return dict(options)
-
-
-def as_gold(value: Any, options: Mapping[str, str], kind: str = "auto") -> str | None:
-    """The right answer, from a value, a worked GSM8K solution, a label or an option's text."""
-    text = as_text(value, "gold").strip()
-    if not text:
-        return None
-    if text.upper() in options:
-        return ascii_uppercase[list(options).index(text.upper())]
-    if options:
-        try:
-            return normalise_gold(as_name(text, "gold"), tuple(options.values()))
-        except CredaxError as error:
-            hint = "; for an option's number from 0, use --column gold_index=NAME"
-            raise CredaxError(f"{error}{hint if text.isdigit() else ''}") from None
-    if kind == "literal":
-        return normalise_gold(text, None, kind)
-    if solution := _SOLUTION_END.search(text[-MAX_NAME_CHARACTERS:]):
-        text = solution[1].strip()
-    if _NOT_A_VALUE.fullmatch(text):
-        raise CredaxError(f"the gold {text!r} is not an answer; leave it empty if there is none")
-    if _ACCOUNTING.fullmatch(text):
-        raise CredaxError(f"the gold {text!r} may be negative or not; write it like -3 or 3")
-    refuse_continental(text)
-    if _EXPONENT.fullmatch(text):
-        text = format(Decimal(text), "f")
-    return normalise_gold(as_name(text, "gold"), None, kind)
-
-
-def as_aliases(value: Any, options: Mapping[str, str]) -> tuple[str, ...]:
-    """Other right answers, from a list or one text. One that is no valid gold is left out."""
-    listed = unpacked(value)
-    aliases = []
-    for alias in listed if is_list(listed) else [value]:
-        with suppress(CredaxError):
-            aliases.append(as_gold(alias, options))
-    return tuple(dict.fromkeys(filter(None, aliases)))
 
 
 def as_letter(index: Any, options: Mapping[str, str]) -> str | None:

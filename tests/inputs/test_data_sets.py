@@ -118,10 +118,10 @@ def test_the_published_files(shared):
     assert {q.gold for q in mmlu} == set("ABCD") <= {q.gold for q in arc} <= set("ABCDE")
 
 
-def test_a_number_under_mmlus_keys_in_another_file_is_refused_if_it_fits_two_options(save):
+def test_a_number_under_mmlus_keys_in_another_file_is_left_out_if_it_fits_two_options(save):
     path = save("own.jsonl", [MMLU | {"answer": 1}])
-    with pytest.raises(CredaxError, match="option A by its text, but B as a position"):
-        read(path)
+    with pytest.warns(CredaxWarning, match="option A by its text, but B as a position"):
+        assert read(path)[0].gold is None
     assert read(path, columns={"gold": "answer"})[0].gold == "A"
     assert read(path, columns={"gold_index": "answer"})[0].gold == "B"
 

@@ -40,7 +40,7 @@ def test_every_field_survives_a_second_reading(save):
 def test_a_questions_own_kind_wins_over_the_inputs():
     assert read({"question": "?", "Kind": " Math"}, kind="text").kind == "maths"
     assert read({"question": "?", "kind": None}, kind="literal").kind == "literal"
-    with pytest.raises(CredaxError, match="auto, maths, literal, text, not 'code'"):
+    with pytest.raises(CredaxError, match="auto, maths, literal, text, exact, not 'code'"):
         read({"question": "?"}, kind="code")
 
 
@@ -59,7 +59,7 @@ def test_aliases(aliases):
 
 @pytest.mark.parametrize(
     ("given", "expected"),
-    [(None, None), ("", None), (0, "0"), (" 2k ", "2k"), ([1, "a"], "[1, 'a']"), (True, "True")],
+    [(None, None), ("", None), (0, "0"), ("ab ", "ab "), ([1, "a"], "[1, 'a']"), (True, "True")],
 )
 def test_given_answers(given, expected):
     assert candidate(answer=given).answer == expected

@@ -106,7 +106,7 @@ def test_the_work_of_a_join_grows_in_line_with_its_rows(save, monkeypatch):
 
     def work(count):
         steps.clear()
-        rows = [(n, f"{n}?", n, ["x"]) for n in range(count)]
+        rows = [(n, f"{n}?", n, [str(n)]) for n in range(count)]
         read(*(save(f"{model}.json", zeroeval(model, *rows)) for model in "ab"))
         return len(steps)
 

@@ -12,7 +12,8 @@ from credax.answers.numerals import VULGAR, read_vulgar, without_superscripts
 # Over the symbols that `_symbols` gives. A choice between ending and going on goes on, so the
 # argument of `sin 2 x` is 2x.
 _GRAMMAR = r"""
-items: relation ("," relation)*
+items: both ("," both)*
+?both: relation ("∧" relation)*
 ?relation: union (RELATION union)*
 ?union: sum ("∪" sum)*
 ?sum: product (SIGN product)*
@@ -62,6 +63,7 @@ _SPELLINGS = {
     ">": r"\gt",
     "≠": r"\ne \neq !=",
     "∪": r"\cup",
+    "∧": r"\land \wedge ∧",
     "(": r"\langle ⟨",
     ")": r"\rangle ⟩",
     "⦃": r"\{ \lbrace",

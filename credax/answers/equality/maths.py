@@ -34,8 +34,10 @@ def _meaning(items: list[Any]) -> Meaning:
     keys = _members(items)
     if len(items) > 1 and all(item.data == "relation" for item in items):
         intervals = [key for key in keys if isinstance(key, tuple) and key[0] in ("(", "[")]
-        if len(intervals) == len(keys):
+        if len(intervals) == len(keys) and len(set().union(*map(_variables, items))) == 1:
             return Meaning(("union", frozenset(keys)))
+        if intervals and len(keys) == len(items):
+            return Meaning(("list", _conditions_key(items, keys)))
     abridged = _abridged(items[0]) if len(keys) == 1 else ()
     return Meaning(list_key(keys), frozenset(abridged))
 
@@ -68,6 +70,11 @@ def _key(tree: Any, sign: int = 1) -> Hashable:
     parts = tree.children
     if tree.data == "relation":
         return _relation_key(parts, sign)
+    if tree.data == "both":
+        keys = [_key(part, sign) for part in parts]
+        return (
+            _intersection_key(keys) if len(_variables(tree)) == 1 else _conditions_key(parts, keys)
+        )
     if tree.data == "union":
         return "union", frozenset(_key(part, sign) for part in parts)
     if tree.data == "set" or (tree.data == "braces" and len(parts[0].children) > 1):
@@ -121,6 +128,21 @@ def _relation_key(parts: list[Any], sign: int) -> Hashable:
         else:
             links.append((relation, _values_key([value / scale for value in values]), None))
     return "relation", frozenset(links)
+
+
+def _conditions_key(conditions: list[Tree], keys: list[Hashable]) -> Hashable:
+    """Conditions on several variables. An interval does not say which variable it is for."""
+    variables = (frozenset(_variables(condition)) for condition in conditions)
+    return "conditions", frozenset(zip(variables, keys, strict=True))
+
+
+def _intersection_key(keys: list[Any]) -> Hashable:
+    """`x > 0 and x < 5` is an interval."""
+    if len(keys) == 2 and all(key[0] in ("(", "[") for key in keys):
+        for above, below in (keys, keys[::-1]):
+            if above[1][1] == _key(_INFINITY) and below[1][0] == _key(_MINUS_INFINITY):
+                return above[0], (above[1][0], below[1][1]), below[2]
+    return "both", frozenset(keys)
 
 
 def _interval_key(sides: list[Tree], relations: list[str], sign: int) -> Hashable | None:

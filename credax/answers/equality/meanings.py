@@ -7,13 +7,19 @@ from functools import lru_cache
 
 from credax._limits import MAX_FORMULA_CHARACTERS
 from credax.answers.equality.keys import Meaning, list_key, number_key
-from credax.answers.literals import is_code, literal_key, opening_literal, spell_literal
+from credax.answers.literals import (
+    is_code,
+    is_ordinary,
+    literal_key,
+    opening_literal,
+    spell_literal,
+)
 from credax.answers.numerals import is_number
 from credax.answers.spelling import spell_answer
 from credax.answers.values import text_key
 from credax.answers.words import comparable_words
 
-_IN_BASE = re.compile(r"\(?([0-9A-Fa-f.]++)\)?(?:_\{?\(?([0-9]++)\)?\}?|([₀-₉]++))")
+_IN_BASE = re.compile(r"\(?([0-9A-Fa-f.]++)\)?(?:_\{?\(?([0-9]++|[b-z]++)\)?\}?|([₀-₉]++))")
 _SIGN_OF_FORMULA = re.compile(r"[0-9\\+*/^=<>|(√∞π∅ℝ≤≥α-ω²³]|\b[a-z]\b|^-?(?:pi|inf)")
 _DATE_OR_RANGE = re.compile(r"[0-9]++(?:[-–][0-9]++)++|[0-9]++/[0-9]++/[0-9]++")
 _QUALIFIED = re.compile(r"(.+?) \([^()]++\)")
@@ -44,7 +50,7 @@ def _code_meaning(spelled: str) -> Meaning:
     assert found is not None
     value = ast.literal_eval(found[0])
     abridged = []
-    if isinstance(value, str) and value and value == value.strip():
+    if isinstance(value, str) and is_ordinary(value):
         abridged = [number_key(Fraction(value)) if is_number(value) else _text_meaning(value).key]
     return Meaning(literal_key(found[0]), frozenset(abridged))
 
@@ -53,7 +59,7 @@ def _formula_meaning(spelled: str) -> Meaning | None:
     if in_base := _IN_BASE.fullmatch(spelled):
         digits = in_base[1].upper()
         base = in_base[2] or "".join(str(ord(digit) - ord("₀")) for digit in in_base[3])
-        if digits[0].isdigit() or len(digits) > 1:
+        if digits[0].isdigit() or (len(digits) > 1 and base.isdigit()):
             return Meaning(("base", digits, base), frozenset([meaning(digits, "text").key]))
     if (
         len(spelled) > MAX_FORMULA_CHARACTERS

@@ -39,6 +39,7 @@ def read_sample(
     fields.setdefault("group", task)
     if "gold" not in fields or not (named_gold or "choices" in fields):
         fields["gold"] = row.data.get("target")
+        fields.pop("numbered", None)
     if not is_ranking(row.data):
         return fields, [reply for request in _requests(row.data) for reply in request]
 

@@ -29,7 +29,7 @@ class Draft:
     def give(self, detail: str, value: Any, column: str) -> None:
         """Check `value` and keep it as the answer, scores, steps or step scores."""
         if detail == "answer":
-            self.answer = _as_answer(value)
+            self.answer = as_answer(value)
         elif detail == "scores":
             self.scores |= as_scores(value, column)
         elif detail == "steps":
@@ -117,14 +117,16 @@ def _draft(item: Any, number: int) -> Draft:
     return Draft(agent, text, values.as_count(fields.get("round"), "round"), cells=item)
 
 
-def _as_answer(value: Any) -> Any:
+def as_answer(value: Any) -> Any:
+    """A given answer as text, or None if it is blank. Its spaces may count, so they stay."""
     if value is UNREAD:
         return UNREAD
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, list | tuple | set | dict):
         value = repr(value)
-    return values.as_text(value, "answer").strip() or None
+    text = values.as_text(value, "answer")
+    return text if text.strip() else None
 
 
 def _as_steps(value: Any) -> tuple[str, ...]:

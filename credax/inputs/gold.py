@@ -1,0 +1,226 @@
+"""A question's right answers, from the forms in which people and tools write them."""
+
+import math
+import re
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from string import ascii_uppercase
+from typing import Any, NamedTuple
+
+from credax._limits import MAX_LITERAL_CHARACTERS, refuse_past
+from credax.answers import extract_answer, normalise_gold, same_answer
+from credax.answers.code import is_about_code
+from credax.claims import candidate_answers
+from credax.errors import CredaxError, CredaxWarning
+from credax.inputs.question import Question
+from credax.inputs.rows import excerpt
+from credax.inputs.values import MAX_NAME_CHARACTERS, as_letter, as_name, as_text, is_list, unpacked
+
+_EXPONENT = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?[eE][-+]?[0-9]{1,2}")
+_NOT_A_VALUE = re.compile(r"#(n/a|[a-z/0]+[!?])|n/a|nan|null", re.IGNORECASE)
+_ACCOUNTING = re.compile(r"\(\$?(?:[0-9]{1,3}(?:,[0-9]{3})++|[0-9]++)(?:\.[0-9]++)?\)|[0-9.,]++-")
+_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
+_SPREADSHEET_DATE = re.compile(rf"[0-9]{{1,2}}-{_MONTH}|{_MONTH}-[0-9]{{2}}")
+_SOLUTION_END = re.compile(r"(?:^|\s)####([^#\n]+)$")
+_PRINTED_LIST = re.compile(r"""\[\s*+(?:['"]|[-0-9.]++\]$)""")
+# So many labelled questions are looked at to see whether the golds fit the replies at all.
+_FEWEST_COMPARED, _MOST_COMPARED = 5, 60
+_ALMOST_NONE = 0.05
+
+
+class DoubtfulGoldError(CredaxError):
+    """A gold that can be read in two ways, or in none. Its question stays unlabelled."""
+
+
+class Numbered(NamedTuple):
+    """A number under a `key` that data sets use for an option's position, such as `label`.
+
+    `is_position` tells whether it is known to count from 0 where it is no option's text.
+    """
+
+    key: str
+    value: int | str
+    is_position: bool
+
+
+@dataclass(frozen=True)
+class GoldReader:
+    """Reads the gold of one question, whose `options` are its choices by label.
+
+    With `verbatim`, the user's own functions will read the gold, and it stays as it is written.
+    """
+
+    question: str
+    options: Mapping[str, str]
+    kind: str
+    verbatim: bool = False
+
+    def read(self, gold: Any, aliases: Any) -> tuple[str | None, tuple[str, ...]]:
+        """The gold and the other right answers. An alias that is in doubt is left out.
+
+        Raises:
+            DoubtfulGoldError: If the gold is in doubt, or every item of a list of golds.
+        """
+        gold = gold.tolist() if hasattr(gold, "tolist") else gold
+        if isinstance(gold, Mapping) and "value" in gold and self.kind != "literal":  # TriviaQA
+            gold = [gold["value"], *_listed(gold.get("aliases"))]
+        is_value = self.kind == "literal" and not self.options
+        golds = _listed(gold) if self.options or (is_list(gold) and not is_value) else [gold]
+        right, doubts = self._each(golds)
+        if doubts and not right:
+            raise doubts[0]
+        distinct = tuple(dict.fromkeys([*right, *self.read_aliases(aliases)]))
+        return (distinct[0], distinct[1:]) if distinct else (None, ())
+
+    def read_aliases(self, aliases: Any) -> tuple[str, ...]:
+        """Other right answers, from a list or one text."""
+        return tuple(self._each(_listed(aliases))[0])
+
+    def read_numbered(self, gold: Numbered) -> str | None:
+        """The option that a number stands for, if its text and its position do not disagree."""
+        try:
+            by_text = self._option(str(gold.value))
+        except DoubtfulGoldError:
+            if gold.is_position:
+                return as_letter(gold.value, self.options)
+            raise
+        in_range = 0 <= int(gold.value) < len(self.options) and str(gold.value) not in self.options
+        if in_range and by_text != (by_position := as_letter(gold.value, self.options)):
+            raise DoubtfulGoldError(
+                f"the {gold.key} {gold.value} is option {by_text} by its text, but {by_position} "
+                f"as a position from 0; say which with --column gold={gold.key} "
+                f"or --column gold_index={gold.key}"
+            )
+        return by_text
+
+    def _each(self, values: Iterable[Any]) -> tuple[list[str], list[DoubtfulGoldError]]:
+        right: list[str | None] = []
+        doubts = []
+        for value in values:
+            try:
+                right.append(self._one(value))
+            except DoubtfulGoldError as doubt:
+                doubts.append(doubt)
+        return list(filter(None, right)), doubts
+
+    def _one(self, value: Any) -> str | None:
+        is_container = isinstance(value, list | tuple | dict | set)
+        text = repr(value) if is_container else as_text(value, "gold")
+        if not text.strip():
+            return None
+        if self.options:
+            return self._option(as_name(text, "gold"))
+        if self.kind in ("literal", "exact") or _PRINTED_LIST.match(text):
+            refuse_past(MAX_LITERAL_CHARACTERS, len(text), "characters in the gold", "shorten it")
+            is_kept = self.verbatim or self.kind != "literal"
+            return text if is_kept else normalise_gold(text, None, self.kind)
+        if solution := _SOLUTION_END.search(text.strip()[-MAX_NAME_CHARACTERS:]):
+            text = solution[1]
+        text = as_name(text, "gold")
+        if self.verbatim:
+            return text
+        if isinstance(value, float) and math.isinf(value):
+            raise DoubtfulGoldError(f"the gold {text!r} is not an answer")
+        return self._value(text)
+
+    def _option(self, text: str) -> str:
+        if text.upper() in self.options:
+            return ascii_uppercase[list(self.options).index(text.upper())]
+        texts = tuple(self.options.values())
+        try:
+            return normalise_gold(text, texts)
+        except CredaxError as error:
+            same = [index for index, option in enumerate(texts) if same_answer(text, option)]
+            if len(same) == 1:
+                return ascii_uppercase[same[0]]
+            hint = "; for an option's number from 0, use --column gold_index=NAME"
+            raise DoubtfulGoldError(f"{error}{hint if text.isdigit() else ''}") from None
+
+    def _value(self, text: str) -> str:
+        if _NOT_A_VALUE.fullmatch(text):
+            raise DoubtfulGoldError(f"the gold {text!r} is not an answer")
+        if _SPREADSHEET_DATE.fullmatch(text):
+            raise DoubtfulGoldError(
+                f"the gold {text!r} looks like a fraction or a range that a spreadsheet turned "
+                "into a date; format the column as text and type it again"
+            )
+        if self.kind != "maths" and _ACCOUNTING.fullmatch(text):
+            raise DoubtfulGoldError(
+                f"the gold {text!r} may be negative or not; write it like -3, 3 or (1, 200)"
+            )
+        if _EXPONENT.fullmatch(text):
+            text = format(Decimal(text), "f")
+        asks_for_list = self.kind == "auto" and "separated by comma" in self.question
+        try:
+            return normalise_gold(text, None, "maths" if asks_for_list else self.kind)
+        except CredaxError as error:
+            raise DoubtfulGoldError(str(error)) from None
+
+
+def _listed(value: Any) -> list[Any]:
+    items = unpacked(value)
+    return list(items) if is_list(items) else [value]
+
+
+def with_printed_list_read(question: Question) -> Question:
+    """A gold such as `['Paris', 'City of Light']` as the right answers that it lists.
+
+    The list is itself the answer if the question is about code, or if a reply gives a list.
+    """
+    if question.gold is None or question.kind in ("literal", "exact") or question.choices:
+        return question
+    items = unpacked(question.gold) if _PRINTED_LIST.match(question.gold) else None
+    if not is_list(items) or (question.kind == "auto" and _list_is_the_answer(question)):
+        return question
+    reader = GoldReader(question.question, options={}, kind=question.kind)
+    try:
+        gold, aliases = reader.read(items, list(question.aliases))
+    except CredaxError as doubt:
+        message = f"question {question.id} is left unlabelled: {doubt}"
+        warnings.warn(message, CredaxWarning, stacklevel=2)
+        gold, aliases = None, ()
+    return replace(question, gold=gold, aliases=aliases)
+
+
+def _list_is_the_answer(question: Question) -> bool:
+    if is_about_code(question.question):
+        return True
+    for candidate in question.candidates:
+        with suppress(CredaxError):  # a reply past the limits fails its own question, later
+            given = candidate.answer
+            answer = given if isinstance(given, str) else extract_answer(candidate.text)
+            if answer and answer.startswith("["):
+                return True
+    return False
+
+
+def noting_unmatched(questions: Iterable[Question]) -> Iterator[Question]:
+    """Pass the questions on, with a notice if almost no recorded reply matches any gold."""
+    compared = matched = 0
+    example = ""
+    for question in questions:
+        is_settled = compared >= _MOST_COMPARED or matched > _ALMOST_NONE * _MOST_COMPARED
+        if not is_settled and question.gold is not None and question.candidates:
+            with suppress(CredaxError):
+                answers = candidate_answers(
+                    question.choices, question.candidates, question.kind, question.question
+                )
+                compared += 1
+                if any(map(question.is_right, answers)):
+                    matched += 1
+                elif not example:
+                    example = (
+                        f"question {question.id} has the gold {excerpt(question.gold)} "
+                        f"and the answers {excerpt(list(dict.fromkeys(answers)))}"
+                    )
+        yield question
+    if compared >= _FEWEST_COMPARED and matched <= _ALMOST_NONE * compared:
+        warnings.warn(
+            f"almost no reply matches any gold: only on {matched} of the first {compared} labelled "
+            f"questions. For one, {example}. Check the gold's column, and the kind (--kind)",
+            CredaxWarning,
+            stacklevel=2,
+        )

@@ -1,0 +1,95 @@
+"""The user's own functions for reading and comparing answers, turned into data on a question.
+
+They run once, here, so that a run's folder opens without the user's code.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from credax.answers import extract_answer, normalise_gold
+from credax.claims.graph import UNREAD, Candidate
+from credax.errors import CredaxError
+from credax.inputs.question import Question
+from credax.inputs.replies.drafts import as_answer
+
+ReadAnswer = Callable[[str], object]
+SameAnswer = Callable[[str, str], object]
+
+
+def with_own_answers(
+    question: Question, read_answer: ReadAnswer | None, same_answer: SameAnswer | None
+) -> Question:
+    """The question with the answers that the user's functions give. Its gold is as written."""
+    try:
+        if read_answer is not None:
+            question = _read(question, read_answer)
+        if same_answer is not None and not question.choices:
+            question = _grouped(question, same_answer)
+    except CredaxError:
+        raise
+    except Exception as error:
+        raise CredaxError(
+            f"question {question.id}: your read_answer or same_answer raised {error!r}"
+        ) from error
+    return question
+
+
+def _read(question: Question, read_answer: ReadAnswer) -> Question:
+    def read_candidate(candidate: Candidate) -> Candidate:
+        if candidate.answer is not UNREAD:
+            return candidate
+        return replace(candidate, answer=as_answer(read_answer(candidate.text)))
+
+    def read_gold(gold: str) -> str:
+        # A reader is made for replies, and may find nothing in a bare answer, or fail on it.
+        with suppress(Exception):
+            return as_answer(read_answer(gold)) or gold
+        return gold
+
+    question = replace(question, candidates=tuple(map(read_candidate, question.candidates)))
+    if question.gold is None or question.choices:
+        return question
+    aliases = tuple(map(read_gold, question.aliases))
+    return replace(question, gold=read_gold(question.gold), aliases=aliases)
+
+
+def _grouped(question: Question, same_answer: SameAnswer) -> Question:
+    """Give each group one spelling, and the question the kind that compares nothing else."""
+    answers = [
+        extract_answer(candidate.text, kind=question.kind)
+        if candidate.answer is UNREAD
+        else candidate.answer
+        for candidate in question.candidates
+    ]
+    counts = Counter(answer for answer in answers if answer is not None)
+    shown: dict[str, str] = {}
+    groups: list[str] = []
+    # The commonest spelling stands for its group, whatever the order of the replies.
+    for answer in sorted(counts, key=lambda each: (-counts[each], each)):
+        shown[answer] = next((group for group in groups if same_answer(answer, group)), answer)
+        if shown[answer] == answer:
+            groups.append(answer)
+    golds = _golds_to_compare(question)
+    right = [group for group in groups if any(same_answer(group, gold) for gold in golds)]
+    gold, *aliases = dict.fromkeys(golds + right or [None])
+    return replace(
+        question,
+        kind="exact",
+        gold=gold,
+        aliases=tuple(filter(None, aliases)),
+        candidates=tuple(
+            replace(candidate, answer=None if answer is None else shown[answer])
+            for candidate, answer in zip(question.candidates, answers, strict=True)
+        ),
+    )
+
+
+def _golds_to_compare(question: Question) -> list[str]:
+    """As written beside the user's answers, and in credax's spelling beside those that it read."""
+    golds = [] if question.gold is None else [question.gold, *question.aliases]
+    if not question.candidates or any(each.answer is UNREAD for each in question.candidates):
+        with suppress(CredaxError):
+            return [normalise_gold(gold, None, question.kind) for gold in golds]
+    return golds
