@@ -1,5 +1,6 @@
 """A checkpoint's files, from a folder or the Hugging Face hub."""
 
+import glob
 import hashlib
 import json
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from typing import Any
 
 import huggingface_hub
 from huggingface_hub import errors as hub
+from huggingface_hub.utils import disable_progress_bars
 
 from credax.errors import CredaxError
 
@@ -28,6 +30,7 @@ _SETTINGS = [
     "chat_template.jinja",
     _INDEX,
 ]
+_IMAGE_SETTINGS = ["preprocessor_config.json", "chat_template.json"]
 
 
 @dataclass(frozen=True)
@@ -44,38 +47,37 @@ class Checkpoint:
         """Fetches the settings and the tokenizer, but no weights."""
         folder = Path(model).expanduser()
         if folder.is_dir():
-            return cls(model, _digest(folder), folder, on_hub=False)
+            reads_images = "vision_config" in _read_json(folder / "config.json")
+            settings = _SETTINGS + _IMAGE_SETTINGS if reads_images else _SETTINGS
+            return cls(model, _digest(folder, settings), folder, on_hub=False)
         if folder.exists() or model.startswith((".", "/", "~")):
             raise CredaxError(f"{model} is not a folder; name the one that holds config.json")
-        with _hub_errors(model, revision):
-            config = huggingface_hub.hf_hub_download(model, "config.json", revision=revision)
-        folder = Path(config).parent
-        checkpoint = cls(model, folder.name, folder, on_hub=True)
-        checkpoint._download(_SETTINGS, needed=["tokenizer_config.json", "tokenizer.json"])
-        return checkpoint
+        with disable_progress_bars():
+            folder = _download(model, revision, _SETTINGS + _IMAGE_SETTINGS)
+        return cls(model, folder.name, folder, on_hub=True)
 
     @cached_property
     def settings(self) -> dict[str, Any]:
         if not (self.folder / "config.json").is_file():
             raise CredaxError(f"{self.model} has no config.json; name a Hugging Face checkpoint")
-        return self._json("config.json")
+        return self.json("config.json")
 
     @property
     def stop_ids(self) -> set[int]:
         """Both files may name end tokens, one or several, and neither need name them all."""
         stops: set[int] = set()
-        for settings in (self.settings, self._json("generation_config.json")):
+        for settings in (self.settings, self.json("generation_config.json")):
             named = settings.get("eos_token_id")
             stops.update([named] if isinstance(named, int) else named or ())
         return stops
 
     def weight_files(self) -> list[Path]:
         """Downloads only the indexed files: some repositories hold a second copy of the weights."""
-        names = sorted(set(self._json(_INDEX).get("weight_map", {}).values())) or [_WEIGHTS]
+        names = sorted(set(self.json(_INDEX).get("weight_map", {}).values())) or [_WEIGHTS]
         if any(Path(name).name != name for name in names):
             raise CredaxError(f"{self.model}: {_INDEX} names files outside the checkpoint")
         if self.on_hub and not self._has(names):
-            self._download(names, needed=names)
+            _download(self.model, self.revision, names)
         for name in names:
             if not self._has([name]):
                 raise CredaxError(
@@ -84,43 +86,42 @@ class Checkpoint:
                 )
         return [self.folder / name for name in names]
 
+    def json(self, name: str) -> dict[str, Any]:
+        """One of the checkpoint's JSON files, or nothing if it has none of that name."""
+        return _read_json(self.folder / name)
+
     def _has(self, names: list[str]) -> bool:
         return all((self.folder / name).is_file() for name in names)
 
-    def _download(self, names: list[str], needed: list[str]) -> None:
-        # The hub's client knows which files it has seen to be absent, so a warm cache asks nothing.
-        if all(self._cached(name) for name in names):
-            return
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        data = json.loads(path.read_bytes()) if path.is_file() else {}
+    except (OSError, ValueError) as error:
+        raise CredaxError(f"{path}: cannot be read as JSON: {error}") from None
+    if not isinstance(data, dict):
+        raise CredaxError(f"{path}: expected a JSON object")
+    return data
+
+
+def _download(model: str, revision: str | None, names: list[str]) -> Path:
+    """The folder in the hub's cache, with those of these files that the model has."""
+    patterns = [glob.escape(name) for name in names]
+    with _hub_errors(model, revision):
         try:
-            with _hub_errors(self.model, self.revision):
-                for name in names:
-                    try:
-                        huggingface_hub.hf_hub_download(self.model, name, revision=self.revision)
-                    except hub.RemoteEntryNotFoundError:
-                        continue
-        except CredaxError:
-            if not self._has(needed):
-                raise
-
-    def _cached(self, name: str) -> bool:
-        found = huggingface_hub.try_to_load_from_cache(self.model, name, revision=self.revision)
-        return found is not None
-
-    def _json(self, name: str) -> dict[str, Any]:
-        path = self.folder / name
-        try:
-            data = json.loads(path.read_bytes()) if path.is_file() else {}
-        except (OSError, ValueError) as error:
-            raise CredaxError(f"{path}: cannot be read as JSON: {error}") from None
-        if not isinstance(data, dict):
-            raise CredaxError(f"{path}: expected a JSON object")
-        return data
+            folder = huggingface_hub.snapshot_download(
+                model, revision=revision, allow_patterns=patterns
+            )
+        except hub.IncompleteSnapshotError as error:
+            # Offline, a cache that another program filled may lack files that credax can spare.
+            folder = error.snapshot_path
+    return Path(folder)
 
 
-def _digest(folder: Path) -> str:
+def _digest(folder: Path, settings: list[str]) -> str:
     """Survives a copy and changes with training: large files are sampled throughout."""
     digest = hashlib.sha256()
-    files = [*(folder / name for name in _SETTINGS), *sorted(folder.glob("*.safetensors"))]
+    files = [*(folder / name for name in settings), *sorted(folder.glob("*.safetensors"))]
     for path in filter(Path.is_file, files):
         size = path.stat().st_size
         digest.update(f"{path.name}:{size}".encode())
@@ -146,10 +147,6 @@ def _hub_errors(model: str, revision: str | None) -> Iterator[None]:
         raise CredaxError(
             f"{model} is neither a folder nor a model on the Hugging Face hub. Check the name; "
             f"for a private model, {login}"
-        ) from None
-    except hub.RemoteEntryNotFoundError:
-        raise CredaxError(
-            f"{model} has no config.json; name a checkpoint in the transformers format"
         ) from None
     except Exception as error:  # The hub's transports share no base class.
         cause = str(error).strip().partition("\n")[0] or type(error).__name__

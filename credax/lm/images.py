@@ -1,22 +1,16 @@
-"""Images as the parts of a chat message that servers take."""
+"""A question's images: their bytes, and the parts of a chat message that servers take."""
 
 import base64
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from credax._images import image_format
 from credax._text import well_formed
 from credax.errors import CredaxError
 from credax.lm.records import Message
 
 MAX_BYTES = 20 << 20
-_SIGNATURES = {
-    "png": rb"\x89PNG\r\n",
-    "jpeg": rb"\xff\xd8\xff",
-    "gif": rb"GIF8[79]a",
-    "webp": rb"RIFF....WEBP",
-}
 
 
 def with_images(messages: Sequence[Message], images: Sequence[str]) -> list[dict[str, Any]]:
@@ -33,18 +27,40 @@ def with_images(messages: Sequence[Message], images: Sequence[str]) -> list[dict
     return chat
 
 
+def image_bytes(image: str) -> bytes:
+    """The content of an image file or a data URL. No other URL is fetched."""
+    if image.startswith(("http://", "https://")):
+        raise CredaxError(
+            f"a local agent does not fetch {image[:200]}; download it, and give the file's path"
+        )
+    data = _from_data_url(image) if image.startswith("data:image/") else _from_file(image)
+    if len(data) > MAX_BYTES:
+        raise CredaxError(
+            f"the image {image[:200]} is larger than {MAX_BYTES >> 20} MB; scale it down"
+        )
+    # By content, not by suffix: a data set must not be able to send any other file to a server.
+    if image_format(data) is None:
+        raise CredaxError(f"{image[:200]} is not a PNG, JPEG, GIF or WebP image")
+    return data
+
+
 def _url(image: str) -> str:
     if image.startswith(("data:image/", "http://", "https://")):
         return image
+    data = image_bytes(image)
+    return f"data:image/{image_format(data)};base64,{base64.b64encode(data).decode()}"
+
+
+def _from_data_url(image: str) -> bytes:
+    try:
+        return base64.b64decode(image.partition(";base64,")[2])
+    except ValueError:
+        raise CredaxError(f"the image {image[:200]} is not valid base64") from None
+
+
+def _from_file(image: str) -> bytes:
     try:
         with Path(image).open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            return file.read(MAX_BYTES + 1)
     except OSError as error:
         raise CredaxError(f"cannot read the image {image[:200]}: {error.strerror}") from None
-    if len(data) > MAX_BYTES:
-        raise CredaxError(f"the image {image} is larger than {MAX_BYTES >> 20} MB; scale it down")
-    # By content, not by suffix: a data set must not be able to send any other file to a server.
-    for kind, signature in _SIGNATURES.items():
-        if re.match(signature, data, re.DOTALL):
-            return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
-    raise CredaxError(f"{image} is not a PNG, JPEG, GIF or WebP image")

@@ -15,18 +15,18 @@ VERSION = 1
 _WAYS_TO_SCORE = ("likelihood", "verdict", "reward")
 
 
-class _Table(BaseModel):
+class _StrictTable(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-class _SamplingTable(_Table):
+class _SamplingTable(_StrictTable):
     temperature: float = Sampling.temperature
     top_p: float = Sampling.top_p
     top_k: int = Sampling.top_k
     max_tokens: int = Sampling.max_tokens
 
 
-class _AgentTable(_Table):
+class _AgentTable(_StrictTable):
     model: str = Field(min_length=1)
     revision: str | None = None
     generate: bool = True
@@ -61,6 +61,7 @@ class _LocalTable(_AgentTable):
     shard: bool | None = None
     stop: list[str] = []
     template: dict[str, Any] = {}
+    image_size: int | None = Field(None, ge=1, le=2048)
 
 
 class _RemoteTable(_AgentTable):
@@ -82,7 +83,7 @@ class _RemoteTable(_AgentTable):
         return table
 
 
-class _PanelFile(_Table):
+class _PanelFile(_StrictTable):
     version: int = VERSION
     sampling: _SamplingTable = _SamplingTable()
     prompts: dict[str, str] = {}
@@ -147,7 +148,7 @@ def _locate(name_or_path: str | Path) -> Path:
     return path
 
 
-def _validate(table: type[_Table], data: dict[str, Any], path: Path, *where: str) -> Any:
+def _validate(table: type[_StrictTable], data: dict[str, Any], path: Path, *where: str) -> Any:
     try:
         return table.model_validate(data)
     except ValidationError as error:
@@ -171,7 +172,7 @@ def _agent(name: str, table: _LocalTable | _RemoteTable, folder: Path, dtype: st
     from credax.lm.local import LocalAgent
 
     settings |= {"model": _beside(folder, table.model), "dtype": dtype or table.dtype}
-    return LocalAgent(name, **settings)
+    return LocalAgent(name, reward="reward" in table.score, **settings)
 
 
 def _beside(folder: Path, model: str) -> str:

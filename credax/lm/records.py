@@ -107,8 +107,8 @@ class Failure:
     @classmethod
     def text_only(cls, agent: str) -> "Failure":
         return cls(
-            f"agent {agent!r} reads text only, and this question has images. Use an agent on a "
-            "server that reads them, with `images = true` in the panel file"
+            f"agent {agent!r} reads text only, and this question has images. Use a SmolVLM "
+            "checkpoint, or a server that reads them, with `images = true` in the panel file"
         )
 
     def to_json(self) -> dict[str, Any]:

@@ -3,8 +3,10 @@
 import logging
 import re
 import warnings
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any, NamedTuple
 
 from jinja2 import TemplateError
 
@@ -13,25 +15,66 @@ from credax.errors import CredaxError, CredaxWarning
 from credax.lm.checkpoint import Checkpoint
 from credax.lm.records import Message
 
-# Llama 3.2's template would print today's date, and Qwen3's would open a reasoning block.
-_TEMPLATE_DEFAULTS = {"date_string": "26 Jul 2024", "enable_thinking": False}
+_DATE = datetime(2024, 7, 26)
+_TEMPLATE_DEFAULTS = {
+    # Left alone, Llama 3.2's template prints today's date, and Qwen3's has the model think.
+    "date_string": _DATE.strftime("%d %b %Y"),
+    "enable_thinking": False,
+    "fixed_date": {f"%{code}": _DATE.strftime(f"%{code}") for code in "aAbBcdHIjmMpSxXyY"}
+    | {"%-d": "26", "%e": "26", "%-m": "7", "%F": "2024-07-26"},
+}
+# Takes the place of transformers' clock, which SmolLM3's template reads. It has to be a macro,
+# since a template's variables may hold only plain data.
+_STOPPED_CLOCK = """\
+{%- macro strftime_now(format) -%}
+    {%- set date = namespace(text=format) -%}
+    {%- for code, value in fixed_date.items() -%}
+        {%- set date.text = date.text.replace(code, value) -%}
+    {%- endfor -%}
+    {{- date.text -}}
+{%- endmacro -%}{{ "" }}"""
+# DeepSeek-R1's template opens a thought whatever it is told.
+_THOUGHT_START, _THOUGHT_END = "<think>", "</think>"
+# Their tokenizer.json may split words by another pattern than the one they were trained with.
+_MISTRAL_TYPES = ("mistral", "ministral", "mistral3")
 # Stand-ins for control tokens in a message. No message holds surrogates by then.
 _STAND_IN = re.compile("\ud800([0-9]+)\ud801")
+
+
+class ImageTokens(NamedTuple):
+    """One image: `markup` replaces the template's `placeholder`, and holds one for each number."""
+
+    placeholder: str
+    markup: str
+    numbers: Sequence[int]
 
 
 class Tokenizer:
     """A checkpoint's tokenizer and chat template, with `template` as the template's variables."""
 
-    def __init__(self, checkpoint: Checkpoint, template: Mapping[str, Any] | None = None):
-        loader = _auto_tokenizer()
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        template: Mapping[str, Any] | None = None,
+        reads_images: bool = False,
+    ):
+        with without_pytorch_notice():
+            from transformers import AutoTokenizer
+
+        options = {"trust_remote_code": False}
+        if checkpoint.json("config.json").get("model_type") in _MISTRAL_TYPES:
+            options["fix_mistral_regex"] = True
         try:
-            self._backend = loader.from_pretrained(str(checkpoint.folder), trust_remote_code=False)
+            self._backend = AutoTokenizer.from_pretrained(str(checkpoint.folder), **options)
         except Exception as error:  # `tokenizers` raises the bare class.
             cause = str(error).strip().partition("\n")[0]
             raise CredaxError(f"{checkpoint.model}: cannot load its tokenizer: {cause}") from None
         added = self._backend.added_tokens_decoder.values()
         if len(self._backend) <= len(added):
             raise CredaxError(f"{checkpoint.model} has no tokenizer.json; save its tokenizer there")
+        self._reads_images = reads_images
+        if reads_images and (own := checkpoint.json("chat_template.json").get("chat_template")):
+            self._backend.chat_template = own
         if not self._backend.chat_template:
             warnings.warn(
                 f"{checkpoint.model} has no chat template, so chats are written as plain text; "
@@ -50,25 +93,38 @@ class Tokenizer:
     def token_id(self, token: str) -> int | None:
         return self._backend.get_vocab().get(token)
 
-    def prompt(self, messages: Sequence[Message]) -> list[int]:
-        """The chat up to where the assistant's next turn starts."""
-        quoted: list[str] = []
+    def prompt(
+        self,
+        messages: Sequence[Message],
+        images: Sequence[ImageTokens] = (),
+        may_think: bool = False,
+        **variables: Any,
+    ) -> list[int]:
+        """The chat up to where the assistant's next turn starts.
 
-        def stand_in(match: re.Match[str]) -> str:
-            quoted.append(match[0])
-            return f"\ud800{len(quoted) - 1}\ud801"
+        Unless the model `may_think`, a thought that the template opens is closed, so that what
+        follows is read as the answer. `variables` overrule those of the template.
+        """
+        safe, quoted = self._without_control_tokens(messages)
+        text = self._render(safe, len(images), add_generation_prompt=True, **variables)
+        if not may_think and text.rstrip().endswith(_THOUGHT_START):
+            text += f"\n{_THOUGHT_END}\n\n"
+        return self._tokens(text, quoted, images)
 
-        safe = [
-            {**message, "content": self._control.sub(stand_in, well_formed(message["content"]))}
-            for message in messages
-        ]
-        tokens: list[int] = []
-        for i, part in enumerate(_STAND_IN.split(self._render(safe))):
-            if i % 2:
-                tokens += self.text(quoted[int(part)])[0]
-            else:
-                tokens += self._encode(part, split_special_tokens=False)["input_ids"]
-        return tokens
+    def answered(
+        self, messages: Sequence[Message], reply: str, images: Sequence[ImageTokens] = ()
+    ) -> list[int]:
+        """The whole chat, with `reply` as the assistant's last turn."""
+        chat = [*messages, {"role": "assistant", "content": reply}]
+        safe, quoted = self._without_control_tokens(chat)
+        text = self._render(safe, len(images), add_generation_prompt=False)
+        return self._tokens(text, quoted, images)
+
+    @staticmethod
+    def ends_a_thought(text: str) -> bool:
+        """Whether the text closes a thought that it did not open."""
+        thought, end, _ = text.partition(_THOUGHT_END)
+        return bool(end) and _THOUGHT_START not in thought
 
     def text(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
         """The tokens of untrusted text, and the characters that each covers."""
@@ -85,21 +141,85 @@ class Tokenizer:
     def _encode(self, text: str, **options: bool) -> Any:
         return self._backend(text, add_special_tokens=False, verbose=False, **options)
 
-    def _render(self, messages: Sequence[Message]) -> str:
+    def _without_control_tokens(
+        self, messages: Sequence[Message]
+    ) -> tuple[list[Message], list[str]]:
+        """The messages with a numbered stand-in for each control token, and those tokens."""
+        quoted: list[str] = []
+
+        def stand_in(match: re.Match[str]) -> str:
+            quoted.append(match[0])
+            return f"\ud800{len(quoted) - 1}\ud801"
+
+        safe: list[Message] = [
+            {**message, "content": self._control.sub(stand_in, well_formed(message["content"]))}
+            for message in messages
+        ]
+        return safe, quoted
+
+    def _render(
+        self,
+        messages: Sequence[Message],
+        images: int,
+        add_generation_prompt: bool,
+        **variables: Any,
+    ) -> str:
         if not messages:
             raise CredaxError("the chat has no messages")
         if not self._backend.chat_template:
-            return (self._backend.bos_token or "") + plain_chat(messages)
+            turns = (
+                plain_chat(messages) if add_generation_prompt else _plain_turns(messages).strip()
+            )
+            return (self._backend.bos_token or "") + turns
+        template = self._backend.get_chat_template()
         try:
             return self._backend.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=True, **self._variables
+                _in_parts(messages, images) if self._reads_images else messages,
+                chat_template=_STOPPED_CLOCK + template if "strftime_now" in template else template,
+                tokenize=False,
+                add_generation_prompt=add_generation_prompt,
+                **self._variables | variables,
             )
         except TemplateError as error:
             raise CredaxError(f"the model's chat template refuses this chat: {error}") from None
 
+    def _tokens(self, text: str, quoted: Sequence[str], images: Sequence[ImageTokens]) -> list[int]:
+        if images:
+            first, *rest = text.split(images[0].placeholder)
+            if len(rest) != len(images):
+                raise CredaxError("the model's chat template has no place for this chat's images")
+            text = first + "".join(i.markup + after for i, after in zip(images, rest, strict=True))
+        tokens: list[int] = []
+        for i, part in enumerate(_STAND_IN.split(text)):
+            if i % 2:
+                tokens += self.text(quoted[int(part)])[0]
+            else:
+                tokens += self._encode(part, split_special_tokens=False)["input_ids"]
+        if images:
+            placeholder = self._backend.convert_tokens_to_ids(images[0].placeholder)
+            numbers = [number for image in images for number in image.numbers]
+            places = [i for i, token in enumerate(tokens) if token == placeholder]
+            if len(places) != len(numbers):
+                raise CredaxError(f"the model's tokenizer lacks the token {images[0].placeholder}")
+            for place, number in zip(places, numbers, strict=True):
+                tokens[place] = number
+        return tokens
 
-def _auto_tokenizer() -> Any:
-    """Imported without the notice that PyTorch is missing: credax does not need it."""
+
+def _in_parts(messages: Sequence[Message], images: int) -> list[dict[str, Any]]:
+    """The chat as a vision model's template takes it, with the images in its first user turn."""
+    chat: list[dict[str, Any]] = []
+    for message in messages:
+        parts = [{"type": "text", "text": message["content"]}]
+        if message["role"] == "user":
+            parts, images = [{"type": "image"}] * images + parts, 0
+        chat.append({**message, "content": parts})
+    return chat
+
+
+@contextmanager
+def without_pytorch_notice() -> Iterator[None]:
+    """For importing transformers, which would say that PyTorch is missing. credax needs none."""
 
     def relevant(record: logging.LogRecord) -> bool:
         return "PyTorch was not found" not in record.getMessage()
@@ -107,13 +227,15 @@ def _auto_tokenizer() -> Any:
     logger = logging.getLogger("transformers")
     logger.addFilter(relevant)
     try:
-        from transformers import AutoTokenizer
+        yield
     finally:
         logger.removeFilter(relevant)
-    return AutoTokenizer
 
 
 def plain_chat(messages: Sequence[Message]) -> str:
     """A chat for a model whose template is not known."""
-    turns = "".join(f"{turn['role'].title()}: {turn['content']}\n\n" for turn in messages)
-    return f"{turns}Assistant:\n"
+    return f"{_plain_turns(messages)}Assistant:\n"
+
+
+def _plain_turns(messages: Sequence[Message]) -> str:
+    return "".join(f"{turn['role'].title()}: {turn['content']}\n\n" for turn in messages)

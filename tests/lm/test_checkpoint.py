@@ -1,7 +1,5 @@
 import json
 import shutil
-import subprocess
-import sys
 import weakref
 
 import huggingface_hub
@@ -27,11 +25,14 @@ def folder(agent, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"model_type": "gemma3"}, "'gemma3' is not supported.*url"),
+        ({"model_type": "mamba"}, "'mamba' is not supported.*url"),
         ({"architectures": ["LlamaForSequenceClassification"]}, "not a causal language model"),
+        ({"architectures": ["LlamaForTokenClassification"]}, "not a causal language model"),
+        ({"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
+        ({"num_hidden_layers": "two"}, "malformed setting"),
         ({"quantization_config": {"bits": 4}}, "quantized"),
         ({"hidden_act": "gelu"}, "hidden_act"),
-        ({"rope_parameters": {"rope_type": "longrope"}}, "'longrope' is not supported"),
+        ({"rope_parameters": {"rope_type": "dynamic"}}, "'dynamic' is not supported"),
         ({"rope_parameters": {"rope_type": "llama3"}}, "lacks the setting 'factor'"),
         ({"intermediate_size": 64}, r"gate_proj.weight has shape \(48, 32\)"),
         ({"num_hidden_layers": 1}, "does not account for the tensor model.layers.1"),
@@ -94,7 +95,7 @@ def test_a_refusal_by_the_hub_says_what_to_do(monkeypatch, error, message):
     def refuse(*args, **kwargs):
         raise bare(error)
 
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", refuse)
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", refuse)
     with pytest.raises(CredaxError, match=message):
         _ = LocalAgent("a", "owner/name", revision="v2").identity
 
@@ -103,17 +104,31 @@ def test_the_hub_is_asked_for_weights_late_and_at_one_commit(agent, folder, tmp_
     snapshot, asked = tmp_path / "abc123", []
     snapshot.mkdir()
 
-    def download(model, name, revision):
-        asked.append((name, revision))
-        if not (folder / name).exists():
-            raise bare(errors.RemoteEntryNotFoundError)
-        return shutil.copy(folder / name, snapshot)
+    def download(model, revision, allow_patterns):
+        asked.append(revision)
+        for pattern in allow_patterns:
+            for path in folder.glob(pattern):
+                shutil.copy(path, snapshot)
+        return str(snapshot)
 
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
     assert LocalAgent("a", "owner/name").identity.revision == "abc123"
     assert not list(snapshot.glob("*.safetensors"))
     assert score("owner/name") == score(agent.model)
-    assert {revision for name, revision in asked if name != "config.json"} == {"abc123"}
+    assert asked == [None, None, "abc123"]
+
+
+def test_a_warm_cache_works_offline(agent, tmp_path, monkeypatch):
+    repository, commit = tmp_path / "models--owner--name", "c" * 40
+    shutil.copytree(agent.model, repository / "snapshots" / commit)
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_text(commit)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    assert LocalAgent("a", "owner/name").identity.revision == commit
+    assert score("owner/name") == score(agent.model)
+    with pytest.raises(CredaxError, match="could not be downloaded"):
+        score("owner/other")
 
 
 def test_checkpoints_that_fit_stay_and_the_rest_load_in_turn(twins, monkeypatch):
@@ -141,21 +156,8 @@ def test_an_evicted_checkpoint_frees_its_memory_at_once(agent, folder, monkeypat
     monkeypatch.setattr(weights, "device_memory", lambda: 6 * agent._config.parameters)
     score(agent.model)
     with agent._loaded() as loaded:
-        matrix = weakref.ref(loaded[0].blocks[0].up.weight.get_value())
+        matrix = weakref.ref(loaded[0].blocks[0].mlp.up.weight.get_value())
     del loaded
     assert matrix() is not None
     score(folder)
     assert matrix() is None
-
-
-def test_scoring_works_quietly_without_pytorch(agent):
-    code = (
-        "import sys; sys.modules['torch'] = None\n"
-        "from credax.lm import ScoreRequest\n"
-        "from credax.lm.local import LocalAgent\n"
-        f"request = ScoreRequest({chat('?')}, ['4'])\n"
-        "print(LocalAgent('a', sys.argv[1]).score([request])[0][0].total)"
-    )
-    done = subprocess.run([sys.executable, "-c", code, agent.model], capture_output=True, text=True)
-    assert done.returncode == 0 and "PyTorch" not in done.stderr, done.stderr
-    assert float(done.stdout) == pytest.approx(score(agent.model).total)

@@ -1,12 +1,16 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 from credax.errors import CredaxError
 from credax.lm import Request, Sampling
-from credax.lm.local import LocalAgent
-from credax.lm.local.decoding import generate_tokens
+from credax.lm.local import LocalAgent, decoding
+from credax.lm.local.devices import Devices
+from credax.lm.local.lanes import CacheLanes
 from credax.lm.local.sampling import draw, seed_key
+from credax.lm.local.sizes import CPU
 from tests.lm.checkpoints import chat, write_checkpoint
 
 P = np.array([0.1, 0.4, 0.05, 0.3, 0.15])
@@ -42,24 +46,34 @@ def test_a_reply_depends_on_its_seed_and_not_on_its_batch(agent):
     assert agent.generate(requests[1:2], sampling) == replies[1:2]
 
 
-@pytest.mark.parametrize("memory", [0, 1 << 30])
-def test_replies_survive_a_growing_cache_and_a_shrinking_batch(twins, memory):
+@pytest.mark.parametrize(
+    ("memory", "shapes"), [(1 << 30, [(4, 32), (4, 64), (1, 64)]), (1 << 16, [(4, 32), (2, 64)])]
+)
+def test_replies_survive_changes_of_lane_and_cache(twins, monkeypatch, memory, shapes):
+    """Five replies take turns in four lanes. In little memory, some are put back as all grow."""
+    sizes = replace(CPU, lanes=(1, 4), fewest_slots=32, cache_share=0.5)
+    monkeypatch.setattr(Devices, "sizes", sizes)
+    monkeypatch.setattr(decoding, "working_bytes", lambda config: 0)
+    monkeypatch.setattr(decoding, "_HEADROOM", 16)
+    used, write = [], CacheLanes.start_writing
+    monkeypatch.setattr(
+        CacheLanes, "start_writing", lambda self, *a: used.append(self.shape) or write(self, *a)
+    )
     agent, reference = twins("mistral")
     rng = np.random.default_rng(1)
-    prompts = [rng.integers(2, 600, length).tolist() for length in (60, 5, 58, 31)]
+    prompts = [rng.integers(2, 600, length).tolist() for length in (16, 5, 15, 9, 3)]
     full = [
-        reference.generate(torch.tensor([p]), do_sample=False, max_new_tokens=14, eos_token_id=None)
+        reference.generate(torch.tensor([p]), do_sample=False, max_new_tokens=40, eos_token_id=None)
         for p in prompts
     ]
-    expected = [tokens[0, -14:].tolist() for tokens in full]
-    stops = {expected[0][8], expected[1][2], expected[3][10]}
-    ends = [next((i for i, t in enumerate(tokens) if t in stops), 13) for tokens in expected]
-    assert len(set(ends)) == 4
+    expected = [tokens[0, -40:].tolist() for tokens in full]
+    stops = {expected[1][2], expected[3][20]}
+    ends = [next((i for i, t in enumerate(tokens) if t in stops), 39) for tokens in expected]
     with agent._loaded() as loaded:
-        found = generate_tokens(
-            *loaded, prompts, [0] * 4, Sampling(0, max_tokens=14), stops, memory
-        )
+        sampling = Sampling(0, max_tokens=40)
+        found = decoding.generate_tokens(*loaded, prompts, [0] * 5, sampling, stops, memory)
         assert dict(found) == {i: expected[i][: end + 1] for i, end in enumerate(ends)}
+    assert list(dict.fromkeys(used)) == shapes
 
 
 def test_stop_tokens_come_from_every_file_and_the_panel(tmp_path):

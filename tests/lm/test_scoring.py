@@ -1,14 +1,16 @@
 import json
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from credax.lm import Failure, Request, Sampling, ScoreRequest, TokenScores
-from credax.lm.local import LocalAgent
+from credax.lm.local import LocalAgent, weights
 from credax.lm.local.devices import Devices
 from credax.lm.local.model import decoder
 from credax.lm.local.packing import pack
+from credax.lm.local.sizes import ACCELERATOR
 from tests.lm.checkpoints import chat, write_checkpoint
 
 
@@ -31,10 +33,14 @@ def test_a_score_does_not_depend_on_its_batch(twins):
         assert alone.entropy == pytest.approx(together[r][2].entropy, abs=1e-4)
 
 
-def test_the_sizes_chosen_for_accelerators_give_the_same_scores(agent, monkeypatch):
+@pytest.mark.parametrize("kernel", [None, "xla"])
+def test_the_sizes_and_kernels_of_accelerators_give_the_same_scores(twins, monkeypatch, kernel):
+    agent, _ = twins("mistral")
     batch = requests(3)
     expected = agent.score(batch)
-    monkeypatch.setattr(Devices, "cpu", False)
+    monkeypatch.setattr(Devices, "sizes", replace(ACCELERATOR, row_tokens=512))
+    monkeypatch.setattr(weights, "_resident", {})
+    monkeypatch.setattr(weights, "attention_kernel", lambda *_: kernel)
     for found, wanted in zip(agent.score(batch), expected, strict=True):
         np.testing.assert_allclose(found[3].logprobs, wanted[3].logprobs, atol=1e-4)
         assert found[3].gini == pytest.approx(wanted[3].gini, abs=1e-4)

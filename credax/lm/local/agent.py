@@ -1,10 +1,10 @@
 """An agent that runs a checkpoint on this host's devices."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import jax
 import numpy as np
@@ -16,8 +16,10 @@ from credax.lm.local.decoding import generate_tokens
 from credax.lm.local.devices import Devices
 from credax.lm.local.model.config import Config
 from credax.lm.local.model.decoder import Decoder
+from credax.lm.local.packing import Pictured, Tokens
+from credax.lm.local.pictures import Pictures
 from credax.lm.local.sampling import NOT_FINITE
-from credax.lm.local.scoring import Statistics, score_tokens
+from credax.lm.local.scoring import Statistics, rate_tokens, score_tokens
 from credax.lm.local.weights import resident_decoder, spare_memory
 from credax.lm.records import (
     Failure,
@@ -25,20 +27,42 @@ from credax.lm.records import (
     Rating,
     Reply,
     Request,
+    RewardRequest,
     Sampling,
     ScoreRequest,
     TokenScores,
     VerdictRequest,
 )
-from credax.lm.tokenizer import Tokenizer
+from credax.lm.tokenizer import ImageTokens, Tokenizer
 from credax.lm.verdicts import NO, YES, probability_of_yes
 
 DTYPES = ("float32", "bfloat16", "float16")
 
+_Result = TypeVar("_Result")
+
+
+class _InOrder(Generic[_Result]):
+    """Results that are reported as they come, and returned in the order of their requests."""
+
+    def __init__(self, on_result: Callable[[int, _Result], None] | None):
+        self._on_result = on_result
+        self._results: dict[int, _Result] = {}
+
+    def add(self, request: int, result: _Result) -> None:
+        self._results[request] = result
+        if self._on_result:
+            self._on_result(request, result)
+
+    def all(self) -> list[_Result]:
+        return [self._results[request] for request in range(len(self._results))]
+
 
 @dataclass(eq=False)
 class LocalAgent:
-    """A checkpoint from a folder or the hub. The fields are those of a panel file."""
+    """A checkpoint from a folder or the hub. The fields are those of a panel file.
+
+    `reward` says whether the checkpoint must be a reward model or must not; None takes either.
+    """
 
     name: str
     model: str
@@ -47,6 +71,8 @@ class LocalAgent:
     shard: bool | None = None
     stop: Sequence[str] = ()
     template: Mapping[str, Any] = field(default_factory=dict)
+    image_size: int | None = None
+    reward: bool | None = None
 
     def __post_init__(self) -> None:
         if self.dtype not in (None, "auto", *DTYPES):
@@ -54,85 +80,26 @@ class LocalAgent:
 
     @cached_property
     def identity(self) -> Identity:
-        _ = self._config  # An unsupported model is refused before a run starts.
+        # An unsupported model, or one in the wrong role, is refused before a run starts.
+        self._check_role(self._config.reward if self.reward is None else self.reward)
         dtype = self.dtype
         if dtype is None or dtype == "auto":
             dtype = "float32" if jax.default_backend() == "cpu" else "bfloat16"
-        return Identity.of(
-            self.model, self._checkpoint.revision, dtype, stop=self.stop, template=self.template
-        )
-
-    def score(
-        self, requests: Sequence[ScoreRequest], on_result: OnScored | None = None
-    ) -> list[Scored]:
-        results: list[dict[int, TokenScores | Failure]] = [{} for _ in requests]
-        pairs, places = [], []
-        for r, request in enumerate(requests):
-            prompt = self._prompt(request)
-            for t, text in enumerate(request.texts):
-                tokens, offsets = self._tokenizer.text(text)
-                if isinstance(prompt, Failure):
-                    results[r][t] = prompt
-                elif not tokens:
-                    results[r][t] = Failure("the text is empty")
-                elif failure := self._unreadable([*prompt, *tokens], "the prompt and the text"):
-                    results[r][t] = failure
-                else:
-                    pairs.append((prompt, tokens))
-                    places.append((r, t, offsets))
-
-        def in_order(r: int) -> Scored:
-            return [result for _, result in sorted(results[r].items())]
-
-        def report(r: int) -> None:
-            if on_result and len(results[r]) == len(requests[r].texts):
-                on_result(r, in_order(r))
-
-        for r in range(len(requests)):
-            report(r)
-        if pairs:
-            with self._loaded() as (decoder, devices):
-                for i, statistics in score_tokens(decoder, devices, pairs):
-                    r, t, offsets = places[i]
-                    results[r][t] = self._scores(requests[r].texts[t], statistics, offsets)
-                    report(r)
-        return [in_order(r) for r in range(len(requests))]
-
-    def verdicts(
-        self, requests: Sequence[VerdictRequest], on_result: OnRating | None = None
-    ) -> list[Rating | Failure]:
-        results: dict[int, Rating | Failure] = {}
-
-        def report(r: int, scored: Scored) -> None:
-            totals = [scores.total for scores in scored if isinstance(scores, TokenScores)]
-            if failure := next((each for each in scored if isinstance(each, Failure)), None):
-                results[r] = failure
-            else:
-                yes = probability_of_yes(totals[: len(YES)], totals[len(YES) :])
-                results[r] = Rating(yes, len(self._tokenizer.prompt(requests[r].messages)))
-            if on_result:
-                on_result(r, results[r])
-
-        self.score([ScoreRequest(r.messages, YES + NO, r.images) for r in requests], report)
-        return [results[r] for r in range(len(requests))]
+        settings = {"stop": self.stop, "template": self.template, "image_size": self.image_size}
+        return Identity.of(self.model, self._checkpoint.revision, dtype, **settings)
 
     def generate(
         self, requests: Sequence[Request], sampling: Sampling, on_result: OnReply | None = None
     ) -> list[Reply | Failure]:
-        results: dict[int, Reply | Failure] = {}
-
-        def report(r: int, result: Reply | Failure) -> None:
-            results[r] = result
-            if on_result:
-                on_result(r, result)
-
+        self._start_batch()
+        results = _InOrder[Reply | Failure](on_result)
         ready, prompts = [], []
         for r, request in enumerate(requests):
-            prompt = self._prompt(request)
+            prompt = self._tokens(self._tokenizer.prompt, request, may_think=True)
             if isinstance(prompt, Failure):
-                report(r, prompt)
+                results.add(r, prompt)
             elif failure := self._unreadable([*prompt, 0], "the prompt and one token of reply"):
-                report(r, failure)
+                results.add(r, failure)
             else:
                 ready.append(r)
                 prompts.append(prompt)
@@ -140,10 +107,104 @@ class LocalAgent:
             seeds, stops = [requests[r].seed for r in ready], self._stops
             with self._loaded() as (decoder, devices):
                 for i, tokens in generate_tokens(
-                    decoder, devices, prompts, seeds, sampling, stops, spare_memory()
+                    decoder, devices, prompts, seeds, sampling, stops, spare_memory(), self._seen
                 ):
-                    report(ready[i], self._reply(prompts[i], tokens))
-        return [results[r] for r in range(len(requests))]
+                    results.add(ready[i], self._reply(prompts[i], tokens))
+        return results.all()
+
+    def score(
+        self, requests: Sequence[ScoreRequest], on_result: OnScored | None = None
+    ) -> list[Scored]:
+        self._start_batch()
+        results = _InOrder[Scored](on_result)
+        found: list[dict[int, TokenScores | Failure]] = [{} for _ in requests]
+        pairs, places = [], []
+        for r, request in enumerate(requests):
+            # A text that ends a thought goes on from the one that the template may have opened.
+            ends_thought = [self._tokenizer.ends_a_thought(text) for text in request.texts]
+            prompts = {
+                may_think: self._tokens(self._tokenizer.prompt, request, may_think=may_think)
+                for may_think in set(ends_thought)
+            }
+            for t, text in enumerate(request.texts):
+                prompt = prompts[ends_thought[t]]
+                tokens, offsets = self._tokenizer.text(text)
+                if isinstance(prompt, Failure):
+                    found[r][t] = prompt
+                elif not tokens:
+                    found[r][t] = Failure("the text is empty")
+                elif failure := self._unreadable([*prompt, *tokens], "the prompt and the text"):
+                    found[r][t] = failure
+                else:
+                    pairs.append((prompt, tokens))
+                    places.append((r, t, offsets))
+
+        def report_if_complete(r: int) -> None:
+            if len(found[r]) == len(requests[r].texts):
+                results.add(r, [found[r][t] for t in sorted(found[r])])
+
+        for r in range(len(requests)):
+            report_if_complete(r)
+        for i, statistics in self._statistics(pairs):
+            r, t, offsets = places[i]
+            found[r][t] = self._scores(requests[r].texts[t], statistics, offsets)
+            report_if_complete(r)
+        return results.all()
+
+    def verdicts(
+        self, requests: Sequence[VerdictRequest], on_result: OnRating | None = None
+    ) -> list[Rating | Failure]:
+        """Scores each spelling of "yes" and "no". One of a single token adds nothing to read."""
+        self._start_batch()
+        results = _InOrder[Rating | Failure](on_result)
+        yes, no = self._spellings(YES), self._spellings(NO)
+        spellings = yes + no
+        longest = max(spellings, key=len)
+        ready, pairs = [], []
+        for r, request in enumerate(requests):
+            prompt = self._tokens(self._tokenizer.prompt, request, enable_thinking=False)
+            if isinstance(prompt, Failure):
+                results.add(r, prompt)
+            elif failure := self._unreadable([*prompt, *longest], "the prompt and the verdict"):
+                results.add(r, failure)
+            else:
+                ready.append(r)
+                pairs += [(prompt, spelling) for spelling in spellings]
+
+        found: list[dict[int, float]] = [{} for _ in ready]
+        for i, statistics in self._statistics(pairs):
+            asked, spelling = divmod(i, len(spellings))
+            found[asked][spelling] = statistics[:, 0].sum(dtype=np.float64)
+            if len(found[asked]) == len(spellings):
+                totals = [found[asked][s] for s in range(len(spellings))]
+                with np.errstate(invalid="ignore"):
+                    probability = probability_of_yes(totals[: len(yes)], totals[len(yes) :])
+                results.add(ready[asked], self._rating(probability, pairs[i][0]))
+        return results.all()
+
+    def rewards(
+        self, requests: Sequence[RewardRequest], on_result: OnRating | None = None
+    ) -> list[Rating | Failure]:
+        self._start_batch(reward=True)
+        results = _InOrder[Rating | Failure](on_result)
+        ready, chats = [], []
+        for r, request in enumerate(requests):
+            chat = self._tokens(self._tokenizer.answered, request, reply=request.text)
+            if isinstance(chat, Failure):
+                results.add(r, chat)
+            elif failure := self._unreadable(chat, "the prompt and the text"):
+                results.add(r, failure)
+            else:
+                # The head was trained on the last token that is not padding, which may end a turn.
+                while len(chat) > 1 and chat[-1] == self._config.pad_token:
+                    chat.pop()
+                ready.append(r)
+                chats.append(chat)
+        if ready:
+            with self._loaded() as (decoder, devices):
+                for i, reward in rate_tokens(decoder, devices, chats, spare_memory(), self._seen):
+                    results.add(ready[i], self._rating(reward, chats[i]))
+        return results.all()
 
     @cached_property
     def _checkpoint(self) -> Checkpoint:
@@ -159,8 +220,16 @@ class LocalAgent:
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
-        _ = self._config
-        return Tokenizer(self._checkpoint, self.template)
+        return Tokenizer(self._checkpoint, self.template, reads_images=bool(self._config.vision))
+
+    @cached_property
+    def _pictures(self) -> Pictures | None:
+        vision = self._config.vision
+        return Pictures(self._checkpoint, vision, self.image_size) if vision else None
+
+    @property
+    def _seen(self) -> Pictured | None:
+        return self._pictures.embeddings if self._pictures else None
 
     @cached_property
     def _stops(self) -> set[int]:
@@ -171,6 +240,23 @@ class LocalAgent:
             stops.add(found)
         return stops
 
+    def _check_role(self, reward: bool) -> None:
+        if self._config.reward and not reward:
+            raise CredaxError(
+                f"{self.model} is a reward model, not a causal language model: give agent "
+                f'{self.name!r} `score = "reward"` in the panel file'
+            )
+        if reward and not self._config.reward:
+            raise CredaxError(
+                f"{self.model} has no score head, so it is no reward model: give agent "
+                f'{self.name!r} `score = "verdict"` or `score = "likelihood"` in the panel file'
+            )
+
+    def _start_batch(self, reward: bool = False) -> None:
+        self._check_role(reward)
+        if self._pictures:
+            self._pictures.start_batch()
+
     @contextmanager
     def _loaded(self) -> Iterator[tuple[Decoder, Devices]]:
         try:
@@ -179,20 +265,52 @@ class LocalAgent:
             if "RESOURCE_EXHAUSTED" not in str(error):
                 raise
             raise CredaxError(
-                f"{self.model} ran out of device memory. Choose bfloat16, set `shard = true` on a "
-                "host with several devices, or free the memory that other processes hold"
+                f"{self.model} ran out of device memory. Choose bfloat16, or set `shard = true` on "
+                "a host with several devices. If other programs hold part of the GPU, set "
+                "XLA_CLIENT_MEM_FRACTION to the share that is free, such as 0.5"
             ) from error
 
-    def _prompt(self, request: Request | ScoreRequest | VerdictRequest) -> list[int] | Failure:
-        if request.images:
-            return Failure.text_only(self.name)
-        tokenizer = self._tokenizer
+    def _tokens(
+        self,
+        render: Callable[..., list[int]],
+        request: Request | ScoreRequest | VerdictRequest | RewardRequest,
+        **options: Any,
+    ) -> list[int] | Failure:
+        """The request's chat and images, as one of the tokenizer's methods writes them."""
+        images = self._images(request.images)
+        if isinstance(images, Failure):
+            return images
         try:
-            return tokenizer.prompt(request.messages) or Failure("the prompt is empty")
+            tokens = render(request.messages, images=images, **options)
         except CredaxError as error:
             return Failure(str(error))
+        return tokens or Failure("the prompt is empty")
 
-    def _unreadable(self, tokens: Sequence[int], what: str) -> Failure | None:
+    def _images(self, images: Sequence[str]) -> list[ImageTokens] | Failure:
+        if not images:
+            return []
+        if self._pictures is None:
+            return Failure.text_only(self.name)
+        with self._loaded() as (decoder, _):
+            assert decoder.vision is not None
+            try:
+                return [self._pictures.tokens(image, decoder.vision) for image in images]
+            except CredaxError as error:
+                # The file may be back when the run resumes.
+                return Failure(str(error), transient=True)
+
+    def _spellings(self, word: Sequence[str]) -> list[Tokens]:
+        """Without repeats: a tokenizer that adds a leading space gives two spellings alike."""
+        return list(dict.fromkeys(tuple(self._tokenizer.text(each)[0]) for each in word))
+
+    def _statistics(
+        self, pairs: Sequence[tuple[Tokens, Tokens]]
+    ) -> Iterator[tuple[int, Statistics]]:
+        if pairs:
+            with self._loaded() as (decoder, devices):
+                yield from score_tokens(decoder, devices, pairs, spare_memory(), self._seen)
+
+    def _unreadable(self, tokens: Tokens, what: str) -> Failure | None:
         if len(tokens) > self._config.context:
             return Failure(
                 f"{what} take {len(tokens):,} tokens, and the context of {self.model} is "
@@ -210,7 +328,10 @@ class LocalAgent:
         means = statistics[:, 1:].mean(axis=0, dtype=np.float64).tolist()
         return TokenScores.of(text, statistics[:, 0], offsets, *means)
 
-    def _reply(self, prompt: Sequence[int], tokens: Sequence[int]) -> Reply | Failure:
+    def _rating(self, value: float, read: Tokens) -> Rating | Failure:
+        return Rating(value, len(read)) if np.isfinite(value) else self._not_finite()
+
+    def _reply(self, prompt: Tokens, tokens: Tokens) -> Reply | Failure:
         if tokens[-1] == NOT_FINITE:
             return self._not_finite()
         if tokens[-1] in self._stops:

@@ -1,4 +1,4 @@
-"""Where a model's weights and rows lie on this host's devices, and how large its batches are."""
+"""Where a model's weights and rows lie on this host's devices, and how much memory they have."""
 
 import os
 from collections.abc import Sequence
@@ -11,7 +11,9 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-WEIGHT_SHARE = 0.7
+from credax.lm.local.sizes import ACCELERATOR, CPU, Sizes
+
+WEIGHT_SHARE = 0.8
 """The share of a device's memory that weights may take; caches and activations need the rest."""
 
 
@@ -45,44 +47,26 @@ class Devices:
         return self.mesh.shape["shards"]
 
     @property
+    def platform(self) -> str:
+        return self.mesh.devices.flat[0].platform
+
+    @property
     def cpu(self) -> bool:
-        return self.mesh.devices.flat[0].platform == "cpu"
+        return self.platform == "cpu"
 
     @property
-    def row_tokens(self) -> int:
-        """Tokens in a packed row."""
-        return 2048 if self.cpu else 8192
+    def sizes(self) -> Sizes:
+        return CPU if self.cpu else ACCELERATOR
 
-    @property
-    def block_tokens(self) -> int:
-        """Tokens in a block of attention."""
-        return 32 if self.cpu else 512
-
-    @property
-    def row_unit(self) -> int:
-        """The shortest row."""
-        return 64 if self.cpu else 512
-
-    @property
-    def head_tokens(self) -> int:
-        """Positions whose logits exist at once."""
-        return 512 if self.cpu else 1024
-
-    @property
-    def vocab_tile(self) -> int | None:
-        """Logits taken at once for each position: on a CPU, few enough to stay in its cache."""
-        return 512 if self.cpu and self.shards == 1 else None
-
-    @property
-    def lanes(self) -> int:
-        """The most replies that one replica writes at once."""
-        return 32 if self.cpu else 128
+    def shards_of(self, size: int) -> int:
+        """Into how many parts an axis of this size is split."""
+        return 1 if size % self.shards else self.shards
 
     def sharding(self, *axes: str | None) -> NamedSharding:
         return NamedSharding(self.mesh, PartitionSpec(*axes))
 
     def weight_sharding(self, shape: tuple[int, ...], axis: int | None) -> NamedSharding:
-        if axis is None or self.shards == 1 or shape[axis] % self.shards:
+        if axis is None or self.shards_of(shape[axis]) == 1:
             return self.sharding()
         return self.sharding(*[None] * axis, "shards")
 
@@ -95,7 +79,7 @@ class Devices:
 
 
 def device_memory() -> int:
-    """Bytes that one device can hold. CPU devices share the host's, or its container's, memory."""
+    """Bytes that JAX may take on one device. CPU devices share the host's or the container's."""
     if limit := (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit"):
         return limit
     limits = []

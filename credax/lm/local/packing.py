@@ -5,30 +5,29 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 import numpy as np
-from jaxtyping import Array, Int
+from jaxtyping import Float
 
 from credax.lm.local.devices import Devices
 from credax.lm.local.model.attention import Tree
+from credax.lm.local.model.decoder import Packed
+from credax.lm.local.sizes import round_up
 
 Tokens = Sequence[int]
+Pictured = Float[np.ndarray, "tokens width"]
+"""The embeddings of a batch's images. Token -1 stands for the first, -2 for the second."""
 
 
 @dataclass
-class Row:
+class PackedRow:
     """A prefix tree in depth-first order. `paths[i]` lists the slots of sequence i's tokens."""
 
     tokens: list[int] = field(default_factory=list)
     paths: dict[int, list[int]] = field(default_factory=dict)
 
 
-def round_up(size: int, unit: int) -> int:
-    """The first of 1, 2, 3, 4, 6, 8, 12, ... units that holds `size`: few shapes to compile."""
-    units = max(-(-size // unit), 1)
-    power = 1 << (units - 1).bit_length()
-    return unit * (3 * power // 4 if 3 * power // 4 >= units else power)
-
-
-def pack(sequences: Sequence[Tokens], devices: Devices) -> Iterator[list[Row]]:
+def pack(
+    sequences: Sequence[Tokens], devices: Devices, row_tokens: int | None = None
+) -> Iterator[list[PackedRow]]:
     """Batches of at most one row a replica of the model."""
     # Sorted, each sequence shares as much with the one before it as with any earlier one.
     order = sorted(range(len(sequences)), key=lambda i: tuple(sequences[i]))
@@ -36,18 +35,20 @@ def pack(sequences: Sequence[Tokens], devices: Devices) -> Iterator[list[Row]]:
         _common(sequences[a], sequences[b]) for a, b in zip(order[:1] + order, order, strict=False)
     ]
     total = len(sequences[order[0]]) + sum(map(len, sequences)) - sum(shared) if order else 0
-    limit = min(devices.row_tokens, round_up(-(-total // devices.replicas), devices.row_unit))
+    unit = devices.sizes.row_unit
+    even_share = round_up(-(-total // devices.replicas), unit)
+    limit = min(row_tokens or devices.sizes.row_tokens, even_share)
 
-    def rows() -> Iterator[Row]:
-        row, room, path = Row(), 0, list[int]()
+    def rows() -> Iterator[PackedRow]:
+        row, room, path = PackedRow(), 0, list[int]()
         for i, common in zip(order, shared, strict=True):
             sequence = sequences[i]
             if not row.paths or len(row.tokens) + len(sequence) - common > room:
                 if row.paths:
                     yield row
                 # A long prompt gets a longer row, or each of its texts would pay for it again.
-                room = max(limit, round_up(len(sequence) * 3 // 2, devices.row_unit))
-                row, common = Row(), 0
+                room = max(limit, round_up(len(sequence) * 3 // 2, unit))
+                row, common = PackedRow(), 0
             start = len(row.tokens)
             row.tokens.extend(sequence[common:])
             row.paths[i] = path = [*path[:common], *range(start, len(row.tokens))]
@@ -59,10 +60,12 @@ def pack(sequences: Sequence[Tokens], devices: Devices) -> Iterator[list[Row]]:
         yield batch
 
 
-def lay_out(rows: Sequence[Row], devices: Devices) -> tuple[Int[Array, "rows tokens"], Tree]:
+def lay_out(
+    rows: Sequence[PackedRow], devices: Devices, pictured: Pictured | None = None
+) -> Packed:
     """The rows as padded arrays on the devices. A padding token sees only itself."""
-    size = devices.block_tokens
-    length = round_up(max(len(row.tokens) for row in rows), devices.row_unit)
+    size = devices.sizes.block_tokens
+    length = round_up(max(len(row.tokens) for row in rows), devices.sizes.row_unit)
     tokens = np.zeros((devices.replicas, length), np.int32)
     positions = np.zeros_like(tokens)
     ends = np.zeros_like(tokens) + np.arange(1, length + 1, dtype=np.int32)
@@ -77,7 +80,10 @@ def lay_out(rows: Sequence[Row], devices: Devices) -> tuple[Int[Array, "rows tok
     seen = (blocks <= blocks[:, None]) & (blocks[:, None] * size < reach)
     visits = np.argsort(~seen, axis=1, kind="stable").astype(np.int32)
     plan = devices.replicate((visits, seen.sum(axis=1, dtype=np.int32)))
-    return devices.split(tokens), Tree(*devices.split((positions, ends)), *plan)
+    tree = Tree(*devices.split((positions, ends)), *plan)
+    if pictured is None:
+        return Packed(devices.split(tokens), tree)
+    return Packed(devices.split(tokens), tree, devices.split(pictured[np.maximum(-1 - tokens, 0)]))
 
 
 def _common(a: Tokens, b: Tokens) -> int:

@@ -25,10 +25,10 @@ def seed_key(seed: int) -> UInt32[np.ndarray, "2"]:
 def draw(
     logits: Float[Array, "rows vocab"],
     keys: UInt32[Array, "rows 2"],
-    step: int,
+    steps: Int[Array, " rows"] | int,
     sampling: Sampling,
 ) -> Int[Array, " rows"]:
-    """A row's token depends only on its own logits, its key and the step."""
+    """A row's token depends only on its own logits, its key and its step."""
     if sampling.temperature == 0:
         tokens = logits.argmax(-1)
     else:
@@ -37,11 +37,11 @@ def draw(
             weights = _largest(weights, jnp.ones_like(weights), sampling.top_k)
         if sampling.top_p < 1:
             weights = _largest(weights, weights, sampling.top_p * weights.sum(-1, keepdims=True))
-        tokens = jax.vmap(_pick, (0, 0, None))(weights, keys, step)
+        tokens = jax.vmap(_pick)(weights, keys, jnp.broadcast_to(steps, len(keys)))
     return jnp.where(jnp.isfinite(logits.sum(-1)), tokens, NOT_FINITE)
 
 
-def _pick(weights: Float[Array, " vocab"], data: UInt32[Array, "2"], step: int) -> Array:
+def _pick(weights: Float[Array, " vocab"], data: UInt32[Array, "2"], step: Array) -> Array:
     """A group of tokens, then a token in it: a hundredth of the noise that one draw would take.
 
     Gumbel draws, unlike an inverse CDF, hardly ever turn on the logits' rounding.

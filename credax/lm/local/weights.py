@@ -1,20 +1,20 @@
 """Loads weights onto the devices, and keeps those that fit there."""
 
 from contextlib import ExitStack
-from typing import Any
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
-import ml_dtypes  # noqa: F401  (teaches NumPy, and so safetensors, to read bfloat16)
 import numpy as np
 from jaxtyping import Array
-from safetensors import SafetensorError, safe_open
 
 from credax.errors import CredaxError
 from credax.lm.checkpoint import Checkpoint
 from credax.lm.local.devices import WEIGHT_SHARE, Devices, device_memory
+from credax.lm.local.fused import attention_kernel
 from credax.lm.local.model.config import Config
 from credax.lm.local.model.decoder import Decoder
+from credax.lm.local.tensors import Tensors
 
 # In the order of their last use, each with the bytes it takes on one device.
 _resident: dict[tuple[Checkpoint, str, Devices], tuple[Decoder, int]] = {}
@@ -32,7 +32,8 @@ def resident_decoder(
             raise CredaxError(
                 f"{checkpoint.model} needs {share / 1e9:.1f} GB a device in {dtype}, and there are "
                 f"{device_memory() / 1e9:.1f} GB. Choose a smaller model or dtype, shard it over "
-                "more devices, or serve it elsewhere and give the agent a `url`"
+                "more devices, or serve it elsewhere and give the agent a `url`. On a GPU, "
+                "XLA_CLIENT_MEM_FRACTION=0.95 lets JAX take more of the card"
             )
         # Agents take turns, so the one that ran last is the one that is needed last.
         while _resident and _resident_bytes() + share > WEIGHT_SHARE * device_memory():
@@ -54,38 +55,15 @@ def _resident_bytes() -> int:
 def load_decoder(checkpoint: Checkpoint, config: Config, dtype: str, devices: Devices) -> Decoder:
     """One tensor at a time goes through the host, and each device gets only its own part."""
     with ExitStack() as stack:
-        unread: dict[str, Any] = {}
-        for path in checkpoint.weight_files():
-            try:
-                file = stack.enter_context(safe_open(path, framework="numpy"))
-            except (SafetensorError, OSError) as error:
-                raise CredaxError(f"{path} is damaged ({error}); download it again") from None
-            unread |= dict.fromkeys(file.keys(), file)
+        tensors = Tensors(checkpoint, config, stack)
+        # As in transformers, a stored head that differs from the embedding overrules the config.
+        if config.tied and tensors.has_own_head((config.vocab, config.width)):
+            config = replace(config, tied=False)
 
         def fetch(name: str, shape: tuple[int, ...], axis: int | None) -> Array:
-            if name not in unread:
-                raise CredaxError(f"{checkpoint.model}: the weights lack the tensor {name}")
-            file = unread.pop(name)
-            stored = file.get_slice(name)
-            if tuple(stored.get_shape()) != shape:
-                raise CredaxError(
-                    f"{checkpoint.model}: {name} has shape {tuple(stored.get_shape())}, "
-                    f"but config.json implies {shape}"
-                )
-            if stored.get_dtype() not in ("BF16", "F16", "F32", "F64"):
-                raise CredaxError(
-                    f"{checkpoint.model}: {name} is quantized to {stored.get_dtype()}; "
-                    "choose the original weights"
-                )
-            tensor = np.asarray(file.get_tensor(name), jnp.dtype(dtype))
+            tensor = np.asarray(tensors.read(name, shape), jnp.dtype(dtype))
             return jax.device_put(tensor, devices.weight_sharding(shape, axis))
 
-        decoder = Decoder(config, fetch)
-    # Older exports store the rotary table, and some store a tied head twice.
-    unknown = [name for name in unread if name != "lm_head.weight" and "rotary_emb" not in name]
-    if unknown:
-        raise CredaxError(
-            f"{checkpoint.model}: config.json does not account for the tensor {unknown[0]}, "
-            "so this variant of the model is not supported"
-        )
+        decoder = Decoder(config, fetch, attention_kernel(config, dtype, devices))
+        tensors.check_all_read()
     return decoder

@@ -1,22 +1,62 @@
-"""The shape of a decoder, read from a checkpoint's config.json. What is unknown is refused."""
+"""The shape of a model, read from a checkpoint's config.json. What is unknown is refused."""
 
-import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from credax.errors import CredaxError
+from credax.lm.local.model.families import FAMILIES, WRAPPERS, Family
+from credax.lm.local.model.layers import ACTIVATIONS
+from credax.lm.local.model.rotation import Rope
 
-FAMILIES = ("llama", "qwen2", "qwen3", "mistral", "ministral")
-_ROPE_TYPES = ("default", "linear", "llama3", "yarn")
+Settings = Mapping[str, Any]
+
+_INSTEAD = "serve it (with vLLM, say) and give the agent a `url` in the panel file"
+_FULL, _SLIDING = "full_attention", "sliding_attention"
+_WRITERS, _RATERS = ("ForCausalLM", "ForConditionalGeneration"), "ForSequenceClassification"
+# Settings that must be absent or have this value.
+_ONLY = {"rope_interleaved": False, "is_causal": True, "use_bidirectional_attention": False}
+
+
+@dataclass(frozen=True)
+class ExpertsConfig:
+    """`count` MLPs of `width`, of which each token takes `chosen`."""
+
+    count: int
+    chosen: int
+    width: int
+    shares_sum_to_one: bool
+
+
+@dataclass(frozen=True)
+class BlockConfig:
+    """What differs between layers. None means: sees all positions, no rotation, a single MLP."""
+
+    window: int | None
+    rope: Rope | None
+    experts: ExpertsConfig | None
+
+
+@dataclass(frozen=True)
+class VisionConfig:
+    """An encoder of square tiles, `tile` pixels wide. `merged`² patches become one token."""
+
+    layers: int
+    width: int
+    mlp_width: int
+    heads: int
+    tile: int
+    patch: int
+    merged: int
+    norm_eps: float
+    activation: str
 
 
 @dataclass(frozen=True)
 class Config:
-    """`windows` has one entry a layer: how many positions it sees, or None for all of them."""
+    """A decoder. A `reward` model has a score head where others have one of logits."""
 
+    family: str
     vocab: int
     width: int
     mlp_width: int
@@ -24,137 +64,236 @@ class Config:
     kv_heads: int
     head_dim: int
     context: int
-    windows: tuple[int | None, ...]
-    rope_frequencies: tuple[float, ...]
-    rope_gain: float
+    blocks: tuple[BlockConfig, ...]
     norm_eps: float
+    activation: str
     tied: bool
-    qkv_bias: bool
-    out_bias: bool
+    attention_bias: bool
     mlp_bias: bool
-    qk_norm: bool
+    embedding_scale: float
+    query_scale: float
+    residual_scale: float
+    logit_scale: float
+    attention_cap: float | None
+    logit_cap: float | None
+    pad_token: int | None
+    reward: bool = False
+    vision: VisionConfig | None = None
 
     @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> "Config":
-        _check_supported(data)
+    def from_json(cls, data: Settings) -> "Config":
         try:
             return _read(data)
         except KeyError as error:
             raise CredaxError(f"config.json lacks the setting {error}") from None
-        except (TypeError, ZeroDivisionError) as error:
+        except (TypeError, ValueError, IndexError, AttributeError, ZeroDivisionError) as error:
+            if isinstance(error, CredaxError):
+                raise
             raise CredaxError(f"config.json has a malformed setting: {error}") from None
 
     @property
+    def traits(self) -> Family:
+        return FAMILIES[self.family]
+
+    @property
     def layers(self) -> int:
-        return len(self.windows)
+        return len(self.blocks)
 
     @property
     def parameters(self) -> int:
         """The size of the matrices; biases and norms add next to nothing."""
         attention = 2 * self.head_dim * (self.heads + self.kv_heads)
-        embeddings = self.vocab * (1 if self.tied else 2)
-        return self.width * (self.layers * (attention + 3 * self.mlp_width) + embeddings)
+        mlp_widths = [
+            block.experts.count * block.experts.width if block.experts else self.mlp_width
+            for block in self.blocks
+        ]
+        embeddings = self.vocab * (1 if self.tied or self.reward else 2)
+        size = self.width * (self.layers * attention + 3 * sum(mlp_widths) + embeddings)
+        if vision := self.vision:
+            size += vision.layers * vision.width * (4 * vision.width + 2 * vision.mlp_width)
+            size += vision.width * vision.merged**2 * self.width
+        return size
+
+    @property
+    def short_context(self) -> int:
+        """The longest sequence that takes these rotations. Longer ones take those of `long`."""
+        limits = [block.rope.context for block in self.blocks if block.rope and block.rope.beyond]
+        return min(limits, default=self.context)
+
+    @property
+    def long(self) -> "Config":
+        """The same model as it reads a sequence that is longer than `short_context`."""
+        blocks = [
+            replace(block, rope=block.rope.beyond) if block.rope and block.rope.beyond else block
+            for block in self.blocks
+        ]
+        return replace(self, blocks=tuple(blocks))
 
 
-def _check_supported(data: Mapping[str, Any]) -> None:
-    instead = "serve it (with vLLM, say) and give the agent a `url` in the panel file"
-    if data.get("model_type") not in FAMILIES:
+def _read(data: Settings) -> Config:
+    kind = data.get("model_type")
+    if kind not in (*FAMILIES, *WRAPPERS):
         raise CredaxError(
-            f"model type {data.get('model_type')!r} is not supported. Choose a checkpoint of type "
-            f"{', '.join(FAMILIES)}, or {instead}"
+            f"model type {kind!r} is not supported. Choose a checkpoint of type "
+            f"{', '.join(sorted([*FAMILIES, *WRAPPERS]))}, or {_INSTEAD}"
         )
-    for architecture in data.get("architectures") or ():
-        if not architecture.endswith("ForCausalLM"):
-            raise CredaxError(f"{architecture} is not a causal language model; choose one that is")
     if data.get("quantization_config") or data.get("quantization"):
-        raise CredaxError(f"the weights are quantized. Choose the original ones, or {instead}")
-    plain = {
-        "hidden_act": "silu",
-        "rope_interleaved": False,
-        "partial_rotary_factor": 1,
-        "is_causal": True,
-    }
-    for key, value in plain.items():
-        if data.get(key) not in (value, None):
-            raise CredaxError(f"{key} = {data[key]!r} is not supported; {instead}")
+        raise CredaxError(f"the weights are quantized. Choose the original ones, or {_INSTEAD}")
+    if kind not in WRAPPERS:
+        return replace(_decoder(kind, data), reward=_is_reward_model(data))
+
+    text = dict(data["text_config"])
+    if text.get("model_type", WRAPPERS[kind]) != WRAPPERS[kind]:
+        raise CredaxError(f"{kind} around a {text['model_type']} is not supported; {_INSTEAD}")
+    if "tie_word_embeddings" in data:
+        text["tie_word_embeddings"] = data["tie_word_embeddings"]
+    vision = _vision(data) if kind == "idefics3" else None
+    return replace(_decoder(WRAPPERS[kind], text), reward=_is_reward_model(data), vision=vision)
 
 
-def _read(data: Mapping[str, Any]) -> Config:
-    family = data["model_type"]
-    heads = data["num_attention_heads"]
-    head_dim = data.get("head_dim") or (128 if family == "qwen3" else data["hidden_size"] // heads)
-    attention_bias = family in ("llama", "qwen3") and bool(data.get("attention_bias"))
-    frequencies, gain, context = _rope(data, head_dim)
+def _is_reward_model(data: Settings) -> bool:
+    architectures = data.get("architectures") or ()
+    for architecture in architectures:
+        if not architecture.endswith((*_WRITERS, _RATERS)):
+            raise CredaxError(
+                f"{architecture} is not a causal language model or a reward model "
+                f"(...{_RATERS}); choose one that is"
+            )
+    if not any(architecture.endswith(_RATERS) for architecture in architectures):
+        return False
+    labels = len(data.get("id2label") or ()) or data.get("num_labels", 2)
+    if labels != 1:
+        raise CredaxError(
+            f"this classifier of {labels} labels is not a causal language model, "
+            "and a reward model has one output"
+        )
+    return True
+
+
+def _decoder(kind: str, data: Settings) -> Config:
+    family = FAMILIES[kind]
+    settings = family.settings(data)
+    for key, value in _ONLY.items():
+        if settings.get(key) not in (value, None):
+            raise CredaxError(f"{key} = {settings[key]!r} is not supported; {_INSTEAD}")
+
+    width, heads = settings["hidden_size"], settings["num_attention_heads"]
+    head_dim = settings.get("head_dim") or width // heads
+    blocks = tuple(
+        _block(family, settings, head_dim, layer) for layer in range(settings["num_hidden_layers"])
+    )
+    ropes = [block.rope.beyond or block.rope for block in blocks if block.rope]
+    plain_query_scale = (settings["query_pre_attn_scalar"] or head_dim) ** -0.5
+    activation = "hidden_activation" if "hidden_activation" in family.reads else "hidden_act"
     return Config(
-        vocab=data["vocab_size"],
-        width=data["hidden_size"],
-        mlp_width=data["intermediate_size"],
+        family=kind,
+        vocab=settings["vocab_size"],
+        width=width,
+        mlp_width=settings["intermediate_size"],
         heads=heads,
-        kv_heads=data.get("num_key_value_heads") or heads,
+        kv_heads=settings.get("num_key_value_heads") or heads,
         head_dim=head_dim,
-        context=context,
-        windows=_windows(data),
-        rope_frequencies=tuple(frequencies.tolist()),
-        rope_gain=gain,
-        norm_eps=data.get("rms_norm_eps", 1e-6),
-        tied=bool(data.get("tie_word_embeddings")),
-        qkv_bias=attention_bias or family == "qwen2",
-        out_bias=attention_bias,
-        mlp_bias=family == "llama" and bool(data.get("mlp_bias")),
-        qk_norm=family == "qwen3",
+        context=max([settings["max_position_embeddings"], *(rope.context for rope in ropes)]),
+        blocks=blocks,
+        norm_eps=settings["rms_norm_eps"],
+        activation=_activation(activation, settings[activation] or family.reads[activation]),
+        tied=bool(settings["tie_word_embeddings"]),
+        attention_bias=bool(settings["attention_bias"]),
+        mlp_bias=bool(settings["mlp_bias"]),
+        embedding_scale=width**0.5 if family.scales_embedding else settings["embedding_multiplier"],
+        query_scale=settings["attention_multiplier"] or plain_query_scale,
+        residual_scale=settings["residual_multiplier"],
+        logit_scale=1 / settings["logits_scaling"],
+        attention_cap=settings["attn_logit_softcapping"],
+        logit_cap=settings["final_logit_softcapping"],
+        pad_token=settings.get("pad_token_id"),
     )
 
 
-def _windows(data: Mapping[str, Any]) -> tuple[int | None, ...]:
-    family, layers = data["model_type"], data["num_hidden_layers"]
-    qwen = family.startswith("qwen")
-    if family == "llama" or (qwen and not data.get("use_sliding_window")):
-        return (None,) * layers
-    window = data.get("sliding_window", 4096)
-    if kinds := data.get("layer_types"):
-        by_kind = {"full_attention": None, "sliding_attention": window}
-        if len(kinds) != layers or not set(kinds) <= by_kind.keys():
-            raise CredaxError(f"layer_types must name {' or '.join(by_kind)} for each layer")
-        return tuple(by_kind[kind] for kind in kinds)
-    first = data.get("max_window_layers", 28) if qwen else 0
-    return tuple(window if layer >= first else None for layer in range(layers))
+def _activation(key: str, name: str) -> str:
+    if name not in ACTIVATIONS:
+        raise CredaxError(f"{key} = {name!r} is not supported; {_INSTEAD}")
+    return name
 
 
-def _rope(data: Mapping[str, Any], head_dim: int) -> tuple[np.ndarray, float, int]:
-    """Rotary frequencies, the gain on their sines and cosines, and the context they allow."""
-    rope = data.get("rope_scaling") or data.get("rope_parameters") or {}
-    kind = rope.get("rope_type") or rope.get("type") or "default"
-    if kind not in _ROPE_TYPES:
-        raise CredaxError(f"rope type {kind!r} is not supported, only {', '.join(_ROPE_TYPES)}")
-    if rope.get("partial_rotary_factor", 1) != 1 or any(
-        isinstance(value, dict) or key.startswith(("mscale", "llama_4"))
-        for key, value in rope.items()
-    ):
-        raise CredaxError(f"the rope settings {dict(rope)} are not supported")
-    base = float(rope.get("rope_theta") or data.get("rope_theta") or 10_000)
-    context = data["max_position_embeddings"]
-    pairs = np.arange(head_dim // 2)
-    plain = base ** (-2 * pairs / head_dim)
-    if kind == "default":
-        return plain, 1.0, context
+def _block(family: Family, settings: Settings, head_dim: int, layer: int) -> BlockConfig:
+    kind = _attention_kind(settings, layer)
+    windowed = kind == _SLIDING and settings["use_sliding_window"]
+    return BlockConfig(
+        window=settings["sliding_window"] if windowed else None,
+        rope=_rope(family, settings, head_dim, kind) if _rotates(settings, layer) else None,
+        experts=_experts(settings, layer),
+    )
 
-    factor, gain = rope["factor"], 1.0
-    trained = rope.get("original_max_position_embeddings") or context
-    # `kept` is each frequency's share of its plain value; the rest is slowed down by `factor`.
-    if kind == "linear":
-        kept = np.zeros_like(plain)
-    elif kind == "llama3":
-        low, high = rope["low_freq_factor"], rope["high_freq_factor"]
-        kept = np.clip((trained * plain / (2 * math.pi) - low) / (high - low), 0, 1)
-    else:
-        first, last = (
-            head_dim * math.log(trained / (2 * math.pi * turns)) / (2 * math.log(base))
-            for turns in (rope.get("beta_fast") or 32, rope.get("beta_slow") or 1)
-        )
-        if rope.get("truncate", True):
-            first, last = math.floor(first), math.ceil(last)
-        first, last = max(first, 0), min(last, head_dim - 1)
-        kept = 1 - np.clip((pairs - first) / max(last - first, 1e-3), 0, 1)
-        gain = rope.get("attention_factor") or 1 + 0.1 * math.log(max(factor, 1))
-        context = max(context, int(trained * factor))
-    return plain * (kept + (1 - kept) / factor), gain, context
+
+def _rotates(settings: Settings, layer: int) -> bool:
+    # Despite its name, the list has a 1 for each layer that rotates.
+    if flags := settings["no_rope_layers"]:
+        return bool(flags[layer])
+    return not _ends_a_period(layer, settings["no_rope_layer_interval"])
+
+
+def _attention_kind(settings: Settings, layer: int) -> str:
+    if kinds := settings["layer_types"]:
+        if len(kinds) <= layer or kinds[layer] not in (_FULL, _SLIDING):
+            raise CredaxError(f"layer_types must name {_FULL} or {_SLIDING} for each layer")
+        return kinds[layer]
+    if settings["no_rope_layer_interval"]:
+        return _FULL if _rotates(settings, layer) else _SLIDING
+    early = layer < settings["max_window_layers"]
+    return _FULL if early or _ends_a_period(layer, settings["sliding_window_pattern"]) else _SLIDING
+
+
+def _ends_a_period(layer: int, period: int | None) -> bool:
+    return period is not None and (layer + 1) % period == 0
+
+
+def _rope(family: Family, settings: Settings, head_dim: int, kind: str) -> Rope:
+    """Reads transformers 5's `rope_parameters`, and the separate settings of older files."""
+    given = settings.get("rope_scaling") or settings.get("rope_parameters") or {}
+    theta = settings["rope_theta"]
+    if settings["rope_local_base_freq"] and kind == _SLIDING:
+        given, theta = given.get(_SLIDING, {}), settings["rope_local_base_freq"]
+    rope = {
+        "rope_theta": theta,
+        "partial_rotary_factor": settings.get("partial_rotary_factor") or 1,
+        **given.get(kind, given),
+    }
+    rope["rope_type"] = rope.get("rope_type") or rope.get("type") or "default"
+    if trained := settings["original_max_position_embeddings"]:
+        # Phi keeps this outside the rope's settings, and has had two other names for LongRoPE.
+        rope["original_max_position_embeddings"] = trained
+        if rope["rope_type"] in ("su", "yarn"):
+            rope["rope_type"] = "longrope"
+    if rope["partial_rotary_factor"] != 1 and "partial_rotary_factor" not in family.reads:
+        raise CredaxError(f"partial_rotary_factor is not supported in this family; {_INSTEAD}")
+    return Rope.from_json(rope, head_dim, settings["max_position_embeddings"])
+
+
+def _experts(settings: Settings, layer: int) -> ExpertsConfig | None:
+    if not settings["num_experts"] or layer in (settings.get("mlp_only_layers") or ()):
+        return None
+    if not _ends_a_period(layer, settings["decoder_sparse_step"]):
+        return None
+    return ExpertsConfig(
+        count=settings.get("num_local_experts") or settings["num_experts"],
+        chosen=settings["num_experts_per_tok"],
+        width=settings["moe_intermediate_size"],
+        shares_sum_to_one=bool(settings["norm_topk_prob"]),
+    )
+
+
+def _vision(data: Settings) -> VisionConfig:
+    """With transformers' defaults, which the files leave out."""
+    vision = data["vision_config"]
+    return VisionConfig(
+        layers=vision.get("num_hidden_layers", 12),
+        width=vision.get("hidden_size", 1152),
+        mlp_width=vision.get("intermediate_size", 3072),
+        heads=vision.get("num_attention_heads", 16),
+        tile=vision.get("image_size", 224),
+        patch=vision.get("patch_size", 32),
+        merged=data.get("scale_factor", 2),
+        norm_eps=vision.get("layer_norm_eps", 1e-6),
+        activation=_activation("hidden_act", vision.get("hidden_act", "gelu_pytorch_tanh")),
+    )

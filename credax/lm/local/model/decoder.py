@@ -1,189 +1,217 @@
-"""One Flax decoder for the Llama, SmolLM2, Qwen and Mistral families.
+"""One Flax decoder for every family.
 
-Each block is a jitted call of its own. All the layers then share one compiled program, so a new
-shape compiles in the time of one layer, and no weights are copied out of a stack as in a scan.
+To read many tokens, each block is a jitted call of its own: the layers then share one compiled
+program, so a new length compiles in the time of one layer. To write, `Decoder.step` is traced
+whole, since a call for each layer would take the host longer than the device.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
-from credax.lm.local.model.attention import Cache, Step, Tree
+from credax.lm.local.model.attention import Cache, Kernel, NextToken, Sight, Tree
 from credax.lm.local.model.config import Config
+from credax.lm.local.model.layers import Fetch, Hidden, Linear, Norm, project, soft_cap
+from credax.lm.local.model.mlp import Experts, Mlp
+from credax.lm.local.model.rotation import Rope, Rotation, rotate
+from credax.lm.local.model.vision import VisionEncoder
 
-Fetch = Callable[[str, tuple[int, ...], int | None], Array]
-"""Gives the tensor of a checkpoint name, from its shape and the axis on which it may be sharded."""
-
-_FEW_ROWS = 64
-
-Hidden = Float[Array, "rows tokens width"]
-Rotation = Float[Array, "2 rows tokens half"]
-
-
-def project(
-    x: Float[Array, "... inputs"], weight: Float[Array, "outputs inputs"]
-) -> Float[Array, "... outputs"]:
-    """A product in the weight's dtype, summed in float32."""
-    multiply = partial(
-        jax.lax.dot_general,
-        dimension_numbers=(((1,), (1,)), ((), ())),
-        # Left alone, accelerators multiply float32 with fewer bits than were asked for.
-        precision="highest" if weight.dtype == jnp.float32 else None,
-        preferred_element_type=jnp.float32,
-    )
-    rows = x.reshape(-1, x.shape[-1]).astype(weight.dtype)
-    if len(rows) > _FEW_ROWS:
-        y = multiply(rows, weight)
-    else:
-        # XLA's CPU kernel repacks its right operand, and without the barrier would swap them back.
-        y = jax.lax.optimization_barrier(multiply(weight, rows)).T
-    return y.reshape(*x.shape[:-1], -1)
+# By where a family has its norms: those of attention's input and output, then those of the MLP's.
+_NORM_NAMES = {
+    "input": ("input", None, "post_attention", None),
+    "output": (None, "post_attention", None, "post_feedforward"),
+    "both": ("input", "post_attention", "pre_feedforward", "post_feedforward"),
+}
 
 
-class Linear(nnx.Module):
-    """A projection with its matrix as checkpoints store it: outputs by inputs."""
+class Packed(NamedTuple):
+    """Rows of tokens to read. A token below 0 is part of an image, and `pictured` embeds it."""
 
-    def __init__(
-        self, fetch: Fetch, name: str, shape: tuple[int, int], split: int, bias: bool = False
-    ):
-        self.weight = nnx.Param(fetch(f"{name}.weight", shape, split))
-        self.bias = nnx.Param(fetch(f"{name}.bias", shape[:1], None)) if bias else None
-
-    def __call__(self, x: Float[Array, "... inputs"]) -> Float[Array, "... outputs"]:
-        y = project(x, self.weight[...])
-        return y if self.bias is None else y + self.bias[...]
+    tokens: Int[Array, "rows tokens"]
+    tree: Tree
+    pictured: Hidden | None = None
 
 
-class Norm(nnx.Module):
-    """Root-mean-square normalisation."""
+def _norm(config: Config, fetch: Fetch, name: str, size: int) -> Norm:
+    return Norm(fetch, name, size, config.norm_eps, config.traits.norm_offset)
 
-    def __init__(self, fetch: Fetch, name: str, size: int, eps: float):
-        self.weight = nnx.Param(fetch(f"{name}.weight", (size,), None))
-        self.eps = eps
 
-    def __call__(self, x: Float[Array, "... size"]) -> Float[Array, "... size"]:
-        return x * jax.lax.rsqrt((x * x).mean(-1, keepdims=True) + self.eps) * self.weight[...]
+def _normed(norm: Norm | None, x: Array) -> Array:
+    return x if norm is None else norm(x)
+
+
+class Attention(nnx.Module):
+    def __init__(self, config: Config, fetch: Fetch, name: str, sight: Sight):
+        width, dim, qk_norm = config.width, config.head_dim, config.traits.qk_norm
+        queries, keys = config.heads * dim, config.kv_heads * dim
+        bias = config.attention_bias or config.traits.qkv_bias
+        self.sight, self.scale = sight, config.query_scale
+        self.kv_heads, self.head_dim = config.kv_heads, dim
+        self.q = Linear(fetch, f"{name}.q_proj", (queries, width), 0, bias)
+        self.k = Linear(fetch, f"{name}.k_proj", (keys, width), 0, bias)
+        self.v = Linear(fetch, f"{name}.v_proj", (keys, width), 0, bias)
+        self.out = Linear(fetch, f"{name}.o_proj", (width, queries), 1, config.attention_bias)
+        q_size, k_size = (queries, keys) if qk_norm == "all heads" else (dim, dim)
+        self.q_norm = _norm(config, fetch, f"{name}.q_norm", q_size) if qk_norm else None
+        self.k_norm = _norm(config, fetch, f"{name}.k_norm", k_size) if qk_norm else None
+
+    def __call__(
+        self, x: Hidden, rotation: Rotation | None, layout: Tree | NextToken
+    ) -> tuple[Hidden, Cache]:
+        rows, tokens, _ = x.shape
+
+        def heads(linear: Linear, norm: Norm | None) -> Float[Array, "rows tokens heads head_dim"]:
+            y = linear(x)
+            if norm is not None:
+                y = norm(y.reshape(rows, tokens, -1, norm.weight.shape[0]))
+            return y.reshape(rows, tokens, -1, self.head_dim)
+
+        q, k, v = heads(self.q, self.q_norm), heads(self.k, self.k_norm), heads(self.v, None)
+        if rotation is not None:
+            q, k = rotate(q, rotation), rotate(k, rotation)
+        q = self.scale * q.reshape(rows, tokens, self.kv_heads, -1, self.head_dim)
+        q, k, v = (part.astype(self.q.weight.dtype) for part in (q, k, v))
+        mixed, cache = layout.attend(q, k, v, self.sight)
+        return self.out(mixed.reshape(rows, tokens, -1)), cache
 
 
 class Block(nnx.Module):
-    """Attention, then a gated MLP, each added to the float32 residual stream."""
+    """Attention, then an MLP, each added to the float32 residual stream."""
 
-    def __init__(self, config: Config, fetch: Fetch, layer: int):
-        name, attention = f"model.layers.{layer}", f"model.layers.{layer}.self_attn"
-        width, dim, eps = config.width, config.head_dim, config.norm_eps
-        queries, keys, inner = config.heads * dim, config.kv_heads * dim, config.mlp_width
-        self.window, self.kv_heads, self.head_dim = config.windows[layer], config.kv_heads, dim
-        self.attention_norm = Norm(fetch, f"{name}.input_layernorm", width, eps)
-        self.q = Linear(fetch, f"{attention}.q_proj", (queries, width), 0, config.qkv_bias)
-        self.k = Linear(fetch, f"{attention}.k_proj", (keys, width), 0, config.qkv_bias)
-        self.v = Linear(fetch, f"{attention}.v_proj", (keys, width), 0, config.qkv_bias)
-        self.out = Linear(fetch, f"{attention}.o_proj", (width, queries), 1, config.out_bias)
-        self.q_norm = Norm(fetch, f"{attention}.q_norm", dim, eps) if config.qk_norm else None
-        self.k_norm = Norm(fetch, f"{attention}.k_norm", dim, eps) if config.qk_norm else None
-        self.mlp_norm = Norm(fetch, f"{name}.post_attention_layernorm", width, eps)
-        self.gate = Linear(fetch, f"{name}.mlp.gate_proj", (inner, width), 0, config.mlp_bias)
-        self.up = Linear(fetch, f"{name}.mlp.up_proj", (inner, width), 0, config.mlp_bias)
-        self.down = Linear(fetch, f"{name}.mlp.down_proj", (width, inner), 1, config.mlp_bias)
-
-    def __call__(self, x: Hidden, rotation: Rotation, layout: Tree | Step) -> tuple[Hidden, Cache]:
-        rows, tokens, _ = x.shape
-        normed = self.attention_norm(x)
-        q, k, v = (
-            linear(normed).reshape(rows, tokens, -1, self.head_dim)
-            for linear in (self.q, self.k, self.v)
+    def __init__(self, config: Config, fetch: Fetch, layer: int, kernel: Kernel):
+        name, own = f"model.layers.{layer}", config.blocks[layer]
+        self.scale = config.residual_scale
+        self.before_attention, self.after_attention, self.before_mlp, self.after_mlp = (
+            _norm(config, fetch, f"{name}.{place}_layernorm", config.width) if place else None
+            for place in _NORM_NAMES[config.traits.norms]
         )
-        if self.q_norm is not None and self.k_norm is not None:
-            q, k = self.q_norm(q), self.k_norm(k)
-        q, k = _rotate(q, rotation) * self.head_dim**-0.5, _rotate(k, rotation)
-        q = q.reshape(rows, tokens, self.kv_heads, -1, self.head_dim)
-        q, k, v = (part.astype(self.q.weight.dtype) for part in (q, k, v))
-        mixed, cache = layout.attend(q, k, v, self.window)
-        x = x + self.out(mixed.reshape(rows, tokens, -1))
-        return layout.tokenwise(self._mlp, x), cache
+        sight = Sight(window=own.window, cap=config.attention_cap, kernel=kernel)
+        self.attention = Attention(config, fetch, f"{name}.self_attn", sight)
+        self.mlp = (
+            Experts(config, own.experts, fetch, f"{name}.mlp")
+            if own.experts
+            else Mlp(config, fetch, f"{name}.mlp")
+        )
 
-    def _mlp(self, x: Hidden) -> Hidden:
-        normed = self.mlp_norm(x)
-        return x + self.down(jax.nn.silu(self.gate(normed)) * self.up(normed))
+    def __call__(
+        self, x: Hidden, rotation: Rotation | None, layout: Tree | NextToken
+    ) -> tuple[Hidden, Cache]:
+        attended, cache = self.attention(_normed(self.before_attention, x), rotation, layout)
+        x = x + self.scale * _normed(self.after_attention, attended)
+        return layout.tokenwise(self._add_mlp, x), cache
+
+    def _add_mlp(self, x: Hidden) -> Hidden:
+        return x + self.scale * _normed(self.after_mlp, self.mlp(_normed(self.before_mlp, x)))
 
 
 class Head(nnx.Module):
-    """From the residual stream to logits."""
+    """From the residual stream to logits, or to a reward model's one score."""
 
     def __init__(self, config: Config, fetch: Fetch, embedding: Linear):
-        self.norm = Norm(fetch, "model.norm", config.width, config.norm_eps)
-        shape = config.vocab, config.width
-        self.project = embedding if config.tied else Linear(fetch, "lm_head", shape, 0)
+        self.norm = _norm(config, fetch, "model.norm", config.width)
+        self.scale, self.cap = (
+            (1, None) if config.reward else (config.logit_scale, config.logit_cap)
+        )
+        if config.reward:
+            self.output = Linear(fetch, "score", (1, config.width), None)
+        elif config.tied:
+            self.output = embedding
+        else:
+            self.output = Linear(fetch, "lm_head", (config.vocab, config.width), 0)
 
-    def __call__(self, x: Float[Array, "... width"]) -> Float[Array, "... vocab"]:
-        return self.project(self.norm(x))
+    @property
+    def size(self) -> int:
+        return self.output.weight.shape[0]
+
+    def __call__(self, x: Float[Array, "... width"]) -> Float[Array, "... size"]:
+        return self.part(self.norm(x), 0, self.size)
+
+    def part(
+        self, normed: Float[Array, "... width"], start: Array | int, size: int
+    ) -> Float[Array, "... size"]:
+        """The `size` logits from `start` on, of a stream that has been through `norm`."""
+        weight = self.output.weight[...]
+        if size < self.size:
+            weight = jax.lax.dynamic_slice_in_dim(weight, start, size)
+        return soft_cap(self.scale * project(normed, weight), self.cap)
 
 
 class Decoder(nnx.Module):
     """A causal language model, built from `config` with the tensors that `fetch` gives."""
 
-    def __init__(self, config: Config, fetch: Fetch):
+    def __init__(self, config: Config, fetch: Fetch, kernel: Kernel = None):
         self.config = config
         self.embedding = Linear(fetch, "model.embed_tokens", (config.vocab, config.width), 0)
-        self.blocks = nnx.List([Block(config, fetch, layer) for layer in range(config.layers)])
+        self.blocks = nnx.List([Block(config, fetch, i, kernel) for i in range(config.layers)])
         self.head = Head(config, fetch, self.embedding)
+        self.vision = VisionEncoder(config.vision, fetch, config.width) if config.vision else None
 
-    def __call__(self, tokens: Int[Array, "rows tokens"], tree: Tree) -> Hidden:
+    @property
+    def dtype(self) -> jnp.dtype:
+        return self.embedding.weight.dtype
+
+    def long(self) -> "Decoder":
+        """The same weights, for the sequences that are longer than `config.short_context`."""
+        twin = nnx.clone(self)
+        twin.config = self.config.long
+        return twin
+
+    def __call__(self, packed: Packed) -> Hidden:
         """The residual stream after the last block."""
-        x, rotation = _embed(self.embedding, tokens, tree.positions, self.config)
-        for block in self.blocks:
-            x = _read(block, x, rotation, tree)
+        x, rotations = self._embed(packed.tokens, packed.tree.positions, packed.pictured)
+        for block, rotation in zip(self.blocks, rotations, strict=True):
+            x = _read(block, x, rotation, packed.tree)
         return x
 
-    def prefill(
-        self, tokens: Int[Array, "rows tokens"], tree: Tree
-    ) -> Iterator[tuple[Hidden, Cache]]:
-        """The residual stream and the keys and values of the tokens, layer by layer."""
-        x, rotation = _embed(self.embedding, tokens, tree.positions, self.config)
-        for block in self.blocks:
-            x, cache = _prefill(block, x, rotation, tree)
-            yield x, cache
+    def prefill(self, packed: Packed) -> Iterator[Cache]:
+        """The keys and values of the tokens, layer by layer."""
+        x, rotations = self._embed(packed.tokens, packed.tree.positions, packed.pictured)
+        for block, rotation in zip(self.blocks, rotations, strict=True):
+            x, cache = _read_and_keep(block, x, rotation, packed.tree)
+            yield cache
 
     def step(
-        self, tokens: Int[Array, "rows 1"], positions: Int[Array, "rows 1"], caches: list[Cache]
-    ) -> Hidden:
-        """Reads one more token a row, and updates `caches` in place."""
-        x, rotation = _embed(self.embedding, tokens, positions, self.config)
-        for layer, block in enumerate(self.blocks):
-            x, caches[layer] = _step(block, x, rotation, positions, caches[layer])
-        return x
+        self, tokens: Int[Array, " rows"], positions: Int[Array, " rows"], caches: list[Cache]
+    ) -> tuple[Float[Array, "rows vocab"], list[Cache]]:
+        """Reads one more token a row. Gives the logits of the next, and the caches with it in."""
+        x, rotations = self._embed(tokens[:, None], positions[:, None], None)
+        written = []
+        for block, rotation, cache in zip(self.blocks, rotations, caches, strict=True):
+            x, cache = _read_and_keep(block, x, rotation, NextToken(positions, cache))
+            written.append(cache)
+        return self.head(x[:, 0]), written
+
+    def _embed(
+        self, tokens: Array, positions: Array, pictured: Hidden | None
+    ) -> tuple[Hidden, list[Rotation | None]]:
+        """The stream before the first block, and each block's rotation."""
+        ropes = [block.rope for block in self.config.blocks]
+        rotations = {rope: _rotation(rope, positions) for rope in dict.fromkeys(ropes) if rope}
+        x = _look_up(self.embedding, tokens, pictured, self.config.embedding_scale)
+        return x, [rotations[rope] if rope else None for rope in ropes]
 
 
-def _rotate(x: Float[Array, "rows tokens heads head_dim"], rotation: Rotation) -> Array:
-    cos, sin = rotation[:, :, :, None]
-    first, second = jnp.split(x, 2, axis=-1)
-    return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1)
+_rotation = jax.jit(Rope.at, static_argnums=0)
 
 
-@partial(jax.jit, static_argnames="config")
-def _embed(
-    embedding: Linear, tokens: Array, positions: Array, config: Config
-) -> tuple[Hidden, Rotation]:
-    angles = positions[..., None] * jnp.array(config.rope_frequencies, jnp.float32)
-    rotation = config.rope_gain * jnp.stack([jnp.cos(angles), jnp.sin(angles)])
-    return embedding.weight[...][tokens].astype(jnp.float32), rotation
+@partial(jax.jit, static_argnames="scale")
+def _look_up(embedding: Linear, tokens: Array, pictured: Hidden | None, scale: float) -> Hidden:
+    x = scale * embedding.weight[...][tokens].astype(jnp.float32)
+    return x if pictured is None else jnp.where(tokens[..., None] < 0, pictured, x)
 
 
 @partial(jax.jit, donate_argnames="x")
-def _read(block: Block, x: Hidden, rotation: Rotation, tree: Tree) -> Hidden:
+def _read(block: Block, x: Hidden, rotation: Rotation | None, tree: Tree) -> Hidden:
     return block(x, rotation, tree)[0]
 
 
 @jax.jit
-def _prefill(block: Block, x: Hidden, rotation: Rotation, tree: Tree) -> tuple[Hidden, Cache]:
-    return block(x, rotation, tree)
-
-
-@partial(jax.jit, donate_argnames="cache")
-def _step(
-    block: Block, x: Hidden, rotation: Rotation, positions: Array, cache: Cache
+def _read_and_keep(
+    block: Block, x: Hidden, rotation: Rotation | None, layout: Tree | NextToken
 ) -> tuple[Hidden, Cache]:
-    return block(x, rotation, Step(positions, cache))
+    return block(x, rotation, layout)
