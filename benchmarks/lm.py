@@ -98,7 +98,10 @@ def random_questions(vocab: int, count: int) -> list[Question]:
 
 
 def race(title: str, tokens: int, contestants: dict[str, Callable], repeats: int) -> dict:
-    """Prints each one's best time, taken in turns so that a busy machine slows them alike."""
+    """Prints each one's best time, taken in turns so that a busy machine slows them alike.
+
+    On a CPU the ratio is of CPU time, which other programs disturb less than the clock.
+    """
     started = time.perf_counter()
     contestants["credax"]()
     print(f"\n{title}; credax's first call, which compiles: {time.perf_counter() - started:.1f} s")
@@ -108,9 +111,11 @@ def race(title: str, tokens: int, contestants: dict[str, Callable], repeats: int
         results[name] = work()
         times[name].append((time.perf_counter() - wall, time.process_time() - cpu))
     print(f"{'':24}{'seconds':>9}{'CPU s':>9}{'tokens/s':>10}{'credax is':>11}")
-    for name, taken in times.items():
-        wall, cpu = min(taken)
-        ratio = "" if name == "credax" else f"{wall / min(times['credax'])[0]:.2f}x"
+    best = {name: np.min(taken, axis=0) for name, taken in times.items()}
+    for name, (wall, cpu) in best.items():
+        wall_ratio, cpu_ratio = best[name] / best["credax"]
+        times_as_fast = cpu_ratio if jax.default_backend() == "cpu" else wall_ratio
+        ratio = "" if name == "credax" else f"{times_as_fast:.2f}x"
         print(f"{name:24}{wall:9.2f}{cpu:9.2f}{tokens / wall:10.0f}{ratio:>11}")
     return results
 

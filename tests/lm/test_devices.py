@@ -21,7 +21,7 @@ def test_replicas_and_shards_agree_with_one_device(twins):
     environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
     # The time goes into compiling, and the partitioning under test happens before LLVM.
     environment["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
-    command = [sys.executable, __file__, twins("qwen3-moe")[0].model]
+    command = [sys.executable, __file__, twins("qwen2.5")[0].model]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
     assert done.stdout.split() == ["4x1", "2x2", "1x4"], done.stderr
 
