@@ -1,5 +1,5 @@
 from .display import to_html as to_html
-from .graph_plot import plot_graph as plot_graph
+from .graph.plot import plot_graph as plot_graph
 from .plots import plot_answers as plot_answers
 from .plots import plot_beta as plot_beta
 from .plots import plot_bounds as plot_bounds

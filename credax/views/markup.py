@@ -9,7 +9,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from credax._printing import counted, showable, span
-from credax.views import drawing, palette, question, routing, text
+from credax.views import palette, question, text
+from credax.views.graph import drawing, routing
 
 
 @cache

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.debates import debate
 from credax.claims import Candidate, build_graph
-from credax.views.drawing import draw
+from credax.views.graph.drawing import draw
 
 
 @pytest.fixture(params=[(1, 1, 2, 0), (3, 1, 3, 1), (6, 1, 4, 2), (3, 3, 5, 3), (9, 2, 6, 4)])

@@ -10,9 +10,9 @@ from credax._printing import counted
 from credax.claims.graph import ClaimGraph
 from credax.selection.explanation import Explanation
 from credax.selection.network.text import node_names
+from credax.views.graph.routing import Box, Cell, Grid, Join, Point
 from credax.views.palette import STROKES
 from credax.views.question import authors, parts
-from credax.views.routing import Box, Cell, Grid, Join, Point
 from credax.views.text import wrap, wrap_ends
 
 MAX_CLAIMS, MAX_ANSWERS, _LANES = 40, 8, 4

@@ -13,10 +13,10 @@ from credax._printing import span
 from credax.claims.graph import ClaimGraph
 from credax.errors import CredaxError
 from credax.selection.explanation import Explanation
-from credax.views.drawing import LINE, MAX_CLAIMS, PADDING, Arrow, Drawing, Node, draw
+from credax.views.graph.drawing import LINE, MAX_CLAIMS, PADDING, Arrow, Drawing, Node, draw
+from credax.views.graph.routing import arrowhead, rounded
 from credax.views.palette import FAINT, GREY, NODES, STROKES
 from credax.views.plots import AS_TEXT, new_axes
-from credax.views.routing import arrowhead, rounded
 
 _CODES = {"M": Path.MOVETO, "L": Path.LINETO, "Q": Path.CURVE3}
 _PIXELS_PER_INCH, _KEY_LINE, _NARROWEST = 84, 16, 330
