@@ -9,14 +9,15 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from credax._printing import counted, showable, span
-from credax.views import palette, question, text
+from credax.views import formulas, palette, prose, question, text
 from credax.views.graph import drawing, routing
 
 
 @cache
-def static(name: str) -> Markup:
-    """A style sheet or script of the package."""
-    return Markup((files("credax.views") / "static" / name).read_text(encoding="utf-8"))
+def static(*names: str) -> Markup:
+    """Style sheets or scripts of the package, one after another."""
+    folder = files("credax.views") / "static"
+    return Markup("\n".join((folder / name).read_text(encoding="utf-8") for name in names))
 
 
 def render(template: str, macro: str, *arguments: Any, **named: Any) -> str:
@@ -36,12 +37,15 @@ def environment() -> Environment:
         auto_reload=False,
     )
     helpers = (
-        *(counted, text.note_in_words, text.reason_in_words, text.shorten, text.some),
-        *(span, question.movers, question.pieces, question.ranked_answers, drawing.draw),
-        *(static, svg_head, svg_line),
+        *(counted, span, static, svg_head, svg_line, drawing.draw, drawing.text_width),
+        *(text.note_in_words, text.reason_in_words, text.shorten, text.some, text.told_apart),
+        *(question.marked_reply, question.movers, question.ranked_answers, question.weakest_steps),
+        *(formulas.on_a_line, prose.phrase, prose.prose),
     )
     found.globals |= {helper.__name__: helper for helper in helpers}
     found.globals |= {"palette": palette, "PADDING": drawing.PADDING, "LINE": drawing.LINE}
+    found.globals["TEXT_SIZE"] = drawing.TEXT_SIZE
+    found.tests["right_for"] = lambda answer, asked: asked.is_right(answer)
     return found
 
 

@@ -13,16 +13,17 @@ from credax.runs.evaluation import Evaluation
 from credax.runs.evaluation.tables import THIRDS, label
 from credax.selection import Calibration, Decision
 from credax.selection.explanation import Explanation
+from credax.views.formulas import on_a_line
 from credax.views.palette import BLUE, GREEN, GREY, ORANGE, PURPLE
 from credax.views.question import ranked_answers
-from credax.views.text import wrap
+from credax.views.text import told_apart
 
 Record = TypeVar("Record")
 
 # Without these, matplotlib reads what lies between a model's dollar signs as mathematics.
 AS_TEXT: Mapping[str, Any] = {"parse_math": False, "usetex": False}
 
-_MAX_ANSWERS = 20
+_MAX_ANSWERS, _NAME_LENGTH = 20, 24
 _SIGNALS = {
     "confidence": (BLUE, "-"),
     "midpoint": (GREEN, ":"),
@@ -64,13 +65,13 @@ def plot_answers(subject: Decision | Explanation, ax: Axes | None = None) -> Axe
         )
     if decision.answer is not None:
         ax.plot(decision.confidence, 0, "D", color="white", markeredgecolor="black", markersize=5)
-    names = [wrap(answer.text, 24, 1)[0] for answer in answers]
+    names = told_apart([on_a_line(answer.text) for answer in answers], _NAME_LENGTH)
     ax.set_yticks(range(len(answers)), names, **AS_TEXT)
     hidden = len(ranked) - len(answers)
     more = f" ({counted(hidden, 'more answer')} not drawn)" if hidden else ""
     ax.set(xlim=(0, 1), ylim=(max(1, len(answers)) - 0.5, -0.8))
     ax.set_xlabel(f"probability of being right{more}")
-    ax.set_title(_verdict(decision), loc="left", size="medium", **AS_TEXT)
+    ax.set_title(_verdict(decision, names), loc="left", size="medium", **AS_TEXT)
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
     return _tidy(ax, "x")
@@ -175,14 +176,12 @@ def _expect(record: Any, kind: type[Record], source: str) -> Record:
     return record
 
 
-def _verdict(decision: Decision) -> str:
+def _verdict(decision: Decision, names: list[str]) -> str:
     codes = dict.fromkeys(reason.partition(":")[0].replace("_", " ") for reason in decision.reasons)
     verdict = f"Review: {', '.join(codes)}" if decision.review else "Accept"
     if decision.answer is None:
         return verdict
-    return (
-        f"{verdict}\n{wrap(decision.answer, 24, 1)[0]} has confidence {decision.confidence:.2f} (◇)"
-    )
+    return f"{verdict}\n{names[0]} has confidence {decision.confidence:.2f} (◇)"
 
 
 def _tidy(ax: Axes, grid: Any = "y") -> Axes:

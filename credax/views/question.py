@@ -1,12 +1,15 @@
 """What is shown of one question: its answers, the claims that matter, and the marked-up replies."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
-from credax.claims.graph import ClaimGraph, Reading
+from markupsafe import Markup
+
+from credax._printing import counted
+from credax.claims.graph import Candidate, ClaimGraph, Reading
 from credax.errors import CredaxError
 from credax.selection import Decision
 from credax.selection.explanation import Explanation
+from credax.views.prose import Mark, Prose, prose
 
 _MOVERS, _LEAST_SLOPE = 5, 5e-4
 
@@ -26,12 +29,13 @@ class Mover(NamedTuple):
     agents: list[str]
 
 
-class Piece(NamedTuple):
-    """A stretch of a reply, with the claim that it makes; or else a count of characters cut."""
+class Step(NamedTuple):
+    """The step of a reply that `scorer` rates lowest. `number` counts from 1."""
 
+    scorer: str
+    number: int
+    score: float
     text: str
-    claim: int | None = None
-    cut: int = 0
 
 
 def parts(subject: ClaimGraph | Explanation) -> tuple[ClaimGraph, Explanation | None]:
@@ -61,7 +65,10 @@ def ranked_answers(decision: Decision, graph: ClaimGraph | None = None) -> list[
     agents = {}
     if graph is not None:
         agents = dict(zip(graph.answers, authors(graph)[len(graph.claims) :], strict=True))
-    answers = [Answer(*answer, agents.get(answer.answer, [])) for answer in decision.answers]
+    answers = [
+        Answer(entry.answer, entry.lower, entry.upper, agents.get(entry.answer, []))
+        for entry in decision.answers
+    ]
     return sorted(
         answers, key=lambda a: (a.text != decision.answer, -(a.lower or 0) - (a.upper or 0))
     )
@@ -78,22 +85,38 @@ def movers(explanation: Explanation) -> list[Mover]:
     return sorted(found, key=lambda mover: -abs(mover.slope))[:_MOVERS]
 
 
-def pieces(reading: Reading, length: int) -> Iterator[Piece]:
-    """A reply split at its claims. Past `length` characters, its middle is left out."""
-    size = len(reading.text)
+def marked_reply(reading: Reading, graph: ClaimGraph, length: int, maths: bool) -> Prose:
+    """A reply with its claims marked. Past `length` characters, its middle is left out."""
+    size, half = len(reading.text), length // 2
     if size <= length:
-        yield from _between(reading, 0, size)
-    else:
-        yield from _between(reading, 0, length // 2)
-        yield Piece("", cut=size - 2 * (length // 2))
-        yield from _between(reading, size - length // 2, size)
+        return _marked(reading, graph, 0, size, maths)
+    head = _marked(reading, graph, 0, half, maths)
+    tail = _marked(reading, graph, size - half, size, maths)
+    cut = Markup(' <em class="dim">[… {} left out …]</em> ')
+    cut = cut.format(counted(size - 2 * half, "character"))
+    source = (head.source or head.rendered) + cut + (tail.source or tail.rendered)
+    return Prose(
+        head.rendered + cut + tail.rendered, source if head.source or tail.source else None
+    )
 
 
-def _between(reading: Reading, at: int, stop: int) -> Iterator[Piece]:
+def weakest_steps(candidate: Candidate) -> list[Step]:
+    """One for each scorer of the reply's steps."""
+    found = []
+    for scorer, scores in candidate.step_scores.items():
+        scored = [(score, index) for index, score in enumerate(scores) if score is not None]
+        if scored:
+            score, index = min(scored)
+            found.append(Step(scorer, index + 1, score, candidate.steps[index]))
+    return found
+
+
+def _marked(reading: Reading, graph: ClaimGraph, first: int, stop: int, maths: bool) -> Prose:
+    marks, position = [], first
     for claim, start, end in reading.mentions:
-        start, end = max(start, at), min(end, stop)
+        start, end = max(start, position), min(end, stop)
         if start < end:
-            yield Piece(reading.text[at:start])
-            yield Piece(reading.text[start:end], claim)
-            at = end
-    yield Piece(reading.text[at:stop])
+            failed = graph.claims[claim].arithmetic is False
+            marks.append(Mark(start - first, end - first, claim, failed))
+            position = end
+    return prose(reading.text[first:stop], marks, maths)

@@ -26,18 +26,21 @@ from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question
 from credax.lm.images import with_images
 from credax.runs.evaluation import evaluate
-from credax.runs.evaluation.tables import evaluation_tables
+from credax.runs.evaluation.tables import evaluation_tables, findings
 from credax.runs.result import Run, as_run
 from credax.runs.store.jsonl import digest, replace_file
 from credax.selection.calibration.parameters import Review
 from credax.selection.explanation import Explanation
+from credax.views.formulas import on_a_line
 from credax.views.markup import render, static
 from credax.views.palette import GREY
-from credax.views.plots import plot_beta, plot_fit, plot_risk
+from credax.views.plots import plot_beta, plot_bounds, plot_fit, plot_risk
 from credax.views.text import shorten
 
 MAX_QUESTIONS = 5_000
 _SEARCHED = 20_000  # characters of each reply, as many as its page shows
+_PREVIEW = 200  # characters of a question in the queue
+_SCRIPTS = ("common.js", "reading_labels.js", "labels.js", "queue.js", "zoom.js", "page.js")
 
 _PLOT_STYLE: dict[str, Any] = {
     **dict.fromkeys(("text.color", "axes.labelcolor", "axes.edgecolor"), GREY),
@@ -59,6 +62,16 @@ def write_report(
 
     The figures cover the whole run. The queue holds at most `limit` questions, 5,000 unless
     given: those that go to review and then the others, the least confident first.
+
+    Args:
+        run: What `credax.run` returned, or the path of a run folder.
+        out: The file to write, which must end in `.html`.
+        review_only: Hold only the questions that go to review.
+        limit: The most questions to hold.
+        progress: Show a progress bar on standard error.
+
+    Returns:
+        The path of the page.
     """
     run = as_run(run, "a report")
     path = run.path / "report.html" if out is None else Path(out).expanduser()
@@ -91,13 +104,24 @@ def _page(run: Run, held: set[str], bar: Progress) -> Iterator[str]:
     evaluation = evaluate(run) if run.summary.labelled else None
     plots = {}
     if evaluation:
+        if evaluation.intervals.thirds:
+            plots["Did the bounds hold?"] = _image(plot_bounds, evaluation)
         plots["Risk against coverage"] = _image(plot_risk, evaluation)
         plots["The picks at other values of β"] = _image(plot_beta, evaluation)
     if run.calibration.fitted_on.history:
         plots["The calibration's fit"] = _image(plot_fit, run.calibration)
-    tables = evaluation_tables(evaluation) if evaluation else []
-    script_hash = _base64(hashlib.sha256(static("report.js").encode()).digest())
-    yield render("report.html", "opening", run, len(held), evaluation, tables, plots, script_hash)
+    script = static(*_SCRIPTS)
+    yield render(
+        "report.html",
+        "opening",
+        run=run,
+        held=len(held),
+        evaluation=evaluation,
+        findings=list(findings(evaluation)) if evaluation else [],
+        tables=evaluation_tables(evaluation) if evaluation else [],
+        plots=plots,
+        script_hash=_base64(hashlib.sha256(script.encode()).digest()),
+    )
 
     review = run.options.applied_to(run.calibration).review
     questions = (question for question in run.questions if question.id in held)
@@ -106,15 +130,20 @@ def _page(run: Run, held: set[str], bar: Progress) -> Iterator[str]:
         entry = json.dumps(_entry(question, explanation, review)).replace("<", "\\u003c")
         yield f'<script type="application/json" class="entry">{entry}</script>\n'
         bar.advance()
-    yield render("report.html", "closing")
+    yield render("report.html", "closing", script)
 
 
 def _entry(question: Question, explanation: Explanation, review: Review) -> dict[str, Any]:
     decision, readings = explanation.decision, explanation.graph.readings
     images = [_embedded(image) for image in question.images]
-    page = render("report.html", "question", question, explanation, review, images, _SEARCHED)
-    record = replace(question, gold=None, images=()).to_json()
-    packed = json.dumps({"page": page, "record": record}).encode()
+    heard = question.candidates if len(question.candidates) == len(readings) else ()
+    page = render(
+        "report.html", "question", question, explanation, heard, review, images, _SEARCHED
+    )
+    record = replace(question, gold=None, aliases=(), images=()).to_json()
+    answers = [entry.answer for entry in decision.answers]
+    packed = json.dumps({"page": page, "record": record, "answers": answers}).encode()
+    readable = str if question.kind == "literal" else on_a_line
     replies = [
         f"{reply.agent} {shorten(reply.text, _SEARCHED)}"
         for reply in readings or question.candidates
@@ -123,8 +152,10 @@ def _entry(question: Question, explanation: Explanation, review: Review) -> dict
         "id": question.id,
         "key": digest([question.id, question.question, question.choices]),
         "question": shorten(question.question, _SEARCHED),
+        "preview": shorten(readable(question.question[: 5 * _PREVIEW]), _PREVIEW),
         "answer": decision.answer,
-        "gold": question.gold,
+        "pick": None if decision.answer is None else shorten(readable(decision.answer), _PREVIEW),
+        "right": None if question.gold is None else question.is_right(decision.answer),
         "confidence": decision.confidence,
         "review": decision.review,
         "reasons": [reason.partition(":")[0].replace("_", " ") for reason in decision.reasons],

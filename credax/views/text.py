@@ -1,15 +1,17 @@
 """Making users' and models' text fit, and putting a decision's codes into words."""
 
 from collections.abc import Sequence
+from os.path import commonprefix
 from typing import TYPE_CHECKING
 
 from rich.cells import chop_cells
 
-from credax._printing import showable
+from credax._printing import plain, showable
 
 if TYPE_CHECKING:
     from credax.selection.calibration.parameters import Review
 
+_DIGITS = "0123456789.,"
 _REASONS = {
     "low_confidence": "The best answer's confidence is below the threshold",
     "wide_interval": "The best answer's interval is wider than the limit",
@@ -36,6 +38,20 @@ def shorten(text: str, length: int) -> str:
     return line if len(line) <= length else f"{line[: length - 1].rstrip()}…"
 
 
+def told_apart(answers: Sequence[str], length: int) -> list[str]:
+    """Answers cut to `length` characters, each around where it parts from the one most like it."""
+    head = length // 4
+    found = []
+    for answer in answers:
+        others = (other for other in answers if other != answer)
+        shared = max((len(commonprefix([answer, other])) for other in others), default=0)
+        if len(answer) > length and shared >= length - 2:
+            start = min(shared - head, len(answer) - (length - head - 1))
+            answer = f"{answer[:head]}…{answer[start:]}"
+        found.append(plain(answer if len(answer) <= length else f"{answer[: length - 1]}…"))
+    return found
+
+
 def wrap(text: str, columns: int, lines: int) -> tuple[str, ...]:
     """Lines of at most `columns`, where East Asian characters take two. A cut shows as "…"."""
     rest = shorten(text, columns * (lines + 1))
@@ -43,9 +59,9 @@ def wrap(text: str, columns: int, lines: int) -> tuple[str, ...]:
     while rest and len(found) < lines:
         end = len(chop_cells(rest, columns)[0])
         if end < len(rest) and len(found) == lines - 1:
-            return (*found, f"{rest[: end - 1].rstrip()}…")
-        if end < len(rest) and (space := rest.rfind(" ", 0, end + 1)) > end // 3:
-            end = space
+            return (*found, f"{chop_cells(rest, columns - 1)[0].rstrip()}…")
+        if end < len(rest):
+            end = _line_end(rest, end)
         found.append(rest[:end])
         rest = rest[end:].lstrip()
     return tuple(found) or ("",)
@@ -58,6 +74,15 @@ def wrap_ends(text: str, columns: int, lines: int) -> tuple[str, ...]:
         backwards = wrap(whole[::-1], columns, lines - 1)
         return (found[0], *(line[::-1] for line in reversed(backwards)))
     return found
+
+
+def _line_end(text: str, most: int) -> int:
+    """At a space if one is near, or else before a number, so that it does not read as two."""
+    space = text.rfind(" ", 0, most + 1)
+    if space > most // 3:
+        return space
+    in_number = text[most] in _DIGITS
+    return (in_number and len(text[:most].rstrip(_DIGITS))) or most
 
 
 def some(names: Sequence[str], most: int = 6) -> str:

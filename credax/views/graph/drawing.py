@@ -6,18 +6,23 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
+from rich.cells import cell_len
+
 from credax._printing import counted
 from credax.claims.graph import ClaimGraph
 from credax.selection.explanation import Explanation
 from credax.selection.network.text import node_names
+from credax.views.formulas import on_a_line
 from credax.views.graph.routing import Box, Cell, Grid, Join, Point
 from credax.views.palette import STROKES
 from credax.views.question import authors, parts
-from credax.views.text import wrap, wrap_ends
+from credax.views.text import told_apart, wrap, wrap_ends
 
 MAX_CLAIMS, MAX_ANSWERS, _LANES = 40, 8, 4
 PADDING, LINE = 8, 14
-_CHARACTER, _COLUMNS, _LINES = 6.0, 29, 4
+# Boxes are set in a fixed-width font, whose characters are 0.6 of its size wide.
+TEXT_SIZE, ANSWER_SIZE, CHARACTER = 10.0, 12.5, 0.6
+_COLUMNS, _LINES = 29, 4
 
 Interval = tuple[float, float]
 
@@ -35,9 +40,14 @@ class Node(NamedTuple):
     box: Box
 
     @property
+    def size(self) -> float:
+        """The font size of `lines`."""
+        return ANSWER_SIZE if self.kind in ("answer", "pick") else TEXT_SIZE
+
+    @property
     def bar(self) -> Box:
         """Where the scale from 0 to 1 goes, right of the interval's numbers."""
-        return Box(PADDING + 68, self.box.height - 14, self.box.width - 2 * PADDING - 68, 5)
+        return Box(PADDING + 77, self.box.height - 14, self.box.width - 2 * PADDING - 77, 5)
 
 
 class Arrow(NamedTuple):
@@ -66,7 +76,13 @@ class Drawing:
         return {key: arrows for key, arrows in found.items() if arrows}
 
 
-def draw(subject: ClaimGraph | Explanation, max_claims: int = MAX_CLAIMS) -> Drawing:
+def text_width(text: str, size: float = TEXT_SIZE) -> float:
+    return round(cell_len(text) * size * CHARACTER, 1)
+
+
+def draw(
+    subject: ClaimGraph | Explanation, max_claims: int = MAX_CLAIMS, maths: bool = True
+) -> Drawing:
     """Each reply's new claims run down a lane, below what supports them. Answers come last."""
     graph, explanation = parts(subject)
     first_answer, intervals = len(graph.claims), _intervals(graph, explanation)
@@ -80,7 +96,8 @@ def draw(subject: ClaimGraph | Explanation, max_claims: int = MAX_CLAIMS) -> Dra
     joins = [j for j in _joins(graph, explanation) if j.source in shown and j.target in shown]
 
     texts = [claim.text for claim in graph.claims] + list(graph.answers)
-    lines = {claim: wrap_ends(texts[claim], _COLUMNS, _LINES) for claim in claims}
+    readable = {node: on_a_line(texts[node]) if maths else texts[node] for node in shown}
+    lines = {claim: wrap_ends(readable[claim], _COLUMNS, _LINES) for claim in claims}
     frame = 28 + 14 * bool(intervals)
     cells = _cells(graph, {claim: frame + LINE * len(lines[claim]) for claim in claims}, joins)
     backers = defaultdict(list)
@@ -92,15 +109,27 @@ def draw(subject: ClaimGraph | Explanation, max_claims: int = MAX_CLAIMS) -> Dra
     names, makers, nodes = node_names(graph), authors(graph), []
     for node in (*claims, *answers):
         box = grid.boxes[node]
-        columns = int((box.width - 2 * PADDING) / _CHARACTER)
+        columns = int((box.width - 2 * PADDING) / (CHARACTER * TEXT_SIZE))
         if node < first_answer:
             kind = "failed" if graph.claims[node].arithmetic is False else "claim"
         else:
             kind = "pick" if texts[node] == pick else "answer"
-            lines[node] = wrap(texts[node], columns * 3 // 4, 1)
-        caption = _caption(makers[node], columns - len(names[node]) - 1)
-        shape = lines[node], intervals.get(node), box
-        nodes.append(Node(node, names[node], kind, caption, texts[node], *shape))
+            room = int(columns * TEXT_SIZE / ANSWER_SIZE)
+            apart = told_apart([readable[answer] for answer in answers], room)
+            lines[node] = wrap(apart[answers.index(node)], room, 1)
+        name = names[node] + " ✗" * (kind == "failed")
+        nodes.append(
+            Node(
+                number=node,
+                name=name,
+                kind=kind,
+                caption=_caption(makers[node], columns - len(name) - 1),
+                text=texts[node],
+                lines=lines[node],
+                interval=intervals.get(node),
+                box=box,
+            )
+        )
     missing = {"claim": first_answer - len(claims), "answer": len(graph.answers) - len(answers)}
     left_out = " and ".join(counted(n, f"lesser {what}") for what, n in missing.items() if n)
     arrows = [Arrow(join, grid.route(join)) for join in joins]
@@ -112,9 +141,9 @@ def _intervals(graph: ClaimGraph, explanation: Explanation | None) -> dict[int, 
         return {}
     node_of = {answer: node for node, answer in enumerate(graph.answers, len(graph.claims))}
     return dict(enumerate(explanation.claims)) | {
-        node_of[answer]: (lower, upper)
-        for answer, lower, upper in explanation.decision.answers
-        if answer in node_of and lower is not None and upper is not None
+        node_of[entry.answer]: (entry.lower, entry.upper)
+        for entry in explanation.decision.answers
+        if entry.answer in node_of and entry.lower is not None and entry.upper is not None
     }
 
 

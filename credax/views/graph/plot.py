@@ -13,7 +13,17 @@ from credax._printing import span
 from credax.claims.graph import ClaimGraph
 from credax.errors import CredaxError
 from credax.selection.explanation import Explanation
-from credax.views.graph.drawing import LINE, MAX_CLAIMS, PADDING, Arrow, Drawing, Node, draw
+from credax.views.graph.drawing import (
+    LINE,
+    MAX_CLAIMS,
+    PADDING,
+    TEXT_SIZE,
+    Arrow,
+    Drawing,
+    Node,
+    draw,
+    text_width,
+)
 from credax.views.graph.routing import arrowhead, rounded
 from credax.views.palette import FAINT, GREY, NODES, STROKES
 from credax.views.plots import AS_TEXT, new_axes
@@ -121,18 +131,17 @@ def _node(ax: Axes, node: Node) -> None:
     ax.add_artist(frame)
 
     def write(right: float, down: float, text: str, size: float, **looks: Any) -> None:
-        label = ax.add_artist(_Label(x + PADDING + right, y + down, text, size, **looks))
-        label.set_clip_path(frame)
+        label = _Label(x + PADDING + right, y + down, text, size, family="monospace", **looks)
+        ax.add_artist(label).set_clip_path(frame)
 
-    name = node.name + " ✗" * (node.kind == "failed")
-    write(0, 15, name, 9, weight="bold")
-    write(6.5 * len(name) + 4, 15, node.caption, 9, alpha=0.7)
-    size, weight = (12, "bold") if node.kind in ("answer", "pick") else (10.5, "normal")
+    write(0, 15, node.name, TEXT_SIZE, weight="bold")
+    write(text_width(f"{node.name} "), 15, node.caption, TEXT_SIZE, alpha=0.7)
+    weight = "bold" if node.kind in ("answer", "pick") else "normal"
     for number, line in enumerate(node.lines, 1):
-        write(0, 17 + LINE * number, line, size, weight=weight)
+        write(0, 17 + LINE * number, line, node.size, weight=weight)
     if node.interval:
         (lower, upper), bar = node.interval, node.bar
-        write(0, bar.y + 6, span(lower, upper, 2), 9.5)
+        write(0, bar.y + 6, span(lower, upper, 2), TEXT_SIZE)
         for start, end, fill in ((0, 1, to_rgba(GREY, 0.22)), (lower, upper, to_rgba(colour))):
             corner = x + bar.x + (bar.width - 2) * start, y + bar.y
             length = 2 + (bar.width - 2) * (end - start)

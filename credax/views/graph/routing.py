@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 Point = tuple[float, float]
 
-BOX_WIDTH, _NARROWEST = 190, 118
+BOX_WIDTH, _NARROWEST = 190, 130
 _TRACK, _MARGIN, _RADIUS, _HEAD = 6, 11, 6, 7
 # Where a line meets a box, from the middle of that side. Kinds never share a point.
 _BELOW = {"support": 0, "refine": -22, "contradict": 22}

@@ -1,0 +1,187 @@
+"""Finding the LaTeX in a text, and turning it into MathML, which browsers show by themselves.
+
+A formula that cannot be shown faithfully is left as it was written.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+import nh3
+from markupsafe import Markup
+from math_core import LatexError, LatexToMathML
+
+# The converter recurses in native code, a level for each brace or command at most, and a browser
+# is slow to lay out deep nests. Real formulas stay far below all three limits.
+MAX_CHARACTERS, MAX_OPENINGS, MAX_DEPTH = 3_000, 400, 30
+
+_BRACES = r"\{(?:[^{}]|\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+\})*+\}"
+_LATEX = re.compile(
+    rf"""
+      ```.*?(?:```|\Z) | `[^`\n]++` | \\\\                     # passed over: code, and \\
+    | \$\$ (?P<block> (?:[^$\\]|\\.)++ ) \$\$                  # $$x$$
+    | \\\[ (?P<brackets> (?:[^\\]|\\[^\[\]])++ ) \\\]          # \[x\]
+    | \\\( (?P<parentheses> (?:[^\\]|\\[^()])++ ) \\\)         # \(x\)
+    | \$ (?P<dollars> (?:[^$\\\n]|\\.|\n(?!\n))++ ) \$ (?!\d)  # $x$, but not "$5 or $6"
+    | (?P<environment> \\begin\{{ (?P<name>[a-zA-Z]++\*?) \}} .{{0,{MAX_CHARACTERS}}}?
+        \\end\{{ (?P=name) \}} )
+    | (?P<command> \\[a-zA-Z]{{2,}}+ (?:\[[\w^{{}}]{{1,9}}\])? (?:{_BRACES})*+
+        | \\[$%] )                                             # \boxed{{3}}, with no delimiters
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_COMMAND = re.compile(
+    r"\\(?:text[a-z]*|mathrm|mbox|operatorname|begin|end)\s*\{[^{}]*\}|\\[a-zA-Z]+"
+)
+_WORDS = re.compile(r"[a-z]{4}|[a-zA-Z]{2} [a-zA-Z]{2}|\b(?:and|or|is|of|to|for|per|the)\b")
+_NUMBER_THEN_OPERATOR = re.compile(r"\s*[0-9.].*[-+*/=(×]\s*", re.DOTALL)
+# Definitions can blow a formula up, and `\\frac` is a formula that was escaped twice.
+_REFUSED = re.compile(
+    r"\\(?:[gex]?def|let|(?:re)?newcommand|providecommand|DeclareMathOperator)(?![a-zA-Z])"
+    r"|(?<!\\)\\\\(?:frac|sqrt|text|times|cdot|left|begin|boxed|pi)"
+)
+_OPENING = re.compile(r"[{\\]|[^\x00-\x7f]")  # a sign such as √ may stand for a command
+_PERCENT = re.compile(r"(?<!\\)%")  # to LaTeX, the rest of the line would be a comment
+
+_CONVERTER = LatexToMathML(
+    macros={"mbox": r"\text{#1}"}, allow_unreliable_rendering=True, fancy_error=False
+)
+# No link, id or colour is kept, and of styles only those that line up a table.
+_CLEANER = nh3.Cleaner(
+    tags={
+        *("math", "mrow", "mi", "mn", "mo", "mtext", "mspace", "mstyle", "mpadded", "mphantom"),
+        *("mfrac", "msqrt", "mroot", "msub", "msup", "msubsup", "munder", "mover", "munderover"),
+        *("mmultiscripts", "mprescripts", "menclose", "mtable", "mtr", "mtd"),
+    },
+    attributes={
+        "*": {
+            *("display", "displaystyle", "scriptlevel", "mathvariant", "notation", "width"),
+            *("accent", "accentunder", "form", "stretchy", "symmetric", "largeop", "style"),
+            *("movablelimits", "lspace", "rspace", "minsize", "maxsize", "linethickness"),
+        }
+    },
+    filter_style_properties={
+        *("text-align", "justify-items", "padding-left", "padding-right"),
+        *("border-top", "border-right", "border-bottom", "border-left"),
+    },
+)
+_ON_A_LINE = {
+    "mfrac": "{}/{}",
+    "msub": "{}_{}",
+    "munder": "{}_{}",
+    "msup": "{}^{}",
+    "mover": "{}^{}",
+    "msubsup": "{}_{}^{}",
+    "munderover": "{}_{}^{}",
+    "mroot": "{}^(1/{})",
+}
+_RELATIONS = frozenset("=≈≡<>≤≥≠⇒⟹→")
+_ONE_TERM = re.compile(r"[0-9.]+|.|√[0-9]+|\([^()]*\)")
+
+
+class Formula(NamedTuple):
+    """Characters `start` to `end` of a text, delimiters included."""
+
+    start: int
+    end: int
+    mathml: Markup
+
+
+def formulas(text: str) -> Iterator[Formula]:
+    """The formulas of `text` that can be shown, in order."""
+    position = 0
+    while found := _LATEX.search(text, position):
+        position = found.end()
+        if found.lastgroup is None:
+            continue
+        latex = found[found.lastgroup]
+        if found.lastgroup == "dollars" and _is_money(latex):
+            position = found.start() + 1
+        elif shown := mathml(latex, found.lastgroup in ("block", "brackets", "environment")):
+            yield Formula(found.start(), found.end(), shown)
+
+
+def short_formulas(text: str) -> list[Formula]:
+    r"""`formulas` for an answer, option or claim, which may be LaTeX as a whole: `2\sqrt{3}`."""
+    bare = _COMMAND.search(text) and not text.startswith(("'", '"'))
+    if bare and not _has_words(text) and (whole := mathml(text, False)):
+        return [Formula(0, len(text), whole)]
+    return list(formulas(text))
+
+
+@lru_cache(maxsize=4096)
+def mathml(latex: str, display: bool) -> Markup | None:
+    """One formula as MathML that can neither link nor fetch; None if it cannot be shown."""
+    openings = len(_OPENING.findall(latex))
+    if len(latex) > MAX_CHARACTERS or openings > MAX_OPENINGS or _REFUSED.search(latex):
+        return None
+    if "\\\\" in latex and "\\begin" not in latex:  # or the lines would run together
+        latex = rf"\begin{{aligned}}{latex}\end{{aligned}}"
+    try:
+        markup = _CONVERTER.convert_with_local_state(
+            _PERCENT.sub(r"\\%", latex), displaystyle=display
+        )
+        cleaned = _CLEANER.clean(markup).replace("&nbsp;", "\xa0")
+        depth = _depth(ElementTree.fromstring(cleaned))
+    except (LatexError, ElementTree.ParseError):
+        return None
+    return Markup(cleaned) if depth <= MAX_DEPTH else None
+
+
+def on_a_line(text: str) -> str:
+    r"""`text` for where MathML cannot go: `$\frac{\pi}{2} \times 3$` becomes "(π/2)×3"."""
+    parts, position = [], 0
+    for start, end, markup in short_formulas(text):
+        parts += [text[position:start], _linear(ElementTree.fromstring(markup))]
+        position = end
+    return "".join([*parts, text[position:]])
+
+
+def _has_words(latex: str) -> bool:
+    return bool(_WORDS.search(_COMMAND.sub("#", latex)))
+
+
+def _is_money(between: str) -> bool:
+    """Whether two dollar signs around this are prices, as in "$5 each, or 6$" and "$2*3=$"."""
+    is_prose = between[0].isspace() != between[-1].isspace() or _has_words(between)
+    if "\\" in between.replace("\\$", "") or "^" in between:
+        return is_prose and between[0].isdigit() and between[-1].isspace()
+    return is_prose or bool(_NUMBER_THEN_OPERATOR.fullmatch(between))
+
+
+def _depth(element: ElementTree.Element) -> int:
+    depth, level = 0, [element]
+    while level:
+        depth, level = depth + 1, [child for parent in level for child in parent]
+    return depth
+
+
+def _linear(element: ElementTree.Element, followed: bool = False) -> str:
+    """`followed` asks for brackets or a space where a digit that comes next would be misread."""
+    tag, children = element.tag, list(element)
+    if tag in ("mphantom", "mspace"):
+        return " " if element.get("width") else ""
+    if tag in _ON_A_LINE:
+        terms = [_term(_linear(child)) for child in children]
+        if element.get("linethickness") == "0":  # a binomial coefficient
+            return " choose ".join(terms)
+        line = _ON_A_LINE[tag].format(*terms).replace("^∘", "°")
+        return f"({line})" if followed and tag == "mfrac" else line + " " * followed
+
+    parts = [_linear(child, followed or child is not children[-1]) for child in children]
+    for index, child in enumerate(children[1:], 1):
+        if child.tag == "mfrac" and children[index - 1].tag == "mn":  # a mixed number
+            parts[index] = f" {parts[index]}"
+    line = {"mtable": "; ", "mtr": " "}.get(tag, "").join(parts) or element.text or ""
+    if tag == "msqrt":
+        return f"√{_term(line)}" + " " * followed
+    if tag == "mo" and line in _RELATIONS:
+        return f" {line} "
+    return line.replace("\u2061", " ").replace("\u2062", "")  # invisible "of" and "times"
+
+
+def _term(line: str) -> str:
+    line = line.strip()
+    return line if _ONE_TERM.fullmatch(line) else f"({line})"
