@@ -9,7 +9,7 @@ import typer
 
 from credax._interrupts import keeping_interrupts
 from credax._printing import plain
-from credax.cli import demo, eval, fit, hanabi, report, run, solve
+from credax.cli import demo, eval, export, fit, hanabi, report, run, solve
 from credax.cli.cache import use_compilation_cache
 from credax.errors import CredaxError, CredaxWarning
 
@@ -24,6 +24,7 @@ app.command("run")(run.command)
 app.command("fit")(fit.command)
 app.command("eval")(eval.command)
 app.command("report")(report.command)
+app.command("export")(export.command)
 app.command("solve")(solve.command)
 app.add_typer(hanabi.command, name="hanabi")
 

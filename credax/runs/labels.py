@@ -20,7 +20,8 @@ def with_labels(
     """The `questions` that stand alone, then the runs' questions with their stored cases.
 
     A question with the id and text of one in a run is a label, unless it brings other candidates.
-    It gives its gold to the run's question, which keeps its scores and counts once.
+    It gives its gold to the run's question, which keeps its scores and counts once. The run's own
+    gold and aliases stay right too, unless the label contradicts them.
     """
     labels: dict[str, Question] = {}
     rest = iter(questions)
@@ -39,9 +40,13 @@ def with_labels(
     for run in runs:
         for question, case in zip(run.questions, run.cases(agents), strict=True):
             if labels and (label := labels.get(_key(question))):
-                gold = _gold(label, question)
-                overruled += question.gold not in (None, gold)
-                question = replace(question, gold=gold)
+                gold, *aliases = (_in_runs_terms(each, label, question) for each in _golds(label))
+                if question.is_right(gold):
+                    aliases += _golds(question)
+                else:
+                    overruled += question.gold is not None
+                others = tuple(alias for alias in dict.fromkeys(aliases) if alias != gold)
+                question = replace(question, gold=gold, aliases=others)
             yield question, case
     if overruled:
         message = f"labels replace a different gold answer in {overruled:,} of the run's questions"
@@ -57,12 +62,16 @@ def _replies(question: Question, agents: Collection[str] | None) -> str:
     return digest([(c.agent, c.round, c.text.strip()) for c in kept])
 
 
-def _gold(label: Question, question: Question) -> str | None:
-    """The label in the terms of the run's options, which its own record may lack or reorder."""
-    if label.gold is None or label.choices == question.choices:
-        return label.gold
-    text = label.choices[ord(label.gold) - ord("A")] if label.choices else label.gold
+def _golds(question: Question) -> list[str]:
+    return [] if question.gold is None else [question.gold, *question.aliases]
+
+
+def _in_runs_terms(gold: str, label: Question, question: Question) -> str:
+    """A label's gold by the run's options and kind, which its own record may lack or reorder."""
+    if (label.choices, label.kind) == (question.choices, question.kind):
+        return gold
+    text = label.choices[ord(gold) - ord("A")] if label.choices else gold
     try:
-        return normalise_gold(text, question.choices)
+        return normalise_gold(text, question.choices, question.kind)
     except CredaxError as error:
         raise CredaxError(f"the label of question {question.id!r}: {error}") from None

@@ -1,4 +1,4 @@
-"""What people look at: notebook displays, plots, and the report of a run."""
+"""What people look at: notebook displays, plots, and the report and export of a run."""
 
 import lazy_loader
 

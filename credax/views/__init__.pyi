@@ -1,4 +1,5 @@
 from .display import to_html as to_html
+from .export import write_decisions as write_decisions
 from .graph.plot import plot_graph as plot_graph
 from .plots import plot_answers as plot_answers
 from .plots import plot_beta as plot_beta

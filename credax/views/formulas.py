@@ -78,6 +78,8 @@ _ON_A_LINE = {
     "mroot": "{}^(1/{})",
 }
 _RELATIONS = frozenset("=≈≡<>≤≥≠⇒⟹→")
+_BREAKS = _RELATIONS | frozenset("+−,×⋅·")
+_PART_SIZE = 8  # elements, past which a formula may go on in the next line
 _ONE_TERM = re.compile(r"[0-9.]+|.|√[0-9]+|\([^()]*\)")
 
 
@@ -123,18 +125,21 @@ def mathml(latex: str, display: bool) -> Markup | None:
         markup = _CONVERTER.convert_with_local_state(
             _PERCENT.sub(r"\\%", latex), displaystyle=display
         )
-        cleaned = _CLEANER.clean(markup).replace("&nbsp;", "\xa0")
-        depth = _depth(ElementTree.fromstring(cleaned))
+        root = ElementTree.fromstring(_CLEANER.clean(markup).replace("&nbsp;", "\xa0"))
     except (LatexError, ElementTree.ParseError):
         return None
-    return Markup(cleaned) if depth <= MAX_DEPTH else None
+    if _depth(root) > MAX_DEPTH:
+        return None
+    return Markup("".join(ElementTree.tostring(part, "unicode") for part in _breakable(root)))
 
 
 def on_a_line(text: str) -> str:
     r"""`text` for where MathML cannot go: `$\frac{\pi}{2} \times 3$` becomes "(π/2)×3"."""
     parts, position = [], 0
     for start, end, markup in short_formulas(text):
-        parts += [text[position:start], _linear(ElementTree.fromstring(markup))]
+        line = _linear(ElementTree.fromstring(f"<mrow>{markup}</mrow>"))
+        word_follows = text[end : end + 1].isalpha() and 'display="block"' in markup
+        parts += [text[position:start], line + " " * word_follows]
         position = end
     return "".join([*parts, text[position:]])
 
@@ -149,6 +154,18 @@ def _is_money(between: str) -> bool:
     if "\\" in between.replace("\\$", "") or "^" in between:
         return is_prose and between[0].isdigit() and between[-1].isspace()
     return is_prose or bool(_NUMBER_THEN_OPERATOR.fullmatch(between))
+
+
+def _breakable(root: ElementTree.Element) -> list[ElementTree.Element]:
+    """A formula in parts that end on operators, since browsers break no line inside one."""
+    parts = [ElementTree.Element("math", root.attrib)]
+    for child in root:
+        parts[-1].append(child)
+        is_long = len(list(parts[-1].iter())) > _PART_SIZE
+        is_break = child.tag == "mo" and child.text in _BREAKS and "lspace" not in child.attrib
+        if is_long and is_break and child is not root[-1]:
+            parts.append(ElementTree.Element("math", root.attrib))
+    return parts
 
 
 def _depth(element: ElementTree.Element) -> int:

@@ -157,7 +157,7 @@ class _Writer:
         """Line by line, since the parser takes a list's indentation out of the lines."""
         lines = []
         for line in content.split("\n"):
-            words = line.lstrip()
+            words = line.lstrip() if lines else line
             indent = line[: len(line) - len(words)]
             lines.append(indent + str(self.stretch(*self._find(words))))
         return "\n".join(lines)

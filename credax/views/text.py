@@ -1,7 +1,8 @@
 """Making users' and models' text fit, and putting a decision's codes into words."""
 
 from collections.abc import Sequence
-from os.path import commonprefix
+from itertools import takewhile
+from string import digits
 from typing import TYPE_CHECKING
 
 from rich.cells import chop_cells
@@ -11,7 +12,6 @@ from credax._printing import plain, showable
 if TYPE_CHECKING:
     from credax.selection.calibration.parameters import Review
 
-_DIGITS = "0123456789.,"
 _REASONS = {
     "low_confidence": "The best answer's confidence is below the threshold",
     "wide_interval": "The best answer's interval is wider than the limit",
@@ -44,12 +44,16 @@ def told_apart(answers: Sequence[str], length: int) -> list[str]:
     found = []
     for answer in answers:
         others = (other for other in answers if other != answer)
-        shared = max((len(commonprefix([answer, other])) for other in others), default=0)
+        shared = max((_shared_start(answer, other) for other in others), default=0)
         if len(answer) > length and shared >= length - 2:
             start = min(shared - head, len(answer) - (length - head - 1))
             answer = f"{answer[:head]}…{answer[start:]}"
         found.append(plain(answer if len(answer) <= length else f"{answer[: length - 1]}…"))
     return found
+
+
+def _shared_start(one: str, other: str) -> int:
+    return sum(takewhile(bool, map(str.__eq__, one, other)))
 
 
 def wrap(text: str, columns: int, lines: int) -> tuple[str, ...]:
@@ -81,8 +85,10 @@ def _line_end(text: str, most: int) -> int:
     space = text.rfind(" ", 0, most + 1)
     if space > most // 3:
         return space
-    in_number = text[most] in _DIGITS
-    return (in_number and len(text[:most].rstrip(_DIGITS))) or most
+    for signs in (f"{digits}.,", f"{digits}."):
+        if text[most] in signs and (before := text[:most].rstrip(signs)):
+            return len(before)
+    return most
 
 
 def some(names: Sequence[str], most: int = 6) -> str:

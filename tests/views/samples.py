@@ -10,6 +10,19 @@ from tests.runs.fakes import sums
 MARKUP = '</script><img class="stray" src=x onerror="window.ran = 1"><b class="stray">bold</b><!--'
 MATHTEXT = r"$\nocommand{$ or $x_$"
 
+# Any address here is on a port of this machine where nothing listens.
+HOSTILE = [
+    r"$\href{http://127.0.0.1:9/}{x} \includegraphics{http://127.0.0.1:9/a.png}$",
+    r"$\text{</math><img class=stray src=x onerror='window.ran = 1'>}$",
+    r"$\style{background:url(http://127.0.0.1:9/)}{x}$ $\color{white}x$ $\eqref{page}$",
+    r"\begin{align}x\label{page}\end{align} $\hspace{99999em}x\hspace{-99999em}y$",
+    r"$\def\a{\a\a}\a$ $\newcommand{\b}[1]{#1#1#1#1#1#1#1#1}\b{\b{\b{xxxxxxxx}}}$",
+    "$" + "x^{" * 900 + "$",
+    "$" + r"\left(" * 150 + "x" + r"\right)" * 150 + "$",
+    "$" + r"\left(\frac{1}{" * 13 + "x" + r"}\right)" * 13 + "$",
+    r"\[" * 2000 + r"\begin{a}" * 300 + "$" * 999,
+]
+
 
 def odd_questions():
     """Markup in every field, a choice, a split vote, no answer, and more agents than allowed."""
@@ -32,6 +45,31 @@ def odd_questions():
             "question": "How many?",
             "candidates": {f"agent{n}": "A quokka says 1." for n in range(101)},
         },
+    ]
+
+
+def maths_questions():
+    """Typeset maths with step scores, hostile LaTeX, and long numbers for the graph's boxes."""
+    steps = [r"**Halve** it: $\frac{6}{2} = 3$.", r"So 3 + 4 = 8.", r"\[\boxed{\sqrt{8}}\]"]
+    stepped = {"steps": steps, "step_scores": {"prm": [0.9, 0.125, 0.6]}, "scores": {"rm": 0.75}}
+    wide = (
+        "So "
+        + "+".join(str(8000 + n) for n in range(12))
+        + " = 96066. Then WWWW＠⟹ 888888 = 888888."
+    )
+    long_answers = [rf"\boxed{{({'1, ' * 30}{n})}}" for n in (7, 8)]
+    return [
+        {
+            "id": "roots",
+            "question": r"What is $\frac{6}{2} + \sqrt{x}$?",
+            "gold": 7,
+            "candidates": [
+                {"agent": "ann", "text": "\n\n".join(steps), **stepped},
+                {"agent": "W" * 40, "text": f"{wide} The answer is 0.5."},
+                *({"agent": f"long{n}", "text": text} for n, text in enumerate(long_answers)),
+            ],
+        },
+        {"id": "hostile", "question": "\n\n".join(HOSTILE), "candidates": HOSTILE},
     ]
 
 

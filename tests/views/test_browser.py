@@ -1,35 +1,48 @@
-"""The report in Chromium, used as a reviewer would."""
+"""The report in Chromium and Firefox, used as a reviewer would."""
 
 import json
 import shutil
+import warnings
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import credax
+from credax.answers import same_answer
 from credax.inputs import read_questions
 from credax.views import write_report
-from tests.runs.fakes import invoke, panel
-from tests.views.samples import MARKUP, unlabelled
+from tests.runs.fakes import invoke, panel, sums, write_lines
+from tests.views.samples import MARKUP, maths_questions, odd_questions, unlabelled
 
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
+PROGRAMS = {"chromium": ("chromium", "chromium-browser"), "firefox": ("firefox-esr", "firefox")}
 OFFLINE = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
     *("--disable-background-networking", "--disable-component-update"),
 ]
 
-pytestmark = [
-    pytest.mark.skipif(CHROMIUM is None, reason="needs chromium on PATH"),
-    pytest.mark.filterwarnings("ignore::credax.CredaxWarning"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore::credax.CredaxWarning")
+in_both_browsers = pytest.mark.parametrize("page", list(PROGRAMS), indirect=True)
 expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
 def browser():
+    """Starts the browser of a name, once."""
+
+    @cache
+    def launch(name):
+        path = next(filter(None, map(shutil.which, PROGRAMS[name])), None)
+        if path is None:
+            pytest.skip(f"needs {name} on PATH")
+        if name == "firefox":  # this channel drives a Firefox that Playwright did not build
+            return playwright.firefox.launch(executable_path=path, channel="moz-firefox")
+        return playwright.chromium.launch(executable_path=path, args=OFFLINE)
+
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE)
+        yield launch
 
 
 @pytest.fixture(scope="module")
@@ -37,10 +50,20 @@ def report(odd_run, tmp_path_factory):
     return write_report(odd_run, tmp_path_factory.mktemp("report") / "page.html").as_uri()
 
 
+@pytest.fixture(scope="module")
+def maths_report(tmp_path_factory):
+    """Also two accepted sums, of which q1 is wrong by its gold, and a choice of planets."""
+    right, wrong = sums(2, recorded=True)
+    questions = [*maths_questions(), right, {**wrong, "gold": 99}, odd_questions()[1]]
+    options = {"calibration": credax.Calibration.initial(), "min_confidence": 0.35}
+    run = credax.run(questions, out=tmp_path_factory.mktemp("maths"), progress=False, **options)
+    return write_report(run).as_uri()
+
+
 @pytest.fixture
-def page(browser):
+def page(browser, request):
     """A page that must raise no error, break no policy and ask for nothing outside itself."""
-    context = browser.new_context(offline=True)
+    context = browser(getattr(request, "param", "chromium")).new_context()
     page, faults = context.new_page(), []
     page.on("pageerror", lambda error: faults.append(error))
     page.on("console", lambda line: line.type == "error" and faults.append(line.text))
@@ -48,6 +71,11 @@ def page(browser):
     yield page
     context.close()
     assert not faults
+
+
+def visit(page, report, id):
+    page.goto(f"{report}#q={id}")
+    expect(page.locator("#page h3 bdi")).to_have_text(id)
 
 
 def open_question(page, search, id):
@@ -64,11 +92,12 @@ def download(page, path):
     return path
 
 
+@in_both_browsers
 def test_search_finds_a_reply_whose_markup_stays_text(page, report):
     page.goto(report)
     expect(page.locator("#list li")).to_have_count(4)
     open_question(page, 'ZEBRAS "two and two"', MARKUP)
-    expect(page.locator("#page .replies .text").first).to_contain_text(MARKUP)
+    expect(page.locator("#page .replies .rendered").first).to_contain_text(MARKUP)
     expect(page.locator("#page svg.graph")).to_be_visible()
     assert page.locator(".stray").count() == 0
     assert page.evaluate("window.ran") is None
@@ -79,6 +108,7 @@ def test_search_finds_a_reply_whose_markup_stays_text(page, report):
     expect(page.locator("#list b")).to_have_text(["q1"])
 
 
+@in_both_browsers
 def test_labels_outlast_a_reload_and_can_be_cleared_and_loaded(page, report, tmp_path):
     page.goto(report)
     open_question(page, "zebras", MARKUP)
@@ -118,6 +148,133 @@ def test_a_phone_shows_the_list_or_a_question_and_never_scrolls_sideways(page, r
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     page.get_by_role("button", name="List").click()
     expect(page.locator("#list")).to_be_visible()
+
+
+@in_both_browsers
+def test_maths_is_typeset_with_its_claims_marked_and_its_source_a_click_away(page, maths_report):
+    visit(page, maths_report, "roots")
+    top, bottom = (part.bounding_box() for part in page.locator(".question mfrac > *").all())
+    assert top["y"] < bottom["y"] and top["x"] == pytest.approx(bottom["x"], abs=1)
+    reply = page.locator(".replies > div").first
+    expect(reply.locator(".rendered strong")).to_have_text("Halve")
+    expect(reply.locator(".rendered .claim mfrac")).to_be_visible()
+    expect(reply.locator(".scores")).to_have_text("rm 0.75")
+    expect(reply.locator(".weakest")).to_contain_text("2 of 3, scored 0.125 So 3 + 4 = 8.")
+    reply.get_by_text("source").click()
+    expect(reply.locator(".source .text")).to_contain_text(r"**Halve** it: $\frac{6}{2} = 3$")
+    expect(reply.locator(".rendered")).to_be_hidden()
+    assert len(set(page.locator("#label .answer").all_inner_texts())) == 4
+
+
+@in_both_browsers
+def test_hostile_latex_runs_nothing_links_nowhere_and_stays_in_its_place(page, maths_report):
+    page.set_viewport_size({"width": 500, "height": 740})
+    visit(page, maths_report, "hostile")
+    assert page.locator("#page math").count() > 5
+    assert page.locator("#page :is(a, img, [href], .stray, #page)").count() == 0
+    assert page.evaluate("window.ran") is None
+    assert page.evaluate("document.documentElement.scrollWidth") <= 500
+
+
+@in_both_browsers
+def test_a_graphs_text_fits_its_boxes_and_the_graph_its_frame_until_zoomed(page, maths_report):
+    page.set_viewport_size({"width": 500, "height": 740})
+    visit(page, maths_report, "roots")
+    overhangs = """() => Array.from(document.querySelectorAll(".graph text"), (text) => {
+        const { x, width } = text.getBBox();
+        return x + width - text.parentNode.width.baseVal.value;
+    })"""
+    assert "+8001+" in page.locator(".graph").text_content()
+    assert max(page.evaluate(overhangs)) < 0
+    page.add_style_tag(content=".graph text { font-family: 'DejaVu Sans', Verdana, sans-serif }")
+    assert max(page.evaluate(overhangs)) < 0
+
+    frame, hidden = page.locator("#zoom + .scroll"), "(box) => box.scrollWidth - box.clientWidth"
+    assert frame.evaluate(hidden) == 0
+    page.get_by_label("Zoom in").click()
+    assert frame.evaluate(hidden) > 100
+    page.get_by_role("button", name="Fit").click()
+    assert frame.evaluate(hidden) == 0
+
+
+def test_the_page_takes_the_labels_that_a_fit_takes_and_means_the_same(page, maths_report):
+    typed = [
+        *("N/A", "#REF!", "nan", "null", "(3)", "3-", "1,5", "1.234,5", "1.234.567", "0,125"),
+        *(" $1,200.50 ", "75%", "007", "-0", "−3", ".50", "100", "1/2", "12345678901234567890"),
+        *("Paris", "3, 5", "(2,4)", r"2\sqrt{3}", "x = 4", "1e3", "10.0", "-$4"),
+    ]
+
+    def gold(text):
+        record = {"question": "Any?", "gold": text}
+        with warnings.catch_warnings(action="ignore"), suppress(credax.CredaxError):
+            return next(iter(read_questions([record]))).gold
+
+    visit(page, maths_report, "roots")
+    found = page.evaluate(
+        "(all) => all.map((text) => readLabel(text, opened).label ?? null)", typed
+    )
+    labels = dict(zip(typed, found, strict=True))
+    assert (labels[" $1,200.50 "], labels["1/2"], labels["N/A"]) == ("1200.5", "0.5", None)
+    for text, label in labels.items():
+        assert (label is None) == (gold(text) is None), text
+        assert label is None or same_answer(gold(label), gold(text)), text
+
+
+def test_a_typed_answer_survives_next_and_keys_label_the_answers(page, maths_report, tmp_path):
+    visit(page, maths_report, "roots")
+    page.get_by_label("Show").select_option("all")
+    page.get_by_label("Order").select_option("input")
+    expect(page.locator("#label")).to_be_in_viewport(ratio=0.99)
+    page.get_by_label("Another answer").fill("N/A")
+    page.locator("#next").click()
+    expect(page.locator("#problem")).to_contain_text("is not an answer")
+    page.get_by_label("Another answer").fill("$1,200")
+    page.locator("#next").click()
+    for id, key in (("hostile", "?"), ("q0", "2"), ("q1", "1"), ("planet", "c")):
+        expect(page.locator("#page h3")).to_have_text(id)
+        page.keyboard.press(key)
+        page.keyboard.press("j")
+    labels = read_questions(download(page, tmp_path / "labels.jsonl"))
+    wanted = {"roots": "1200", "hostile": None, "q0": "11", "q1": "11", "planet": "C"}
+    assert {question.id: question.gold for question in labels} == wanted
+    expect(page.locator("[value=open]")).to_have_text("Yet to label (0)")
+    expect(page.locator("[value=unsure]")).to_have_text("Can't tell (1)")
+
+
+def test_loading_checks_each_line_and_counts_truly(page, maths_report, tmp_path):
+    lines = [
+        {"id": "q0", "gold": 10},
+        {"id": "q0", "gold": "10.0"},
+        {"id": "q0", "gold": 11},
+        {"id": "q1", "gold": "N/A"},
+        {"id": "q1", "question": "Another question?", "gold": 3},
+        {"id": "roots"},
+        {"id": "planet", "gold": "F"},
+        {"id": "planet", "choices": ["Venus", "Mars"], "gold": "A"},
+    ]
+    visit(page, maths_report, "planet")
+    page.locator("#file").set_input_files(write_lines(tmp_path / "labels.jsonl", lines))
+    expect(page.locator("#recorded")).to_have_text("Recorded: B")
+    message = page.locator("#message").inner_text()
+    assert message.startswith("Loaded 2 labels. 1 line gave nothing new.")
+    assert message.count("Skipped 1 line") == 5 and "no such option (planet)" in message
+
+
+def test_the_controls_survive_back_and_a_reload_and_a_lost_address_says_so(page, maths_report):
+    visit(page, maths_report, "roots")
+    page.get_by_label("Show").select_option(label="Accepted but wrong (1)")
+    page.locator("#list a").click()
+    expect(page.locator("#page h3")).to_have_text("q1")
+    page.get_by_label("Order").select_option("sure")
+    page.get_by_label("Search").fill("adds & #")
+    page.go_back()
+    expect(page.locator("#page h3")).to_have_text("roots")
+    page.reload()
+    for name, value in (("Show", "missed"), ("Order", "sure"), ("Search", "adds & #")):
+        expect(page.get_by_label(name)).to_have_value(value)
+    page.goto(f"{maths_report}#q=0123")
+    page.reload()
+    expect(page.locator("#page")).to_contain_text("holds no question at this address")
 
 
 def test_downloaded_labels_fit_a_run_with_its_stored_scores(page, tmp_path, monkeypatch, capsys):

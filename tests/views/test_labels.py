@@ -42,6 +42,20 @@ def test_another_question_or_other_replies_under_the_same_id_stand_alone(odd_run
     assert {("planet", "B", False), ("planet", None, True)} <= set(found)
 
 
+@pytest.mark.filterwarnings("ignore::credax.CredaxWarning")
+def test_the_runs_aliases_outlast_a_label_that_agrees_and_no_other():
+    question = {"id": "x", "question": "Who?", "gold": "Twain", "aliases": ["Clemens"]}
+    run = credax.run([{**question, "candidates": ["The answer is Twain."]}])
+
+    def labelled(gold):
+        [(found, _)] = with_labels([run], [Question("x", "Who?", gold=gold)])
+        return found
+
+    assert labelled("clemens").is_right("twain")
+    with pytest.warns(credax.CredaxWarning, match="different gold"):
+        assert not labelled("poe").is_right("clemens")
+
+
 def test_overruling_a_gold_answer_is_noted(odd_run):
     with pytest.warns(credax.CredaxWarning, match="different gold answer in 1 of"):
         assert golds(odd_run, replace(odd_run.questions[0], gold="11"))[0] == ("q0", "11", True)

@@ -8,7 +8,7 @@ import credax
 from credax.selection import AnswerInterval
 from credax.selection.calibration.parameters import Provenance
 from credax.selection.decision import RemovedEdge
-from credax.views import plot_answers, plot_beta, plot_fit, plot_graph, plot_risk
+from credax.views import plot_answers, plot_beta, plot_bounds, plot_fit, plot_graph, plot_risk
 from tests.views.samples import MARKUP, MATHTEXT, Page
 
 
@@ -69,6 +69,18 @@ def test_curves_hold_the_records_figures(odd_run, evaluation):
     assert curves(drawn(plot_beta, evaluation))["accuracy"] == sweep
     fitted = replace(odd_run.calibration, fitted_on=Provenance(history=((0.9, 1.0), (0.5, 0.7))))
     assert curves(drawn(plot_fit, fitted))["held-back questions"] == ((1, 2), (1.0, 0.7))
+
+
+def test_each_third_has_a_bar_for_its_bounds_and_a_mark_for_its_accuracy(evaluation):
+    low, middle, high = evaluation.intervals.thirds
+    thirds = replace(low, holds=True), replace(middle, holds=True), replace(high, holds=False)
+    ax = drawn(
+        plot_bounds, replace(evaluation, intervals=replace(evaluation.intervals, thirds=thirds))
+    )
+    for bar, third in zip(ax.patches, thirds, strict=True):
+        assert tuple(bar.get_bbox().intervaly) == pytest.approx((third.lower, third.upper))
+    marks = {each.get_label(): each[0] for each in ax.containers}
+    assert marks["accuracy ± 2 s.e., missed"].get_xydata().tolist() == [[2, high.accuracy]]
 
 
 def test_the_wrong_record_is_refused_with_the_right_one_named(odd_run):

@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
+from credax._limits import MAX_CHARACTERS
 from credax._statistics import MISSING, best_scored, held_out_accuracy, vote
-from credax.claims import Candidate, extract_answer
-from credax.errors import CredaxError
+from credax.claims import Candidate, candidate_answers
 from credax.inputs import Question
 from credax.lm import TokenScores
 
@@ -52,12 +52,12 @@ class Baselines(NamedTuple):
 
 
 def read_answers(question: Question) -> list[str | None]:
-    """Each candidate's answer; None where there is none, or the reply is past the size limit."""
-    answers: list[str | None] = [None] * len(question.candidates)
-    for index, candidate in enumerate(question.candidates):
-        with suppress(CredaxError):
-            answers[index] = extract_answer(candidate.text, question.choices)
-    return answers
+    """Each candidate's answer, grouped as for a decision; None for a reply past the size limit."""
+    candidates = [
+        candidate if len(candidate.text) <= MAX_CHARACTERS else replace(candidate, text="")
+        for candidate in question.candidates
+    ]
+    return candidate_answers(question.choices, candidates, question.kind, question.question)
 
 
 def ballot(

@@ -71,6 +71,7 @@ def evaluate_records(
     """`evaluate` for decisions that `calibration` made outside a run folder."""
     outcomes: list[_Outcome] = []
     unread: Counter[str] = Counter()
+    replied: Counter[str] = Counter()
     seen = unlabelled = 0
     for question, decision, scores in records:
         if question.gold is None:
@@ -83,6 +84,7 @@ def evaluate_records(
         unread.update(
             c.agent for c, a in zip(question.candidates, answers, strict=True) if a is None
         )
+        replied.update(set(votes.agents))
         seen += calibration.has_seen(question.question)
     _check(len(outcomes), unlabelled, seen)
 
@@ -112,6 +114,9 @@ def evaluate_records(
         unlabelled=unlabelled,
         complete=complete,
         best_agent=others.best_agent,
+        absent={
+            agent: len(outcomes) - n for agent, n in sorted(replied.items()) if n < len(outcomes)
+        },
     )
 
 

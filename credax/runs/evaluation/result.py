@@ -119,7 +119,8 @@ class Evaluation(Displayed):
     `unlabelled` questions are left out of every figure. `seen` counts those that
     the calibration was fitted on, `scored` those with a scorer's scores, `no_answer` those without
     a pick, and `unread` each agent's replies, from all rounds, in which no answer was found.
-    `best_agent` is the agent that is most often right on these same questions.
+    `best_agent` is the agent that is most often right on these same questions, and `absent`
+    counts by agent the questions to which it gave no reply.
     """
 
     overall: Comparison
@@ -137,6 +138,7 @@ class Evaluation(Displayed):
     unlabelled: int
     complete: bool
     best_agent: str | None
+    absent: Mapping[str, int]
 
     @property
     def questions(self) -> int:

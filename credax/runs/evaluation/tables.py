@@ -51,7 +51,9 @@ def findings(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
     methods = evaluation.overall.methods
     yield "Vote", _lead("the majority vote", methods["majority"])
     if (best := evaluation.best_agent) is not None:
-        chosen = "That agent was chosen with these same gold answers, which favours it."
+        chosen = "That agent was chosen by these same gold answers, which favours it."
+        if absent := evaluation.absent.get(best):
+            chosen += f" It has no reply to {counted(absent, 'question')}, counted as wrong."
         yield "Best agent", f"{_lead(best, methods['best_agent'])} {chosen}"
     if thirds := evaluation.intervals.thirds:
         held = sum(third.holds for third in thirds)
@@ -169,6 +171,8 @@ def _facts(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
     if evaluation.judge:
         yield "Judge", _judge(evaluation.judge)
     yield "Unread replies", _counts(evaluation.unread) or "0"
+    if evaluation.absent:
+        yield "No reply", f"{_counts(evaluation.absent)}; counted as wrong for that agent"
     if evaluation.no_answer:
         yield "No answer", f"{evaluation.no_answer:,}, counted as wrong"
     if 0 < evaluation.scored < total:

@@ -20,7 +20,7 @@ function readLabel(typed, { record, answers }) {
     const letter = optionLetter(text, record.choices);
     return letter ? { label: letter } : refused("is not one of the options");
   }
-  if (record.kind === "literal" || answers.includes(text)) return { label: text };
+  if (["literal", "exact"].includes(record.kind) || answers.includes(text)) return { label: text };
   const doubt = DOUBTS.find(([pattern]) => pattern.test(text));
   if (doubt) return refused(doubt[1]);
   const label = plainNumber(text) ?? text;

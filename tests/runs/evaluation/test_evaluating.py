@@ -187,3 +187,57 @@ def test_the_command_and_python_agree_on_a_real_run(tmp_path):
     printed = CliRunner().invoke(app, ["eval", str(tmp_path / "run"), "--json"])
     assert json.loads(printed.stdout) == evaluation.to_json()
     assert "majority vote" in CliRunner().invoke(app, ["eval", str(tmp_path / "run")]).stdout
+
+
+def with_candidates(candidates, **fields):
+    question, decision, _ = record("", {"1": (0.6, 0.7)})
+    return replace(question, candidates=tuple(candidates), **fields), decision, {}
+
+
+def scored(answers, **scores):
+    return with_candidates(
+        Candidate(f"a{n}", "", answer=answer, scores={k: v[n] for k, v in scores.items() if v[n]})
+        for n, answer in enumerate(answers)
+    )
+
+
+def test_given_scores_give_best_of_n_and_a_weighted_vote():
+    # Probabilities weigh as they are. The logits weigh by rank: 3/6 against 1/6 + 5/6 for "two".
+    found = scored(
+        "122", p=[0.6, 0.4, 0.3], one=[9, -4, -3], two=[-1, -2, 7], gap=[0.1, None, None]
+    )
+    methods = accuracies(evaluate(found).overall.methods)
+    names = "p", "one", "two", "gap"
+    assert [methods[f"best_of_n:{name}"] for name in names] == [1, 1, 0, 1]
+    assert [methods[f"score_vote:{name}"] for name in names] == [0, 1, 0, 0]
+
+
+def test_a_reply_with_step_scores_alone_is_as_good_as_its_weakest_step():
+    replies = [
+        Candidate("a", "", answer=answer, steps=("x", "y", "z"), step_scores={"prm": steps})
+        for answer, steps in (("2", (0.9, 0.2, 0.9)), ("1", (0.4, None, 0.5)))
+    ]
+    assert evaluate(with_candidates(replies)).overall.methods["best_of_n:prm"].accuracy == 1
+
+
+def test_votes_group_equal_answers_and_are_graded_by_aliases_too():
+    said = [r"\boxed{\frac{1}{\sqrt{2}}}", r"\boxed{\frac{\sqrt{2}}{2}}", r"\boxed{1}"]
+    replies = [Candidate(agent, text) for agent, text in zip("abc", said, strict=True)]
+    overall = evaluate(with_candidates(replies, gold="7", aliases=(r"\sqrt{0.5}",))).overall
+    assert overall.methods["majority"].accuracy == 1
+    assert accuracies(overall.agents) == {"a": 1, "b": 1, "c": 0}
+
+
+def test_the_best_agent_is_named_with_how_it_was_chosen(four):
+    text = " ".join(str(four).split())
+    assert four.best_agent == "a" and four.absent == {"c": 1}
+    assert "25.0 points behind a, which is within noise" in text
+    assert "chosen by these same gold answers" in text
+
+
+def test_bounds_that_are_too_sure_do_not_hold():
+    honest = [record("a=1", {"1": (0.4, 0.6)}, gold=gold) for gold in "12" * 20]
+    too_sure = [record("a=1", {"1": (0.95, 1.0)}, gold=gold) for gold in "12" * 10]
+    evaluation = evaluate(*too_sure, *honest)
+    assert [third.holds for third in evaluation.intervals.thirds] == [True, True, False]
+    assert "held in 2 of 3 thirds, at a mean width of 0.150" in str(evaluation)

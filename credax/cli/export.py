@@ -1,0 +1,18 @@
+"""`credax export`: a run's decisions as a table for a spreadsheet or a data frame."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from credax._printing import plain
+
+
+def command(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `run` wrote.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .parquet or .xlsx file.")],
+) -> None:
+    """Write a row for each question: the pick, its bounds, and a reply that gives it."""
+    from credax.views.export import write_decisions
+
+    print(plain(str(write_decisions(folder, out))))
