@@ -6,7 +6,7 @@ import pytest
 import credax
 from credax.views import report, write_report
 from tests.runs.fakes import invoke
-from tests.views.samples import MARKUP, Page, unlabelled
+from tests.views.samples import MARKUP, Page, maths_questions, unlabelled
 
 pytestmark = pytest.mark.filterwarnings("ignore::credax.CredaxWarning")
 
@@ -22,6 +22,7 @@ def page(odd_run, tmp_path_factory):
 
 def test_the_page_has_the_baselines_and_refers_to_nothing_outside(page):
     assert "majority vote 100.0" in page.text and "random pick 66.7" in page.text
+    assert "Credax is level with the majority vote, which is within noise" in page.text
     links = [found[key] for _, found in page.elements for key in ("src", "href") if key in found]
     assert links and all(link.startswith(("data:", "#")) for link in links)
 
@@ -38,6 +39,12 @@ def test_a_question_shows_its_reason_texts_bounds_and_influential_claims(odd_run
     ):
         assert words in question.text
     assert question.of_class("graph")
+
+
+def test_a_reply_shows_its_given_scores_and_its_weakest_step(tmp_path):
+    run = credax.run(maths_questions()[:1], out=tmp_path, calibration=credax.Calibration.initial())
+    text = " ".join(Page(read(write_report(run)).entries["roots"]["page"]).text.split())
+    assert "rm 0.75" in text and "prm: 2 of 3, scored 0.125 So 3 + 4 = 8." in text
 
 
 def test_a_failed_question_shows_the_cause_and_the_replies(page):
