@@ -28,6 +28,8 @@ from credax.selection.decision import pick
 
 BETAS = (0.0, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0, 2.0)
 _CURVE_POINTS = 200
+# So few right replies, on at least so many questions, suggest a fault in the gold.
+_SUSPECT_SHARE, _FEWEST_TO_DOUBT = 0.05, 5
 _NO_GROUP = "(no group)"
 
 
@@ -87,6 +89,7 @@ def evaluate_records(
         replied.update(set(votes.agents))
         seen += calibration.has_seen(question.question)
     _check(len(outcomes), unlabelled, seen)
+    _check_gold(outcomes)
 
     decisions = [outcome.decision for outcome in outcomes]
     credit = _credit([decision.answer for decision in decisions], outcomes)
@@ -144,6 +147,17 @@ def _check(labelled: int, unlabelled: int, seen: int) -> None:
         warnings.warn(
             f"the calibration was fitted on {seen:,} of these {labelled:,} questions, so credax's "
             "figures may be too good. Evaluate on questions that the fit did not see",
+            CredaxWarning,
+            stacklevel=4,
+        )
+
+
+def _check_gold(outcomes: Sequence[_Outcome]) -> None:
+    matched = sum(bool(outcome.right) for outcome in outcomes)
+    if len(outcomes) >= _FEWEST_TO_DOUBT and matched <= _SUSPECT_SHARE * len(outcomes):
+        warnings.warn(
+            f"only {matched:,} of {len(outcomes):,} labelled questions have a reply that matches "
+            "the gold. Check that the gold is the right column, and that --kind suits the answers",
             CredaxWarning,
             stacklevel=4,
         )

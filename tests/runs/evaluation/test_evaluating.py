@@ -165,6 +165,11 @@ def test_testing_on_fitted_questions_warns():
         assert evaluate(*records, calibration=replace(CALIBRATION, fitted_on=fitted)).seen == 1
 
 
+def test_gold_that_almost_no_reply_matches_is_doubted():
+    with pytest.warns(CredaxWarning, match="only 0 of 5 labelled questions have a reply"):
+        evaluate(*[record("a=1", {"1": (0.6, 0.7)}, gold="B")] * 5)
+
+
 def test_questions_without_gold_are_left_out_and_not_counted_right():
     unlabelled = record("a=", {}, gold=None)
     with pytest.warns(CredaxWarning, match="want of a gold answer: 1 of"):

@@ -1,5 +1,6 @@
 import shutil
 import socket
+import subprocess
 import warnings
 
 import pytest
@@ -37,13 +38,22 @@ def firefox(tmp_path_factory):
 
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    saving = {"browser.download.folderList": 2, "browser.download.dir": str(folder)}
-    log = str(folder / "gecko.log")
-    client = Marionette(bin=path, port=port, headless=True, prefs=saving, gecko_log=log)
-    client.start_session()
-    client.timeout.script = 30
-    yield client, folder
-    client.cleanup()
+    settings = {
+        "marionette.port": port,
+        "browser.download.folderList": 2,
+        "browser.download.dir": str(folder),
+    }
+    lines = (f"user_pref({name!r}, {value!r});\n" for name, value in settings.items())
+    (folder / "user.js").write_text("".join(lines))
+    command = [path, "--headless", "--marionette", "--no-remote", "--profile", folder]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            client = Marionette(port=port)
+            client.start_session({"strictFileInteractability": False})
+            yield client, folder
+            client.delete_session()
+        finally:
+            process.terminate()
 
 
 @pytest.fixture

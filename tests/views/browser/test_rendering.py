@@ -8,6 +8,8 @@ import pytest
 from credax.inputs import read_questions
 from tests.views.samples import MARKUP
 
+pytestmark = pytest.mark.filterwarnings("ignore:.telnetlib:DeprecationWarning")
+
 WIDTH, HEIGHT, PATIENCE = 500, 800, 30
 HELPERS = """
     const one = (selector) => document.querySelector(selector);
