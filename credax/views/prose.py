@@ -155,7 +155,7 @@ class _Writer:
 
     def _content(self, content: str) -> str:
         """Line by line, since the parser takes a list's indentation out of the lines."""
-        lines = []
+        lines: list[str] = []
         for line in content.split("\n"):
             words = line.lstrip() if lines else line
             indent = line[: len(line) - len(words)]

@@ -1,12 +1,32 @@
 // Checking a typed or loaded label. A test holds these rules to those of `credax fit`.
 
+const MONTH = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)";
+const DECIMAL_COMMAS = [
+  /\d+,\d{1,2}|\d{1,3},\d{4,}/, // 12,50 or 3,1416
+  /(0|\d{4,}),\d{3}/, // 0,125
+  /[1-9]\d{0,2}([\s.'’]\d{3})+,\d+/, // 1.234,56
+  /[1-9]\d{0,2}(\.\d{3}){2,}/, // 1.234.567
+].map(({ source }) => source);
+const FORMULA_GOES_ON = /[\d\/\\+*^]|[.,]-?\d|[-,] ?[\d\\]|[a-z]\b/.source;
 const DOUBTS = [
-  [/^(#n\/a|#[a-z\/0]+[!?]|n\/a|nan|null|[-+]?inf|[-–—?.]+)$/i, "is not an answer; use Can't tell"],
-  [/^(\([0-9.,]+\)|[0-9.,]+-)$/, "may be negative or not; write it like -3 or 3"],
-  [
-    /^[-+−$€£ ]*(\d+,(\d{1,2}|\d{4,})|0,\d+|\d{1,3}([\s.'’]\d{3})+,\d+|\d{1,3}(\.\d{3}){2,})$/,
-    "may hold a decimal comma; write it like 1234.5, or put a space after the comma",
-  ],
+  {
+    pattern: /^(#n\/a|#[a-z\/0]+[!?]|n\/a|nan|null|[-–—?.]+)$/i,
+    why: "is not an answer; use Can't tell",
+  },
+  {
+    pattern: RegExp(`^(\\d{1,2}-${MONTH}|${MONTH}-\\d{2})$`),
+    why: "looks like a number that a spreadsheet turned into a date",
+  },
+  {
+    pattern: /^(\(\$?(\d{1,3}(,\d{3})+|\d+)(\.\d+)?\)|[\d.,]+-)$/,
+    why: "may be negative or not; write it like -3, 3 or (1, 200)",
+    isFineAsMaths: true,
+  },
+  {
+    pattern: RegExp(`^[-+−$€£ ]*(${DECIMAL_COMMAS.join("|")})(?!${FORMULA_GOES_ON})`),
+    why: "may hold a decimal comma; write it like 1234.5, or put a space after the comma",
+    isFineAsMaths: true,
+  },
 ];
 // As in "-$1,200.50" and "75%".
 const NUMBER = /^([-+−]?)[$€£]?\s?(\d{1,3}(?:,\d{3})+|\d*)(?:\.(\d*))?\s?%?$/;
@@ -21,8 +41,9 @@ function readLabel(typed, { record, answers }) {
     return letter ? { label: letter } : refused("is not one of the options");
   }
   if (["literal", "exact"].includes(record.kind) || answers.includes(text)) return { label: text };
-  const doubt = DOUBTS.find(([pattern]) => pattern.test(text));
-  if (doubt) return refused(doubt[1]);
+  const isMaths = record.kind === "maths";
+  const doubt = DOUBTS.find((each) => each.pattern.test(text) && !(isMaths && each.isFineAsMaths));
+  if (doubt) return refused(doubt.why);
   const label = plainNumber(text) ?? text;
   return { label: answers.find((answer) => sameSpelling(answer, label)) ?? label };
 }
