@@ -29,11 +29,12 @@ from credax.claims import build_graph
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import read_questions
 from credax.lcn import Network, parse, parse_formula
+from credax.lcn.graph import has_loop
 from credax.selection import Calibration, Case, Decision, Options
 from credax.selection.deciding import picks
 from credax.selection.network.method import AnswerBounds, prepare
 from credax.solver.propagation import graph_bounds, pack_graphs, propagate
-from credax.solver.propagation.rows import has_loop, read_rows
+from credax.solver.propagation.rows import read_rows
 
 Row = dict[str, Any]
 BATCH = 256

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from credax._json import json_records
+from credax._printing import plain
 from credax._text import open_text
-from credax.cli.printing import plain
 from credax.errors import CredaxError
 from credax.lcn import load, parse
 
@@ -20,12 +21,25 @@ if TYPE_CHECKING:
     from credax.solver import Solution
 
 _CASES_AT_ONCE = 1024
+# By whether the lower and the upper bound are proved.
+_STANDING = {
+    (True, True): "proved",
+    (True, False): "lower proved, upper a local optimum",
+    (False, True): "lower a local optimum, upper proved",
+    (False, False): "local optima",
+}
 
 
 class Method(StrEnum):
     EXACT = "exact"
     PROPAGATE = "propagate"
     AUTO = "auto"
+
+
+class Algorithm(StrEnum):
+    AUTO = "auto"
+    SLP = "slp"
+    LAGRANGIAN = "lagrangian"
 
 
 def command(
@@ -41,9 +55,16 @@ def command(
     method: Annotated[
         Method, typer.Option(help="propagate approximates; auto does so past the size limit.")
     ] = Method.EXACT,
+    algorithm: Annotated[
+        Algorithm, typer.Option(help="The search for sentences that span several table rows.")
+    ] = Algorithm.AUTO,
+    starts: Annotated[
+        int | None,
+        typer.Option(min=1, help="Local searches for each bound. Default: more while in doubt."),
+    ] = None,
     certify: Annotated[bool, typer.Option("--certify", help="Add proved outer bounds.")] = False,
     time_limit: Annotated[
-        float, typer.Option(help="Seconds for each query's outer bounds or proof of conflict.")
+        float, typer.Option(help="Seconds for each query's search, and again for each proof.")
     ] = 10.0,
     explain: Annotated[
         int, typer.Option(min=0, metavar="N", help="Show the N sentence ends that matter most.")
@@ -51,7 +72,13 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="One JSON object a line.")] = False,
 ) -> None:
     """Bound the probability of queries to a Logical Credal Network."""
-    options = {"method": method.value, "certify": certify, "time_limit": time_limit}
+    options = {
+        "method": method.value,
+        "algorithm": algorithm.value,
+        "starts": starts,
+        "certify": certify,
+        "time_limit": time_limit,
+    }
     cases = file.suffix.lower() in (".jsonl", ".ndjson", ".json")
     if not cases:
         results = _solve_network(file, query, given, options)
@@ -81,20 +108,19 @@ def _solve_network(
     file: Path, queries: list[str] | None, given: list[str] | None, options: dict[str, Any]
 ) -> Iterator[tuple[Any, "Solution"]]:
     network = load(file)
-    from credax.solver import bounds_many
-    from credax.solver.api import exact_problems, read_query
+    from credax.solver.api import Batch
+    from credax.solver.queries import Settings, read_query
 
     parts = [f"({part})" if given and len(given) > 1 else part for part in given or ()]
     evidence = " and ".join(parts)
+    batch = Batch(Settings(**options))
     try:
-        items = [read_query(network, query, evidence) for query in queries or network.atoms]
-        # A network past the size limit is refused at once, not after every atom has been tried.
-        exact_problems(items[0], options["method"])
+        # A network past the size limit is refused before any query is solved.
+        asked = [read_query(network, query, evidence) for query in queries or network.atoms]
+        prepared = list(map(batch.prepare, asked))
     except CredaxError as error:
         raise CredaxError(f"{file}: {error}") from None
-    for solution in bounds_many(items, **options):
-        if solution.status == "error":
-            raise CredaxError(f"{file}: {solution.message}")
+    for solution in batch.solve(prepared):
         yield file.stem, solution
 
 
@@ -120,7 +146,7 @@ def _read_cases(file: Path) -> Iterator[tuple[str, Any, Any, tuple | str]]:
     """Each case's place, id and query, and its item for `bounds_many` or what is wrong with it."""
     for number, place, case in _records(file):
         if not isinstance(case, dict):
-            cause = f"not JSON ({case})" if isinstance(case, Exception) else "not a JSON object"
+            cause = str(case) if isinstance(case, Exception) else "not a JSON object"
             yield place, number, None, cause
             continue
         name, query = case.get("id", number), case.get("query")
@@ -136,22 +162,8 @@ def _read_cases(file: Path) -> Iterator[tuple[str, Any, Any, tuple | str]]:
 def _records(file: Path) -> Iterator[tuple[int, str, Any]]:
     """JSON Lines, or one JSON list. A line that is not JSON gives its exception."""
     with open_text(file) as text:
-        lines = ((number, line) for number, line in enumerate(text, 1) if line.strip())
-        for index, (number, line) in enumerate(lines):
-            if index == 0 and line.lstrip().startswith("["):
-                cases = _decode("\n" * (number - 1) + line + text.read())
-                if isinstance(cases, Exception):
-                    raise CredaxError(f"{file}: not a JSON list: {cases}")
-                yield from ((k, f"case {k}", case) for k, case in enumerate(cases, 1))
-            else:
-                yield number, f"line {number}", _decode(line.rstrip())
-
-
-def _decode(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        return error
+        for value, line, item in json_records(text, str(file), keep_going=True):
+            yield item or line, f"case {item}" if item else f"line {line}", value
 
 
 def _record(name: Any, solution: "Solution", certify: bool, explain: int) -> dict[str, Any]:
@@ -161,6 +173,7 @@ def _record(name: Any, solution: "Solution", certify: bool, explain: int) -> dic
 
     record = {"id": name, "query": solution.query}
     record |= {"lower": number("lower"), "upper": number("upper"), "status": solution.status}
+    record |= {"lower_proved": solution.lower_proved, "upper_proved": solution.upper_proved}
     if certify:
         record |= {field: number(field) for field in ("outer_lower", "outer_upper")}
     if solution.given:
@@ -184,10 +197,12 @@ def _lines(prefix: str, solution: "Solution", explain: int, repeated: bool) -> s
     if not (math.isnan(solution.lower) and math.isnan(solution.upper)):
         head += f"in {interval(solution.lower, solution.upper)} "
     head += f" {solution.status}"
+    if solution.status == "converged":
+        head += f", {_STANDING[solution.lower_proved, solution.upper_proved]}"
     if not math.isnan(solution.outer_lower):
         # Rounded outwards, so that what is printed is still proved.
         lower, upper = math.floor(solution.outer_lower * 1e4), math.ceil(solution.outer_upper * 1e4)
-        head += f", proved within {interval(lower / 1e4, upper / 1e4)}"
+        head += f"; outer bounds {interval(lower / 1e4, upper / 1e4)}"
     notes = []
     if solution.message and not repeated:
         notes += [solution.message, *(f"  {sentence}" for sentence in solution.conflict)]

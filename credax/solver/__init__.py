@@ -1,6 +1,7 @@
 """Bounds on queries to Logical Credal Networks."""
 
 from credax.solver.api import bounds, bounds_many
+from credax.solver.compiled import CompiledQuery, compile
 from credax.solver.compiler.from_tables import (
     ALWAYS,
     NEVER,
@@ -10,16 +11,18 @@ from credax.solver.compiler.from_tables import (
     table_width,
 )
 from credax.solver.compiler.treewidth import MAX_WIDTH, TooWide
-from credax.solver.inner.table_driver import TableBatch, pack_tables, table_bounds
-from credax.solver.inner.traced_driver import compile
+from credax.solver.inner.table_driver import TableBatch, compile_ahead, pack_tables, table_bounds
+from credax.solver.inner.witness import Witness
 from credax.solver.result import Bounds, Status
-from credax.solver.solution import Solution, Solutions
+from credax.solver.solution import Sensitivity, Solution, Solutions
 
 __all__ = [
     "ALWAYS",
     "MAX_WIDTH",
     "NEVER",
     "Bounds",
+    "CompiledQuery",
+    "Sensitivity",
     "Solution",
     "Solutions",
     "Status",
@@ -27,9 +30,11 @@ __all__ = [
     "TableCircuit",
     "Tables",
     "TooWide",
+    "Witness",
     "bounds",
     "bounds_many",
     "compile",
+    "compile_ahead",
     "compile_tables",
     "pack_tables",
     "table_bounds",

@@ -1,35 +1,26 @@
 """`bounds` and `bounds_many`: from networks and formulas to solutions."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from itertools import islice
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from credax.errors import CredaxError
-from credax.lcn import Formula, Network, parse_formula
-from credax.solver.compiler.from_network import Problem, atom_numbers, compile_problems
+from credax.lcn import Formula, Network
+from credax.solver import status
+from credax.solver.compiler.from_network import Algorithm
+from credax.solver.compiler.parts import side_part, split
+from credax.solver.compiler.rows import Numbered
 from credax.solver.compiler.treewidth import TooWide
-from credax.solver.inner.host_driver import Job, search
+from credax.solver.inner.host_driver import Inquiry, search
+from credax.solver.queries import TIME_LIMIT, Method, Settings, read_query, refuse_unless_propagated
 from credax.solver.result import Status
 from credax.solver.solution import Solution, Solutions
-from credax.solver.status import TIME_LIMIT, Judge
-
-Method = Literal["exact", "propagate", "auto"]
-
-# The jobs that will answer a query, or its answer if that took no search.
-Work = tuple[Job, ...] | Solution
-
+from credax.solver.status import Query
 
 # Items whose working arrays are held at one time.
 _WINDOW = 1024
-
-
-class Query(NamedTuple):
-    network: Network
-    query: Formula
-    given: Formula | None
 
 
 def bounds(
@@ -38,35 +29,70 @@ def bounds(
     given: str | Formula | None = None,
     *,
     method: Method = "exact",
+    algorithm: Algorithm = "auto",
+    starts: int | None = None,
     certify: bool = False,
     time_limit: float = TIME_LIMIT,
     start: Solution | None = None,
 ) -> Solution:
-    """The lower and upper probability of `query`, given the evidence `given`.
+    """The lower and upper probability of a query.
 
-    Both are attained by a witness, so the true range is at least this wide. `certify` adds outer
-    bounds that the true range lies within, tightened for up to `time_limit` seconds. `start` is
-    the solution for the same sentences with other intervals, and the search continues from it.
-    The method "propagate" approximates, and "auto" does so only past the size limit.
+    A witness attains each bound, so the true range is at least this wide. It is no wider if the
+    result is `proved`.
+
+    Args:
+        network: From `parse`, `load` or a constructor of `Network`.
+        query: A formula over the network's atoms, or its text.
+        given: The evidence, likewise.
+        method: "exact" searches the network's members. "propagate" approximates, and "auto" does
+            so only past the size limit.
+        algorithm: The search for sentences that span several table rows: "slp" for sequential
+            linear programming, "lagrangian" for the augmented Lagrangian, or "auto".
+        starts: The local searches for each bound. By default, more are made when they disagree.
+        certify: Also prove outer bounds, and search on from the best points of that proof.
+        time_limit: Seconds for the search, and as many again for each proof.
+        start: The solution for the same sentences with other intervals, to continue from.
+
+    Raises:
+        CredaxError: If an argument is at fault, or the network is past the size limit.
+
+    Example:
+        network = credax.parse("0.2 <= P(rain) <= 0.4 \\n 0.8 <= P(wet | rain) <= 0.9")
+        found = credax.bounds(network, "rain and wet")
+        print(found.lower, found.upper, found.proved)  # 0.16 0.36 False
     """
-    check_options(method, time_limit)
-    asked = read_query(network, query, given)
-    return _finish([(asked, _prepare(asked, method, start))], certify, time_limit)[0]
+    batch = Batch(Settings(method, algorithm, starts, certify, time_limit))
+    return batch.solve([batch.prepare(read_query(network, query, given), start)])[0]
 
 
 def bounds_many(
     items: Iterable[Sequence[Any]],
     *,
     method: Method = "exact",
+    algorithm: Algorithm = "auto",
+    starts: int | None = None,
     certify: bool = False,
     time_limit: float = TIME_LIMIT,
     start: Solutions | None = None,
 ) -> Solutions:
-    """`bounds` for many items `(network, query, given)` at once; `given` may be left out.
+    """`bounds` for many queries at once, on one network or on many. This is the fast way.
 
     An item that is at fault gets the status "error" and a message, and spoils no other.
+
+    Args:
+        items: Each is `(network, query, given)`, or `(network, query)` without evidence.
+        method: "exact", "propagate" or "auto", as for `bounds`.
+        algorithm: "auto", "slp" or "lagrangian", as for `bounds`.
+        starts: The local searches for each bound. By default, more are made when they disagree.
+        certify: Also prove outer bounds for each item.
+        time_limit: Seconds for each item's search, and as many again for each of its proofs.
+        start: The solutions for the same items with other intervals, to continue from.
+
+    Example:
+        found = credax.bounds_many([(network, "wet"), (network, "rain", "wet")])
+        print(found.lower, found.status, found[1].witnesses)
     """
-    check_options(method, time_limit)
+    settings = Settings(method, algorithm, starts, certify, time_limit)
     if start is not None:
         items = listed = list(items)
         if not isinstance(start, Solutions) or len(start) != len(listed):
@@ -74,88 +100,91 @@ def bounds_many(
     numbered = enumerate(items)
     solutions: list[Solution] = []
     while window := list(islice(numbered, _WINDOW)):
-        prepared: list[tuple[Query | None, Work]] = []
+        batch = Batch(settings)
+        prepared: list[Prepared | Solution] = []
         for index, item in window:
             try:
                 if not isinstance(item, tuple | list) or len(item) not in (2, 3):
                     raise CredaxError("an item is (network, query) or (network, query, given)")
-                asked = read_query(*item)
-                prepared.append((asked, _prepare(asked, method, start[index] if start else None)))
+                prepared.append(batch.prepare(read_query(*item), start[index] if start else None))
             except CredaxError as error:
-                prepared.append((None, Solution(np.nan, np.nan, Status.ERROR.value, str(error))))
-        solutions += _finish(prepared, certify, time_limit)
+                prepared.append(Solution(np.nan, np.nan, Status.ERROR.value, str(error)))
+        solved = iter(batch.solve([each for each in prepared if isinstance(each, Prepared)]))
+        solutions += [next(solved) if isinstance(each, Prepared) else each for each in prepared]
     return Solutions.of(solutions)
 
 
-def check_options(method: str, time_limit: float = TIME_LIMIT) -> None:
-    if method not in get_args(Method):
-        raise CredaxError(f"unknown method {method!r}; choose one of {', '.join(get_args(Method))}")
-    if not time_limit > 0:
-        raise CredaxError(f"the time limit must be a positive number of seconds, not {time_limit}")
+class Prepared(NamedTuple):
+    """A query with the searches of its own part and then the others, or with what propagated."""
+
+    asked: Query
+    inquiries: tuple[Inquiry, ...]
+    propagated: Solution | None = None
 
 
-def read_query(network: Network, query: str | Formula, given: str | Formula | None = None) -> Query:
-    if not isinstance(network, Network):
-        kind = type(network).__name__
-        raise CredaxError(f"expected a network from credax.parse or credax.load, got {kind}")
+class Batch:
+    """Queries that are solved together. What concerns a whole network is done once for all."""
 
-    def read(formula: str | Formula) -> Formula:
-        return formula if isinstance(formula, Formula) else parse_formula(formula)
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._conflicts = status.conflict_finder(settings.time_limit)
+        # By the identity of a network, which its entry keeps alive.
+        self._numbered: dict[int, Numbered] = {}
+        self._sides: dict[tuple[int, int], Inquiry] = {}
 
-    asked = Query(network, read(query), None if given is None or given == "" else read(given))
-    atom_numbers({name: atom for atom, name in enumerate(network.atoms)}, asked.query, asked.given)
-    return asked
+    def prepare(self, asked: Query, start: Solution | None = None) -> Prepared:
+        """Compile a query. Raises `CredaxError` if it cannot be answered."""
+        if start is not None and not isinstance(start, Solution):
+            raise CredaxError("`start` must be an earlier result of the same function")
+        if self._settings.method != "propagate":
+            try:
+                return Prepared(asked, self._inquiries(asked, _earlier(asked, start)))
+            except TooWide as refusal:
+                refuse_unless_propagated(asked, self._settings.method, refusal)
+        from credax.solver.propagation import propagate
+
+        found = propagate(*asked)
+        return Prepared(asked, (), asked.answered(found.lower, found.upper, found.code))
+
+    def solve(self, prepared: Sequence[Prepared]) -> list[Solution]:
+        inquiries = list(dict.fromkeys(each for item in prepared for each in item.inquiries))
+        search(inquiries)
+        codes = dict(zip(inquiries, status.codes(inquiries), strict=True))
+        solutions = []
+        for asked, own, propagated in prepared:
+            solution = propagated or status.conclude(asked, own, codes[own[0]], self._conflicts)
+            if self._settings.certify:
+                seconds = self._settings.time_limit
+                solution = status.certified(asked, own, solution, self._conflicts, seconds)
+            solutions.append(solution)
+        return solutions
+
+    def _inquiries(self, asked: Query, earlier: Inquiry | None) -> tuple[Inquiry, ...]:
+        settings, key = self._settings, id(asked.network)
+        whole = self._numbered.get(key) or self._numbered.setdefault(key, Numbered(asked.network))
+        part, apart = split(whole, asked.query, asked.given, intervals_fixed=True)
+        inquiries = [
+            Inquiry(part, settings.algorithm, settings.starts, settings.time_limit, earlier)
+        ]
+        for atoms in apart:
+            # Which atoms lie apart does not depend on the query that they lie apart from.
+            if (key, min(atoms)) not in self._sides:
+                side = Inquiry(
+                    side_part(whole, atoms), "auto", None, settings.time_limit, any_member=True
+                )
+                self._sides[key, min(atoms)] = side
+            inquiries.append(self._sides[key, min(atoms)])
+        return tuple(inquiries)
 
 
-def exact_problems(asked: Query, method: Method) -> list[Problem]:
-    """The compiled problems, or none where `method` calls for propagation."""
-    if method == "propagate":
-        return []
-    try:
-        return compile_problems(*asked)
-    except TooWide:
-        if method == "auto":
-            return []
-        raise
-
-
-def _prepare(asked: Query, method: Method, start: Solution | None) -> Work:
-    ends = asked.network.lower, asked.network.upper
-    if start is not None and not isinstance(start, Solution):
-        raise CredaxError("`start` must be an earlier result of the same function")
-    if start is not None and start._jobs and start.network and method != "propagate":
-        if _shape(asked) != _shape(read_query(start.network, start.query or "", start.given)):
-            raise CredaxError("`start` must answer the same query on the same sentences")
-        plans = [(job.problem, job.best if job.found.all() else None) for job in start._jobs]
-    else:
-        plans = [(problem, None) for problem in exact_problems(asked, method)]
-    jobs: list[Job] = []
-    for problem, state in plans:
-        jobs.append(Job(problem, problem.intervals(*ends), state, jobs[0] if jobs else None))
-    if jobs:
-        return tuple(jobs)
-    from credax.solver.propagation import propagate
-
-    found = propagate(*asked)
-    return Solution(found.lower, found.upper, found.code)
+def _earlier(asked: Query, start: Solution | None) -> Inquiry | None:
+    """The search that a warm start continues, if the earlier solution had one."""
+    if start is None or not (start._inquiries and start.network):
+        return None
+    if _shape(asked) != _shape(read_query(start.network, start.query or "", start.given)):
+        raise CredaxError("`start` must answer the same query on the same sentences")
+    return start._inquiries[0]
 
 
 def _shape(asked: Query) -> tuple:
     return [(s.formula, s.given, s.coupled) for s in asked.network.sentences], *asked[1:]
-
-
-def _finish(
-    prepared: Sequence[tuple[Query | None, Work]], certify: bool, time_limit: float
-) -> list[Solution]:
-    search([job for _, work in prepared if isinstance(work, tuple) for job in work])
-    judge, solutions = Judge(time_limit), []
-    for asked, work in prepared:
-        if asked is not None:
-            network, query, given = asked
-            work = judge.solution(network, given, work) if isinstance(work, tuple) else work
-            evidence = str(given) if given else None
-            work = replace(work, network=network, query=str(query), given=evidence)
-            work = judge.certified(network, query, given, work) if certify else work
-        assert isinstance(work, Solution)
-        solutions.append(work)
-    return solutions

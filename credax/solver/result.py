@@ -12,7 +12,10 @@ from credax._display import Displayed
 
 
 class Status(IntEnum):
-    """How a solve ended. A member prints as its lower-case name and equals it and its code."""
+    """How a solve ended. A member prints as its lower-case name and equals it and its code.
+
+    In a set or as a key it stands for its name, which is what a result's `status` holds.
+    """
 
     CONVERGED = 0
     APPROXIMATE = 1
@@ -34,7 +37,8 @@ class Status(IntEnum):
     def __ne__(self, other: object) -> bool:
         return str(self) != other if isinstance(other, str) else int.__ne__(self, other)
 
-    __hash__ = int.__hash__
+    def __hash__(self) -> int:
+        return hash(str(self))
 
     @staticmethod
     def decode(codes: ArrayLike) -> Any:
@@ -43,18 +47,30 @@ class Status(IntEnum):
         return words if words.ndim else str(words)
 
 
+def status_code(valid: Any, found: Any, converged: Any, otherwise: Status, xp: Any = np) -> Any:
+    """The status of searches, whose last axis has the lower and the upper bound.
+
+    `valid` says whether the intervals were. If neither bound was `found`, it is `otherwise`.
+    """
+    code = xp.where(found.any(-1), Status.NOT_CONVERGED.value, otherwise.value)
+    code = xp.where((found & converged).all(-1), Status.CONVERGED.value, code)
+    return xp.where(valid, code, Status.ERROR.value).astype(np.int32)
+
+
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, repr=False, eq=False)
 class Bounds(Displayed):
     """Lower and upper probability of one query or of an array of them. NaN means not found.
 
     `code` holds `Status` values as integers, so that a result passes through `jit` and `vmap`.
+    `state` is where the search of a compiled query ended, for a later call to start from.
     """
 
     lower: Any
     upper: Any
     code: Any
     message: Any = field(default=None, metadata={"static": True})
+    state: Any = field(default=None, kw_only=True)
 
     @property
     def status(self) -> Any:

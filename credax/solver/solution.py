@@ -1,21 +1,19 @@
-"""Bounds with their reasons: witnesses, sensitivities and conflicts."""
+"""Bounds with their reasons: proofs, witnesses, sensitivities and conflicts."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool
 
-from credax.errors import CredaxError
 from credax.lcn import Network, Sentence
-from credax.solver.inner.host_driver import Job, leader
-from credax.solver.inner.state import interval_slopes
+from credax.solver.compiler.rows import sentence_ends
+from credax.solver.inner.host_driver import Inquiry
+from credax.solver.inner.witness import Witness, witness_for
 from credax.solver.result import Bounds
-
-_MAX_JOINT_ATOMS = 22
 
 # Slopes below the solver's own tolerance are noise.
 _NEGLIGIBLE = 1e-4
@@ -23,39 +21,6 @@ _NEGLIGIBLE = 1e-4
 _STATIC = {"static": True}
 
 End = Literal["lower", "upper"]
-
-
-class Table(NamedTuple):
-    """P(atom) for each assignment to `given`, whose atom k is bit k of the row."""
-
-    given: tuple[str, ...]
-    rows: Float[np.ndarray, " rows"]
-
-
-@dataclass(frozen=True, eq=False)
-class Witness:
-    """A member of the network that attains a bound: the product of one table per atom.
-
-    `violation` is its largest residual, computed from the tables in float64.
-    """
-
-    tables: Mapping[str, Table]
-    violation: float
-
-    def joint(self) -> Float[np.ndarray, " worlds"]:
-        """The probability of each world. Atom k of the network is bit k of the world's index."""
-        if len(self.tables) > _MAX_JOINT_ATOMS:
-            raise CredaxError(
-                f"a joint table takes at most {_MAX_JOINT_ATOMS} atoms, not {len(self.tables)}; "
-                "read `tables` instead"
-            )
-        worlds = np.arange(1 << len(self.tables))
-        bit = {atom: position for position, atom in enumerate(self.tables)}
-        joint = np.ones(len(worlds))
-        for atom, (given, rows) in self.tables.items():
-            row = sum((worlds >> bit[other] & 1) << k for k, other in enumerate(given))
-            joint *= np.where(worlds >> bit[atom] & 1, rows[row], 1 - rows[row])
-        return joint
 
 
 class Sensitivity(NamedTuple):
@@ -70,9 +35,11 @@ class Sensitivity(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, repr=False, eq=False)
 class Solution(Bounds):
-    """The answer to one query. The outer bounds are NaN unless they were asked for.
+    """The answer to one query.
 
-    `conflict` holds sentences that cannot be met together, when the status is `inconsistent`.
+    A bound is a local optimum, unless `lower_proved` or `upper_proved` says that it is the true
+    one, to within 1e-4. The outer bounds are NaN unless they were asked for. `conflict` holds
+    sentences that cannot be met together, when the status is `inconsistent`.
     """
 
     outer_lower: float = np.nan
@@ -81,57 +48,60 @@ class Solution(Bounds):
     query: str | None = field(default=None, metadata=_STATIC)
     given: str | None = field(default=None, metadata=_STATIC)
     conflict: tuple[Sentence, ...] = field(default=(), metadata=_STATIC)
-    _jobs: tuple[Job, ...] = field(default=(), metadata=_STATIC)
+    lower_proved: bool = field(default=False, metadata=_STATIC)
+    upper_proved: bool = field(default=False, metadata=_STATIC)
+    # The search of the query's own part of the network, and then those of the other parts.
+    _inquiries: tuple[Inquiry, ...] = field(default=(), metadata=_STATIC)
+
+    @property
+    def proved(self) -> bool:
+        """Whether both bounds are known to be the true ones."""
+        return self.lower_proved and self.upper_proved
+
+    @property
+    def gap(self) -> float:
+        """The most by which either bound may fall short of the truth. NaN without outer bounds."""
+        return float(np.maximum(self.lower - self.outer_lower, self.outer_upper - self.upper))
 
     @cached_property
     def witnesses(self) -> tuple[Witness | None, Witness | None]:
         """The distributions that attain the lower and the upper bound."""
-        return self._witness(0, self.lower), self._witness(1, self.upper)
+        lower, upper = (
+            witness_for(self.network, self._inquiries, sense)
+            if self.network and self._inquiries and not np.isnan(bound)
+            else None
+            for sense, bound in enumerate((self.lower, self.upper))
+        )
+        return lower, upper
 
     def sensitivities(self, top: int | None = None) -> list[Sensitivity]:
-        """The sentence ends that the bounds depend on, steepest first."""
-        if not (self._jobs and self.network):
+        """The sentence ends that the bounds depend on, steepest first, and at most `top`."""
+        if not (self._inquiries and self.network):
             return []
-        sentences = self.network.sentences
-        ends: tuple[End, End] = ("lower", "upper")
+        inquiry, names = self._inquiries[0], ("lower", "upper")
+        sentences = [self.network.sentences[number] for number in inquiry.part.sentences]
+        count = len(inquiry.part.numbered.network.sentences)
         found = []
-        for sense in np.flatnonzero(~np.isnan([self.lower, self.upper])).tolist():
-            job = leader(self._jobs, sense)
-            problem, best = job.problem, job.best
-            slopes = interval_slopes(problem, best.row_slopes[:, sense], best.slopes[:, sense])
-            by_end = (2 * sense - 1) * problem.sentence_slopes(slopes, len(sentences))
+        for sense, extreme in enumerate(inquiry.best):
+            if not extreme.found:
+                continue
+            ends, slopes = sentence_ends(*extreme.slopes(), count)
+            # A lower bound is one less the largest share of the query's negation.
+            by_end = (2 * sense - 1) * np.bincount(ends, slopes, 2 * count).reshape(2, -1)
             found += [
-                Sensitivity(sentences[number], ends[sense], ends[end], float(by_end[end, number]))
-                for end, number in np.argwhere(np.abs(by_end) > _NEGLIGIBLE)
+                Sensitivity(sentences[number], names[sense], names[end], float(by_end[end, number]))  # type: ignore[arg-type]
+                for end, number in np.argwhere(np.abs(by_end[:, : len(sentences)]) > _NEGLIGIBLE)
             ]
         return sorted(found, key=lambda each: -abs(each.slope))[:top]
 
-    def _witness(self, sense: int, bound: float) -> Witness | None:
-        if np.isnan(bound) or not (self._jobs and self.network):
-            return None
-        job = leader(self._jobs, sense)
-        problem, checked, names = job.problem, job.checked, self.network.atoms
-        tables = {}
-        for atom, name in enumerate(names):
-            given = problem.tables[atom]
-            rows = np.full(1 << len(given), 0.5)
-            if atom in problem.first_row:
-                rows[:] = checked.rows[problem.first_row[atom] :, sense][: len(rows)]
-            tables[name] = Table(tuple(names[other] for other in given), rows)
-        # Atoms that the query does not reach may take any value within their sentences.
-        for (atom, row), (number, negated) in problem.all_boxes.items():
-            if atom not in problem.first_row:
-                value = self.network.sentences[number].lower
-                tables[names[atom]].rows[row] = 1 - value if negated else value
-        return Witness(tables, float(checked.violation[sense]))
-
     def __repr__(self) -> str:
         fields = [f"lower={self.lower:.6g}", f"upper={self.upper:.6g}", f"status={self.status!r}"]
+        fields.append(f"proved={self.proved}")
         if not np.isnan(self.outer_lower):
             fields.append(f"outer_lower={self.outer_lower:.6g}, outer_upper={self.outer_upper:.6g}")
         if self.message:
             fields.append(f"message={self.message!r}")
-        return f"Bounds({', '.join(fields)})"
+        return f"Solution({', '.join(fields)})"
 
 
 @jax.tree_util.register_dataclass
@@ -149,14 +119,19 @@ class Solutions(Bounds):
             return np.array([getattr(item, name) for item in items], dtype)
 
         return cls(
-            column("lower"),
-            column("upper"),
-            column("code", np.int32),
-            tuple(item.message for item in items),
+            lower=column("lower"),
+            upper=column("upper"),
+            code=column("code", np.int32),
+            message=tuple(item.message for item in items),
             outer_lower=column("outer_lower"),
             outer_upper=column("outer_upper"),
             _items=tuple(items),
         )
+
+    @property
+    def proved(self) -> Bool[np.ndarray, " items"]:
+        """For each item, whether both bounds are known to be the true ones."""
+        return np.array([item.proved for item in self._items], bool)
 
     def __len__(self) -> int:
         return len(self._items)

@@ -20,8 +20,8 @@ def solve(tmp_path, name, text, *options):
 
 def test_without_a_query_every_atom_is_bounded(tmp_path):
     assert solve(tmp_path, "rain.lcn", RAIN) == [
-        "P(rain) in [0.2000, 0.4000]  converged",
-        "P(wet) in [0.6000, 0.7000]  converged",
+        "P(rain) in [0.2000, 0.4000]  converged, proved",
+        "P(wet) in [0.6000, 0.7000]  converged, proved",
     ]
 
 
@@ -31,7 +31,17 @@ def test_json_with_evidence_outer_bounds_and_sensitivities(tmp_path):
     assert (line["lower"], line["upper"]) == pytest.approx((1 / 3, 4 / 7))
     assert 0 <= line["lower"] - line["outer_lower"] < 1e-3
     assert 0 <= line["outer_upper"] - line["upper"] < 1e-3
+    assert line["lower_proved"] and line["upper_proved"]
     assert line["sensitivities"][0]["sentence"] == "rain"
+
+
+def test_the_search_can_be_steered_and_says_what_it_proved(tmp_path):
+    text = ".1 <= P(a) <= .8\n.3 <= P(b) <= .85"
+    options = "--query", "a xnor b", "--algorithm", "lagrangian", "--time-limit", "5"
+    (one,) = solve(tmp_path, "two.lcn", text, *options[:2], "--starts", "1")
+    assert one == "P(a xnor b) in [0.2200, 0.7100]  converged, local optima"
+    (line,) = solve(tmp_path, "two.lcn", text, *options, "--certify")
+    assert line.startswith("P(a xnor b) in [0.2200, 0.7100]  converged, proved; outer bounds [0.2")
 
 
 def test_an_inconsistent_network_shows_its_conflict_once(tmp_path):

@@ -147,13 +147,17 @@ def test_sensitivities_are_the_derivatives_of_the_bounds():
     assert found.sensitivities(1)[0].sentence.label == "yes"
 
 
-def test_a_warm_start_reaches_the_same_bounds_in_fewer_rounds():
+@pytest.mark.parametrize("algorithm", ["slp", "lagrangian"])
+def test_a_warm_start_reaches_the_same_bounds_in_fewer_steps(algorithm):
+    def steps(found):
+        return sum(extreme.optimum.steps for extreme in found._inquiries[0].best)
+
     network, _ = wrapped(np.random.default_rng(2))
-    first = bounds(network, "x4")
+    first = bounds(network, "x4", algorithm=algorithm)
     moved = network.with_bounds(network.lower + 1e-3, network.upper + 1e-3)
-    cold, warm = bounds(moved, "x4"), bounds(moved, "x4", start=first)
+    cold, warm = (bounds(moved, "x4", algorithm=algorithm, start=start) for start in (None, first))
     assert (warm.lower, warm.upper) == pytest.approx((cold.lower, cold.upper), abs=1e-4)
-    assert warm._jobs[0].best.rounds.sum() < cold._jobs[0].best.rounds.sum()
+    assert steps(warm) < steps(cold)
     with pytest.raises(CredaxError, match="same query"):
         bounds(moved, "x3", start=first)
 

@@ -1,13 +1,17 @@
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import credax
+from credax.solver.inner import small
 from tests.solver.reference import wrapped
+from tests.solver.test_bounds import FORCED_ZERO
 from tests.solver.test_tables import make_batch, table_bounds
 
 NETWORK = credax.parse(".3<=P(a)<=.5\n.4<=P(b)<=.6\n.7<=P(c|a)<=.9\n.6<=P(c|b)<=.8\n.6<=P(c)<=.65")
+TWO_PEAKS = credax.parse(".1<=P(a)<=.8\n.1<=P(b)<=.8")
 ENDS = np.stack([NETWORK.lower, NETWORK.upper])
 
 
@@ -34,20 +38,14 @@ def host(ends):
     return np.array([found.lower, found.upper])
 
 
-def test_jit_vmap_and_grad_together_match_finite_differences_and_compile_once(
-    compiled, compilations
-):
+def test_jit_vmap_and_grad_together_match_finite_differences(compiled):
     def both(ends):
         found = compiled(*ends)
         return jnp.stack([found.lower, found.upper]), found
 
     batched = jax.jit(jax.vmap(jax.jacrev(both, has_aux=True)))
     slopes, found = batched(np.stack([ENDS, ENDS + 0.01, ENDS[::-1]]))
-    assert compilations
-    compilations.clear()
-    batched(np.stack([ENDS - 0.01] * 3))
-    assert not compilations
-
+    chex.assert_shape(slopes, (3, 2, *ENDS.shape))
     assert list(found.status) == ["converged", "converged", "error"]
     np.testing.assert_allclose([found.lower[1], found.upper[1]], host(ENDS + 0.01), atol=1e-4)
     assert np.isnan(found.lower[2]) and not np.any(slopes[2])
@@ -59,11 +57,47 @@ def test_jit_vmap_and_grad_together_match_finite_differences_and_compile_once(
         np.testing.assert_allclose(slopes[0][:, *place], expected, atol=3e-3)
 
 
-def test_a_warm_start_follows_the_optimum(compiled):
-    first = compiled(*ENDS)
-    moved = compiled(*(ENDS + 0.01), start=first)
-    assert first.status == moved.status == "converged"
-    np.testing.assert_allclose([moved.lower, moved.upper], host(ENDS + 0.01), atol=1e-4)
+def test_new_intervals_and_several_queries_trace_the_search_once(monkeypatch):
+    chex.clear_trace_counter()
+    monkeypatch.setattr(small, "solve", chex.assert_max_traces(small.solve, n=1))
+    several = credax.compile(TWO_PEAKS, ["a", "a and b", "a xnor b"])
+    for low, high in [(0.1, 0.8), (0.3, 0.9)]:
+        found = several(np.full(2, low), np.full(2, high))
+    np.testing.assert_allclose(
+        [found.lower, found.upper], [[0.3, 0.09, 0.34], [0.9, 0.81, 0.82]], atol=1e-6
+    )
+
+
+def test_a_warm_start_follows_its_own_optimum_and_a_foreign_one_is_refused(compiled):
+    peaks = credax.compile(TWO_PEAKS, "a xnor b")
+    both_likely = peaks(np.full(2, 0.3), np.full(2, 0.9))
+    ends = TWO_PEAKS.lower, TWO_PEAKS.upper
+    assert peaks(*ends).upper == pytest.approx(0.82)
+    assert peaks(*ends, start=both_likely).upper == pytest.approx(0.68)
+    with pytest.raises(credax.CredaxError, match="same compiled query"):
+        compiled(*ENDS, start=both_likely)
+
+
+def test_the_augmented_lagrangian_takes_over_where_sequential_lp_fails_and_warm_starts_too():
+    network = credax.parse(FORCED_ZERO)
+    assert (
+        credax.compile(network, "b", algorithm="slp")(network.lower, network.upper).status
+        != "converged"
+    )
+    compiled = credax.compile(network, "b")
+    first = compiled(network.lower, network.upper)
+    np.testing.assert_allclose([first.lower, first.upper], [0.3, 0.4], atol=1e-4)
+    moved = compiled(network.lower, network.upper + 0.01, start=first)
+    assert moved.status == "converged" and moved.upper == pytest.approx(0.41, abs=1e-4)
+
+
+@pytest.mark.parametrize("query", ["b", "a and b"])
+def test_propagation_has_forward_derivatives(query):
+    network = credax.parse(".2<=P(a)<=.4\n.7<=P(b|a)<=.9\n.1<=P(b|!a)<=.3")
+    compiled = credax.compile(network, query, method="propagate")
+    along = (network.upper,), (np.array([1.0, 0, 0]),)
+    _, slope = jax.jvp(lambda upper: compiled(network.lower, upper).upper, *along)
+    assert slope == pytest.approx(0.6 if query == "b" else 0.9, abs=1e-4)
 
 
 def test_gradients_are_finite_at_zero_and_one_in_both_modes_and_nested_vmaps():

@@ -1,5 +1,6 @@
 import itertools
 
+import chex
 import jax
 import numpy as np
 import pytest
@@ -87,14 +88,30 @@ def test_gradient_matches_finite_differences_eagerly_and_under_jit():
         return jax.numpy.nansum(found.lower + 2 * found.upper)
 
     eager = jax.grad(loss, (1, 2))(batch, lower, upper)
-    np.testing.assert_allclose(
-        jax.jit(jax.grad(loss, (1, 2)))(batch, lower, upper), eager, atol=1e-5
-    )
+    jitted = jax.jit(jax.grad(loss, (1, 2)))(batch, lower, upper)
+    chex.assert_trees_all_close(jitted, eager, atol=1e-5)
     step = np.random.default_rng(0).normal(size=(2, len(lower))).astype(np.float32) * 1e-3
     rise = loss(batch, lower + step[0], upper + step[1]) - loss(
         batch, lower - step[0], upper - step[1]
     )
     assert np.vdot(np.stack(eager), step) == pytest.approx(float(rise) / 2, rel=0.02)
+
+
+class TestEagerAndJitted(chex.TestCase):
+    @chex.variants(with_jit=True, without_jit=True)
+    def test_bounds_and_forward_derivatives_worked_by_hand(self):
+        cause_and_effect = Tables(((), (0,)), ((0,), (1, 2)), slots=3, queries=(1, 0))
+        batch = pack_tables([compile_tables(cause_and_effect)], [0])
+        lower, upper = np.float32([[0.2, 0.1, 0.7], [0.4, 0.3, 0.9]])
+
+        @self.variant
+        def with_slopes(upper):
+            along = np.float32([1, 0, 0])
+            return jax.jvp(lambda end: table_bounds(batch, lower, end).upper, (upper,), (along,))
+
+        bounds, slopes = with_slopes(upper)
+        chex.assert_shape([bounds, slopes], (2,))
+        np.testing.assert_allclose([bounds, slopes], [[0.54, 0.4], [0.6, 1]], atol=1e-6)
 
 
 def test_evidence_too_faint_for_float32_is_still_solved():

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
 ZERO, ONE, MINUS_ONE = range(3)
 CONSTANTS = 3
@@ -36,6 +36,29 @@ class Circuit:
     outputs: Int[np.ndarray, " outputs"]
     seeds: Int[np.ndarray, " outputs"]
     gradient: Int[np.ndarray, " rows"]
+
+    def evaluate(self, rows: Float[np.ndarray, "rows points"]) -> Float[np.ndarray, "size points"]:
+        """The nodes of the forward pass at some points, in NumPy and float64."""
+        values = np.zeros((self.size, rows.shape[1]))
+        values[ONE], values[MINUS_ONE] = 1, -1
+        values[CONSTANTS : CONSTANTS + 2 * self.rows] = np.concatenate([rows, 1 - rows])
+        self._run(values, slice(self.forward))
+        return values
+
+    def jacobian(
+        self, values: Float[np.ndarray, "size 1"], weights: Float[np.ndarray, "seeds sums"]
+    ) -> Float[np.ndarray, "rows sums"]:
+        """The gradients of weighted sums of the outputs, at a point that `evaluate` has done."""
+        values = values.repeat(weights.shape[1], 1)
+        values[self.seeds] = weights
+        self._run(values, slice(self.forward, None))
+        return values[self.gradient]
+
+    def _run(self, values: Float[np.ndarray, "size points"], layers: slice) -> None:
+        stops = np.cumsum(self.layers)
+        for start, stop in zip((stops - self.layers)[layers], stops[layers], strict=True):
+            a, b, c, d = values.take(self.operands[start:stop].T, 0)
+            values[self.nodes[start:stop]] = a * b + c * d
 
 
 class Builder:

@@ -8,7 +8,8 @@ imply are listed, to be imposed as constraints.
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from credax.solver.compiler.elimination import Scope
+from credax.lcn.graph import ancestors, children_of, descendants
+from credax.solver.compiler.rows import Numbered, Scope
 from credax.solver.compiler.treewidth import check_size, elimination_order
 
 # A directed cycle of up to this many atoms, its outside parents included, gets a full joint table.
@@ -28,7 +29,7 @@ class Factorisation(NamedTuple):
     independent: dict[int, Scope]
 
 
-def factorisations(parents: Sequence[Scope], seen: Collection[int]) -> list[Factorisation]:
+def factorisations(numbered: Numbered, seen: Collection[int]) -> list[Factorisation]:
     """One factorisation in which each cycle depends on its parents alone, and perhaps a second.
 
     The Markov condition speaks of single atoms, and lets a cycle as a whole depend on more: two
@@ -36,9 +37,9 @@ def factorisations(parents: Sequence[Scope], seen: Collection[int]) -> list[Fact
     factorisation allows this where the query or a sentence could tell. It contains the first, but
     its search is harder, so both are used. `seen` are the atoms of the query and the evidence.
     """
-    blocks = components(parents)
+    parents, blocks = numbered.parents, numbered.blocks
     plain = Factorisation({block[0]: parents[block[0]] for block in blocks}, {})
-    if len(blocks) == len(parents):
+    if numbered.acyclic:
         return [plain]
     graph = _Graph(parents, seen)
     plain.tables.clear()
@@ -63,18 +64,13 @@ def factorisations(parents: Sequence[Scope], seen: Collection[int]) -> list[Fact
 
 class _Graph:
     def __init__(self, parents: Sequence[Scope], seen: Collection[int]) -> None:
-        self.parents, self.children, self.seen = parents, _children(parents), set(seen)
+        self.parents, self.children, self.seen = parents, children_of(parents), set(seen)
 
     def context(self, block: Collection[int]) -> set[int]:
         return {parent for atom in block for parent in self.parents[atom]}.difference(block)
 
     def descendants(self, atom: int, inside: Collection[int]) -> set[int]:
-        reached, queue = {atom, *self.parents[atom]}, [atom]
-        for current in queue:
-            fresh = [c for c in self.children[current] if c in inside and c not in reached]
-            reached.update(fresh)
-            queue += fresh
-        return set(queue[1:])
+        return descendants(atom, self.parents, self.children, inside)
 
     def tables(self, block: list[int], extra: Iterable[int] = ()) -> dict[int, Scope]:
         """Chain-rule tables for a strongly connected block, given its parents and `extra`."""
@@ -116,56 +112,6 @@ class _Graph:
         context = self.context(cycle)
         extra = (ancestors(joined - below, upward) & linkable) - context
         return extra if len(cycle) + len(context) + len(extra) <= WIDENED_JOINT else set()
-
-
-def components(parents: Sequence[Scope]) -> list[list[int]]:
-    """The strongly connected components in topological order (Kosaraju)."""
-    children = _children(parents)
-    finished, visited = [], [False] * len(parents)
-    for root in reversed(range(len(parents))):
-        stack = [] if visited[root] else [(root, iter(children[root]))]
-        visited[root] = True
-        while stack:
-            for child in stack[-1][1]:
-                if not visited[child]:
-                    visited[child] = True
-                    stack.append((child, iter(children[child])))
-                    break
-            else:
-                finished.append(stack.pop()[0])
-    blocks = []
-    for root in reversed(finished):
-        if visited[root]:
-            visited[root], block = False, [root]
-            for atom in block:
-                for parent in parents[atom]:
-                    if visited[parent]:
-                        visited[parent] = False
-                        block.append(parent)
-            blocks.append(sorted(block))
-    return blocks
-
-
-def ancestors(
-    atoms: Iterable[int], parents: Sequence[Sequence[int]] | dict[int, Scope]
-) -> set[int]:
-    """`atoms` and everything above them."""
-    found = set(atoms)
-    queue = list(found)
-    for atom in queue:
-        for parent in parents[atom]:
-            if parent not in found:
-                found.add(parent)
-                queue.append(parent)
-    return found
-
-
-def _children(parents: Sequence[Scope]) -> list[list[int]]:
-    children: list[list[int]] = [[] for _ in parents]
-    for atom, given in enumerate(parents):
-        for parent in given:
-            children[parent].append(atom)
-    return children
 
 
 def _full(block: list[int], context: list[int], parents: Sequence[Scope]) -> dict[int, Scope]:

@@ -9,7 +9,8 @@ import numpy as np
 from credax.lcn import Formula
 from credax.lcn.formula import OPERATORS
 from credax.solver.compiler.circuit import ONE, ZERO
-from credax.solver.compiler.elimination import Factor, Scope
+from credax.solver.compiler.elimination import Factor
+from credax.solver.compiler.rows import Scope
 
 # A formula on more atoms than this is broken into a chain of helper atoms.
 _DIRECT = 4
@@ -70,25 +71,6 @@ class Events:
         nodes = np.where(np.concatenate([~truth, truth]), ONE, ZERO).tolist()
         self.helpers[atom] = Factor((*scope, atom), nodes)
         return atom
-
-
-def single_row(formula: Formula, given: Formula | None, scope: tuple[str, ...]) -> int | None:
-    """Where a sentence on one literal addresses one row of a table conditioned on `scope`:
-    twice that row, plus 1 if the literal is negated.
-    """
-    names = given.atoms if given else ()
-    if len(formula.atoms) > 1 or len(names) != len(scope):
-        return None
-    return _single_row(formula, given, scope)
-
-
-@lru_cache(maxsize=4096)
-def _single_row(formula: Formula, given: Formula | None, scope: tuple[str, ...]) -> int | None:
-    if given and set(given.atoms) != set(scope):
-        return None
-    false, true = formula.truth(formula.atoms)
-    rows = np.flatnonzero(given.truth(scope)) if given else [0]
-    return 2 * int(rows[0]) + int(false) if len(rows) == 1 and false != true else None
 
 
 def _short(formula: Formula, given: Formula | None) -> bool:

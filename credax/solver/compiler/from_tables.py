@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Int
 
+from credax.lcn.graph import ancestors
 from credax.solver.compiler.circuit import ONE, ZERO, Builder, Circuit
 from credax.solver.compiler.elimination import Factor, marginals
 from credax.solver.compiler.treewidth import MAX_WIDTH, Order, check_size, elimination_order, width
@@ -76,11 +77,8 @@ def compile_tables(tables: Tables, max_width: int = MAX_WIDTH) -> TableCircuit:
 
 
 def _ancestors(tables: Tables) -> list[int]:
-    needed = {*tables.queries, *(atom for atom, _ in tables.evidence)}
-    for atom in reversed(range(len(tables.parents))):
-        if atom in needed:
-            needed.update(tables.parents[atom])
-    return sorted(needed)
+    asked = [*tables.queries, *(atom for atom, _ in tables.evidence)]
+    return sorted(ancestors(asked, tables.parents))
 
 
 def _order(tables: Tables, atoms: list[int]) -> Order:

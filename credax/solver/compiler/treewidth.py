@@ -18,9 +18,9 @@ Order = dict[int, set[int]]
 class TooWide(CredaxError):
     """The network needs larger tables than the solver will build. `width` is its treewidth."""
 
-    def __init__(self, message: str, width: int = 0) -> None:
-        super().__init__(message)
-        self.width = width
+    def __init__(self, cause: str, width: int = 0, advice: str = "") -> None:
+        super().__init__(f"{cause}. {advice}" if advice else cause)
+        self.cause, self.width = cause, width
 
 
 def elimination_order(scopes: Iterable[Sequence[int]], keep: Collection[int] = ()) -> Order:
@@ -56,9 +56,9 @@ def check_size(order: Order, max_width: int = MAX_WIDTH, culprit: str = "") -> N
     else:
         return
     raise TooWide(
-        f"the network is too large to solve exactly: it has {size}. Remove sentences that link "
-        'distant atoms, or approximate with the method "propagate".',
+        f"the network is too large to solve exactly: it has {size}",
         found,
+        'Remove sentences that link distant atoms, or approximate with the method "propagate".',
     )
 
 

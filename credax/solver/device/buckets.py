@@ -4,23 +4,20 @@ The gates of a layer are cut into waves of a fixed width. The number of waves is
 bucket's spare capacity costs memory but little time.
 """
 
-from collections.abc import Sequence
-from itertools import count
+from collections.abc import Iterator
+from itertools import chain, count
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import Int
 
 from credax.solver.compiler.circuit import CONSTANTS, Circuit
+from credax.solver.device.hardware import Tuning, padded
 
 # One AVX2 register of float32. XLA's CPU gather is four times slower per value on wider rows.
 LANES = 8
 
-# Nodes in a chunk. On a CPU the values stay in the second-level cache, and under the size at
-# which XLA would split each small gather across threads.
-_CHUNK_NODES = {"cpu": 12_288, "accelerator": 1_572_864}
-_SMALLEST = 192
+_SMALLEST_CONSTRAINED, _NODES_PER_ROW = 384, 12
 
 
 class Bucket(NamedTuple):
@@ -40,19 +37,14 @@ class Bucket(NamedTuple):
     def waves(self) -> int:
         return (self.nodes - self.first_gate) // self.width
 
-    @property
-    def chunk(self) -> int:
-        """How many circuits run side by side."""
-        budget = _CHUNK_NODES["cpu" if jax.default_backend() == "cpu" else "accelerator"]
-        return min(max(budget // self.nodes, 1), 1024)
-
     def fits(self, circuit: Circuit) -> bool:
+        """The forward pass must end within half of the waves, which is where a fixed loop stops."""
+        waves = -(-circuit.layers // self.width)
         return (
             circuit.rows <= self.rows
             and len(circuit.outputs) - len(circuit.seeds) <= self.outputs - self.seeds
             and len(circuit.seeds) <= self.seeds
-            and len(circuit.nodes) <= self.waves * self.width
-            and int((-(-circuit.layers // self.width)).sum()) <= self.waves
+            and max(waves.sum(), 2 * waves[: circuit.forward].sum()) <= self.waves
         )
 
 
@@ -60,7 +52,8 @@ class Program(NamedTuple):
     """One circuit in a bucket's numbering, or a chunk of them along a further leading axis.
 
     Weighted outputs come in pairs (fails, holds). `outputs` lists all the first members, all the
-    second members, and then the outputs without a weight.
+    second members, and then the outputs without a weight. `forward` and `backward` count the waves
+    up to the end of each pass.
     """
 
     operands: Int[Any, "... waves 4 width"]
@@ -70,20 +63,34 @@ class Program(NamedTuple):
     gradient: Int[Any, "... rows"]
 
 
-def wave_width(nodes: int) -> int:
-    """Gates of one circuit in a wave: larger circuits have wider layers and fewer neighbours."""
-    return 2 if nodes <= 192 else 4 if nodes <= 1536 else 8 if nodes <= 49_152 else 32
+def box_bucket(circuit: Circuit, tuning: Tuning) -> Bucket:
+    """The first bucket that holds a circuit with no constraints, and an output for each lane."""
+    return next(bucket for bucket in box_buckets(tuning) if bucket.fits(circuit))
 
 
-def ratio_bucket(circuit: Circuit) -> Bucket:
-    """The first bucket of a doubling ladder that holds a circuit with an output per lane."""
-    sizes = (_SMALLEST << step for step in count())
-    ladder = (Bucket(nodes, nodes // 12, LANES, LANES, wave_width(nodes)) for nodes in sizes)
+def box_buckets(tuning: Tuning) -> Iterator[Bucket]:
+    last_nodes, last_rows = tuning.rungs[-1]
+    later = ((last_nodes * 4**step, last_rows * 4**step) for step in count(1))
+    for nodes, rows in chain(tuning.rungs, later):
+        yield Bucket(nodes, rows, LANES, LANES, tuning.wave_width(nodes))
+
+
+def constrained_bucket(circuit: Circuit, tuning: Tuning) -> Bucket:
+    """The first bucket of a doubling ladder that holds a circuit with constraints."""
+
+    def rung(nodes: int) -> Bucket:
+        rows = nodes // _NODES_PER_ROW
+        return Bucket(nodes, rows, outputs=2 * rows, seeds=rows, width=tuning.wave_width(nodes))
+
+    ladder = (rung(_SMALLEST_CONSTRAINED << step) for step in count())
     return next(bucket for bucket in ladder if bucket.fits(circuit))
 
 
 def assemble(circuit: Circuit, bucket: Bucket) -> Program:
-    """Renumber a circuit's nodes so that each wave writes one contiguous block."""
+    """Renumber a circuit's nodes so that each wave writes one contiguous block.
+
+    The operands stop at the circuit's own last wave: `filled` pads them to the bucket's.
+    """
     rows, layers = circuit.rows, circuit.layers
     waves = -(-layers // bucket.width)
     padding = waves * bucket.width - layers
@@ -96,14 +103,14 @@ def assemble(circuit: Circuit, bucket: Bucket) -> Program:
     number[circuit.seeds] = CONSTANTS + 2 * bucket.rows + paired
     number[circuit.nodes] = bucket.first_gate + place
 
-    operands = np.zeros((bucket.waves * bucket.width, 4), np.uint32)
+    operands = np.zeros((waves.sum() * bucket.width, 4), np.uint32)
     operands[place] = number[circuit.operands]
     outputs = np.zeros(bucket.outputs, np.uint32)
     plain = number[circuit.outputs[len(paired) :]]
     outputs[paired] = number[circuit.outputs[: len(paired)]]
     outputs[bucket.seeds : bucket.seeds + len(plain)] = plain
     return Program(
-        operands.reshape(bucket.waves, bucket.width, 4).transpose(0, 2, 1),
+        operands.reshape(-1, bucket.width, 4).transpose(0, 2, 1),
         np.int32(waves[: circuit.forward].sum()),
         np.int32(waves.sum()),
         outputs,
@@ -111,8 +118,6 @@ def assemble(circuit: Circuit, bucket: Bucket) -> Program:
     )
 
 
-def padded(values: Sequence | np.ndarray, size: int, fill: float = 0) -> np.ndarray:
-    values = np.asarray(values)
-    result = np.full((size, *values.shape[1:]), fill, values.dtype)
-    result[: len(values)] = values
-    return result
+def filled(circuit: Circuit, bucket: Bucket) -> Program:
+    program = assemble(circuit, bucket)
+    return program._replace(operands=padded(program.operands, bucket.waves))

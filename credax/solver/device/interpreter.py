@@ -7,21 +7,28 @@ from collections.abc import Callable
 from functools import reduce
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, Shaped
 
-from credax.solver.compiler.circuit import CONSTANTS
+from credax.solver.compiler.circuit import CONSTANTS, MINUS_ONE, ONE
 from credax.solver.device.buckets import LANES, Bucket, Program
+from credax.solver.device.hardware import Tuning
 
 Values = Float[Array, "nodes*circuits LANES"]
 Pairs = Float[Array, "pairs lanes"]
 
 
 class Machine:
-    """Runs a chunk of programs. Make one per kernel call, outside the kernel's loops."""
+    """Runs a chunk of programs. Make one per kernel call, outside the kernel's loops.
 
-    def __init__(self, program: Program, bucket: Bucket) -> None:
-        self.bucket = bucket
+    The programs' waves begin at `offset` in their operands, so that chunks can share one array.
+    """
+
+    def __init__(
+        self, tuning: Tuning, bucket: Bucket, program: Program, offset: int | Array = 0
+    ) -> None:
+        self.bucket, self.offset = bucket, offset
         self.circuits = len(program.forward)
         self.operands = self._addresses(program.operands)
         self.gradient = self._addresses(program.gradient)
@@ -31,22 +38,21 @@ class Machine:
         )
         # Circuits turn round at different waves. Repeating a forward wave is harmless, and so is
         # running a backward wave early, since it is run again once the weights are known.
-        self.forward_stop = program.forward.max()
-        self.backward_start = jnp.where(program.backward > 0, program.forward, bucket.waves).min()
-        self.backward_stop = program.backward.max()
-        self.once = jnp.minimum(self.backward_stop + 1, 1)
-
-    def blank(self, dtype: jnp.dtype) -> Values:
-        values = jnp.zeros((self.bucket.nodes * self.circuits, LANES), dtype)
-        constants = jnp.repeat(jnp.array([[0], [1], [-1]], dtype), self.circuits, axis=0)
-        return values.at[: len(constants)].set(constants)
+        self.forward_waves: tuple[int | Array, int | Array] = 0, bucket.waves // 2
+        self.backward_waves: tuple[int | Array, int | Array] = 0, bucket.waves
+        self.once: int | Array = 1
+        if not tuning.fixed_trips:
+            turns = jnp.where(program.backward > 0, program.forward, bucket.waves)
+            self.forward_waves = 0, program.forward.max()
+            self.backward_waves = turns.min(), program.backward.max()
+            self.once = jnp.minimum(program.backward.max() + 1, 1)
 
     def forward(
         self, values: Values, rows: Float[Array, "rows lanes"]
     ) -> tuple[Values, Pairs, Pairs]:
         """The values of all nodes, and the first and second members of the pairs of outputs."""
         values = self._write(values, CONSTANTS, rows, 1 - rows)
-        values = self._run(values, 0, self.forward_stop)
+        values = self._run(values, *self.forward_waves)
         return values, self._read(values, self.fails), self._read(values, self.holds)
 
     def unweighted(self, values: Values) -> Float[Array, "outputs lanes"]:
@@ -57,7 +63,7 @@ class Machine:
     ) -> tuple[Values, Float[Array, "rows lanes"]]:
         """The gradient of the outputs' sum with these weights, after `forward`."""
         values = self._write(values, self.bucket.first_gate - self.bucket.seeds, fails, holds)
-        values = self._run(values, self.backward_start, self.backward_stop)
+        values = self._run(values, *self.backward_waves)
         return values, self._read(values, self.gradient)
 
     def _addresses(self, nodes: Int[Array, "circuits ... n"]) -> Int[Array, "... n*circuits"]:
@@ -84,10 +90,10 @@ class Machine:
         # it computes the blocks inside the store, in the store's shape, and does not vectorise.
         return lax.fori_loop(0, self.once, store, (values, blocks))[0]
 
-    def _run(self, values: Values, start: int | Array, stop: Array) -> Values:
+    def _run(self, values: Values, start: int | Array, stop: int | Array) -> Values:
         def operands(values: Values, index: Array) -> Array:
             addresses = lax.dynamic_index_in_dim(
-                self.operands, index, keepdims=False, allow_negative_indices=False
+                self.operands, self.offset + index, keepdims=False, allow_negative_indices=False
             )
             return _gather(values, addresses)
 
@@ -101,8 +107,14 @@ class Machine:
             )
             return values, operands(values, index + 1)
 
-        first = jnp.asarray(start, stop.dtype)
-        return lax.fori_loop(first, stop, wave, (values, operands(values, first)))[0]
+        start, stop = (np.int32(end) if isinstance(end, int) else end for end in (start, stop))
+        return lax.fori_loop(start, stop, wave, (values, operands(values, jnp.asarray(start))))[0]
+
+
+def blank(bucket: Bucket, circuits: int, dtype: jnp.dtype) -> Values:
+    """Room for the values of a chunk, with the constants in place."""
+    node = lax.broadcasted_iota(jnp.int32, (bucket.nodes * circuits, LANES), 0) // circuits
+    return (node == ONE).astype(dtype) - (node == MINUS_ONE).astype(dtype)
 
 
 def _gather(values: Values, addresses: Int[Array, "..."]) -> Float[Array, "... LANES"]:
@@ -119,8 +131,9 @@ def fold(array: Float[Array, "n lanes"], combine: Callable = jnp.add) -> Float[A
 def to_lanes(array: Shaped[Array, "circuits ... LANES"]) -> Shaped[Array, "... lanes"]:
     """From one item per circuit to a kernel's layout. A last axis of 1 is repeated."""
     array = jnp.broadcast_to(array, (*array.shape[:-1], LANES))
-    return jnp.moveaxis(array, 0, -2).reshape(*array.shape[1:-1], -1)
+    return jnp.moveaxis(array, 0, -2).reshape(*array.shape[1:-1], len(array) * LANES)
 
 
 def from_lanes(array: Shaped[Array, "... lanes"]) -> Shaped[Array, "circuits ... LANES"]:
-    return jnp.moveaxis(array.reshape(*array.shape[:-1], -1, LANES), -2, 0)
+    by_circuit = array.reshape(*array.shape[:-1], array.shape[-1] // LANES, LANES)
+    return jnp.moveaxis(by_circuit, -2, 0)

@@ -1,202 +1,199 @@
-"""The host driver: problems run in chunks; finished ones retire and doubtful ones restart."""
+"""The host driver: which searches each query gets, and the best of their witnesses."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
-from credax.solver.compiler.from_network import Intervals, Problem
-from credax.solver.device.buckets import Bucket, Program, assemble, padded
-from credax.solver.device.hardware import across_devices
-from credax.solver.inner import restarts
-from credax.solver.inner.kernel import advance
-from credax.solver.inner.lagrangian import MAX_ROUNDS
-from credax.solver.inner.state import (
-    DROPPED,
-    FAINT,
-    NO_SHARE,
-    RUNNING,
-    STARTS,
-    Endings,
-    State,
-    bucket_for,
-    chunk_size,
-    converged_share,
-    fractions,
-    fresh_state,
-    merit,
-    pad_intervals,
-)
-from credax.solver.inner.witness import TOLERANCE, Recheck, recheck
+from credax.solver.compiler.by_table import Outline
+from credax.solver.compiler.from_network import Algorithm, Plan
+from credax.solver.compiler.parts import Part
+from credax.solver.compiler.problem import Problem
+from credax.solver.compiler.rows import Scope
+from credax.solver.inner import polytree
+from credax.solver.inner.dispatch import run
+from credax.solver.inner.jobs import RESTORING_SHARE, Extreme, Extremes, Job, Start
+from credax.solver.inner.optimum import FAINT, NO_SHARE
 
-# Rounds between two compactions of the batch.
-_ROUNDS_PER_CALL = 4
-
-# Nodes that one device takes per kernel call on a CPU, to spread the cost of the call.
-_CALL_NODES = 24_576
+# Starts that were asked for are made this many at a time, with a look at the clock in between.
+_STARTS_AT_ONCE = 256
+# Sequential LP keeps every condition possible. One that has become this rare at an optimum may do
+# better still at probability 0, where its sentence says nothing.
+_VANISHING = 1e-4
+# A witness this near an exact bound, relative to it, attains it.
+_ATTAINED, _ROUNDING = 1e-6, 1e-11
+# The share of the time limit for one search from a point that a proof has found.
+_IMPROVING_SHARE = 0.1
 
 
-@dataclass(eq=False)
-class Job:
-    """A problem with its intervals and a warm start, if any. `search` fills in the rest.
+# The rows of an atom's table given some atoms at a promising point, with NaN where it has none.
+Hint = Callable[[int, Scope], np.ndarray]
 
-    `start`, `best` and `checked` have two lanes, for the lower and the upper bound. A job
-    with a `rival` is a second try at the rival's query, and looks only for something better.
+
+class Inquiry:
+    """The search for one part's two bounds: its problems, and the `best` witnesses so far.
+
+    `exact` holds the true bounds, where they are known. A search for `any_member` ends with its
+    first witness. One with an `earlier` inquiry on the same sentences continues from that one's.
     """
 
-    problem: Problem
-    ends: Intervals
-    start: State | None = None
-    rival: "Job | None" = None
-    best: State = field(init=False)
-    checked: Recheck = field(init=False)
+    best: Extremes
+
+    def __init__(
+        self,
+        part: Part,
+        algorithm: Algorithm,
+        starts: int | None,
+        seconds: float,
+        earlier: "Inquiry | None" = None,
+        *,
+        any_member: bool = False,
+    ) -> None:
+        self.part, self.algorithm, self.starts, self.seconds = part, algorithm, starts, seconds
+        self.any_member = any_member
+        if earlier and (earlier.algorithm != algorithm or earlier.part[1:] != part[1:]):
+            earlier = None
+        self.plan: Plan = earlier.plan if earlier else Plan(part, algorithm)
+        self._warm = earlier.leaders() if earlier else []
+        self.results: list[Extremes] = []
+        self.exact: tuple[float, float] | None = None
+        self.used = 0.0
 
     @property
-    def found(self) -> np.ndarray:
-        """Whether each bound has a witness that passed the recheck."""
-        return (self.best.outcome != DROPPED) & (self.checked.violation <= TOLERANCE)
+    def any_found(self) -> bool:
+        return self.best[0].found or self.best[1].found
 
+    @property
+    def out_of_time(self) -> bool:
+        return self.used >= RESTORING_SHARE * self.seconds
 
-def search(jobs: Sequence[Job]) -> None:
-    by_bucket = defaultdict(list)
-    for job in jobs:
-        by_bucket[job.rival is not None, bucket_for(job.problem)].append(job)
-    for (_, bucket), members in sorted(by_bucket.items()):
-        with jax.enable_x64(False):
-            _Pool(bucket, members, np.float32).solve()
-        if faint := [job for job in members if job.best.mass.min() < FAINT]:
-            with jax.enable_x64(True):
-                _Pool(bucket, faint, np.float64).solve()
+    def leaders(self) -> list[Extremes]:
+        """The results that hold a best witness, if both bounds have one."""
+        if not (self.best[0].found and self.best[1].found):
+            return []
+        return [pair for pair in self.results if pair[0] is self.best[0] or pair[1] is self.best[1]]
 
+    def attains(self, sense: int) -> bool:
+        """Whether the best witness for a bound is known to reach the true one."""
+        exact = self.exact[sense] if self.exact else sense
+        allowance = _ATTAINED * min(exact, 1 - exact) + _ROUNDING * exact
+        return abs(self.best[sense].value - exact) <= allowance
 
-def leader(jobs: Sequence[Job], sense: int) -> Job:
-    """Of the jobs for one query, the one with the best witness for a bound."""
-    return max(jobs, key=lambda job: merit(job.best)[sense] if job.found[sense] else -1)
+    def exact_enclosure(self) -> tuple[float, float]:
+        """The exact bounds, widened by more than their rounding errors."""
+        assert self.exact
+        return self.exact[0] * (1 - _ROUNDING), min(self.exact[1] * (1 + _ROUNDING), 1.0)
 
+    def record(self, found: Extremes) -> None:
+        if self.results:
+            lower, upper = (
+                new if new.merit(sense) > old.merit(sense) else old
+                for sense, (old, new) in enumerate(zip(self.best, found, strict=True))
+            )
+            self.best = lower, upper
+        else:
+            self.best = found
+        self.results.append(found)
 
-def _stack(trees: Sequence[Any]) -> Any:
-    return type(trees[0])(*map(np.array, zip(*trees, strict=True)))
+    def job(self, problem: Problem, **settings: Any) -> Job:
+        network, conditional = self.part.numbered.network, self.part.given is not None
+        return Job(problem, network, conditional, self.seconds - self.used, **settings)
 
-
-def _take(tree: Any, index: Any) -> Any:
-    return type(tree)(*(array[index] for array in tree))
-
-
-class _Pool:
-    """The jobs of one bucket, as arrays with a leading axis of jobs, and all their attempts.
-
-    `owners` has the job of each attempt. `places` has the attempts of each job, the warm one
-    first and then the cold ones, with -1 for those not made.
-    """
-
-    attempts: State
-
-    def __init__(self, bucket: Bucket, jobs: list[Job], dtype: type) -> None:
-        self.bucket, self.jobs = bucket, jobs
-        self.programs: Program = _stack([assemble(job.problem.circuit, bucket) for job in jobs])
-        self.exact: Intervals = _stack([pad_intervals(job.ends, bucket) for job in jobs])
-        self.ends = Intervals(*(end.astype(dtype) for end in self.exact))
-        self.stages = restarts.RIVAL_STAGES if jobs[0].rival else restarts.STAGES
-        self.rivals = np.array(
-            [converged_share(job.rival.best) if job.rival else [NO_SHARE] * 2 for job in jobs]
-        )
-        self.owners = np.zeros(0, int)
-        self.places = np.full((len(jobs), 1 + self.stages[-1]), -1)
-
-    def solve(self) -> None:
-        warm = np.array([job.start is not None for job in self.jobs])
-        self._start_warm(np.flatnonzero(warm))
-        self._start_cold(np.flatnonzero(~warm), self.rivals[~warm])
-        # A job restarts as soon as its own attempts end, and so fills the chunks of slower ones.
-        while len(active := self._running()):
-            self._advance(active)
-            self._restart(np.setdiff1d(self.owners[active], self.owners[self._running()]))
-
-        best = self._best()
-        checked = recheck(self.bucket, self.programs, self.exact, best.rows)
-        for index, job in enumerate(self.jobs):
-            job.best, job.checked = _take(best, index), _take(checked, index)
-
-    def _running(self) -> np.ndarray:
-        return np.flatnonzero((self.attempts.outcome == RUNNING).any(1))
-
-    def _endings(self, places: np.ndarray) -> Endings:
-        """By job, start and bound. An attempt not made counts as dropped."""
-        made, shape = places[..., None] >= 0, (len(places), places.shape[1] * STARTS, 2)
-        return Endings(
-            np.where(made, self.attempts.share[places], np.nan).reshape(shape),
-            np.where(made, self.attempts.outcome[places], DROPPED).reshape(shape),
-        )
-
-    def _restart(self, ended: np.ndarray) -> None:
-        lanes, made = self._endings(self.places[ended]), self.places[ended] >= 0
-        doubtful = restarts.doubtful(lanes, first=made.sum(1) == 1)
-        again = np.where(made[:, 1], doubtful, ~restarts.settled(lanes))
-        to_beat = np.maximum(converged_share(lanes).max(1), self.rivals[ended])
-        self._start_cold(ended[again], to_beat[again])
-
-    def _start_cold(self, jobs: np.ndarray, to_beat: np.ndarray) -> None:
-        """Add the attempts of each job's next stage, if it has one left."""
-        planned = [
-            (index, attempt)
-            for index, done in enumerate((self.places[jobs, 1:] >= 0).sum(1).tolist())
-            for attempt in range(done, next((n for n in self.stages if n > done), done))
-        ]
-        if not planned:
+    def jobs(self) -> Iterator[Job]:
+        """The searches to make. Each depends on the results of those before it."""
+        warm, self._warm = self._warm, []
+        if self.any_member:
+            yield self.job(self.plan.first, starts=1)
+        elif not self.plan.first.constraints:
+            yield from self._exactly(self.plan.first)
+        for pair in warm if not self.exact else ():
+            lower, upper = (Start(each.optimum.rows, each.resume) for each in pair)
+            yield self.job(pair[0].problem, warm=(lower, upper))
+        if self._finished() or (warm and not (self.exact or self.starts) and self._reliable()):
             return
-        indices, attempts = np.array(planned).T
-        owners = jobs[indices]
-        low, high = self.ends.row_lower[owners], self.ends.row_upper[owners]
-        rows = low + (high - low) * np.array([fractions(self.bucket, k) for _, k in planned])
-        multipliers = np.zeros((len(owners), 2, self.bucket.seeds // 2, rows.shape[-1]), rows.dtype)
-        state = fresh_state(rows, multipliers, np.tile(to_beat[indices], STARTS))
-        self._add(owners, 1 + attempts, state)
 
-    def _start_warm(self, jobs: np.ndarray) -> None:
-        if not len(jobs):
-            return
-        last = _stack([self.jobs[index].start for index in jobs])
-        low, high = self.ends.row_lower[jobs], self.ends.row_upper[jobs]
-        rows, multipliers = (np.tile(a, STARTS).astype(low.dtype) for a in last[:2])
-        self._add(jobs, 0, fresh_state(rows.clip(low, high), multipliers))
+        yield from self._cold(self.plan.first)
+        if not (self._reliable() or self._finished()) and (fallback := self.plan.fallback):
+            if not fallback.constraints:
+                yield from self._exactly(fallback)
+            yield from self._cold(fallback)
+        for rival in self.plan.rivals:
+            yield from self._cold(rival)
 
-    def _add(self, owners: np.ndarray, positions: np.ndarray | int, state: State) -> None:
-        states = [self.attempts, state] if len(self.owners) else [state]
-        self.attempts = State(*map(np.concatenate, zip(*states, strict=True)))
-        self.places[owners, positions] = len(self.owners) + np.arange(len(owners))
-        self.owners = np.concatenate([self.owners, owners])
+    def improve(self, sense: int, hint: Hint) -> float:
+        """Search from a point that a proof has found. Returns the best value for that bound."""
+        problems = {id(pair[0].problem): pair[0].problem for pair in self.results}.values()
+        jobs = []
+        for problem in (problem for problem in problems if not problem.fields):
+            ends = self.job(problem).intervals()
+            rows = (ends.row_lower + ends.row_upper) / 2
+            if self.best[sense].found and self.best[sense].problem is problem:
+                rows = self.best[sense].optimum.rows[: len(rows)].copy()
+            for atom in problem.first_row:
+                place, hinted = problem.table_rows(atom), hint(atom, problem.tables[atom])
+                rows[place] = np.where(np.isnan(hinted), rows[place], hinted)
+            job = self.job(problem, starts=1, warm=(Start(rows), Start(rows)))
+            jobs.append(job._replace(seconds=_IMPROVING_SHARE * self.seconds))
+        for found, _ in run(jobs):
+            self.record(found)
+        return self.best[sense].value
 
-    def _advance(self, active: np.ndarray) -> None:
-        """Take these attempts a few rounds further, packed into full chunks."""
-        kernel = across_devices(advance, self.bucket)
-        chunk = chunk_size(self.bucket)
-        shape = jax.local_device_count() * max(_CALL_NODES // (chunk * self.bucket.nodes), 1), chunk
-        # A chunk runs as many waves as its longest circuit has.
-        active = active[np.argsort(self.programs.backward[self.owners[active]], kind="stable")]
-        slots = padded(active, len(active) + -len(active) % (shape[0] * chunk), active[-1])
-        slots = slots.reshape(-1, *shape)
-        batch = _take(self.programs, self.owners[slots]), _take(self.ends, self.owners[slots])
-        states = _take(self.attempts, slots)
-        states.outcome.reshape(slots.size, -1)[len(active) :] = DROPPED
-        # With one chunk left there is nothing more to gain from packing.
-        limit = _ROUNDS_PER_CALL if len(active) > chunk else MAX_ROUNDS
-        rounds = np.full(shape[0], limit, np.int32)
-        results = [
-            kernel(rounds, *(_take(tree, call) for tree in (*batch, states)))
-            for call in range(len(slots))
-        ]
-        for array, parts in zip(self.attempts, zip(*results, strict=True), strict=True):
-            flat = np.concatenate([np.asarray(part) for part in parts])
-            array[active] = flat.reshape(-1, *array.shape[1:])[: len(active)]
+    def _exactly(self, problem: Problem) -> Iterator[Job]:
+        """With boxes alone, a polytree's bounds are known, and so are those of a single member."""
+        ends = self.job(problem).intervals()
+        if (ends.row_lower == ends.row_upper).all():
+            yield self.job(problem, starts=1)
+            self.exact = self.best[0].value, self.best[1].value
+        elif proof := polytree.solve(self.part, problem, ends):
+            self.exact = proof.bounds
+            yield self.job(problem, starts=1, warm=(Start(proof.rows[0]), Start(proof.rows[1])))
 
-    def _best(self) -> State:
-        """Each job's best lane for each bound."""
-        attempt, start = np.divmod(merit(self._endings(self.places)).argmax(1), STARTS)
-        places = np.take_along_axis(self.places, attempt, 1)
-        # Without a witness all starts tie, and the first may be a warm one that was not made.
-        places = np.where(places < 0, self.places[:, 1:2], places)
-        winners = places, ..., 2 * start + (0, 1)
-        return State(*(np.moveaxis(array[winners], 1, -1) for array in self.attempts))
+    def _cold(self, problem: Problem) -> Iterator[Job]:
+        for first in range(0, self.starts or 1, _STARTS_AT_ONCE):
+            if self._finished() or (self.results and self.out_of_time):
+                return
+            starts = self.starts and min(self.starts - first, _STARTS_AT_ONCE)
+            yield self.job(problem, starts=starts, first=first, to_beat=self._to_beat(problem))
+
+    def _to_beat(self, problem: Problem) -> tuple[float, float]:
+        if not self.results or problem is self.plan.first:
+            return NO_SHARE, NO_SHARE
+        lower, upper = self.best
+        return (
+            1 - lower.value if lower.converged else NO_SHARE,
+            upper.value if upper.converged else NO_SHARE,
+        )
+
+    def _finished(self) -> bool:
+        """Whether no further search could give anything better."""
+        if not self.results:
+            return False
+        if self.any_member:
+            return self.any_found
+        return (
+            self.attains(0)
+            and self.attains(1)
+            and self.best[0].converged
+            and self.best[1].converged
+        )
+
+    def _reliable(self) -> bool:
+        """Whether the fallback has nothing to add."""
+        return all(extreme.converged and not _doubtful(extreme) for extreme in self.best)
+
+
+def _doubtful(extreme: Extreme) -> bool:
+    small_problem = isinstance(extreme.problem.circuit, Outline)
+    return small_problem and (extreme.mass < FAINT or extreme.rarest < _VANISHING)
+
+
+def search(inquiries: Sequence[Inquiry]) -> None:
+    """Make every inquiry's searches, in passes that take the next one of each."""
+    pending = [(inquiry, inquiry.jobs()) for inquiry in inquiries]
+    while pending:
+        drawn = [(inquiry, jobs, next(jobs, None)) for inquiry, jobs in pending]
+        pending = [(inquiry, jobs) for inquiry, jobs, job in drawn if job]
+        results = run([job for *_, job in drawn if job])
+        for (inquiry, _), (found, seconds) in zip(pending, results, strict=True):
+            inquiry.record(found)
+            inquiry.used += seconds

@@ -1,71 +1,82 @@
 """Spectral projected gradient inside an augmented Lagrangian, for a chunk of problems.
 
-A sentence l <= holds / (fails + holds) <= u enters in linear form, as two residuals
-
-    (l·fails − (1 − l)·holds) / scale <= 0        ((1 − u)·holds − u·fails) / scale <= 0
-
-whose scale is the sum of the two terms and the mass of the evidence. It is never the mass of the
-condition alone, which may go to zero, and shrinking the evidence cannot hide a violation.
-
-A round takes Barzilai–Borwein steps on the rows, in a metric that weighs each row by its mass,
-and then updates the multipliers and the penalty.
+Constraints enter as their `residuals`. A round takes Barzilai–Borwein steps on the rows, in a
+metric that weighs each row by its mass, and then updates the multipliers and the penalty.
 """
 
-from typing import Any, NamedTuple
-
+import chex
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from credax.solver.compiler.from_network import Intervals
-from credax.solver.device.interpreter import Machine, Pairs, Values, fold
-from credax.solver.inner.state import (
+from credax.solver.compiler.problem import Intervals
+from credax.solver.device.buckets import Bucket, Program
+from credax.solver.device.hardware import Tuning
+from credax.solver.device.interpreter import (
+    Machine,
+    Pairs,
+    Values,
+    blank,
+    fold,
+    from_lanes,
+    to_lanes,
+)
+from credax.solver.inner.attempts import STARTS, State
+from credax.solver.inner.optimum import (
     CONVERGED,
     DROPPED,
     FEASIBLE,
+    GAP,
     NO_SHARE,
     RUNNING,
     SAME,
-    STARTS,
-    State,
+    VIOLATION,
+    Residuals,
+    residuals,
 )
 
-# A lane has converged when its largest residual, the share that its residuals are worth to first
-# order, and the first-order gain left in its boxes are all below these.
-VIOLATION, _SLACK, _GAP = 2e-6, 2e-5, 5e-5
+# Besides `VIOLATION` and `GAP`, a lane converges only once its residuals are worth less share
+# than this, to first order.
+_SLACK = 2e-5
 
+# Gradient steps in a round. After `ROUNDS` rounds a lane gives up the query, and has some more
+# in which to find any feasible point.
 _STEPS = 9
-_ROUNDS = 160
-_RESTORING_ROUNDS = 20
-_PATIENCE = 16
-MAX_ROUNDS = _ROUNDS + _RESTORING_ROUNDS
+ROUNDS, _RESTORING_ROUNDS = 160, 20
+MAX_ROUNDS = ROUNDS + _RESTORING_ROUNDS
+# A lane that takes more rounds than this is slow. It updates its multipliers less often.
+_PATIENCE, _SLOW_UPDATES = 16, 4
 
+# The constraints lag if a round leaves more than this share of the violation, and the inner
+# problem lags if its gap is this many times the slack. The penalty then rises, or falls.
+_LAGGING_CONSTRAINTS, _LAGGING_GAP = 0.1, 10
+_STIFFEN, _SOFTEN = 3, 0.5
 _MIN_PENALTY, _MAX_PENALTY = 5.0, 1e4
-_MAX_WEIGHT = 1e3
-_MIN_METRIC = 1e-4
+# How much a rare condition may add to its penalty, and the least weight of a row in the metric.
+_MAX_WEIGHT, _MIN_METRIC = 1e3, 1e-4
+
+# A step's length: at first, its change with no curvature in sight, and after a rejection.
+_FIRST_STEP, _LENGTHEN, _SHORTEN = 0.1, 5, 0.15
+_SHORTEST, _LONGEST = 1e-9, 1e3
+# A step is accepted if it beats a running mean of the merit, in which the past has this weight.
+_MEMORY = 0.95
 
 Lanes = Float[Array, " lanes"]
 
 
-class Residuals(NamedTuple):
-    """How far each constraint is under its lower and over its upper end, and 1 / each scale."""
-
-    under: Any
-    over: Any
-    under_scale: Any
-    over_scale: Any
-
-
-def residuals(fails: Any, holds: Any, mass: Any, lower: Any, upper: Any) -> Residuals:
-    asked, given = lower * fails, (1 - lower) * holds
-    taken, allowed = (1 - upper) * holds, upper * fails
-    scales = 1 / (asked + given + mass), 1 / (taken + allowed + mass)
-    return Residuals((asked - given) * scales[0], (taken - allowed) * scales[1], *scales)
-
-
-def descend(machine: Machine, ends: Intervals, state: State, rounds: int | Array) -> State:
-    """Run rounds until no lane is running, or `rounds` are done."""
+def advance(
+    tuning: Tuning,
+    bucket: Bucket,
+    rounds: int | Array,
+    program: Program,
+    ends: Intervals,
+    state: State,
+) -> State:
+    """Run a chunk of attempts until no lane is running, or `rounds` are done."""
+    chex.assert_shape(state.rows, (len(program.forward), bucket.rows, 2 * STARTS))
+    machine = Machine(tuning, bucket, program)
+    ends, state = jax.tree.map(to_lanes, (ends, state))
 
     def unfinished(carry: tuple[int, Values, State]) -> Array:
         done, _, state = carry
@@ -80,10 +91,11 @@ def descend(machine: Machine, ends: Intervals, state: State, rounds: int | Array
     fresh = state.rounds == 0
     state = state._replace(
         penalty=jnp.where(fresh, _MIN_PENALTY, state.penalty),
-        step=jnp.where(fresh, 0.1, state.step),
+        step=jnp.where(fresh, _FIRST_STEP, state.step),
         violation=jnp.where(fresh, jnp.inf, state.violation),
     )
-    return lax.while_loop(unfinished, one_round, (0, machine.blank(state.rows.dtype), state))[2]
+    values = blank(bucket, machine.circuits, state.rows.dtype)
+    return jax.tree.map(from_lanes, lax.while_loop(unfinished, one_round, (0, values, state))[2])
 
 
 class _Merit:
@@ -92,7 +104,7 @@ class _Merit:
     def __init__(self, ends: Intervals, state: State, fails: Pairs, holds: Pairs) -> None:
         self.lower, self.upper = ends.lower, ends.upper
         # A lane that is out of rounds gives up the query and looks only for a feasible point.
-        self.ambition = (state.rounds < _ROUNDS).astype(fails.dtype)
+        self.ambition = (state.rounds < ROUNDS).astype(fails.dtype)
         self.multipliers = [side * self.ambition for side in state.multipliers]
         rarity = 1 + (fails[0] + holds[0]) / (fails + holds)
         self.weight = state.penalty * jnp.minimum(rarity, _MAX_WEIGHT)
@@ -140,27 +152,22 @@ def _round(machine: Machine, ends: Intervals, values: Values, state: State) -> t
     slack = fold(up * jnp.abs(found.under) + down * jnp.abs(found.over))
     gap = fold(gradient * (rows - jnp.where(gradient > 0, ends.row_lower, ends.row_upper)))
 
-    # The penalty rises when the constraints lag behind the inner problem, and falls in the
-    # opposite case: a stiff penalty makes progress along the constraints slow.
-    lagging = (violation > jnp.maximum(0.1 * state.violation, VIOLATION)) & (gap < slack)
-    factor = jnp.where(lagging, 3, jnp.where(gap > 10 * slack, 0.5, 1))
     # A slow lane is in a flat valley, where multipliers from a rough inner solution are noise.
-    update = (state.rounds < _PATIENCE) | (state.rounds % 4 == 0) | (gap < _GAP)
-    penalty = jnp.clip(jnp.where(update, factor, 1) * state.penalty, _MIN_PENALTY, _MAX_PENALTY)
+    update = (state.rounds < _PATIENCE) | (state.rounds % _SLOW_UPDATES == 0) | (gap < GAP)
+    penalty = jnp.where(update, _next_penalty(state, violation, gap, slack), state.penalty)
 
     feasible, trying = violation < VIOLATION, merit.ambition > 0
-    converged = trying & feasible & (slack < _SLACK) & (gap < _GAP)
-    # The most that a lane can hope for is its Lagrangian's linear model over the boxes. That is
-    # generous, and counts for less the longer the lane has failed to deliver.
-    trust = jnp.minimum(_PATIENCE / (state.rounds + 1), 1).astype(gap.dtype) ** 3
-    estimate = share - fold(up * found.under + down * found.over)
-    hope = estimate + trust * gap
+    converged = trying & feasible & (slack < _SLACK) & (gap < GAP)
     arrived = (state.outcome == RUNNING) & converged
     to_beat = _best_of_sense(jnp.maximum(state.to_beat, jnp.where(arrived, share, NO_SHARE)))
-    hopeless = jnp.minimum(jnp.where(trying, hope, share), 1) < to_beat + SAME
+
+    estimate = share - fold(up * found.under + down * found.over)
+    hope = jnp.where(trying, _hope(estimate, gap, state.rounds), share)
+    hopeless = jnp.minimum(hope, 1) < to_beat + SAME
     spent = ~(mass > 0) | (state.rounds + 1 >= MAX_ROUNDS)
     outcome = jnp.where(hopeless | spent, DROPPED, RUNNING)
-    outcome = jnp.where(converged, CONVERGED, jnp.where(feasible & ~trying, FEASIBLE, outcome))
+    outcome = jnp.where(feasible & ~trying, FEASIBLE, outcome)
+    outcome = jnp.where(converged, CONVERGED, outcome)
 
     slopes = (down * found.over_scale - up * found.under_scale) * (fails + holds)
     return values, State(
@@ -177,6 +184,26 @@ def _round(machine: Machine, ends: Intervals, values: Values, state: State) -> t
         rounds=state.rounds + 1,
         outcome=outcome.astype(jnp.int32),
     )
+
+
+def _next_penalty(state: State, violation: Lanes, gap: Lanes, slack: Lanes) -> Lanes:
+    """Higher when the constraints lag behind the inner problem, and lower in the opposite case:
+    a stiff penalty makes progress along the constraints slow.
+    """
+    expected = jnp.maximum(_LAGGING_CONSTRAINTS * state.violation, VIOLATION)
+    constraints_lag = (violation > expected) & (gap < slack)
+    inner_lags = gap > _LAGGING_GAP * slack
+    factor = jnp.where(constraints_lag, _STIFFEN, jnp.where(inner_lags, _SOFTEN, 1))
+    return jnp.clip(factor * state.penalty, _MIN_PENALTY, _MAX_PENALTY)
+
+
+def _hope(estimate: Lanes, gap: Lanes, rounds: Array) -> Lanes:
+    """The most that a lane can hope for: its Lagrangian's linear model over the boxes.
+
+    That is generous, and counts for less the longer the lane has failed to deliver.
+    """
+    trust = jnp.minimum(_PATIENCE / (rounds + 1), 1).astype(gap.dtype) ** 3
+    return estimate + trust * gap
 
 
 def _best_of_sense(share: Lanes) -> Lanes:
@@ -203,14 +230,16 @@ def _minimise(
         distance, curvature = fold(move * move * metric), fold(move * change)
         bend = fold(jnp.where(move != 0, change * change * inverse, 0))
         spectral = jnp.where(index % 2 == 0, distance / curvature, curvature / bend)
-        spectral = jnp.where(curvature > 0, spectral, jnp.where(distance > 0, 5 * step, step))
+        spectral = jnp.where(
+            curvature > 0, spectral, jnp.where(distance > 0, _LENGTHEN * step, step)
+        )
         accepted = (value <= reference + noise) & jnp.isfinite(curvature)
-        blend = jnp.where(index == 0, value, 0.95 * reference + 0.05 * value)
+        blend = jnp.where(index == 0, value, _MEMORY * reference + (1 - _MEMORY) * value)
         return (
             values,
             jnp.where(accepted, trial, rows),
             jnp.where(accepted, slope, gradient),
-            jnp.clip(jnp.where(accepted, spectral, 0.15 * step), 1e-9, 1e3),
+            jnp.clip(jnp.where(accepted, spectral, _SHORTEN * step), _SHORTEST, _LONGEST),
             jnp.where(accepted, blend, reference),
         )
 

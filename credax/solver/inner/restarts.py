@@ -1,8 +1,9 @@
-"""When a problem gets more starts, and how many. Arrays are by problem, start and bound."""
+"""When the augmented Lagrangian makes more starts. Arrays are by problem, start and bound."""
 
 import numpy as np
 
-from credax.solver.inner.state import CONVERGED, SAME, Endings, merit
+from credax.solver.inner.attempts import Endings, merit
+from credax.solver.inner.optimum import CONVERGED, SAME
 
 # Attempts made at first, once those disagree, and once the best optimum is still a rare find.
 STAGES = 1, 3, 10

@@ -2,96 +2,146 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.custom_derivatives import SymbolicZero, custom_vjp_primal_tree_values
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import ArrayLike, Float, Int
 
 from credax.errors import CredaxError
+from credax.solver.compiler.circuit import Circuit
 from credax.solver.compiler.from_tables import TableCircuit
-from credax.solver.device.buckets import LANES, Bucket, Program, assemble, padded, ratio_bucket
-from credax.solver.device.hardware import across_devices, sharding, tracing
-from credax.solver.device.interpreter import from_lanes, to_lanes
-from credax.solver.inner.state import FAINT
-from credax.solver.inner.vertex import climb, starts
-from credax.solver.result import Bounds, Status
+from credax.solver.device.buckets import LANES, Bucket, box_bucket, box_buckets
+from credax.solver.device.hardware import (
+    Hardware,
+    float64_hardware,
+    hardware_for,
+    padded,
+    staged_hardware,
+    tracing,
+)
+from credax.solver.inner import boxes
+from credax.solver.inner.envelope import Slopes, differentiable
+from credax.solver.inner.optimum import CONVERGED, DROPPED, FAINT, Optimum
+from credax.solver.inner.starts import Effort
+from credax.solver.result import Bounds, Status, status_code
 
-# Chunks that one device takes per kernel call on a CPU, to spread the cost of the call.
-_CPU_CHUNKS = 4
-
-
-class _Slab(NamedTuple):
-    """What one kernel call reads. Slot 0 is padding, and the caller's slots start at 1."""
-
-    program: Program
-    outputs: Int[Any, "chunks circuits"]
-    slots: Int[Any, "chunks circuits rows"]
-
-
-class _Solved(NamedTuple):
-    """Per output of each circuit: the bound that favours it, and the gradient of its share."""
-
-    bound: Float[Any, "circuits outputs"]
-    code: Int[Any, "circuits outputs"]
-    faint: Bool[Any, " circuits"]
-    gradient: Float[Any, "circuits rows outputs"]
+# The starts of each lane. A circuit's lanes are shared out among the bounds of its queries.
+_EFFORT = Effort(least=2, most=8)
+_MOST_LANES = LANES // 2
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+class _Member(NamedTuple):
+    """A circuit, the slot of each of its rows, and the number of its first query in the batch."""
+
+    circuit: Circuit
+    slots: Int[np.ndarray, " rows"]
+    first_query: int
+
+
+class _Group(NamedTuple):
+    """The circuits of one bucket. Slot 0 is padding, and the caller's slots start at 1.
+
+    `lanes` has the lanes that search for each bound, counted over all places. Each row that a
+    bound may depend on is an entry: `cells` has its place among all rows, and `owners` its bound.
+    """
+
+    slabs: boxes.Slab
+    slots: Int[Any, "calls devices turns chunk rows"]
+    queries: Int[Any, " queries"]
+    lanes: Int[Any, "queries 2 most_lanes"]
+    cells: Int[Any, " entries"]
+    owners: Int[Any, " entries"]
+
+
+class _Layout(NamedTuple):
+    """Circuits by bucket, and where each query lies among the groups' queries."""
+
+    hardware: Hardware
+    groups: dict[Bucket, _Group]
+    places: Int[np.ndarray, " queries"]
+
+
+@jax.tree_util.register_static
 class TableBatch:
-    """Slabs of circuits by bucket, and where each query's lower bound lies in their results."""
+    """Circuits, to be laid out on first use: for calls of their own, or inside a caller's `jit`."""
 
-    slabs: tuple[tuple[_Slab, ...], ...]
-    places: Int[Any, " queries"]
-    buckets: tuple[Bucket, ...] = field(metadata={"static": True})
-    slots: int = field(metadata={"static": True})
+    def __init__(self, members: list[_Member], effort: Effort) -> None:
+        self.members, self.effort = members, effort
+        self.slots = max((int(member.slots.max(initial=0)) for member in members), default=0)
+
+    @cached_property
+    def eager(self) -> _Layout:
+        return self._laid_out(hardware_for(len(self.members)))
+
+    @cached_property
+    def staged(self) -> _Layout:
+        return self._laid_out(staged_hardware())
+
+    @property
+    def buckets(self) -> tuple[Bucket, ...]:
+        return tuple(self.eager.groups)
+
+    def _laid_out(self, hardware: Hardware) -> _Layout:
+        by_bucket = defaultdict(list)
+        for member in self.members:
+            by_bucket[box_bucket(member.circuit, hardware.tuning)].append(member)
+        groups = {bucket: _group(own, bucket, hardware) for bucket, own in by_bucket.items()}
+        queries = np.concatenate([np.zeros(0, int), *(group.queries for group in groups.values())])
+        return _Layout(hardware, groups, queries.argsort())
 
 
-def pack_tables(circuits: Sequence[TableCircuit], slot_offsets: Sequence[int]) -> TableBatch:
-    """Pad circuits into a fixed ladder of buckets. Circuit i reads `lower[offset_i + slot]`."""
-    members = defaultdict(list)
-    queries = needed = 0
+def pack_tables(
+    circuits: Sequence[TableCircuit], slot_offsets: Sequence[int], effort: Effort = _EFFORT
+) -> TableBatch:
+    """Make a batch in which circuit i reads `lower[offset_i + slot]`."""
+    members, queries = [], 0
     for circuit, offset in zip(circuits, slot_offsets[: len(circuits)], strict=True):
-        slots = circuit.slots + np.int32(offset + 1)
-        needed = max(needed, int(slots.max(initial=0)))
         for part in circuit.parts:
-            bucket = ratio_bucket(part)
-            outputs = np.int32(len(part.outputs))
-            slab = _Slab(assemble(part, bucket), outputs, padded(slots, bucket.rows))
-            members[bucket].append((queries, slab))
+            members.append(_Member(part, circuit.slots + np.int32(offset + 1), queries))
             queries += len(part.outputs) // 2
-
-    places, position, slabs = np.zeros(queries, np.int32), 0, []
-    chunks = jax.local_device_count() * (_CPU_CHUNKS if jax.default_backend() == "cpu" else 1)
-    for bucket in sorted(members):
-        # A chunk runs as many waves as its longest circuit has.
-        ranked = sorted(members[bucket], key=lambda member: member[1].program.backward)
-        for index, (first, slab) in enumerate(ranked):
-            lanes = np.arange(0, slab.outputs, 2)
-            places[first : first + len(lanes)] = position + index * LANES + lanes
-        size = chunks * bucket.chunk
-        groups = [ranked[at : at + size] for at in range(0, len(ranked), size)]
-        slabs.append(tuple(_stack([s for _, s in group], chunks, bucket) for group in groups))
-        position += len(groups) * size * LANES
-    return TableBatch(tuple(slabs), places, tuple(sorted(members)), needed)
+    return TableBatch(members, effort)
 
 
-def _stack(members: list[_Slab], chunks: int, bucket: Bucket) -> _Slab:
-    def stack(arrays: Sequence[Any]) -> np.ndarray:
-        block = padded(np.stack(arrays), chunks * bucket.chunk)
-        return block.reshape(chunks, bucket.chunk, *block.shape[1:])
+def _group(members: list[_Member], bucket: Bucket, hardware: Hardware) -> _Group:
+    slabs, places = boxes.pack([member.circuit for member in members], bucket, hardware)
+    slots = np.stack([padded(member.slots, bucket.rows) for member in members])
+    seats = np.flatnonzero(places >= 0)[np.argsort(places[places >= 0])]
+    counts = np.array([len(member.circuit.outputs) // 2 for member in members])
+    member, own_query = _ranges(counts)
+    outputs = 2 * counts[member, None, None]
+    lanes = 2 * own_query[:, None, None] + np.arange(2)[:, None] + outputs * np.arange(_MOST_LANES)
+    # Where the circuit has too few lanes for that many searches, the first one stands in.
+    lanes = np.where(lanes < LANES, lanes, lanes[..., :1]) + LANES * seats[member, None, None]
+    rows = np.array([len(each.slots) for each in members])
+    owners, own_row = _ranges(rows[member].repeat(2))
+    return _Group(
+        slabs=slabs,
+        slots=np.where(places[..., None] >= 0, slots[places], 0),
+        queries=np.array([each.first_query for each in members])[member] + own_query,
+        lanes=lanes.astype(np.int32),
+        cells=(seats[member].repeat(2)[owners] * bucket.rows + own_row).astype(np.int32),
+        owners=owners.astype(np.int32),
+    )
 
-    programs, outputs, slots = zip(*members, strict=True)
-    program = Program(*map(stack, zip(*programs, strict=True)))
-    with jax.ensure_compile_time_eval():
-        program = jax.device_put(program, sharding())
-    return _Slab(program, stack(outputs), stack(slots))
+
+def _ranges(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For ranges of these lengths laid end to end, each element's range and its place in it."""
+    owner = np.repeat(np.arange(len(lengths)), lengths)
+    return owner, np.arange(len(owner)) - (np.cumsum(lengths) - lengths)[owner]
+
+
+def compile_ahead() -> None:
+    """Compile the programs for all usual sizes of table now, so that no later batch waits."""
+    hardware = hardware_for(1)
+    for bucket in islice(box_buckets(hardware.tuning), len(hardware.tuning.rungs)):
+        slabs, places = boxes.pack([], bucket, hardware)
+        ends = np.zeros((*places.shape, bucket.rows), np.float32)
+        boxes.launch(hardware, bucket, slabs, _searches(ends, ends, _EFFORT, np))
 
 
 def table_bounds(
@@ -106,143 +156,122 @@ def table_bounds(
             f"lower and upper must be vectors of one length, at least {batch.slots}; "
             f"got shapes {np.shape(lower)} and {np.shape(upper)}"
         )
-    if not batch.buckets:
+    if not batch.members:
         return Bounds(np.zeros(0, np.float32), np.zeros(0, np.float32), np.zeros(0, np.int32))
     return Bounds(*_bounds(batch, lower, upper))
 
 
-@jax.custom_vjp
-def _bounds(batch: TableBatch, lower: Array, upper: Array) -> tuple[Array, Array, Array]:
-    return _forward(batch, lower, upper)[0]
-
-
-def _forward(batch: TableBatch, lower: Array, upper: Array) -> tuple[tuple, tuple]:
+@differentiable
+def _bounds(batch: TableBatch, lower: Any, upper: Any) -> tuple[tuple, Callable[[], Slopes]]:
     # Outside a trace NumPy handles arrays of the batch's shape, so a new batch compiles nothing.
-    xp: Any = jnp if tracing(batch, lower, upper) else np
+    xp: Any = jnp if tracing(lower, upper) else np
+    layout = batch.eager if xp is np else batch.staged
     dtype = jax.dtypes.canonicalize_dtype(jnp.result_type(lower, upper, jnp.float32))
     ends = [xp.pad(xp.asarray(end, dtype), (1, 0)) for end in (lower, upper)]
-    results = []
-    for bucket, slabs in zip(batch.buckets, batch.slabs, strict=True):
-        calls = [(s.program, s.outputs, *(end[xp.asarray(s.slots)] for end in ends)) for s in slabs]
-        solved = _map(xp, _solve, bucket, calls)
-        if xp is np and dtype == np.float32:
-            solved = [_refine(bucket, *pair) for pair in zip(calls, solved, strict=True)]
-        results.append(solved)
-    flat = [solved for bucket_results in results for solved in bucket_results]
-    bound = xp.concatenate([xp.asarray(solved.bound).ravel() for solved in flat])
-    code = xp.concatenate([xp.asarray(solved.code).ravel() for solved in flat])
-    places = xp.asarray(batch.places)
-    low, high = bound[places], bound[places + 1]
+    with np.errstate(all="ignore"):
+        solved = [
+            _Solved(layout.hardware, bucket, group, batch.effort, ends, xp)
+            for bucket, group in layout.groups.items()
+        ]
+    bounds, code = (
+        xp.concatenate(parts)[layout.places]
+        for parts in zip(*((each.bounds, each.code) for each in solved), strict=True)
+    )
+
+    def slopes() -> Slopes:
+        parts = [each.slopes(len(code), len(lower)) for each in solved]
+        return Slopes(*map(xp.concatenate, zip(*parts, strict=True)))
+
     # Rounding can leave the ends of a point interval an ulp out of order.
-    answer = xp.minimum(low, high), high, xp.maximum(code[places], code[places + 1])
-    gradients = [[solved.gradient for solved in bucket_results] for bucket_results in results]
-    return answer, (batch, gradients, ends[0])
+    return (xp.minimum(bounds[:, 0], bounds[:, 1]), bounds[:, 1], code), slopes
 
 
-def _backward(saved: tuple, cotangents: tuple) -> tuple:
-    batch, gradients, like = saved
-    low, high = (np.zeros(c.shape) if isinstance(c, SymbolicZero) else c for c in cotangents[:2])
-    xp: Any = jnp if tracing(saved, low, high) else np
+class _Solved:
+    """One group's `bounds` and status `code`, by query."""
 
-    def scatter(indices: list, values: list, size: int) -> Any:
-        index, value = (
-            xp.concatenate([xp.asarray(a).ravel() for a in x]) for x in (indices, values)
+    def __init__(
+        self, hardware: Hardware, bucket: Bucket, group: _Group, effort: Effort, ends: list, xp: Any
+    ) -> None:
+        self.group, self.xp = group, xp
+        lower, upper = (end[group.slots] for end in ends)
+        valid = ((lower >= 0) & (lower <= upper) & (upper <= 1)).all(-1, keepdims=True)
+        lower, upper = (xp.where(valid, end, 0.5) for end in (lower, upper))
+        searches = _searches(lower, upper, effort, xp)
+        solve = _eagerly if xp is np else _staged
+        optima = solve(hardware, bucket, group.slabs, searches)
+
+        self.row_slopes = optima.row_slopes.ravel()
+        best = optima.rank(xp).ravel()[group.lanes].argmax(-1, keepdims=True)
+        self.winners = xp.take_along_axis(xp.asarray(group.lanes), best, -1)[..., 0]
+        favoured, opposed, outcome = (
+            part.ravel()[self.winners] for part in (optima.favoured, optima.opposed, optima.outcome)
         )
-        if xp is np:
-            return np.bincount(index, value, size).astype(like.dtype)
-        return jnp.zeros(size, like.dtype).at[index].add(value.astype(like.dtype))
+        self.valid = valid.ravel()[self.winners[:, 0] // LANES]
+        bounds = xp.where(np.array([False, True]), favoured, opposed) / (favoured + opposed)
+        self.bounds = xp.where(self.valid[:, None], bounds, np.nan).astype(lower.dtype)
+        # The midpoint of the boxes gives the evidence mass if any point does.
+        found, converged = outcome != DROPPED, outcome == CONVERGED
+        self.code = status_code(self.valid, found, converged, Status.IMPOSSIBLE_EVIDENCE, xp)
 
-    # A lower bound is one less the largest share of the query's negation.
-    places = xp.asarray(batch.places)
-    total = sum(slab.outputs.size * LANES for slabs in batch.slabs for slab in slabs)
-    weights = scatter([places, places + 1], [-xp.asarray(low), high], total)
-    slots, pulled, position = [], [], 0
-    for bucket, slabs, slopes in zip(batch.buckets, batch.slabs, gradients, strict=True):
-        calls = []
-        for slab, slope in zip(slabs, slopes, strict=True):
-            size = slab.outputs.size * LANES
-            calls.append(
-                (slope, weights[position : position + size].reshape(*slab.outputs.shape, 1, -1))
-            )
-            slots.append(slab.slots)
-            position += size
-        pulled += _map(xp, _pull_back, bucket, calls)
-    return None, *(scatter(slots, [p[end] for p in pulled], len(like))[1:] for end in (0, 1))
-
-
-# With symbolic zeros JAX builds no array of zeros, which it would compile for each batch size.
-_bounds.defvjp(
-    lambda *primals: _forward(*custom_vjp_primal_tree_values(primals)),
-    _backward,
-    symbolic_zeros=True,
-)
+    def slopes(self, queries: int, slots: int) -> Slopes:
+        """A row rests at the end that its slope points at."""
+        group, xp = self.group, self.xp
+        query, sense = group.owners // 2, group.owners % 2
+        slopes = self.row_slopes[group.cells * LANES + self.winners.ravel()[group.owners] % LANES]
+        slopes = xp.where(self.valid[query] & xp.isfinite(slopes), slopes, 0)
+        return Slopes(
+            bounds=group.queries[query] + queries * sense,
+            ends=group.slots.ravel()[group.cells] - 1 + slots * (slopes > 0),
+            # A lower bound is one less the largest share of the query's negation.
+            slopes=xp.where(sense == 1, slopes, -slopes).astype(self.bounds.dtype),
+        )
 
 
-def _map(xp: Any, kernel: Callable, bucket: Bucket, calls: list[tuple]) -> list:
-    if xp is np:
-        return [across_devices(kernel, bucket)(*call) for call in calls]
-    merged = jax.tree.map(lambda *arrays: jnp.concatenate(arrays), *calls)
-    return [*_split(lax.map(lambda chunk: kernel(bucket, *chunk), merged), len(calls))]
+def _searches(lower: Any, upper: Any, effort: Effort, xp: Any) -> boxes.Search:
+    middle = xp.stack([(lower + upper) / 2] * 2, -1)
+    counts = (xp.full(lower.shape[:-1], count, np.int32) for count in effort)
+    return boxes.Search(lower, upper, middle, Effort(*counts))
 
 
-def _split(tree: Any, parts: int) -> list:
-    leaves, structure = jax.tree.flatten(tree)
-    pieces = zip(*(jnp.split(leaf, parts) for leaf in leaves), strict=True)
-    return [jax.tree.unflatten(structure, piece) for piece in pieces]
+def _staged(
+    hardware: Hardware, bucket: Bucket, slabs: boxes.Slab, searches: boxes.Search
+) -> Optimum:
+    """Inside a caller's trace, where the precision is the caller's."""
+    calls = jax.tree.map(lambda array: array[:, 0], (slabs, searches))
+    optima: Optimum = lax.map(lambda call: boxes.take_turns(hardware.tuning, bucket, *call), calls)
+    return optima.trusted(hardware.has_float64, jnp)
 
 
-def _refine(bucket: Bucket, call: tuple, solved: _Solved) -> _Solved:
-    """Solve again in float64 the circuits whose evidence is too faint for float32."""
-    faint = np.asarray(solved.faint)
-    if not faint.any():
-        return solved
-    program, outputs, *ends = call
-    with jax.enable_x64(True):
-        ends = [end.astype(np.float64) for end in ends]
-        exact = jax.device_get(across_devices(_solve, bucket)(program, outputs, *ends))
-    rough = jax.device_get(solved)
-    return _Solved(
-        np.where(faint[..., None], exact.bound, rough.bound).astype(np.float32),
-        np.where(faint[..., None], exact.code, rough.code),
-        faint,
-        np.where(faint[..., None, None], exact.gradient, rough.gradient).astype(np.float32),
+def _eagerly(
+    hardware: Hardware, bucket: Bucket, slabs: boxes.Slab, searches: boxes.Search
+) -> Optimum:
+    """Circuits whose evidence is too faint for float32 are solved again in float64."""
+    optima = _gathered(boxes.launch(hardware, bucket, slabs, searches))
+    used = slabs.outputs > 0
+    faint = used & (optima.mass.max(-1) < FAINT)
+    precise = float64_hardware(hardware) if searches.lower.dtype == np.float32 else None
+    optima = optima.trusted(hardware.has_float64)
+    if not (faint.any() and precise):
+        return optima
+    # In this order the devices' shares are calls of their own, which suits any number of devices.
+    again = faint.any((2, 3))
+    slabs = slabs._replace(outputs=np.where(faint, slabs.outputs, 0))
+    widened = jax.tree.map(lambda a: a.astype(float) if a.dtype == np.float32 else a, searches)
+    calls = jax.tree.map(lambda array: array[again][:, None], (slabs, widened))
+    exact = _gathered(
+        boxes.launch(
+            precise._replace(devices=precise.devices[:1], tuning=hardware.tuning), bucket, *calls
+        )
     )
-
-
-def _solve(bucket: Bucket, program: Program, outputs: Array, lower: Array, upper: Array) -> _Solved:
-    valid = ((lower >= 0) & (lower <= upper) & (upper <= 1)).all(1)[:, None]
-    lower, upper = (to_lanes(jnp.where(valid, end, 0.5)[..., None]) for end in (lower, upper))
-    # Each output gets a lane that starts at the midpoint; spare lanes start at random vertices.
-    lane = jnp.arange(LANES, dtype=outputs.dtype)
-    draws, targets = jnp.divmod(lane, jnp.maximum(outputs, 1)[:, None])
-    start = starts(lower, upper, to_lanes(draws))
-    idle = to_lanes(outputs[:, None] == 0)
-    found = climb(bucket, program, to_lanes(targets), lower, upper, start, idle)
-    found = jax.tree.map(from_lanes, found)
-
-    own = targets[:, None, :] == lane[:, None]
-    winner = jnp.where(own, found.odds[:, None, :], -2).argmax(-1)
-    favoured, opposed, converged = (
-        jnp.take_along_axis(part, winner, -1)
-        for part in (found.favoured, found.opposed, found.converged)
+    optima = optima._replace(
+        favoured=optima.favoured.astype(float), opposed=optima.opposed.astype(float)
     )
-    mass = favoured + opposed
-    faint = (mass < FAINT) & (outputs > 0)[:, None]
-    unsure = ~converged | (faint & (mass.dtype == jnp.float32))
-    code = jnp.where(unsure, Status.NOT_CONVERGED.value, Status.CONVERGED.value)
-    code = jnp.where(mass > 0, code, Status.IMPOSSIBLE_EVIDENCE.value)
-    gradient = jnp.take_along_axis(found.gradient, winner[:, None], -1, mode="promise_in_bounds")
-    return _Solved(
-        jnp.where(valid, jnp.where(lane % 2 == 1, favoured, opposed) / mass, jnp.nan),
-        jnp.where(valid, code, Status.ERROR.value).astype(jnp.int32),
-        faint.any(-1),
-        jnp.where(valid[..., None] & jnp.isfinite(gradient), gradient, 0),
-    )
+    for rough, refined in zip(optima, exact, strict=True):
+        if rough is not None:
+            rough[faint] = refined[:, 0][faint[again]]
+    return optima
 
 
-def _pull_back(bucket: Bucket, gradient: Array, weights: Array) -> tuple[Array, Array]:
-    """The envelope theorem: a row rests at the end that its gradient points at."""
-    weights = jnp.where(gradient == 0, 0, weights)
-    return (jnp.minimum(gradient, 0) * weights).sum(-1), (jnp.maximum(gradient, 0) * weights).sum(
-        -1
-    )
+def _gathered(results: list[Optimum]) -> Optimum:
+    """The calls' results along a leading axis, without the witnesses' rows."""
+    return jax.tree.map(lambda *parts: np.stack(parts), *(r._replace(rows=None) for r in results))

@@ -1,171 +1,171 @@
-"""`compile`: one query as a JAX function of the sentence bounds."""
+"""Queries as a JAX function of the sentences' intervals, for use inside a caller's trace.
 
-from collections.abc import Callable
-from dataclasses import dataclass
+Problems that need the same kernel are stacked, so a kernel is traced once for all queries.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array
 
 from credax.errors import CredaxError
-from credax.lcn import Formula, Network
-from credax.solver.api import Method, check_options, exact_problems, read_query
-from credax.solver.compiler.from_network import Intervals, Problem
-from credax.solver.device.buckets import LANES, Bucket, Program, assemble
-from credax.solver.inner import state as lanes
-from credax.solver.inner.kernel import advance
-from credax.solver.inner.lagrangian import MAX_ROUNDS
-from credax.solver.inner.state import CONVERGED, DROPPED, FAINT, NO_SHARE, STARTS, State
-from credax.solver.result import Bounds, Status
+from credax.solver.compiler.from_network import Plan
+from credax.solver.compiler.parts import Part
+from credax.solver.compiler.problem import Intervals, Problem
+from credax.solver.compiler.rows import FREE, sentence_ends, source_ends
+from credax.solver.device.hardware import staged_hardware
+from credax.solver.inner.envelope import Slopes, differentiable
+from credax.solver.inner.optimum import CONVERGED, DROPPED, NO_SHARE, Optimum
+from credax.solver.inner.traced_kernels import Ending, Kernel, Request, kernel_for
+from credax.solver.result import Bounds, Status, status_code
 
-_FOREIGN_START = "`start` must be an earlier result of the same compiled query"
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, repr=False, eq=False)
-class Tracked(Bounds):
-    """Bounds with the point where the search ended, from which a later call can start."""
-
-    lanes: tuple[State, ...] = ()
+# When a problem is searched: at once, if the first problem failed, and after both in any case.
+_FIRST, _FALLBACK, _RIVAL = range(3)
 
 
-def compile(
-    network: Network,
-    query: str | Formula,
-    given: str | Formula | None = None,
-    *,
-    method: Method = "exact",
-    starts: int = 16,
-) -> Callable[..., Bounds]:
-    """`f(lower, upper, start=None) -> Bounds`, for use under `jit`, `vmap` and `grad`.
+class _Stack(NamedTuple):
+    """Problems for one kernel, with arrays along a leading axis. `parts` says whose each is."""
 
-    `lower` and `upper` hold one value per sentence, like `network.lower` and `network.upper`.
-    Each bound is the best of `starts` local searches, or continues from `start`, an earlier
-    result of `f`. First derivatives come from the envelope theorem; higher ones are not defined.
-    """
-    check_options(method)
-    if starts < 1:
-        raise CredaxError(f"`starts` must be at least 1, not {starts}")
-    asked = read_query(network, query, given)
-    if problems := exact_problems(asked, method):
-        solve = jax.jit(partial(_bounds, problems, -(-starts // STARTS)))
-    else:
-        from credax.solver.propagation import compile_propagation
+    stage: int
+    kernel: Kernel
+    parts: np.ndarray
+    program: Any
+    rows: np.ndarray
+    constraints: np.ndarray
 
-        propagate = compile_propagation(*asked)
 
-        def solve(lower: Array, upper: Array, start: Tracked | None) -> Bounds:  # type: ignore[misc]
-            return propagate(lower, upper)
+class _Best(NamedTuple):
+    """By part and bound: the best optimum so far, and the number of the stack that found it."""
 
-    def compiled(
-        lower: Float[ArrayLike, " sentences"],
-        upper: Float[ArrayLike, " sentences"],
-        start: Tracked | None = None,
-    ) -> Bounds:
-        ends = [jnp.asarray(end) for end in (lower, upper)]
-        if not ends[0].shape == ends[1].shape == (len(network.sentences),):
-            raise CredaxError(
-                f"lower and upper need one value for each of the {len(network.sentences)} "
-                f"sentences; got shapes {ends[0].shape} and {ends[1].shape}. Batch with jax.vmap."
+    rank: Array
+    favoured: Array
+    opposed: Array
+    outcome: Array
+    stack: Array
+
+
+class TracedSolver:
+    """Bounds on the queries of some parts. The parts in `sides` need only have some member."""
+
+    def __init__(
+        self,
+        own: Sequence[tuple[Part, Plan]],
+        sides: Sequence[tuple[Part, Plan]],
+        starts: int | None,
+    ) -> None:
+        self._hardware, self._queries, self._parts = (
+            staged_hardware(),
+            len(own),
+            len(own) + len(sides),
+        )
+        members = defaultdict(list)
+        for number, (part, plan) in enumerate([*own, *sides]):
+            for stage, problem in _stages(plan):
+                effort = starts if number < len(own) else None
+                kernel = kernel_for(problem, self._hardware.tuning, effort, part.given is not None)
+                program, *sources = kernel.pack(problem)
+                moved = [_in_whole(part, each) for each in sources]
+                members[stage, kernel].append((number, program, *moved))
+        self._stacks = [
+            _Stack(
+                stage,
+                kernel,
+                *jax.tree.map(lambda *arrays: np.stack(arrays), *members[stage, kernel]),
             )
-        dtype = jnp.result_type(*ends, jnp.float32)
-        return solve(*(end.astype(dtype) for end in ends), start)
+            for stage, kernel in sorted(members, key=lambda key: key[0])
+        ]
+        self._solve = jax.jit(differentiable(self._bounds))
 
-    return compiled
+    def __call__(self, lower: Array, upper: Array, earlier: Bounds | None) -> Bounds:
+        start = getattr(earlier, "state", None)
+        if earlier is not None:
+            shapes = [(len(each.parts), 2, each.rows.shape[1]) for each in self._stacks]
+            if start is None or [np.shape(ending.rows) for ending in start] != shapes:
+                raise CredaxError("`start` must be an earlier result of the same compiled query")
+        low, high, (code, state) = self._solve(start, lower, upper)
+        return Bounds(low, high, code, state=state)
+
+    def _bounds(self, start: Any, lower: Array, upper: Array) -> tuple[tuple, Callable[[], Slopes]]:
+        valid = ((lower >= 0) & (lower <= upper) & (upper <= 1)).all()
+        ends = source_ends(jnp.where(valid, lower, 0), jnp.where(valid, upper, 1), jnp)
+        zero = jnp.zeros((self._parts, 2), lower.dtype)
+        none = jnp.zeros(zero.shape, jnp.int32)
+        best = _Best(
+            rank=zero - 1, favoured=zero, opposed=zero, outcome=none + DROPPED, stack=none - 1
+        )
+        optima, state = [], []
+        for number, own in enumerate(self._stacks):
+            earlier = _Best(*(array[own.parts] for array in best))
+            found, ending = self._search(own, ends, earlier, start and start[number])
+            optima.append(found)
+            state.append(ending)
+            new = _Best(found.rank(jnp), found.favoured, found.opposed, found.outcome, number)
+            better = new.rank > earlier.rank
+            merged = (jnp.where(better, *pair) for pair in zip(new, earlier, strict=True))
+            best = _Best(*(a.at[own.parts].set(b) for a, b in zip(best, merged, strict=True)))
+
+        asked = _Best(*(array[: self._queries] for array in best))
+        consistent = (best.outcome[self._queries :] != DROPPED).any(1).all()
+        found = valid & consistent & (asked.outcome != DROPPED)
+        values = jnp.where(np.array([False, True]), asked.favoured, asked.opposed)
+        low, high = jnp.where(found, values / (asked.favoured + asked.opposed), jnp.nan).T
+        code = status_code(valid, found, asked.outcome == CONVERGED, Status.NO_FEASIBLE_POINT, jnp)
+        slopes = partial(self._slopes, optima, jnp.where(found, asked.stack, -1), len(lower))
+        return (jnp.where(low > high, high, low), high, (code, tuple(state))), slopes
+
+    def _search(
+        self, own: _Stack, ends: Array, earlier: _Best, start: Ending | None
+    ) -> tuple[Optimum, Ending]:
+        converged = earlier.outcome == CONVERGED
+        share = earlier.favoured / (earlier.favoured + earlier.opposed)
+        request = Request(
+            ends=Intervals.read(ends, own.rows, own.constraints),
+            wanted=~converged.all(1) | (own.stage != _FALLBACK),
+            to_beat=jnp.where(converged, share, NO_SHARE),
+            start=start,
+        )
+
+        def search(requests: Request) -> tuple[Optimum, Ending]:
+            return lax.map(lambda pair: own.kernel(*pair), (own.program, requests))
+
+        found, ending = own.kernel.under_vmap(search)(request)
+        return found.trusted(self._hardware.has_float64, jnp), ending
+
+    def _slopes(self, optima: list[Optimum], leaders: Array, sentences: int) -> Slopes:
+        entries = []
+        for number, (own, found) in enumerate(zip(self._stacks, optima, strict=True)):
+            asked = np.flatnonzero(own.parts < self._queries)
+            queries = own.parts[asked]
+            sources = np.concatenate([own.rows, own.constraints], 1)[asked, None]
+            slopes = jnp.concatenate([found.row_slopes, found.slopes], 2)[asked]
+            slopes = jnp.where((leaders[queries] == number)[..., None], slopes, 0)
+            ends, slopes = sentence_ends(sources, slopes, sentences, jnp)
+            bounds = queries[:, None, None] + np.array([[0], [self._queries]])
+            # A lower bound is one less the largest share of the query's negation.
+            slopes = slopes * np.array([[-1], [1]], slopes.dtype)
+            entries.append((np.broadcast_to(bounds, slopes.shape), ends, slopes))
+        return Slopes(
+            *(jnp.concatenate([a.ravel() for a in part]) for part in zip(*entries, strict=True))
+        )
 
 
-def _bounds(
-    problems: list[Problem], attempts: int, lower: Array, upper: Array, start: Tracked | None
-) -> Tracked:
-    valid = ((lower >= 0) & (lower <= upper) & (upper <= 1)).all()
-    lower, upper = jnp.where(valid, lower, 0), jnp.where(valid, upper, 1)
-    if start is not None and not (isinstance(start, Tracked) and len(start.lanes) == len(problems)):
-        raise CredaxError(_FOREIGN_START)
-    shares = []
-    states: list[State] = []
-    for index, problem in enumerate(problems):
-        ends = problem.intervals(lower, upper, jnp)
-        earlier = start.lanes[index] if start else None
-        to_beat = jnp.tile(lanes.converged_share(states[0], jnp), STARTS) if states else NO_SHARE
-        best = _search(problem, attempts, *lax.stop_gradient((ends, earlier)), to_beat)
-        shares.append(jnp.stack([_share(problem, ends, best, sense) for sense in (0, 1)]))
-        states.append(best)
-
-    leaders = jnp.stack([lanes.merit(state, jnp) for state in states]).argmax(0), jnp.arange(2)
-    outcome = jnp.stack([state.outcome for state in states])[leaders]
-    mass = jnp.stack([state.mass for state in states])[leaders]
-    found = valid & (outcome != DROPPED)
-    against, high = jnp.where(found, jnp.stack(shares)[leaders], jnp.nan)
-    low = 1 - against
-    low -= lax.stop_gradient(jnp.where(low > high, low - high, 0))
-    converged = (outcome == CONVERGED) & ((mass >= FAINT) | (mass.dtype == jnp.float64))
-    code = jnp.select(
-        [~valid, converged.all(), found.any()],
-        [Status.ERROR.value, Status.CONVERGED.value, Status.NOT_CONVERGED.value],
-        Status.NO_FEASIBLE_POINT.value,
-    )
-    return Tracked(low, high, code.astype(jnp.int32), None, tuple(states))
+def _stages(plan: Plan) -> list[tuple[int, Problem]]:
+    """Potentials call back to the host, so they are used only where nothing else will do."""
+    stages = [(_FIRST, plan.first)]
+    if plan.first.constraints and not plan.first.fields and plan.fallback:
+        stages.append((_FALLBACK, plan.fallback))
+    return stages + [(_RIVAL, rival) for rival in plan.rivals if not rival.fields]
 
 
-def _share(problem: Problem, ends: Intervals, best: State, sense: int) -> Array:
-    """The optimum's value, plus a term that is zero and has the optimum's derivatives."""
-    slopes = lanes.interval_slopes(problem, best.row_slopes[:, sense], best.slopes[:, sense], jnp)
-    return best.share[sense] + sum(
-        (jnp.where(jnp.isfinite(slope), slope, 0) * (end - lax.stop_gradient(end))).sum()
-        for slope, end in zip(slopes, ends, strict=True)
-    )
-
-
-def _search(
-    problem: Problem, attempts: int, ends: Intervals, start: State | None, to_beat: Any
-) -> State:
-    """The best lane for each bound."""
-    bucket = lanes.bucket_for(problem)
-    ends = lanes.pad_intervals(ends, bucket, jnp)
-    low, high = ends.row_lower, ends.row_upper
-    fractions = np.stack([lanes.fractions(bucket, k) for k in range(1 if start else attempts)])
-    rows = low + (high - low) * fractions
-    multipliers = jnp.zeros((len(rows), 2, bucket.seeds // 2, LANES), rows.dtype)
-    if start:
-        if start.rows.shape != (bucket.rows, 2):
-            raise CredaxError(_FOREIGN_START)
-        warm = jnp.tile(start.outcome != DROPPED, STARTS)
-        rows = jnp.where(warm, jnp.tile(start.rows.clip(low, high), STARTS), rows)
-        multipliers = jnp.where(warm, jnp.tile(start.multipliers, STARTS), multipliers)
-    ends = jax.tree.map(lambda end: jnp.broadcast_to(end, (len(rows), *end.shape)), ends)
-    run = _runner(bucket, assemble(problem.circuit, bucket))
-    state = run(ends, lanes.fresh_state(rows, multipliers, to_beat, jnp))
-    state = jax.tree.map(lambda array: jnp.concatenate(list(array), -1), state)
-    winners = 2 * lanes.merit(state, jnp).reshape(-1, 2).argmax(0) + jnp.arange(2)
-    return jax.tree.map(lambda array: array[..., winners], state)
-
-
-def _runner(bucket: Bucket, program: Program) -> Callable[[Intervals, State], State]:
-    """Runs attempts to their end. `vmap` only adds attempts, which run chunk by chunk: a plain
-    `vmap` would make every lane wait for the slowest in the whole batch.
-    """
-
-    @jax.custom_batching.custom_vmap
-    def run(ends: Intervals, state: State) -> State:
-        count = len(state.rows)
-        size = min(count, lanes.chunk_size(bucket))
-        slots = np.minimum(np.arange(count + -count % size), count - 1).reshape(-1, size)
-        programs = Program(*(jnp.broadcast_to(a, (size, *a.shape)) for a in program))
-        chunks = jax.tree.map(lambda array: array[slots], (ends, state))
-        done = lax.map(lambda chunk: advance(bucket, MAX_ROUNDS, programs, *chunk), chunks)
-        return jax.tree.map(lambda array: lax.collapse(array, 0, 2)[:count], done)
-
-    @run.def_vmap
-    def _(size: int, batched: list, *arguments: Any) -> tuple[State, State]:
-        def flatten(is_batched: bool, array: Array) -> Array:
-            return lax.collapse(array if is_batched else lax.broadcast(array, (size,)), 0, 2)
-
-        state = run(*jax.tree.map(flatten, tuple(batched), arguments))
-        state = jax.tree.map(lambda array: array.reshape(size, -1, *array.shape[1:]), state)
-        return state, jax.tree.map(lambda _: True, state)
-
-    return run
+def _in_whole(part: Part, sources: np.ndarray) -> np.ndarray:
+    """Sources in a part's sentences as sources in the whole network's."""
+    numbers = np.array([*part.sentences, -1])
+    own = (sources >= 0) & (sources // 2 < len(part.sentences))
+    moved = 2 * numbers[np.where(own, sources // 2, -1)] + sources % 2
+    return np.where(own, moved, np.minimum(sources, FREE))

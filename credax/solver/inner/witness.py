@@ -1,47 +1,78 @@
-"""Witnesses evaluated afresh, in NumPy and float64, from their table rows and nothing else."""
+"""A member of a whole network, put together from the searches of its parts."""
 
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
-from credax.solver.compiler.circuit import CONSTANTS
-from credax.solver.compiler.from_network import Intervals
-from credax.solver.device.buckets import Bucket, Program
-from credax.solver.inner.lagrangian import residuals
+from credax.errors import CredaxError
+from credax.lcn import Network
+from credax.solver.compiler.parts import Part
+from credax.solver.compiler.rows import Numbered, source_ends
+from credax.solver.compiler.worlds import project
+from credax.solver.inner.host_driver import Inquiry
+from credax.solver.inner.jobs import Extreme
 
-# The largest residual that a witness may have.
-TOLERANCE = 1e-5
-
-
-class Recheck(NamedTuple):
-    """For the witness of each bound: the query's probability, and the largest residual."""
-
-    rows: Float[np.ndarray, "... rows 2"]
-    probability: Float[np.ndarray, "... 2"]
-    mass: Float[np.ndarray, "... 2"]
-    violation: Float[np.ndarray, "... 2"]
+_MAX_JOINT_ATOMS = 22
 
 
-def recheck(
-    bucket: Bucket, programs: Program, ends: Intervals, rough: Float[np.ndarray, "jobs rows 2"]
-) -> Recheck:
-    rows = rough.astype(np.float64).clip(ends.row_lower, ends.row_upper)
-    for end in (ends.row_lower, ends.row_upper):
-        rows = np.where(rough == end.astype(rough.dtype), end, rows)
+class WitnessTable(NamedTuple):
+    """P(atom) for each assignment to `given`, whose atom k is bit k of the row."""
 
-    jobs = np.arange(len(rows))[:, None]
-    values = np.zeros((len(rows), bucket.nodes, 2))
-    values[:, :CONSTANTS] = [[0], [1], [-1]]
-    values[:, CONSTANTS : CONSTANTS + 2 * bucket.rows] = np.concatenate([rows, 1 - rows], 1)
-    for wave in range(programs.forward.max()):
-        a, b, c, d = values[jobs, programs.operands[:, wave].swapaxes(0, 1)]
-        first = bucket.first_gate + wave * bucket.width
-        values[:, first : first + bucket.width] = a * b + c * d
+    given: tuple[str, ...]
+    rows: Float[np.ndarray, " rows"]
 
-    fails, holds = np.split(values[jobs, programs.outputs[:, : bucket.seeds]], 2, axis=1)
-    mass = fails[:, 0] + holds[:, 0]
-    with np.errstate(all="ignore"):
-        found = residuals(fails, holds, mass[:, None], ends.lower, ends.upper)
-        violation = np.maximum(found.under, found.over).max(1, initial=0)
-        return Recheck(rows, holds[:, 0] / mass, mass, violation)
+
+@dataclass(frozen=True, eq=False)
+class Witness:
+    """A member of the network that attains a bound: the product of one table per atom.
+
+    `violation` is its largest residual, computed from the tables in float64.
+    """
+
+    tables: Mapping[str, WitnessTable]
+    violation: float
+
+    def joint(self) -> Float[np.ndarray, " worlds"]:
+        """The probability of each world. Atom k of the network is bit k of the world's index."""
+        if len(self.tables) > _MAX_JOINT_ATOMS:
+            raise CredaxError(
+                f"a joint table takes at most {_MAX_JOINT_ATOMS} atoms, not {len(self.tables)}; "
+                "read `tables` instead"
+            )
+        worlds = np.arange(1 << len(self.tables))
+        bit = {atom: position for position, atom in enumerate(self.tables)}
+        joint = np.ones(len(worlds))
+        for atom, (given, rows) in self.tables.items():
+            row = sum((worlds >> bit[other] & 1) << k for k, other in enumerate(given))
+            joint *= np.where(worlds >> bit[atom] & 1, rows[row], 1 - rows[row])
+        return joint
+
+
+def witness_for(network: Network, inquiries: Sequence[Inquiry], sense: int) -> Witness:
+    """The first inquiry's witness for a bound, with any member that each of the others found."""
+    own, *others = inquiries
+    extremes = [own.best[sense], *(max(other.best, key=lambda e: e.found) for other in others)]
+    searched: dict[str, WitnessTable] = {}
+    for inquiry, extreme in zip(inquiries, extremes, strict=True):
+        searched.update(_tables(inquiry.part, extreme))
+
+    # Any other atom may take any value within its boxes. The middle keeps all evidence possible.
+    whole, middles = Numbered(network), source_ends(network.lower, network.upper).mean(0)
+    tables = {
+        name: searched.get(name) or WitnessTable(parents, middles[whole.sources(atom)])
+        for atom, (name, parents) in enumerate(network.parents.items())
+    }
+    return Witness(tables, max(extreme.violation for extreme in extremes))
+
+
+def _tables(part: Part, extreme: Extreme) -> Iterator[tuple[str, WitnessTable]]:
+    problem, rows, names = extreme.problem, extreme.optimum.rows, part.numbered.network.atoms
+    for atom in problem.first_row:
+        scope, parents = problem.tables[atom], part.numbered.parents[atom]
+        given = parents if set(scope) == set(parents) else scope
+        table = rows[problem.table_rows(atom)][project(given, scope)]
+        if names[atom] not in part.stand_ins:
+            yield names[atom], WitnessTable(tuple(names[other] for other in given), table)

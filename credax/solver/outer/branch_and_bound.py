@@ -6,7 +6,7 @@ from itertools import count, product
 import numpy as np
 from jaxtyping import Float
 
-from credax.solver.outer.linear_program import LinearProgram, Region, Solution
+from credax.solver.outer.linear_program import LinearProgram, Region, Relaxed
 
 # Ratios tightened in one round, and the share of the gap that a round must close to earn another.
 _TIGHTENED = 20
@@ -22,14 +22,16 @@ class Search:
     """Raises a proved lower `bound` on `sign` times the goal until it reaches `target`.
 
     The target only says where to stop: whatever lies beyond it is left unexplored, and the bound
-    claims nothing there, so a wrong target cannot make it wrong.
+    claims nothing there, so a wrong target cannot make it wrong. `point` holds the masses at the
+    last optimum short of the target, and `attained` says that they are as good as a distribution.
     """
 
     def __init__(self, program: LinearProgram, sign: float, target: float, known: float) -> None:
         self.program, self.sign, self.target = program, sign, target
         self._order = count(0, -1)
         self._open: list[tuple[float, int, Region]] = []
-        self.fresh = True
+        self.steps, self.attained = 0, False
+        self.point: np.ndarray | None = None
         self._push(known, Region(program.relaxation.box.copy(), {}))
 
     @property
@@ -47,9 +49,10 @@ class Search:
         """
         bound, _, region = heapq.heappop(self._open)
         solution = self._solve(region)
-        if self.fresh:
+        self.steps += 1
+        if self.steps == 1:
             # Nothing has been cut off yet, so the first bound holds even beyond the target.
-            self.fresh, self.target = False, max(self.target, solution.bound)
+            self.target = max(self.target, solution.bound)
             self._push(max(bound, solution.bound), region)
             return
         if abs(self.target) <= 1:
@@ -62,7 +65,7 @@ class Search:
             blame = self._blame(solution, region)
             if not blame.any():
                 # The bound is attained, as far as can be told, so no search could raise it.
-                self.target = bound
+                self.target, self.attained = bound, True
                 return
             if solution.masses is None or self.target - bound > (1 - _PROGRESS) * gap:
                 break
@@ -75,20 +78,22 @@ class Search:
     def _push(self, bound: float, region: Region) -> None:
         heapq.heappush(self._open, (bound, next(self._order), region))
 
-    def _solve(self, region: Region) -> Solution:
+    def _solve(self, region: Region) -> Relaxed:
         self.program.enter(region)
         numerator, denominator = self.program.relaxation.ratios[:, 0]
         solution = self.program.minimise(numerator, denominator, self.sign)
         self.program.remember_basis()
+        if solution.masses is not None and solution.bound < self.target:
+            self.point = solution.masses
         return solution
 
-    def _ratios(self, solution: Solution) -> Float[np.ndarray, " ratios"]:
+    def _ratios(self, solution: Relaxed) -> Float[np.ndarray, " ratios"]:
         if solution.masses is None:
             return np.full(len(self.program.used), 0.5)
         numerator, denominator = solution.masses[self.program.relaxation.ratios]
         return np.clip(numerator / np.maximum(denominator, 1e-12), 0, 1)
 
-    def _blame(self, solution: Solution, region: Region) -> Float[np.ndarray, " ratios"]:
+    def _blame(self, solution: Relaxed, region: Region) -> Float[np.ndarray, " ratios"]:
         """How much each ratio's width costs, by the errors of its products and their prices."""
         relaxation, width = self.program.relaxation, region.box[1] - region.box[0]
         first, second, joint = relaxation.products
@@ -101,7 +106,7 @@ class Search:
         blame = np.bincount(first, cost, len(width)) + np.bincount(second, cost, len(width))
         return np.where(width > _NARROWEST, blame, 0)
 
-    def _tighten(self, region: Region, blame: np.ndarray, solution: Solution) -> None:
+    def _tighten(self, region: Region, blame: np.ndarray, solution: Relaxed) -> None:
         """Shrink the ratios most to blame to what the program allows short of the target."""
         program, box = self.program, region.box
         program.enter(region)
@@ -122,7 +127,7 @@ class Search:
             values = self._ratios(found)
             seen = np.stack([np.minimum(seen[0], values), np.maximum(seen[1], values)])
 
-    def _split(self, region: Region, blame: np.ndarray, solution: Solution) -> list[Region]:
+    def _split(self, region: Region, blame: np.ndarray, solution: Relaxed) -> list[Region]:
         relaxation, width = self.program.relaxation, region.box[1] - region.box[0]
         ratio = np.argmax(blame * np.where(relaxation.extreme, 4, 1) * width)
         low, high = region.box[:, ratio]

@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from credax.solver.compiler.elimination import Scope
 from credax.solver.compiler.formulas import Event
+from credax.solver.compiler.rows import Scope
 from credax.solver.compiler.treewidth import MAX_WIDTH
-from credax.solver.outer.junction_tree import Sinks, project
+from credax.solver.compiler.worlds import project
+from credax.solver.outer.junction_tree import Sinks
 from credax.solver.outer.relevance import EPSILON, Graph
 
 _MOST_ATOMS = 12
@@ -23,7 +24,7 @@ _LEVELS, _ROUNDS = 16, 6
 _TINY = 1e-150
 
 
-class _Step(NamedTuple):
+class _Removal(NamedTuple):
     """Take an atom out of a table whose rows are worlds: `gather` lays the table out as
     (atom, new world, forgotten atoms), `seen` is the evidence and `box` bounds P(atom) there.
     """
@@ -54,7 +55,7 @@ def induct(graph: Graph, query: Event, evidence: list[Event], deadline: float) -
 
 
 def _least(
-    steps: list[_Step], table: Float[np.ndarray, "worlds 2 levels"], rescale: bool
+    steps: list[_Removal], table: Float[np.ndarray, "worlds 2 levels"], rescale: bool
 ) -> Float[np.ndarray, "2 levels"]:
     """The least expectation of `table`, rounded down; with `rescale`, only its sign is kept."""
     for gather, seen, box in steps:
@@ -69,7 +70,7 @@ def _least(
     return table.min(0)
 
 
-def _plan(graph: Graph, scope: Scope, evidence: list[Event]) -> list[_Step]:
+def _plan(graph: Graph, scope: Scope, evidence: list[Event]) -> list[_Removal]:
     blocks = graph.blocks([*scope, *(atom for event in evidence for atom in event.scope)])
     # These atoms take whichever value is worst: their tables do not define them, or are too large.
     loose = {x for b in blocks for x in b if len(b) > 1 or len(graph.parents[x]) > MAX_WIDTH}
@@ -104,7 +105,7 @@ def _plan(graph: Graph, scope: Scope, evidence: list[Event]) -> list[_Step]:
             box = np.array([[0.0], [1.0]])
         else:
             box = graph.box(atom)[:, project(kept, graph.parents[atom])]
-        steps.append(_Step(gather, seen.reshape(2, -1, 1, 1), box[:, :, None, None]))
+        steps.append(_Removal(gather, seen.reshape(2, -1, 1, 1), box[:, :, None, None]))
         scope = kept
     return steps
 

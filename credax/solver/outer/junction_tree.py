@@ -5,14 +5,12 @@ one that leaves there. The Markov condition inside the clusters then implies all
 cluster had to be cut down to size.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-from jaxtyping import Int
-
-from credax.solver.compiler.elimination import Scope
+from credax.solver.compiler.rows import Scope
 
 # Larger tables make a linear program that no time limit of seconds would see solved.
 _MOST_ATOMS = 10
@@ -26,17 +24,6 @@ class Cluster(NamedTuple):
     scope: Scope
     shared: Scope = ()
     parent: int = -1
-
-
-def project(scope: Scope, subset: Scope) -> Int[np.ndarray, " worlds"]:
-    """For each world over `scope`, whose atom k is bit k, its restriction to `subset`."""
-    return _project(len(scope), tuple(map(scope.index, subset)))
-
-
-@lru_cache(maxsize=1024)
-def _project(atoms: int, bits: tuple[int, ...]) -> Int[np.ndarray, " worlds"]:
-    worlds = np.arange(1 << atoms)
-    return sum(((worlds >> bit & 1) << k for k, bit in enumerate(bits)), 0 * worlds)
 
 
 def cluster_tree(
@@ -89,50 +76,78 @@ class Sinks:
                 self.ready += self._groups[other]
 
 
+@dataclass(eq=False)
+class _Piece:
+    """Atoms that await a cluster: a needed scope, or what the cluster `sender` shares onwards."""
+
+    atoms: frozenset[int]
+    sender: int | None = None
+
+
+class _Waiting:
+    """The pieces that no cluster has taken yet, by the atoms that they hold."""
+
+    def __init__(self) -> None:
+        self._touching: dict[int, dict[_Piece, None]] = defaultdict(dict)
+        self._spans: dict[Scope, frozenset[int]] = {}
+
+    def add(self, piece: _Piece) -> None:
+        for atom in piece.atoms:
+            self._touching[atom][piece] = None
+
+    def span(self, group: Scope) -> frozenset[int]:
+        """The atoms that a cluster for `group` would need."""
+        if group not in self._spans:
+            pieces = (piece for atom in group for piece in self._touching[atom])
+            self._spans[group] = frozenset(group).union(*(piece.atoms for piece in pieces))
+        return self._spans[group]
+
+    def take(self, group: Scope) -> list[_Piece]:
+        """Remove the pieces that hold an atom of `group`: needed scopes first, and by size."""
+        pieces = list(dict.fromkeys(piece for atom in group for piece in self._touching[atom]))
+        for piece in pieces:
+            for atom in piece.atoms:
+                del self._touching[atom][piece]
+        self._spans = {g: span for g, span in self._spans.items() if span.isdisjoint(group)}
+        return sorted(pieces, key=lambda piece: (piece.sender is not None, -len(piece.atoms)))
+
+
 def _eliminate(
     parents: Sequence[Scope], blocks: list[list[int]], needed: list[frozenset[int]], most: int
 ) -> list[Cluster]:
-    # A piece is a set of atoms awaiting a cluster: a needed scope (numbered from -1 downwards), or
-    # what a finished cluster shares with the rest (under that cluster's number).
-    pieces = {-1 - number: scope for number, scope in enumerate(needed)}
-    touching: dict[int, set[int]] = {}
-    for key, piece in pieces.items():
-        for atom in piece:
-            touching.setdefault(atom, set()).add(key)
-    spans: dict[Scope, frozenset[int]] = {}
-
-    def span(group: Scope) -> frozenset[int]:
-        if group not in spans:
-            spans[group] = frozenset(group).union(*(pieces[k] for a in group for k in touching[a]))
-        return spans[group]
-
+    waiting = _Waiting()
+    for scope in reversed(needed):
+        waiting.add(_Piece(scope))
     tree: list[Cluster] = []
     sinks = Sinks(parents, blocks, most)
     while sinks.ready:
-        group = min(reversed(sinks.ready), key=lambda g: len(span(g)) - len(g))
+        group = min(reversed(sinks.ready), key=lambda g: len(waiting.span(g)) - len(g))
         sinks.take(group)
-        keys = sorted({key for atom in group for key in touching[atom]})
-        for stale in [g for g, atoms in spans.items() if not atoms.isdisjoint(group)]:
-            del spans[stale]
-        scope = frozenset(group)
-        for key in sorted(keys, key=lambda key: (key >= 0, -len(pieces[key]))):
-            piece = pieces.pop(key)
-            for atom in piece:
-                touching[atom].discard(key)
-            room = max(most - len(scope), 0) if len(scope) > len(group) or key >= 0 else len(piece)
-            scope |= frozenset(sorted(piece - scope)[:room])
-            if key < 0 and not piece <= scope:
-                keys.append(len(tree))
-                tree.append(Cluster(tuple(sorted(piece))))
-        for key in keys:
-            if key >= 0:
-                shared = tuple(atom for atom in tree[key].scope if atom in scope)
-                tree[key] = Cluster(tree[key].scope, shared, len(tree))
-        pieces[len(tree)] = scope.difference(group)
-        for atom in pieces[len(tree)]:
-            touching[atom].add(len(tree))
+        pieces = waiting.take(group)
+        scope = _cluster_scope(group, pieces, most)
+
+        senders = [piece.sender for piece in pieces if piece.sender is not None]
+        for piece in pieces:
+            if piece.sender is None and not piece.atoms <= scope:
+                # A needed scope that did not fit gets a cluster of its own, below this one.
+                senders.append(len(tree))
+                tree.append(Cluster(tuple(sorted(piece.atoms))))
+        for sender in senders:
+            shared = tuple(atom for atom in tree[sender].scope if atom in scope)
+            tree[sender] = Cluster(tree[sender].scope, shared, parent=len(tree))
+        waiting.add(_Piece(scope.difference(group), sender=len(tree)))
         tree.append(Cluster(tuple(sorted(scope))))
     return _without_repeats(tree)
+
+
+def _cluster_scope(group: Scope, pieces: list[_Piece], most: int) -> frozenset[int]:
+    """The group with as much of each piece as fits. The first needed scope is taken whole."""
+    scope = frozenset(group)
+    for piece in pieces:
+        fresh = sorted(piece.atoms - scope)
+        whole = piece.sender is None and len(scope) == len(group)
+        scope = scope.union(fresh if whole else fresh[: max(most - len(scope), 0)])
+    return scope
 
 
 def _without_repeats(tree: list[Cluster]) -> list[Cluster]:

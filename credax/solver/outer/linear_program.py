@@ -12,7 +12,7 @@ import highspy
 import numpy as np
 from jaxtyping import Float
 
-from credax.solver.outer.junction_tree import project
+from credax.solver.compiler.worlds import project
 from credax.solver.outer.relaxation import Relaxation
 from credax.solver.outer.relevance import EPSILON
 
@@ -43,7 +43,7 @@ class Region:
         return Region(self.box.copy(), dict(self.floors), self.basis)
 
 
-class Solution(NamedTuple):
+class Relaxed(NamedTuple):
     """`bound` is proved: +inf if the denominator must be 0, -inf if nothing could be shown.
 
     `masses` is the program's optimum, and `prices` the weight of each product in the proof.
@@ -110,15 +110,15 @@ class LinearProgram:
         basis = self._highs.getBasis()
         self._region.basis = basis if basis.valid else None
 
-    def minimise(self, numerator: int, denominator: int, sign: float = 1.0) -> Solution:
+    def minimise(self, numerator: int, denominator: int, sign: float = 1.0) -> Relaxed:
         """The least `sign · numerator / denominator` where the denominator is positive."""
         if self.expired:
-            return Solution(-np.inf)
+            return Relaxed(-np.inf)
         if not self._ceiling[denominator]:
-            return Solution(np.inf)
+            return Relaxed(np.inf)
         level, multipliers, masses = self._solve(numerator, denominator, sign)
         if multipliers is None:
-            return Solution(-np.inf)
+            return Relaxed(-np.inf)
         multipliers = np.where(self._live, np.maximum(multipliers, 0), 0)
         cost = np.zeros(len(self._ceiling))
         cost[numerator] = 0 if masses is None else sign
@@ -131,8 +131,8 @@ class LinearProgram:
             floor = self._floor(denominator)
             level -= deficit / floor * (1 + 4 * EPSILON) if floor > 0 else np.inf
         if masses is None:
-            return Solution(np.inf if level > 0 else -np.inf)
-        return Solution(level, masses, prices)
+            return Relaxed(np.inf if level > 0 else -np.inf)
+        return Relaxed(level, masses, prices)
 
     def _solve(
         self, numerator: int, denominator: int, sign: float

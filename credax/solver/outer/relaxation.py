@@ -12,9 +12,10 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy.sparse import csr_array
 
-from credax.solver.compiler.elimination import Scope
 from credax.solver.compiler.formulas import Event
-from credax.solver.outer.junction_tree import Cluster, cluster_tree, project
+from credax.solver.compiler.rows import Scope
+from credax.solver.compiler.worlds import project
+from credax.solver.outer.junction_tree import Cluster, cluster_tree
 from credax.solver.outer.relevance import EPSILON, Graph, complement
 
 
@@ -43,6 +44,23 @@ class Relaxation:
     @property
     def total(self) -> int:
         return self.starts[-1] - 1
+
+    def conditional(
+        self, masses: np.ndarray, atom: int, scope: Scope
+    ) -> Float[np.ndarray, " rows"]:
+        """P(atom) in each world over `scope` at a point of the program, or NaN where it has none.
+
+        If no cluster holds all of `scope`, it is conditioned on as much as one does.
+        """
+        homes = [number for number, cluster in enumerate(self.tree) if atom in cluster.scope]
+        if not homes:
+            return np.full(1 << len(scope), np.nan)
+        home = max(homes, key=lambda number: len(set(scope).intersection(self.tree[number].scope)))
+        cluster, cells = self.tree[home].scope, masses[self.starts[home] : self.starts[home + 1]]
+        given = tuple(other for other in scope if other in cluster)
+        false, true = np.bincount(project(cluster, (*given, atom)), cells.clip(0)).reshape(2, -1)
+        rows = true / np.where(false + true > 0, false + true, np.nan)
+        return rows[project(scope, given)]
 
     def pairwise(self) -> "Relaxation":
         """A looser relaxation, without the products that speak of several other atoms at once."""

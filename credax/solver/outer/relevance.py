@@ -1,6 +1,5 @@
 """The part of a network that bears on a question, over numbered atoms."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
@@ -8,10 +7,10 @@ import numpy as np
 from jaxtyping import Float
 
 from credax.lcn import Formula, Network
+from credax.lcn.graph import ancestors, children_of, connected, descendants
 from credax.solver.compiler.circuit import ONE
-from credax.solver.compiler.cycles import ancestors, components
-from credax.solver.compiler.elimination import Scope
-from credax.solver.compiler.formulas import Event, Events, single_row
+from credax.solver.compiler.formulas import Event, Events
+from credax.solver.compiler.rows import Numbered, Row, Scope, literal
 from credax.solver.compiler.treewidth import MAX_WIDTH
 
 EPSILON = float(np.finfo(float).eps)
@@ -42,27 +41,26 @@ class Graph:
     """
 
     def __init__(self, network: Network, active: Iterable[int] | None = None) -> None:
-        index = {name: atom for atom, name in enumerate(network.atoms)}
-        self.parents: list[Scope] = [
-            tuple(index[name] for name in network.parents[atom]) for atom in network.atoms
-        ]
-        self.own, self._index = len(index), index
-        self._blocks = components(self.parents)
-        self._events = Events(index, {x: () for block in self._blocks for x in block})
+        numbered = Numbered(network)
+        self.parents: list[Scope] = numbered.parents
+        self.own, self._index, self._blocks = len(self.parents), numbered.index, numbered.blocks
+        self._events = Events(self._index, {x: () for block in self._blocks for x in block})
         self._boxes: dict[int, dict[int, tuple[float, float]]] = {}
         self.statements: list[Statement] = []
         tied = {atom for block in self._blocks if len(block) > 1 for atom in block}
         for number in range(len(network.sentences)) if active is None else active:
             sentence = network.sentences[number]
-            ends, name = (sentence.lower, sentence.upper), sentence.formula.atoms[0]
+            ends = sentence.lower, sentence.upper
             if ends == (0, 1):
                 continue
             event = self.event(sentence.formula, sentence.given)
             self.statements.append(Statement(event, *ends, number))
-            parents, row = network.parents[name], None
-            if len(parents) <= MAX_WIDTH:
-                row = single_row(sentence.formula, sentence.given, parents)
-            if row is None or not self._narrow(index[name], row, ends):
+            row = numbered.row(number)
+            if (
+                row is None
+                or len(self.parents[row.atom]) > MAX_WIDTH
+                or not self._narrow(row, ends)
+            ):
                 tied.update(event.scope)
         self.constrained = ancestors(tied, self.parents)
 
@@ -93,77 +91,46 @@ class Graph:
         kept = ancestors(asked, self.parents) | self.constrained
         scopes = [(*self.parents[atom], atom) for atom in kept]
         scopes += [s.event.scope for s in self.statements if kept.issuperset(s.event.scope)]
-        return _connected(asked, scopes)
+        return connected(asked, scopes)
 
     def requisite(self, query: Formula, given: Formula | None) -> list[Formula]:
         """The conjuncts of `given`, less those that the others screen off from `query`."""
-        parts = _conjuncts(given) if given else []
+        parts = [part if holds else ~part for part, holds in given.conjuncts()] if given else []
         asked, *scopes = ([self._index[name] for name in f.atoms] for f in (query, *parts))
         blocks = self.blocks([*asked, *(atom for scope in scopes for atom in scope)])
         if any(len(block) > 1 for block in blocks):
             return parts
         observed = {
-            scope[0]
-            for part, scope in zip(parts, scopes, strict=True)
-            if len(scope) == 1 and part.truth(part.atoms).sum() == 1
+            scope[0] for part, scope in zip(parts, scopes, strict=True) if literal(part) is not None
         }
         links = [asked, *scopes, *([*self.parents[atom], atom] for (atom,) in blocks)]
         free = [tuple(atom for atom in link if atom not in observed) for link in links]
-        near = set(_connected(free[0], free))
+        near = set(connected(free[0], free))
         near = near.union(asked, *(link for link in links if not near.isdisjoint(link)))
         return [part for part, scope in zip(parts, scopes, strict=True) if near.issuperset(scope)]
 
     def descendants(self) -> list[int]:
         """For each atom, a bit set of the atoms it reaches without passing through a parent."""
-        children: list[list[int]] = [[] for _ in self.parents]
-        for atom, parents in enumerate(self.parents):
-            for parent in parents:
-                children[parent].append(atom)
+        children = children_of(self.parents)
         below, result = [0] * len(children), [0] * len(children)
         for block in reversed(self._blocks):
             inside, everything = set(block), 0
             for atom in block:
-                reached, queue = {atom, *self.parents[atom]}, [atom]
-                for current in queue:
-                    result[atom] |= 1 << current
-                    for child in children[current]:
-                        if child not in inside:
-                            result[atom] |= below[child]
-                        elif child not in reached:
-                            reached.add(child)
-                            queue.append(child)
+                for member in (atom, *descendants(atom, self.parents, children, inside)):
+                    result[atom] |= 1 << member
+                    for child in children[member]:
+                        result[atom] |= 0 if child in inside else below[child]
                 everything |= result[atom]
             for atom in block:
                 below[atom] = everything
         return result
 
-    def _narrow(self, atom: int, signed_row: int, ends: tuple[float, float]) -> bool:
+    def _narrow(self, row: Row, ends: tuple[float, float]) -> bool:
         """Intersect a row's box with `ends`, unless that would leave nothing."""
-        row, negated = divmod(signed_row, 2)
-        lower, upper = complement(*ends) if negated else ends
-        box = self._boxes.setdefault(atom, {})
-        low, high = box.get(row, (0.0, 1.0))
+        lower, upper = complement(*ends) if row.negated else ends
+        box = self._boxes.setdefault(row.atom, {})
+        low, high = box.get(row.position, (0.0, 1.0))
         low, high = max(low, lower), min(high, upper)
         if low <= high:
-            box[row] = low, high
+            box[row.position] = low, high
         return low <= high
-
-
-def _connected(atoms: Collection[int], scopes: Iterable[Scope]) -> list[int]:
-    """`atoms` and all that a path of overlapping scopes joins to them, nearest first."""
-    touching = defaultdict(list)
-    for scope in scopes:
-        for atom in scope:
-            touching[atom].append(scope)
-    queue, seen = list(atoms), set(atoms)
-    for atom in queue:
-        fresh = {other for scope in touching[atom] for other in scope} - seen
-        seen |= fresh
-        queue += sorted(fresh)
-    return queue
-
-
-def _conjuncts(formula: Formula) -> list[Formula]:
-    if formula.symbol != "and" or not formula.operands:
-        return [formula]
-    return [part for operand in formula.operands for part in _conjuncts(operand)]

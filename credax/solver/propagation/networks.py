@@ -10,11 +10,12 @@ from jaxtyping import Array, ArrayLike, Float
 
 from credax.errors import CredaxError
 from credax.lcn import Formula, Network
+from credax.lcn.graph import has_loop
 from credax.solver.compiler.from_tables import Tables, compile_tables, table_width
-from credax.solver.device.hardware import tracing
+from credax.solver.device.hardware import float64_hardware, hardware_for, tracing
 from credax.solver.inner.table_driver import pack_tables, table_bounds
 from credax.solver.propagation.fixed_point import MAX_ITERATIONS
-from credax.solver.propagation.rows import Rows, has_loop, read_rows
+from credax.solver.propagation.rows import Rows, read_rows
 from credax.solver.propagation.two_u import lay_out, padded_slots, posterior
 from credax.solver.result import Bounds, Status
 
@@ -34,7 +35,9 @@ def propagate(
     Raises `CredaxError`, with the reason, for a network that is not made of table rows.
     """
     bounds = compile_propagation(network, query, given, max_iterations)
-    with jax.enable_x64(jax.default_backend() != "tpu"):
+    hardware = hardware_for(1)
+    hardware = float64_hardware(hardware) or hardware
+    with jax.enable_x64(hardware.has_float64), jax.default_device(hardware.devices[0]):
         found = bounds(network.lower, network.upper)
         return Bounds(float(found.lower), float(found.upper), int(found.code))
 

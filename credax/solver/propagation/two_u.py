@@ -13,6 +13,8 @@ from jax.nn import log_sigmoid
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from credax.solver.compiler.from_tables import ALWAYS, NEVER, Tables
+from credax.solver.compiler.worlds import project
+from credax.solver.device.hardware import round_up
 from credax.solver.propagation.fixed_point import settle
 from credax.solver.result import Status
 
@@ -46,7 +48,7 @@ def padded_slots(tables: Tables) -> int:
 
 def _padded(count: int) -> int:
     """The least power of four above `count`, and at least 16."""
-    return max(16, 4 ** ((count.bit_length() + 1) // 2))
+    return round_up(count + 1, least=16, factor=4)
 
 
 def lay_out(tables: Tables) -> Layout:
@@ -60,7 +62,7 @@ def lay_out(tables: Tables) -> Layout:
             for atom, parents in enumerate(tables.parents)
             if (len(parents) <= _FEW_PARENTS) == (arity == _FEW_PARENTS)
         ]
-        size = atoms if arity == _FEW_PARENTS else 1 << (len(members) - 1).bit_length()
+        size = atoms if arity == _FEW_PARENTS else round_up(len(members))
         group = _Group(
             np.full(size, atoms - 1, np.int32),
             np.full((size, arity), atoms - 1, np.int32),
@@ -172,8 +174,9 @@ def _send(
 
     # Rotation k renumbers the parents so that parent k is the last.
     turns = (np.arange(arity)[:, None] + 1 + np.arange(arity)) % arity
-    bits = np.arange(len(table))[:, None] >> np.arange(arity) & 1
-    rotated = jax.vmap(all_but_last)(table[(bits @ (1 << turns).T).T], parents[turns])
+    scope = tuple(range(arity))
+    row_orders = np.array([project(tuple(turn), scope) for turn in turns.tolist()])
+    rotated = jax.vmap(all_but_last)(table[row_orders], parents[turns])
 
     whole = mixed(rotated[-1], arity - 1, parents[-1])
     odds = _log_ratio(whole[..., 1], whole[..., 0])

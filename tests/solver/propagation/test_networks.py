@@ -7,8 +7,8 @@ import pytest
 
 from credax import CredaxError
 from credax.lcn import parse, parse_formula
+from credax.lcn.graph import has_loop
 from credax.solver.propagation import compile_propagation, propagate
-from credax.solver.propagation.rows import has_loop
 
 CHAIN = """
 a: 0.2 <= P(A) <= 0.4

@@ -1,0 +1,263 @@
+"""The compiler for small problems: one step of Python for each table, and none for each gate.
+
+A set of atoms is a bit mask, in which later atoms have lower bits. Its *table* is a run of nodes
+that holds the probability of each assignment, in the order of the mask's bits. A step joins two
+tables by a *template*: gates that depend only on how the masks overlap, and so are built once.
+
+The order of the steps ignores treewidth, and there is no backward pass. A problem that outgrows
+this goes to the general compiler.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Int
+
+from credax.lcn import Formula, graph
+from credax.solver.compiler.problem import Problem
+from credax.solver.compiler.rows import FREE, Numbered, Scope
+
+# Nodes 0 and 1 hold those numbers. Row r's complement is node 2 + 2r, and the row itself the next.
+ZERO, ONE, FIRST_LEAF = 0, 1, 2
+MAX_ROWS, MAX_CONSTRAINTS, MAX_GATES = 63, 40, 1024
+# Gates are numbered from here until the number of rows, padding included, is known.
+FIRST_GATE = 1 << 12
+
+_MAX_ATOMS = 32
+_MAX_JOINED = 8
+
+# An operand of a template is `_KINDS * offset + kind`. The kind says what the offset counts from.
+_KINDS = 4
+_CONSTANT, _LEFT, _RIGHT, _OWN = range(_KINDS)
+_NOTHING, _UNIT = _KINDS * ZERO + _CONSTANT, _KINDS * ONE + _CONSTANT
+
+
+class Outline(NamedTuple):
+    """A circuit as its steps. Each has a template, and four `bases`: one for each kind."""
+
+    templates: list[Int[np.ndarray, "gates 4"]]
+    bases: list[int]
+    outputs: list[int]
+    gates: int
+
+
+class _Template(NamedTuple):
+    """Gates `a*b + c*d`, of which those from `result` on are the new table."""
+
+    operands: Int[np.ndarray, "gates 4"]
+    result: int
+
+
+class _TooLarge(Exception):
+    pass
+
+
+def compile_small(
+    numbered: Numbered, tables: Mapping[int, Scope], query: Formula, given: Formula | None
+) -> Problem | None:
+    """The problem over `tables`, which leave no independence to impose, if it is small enough."""
+    sentences, parents = numbered.network.sentences, numbered.parents
+    constraints = numbered.others
+    if not numbered.acyclic:
+        # Where a table is not conditioned on the atom's parents, their rows are not its rows.
+        unboxed = [atom for atom in tables if tables[atom] != parents[atom]]
+        constraints = constraints + [s // 2 for x in unboxed for s in numbered.boxes[x].values()]
+    events = [(query, given), *((sentences[k].formula, sentences[k].given) for k in constraints)]
+    scopes = [numbered.atoms_of(*event) for event in events]
+    needed = graph.ancestors([atom for scope in scopes for atom in scope], tables)
+    if len(needed) > _MAX_ATOMS or len(constraints) > MAX_CONSTRAINTS:
+        return None
+
+    compiler = _Compiler()
+    try:
+        for atom, scope in tables.items():
+            if atom in needed:
+                compiler.add_atom(
+                    atom, scope, numbered.boxes[atom] if scope == parents[atom] else {}
+                )
+        for event, atoms in zip(events, scopes, strict=True):
+            compiler.add_event(*event, atoms)
+    except _TooLarge:
+        return None
+    return Problem(
+        circuit=Outline(compiler.templates, compiler.bases, compiler.outputs, compiler.gates),
+        rows=compiler.rows,
+        constraints=[2 * number for number in constraints],
+        tables=compiler.scopes,
+        first_row=compiler.first_row,
+    )
+
+
+def expand(outlines: Sequence[Outline]) -> Int[np.ndarray, "gates 4"]:
+    """The operands of all the outlines' gates, one outline after another."""
+    templates = [template for outline in outlines for template in outline.templates]
+    if not templates:
+        return np.zeros((0, 4), int)
+    bases = np.array([base for outline in outlines for base in outline.bases])
+    steps = np.repeat(np.arange(len(templates)), list(map(len, templates)))
+    offset, kind = np.divmod(np.concatenate(templates), _KINDS)
+    return bases[_KINDS * steps[:, None] + kind] + offset
+
+
+class _Compiler:
+    def __init__(self) -> None:
+        self.rows: list[int] = []
+        self.scopes: dict[int, Scope] = {}
+        self.first_row: dict[int, int] = {}
+        self.templates: list[np.ndarray] = []
+        self.bases: list[int] = []
+        self.outputs: list[int] = []
+        self.gates = 0
+        self._bit: dict[int, int] = {}
+        # By an atom's bit: its parents and its first leaf; and itself with all its ancestors.
+        self._family: dict[int, tuple[int, int]] = {}
+        self._lineage: dict[int, int] = {}
+        # By mask, the first node of each table built so far.
+        self._built: dict[int, int] = {}
+
+    def add_atom(self, atom: int, scope: Scope, boxes: dict[int, int]) -> None:
+        """Give rows to an atom whose parents `scope` have been added."""
+        first = len(self.rows)
+        if first + (1 << len(scope)) > MAX_ROWS:
+            raise _TooLarge
+        own = self._bit[atom] = 1 << (_MAX_ATOMS - 1 - len(self._bit))
+        bits = tuple([self._bit[parent] for parent in scope])
+        lineage = own
+        for bit in bits:
+            lineage |= self._lineage[bit]
+        self._lineage[own] = lineage
+        self._family[own] = sum(bits), FIRST_LEAF + 2 * first
+        if not scope:
+            self._built[own] = FIRST_LEAF + 2 * first
+        order, positions = _by_bit(bits)
+        self.rows += [boxes.get(position, FREE) for position in positions]
+        self.scopes[atom], self.first_row[atom] = tuple([scope[k] for k in order]), first
+
+    def add_event(self, formula: Formula, given: Formula | None, atoms: list[int]) -> None:
+        """Add the outputs P(not formula, given) and P(formula, given)."""
+        bits = tuple(dict.fromkeys([self._bit[atom] for atom in atoms]))
+        if len(bits) > _MAX_JOINED:
+            raise _TooLarge
+        first = self._table(sum(bits))
+        template, fails, holds = _event(formula, given, _ranks(bits))
+        if template:
+            first = self._step(template, first, ZERO)
+        self.outputs += first + fails, first + holds
+
+    def _table(self, mask: int) -> int:
+        """The first node of the table over `mask`."""
+        if first := self._built.get(mask):
+            return first
+        last = mask & -mask
+        right = last if mask == last else self._related(last, mask)
+        if right != mask:
+            # The two parts have no ancestor in common, so they are independent.
+            left, right_first = mask ^ right, self._table(right)
+        else:
+            parents, right_first = self._family[last]
+            left, right = (mask ^ last) | parents, parents | last
+        template = _join(left, right, mask)
+        first = self._built[mask] = self._step(template, self._table(left), right_first)
+        return first
+
+    def _related(self, bit: int, mask: int) -> int:
+        """The atoms of `mask` that common ancestors tie to the atom `bit`."""
+        lineage, related = self._lineage[bit], bit
+        unchecked = mask ^ bit
+        while unchecked:
+            other = unchecked & -unchecked
+            unchecked ^= other
+            if self._lineage[other] & lineage:
+                related |= other
+                lineage |= self._lineage[other]
+                unchecked = mask ^ related
+        return related
+
+    def _step(self, template: _Template, left: int, right: int) -> int:
+        own = FIRST_GATE + self.gates
+        self.templates.append(template.operands)
+        self.bases += ZERO, left, right, own
+        self.gates += len(template.operands)
+        if self.gates > MAX_GATES:
+            raise _TooLarge
+        return own + template.result
+
+
+@lru_cache(maxsize=4096)
+def _ranks(bits: tuple[int, ...]) -> tuple[int, ...]:
+    """The place of each bit in a table over all of them."""
+    return tuple(map(sorted(bits).index, bits))
+
+
+@lru_cache(maxsize=4096)
+def _by_bit(bits: tuple[int, ...]) -> tuple[list[int], list[int]]:
+    """The parents in the order of their bits, and each such row's position in their own order."""
+    order = sorted(range(len(bits)), key=bits.__getitem__)
+    positions = [0]
+    for parent in order:
+        positions += [position | 1 << parent for position in positions]
+    return order, positions
+
+
+@lru_cache(maxsize=8192)
+def _event(
+    formula: Formula, given: Formula | None, ranks: tuple[int, ...]
+) -> tuple[_Template | None, int, int]:
+    """The step that sums an event's worlds, if it needs one, and the two sums' places."""
+    names = dict.fromkeys(formula.atoms + given.atoms if given else formula.atoms)
+    scope = [name for _, name in sorted(zip(ranks, names, strict=True))]
+    truth = formula.truth(scope).tolist()
+    worlds = np.flatnonzero(given.truth(scope)).tolist() if given else range(len(truth))
+    fails = tuple(world for world in worlds if not truth[world])
+    holds = tuple(world for world in worlds if truth[world])
+    if len(fails) == len(holds) == 1:
+        return None, fails[0], holds[0]
+    return _sums(fails, holds), 0, 1
+
+
+@lru_cache(maxsize=4096)
+def _sums(*sides: tuple[int, ...]) -> _Template:
+    return _template([[(_KINDS * world + _LEFT, _UNIT) for world in side] for side in sides])
+
+
+@lru_cache(maxsize=16384)
+def _join(left: int, right: int, keep: int) -> _Template:
+    """The product of two tables, summed over the atoms outside `keep`."""
+    union = left | right
+    if union.bit_count() > _MAX_JOINED:
+        raise _TooLarge
+    return _packed_join(_pack(left, union), _pack(right, union), _pack(keep, union))
+
+
+@lru_cache(maxsize=4096)
+def _packed_join(left: int, right: int, keep: int) -> _Template:
+    sums: list[list[tuple[int, int]]] = [[] for _ in range(1 << keep.bit_count())]
+    for world in range((left | right) + 1):
+        term = _KINDS * _pack(world, left) + _LEFT, _KINDS * _pack(world, right) + _RIGHT
+        sums[_pack(world, keep)].append(term)
+    return _template(sums)
+
+
+def _pack(bits: int, mask: int) -> int:
+    """The bits at the places of `mask`, moved together."""
+    packed, place = 0, 1
+    while mask:
+        if bits & mask & -mask:
+            packed |= place
+        mask &= mask - 1
+        place <<= 1
+    return packed
+
+
+def _template(sums: list[list[tuple[int, int]]]) -> _Template:
+    """Gates for sums of products. A long sum takes further gates, ahead of all the results."""
+    partial_sums, results = [], []
+    for terms in sums:
+        terms = terms + [(_NOTHING, _NOTHING)] * (2 - len(terms))
+        while len(terms) > 2:
+            partial_sums.append((*terms.pop(), *terms.pop()))
+            terms.insert(0, (_KINDS * (len(partial_sums) - 1) + _OWN, _UNIT))
+        results.append((*terms[0], *terms[1]))
+    return _Template(np.array(partial_sums + results, np.int16), len(partial_sums))

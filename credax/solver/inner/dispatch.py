@@ -1,0 +1,70 @@
+"""Running jobs: each by the search that suits its problem, together with others of its size."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from credax.solver.compiler.by_table import Outline
+from credax.solver.device.buckets import box_bucket, constrained_bucket
+from credax.solver.device.hardware import Hardware, Stopwatch, float64_hardware, hardware_for
+from credax.solver.device.tape import tape_size
+from credax.solver.inner import boxes, lagrangian_pool, potentials, small
+from credax.solver.inner.jobs import Extremes, Job
+from credax.solver.inner.optimum import FAINT
+
+
+def run(jobs: Sequence[Job]) -> list[tuple[Extremes, float]]:
+    """Each job's extremes, and its share of the seconds that its group took."""
+    if not jobs:
+        return []
+    hardware = hardware_for(len(jobs))
+    groups = defaultdict(list)
+    for number, job in enumerate(jobs):
+        groups[_group(job, number, hardware)].append(number)
+    results: dict[int, tuple[Extremes, float]] = {}
+    for numbers in groups.values():
+        clock = Stopwatch()
+        found = _search([jobs[number] for number in numbers], hardware)
+        seconds = clock.seconds / len(numbers)
+        results.update(
+            (number, (pair, seconds)) for number, pair in zip(numbers, found, strict=True)
+        )
+    return [results[number] for number in range(len(jobs))]
+
+
+def _group(job: Job, number: int, hardware: Hardware) -> Hashable:
+    if isinstance(job.problem.circuit, Outline):
+        return tape_size(job.problem)
+    return number if job.problem.fields else _driver(job, hardware)
+
+
+def _driver(job: Job, hardware: Hardware) -> tuple[Any, Any]:
+    """For a general circuit, the search that it needs and its bucket."""
+    circuit: Any = job.problem.circuit
+    if job.problem.constraints:
+        return lagrangian_pool.search, constrained_bucket(circuit, hardware.tuning)
+    return boxes.search, box_bucket(circuit, hardware.tuning)
+
+
+def _search(jobs: list[Job], hardware: Hardware) -> list[Extremes]:
+    first = jobs[0]
+    if isinstance(first.problem.circuit, Outline):
+        return small.search(jobs, tape_size(first.problem))
+    if first.problem.fields:
+        return [potentials.search(first)]
+    search, bucket = _driver(first, hardware)
+    found: list[Extremes] = search(jobs, bucket, hardware, np.float32)
+
+    faint = [k for k, pair in enumerate(found) if any(e.optimum.mass < FAINT for e in pair)]
+    precise = float64_hardware(hardware)
+    if faint and precise:
+        # The bucket was chosen for the first tuning, and any tuning runs on a CPU.
+        precise = precise._replace(tuning=hardware.tuning)
+        again = search([jobs[k] for k in faint], bucket, precise, np.float64)
+    else:
+        again = [tuple(e._replace(converged=False) for e in found[k]) for k in faint]
+    for number, pair in zip(faint, again, strict=True):
+        found[number] = pair
+    return found

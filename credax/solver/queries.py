@@ -1,0 +1,69 @@
+"""Checking a caller's query and options, and choosing between the exact method and propagation."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Literal, get_args
+
+from credax.errors import CredaxError
+from credax.lcn import Formula, Network
+from credax.lcn.formula_text import as_formula
+from credax.solver.compiler.from_network import Algorithm
+from credax.solver.compiler.rows import check_atoms
+from credax.solver.compiler.treewidth import TooWide
+from credax.solver.status import Query
+
+Method = Literal["exact", "propagate", "auto"]
+
+TIME_LIMIT = 10.0
+MAX_STARTS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options that `bounds` describes."""
+
+    method: Method = "exact"
+    algorithm: Algorithm = "auto"
+    starts: int | None = None
+    certify: bool = False
+    time_limit: float = TIME_LIMIT
+
+    def __post_init__(self) -> None:
+        for name, kind in (("method", Method), ("algorithm", Algorithm)):
+            if (value := getattr(self, name)) not in get_args(kind):
+                raise CredaxError(
+                    f"unknown {name} {value!r}; choose one of {', '.join(get_args(kind))}"
+                )
+        starts, limit = self.starts, self.time_limit
+        if starts is not None and not (isinstance(starts, Integral) and 1 <= starts <= MAX_STARTS):
+            raise CredaxError(
+                f"`starts` must be a whole number from 1 to {MAX_STARTS:,}, not {starts!r}"
+            )
+        if not (isinstance(limit, Real) and limit > 0):
+            raise CredaxError(f"the time limit must be a positive number of seconds, not {limit!r}")
+
+
+def read_query(network: Network, query: str | Formula, given: str | Formula | None = None) -> Query:
+    if not isinstance(network, Network):
+        kind = type(network).__name__
+        raise CredaxError(f"expected a network from credax.parse or credax.load, got {kind}")
+    evidence = None if given is None or given == "" else as_formula(given)
+    asked = Query(network, as_formula(query), evidence)
+    check_atoms(*asked)
+    return asked
+
+
+def refuse_unless_propagated(asked: Query, method: Method, refusal: TooWide) -> None:
+    """For a query past the size limit: return if it is to be propagated, and else say what can."""
+    from credax.solver.propagation.rows import NotRows, read_rows
+
+    try:
+        read_rows(*asked)
+    except NotRows as error:
+        advice = (
+            f'The method "propagate" cannot take it either, since {error.reason}. '
+            "Remove sentences that link distant atoms."
+        )
+        raise TooWide(refusal.cause, refusal.width, advice) from None
+    if method != "auto":
+        raise refusal
