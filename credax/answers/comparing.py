@@ -4,16 +4,16 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from credax.answers.cleaning import Cleaned
-from credax.answers.code import announced_code, is_about_code
 from credax.answers.equality.grouping import are_same, group_answers
-from credax.answers.formulas import spell_formula, without_layout
-from credax.answers.free_text import gives, short_answers
 from credax.answers.kinds import check_kind
-from credax.answers.literals import is_code, is_ordinary
-from credax.answers.options import Options
+from credax.answers.phrases.formulas import spell_formula, without_layout
+from credax.answers.phrases.literals import is_code, is_ordinary
+from credax.answers.phrases.options import Options
+from credax.answers.phrases.values import read_value
 from credax.answers.reading import given_option, read_reply
-from credax.answers.values import read_value
+from credax.answers.replies.cleaning import Cleaned
+from credax.answers.replies.code import announced_code, is_about_code
+from credax.answers.replies.free_text import gives, short_answers
 from credax.errors import CredaxError
 
 # Under "auto", all replies are read as Python values if more than this share can only be code.

@@ -3,24 +3,12 @@
 import re
 from collections.abc import Sequence
 
-from credax.answers.cleaning import Cleaned, clean_reply, clean_text
-from credax.answers.code import announced_code, read_literal
-from credax.answers.conclusions import (
-    CLOSING_LENGTH,
-    concluded_option,
-    concluded_value,
-    is_sentence,
-)
-from credax.answers.free_text import short_answers
 from credax.answers.kinds import check_kind
-from credax.answers.languages import foreign_answer, is_foreign, misleads, with_ascii_digits
-from credax.answers.literals import is_code, spell_literal
-from credax.answers.markers import Marker, has_marker, markers
-from credax.answers.numerals import has_decimal_comma
-from credax.answers.options import Options, as_options
-from credax.answers.spelling import spell_answer
-from credax.answers.turns import spoken_part
-from credax.answers.values import (
+from credax.answers.numbers.numerals import has_decimal_comma, is_number
+from credax.answers.phrases.literals import is_code, spell_literal
+from credax.answers.phrases.options import Options, as_options
+from credax.answers.phrases.spelling import spell_answer
+from credax.answers.phrases.values import (
     asserted,
     declines,
     first_clause,
@@ -28,8 +16,20 @@ from credax.answers.values import (
     read_value,
     without_exclamation,
 )
+from credax.answers.replies.cleaning import Cleaned, clean_reply, clean_text
+from credax.answers.replies.code import announced_code, read_literal
+from credax.answers.replies.conclusions import (
+    CLOSING_LENGTH,
+    concluded_option,
+    concluded_value,
+    is_sentence,
+)
+from credax.answers.replies.free_text import short_answers
+from credax.answers.replies.languages import foreign_answer, is_foreign, misleads, with_ascii_digits
+from credax.answers.replies.markers import Marker, has_marker, markers
+from credax.answers.replies.turns import spoken_part
+from credax.answers.replies.working import goes_on
 from credax.answers.words import first_sentence
-from credax.answers.working import goes_on
 from credax.errors import CredaxError
 
 _SECOND_THOUGHT = re.compile(
@@ -45,11 +45,14 @@ _RETRACTION = re.compile(
     r"|that(?: is|['’]s| was) (?:wrong|incorrect|not right))|\bI made an? (?:mistake|error)\b",
     re.I,
 )
+_FACTORIAL = re.compile(r"[0-9]{1,2}!")
+_TERM_IN_MATHS = re.compile(r"(?:\$|\\\() ?(-?[0-9]++[a-zA-Z]) ?(?:\$|\\\))")  # $2m$ is no length
 _INFERS = re.compile(r"=|\b(?:so|therefore|thus|hence)\b", re.I)
 _RULES_OUT = re.compile(r"not \W?(?:[0-9]|[A-Z]\b)")
 _ADOPTS = re.compile(
     r"\b(?:I agree|(?:his|her|your) answer|if\b[^.\n]{1,120}, (?:then )?the answer)", re.I
 )
+_LAST_WORDS = 30  # characters
 
 
 def extract_answer(
@@ -96,7 +99,9 @@ def read_answer(text: str, options: Options | None) -> str | None:
     text = _without_turn_label(with_ascii_digits(spoken_part(text)), options)
     borrowed, withheld = None, False
     for marker in markers(text):
-        phrase = asserted(marker.tail if marker.labelled else without_exclamation(marker.tail))
+        is_exact = marker.delimited or (marker.labelled and _FACTORIAL.match(marker.tail))
+        phrase = asserted(marker.tail if is_exact else without_exclamation(marker.tail))
+        phrase = _with_list_spaced(phrase, text)
         if marker.own and options is None and misleads(phrase, text):
             return None
         rest = text[marker.end : marker.end + CLOSING_LENGTH]
@@ -115,6 +120,8 @@ def read_answer(text: str, options: Options | None) -> str | None:
         return None
     if is_foreign(text):
         return foreign_answer(text, options)
+    if options is None and misleads(text[-_LAST_WORDS:], text):
+        return None
     concluded = concluded_option(text, options) if options else concluded_value(text)
     return concluded or (borrowed if borrowed and _ADOPTS.search(text[-CLOSING_LENGTH:]) else None)
 
@@ -128,6 +135,18 @@ def _without_turn_label(text: str, options: Options | None) -> str:
     return text if names_option else rest
 
 
+def _with_list_spaced(phrase: str, text: str) -> str:
+    """`1,2` may have a decimal comma, unless the reply has spoken of "1 and 2"."""
+    pair = re.fullmatch(r"(-?[0-9]{1,9}),([0-9]{1,2})\.?", phrase)
+    if pair:
+        either = rf"(?<![-0-9])(?:{pair[1]}|{pair[2]})(?![0-9])"
+        if re.search(
+            rf"{either}\W{{0,3}} (?:and|or) [^0-9-]{{0,9}}{either}", text[-CLOSING_LENGTH:]
+        ):
+            return f"{pair[1]}, {pair[2]}"
+    return phrase
+
+
 def _marked_options(phrase: str, options: Options) -> list[str]:
     named = options.opening(phrase)
     if named or declines(phrase) or is_comment(phrase):
@@ -139,6 +158,10 @@ def _marked_options(phrase: str, options: Options) -> list[str]:
 def _marked_value(marker: Marker, phrase: str, rest: str) -> list[str]:
     if is_comment(phrase) and not marker.labelled:
         return []
+    if marker.labelled and rest.strip() == phrase and is_number(phrase) and len(phrase) < 20:
+        return [phrase]
+    if term := _TERM_IN_MATHS.match(marker.tail):
+        return [term[1]]
     value = None
     if not marker.delimited and not declines(phrase):
         # A sentence may follow the marker, or a whole worked solution.

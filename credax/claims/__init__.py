@@ -1,7 +1,7 @@
 """Final answers, claims and their relations, read from the text of replies."""
 
-from credax.answers.cleaning import clean_text
 from credax.answers.reading import extract_answer, normalise_gold
+from credax.answers.replies.cleaning import clean_text
 from credax.claims.building import build_graph, candidate_answers
 from credax.claims.extraction import extraction_prompts
 from credax.claims.features import CANDIDATE_FEATURES, CLAIM_FEATURES

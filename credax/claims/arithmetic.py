@@ -8,11 +8,12 @@ misread, such as "2x + 3 = 11", counts as unchecked.
 import re
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from credax.answers.expressions import Token, evaluate, tokenize
-from credax.answers.numerals import DIGITS, read_digits
+from credax.answers.numbers.expressions import Token, evaluate, tokenize
+from credax.answers.numbers.numerals import DIGITS, read_digits
 from credax.answers.words import vocabulary
 from credax.claims.sides import OPERATORS, Side, find_sides
 
@@ -88,7 +89,7 @@ def _blank_mark(mark: re.Match[str]) -> str:
 
 def _with_mark(found: list[Calculation], sentence: str, mark: re.Match[str]) -> list[Calculation]:
     """Add what a mark such as `<<3*4=12>>12` says to the calculation around it."""
-    inside = next(_chains(tokenize(sentence, *mark.span(1))), None)
+    inside = _marked_calculation(mark[1])
     if inside is None:
         return found
     around = next((c for c in found if c.start < mark.start() < c.end), None)
@@ -104,6 +105,12 @@ def _with_mark(found: list[Calculation], sentence: str, mark: re.Match[str]) -> 
         inside = inside._replace(result=shown, holds=False)
     apart = [c for c in found if c.end <= inside.start or inside.end <= c.start]
     return sorted([*apart, inside], key=lambda c: c.start)
+
+
+@lru_cache(maxsize=1024)
+def _marked_calculation(text: str) -> Calculation | None:
+    """Replies to one question repeat each other's calculator marks."""
+    return next(_chains(tokenize(text)), None)
 
 
 def _all_hold(verdicts: Iterable[bool | None]) -> bool | None:

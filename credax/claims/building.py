@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 
 from credax import _limits as limits
 from credax._limits import refuse_past
-from credax.answers.cleaning import Cleaned, clean_reply
 from credax.answers.comparing import read_together
-from credax.answers.options import Options, as_options
+from credax.answers.phrases.options import Options, as_options
+from credax.answers.replies.cleaning import Cleaned, clean_reply
 from credax.claims.agreement import AgentText
 from credax.claims.extraction import Extraction, extraction_prompts, read_extraction
 from credax.claims.features import candidate_features, claim_features

@@ -6,11 +6,11 @@ A model whose result is not on offer still names a letter, and that letter is a 
 from collections.abc import Sequence
 from fractions import Fraction
 
-from credax.answers.expressions import Token, tokenize
-from credax.answers.markers import before_marker, has_marker
-from credax.answers.options import Options
-from credax.answers.quantities import concluding_number
-from credax.answers.turns import spoken_part
+from credax.answers.numbers.expressions import Token, tokenize
+from credax.answers.numbers.quantities import concluding_number
+from credax.answers.phrases.options import Options
+from credax.answers.replies.markers import before_marker, has_marker
+from credax.answers.replies.turns import spoken_part
 from credax.answers.words import sentences
 
 _CLOSING_LENGTH, _OPTION_LENGTH = 5000, 1000

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from typing import NamedTuple, get_args
 
 from credax._limits import MAX_CHARACTERS, MAX_CLAIMS
-from credax.answers.cleaning import clean_text
-from credax.answers.options import as_options
+from credax.answers.phrases.options import as_options
+from credax.answers.replies.cleaning import clean_text
 from credax.claims.graph import Candidate, Edge, Relation
 
 _INSTRUCTIONS = """\

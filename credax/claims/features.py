@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from fractions import Fraction
 from statistics import fmean
 
-from credax.answers.markers import states_answer
-from credax.answers.numerals import as_float, is_number, numbers_in
-from credax.answers.options import Options
+from credax.answers.numbers.numerals import as_float, is_number, numbers_in
+from credax.answers.phrases.options import Options
+from credax.answers.replies.markers import states_answer
 from credax.answers.words import content_words, overlap, sentences
 from credax.claims.endings import Endings
 from credax.claims.merging import Node

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from credax.answers.numerals import numbers_in, spelled_numbers_in
-from credax.answers.options import Options, as_options
+from credax.answers.numbers.numerals import numbers_in, spelled_numbers_in
+from credax.answers.phrases.options import Options, as_options
 from credax.answers.words import content_words
 from credax.claims.graph import Candidate
 from credax.claims.statements import Statement

@@ -1,15 +1,17 @@
 """The sides of equations in prose: "3 bags * $4 per bag" is the expression 3 * 4."""
 
+import re
 from dataclasses import dataclass, field
 
-from credax.answers.expressions import Token, kind_at
+from credax.answers.numbers.expressions import Token, kind_at
 from credax.answers.words import vocabulary
 
 OPERATORS = frozenset("+-*/^")
 _OPERAND_STARTS = frozenset(("number", "(", "frac", "sqrt"))
 _NEW_CLAUSE = vocabulary(
     "so then therefore thus hence because since which that is are was were be has have had gets "
-    "get gives makes means but if when while will would he she they we it there total"
+    "get gives makes means but if when while will would he she they we it there total "
+    "need needs requires takes uses costs earns pays spends"
 )
 _LINKS = vocabulary("of per at for every each in by times x to from than over and with less")
 _FUNCTIONS = vocabulary(
@@ -100,8 +102,7 @@ def _read_side(tokens: list[Token], first: int, closers: dict[int, int]) -> Side
             side.tokens.append(token)
             depth -= token.kind == ")"
         elif token.kind == "(" and index in closers and _is_label(tokens, index, closers, words):
-            # In "2 bottles ($4) + 1 pack ($5) = $9" the brackets hold the terms.
-            side.doubtful |= closers[index] == index + 2 and tokens[index + 1].kind == "number"
+            side.doubtful |= _may_be_term(tokens, index, closers[index])
             index = closers[index]
         elif (
             token.kind in ("(", "frac", "sqrt")
@@ -145,12 +146,21 @@ def _is_label(tokens: list[Token], index: int, closers: dict[int, int], words: i
     return bool(words) or any(token.kind == "word" and len(token.text) > 1 for token in inside)
 
 
+def _may_be_term(tokens: list[Token], opening: int, closing: int) -> bool:
+    """Whether a bracket that looks like a label may be part of the calculation instead.
+
+    As in "2 bottles ($4) + 1 pack ($5) = $9" and "36 cookies (36 / 12) * 2 cups = 6 cups".
+    """
+    inside = [token.kind for token in tokens[opening + 1 : min(closing, opening + 20)]]
+    calculates = inside.count("number") > 1 and not OPERATORS.isdisjoint(inside)
+    return inside == ["number"] or (calculates and kind_at(tokens, closing + 1) in OPERATORS)
+
+
 def _is_unit(tokens: list[Token], index: int) -> bool:
     token = tokens[index]
     if token.kind == "word":
-        return token.text.lower() not in _NEW_CLAUSE or kind_at(tokens, index + 1) in OPERATORS | {
-            "="
-        }
+        word = re.split("['’]", token.text.lower())[0]  # she'll
+        return word not in _NEW_CLAUSE or kind_at(tokens, index + 1) in OPERATORS | {"="}
     # The slash of "$2/egg" and the hyphen of "4-week".
     joins = token.kind == "/" or (token.kind == "-" and tokens[index - 1].end == token.start)
     return joins and kind_at(tokens, index + 1) == "word" and len(tokens[index + 1].text) > 1

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from credax._limits import MAX_LITERAL_CHARACTERS, refuse_past
 from credax.answers import extract_answer, normalise_gold, same_answer
-from credax.answers.code import is_about_code
+from credax.answers.replies.code import is_about_code
 from credax.claims import candidate_answers
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs.question import Question

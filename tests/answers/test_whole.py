@@ -5,7 +5,7 @@ import json
 import pytest
 
 from credax.answers import extract_answer, same_answer
-from credax.answers.numerals import is_number
+from credax.answers.numbers.numerals import is_number
 
 METALS = ["iron", "copper", "zinc", "lead"]
 
@@ -43,7 +43,15 @@ FORMULAS = [
     (r"The answer is $5k+1$.", "5k+1"),
     (r"The answer is $3k$.", "3k"),
     ("The answer is 3a + 2b.", "3a+2b"),
-    ("The answer is 2m.", "2m"),
+    ("The answer is $2m$.", "2m"),
+    (r"\boxed{5 at^2}", "5at^2"),
+    (r"\boxed{2e + 1}", "2*e+1"),
+    (r"\boxed{N-1}", "N-1"),
+    (r"\boxed{36^\circ, 72^\circ}", "36, 72"),
+    (r"\boxed{3 \text{ apples and } 4 \text{ pears}}", "3 apples and 4 pears"),
+    ("The answer is 2 times the square root of 3.", r"2\sqrt{3}"),
+    ("The roots are 2 and 5.", "2, 5"),
+    ("So it is -1 or 2.\nAnswer: -1,2", "-1, 2"),
     ("The answer is x**2 + 2*x.", "x**2+2*x"),
     ("The answer is **x² − 4**.", "x²-4"),
     ("The answer is 3(x + 1).", "3(x+1)"),
@@ -79,6 +87,11 @@ NUMBERS = [
     (r"\boxed{\text{Area} = 24}", "24"),
     (r"It is $\boxed{7}$, and $\boxed{7}$ it stays.", "7"),
     ("The answer is 15km.", "15"),
+    ("The answer is 2h.", "2"),
+    ("The answer is 18 ✅", "18"),
+    ("The answer is 18<br>", "18"),
+    ("The answer is 15 m.p.h.", "15"),
+    ("The answer is **$18**!", "18"),
     ("The answer is 250g.", "250"),
     ("The answer is 6.02 x 10^3 J.", "6020"),
     ("The answer is 5 × 10⁻³ m.", "0.005"),
@@ -111,6 +124,15 @@ SHAPES = [
     ),
     ("Question 1: How many are left?\nAnswer 1: 2\nQuestion 2: Twice that?\nThe answer is 4.", "4"),
     ("Paris\nQuestion: Capital of Spain?\nAnswer: Madrid", "paris"),
+    ("<reasoning>The answer is 3.</reasoning><output>4</output>", "4"),
+    ("Thinking...\nThe answer is 3.\n...done thinking.\nIt is 4.", "4"),
+    ("The answer is 4.\nuser\nWhat is 1+2?\nassistant\nThe answer is 3.", "4"),
+    ("The answer is 4. Question: What is 1+2? Answer: 3", "4"),
+    ("Q: Who made Jaws?\nA: Spielberg\nQ: Born where?\nA: Ohio\nThe final answer is Ohio.", "ohio"),
+    ("Q: Left?\nA: 9 - 7 = 2. The answer is 2.\nQ: Doubled?\nA: 2 + 2 = 4. The answer is 4.", "4"),
+    ("Die Antwort ist minus 5.", None),
+    ("Preis: 1.200 €", None),
+    ("Son 2 mil pesos.", None),
     ("Die Antwort lautet 14.", "14"),
     ("Sie hat also 14 Äpfel in 3 Tüten.", None),
     ("La réponse est 3 millions.", None),

@@ -112,3 +112,16 @@ def test_whole_number_steps_are_checked_exactly(a, b, c, error):
     value = a * b - c
     assert verdicts(f"So {a:,} boxes * {b} pens - {c} pens = {value} pens.") == [True]
     assert verdicts(f"So {a:,} boxes * {b} pens - {c} pens = {value + error} pens.") == [False]
+
+
+@pytest.mark.parametrize(
+    ("sentence", "holds"),
+    [
+        ("For 36 cookies she'll need (36 cookies / 12 cookies/cup) * 2 cups = 6 cups.", True),
+        ("For 36 cookies she'll need (36 cookies / 12 cookies/cup) * 2 cups = 7 cups.", False),
+        ("A trip of 90 km takes (90 km / 45 km/h) * 60 = 120 minutes.", True),
+        ("Flour for 36 cookies (36 / 12) * 2 cups = 6 cups.", None),
+    ],
+)
+def test_a_bracket_after_a_number_and_words_may_open_a_calculation(sentence, holds):
+    assert [each.holds for each in find_calculations(sentence)] == [holds]

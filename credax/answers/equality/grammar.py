@@ -6,8 +6,8 @@ from functools import cache
 from lark import Lark, LarkError, Tree
 
 from credax._limits import MAX_FORMULA_TOKENS, MAX_NESTING
-from credax.answers.notation import FUNCTIONS, GREEK, is_word
-from credax.answers.numerals import VULGAR, read_vulgar, without_superscripts
+from credax.answers.numbers.numerals import VULGAR, read_vulgar, without_superscripts
+from credax.answers.phrases.notation import FUNCTIONS, GREEK
 
 # Over the symbols that `_symbols` gives. A choice between ending and going on goes on, so the
 # argument of `sin 2 x` is 2x.
@@ -121,12 +121,11 @@ _REWRITES = [
     )
 ]
 _THOUSANDS = re.compile(r"(?<![0-9.])[1-9][0-9]{0,2}(?:,[0-9]{3})++(?![0-9])")
-_LETTERS = re.compile(r"(?<![\\a-zA-Z])[a-zA-Z]{3,}+")
 _OPENING, _CLOSING = frozenset("([{⦃⟦"), frozenset(")]}⦄⟧")
 
 
 def parse(formula: str) -> Tree | None:
-    """The tree of a formula, or None if it holds words, is malformed or is past the limits."""
+    """The tree of a formula, or None if it is malformed or past the limits."""
     symbols = _symbols(formula)
     if not symbols or len(symbols) > MAX_FORMULA_TOKENS:
         return None
@@ -154,8 +153,6 @@ def _symbols(formula: str) -> list[str] | None:
         formula = pattern.sub(replacement, formula)
     if not re.search(r"[(\[]|\\\{", formula):
         formula = _THOUSANDS.sub(lambda number: number[0].replace(",", ""), formula)
-    if any(is_word(letters) and letters not in _SYMBOLS for letters in _LETTERS.findall(formula)):
-        return None
     symbols: list[str] = []
     open_bars = 0
     for token in _TOKEN.finditer(formula):

@@ -7,16 +7,17 @@ from functools import lru_cache
 
 from credax._limits import MAX_FORMULA_CHARACTERS
 from credax.answers.equality.keys import Meaning, list_key, number_key
-from credax.answers.literals import (
+from credax.answers.numbers.numerals import is_number
+from credax.answers.phrases.literals import (
     is_code,
     is_ordinary,
     literal_key,
     opening_literal,
     spell_literal,
 )
-from credax.answers.numerals import is_number
-from credax.answers.spelling import spell_answer
-from credax.answers.values import text_key
+from credax.answers.phrases.notation import has_words
+from credax.answers.phrases.spelling import spell_answer
+from credax.answers.phrases.values import text_key
 from credax.answers.words import comparable_words
 
 _IN_BASE = re.compile(r"\(?([0-9A-Fa-f.]++)\)?(?:_\{?\(?([0-9]++|[b-z]++)\)?\}?|([₀-₉]++))")
@@ -65,6 +66,7 @@ def _formula_meaning(spelled: str) -> Meaning | None:
         len(spelled) > MAX_FORMULA_CHARACTERS
         or not _SIGN_OF_FORMULA.search(spelled)
         or _DATE_OR_RANGE.fullmatch(spelled)
+        or has_words(spelled)
     ):
         return None
     # The parser takes a moment to load, and most questions never need it.

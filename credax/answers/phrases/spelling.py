@@ -3,11 +3,18 @@
 import re
 
 from credax._limits import MAX_FORMULA_CHARACTERS
-from credax.answers.formulas import spell_formula, without_layout
-from credax.answers.literals import is_code, spell_literal
-from credax.answers.numerals import is_number
-from credax.answers.quantities import leading_number
-from credax.answers.values import asserted, number_list, plain, read_formula, read_value, text_key
+from credax.answers.numbers.numerals import is_number
+from credax.answers.numbers.quantities import leading_number
+from credax.answers.phrases.formulas import spell_formula, without_layout
+from credax.answers.phrases.literals import is_code, spell_literal
+from credax.answers.phrases.values import (
+    asserted,
+    number_list,
+    plain,
+    read_formula,
+    read_value,
+    text_key,
+)
 
 _TITLE = re.compile(r"[0-9]++(?:st|nd|rd|th)?:? [A-Z][a-z]*+ [A-Za-z]")  # 12 Angry Men
 

@@ -2,8 +2,8 @@
 
 import re
 
-from credax.answers.expressions import evaluate, tokenize
-from credax.answers.notation import NAMES, is_word
+from credax.answers.numbers.expressions import evaluate, tokenize
+from credax.answers.phrases.notation import NAMES, is_word
 
 _PIECE = re.compile(
     r"""
@@ -33,6 +33,8 @@ _PROSE_FOLLOWS = re.compile(
     | (?<=[0-9]\ )(?:[A-Za-z]-[a-z]{3}|[A-Z]{2,}+s\b|[A-Z]{3})   # 8 T-shirts, 4 TVs, 5 DVD
     | (?<=[0-9])x\ (?:as|more|less|the|\w+er)\b                # 3x as many
     | \\(?:Omega|mu\ ?[a-zA-Z]|dots|ldots)\W*+$(?<![.s])       # 5 \Omega
+    | (?<=\ )(?:[a-z]\.[a-z]\b|b/c|w/|Ω|\([A-Z]\)|[A-Z]&)       # 18 p.a., 3 Ω
+    | </?[a-z]{2,}+\ ?/?> | [&¢\u2600-\u27bf\U0001f000-\U0001faff]  # <br>, emoji
     | [—;]\ (?=[a-zA-Z]{2}) | ,\ (?=[0-9]++%?\ [a-z]{2}) | :\  # 14, 2 more than before
     """,
     re.VERBOSE,
@@ -46,9 +48,16 @@ _UNIT_LETTER = re.compile(
     """,
     re.VERBOSE,
 )
-# Set close to a number, these are units in prose: 12m. The m of 2m is more likely a variable.
-_CLOSE_UNIT = re.compile(r"(?:[0-9]{2}|\.[0-9])[mgshlLMNJWV]")
-_NAMES_FUNCTION = re.compile(r"\([^()]*+\) ?=")  # Area(ABC) =
+# Set close to a number, these are units in prose and variables in a box: 12m.
+_CLOSE_UNIT = re.compile(r"[0-9][mgshlLMNJWV]$")
+_WORD_IN_FORMULA = re.compile(
+    r"""
+      \w++ \([^()]*+\) \ ?=                                      # Area(ABC) =
+    | (?<=[-+0-9}])(?:a[nst]|b[ey]|my)\b | (?:a[nst]|b[ey]|my)\^  # 2ax + 3by, 5 at^2
+    """,
+    re.VERBOSE,
+)
+_ROOT_IN_WORDS = re.compile(r"(?:times )?(?:the )?square root of ([0-9]++)\b(?!\.[0-9])")
 _JOINING = re.compile(r",? ++(?:and|or) ++")
 _BOTH_HOLD = re.compile(r"(?:[<>≤≥]|\\[lg]eq?\b).* and ")
 _LOOSE_END = re.compile(r"(?:[-+*/=,;:.(–—\"”' ]|\\$)++$")
@@ -57,8 +66,8 @@ _DECORATION = re.compile(r"\^ ?\{?\\circ\}?|°|\\?%|\\degree|\\\$")
 _ONLY_NUMBERS = re.compile(r"(?:[-−–+0-9.,;:/ ()€£¥₹]|\{,\})*+")
 _NO_FORMULA = re.compile(
     r"""
-      [^\W\d_][^\W_]*+ (?:[-.'’/&,:\ ]++[^\W_]++(?<![0-9]))*+ (?<![-/][a-z])     # H2O, J. R. R
-    | [A-Z][^\W_]*+ (?:[-\ ][^\W_]++)++                                        # R2-D2
+      [^\W\d_][^\W_]*+ (?:[.'’&,:\ ]++[^\W_]++(?<![0-9]))*+     # H2O, J. R. R
+    | [A-Z][^\W_]*+ [-\ ] (?:[A-Z][0-9]++|[0-9]{2,}+)                                     # R2-D2
     | [A-Z]{1,3}\ ?[0-9][0-9.,]*+                                              # US5,000
     """,
     re.VERBOSE,
@@ -83,7 +92,7 @@ def opening_formula(phrase: str, delimited: bool) -> str | None:
     A name and any working are left out: `x = \\frac{6}{\\sqrt 3} = 2\\sqrt{3} cm` is `2\\sqrt{3}`.
     What is left may be a number. A `delimited` phrase stood alone, as in a box.
     """
-    phrase = without_layout(phrase)
+    phrase = _ROOT_IN_WORDS.sub(r"\\sqrt{\1}", without_layout(phrase))
     end = _formula_end(phrase, delimited)
     # Inequalities that are joined by "and" must both hold. Any other list gives alternatives.
     joined = r" \\land " if _BOTH_HOLD.search(re.sub(" and $", "", phrase[:end])) else ", "
@@ -151,7 +160,7 @@ def _formula_end(phrase: str, delimited: bool) -> int:
         elif letters in ("and", "or") and start:
             continue
         elif (
-            (letters and is_word(letters) and not _NAMES_FUNCTION.match(phrase, piece.end()))
+            (letters and is_word(letters) and not _WORD_IN_FORMULA.match(phrase, start))
             or _prose_follows(phrase, start)
             or (after_space and _follows_value(phrase[: start - 1]) and _ASIDE.match(phrase, start))
             or (letters and _is_unit_letter(phrase, start, delimited))
@@ -206,7 +215,7 @@ def _stated_value(item: str) -> str:
         return rounded[0].strip()
     sides = split_outside_brackets(exact, _RELATION)
     if len(sides) == 1:
-        return re.sub(r"^[a-z](?:\\in(?![a-z]) ?|∈)", "", exact)
+        return re.sub(r"^[a-z](?:\\in(?![a-z]) ?|∈)(?!\\mathbb\{[NZ])", "", exact)
     has_variable = re.search(r"[^\W\d_]", _GREEK_OR_FUNCTION.sub("", _TIMES.sub("*", sides[0])))
     is_chain = len(sides) > 2 and not re.search("[a-zA-Z]", _GREEK_OR_FUNCTION.sub("", sides[-1]))
     first_is_name = _NAME.fullmatch(sides[0]) and _is_one_term(sides[0])

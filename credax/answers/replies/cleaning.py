@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from credax._limits import MAX_CHARACTERS, MAX_NESTING, refuse_past
-from credax.answers.templates import without_template
+from credax.answers.replies.templates import without_template
 from credax.errors import CredaxError
 
 
@@ -71,7 +71,7 @@ def clean_reply(text: str) -> Cleaned:
         raise CredaxError(f"a reply must be text, not {type(text).__name__}")
     refuse_past(MAX_CHARACTERS, len(text), "characters in one reply", "shorten it or leave it out")
     text = without_template(_INVISIBLE.sub("", text).replace("\r\n", "\n")).strip()
-    if not text.isascii():
+    if "\xa0" in text or "\u202f" in text:
         text = _HARD_SPACE.sub(" ", text)
     pieces, field = _unwrap(text)
     text = "\n".join(part for piece in pieces if (part := piece.strip()))
@@ -79,7 +79,7 @@ def clean_reply(text: str) -> Cleaned:
 
 
 def _encodable(text: str) -> str:
-    if _SURROGATE.search(text):
+    if not text.isascii() and _SURROGATE.search(text):
         return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return text
 
@@ -150,7 +150,7 @@ def _read_object(text: str, start: int) -> tuple[list[Field], int]:
     try:
         _, end = _DECODER.raw_decode(text, start)
         fields = _DECODER.decode(_ESCAPE.sub(_protect_latex, text[start:end]))
-        _source(fields)  # refuses deep nesting
+        _source([value for value in fields.values() if not isinstance(value, str)])  # not too deep
         return list(fields.items()), end
     except (ValueError, RecursionError):
         return _read_broken_object(text, start)

@@ -2,13 +2,18 @@
 
 import re
 
-from credax.answers import words
-from credax.answers.markers import markers
-from credax.answers.numerals import DIGITS, has_decimal_comma, is_number, read_digits, write_number
-from credax.answers.options import Options
-from credax.answers.quantities import concluding_number
-from credax.answers.values import (
+from credax.answers.numbers.numerals import (
+    DIGITS,
+    has_decimal_comma,
+    is_number,
+    read_digits,
+    write_number,
+)
+from credax.answers.numbers.quantities import concluding_number
+from credax.answers.phrases.options import Options
+from credax.answers.phrases.values import (
     asserted,
+    number_list,
     plain,
     polar_value,
     read_formula,
@@ -16,6 +21,9 @@ from credax.answers.values import (
     text_key,
     without_exclamation,
 )
+from credax.answers.replies.markers import markers
+from credax.answers.words import first_sentence
+from credax.answers.words import sentences as sentence_spans
 
 _CUT_OFF = re.compile(
     r"(?:[-+/=:,(\[{×÷^\\]|[^*]\*|<<[^>]*+|\\(?:times|cdot|frac|div)|\\(?:boxed|frac)\{[^}]*+"
@@ -59,7 +67,8 @@ _NAMED = re.compile(
     r"(?: (?:(?:of|the|da|de|van|von) )?[A-Z][\w.'’-]{0,30}){0,4})[.!]?$"
 )
 _GIVES_FORMULA = re.compile(
-    r"\b(?:is|are|be|equals|get|obtain|(?:simplifies|factors) (?:to|as)):? "
+    r"\b(?:is|are|be|equals|get|obtain|with|gives|yields|becomes"
+    r"|(?:simplifies|factors) (?:to|as)):? "
 )
 _VERB = re.compile(r"\b(?:is|are|was|were|has|have|be|I|we|you)\b")
 _LISTED = re.compile(r"^\W{0,4}[A-Z][.):]", re.M)
@@ -144,13 +153,15 @@ def _closing_formula(sentence: str) -> str | None:
     """The formula that a sentence ends by giving: "So the area is 4π"."""
     for gives in reversed(list(_GIVES_FORMULA.finditer(sentence))):
         rest = sentence[gives.end() :]
-        formula = read_formula(words.first_sentence(asserted(rest)))
+        formula = read_formula(first_sentence(asserted(rest)))
         if formula and not is_number(formula):
             return formula
+        if gives[0].startswith("are") and (listed := number_list(first_sentence(rest))):
+            return listed
         if formula or re.match(r"[-$0-9]", rest):
             break
     result = sentence.rpartition("=")[2] if "=" in sentence else ""
-    formula = read_formula(words.first_sentence(asserted(result)))
+    formula = read_formula(first_sentence(asserted(result)))
     return formula if formula and not is_number(formula) else None
 
 
@@ -169,7 +180,7 @@ def _closing_sentences(text: str) -> list[str]:
     """The last sentences, last first, without afterthoughts, questions and others' answers."""
     kept = []
     closing = text[-CLOSING_LENGTH:]
-    for start, end in reversed(list(words.sentences(closing))):
+    for start, end in reversed(list(sentence_spans(closing))):
         part = closing[start:end]
         sentence = (part if _is_own(part) else _TURN.split(part)[-1]).strip()
         is_aside = _AFTERTHOUGHT.match(sentence) or sentence.endswith("?")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from credax.answers.working import opens_working
+from credax.answers.replies.working import opens_working
 
 
 class Marker(NamedTuple):
@@ -136,7 +136,7 @@ def has_marker(text: str) -> bool:
 def _may_hold_marker(text: str) -> bool:
     """A test that is many times quicker than the full pattern."""
     lowered = text.lower()
-    return any(cue in lowered for cue in _CUES)
+    return any(map(lowered.__contains__, _CUES))
 
 
 def markers(text: str) -> Iterator[Marker]:

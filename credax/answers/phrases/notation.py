@@ -25,6 +25,7 @@ _SHORT_WORDS = vocabulary(
     "hz pa kj kw kv kn ev mw gb mb kb tb db rs ad ce pm am bc pt qt ha "
     "mph kph kmh lbs hrs yrs kwh rpm pcs pts sqm kgs cms kms mhz khz ghz gbp ppm bpm tsp tbsp"
 )
+_ENVIRONMENT = re.compile(r"\\(?:begin|end|operatorname)\{\w++\}(?:\{[lcr]++\})?")
 _VOWEL = re.compile("[aeiou]|[a-w]y[a-w]|[b-w]{2}y$")
 _NAME_AND_VARIABLE = re.compile(f"(?:{'|'.join(FUNCTIONS)}|sqrt|pi)[xyθ]|pi[ri]|[eir](?:sqrt|pi)")
 
@@ -43,3 +44,17 @@ def is_word(letters: str) -> bool:
     if re.fullmatch("(?:[A-Z][a-z]++){2,}", letters):
         return True
     return len(letters) > 2 and bool(_VOWEL.search(lowered)) and lowered not in ascii_lowercase
+
+
+def has_words(formula: str) -> bool:
+    """Whether a text holds a word that would pass for a product of three or more variables."""
+    runs = re.findall(r"(?<![\\a-zA-Z])[a-zA-Z]{3,}+", _ENVIRONMENT.sub("", formula))
+    return any(is_word(letters) and letters not in GREEK for letters in runs)
+
+
+def has_lone_variable(formula: str) -> bool:
+    """Whether a plain formula has a variable that occurs once, and so cannot cancel."""
+    if re.search(r"[\\=_]|(?<![0-9.,])0(?![.0-9])|[a-z]{3}", formula):
+        return False
+    letters = re.findall("[a-df-hj-zA-Z]", formula.replace("pi", "").replace("ln", ""))
+    return any(letters.count(letter) == 1 for letter in set(letters))

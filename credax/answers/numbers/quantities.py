@@ -4,8 +4,8 @@ import re
 from fractions import Fraction
 from itertools import pairwise
 
-from credax.answers.expressions import Token, evaluate, kind_at, tokenize
-from credax.answers.numerals import SPELLED, read_spelled
+from credax.answers.numbers.expressions import Token, evaluate, kind_at, tokenize
+from credax.answers.numbers.numerals import SPELLED, read_spelled
 from credax.answers.words import vocabulary
 
 _DEGREES = re.compile(r"\^ ?\{?\\circ\}?|°")
@@ -86,6 +86,8 @@ def concluding_number(sentence: str, known: frozenset[Fraction] = frozenset()) -
 def _opens_number(tokens: list[Token], index: int, before: Token) -> bool:
     token = tokens[index]
     in_word = before.kind == "word" and before.end == token.start
+    if before.kind == "(" and index > 1 and tokens[index - 2].end == before.start:
+        in_word = tokens[index - 2].kind in ("word", "sqrt", "symbol")  # f(2), sqrt(5)
     denied = any(t.text.endswith(("not", "n't", "n’t")) for t in tokens[max(0, index - 2) : index])
     if in_word or (denied and before.kind == "word") or before.kind in _ARITHMETIC - {"("}:
         return False
@@ -144,5 +146,8 @@ def _continues_as_formula(tokens: list[Token], end: int) -> bool:
         return False
     if token.text in (r"\pi", "π", "pi") or (glued and token.text in ("x", "y", "z", "n", "i")):
         return True
+    is_letter = token.kind == "word" and len(token.text) == 1
+    if glued and is_letter and kind_at(tokens, end + 1) in ("+", "-", "("):
+        return token.text not in "mghsL"
     variable = kind_at(tokens, end + 1) in ("word", "symbol") and len(tokens[end + 1].text) == 1
     return token.kind in "+-*" and variable and tokens[end + 1].text not in "aI"

@@ -4,9 +4,15 @@ import re
 import unicodedata
 
 from credax._limits import MAX_DIGITS
-from credax.answers.formulas import opening_formula, spell_formula, without_layout
-from credax.answers.numerals import DIGITS, SUFFIX, has_decimal_comma, is_number, write_number
-from credax.answers.quantities import concluding_number, leading_number
+from credax.answers.numbers.numerals import (
+    DIGITS,
+    SUFFIX,
+    has_decimal_comma,
+    is_number,
+    write_number,
+)
+from credax.answers.numbers.quantities import concluding_number, leading_number
+from credax.answers.phrases.formulas import opening_formula, spell_formula, without_layout
 from credax.answers.words import first_sentence
 
 _MARKUP = re.compile(
@@ -23,10 +29,11 @@ _BEFORE_UNIT = re.compile(
     r"(?:(?<=[0-9}])|(?<=\\circ)|(?<=\\pi))(?=\\(?:text|mathrm|mbox) ?\{(?![ei ]\b))"
 )  # 5\text{m}
 _FILLER = re.compile(
-    r"(?:[\s,:*_\"“'‘~≈]|\\approx\b|\.\.\.|(?:about|approximately|approx\.?|around|roughly|exactly"
+    r"(?:[\s,:*_\"“'‘~≈]|(?:US|#)(?=[0-9])"
+    r"|\\approx\b|\.\.\.|(?:about|approximately|approx\.?|around|roughly|exactly"
     r"|nearly|just|simply|only|still|now|then|also|again|indeed|therefore|thus|actually|clearly"
     r"|definitely|certainly|obviously|probably|likely|most likely|of course|equal to|that"
-    r"|a total of|as follows|USD|Rs\.?)(?!\w))*+",
+    r"|a total of|as follows|hence|USD|Rs\.?)(?!\w))*+",
     re.I,
 )
 _CORRECTION = re.compile(
@@ -105,6 +112,15 @@ _MORE_THAN_A_UNIT = re.compile(
 )
 # With a unit or a currency, or with a zero that no list has, the comma is surely a decimal one.
 _SURELY_DECIMAL = re.compile(r"-?(?:[€£]|0,[0-9]{2}|[0-9]++,0[0-9]|.*\.[0-9]{3}|[0-9,]++ ?[^\d\s])")
+_EXCLAIMED = re.compile(r"(?<![-+*/^×] )((?:^|(?<= ))\**+\$?[0-9][0-9,.]*+\**+)!++(?=$| [A-Z])")
+_SEVERAL_QUANTITIES = re.compile(
+    r"""
+    -?[0-9][0-9.,/]*+ (?![eE][-+]) \ ?[a-zA-Z][a-zA-Z\ ]*?      # 3 apples and 4 pears, 2mg/3
+    (?: (?:\ and|,|\ ?[-+×*/]|\\times|\\cdot) \ ?[0-9] | \\(?:sin|cos|tan) ) [^=(]*+$
+    """,
+    re.VERBOSE,
+)
+_DEGREES = re.compile(r"\^\{?\\circ\}?|°")
 _MAX_WORDS = 8
 
 
@@ -125,9 +141,7 @@ def asserted(tail: str) -> str:
 
 def without_exclamation(sentence: str) -> str:
     """In prose, "It is 42!" ends with joy. A factorial has a full stop or a `$` after it."""
-    return re.sub(
-        r"(?<![-+*/^×] )((?:^|(?<= ))\$?[0-9][0-9,.]*+\**+)!++(?=$| [A-Z])", r"\1.", sentence
-    )
+    return _EXCLAIMED.sub(r"\1.", sentence)
 
 
 def first_clause(text: str) -> str:
@@ -187,7 +201,9 @@ def read_value(phrase: str, delimited: bool = False) -> str | None:
         return text_key(clause)
     if formula := read_formula(sentence, delimited):
         return formula
-    if several := number_list(sentence) or number_list(first_clause(sentence)):
+    if delimited and _SEVERAL_QUANTITIES.match(clause):
+        return text_key(clause)
+    if several := number_list(_DEGREES.sub("", sentence)) or number_list(first_clause(sentence)):
         return several
     if _NAME_WITH_NUMBER.fullmatch(clause) or _NOT_ONE_NUMBER.match(clause):
         return text_key(clause) or None

@@ -2,8 +2,8 @@
 
 import re
 
-from credax.answers.numerals import numbers_in
-from credax.answers.values import first_clause
+from credax.answers.numbers.numerals import numbers_in
+from credax.answers.phrases.values import first_clause
 from credax.answers.words import sentences
 
 _SETS_OUT = re.compile(

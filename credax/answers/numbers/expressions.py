@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from credax._limits import MAX_DIGITS, MAX_NESTING
-from credax.answers.numerals import (
+from credax.answers.numbers.numerals import (
     DIGITS,
     SCALES,
     SUFFIX,
@@ -31,22 +31,30 @@ class Token(NamedTuple):
 
 
 _TOKEN = re.compile(
-    r"(?P<skip>[$€£¥₹`~&]|\\[$,;:! ()\[\]]|\\(?:left|right|displaystyle|boxed|mathbf|q?quad)\b"
-    r"|(?<![\w)])(?<![0-9] )\*\*|\*\*(?![0-9(]))"
-    r"|(?P<time>[0-9]{1,2}:[0-9]{2}(?![0-9]))"
-    r"|(?P<mixed>[0-9]{1,9}(?: [0-9]{1,2}/[0-9]{1,3}(?![0-9/]|\.[0-9])"
-    r"| and [1-9]/[2-9](?![0-9/]|\.[0-9]| of| ?[-+*×x] )"
-    r"| ?\\[dt]?frac\{[0-9]{1,2}\}\{[0-9]{1,3}\}))"
-    rf"|(?P<vulgar>(?:[0-9]{{1,9}} ?)?{VULGAR})"
-    r"|(?P<recurring>[0-9]{1,9}\.[0-9]{0,9}\\(?:overline|bar)\{[0-9]{1,9}\})"
-    rf"|(?<=[$€£])(?P<scaled>[0-9]{{1,3}}(?:\.[0-9]{{1,2}})?{SUFFIX})\b"
-    r"|(?P<short_frac>\\[dt]?frac ?[0-9] ?[0-9])"
-    rf"|(?P<number>{DIGITS})"
-    r"|\\(?:text[a-z]{0,2}|mathrm|mbox) ?\{(?P<label>[^{}0-9]{0,80})\}(?:\^\{?[23]\}?)?"
-    r"|(?P<raised>⁻?[⁰¹²³⁴-⁹]{1,9})"
-    r"|(?P<word>(?:divided|multiplied) by\b"
-    r"|[^\W\d_⁰¹²³⁴-⁹¼-¾]++(?:['’/&-][^\W\d_]++){0,9}(?:⁻?[¹²³])?)"
-    r"|(?P<other>\\[a-zA-Z]++|\\[*%]|\*\*|[<>!]=|[-=]>|\S)"
+    rf"""
+    (?!\ )
+    (?: (?P<word> (?:divided|multiplied)\ by\b
+            | [^\W\d_⁰¹²³⁴-⁹¼-¾⅐-⅞]++ (?:['’/&-][^\W\d_]++){{0,9}} (?:⁻?[¹²³])? )   # km/h, cm²
+      | (?P<skip> [$€£¥₹`~&] | \\[$,;:!\ ()\[\]]
+            | \\(?:left|right|displaystyle|boxed|mathbf|q?quad)\b
+            | (?<![\w)])(?<![0-9]\ )\*\* | \*\*(?![0-9(]) )                       # bold
+      | (?P<time> [0-9]{{1,2}}:[0-9]{{2}}(?![0-9]) )
+      | (?P<mixed> [0-9]{{1,9}}
+            (?: \ [0-9]{{1,2}}/[0-9]{{1,3}} (?![0-9/]|\.[0-9])                    # 2 1/2
+              | \ and\ [1-9]/[2-9] (?![0-9/]|\.[0-9]|\ of|\ ?[-+*×x]\ )
+              | \ ?\\[dt]?frac\{{[0-9]{{1,2}}\}}\{{[0-9]{{1,3}}\}} ) )
+      | (?P<vulgar> (?:[0-9]{{1,9}}\ ?)? {VULGAR} )                               # 1½
+      | (?P<recurring> [0-9]{{1,9}}\.[0-9]{{0,9}} \\(?:overline|bar)\{{[0-9]{{1,9}}\}} )
+      | (?<=[$€£]) (?P<scaled> [0-9]{{1,3}}(?:\.[0-9]{{1,2}})? {SUFFIX} )\b       # $2.5M
+      | (?P<short_frac> \\[dt]?frac\ ?[0-9]\ ?[0-9] )
+      | (?P<number> {DIGITS} )
+      | \\(?:text[a-z]{{0,2}}|mathrm|mbox)\ ?\{{ (?P<label>[^{{}}0-9]{{0,80}}) \}}
+            (?:\^\{{?[23]\}}?)?
+      | (?P<raised> ⁻?[⁰¹²³⁴-⁹]{{1,9}} )
+      | (?P<other> \\[a-zA-Z]++ | \\[*%] | \*\* | [<>!]= | [-=]> | \S )
+    )
+    """,
+    re.VERBOSE,
 )
 _SPELLINGS = {
     "+": ("+", "plus"),
@@ -69,10 +77,10 @@ _MAX_BITS = math.ceil(MAX_DIGITS * math.log2(10))
 _PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2}
 
 
-def tokenize(text: str, start: int = 0, end: int | None = None) -> list[Token]:
-    """The tokens of `text[start:end]`, with offsets into `text`. Currency and markup give none."""
+def tokenize(text: str) -> list[Token]:
+    """The tokens of a text, with offsets into it. Currency and markup give none."""
     tokens: list[Token] = []
-    for match in _TOKEN.finditer(text, start, len(text) if end is None else end):
+    for match in _TOKEN.finditer(text):
         group = match.lastgroup
         if group == "skip" or group is None:
             continue

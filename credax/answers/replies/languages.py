@@ -3,9 +3,9 @@
 import re
 import unicodedata
 
-from credax.answers.numerals import has_decimal_comma, is_number
-from credax.answers.options import Options
-from credax.answers.values import asserted, plain, read_value
+from credax.answers.numbers.numerals import has_decimal_comma, is_number
+from credax.answers.phrases.options import Options
+from credax.answers.phrases.values import asserted, plain, read_value
 from credax.answers.words import sentences, vocabulary
 
 _ENGLISH = vocabulary(
@@ -34,10 +34,11 @@ _OTHER_DIGIT = re.compile(r"[^\D0-9]|(?<=\d)[٫٬](?=\d)")
 _NUMERAL_WORDS = re.compile(
     r"""
       ^[^0-9]{0,2}[零〇一二两三四五六七八九十百千万半]++.?$             # 十四
+    | 分之 | [1-9][0-9]{0,2}\.[0-9]{3}\ ?€(?!\ ?[/p])                   # 1.200 €
     | [0-9]\ ?(?:[十百千万萬亿億兆割成折만천억]|分之|分の|분의)          # 3万
     | (?:负|負|マイナス|минус|menos|moins|meno)\ ?[0-9]
     | [0-9]\ (?: mil | mila | mille | mi[lj]+(?:ion[ei]|[oó]n|h|iard|oen|ar|yon|iones|ones)\w*+
-               | mio | mrd | tausend | hundert | duizend | bin | ribu | juta | triệu | nghìn
+               | mio | mrd | tausend | hundert | duizend | ribu | juta | triệu | nghìn
                | lakhs? | crores? | тыс\w*+ | млн | млрд | милли[оа]\w++ | ألف | آلاف | مليون
                | लाख | हज़ार | हजार | करोड़ )(?!\w)
     """,
@@ -47,7 +48,15 @@ _NUMERAL_WORDS = re.compile(
 _UNCLEAR_GROUPS = re.compile(
     r"(?<![0-9.,])[1-9][0-9]{0,2}(?:[.,]|\{,\})[0-9]{3}(?![0-9]|[.,][0-9])"
 )
-_ENDS_IN_ILLION = re.compile(r"[0-9] \w{1,3}illi(?:on|ard)", re.IGNORECASE)
+# These are English words too, so they count only in a reply that is known to be foreign.
+_CHANGES_NUMBER = re.compile(
+    r"""
+      \b(?:minus|min|eksi)\ [0-9]
+    | [0-9]\ (?: \w{1,3}illi(?:on|ard) | bin\b | \w+tel\b | dutzend | douzaine | docena
+               | quarts?\b | cuarto | tiers | tercio | (?:und\ ein|et\ demi|y\ medi|e\ mezz) )
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 _USES_DECIMAL_POINT = re.compile(r"[\u0900-\u0e7f\u3040-\ud7af]")
 _DENIES = re.compile(
     r"\b(?:nicht|kein\w*+|falsch\w*+|niet|no|non|pas|não|nie|inte|не|нет|oder|ou|o|или)\b|[不错或?？]",
@@ -70,6 +79,8 @@ def with_ascii_digits(text: str) -> str:
 def is_foreign(text: str) -> bool:
     """Whether a reply ends in sentences of another language. A bare name is no sentence."""
     closing = text[-_LOOKED_AT:]
+    if closing.count(" the ") > 2 and closing.isascii():
+        return False
     words = re.findall(r"[^\W\d_]++", closing.lower())
     english = sum(word in _ENGLISH for word in words)
     foreign = sum(word in _FOREIGN for word in words) + 2 * len(_ANSWER_WORD.findall(closing))
@@ -124,7 +135,7 @@ def _only_value(sentence: str, announced: bool, text: str) -> str | None:
         # A number in foreign words would pass for a text, so only a name counts.
         is_name = announced and sentence.istitle() and len(sentence.split()) < 5
         return read_value(sentence) if is_name else None
-    if len(numbers) > 1 or _NUMERAL_WORDS.search(sentence) or _ENDS_IN_ILLION.search(sentence):
+    if len(numbers) > 1 or _NUMERAL_WORDS.search(sentence) or _CHANGES_NUMBER.search(sentence):
         return None
     phrase = asserted(sentence[numbers[0].start() :])
     if has_decimal_comma(phrase):

@@ -9,6 +9,7 @@ _THINKING_OPENS = re.compile(
     | <\|channel\|>(?:analysis|commentary)[^<]{0,60}<\|message\|>  # gpt-oss
     | \Aanalysis(?=[A-Z])                                         # the same, decoded without tokens
     | <\|channel>thought
+    | \AThinking\.\.\.\n(?=(?s:.*)\.\.\.done\ thinking)          # Ollama's command line
     """,
     re.VERBOSE,
 )
@@ -17,7 +18,7 @@ _THINKING_CLOSES = re.compile(
       </(?:\w{1,12}:)?(?:think|thinking|thought|scratchpad)>
     | ◁/think▷ | \[/THINK\] | <\|(?:end_of_thought|END_THINKING|/think)\|>
     | (?:<\|end\|>\s{0,4})?(?:<\|start\|>assistant)?<\|channel\|>final[^<]{0,4}<\|message\|>
-    | assistantfinal | <channel\|> | \[BEGIN\ FINAL\ RESPONSE\]
+    | \.\.\.done\ thinking\. | assistantfinal | <channel\|> | \[BEGIN\ FINAL\ RESPONSE\]
     """,
     re.VERBOSE,
 )
@@ -40,12 +41,15 @@ _PADDING = re.compile(
     r"|\[END FINAL RESPONSE\]"
 )
 _STRUCK_OUT = re.compile(r"(?<=[^\s>]) ?<s>[^<\n]{1,80}</s>(?= ?[^\s<])")
-_MAY_HOLD_TOKEN = re.compile(r"<[^\d\s<$(=]|[◁]|\[[/A-Z]|assistantfinal|\Aanalysis")
+_MAY_HOLD_TOKEN = re.compile(r"<[^\d\s<$(=]|◁|\[[/A-Z]")
+_WITHOUT_TOKENS = re.compile("analysis|Thinking")
 
 
 def without_template(text: str) -> str:
     """The model's own first turn without special tokens, and any thinking in `<think>` tags."""
-    if not _MAY_HOLD_TOKEN.search(text):
+    if not (
+        _MAY_HOLD_TOKEN.search(text) or _WITHOUT_TOKENS.match(text) or "assistantfinal" in text
+    ):
         return text
     text = _THINKING_CLOSES.sub("</think>", _THINKING_OPENS.sub("<think>", text))
     text = _STRUCK_OUT.sub("", _NEXT_CHANNEL.sub("", text))

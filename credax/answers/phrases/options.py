@@ -7,8 +7,8 @@ from functools import cached_property
 from string import ascii_uppercase
 
 from credax._limits import MAX_CHOICES, refuse_past
-from credax.answers.numerals import numbers_in, write_number
-from credax.answers.values import leading_number, plain, text_key
+from credax.answers.numbers.numerals import numbers_in, write_number
+from credax.answers.phrases.values import leading_number, plain, text_key
 from credax.answers.words import content_words, first_sentence
 from credax.errors import CredaxError
 

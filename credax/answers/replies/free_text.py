@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import groupby, islice
 
-from credax.answers.conclusions import is_sentence, refuses
-from credax.answers.markers import markers
-from credax.answers.numerals import is_number
-from credax.answers.spelling import spell_answer
-from credax.answers.turns import spoken_part
-from credax.answers.values import declines, first_clause, plain, polar_value
+from credax.answers.numbers.numerals import is_number
+from credax.answers.phrases.spelling import spell_answer
+from credax.answers.phrases.values import declines, first_clause, plain, polar_value
+from credax.answers.replies.conclusions import is_sentence, refuses
+from credax.answers.replies.markers import markers
+from credax.answers.replies.turns import spoken_part
 from credax.answers.words import comparable_words, content_words, is_negated, sentences, vocabulary
 
 Words = tuple[str, ...]

@@ -3,20 +3,25 @@
 import re
 
 from credax._limits import MAX_LITERAL_CHARACTERS
-from credax.answers.cleaning import Cleaned
-from credax.answers.conclusions import CLOSING_LENGTH, is_sentence
-from credax.answers.literals import (
+from credax.answers.phrases.literals import (
     is_code,
     is_ordinary,
     leading_value,
     opening_literal,
     spell_literal,
 )
-from credax.answers.markers import Marker, markers
-from credax.answers.turns import spoken_part
-from credax.answers.values import declines, is_comment
+from credax.answers.phrases.values import declines, is_comment
+from credax.answers.replies.cleaning import Cleaned
+from credax.answers.replies.conclusions import CLOSING_LENGTH, is_sentence
+from credax.answers.replies.markers import Marker, markers
+from credax.answers.replies.turns import spoken_part
 
-_MAY_HOLD_CODE = re.compile(r"""(?<![\w\\])(?:b?['"]|[\[{(][-0-9'"()\[\]{}TFNtfn]|set\()|assert """)
+_MAY_HOLD_CODE = re.compile(
+    r"""
+    ['"\[{(] (?<![\w\\].) (?: (?<=['"\[]) | [)}] | [^(){}]{0,200}?[,:] ) | b['"] | set\( | assert
+    """,
+    re.VERBOSE,
+)
 _GIVES_VALUE = re.compile(
     r"(?:\b(?:is|be|returns?|outputs?|prints?|gives|get)\b:?|==|:|->|\n)(?:```\w*+\n|[\s`*])*+"
 )

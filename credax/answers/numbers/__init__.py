@@ -1,0 +1,1 @@
+"""Numbers and arithmetic in prose and LaTeX, read exactly."""
