@@ -21,6 +21,12 @@ _MASK = "\ue000"  # stands for each character of a formula while the markdown is
 _CONTENT = re.compile(rf"[^\W_]|{_MASK}")
 # 3*4*5 and __init__ are not emphasis.
 _LITERAL = re.compile(r"""_++|(?<=[^\s("'\[*])\*++(?=[^\s.,:;!?)"'\]])""")
+# The style sheet swaps these two. An untrusted notebook drops it and the MathML tags, and would
+# show a half as "12".
+_FORMULA = Markup(
+    '<span class="formula" title="{latex}">'
+    '<span class="typeset" hidden>{mathml}</span><span class="latex">{latex}</span></span>'
+)
 
 
 class Mark(NamedTuple):
@@ -117,7 +123,7 @@ class _Writer:
             formula = _next(self._formulas, start)
             if formula and formula.start <= start:
                 stop, latex = formula.end, self._text[formula.start : formula.end]
-                html = f'<span class="formula" title="{escape(latex)}">{formula.mathml}</span>'
+                html = str(_FORMULA.format(latex=latex, mathml=formula.mathml))
             else:
                 stop = min(end, formula.start if formula else end)
                 if mark := _next(self._marks, start):

@@ -88,7 +88,7 @@ class Page(HTMLParser):
 
     def handle_starttag(self, tag, attributes):
         self.elements.append((tag, dict(attributes)))
-        self._hidden = tag in ("script", "style")
+        self._hidden = tag in ("script", "style") or ("class", "latex") in attributes
 
     def handle_endtag(self, tag):
         self._hidden = False

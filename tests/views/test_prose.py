@@ -63,6 +63,12 @@ def test_a_formula_loses_nothing_to_a_percent_sign_or_a_line_break():
     assert tags(prose(r"\[a = 1 \\ 2b = 4\]").rendered).count("mtr") == 2
 
 
+def test_without_the_style_sheet_a_formula_shows_its_source():
+    html = phrase(r"\frac{1}{2}")
+    assert "hidden" in Page(html).of_class("typeset")[0]
+    assert r'<span class="latex">\frac{1}{2}</span>' in html
+
+
 def test_claims_are_marked_across_emphasis_and_inside_formulas():
     text = r"- So **2 + 2** = 4. Then \[a = 1, b = 2\]"
     spans = [(text.index(words), words) for words in ("So **2 + 2** = 4.", "a = 1", "b = 2")]
@@ -85,7 +91,7 @@ def test_no_letter_or_digit_is_lost_or_moved(pieces):
 @pytest.mark.parametrize("latex", HOSTILE, ids=range(len(HOSTILE)))
 def test_hostile_latex_makes_no_link_or_foreign_element_and_stays_small(latex):
     for html in (prose(latex).rendered, phrase(latex)):
-        assert len(html) < 10 * len(latex) + 500
+        assert len(html) < 12 * len(latex) + 500
         for tag, attributes in Page(html).elements:
             assert tag in ("span", "div", "p") or re.fullmatch("m[a-z]+", tag)
             assert not {"href", "src", "id", "onerror"} & attributes.keys()
