@@ -13,6 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from credax.claims import clean_text
@@ -21,6 +22,7 @@ from credax.lm import Sampling
 from credax.lm.checkpoint import Checkpoint
 from credax.lm.local.decoding import generate_tokens
 from credax.lm.local.devices import Devices, device_memory
+from credax.lm.local.fused import attention_kernel
 from credax.lm.local.model.config import Config
 from credax.lm.local.model.decoder import Decoder
 from credax.lm.local.scoring import score_tokens
@@ -41,6 +43,8 @@ LLAMA_8B = {
     "max_position_embeddings": 8192,
     "rope_theta": 500_000.0,
 }
+# From this size on, random weights are drawn on the device, which first has to compile for it.
+LARGE = 10**8
 RANDOM = {
     "8b": LLAMA_8B,
     "small": LLAMA_8B | {"vocab_size": 8192, "hidden_size": 256, "intermediate_size": 896},
@@ -70,11 +74,15 @@ def arguments() -> argparse.Namespace:
 
 def random_decoder(config: Config, dtype: str, devices: Devices) -> Decoder:
     def fetch(name: str, shape: tuple[int, ...], axis: int | None) -> jax.Array:
-        noise = 0.02 * jax.random.normal(jax.random.key(zlib.crc32(name.encode())), shape)
-        tensor = (noise + ("norm" in name)).astype(dtype)
+        seed = zlib.crc32(name.encode())
+        if config.parameters < LARGE:
+            noise = np.random.default_rng(seed).standard_normal(shape, np.float32)
+        else:
+            noise = jax.random.normal(jax.random.key(seed), shape)
+        tensor = (0.02 * noise + ("norm" in name)).astype(jnp.dtype(dtype))
         return jax.device_put(tensor, devices.weight_sharding(shape, axis))
 
-    return Decoder(config, fetch)
+    return Decoder(config, fetch, attention_kernel(config, dtype, devices))
 
 
 def recorded_questions(pool: Path, tokenizer: Tokenizer, count: int) -> list[Question]:
