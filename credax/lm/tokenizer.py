@@ -2,6 +2,7 @@
 
 import logging
 import re
+import threading
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -39,6 +40,8 @@ _THOUGHT_START, _THOUGHT_END = "<think>", "</think>"
 _MISTRAL_TYPES = ("mistral", "ministral", "mistral3")
 # Stand-ins for control tokens in a message. No message holds surrogates by then.
 _STAND_IN = re.compile("\ud800([0-9]+)\ud801")
+# transformers loads its parts lazily, which fails if two threads do so at once.
+_importing = threading.Lock()
 
 
 class ImageTokens(NamedTuple):
@@ -227,7 +230,8 @@ def without_pytorch_notice() -> Iterator[None]:
     logger = logging.getLogger("transformers")
     logger.addFilter(relevant)
     try:
-        yield
+        with _importing:
+            yield
     finally:
         logger.removeFilter(relevant)
 
