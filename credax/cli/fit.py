@@ -1,11 +1,13 @@
 """`credax fit`."""
 
+import math
+import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from credax.cli.options import Agents, Columns, Seed, Split, names
+from credax.cli.options import Agents, Columns, Kind, Seed, Split, names
 from credax.cli.printing import plain
 from credax.errors import CredaxError
 
@@ -18,7 +20,7 @@ def command(
         list[str],
         typer.Argument(
             metavar="INPUT|DIR...",
-            help="Labelled questions with recorded answers, or run folders.",
+            help="Questions with recorded answers and any number of labels, or run folders.",
             show_default=False,
         ),
     ],
@@ -44,22 +46,13 @@ def command(
     ] = None,
     split: Split = None,
     column: Columns = None,
+    kind: Kind = "auto",
 ) -> None:
-    """Fit β, the sigmoids and the agents' reliabilities on labelled questions."""
+    """Fit a calibration to your panel. Every label narrows its bounds."""
     from credax.inputs import parse_columns
     from credax.runs.fit import fit
-    from credax.selection import Calibration
 
-    if out.is_dir():
-        raise CredaxError(f"--out names a file, such as calibration.json, but {out} is a folder")
-    if out.is_file() and out.stat().st_size:
-        try:
-            Calibration.load(out)
-        except CredaxError:
-            raise CredaxError(
-                f"--out would overwrite {out}, which is not a calibration that credax can read"
-            ) from None
-    out.parent.mkdir(parents=True, exist_ok=True)
+    _check_output(out)
     calibration = fit(
         inputs,
         agents=names(agents),
@@ -72,29 +65,50 @@ def command(
         beta_for=beta_for,
         split=split,
         columns=parse_columns(column or []),
+        kind=kind,
     )
     calibration.save(out)
     for label, text in (*_summary(calibration), ("Calibration", str(out))):
         print(f"{label:<12} {plain(text)}")
 
 
+def _check_output(out: Path) -> None:
+    """Refuse a path that the calibration cannot be written to, before any slow work."""
+    from credax.selection import Calibration
+
+    if out.is_dir():
+        raise CredaxError(f"--out names a file, such as calibration.json, but {out} is a folder")
+    if out.is_file() and out.stat().st_size:
+        try:
+            Calibration.load(out)
+        except CredaxError:
+            raise CredaxError(
+                f"--out would overwrite {out}, which is not a calibration that credax can read"
+            ) from None
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.NamedTemporaryFile(prefix=out.name, dir=out.parent).close()
+    except OSError as error:
+        raise CredaxError(f"--out: cannot write {out}: {error.strerror}") from None
+
+
 def _summary(calibration: "Calibration") -> list[tuple[str, str]]:
     fitted_on, review = calibration.fitted_on, calibration.review
-    held_back = min(loss for _, loss in fitted_on.history)
     promise = (
         "a plain default; --risk sets one with a guarantee"
         if review.risk is None
         else f"risk at most {review.risk:.1%}, with 90% confidence"
     )
     below = f"below confidence {review.min_confidence:.3f}"
-    ranked = sorted(calibration.to_json()["reliability"].items(), key=lambda item: -item[1])
-    return [
-        ("Fitted on", fitted_on.description),
-        ("Loss", f"{held_back:.3f} on held-back questions, after {len(fitted_on.history)} epochs"),
-        ("Beta", f"{calibration.beta:.3f}"),
-        *(
-            ("" if rank else "Reliability", f"{value:+.2f} {agent}")
-            for rank, (agent, value) in enumerate(ranked)
-        ),
-        ("Review", f"{'every question' if review.min_confidence > 1 else below} ({promise})"),
-    ]
+    rows = [("Fitted on", fitted_on.description)]
+    if fitted_on.history:
+        loss, expected = fitted_on.history[-1]
+        rows.append(("Loss", f"{loss:.3f} on the labels, and {expected:.3f} expected on new ones"))
+    rows.append(("Beta", f"{calibration.beta:.3f}"))
+    agents = {*calibration.reliability, *(calibration.survey.skills if calibration.survey else ())}
+    ranked = sorted(sorted(agents), key=calibration.trust, reverse=True)
+    for rank, agent in enumerate(ranked):
+        share = math.exp(calibration.trust(agent) - calibration.trust(ranked[0]))
+        rows.append(("" if rank else "Vote weight", f"{share:.2f} {agent}"))
+    threshold = "every question" if review.min_confidence > 1 else below
+    return [*rows, ("Review", f"{threshold} ({promise})")]

@@ -33,6 +33,14 @@ Columns = Annotated[
         rich_help_panel=_INPUT,
     ),
 ]
+Kind = Annotated[
+    str,
+    typer.Option(
+        metavar="auto|maths|literal|text",
+        help="How answers are compared, where a question does not say.",
+        rich_help_panel=_INPUT,
+    ),
+]
 Limit = Annotated[
     int | None,
     typer.Option(metavar="N", help="Take only the first N questions.", rich_help_panel=_INPUT),

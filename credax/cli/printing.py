@@ -10,7 +10,7 @@ from credax._printing import plain
 if TYPE_CHECKING:
     from credax.runs.result import Run
 
-_FAILURES_SHOWN = 3
+_FAILURES_SHOWN = _AGENTS_SHOWN = 3
 
 
 def console() -> Console:
@@ -19,8 +19,6 @@ def console() -> Console:
 
 def print_summary(run: "Run") -> None:
     """The lines that close a run."""
-    from credax.runs.summary import errors
-
     summary, usage = run.summary, run.summary.usage
     reasons = ", ".join(f"{reason} {count:,}" for reason, count in summary.reasons.items())
     rows = [
@@ -38,8 +36,12 @@ def print_summary(run: "Run") -> None:
         tokens = f"{usage.prompt_tokens:,} tokens read, {usage.completion_tokens:,} written"
         cut = f"; {usage.cut_off:,} cut off at the token limit" if usage.cut_off else ""
         rows.append(("Replies", f"{usage.replies:,} ({tokens}){cut}"))
-    if usage.stopped_early:
-        rows.append(("Agreed", f"{usage.stopped_early:,} debates stopped early"))
+    if run.options.stop_margin is not None:
+        saved = _share(usage.calls_saved, summary.used + usage.calls_saved or 1, "of {:,}")
+        each = f"{summary.used / max(summary.questions, 1):.1f} replies a question"
+        rows.append(("Saved", f"{saved} calls, as {usage.stopped_early:,} stopped early; {each}"))
+    if summary.learnt_from:
+        rows.append(("Learnt", _learnt(run)))
     if usage.scores:
         rows.append(("Scores", f"{usage.scores:,} ({usage.scored_tokens:,} tokens)"))
     if usage.extractions:
@@ -49,11 +51,19 @@ def print_summary(run: "Run") -> None:
         rows.append(("New calls", f"{summary.new_calls:,} made by this command"))
     if summary.failed:
         rows.append(("Failed", _share(summary.failed, summary.questions)))
-        failures = (f"{d.id}: {found[0]}" for d in run.decisions if (found := errors(d)))
+        failures = (f"{d.id}: {found[0]}" for d in run.decisions if (found := d.errors))
         rows += [("", failure) for failure in islice(failures, _FAILURES_SHOWN)]
     rows.append(("Decisions", str(run.path / "decisions.jsonl")))
     for label, text in rows:
         print(f"{label:<10} {plain(text)}")
+
+
+def _learnt(run: "Run") -> str:
+    survey = run.calibration.survey
+    assert survey is not None
+    ranked = sorted(survey.skills, key=lambda agent: -survey.skills[agent])
+    trusted = f"; most trusted: {', '.join(ranked[:_AGENTS_SHOWN])}" if len(ranked) > 2 else ""
+    return f"from the agents' agreement on {survey.questions:,} questions, without labels{trusted}"
 
 
 def _share(count: int, total: int, of: str = "") -> str:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from credax.cli.cluster import join_cluster
-from credax.cli.options import Agents, Columns, Inputs, Limit, Seed, Split, names
+from credax.cli.options import Agents, Columns, Inputs, Kind, Limit, Seed, Split, names
 from credax.cli.printing import print_summary
 
 EXIT_FAILED_QUESTIONS = 1
@@ -43,6 +43,7 @@ def command(
     agents: Agents = None,
     split: Split = None,
     column: Columns = None,
+    kind: Kind = "auto",
     limit: Limit = None,
     panel: Annotated[
         str | None,
@@ -57,8 +58,12 @@ def command(
     rounds: Annotated[int | None, _option(_DEBATE, "N", "Rounds of debate (default 1).")] = None,
     samples: Annotated[int | None, _option(_DEBATE, "N", "Answers per agent (default 1).")] = None,
     early_stop: Annotated[
-        bool, _flag(_DEBATE, "--early-stop", "End a debate once all answers agree.")
+        bool, _flag(_DEBATE, "--early-stop", "Stop each question once its pick is settled.")
     ] = False,
+    stop_margin: Annotated[
+        float | None,
+        _option(_DEBATE, "M", "The lead that settles it (default 1); less saves more calls."),
+    ] = None,
     temperature: Annotated[float | None, _option(_DEBATE, "T", "0 is greedy.")] = None,
     top_p: Annotated[
         float | None, _option(_DEBATE, "P", "Probability mass to sample from.")
@@ -67,6 +72,10 @@ def command(
     max_tokens: Annotated[int | None, _option(_DEBATE, "N", "The longest reply.")] = None,
     calibration: Annotated[
         Path | None, _option(_DECIDING, "FILE", "From `credax fit`; by default a bundled one.")
+    ] = None,
+    learn: Annotated[
+        bool | None,
+        _flag(_DECIDING, "--learn/--no-learn", "Learn from the agents' agreement whom to trust."),
     ] = None,
     beta: Annotated[
         float | None, _option(_DECIDING, "B", "Widths taken off the midpoint; 0.5: lower bound.")

@@ -1,27 +1,29 @@
 """Fit a calibration to pools and run folders."""
 
+import itertools
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
-from itertools import chain, compress, islice
+from collections.abc import Collection, Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from credax._interrupts import keeping_interrupts
 from credax._progress import Progress
-from credax.claims import build_graph
 from credax.errors import CredaxError, CredaxWarning
-from credax.inputs import each_source, read_questions
+from credax.inputs import Question, ReadAnswer, SameAnswer, Sources, each_source, read_questions
+from credax.runs import chain
+from credax.runs.arguments import find_calibration
 from credax.runs.labels import with_labels
 from credax.runs.result import Run, is_run, open_run
 from credax.selection import Calibration, Case, Options
-from credax.selection.calibration.fit import BATCH, Example, check_request, examples, fit_examples
-from credax.selection.calibration.optimiser import MAX_EPOCHS
+from credax.selection.calibration.fit import Example, check_request, examples, fit_examples
+from credax.selection.calibration.optimiser import MAX_STEPS
+from credax.selection.evidence.survey import MIN_QUESTIONS, Ballot
 
 
 def fit(
-    sources: Any,
+    sources: Sources | Run | Iterable[Run],
     *,
     agents: Collection[str] | None = None,
     risk: float | None = None,
@@ -33,51 +35,96 @@ def fit(
     beta_for: Calibration | str | PathLike[str] | None = None,
     split: str | None = None,
     columns: Mapping[str, str] | None = None,
+    kind: str = "auto",
+    read_answer: ReadAnswer | None = None,
+    same_answer: SameAnswer | None = None,
     progress: bool = True,
 ) -> Calibration:
-    """Fit β, the judges' sigmoids, reliabilities, feature weights and edge strengths.
+    """Fit a calibration to a panel, from any number of labels, none included.
 
-    `sources` are runs or run folders, whose stored scores are used, and anything that `run` reads
-    with recorded candidates. Labels from a run's report count as its gold.
+    The fit starts from the bundled calibration. All questions tell how far the agents agree, and
+    those with a `gold` correct that picture and narrow the intervals.
 
-    With `risk`, half of the questions choose a review threshold above which, with 90% confidence,
-    at most that share of the picks is wrong. With `names` off, the calibration knows no agent by
-    name and suits any panel. Given `beta_for`, a calibration or its file, only β is fitted.
+    >>> def question(n):
+    ...     replies = {"careful": str(2 * n), "hasty": str(2 * n + n % 2)}
+    ...     return {"question": f"2 * {n}?", "gold": 2 * n, "candidates": replies}
+    >>> trust = fit(map(question, range(30)), progress=False).reliability
+    >>> trust["careful"] > trust["hasty"]
+    True
+
+    Args:
+        sources: Runs or run folders, whose stored scores are used, and anything that `run` reads
+            with recorded candidates. Labels from a run's report count as its gold.
+        agents: Use only these agents' candidates.
+        risk: Hold back half of the labels to choose a review threshold above which, with 90%
+            confidence, at most this share of the picks is wrong.
+        seed: Of the choice of that half.
+        method: "auto", "exact" or "propagate", as in `run`.
+        prune: Prune every graph first, at the values that the fit starts from.
+        per: Average log-likelihoods per "token" or per "byte".
+        names: If False, the calibration knows no agent by name and suits any panel.
+        beta_for: A calibration or its file, which is kept but for its β.
+        split: The data set's split.
+        columns: Your name for each field, such as `{"question": "Prompt"}`.
+        kind: How answers are compared, as in `run`.
+        read_answer: From a recorded reply's text to its answer or None, in place of the rules.
+        same_answer: Whether two answers are the same, in place of credax's test.
+        progress: Show progress on standard error.
+
+    Raises:
+        CredaxError: If no question has a readable answer, or a `risk` has too few labels.
     """
     check_request(risk, seed)
-    base = Calibration.load(Path(beta_for)) if isinstance(beta_for, str | PathLike) else beta_for
-    options = Options(method=method, prune=prune, per=base.per if base else per)
+    start = find_calibration(beta_for)
+    options = Options(method=method, prune=prune, per=start.per if beta_for else per)
     agents = [agents] if isinstance(agents, str) else agents
-    labelled: list[Example] = []
     with keeping_interrupts():
         runs, others = _sort(sources)
-        pairs = _labelled(runs, others, agents, split, columns)
-        while batch := list(islice(pairs, BATCH)):
-            labelled += examples([case for case, _ in batch], [gold for _, gold in batch], options)
+        questions = itertools.chain.from_iterable(
+            read_questions(
+                group,
+                split=split,
+                columns=columns,
+                agents=agents,
+                kind=kind,
+                read_answer=read_answer,
+                same_answer=same_answer,
+            )
+            for group in _groups(others, split, columns)
+        )
+        labelled, unlabelled = _read(with_labels(runs, questions, agents), agents, start, options)
+        if not labelled and (beta_for or len(unlabelled) < MIN_QUESTIONS):
+            needs = "β" if beta_for else f"a fit on fewer than {MIN_QUESTIONS} questions"
+            raise CredaxError(f"{needs} needs labels, but all {len(unlabelled)} have no `gold`")
 
+        description = _description(len(labelled), len(unlabelled), runs, others)
+        if beta_for:
+            description = f"{start.fitted_on.description}; β on {description}"
+        with Progress("Fitting", MAX_STEPS, progress and bool(labelled)) as bar:
+
+            def report(loss: float, expected: float) -> None:
+                bar.advance()
+                bar.note(f"loss {loss:.3f}, expected on new questions {expected:.3f}")
+
+            return fit_examples(
+                labelled,
+                start,
+                options,
+                unlabelled=unlabelled,
+                risk=risk,
+                seed=seed,
+                named=names,
+                beta_only=beta_for is not None,
+                description=description,
+                progress=report,
+            )
+
+
+def _description(labelled: int, unlabelled: int, runs: list[Run], others: list[Any]) -> str:
     named = [run.path.name for run in runs]
     named += [Path(each).name for each in others if isinstance(each, str | PathLike)]
-    description = f"{len(labelled)} labelled questions" + (
-        f" of {', '.join(named)}" if named else ""
-    )
-    if base:
-        description = f"{base.fitted_on.description}; β on {description}"
-    with keeping_interrupts(), Progress("Fitting", MAX_EPOCHS, progress) as bar:
-
-        def report(epoch: int, fitted: float, held_back: float) -> None:
-            bar.advance()
-            bar.note(f"loss {fitted:.3f}, held back {held_back:.3f}")
-
-        return fit_examples(
-            labelled,
-            options,
-            risk=risk,
-            seed=seed,
-            named=names,
-            beta_for=base,
-            description=description,
-            progress=report,
-        )
+    counts = f"{labelled} labelled" + (f" and {unlabelled} unlabelled" if unlabelled else "")
+    return f"{counts} questions" + (f" of {', '.join(named)}" if named else "")
 
 
 def _sort(sources: Any) -> tuple[list[Run], list[Any]]:
@@ -106,48 +153,41 @@ def _groups(
 
     pools = [is_pool(source) for source in sources]
     rest = [source for source, pool in zip(sources, pools, strict=True) if not pool]
-    return [[source] for source in compress(sources, pools)] + ([rest] if rest else [])
+    return [[source] for source in itertools.compress(sources, pools)] + ([rest] if rest else [])
 
 
-def _labelled(
-    runs: list[Run],
-    others: list[Any],
+def _read(
+    pairs: Iterable[tuple[Question, Case | None]],
     agents: Collection[str] | None,
-    split: str | None,
-    columns: Mapping[str, str] | None,
-) -> Iterator[tuple[Case, str]]:
+    start: Calibration,
+    options: Options,
+) -> tuple[list[Example], list[Ballot]]:
+    """The labelled questions compiled, and the ballots of the others, which need no graph."""
+    labelled, unlabelled, authors = [], [], set()
     skipped: Counter[str] = Counter()
-    found, authors = 0, set()
-
-    questions = chain.from_iterable(
-        read_questions(group, split=split, columns=columns, agents=agents)
-        for group in _groups(others, split, columns)
-    )
-    for question, case in with_labels(runs, questions, agents):
+    for question, stored in pairs:
         authors |= {candidate.agent for candidate in question.candidates}
-        if question.gold is None:
-            skipped["have no `gold`"] += 1
-            continue
         try:
-            case = case or Case(
-                question.id,
-                question.question,
-                build_graph(question.question, question.choices, question.candidates),
-            )
+            case = stored or (None if question.gold is None else chain.read_case(question))
+            ballot = case.ballot() if case else chain.ballot(question)
         except CredaxError as error:
             skipped[f"cannot be read ({error})"] += 1
             continue
-        if case.graph.answers:
-            found += 1
-            yield case, question.gold
-        else:
+        if all(answer is None for _, answer in ballot.votes) and not (case and case.graph.answers):
             skipped["have no candidate with a readable answer"] += 1
+        elif case and question.gold is not None:
+            right = list(filter(question.is_right, case.graph.answers))
+            labelled += examples([case], [right], start, options)
+        else:
+            unlabelled.append(ballot)
+
     if unknown := sorted(set(agents or ()) - authors):
         raise CredaxError(
             f"no candidate is by {', '.join(unknown)}; found {', '.join(sorted(authors))}"
         )
     causes = "; ".join(f"{count} {cause}" for cause, count in skipped.items())
-    if not found:
-        raise CredaxError(f"no labelled question to fit on: {causes or 'the input is empty'}")
+    if not (labelled or unlabelled):
+        raise CredaxError(f"no question to fit on: {causes or 'the input is empty'}")
     if skipped:
         warnings.warn(f"the fit leaves out some questions: {causes}", CredaxWarning, stacklevel=3)
+    return labelled, unlabelled

@@ -1,28 +1,38 @@
 """Everything that a run's results depend on, besides its questions."""
 
 import hashlib
+import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from credax.lm import Agent
-from credax.runs.stages.choose import Judge
+from credax.runs.stages.choose import Choosing
 from credax.runs.stages.debate import Debate
 from credax.runs.stages.extract import extractor_key
 from credax.runs.stages.prompts import Prompts
+from credax.runs.store import schema
 from credax.runs.store.jsonl import digest
 from credax.selection import Calibration, Options
+from credax.selection.evidence.survey import Survey
+from credax.selection.stopping import Stopping
 
 
 @dataclass(frozen=True)
 class Plan:
     """Who writes and scores, and how the results are decided.
 
-    Without a `debate` nothing is generated. `can_score` records what asking the agents showed,
-    and `told` collects the notices given so far.
+    Attributes:
+        debate: How replies are generated; None if none are.
+        calibration: As it was given, without what the run has learnt.
+        costs: By agent, what a call costs.
+        can_score: What asking the agents showed.
+        given: A digest of the kinds, answers and scores that came with the input.
+        learns: Whether the run surveys its own questions.
+        survey: What it has learnt so far, and `surveyed` whether that is from all its replies.
     """
 
     panel: str | None
@@ -35,21 +45,47 @@ class Plan:
     batch_size: int
     questions: int = 0
     extractor: Agent | None = None
-    judge: Judge | None = None
+    choosing: Choosing | None = None
+    costs: Mapping[str, float] = field(default_factory=dict)
     can_score: Mapping[str, bool] = field(default_factory=dict)
-    told: set[str] = field(default_factory=set, compare=False)
+    given: str = ""
+    keeps_calibration: bool = False
+    learns: bool = False
+    survey: Survey | None = None
+    surveyed: bool = False
+
+    @property
+    def changes_candidates(self) -> bool:
+        """Whether models add to the input's candidates, which candidates.jsonl then holds."""
+        return self.settings.changes_candidates
 
     @cached_property
-    def settings(self) -> dict[str, Any]:
-        """What the model calls depend on. A folder that holds work is locked to these."""
+    def learnt_calibration(self) -> Calibration:
+        """The calibration that decides."""
+        return replace(self.calibration, survey=self.survey) if self.survey else self.calibration
+
+    @cached_property
+    def stopping(self) -> Stopping | None:
+        """It never reads what the run learns, which would change the calls to be made."""
+        if self.options.stop_margin is None:
+            return None
+        if self.debate and not self.debate.in_waves:
+            return Stopping(self.calibration, math.inf)
+        return Stopping(self.calibration, self.options.stop_margin, self.costs)
+
+    @cached_property
+    def settings(self) -> schema.Settings:
+        """What the model calls depend on."""
         agents = (*self.generators, *self.scorers)
-        return {
-            "models": {agent.name: agent.identity.to_json() for agent in agents},
-            "generators": [agent.name for agent in self.generators],
-            "scorers": [agent.name for agent in self.scorers],
-            "debate": asdict(self.debate) if self.debate else None,
-            "prompts": asdict(self.prompts) if agents else None,
-        }
+        return schema.Settings.model_validate(
+            {
+                "models": {agent.name: agent.identity.to_json() for agent in agents},
+                "generators": [agent.name for agent in self.generators],
+                "scorers": [agent.name for agent in self.scorers],
+                "debate": asdict(self.debate) if self.debate else None,
+                "prompts": asdict(self.prompts) if agents else None,
+            }
+        )
 
     @cached_property
     def deciding(self) -> dict[str, Any]:
@@ -61,28 +97,46 @@ class Plan:
         }
         return {
             "extractor": extractor,
-            "judge": self.judge and self.judge.to_json(),
+            "judge": self.choosing and self.choosing.to_json(),
             "options": asdict(self.options),
-            "calibration": self.calibration.to_json(),
+            "calibration": self.learnt_calibration.to_json(),
         }
 
     @cached_property
     def fingerprint(self) -> str:
         """Stored decisions are reused only under the same fingerprint."""
-        return digest([self.settings, self.deciding, _code_digest()])
+        return digest([self._replies_heard, self.deciding])
 
-    def manifest(self, **totals: Any) -> dict[str, Any]:
+    @cached_property
+    def survey_key(self) -> str:
+        """A stored survey is reused only under the same key."""
+        return digest([self._replies_heard, self.questions])
+
+    @cached_property
+    def _replies_heard(self) -> list[Any]:
+        """All that decides which replies are heard, and how they are read."""
+        stopping = self.stopping and [
+            self.options.stop_margin,
+            dict(self.costs),
+            self.calibration.to_json(),
+        ]
+        return [self.settings.model_dump(), self.given, stopping, _code_digest()]
+
+    def manifest(self, **totals: Any) -> schema.Manifest:
         """The content of run.json."""
-        return {
-            "credax": version("credax"),
-            "questions": self.questions,
-            **totals,
-            "panel": self.panel,
-            "settings": self.settings,
-            "can_score": self.can_score,
-            "fingerprint": self.fingerprint,
+        return schema.Manifest(
+            credax=version("credax"),
+            questions=self.questions,
+            panel=self.panel,
+            settings=self.settings,
+            can_score=dict(self.can_score),
+            fingerprint=self.fingerprint,
+            keeps_calibration=self.keeps_calibration,
+            learnt=self.survey is not None,
+            learnt_from=self.survey_key if self.surveyed else None,
             **self.deciding,
-        }
+            **totals,
+        )
 
 
 @cache

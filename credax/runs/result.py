@@ -10,17 +10,19 @@ from pathlib import Path
 from typing import Any
 
 from credax._display import Displayed
-from credax.claims import build_graph
 from credax.claims.graph import ClaimGraph
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question
+from credax.runs import chain
 from credax.runs.stages.extract import stored_extractions
 from credax.runs.stages.score import stored_scores
 from credax.runs.store.folder import Folder
 from credax.runs.store.journal import BLOCK, Journal
-from credax.runs.store.jsonl import Records, whole_lines
-from credax.runs.summary import Summary, Usage, errors, summarise
+from credax.runs.store.records import decided
+from credax.runs.store.schema import READING_RULES
+from credax.runs.summary import Summary, Usage, summarise
 from credax.selection import Calibration, Case, Decision, Options
+from credax.selection.calibration import file as calibration_file
 from credax.selection.explanation import Explanation, explain
 
 
@@ -33,45 +35,52 @@ class Run(Displayed):
     def __init__(self, path: str | PathLike[str], _owner: object = None) -> None:
         self.path = Path(path).expanduser().absolute()
         self._folder = folder = Folder(self.path)
-        self._manifest = folder.read_manifest()
+        self._manifest = manifest = folder.read_manifest()
+        self.panel = manifest.panel
+        self.settings = manifest.settings.model_dump()
+        self.scorers = tuple(manifest.settings.scorers)
         try:
-            self.panel: str | None = self._manifest["panel"]
-            self.settings: dict[str, Any] = self._manifest["settings"]
-            self.scorers: tuple[str, ...] = tuple(self.settings["scorers"])
-            self.options = Options(**self._manifest["options"])
-            self._planned: int = self._manifest["questions"]
-            source = folder.candidates if self.settings["debate"] else folder.questions
-        except (KeyError, TypeError) as error:
-            raise CredaxError(f"{folder.manifest} is damaged: {error}") from None
-        self._length = min(sum(1 for _ in whole_lines(file)) for file in (folder.decisions, source))
-        self._questions = Records(source, Question.from_json, self._length, _owner)
-        self._decisions = Records(folder.decisions, Decision.from_json, self._length, _owner)
+            self.options = Options(**manifest.options.model_dump())
+        except CredaxError as error:
+            raise CredaxError(f"{folder.manifest} is damaged: options.{error}") from None
+        source = folder.candidates if manifest.settings.changes_candidates else folder.questions
+        self._decided = decided(source, folder.decisions, _owner)
 
     @property
     def questions(self) -> Sequence[Question]:
         """With their gold answers, and their candidates both recorded and generated."""
-        return self._questions
+        return self._decided.questions
 
     @property
     def decisions(self) -> Sequence[Decision]:
-        return self._decisions
+        return self._decided.decisions
 
     @property
     def complete(self) -> bool:
-        return self._length == self._planned
+        return len(self) == self._manifest.questions
 
     @cached_property
     def calibration(self) -> Calibration:
-        """The calibration that the decisions were made with."""
-        return Calibration.from_json(self._manifest["calibration"])
+        """The calibration that the decisions were made with, with what the run learnt."""
+        place = f"the calibration in {self._folder.manifest}"
+        return calibration_file.from_json(self._manifest.calibration, place)
 
     @cached_property
     def summary(self) -> Summary:
-        usage = Usage(**self._manifest.get("usage", {}))
-        return summarise(self.questions, self.decisions, usage, self._manifest.get("new_calls", 0))
+        manifest = self._manifest
+        survey = self.calibration.survey if manifest.learnt else None
+        usage = Usage(**manifest.usage.model_dump())
+        learnt_from = survey.questions if survey else 0
+        return summarise(self.questions, self.decisions, usage, manifest.new_calls, learnt_from)
 
     def __len__(self) -> int:
-        return self._length
+        return len(self.decisions)
+
+    def __contains__(self, item: object) -> bool:
+        """Whether the run has decided the question with this id, or holds this decision."""
+        if isinstance(item, Decision):
+            return item.id in self and self[item.id] == item
+        return str(item) in self._decided.index_of
 
     def __iter__(self) -> Iterator[Decision]:
         yield from self.decisions
@@ -85,8 +94,9 @@ class Run(Displayed):
     def case(self, id: str) -> Case:
         """One question's claim graph and stored scores."""
         index = self._position(id)
-        journal = Journal(self._folder.journal, range(index, index + 1))
-        return self._case(index, self.questions[index], self.decisions[index], journal)[0]
+        at = self._decided.positions[index]
+        journal = Journal(self._folder.journal, range(at, at + 1))
+        return self._case(at, self.questions[index], self.decisions[index], journal)[0]
 
     def cases(self, agents: Collection[str] | None = None) -> Iterator[Case]:
         """Every question's claim graph and stored scores, from the candidates of `agents` alone.
@@ -117,7 +127,7 @@ class Run(Displayed):
                 "group": question.group,
                 "gold": question.gold,
                 **decision.to_json(),
-                "correct": None if question.gold is None else decision.answer == question.gold,
+                "correct": None if question.gold is None else question.is_right(decision.answer),
             }
             for question, decision in zip(self.questions, self.decisions, strict=True)
         ]
@@ -129,16 +139,15 @@ class Run(Displayed):
         self, agents: Collection[str] | None = None, ids: Collection[str] | None = None
     ) -> Iterator[tuple[Case, Decision]]:
         stale, block = 0, None
-        for index, (question, decision) in enumerate(zip(self.questions, self, strict=True)):
+        for index, question, decision in zip(
+            self._decided.positions, self.questions, self, strict=True
+        ):
             if ids is not None and question.id not in ids:
                 continue
             if block != index // BLOCK:
                 block = index // BLOCK
                 journal = Journal(self._folder.journal, range(index, (block + 1) * BLOCK))
-            if agents is not None:
-                kept = tuple(c for c in question.candidates if c.agent in agents)
-                question = replace(question, candidates=kept)
-            case, missed = self._case(index, question, decision, journal)
+            case, missed = self._case(index, question, decision, journal, agents)
             stale += missed
             yield case, decision
         if stale:
@@ -160,31 +169,33 @@ class Run(Displayed):
         ]
 
     def _case(
-        self, index: int, question: Question, decision: Decision, journal: Journal
+        self,
+        index: int,
+        question: Question,
+        decision: Decision,
+        journal: Journal,
+        agents: Collection[str] | None = None,
     ) -> tuple[Case, int]:
-        extractor = self._manifest.get("extractor")
-        found = (
-            stored_extractions(journal, index, question, extractor["key"]) if extractor else None
-        )
+        """The case of the replies that were heard, and how many of their scores are missing."""
+        heard: Sequence[int] | None = decision.heard or None
+        if agents is not None:
+            heard = [at for at in chain.by_agents(question, agents) if not heard or at in heard]
+        found = None
+        if extractor := self._manifest.extractor:
+            found = stored_extractions(journal, index, chain.only(question, heard), extractor.key)
         try:
-            graph = build_graph(
-                question.question, question.choices, question.candidates, extractions=found
-            )
+            case = chain.read_case(question, heard, found)
         except Exception:
-            if not errors(decision):
+            if not decision.errors:
                 raise
-            graph = ClaimGraph((), (), (), ())
-        scores, stale = stored_scores(journal, index, graph, self.scorers)
-        return Case(question.id, question.question, graph, scores), stale
-
-    @cached_property
-    def _positions(self) -> dict[str, int]:
-        return {decision.id: index for index, decision in enumerate(self.decisions)}
+            case = Case(question.id, question.question, ClaimGraph((), (), (), ()))
+        scores, stale = stored_scores(journal, index, case.graph, self.scorers)
+        return replace(case, scores=scores), stale
 
     def _position(self, id: str) -> int:
-        if str(id) not in self._positions:
+        if id not in self:
             raise KeyError(f"{self.path} has no decided question with the id {id!r}")
-        return self._positions[str(id)]
+        return self._decided.index_of[str(id)]
 
 
 def is_run(path: str | PathLike[str]) -> bool:
@@ -201,12 +212,27 @@ def as_run(run: Run | str | PathLike[str], taker: str) -> Run:
 
 
 def open_run(path: str | PathLike[str]) -> Run:
-    """Open a folder that `run` wrote, or is still writing."""
+    """Open a folder that `run` wrote, or is still writing. No model loads.
+
+    Args:
+        path: The run folder, from this release of credax or an earlier one.
+
+    Raises:
+        CredaxError: If it is no run folder, or one of its files is damaged.
+    """
     run = Run(path)
+    if run._manifest.reading_rules < READING_RULES:
+        warnings.warn(
+            f"{path} was decided under older rules for reading answers, so its graphs and "
+            "baselines may differ from its decisions; its `credax run` command decides it again "
+            "from the stored calls",
+            CredaxWarning,
+            stacklevel=2,
+        )
     if not run.complete:
         warnings.warn(
-            f"{path} is unfinished, with {len(run)} of {run._planned} questions decided; "
-            "its `credax run` command resumes it",
+            f"{path} is unfinished, with {len(run)} of {run._manifest.questions} questions "
+            "decided; its `credax run` command resumes it",
             CredaxWarning,
             stacklevel=2,
         )

@@ -5,29 +5,34 @@ import tempfile
 import warnings
 import weakref
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from credax._interrupts import keeping_interrupts
-from credax._progress import Progress
 from credax.errors import CredaxError, CredaxWarning
-from credax.inputs import Question, Sources, read_questions
+from credax.inputs import Question, ReadAnswer, SameAnswer, Sources, read_questions
 from credax.lm import Panel
-from credax.runs.batches import Schedule
+from credax.runs import chain
+from credax.runs.arguments import (
+    BATCH_WITH_MODELS,
+    BATCH_WITHOUT_MODELS,
+    find_agent,
+    find_calibration,
+    find_panel,
+    stop_margin_of,
+)
 from credax.runs.hosts import Hosts
+from credax.runs.learning import work_through
 from credax.runs.plan import Plan
 from credax.runs.result import Run
-from credax.runs.roles import find_agent, find_panel
-from credax.runs.stages.choose import Judge
+from credax.runs.stages.choose import Choosing
 from credax.runs.stages.debate import Debate
 from credax.runs.stages.prompts import Prompts
-from credax.runs.starting import join, start
+from credax.runs.starting import Wanted, join, start
 from credax.runs.store.folder import Folder
 from credax.selection import Calibration, Options
-
-_BATCH_WITH_MODELS, _BATCH_WITHOUT = 64, 256
 
 
 def run(
@@ -37,9 +42,11 @@ def run(
     panel: str | PathLike[str] | Panel | None = None,
     agents: Collection[str] | None = None,
     calibration: str | PathLike[str] | Calibration | None = None,
+    learn: bool | None = None,
     rounds: int | None = None,
     samples: int | None = None,
     early_stop: bool = False,
+    stop_margin: float | None = None,
     temperature: float | None = None,
     top_p: float | None = None,
     top_k: int | None = None,
@@ -53,80 +60,171 @@ def run(
     dtype: str | None = None,
     split: str | None = None,
     columns: Mapping[str, str] | None = None,
+    kind: str = "auto",
+    read_answer: ReadAnswer | None = None,
+    same_answer: SameAnswer | None = None,
     limit: int | None = None,
     batch_size: int | None = None,
     progress: bool = True,
-    **options: Any,
+    beta: float | None = None,
+    min_confidence: float | None = None,
+    max_width: float | None = None,
+    per: str | None = None,
+    semantics: str = Options.semantics,
+    method: str = Options.method,
+    max_treewidth: int = Options.max_treewidth,
+    max_iterations: int = Options.max_iterations,
+    prune: bool = Options.prune,
+    prune_budget: int = Options.prune_budget,
+    prune_cost: float = Options.prune_cost,
+    prune_divergence: float = Options.prune_divergence,
+    prune_rise: float = Options.prune_rise,
+    prune_entropy_weight: float = Options.prune_entropy_weight,
+    prune_width_weight: float = Options.prune_width_weight,
 ) -> Run:
-    """Decide `questions`: files, data set names, dicts or a DataFrame.
+    """Decide questions in a folder that the same call resumes, with models if a panel is given.
 
-    Without a `panel` (a preset's name or a panel file), recorded answers are judged from their
-    text and no model loads. A panel scores them, and answers the questions that have none:
-    `samples` times per agent, over `rounds` of debate. Give either number to have it answer all.
-    `agents` keeps only the answers of those named.
+    >>> question = {"id": "q", "question": "2 + 2?", "candidates": {"ada": "4", "bo": "It is 4."}}
+    >>> run([question], progress=False)["q"].answer
+    '4'
 
-    The run is written to the folder `out` as it goes, and the same call resumes it. Without
-    `out`, a temporary folder lasts as long as the result.
+    What only the decisions depend on may change between calls on one folder, and the stored
+    model calls are reused: `calibration`, `learn`, `extract`, `judge`, and all from `beta` on.
 
-    `extract` names an agent that reads the claims in place of the rules. `judge` names one that
-    chooses where the bounds leave several answers standing, from a `shortlist` of at most so many.
+    Args:
+        questions: Files, folders, names of data sets, dicts or a DataFrame.
+        out: The run folder. Without it, a temporary one lasts as long as the result.
+        panel: A preset's name or a panel file. It scores recorded answers, and answers the
+            questions that have none. Without it no model loads.
+        agents: Keep only these agents' answers.
+        calibration: A calibration or its file; by default a bundled one.
+        learn: Whether to learn from the agents' agreement whom to trust, which is the default
+            unless the calibration was fitted to a panel. True also moves a folder of an earlier
+            release to today's bundled calibration.
+        rounds: Rounds of debate. With this or `samples`, the panel answers every question.
+        samples: Answers for each agent.
+        early_stop: Ask in waves, and stop each question once its pick is settled. Recorded
+            answers are replayed in the same way.
+        stop_margin: The lead that settles a pick, as a multiple of the weight not yet heard; 1 by
+            default. Less saves calls, and more keeps accuracy. It implies `early_stop`.
+        temperature: Replaces that of the panel's sampling; 0 is greedy.
+        top_p: Likewise, the probability mass to sample from.
+        top_k: Likewise, the number of tokens to sample from; 0 is all.
+        max_tokens: Likewise, the longest reply.
+        prompts: Templates by name, in place of the panel's and the default ones.
+        extract: An agent that reads the claims in place of the rules.
+        judge: An agent that chooses where the bounds leave several answers standing.
+        condition: What that agent is shown; "gated" by default.
+        shortlist: The most answers that it is offered; 3 by default.
+        seed: Of all random draws.
+        dtype: Of local weights: "float32", "bfloat16" or "float16".
+        split: The data set's split.
+        columns: Your name for each field, such as `{"question": "Prompt"}`.
+        kind: How answers are compared, where a question does not say: "auto", "maths", "literal"
+            or "text".
+        read_answer: From a recorded reply's text to its answer or None, in place of the rules.
+        same_answer: Whether two answers are the same, in place of credax's test.
+        limit: Take only so many questions.
+        batch_size: Questions at a time. It sets memory, and changes no result.
+        progress: Show progress on standard error.
+        beta: How many widths the confidence lies below the midpoint; by default the calibration's,
+            as are the next three.
+        min_confidence: Review picks that are less confident than this.
+        max_width: Review picks with a wider interval than this.
+        per: Average log-likelihoods per "token" or per "byte".
+        semantics: Read the claim graph as "noisy-or" or "pairwise".
+        method: "exact", "propagate", or "auto", which is exact up to `max_treewidth`, then prunes,
+            and propagates if that is not enough.
+        max_treewidth: The widest graph that is solved exactly.
+        max_iterations: The most sweeps of propagation.
+        prune: Drop the edges that change little from every graph, whatever the method.
+        prune_budget: The most edges removed from one question.
+        prune_cost: τ, the largest cost of one removal.
+        prune_divergence: ε, the largest Jensen-Shannon divergence that it may cause.
+        prune_rise: δ, the most that it may raise the answers' entropy or the pick's width.
+        prune_entropy_weight: λ1, the weight of the rise in entropy in the cost.
+        prune_width_weight: λ2, the weight of the rise in width.
 
-    `options` are the choices about deciding, such as `beta`, `method`, `prune`, `semantics` and
-    `min_confidence`. They, the `calibration`, `extract` and `judge` may change between calls.
+    Raises:
+        CredaxError: For a mistake in the arguments, the input or the folder.
     """
     _check_counts(rounds=rounds, samples=samples, limit=limit, batch_size=batch_size)
     sampling = _given(temperature=temperature, top_p=top_p, top_k=top_k, max_tokens=max_tokens)
-    for_panel = _given(
-        rounds=rounds, samples=samples, prompts=prompts, early_stop=early_stop or None
-    )
-    _check_needs("a panel (--panel)", panel, **sampling, **for_panel)
+    for_a_panel = {**sampling, "rounds": rounds, "samples": samples, "prompts": prompts}
+    _check_needs("a panel (--panel)", panel, **for_a_panel)
     _check_needs("a panel (--panel)", panel or judge or extract, dtype=dtype)
     _check_needs("a judge (--judge)", judge, condition=condition, shortlist=shortlist)
-    if unknown := options.keys() - {field.name for field in fields(Options)}:
-        raise TypeError(f"run() got an unexpected keyword argument {min(unknown)!r}")
+    options = Options(
+        method=method,
+        prune=prune,
+        semantics=semantics,
+        beta=beta,
+        per=per,
+        min_confidence=min_confidence,
+        max_width=max_width,
+        max_treewidth=max_treewidth,
+        max_iterations=max_iterations,
+        prune_budget=prune_budget,
+        prune_cost=prune_cost,
+        prune_divergence=prune_divergence,
+        prune_rise=prune_rise,
+        prune_entropy_weight=prune_entropy_weight,
+        prune_width_weight=prune_width_weight,
+        stop_margin=stop_margin_of(early_stop, stop_margin),
+    )
+    stops = options.stop_margin is not None
+    # Later waves hold only the unsettled questions, so it takes more questions to fill them.
+    usual_batch = BATCH_WITHOUT_MODELS if panel is None or stops else BATCH_WITH_MODELS
     if isinstance(agents, str):
         agents = [agents]
 
     hosts = Hosts.current()
     with keeping_interrupts(), hosts.together():
         team = find_panel(panel, dtype)
-        wanted = Plan(
+        chosen = find_calibration(calibration, team.preset)
+        if learn and not chosen.learns:
+            raise CredaxError("learn needs a calibration that was not fitted to a panel or a risk")
+        templates = {**team.prompts, **(prompts or {})}
+        plan = Plan(
             panel=team.name or None,
             generators=tuple(
                 team.agents[name] for name in team.generators if agents is None or name in agents
             ),
             scorers=tuple(team.agents[name] for name in team.scorers),
             debate=Debate(
-                rounds or 1,
-                samples or 1,
-                early_stop,
+                rounds=rounds or 1,
+                samples=samples or 1,
+                early_stop=stops,
                 join=bool(rounds or samples),
                 seed=seed,
                 sampling=replace(team.sampling, **sampling),
             ),
-            prompts=Prompts.replacing({**team.prompts, **(prompts or {})}),
-            calibration=_calibration(calibration, team.name or None),
-            options=Options(**options),
-            batch_size=batch_size or (_BATCH_WITHOUT if panel is None else _BATCH_WITH_MODELS),
+            prompts=Prompts.replacing(templates),
+            calibration=chosen,
+            options=options,
+            batch_size=batch_size or usual_batch,
             extractor=find_agent(extract, team, dtype)[0] if extract else None,
-            judge=_judge(judge, team, dtype, condition=condition, size=shortlist, seed=seed)
-            if judge
-            else None,
+            choosing=_choosing(judge, team, dtype, condition=condition, size=shortlist, seed=seed),
+            costs=team.costs,
+            learns=chosen.learns and (learn is None or bool(learn)),
         )
+        wanted = Wanted(plan, templates, chose_calibration=calibration is not None or bool(learn))
+        own_rules = _given(read_answer=read_answer, same_answer=same_answer)
+        reading = {"split": split, "columns": columns, "kind": kind, "limit": limit, **own_rules}
+        stream = _read(questions, team, agents, **reading)
+        if own_rules and plan.generators:
+            stream = _recorded_only(stream, joined=bool(rounds or samples))
+
         if out is None and hosts.size > 1:
             raise CredaxError("several processes need `out`: a folder that all of them can reach")
         scratch = _Scratch() if out is None else None
         folder = Folder(scratch.path if scratch else Path(out or ".").expanduser())
         with folder.writing(hosts.process):
-            if hosts.leads:
-                stream = _read(questions, team, agents, split=split, columns=columns, limit=limit)
-                plan = start(folder, stream, wanted, hosts)
-            else:
-                plan = join(wanted, hosts)
-            if plan.debate is None and (sampling or early_stop):
+            plan = start(folder, stream, wanted, hosts) if hosts.leads else join(wanted, hosts)
+            if plan.debate is None and sampling:
                 message = "nothing is generated, as answers are recorded; --rounds asks for more"
                 warnings.warn(message, CredaxWarning, stacklevel=2)
-            _work(folder, plan, hosts, progress)
+            work_through(folder, plan, hosts, progress)
     return Run(folder.path, scratch)
 
 
@@ -153,15 +251,13 @@ def _check_needs(need: str, met: object, **arguments: Any) -> None:
         raise CredaxError(f"{next(iter(given))} needs {need}")
 
 
-def _judge(name: str | PathLike[str], panel: Panel, dtype: str | None, **settings: Any) -> Judge:
+def _choosing(
+    name: str | PathLike[str] | None, panel: Panel, dtype: str | None, **settings: Any
+) -> Choosing | None:
+    if not name:
+        return None
     agent, home = find_agent(name, panel, dtype)
-    return Judge(agent, agent.name in home.scorers, home.sampling, **_given(**settings))
-
-
-def _calibration(given: str | PathLike[str] | Calibration | None, panel: str | None) -> Calibration:
-    if given is None:
-        return Calibration.default(panel)
-    return given if isinstance(given, Calibration) else Calibration.load(Path(given))
+    return Choosing(agent, agent.name in home.scorers, home.sampling, **_given(**settings))
 
 
 def _read(
@@ -174,19 +270,16 @@ def _read(
     known = set(panel.generators)
     for question in read_questions(sources, **reading):
         known.update(candidate.agent for candidate in question.candidates)
-        kept = tuple(candidate for candidate in question.candidates if candidate.agent in agents)
-        yield replace(question, candidates=kept)
+        yield chain.only(question, chain.by_agents(question, agents))
     if unknown := set(agents) - known:
         raise CredaxError(f"there is no agent {min(unknown)!r}, only {', '.join(sorted(known))}")
 
 
-def _work(folder: Folder, plan: Plan, hosts: Hosts, shown: bool) -> None:
-    with Progress("Deciding", plan.questions, shown and hosts.leads) as progress:
-        schedule = Schedule(folder, plan, hosts, progress)
-        if hosts.leads:
-            usage, new_calls = schedule.lead()
-            folder.write_manifest(plan.manifest(usage=dict(usage), new_calls=new_calls))
-            hosts.send("end", True)
-        else:
-            schedule.follow()
-            hosts.wait("end")
+def _recorded_only(questions: Iterator[Question], joined: bool) -> Iterator[Question]:
+    for question in questions:
+        if joined or not question.candidates:
+            raise CredaxError(
+                "read_answer and same_answer apply to recorded replies: let the panel answer "
+                "first, and then give them that run's candidates.jsonl"
+            )
+        yield question

@@ -1,16 +1,34 @@
 """Before a run's first batch: its input is checked and copied, and its plan is settled."""
 
-from collections.abc import Iterable, Iterator
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from credax.errors import CredaxError
+from credax._files import replace_file
+from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question
 from credax.lm import Agent, Panel
 from credax.runs.hosts import Hosts
 from credax.runs.plan import Plan
+from credax.runs.stages.prompts import Prompts
 from credax.runs.store.folder import Folder
-from credax.runs.store.jsonl import encode, image_key, replace_file
+from credax.runs.store.jsonl import digest, encode, image_key
+from credax.runs.store.resuming import check_settings, extending, given_with
+from credax.runs.store.schema import Manifest
+from credax.selection import Calibration
+from credax.selection.evidence.survey import MIN_QUESTIONS
+
+
+class Wanted(NamedTuple):
+    """The plan that a call asks for, and which parts of it the caller chose.
+
+    What the caller left to a default is taken from the folder, as defaults change over time.
+    """
+
+    plan: Plan
+    prompts: Mapping[str, str]
+    chose_calibration: bool
 
 
 @dataclass
@@ -19,6 +37,7 @@ class _Findings:
 
     questions: int = 0
     recorded: int = 0
+    given: str = ""
     can_score: dict[str, bool] = field(default_factory=dict)
 
     def records(self, questions: Iterable[Question]) -> Iterator[dict[str, Any]]:
@@ -27,45 +46,48 @@ class _Findings:
             self.questions += 1
             self.recorded += bool(question.candidates)
             record = question.to_json()
+            if given := given_with(record):
+                self.given = digest([self.given, self.questions, given])
             if question.images:
                 record["images_sha256"] = [image_key(image) for image in question.images]
             yield record
 
 
-def start(folder: Folder, questions: Iterable[Question], wanted: Plan, hosts: Hosts) -> Plan:
+def start(folder: Folder, questions: Iterable[Question], wanted: Wanted, hosts: Hosts) -> Plan:
     """Check the whole input and the settings against the folder, and only then change it."""
     stored = folder.locked_manifest()
     found = _Findings()
     incoming = folder.path / ".incoming.jsonl"
     try:
         records = found.records(questions)
-        replace_file(incoming, map(encode, folder.extending(records) if stored else records))
-        # Servers are asked once, so that a finished run can be decided anew without them.
-        found.can_score = dict(stored.get("can_score", {})) if stored else {}
-        judges = [wanted.judge.agent] if wanted.judge and wanted.judge.scores else []
-        for agent in (*wanted.scorers, *judges):
-            if _who(agent) not in found.can_score:
-                alone = Panel("", {agent.name: agent}, (), (agent.name,))
-                found.can_score[_who(agent)] = bool(alone.checked().scorers)
-        plan = _settled(wanted, found, hosts.size)
+        replace_file(incoming, map(encode, extending(folder, records) if stored else records))
+        found.can_score = _ask_who_scores(wanted.plan, stored.can_score if stored else {})
+        plan = _settled(wanted, found, stored, hosts.size)
         if stored:
-            folder.check_settings(stored["settings"], plan.settings)
+            check_settings(folder, stored.settings, plan.settings)
         else:
             folder.candidates.unlink(missing_ok=True)
-        if not stored or stored["fingerprint"] != plan.fingerprint:
-            folder.decisions.unlink(missing_ok=True)
-        folder.write_manifest(plan.manifest())
+        if plan.keeps_calibration:
+            warnings.warn(
+                f"{folder.path} keeps the calibration that an earlier credax decided it with; "
+                "--learn decides it again with today's",
+                CredaxWarning,
+                stacklevel=3,
+            )
+        folder.begin(plan.manifest())
         incoming.replace(folder.questions)
     finally:
         incoming.unlink(missing_ok=True)
-    hosts.send("start", [asdict(found), plan.fingerprint, plan.batch_size])
+    manifest = stored and stored.model_dump()
+    hosts.send("start", [asdict(found), manifest, plan.fingerprint, plan.batch_size])
     return plan
 
 
-def join(wanted: Plan, hosts: Hosts) -> Plan:
+def join(wanted: Wanted, hosts: Hosts) -> Plan:
     """The leader's plan, which must be what this process would have settled on."""
-    found, fingerprint, batch_size = hosts.wait("start")
-    plan = _settled(wanted, _Findings(**found), hosts.size)
+    found, manifest, fingerprint, batch_size = hosts.wait("start")
+    stored = manifest and Manifest.model_validate(manifest)
+    plan = _settled(wanted, _Findings(**found), stored, hosts.size)
     if (plan.fingerprint, plan.batch_size) != (fingerprint, batch_size):
         raise CredaxError(
             f"the settings, models or credax version of process {hosts.process} differ from those "
@@ -74,8 +96,24 @@ def join(wanted: Plan, hosts: Hosts) -> Plan:
     return plan
 
 
-def _settled(plan: Plan, found: _Findings, processes: int) -> Plan:
-    """The plan for this input: without generation it does not call for, or scorers that cannot."""
+def _ask_who_scores(plan: Plan, known: Mapping[str, bool]) -> dict[str, bool]:
+    """Servers are asked once, so that a finished run can be decided anew without them."""
+    can_score = dict(known)
+    choosers = [plan.choosing.agent] if plan.choosing and plan.choosing.scores else []
+    for agent in (*plan.scorers, *choosers):
+        if _who(agent) not in can_score:
+            alone = Panel("", {agent.name: agent}, (), (agent.name,))
+            can_score[_who(agent)] = bool(alone.checked().scorers)
+    return can_score
+
+
+def _settled(wanted: Wanted, found: _Findings, stored: Manifest | None, processes: int) -> Plan:
+    plan = _for_the_input(wanted.plan, found, processes)
+    return _as_recorded(plan, wanted, stored) if stored else plan
+
+
+def _for_the_input(plan: Plan, found: _Findings, processes: int) -> Plan:
+    """The plan without generation that the input does not call for, or scorers that cannot."""
     debate = plan.debate
     if debate and plan.generators and (debate.join or found.recorded < found.questions):
         debate = replace(debate, join=debate.join and found.recorded > 0)
@@ -89,20 +127,38 @@ def _settled(plan: Plan, found: _Findings, processes: int) -> Plan:
             "record them as each question's `candidates`, or name the columns that hold them "
             "with --column candidates=NAME,NAME"
         )
-    judge = plan.judge
-    if judge and not found.can_score.get(_who(judge.agent)):
-        judge = replace(judge, scores=False)
+    choosing = plan.choosing
+    if choosing and not found.can_score.get(_who(choosing.agent)):
+        choosing = replace(choosing, scores=False)
     return replace(
         plan,
         debate=debate,
         generators=plan.generators if debate else (),
         scorers=tuple(agent for agent in plan.scorers if found.can_score.get(_who(agent))),
-        judge=judge,
+        choosing=choosing,
         can_score=found.can_score,
         questions=found.questions,
+        given=found.given,
+        learns=plan.learns and found.questions >= MIN_QUESTIONS,
         # A small input is cut finer, so that every process has a share.
         batch_size=min(plan.batch_size, -(-found.questions // processes)),
     )
+
+
+def _as_recorded(plan: Plan, wanted: Wanted, stored: Manifest) -> Plan:
+    """The plan with the folder's own prompts and rules, and with what it has learnt."""
+    recorded = stored.settings
+    if recorded.prompts:
+        plan = replace(plan, prompts=Prompts.replacing({**recorded.prompts, **wanted.prompts}))
+    if plan.debate and recorded.debate:
+        plan = replace(plan, debate=replace(plan.debate, in_waves=recorded.debate.in_waves))
+    if stored.keeps_calibration and not wanted.chose_calibration:
+        calibration = Calibration.from_json(stored.calibration)
+        return replace(plan, calibration=calibration, keeps_calibration=True, learns=False)
+    if plan.learns:
+        survey = Calibration.from_json(stored.calibration).survey if stored.learnt else None
+        plan = replace(plan, survey=survey, surveyed=stored.learnt_from == plan.survey_key)
+    return plan
 
 
 def _who(agent: Agent) -> str:

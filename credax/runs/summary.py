@@ -12,8 +12,9 @@ from credax.selection import Decision
 class Usage:
     """The model calls behind a run's decisions, whichever command made them.
 
-    `cut_off` counts the replies that reached the token limit, `stopped_early` the debates that
-    ended on agreement, and `fallbacks` the `extractions` that were unusable.
+    `cut_off` counts the replies that reached the token limit, `stopped_early` the questions that
+    were settled before their last reply, `calls_saved` the replies that they did without, and
+    `fallbacks` the `extractions` that were unusable.
     """
 
     replies: int = 0
@@ -25,13 +26,16 @@ class Usage:
     scored_tokens: int = 0
     extractions: int = 0
     fallbacks: int = 0
+    calls_saved: int = 0
 
 
 @dataclass(frozen=True)
 class Summary:
     """How a run's questions ended. Those that `failed` are among those sent to `review`.
 
-    `labelled` questions have a gold answer, and `new_calls` were made by the last command.
+    `labelled` questions have a gold answer, and `new_calls` were made by the last command. `used`
+    counts the replies heard, and `learnt_from` the questions from which the run learnt whom to
+    trust.
     """
 
     questions: int
@@ -45,44 +49,47 @@ class Summary:
     reasons: Mapping[str, int]
     usage: Usage
     new_calls: int
+    used: int = 0
+    learnt_from: int = 0
 
     @property
     def accuracy(self) -> float | None:
         return self.correct / self.labelled if self.labelled else None
 
 
-def errors(decision: Decision) -> list[str]:
-    """What went wrong on the way to `decision`."""
-    parts = (reason.partition(":") for reason in decision.reasons)
-    return [detail.strip() for code, _, detail in parts if code == "error"]
-
-
 def summarise(
-    questions: Iterable[Question], decisions: Iterable[Decision], usage: Usage, new_calls: int
+    questions: Iterable[Question],
+    decisions: Iterable[Decision],
+    usage: Usage,
+    new_calls: int,
+    learnt_from: int,
 ) -> Summary:
     counts: Counter[str] = Counter()
     reasons: Counter[str] = Counter()
     for question, decision in zip(questions, decisions, strict=True):
         labelled, accepted = question.gold is not None, not decision.review
-        correct = labelled and decision.answer == question.gold
+        correct = labelled and question.is_right(decision.answer)
         counts["questions"] += 1
         counts["accepted" if accepted else "review"] += 1
-        counts["failed"] += bool(errors(decision))
+        counts["failed"] += bool(decision.errors)
+        counts["used"] += decision.used
         counts["labelled"] += labelled
         counts["correct"] += correct
         counts["accepted_labelled"] += accepted and labelled
         counts["accepted_correct"] += accepted and correct
-        reasons.update(sorted({reason.partition(":")[0] for reason in decision.reasons}))
+        reasons.update(sorted(decision.codes))
     return Summary(
-        counts["questions"],
-        counts["accepted"],
-        counts["review"],
-        counts["failed"],
-        counts["labelled"],
-        counts["correct"],
-        counts["accepted_labelled"],
-        counts["accepted_correct"],
-        dict(reasons.most_common()),
-        usage,
-        new_calls,
+        questions=counts["questions"],
+        accepted=counts["accepted"],
+        review=counts["review"],
+        failed=counts["failed"],
+        labelled=counts["labelled"],
+        correct=counts["correct"],
+        accepted_labelled=counts["accepted_labelled"],
+        accepted_correct=counts["accepted_correct"],
+        reasons=dict(reasons.most_common()),
+        usage=usage,
+        new_calls=new_calls,
+        used=counts["used"],
+        learnt_from=learnt_from,
     )

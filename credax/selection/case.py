@@ -3,15 +3,31 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from credax.claims.graph import ClaimGraph
+from credax.claims.graph import Candidate, ClaimGraph
 from credax.lm import TokenScores
+from credax.selection.evidence.survey import Ballot
 
 
 @dataclass(frozen=True)
 class Case:
-    """A question's claim graph, and by scorer the token scores of each reading. It has no gold."""
+    """A question's claim graph and the scores of its replies. It has no gold.
+
+    Attributes:
+        scores: By scorer, the token scores of each reading.
+        candidates: The reply behind each reading, with any scores that were given to it.
+        options: How many options the question offers; 0 for an open question.
+        heard: Where the replies stand among all of the question's, if some were not heard.
+    """
 
     id: str
     question: str
     graph: ClaimGraph
     scores: Mapping[str, Sequence[TokenScores | None]] = field(default_factory=dict)
+    candidates: tuple[Candidate, ...] = ()
+    options: int = 0
+    heard: tuple[int, ...] | None = None
+
+    def ballot(self) -> Ballot:
+        """The question's part in a survey."""
+        answers = [reading.answer for reading in self.graph.readings]
+        return Ballot.of(self.candidates, answers, self.options)

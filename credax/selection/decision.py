@@ -1,8 +1,8 @@
 """The pick among a question's answers, and the reasons to have a person look at it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from jaxtyping import Array
 
@@ -15,12 +15,33 @@ Number = TypeVar("Number", float, Array)
 TIE = 1e-5
 
 
-class AnswerInterval(NamedTuple):
-    """The bounds on the probability that one answer is right; None where none was found."""
-
+class _Interval(NamedTuple):
     answer: str
     lower: float | None
     upper: float | None
+
+
+class AnswerInterval(_Interval):
+    """The bounds on the probability that one answer is right; None where none was found.
+
+    It unpacks as `answer, lower, upper`. `candidates` are the positions, from 0, of the question's
+    candidates that give this answer.
+    """
+
+    candidates: tuple[int, ...] = ()
+
+    def __new__(
+        cls, answer: str, lower: float | None, upper: float | None, candidates: Iterable[int] = ()
+    ) -> Self:
+        interval = super().__new__(cls, answer, lower, upper)
+        interval.candidates = tuple(candidates)
+        return interval
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__().removesuffix(')')}, candidates={self.candidates})"
+
+    def to_json(self) -> dict[str, Any]:
+        return {**self._asdict(), "candidates": list(self.candidates)}
 
 
 class RemovedEdge(NamedTuple):
@@ -34,7 +55,11 @@ class RemovedEdge(NamedTuple):
 
 @dataclass(frozen=True)
 class Decision(Displayed):
-    """One line of decisions.jsonl. `reasons` send a question to review; `notes` only inform."""
+    """One line of decisions.jsonl. `reasons` send a question to review; `notes` only inform.
+
+    `used` counts the candidates that were heard. Where stopping early left out some that are on
+    record, `heard` has the positions of the others.
+    """
 
     id: str
     answer: str | None
@@ -49,6 +74,8 @@ class Decision(Displayed):
     notes: tuple[str, ...] = ()
     pruned: tuple[RemovedEdge, ...] = ()
     judge: Mapping[str, Any] | None = None
+    used: int = 0
+    heard: tuple[int, ...] = ()
 
     @classmethod
     def without_pick(cls, id: str, reason: str, **fields: Any) -> "Decision":
@@ -61,15 +88,28 @@ class Decision(Displayed):
         """A question that could not be worked on."""
         return cls.without_pick(id, f"error: {message}", status="error")
 
+    @property
+    def codes(self) -> tuple[str, ...]:
+        """The distinct reasons, each without the detail that follows its colon."""
+        return tuple(dict.fromkeys(reason.partition(":")[0] for reason in self.reasons))
+
+    @property
+    def errors(self) -> tuple[str, ...]:
+        """What went wrong on the way to this decision."""
+        failures = (reason for reason in self.reasons if reason.startswith("error:"))
+        return tuple(reason.removeprefix("error:").strip() for reason in failures)
+
     def to_json(self) -> dict[str, Any]:
-        """The line's content. `notes`, `pruned` and `judge` are left out when empty."""
+        """The line's content. The fields that few lines have are left out when empty."""
         line = asdict(self) | {
             "reasons": list(self.reasons),
-            "answers": [answer._asdict() for answer in self.answers],
+            "answers": [answer.to_json() for answer in self.answers],
             "notes": list(self.notes),
             "pruned": [edge._asdict() for edge in self.pruned],
+            "heard": list(self.heard),
         }
-        return {k: v for k, v in line.items() if v or k not in ("notes", "pruned", "judge")}
+        rare = ("notes", "pruned", "judge", "heard")
+        return {name: value for name, value in line.items() if value or name not in rare}
 
     @classmethod
     def from_json(cls, line: Mapping[str, Any]) -> "Decision":
@@ -79,6 +119,7 @@ class Decision(Displayed):
             "answers": tuple(AnswerInterval(**answer) for answer in line["answers"]),
             "notes": tuple(line.get("notes", ())),
             "pruned": tuple(RemovedEdge(**edge) for edge in line.get("pruned", ())),
+            "heard": tuple(line.get("heard", ())),
         }
         return cls(**{**line, **sequences})
 

@@ -12,10 +12,12 @@ from credax.claims.graph import ClaimGraph
 from credax.selection.calibration.parameters import Calibration
 from credax.selection.case import Case
 from credax.selection.decision import Decision
-from credax.selection.intervals import Scored, intervals, intervals_by_question
-from credax.selection.network.method import AnswerBounds, Problem, prepare
-from credax.selection.network.pairwise import pairwise_problem
-from credax.selection.network.text import at_most_one, noisy_or_text, pairwise_text
+from credax.selection.encoding import Evidence
+from credax.selection.intervals import as_vector, intervals, intervals_by_question
+from credax.selection.network.answer_bounds import AnswerBounds
+from credax.selection.network.method import Prepared, prepare
+from credax.selection.network.pairwise import prepare_pairwise
+from credax.selection.network.text import condition, noisy_or_text, pairwise_text
 from credax.selection.options import Options
 
 Interval = tuple[float, float]
@@ -44,17 +46,20 @@ class Explanation(Displayed):
     claims: tuple[Interval, ...] = ()
     links: tuple[Link, ...] = ()
     influence: tuple[float, ...] = ()
-    _source: tuple[Scored, np.ndarray] | str = field(default="", repr=False)
+    _source: tuple[Evidence, np.ndarray] | str = field(default="", repr=False)
 
     @property
     def lcn(self) -> str:
-        """The network as `.lcn` text, with answer i as the atom `Ai`; empty with no answer."""
+        """The network as `.lcn` text, with answer i as the atom `Ai`; empty with no answer.
+
+        "None of these" is the atom `None`.
+        """
         return self._source if isinstance(self._source, str) else noisy_or_text(*self._source)
 
     @property
     def evidence(self) -> str | None:
         """The formula to solve `lcn` under."""
-        return None if isinstance(self._source, str) else at_most_one(self.graph)
+        return None if isinstance(self._source, str) else condition(self._source[0])
 
 
 def explain(
@@ -78,15 +83,15 @@ def _explain(
     pairwise = options.semantics == "pairwise"
     influences: list[tuple[float, ...]] = [()] * len(cases)
     if pairwise:
-        problems = [pairwise_problem(case, calibration.per) for case in cases]
+        problems = [prepare_pairwise(case, calibration) for case in cases]
     else:
         problems = prepare(cases, calibration, options)
         influences = _influences(problems, decisions, calibration)
 
     explanations = []
-    scored = [problem.scored for problem in problems]
-    found = intervals_by_question(scored, calibration)
-    for index, (each, ends) in enumerate(zip(scored, found, strict=True)):
+    evidence = [problem.evidence for problem in problems]
+    found = intervals_by_question(evidence, calibration)
+    for index, (each, ends) in enumerate(zip(evidence, found, strict=True)):
         candidates, claims, slots = map(np.asarray, ends)
         network = each.wiring.graph
         edges = network.source.tolist(), network.target.tolist(), each.wiring.relations
@@ -106,16 +111,17 @@ def _explain(
 
 
 def _influences(
-    problems: Sequence[Problem], decisions: Sequence[Decision], calibration: Calibration
+    problems: Sequence[Prepared], decisions: Sequence[Decision], calibration: Calibration
 ) -> list[tuple[float, ...]]:
     """Questions share no slot, so one backward pass serves them all."""
     bounds = AnswerBounds(problems, calibration)
-    graphs = [problem.scored.graph for problem in problems]
+    graphs = [problem.evidence.graph for problem in problems]
     picked = [a == d.answer for g, d in zip(graphs, decisions, strict=True) for a in g.answers]
-    midpoints, pull_back = jax.vjp(
-        lambda slots: bounds.of_slots(slots).midpoint, intervals(calibration, bounds.inputs).slots
-    )
-    slopes = np.asarray(pull_back(np.array(picked, midpoints.dtype))[0]).sum(axis=0)
+    lower, upper = intervals(as_vector(calibration), bounds.inputs).slots
+    weights = np.zeros(bounds.first_outcome[-1], lower.dtype)
+    weights[bounds.answers_at] = picked
+    _, pull_back = jax.vjp(lambda *ends: bounds.outcomes(*ends).midpoint, lower, upper)
+    slopes = np.sum(pull_back(weights), axis=0)
     return [
         tuple(slopes[first : first + len(graph.claims)].tolist())
         for graph, first in zip(graphs, bounds.first_slot, strict=False)

@@ -21,6 +21,7 @@ from markupsafe import Markup
 from matplotlib import style
 from matplotlib.figure import Figure
 
+from credax._files import replace_file
 from credax._progress import Progress
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question
@@ -28,7 +29,7 @@ from credax.lm.images import with_images
 from credax.runs.evaluation import evaluate
 from credax.runs.evaluation.tables import evaluation_tables, findings
 from credax.runs.result import Run, as_run
-from credax.runs.store.jsonl import digest, replace_file
+from credax.runs.store.jsonl import digest
 from credax.selection.calibration.parameters import Review
 from credax.selection.explanation import Explanation
 from credax.views.formulas import on_a_line

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::credax.errors.CredaxWarning")
 
 
 def test_the_demo_prints_the_intervals_and_verdicts_of_its_run(monkeypatch, capsys, tmp_path):
-    monkeypatch.setattr("credax.runs.roles.load_panel", lambda name, dtype: panel())
+    monkeypatch.setattr("credax.runs.arguments.load_panel", lambda name, dtype: panel())
     code, out, _ = invoke(monkeypatch, capsys, "demo", "--out", tmp_path)
     run = credax.open_run(tmp_path)
     assert (code, run.scorers) == (0, ("a", "b"))
@@ -30,7 +30,7 @@ def test_without_its_models_the_demo_says_so_and_judges_the_text(monkeypatch, ca
 
     # The first model is at hand, and the second is not.
     team = panel(FakeAgent("a"), FakeAgent("b", hook=offline))
-    monkeypatch.setattr("credax.runs.roles.load_panel", lambda name, dtype: team)
+    monkeypatch.setattr("credax.runs.arguments.load_panel", lambda name, dtype: team)
     warnings.simplefilter("always", CredaxWarning)
     code, out, err = invoke(monkeypatch, capsys, "demo")
     assert re.search("note: .*text alone.*cannot be reached", err)

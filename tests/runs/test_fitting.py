@@ -40,13 +40,35 @@ def test_a_fit_learns_to_trust_the_expert_over_the_vote(tmp_path):
     assert [decision.answer for decision in run] == ["103", "104", "105", "106"]
 
 
+def test_every_label_narrows_the_bounds_and_none_is_needed():
+    def width(labels):
+        questions = pool(range(labels)) + pool(range(labels, 120), gold=False)
+        calibration = credax.fit(questions, progress=False)
+        assert calibration.survey.questions == 120
+        decisions = credax.decide(pool(range(200, 210)), calibration=calibration)
+        return np.mean([decision.upper - decision.lower for decision in decisions])
+
+    widths = [width(labels) for labels in (0, 3, 30, 120)]
+    assert (np.diff(widths) < 0).all() and widths[-1] < widths[0] / 2
+
+
+def test_a_fit_without_labels_is_what_a_run_learns():
+    questions = pool(range(24), gold=False)
+    fitted, run = credax.fit(questions), credax.run(questions)
+    assert credax.decide(questions, calibration=fitted) == list(run)
+
+
 @pytest.mark.parametrize(
-    "questions, message",
-    [(pool(range(30), gold=False), "30 have no `gold`"), (pool(range(5)), "too few labels")],
+    "questions, arguments, message",
+    [
+        (pool(range(5), gold=False), {}, "needs labels, but all 5 have no `gold`"),
+        (pool(range(30)), {"risk": 0.1}, "too few labels"),
+        ([{"question": "Why?", "gold": 1}], {}, "1 have no candidate"),
+    ],
 )
-def test_too_few_labels_are_refused(questions, message):
+def test_a_fit_with_nothing_to_go_on_is_refused(questions, arguments, message):
     with pytest.raises(credax.CredaxError, match=message):
-        credax.fit(questions)
+        credax.fit(questions, **arguments)
 
 
 def test_a_fit_reads_any_iterable_that_a_run_reads(tmp_path):
@@ -54,8 +76,13 @@ def test_a_fit_reads_any_iterable_that_a_run_reads(tmp_path):
     questions = pool(range(24), gold=False)
     (tmp_path / "pool.jsonl").write_text("\n".join(map(json.dumps, questions)))
     for source in (iter(questions), pandas.DataFrame(questions), tmp_path.glob("*.jsonl")):
-        with pytest.raises(credax.CredaxError, match="24 have no `gold`"):
-            credax.fit(source)
+        assert credax.fit(source).survey == credax.fit(questions).survey
+
+
+def test_the_output_path_is_checked_before_the_input_is_read(tmp_path):
+    (tmp_path / "file").touch()
+    result = CliRunner().invoke(app, ["fit", "missing.jsonl", "--out", f"{tmp_path}/file/c.json"])
+    assert "--out: cannot write" in str(result.exception)
 
 
 def test_a_run_folder_without_the_named_agent_is_refused(tmp_path):

@@ -1,17 +1,21 @@
 import json
 import shutil
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
 import credax
+from credax.claims import Candidate
 from credax.errors import CredaxError, CredaxWarning
-from credax.selection import decide
+from credax.lm import Sampling
+from credax.runs.stages.debate import Debate
+from credax.runs.store import schema
+from credax.runs.summary import Usage
+from credax.selection import Options, decide
 from tests.runs.fakes import calls_made, panel, sums
 
 pytestmark = pytest.mark.filterwarnings("ignore::credax.errors.CredaxWarning")
-
-VERSION_1 = Path(__file__).parent / "fixtures" / "run_v1"
 
 
 @pytest.fixture(scope="module")
@@ -89,23 +93,68 @@ def test_a_later_format_or_another_folder_is_refused(folder, tmp_path):
     with pytest.raises(CredaxError, match="not a run folder"):
         credax.open_run(tmp_path)
     manifest = json.loads((folder / "run.json").read_text())
-    (folder / "run.json").write_text(json.dumps(manifest | {"version": 2}))
-    with pytest.raises(CredaxError, match="format version 2"):
+    (folder / "run.json").write_text(json.dumps(manifest | {"version": 3}))
+    with pytest.raises(CredaxError, match="format version 3"):
         credax.open_run(folder)
 
 
-def test_a_folder_of_format_version_1_opens():
-    run = credax.open_run(VERSION_1)
-    assert run.complete
-    assert [decision.answer for decision in run] == ["10", "11"]
-    assert (run.summary.usage.replies, run.summary.accuracy) == (8, 1.0)
-    assert float(run.calibration.beta) >= 0
-    for case in run.cases():
-        assert [len(scores) for scores in case.scores.values()] == [4, 4]
-        assert None not in case.scores["a"] + case.scores["b"]
+def test_a_run_knows_its_ids_and_decisions(original):
+    assert "q1" in original and original["q1"] in original and "q9" not in original
 
 
-def test_a_folder_of_format_version_1_resumes_without_a_call(tmp_path):
-    folder, team = shutil.copytree(VERSION_1, tmp_path / "run"), panel()
-    assert credax.run(sums(2), panel=team, rounds=2, out=folder, beta=0.1).complete
+def test_decisions_meet_their_questions_by_id(original, folder):
+    path = folder / "decisions.jsonl"
+    lines = path.read_text().splitlines(keepends=True)
+    path.write_text("".join(reversed(lines)))
+    assert credax.open_run(folder).decisions == original.decisions
+
+    path.write_text(lines[2] + lines[0])
+    with pytest.warns(CredaxWarning, match="2 of 3 questions"):
+        run = credax.open_run(folder)
+    assert [question.id for question in run.questions] == [d.id for d in run] == ["q0", "q2"]
+    assert run.case("q2") == original.case("q2")
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "message"),
+    [
+        ("run.json", '"questions": 3', '"questions": "many"', "questions must be a valid integer"),
+        ("run.json", '"method": "auto"', '"method": "fast"', "options.method must be"),
+        ("run.json", '"rounds": 2', '"rounds": []', "settings.debate.rounds must be"),
+        ("run.json", '"strengths"', '"strength"', "calibration in .*run.json: strengths"),
+        ("decisions.jsonl", '"q1"', '"q0"', "line 2 .*decided on line 1"),
+        ("decisions.jsonl", '"q1"', '"other"', "line 2 .*no question with the id 'other'"),
+        ("decisions.jsonl", '"lower"', '"low"', "line 1 is damaged: lower"),
+        ("candidates.jsonl", '"text"', '"txt"', "line 1 is damaged: candidates.0.text"),
+    ],
+)
+def test_a_damaged_file_is_named_with_the_cause(folder, name, old, new, message):
+    (folder / name).write_text((folder / name).read_text().replace(old, new, 1))
+    with pytest.raises(CredaxError, match=message):
+        credax.evaluate(folder)
+
+
+def test_a_missing_key_means_its_default(original, folder):
+    manifest = json.loads((folder / "run.json").read_text())
+    del manifest["options"], manifest["usage"], manifest["settings"]["debate"]["sampling"]
+    (folder / "run.json").write_text(json.dumps(manifest))
+    assert credax.open_run(folder).options == original.options
+    team = panel()
+    assert credax.run(original.path / "questions.jsonl", panel=team, rounds=2, out=folder).complete
     assert calls_made(team) == 0
+
+
+@pytest.mark.parametrize(
+    ("stored", "live"),
+    [
+        (schema.Options, Options),
+        (schema.Debate, Debate),
+        (schema.Sampling, Sampling),
+        (schema.Usage, Usage),
+        (schema.Decision, credax.Decision),
+        (schema.Question, credax.Question),
+        (schema.Candidate, Candidate),
+    ],
+)
+def test_the_format_has_a_place_for_every_live_field(stored, live):
+    assert stored.model_fields.keys() == {field.name for field in fields(live)}

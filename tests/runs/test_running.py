@@ -7,7 +7,7 @@ import pytest
 import credax
 from credax.errors import CredaxError
 from credax.lm import Failure, Reply
-from credax.runs.stages import pipeline
+from credax.runs import chain
 from tests.runs.fakes import FakeAgent, panel, read_lines, sums, write_lines
 
 pytestmark = pytest.mark.filterwarnings("ignore::credax.errors.CredaxWarning")
@@ -105,7 +105,7 @@ def test_a_failed_score_sends_only_its_question_to_review():
 
 @pytest.mark.parametrize("stage", ["build_graph", "decide"])
 def test_a_fault_in_one_question_spoils_no_other_and_is_tried_again(stage, tmp_path, monkeypatch):
-    real = getattr(pipeline, stage)
+    real = getattr(chain, stage)
 
     def faulty(first, *rest, **named):
         if "What is 2 " in (first if isinstance(first, str) else str([c.question for c in first])):
@@ -113,7 +113,7 @@ def test_a_fault_in_one_question_spoils_no_other_and_is_tried_again(stage, tmp_p
         return real(first, *rest, **named)
 
     with monkeypatch.context() as patch:
-        patch.setattr(pipeline, stage, faulty)
+        patch.setattr(chain, stage, faulty)
         run = credax.run(sums(4, recorded=True), out=tmp_path)
     assert [decision.answer for decision in run] == ["10", "11", None, "13"]
     assert run["q2"].reasons == ("error: RuntimeError: out of memory",)
@@ -147,7 +147,7 @@ def test_degenerate_text_does_not_upset_a_run(text):
 def test_the_manifest_names_the_format_and_each_model(tmp_path):
     credax.run(sums(1), panel=panel(), out=tmp_path)
     manifest = json.loads((tmp_path / "run.json").read_text())
-    assert (manifest["format"], manifest["version"]) == ("credax-run", 1)
+    assert (manifest["format"], manifest["version"]) == ("credax-run", 2)
     assert manifest["settings"]["models"]["a"] == {
         "model": "fake/a",
         "revision": "r1",

@@ -17,7 +17,7 @@ WRONG = "She has 3 + 4 + 2 = 9 apples. The answer is 9."
 
 def text_case(*texts, id="apples"):
     candidates = [Candidate(f"agent{index}", text) for index, text in enumerate(texts)]
-    return Case(id, APPLES, build_graph(APPLES, None, candidates))
+    return Case(id, APPLES, build_graph(APPLES, None, candidates), candidates=tuple(candidates))
 
 
 def scored_case(id, scores):
@@ -39,11 +39,12 @@ def scored_case(id, scores):
         ]
         for j, views in enumerate(scores)
     }
-    return Case(str(id), f"question {id}", graph, tokens)
+    candidates = tuple(Candidate(reading.agent, reading.text) for reading in graph.readings)
+    return Case(str(id), f"question {id}", graph, tokens, candidates)
 
 
 def planted(slopes, bias=0.0, beta=0.0):
-    """A calibration for standard normal scores, whose claims almost surely hold."""
+    """A calibration of version 1 for standard normal scores, whose claims almost surely hold."""
     initial = Calibration.initial()
     named = {f"scorer:judge{j}": slope for j, slope in enumerate(slopes)}
     standards = (*initial.candidate.standards, *(Standard(key, 0.0, 1.0) for key in named))

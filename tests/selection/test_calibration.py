@@ -8,6 +8,7 @@ from credax import Calibration, CredaxError
 from tests.selection.planted import planted
 
 VERSION_1 = Path(__file__).parents[1] / "runs" / "fixtures" / "calibration_v1.json"
+INITIAL = Calibration.initial().to_json()
 
 
 def test_a_saved_calibration_loads_as_it_was(tmp_path):
@@ -21,17 +22,20 @@ def test_a_saved_calibration_loads_as_it_was(tmp_path):
 @pytest.mark.parametrize(
     "change, message",
     [
-        ({"version": 2}, "version 2.*upgrade"),
+        ({"version": 3}, "version 3.*upgrade"),
         ({"format": "other"}, "not a credax calibration"),
-        ({"beta": -1}, "beta: .*greater than or equal to 0"),
-        ({"beta": float("nan")}, "beta: .*finite"),
+        ({"beta": -1}, "beta must be at least 0"),
+        ({"beta": float("nan")}, "beta must be a finite"),
         ({"strengths": {"leak": 0.1}}, "strengths must be"),
         ({"betta": 1}, "betta"),
+        ({"repeat": 0.5}, "none, repeat and doubt must all be given"),
+        ({"claim": INITIAL["claim"] | {"weights": {"finale_step": 1}}}, "no feature 'finale_step'"),
+        ({"doubt": {"names": ["a", "b"], "covariance": ["1", "2"]}}, "doubt: the n-th row"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_name_and_the_cause(tmp_path, change, message):
     path = tmp_path / "bad.json"
-    path.write_text(json.dumps(Calibration.initial().to_json() | change))
+    path.write_text(json.dumps(INITIAL | change))
     with pytest.raises(CredaxError, match=f"bad.json.*{message}"):
         Calibration.load(path)
 

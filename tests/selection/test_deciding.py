@@ -8,6 +8,7 @@ from credax import CredaxError, CredaxWarning
 from credax.selection import AnswerInterval, Calibration, Decision, Options, decide
 from credax.selection.calibration.parameters import Review
 from credax.selection.decision import pick
+from credax.selection.notices import give_notices
 from tests.selection.planted import RIGHT, WRONG, planted, scored_case, text_case
 
 pytestmark = pytest.mark.filterwarnings("ignore::credax.CredaxWarning")
@@ -98,21 +99,39 @@ def test_an_unseen_agent_is_neutral_and_gets_one_notice():
     cases, told = [text_case(RIGHT, WRONG, RIGHT)], set()
     with warnings.catch_warnings(record=True) as notices:
         warnings.simplefilter("always")
-        batches = [decide(cases * 2, known, told=told) for _ in range(2)]
+        for _ in range(2):
+            give_notices(cases * 2, known, Options(), told)
     assert ["'agent2'" in str(notice.message) for notice in notices] == [True]
-    assert batches[0][0] == decide(cases, neutral)[0]
+    assert decide(cases, known) == decide(cases, neutral)
 
 
 def test_a_single_judge_is_not_passed_off_as_certainty():
+    cases = [text_case(RIGHT, WRONG)]
     with pytest.warns(CredaxWarning, match="fewer than two judges"):
-        (decision,) = decide([text_case(RIGHT, WRONG)], INITIAL)
-    assert "point" in decision.notes
+        give_notices(cases, INITIAL, Options(), set())
+    assert "point" in decide(cases, INITIAL)[0].notes
+    (doubted,) = decide(cases, Calibration.default())
+    assert doubted.upper - doubted.lower > 0.15 and not doubted.notes
 
 
-def test_changing_beta_voids_a_risk_promise_aloud():
-    promised = replace(INITIAL, review=Review(0.7, 0.5, risk=0.05))
-    with pytest.warns(CredaxWarning, match="risk holds only"):
-        decide([text_case(RIGHT, RIGHT, WRONG)], promised, Options(beta=1.0))
+@pytest.mark.parametrize(
+    ("tested", "used", "voided"),
+    [
+        ({}, {}, False),
+        ({}, {"beta": 1.0}, True),
+        ({}, {"method": "propagate"}, True),
+        ({}, {"prune": True}, True),
+        ({}, {"stop_margin": 1.0}, True),
+        ({"prune": True}, {"prune": True}, False),
+        ({"prune": True}, {}, True),
+        ({"method": "propagate"}, {"method": "propagate"}, False),
+    ],
+)
+def test_a_risk_is_voided_aloud_by_other_settings_than_it_was_tested_with(tested, used, voided):
+    promised = replace(INITIAL, review=Review(0.7, 0.5, risk=0.05, **tested))
+    promised, told = Calibration.from_json(promised.to_json()), set()
+    give_notices([text_case(RIGHT, RIGHT, WRONG)], promised, Options(**used), told)
+    assert any("risk holds only" in notice for notice in told) == voided
 
 
 @pytest.mark.parametrize("option", [{"beta": -0.1}, {"beta": float("nan")}, {"method": "fast"}])

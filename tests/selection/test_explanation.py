@@ -12,8 +12,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::credax.CredaxWarning")
 RIVAL = "The bags hold 3 * 4 = 13 apples.\nWith the others, 13 + 2 = 15. The answer is 15."
 
 
-def explained(options, *texts):
-    cases, calibration = [text_case(*texts)], Calibration.initial()
+def explained(options, *texts, calibration=None):
+    cases, calibration = [text_case(*texts)], calibration or Calibration.default()
     return explain(cases, decide(cases, calibration, options), calibration, options)[0]
 
 
@@ -23,8 +23,9 @@ def solved(explanation):
     return credax.bounds_many([(network, f"A{i}", explanation.evidence) for i in answers])
 
 
-def test_the_exported_network_has_the_decisions_bounds():
-    explanation = explained(Options(), RIGHT, RIVAL, WRONG)
+@pytest.mark.parametrize("calibration", [Calibration.initial(), Calibration.default()])
+def test_the_exported_network_has_the_decisions_bounds(calibration):
+    explanation = explained(Options(), RIGHT, RIVAL, WRONG, calibration=calibration)
     assert "contradict" in {link.relation for link in explanation.links}
     found = solved(explanation)
     expected = [(answer.lower, answer.upper) for answer in explanation.decision.answers]

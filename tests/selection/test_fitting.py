@@ -1,64 +1,37 @@
 from dataclasses import replace
 from functools import partial
 
+import chex
 import jax
 import numpy as np
 import pytest
-from jax.flatten_util import ravel_pytree
 
 from credax import CredaxError, CredaxWarning
 from credax.selection import Calibration, Options
-from credax.selection.calibration.fit import decide_examples, examples, fit_examples
-from credax.selection.calibration.loss import Loss
+from credax.selection.calibration.fit import decide_examples, examples, fit_examples, likelihoods
+from credax.selection.calibration.prior import with_names
+from credax.selection.intervals import as_vector
 from tests.selection.planted import RIGHT, WRONG, planted, random_cases, text_case
 
+PRIOR = Calibration.default()
 
-def labelled_by(calibration, cases, chances, seed=0):
+
+def unlabelled(cases, calibration=PRIOR):
+    return examples(cases, [()] * len(cases), calibration, Options())
+
+
+def labelled_by(calibration, questions, chances):
     """Draw each gold from `chances(lower, upper)`; what they leave over is "none is right"."""
-    rng = np.random.default_rng(seed)
-    unlabelled = examples(cases, [""] * len(cases), Options())
-    golds = []
-    for decision in decide_examples(unlabelled, calibration):
+    rng, labelled = np.random.default_rng(0), []
+    for example, decision in zip(questions, decide_examples(questions, calibration), strict=True):
         lower, upper = np.array([answer[1:] for answer in decision.answers]).T
-        golds.append(str(np.searchsorted(np.cumsum(chances(lower, upper)), rng.random())))
-    return [example._replace(gold=gold) for example, gold in zip(unlabelled, golds, strict=True)]
+        gold = np.searchsorted(np.cumsum(chances(lower, upper)), rng.random())
+        labelled.append(example._replace(right=tuple(np.arange(len(lower)) == gold)))
+    return labelled
 
 
 def midpoints(lower, upper):
     return (lower + upper) / 2
-
-
-@pytest.fixture(scope="module")
-def cases():
-    return random_cases(1600, 2, seed=0)
-
-
-def test_the_gradient_of_the_loss_matches_finite_differences():
-    broken = RIGHT.replace("= 12", "= 13")
-    cases = [text_case(RIGHT, WRONG, broken, "It is 9."), text_case(WRONG, RIGHT, RIGHT, broken)]
-    start = replace(Calibration.initial(), reliability={"agent0": 0.4, "agent1": -0.3})
-    problems = [example.problem for example in examples(cases, ["14", "9"], Options())]
-    with jax.enable_x64(True):
-        loss = Loss(problems, ["14", "9"], start)
-        point, unravel = ravel_pytree(start)
-        gradient = jax.grad(lambda flat: loss(unravel(flat)))(point)
-        steps = 1e-6 * np.eye(len(point))
-        slopes = [(loss(unravel(point + h)) - loss(unravel(point - h))) / 2e-6 for h in steps]
-    assert (np.abs(slopes) > 1e-3).sum() > 15
-    np.testing.assert_allclose(gradient, slopes, atol=1e-5)
-
-
-def test_the_fit_recovers_planted_sigmoids(cases):
-    truth = planted([2.0, 0.5], bias=0.5)
-    labelled = labelled_by(truth, cases, midpoints)
-    fitted = fit_examples(labelled)
-    slopes = [fitted.candidate.slopes[f"scorer:judge{judge}"] for judge in range(2)]
-    assert slopes == pytest.approx([2.0, 0.5], abs=0.35)
-    found, expected = (
-        [midpoints(*d.answers[0][1:]) for d in decide_examples(labelled[:500], calibration)]
-        for calibration in (fitted, truth)
-    )
-    assert np.abs(np.subtract(found, expected)).mean() < 0.04
 
 
 def softmax(lower, upper, beta):
@@ -67,67 +40,109 @@ def softmax(lower, upper, beta):
 
 
 @pytest.fixture(scope="module")
-def four_way_cases():
-    # Two answers of which one is right have equal widths, and then no label tells of β.
-    return random_cases(2000, 4, seed=0)
+def questions():
+    return unlabelled(random_cases(1024, 3, seed=0))
 
 
-def fitted_with_beta(cases, beta):
-    """The midpoints say how often no answer is right, and the confidences which one is."""
+@pytest.fixture(scope="module")
+def truth(questions):
+    """The prior, but for one strong scorer and one useless, one good agent and one poor."""
+    named = with_names(PRIOR, [example.question.evidence for example in questions], agents=True)
+    slopes = named.candidate.slopes | {"scorer:judge0": 1.2, "scorer:judge1": 0.0}
+    return replace(
+        named,
+        candidate=replace(named.candidate, slopes=slopes),
+        reliability={"agent0": 0.6, "agent1": 0.0, "agent2": -0.6},
+        doubt=replace(PRIOR.doubt, names=(), covariance=()),
+    )
 
-    def chances(lower, upper):
-        return min(midpoints(lower, upper).sum(), 1) * softmax(lower, upper, beta)
 
-    return fit_examples(labelled_by(planted([1.5, 0.75], bias=-1.0), cases, chances))
+@pytest.fixture(scope="module")
+def labelled(questions, truth):
+    return labelled_by(truth, questions, midpoints)
 
 
-def test_one_fit_recovers_a_planted_beta_and_planted_slopes(four_way_cases):
-    fitted = fitted_with_beta(four_way_cases, 0.25)
+@pytest.mark.parametrize("method", ["exact", "propagate"])
+def test_the_gradient_of_the_loss_matches_finite_differences(method):
+    broken = RIGHT.replace("= 12", "= 13")
+    cases = [text_case(RIGHT, WRONG, broken, "It is 9."), text_case(WRONG, RIGHT, RIGHT, broken)]
+    start = replace(PRIOR, reliability={"agent0": 0.4, "agent1": -0.3})
+    with jax.enable_x64(True):
+        (likelihood,) = likelihoods(examples(cases, [["14"], []], start, Options(method)), start)
+        point = as_vector(start)
+        directions = np.random.default_rng(0).normal(size=(4, len(point)))
+        directions[:, :2] = 0
+        slopes = [
+            (likelihood(point + step).losses - likelihood(point - step).losses) / 2e-6
+            for step in 1e-6 * directions
+        ]
+        gradients = likelihood(point).gradients
+    assert np.abs(slopes).min() > 1e-3
+    np.testing.assert_allclose(directions @ gradients.T, slopes, atol=1e-4)
+
+
+def test_the_fit_recovers_planted_numbers_within_its_own_doubt(labelled, truth):
+    fitted = fit_examples(labelled, PRIOR, named=True)
     slopes = [fitted.candidate.slopes[f"scorer:judge{judge}"] for judge in range(2)]
-    assert slopes == pytest.approx([1.5, 0.75], abs=0.25)
-    assert fitted.beta == pytest.approx(0.25, abs=0.12)
+    assert slopes == pytest.approx([1.2, 0.0], abs=0.25)
+    assert fitted.trust("agent0") - fitted.trust("agent2") == pytest.approx(1.2, abs=0.3)
+    found, expected = (
+        [midpoints(*d.answers[0][1:]) for d in decide_examples(labelled[:256], calibration)]
+        for calibration in (fitted, truth)
+    )
+    assert np.abs(np.subtract(found, expected)).mean() < 0.04
+
+    at = fitted.doubt.names.index("candidate.slopes.scorer:judge0")
+    deviation = fitted.doubt.covariance[at][at] ** 0.5
+    assert 0.02 < deviation < 0.2 and abs(slopes[0] - 1.2) < 3 * deviation
+    (first_loss, _), *_, (loss, expected_loss) = fitted.fitted_on.history
+    assert loss < expected_loss < first_loss
 
 
-@pytest.mark.parametrize("beta", [0.0, 0.5])
-def test_the_fit_recovers_the_midpoint_rule_and_the_lower_bound_rule(four_way_cases, beta):
-    assert fitted_with_beta(four_way_cases, beta).beta == pytest.approx(beta, abs=0.12)
+@pytest.fixture(scope="module")
+def four_way_questions():
+    # Two answers of which one is right have equal widths, and then no label tells of β.
+    return unlabelled(random_cases(1536, 4, seed=0), Calibration.initial())
 
 
-@pytest.mark.parametrize("beta", [0.0, 0.8])
-def test_a_fit_of_beta_alone_recovers_it_and_keeps_the_rest(cases, beta):
-    sigmoids = planted([1.5, 1.5], beta=0.4)
-    labelled = labelled_by(sigmoids, cases, partial(softmax, beta=beta))
-    fitted = fit_examples(labelled, beta_for=sigmoids)
+@pytest.mark.parametrize("beta", [0.0, 0.25, 0.8])
+def test_a_fit_of_beta_alone_recovers_it_and_keeps_the_rest(four_way_questions, beta):
+    old = planted([1.5, 1.5], beta=0.4)
+    labelled = labelled_by(old, four_way_questions, partial(softmax, beta=beta))
+    fitted = fit_examples(labelled, old, beta_only=True)
     assert (fitted.beta, fitted.temperature) == pytest.approx((beta, 0.15), abs=0.1)
     assert fitted.beta >= 0
-    assert fitted.candidate == sigmoids.candidate
+    assert fitted.candidate == old.candidate and fitted.to_json()["version"] == 1
 
 
-def test_a_seed_gives_one_calibration_and_it_knows_its_questions(cases):
-    labelled = labelled_by(planted([1.0, 1.0]), cases[:60], midpoints)
-    first, again = (fit_examples(labelled, seed=1).to_json() for _ in range(2))
-    assert first == again
-    fitted = Calibration.from_json(first)
-    assert fitted.has_seen("Question  59")
-    assert not fitted.has_seen("question 60")
+def test_one_input_gives_one_calibration_and_it_knows_its_questions(labelled):
+    first, again = (fit_examples(labelled[:60], PRIOR) for _ in range(2))
+    chex.assert_trees_all_equal(first, again)
+    assert Calibration.from_json(first.to_json()) == first
+    assert first.has_seen("Question  59")
+    assert not first.has_seen("question 60")
 
 
-def test_a_risk_out_of_reach_accepts_nothing_and_says_why(cases):
-    labelled = labelled_by(planted([1.0, 1.0]), cases[:80], midpoints)
+def test_a_calibration_without_names_keeps_its_doubt_and_learns_each_panel(labelled):
+    fitted = fit_examples(labelled[:60], PRIOR, named=False)
+    assert (fitted.reliability, fitted.doubt, fitted.learns) == ({}, PRIOR.doubt, True)
+    assert fitted.candidate.slopes["scorer:judge0"] > PRIOR.candidate.slopes["scorer"]
+
+
+def test_a_risk_out_of_reach_accepts_nothing_and_says_why(labelled):
     with pytest.warns(CredaxWarning, match="no threshold keeps the risk below 1.0%"):
-        fitted = fit_examples(labelled, risk=0.01)
-    assert all(decision.review for decision in decide_examples(labelled, fitted))
+        fitted = fit_examples(labelled[:80], PRIOR, risk=0.01)
+    assert all(decision.review for decision in decide_examples(labelled[:80], fitted))
 
 
 @pytest.mark.parametrize(
-    "count, gold, request_, message",
+    "count, request_, message",
     [
-        (19, "0", {}, "at least 20"),
-        (39, "0", {"risk": 0.1}, "at least 40"),
-        (50, "7", {}, "no candidate's answer equals"),
-        (50, "0", {"risk": 5}, "between 0 and 1"),
+        (39, {"risk": 0.1}, "at least 40"),
+        (50, {}, "no candidate's answer equals"),
+        (50, {"risk": 5}, "between 0 and 1"),
     ],
 )
-def test_a_fit_that_cannot_work_is_refused(cases, count, gold, request_, message):
+def test_a_fit_that_cannot_work_is_refused(questions, count, request_, message):
     with pytest.raises(CredaxError, match=message):
-        fit_examples(examples(cases[:count], [gold] * count, Options()), **request_)
+        fit_examples(questions[:count], PRIOR, **request_)

@@ -13,12 +13,13 @@ from credax.claims.graph import Edge
 from credax.selection import Calibration, Case, Decision, Options, decide
 from credax.selection.calibration.fit import examples, fit_examples
 from credax.selection.explanation import explain
-from credax.selection.network.method import AnswerBounds, prepare, score
+from credax.selection.network.answer_bounds import AnswerBounds
+from credax.selection.network.method import gather_evidence, prepare
 from credax.solver import table_width
 from credax.solver.compiler.from_noisy_or import as_tables
 from tests.selection.planted import RIGHT, WRONG, text_case
 
-START = Calibration.initial()
+START = Calibration.default()
 LOOSE = {"prune_cost": 1.0, "prune_divergence": 1.0, "prune_rise": 1.0}
 
 
@@ -65,7 +66,7 @@ def test_auto_declines_a_graph_that_is_within_the_width_but_too_long():
     case = debate_case(1, 1, 600, 1)[0]
     band = [Edge(i, i + gap, "support") for i in range(592) for gap in (1, 3, 5, 7)]
     case = replace(case, graph=replace(case.graph, edges=tuple(band)))
-    assert table_width(as_tables(score(case, "token").wiring.graph)[0]) <= 16
+    assert table_width(as_tables(gather_evidence(case, START).wiring.graph)[0]) <= 16
     (problem,) = prepare([case], START, Options(max_treewidth=16, prune_budget=0))
     assert problem.method == "propagate"
 
@@ -81,7 +82,7 @@ def test_removed_edges_stay_with_the_decision_and_leave_its_explanation(cases):
     assert (decision.method, len(decision.pruned)) == ("propagate", 4)
     assert Decision.from_json(json.loads(json.dumps(decision.to_json()))) == decision
     (explanation,) = explain(cases[2:], [decision], START, options)
-    wiring = score(cases[2], "token").wiring
+    wiring = gather_evidence(cases[2], START).wiring
     whole = zip(wiring.graph.source, wiring.graph.target, wiring.relations, strict=True)
     assert sorted(edge[:3] for edge in (*explanation.links, *decision.pruned)) == sorted(whole)
     assert max(explanation.influence) > 0
@@ -128,9 +129,9 @@ def test_a_fit_by_any_method_learns_to_trust_the_agent_who_is_right(options, met
     case = text_case(RIGHT, WRONG, WRONG)
     assert decide([case], START, options)[0].answer == "9"
     cases = [replace(case, question=f"question {number}") for number in range(30)]
-    labelled = examples(cases, ["14"] * 30, options)
-    assert {example.problem.method for example in labelled} == methods
-    calibration = fit_examples(labelled, options)
+    labelled = examples(cases, [["14"]] * 30, START, options)
+    assert {example.question.method for example in labelled} == methods
+    calibration = fit_examples(labelled, START, options)
     assert calibration.reliability["agent0"] > 0 > calibration.reliability["agent1"]
     assert decide([case], calibration, options)[0].answer == "14"
 

@@ -25,7 +25,7 @@ _REASONS = {"off_shortlist": "judge_off_shortlist", "no_choice": "judge_no_choic
 
 
 @dataclass(frozen=True)
-class Judge:
+class Choosing:
     """Who chooses and how. One that `scores` picks the likeliest label, and writes nothing."""
 
     agent: Agent
@@ -41,7 +41,7 @@ class Judge:
             raise CredaxError(f"a judge needs a shortlist of 2 answers or more, not {self.size}")
 
     def to_json(self) -> dict[str, object]:
-        """Everything that the judged decisions depend on."""
+        """Everything that the choices depend on."""
         return {
             "agent": self.agent.name,
             "model": self.agent.identity.to_json(),
@@ -58,16 +58,16 @@ class Judge:
         return Gate(Condition(self.condition), beta, self.size, *limits, self.seed)
 
 
-def judge_decisions(
+def choose_answers(
     questions: Mapping[int, Question],
     cases: Mapping[int, Case],
     decisions: Mapping[int, Decision],
-    judge: Judge,
+    choosing: Choosing,
     calibration: Calibration,
     calls: Calls,
 ) -> dict[int, Decision]:
-    """All `decisions`, with those that leave several answers standing put to the judge."""
-    gate = judge.gate(calibration)
+    """All `decisions`, with those that leave several answers standing put to the chooser."""
+    gate = choosing.gate(calibration)
     dilemmas = {
         index: dilemma
         for index, decision in decisions.items()
@@ -83,28 +83,28 @@ def judge_decisions(
             group = {
                 index: prompt
                 for index, prompt in about.items()
-                if writes == bool(questions[index].images or not judge.scores)
+                if writes == bool(questions[index].images or not choosing.scores)
             }
-            agent = calls.agent(judge.agent, list(group), "judge")
+            agent = calls.agent(choosing.agent, list(group), "judge")
             images = [questions[index].images for index in group]
-            sampling = greedy(judge.sampling) if writes else None
+            sampling = greedy(choosing.sampling) if writes else None
             found = ask_agent(agent, list(group.values()), sampling, images) if group else []
             for index, reply in zip(group, found, strict=True):
                 replies[index] = None if isinstance(reply, Failure) else reply
                 if isinstance(reply, Failure):
                     failed.add(index)
-                    reason = f"{judge.agent.name} could not judge: {reply.reason}"
+                    reason = f"{choosing.agent.name} could not judge: {reply.reason}"
                     calls.fail(index, replace(reply, reason=reason))
         return [replies[index] for index in about]
 
     choices = zip(indexes, gate.choose(list(dilemmas.values()), generate), strict=True)
     promised = calibration.review.risk is not None
-    judged = {
-        index: _judged(decisions[index], choice, judge, gate, promised)
+    chosen = {
+        index: _chosen(decisions[index], choice, choosing, gate, promised)
         for index, choice in choices
         if index not in failed
     }
-    return {**decisions, **judged}
+    return {**decisions, **chosen}
 
 
 def open_dilemma(
@@ -135,8 +135,8 @@ def _excerpt(texts: Sequence[str]) -> str:
     return "[…] " + min(texts, key=len, default="")[-EXCERPT:].split(" ", 1)[-1]
 
 
-def _judged(
-    decision: Decision, choice: Choice, judge: Judge, gate: Gate, promised: bool
+def _chosen(
+    decision: Decision, choice: Choice, choosing: Choosing, gate: Gate, promised: bool
 ) -> Decision:
     answers = [answer for answer, _, _ in decision.answers]
     answer, lower, upper = decision.answers[choice.pick]
@@ -156,7 +156,7 @@ def _judged(
         review=bool(reasons),
         reasons=reasons,
         judge={
-            "agent": judge.agent.name,
+            "agent": choosing.agent.name,
             "condition": str(gate.condition),
             "before": decision.answer,
             "shortlist": [answers[index] for index in choice.shortlist],

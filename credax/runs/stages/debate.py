@@ -4,14 +4,16 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from credax.claims import clean_text, extract_answer
+from credax.claims import clean_text
 from credax.claims.graph import Candidate
 from credax.errors import CredaxError
 from credax.inputs import Question
 from credax.lm import Agent, Failure, Message, Request, Sampling
+from credax.runs import chain
 from credax.runs.stages.prompts import Prompts
 from credax.runs.store.calls import Calls
 from credax.runs.store.jsonl import digest
+from credax.selection.stopping import Stopping, Vote
 
 
 @dataclass(frozen=True)
@@ -19,25 +21,36 @@ class Debate:
     """How candidates are generated. Each of an agent's `samples` is a debater of its own.
 
     Questions with recorded answers are left as they are, unless the panel is to `join` them.
+    With `early_stop`, a round is asked for `in_waves`, or else always whole.
     """
 
     rounds: int = 1
     samples: int = 1
     early_stop: bool = False
+    in_waves: bool = True
     join: bool = False
     seed: int = 0
     sampling: Sampling = field(default_factory=Sampling)
 
 
+Debater = tuple[str, int]
+"""An agent's name, and the number of one of its samples."""
+
+
 @dataclass
 class _Floor:
-    """One question's debate so far."""
+    """One question's debate so far.
+
+    In the round in hand, some debaters are `waiting` to be asked and others have `replied`.
+    """
 
     index: int
     question: Question
     candidates: list[Candidate]
     # By agent and sample, each debater's place in `candidates` in every round it spoke in.
-    turns: dict[tuple[str, int], dict[int, int]] = field(default_factory=dict)
+    turns: dict[Debater, dict[int, int]] = field(default_factory=dict)
+    waiting: list[Debater] = field(default_factory=list)
+    replied: dict[Debater, Candidate] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         seen: Counter[tuple[str, int]] = Counter()
@@ -46,9 +59,35 @@ class _Floor:
             seen[candidate.agent, candidate.round] += 1
             self.turns.setdefault((candidate.agent, sample), {})[candidate.round] = place
 
-    def add(self, candidate: Candidate, sample: int) -> None:
-        self.turns.setdefault((candidate.agent, sample), {})[candidate.round] = len(self.candidates)
-        self.candidates.append(candidate)
+    def open_round(
+        self, debaters: Sequence[Debater], round: int, stopping: Stopping | None
+    ) -> None:
+        self.waiting = [debater for debater in debaters if self.is_due(*debater, round)]
+        if stopping:
+            order = stopping.order([agent for agent, _ in self.waiting])
+            self.waiting = [self.waiting[index] for index in order]
+
+    def next_wave(
+        self, round: int, later: Sequence[str], stopping: Stopping | None
+    ) -> list[Debater]:
+        """Take the debaters to ask now from those that wait."""
+        count = len(self.waiting)
+        if stopping and count:
+            count = stopping.wave(self.votes(round), [agent for agent, _ in self.waiting], later)
+        wave, self.waiting = self.waiting[:count], self.waiting[count:]
+        return wave
+
+    def close_round(self, debaters: Sequence[Debater], round: int) -> None:
+        """Add the replies in the panel's order, so that later prompts ignore who came first."""
+        for debater in debaters:
+            if candidate := self.replied.pop(debater, None):
+                self.turns.setdefault(debater, {})[round] = len(self.candidates)
+                self.candidates.append(candidate)
+
+    def votes(self, round: int) -> list[Vote]:
+        said = [candidate for candidate in self.candidates if candidate.round == round]
+        candidates = (*said, *self.replied.values())
+        return chain.votes_so_far(replace(self.question, candidates=candidates))
 
     def is_due(self, agent: str, sample: int, round: int) -> bool:
         """Not if the turn is on record, nor if the debater dropped out of the round before."""
@@ -72,20 +111,13 @@ class _Floor:
             ]
         return messages
 
-    def agrees(self, round: int) -> bool:
-        texts = [candidate.text for candidate in self.candidates if candidate.round == round]
-        try:
-            answers = [extract_answer(text, self.question.choices) for text in texts]
-        except CredaxError:
-            return False
-        return len(answers) > 1 and len(set(answers)) == 1 and None not in answers
-
 
 def hold_debate(
     questions: Mapping[int, Question],
     agents: Sequence[Agent],
     debate: Debate,
     prompts: Prompts,
+    stopping: Stopping | None,
     calls: Calls,
 ) -> dict[int, Question]:
     """`questions`, by position in the input, with the candidates that `agents` write for them."""
@@ -94,11 +126,26 @@ def hold_debate(
         for index, question in questions.items()
         if debate.join or not question.candidates
     ]
+    debaters = [(agent.name, sample) for agent in agents for sample in range(debate.samples)]
     active = floors
     for round in range(debate.rounds):
-        for agent in agents:
-            _speak(agent, active, round, debate, prompts, calls)
-        active = [floor for floor in active if _goes_on(floor, round, debate, calls)]
+        later = [agent for agent, _ in debaters] * (debate.rounds - round - 1)
+        for floor in active:
+            floor.open_round(debaters, round, stopping)
+        # A wave spans all the questions that are still open, so that the agents' batches are full.
+        while wave := [
+            (floor, debater)
+            for floor in active
+            # After a passing fault the question waits for a resume, which may settle it sooner.
+            if not _has_passing_fault(floor, calls)
+            for debater in floor.next_wave(round, later, stopping)
+        ]:
+            for agent in agents:
+                turns = [(floor, sample) for floor, (name, sample) in wave if name == agent.name]
+                _speak(agent, turns, round, debate, prompts, calls)
+        for floor in active:
+            floor.close_round(debaters, round)
+        active = [floor for floor in active if _goes_on(floor, round, later, stopping, calls)]
     return dict(questions) | {
         floor.index: replace(
             floor.question, candidates=tuple(sorted(floor.candidates, key=lambda c: c.round))
@@ -114,28 +161,24 @@ def request_seed(seed: int, *purpose: str | int) -> int:
 
 def _speak(
     agent: Agent,
-    floors: Sequence[_Floor],
+    due: Sequence[tuple[_Floor, int]],
     round: int,
     debate: Debate,
     prompts: Prompts,
     calls: Calls,
 ) -> None:
+    """Ask `agent` for the replies that are `due`, each on a floor and as one of its samples."""
     turns, requests = [], []
-    for floor in floors:
+    for floor, sample in due:
         question = floor.question
-        for sample in range(debate.samples):
-            if not floor.is_due(agent.name, sample, round):
-                continue
-            try:
-                chat = floor.chat(agent.name, sample, round, prompts)
-            except CredaxError as error:
-                calls.fail(floor.index, Failure(str(error)))
-                continue
-            seed = request_seed(
-                debate.seed, question.id, question.question, agent.name, round, sample
-            )
-            turns.append((floor, sample))
-            requests.append(Request(chat, seed, question.images))
+        try:
+            chat = floor.chat(agent.name, sample, round, prompts)
+        except CredaxError as error:
+            calls.fail(floor.index, Failure(str(error)))
+            continue
+        seed = request_seed(debate.seed, question.id, question.question, agent.name, round, sample)
+        turns.append((floor, sample))
+        requests.append(Request(chat, seed, question.images))
     labels = [{"round": round, "sample": sample} for _, sample in turns]
     stored = calls.agent(agent, [floor.index for floor, _ in turns], "reply", labels)
     replies = stored.generate(requests, debate.sampling)
@@ -144,14 +187,21 @@ def _speak(
             reason = f"{agent.name} gave no answer in round {round}: {reply.reason}"
             calls.fail(floor.index, replace(reply, reason=reason))
         else:
-            floor.add(Candidate(agent.name, reply.text, round), sample)
+            floor.replied[agent.name, sample] = Candidate(agent.name, reply.text, round)
 
 
-def _goes_on(floor: _Floor, round: int, debate: Debate, calls: Calls) -> bool:
+def _goes_on(
+    floor: _Floor, round: int, later: Sequence[str], stopping: Stopping | None, calls: Calls
+) -> bool:
     # A reply that may yet arrive would change every later prompt, and waste the calls made on it.
-    if any(failure.transient for failure in calls.failures[floor.index]):
+    if _has_passing_fault(floor, calls):
         return False
-    if debate.early_stop and round + 1 < debate.rounds and floor.agrees(round):
-        calls.usage[floor.index]["stopped_early"] = 1
+    unasked = len(floor.waiting) + len(later)
+    if stopping and unasked and (floor.waiting or stopping.ends_debate(floor.votes(round), later)):
+        calls.usage[floor.index].update(stopped_early=1, calls_saved=unasked)
         return False
     return True
+
+
+def _has_passing_fault(floor: _Floor, calls: Calls) -> bool:
+    return any(failure.transient for failure in calls.failures[floor.index])

@@ -12,6 +12,8 @@ from credax.runs.store.journal import Journal
 from credax.runs.store.jsonl import digest, image_key
 
 Labels = Mapping[str, Any]
+Passing = dict[tuple[int, str], dict[str, Any]]
+"""By question, kind and key, the transient failures of this command, which no journal holds."""
 
 
 class Calls:
@@ -21,12 +23,12 @@ class Calls:
     and `failures` holds what went wrong for each question.
     """
 
-    def __init__(self, journal: Journal, progress: Progress) -> None:
+    def __init__(self, journal: Journal, progress: Progress, passing: Passing) -> None:
         self.progress = progress
         self.usage: defaultdict[int, Counter[str]] = defaultdict(Counter)
         self.failures: defaultdict[int, list[Failure]] = defaultdict(list)
         self.made = 0
-        self._journal = journal
+        self._journal, self._passing = journal, passing
         self._results: dict[tuple[int, str], dict[str, Any]] = {}
 
     def agent(
@@ -47,10 +49,11 @@ class Calls:
             self.failures[question].append(failure)
 
     def results(self, question: int, kind: str) -> dict[str, Any]:
-        """The results known for a question, by key. A transient failure does not count as one."""
+        """The results known for a question, by key. Only a resume repeats a transient failure."""
         if (question, kind) not in self._results:
             entries = self._journal.entries(question, kind)
-            self._results[question, kind] = {entry["key"]: entry["result"] for entry in entries}
+            stored = {entry["key"]: entry["result"] for entry in entries}
+            self._results[question, kind] = stored | self._passing.get((question, kind), {})
         return self._results[question, kind]
 
     def store(
@@ -63,7 +66,9 @@ class Calls:
     ) -> None:
         self.made += 1
         stored = self.results(question, kind)[key] = result.to_json()
-        if not (isinstance(result, Failure) and result.transient):
+        if isinstance(result, Failure) and result.transient:
+            self._passing.setdefault((question, kind), {})[key] = stored
+        else:
             self._journal.add(question, kind, {"key": key, **labels, "result": stored})
 
 

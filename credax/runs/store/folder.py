@@ -2,22 +2,19 @@
 
 import errno
 import json
-import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
+from credax._files import replace_file
 from credax._run_files import CANDIDATES, DECISIONS, FORMAT, JOURNAL, MANIFEST, QUESTIONS
-from credax.errors import CredaxError, CredaxWarning
-from credax.runs.store.jsonl import encode, replace_file, whole_lines
+from credax.errors import CredaxError
+from credax.runs.store.migrations import READABLE, upgraded
+from credax.runs.store.schema import VERSION, Manifest, checked
 
-VERSION = 1
-
-_LABELS = ("gold", "group")
 _NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -47,26 +44,33 @@ class Folder:
     def journal(self) -> Path:
         return self.path / JOURNAL
 
-    def read_manifest(self) -> dict[str, Any]:
+    def read_manifest(self) -> Manifest:
+        """The manifest, in today's format whichever release wrote it."""
         if not self.manifest.is_file():
             cause = "it has no run.json" if self.path.is_dir() else "there is no such folder"
             raise CredaxError(f"{self.path} is not a run folder: {cause}")
         try:
             manifest = json.loads(self.manifest.read_bytes())
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise CredaxError(f"{self.manifest}: not valid JSON: {error}") from None
         if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
             raise CredaxError(f"{self.manifest} was not written by credax")
-        if manifest.get("version") != VERSION:
+        if manifest.get("version") not in READABLE:
             raise CredaxError(
                 f"{self.path} has run format version {manifest.get('version')!r}, and this credax "
-                f"reads version {VERSION}: upgrade credax"
+                f"reads versions up to {VERSION}: upgrade credax"
             )
-        return manifest
+        return upgraded(checked(Manifest, manifest, str(self.manifest)), int(manifest["version"]))
 
-    def write_manifest(self, fields: Mapping[str, Any]) -> None:
-        manifest = {"format": FORMAT, "version": VERSION, **fields}
-        replace_file(self.manifest, [json.dumps(manifest, indent=2).encode(), b"\n"])
+    def write_manifest(self, manifest: Manifest) -> None:
+        fields = {"format": FORMAT, "version": VERSION, **manifest.model_dump()}
+        replace_file(self.manifest, [json.dumps(fields, indent=2).encode(), b"\n"])
+
+    def begin(self, manifest: Manifest) -> None:
+        """Take up the plan of `manifest`, and drop any decisions that another plan made."""
+        if not self.manifest.exists() or self.read_manifest().fingerprint != manifest.fingerprint:
+            self.decisions.unlink(missing_ok=True)
+        self.write_manifest(manifest)
 
     @contextmanager
     def writing(self, process: int = 0) -> Iterator[None]:
@@ -100,7 +104,7 @@ class Folder:
                     self.path.rmdir()
             lock.release()
 
-    def locked_manifest(self) -> dict[str, Any] | None:
+    def locked_manifest(self) -> Manifest | None:
         """The manifest of the run that this folder holds work of, if there is one."""
         if self.manifest.exists():
             manifest = self.read_manifest()
@@ -113,60 +117,3 @@ class Folder:
                     "choose another folder"
                 )
         return None
-
-    def check_settings(self, stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:
-        if changes := list(_changes(stored, wanted)):
-            listed = "".join(f"\n  {change}" for change in changes)
-            raise CredaxError(
-                f"{self.path} holds a run with other generation or scoring settings:{listed}\n"
-                "Restore them to resume it, or choose another folder"
-            )
-
-    def extending(self, records: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-        """Pass on questions, which must start with those the folder holds. Labels may differ."""
-        stored = whole_lines(self.questions)
-        count = relabelled = 0
-        for count, record in enumerate(records, 1):
-            if (line := next(stored, None)) and line != encode(record):
-                relabelled += self._compare(line, record, count)
-            yield record
-        if rest := sum(1 for _ in stored):
-            raise CredaxError(
-                f"{self.path} holds a run on another input: it has {count + rest} questions, and "
-                f"this input only {count}. Give all of them (is the limit lower?), "
-                "or choose another folder"
-            )
-        if relabelled:
-            message = f"the gold answer or group of {relabelled} question(s) is updated"
-            warnings.warn(message, CredaxWarning, stacklevel=2)
-
-    def _compare(self, line: bytes, record: Mapping[str, Any], number: int) -> bool:
-        """Whether the labels differ. Any other difference is refused."""
-        try:
-            old = json.loads(line)
-        except ValueError:
-            # The stored calls are keyed by their prompts, so a damaged copy can be replaced.
-            return False
-        changed = [key for key in {**old, **record} if old.get(key) != record.get(key)]
-        if locked := [key for key in changed if key not in _LABELS]:
-            raise CredaxError(
-                f"{self.path} holds a run on another input: question {number} "
-                f"({record['id']!r}) differs in its {' and '.join(locked)}. "
-                "Give the same input and agents to resume it, or choose another folder"
-            )
-        return bool(changed)
-
-
-def _changes(stored: Any, wanted: Any, name: str = "") -> Iterator[str]:
-    if isinstance(stored, Mapping) and isinstance(wanted, Mapping):
-        for key in {**stored, **wanted}:
-            yield from _changes(stored.get(key), wanted.get(key), f"{name}.{key}".lstrip("."))
-    elif stored != wanted:
-        yield f"{name} was {_brief(stored)}, and is now {_brief(wanted)}"
-
-
-def _brief(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return "set"
-    text = "not set" if value is None else json.dumps(value)
-    return text if len(text) <= 80 else f"{text[:77]}..."

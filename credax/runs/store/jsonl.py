@@ -1,20 +1,13 @@
-"""Files that stay readable whenever their writer dies: whole-file swaps and whole-line appends."""
+"""JSON Lines files that stay readable whenever their writer dies, as lines are added whole."""
 
 import hashlib
 import json
 import os
 import time
-from array import array
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator
 from contextlib import suppress
-from functools import cached_property
-from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar, overload
-
-from credax.errors import CredaxError
-
-Record = TypeVar("Record")
+from typing import Any
 
 _SYNC_SECONDS = 1.0
 
@@ -41,19 +34,6 @@ def whole_lines(path: Path) -> Generator[bytes, None, None]:
     if path.exists():
         with path.open("rb") as lines:
             yield from (line for line in lines if line.endswith(b"\n"))
-
-
-def replace_file(path: Path, chunks: Iterable[bytes]) -> None:
-    """Write `path` whole or not at all."""
-    draft = path.with_name(f".{path.name}.draft")
-    try:
-        with draft.open("wb") as file:
-            file.writelines(chunks)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 class Appender:
@@ -114,61 +94,3 @@ class Rewriter:
         self._old.close()
         if self._appender:
             self._appender.close()
-
-
-class Records(Sequence[Record]):
-    """The first `length` lines of a JSON Lines file, read when they are asked for.
-
-    `owner` is whatever must stay alive for the file to exist.
-    """
-
-    def __init__(
-        self, path: Path, parse: Callable[[Any], Record], length: int, owner: object = None
-    ) -> None:
-        self._path, self._parse, self._length, self._owner = path, parse, length, owner
-
-    def __len__(self) -> int:
-        return self._length
-
-    def __repr__(self) -> str:
-        return f"<{self._length} records in {self._path}>"
-
-    def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, Sequence)
-            and len(self) == len(other)
-            and all(mine == theirs for mine, theirs in zip(self, other, strict=True))
-        )
-
-    def __iter__(self) -> Iterator[Record]:
-        lines = whole_lines(self._path)
-        for index in range(self._length):
-            yield self._read(next(lines, b""), index)
-
-    @overload
-    def __getitem__(self, index: int) -> Record: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Record]: ...
-    def __getitem__(self, index: int | slice) -> Record | list[Record]:
-        if isinstance(index, slice):
-            return [self[i] for i in range(self._length)[index]]
-        index = range(self._length)[index]
-        with self._path.open("rb") as file:
-            file.seek(self._offsets[index])
-            return self._read(file.readline(), index)
-
-    @cached_property
-    def _offsets(self) -> Sequence[int]:
-        offsets = array("q", [0])
-        for line in islice(whole_lines(self._path), self._length):
-            offsets.append(offsets[-1] + len(line))
-        return offsets
-
-    def _read(self, line: bytes, index: int) -> Record:
-        try:
-            return self._parse(json.loads(line))
-        except (ValueError, KeyError, TypeError):
-            raise CredaxError(
-                f"{self._path}, line {index + 1}: damaged, or changed since the run was opened; "
-                "open it again, or repeat its `credax run` command to restore the file"
-            ) from None

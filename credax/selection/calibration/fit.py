@@ -1,101 +1,140 @@
-"""Fit a calibration to labelled questions."""
+"""Fit a calibration to a panel's questions, of which any number may be labelled."""
 
 import warnings
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from credax.errors import CredaxError, CredaxWarning
-from credax.selection.calibration.loss import Loss
-from credax.selection.calibration.optimiser import Progress, descend
+from credax.selection.calibration.beta import fit_beta
+from credax.selection.calibration.likelihood import Likelihood
+from credax.selection.calibration.optimiser import Posterior, Progress
 from credax.selection.calibration.parameters import (
-    AGENT,
     Calibration,
     Provenance,
     Review,
-    Sigmoid,
-    Standard,
     question_hash,
 )
+from credax.selection.calibration.prior import doubt_left, leeway, with_names
 from credax.selection.calibration.risk import choose_threshold, labels_needed
 from credax.selection.case import Case
 from credax.selection.deciding import picks
 from credax.selection.decision import Decision
-from credax.selection.evidence import Judged
-from credax.selection.network.method import AnswerBounds, Problem, prepare
+from credax.selection.evidence.survey import Ballot, Survey
+from credax.selection.network.answer_bounds import AnswerBounds
+from credax.selection.network.method import Prepared, prepare
 from credax.selection.options import Options
 
-MIN_LABELS = 20
 BATCH = 256
-STOPPING_SHARE = 0.2
+MIN_LABELS_FOR_RISK = 40
+# So many labels that match no answer point to a wrong column rather than to a weak panel.
+_SUSPICIOUS_MISSES = 20
 
 
 class Example(NamedTuple):
-    """A labelled question with its structure compiled. `key` is the hash of its text."""
+    """A labelled question with its structure compiled.
+
+    `key` is the hash of its text, and `right` tells which of its answers are right.
+    """
 
     key: str
-    problem: Problem
-    gold: str
+    question: Prepared
+    right: tuple[bool, ...]
+    ballot: Ballot
+
+    def is_right(self, answer: str | None) -> bool:
+        return answer is not None and self.right[self.question.evidence.graph.answers.index(answer)]
 
 
-def examples(cases: Sequence[Case], golds: Sequence[str], options: Options) -> list[Example]:
-    """Compile the questions that have an answer to learn from."""
+def examples(
+    cases: Sequence[Case], right: Sequence[Collection[str]], start: Calibration, options: Options
+) -> list[Example]:
+    """Compile the questions that have an answer to learn from. `right` has their right answers."""
     if options.semantics != "noisy-or":
         raise CredaxError(
             "a fit needs noisy-or semantics; its calibration also serves pairwise runs"
         )
-    answered = [(case, gold) for case, gold in zip(cases, golds, strict=True) if case.graph.answers]
-    problems = prepare([c for c, _ in answered], options.applied_to(Calibration.initial()), options)
+    answered = [pair for pair in zip(cases, right, strict=True) if pair[0].graph.answers]
+    prepared = prepare([case for case, _ in answered], options.applied_to(start), options)
     return [
-        Example(question_hash(case.question), problem, gold)
-        for (case, gold), problem in zip(answered, problems, strict=True)
+        Example(
+            key=question_hash(case.question),
+            question=question,
+            right=tuple(answer in good for answer in case.graph.answers),
+            ballot=case.ballot(),
+        )
+        for (case, good), question in zip(answered, prepared, strict=True)
     ]
 
 
 def fit_examples(
     labelled: Sequence[Example],
+    start: Calibration,
     options: Options | None = None,
     *,
+    unlabelled: Sequence[Ballot] = (),
     risk: float | None = None,
     seed: int = 0,
     named: bool = True,
-    beta_for: Calibration | None = None,
+    beta_only: bool = False,
     description: str = "",
     progress: Progress | None = None,
 ) -> Calibration:
-    """Fit every parameter and, given a `risk`, choose the review threshold on half the questions.
+    """Move `start` towards the labels and, given a `risk`, choose a threshold on half of them.
 
-    With `named` off, the calibration knows no agent by name and suits any panel. Given
-    `beta_for`, only β is fitted, and the rest is that calibration's.
+    The `unlabelled` questions join the survey. With `named` off, the calibration knows no agent
+    by name and suits any panel.
     """
     check_request(risk, seed)
-    _check_labels(labelled, MIN_LABELS * (1 if risk is None else 2))
-    options, rng = options or Options(), np.random.default_rng(seed)
-    tested, learnt = ([], list(labelled)) if risk is None else _split(labelled, 0.5, rng)
-    if beta_for and (seen := sum(e.key in beta_for.fitted_on.questions for e in tested)):
-        raise CredaxError(
-            f"a risk must be tested on new questions, but the given calibration was fitted on "
-            f"{seen} of those held back"
-        )
-    start = beta_for or _starting_point(learnt, options.applied_to(Calibration.initial()), named)
-    stopping, fitted = _split(learnt, STOPPING_SHARE, rng)
-    losses = _losses(fitted, start), _losses(stopping, start)
-    found, history = descend(start, *losses, rng, progress, beta_only=beta_for is not None)
+    _check_labels(labelled, risk)
+    options = options or Options()
+    tested, fitted = ([], list(labelled)) if risk is None else _halves(labelled, seed)
+    calibration, history = options.applied_to(start), start.fitted_on.history
+    keys = frozenset(example.key for example in labelled)
+    if beta_only:
+        _check_unseen(tested, start)
+        keys |= start.fitted_on.questions
+    else:
+        # A threshold holds only for the bounds that it was tested on, so one that comes without
+        # names must do without a survey.
+        if named or risk is None:
+            survey = Survey.of([*(example.ballot for example in fitted), *unlabelled])
+            calibration = replace(calibration, survey=survey)
+        calibration, history = _fit_numbers(calibration, fitted, named, progress)
 
-    leaves = [round(float(leaf), 4) for leaf in jax.tree.leaves(found)]
-    keys = start.fitted_on.questions | {example.key for example in labelled}
+    decisions = decide_examples(fitted, calibration)
     calibration = replace(
-        jax.tree.unflatten(jax.tree.structure(start), leaves),
-        review=Review(),
-        fitted_on=Provenance(description, seed, tuple(history), keys),
+        fit_beta(calibration, decisions, [example.right for example in fitted]),
+        review=Calibration.default().review if calibration.doubt else Review(),
+        fitted_on=Provenance(description, seed, history, keys),
     )
+    if not (named or beta_only):
+        calibration = replace(calibration, survey=None)
     if risk is not None:
-        calibration = replace(calibration, review=_review(calibration, learnt, tested, risk))
+        review = _review(calibration, fitted, tested, risk)
+        review = replace(review, method=options.method, prune=options.prune)
+        calibration = replace(calibration, review=review)
     return calibration
+
+
+def likelihoods(labelled: Sequence[Example], calibration: Calibration) -> list[Likelihood]:
+    """The labels in batches."""
+    batches = [labelled[first : first + BATCH] for first in range(0, len(labelled), BATCH)]
+    return [
+        Likelihood([e.question for e in batch], [e.right for e in batch], calibration)
+        for batch in batches
+    ]
+
+
+def decide_examples(labelled: Sequence[Example], calibration: Calibration) -> list[Decision]:
+    """The decisions that a run would make on these questions, in their order."""
+    decisions = []
+    for first in range(0, len(labelled), BATCH):
+        batch = [example.question for example in labelled[first : first + BATCH]]
+        decisions += picks(batch, AnswerBounds(batch, calibration)(calibration), calibration)
+    return decisions
 
 
 def check_request(risk: float | None, seed: int) -> None:
@@ -106,88 +145,64 @@ def check_request(risk: float | None, seed: int) -> None:
         raise CredaxError(f"seed must not be negative, not {seed}")
 
 
-def _check_labels(labelled: Sequence[Example], least: int) -> None:
-    if (count := len({example.key for example in labelled})) < least:
+def _fit_numbers(
+    start: Calibration, labelled: Sequence[Example], named: bool, progress: Progress | None
+) -> tuple[Calibration, tuple[tuple[float, float], ...]]:
+    if not labelled:
+        return start, ()
+    start = with_names(start, [example.question.evidence for example in labelled], named)
+    prior, batches = leeway(start), likelihoods(labelled, start)
+    posterior = Posterior(start, prior, batches)
+    if named:
+        # Width moves the midpoints, so the fit needs about the width that it will end with.
+        narrowed = replace(start, doubt=doubt_left(start, prior, posterior.information_at_start()))
+        for batch in batches:
+            batch.bounds.encode_for(narrowed)
+    calibration, information, history = posterior.maximise(progress)
+    # A calibration for any panel keeps all its doubt: the labels were about another one.
+    if named:
+        calibration = replace(calibration, doubt=doubt_left(start, prior, information))
+    return calibration, tuple(history)
+
+
+def _check_labels(labelled: Sequence[Example], risk: float | None) -> None:
+    count = len({example.key for example in labelled})
+    if risk is not None and count < MIN_LABELS_FOR_RISK:
         raise CredaxError(
-            f"too few labels: this fit needs at least {least} different questions that have a "
-            f"`gold` and a readable answer, and got {count}"
+            f"too few labels: a risk needs at least {MIN_LABELS_FOR_RISK} different questions "
+            f"that have a `gold` and a readable answer, and got {count}"
         )
-    if not any(gold in problem.scored.graph.answers for _, problem, gold in labelled):
+    if count >= _SUSPICIOUS_MISSES and not any(any(example.right) for example in labelled):
         raise CredaxError(
             "no candidate's answer equals its question's `gold`, so there is nothing to fit; check "
             "that `gold` holds the value or the option's letter"
         )
 
 
-def _split(
-    labelled: Sequence[Example], share: float, rng: np.random.Generator
-) -> tuple[list[Example], list[Example]]:
-    """A random share and the rest, shuffled. Copies of one question stay on one side."""
+def _check_unseen(tested: Sequence[Example], calibration: Calibration) -> None:
+    if seen := sum(example.key in calibration.fitted_on.questions for example in tested):
+        raise CredaxError(
+            f"a risk must be tested on new questions, but the given calibration was fitted on "
+            f"{seen} of those held back"
+        )
+
+
+def _halves(labelled: Sequence[Example], seed: int) -> tuple[list[Example], list[Example]]:
+    """A random half and the rest. Copies of one question stay on one side."""
     keys = sorted({example.key for example in labelled})
-    chosen = {keys[index] for index in rng.permutation(len(keys))[: round(share * len(keys))]}
-    shuffled = [labelled[index] for index in rng.permutation(len(labelled))]
-    return [e for e in shuffled if e.key in chosen], [e for e in shuffled if e.key not in chosen]
-
-
-def _batches(labelled: Sequence[Example]) -> list[Sequence[Example]]:
-    count = -(-len(labelled) // BATCH)
-    return [labelled[index::count] for index in range(count)]
-
-
-def _losses(labelled: Sequence[Example], calibration: Calibration) -> list[Loss]:
-    return [
-        Loss([e.problem for e in batch], [e.gold for e in batch], calibration)
-        for batch in _batches(labelled)
-    ]
-
-
-def _starting_point(labelled: Sequence[Example], initial: Calibration, named: bool) -> Calibration:
-    """The initial values, with an entry for each agent and judge and the judges' standards."""
-
-    def level(sigmoid: Sigmoid, questions: Sequence[Judged]) -> Sigmoid:
-        seen: dict[str, list[float]] = defaultdict(list)
-        for question in questions:
-            for key, scores in zip(question.judges, question.scores.T, strict=True):
-                if named or not key.startswith(AGENT):
-                    seen[key] += scores[np.isfinite(scores)].tolist()
-        added = [
-            Standard(
-                key, round(float(np.mean(scores)), 4), round(max(float(np.std(scores)), 0.01), 4)
-            )
-            for key, scores in seen.items()
-            if scores
-        ]
-        standards = tuple(sorted([*sigmoid.standards, *added], key=lambda standard: standard.judge))
-        slopes = {s.judge: sigmoid.slopes[s.judge.partition(":")[0]] for s in standards}
-        return replace(sigmoid, slopes=slopes, standards=standards)
-
-    scored = [example.problem.scored for example in labelled]
-    agents = {reading.agent for each in scored for reading in each.graph.readings if named}
-    return replace(
-        initial,
-        candidate=level(initial.candidate, [each.candidates for each in scored]),
-        claim=level(initial.claim, [each.claims for each in scored]),
-        reliability=dict.fromkeys(sorted(agents), 0.0),
-    )
-
-
-def decide_examples(labelled: Sequence[Example], calibration: Calibration) -> list[Decision]:
-    """The decisions that a run would make on these questions, in their order."""
-    decisions = []
-    for first in range(0, len(labelled), BATCH):
-        problems = [example.problem for example in labelled[first : first + BATCH]]
-        decisions += picks(problems, AnswerBounds(problems, calibration)(calibration), calibration)
-    return decisions
+    order = np.random.default_rng(seed).permutation(len(keys))
+    chosen = {keys[index] for index in order[: round(len(keys) / 2)]}
+    return [e for e in labelled if e.key in chosen], [e for e in labelled if e.key not in chosen]
 
 
 def _review(
-    calibration: Calibration, learnt: Sequence[Example], tested: Sequence[Example], risk: float
+    calibration: Calibration, fitted: Sequence[Example], tested: Sequence[Example], risk: float
 ) -> Review:
     # The tests count independent trials, so a question that was given twice counts once.
     tested = list({example.key: example for example in tested}.values())
     decisions = decide_examples(tested, calibration)
-    right = [decision.answer == e.gold for decision, e in zip(decisions, tested, strict=True)]
-    found = choose_threshold(decide_examples(learnt, calibration), decisions, right, risk)
+    right = [e.is_right(decision.answer) for decision, e in zip(decisions, tested, strict=True)]
+    found = choose_threshold(decide_examples(fitted, calibration), decisions, right, risk)
     if found.min_confidence is not None:
         return replace(calibration.review, min_confidence=found.min_confidence, risk=risk)
     needed = labels_needed(found, risk)

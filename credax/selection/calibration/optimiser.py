@@ -1,168 +1,138 @@
-"""Gradient descent on a calibration, through the solver, with early stopping."""
+"""The likeliest calibration under a Gaussian prior, by Fisher scoring.
+
+Each step minimises a quadratic model of the loss, whose curvature is the Fisher information of the
+labels plus the precision of the prior. The inverse of that curvature at the optimum is the Laplace
+approximation of what the labels leave unknown.
+"""
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
-from jaxtyping import Array, Float
+from jaxtyping import Float
+from scipy.optimize import lsq_linear
 
-from credax.selection.calibration.loss import Loss
-from credax.selection.calibration.parameters import Calibration, Sigmoid
+from credax.selection.calibration.likelihood import Derivatives, Likelihood
+from credax.selection.calibration.parameters import Calibration, Doubt
+from credax.selection.encoding import FIRST_NUMBER
+from credax.selection.intervals import as_vector
 
-Progress = Callable[[int, float, float], None]
-"""Called after each epoch with its number, the fitted loss and the held-back loss."""
+Progress = Callable[[float, float], None]
+"""Called after each step with the loss on the labels and the loss expected on new questions."""
 
-LEARNING_RATE = 0.08
-MAX_EPOCHS, PATIENCE = 40, 3
-EPOCH_STEPS, SETTLING_STEPS = 6, 30
-MIN_GAIN = 1e-3
-PRIOR = 2.0
-FAILED_ARITHMETIC = -1.0
+MAX_STEPS = 20
+# The first steps are damped by the weight of one more prior for so many labels.
+_LABELS_A_DAMPING = 25
+# A step that promises less than this, in nats over all the labels, is far within their noise.
+_LEAST_GAIN = 0.1
+# Nor is one that promises less than this share of the loss worth its time.
+_LEAST_SHARE = 3e-4
+# Whatever the labels say, failed arithmetic counts at least so much against a reply and a claim.
+_FAILED_ARITHMETIC = {
+    "candidate.weights.failed_arithmetic": -0.25,
+    "claim.weights.failed_arithmetic": -1.0,
+}
 
-_ADAM = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(b1=0.8, b2=0.99))
-
-
-def _map(
-    calibration: Calibration,
-    strength: Callable[[Any], Array],
-    temperature: Callable[[Any], Array],
-) -> Calibration:
-    return replace(
-        calibration,
-        strengths={name: strength(value) for name, value in calibration.strengths.items()},
-        temperature=temperature(calibration.temperature),
-    )
+Vector = Float[np.ndarray, " free"]
+Matrix = Float[np.ndarray, "free free"]
 
 
-@jax.jit
-def _free(calibration: Calibration) -> Calibration:
-    """Strengths as logits and the temperature as its log, so that one step size suits all."""
-    arrays = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.float32), calibration)
-    return _map(arrays, jax.scipy.special.logit, jnp.log)
+class Optimum(NamedTuple):
+    """The fitted calibration, the information about its free numbers, and each step's losses."""
+
+    calibration: Calibration
+    information: Matrix
+    history: list[tuple[float, float]]
 
 
-@jax.jit
-def _natural(free: Calibration) -> Calibration:
-    return _map(free, jax.nn.sigmoid, jnp.exp)
+class _Point(NamedTuple):
+    values: Vector
+    objective: float
+    gradient: Vector
+    labels: Derivatives
 
 
-def _project(free: Calibration) -> Calibration:
-    """Hold the signs that the method needs, whatever the labels say.
+class Posterior:
+    """The numbers that `prior` names, given some labels. The prior is centred on `start`."""
 
-    A negative β ruins flagging, a judge is never read backwards, and failed arithmetic always
-    counts against a claim and its candidate.
-    """
+    def __init__(self, start: Calibration, prior: Doubt, likelihoods: Sequence[Likelihood]) -> None:
+        self._start, self._likelihoods = start, likelihoods
+        names = start.names()
+        self._free = np.array([FIRST_NUMBER + names.index(name) for name in prior.names])
+        self._numbers = np.asarray(as_vector(start))
+        self._centre = self._numbers[self._free].astype(float)
+        self._precision = np.linalg.inv(prior.covariance)
+        self._least, self._most = np.array([_limits(name) for name in prior.names]).T
 
-    def level(sigmoid: Sigmoid) -> Sigmoid:
-        failed = jnp.minimum(sigmoid.weights["failed_arithmetic"], FAILED_ARITHMETIC)
-        return replace(
-            sigmoid,
-            slopes={name: jnp.maximum(slope, 0.0) for name, slope in sigmoid.slopes.items()},
-            weights={**sigmoid.weights, "failed_arithmetic": failed},
+    def information_at_start(self) -> Matrix:
+        return self._at(self._centre).labels.information
+
+    def maximise(self, progress: Progress | None = None) -> Optimum:
+        point = self._at(self._centre.clip(self._least, self._most))
+        history, damping = [self._losses(point)], len(point.labels.losses) / _LABELS_A_DAMPING
+        for _ in range(MAX_STEPS):
+            step, gain = self._step(point, damping)
+            if gain < max(_LEAST_GAIN, _LEAST_SHARE * point.objective):
+                break
+            tried = self._at(point.values + step)
+            if tried.objective < point.objective:
+                point, damping = tried, damping / 3
+                history.append(self._losses(point))
+            else:
+                damping = 5 * damping + 1
+            if progress:
+                progress(*history[-1])
+        return Optimum(self._calibration(point.values), point.labels.information, history)
+
+    def _at(self, values: Vector) -> _Point:
+        numbers = self._numbers.copy()
+        numbers[self._free] = values
+        parts = [likelihood(numbers) for likelihood in self._likelihoods]
+        information = np.sum([part.information for part in parts], axis=0)
+        labels = Derivatives(
+            losses=np.concatenate([part.losses for part in parts]),
+            gradients=np.concatenate([part.gradients[:, self._free] for part in parts]),
+            information=information[np.ix_(self._free, self._free)],
         )
+        pull = self._precision @ (values - self._centre)
+        objective = labels.losses.sum() + pull @ (values - self._centre) / 2
+        return _Point(values, objective, labels.gradients.sum(axis=0) + pull, labels)
 
-    return replace(
-        free,
-        beta=jnp.maximum(free.beta, 0.0),
-        candidate=level(free.candidate),
-        claim=level(free.claim),
-    )
+    def _step(self, point: _Point, damping: float) -> tuple[Vector, float]:
+        """The best step within the limits by the quadratic model, and what it promises to gain.
 
+        `damping` stiffens the prior, which shortens the steps that the labels say least about.
+        """
+        curvature = point.labels.information + (1 + damping) * self._precision
+        root = np.linalg.cholesky(curvature)
+        room = self._least - point.values, self._most - point.values
+        step = lsq_linear(root.T, -np.linalg.solve(root, point.gradient), room, method="bvls").x
+        return step, -(point.gradient @ step + step @ curvature @ step / 2)
 
-def _penalty(free: Calibration, start: Calibration) -> Float[Array, ""]:
-    """A Gaussian prior about the start. Named judges lean on the unseen judge of their kind."""
+    def _losses(self, point: _Point) -> tuple[float, float]:
+        """The mean loss, and an estimate of it with each question left out of the fit in turn.
 
-    def pooled(now: Sigmoid, then: Sigmoid) -> Sigmoid:
-        slopes = {
-            name: now.slopes[name.partition(":")[0]] if ":" in name else slope
-            for name, slope in then.slopes.items()
-        }
-        return replace(then, slopes=slopes)
+        Leaving out a question with the gradient g raises its loss by about g · curvature⁻¹ g.
+        """
+        losses, gradients, information = point.labels
+        moves = np.linalg.solve(information + self._precision, gradients.T).T
+        left_out = losses + (gradients * moves).sum(axis=1)
+        return round(float(losses.mean()), 4), round(float(left_out.mean()), 4)
 
-    centre = replace(
-        start,
-        candidate=pooled(free.candidate, start.candidate),
-        claim=pooled(free.claim, start.claim),
-        # Agents differ more than features matter, so their prior is twice as wide.
-        reliability={name: value / 2 for name, value in free.reliability.items()},
-        beta=free.beta,
-        temperature=free.temperature,
-    )
-    distance: Array = optax.tree.norm(optax.tree.sub(free, centre), squared=True)
-    return PRIOR / 2 * distance
-
-
-@jax.jit
-def _update(
-    free: Calibration,
-    state: optax.OptState,
-    gradient: Calibration,
-    start: Calibration,
-    questions: float,
-    rate: float,
-) -> tuple[Calibration, optax.OptState]:
-    (pulled,) = jax.vjp(_natural, free)[1](gradient)
-    total = optax.tree.add_scale(pulled, 1 / questions, jax.grad(_penalty)(free, start))
-    direction, state = _ADAM.update(total, state)
-    return _project(optax.tree.add_scale(free, -rate, direction)), state
+    def _calibration(self, values: Vector) -> Calibration:
+        leaves, structure = jax.tree.flatten(self._start)
+        for place, value in zip(self._free, values.round(4).tolist(), strict=True):
+            leaves[place - FIRST_NUMBER] = value
+        calibration: Calibration = jax.tree.unflatten(structure, leaves)
+        return calibration
 
 
-def _mean(losses: Sequence[Loss], values: Sequence[Any]) -> float:
-    return float(np.average(values, weights=[loss.size for loss in losses]))
-
-
-def descend(
-    calibration: Calibration,
-    fitted: Sequence[Loss],
-    held_back: Sequence[Loss],
-    rng: np.random.Generator,
-    progress: Progress | None = None,
-    beta_only: bool = False,
-) -> tuple[Calibration, list[tuple[float, float]]]:
-    """Descend on `fitted` until `held_back` stops improving, then settle on both.
-
-    The settling steps shrink to nothing, so they average the batches' noise away and let the
-    held-back labels count too. Returns the leaves, and both losses of each epoch before that.
-    """
-    start = _free(calibration.numbers())
-    questions = float(sum(loss.size for loss in (*fitted, *held_back)))
-    free, state = start, _ADAM.init(start)
-
-    def step(loss: Loss, rate: float) -> Array:
-        nonlocal free, state
-        value: Array
-        value, gradient = jax.value_and_grad(loss)(_natural(free))
-        if beta_only:
-            still = optax.tree.zeros_like(gradient)
-            gradient = replace(still, beta=gradient.beta, temperature=gradient.temperature)
-        free, state = _update(free, state, gradient, start, questions, rate)
-        if beta_only:
-            free = replace(start, beta=free.beta, temperature=free.temperature)
-        return value
-
-    def shuffled(losses: Sequence[Loss], steps: int) -> list[Loss]:
-        """Whole passes over `losses`, as many as it takes to make `steps` steps."""
-        passes = range(math.ceil(steps / len(losses)))
-        return [losses[index] for _ in passes for index in rng.permutation(len(losses))]
-
-    history: list[tuple[float, float]] = []
-    best, best_loss, best_epoch = start, math.inf, 0
-    while len(history) < min(MAX_EPOCHS, best_epoch + PATIENCE):
-        order = shuffled(fitted, EPOCH_STEPS)
-        values = [step(loss, LEARNING_RATE) for loss in order]
-        checked = _mean(held_back, [loss(_natural(free)) for loss in held_back])
-        history.append((round(_mean(order, values), 4), round(checked, 4)))
-        if progress:
-            progress(len(history), *history[-1])
-        if checked < best_loss * (1 - MIN_GAIN):
-            best, best_loss, best_epoch = free, checked, len(history)
-
-    free, order = best, shuffled([*fitted, *held_back], SETTLING_STEPS)
-    for index, loss in enumerate(order):
-        step(loss, LEARNING_RATE * (1 - index / len(order)))
-    return _natural(free), history
+def _limits(name: str) -> tuple[float, float]:
+    """The range that the method needs for a number. A judge is never read backwards."""
+    if name.startswith(("candidate.slopes.", "claim.slopes.")):
+        return 0.0, math.inf
+    if name.startswith("strengths.") or name == "repeat":
+        return 0.01, 0.99
+    return -math.inf, _FAILED_ARITHMETIC.get(name, math.inf)

@@ -1,25 +1,27 @@
 """Every number that turns scores into a decision, as one pytree."""
 
 import hashlib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 from jax.typing import ArrayLike
 
 from credax._data import MODELS
 from credax._display import Displayed
 from credax.claims import CANDIDATE_FEATURES, CLAIM_FEATURES
+from credax.selection.evidence.judges import AGENT, SCORER, kind_of
+from credax.selection.evidence.survey import Survey
+from credax.selection.evidence.traits import agent_traits
 
-AGENT, SCORER = "agent", "scorer"
 STRENGTHS = ("leak", "support", "contradict", "refine")
+
+UNSEEN_AGENT_DOUBT = 0.5
+"""The standard deviation of an agent's log-weight about the prior's, until labels tell more."""
+
 _STATIC = {"static": True}
-
-
-def judge_key(kind: str, name: str) -> str:
-    """A judge's name in a calibration. The bare kind stands for judges that were never seen."""
-    return f"{kind}:{name}"
 
 
 def question_hash(question: str) -> str:
@@ -39,7 +41,7 @@ class Standard(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Sigmoid:
-    """Judge i's probability for x: `sigmoid(slopes[i] * score_i(x) + bias + weights . x)`."""
+    """How an item is rated: `bias`, plus `weights` on its features and `slopes` on its scores."""
 
     bias: ArrayLike
     slopes: dict[str, ArrayLike]
@@ -48,19 +50,40 @@ class Sigmoid:
         default=(Standard(AGENT, 0.5, 0.5), Standard(SCORER, None, 0.5)), metadata=_STATIC
     )
 
+    def standard(self, judge: str) -> Standard:
+        """The judge's own standard, or else that of its kind."""
+        known = {standard.judge: standard for standard in self.standards}
+        return known.get(judge) or known[kind_of(judge)]
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """The covariance of those numbers of a calibration that differ from panel to panel."""
+
+    names: tuple[str, ...]
+    covariance: tuple[tuple[float, ...], ...] = field(repr=False)
+
 
 @dataclass(frozen=True)
 class Review:
-    """When a pick goes to review. The thresholds promise nothing unless `risk` is set."""
+    """When a pick goes to review. The thresholds promise nothing unless `risk` is set.
+
+    A risk holds for the `method` and the `prune` that it was tested with.
+    """
 
     min_confidence: float = 0.5
     max_width: float = 0.5
     risk: float | None = None
+    method: str = "auto"
+    prune: bool = False
 
 
 @dataclass(frozen=True)
 class Provenance:
-    """What a calibration was fitted on. `history` has each epoch's fitted and held-back loss."""
+    """What a calibration was fitted on.
+
+    `history` has, for each step, the loss on the labels and the loss expected on new questions.
+    """
 
     description: str = "Starting values, not fitted."
     seed: int | None = None
@@ -71,10 +94,26 @@ class Provenance:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Calibration(Displayed):
-    """β, the judges' sigmoids, the agents' reliabilities and the edge strengths.
+    """Every number between the evidence and a decision.
 
     The numbers are the leaves of a pytree, so a gradient with respect to a calibration is a
-    calibration too. `temperature` only serves the loss. `per` is the unit of the scorers' means.
+    calibration too. One of format version 1 has no `none`, `repeat`, `doubt` or `survey`: its
+    intervals run from the least to the greatest of the judges' probabilities.
+
+    Attributes:
+        beta: How many widths a pick's confidence lies below its midpoint.
+        temperature: That of the loss by which β is fitted.
+        candidate: How a candidate is rated.
+        claim: How a claim is rated.
+        reliability: By agent, what labels added to the rating of its candidates.
+        strengths: Those of the edges between claims, and an answer's leak.
+        per: The unit of the scorers' mean log-probabilities, "token" or "byte".
+        review: When a pick goes to review.
+        fitted_on: What the numbers were fitted on.
+        none: How the answer "none of these" is rated.
+        repeat: How much one agent's answers to a question repeat each other, from 0 to 1.
+        doubt: What is not known about the panel, which gives the intervals their width.
+        survey: What the agents' agreement told about them.
     """
 
     beta: ArrayLike
@@ -86,10 +125,14 @@ class Calibration(Displayed):
     per: str = field(default="token", metadata=_STATIC)
     review: Review = field(default=Review(), metadata=_STATIC)
     fitted_on: Provenance = field(default=Provenance(), metadata=_STATIC)
+    none: Sigmoid | None = None
+    repeat: ArrayLike | None = None
+    doubt: Doubt | None = field(default=None, metadata=_STATIC)
+    survey: Survey | None = field(default=None, metadata=_STATIC)
 
     @classmethod
     def initial(cls) -> "Calibration":
-        """The values that a fit starts from."""
+        """A calibration of version 1 whose values were chosen, and not fitted."""
         candidate = dict.fromkeys((*CANDIDATE_FEATURES, "agreement"), 0.0)
         claim = dict.fromkeys((*CLAIM_FEATURES, "agreement", "reliability", "stand_in"), 0.0)
         return cls(
@@ -135,16 +178,22 @@ class Calibration(Displayed):
 
         return file.to_json(self)
 
-    def numbers(self) -> "Calibration":
-        """The same leaves without the static fields, which would each be compiled anew."""
-        return Calibration(
-            self.beta,
-            self.temperature,
-            replace(self.candidate, standards=()),
-            replace(self.claim, standards=()),
-            self.reliability,
-            self.strengths,
-        )
+    def names(self) -> list[str]:
+        """The name of each leaf, such as "beta" or "candidate.weights.hedging"."""
+        paths = [path for path, _ in jax.tree.leaves_with_path(self)]
+        return [jax.tree_util.keystr(path, simple=True, separator=".") for path in paths]
+
+    @property
+    def learns(self) -> bool:
+        """Whether it suits any panel, and so gains from a survey of the questions in hand."""
+        return self.doubt is not None and self.survey is None and self.review.risk is None
+
+    def trust(self, agent: str) -> float:
+        """The log of what an agent's vote weighs, from the survey and the labels together."""
+        weights = self.candidate.weights
+        traits = agent_traits(agent, self.survey)
+        terms = [weights.get(name, 0.0) * value for name, value in traits.items()]
+        return float(np.sum([*terms, self.reliability.get(agent, 0.0)]))
 
     def has_seen(self, question: str) -> bool:
         """Whether the fit used a question with this text."""

@@ -9,7 +9,7 @@ from credax.claims.graph import Claim, ClaimGraph, Edge, Mention
 from credax.selection.calibration.parameters import STRENGTHS
 from credax.solver.compiler.from_noisy_or import NoisyOr
 
-CONSTANT, CANDIDATE, CLAIM = range(3)
+CONSTANT, CANDIDATE, CLAIM, NONE = range(4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,8 +17,9 @@ class Wiring:
     """A noisy-OR graph whose slots are filled by terms.
 
     Term t gives `slot[t]` the chance `1 - (1 - p) ** share[t]` to fire, where p is item `item[t]`
-    among the constants, candidates or claims, as `kind[t]` says. Terms on one slot fire
-    independently, so candidates that share a claim and an answer share an edge and lose no vote.
+    among the constants, candidates or claims, or "none of these", as `kind[t]` says. Terms on one
+    slot fire independently, so candidates that share a claim and an answer share an edge and lose
+    no vote.
     """
 
     graph: NoisyOr
@@ -42,13 +43,18 @@ class Wiring:
         )
 
 
-def wire(graph: ClaimGraph) -> Wiring:
-    """Claims first, answers last. Every reading with an answer must make a claim."""
-    claims = len(graph.claims)
-    nodes = claims + len(graph.answers)
+def wire(graph: ClaimGraph, with_none: bool) -> Wiring:
+    """Claims come first, then the answers and, if asked for, "none of these".
+
+    Every reading with an answer must make a claim.
+    """
+    claims, outcomes = len(graph.claims), len(graph.answers) + with_none
+    nodes = claims + outcomes
     node_of = {answer: claims + index for index, answer in enumerate(graph.answers)}
     terms = [(claim, CLAIM, claim, 1.0) for claim in range(claims)]
     terms += [(node, CONSTANT, STRENGTHS.index("leak"), 1.0) for node in node_of.values()]
+    if with_none:
+        terms.append((nodes - 1, NONE, 0, 1.0))
     slots: dict[tuple[int, int], int] = {}
     relations: list[str] = []
 
@@ -63,15 +69,14 @@ def wire(graph: ClaimGraph) -> Wiring:
             terms.append((slot(source, target, relation), CONSTANT, STRENGTHS.index(relation), 1.0))
     for index, reading in enumerate(graph.readings):
         if reading.answer is not None:
-            terms += [
-                (slot(claim, node_of[reading.answer], "support"), CANDIDATE, index, share)
-                for share in [1 / len(reading.mentions)]
-                for claim, _, _ in reading.mentions
-            ]
+            share = 1 / len(reading.mentions)
+            for mention in reading.mentions:
+                edge = slot(mention.claim, node_of[reading.answer], "support")
+                terms.append((edge, CANDIDATE, index, share))
     sources, targets = np.array(list(slots), np.int32).reshape(-1, 2).T
     inhibits = np.array([relation == "contradict" for relation in relations], bool)
     term_slot, kind, item, shares = map(np.array, zip(*terms, strict=True))
-    network = NoisyOr(nodes, len(graph.answers), sources, targets, inhibits)
+    network = NoisyOr(nodes, outcomes, sources, targets, inhibits, exhaustive=with_none)
     return Wiring(network, tuple(relations), term_slot, kind, item, shares)
 
 

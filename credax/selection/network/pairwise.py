@@ -10,7 +10,7 @@ from credax.claims.graph import ClaimGraph
 from credax.selection.calibration.parameters import Calibration
 from credax.selection.case import Case
 from credax.selection.intervals import intervals_by_question
-from credax.selection.network.method import Problem, score
+from credax.selection.network.method import Prepared, gather_evidence
 from credax.selection.network.noisy_or import final_steps, with_stand_ins
 from credax.selection.network.text import answer_names, pairwise_text
 
@@ -18,14 +18,15 @@ from credax.selection.network.text import answer_names, pairwise_text
 MAX_PARENTS = 6
 
 
-def pairwise_problem(case: Case, per: str) -> Problem:
+def prepare_pairwise(case: Case, calibration: Calibration) -> Prepared:
     """The case, cut to its final steps where an atom would have too many parents."""
     if _most_parents(case.graph) <= MAX_PARENTS:
-        return Problem(case.id, score(case, per), None)
+        return Prepared(case.id, gather_evidence(case, calibration), None)
     graph = final_steps(case.graph, 2)
     if _most_parents(graph) > MAX_PARENTS:
         graph = final_steps(case.graph, 1)
-    return Problem(case.id, score(replace(case, graph=graph), per), None, notes=("final_steps",))
+    evidence = gather_evidence(replace(case, graph=graph), calibration)
+    return Prepared(case.id, evidence, None, notes=("final_steps",))
 
 
 def _most_parents(graph: ClaimGraph) -> int:
@@ -40,10 +41,12 @@ def _most_parents(graph: ClaimGraph) -> int:
     return max(map(len, parents.values()))
 
 
-def pairwise_bounds(problems: Sequence[Problem], calibration: Calibration) -> solver.Bounds:
+def pairwise_bounds(problems: Sequence[Prepared], calibration: Calibration) -> solver.Bounds:
     """The bounds of every answer, question after question."""
-    questions, queries = [problem.scored for problem in problems], []
-    for scored, ends in zip(questions, intervals_by_question(questions, calibration), strict=True):
-        network = lcn.parse(pairwise_text(scored.graph, ends.candidates, ends.claims))
-        queries += [(network, answer, None) for answer in answer_names(scored.graph)]
+    questions, queries = [problem.evidence for problem in problems], []
+    for evidence, ends in zip(
+        questions, intervals_by_question(questions, calibration), strict=True
+    ):
+        network = lcn.parse(pairwise_text(evidence.graph, ends.candidates, ends.claims))
+        queries += [(network, answer, None) for answer in answer_names(evidence.graph)]
     return solver.bounds_many(queries)

@@ -6,9 +6,11 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from credax.claims.graph import ClaimGraph
-from credax.selection.intervals import Scored
+from credax.selection.encoding import Evidence
 from credax.solver.compiler.from_noisy_or import as_tables
 from credax.solver.compiler.from_tables import ALWAYS, NEVER
+
+_NONE = "None"
 
 
 def node_names(graph: ClaimGraph) -> list[str]:
@@ -21,9 +23,14 @@ def answer_names(graph: ClaimGraph) -> list[str]:
     return [f"A{number}" for number in range(1, len(graph.answers) + 1)]
 
 
-def at_most_one(graph: ClaimGraph) -> str | None:
-    """The evidence under which a noisy-OR network's answers are read."""
-    return " and ".join(f"!({a} and {b})" for a, b in combinations(answer_names(graph), 2)) or None
+def condition(evidence: Evidence) -> str | None:
+    """The formula under which a noisy-OR network is read: at most one answer holds, or just one."""
+    exhaustive = evidence.wiring.graph.exhaustive
+    outcomes = answer_names(evidence.graph) + [_NONE] * exhaustive
+    parts = [f"!({first} and {second})" for first, second in combinations(outcomes, 2)]
+    if exhaustive:
+        parts.append(f"({' or '.join(outcomes)})")
+    return " and ".join(parts) or None
 
 
 def _text(graph: ClaimGraph, remark: str, sentences: list[tuple[float, str, float]]) -> str:
@@ -40,11 +47,12 @@ def _text(graph: ClaimGraph, remark: str, sentences: list[tuple[float, str, floa
     return "\n".join(lines) + "\n"
 
 
-def noisy_or_text(scored: Scored, slots: Float[np.ndarray, "2 slots"]) -> str:
+def noisy_or_text(evidence: Evidence, slots: Float[np.ndarray, "2 slots"]) -> str:
     """The network that the solver bounds, with a helper atom H per edge."""
-    tables, literals = as_tables(scored.wiring.graph)
+    tables, literals = as_tables(evidence.wiring.graph)
     atoms = {atom: (f"H{atom + 1}", True) for atom in range(len(tables.rows))}
-    for (atom, holds), name in zip(literals, node_names(scored.graph), strict=True):
+    names = node_names(evidence.graph) + [_NONE] * evidence.wiring.graph.exhaustive
+    for (atom, holds), name in zip(literals, names, strict=True):
         atoms[atom] = name, holds
 
     def literal(atom: int, value: bool) -> str:
@@ -59,9 +67,9 @@ def noisy_or_text(scored: Scored, slots: Float[np.ndarray, "2 slots"]) -> str:
             lower, upper = fixed[slot] if slot in fixed else slots[:, slot]
             statement = " | ".join(filter(None, [literal(atom, True), " and ".join(given)]))
             sentences.append((lower, statement, upper))
-    evidence = at_most_one(scored.graph)
-    remark = f'Solve with --given "{evidence}".' if evidence else "Solve with no evidence."
-    return _text(scored.graph, remark, sentences)
+    formula = condition(evidence)
+    remark = f'Solve with --given "{formula}".' if formula else "Solve with no evidence."
+    return _text(evidence.graph, remark, sentences)
 
 
 def pairwise_text(
@@ -78,8 +86,8 @@ def pairwise_text(
     answers = dict(zip(graph.answers, answer_names(graph), strict=True))
     sentences = [(lower, names[claim], upper) for claim, (lower, upper) in enumerate(claims.T)]
     for source, target, relation in graph.edges:
-        sign, scored = ("!", source) if relation == "contradict" else ("", target)
-        lower, upper = claims[:, scored]
+        sign, judged = ("!", source) if relation == "contradict" else ("", target)
+        lower, upper = claims[:, judged]
         sentences.append((lower, f"{sign}{names[target]} | {names[source]}", upper))
 
     backers: dict[str, list[int]] = {}

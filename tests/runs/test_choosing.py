@@ -8,7 +8,7 @@ from credax._progress import Progress
 from credax.claims import Candidate, build_graph
 from credax.inputs import Question
 from credax.lm import Failure, Reply, Sampling
-from credax.runs.stages.choose import EXCERPT, Judge, judge_decisions
+from credax.runs.stages.choose import EXCERPT, Choosing, choose_answers
 from credax.runs.store.calls import Calls
 from credax.selection import AnswerInterval, Calibration, Case
 from credax.selection.calibration.parameters import Review
@@ -37,9 +37,9 @@ def judged(bounds, reply, *, review=Review(), text="So the answer is {}.", **set
     calibration = replace(Calibration.default(None), beta=0.0, review=review)
     before = pick("q", answers, "converged", 0.0, review, method="exact")
     agent = FakeAgent("j", hook=lambda kind, _: reply if kind == "generate" else None)
-    judge = Judge(agent, settings.pop("scores", False), Sampling(), **settings)
-    calls = Calls(NoJournal(), Progress("", 1, enabled=False))
-    after = judge_decisions({0: question}, {0: case}, {0: before}, judge, calibration, calls)[0]
+    judge = Choosing(agent, settings.pop("scores", False), Sampling(), **settings)
+    calls = Calls(NoJournal(), Progress("", 1, enabled=False), {})
+    after = choose_answers({0: question}, {0: case}, {0: before}, judge, calibration, calls)[0]
     return before, after, agent, calls.failures[0]
 
 

@@ -1,4 +1,4 @@
-"""Finding the panel of a run, and the agents that judge or extract claims for it."""
+"""From what a caller names to what it stands for: a panel, an agent, a calibration."""
 
 from os import PathLike
 from pathlib import Path
@@ -6,6 +6,27 @@ from pathlib import Path
 from credax._data import MODELS
 from credax.errors import CredaxError
 from credax.lm import Agent, Panel, load_panel
+from credax.selection import Calibration
+
+BATCH_WITH_MODELS, BATCH_WITHOUT_MODELS = 64, 256
+
+
+def find_calibration(
+    given: str | PathLike[str] | Calibration | None, preset: str | None = None
+) -> Calibration:
+    """The calibration that is given, or else the bundled one for a `preset` panel or for any."""
+    if given is None:
+        return Calibration.default(preset)
+    if isinstance(given, str | PathLike):
+        return Calibration.load(Path(given))
+    if not isinstance(given, Calibration):
+        raise CredaxError(f"expected a calibration or its file, not a {type(given).__name__}")
+    return given
+
+
+def stop_margin_of(early_stop: bool, stop_margin: float | None) -> float | None:
+    """The margin at which questions stop; None if they do not. A margin asks for stopping."""
+    return 1.0 if early_stop and stop_margin is None else stop_margin
 
 
 def find_panel(panel: str | PathLike[str] | Panel | None, dtype: str | None) -> Panel:

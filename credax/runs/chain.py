@@ -1,0 +1,144 @@
+"""The steps from a question with replies to its decision. They need no model and no folder.
+
+question → the replies heard → case → (survey of many questions) → decision
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from credax.claims import build_graph, candidate_answers
+from credax.errors import CredaxError
+from credax.inputs import Question
+from credax.lm import Failure
+from credax.runs.store.jsonl import digest
+from credax.selection import Calibration, Case, Decision, Options, decide
+from credax.selection.evidence.survey import Ballot, Survey
+from credax.selection.stopping import Stopping, Vote
+
+SURVEYED = 1000
+"""About how many questions a survey reads. More would cost time and tell little more."""
+
+
+def only(question: Question, positions: Iterable[int] | None) -> Question:
+    """The question with the candidates at `positions` alone; with all, given None."""
+    if positions is None:
+        return question
+    return replace(question, candidates=tuple(question.candidates[at] for at in positions))
+
+
+def by_agents(question: Question, agents: Collection[str]) -> list[int]:
+    """The positions of the candidates that `agents` wrote."""
+    return [at for at, candidate in enumerate(question.candidates) if candidate.agent in agents]
+
+
+def votes(question: Question) -> list[Vote]:
+    """Each candidate's agent and answer."""
+    answers = candidate_answers(
+        question.choices, question.candidates, question.kind, question=question.question
+    )
+    return [(c.agent, answer) for c, answer in zip(question.candidates, answers, strict=True)]
+
+
+def votes_so_far(question: Question) -> list[Vote]:
+    """As `votes`, but replies past a limit settle nothing. They are refused later."""
+    try:
+        return votes(question)
+    except CredaxError:
+        return []
+
+
+def replay(question: Question, stopping: Stopping) -> tuple[int, ...] | None:
+    """The positions of the recorded replies that `stopping` would have asked for; None for all."""
+    candidates, heard = question.candidates, []
+    for round in sorted({candidate.round for candidate in candidates}):
+        waiting = _in_order(question, round, stopping)
+        later = [candidate.agent for candidate in candidates if candidate.round > round]
+        now: list[int] = []
+        said: list[Vote] = []
+        while count := stopping.wave(said, [candidates[at].agent for at in waiting], later):
+            now, waiting = now + waiting[:count], waiting[count:]
+            said = votes_so_far(only(question, now))
+        heard += now
+        if waiting or stopping.ends_debate(said, later):
+            break
+    return tuple(sorted(heard)) if len(heard) < len(candidates) else None
+
+
+def _in_order(question: Question, round: int, stopping: Stopping) -> list[int]:
+    positions = [at for at, candidate in enumerate(question.candidates) if candidate.round == round]
+    order = stopping.order([question.candidates[at].agent for at in positions])
+    return [positions[index] for index in order]
+
+
+def first_wave(question: Question, stopping: Stopping, size: int | None = None) -> Question:
+    """The question with the replies that are asked for whatever they say; `size`, if it is known.
+
+    A survey reads only these. The later ones come on hard questions alone, and would seem poor.
+    """
+    candidates = question.candidates
+    round = min((candidate.round for candidate in candidates), default=0)
+    waiting = _in_order(question, round, stopping)
+    later = [candidate.agent for candidate in candidates if candidate.round > round]
+    size = size or stopping.wave([], [candidates[at].agent for at in waiting], later)
+    return only(question, waiting[:size])
+
+
+def ballot(question: Question) -> Ballot:
+    """The question's part in a survey, which needs its answers and no claims."""
+    answers = [answer for _, answer in votes(question)]
+    return Ballot.of(question.candidates, answers, len(question.choices or ()))
+
+
+def survey(questions: Iterable[Question], count: int) -> Survey | None:
+    """The survey of `count` questions, or of a sample that depends on their text alone."""
+    ballots = []
+    for question in questions:
+        texts = [question.question, *(candidate.text for candidate in question.candidates)]
+        if count <= SURVEYED or int(digest(texts), 16) % count < SURVEYED:
+            # A question past a limit fails when its turn comes to be decided.
+            with suppress(CredaxError):
+                ballots.append(ballot(question))
+    return Survey.of(ballots)
+
+
+def read_case(
+    question: Question,
+    heard: Sequence[int] | None = None,
+    extractions: Sequence[str | None] | None = None,
+) -> Case:
+    """The claim graph of the replies at the positions `heard`, or of all. It has no scores yet."""
+    candidates = only(question, heard).candidates
+    graph = build_graph(
+        question.question, question.choices, candidates, kind=question.kind, extractions=extractions
+    )
+    return Case(
+        id=question.id,
+        question=question.question,
+        graph=graph,
+        candidates=candidates,
+        options=len(question.choices or ()),
+        heard=None if heard is None else tuple(heard),
+    )
+
+
+def decide_each(
+    cases: Mapping[int, Case], calibration: Calibration, options: Options
+) -> dict[int, Decision | Failure]:
+    """Decide all at once. If that raises, halve the batch until the cause stands alone."""
+    try:
+        decisions = decide(list(cases.values()), calibration, options)
+        return dict(zip(cases, decisions, strict=True))
+    except Exception as error:
+        if len(cases) == 1:
+            return dict.fromkeys(cases, as_failure(error))
+    items = list(cases.items())
+    first, second = dict(items[: len(items) // 2]), dict(items[len(items) // 2 :])
+    return decide_each(first, calibration, options) | decide_each(second, calibration, options)
+
+
+def as_failure(error: Exception) -> Failure:
+    """A refusal is final. Anything else, such as a device out of memory, is tried again."""
+    if isinstance(error, CredaxError):
+        return Failure(str(error))
+    return Failure(f"{type(error).__name__}: {error}", transient=True)

@@ -1,0 +1,162 @@
+"""`decide`: replies in, decision out, in memory."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import islice
+from os import PathLike
+from typing import Any, overload
+
+from credax.errors import CredaxError
+from credax.inputs import Question, ReadAnswer, SameAnswer, read_records
+from credax.lm import Failure
+from credax.runs import chain
+from credax.runs.arguments import BATCH_WITHOUT_MODELS, find_calibration, stop_margin_of
+from credax.selection import Calibration, Decision, Options
+from credax.selection.notices import give_notices
+from credax.selection.stopping import Stopping
+from credax.solver import compile_ahead
+
+Record = Mapping[str, Any] | Question
+Replies = Mapping[str, Any] | Sequence[Any]
+GivenCalibration = Calibration | str | PathLike[str] | None
+
+# A program that decides as replies arrive then waits for the compiler on its first call alone.
+_compile_once = cache(compile_ahead)
+
+
+@overload
+def decide(
+    question: str | Record,
+    candidates: Replies | None = None,
+    calibration: GivenCalibration = None,
+    **options: Any,
+) -> Decision: ...
+@overload
+def decide(
+    question: Iterable[Record],
+    candidates: None = None,
+    calibration: GivenCalibration = None,
+    **options: Any,
+) -> list[Decision]: ...
+def decide(  # type: ignore[misc]
+    question: str | Record | Iterable[Record],
+    candidates: Replies | None = None,
+    calibration: GivenCalibration = None,
+    *,
+    choices: Sequence[str] | None = None,
+    kind: str = "auto",
+    read_answer: ReadAnswer | None = None,
+    same_answer: SameAnswer | None = None,
+    learn: bool = True,
+    early_stop: bool = False,
+    stop_margin: float | None = None,
+    beta: float | None = None,
+    min_confidence: float | None = None,
+    max_width: float | None = None,
+    method: str = "auto",
+    prune: bool = False,
+    semantics: str = "noisy-or",
+) -> Decision | list[Decision]:
+    """Pick an answer from a question's replies, or flag it. No file is written and no model loads.
+
+    >>> replies = {"ada": "The answer is 14.", "bo": "The answer is 9.", "cy": "14"}
+    >>> decide("3 bags of 4 apples, then 2 more?", replies).answer
+    '14'
+
+    Args:
+        question: The question's text, or a dict as in an input file. A list of dicts or a
+            DataFrame gives a list of the decisions that `run` would make.
+        candidates: The replies, unless `question` has them: a dict from agent to text, a list of
+            texts, or a list of dicts with `agent`, `text` and perhaps `answer` and `scores`.
+        calibration: A calibration or its file; by default the bundled one.
+        choices: The options of a multiple-choice question that is given as text.
+        kind: How answers are compared: "auto", "maths", "literal" or "text".
+        read_answer: From a reply's text to its answer or None, in place of the rules.
+        same_answer: Whether two answers are the same, in place of credax's test.
+        learn: Learn from the agents' agreement whom to trust, given ten questions or more.
+        early_stop: Hear only the replies that it takes to settle the pick.
+        stop_margin: The lead that settles it, as in `run`.
+        beta: How many widths the confidence lies below the midpoint.
+        min_confidence: Review picks that are less confident than this.
+        max_width: Review picks with a wider interval than this.
+        method: "auto", "exact" or "propagate".
+        prune: Drop the edges that change little.
+        semantics: "noisy-or" or "pairwise".
+
+    Raises:
+        CredaxError: For a faulty record. In a list, a question past a limit fails alone.
+    """
+    options = Options(
+        method=method,
+        prune=prune,
+        semantics=semantics,
+        beta=beta,
+        min_confidence=min_confidence,
+        max_width=max_width,
+        stop_margin=stop_margin_of(early_stop, stop_margin),
+    )
+    single = False
+    if isinstance(question, str | Mapping | Question):
+        single = True
+        records: Any = [_record(question, candidates, choices)]
+    elif candidates is not None or choices is not None:
+        raise CredaxError("in a list of questions, each one has its own `candidates` and `choices`")
+    else:
+        records = question if hasattr(question, "itertuples") else list(map(_checked, question))
+    if not len(records):
+        return []
+    questions = list(read_records(records, kind, read_answer=read_answer, same_answer=same_answer))
+    if not any(each.candidates for each in questions):
+        raise CredaxError("there are no replies to decide between: give them as `candidates`")
+
+    decisions = _decide(questions, find_calibration(calibration), options, learn)
+    if not single:
+        return decisions
+    if decisions[0].status == "error" and decisions[0].errors:
+        raise CredaxError(decisions[0].errors[0])
+    return decisions[0]
+
+
+def _record(question: Any, candidates: Replies | None, choices: Sequence[str] | None) -> Record:
+    if isinstance(question, Question):
+        question = question.to_json()
+    record = {"question": question} if isinstance(question, str) else dict(question)
+    given = {"candidates": candidates, "choices": choices}
+    return record | {name: value for name, value in given.items() if value is not None}
+
+
+def _checked(record: object) -> Record:
+    if not isinstance(record, Mapping | Question):
+        raise CredaxError(f"a list of questions holds dicts, not a {type(record).__name__}")
+    return record
+
+
+def _decide(
+    questions: Sequence[Question], calibration: Calibration, options: Options, learn: bool
+) -> list[Decision]:
+    _compile_once()
+    margin = options.stop_margin
+    stopping = None if margin is None else Stopping(calibration, margin)
+    if learn and calibration.learns:
+        surveyed = (chain.first_wave(q, stopping) if stopping else q for q in questions)
+        calibration = replace(calibration, survey=chain.survey(surveyed, len(questions)))
+
+    results: dict[int, Decision | Failure] = {}
+    numbered, told = enumerate(questions), set[str]()
+    while batch := list(islice(numbered, BATCH_WITHOUT_MODELS)):
+        cases = {}
+        for index, question in batch:
+            try:
+                heard = chain.replay(question, stopping) if stopping else None
+                cases[index] = chain.read_case(question, heard)
+            except CredaxError as error:
+                results[index] = chain.as_failure(error)
+        give_notices(list(cases.values()), calibration, options, told)
+        results |= chain.decide_each(cases, calibration, options)
+    return [
+        Decision.failed(questions[index].id, result.reason)
+        if isinstance(result, Failure)
+        else result
+        for index, result in sorted(results.items())
+    ]

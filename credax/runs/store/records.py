@@ -1,0 +1,152 @@
+"""A run's decisions and their questions, matched by id and read when they are asked for."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar, overload
+
+from credax.errors import CredaxError
+from credax.inputs import Question
+from credax.runs.store import schema
+from credax.runs.store.jsonl import whole_lines
+from credax.selection import Decision
+
+Record = TypeVar("Record")
+
+_REMEDY = "Open the run again if it is being written, or repeat its `credax run` command"
+
+
+class Line(NamedTuple):
+    """Where a record lies: its line's number, from 1, and the offset of its first byte."""
+
+    number: int
+    offset: int
+
+
+class Records(Sequence[Record]):
+    """Some `lines` of a JSON Lines file. `owner` is what must stay alive for the file to exist."""
+
+    def __init__(
+        self, path: Path, lines: Sequence[Line], read: Callable[[Any, str], Record], owner: object
+    ) -> None:
+        self._path, self._lines, self._read, self._owner = path, lines, read, owner
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} records in {self._path}>"
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Sequence)
+            and len(self) == len(other)
+            and all(mine == theirs for mine, theirs in zip(self, other, strict=True))
+        )
+
+    def __iter__(self) -> Iterator[Record]:
+        return self._records(self._lines)
+
+    @overload
+    def __getitem__(self, index: int) -> Record: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Record]: ...
+    def __getitem__(self, index: int | slice) -> Record | list[Record]:
+        if isinstance(index, slice):
+            return list(self._records(self._lines[index]))
+        (record,) = self._records([self._lines[index]])
+        return record
+
+    def _records(self, lines: Sequence[Line]) -> Iterator[Record]:
+        if not lines:
+            return
+        with self._path.open("rb") as file:
+            for number, offset in lines:
+                file.seek(offset)
+                place = f"{self._path}, line {number}"
+                yield self._read(_parsed(file.readline(), place), place)
+
+
+@dataclass(frozen=True)
+class Decided:
+    """The questions that have a decision, in input order.
+
+    `index_of` gives an id's place among them, and `positions` their places in the whole input.
+    """
+
+    questions: Records[Question]
+    decisions: Records[Decision]
+    index_of: dict[str, int]
+    positions: list[int]
+
+
+def decided(questions: Path, decisions: Path, owner: object = None) -> Decided:
+    """Match the two files by id, so that the order of the decisions does not matter."""
+    # Decisions are read first, as a running writer stores each one after its question.
+    unmatched: dict[str, Line] = {}
+    for line, record in _scan(decisions):
+        if first := unmatched.get(record["id"]):
+            raise CredaxError(
+                f"{decisions}, line {line.number} is damaged: the id {record['id']!r} was decided "
+                f"on line {first.number} already. {_REMEDY}"
+            )
+        unmatched[record["id"]] = line
+
+    question_lines: list[Line] = []
+    decision_lines, index_of, candidates = [], {}, {}
+    for line, record in _scan(questions):
+        if decision_line := unmatched.pop(record["id"], None):
+            index_of[record["id"]] = len(question_lines)
+            candidates[record["id"]] = len(record.get("candidates") or ())
+            question_lines.append(line)
+            decision_lines.append(decision_line)
+    for id, line in unmatched.items():
+        raise CredaxError(
+            f"{decisions}, line {line.number} is damaged: {questions.name} has no question with "
+            f"the id {id!r}. {_REMEDY}"
+        )
+
+    def read_decision(record: Any, place: str) -> Decision:
+        stored = schema.checked(schema.Decision, record, place)
+        if stored.used is None:
+            stored.used = candidates.get(stored.id, 0)
+        return Decision.from_json(stored.model_dump())
+
+    return Decided(
+        questions=Records(questions, question_lines, _read_question, owner),
+        decisions=Records(decisions, decision_lines, read_decision, owner),
+        index_of=index_of,
+        positions=[line.number - 1 for line in question_lines],
+    )
+
+
+def stored_questions(path: Path) -> Iterator[Question]:
+    """Every question in one of a run's files."""
+    for line, record in _scan(path):
+        yield _read_question(record, f"{path}, line {line.number}")
+
+
+def _read_question(record: Any, place: str) -> Question:
+    stored = schema.checked(schema.Question, record, place)
+    return Question.from_json(stored.model_dump(exclude_unset=True))
+
+
+def _scan(path: Path) -> Iterator[tuple[Line, dict[str, Any]]]:
+    offset = 0
+    for number, text in enumerate(whole_lines(path), 1):
+        if text.strip():
+            yield Line(number, offset), _parsed(text, f"{path}, line {number}")
+        offset += len(text)
+
+
+def _parsed(text: bytes, place: str) -> dict[str, Any]:
+    try:
+        record = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise CredaxError(f"{place} is damaged: not valid JSON ({error}). {_REMEDY}") from None
+    if not isinstance(record, dict) or not isinstance(record.get("id"), str):
+        raise CredaxError(f"{place} is damaged: it has no id. {_REMEDY}")
+    if not isinstance(record.get("candidates", []), list):
+        raise CredaxError(f"{place} is damaged: its candidates are no list. {_REMEDY}")
+    return record

@@ -1,0 +1,97 @@
+"""What a folder that holds work lets a later command change, and what it refuses."""
+
+import json
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from credax.errors import CredaxError, CredaxWarning
+from credax.runs.store.folder import Folder
+from credax.runs.store.jsonl import encode, whole_lines
+from credax.runs.store.schema import Settings
+
+# What model calls are made on. The other fields of a question only decide or grade it.
+_ASKED = ("id", "question", "choices", "candidates", "images", "images_sha256")
+_REPLY = ("agent", "text", "round")
+_LABELS = ("gold", "aliases", "group")
+
+
+def check_settings(folder: Folder, stored: Settings, wanted: Settings) -> None:
+    """Refuse settings under which the folder's model calls would have been others."""
+    before, now = stored.model_dump(), wanted.model_dump()
+    if before["prompts"] and now["prompts"]:
+        # A prompt that the folder does not know was not used in it.
+        before["prompts"] = now["prompts"] | before["prompts"]
+    if changes := list(_changes(before, now)):
+        listed = "".join(f"\n  {change}" for change in changes)
+        raise CredaxError(
+            f"{folder.path} holds a run with other generation or scoring settings:{listed}\n"
+            "Restore them to resume it, or choose another folder"
+        )
+
+
+def given_with(record: Mapping[str, Any]) -> dict[str, Any]:
+    """A question's kind, answers and scores, which change its decision but no model call."""
+    given = {"kind": record["kind"]} if "kind" in record else {}
+    for position, candidate in enumerate(record.get("candidates", ())):
+        if more := {key: value for key, value in candidate.items() if key not in _REPLY}:
+            given[str(position)] = more
+    return given
+
+
+def extending(folder: Folder, records: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Pass on questions, which must start with those that the folder holds."""
+    stored = whole_lines(folder.questions)
+    count = relabelled = 0
+    for count, record in enumerate(records, 1):
+        line = next(stored, None)
+        if line and line != encode(record):
+            relabelled += _is_relabelled(folder, line, record, count)
+        yield record
+    if rest := sum(1 for _ in stored):
+        raise CredaxError(
+            f"{folder.path} holds a run on another input: it has {count + rest} questions, and "
+            f"this input only {count}. Give all of them (is the limit lower?), "
+            "or choose another folder"
+        )
+    if relabelled:
+        message = f"the gold answer or group of {relabelled} question(s) is updated"
+        warnings.warn(message, CredaxWarning, stacklevel=2)
+
+
+def _is_relabelled(folder: Folder, line: bytes, record: Mapping[str, Any], number: int) -> bool:
+    """Whether the labels differ from those of the stored `line`. Another question is refused."""
+    try:
+        old = json.loads(line)
+        before = _asked(old)
+    except (ValueError, TypeError, AttributeError):
+        # The stored calls are keyed by their prompts, so a damaged copy can be replaced.
+        return False
+    now = _asked(record)
+    if changed := [key for key in _ASKED if before[key] != now[key]]:
+        raise CredaxError(
+            f"{folder.path} holds a run on another input: question {number} "
+            f"({record['id']!r}) differs in its {' and '.join(changed)}. "
+            "Give the same input and agents to resume it, or choose another folder"
+        )
+    return any(old.get(key) != record.get(key) for key in _LABELS)
+
+
+def _asked(record: Mapping[str, Any]) -> dict[str, Any]:
+    replies = [[reply.get(key) for key in _REPLY] for reply in record.get("candidates", ())]
+    return {key: record.get(key) for key in _ASKED} | {"candidates": replies}
+
+
+def _changes(stored: Any, wanted: Any, name: str = "") -> Iterator[str]:
+    if isinstance(stored, Mapping) and isinstance(wanted, Mapping):
+        for key in {**stored, **wanted}:
+            yield from _changes(stored.get(key), wanted.get(key), f"{name}.{key}".lstrip("."))
+    elif stored != wanted:
+        yield f"{name} was {_brief(stored)}, and is now {_brief(wanted)}"
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "set"
+    text = "not set" if value is None else json.dumps(value)
+    return text if len(text) <= 80 else f"{text[:77]}..."

@@ -1,0 +1,206 @@
+"""The run folder's format, written out apart from the classes that credax works with.
+
+A missing key means its default here, whatever default the live class has come to have, and an
+unknown key is passed over. So a new field needs a default that describes the folders written
+without it. Anything else needs a new `VERSION` and a step in `migrations.py`.
+"""
+
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from credax._validation import first_fault
+from credax.errors import CredaxError
+
+VERSION = 2
+
+READING_RULES = 2
+"""Raised whenever answers or claims come to be read otherwise."""
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(extra="ignore", allow_inf_nan=False)
+
+
+class Identity(_Stored):
+    model: str
+    revision: str
+    dtype: str
+
+
+class Sampling(_Stored):
+    temperature: float = 0.7
+    top_p: float = 0.9
+    top_k: int = 0
+    max_tokens: int = 1024
+
+
+class Debate(_Stored):
+    rounds: int = 1
+    samples: int = 1
+    early_stop: bool = False
+    in_waves: bool = True
+    join: bool = False
+    seed: int = 0
+    sampling: Sampling = Sampling()
+
+
+class Settings(_Stored):
+    """What the model calls depend on. A folder that holds work is locked to these."""
+
+    models: dict[str, Identity] = {}
+    generators: list[str] = []
+    scorers: list[str] = []
+    debate: Debate | None = None
+    prompts: dict[str, str] | None = None
+
+    @property
+    def changes_candidates(self) -> bool:
+        """Whether models add to the input's candidates, which candidates.jsonl then holds."""
+        return self.debate is not None
+
+
+class Options(_Stored):
+    method: str = "auto"
+    prune: bool = False
+    semantics: str = "noisy-or"
+    beta: float | None = None
+    per: str | None = None
+    min_confidence: float | None = None
+    max_width: float | None = None
+    max_treewidth: int = 12
+    max_iterations: int = 200
+    prune_budget: int = 32
+    prune_cost: float = 1e-3
+    prune_divergence: float = 1e-4
+    prune_rise: float = 0.01
+    prune_entropy_weight: float = 0.1
+    prune_width_weight: float = 0.1
+    stop_margin: float | None = None
+
+
+class Usage(_Stored):
+    replies: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cut_off: int = 0
+    stopped_early: int = 0
+    calls_saved: int = 0
+    scores: int = 0
+    scored_tokens: int = 0
+    extractions: int = 0
+    fallbacks: int = 0
+
+
+class Extractor(_Stored):
+    agent: str
+    model: Identity
+    key: str
+
+
+class Manifest(_Stored):
+    """run.json, less its `format` and `version`.
+
+    Attributes:
+        keeps_calibration: A resume that names no calibration takes this one, not the bundled one.
+        learnt: The run made the calibration's survey from its own questions.
+        learnt_from: A digest of all that the survey depends on, once no reply is missing from it.
+        fingerprint: A digest of all that the decisions depend on.
+    """
+
+    credax: str = ""
+    reading_rules: int = READING_RULES
+    questions: int = Field(ge=0)
+    usage: Usage = Usage()
+    new_calls: int = 0
+    panel: str | None = None
+    settings: Settings = Settings()
+    can_score: dict[str, bool] = {}
+    fingerprint: str = ""
+    extractor: Extractor | None = None
+    judge: dict[str, Any] | None = None
+    options: Options = Options()
+    keeps_calibration: bool = False
+    learnt: bool = False
+    learnt_from: str | None = None
+    calibration: dict[str, Any]
+
+
+class Candidate(_Stored):
+    """Without the key `answer`, the answer is read from the text."""
+
+    agent: str
+    text: str
+    round: int = 0
+    answer: str | None = None
+    scores: dict[str, float] = {}
+    steps: list[str] = []
+    step_scores: dict[str, list[float | None]] = {}
+
+
+class Question(_Stored):
+    """A line of questions.jsonl or candidates.jsonl."""
+
+    id: str
+    question: str
+    choices: list[str] = []
+    gold: str | None = None
+    aliases: list[str] = []
+    kind: str = "auto"
+    group: str | None = None
+    candidates: list[Candidate] = []
+    images: list[str] = []
+
+
+class Answer(_Stored):
+    answer: str
+    lower: float | None
+    upper: float | None
+    candidates: list[int] = []
+
+
+class RemovedEdge(_Stored):
+    source: int
+    target: int
+    relation: str
+    cost: float
+
+
+class Decision(_Stored):
+    """A line of decisions.jsonl. Without `used`, all of the question's candidates were heard."""
+
+    id: str
+    answer: str | None
+    lower: float
+    upper: float
+    confidence: float
+    review: bool
+    reasons: list[str] = []
+    method: str | None = None
+    status: str | None = None
+    answers: list[Answer] = []
+    notes: list[str] = []
+    pruned: list[RemovedEdge] = []
+    judge: dict[str, Any] | None = None
+    used: int | None = None
+    heard: list[int] = []
+
+
+class Outcome(_Stored):
+    """What became of a question, in the journal. With `retry`, a resumed run may do better."""
+
+    decision: dict[str, Any]
+    candidates: list[dict[str, Any]] | None = None
+    usage: dict[str, int] = {}
+    retry: bool = False
+
+
+Stored = TypeVar("Stored", bound=_Stored)
+
+
+def checked(schema: type[Stored], data: Any, place: str) -> Stored:
+    """`data` as a record of `schema`. `place` names the file and line in the error."""
+    try:
+        return schema.model_validate(data)
+    except ValidationError as error:
+        raise CredaxError(f"{place} is damaged: {first_fault(error)}") from None

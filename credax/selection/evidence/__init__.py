@@ -1,0 +1,1 @@
+"""What speaks for each candidate and claim, before any calibration weighs it."""

@@ -1,0 +1,79 @@
+"""The one function from a calibration to the bounds of many questions' answers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from credax.selection.calibration.parameters import Calibration
+from credax.selection.encoding import encode, offsets
+from credax.selection.intervals import as_vector, intervals
+from credax.selection.network.method import Prepared
+from credax.solver import Bounds, pack_tables, table_bounds
+from credax.solver.propagation import graph_bounds, pack_graphs
+
+Slots = Float[Array | np.ndarray, " slots"]
+
+
+class AnswerBounds:
+    """The bounds of some questions' answers as a differentiable function of a calibration.
+
+    Answers come flat, question after question; question i has `first[i]` to `first[i + 1]`.
+    Its *outcomes* are its answers and then, where the network has it, "none of these".
+    Any calibration that differs from the one given here in its numbers alone may be passed.
+    """
+
+    def __init__(self, questions: Sequence[Prepared], calibration: Calibration) -> None:
+        self._evidence = [question.evidence for question in questions]
+        networks = [evidence.wiring.graph for evidence in self._evidence]
+        self.first = offsets([len(evidence.graph.answers) for evidence in self._evidence])
+        self.first_outcome = offsets([network.answers for network in networks])
+        self.first_slot = offsets([network.slots for network in networks])
+        nones = self.first_outcome[1:][[network.exhaustive for network in networks]] - 1
+        self.answers_at = np.delete(np.arange(self.first_outcome[-1]), nones)
+        self.encode_for(calibration)
+
+        circuits = [question.circuit for question in questions if question.circuit is not None]
+        propagated = np.array([question.circuit is None for question in questions])
+        graphs = [network for network, loose in zip(networks, propagated, strict=True) if loose]
+        self._tables = pack_tables(circuits, self.first_slot[:-1][~propagated].tolist())
+        self._graphs = pack_graphs(graphs, self.first_slot[:-1][propagated].tolist())
+        self._methods = bool(circuits), bool(graphs)
+        self._max_iterations = max(question.max_iterations for question in questions)
+        # Solved outcomes come before propagated ones, and this puts them back in order.
+        by_method = np.repeat(propagated, np.diff(self.first_outcome)).argsort(stable=True)
+        self._in_order = by_method.argsort()
+
+    def encode_for(self, calibration: Calibration) -> None:
+        """Serve a calibration with other names, survey or doubt, on the same networks."""
+        self.inputs = encode(self._evidence, calibration)
+
+    def __call__(self, calibration: Calibration) -> Bounds:
+        lower, upper = intervals(as_vector(calibration), self.inputs).slots
+        answers: Bounds = jax.tree.map(
+            lambda part: _arrays(part).asarray(part)[self.answers_at], self.outcomes(lower, upper)
+        )
+        return answers
+
+    def outcomes(self, lower: Slots, upper: Slots) -> Bounds:
+        """The second half of the function: from the networks' intervals to every outcome."""
+        any_solved, any_propagated = self._methods
+        if not any_propagated:
+            return table_bounds(self._tables, lower, upper)
+        propagated = graph_bounds(self._graphs, lower, upper, self._max_iterations)
+        if not any_solved:
+            return propagated
+        merged: Bounds = jax.tree.map(
+            lambda *parts: _arrays(*parts).concatenate(parts)[self._in_order],
+            table_bounds(self._tables, lower, upper),
+            propagated,
+        )
+        return merged
+
+
+def _arrays(*parts: Any) -> Any:
+    """NumPy outside a trace, as JAX would compile for each size of batch."""
+    return jnp if any(isinstance(part, jax.core.Tracer) for part in parts) else np

@@ -1,0 +1,90 @@
+"""What the bundled prior says of panels that it knows nothing about."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import credax
+from credax.selection import Calibration
+from credax.selection.calibration.parameters import Doubt, Sigmoid
+
+QUESTION = "What is the least value of f?"
+
+
+def replies(*rounds):
+    """Each round has every agent's answer."""
+    return [
+        {"agent": f"agent{agent}", "round": round, "text": f"The answer is {answer}."}
+        for round, answers in enumerate(rounds)
+        for agent, answer in enumerate(answers)
+    ]
+
+
+def test_one_answer_has_the_bounds_of_the_formula():
+    prior = Calibration.default()
+    calibration = replace(
+        prior,
+        candidate=replace(prior.candidate, bias=0.2, weights={}),
+        claim=replace(prior.claim, bias=20.0, weights={}),
+        none=Sigmoid(-0.3, {}, {}, ()),
+        repeat=0.5,
+        strengths=prior.strengths | {"leak": 0.2},
+        reliability={"ada": 0.1},
+        doubt=Doubt(("candidate.bias", "none.bias"), ((0.25, 0.0), (0.0, 1.0))),
+    )
+    decision = credax.decide(QUESTION, [{"agent": "ada", "text": "7"}] * 3, calibration)
+
+    def chance(deviations):
+        weight = 3 * math.exp(0.2 + 0.1 + deviations * 0.5) / (1 + 2 * 0.5)
+        odds = math.exp(weight) / (1 - 0.2) - 1
+        return odds / (odds + math.exp(-0.3 - deviations))
+
+    assert (decision.lower, decision.upper) == pytest.approx((chance(-0.4), chance(0.4)), abs=1e-3)
+
+
+@pytest.mark.parametrize("method", ["auto", "exact", "propagate"])
+def test_a_single_question_gets_wide_bounds_that_favour_the_majority(method):
+    decision = credax.decide(QUESTION, replies([7, 7, 9]), method=method)
+    assert decision.answer == "7"
+    assert 0.3 < decision.lower < decision.upper - 0.2 < 0.75
+
+
+def test_many_agents_who_all_disagree_look_less_safe_than_two():
+    two, ten = (credax.decide(QUESTION, replies(range(1, count + 1))) for count in (2, 10))
+    assert sum(each.lower for each in ten.answers) < sum(each.lower for each in two.answers)
+    assert ten.upper < 0.25 and ten.review and two.review
+
+
+def test_a_narrow_vote_among_many_samples_is_no_certainty():
+    samples = [
+        {"agent": f"agent{agent}", "text": f"The answer is {7 if sample < 34 else 9}."}
+        for agent in range(4)
+        for sample in range(64)
+    ]
+    decision = credax.decide(QUESTION, samples)
+    assert (decision.answer, decision.review, decision.used) == ("7", True, 256)
+    assert decision.lower < 0.5
+
+
+def test_samples_of_one_agent_count_for_less_than_as_many_agents():
+    samples = [{"agent": "ada", "text": "The answer is 7."}] * 6
+    lower = [
+        credax.decide(QUESTION, each).lower for each in (samples[:1], samples, replies([7] * 6))
+    ]
+    assert (np.diff(lower) > 0.03).all()
+
+
+def test_agents_who_copy_an_answer_are_trusted_less_than_those_who_agreed_at_once():
+    copied = credax.decide(QUESTION, replies([7, 8, 9], [7, 7, 7], [7, 7, 7]))
+    agreed = credax.decide(QUESTION, replies([7, 7, 7], [7, 7, 7], [7, 7, 7]))
+    assert copied.answer == agreed.answer == "7"
+    assert copied.lower < agreed.lower - 0.25
+    assert copied.review and not agreed.review
+
+
+def test_where_every_option_is_given_one_of_them_is_right():
+    decision = credax.decide(QUESTION, replies(["(A)", "(B)"]), choices=["even", "odd"])
+    first, second = decision.answers
+    assert first.upper + second.lower > 0.98
