@@ -9,7 +9,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from benchmarks.judge import against, ask_together
+from benchmarks.chooser import against, ask_together
 from credax._statistics import paired_interval
 from credax.hanabi import Chooser, Gate, Mind, play, scenarios, try_scenarios
 from credax.hanabi.playing import Match

@@ -1,44 +1,106 @@
-"""Labelled pools for the benchmarks of selection."""
+"""Pools of recorded answers, and what the benchmarks of selection do with them."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from credax.claims import build_graph
-from credax.inputs import read_questions
+import numpy as np
+
+from credax import _statistics as statistics
+from credax.inputs import Question, read_questions
+from credax.runs import chain
 from credax.runs.result import is_run, open_run
-from credax.selection import Case
+from credax.selection import Calibration, Case, Options
+from credax.selection.calibration.fit import Example, decide_examples, examples
+from credax.selection.evidence.survey import Survey
 
 HELP = "a pool or a run folder; POOL:3 keeps a pool's first three agents"
 
 
-@dataclass(frozen=True)
-class Pool:
-    name: str
-    cases: list[Case]
-    golds: list[str]
+def agents_of(questions: Iterable[Question]) -> list[str]:
+    return list(dict.fromkeys(c.agent for question in questions for c in question.candidates))
 
 
-def load_pool(source: str) -> Pool:
-    """Read a source as `HELP` describes it. Every question needs a gold answer."""
-    path, _, first = (
-        source.rpartition(":") if source.rpartition(":")[2].isdigit() else (source, "", "")
-    )
+def with_agents(questions: Iterable[Question], agents: Collection[str]) -> list[Question]:
+    return [chain.only(question, chain.by_agents(question, agents)) for question in questions]
+
+
+def labelled(questions: Sequence[Question], cases: Sequence[Case] | None = None) -> list[Example]:
+    """The questions that have a readable answer, compiled for any calibration with doubt."""
+    cases = cases or [chain.read_case(question) for question in questions]
+    right = [
+        list(filter(question.is_right, case.graph.answers))
+        for question, case in zip(questions, cases, strict=True)
+    ]
+    return examples(cases, right, Calibration.default(), Options())
+
+
+def load_pool(source: str) -> tuple[str, list[Question], list[Case]]:
+    """The name, questions and cases of a source as `HELP` describes it."""
+    path, _, first = source.rpartition(":")
+    if not first.isdigit():
+        path, first = source, ""
     if is_run(path):
         run = open_run(path)
         questions, cases = list(run.questions), list(run.cases())
     else:
         questions = list(read_questions(path))
-        agents = list(dict.fromkeys(c.agent for q in questions for c in q.candidates))
-        kept = agents[: int(first)] if first else agents
-        questions = [
-            replace(q, candidates=tuple(c for c in q.candidates if c.agent in kept))
-            for q in questions
-        ]
-        cases = [
-            Case(q.id, q.question, build_graph(q.question, q.choices, q.candidates))
-            for q in questions
-        ]
-    golds = [question.gold for question in questions if question.gold is not None]
-    if len(golds) < len(questions):
+        if first:
+            questions = with_agents(questions, agents_of(questions)[: int(first)])
+        cases = [chain.read_case(question) for question in questions]
+    if any(question.gold is None for question in questions):
         raise SystemExit(f"{source}: every question needs a gold answer")
-    return Pool(Path(path).stem + (f", first {first}" if first else ""), cases, golds)
+    name = Path(path).name.partition(".")[0]
+    return name + (f", first {first}" if first else ""), questions, cases
+
+
+def picked(tested: Sequence[Example], calibration: Calibration) -> np.ndarray:
+    """Three rows: each pick's lower bound, its upper bound, and whether it is right."""
+    pairs = zip(decide_examples(tested, calibration), tested, strict=True)
+    return np.array([(d.lower, d.upper, example.is_right(d.answer)) for d, example in pairs]).T
+
+
+def surveyed(calibration: Calibration, questions: Sequence[Example]) -> Calibration:
+    """What a run on these questions would decide with."""
+    return replace(calibration, survey=Survey.of(example.ballot for example in questions))
+
+
+def print_table(rows: Iterable[Mapping[str, str]]) -> None:
+    """Rows with the same keys, as Markdown."""
+    rows = list(rows)
+    for cells in (rows[0], ["---"] * len(rows[0]), *(row.values() for row in rows)):
+        print(f"| {' | '.join(cells)} |")
+    print(flush=True)
+
+
+class Votes:
+    """The baselines on some questions, to which each agent gave one answer. Ties share credit."""
+
+    def __init__(self, questions: Sequence[Example], agents: Sequence[str]) -> None:
+        self._answers = np.full((len(questions), len(agents)), statistics.MISSING)
+        self._gold = np.full(len(questions), statistics.MISSING)
+        for row, example in enumerate(questions):
+            graph = example.question.evidence.graph
+            codes = {answer: code for code, answer in enumerate(graph.answers)}
+            if any(example.right):
+                self._gold[row] = example.right.index(True)
+            for reading in graph.readings:
+                if reading.answer is not None:
+                    code = (
+                        self._gold[row]
+                        if example.is_right(reading.answer)
+                        else codes[reading.answer]
+                    )
+                    self._answers[row, agents.index(reading.agent)] = code
+        answered = self._answers != statistics.MISSING
+        self.right = answered & (self._answers == self._gold[:, None])
+
+    def vote(self, weights: np.ndarray | None = None) -> np.ndarray:
+        """Each question's credit under the majority, or with a weight for each agent."""
+        if weights is not None:
+            weights = np.broadcast_to(weights, self._answers.shape)
+        return statistics.vote(self._answers, self._gold, weights)[0]
+
+    def best_agent(self, accuracies: np.ndarray) -> np.ndarray:
+        """Each question's credit for the agent with the highest of these accuracies."""
+        return self.right[:, accuracies == accuracies.max()].mean(axis=1)

@@ -32,7 +32,8 @@ from credax.lcn import Network, parse, parse_formula
 from credax.lcn.graph import has_loop
 from credax.selection import Calibration, Case, Decision, Options
 from credax.selection.deciding import picks
-from credax.selection.network.method import AnswerBounds, prepare
+from credax.selection.network.answer_bounds import AnswerBounds
+from credax.selection.network.method import prepare
 from credax.solver.propagation import graph_bounds, pack_graphs, propagate
 from credax.solver.propagation.rows import read_rows
 
@@ -104,7 +105,7 @@ def _solve(cases: Sequence[Case], calibration: Calibration, options: Options) ->
         problems = prepare(cases[first : first + BATCH], calibration, options)
         decisions += picks(problems, AnswerBounds(problems, calibration)(calibration), calibration)
         sizes += [
-            (len(p.scored.wiring.relations), p.circuit.width if p.circuit else np.nan)
+            (len(p.evidence.wiring.relations), p.circuit.width if p.circuit else np.nan)
             for p in problems
         ]
     return Solved(decisions, *np.transpose(sizes), time.process_time() - start)
