@@ -22,10 +22,11 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 from credax._files import replace_file
+from credax._images import image_format
 from credax._progress import Progress
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question
-from credax.lm.images import with_images
+from credax.lm.images import image_bytes
 from credax.runs.evaluation import evaluate
 from credax.runs.evaluation.tables import evaluation_tables, findings
 from credax.runs.result import Run, as_run
@@ -168,12 +169,15 @@ def _entry(question: Question, explanation: Explanation, review: Review) -> dict
 
 def _embedded(image: str) -> tuple[str | None, str]:
     """An image as a data URL, or else the reason why the page lacks it."""
+    if image.startswith("data:image/"):
+        return image, ""
+    if image.startswith(("http://", "https://")):
+        return None, f"the page is offline, and omits {image}"
     try:
-        (turn,) = with_images([{"role": "user", "content": ""}], [image])
+        data = image_bytes(image)
     except CredaxError as error:
         return None, str(error)
-    url = turn["content"][0]["image_url"]["url"]
-    return (url, "") if url.startswith("data:") else (None, f"the page is offline, and omits {url}")
+    return f"data:image/{image_format(data)};base64,{_base64(data)}", ""
 
 
 def _image(plot: Callable[..., object], record: object) -> Markup:
