@@ -10,6 +10,7 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
 
+from credax._files import replace_file
 from credax._printing import counted, csv_text, showable
 from credax._text import well_formed
 from credax.answers import same_answer
@@ -17,7 +18,6 @@ from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question
 from credax.runs.evaluation.baselines import read_answers
 from credax.runs.result import Run, as_run
-from credax.runs.store.jsonl import replace_file
 from credax.selection import Decision
 
 # Each column's type in Arrow's words, and its width in a workbook.
@@ -77,7 +77,7 @@ def _record(question: Question, decision: Decision) -> Record:
         "reasons": "; ".join(decision.reasons) or None,
         "gold": question.gold,
         "correct": None if question.gold is None else question.is_right(decision.answer),
-        "used": len(question.candidates),
+        "used": decision.used,
     }
     if decision.answer is None:
         return record
@@ -97,12 +97,15 @@ def _record(question: Question, decision: Decision) -> Record:
 
 
 def _backers(question: Question, decision: Decision) -> list[int]:
-    """Where the replies that give the pick stand among the question's."""
-    pick = decision.answer or ""
+    """Where the replies that were heard and give the pick stand among the question's."""
+    for entry in decision.answers:
+        if entry.answer == decision.answer and entry.candidates:
+            return list(entry.candidates)
+    # An older credax did not list them.
     return [
         place
-        for place, answer in enumerate(read_answers(question))
-        if answer is not None and same_answer(answer, pick, question.kind)
+        for place, answer in enumerate(read_answers(question, decision))
+        if answer is not None and same_answer(answer, decision.answer or "", question.kind)
     ]
 
 

@@ -156,15 +156,17 @@ def plot_beta(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
 
 
 def plot_fit(calibration: Calibration, ax: Axes | None = None) -> Axes:
-    """The loss after each epoch of the fit that made `calibration`."""
+    """The loss after each step of the fit that made `calibration`."""
     history = _expect(calibration, Calibration, "credax.fit(...)").fitted_on.history
     if not history:
-        raise CredaxError("this calibration was not fitted, so it has no progress to plot")
+        raise CredaxError(
+            "this calibration was not fitted on labels, so it has no progress to plot"
+        )
     ax = ax or new_axes(5.6, 3.2)
-    epochs, (fitted, held_back) = range(1, len(history) + 1), zip(*history, strict=True)
-    ax.plot(epochs, fitted, "o-", color=BLUE, markersize=4, label="fitted questions")
-    ax.plot(epochs, held_back, "s--", color=ORANGE, markersize=4, label="held-back questions")
-    ax.set(xlabel="epoch", ylabel="loss")
+    steps, (fitted, expected) = range(1, len(history) + 1), zip(*history, strict=True)
+    ax.plot(steps, fitted, "o-", color=BLUE, markersize=4, label="on the labels")
+    ax.plot(steps, expected, "s--", color=ORANGE, markersize=4, label="expected on new questions")
+    ax.set(xlabel="step", ylabel="loss")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.legend(frameon=False, fontsize="small")
     return _tidy(ax)
@@ -177,7 +179,7 @@ def _expect(record: Any, kind: type[Record], source: str) -> Record:
 
 
 def _verdict(decision: Decision, names: list[str]) -> str:
-    codes = dict.fromkeys(reason.partition(":")[0].replace("_", " ") for reason in decision.reasons)
+    codes = [code.replace("_", " ") for code in decision.codes]
     verdict = f"Review: {', '.join(codes)}" if decision.review else "Accept"
     if decision.answer is None:
         return verdict

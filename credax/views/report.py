@@ -27,6 +27,7 @@ from credax._progress import Progress
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question
 from credax.lm.images import image_bytes
+from credax.runs.chain import only
 from credax.runs.evaluation import evaluate
 from credax.runs.evaluation.tables import evaluation_tables, findings
 from credax.runs.result import Run, as_run
@@ -138,7 +139,7 @@ def _page(run: Run, held: set[str], bar: Progress) -> Iterator[str]:
 def _entry(question: Question, explanation: Explanation, review: Review) -> dict[str, Any]:
     decision, readings = explanation.decision, explanation.graph.readings
     images = [_embedded(image) for image in question.images]
-    heard = question.candidates if len(question.candidates) == len(readings) else ()
+    heard = only(question, decision.heard or None).candidates
     page = render(
         "report.html", "question", question, explanation, heard, review, images, _SEARCHED
     )
@@ -160,7 +161,7 @@ def _entry(question: Question, explanation: Explanation, review: Review) -> dict
         "right": None if question.gold is None else question.is_right(decision.answer),
         "confidence": decision.confidence,
         "review": decision.review,
-        "reasons": [reason.partition(":")[0].replace("_", " ") for reason in decision.reasons],
+        "reasons": [code.replace("_", " ") for code in decision.codes],
         "group": question.group,
         "text": " ".join([*(question.choices or ()), *decision.reasons, *replies]),
         "packed": _base64(gzip.compress(packed, 6, mtime=0)),

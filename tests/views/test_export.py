@@ -1,4 +1,5 @@
 import csv
+from pathlib import Path
 
 import openpyxl
 import pytest
@@ -56,6 +57,13 @@ def test_a_workbook_holds_texts_as_texts_and_says_what_it_cut(run, tmp_path):
     assert (picked["id"], picked["question"], picked["correct"]) == ("007", "<r><t>x</t></r>", True)
     assert picked["reply"].startswith("=1+1") and picked["lower"] == run["007"].lower
     assert option["reply"].endswith("(B).") and len(option["reply"].encode("utf-16-le")) <= 65_534
+
+
+def test_a_folder_of_the_first_release_names_its_chosen_replies(tmp_path):
+    folder = Path(__file__).parents[1] / "runs" / "fixtures" / "recorded_v1"
+    rows = parquet.read_table(write_decisions(folder, tmp_path / "a.parquet")).to_pylist()
+    picked = [row for row in rows if row["answer"] and not row["option"]]
+    assert picked and all(credax.extract_answer(row["reply"]) == row["answer"] for row in picked)
 
 
 def test_another_ending_is_refused_and_nothing_is_overwritten(run, monkeypatch, capsys):

@@ -68,7 +68,7 @@ def test_curves_hold_the_records_figures(odd_run, evaluation):
     sweep = tuple(zip(*((p.beta, p.accuracy) for p in evaluation.sweep), strict=True))
     assert curves(drawn(plot_beta, evaluation))["accuracy"] == sweep
     fitted = replace(odd_run.calibration, fitted_on=Provenance(history=((0.9, 1.0), (0.5, 0.7))))
-    assert curves(drawn(plot_fit, fitted))["held-back questions"] == ((1, 2), (1.0, 0.7))
+    assert curves(drawn(plot_fit, fitted))["expected on new questions"] == ((1, 2), (1.0, 0.7))
 
 
 def test_each_third_has_a_bar_for_its_bounds_and_a_mark_for_its_accuracy(evaluation):

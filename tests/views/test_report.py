@@ -1,4 +1,5 @@
 import base64
+import re
 import shutil
 
 import pytest
@@ -45,6 +46,20 @@ def test_a_reply_shows_its_given_scores_and_its_weakest_step(tmp_path):
     run = credax.run(maths_questions()[:1], out=tmp_path, calibration=credax.Calibration.initial())
     text = " ".join(Page(read(write_report(run)).entries["roots"]["page"]).text.split())
     assert "rm 0.75" in text and "prm: 2 of 3, scored 0.125 So 3 + 4 = 8." in text
+
+
+def test_a_replay_shows_the_replies_heard_with_their_own_scores_and_the_calls_saved(tmp_path):
+    replies = [
+        {"agent": "ab"[n // 8], "text": f"Reply {n}. The answer is 3.", "scores": {"rm": n + 0.5}}
+        for n in range(16)
+    ]
+    question = {"id": "q", "question": "1 + 2?", "gold": 3, "candidates": replies}
+    run = credax.run([question], out=tmp_path, early_stop=True)
+    heard, page = run["q"].heard, read(write_report(run))
+    assert 8 in heard and len(heard) < 8
+    assert f"Stopping early saved {16 - len(heard)} of 16 calls" in page.text
+    shown = re.findall(r"rm (\d+)\.5\s+Reply (\d+)", Page(page.entries["q"]["page"]).text)
+    assert shown == [(str(n), str(n)) for n in heard]
 
 
 def test_a_failed_question_shows_the_cause_and_the_replies(page):

@@ -10,9 +10,11 @@ from jaxtyping import Float
 
 from credax._limits import MAX_CHARACTERS
 from credax._statistics import MISSING, best_scored, held_out_accuracy, vote
-from credax.claims import Candidate, candidate_answers
+from credax.claims import Candidate
 from credax.inputs import Question
 from credax.lm import TokenScores
+from credax.runs import chain
+from credax.selection import Decision
 
 TOKEN_SCORES = ("log_likelihood", "entropy", "gini", "self_certainty")
 BEST_OF_N, SCORE_VOTE = "best_of_n:", "score_vote:"  # each is followed by a given score's name
@@ -51,13 +53,20 @@ class Baselines(NamedTuple):
     vote_share: Credits
 
 
-def read_answers(question: Question) -> list[str | None]:
-    """Each candidate's answer, grouped as for a decision; None for a reply past the size limit."""
-    candidates = [
+def read_answers(question: Question, decision: Decision) -> list[str | None]:
+    """Each candidate's answer, grouped as the decision grouped them.
+
+    They are read again if the decision does not list them all: it stopped early, failed, or is of
+    an older credax. A reply past the size limit then has no answer.
+    """
+    listed = {at: entry.answer for entry in decision.answers for at in entry.candidates}
+    if listed and not decision.heard:
+        return [listed.get(at) for at in range(len(question.candidates))]
+    candidates = tuple(
         candidate if len(candidate.text) <= MAX_CHARACTERS else replace(candidate, text="")
         for candidate in question.candidates
-    ]
-    return candidate_answers(question.choices, candidates, question.kind, question.question)
+    )
+    return [answer for _, answer in chain.votes(replace(question, candidates=candidates))]
 
 
 def ballot(

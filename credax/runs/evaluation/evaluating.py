@@ -62,13 +62,16 @@ def evaluate(run: Run | str | PathLike[str]) -> Evaluation:
     # Building the claim graphs is most of the work, and only the stored scores need them.
     scores: Iterable[Scores] = (c.scores for c in run.cases()) if run.scorers else [{}] * len(run)
     records = zip(run.questions, run.decisions, scores, strict=True)
-    return evaluate_records(records, run.options.applied_to(run.calibration), run.complete)
+    return evaluate_records(
+        records, run.options.applied_to(run.calibration), run.complete, _calls(run)
+    )
 
 
 def evaluate_records(
     records: Iterable[tuple[Question, Decision, Scores]],
     calibration: Calibration,
     complete: bool = True,
+    calls: result.Calls | None = None,
 ) -> Evaluation:
     """`evaluate` for decisions that `calibration` made outside a run folder."""
     outcomes: list[_Outcome] = []
@@ -79,9 +82,11 @@ def evaluate_records(
         if question.gold is None:
             unlabelled += 1
             continue
-        answers = read_answers(question)
+        answers = read_answers(question, decision)
         right = _right_answers(question, decision, answers)
-        votes = ballot(question.candidates, answers, right, scores, calibration.per)
+        votes = ballot(
+            question.candidates, answers, right, _spread(scores, decision, answers), calibration.per
+        )
         outcomes.append(_Outcome(question.group, right, decision, votes))
         unread.update(
             c.agent for c, a in zip(question.candidates, answers, strict=True) if a is None
@@ -109,6 +114,7 @@ def evaluate_records(
         beta=beta,
         sweep=tuple(_at_beta(b, outcomes, calibration) for b in sorted({*BETAS, beta})),
         review=_reviews(decisions, credit),
+        calls=calls,
         judge=_judge_effect(outcomes, credit),
         unread=dict(unread.most_common()),
         no_answer=sum(decision.answer is None for decision in decisions),
@@ -121,6 +127,24 @@ def evaluate_records(
             agent: len(outcomes) - n for agent, n in sorted(replied.items()) if n < len(outcomes)
         },
     )
+
+
+def _calls(run: Run) -> result.Calls | None:
+    if run.options.stop_margin is None:
+        return None
+    return result.Calls(
+        used=run.summary.used,
+        saved=run.summary.usage.calls_saved,
+        replayed=any(decision.heard for decision in run),
+    )
+
+
+def _spread(scores: Scores, decision: Decision, answers: Sequence[str | None]) -> Scores:
+    """Scores of the replies heard, in their places among all replies."""
+    if not decision.heard:
+        return scores
+    placed = {name: dict(zip(decision.heard, row, strict=False)) for name, row in scores.items()}
+    return {name: [row.get(at) for at in range(len(answers))] for name, row in placed.items()}
 
 
 def _right_answers(
@@ -258,11 +282,7 @@ def _at_beta(
 
 def _reviews(decisions: Sequence[Decision], credit: Credits) -> result.Reviews:
     review = np.array([decision.review for decision in decisions])
-    reasons = Counter(
-        code
-        for decision in decisions
-        for code in dict.fromkeys(reason.partition(":")[0] for reason in decision.reasons)
-    )
+    reasons = Counter(code for decision in decisions for code in decision.codes)
     return result.Reviews(
         accepted=int((~review).sum()),
         accepted_accuracy=_mean(credit[~review]),

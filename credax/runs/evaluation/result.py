@@ -95,6 +95,18 @@ class Reviews:
 
 
 @dataclass(frozen=True)
+class Calls:
+    """The replies that a run which stops early heard and did without, on all its questions.
+
+    If it `replayed` recorded replies, the baselines see the saved ones too.
+    """
+
+    used: int
+    saved: int
+    replayed: bool
+
+
+@dataclass(frozen=True)
 class JudgeEffect:
     """Of the questions put to the judge: how many picks it changed, and to what end.
 
@@ -130,6 +142,7 @@ class Evaluation(Displayed):
     beta: float
     sweep: tuple[SweepPoint, ...]
     review: Reviews
+    calls: Calls | None
     judge: JudgeEffect | None
     unread: Mapping[str, int]
     no_answer: int

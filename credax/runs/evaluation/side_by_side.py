@@ -138,7 +138,7 @@ def _outcomes(run: Run) -> dict[str, _Outcome]:
                 accepted=not decision.review,
                 accepted_wrong=not decision.review and not right,
                 width=np.nan if decision.answer is None else decision.upper - decision.lower,
-                replies=len(question.candidates),
+                replies=decision.used,
                 seen=run.calibration.has_seen(question.question),
             )
     return outcomes

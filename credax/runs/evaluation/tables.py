@@ -7,7 +7,7 @@ from credax._tables import Row, Table
 from credax.runs.evaluation import cells
 from credax.runs.evaluation.baselines import BEST_OF_N, SCORE_VOTE
 from credax.runs.evaluation.cells import percent
-from credax.runs.evaluation.result import Accuracy, Comparison, Evaluation, JudgeEffect
+from credax.runs.evaluation.result import Accuracy, Calls, Comparison, Evaluation, JudgeEffect
 
 THIRDS = ("least sure", "middle", "surest")
 _LABELS = {
@@ -59,6 +59,18 @@ def findings(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
         held = sum(third.holds for third in thirds)
         width = evaluation.intervals.mean_width
         yield "Bounds", f"They held in {held} of 3 thirds, at a mean width of {width:.3f}."
+    if evaluation.calls:
+        yield "Calls", _calls(evaluation.calls)
+
+
+def _calls(calls: Calls) -> str:
+    planned = calls.used + calls.saved
+    share = percent(calls.saved / max(planned, 1))
+    seen = "all of them" if calls.replayed or not calls.saved else "only the replies that were made"
+    return (
+        f"Stopping early saved {calls.saved:,} of {counted(planned, 'call')} ({share}%). "
+        f"The baselines see {seen}."
+    )
 
 
 def _lead(rival: str, accuracy: Accuracy) -> str:

@@ -61,7 +61,7 @@ function row(entry) {
   if (entry.label) head.append(element("span", "badge accept", `✓ ${entry.label}`));
   if (entry.label === CANNOT_TELL) head.append(element("span", "badge", "can't tell"));
   const pick = entry.pick === null ? "no pick" : `${entry.pick} (${entry.confidence.toFixed(2)})`;
-  const verdict = [...new Set(entry.reasons)].join(", ") || "accepted";
+  const verdict = entry.reasons.join(", ") || "accepted";
   const start = element("span", "start", entry.preview);
   const link = element("a", "", head, start, element("span", "dim", `${pick} · ${verdict}`));
   link.href = address(`q=${entry.key}`);

@@ -233,6 +233,16 @@ def test_votes_group_equal_answers_and_are_graded_by_aliases_too():
     assert accuracies(overall.agents) == {"a": 1, "b": 1, "c": 0}
 
 
+def test_after_a_replay_the_baselines_see_every_reply_and_scores_keep_their_places():
+    question, decision, _ = record("a=2 b=2 c=1 d=2", {"1": (0.6, 0.7)}, heard=(0, 2))
+    answers = (AnswerInterval("2", 0.1, 0.2, [0]), AnswerInterval("1", 0.6, 0.7, [2]))
+    found = evaluate(
+        (question, replace(decision, answers=answers), {"s": [scores(-2), scores(-1)]})
+    )
+    methods = accuracies(found.overall.methods)
+    assert (methods["majority"], methods["log_likelihood_argmax"]) == (0, 1)
+
+
 def test_the_best_agent_is_named_with_how_it_was_chosen(four):
     text = " ".join(str(four).split())
     assert four.best_agent == "a" and four.absent == {"c": 1}
