@@ -46,6 +46,8 @@ FORMULAS = [
     ("The answer is $2m$.", "2m"),
     (r"\boxed{5 at^2}", "5at^2"),
     (r"\boxed{2e + 1}", "2*e+1"),
+    (r"\boxed{\lambda \in (3, 4]}", "(3,4]"),
+    (r"\boxed{AB^2 + BC^2 = 2r^2}", "2r^2"),
     (r"\boxed{N-1}", "N-1"),
     (r"\boxed{36^\circ, 72^\circ}", "36, 72"),
     (r"\boxed{3 \text{ apples and } 4 \text{ pears}}", "3 apples and 4 pears"),

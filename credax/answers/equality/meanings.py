@@ -23,6 +23,7 @@ from credax.answers.words import comparable_words
 _IN_BASE = re.compile(r"\(?([0-9A-Fa-f.]++)\)?(?:_\{?\(?([0-9]++|[b-z]++)\)?\}?|([₀-₉]++))")
 _SIGN_OF_FORMULA = re.compile(r"[0-9\\+*/^=<>|(√∞π∅ℝ≤≥α-ω²³]|\b[a-z]\b|^-?(?:pi|inf)")
 _DATE_OR_RANGE = re.compile(r"[0-9]++(?:[-–][0-9]++)++|[0-9]++/[0-9]++/[0-9]++")
+_VECTOR = re.compile(r"\[((?:[^][(),]++,){2,}+[^][(),]++)\]")  # too long for an interval
 _QUALIFIED = re.compile(r"(.+?) \([^()]++\)")
 _VERDICTS = {"true": "yes", "false": "no"}
 
@@ -40,6 +41,8 @@ def meaning(answer: str, kind: str) -> Meaning:
         return Meaning(list_key([number_key(Fraction(number)) for number in numbers]))
     if kind == "auto" and is_code(spelled):
         return _code_meaning(spelled)
+    if kind == "maths" and (vector := _VECTOR.fullmatch(spelled)):
+        spelled = f"({vector[1]})"
     if kind != "text" and (found := _formula_meaning(spelled)):
         return found
     return _text_meaning(spelled)

@@ -72,14 +72,16 @@ _NO_FORMULA = re.compile(
     """,
     re.VERBOSE,
 )
-_RELATION = re.compile(r"(?<![<>!=])=(?![=>])|≈|\\approx")
+_RELATION = re.compile(r"(?<![<>!=])=(?![=>])|≈|\\approx|\\(?:long)?mapsto")
+# A sum of lengths, such as AB^2+BC^2, is what a geometry question asks for and no curve.
+_SEGMENTS = re.compile(r"(?:[A-Z]{2}(?:\^[0-9])?(?:[-+/]|\\cdot ?)?)++")
 _NAME = re.compile(
     r"""
       \\?[^\W\d_]++ (?:_\{?[\w,+-]++\}?)? [0-9]? '*+ (?:\^\{-1\})? \(.*\)   # f(x), P(A)
     | (?:\\[a-zA-Z]++\ ?)? \{? (?:[^\W\d_]|[A-Z]++|\\[a-zA-Z]++) \}?        # x, AB, \angle A
       (?:_\{?[\w,+-]++\}?|[0-9])? '*+
     | \|[^|]++\| | \[[A-Z]++\] | \((?:[a-z],)++[a-z]\)                      # |z|, (x,y)
-    | \\(?:max|min|lim|sum|prod|int|det|frac\{d).*
+    | \\(?:max|min|lim|sum|prod|int|det|operatorname|frac\{d).*
     """,
     re.VERBOSE,
 )
@@ -215,10 +217,11 @@ def _stated_value(item: str) -> str:
         return rounded[0].strip()
     sides = split_outside_brackets(exact, _RELATION)
     if len(sides) == 1:
-        return re.sub(r"^[a-z](?:\\in(?![a-z]) ?|∈)(?!\\mathbb\{[NZ])", "", exact)
+        return re.sub(r"^(?:[^\W\d]|\\[a-z]+?)(?:\\in(?![a-z]) ?|∈)(?!\\mathbb\{[NZ])", "", exact)
     has_variable = re.search(r"[^\W\d_]", _GREEK_OR_FUNCTION.sub("", _TIMES.sub("*", sides[0])))
     is_chain = len(sides) > 2 and not re.search("[a-zA-Z]", _GREEK_OR_FUNCTION.sub("", sides[-1]))
-    first_is_name = _NAME.fullmatch(sides[0]) and _is_one_term(sides[0])
+    is_measure = _SEGMENTS.fullmatch(sides[0]) and not re.search("[A-Z]{2}", sides[-1])
+    first_is_name = is_measure or (_NAME.fullmatch(sides[0]) and _is_one_term(sides[0]))
     is_working = not has_variable and not re.search(
         r"[a-zA-Z]", _GREEK_OR_FUNCTION.sub("", sides[-1])
     )

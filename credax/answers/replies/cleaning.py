@@ -37,7 +37,7 @@ _KEY = re.compile(r"""(?<![\\\w])(["'])([A-Za-z][\w ]{0,40})\1 ?:""")
 _CLOSE = re.compile(r"""["'](?:, ?|\s{0,40})\}|\n\}|": ?[^"{}\n]{1,80}\}""")
 _QUOTED_ANSWER = re.compile(
     r"""
-    ["'] (?:final_)?answer ["'] \ ?: \ ? (?P<value> (["']) .{0,2000}? \2 )
+    ["'] (?:final_)?answer ["'] \ ?: \ ? (?P<value> (["']) .{0,2000}? \2 | \[ .{0,2000}? \] )
     (?= \ ?,?\ ?\}?\ ?$ | ,\ ?["']\w++["']: )
     """,
     re.MULTILINE | re.VERBOSE,
