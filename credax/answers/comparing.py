@@ -20,6 +20,7 @@ from credax.errors import CredaxError
 _CODE_SHARE = 1 / 4
 _CALCULATION = re.compile(r"[0-9] ?= ?\$?-?[0-9]|\\(?:frac|sqrt)|<<")
 _NAME = re.compile(r"^(?!(?:yes|no|true|false)$)[^\\=^(]*?[^\W\d_]{3}(?!\()")
+_AXIS = re.compile(r"([xyz]) ?[=<>≤≥] ?-?[0-9.]++$")  # the lines x = 3 and y = 3 differ
 _QUESTION_LENGTH = 2000
 
 
@@ -48,6 +49,9 @@ def same_answer(a: str | float | None, b: str | float | None, kind: str = "auto"
 
 @lru_cache(maxsize=2**14)
 def _are_same(first: str, second: str, kind: str) -> bool:
+    axes = [_AXIS.match(answer) for answer in (first, second)]
+    if axes[0] and axes[1] and axes[0][1] != axes[1][1]:
+        return False
     if are_same(first, second, kind):
         return True
     is_prose = kind in ("auto", "text") and not (is_code(first) or is_code(second))

@@ -80,4 +80,6 @@ def comparable_words(text: str) -> list[str]:
     """The words and numbers of a text without case, accents, punctuation or articles."""
     bare = _SILENT.sub("", unicodedata.normalize("NFKD", text)).casefold()
     words = _BETWEEN_WORDS.sub(" ", bare.replace("&", " and ")).split()
-    return [word for word in words[:-1] if word not in ("the", "a", "an")] + words[-1:]
+    if len(words) > 1 and words[0] in ("a", "an"):
+        del words[0]
+    return [word for word in words[:-1] if word != "the"] + words[-1:]

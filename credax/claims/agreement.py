@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import chain
 
-from credax.claims.replies import Problem, Reply
-from credax.claims.statements import Statement
+from credax.claims.replies import Givens, ParsedReply
+from credax.claims.statements import StatedClaim
 
 
 class AgentText:
     """All that one agent wrote on a question. Each of its replies has an equal say."""
 
-    def __init__(self, replies: Sequence[Reply]) -> None:
+    def __init__(self, replies: Sequence[ParsedReply]) -> None:
         self._count = len(replies)
         self._answers = Counter(reply.answer for reply in replies if reply.answer is not None)
         self._results = Counter(chain.from_iterable(reply.results for reply in replies))
@@ -19,19 +19,19 @@ class AgentText:
         self._words = Counter(chain.from_iterable(reply.words for reply in replies))
         self._mean_results = self._results.total() / self._count
 
-    def on_reply(self, problem: Problem, reply: Reply) -> float:
+    def on_reply(self, givens: Givens, reply: ParsedReply) -> float:
         """Half for the same answer, and half for the same results, or else words, on the way."""
         same_answer = self._answers[reply.answer or ""] / self._count
         if reply.results:
             shared = self._held(self._results, reply.results)
             same_steps = shared / (len(reply.results) + self._mean_results - shared)
-        elif own_words := reply.words - problem.words:
+        elif own_words := reply.words - givens.words:
             same_steps = self._held(self._words, own_words) / len(own_words)
         else:
             return same_answer
         return min(1.0, (same_answer + same_steps) / 2)
 
-    def on_claim(self, statement: Statement, made: int, denied: int) -> float:
+    def on_claim(self, statement: StatedClaim, made: int, denied: int) -> float:
         """Fully in the `made` replies that make it, not at all in the `denied` that contradict it.
 
         The rest agree as far as they hold its result, or else its words.

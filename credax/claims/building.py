@@ -13,7 +13,7 @@ from credax.claims.extraction import Extraction, extraction_prompts, read_extrac
 from credax.claims.features import candidate_features, claim_features
 from credax.claims.graph import UNREAD, Candidate, Claim, ClaimGraph, Mention, Reading
 from credax.claims.merging import Merger
-from credax.claims.replies import Problem, Reply
+from credax.claims.replies import Givens, ParsedReply
 from credax.claims.statements import read_statements, statements_at
 from credax.errors import CredaxError
 
@@ -44,12 +44,12 @@ def build_graph(
             f"{len(extractions)} extractions for {len(candidates)} candidates: "
             "give one for each, or None where the model failed"
         )
-    problem = Problem.read(question, choices)
+    givens = Givens.read(question, choices)
     cleaned = [_cleaned(candidate) for candidate in candidates]
-    answers = _answers(problem.options, candidates, cleaned, kind, question)
+    answers = _answers(givens.options, candidates, cleaned, kind, question)
     texts = [reply.text for reply in cleaned]
     outputs = extractions or [None] * len(candidates)
-    replies, found = _read_replies(problem, candidates, texts, answers, outputs)
+    replies, found = _read_replies(givens, candidates, texts, answers, outputs)
 
     merger = Merger(candidates)
     mentions = [
@@ -60,10 +60,10 @@ def build_graph(
     for reply in replies:
         by_agent[reply.candidate.agent].append(reply)
     agents = {agent: AgentText(own) for agent, own in by_agent.items()}
-    features = candidate_features(problem, replies)
+    features = candidate_features(givens, replies)
     return ClaimGraph(
         readings=tuple(
-            _reading(problem, reply, own, agents, own_features)
+            _reading(givens, reply, own, agents, own_features)
             for reply, own, own_features in zip(replies, mentions, features, strict=True)
         ),
         claims=_claims(replies, merger, agents),
@@ -110,16 +110,16 @@ def _answers(
 
 
 def _read_replies(
-    problem: Problem,
+    givens: Givens,
     candidates: Sequence[Candidate],
     texts: Sequence[str],
     answers: Sequence[str | None],
     outputs: Sequence[str | None],
-) -> tuple[list[Reply], list[Extraction | None]]:
+) -> tuple[list[ParsedReply], list[Extraction | None]]:
     replies, found, count = [], [], 0
     for candidate, text, answer, output in zip(candidates, texts, answers, outputs, strict=True):
         try:
-            statements = read_statements(text, problem.numbers, problem.options is not None)
+            statements = read_statements(text, givens.numbers, givens.options is not None)
         except CredaxError as error:
             raise CredaxError(f"agent {candidate.agent!r}: {error}") from None
         failed = [(s.start, s.end) for s in statements if s.arithmetic is False]
@@ -127,7 +127,7 @@ def _read_replies(
             statements = statements_at(text, extraction.spans)
         count += len(statements)
         refuse_past(limits.MAX_QUESTION_CLAIMS, count, "claims on one question", _REMEDY)
-        replies.append(Reply.read(candidate, text, answer, statements))
+        replies.append(ParsedReply.read(candidate, text, answer, statements))
         found.append(extraction)
     return replies, found
 
@@ -141,8 +141,8 @@ def _check_size(candidates: Sequence[Candidate]) -> None:
 
 
 def _reading(
-    problem: Problem,
-    reply: Reply,
+    givens: Givens,
+    reply: ParsedReply,
     mentions: list[Mention],
     agents: dict[str, AgentText],
     features: dict[str, float],
@@ -152,7 +152,7 @@ def _reading(
     for mention in mentions:
         first.setdefault(mention.claim, mention)
     agreement = {
-        agent: texts.on_reply(problem, reply) for agent, texts in agents.items() if agent != author
+        agent: texts.on_reply(givens, reply) for agent, texts in agents.items() if agent != author
     }
     return Reading(
         author,
@@ -166,7 +166,7 @@ def _reading(
 
 
 def _claims(
-    replies: list[Reply], merger: Merger, agents: dict[str, AgentText]
+    replies: list[ParsedReply], merger: Merger, agents: dict[str, AgentText]
 ) -> tuple[Claim, ...]:
     deniers: dict[int, set[int]] = defaultdict(set)
     for source, target, relation in merger.edges:

@@ -20,7 +20,7 @@ _UNITS = [Fraction(10) ** power for power in range(-6, 7)]
 _MOST_ROUNDING = Fraction(1, 10)
 
 
-class Endings:
+class OptionEndings:
     """One question's options, as the numbers or phrases on which a reasoning can end."""
 
     def __init__(self, options: Options) -> None:

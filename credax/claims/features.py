@@ -15,9 +15,9 @@ from credax.answers.numbers.numerals import as_float, is_number, numbers_in
 from credax.answers.phrases.options import Options
 from credax.answers.replies.markers import states_answer
 from credax.answers.words import content_words, overlap, sentences
-from credax.claims.endings import Endings
-from credax.claims.merging import Node
-from credax.claims.replies import Problem, Reply
+from credax.claims.endings import OptionEndings
+from credax.claims.merging import MergedClaim
+from credax.claims.replies import Givens, ParsedReply
 
 CANDIDATE_FEATURES = (
     "round",
@@ -47,17 +47,17 @@ _SAME_ROUTE = 0.6
 _ROUTES_COMPARED = 10
 
 
-def candidate_features(problem: Problem, replies: Sequence[Reply]) -> list[dict[str, float]]:
+def candidate_features(givens: Givens, replies: Sequence[ParsedReply]) -> list[dict[str, float]]:
     """The features of each reply to one question."""
     allies = defaultdict(list)
     for reply in replies:
         allies[reply.answer].append(reply)
     steps = [math.log1p(len(reply.statements)) / 2 for reply in replies]
     others, all_steps = len(replies) - 1, sum(steps)
-    endings = Endings(problem.options) if problem.options else None
+    endings = OptionEndings(givens.options) if givens.options else None
     features = []
     for reply, own_steps in zip(replies, steps, strict=True):
-        found = _of_steps(problem, reply) | _of_answer(problem, reply)
+        found = _of_steps(givens, reply) | _of_answer(givens, reply)
         found["round"] = min(reply.candidate.round, 4) / 2
         found["hedging"] = bool(_HEDGE.search(reply.text[-_CLOSING_LENGTH:].lower()))
         found["length"] = _clip(math.log1p(len(reply.text)) / 2 - 3)
@@ -71,7 +71,7 @@ def candidate_features(problem: Problem, replies: Sequence[Reply]) -> list[dict[
     return features
 
 
-def claim_features(node: Node, replies: Sequence[Reply]) -> dict[str, float]:
+def claim_features(node: MergedClaim, replies: Sequence[ParsedReply]) -> dict[str, float]:
     """The features of one claim."""
     statement = node.statement
     result = statement.result
@@ -98,7 +98,7 @@ def _value(answer: str | None) -> float | None:
     return as_float(Fraction(answer)) if answer and is_number(answer) else None
 
 
-def _of_steps(problem: Problem, reply: Reply) -> dict[str, float]:
+def _of_steps(givens: Givens, reply: ParsedReply) -> dict[str, float]:
     steps = [statement for statement in reply.statements if statement.result is not None]
     if not steps:
         return {}
@@ -111,7 +111,7 @@ def _of_steps(problem: Problem, reply: Reply) -> dict[str, float]:
             needed.update(step.operands)
     unused = {
         number
-        for number in problem.numbers - {0, 1}
+        for number in givens.numbers - {0, 1}
         if needed.isdisjoint(
             (number, number / 100, 1 + number / 100, (100 - number) / 100, 1 / number)
         )
@@ -120,24 +120,24 @@ def _of_steps(problem: Problem, reply: Reply) -> dict[str, float]:
         "failed_arithmetic": any(step.arithmetic is False for step in steps),
         "checked_arithmetic": fmean([step.arithmetic is True for step in steps]),
         # A number that the question spells out is less surely meant to be used.
-        "unused_numbers": bool(unused) / 2 + bool(unused & problem.digits) / 2,
+        "unused_numbers": bool(unused) / 2 + bool(unused & givens.digits) / 2,
         "dead_end": any(step.operators and step.result not in needed for step in steps),
     }
 
 
-def _of_answer(problem: Problem, reply: Reply) -> dict[str, float]:
-    if problem.options is not None and reply.answer is not None:
-        return _of_option(problem.options, reply, reply.answer)
+def _of_answer(givens: Givens, reply: ParsedReply) -> dict[str, float]:
+    if givens.options is not None and reply.answer is not None:
+        return _of_option(givens.options, reply, reply.answer)
     value = _value(reply.answer)
     if value is None:
         return {}
     return {
         "odd_answer": _is_odd(value),
-        "unsupported_answer": value not in reply.results and value not in problem.numbers,
+        "unsupported_answer": value not in reply.results and value not in givens.numbers,
     }
 
 
-def _of_option(options: Options, reply: Reply, letter: str) -> dict[str, float]:
+def _of_option(options: Options, reply: ParsedReply, letter: str) -> dict[str, float]:
     closing = reply.text[-_CLOSING_LENGTH:]
     parts = (closing[start:end] for start, end in sentences(closing))
     reasoning = " ".join(part for part in parts if not states_answer(part))
@@ -155,7 +155,7 @@ def _of_option(options: Options, reply: Reply, letter: str) -> dict[str, float]:
     }
 
 
-def _has_other_route(reply: Reply, allies: Sequence[Reply]) -> bool:
+def _has_other_route(reply: ParsedReply, allies: Sequence[ParsedReply]) -> bool:
     """Whether two sound replies reach one answer through mostly different results."""
     sound = [
         ally

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from credax.answers.words import overlap
 from credax.claims.graph import Candidate, Edge, Mention, Relation
-from credax.claims.statements import Statement
+from credax.claims.statements import StatedClaim
 
 _SAME_WORDS = 0.6
 # Each parent costs the solver width, so a claim keeps few.
@@ -16,10 +16,10 @@ _KEYWORDS, _CLAIMS_PER_KEYWORD = 4, 8
 
 
 @dataclass
-class Node:
+class MergedClaim:
     """A claim as it was first stated, with the index of every candidate that makes it."""
 
-    statement: Statement
+    statement: StatedClaim
     makers: list[int] = field(default_factory=list)
 
 
@@ -28,7 +28,7 @@ class Merger:
 
     def __init__(self, candidates: Sequence[Candidate]) -> None:
         self.candidates = candidates
-        self.nodes: list[Node] = []
+        self.nodes: list[MergedClaim] = []
         self._relations: dict[tuple[int, int], Relation] = {}
         self._parents: dict[tuple[int, Relation], int] = defaultdict(int)
         self._by_key: dict[Hashable, int] = {}
@@ -44,7 +44,7 @@ class Merger:
         return tuple(sorted(edges, key=lambda edge: (edge.target, edge.source)))
 
     def add(
-        self, index: int, statements: Sequence[Statement], edges: Sequence[Edge] = ()
+        self, index: int, statements: Sequence[StatedClaim], edges: Sequence[Edge] = ()
     ) -> list[Mention]:
         """Merge in the statements of candidate `index`, with any known `edges` among them.
 
@@ -83,7 +83,7 @@ class Merger:
             self._relations[source, target] = relation
             self._parents[target, relation] += 1
 
-    def _claim_for(self, index: int, statement: Statement) -> int:
+    def _claim_for(self, index: int, statement: StatedClaim) -> int:
         key = _key(statement)
         if key in self._by_key:
             return self._by_key[key]
@@ -92,7 +92,7 @@ class Merger:
             if _paraphrases(statement, self.nodes[other].statement):
                 return other
         claim = self._by_key[key] = len(self.nodes)
-        self.nodes.append(Node(statement))
+        self.nodes.append(MergedClaim(statement))
         for word in statement.words:
             self._by_word[word].append(claim)
         if statement.operators:
@@ -110,7 +110,7 @@ class Merger:
             self._relate(earlier, claim, "refine")
         return claim
 
-    def _similar(self, statement: Statement) -> Iterator[int]:
+    def _similar(self, statement: StatedClaim) -> Iterator[int]:
         """The claims that share most of their words with a statement, closest first."""
         seen = sorted((len(self._by_word[w]), w) for w in statement.words if w in self._by_word)
         claims = {
@@ -123,7 +123,7 @@ class Merger:
         )
         return (claim for distance, claim in ranked if -distance >= _SAME_WORDS)
 
-    def _conflict(self, index: int, statement: Statement, node: Node) -> bool:
+    def _conflict(self, index: int, statement: StatedClaim, node: MergedClaim) -> bool:
         """Whether two candidates say opposite things in much the same words."""
         other = node.statement
         if index in node.makers[-1:]:
@@ -138,7 +138,7 @@ class Merger:
             and statement.result not in self._results[node.makers[0]]
         )
 
-    def _restated(self, index: int, statement: Statement, similar: list[int]) -> int | None:
+    def _restated(self, index: int, statement: StatedClaim, similar: list[int]) -> int | None:
         """An earlier claim that a statement puts in another way."""
         candidate = self.candidates[index]
         if statement.result is not None:
@@ -158,14 +158,14 @@ class Merger:
         return None
 
 
-def _key(statement: Statement) -> Hashable:
+def _key(statement: StatedClaim) -> Hashable:
     if statement.operators:
         failed = statement.arithmetic is False
         return statement.operands, statement.operators, statement.result, failed
     return statement.words, statement.operands, statement.result, statement.negated
 
 
-def _paraphrases(statement: Statement, other: Statement) -> bool:
+def _paraphrases(statement: StatedClaim, other: StatedClaim) -> bool:
     """For two statements in much the same words."""
     if statement.operators or other.operators or statement.negated != other.negated:
         return False

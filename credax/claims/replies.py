@@ -7,14 +7,14 @@ from credax.answers.numbers.numerals import numbers_in, spelled_numbers_in
 from credax.answers.phrases.options import Options, as_options
 from credax.answers.words import content_words
 from credax.claims.graph import Candidate
-from credax.claims.statements import Statement
+from credax.claims.statements import StatedClaim
 
 # Agreement and features look at this much of a question, and of the end of a reply.
 _COMPARED_LENGTH = 50_000
 
 
 @dataclass(frozen=True)
-class Problem:
+class Givens:
     """What a question gives. `digits` are those of its `numbers` that it does not spell out."""
 
     options: Options | None
@@ -23,7 +23,7 @@ class Problem:
     words: frozenset[str]
 
     @classmethod
-    def read(cls, question: str, choices: Sequence[str] | None) -> "Problem":
+    def read(cls, question: str, choices: Sequence[str] | None) -> "Givens":
         text = question[-_COMPARED_LENGTH:]
         digits = frozenset(numbers_in(text))
         numbers = digits.union(spelled_numbers_in(text))
@@ -31,21 +31,21 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Reply:
+class ParsedReply:
     """What a candidate says. `results` are the numbers that it derives."""
 
     candidate: Candidate
     text: str
     answer: str | None
-    statements: Sequence[Statement]
+    statements: Sequence[StatedClaim]
     numbers: frozenset[float]
     results: frozenset[float]
     words: frozenset[str]
 
     @classmethod
     def read(
-        cls, candidate: Candidate, text: str, answer: str | None, statements: Sequence[Statement]
-    ) -> "Reply":
+        cls, candidate: Candidate, text: str, answer: str | None, statements: Sequence[StatedClaim]
+    ) -> "ParsedReply":
         closing = text[-_COMPARED_LENGTH:]
         return cls(
             candidate,

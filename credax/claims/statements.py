@@ -13,7 +13,7 @@ from credax.claims.arithmetic import Calculation, find_calculations
 
 
 @dataclass(frozen=True)
-class Statement:
+class StatedClaim:
     """One claim as one reply makes it, at characters `start` to `end`.
 
     A calculation has `operators`. A quantity derived in words has only a `result`, and the other
@@ -41,7 +41,7 @@ _LIST_NUMBER = re.compile(r"\b(?i:step|agent|option|statement|day|week|year) [0-
 _COMPARED_LENGTH = 2000
 
 
-def read_statements(text: str, given: frozenset[float], by_sentence: bool) -> list[Statement]:
+def read_statements(text: str, given: frozenset[float], by_sentence: bool) -> list[StatedClaim]:
     """The statements of a reply, in order. `given` are the question's numbers.
 
     Sentences without a number of their own count if `by_sentence`, or if nothing else does.
@@ -54,7 +54,7 @@ def read_statements(text: str, given: frozenset[float], by_sentence: bool) -> li
     refuse_past(MAX_EQUALS_SIGNS, equals, "equals signs in one reply", "shorten it")
 
     known = set(given)
-    statements: list[Statement] = []
+    statements: list[StatedClaim] = []
     count = 0
     for sentence, (start, end) in spans.items():
         if is_quoted(sentence):
@@ -75,7 +75,7 @@ def read_statements(text: str, given: frozenset[float], by_sentence: bool) -> li
     return statements
 
 
-def statements_at(text: str, spans: Sequence[tuple[int, int]]) -> list[Statement]:
+def statements_at(text: str, spans: Sequence[tuple[int, int]]) -> list[StatedClaim]:
     """One statement for each span. Of several calculations in one, a failed one counts."""
     statements = []
     for start, end in spans:
@@ -89,7 +89,9 @@ def statements_at(text: str, spans: Sequence[tuple[int, int]]) -> list[Statement
     return statements
 
 
-def _calculated(sentence: str, offset: int, calculations: list[Calculation]) -> Iterator[Statement]:
+def _calculated(
+    sentence: str, offset: int, calculations: list[Calculation]
+) -> Iterator[StatedClaim]:
     """Share out a sentence among its calculations, cutting at the clause breaks between them."""
     ends, starts = [], [0]
     for before, after in pairwise(calculations):
@@ -97,7 +99,7 @@ def _calculated(sentence: str, offset: int, calculations: list[Calculation]) -> 
         ends.append(gap.start() if gap else before.end)
         starts.append(gap.end() if gap else after.start)
     for found, start, end in zip(calculations, starts, [*ends, len(sentence)], strict=False):
-        yield Statement(
+        yield StatedClaim(
             offset + start,
             offset + end,
             content_words(sentence[start:end]),
@@ -108,7 +110,7 @@ def _calculated(sentence: str, offset: int, calculations: list[Calculation]) -> 
         )
 
 
-def _worded(sentence: str, start: int, end: int, known: set[float]) -> Statement | None:
+def _worded(sentence: str, start: int, end: int, known: set[float]) -> StatedClaim | None:
     """The statement of a sentence without a calculation, if it makes one."""
     sentence = sentence[:_COMPARED_LENGTH]
     if states_answer(sentence) or sentence.endswith(("?", ":", ":**")):
@@ -118,13 +120,15 @@ def _worded(sentence: str, start: int, end: int, known: set[float]) -> Statement
     new = [n for n in numbers_in(_LIST_NUMBER.sub("", sentence)) if n not in known]
     if new:
         operands = tuple(sorted(set(numbers) - {new[-1]}))
-        return Statement(start, end, words, operands, result=new[-1], negated=is_negated(sentence))
+        return StatedClaim(
+            start, end, words, operands, result=new[-1], negated=is_negated(sentence)
+        )
     if not words or len(sentence.split()) < 3 or _PLAN.match(sentence):
         return None
     return _prose(sentence, start, end)
 
 
-def _prose(sentence: str, start: int, end: int) -> Statement:
+def _prose(sentence: str, start: int, end: int) -> StatedClaim:
     numbers = tuple(sorted(set(numbers_in(sentence))))
     words = content_words(sentence) or frozenset([sentence])
-    return Statement(start, end, words, numbers, negated=is_negated(sentence))
+    return StatedClaim(start, end, words, numbers, negated=is_negated(sentence))

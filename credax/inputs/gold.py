@@ -35,7 +35,7 @@ class DoubtfulGoldError(CredaxError):
     """A gold that can be read in two ways, or in none. Its question stays unlabelled."""
 
 
-class Numbered(NamedTuple):
+class NumberedGold(NamedTuple):
     """A number under a `key` that data sets use for an option's position, such as `label`.
 
     `is_position` tells whether it is known to count from 0 where it is no option's text.
@@ -79,7 +79,7 @@ class GoldReader:
         """Other right answers, from a list or one text."""
         return tuple(self._each(_listed(aliases))[0])
 
-    def read_numbered(self, gold: Numbered) -> str | None:
+    def read_numbered(self, gold: NumberedGold) -> str | None:
         """The option that a number stands for, if its text and its position do not disagree."""
         try:
             by_text = self._option(str(gold.value))

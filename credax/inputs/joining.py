@@ -36,7 +36,7 @@ LIMIT 1
 """
 
 
-class Join:
+class RowJoin:
     """Collects answers in a database on disk, so that files may list questions in any order.
 
     Rows belong together if their question and options read the same, since tools number

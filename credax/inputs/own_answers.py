@@ -73,12 +73,12 @@ def _grouped(question: Question, same_answer: SameAnswer) -> Question:
             groups.append(answer)
     golds = _golds_to_compare(question)
     right = [group for group in groups if any(same_answer(group, gold) for gold in golds)]
-    gold, *aliases = dict.fromkeys(golds + right or [None])
+    accepted = tuple(dict.fromkeys(golds + right))
     return replace(
         question,
         kind="exact",
-        gold=gold,
-        aliases=tuple(filter(None, aliases)),
+        gold=accepted[0] if accepted else None,
+        aliases=accepted[1:],
         candidates=tuple(
             replace(candidate, answer=None if answer is None else shown[answer])
             for candidate, answer in zip(question.candidates, answers, strict=True)

@@ -15,7 +15,7 @@ from credax.errors import CredaxError, CredaxWarning
 from credax.inputs.columns import check_fields, list_keys
 from credax.inputs.formats.files import canonical_split, file_rows, find_files, named_splits
 from credax.inputs.gold import noting_unmatched, with_printed_list_read
-from credax.inputs.joining import Join
+from credax.inputs.joining import RowJoin
 from credax.inputs.kinds import as_kind
 from credax.inputs.own_answers import ReadAnswer, SameAnswer, with_own_answers
 from credax.inputs.question import Question
@@ -119,7 +119,7 @@ def _checked(
             if entry.sample is None:
                 yield ids.register(entry.question, row.place, row.origin.stem)
             else:
-                join = join or Join(database())
+                join = join or RowJoin(database())
                 join.add(entry, row)
         for joined in join.questions() if join else ():
             yield ids.register(*joined)

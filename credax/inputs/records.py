@@ -10,11 +10,11 @@ from credax.inputs import values
 from credax.inputs.columns import DETAILS, Layout, find_layout, list_keys, plain_name
 from credax.inputs.decimal_marks import note_doubtful_marks
 from credax.inputs.formats import harness
-from credax.inputs.gold import DoubtfulGoldError, GoldReader, Numbered
+from credax.inputs.gold import DoubtfulGoldError, GoldReader, NumberedGold
 from credax.inputs.kinds import as_kind
 from credax.inputs.question import Question
 from credax.inputs.replies.details import DetailReader
-from credax.inputs.replies.drafts import Draft, agent_drafts, nested_drafts
+from credax.inputs.replies.drafts import DraftCandidate, agent_drafts, nested_drafts
 from credax.inputs.rows import Notices, Row
 
 _MMLU_KEYS = {"question", "subject", "choices", "answer"}
@@ -77,7 +77,7 @@ class RecordReader:
         split = values.as_name(fields["split"], "split") if "split" in fields else None
         return Entry(self._question(fields, kind, candidates, row), split, sample, repeats=False)
 
-    def _row_drafts(self, fields: Mapping[str, Any], kind: str, row: Row) -> list[Draft]:
+    def _row_drafts(self, fields: Mapping[str, Any], kind: str, row: Row) -> list[DraftCandidate]:
         """The replies of a row that holds one agent's part of a question."""
         agent = values.as_name(fields.get("agent"), "agent")
         if "agent" in fields and not agent:
@@ -90,7 +90,7 @@ class RecordReader:
                 "the field 'answer' is a reply's answer, and needs an agent or a text beside it. "
                 f"For the right answer, say --column gold={self.columns['answer']}"
             )
-        return [Draft(agent, None, turn)]
+        return [DraftCandidate(agent, None, turn)]
 
     def _nested(self, fields: Mapping[str, Any], kind: str, row: Row) -> Any:
         """A row's candidates: one cell that has them all, or a column for each agent."""
@@ -167,7 +167,7 @@ class RecordReader:
             if is_mmlu and published:
                 fields["gold_index"] = data["answer"]
             elif is_mmlu or (plain_name(key) == "label" and str(data[key]).isdecimal()):
-                fields["numbered"] = Numbered(key, data[key], is_position=is_mmlu)
+                fields["numbered"] = NumberedGold(key, data[key], is_position=is_mmlu)
         return fields
 
     def _note_unused(self, rest: Mapping[str, Any], candidates: list[Candidate], row: Row) -> None:

@@ -67,11 +67,15 @@ FORMULAS = [
     [r"\frac{1\pm\sqrt5}{2}", "(1-√5)/2, (1+√5)/2"],
     ["(1,2), (3,4)", r"\{(3,4),(1,2)\}", "(3, 4) and (1, 2)"],
     [r"\begin{pmatrix}1&2\\3&4\end{pmatrix}", r"\begin{bmatrix} 1 & 2 \\ 3 & 4 \\ \end{bmatrix}",
-     "[[1, 2], [3, 4]]"],
+     "[[1, 2], [3, 4]]", "[1 2; 3 4]", r"\frac12\begin{pmatrix}2&4\\6&8\end{pmatrix}"],
     [r"\begin{pmatrix}1&3\\2&4\end{pmatrix}"],
     [r"\begin{pmatrix} -1/3 \\ x \end{pmatrix}", r"\begin{bmatrix}-\frac13\\x\end{bmatrix}"],
     ["101_2", "101_{2}", "101₂"],
     ["101_3"],
+    [r"\pi r^2", "πr²"],
+    ["3.5", r"3\frac12"],
+    [r"\varphi+1", "1+φ"],
+    ["ab", "a*b"],
     ["2024-03-05"],
     ["2024-05-03"],
     ["3:30"],
@@ -107,6 +111,8 @@ TEXTS = [
     ["New York"],
     ["C++"],
     ["C#"],
+    ["Hepatitis A virus"],
+    ["Hepatitis virus"],
     ["Apollo 11"],
     ["Apollo 13"],
     ["12 Angry Men"],
@@ -141,6 +147,10 @@ def test_equal_answers_meet_and_no_others(kind, groups):
 )
 def test_auto_keeps_different_literals_apart(a, b):
     assert not same_answer(a, b)
+
+
+def test_a_horizontal_line_is_no_vertical_one():
+    assert not same_answer("x = 3", "y = 3")
 
 
 def grouped(*texts, kind="auto", question=""):

@@ -20,7 +20,7 @@ def graph_of(text, choices=None):
 
 
 @pytest.mark.parametrize(
-    "unit", ["9", "9^", "(", " ", "1,", r"\boxed{", '{"a":[', "The answer is ", "1 + 1 = 2. "]
+    "unit", ["9", "9^", "(", " ", "1,", r"\boxed{", '{"a":[', "The answer is ", "1 + 1 = 2. ", "x^"]
 )
 def test_a_loop_does_not_stall(unit):
     graph = graph_of(f"So {unit * (200_000 // len(unit))}\nThe answer is 12.")
@@ -79,3 +79,7 @@ def test_ten_agents_in_five_rounds_are_within_the_limits():
 def test_input_past_a_limit_is_refused(candidates, cause):
     with pytest.raises(CredaxError, match=cause):
         build_graph("?", None, candidates)
+
+
+def test_a_loop_of_special_tokens_does_not_stall():
+    assert graph_of("[INST]" * 200_000).answers == ()

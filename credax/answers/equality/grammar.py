@@ -78,7 +78,7 @@ _SPELLINGS = {
     ";": "\\\\",
     "°": r"^\circ ^{\circ} \degree",
     "$π": r"\pi pi Pi π",
-    "$∞": r"\infty infty infinity inf ∞",
+    "$∞": r"\infty infty infinity inf oo ∞",
     "( - $∞ , $∞ )": r"\mathbb{R} \mathbbR ℝ",
     "( @floor (": r"\lfloor ⌊",
     "( @ceil (": r"\lceil ⌈",
@@ -89,7 +89,9 @@ _SPELLINGS = {
 _SYMBOLS = {
     **{spelling: symbol for symbol, each in _SPELLINGS.items() for spelling in each.split()},
     **{prefix + name: f"@{name}" for name in FUNCTIONS for prefix in ("", "\\")},
-    **{prefix + name: f"${letter}" for name, letter in GREEK.items() for prefix in ("", "\\")},
+    **{"\\" + name: f"${letter}" for name, letter in GREEK.items()},
+    # Without its backslash, "xi" or "nu" is a product.
+    **{name: f"${letter}" for name, letter in GREEK.items() if len(name) > 2},
 }
 _KNOWN = "|".join(map(re.escape, sorted(_SYMBOLS, key=len, reverse=True)))
 _TOKEN = re.compile(
@@ -112,6 +114,8 @@ _REWRITES = [
         (r"[(\[](⟦[^⟧]*+⟧)[)\]]", r"\1"),
         (r"\\frac ?([0-9]) ?([0-9]?)", r"\\frac{\1}\2 "),
         (r"(?<![\w.^}])([0-9]++)(\\frac\{[0-9]++\}\{[0-9]++\})", r"(\1+\2)"),
+        (r"\{([^{}]*?)\\over(?![a-z]{2})([^{}]*+)\}", r"\\frac{\1}{\2}"),
+        (r"^<([^<>]*,[^<>]*+)>$", r"(\1)"),
         (r"\\sqrt\[([^\]]*+)\]", r"\\root{\1}"),
         (r"\\operatorname\{(\w++)\}", r"\1 "),
         (r"\\?(sin|cos|tan)\^\{-1\}", r"arc\1 "),
@@ -151,6 +155,8 @@ def _symbols(formula: str) -> list[str] | None:
     formula = without_superscripts(formula)
     for pattern, replacement in _REWRITES:
         formula = pattern.sub(replacement, formula)
+    if rows := re.fullmatch(r"\[([^][]*;[^][]*+)\]", formula):  # [1 2; 3 4]
+        formula = "⟦" + re.sub("[, ]++", "&", rows[1]).replace(";", "\\\\") + "⟧"
     if not re.search(r"[(\[]|\\\{", formula):
         formula = _THOUSANDS.sub(lambda number: number[0].replace(",", ""), formula)
     symbols: list[str] = []

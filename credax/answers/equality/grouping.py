@@ -28,7 +28,7 @@ def group_answers(answers: Sequence[str | None], kind: str) -> list[str | None]:
     def preference(answer: str) -> tuple[bool, int, int, str]:
         return not is_number(answer), -counts[answer], len(answer), answer
 
-    shown = {}
+    shown: dict[str, str] = {}
     for key, own in spellings.items():
         (group,) = fuller[key] if len(fuller[key]) == 1 else (key,)
         shown |= dict.fromkeys(own, min(spellings[group], key=preference))

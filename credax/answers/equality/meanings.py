@@ -15,7 +15,7 @@ from credax.answers.phrases.literals import (
     opening_literal,
     spell_literal,
 )
-from credax.answers.phrases.notation import has_words
+from credax.answers.phrases.notation import has_words, is_word
 from credax.answers.phrases.spelling import spell_answer
 from credax.answers.phrases.values import text_key
 from credax.answers.words import comparable_words
@@ -45,6 +45,12 @@ def meaning(answer: str, kind: str) -> Meaning:
         spelled = f"({vector[1]})"
     if kind != "text" and (found := _formula_meaning(spelled)):
         return found
+    if kind != "text" and re.fullmatch("[a-z]{2,4}", spelled) and not is_word(spelled):
+        # Letters side by side are a product in maths, and elsewhere may be a string.
+        product = _formula_meaning(" ".join(spelled))
+        if product is not None:
+            as_text = Meaning(_text_meaning(spelled).key, frozenset([product.key]))
+            return product if kind == "maths" else as_text
     return _text_meaning(spelled)
 
 
@@ -80,7 +86,7 @@ def _formula_meaning(spelled: str) -> Meaning | None:
 
 def _text_meaning(spelled: str) -> Meaning:
     key = text_key(spelled)
-    if re.search(r"[\\^=<>+*/|{\[]|[0-9][-.,!]|-[0-9]|[0-9]\)", key):
+    if re.search(r"[\\^=<>+*/|{\[]|[0-9][-.,!]|-[0-9]|\w-$|[0-9]\)", key):
         # Every sign counts in a formula that could not be parsed.
         return Meaning(("formula", spelled.replace(" ", "")))
     words = "".join(comparable_words(key)) or spelled

@@ -42,7 +42,8 @@ _TOKEN = re.compile(
       | (?P<mixed> [0-9]{{1,9}}
             (?: \ [0-9]{{1,2}}/[0-9]{{1,3}} (?![0-9/]|\.[0-9])                    # 2 1/2
               | \ and\ [1-9]/[2-9] (?![0-9/]|\.[0-9]|\ of|\ ?[-+*×x]\ )
-              | \ ?\\[dt]?frac\{{[0-9]{{1,2}}\}}\{{[0-9]{{1,3}}\}} ) )
+              | \ ?\\[dt]?frac\{{[0-9]{{1,2}}\}}\{{[0-9]{{1,3}}\}}
+              | \ ?\\[dt]?frac[0-9]{{2}} ) )
       | (?P<vulgar> (?:[0-9]{{1,9}}\ ?)? {VULGAR} )                               # 1½
       | (?P<recurring> [0-9]{{1,9}}\.[0-9]{{0,9}} \\(?:overline|bar)\{{[0-9]{{1,9}}\}} )
       | (?<=[$€£]) (?P<scaled> [0-9]{{1,3}}(?:\.[0-9]{{1,2}})? {SUFFIX} )\b       # $2.5M
@@ -124,8 +125,9 @@ def _literal(group: str, written: str) -> Fraction | None:
         return Fraction(start) + Fraction(int(repeated), 10**places * (10 ** len(repeated) - 1))
     if group == "vulgar":
         return int(written[:-1].strip() or 0) + read_vulgar(written[-1])
-    parts = _INTEGER.findall(written) if group == "mixed" else ["0", *filter(str.isdigit, written)]
-    whole, numerator, denominator = map(int, parts)
+    # In \frac12 each digit is a number of its own.
+    parts = _INTEGER.findall(re.sub(r"(?<=frac) ?([0-9])", r" \1 ", written))
+    whole, numerator, denominator = map(int, ["0", *parts][-3:])
     return whole + Fraction(numerator, denominator) if denominator else None
 
 

@@ -53,7 +53,9 @@ _CLOSE_UNIT = re.compile(r"[0-9][mgshlLMNJWV]$")
 _WORD_IN_FORMULA = re.compile(
     r"""
       \w++ \([^()]*+\) \ ?=                                      # Area(ABC) =
-    | (?<=[-+0-9}])(?:a[nst]|b[ey]|my)\b | (?:a[nst]|b[ey]|my)\^  # 2ax + 3by, 5 at^2
+    | (?:(?<=[-+])|(?<=[-+]\ )) [a-zA-Z]{2}\b (?!\ [a-zA-Z]{2}|['’])  # ab + bc
+    | ^[a-zA-Z]{2} (?:\^[0-9])? \ ?[-+]\ ? [a-zA-Z]{1,2}\b (?!\ [a-z]{2})  # ad - bc
+    | (?<=[-+0-9}])(?:a[dnst]|b[ey]|my)\b | (?:a[nst]|b[ey]|my)\^  # 2ax + 3by, 5 at^2
     """,
     re.VERBOSE,
 )
@@ -99,7 +101,7 @@ def opening_formula(phrase: str, delimited: bool) -> str | None:
     # Inequalities that are joined by "and" must both hold. Any other list gives alternatives.
     joined = r" \\land " if _BOTH_HOLD.search(re.sub(" and $", "", phrase[:end])) else ", "
     written = _LOOSE_END.sub("", _JOINING.sub(joined, phrase[:end] + " ")).strip()
-    if not written or _is_plain(written) or _NO_FORMULA.fullmatch(written):
+    if not written or _is_plain(written) or _is_name(written):
         return None
     items = [spell_formula(item) for item in split_outside_brackets(written, _ITEM_BREAK)]
     names = {item[0] for item in items if re.match(r"[a-zA-Z]=", item)}
@@ -200,6 +202,10 @@ def _is_unit_letter(phrase: str, start: int, delimited: bool) -> bool:
         return bool(re.search(r"(?:[0-9})²³¹⁰-⁹¼-¾°π]|\\circ|pi) $", quantity))
     is_rate = re.match(r"m/[sh]|g/[a-z]", phrase[start:])
     return bool(is_rate or (not delimited and _CLOSE_UNIT.search(phrase[: start + 1][-3:])))
+
+
+def _is_name(written: str) -> bool:
+    return bool(_NO_FORMULA.fullmatch(written)) and not re.search("[²³¹⁰-⁹π]", written)
 
 
 def _is_plain(written: str) -> bool:

@@ -9,13 +9,11 @@ FUNCTIONS = vocabulary(
     "sin cos tan cot sec csc arcsin arccos arctan asin acos atan sinh cosh tanh ln log exp abs "
     "floor ceil"
 )
-GREEK = dict(
-    zip(
-        "alpha beta gamma delta epsilon theta lambda mu rho sigma tau phi psi omega".split(),  # noqa: SIM905
-        "αβγδεθλμρστφψω",
-        strict=True,
-    )
+_GREEK_NAMES = (
+    "alpha beta gamma delta epsilon zeta eta theta kappa lambda mu nu xi rho sigma tau phi chi psi "
+    "omega varepsilon varphi vartheta Gamma Delta Theta Lambda Sigma Phi Omega"
 )
+GREEK = dict(zip(_GREEK_NAMES.split(), "αβγδεζηθκλμνξρστφχψωεφθΓΔΘΛΣΦΩ", strict=True))
 # What plain text writes in letters, and LaTeX as a command.
 NAMES = FUNCTIONS | vocabulary("sqrt cbrt pi inf infty infinity theta alpha beta lambda omega phi")
 # A longer run of letters is told from a product of variables by its look.

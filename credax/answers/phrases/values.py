@@ -102,7 +102,7 @@ _MORE_THAN_A_UNIT = re.compile(
     -?[0-9][0-9.,/]*+ \ ?
     (?: (?i:[ap]\.?m|b\.?c\.?e?)\b                                      # 3 pm, 44 BC
       | (?<=[12][0-9]{{2}}0)'?s\b                                       # 1960s
-      | (?:squared|cubed|factorial|choose|mod(?:ulo)?|root|to\ the\ power)\b
+      | (?:or\ (?:more|less|fewer)|squared|cubed|factorial|choose|mod(?:ulo)?|root|to\ the\ power)\b
       | \(?(?:in\ )?base\ [0-9]
       | {_MEASURE}e?s?,?\ (?:and\ )?[0-9]++\ ?{_MEASURE}e?s?\b(?!.*=)   # 2 hours 30 minutes
       | (?:remainder\ |R\ ?|r\ )[0-9]                                   # 7 remainder 2

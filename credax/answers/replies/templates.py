@@ -1,6 +1,7 @@
 """The special tokens of chat templates: where a turn ends, and what is thought and not said."""
 
 import re
+from itertools import islice
 
 _THINKING_OPENS = re.compile(
     r"""
@@ -43,6 +44,7 @@ _PADDING = re.compile(
 _STRUCK_OUT = re.compile(r"(?<=[^\s>]) ?<s>[^<\n]{1,80}</s>(?= ?[^\s<])")
 _MAY_HOLD_TOKEN = re.compile(r"<[^\d\s<$(=]|◁|\[[/A-Z]")
 _WITHOUT_TOKENS = re.compile("analysis|Thinking")
+_MAX_EMPTY_TURNS = 20
 
 
 def without_template(text: str) -> str:
@@ -54,7 +56,7 @@ def without_template(text: str) -> str:
     text = _THINKING_CLOSES.sub("</think>", _THINKING_OPENS.sub("<think>", text))
     text = _STRUCK_OUT.sub("", _NEXT_CHANNEL.sub("", text))
     start = 0
-    for end in _TURN_ENDS.finditer(text):
+    for end in islice(_TURN_ENDS.finditer(text), _MAX_EMPTY_TURNS):
         if end.start() < start:
             continue
         if _bare(text[start : end.start()]).strip():

@@ -15,7 +15,7 @@ from credax.inputs.columns import (
     list_keys,
     plain_name,
 )
-from credax.inputs.replies.drafts import Draft
+from credax.inputs.replies.drafts import DraftCandidate
 from credax.inputs.rows import Notices, Row, excerpt
 
 _SCORES = ("scores", "step_scores")
@@ -32,7 +32,7 @@ class DetailReader:
         self._wanted: dict[tuple[str, str], str] = {}
 
     def candidates(
-        self, drafts: list[Draft], cells: Mapping[str, Any], row: Row
+        self, drafts: list[DraftCandidate], cells: Mapping[str, Any], row: Row
     ) -> list[Candidate]:
         """The finished candidates. `cells` are those of `row` that no other field has taken."""
         if not drafts:
@@ -58,14 +58,19 @@ class DetailReader:
                 raise CredaxError(f"no column is named {name!r} for the {detail}; {sample}")
 
     def _read_named(
-        self, detail: str, name: str, drafts: list[Draft], cells: Mapping[str, Any], row: Row
+        self,
+        detail: str,
+        name: str,
+        drafts: list[DraftCandidate],
+        cells: Mapping[str, Any],
+        row: Row,
     ) -> None:
         if (detail, name) not in self._wanted:
             self._wanted[detail, name] = (
                 f"{row.place} has {list_keys([*row.data, *drafts[0].cells])}"
             )
         agents = list(dict.fromkeys(draft.agent for draft in drafts))
-        shares: list[tuple[Draft, Any, str]] = [
+        shares: list[tuple[DraftCandidate, Any, str]] = [
             (draft, draft.cells[key], key)
             for draft in drafts
             if (key := find_key(draft.cells, name))
@@ -80,7 +85,7 @@ class DetailReader:
             _give(draft, detail, value, scorer)
 
     def _read_usual(
-        self, drafts: list[Draft], cells: Mapping[str, Any], row: Row, own: bool = False
+        self, drafts: list[DraftCandidate], cells: Mapping[str, Any], row: Row, own: bool = False
     ) -> None:
         """Read keys such as "scores": a candidate's `own`, or a row's for all of its replies."""
         layout = candidate_layout(tuple(cells))
@@ -124,14 +129,14 @@ class DetailReader:
                 )
 
 
-def _give(draft: Draft, detail: str, value: Any, column: str) -> None:
+def _give(draft: DraftCandidate, detail: str, value: Any, column: str) -> None:
     try:
         draft.give(detail, value, column)
     except CredaxError as error:
         raise CredaxError(f"a reply{_by(draft)}: {error}") from None
 
 
-def _by(draft: Draft) -> str:
+def _by(draft: DraftCandidate) -> str:
     return f" by {excerpt(draft.agent)}" if draft.agent else ""
 
 
@@ -158,7 +163,7 @@ def _row_columns(
     yield key, None, key
 
 
-def _deal(value: Any, drafts: list[Draft], detail: str, key: str) -> list[Any]:
+def _deal(value: Any, drafts: list[DraftCandidate], detail: str, key: str) -> list[Any]:
     """Each reply's share of one cell: from a list in their order, by agent, or by scorer."""
     alone = len(drafts) == 1
     if alone and detail == "answer" and not drafts[0].listed:

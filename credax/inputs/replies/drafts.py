@@ -13,7 +13,7 @@ from credax.inputs.rows import excerpt
 
 
 @dataclass
-class Draft:
+class DraftCandidate:
     """A candidate that is still being put together. `cells` is its own object, if it has one."""
 
     agent: str
@@ -61,17 +61,17 @@ class Draft:
         )
 
 
-def agent_drafts(agent: str, texts: Any, turn: int = 0) -> list[Draft]:
+def agent_drafts(agent: str, texts: Any, turn: int = 0) -> list[DraftCandidate]:
     """One agent's reply, or each of a list of them."""
     if not values.is_list(texts):
-        return [Draft(agent, values.as_text(texts, "reply"), turn)]
+        return [DraftCandidate(agent, values.as_text(texts, "reply"), turn)]
     return [
-        Draft(agent, values.as_text(text, "reply"), turn, listed=True)
+        DraftCandidate(agent, values.as_text(text, "reply"), turn, listed=True)
         for text in values.unpacked(texts)
     ]
 
 
-def nested_drafts(candidates: Any) -> list[Draft]:
+def nested_drafts(candidates: Any) -> list[DraftCandidate]:
     """From a list of objects or texts, or from an object that has each agent's replies."""
     candidates = values.unpacked(candidates)
     if values.is_blank(candidates):
@@ -85,8 +85,8 @@ def nested_drafts(candidates: Any) -> list[Draft]:
     return [_draft(item, number) for number, item in enumerate(candidates, 1)]
 
 
-def _drafts_by_agent(replies_by_agent: Mapping[Any, Any]) -> list[Draft]:
-    drafts: list[Draft] = []
+def _drafts_by_agent(replies_by_agent: Mapping[Any, Any]) -> list[DraftCandidate]:
+    drafts: list[DraftCandidate] = []
     for agent, replies in replies_by_agent.items():
         listed = values.is_list(replies)
         for reply in values.unpacked(replies) if listed else [replies]:
@@ -97,9 +97,9 @@ def _drafts_by_agent(replies_by_agent: Mapping[Any, Any]) -> list[Draft]:
     return drafts
 
 
-def _draft(item: Any, number: int) -> Draft:
+def _draft(item: Any, number: int) -> DraftCandidate:
     if isinstance(item, str):
-        return Draft(f"agent{number}", values.as_text(item, "reply"))
+        return DraftCandidate(f"agent{number}", values.as_text(item, "reply"))
     if isinstance(item, Candidate):
         item = vars(item)
     if not isinstance(item, Mapping):
@@ -114,7 +114,7 @@ def _draft(item: Any, number: int) -> Draft:
     text = None
     if "text" in fields:
         text = values.as_text(fields["text"], f"text of candidate {number}")
-    return Draft(agent, text, values.as_count(fields.get("round"), "round"), cells=item)
+    return DraftCandidate(agent, text, values.as_count(fields.get("round"), "round"), cells=item)
 
 
 def as_answer(value: Any) -> Any:
