@@ -1,5 +1,6 @@
 """Bounds on queries to Logical Credal Networks."""
 
+from credax.solver.ahead import compile_ahead
 from credax.solver.api import bounds, bounds_many
 from credax.solver.compiled import CompiledQuery, compile
 from credax.solver.compiler.from_tables import (
@@ -11,7 +12,7 @@ from credax.solver.compiler.from_tables import (
     table_width,
 )
 from credax.solver.compiler.treewidth import MAX_WIDTH, TooWide
-from credax.solver.inner.table_driver import TableBatch, compile_ahead, pack_tables, table_bounds
+from credax.solver.inner.table_driver import TableBatch, pack_tables, table_bounds
 from credax.solver.inner.witness import Witness
 from credax.solver.result import Bounds, Status
 from credax.solver.solution import Sensitivity, Solution, Solutions

@@ -108,10 +108,10 @@ def _with_outer(solution: Solution, lower: float, upper: float) -> Solution:
     )
     if solution.proved:
         return replace(solution, message=None) if solution.code == Status.CONVERGED else solution
-    if solution.message:
+    if np.isnan(solution.gap):
         return solution
     message = f"a gap of {solution.gap:.2g} is left between the inner and the outer bounds"
-    return replace(solution, message=message)
+    return replace(solution, message="; ".join(filter(None, (solution.message, message))))
 
 
 def _without_witness(

@@ -10,6 +10,7 @@ this goes to the general compiler.
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from jaxtyping import Int
 
 from credax.lcn import Formula, graph
 from credax.solver.compiler.problem import Problem
-from credax.solver.compiler.rows import FREE, Numbered, Scope
+from credax.solver.compiler.rows import FREE, Numbered, Scope, assignment, literal
 
 # Nodes 0 and 1 hold those numbers. Row r's complement is node 2 + 2r, and the row itself the next.
 ZERO, ONE, FIRST_LEAF = 0, 1, 2
@@ -59,13 +60,17 @@ def compile_small(
 ) -> Problem | None:
     """The problem over `tables`, which leave no independence to impose, if it is small enough."""
     sentences, parents = numbered.network.sentences, numbered.parents
-    constraints = numbered.others
+    constraints, scopes = numbered.others, numbered.other_atoms
     if not numbered.acyclic:
         # Where a table is not conditioned on the atom's parents, their rows are not its rows.
         unboxed = [atom for atom in tables if tables[atom] != parents[atom]]
-        constraints = constraints + [s // 2 for x in unboxed for s in numbered.boxes[x].values()]
+        on_rows = [source // 2 for atom in unboxed for source in numbered.boxes[atom].values()]
+        constraints = constraints + on_rows
+        scopes = scopes + [
+            numbered.atoms_of(sentences[k].formula, sentences[k].given) for k in on_rows
+        ]
+    scopes = [numbered.atoms_of(query, given), *scopes]
     events = [(query, given), *((sentences[k].formula, sentences[k].given) for k in constraints)]
-    scopes = [numbered.atoms_of(*event) for event in events]
     needed = graph.ancestors([atom for scope in scopes for atom in scope], tables)
     if len(needed) > _MAX_ATOMS or len(constraints) > MAX_CONSTRAINTS:
         return None
@@ -123,7 +128,7 @@ class _Compiler:
         if first + (1 << len(scope)) > MAX_ROWS:
             raise _TooLarge
         own = self._bit[atom] = 1 << (_MAX_ATOMS - 1 - len(self._bit))
-        bits = tuple([self._bit[parent] for parent in scope])
+        bits = tuple(map(self._bit.__getitem__, scope))
         lineage = own
         for bit in bits:
             lineage |= self._lineage[bit]
@@ -132,12 +137,12 @@ class _Compiler:
         if not scope:
             self._built[own] = FIRST_LEAF + 2 * first
         order, positions = _by_bit(bits)
-        self.rows += [boxes.get(position, FREE) for position in positions]
-        self.scopes[atom], self.first_row[atom] = tuple([scope[k] for k in order]), first
+        self.rows += map(boxes.get, positions, repeat(FREE))
+        self.scopes[atom], self.first_row[atom] = tuple(map(scope.__getitem__, order)), first
 
     def add_event(self, formula: Formula, given: Formula | None, atoms: list[int]) -> None:
         """Add the outputs P(not formula, given) and P(formula, given)."""
-        bits = tuple(dict.fromkeys([self._bit[atom] for atom in atoms]))
+        bits = tuple(dict.fromkeys(map(self._bit.__getitem__, atoms)))
         if len(bits) > _MAX_JOINED:
             raise _TooLarge
         first = self._table(sum(bits))
@@ -207,6 +212,11 @@ def _event(
 ) -> tuple[_Template | None, int, int]:
     """The step that sums an event's worlds, if it needs one, and the two sums' places."""
     names = dict.fromkeys(formula.atoms + given.atoms if given else formula.atoms)
+    true, values = literal(formula), assignment(given) if given else {}
+    if true is not None and values is not None and len(values) < len(names):
+        # One literal given others has a single world on each side.
+        world = sum(values.get(name, 0) << rank for name, rank in zip(names, ranks, strict=True))
+        return None, world | (not true) << ranks[0], world | true << ranks[0]
     scope = [name for _, name in sorted(zip(ranks, names, strict=True))]
     truth = formula.truth(scope).tolist()
     worlds = np.flatnonzero(given.truth(scope)).tolist() if given else range(len(truth))

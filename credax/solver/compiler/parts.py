@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from credax.lcn import Formula, Network, Sentence
 from credax.lcn.graph import ancestors, connected, islands
-from credax.solver.compiler.rows import Numbered, literal
+from credax.solver.compiler.rows import Numbered, Scope, literal
 
 
 class Part(NamedTuple):
@@ -31,13 +31,12 @@ def split(
         intervals_fixed: Whether the sentences will keep their intervals. Only then can evidence
             be left out where other evidence screens it off, since it must be known to be possible.
     """
-    sentences = whole.network.sentences
     asked = whole.atoms_of(query, given)
-    tied = [whole.atoms_of(sentences[k].formula, sentences[k].given) for k in whole.others]
-    tied += [] if whole.acyclic else [block for block in whole.blocks if len(block) > 1]
+    cycles = [] if whole.acyclic else [block for block in whole.blocks if len(block) > 1]
+    tied = whole.other_atoms + cycles
     kept = ancestors(asked, whole.parents)
     apart: list[list[int]] = []
-    if any(map(kept.isdisjoint, tied)):
+    if not all(_joins(scope, kept, whole.parents) for scope in tied):
         reached = ancestors([*kept, *(atom for scope in tied for atom in scope)], whole.parents)
         families = [[*whole.parents[atom], atom] for atom in reached]
         own, *others = islands([asked, *tied], families + tied)
@@ -47,7 +46,23 @@ def split(
         return part, apart
     if apart:
         return _part(whole, kept, query, given), apart
-    return Part(whole, query, given, range(len(sentences))), apart
+    return Part(whole, query, given, range(len(whole.network.sentences))), apart
+
+
+def _joins(scope: list[int], kept: set[int], parents: list[Scope]) -> bool:
+    """Whether `scope` shares an ancestor with `kept`, which then gains all of its ancestors."""
+    fresh = {atom for atom in scope if atom not in kept}
+    queue, meets = list(fresh), not kept.isdisjoint(scope)
+    for atom in queue:
+        for parent in parents[atom]:
+            if parent in kept:
+                meets = True
+            elif parent not in fresh:
+                fresh.add(parent)
+                queue.append(parent)
+    if meets:
+        kept |= fresh
+    return meets
 
 
 def side_part(whole: Numbered, atoms: list[int]) -> Part:

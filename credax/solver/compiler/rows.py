@@ -32,8 +32,9 @@ class Numbered:
     """A network's graph over the positions of its atoms, and which sentences bound single rows.
 
     `boxes[atom]` has the source for each row that a sentence addresses. `others` lists the
-    remaining sentences. A second sentence on a row is among them: if the two clash, the row's
-    mass must be 0. `blocks` are the strongly connected components, in topological order.
+    remaining sentences, and `other_atoms` the atoms of each. A second sentence on a row is among
+    them: if the two clash, the row's mass must be 0. `blocks` are the strongly connected
+    components, in topological order.
     """
 
     def __init__(self, network: Network) -> None:
@@ -52,6 +53,8 @@ class Numbered:
                 self.others.append(number)
             else:
                 boxes[found[0]] = 2 * number + found[1]
+        others = (network.sentences[number] for number in self.others)
+        self.other_atoms = [self.atoms_of(each.formula, each.given) for each in others]
 
     @property
     def acyclic(self) -> bool:
@@ -72,7 +75,7 @@ class Numbered:
     def atoms_of(self, formula: Formula, given: Formula | None = None) -> list[int]:
         """The numbers of the atoms in a formula and its condition."""
         names = formula.atoms + given.atoms if given else formula.atoms
-        return [self.index[name] for name in names]
+        return list(map(self.index.__getitem__, names))
 
 
 def check_atoms(network: Network, query: Formula, given: Formula | None) -> None:

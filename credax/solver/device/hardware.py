@@ -31,6 +31,8 @@ class Tuning(NamedTuple):
     sized_to_batch: bool
     # Circuit nodes that run side by side. A chunk waits for its slowest member.
     chunk_nodes: int
+    # The most attempts of the augmented Lagrangian in a chunk. Their lengths differ widely.
+    attempts: int
     # Table rows of the chunks that take turns in one call, to spread the cost of the call.
     call_rows: int
     # The nodes and rows of the first buckets for boxes alone. Later ones grow fourfold. Each
@@ -60,6 +62,7 @@ CPU = Tuning(
     small_problems=32,
     sized_to_batch=False,
     chunk_nodes=1,
+    attempts=8,
     call_rows=4096,
     rungs=((2**14, 256), (2**17, 1024), (2**20, 4096)),
     wave_widths=((np.inf, 2),),
@@ -83,6 +86,7 @@ ACCELERATOR = Tuning(
     small_problems=4096,
     sized_to_batch=True,
     chunk_nodes=2**21,
+    attempts=1024,
     call_rows=1,
     rungs=((512, 32),),
     wave_widths=((2**10, 4), (2**13, 8), (np.inf, 32)),
@@ -98,8 +102,10 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
     # Library kernels cannot be part of a fused function.
     "xla_cpu_experimental_ynn_fusion_type": "",
-    # Half the time to compile, for code that is as fast.
-    "xla_backend_optimization_level": 1,
+    # A tenth faster on processors with AVX-512, and no different on others.
+    "xla_cpu_prefer_vector_width": 512,
+    # The default level compiles more slowly, for code that is no faster.
+    "xla_backend_optimization_level": 2,
 }
 
 
@@ -113,6 +119,9 @@ class Hardware(NamedTuple):
     def has_float64(self) -> bool:
         """A TPU rewrites 64-bit floats as pairs of narrower ones, without their range."""
         return bool(self.devices[0].platform != "tpu")
+
+    def unfused(self) -> "Hardware":
+        return self._replace(tuning=UNFUSED_CPU) if self.tuning.fused else self
 
 
 def default_hardware() -> Hardware:

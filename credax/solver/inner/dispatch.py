@@ -10,7 +10,7 @@ from credax.solver.compiler.by_table import Outline
 from credax.solver.device.buckets import box_bucket, constrained_bucket
 from credax.solver.device.hardware import Hardware, Stopwatch, float64_hardware, hardware_for
 from credax.solver.device.tape import tape_size
-from credax.solver.inner import boxes, lagrangian_pool, potentials, small
+from credax.solver.inner import boxes, known, lagrangian_pool, potentials, small
 from credax.solver.inner.jobs import Extremes, Job
 from credax.solver.inner.optimum import FAINT
 
@@ -36,20 +36,22 @@ def run(jobs: Sequence[Job]) -> list[tuple[Extremes, float]]:
 
 def _group(job: Job, number: int, hardware: Hardware) -> Hashable:
     if isinstance(job.problem.circuit, Outline):
-        return tape_size(job.problem)
-    return number if job.problem.fields else _driver(job, hardware)
+        return tape_size(job.problem), job.optimal
+    return number if job.problem.fields or job.optimal else _driver(job, hardware)
 
 
 def _driver(job: Job, hardware: Hardware) -> tuple[Any, Any]:
     """For a general circuit, the search that it needs and its bucket."""
     circuit: Any = job.problem.circuit
     if job.problem.constraints:
-        return lagrangian_pool.search, constrained_bucket(circuit, hardware.tuning)
+        return lagrangian_pool.search, constrained_bucket(circuit, hardware.unfused().tuning)
     return boxes.search, box_bucket(circuit, hardware.tuning)
 
 
 def _search(jobs: list[Job], hardware: Hardware) -> list[Extremes]:
     first = jobs[0]
+    if first.optimal:
+        return known.evaluate(jobs)
     if isinstance(first.problem.circuit, Outline):
         return small.search(jobs, tape_size(first.problem))
     if first.problem.fields:

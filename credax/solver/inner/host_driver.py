@@ -142,11 +142,11 @@ class Inquiry:
         """With boxes alone, a polytree's bounds are known, and so are those of a single member."""
         ends = self.job(problem).intervals()
         if (ends.row_lower == ends.row_upper).all():
-            yield self.job(problem, starts=1)
+            yield self.job(problem, warm=(Start(ends.row_lower),) * 2, optimal=True)
             self.exact = self.best[0].value, self.best[1].value
         elif proof := polytree.solve(self.part, problem, ends):
             self.exact = proof.bounds
-            yield self.job(problem, starts=1, warm=(Start(proof.rows[0]), Start(proof.rows[1])))
+            yield self.job(problem, warm=tuple(map(Start, proof.rows)), optimal=True)
 
     def _cold(self, problem: Problem) -> Iterator[Job]:
         for first in range(0, self.starts or 1, _STARTS_AT_ONCE):
@@ -170,12 +170,7 @@ class Inquiry:
             return False
         if self.any_member:
             return self.any_found
-        return (
-            self.attains(0)
-            and self.attains(1)
-            and self.best[0].converged
-            and self.best[1].converged
-        )
+        return all(self.attains(sense) and self.best[sense].converged for sense in (0, 1))
 
     def _reliable(self) -> bool:
         """Whether the fallback has nothing to add."""

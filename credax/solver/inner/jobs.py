@@ -30,9 +30,9 @@ class Start(NamedTuple):
 class Job(NamedTuple):
     """A problem, and the network whose intervals it takes.
 
-    With `warm` starts for both bounds, others are made only if those fail. `starts` is None to let
-    the search decide, and they are numbered from `first`. A search may give up on a start that
-    will not pass the shares `to_beat`.
+    With `warm` starts for both bounds, others are made only if those fail. If they are known to be
+    `optimal`, they are only evaluated. `starts` is None to let the search decide, and they are
+    numbered from `first`. A search may give up on a start that will not pass the shares `to_beat`.
     """
 
     problem: Problem
@@ -42,6 +42,7 @@ class Job(NamedTuple):
     starts: int | None = None
     first: int = 0
     warm: tuple[Start, Start] | None = None
+    optimal: bool = False
     to_beat: tuple[float, float] = NO_SHARE, NO_SHARE
 
     def effort(self, usual: Effort) -> Effort:

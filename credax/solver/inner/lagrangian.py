@@ -4,7 +4,6 @@ Constraints enter as their `residuals`. A round takes Barzilai–Borwein steps o
 metric that weighs each row by its mass, and then updates the multipliers and the penalty.
 """
 
-import chex
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -74,6 +73,8 @@ def advance(
     state: State,
 ) -> State:
     """Run a chunk of attempts until no lane is running, or `rounds` are done."""
+    import chex  # Slow to import, and most queries never come here.
+
     chex.assert_shape(state.rows, (len(program.forward), bucket.rows, 2 * STARTS))
     machine = Machine(tuning, bucket, program)
     ends, state = jax.tree.map(to_lanes, (ends, state))

@@ -14,11 +14,9 @@ from credax.solver.device.buckets import Bucket, Program, filled
 from credax.solver.device.hardware import (
     Hardware,
     Stopwatch,
-    Tuning,
     across_devices,
     collect,
     deal,
-    each,
     padded,
 )
 from credax.solver.inner import restarts
@@ -38,24 +36,16 @@ from credax.solver.inner.optimum import CONVERGED, DROPPED, FEASIBLE, NO_SHARE, 
 # Rounds between two compactions of chunks that run in lockstep.
 _LOCKSTEP_ROUNDS = 4
 # A circuit's nodes times its rounds in one call. The clock is read only between calls.
-_CALL_WORK = 2**17
-# Attempts of at most this many rows in all take turns in one call.
-_CALL_ROWS = 512
+_CALL_WORK = 2**18
 
 
 def search(jobs: Sequence[Job], bucket: Bucket, hardware: Hardware, dtype: type) -> list[Extremes]:
+    # This kernel is too large to fuse: it would take several times as long to compile.
+    hardware = hardware.unfused()
     with jax.enable_x64(dtype == np.float64):
         best = _Pool(jobs, bucket, hardware, dtype).solve()
     optima = best._replace(slopes=best.slopes[..., 1:]).optimum()
     return extremes(jobs, *recheck(jobs, optima), resume=best.multipliers)
-
-
-def advance_chunks(
-    tuning: Tuning, bucket: Bucket, rounds: jax.Array, chunks: tuple[Program, Intervals, State]
-) -> State:
-    """The kernel: `advance` along a leading axis of chunks."""
-    state: State = each(tuning, lambda chunk: advance(tuning, bucket, rounds, *chunk), chunks, 1)
-    return state
 
 
 class _Pool:
@@ -161,11 +151,10 @@ class _Pool:
     def _advance(self, active: np.ndarray) -> None:
         """Take these attempts some rounds further, and charge their jobs for the time."""
         devices, tuning, bucket = len(self.hardware.devices), self.hardware.tuning, self.bucket
-        chunk = tuning.chunk(bucket.nodes, -(-len(self.jobs) // devices))
-        turns = max(min(tuning.call_rows, _CALL_ROWS) // (chunk * bucket.rows), 1)
+        chunk = min(tuning.chunk(bucket.nodes, -(-len(self.jobs) // devices)), tuning.attempts)
         # A chunk runs as many waves as its longest circuit has.
         ranked = np.argsort(self.programs.backward[self.owners[active]], kind="stable")
-        places = deal(ranked, devices, turns * chunk).reshape(-1, devices, turns, chunk)
+        places = deal(ranked, devices, chunk)
         slots = active[places]
         states = take(self.attempts, slots)
         states.outcome[places < 0] = DROPPED
@@ -174,10 +163,10 @@ class _Pool:
         limit = _LOCKSTEP_ROUNDS if 1 < chunk < len(active) else MAX_ROUNDS
         rounds = np.full(devices, np.clip(_CALL_WORK // bucket.nodes, 1, limit), np.int32)
 
-        kernel = across_devices(advance_chunks, self.hardware, bucket)
+        kernel = across_devices(advance, self.hardware, bucket)
         calls = [tuple(take(record, call) for record in batch) for call in range(len(slots))]
         clock = Stopwatch()
-        done = collect([kernel(rounds, call) for call in calls], places)
+        done = collect([kernel(rounds, *call) for call in calls], places)
         np.add.at(self.used, self.owners[active], clock.seconds / len(active))
         for array, advanced in zip(self.attempts, done, strict=True):
             array[active] = advanced

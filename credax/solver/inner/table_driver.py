@@ -82,10 +82,6 @@ class TableBatch:
     def staged(self) -> _Layout:
         return self._laid_out(staged_hardware())
 
-    @property
-    def buckets(self) -> tuple[Bucket, ...]:
-        return tuple(self.eager.groups)
-
     def _laid_out(self, hardware: Hardware) -> _Layout:
         by_bucket = defaultdict(list)
         for member in self.members:
@@ -135,7 +131,7 @@ def _ranges(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return owner, np.arange(len(owner)) - (np.cumsum(lengths) - lengths)[owner]
 
 
-def compile_ahead() -> None:
+def compile_buckets() -> None:
     """Compile the programs for all usual sizes of table now, so that no later batch waits."""
     hardware = hardware_for(1)
     for bucket in islice(box_buckets(hardware.tuning), len(hardware.tuning.rungs)):

@@ -83,7 +83,7 @@ class Kernel:
 
     def side_by_side(self, wanted: int) -> int:
         """How many copies of a general circuit run as one chunk."""
-        return min(wanted, self.tuning.chunk(self.size.nodes, wanted))
+        return min(wanted, self.tuning.chunk(self.size.nodes, wanted), self.tuning.attempts)
 
 
 class _Small(Kernel):

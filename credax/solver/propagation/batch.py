@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from credax.solver.compiler.from_noisy_or import NoisyOr
-from credax.solver.device.hardware import tracing
+from credax.solver.device.hardware import staged_hardware, tracing
 from credax.solver.propagation.fixed_point import MAX_ITERATIONS, settle
 from credax.solver.propagation.messages import (
     Ends,
@@ -22,7 +22,6 @@ from credax.solver.propagation.messages import (
 )
 from credax.solver.result import Bounds, Status
 
-_CPU_SHEET, _ACCELERATOR_SHEET = 2**10, 2**14
 _TOLERANCE = 1e-6
 
 
@@ -36,7 +35,7 @@ class GraphBatch(NamedTuple):
 
 def pack_graphs(graphs: Sequence[NoisyOr], slot_offsets: Sequence[int]) -> GraphBatch:
     """Fill sheets of a few fixed sizes. Graph i reads `lower[offset_i + slot]`."""
-    least = _CPU_SHEET if jax.default_backend() == "cpu" else _ACCELERATOR_SHEET
+    least = staged_hardware().tuning.sheet_nodes
     groups: list[tuple[int, list[int]]] = []
     filling: dict[int, tuple[list[int], np.ndarray]] = {}
     for index, graph in enumerate(graphs):
@@ -112,9 +111,10 @@ def _propagate(sheet: Sheet, ends: Ends, cap: ArrayLike) -> tuple[Ends, Int[Arra
     nodes = len(sheet.owner)
     valid = (ends[:, 0] >= 0) & (ends[:, 0] <= ends[:, 1]) & (ends[:, 1] <= 1)
     leak, strength = jnp.split(jnp.where(valid[:, None], ends, 0), [nodes])
-    # The graphs have no directed cycle, so messages stop changing altogether. Sweeping on for
-    # the sake of a slower graph then changes nothing, and no result depends on its batch.
-    old, holds = settle(lambda holds: sweep(sheet, leak, strength, holds), leak, cap, jnp.not_equal)
+    # The graphs have no directed cycle, so a sweep past their depth shows that nothing moves.
+    # Sweeping on for a deeper graph changes nothing, and no result depends on its batch.
+    sweeps = jnp.minimum(sheet.depth + 1, cap)
+    old, holds = settle(lambda holds: sweep(sheet, leak, strength, holds), leak, sweeps)
     bounds = answer_bounds(sheet, leak, strength, holds)[0]
 
     moving = (jnp.abs(holds - old) > _TOLERANCE).any(1)

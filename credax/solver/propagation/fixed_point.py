@@ -11,19 +11,20 @@ MAX_ITERATIONS = 200
 _TANGENT_TOLERANCE = 1e-6
 
 Sweep = Callable[[Array], Array]
+Moving = Callable[[Array, Array], Array]
 
 
 def iterate(
-    sweep: Sweep, start: Array, cap: ArrayLike, moving: Callable[[Array, Array], Array]
+    sweep: Sweep, start: Array, cap: ArrayLike, moving: Moving | None = None
 ) -> tuple[Array, Array]:
-    """Sweep until `moving(old, new)` is false everywhere, at most `cap` times.
+    """Sweep `cap` times, or until `moving(old, new)` is false everywhere.
 
     Returns the messages before and after the last sweep.
     """
 
     def unsettled(state: tuple[Array, Array, Array]) -> Array:
         count, old, new = state
-        return (count == 0) | (count < cap) & moving(old, new).any()
+        return (count == 0) | (count < cap) & (moving is None or moving(old, new).any())
 
     def advance(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         count, _, new = state
@@ -33,7 +34,7 @@ def iterate(
 
 
 def settle(
-    sweep: Sweep, start: Array, cap: ArrayLike, moving: Callable[[Array, Array], Array]
+    sweep: Sweep, start: Array, cap: ArrayLike, moving: Moving | None = None
 ) -> tuple[Array, Array]:
     """As `iterate`, with the second result differentiable in whatever `sweep` closes over.
 

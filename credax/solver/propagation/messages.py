@@ -14,6 +14,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from credax.solver.compiler.from_noisy_or import NoisyOr
+from credax.solver.device.hardware import round_up
 
 Ends = Float[Array, "items 2"]
 """Lower ends in column 0 and upper ends in column 1."""
@@ -27,6 +28,7 @@ class Sheet(NamedTuple):
 
     An inhibitor's `port` is its target plus the number of nodes. Padding belongs to the last
     question, which is no real one. A question is `exhaustive` if exactly one answer holds.
+    `depth` counts the edges of the longest path, which is the sweeps that messages need.
     """
 
     source: Int[Array | np.ndarray, " edges"]
@@ -34,6 +36,7 @@ class Sheet(NamedTuple):
     owner: Int[Array | np.ndarray, " nodes"]
     answer: Int[Array | np.ndarray, " answers"]
     exhaustive: Bool[Array | np.ndarray, " questions"]
+    depth: Int[Array | np.integer, ""]
 
 
 def room(graph: NoisyOr) -> Int[np.ndarray, "3"]:
@@ -43,8 +46,8 @@ def room(graph: NoisyOr) -> Int[np.ndarray, "3"]:
 
 
 def sheet_size(graph: NoisyOr, least: int) -> int:
-    """The smallest power of two, from `least` up, whose sheet holds the graph and some padding."""
-    return max(least, 1 << int(room(graph).max()).bit_length())
+    """The first of `least`, four times that, and so on, that holds the graph and some padding."""
+    return round_up(int(room(graph).max()) + 1, least, factor=4)
 
 
 def lay_out(
@@ -68,7 +71,15 @@ def lay_out(
         slots[nodes] = first + np.arange(graph.nodes)
         slots[size:][edges] = first + np.arange(graph.nodes, graph.slots)
         node, edge, answers = nodes.stop, edges.stop, answers + graph.answers
-    return Sheet(source, port, owner, answer, exhaustive), slots
+    depth = np.int32(max(map(_depth, graphs), default=0))
+    return Sheet(source, port, owner, answer, exhaustive, depth), slots
+
+
+def _depth(graph: NoisyOr) -> int:
+    depths = [0] * graph.nodes
+    for target, source in sorted(zip(graph.target.tolist(), graph.source.tolist(), strict=True)):
+        depths[target] = max(depths[target], depths[source] + 1)
+    return max(depths)
 
 
 def sweep(sheet: Sheet, leak: Ends, strength: Ends, holds: Ends) -> Ends:

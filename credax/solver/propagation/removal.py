@@ -7,6 +7,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from credax.solver.compiler.from_noisy_or import NoisyOr
+from credax.solver.device.hardware import hardware_for
 from credax.solver.propagation.fixed_point import MAX_ITERATIONS, iterate
 from credax.solver.propagation.messages import (
     Ends,
@@ -17,10 +18,9 @@ from credax.solver.propagation.messages import (
     sweep,
 )
 
-_LEAST_SHEET = 32
+_LEAST_SHEET = 64
 # Edges times lanes in flight at once, which bounds memory whatever the graph's size.
 _CELLS = 2**22
-_CPU_LANES = 16
 
 
 def bounds_without(
@@ -40,11 +40,14 @@ def bounds_without(
     )
     ends = np.where(read[:, None] < 0, 0, slots.T[read]).astype(np.float32)
     places = len(sheet.source)
-    lanes = _CPU_LANES if jax.default_backend() == "cpu" else min(places, max(1, _CELLS // places))
+    hardware = hardware_for(len(edges))
+    lanes = min(hardware.tuning.removals, places, max(1, _CELLS // places))
     # The first lane removes nothing, so the two results differ by no rounding of their own.
     removed = np.full(places, places, np.int32)
     removed[1 : len(edges) + 1] = edges
-    found = _without(sheet, ends, removed.reshape(-1, lanes), len(edges) + 1, max_iterations)
+    sweeps = min(int(sheet.depth), max_iterations)
+    with jax.default_device(hardware.devices[0]):
+        found = _without(sheet, ends, removed.reshape(-1, lanes), len(edges) + 1, sweeps)
     outcomes = np.asarray(found).reshape(places, -1, 2)[: len(edges) + 1, : graph.answers + 1]
     # "None" comes first from the kernel, unless it is the graph's own last answer.
     outcomes = outcomes[:, 1:] if graph.exhaustive else np.roll(outcomes, -1, axis=1)
@@ -57,7 +60,7 @@ def _without(
     sheet: Sheet, ends: Ends, removed: Int[Array, "chunks lanes"], count: Array, cap: Array
 ) -> Float[Array, "chunks lanes outcomes 2"]:
     leak, strength = jnp.split(ends, [len(sheet.owner)])
-    start = iterate(lambda holds: sweep(sheet, leak, strength, holds), leak, cap, jnp.not_equal)[1]
+    start = iterate(lambda holds: sweep(sheet, leak, strength, holds), leak, cap)[1]
 
     def cut(edge: Array) -> Ends:
         return jnp.where(jnp.arange(len(strength))[:, None] == edge, 0, strength)
@@ -70,7 +73,7 @@ def _without(
         strengths = jax.vmap(cut)(removed[index])
         sweeps = jax.vmap(lambda strength, holds: sweep(sheet, leak, strength, holds))
         starts = jnp.broadcast_to(start, (len(strengths), *start.shape))
-        holds = iterate(lambda holds: sweeps(strengths, holds), starts, cap, jnp.not_equal)[1]
+        holds = iterate(lambda holds: sweeps(strengths, holds), starts, cap)[1]
         return found.at[index].set(jax.vmap(outcomes)(strengths, holds))
 
     found = jnp.zeros((*removed.shape, len(sheet.answer) + 1, 2), ends.dtype)
