@@ -25,11 +25,11 @@ import numpy as np
 import credax
 from benchmarks.debates import debate, random_graph
 from benchmarks.pools import HELP, load_pool
-from credax.claims import build_graph
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import read_questions
 from credax.lcn import Network, parse, parse_formula
 from credax.lcn.graph import has_loop
+from credax.runs.chain import read_case
 from credax.selection import Calibration, Case, Decision, Options
 from credax.selection.deciding import picks
 from credax.selection.network.answer_bounds import AnswerBounds
@@ -140,9 +140,9 @@ def _lines(cases: Sequence[Case], parity: int, limit: int | None) -> list[Case]:
 
 def pools(arguments: argparse.Namespace) -> Iterator[Row]:
     """Both methods at their defaults. The defaults were chosen on the even lines alone."""
-    for pool in map(load_pool, arguments.pools):
+    for pool, _, all_cases in map(load_pool, arguments.pools):
         for parity, lines in enumerate(["even", "odd"]):
-            cases = _lines(pool.cases, parity, arguments.limit)
+            cases = _lines(all_cases, parity, arguments.limit)
             exact = _solve(cases, arguments.calibration, Options(method="exact", max_treewidth=16))
             for name, options in [
                 ("propagate", Options(method="propagate")),
@@ -151,7 +151,7 @@ def pools(arguments: argparse.Namespace) -> Iterator[Row]:
                 found = _solve(cases, arguments.calibration, options)
                 savings = _savings(found, exact)
                 yield {
-                    "Pool": pool.name,
+                    "Pool": pool,
                     "Lines": lines,
                     "Method": name,
                     **_compare(found, exact),
@@ -161,7 +161,8 @@ def pools(arguments: argparse.Namespace) -> Iterator[Row]:
 
 def limits(arguments: argparse.Namespace) -> Iterator[Row]:
     """On the even lines: τ, ε and δ scaled together, and then the other limits one by one."""
-    cases = _lines(load_pool(arguments.pool).cases, 0, arguments.limit)
+    *_, all_cases = load_pool(arguments.pool)
+    cases = _lines(all_cases, 0, arguments.limit)
     exact = _solve(cases, arguments.calibration, Options(method="exact", max_treewidth=16))
     base = Options(prune=True)
     scaled = [
@@ -191,9 +192,8 @@ def wide(arguments: argparse.Namespace) -> Iterator[Row]:
     """`auto` with its limit lowered, on the graphs past that limit, where pools share questions."""
     questions = [list(read_questions(path)) for path in arguments.pools]
     cases = [
-        Case(q.id, q.question, build_graph(q.question, q.choices, candidates))
+        read_case(replace(q, candidates=tuple(c for each in (q, *others) for c in each.candidates)))
         for q, *others in zip(*questions, strict=True)
-        for candidates in [[c for each in (q, *others) for c in each.candidates]]
     ]
     cases = [case for case in cases if case.graph.answers][: arguments.limit]
     exact = _solve(cases, arguments.calibration, Options(method="exact", max_treewidth=16))

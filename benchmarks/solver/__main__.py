@@ -1,6 +1,6 @@
 """Accuracy, time and memory of the solver, beside Ipopt and SCIP on the same generated networks.
 
-With no part named, `compare` and `scale` both run. credax uses JAX's default device.
+With no part named, `compare`, `hard` and `scale` run. credax uses JAX's default device.
 """
 
 import argparse
@@ -21,8 +21,15 @@ def _arguments() -> argparse.Namespace:
         description=__doc__,
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
-    parser.add_argument("part", nargs="?", choices=["compare", "scale", "cases"])
-    parser.add_argument("files", nargs="*", type=Path, help="for `cases`: JSON Lines with answers")
+    parser.add_argument(
+        "part", nargs="?", choices=["compare", "hard", "scale", "cold", "cases", "claims"]
+    )
+    parser.add_argument(
+        "files",
+        nargs="*",
+        type=Path,
+        help="for `cases`, JSON Lines with answers; for `claims`, pools",
+    )
     parser.add_argument("--seed", type=int, default=0, help="of the networks and the directions")
     add = parser.add_argument_group("compare").add_argument
     add("--sizes", nargs="+", type=_sizes, default=["5-8", "9-12", "5-12", "10"], help="atoms")
@@ -31,6 +38,16 @@ def _arguments() -> argparse.Namespace:
     add("--joint", type=int, default=28, help="most networks for Ipopt on the joint")
     add("--scip", type=int, default=7, help="most networks for SCIP")
     add("--proof", type=float, default=0.3, help="seconds a network to check the best values")
+    add = parser.add_argument_group("hard").add_argument
+    add(
+        "--count",
+        type=int,
+        default=4,
+        help="networks of each large kind; wide ones get 100 times as many",
+    )
+    add("--seconds", type=float, default=5.0, help="for the outer bounds of one query")
+    add = parser.add_argument_group("claims").add_argument
+    add("--questions", type=int, default=200, help="of each pool, evenly spaced")
     add = parser.add_argument_group("scale").add_argument
     add("--atoms", nargs="*", type=int, default=[100, 300, 1000], help="of one network")
     add("--networks", nargs="*", type=int, default=[1000, 3000, 10000], help="in one call")
@@ -39,8 +56,8 @@ def _arguments() -> argparse.Namespace:
     add("--blind", action="store_true", help="hide the inner bounds from the outer ones")
     add("--gradients", type=int, default=60, help="cases of each file to differentiate")
     args = parser.parse_args()
-    if bool(args.files) != (args.part == "cases"):
-        parser.error("`cases` needs files, and no other part takes any")
+    if bool(args.files) != (args.part in ("cases", "claims")):
+        parser.error("`cases` and `claims` need files, and no other part takes any")
     args.sizes = [_sizes(size) if isinstance(size, str) else size for size in args.sizes]
     return args
 
@@ -53,7 +70,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     import jax
 
-    from benchmarks.solver import cases, speed
+    from benchmarks.solver import cases, claims, hard, speed
     from credax.solver.queries import TIME_LIMIT
 
     cached = ", compiling through a cache" if jax.config.jax_compilation_cache_dir else ""
@@ -66,6 +83,12 @@ def main() -> None:
             "SCIP": args.scip,
         }
         speed.compare(args.sizes, args.batches, peers, args.proof, args.seed)
+    if args.part in (None, "hard"):
+        hard.report(args.count, args.seconds, args.seed)
+    if args.part == "cold":
+        speed.cold()
+    if args.part == "claims":
+        claims.report(args.files, args.questions)
     if args.part in (None, "scale"):
         speed.scale(args.atoms, args.networks, args.seed)
     if args.part == "cases":

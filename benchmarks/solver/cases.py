@@ -39,6 +39,7 @@ def score(paths: Sequence[Path], time_limit: float, blind: bool, gradients: int,
         cases, problems = [cases[k] for k in known], [problems[k] for k in known]
         inner = np.stack([result.lower, result.upper], axis=1)[known].astype(float)
         accuracy = _inner(cases, inner, result.status[known] == "converged")
+        accuracy.append(table.share(result.proved.sum(), len(known)))
         rows["inner"].append((path.name, *accuracy, proved, np.isin(refuted, known).sum()))
         if time_limit:
             told = np.full_like(inner, np.nan) if blind else inner
@@ -55,7 +56,7 @@ def _print(rows: dict[str, list[tuple]], time_limit: float) -> None:
     headers = {
         "inner": (
             "Inner bounds. One that was not found counts as a miss.",
-            *("File", *within, "Converged and over 1e-4 outside"),
+            *("File", *within, "Over 1e-3 short", "Converged and over 1e-4 outside", "Proved"),
             *("Inconsistency proved", "Falsely inconsistent"),
         ),
         "outer": (
@@ -89,7 +90,8 @@ def _within(kind: str, cases: list[dict], error: np.ndarray) -> list[object]:
 
 def _inner(cases: list[dict], bounds: np.ndarray, converged: np.ndarray) -> list[object]:
     short, outside = _errors(cases, bounds)
-    return [*_within("inner", cases, np.maximum(short, outside)), (outside[converged] > 1e-4).sum()]
+    within = _within("inner", cases, np.maximum(short, outside))
+    return [*within, (~(short <= 1e-3)).sum(), (outside[converged] > 1e-4).sum()]
 
 
 def _outer(cases: list[dict], problems: list, inner: np.ndarray, seconds: float) -> list[object]:

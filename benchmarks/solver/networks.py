@@ -1,4 +1,4 @@
-"""Seeded queries on acyclic networks. Intervals surround a hidden member, so all are consistent."""
+"""Seeded queries on networks. Intervals surround a hidden member, so all are consistent."""
 
 import random
 import re
@@ -13,6 +13,8 @@ from credax.lcn import Formula, Network, parse, parse_formula
 FAMILIES = ("chain", "polytree", "dag", "formula", "evidence", "debate", "credal")
 # Worlds drawn from the hidden member of a network too large to enumerate.
 _SAMPLES = 20_000
+# Table rows whose vertices are all tried.
+_MOST_ENUMERATED = 13
 
 Shape = tuple[str, str | None]
 Parents = dict[str, list[str]]
@@ -56,6 +58,54 @@ def large(atoms: int, marginals: bool, seed: int) -> Query:
         shapes += [(atom, None) for atom in list(parents)[5::10]]
         centres += [worlds[atom].mean() for atom, _ in shapes[len(centres) :]]
     return Query(_text(rng, shapes, centres), f"x{atoms - 1}")
+
+
+def wide(rng: random.Random) -> tuple[Query, np.ndarray]:
+    """Few atoms, wide intervals and evidence; and the true bounds, from every vertex."""
+    parents = _graph(rng, 7, "dag")
+    while sum(1 << len(given) for given in parents.values()) > _MOST_ENUMERATED:
+        parents = _graph(rng, rng.randint(4, 6), rng.choice(["chain", "dag", "dag"]))
+    atoms = list(parents)
+    shapes = [shape for atom, given in parents.items() for shape in _rows(atom, given)]
+    ends = [sorted(round(rng.uniform(0.01, 0.99), 2) for _ in range(2)) for _ in shapes]
+    seen = " and ".join(_literal(rng, atom) for atom in atoms[-rng.randint(1, 2) :])
+    query = Query(_lines(shapes, ends), rng.choice(atoms[:2]), seen)
+
+    index, vertices = np.arange(1 << len(atoms)), np.array(list(product(*ends)))
+    worlds = {atom: index >> bit & 1 == 1 for bit, atom in enumerate(atoms)}
+    joint, first = np.tile(parse_formula(seen).evaluate(worlds) * 1.0, (len(vertices), 1)), 0
+    for atom, given in parents.items():
+        true = vertices[:, first + _row(worlds, given) + 0 * index]
+        joint *= np.where(worlds[atom], true, 1 - true)
+        first += 1 << len(given)
+    values = joint @ worlds[query.query] / joint.sum(1)
+    return query, np.array([values.min(), values.max()])
+
+
+def loopy(rng: random.Random, size: int) -> Query:
+    """Whole tables with up to three near parents, and evidence on the last atom and an eighth."""
+    atoms = [f"x{atom}" for atom in range(size)]
+    nearby = [atoms[max(0, k - 5) : k] for k in range(size)]
+    parents = [rng.sample(near, min(len(near), rng.randint(1, 3))) for near in nearby]
+    shapes = [shape for pair in zip(atoms, parents, strict=True) for shape in _rows(*pair)]
+    query, *seen = rng.sample(atoms[:-1], 1 + size // 8)
+    evidence = " and ".join(_literal(rng, atom) for atom in [*seen, atoms[-1]])
+    return Query(_text(rng, shapes, [rng.uniform(0.1, 0.9) for _ in shapes]), query, evidence)
+
+
+def undirected(rng: random.Random, size: int) -> Query:
+    """A ring of atoms, each given its four nearest, with rows around those of an Ising model."""
+    coupling = {
+        frozenset((a, (a + step) % size)): rng.gauss(0, 0.4) for a in range(size) for step in (1, 2)
+    }
+    shapes, centres = [], []
+    for atom in range(size):
+        near, bias = [(atom + step) % size for step in (-2, -1, 1, 2)], rng.gauss(0, 0.4)
+        shapes += _rows(f"x{atom}", [f"x{other}" for other in near])
+        weights = [coupling[frozenset((atom, other))] for other in near]
+        log_odds = bias + np.array(list(product((-1, 1), repeat=len(near)))) @ weights
+        centres += (1 / (1 + np.exp(-log_odds))).tolist()
+    return Query(_text(rng, shapes, centres), "x0")
 
 
 def _small(rng: random.Random, family: str, size: int) -> Query:
@@ -150,10 +200,16 @@ def _hidden_member(rng: random.Random, parents: Parents) -> Callable[[str, str |
 
 
 def _text(rng: random.Random, shapes: list[Shape], centres: list[float]) -> str:
-    lines = []
-    for number, ((formula, given), centre) in enumerate(zip(shapes, centres, strict=True), 1):
+    def around(centre: float) -> list[float]:
         lower = max(centre - rng.uniform(0.015, 0.12), 0.001)
-        upper = min(centre + rng.uniform(0.015, 0.12), 0.999)
+        return [lower, min(centre + rng.uniform(0.015, 0.12), 0.999)]
+
+    return _lines(shapes, list(map(around, centres)))
+
+
+def _lines(shapes: list[Shape], ends: list[list[float]]) -> str:
+    lines = []
+    for number, ((formula, given), (lower, upper)) in enumerate(zip(shapes, ends, strict=True), 1):
         event = f"{formula} | {given}" if given else formula
         lines.append(f"s{number}: {lower:.3f} <= P({event}) <= {upper:.3f}\n")
     return "".join(lines)

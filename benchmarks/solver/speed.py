@@ -1,5 +1,8 @@
 """credax beside its peers on batches of small networks, and alone as the work grows."""
 
+import os
+import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -8,6 +11,19 @@ from benchmarks.solver import networks, table
 from benchmarks.solver.measure import CREDAX, Measurement, measure
 
 _OUTWARDS = np.array([-1, 1])
+
+_FIRST_BOUND = """
+import sys, time, credax.solver
+imported = time.process_time()
+assert credax.bounds(credax.parse(sys.argv[1]), *sys.argv[2:]).status == "converged"
+print(imported, time.process_time())
+"""
+_CHAIN = ".3 <= P(a) <= .5 \n .7 <= P(b | a) <= .9 \n .6 <= P(c | b) <= .8"
+_FIRST_QUERIES = {
+    "polytree": (_CHAIN, "a", "c"),
+    "table rows, compound query": (_CHAIN, "a or b", "c"),
+    "with a constraint": (_CHAIN + "\n .5 <= P(c) <= .6", "a", "c"),
+}
 
 
 def compare(
@@ -80,6 +96,18 @@ def scale(atoms: Sequence[int], counts: Sequence[int], seed: int) -> None:
     for count in counts:
         run = measure(CREDAX, queries[:count])
         table.row(count, 1e3 * run.cpu_per_bound, *_costs(run))
+
+
+def cold() -> None:
+    table.header(
+        "CPU seconds from the start of a process, with no cache of compiled programs.",
+        *("Network of three atoms", "After imports", "After the first bound"),
+    )
+    environment = {name: value for name, value in os.environ.items() if "CACHE" not in name}
+    for kind, (text, query, given) in _FIRST_QUERIES.items():
+        command = [sys.executable, "-c", _FIRST_BOUND, text, query, given]
+        done = subprocess.run(command, env=environment, capture_output=True, check=True)
+        table.row(kind, *map(float, done.stdout.split()))
 
 
 def _costs(run: Measurement) -> tuple[object, ...]:

@@ -7,18 +7,15 @@ import numpy as np
 from credax.solver.compiler.from_noisy_or import NoisyOr
 from credax.solver.inner.table_driver import compile_buckets
 
-# A graph for each of the two smallest sheets on which edges are pruned.
-_PRUNED_NODES = 32, 128
-
 
 @cache
 def compile_ahead() -> None:
     """Spend some seconds now, once, so that no question of a usual size waits for XLA later."""
-    from credax.solver.propagation import bounds_without, graph_bounds, pack_graphs
+    from credax.solver.propagation import bounds_without, graph_bounds, pack_graphs, removal
 
     compile_buckets()
     edge = np.zeros(1, int)
-    for nodes in _PRUNED_NODES:
+    for nodes in (removal.SMALL_SHEET - 1, removal.USUAL_SHEET - 1):
         graph = NoisyOr(nodes, answers=1, source=edge, target=edge + 1, inhibits=edge > 0)
         ends = np.full((2, graph.slots), 0.5, np.float32)
         bounds_without(graph, ends, edge)

@@ -31,7 +31,7 @@ from credax.solver.inner.starts import Effort
 from credax.solver.result import Bounds, Status, status_code
 
 # The starts of each lane. A circuit's lanes are shared out among the bounds of its queries.
-_EFFORT = Effort(least=2, most=8)
+EFFORT = Effort(least=2, most=8)
 _MOST_LANES = LANES // 2
 
 
@@ -92,7 +92,7 @@ class TableBatch:
 
 
 def pack_tables(
-    circuits: Sequence[TableCircuit], slot_offsets: Sequence[int], effort: Effort = _EFFORT
+    circuits: Sequence[TableCircuit], slot_offsets: Sequence[int], effort: Effort = EFFORT
 ) -> TableBatch:
     """Make a batch in which circuit i reads `lower[offset_i + slot]`."""
     members, queries = [], 0
@@ -137,7 +137,7 @@ def compile_buckets() -> None:
     for bucket in islice(box_buckets(hardware.tuning), len(hardware.tuning.rungs)):
         slabs, places = boxes.pack([], bucket, hardware)
         ends = np.zeros((*places.shape, bucket.rows), np.float32)
-        boxes.launch(hardware, bucket, slabs, _searches(ends, ends, _EFFORT, np))
+        boxes.launch(hardware, bucket, slabs, _searches(ends, ends, EFFORT, np))
 
 
 def table_bounds(

@@ -46,8 +46,8 @@ def room(graph: NoisyOr) -> Int[np.ndarray, "3"]:
 
 
 def sheet_size(graph: NoisyOr, least: int) -> int:
-    """The first of `least`, four times that, and so on, that holds the graph and some padding."""
-    return round_up(int(room(graph).max()) + 1, least, factor=4)
+    """The smallest power of two, from `least` up, whose sheet holds the graph and some padding."""
+    return round_up(int(room(graph).max()) + 1, least)
 
 
 def lay_out(

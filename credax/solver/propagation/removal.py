@@ -7,7 +7,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from credax.solver.compiler.from_noisy_or import NoisyOr
-from credax.solver.device.hardware import hardware_for
+from credax.solver.device.hardware import hardware_for, round_up
 from credax.solver.propagation.fixed_point import MAX_ITERATIONS, iterate
 from credax.solver.propagation.messages import (
     Ends,
@@ -18,7 +18,8 @@ from credax.solver.propagation.messages import (
     sweep,
 )
 
-_LEAST_SHEET = 64
+# Nearly all claim graphs fit one of these two sheets, so they need only two programs.
+SMALL_SHEET, USUAL_SHEET = 64, 256
 # Edges times lanes in flight at once, which bounds memory whatever the graph's size.
 _CELLS = 2**22
 
@@ -30,9 +31,10 @@ def bounds_without(
     max_iterations: int = MAX_ITERATIONS,
 ) -> tuple[Float[np.ndarray, "outcomes 2"], Float[np.ndarray, "candidates outcomes 2"]]:
     """The intervals of the answers and then of "none": as they are, and without each of `edges`."""
-    sheet, read = lay_out([graph], [0], sheet_size(graph, _LEAST_SHEET))
+    size = sheet_size(graph, SMALL_SHEET)
+    sheet, read = lay_out([graph], [0], size if size == SMALL_SHEET else max(size, USUAL_SHEET))
     # Every lane keeps a result for each place of an answer, so a large sheet gives most of them up.
-    answers = min(len(sheet.answer), max(16, 1 << graph.answers.bit_length()))
+    answers = min(len(sheet.answer), round_up(graph.answers + 1, least=16))
     sheet = sheet._replace(
         answer=sheet.answer[:answers],
         owner=sheet.owner.clip(max=answers - 1),
