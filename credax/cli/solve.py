@@ -4,6 +4,7 @@ import json
 import math
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from enum import StrEnum
 from itertools import islice
 from pathlib import Path
@@ -15,10 +16,10 @@ from credax._json import json_records
 from credax._printing import plain
 from credax._text import open_text
 from credax.errors import CredaxError
-from credax.lcn import load, parse
+from credax.lcn import Network, load, parse
 
 if TYPE_CHECKING:
-    from credax.solver import Solution
+    from credax.solver import MostProbable, Solution
 
 _CASES_AT_ONCE = 1024
 # By whether the lower and the upper bound are proved.
@@ -36,6 +37,11 @@ class Method(StrEnum):
     AUTO = "auto"
 
 
+class Criterion(StrEnum):
+    MAXIMIN = "maximin"
+    MAXIMAX = "maximax"
+
+
 class Algorithm(StrEnum):
     AUTO = "auto"
     SLP = "slp"
@@ -44,13 +50,27 @@ class Algorithm(StrEnum):
 
 def command(
     file: Annotated[
-        Path, typer.Argument(help="A network (.lcn), or cases {id, lcn, query, evidence} (.jsonl).")
+        Path,
+        typer.Argument(
+            help="A network (.lcn, .bif, .uai), or cases {id, lcn, query, evidence} (.jsonl)."
+        ),
     ],
     query: Annotated[
         list[str] | None, typer.Option(help="A formula; repeatable. Default: every atom.")
     ] = None,
     given: Annotated[
         list[str] | None, typer.Option(help="The evidence, a formula. If repeated, all hold.")
+    ] = None,
+    contamination: Annotated[
+        float, typer.Option(help="The share of each table row that may be anything, from 0 to 1.")
+    ] = 0.0,
+    most_probable: Annotated[
+        str | None,
+        typer.Option(metavar="A,B", help="Find the most probable values of these variables."),
+    ] = None,
+    criterion: Annotated[
+        Criterion | None,
+        typer.Option(help="For --most-probable: the greatest lower (default) or upper bound."),
     ] = None,
     method: Annotated[
         Method, typer.Option(help="propagate approximates; auto does so past the size limit.")
@@ -80,12 +100,28 @@ def command(
         "time_limit": time_limit,
     }
     cases = file.suffix.lower() in (".jsonl", ".ndjson", ".json")
-    if not cases:
-        results = _solve_network(file, query, given, options)
-    elif query or given:
+    if cases and (query or given):
         raise CredaxError(f"{file}: each case has its own query; leave out --query and --given")
-    else:
+    if cases and (contamination or most_probable is not None):
+        raise CredaxError(f"{file}: --contamination and --most-probable need a network, not cases")
+    if most_probable is None and criterion:
+        raise CredaxError("--criterion needs --most-probable")
+    if most_probable is not None and (query or certify):
+        raise CredaxError("--most-probable finds its own query; leave out --query and --certify")
+
+    if cases:
         results = _solve_cases(file, options)
+    else:
+        network = load(file, contamination=contamination)
+        parts = [f"({part})" if given and len(given) > 1 else part for part in given or ()]
+        evidence = " and ".join(parts)
+        if most_probable is not None:
+            del options["certify"]
+            options["criterion"] = (criterion or Criterion.MAXIMIN).value
+            found = _most_probable(file, network, most_probable, evidence, options)
+            print(_assignment(file.stem, found, explain, as_json))
+            return
+        results = _solve_network(file, network, query, evidence, options)
 
     failed = total = 0
     told = None
@@ -105,15 +141,12 @@ def command(
 
 
 def _solve_network(
-    file: Path, queries: list[str] | None, given: list[str] | None, options: dict[str, Any]
+    file: Path, network: Network, queries: list[str] | None, evidence: str, options: dict[str, Any]
 ) -> Iterator[tuple[Any, "Solution"]]:
-    network = load(file)
-    from credax.solver.api import Batch
+    from credax.solver.api import new_batch
     from credax.solver.queries import Settings, read_query
 
-    parts = [f"({part})" if given and len(given) > 1 else part for part in given or ()]
-    evidence = " and ".join(parts)
-    batch = Batch(Settings(**options))
+    batch = new_batch(Settings(**options))
     try:
         # A network past the size limit is refused before any query is solved.
         asked = [read_query(network, query, evidence) for query in queries or network.atoms]
@@ -124,9 +157,33 @@ def _solve_network(
         yield file.stem, solution
 
 
-def _solve_cases(file: Path, options: dict[str, Any]) -> Iterator[tuple[Any, "Solution"]]:
-    from dataclasses import replace
+def _most_probable(
+    file: Path, network: Network, variables: str, evidence: str, options: dict[str, Any]
+) -> "MostProbable":
+    from credax.solver import most_probable
 
+    names = [name.strip().strip('"') for name in variables.split(",") if name.strip()]
+    try:
+        return most_probable(network, names, evidence, **options)
+    except CredaxError as error:
+        raise CredaxError(f"{file}: {error}") from None
+
+
+def _assignment(name: str, found: "MostProbable", explain: int, as_json: bool) -> str:
+    """The assignment's own bounds, under the status of the search for it."""
+    from credax.solver import Status
+
+    code = Status[found.status.upper()].value
+    solution = replace(found.solution, code=code, message=found.message)
+    if not found.assignment:
+        solution = replace(solution, query=None)
+    if not as_json:
+        return _lines(f"{found.criterion}: ", solution, explain, repeated=False)
+    record = _record(name, solution, certify=False, explain=explain)
+    return json.dumps(record | {"criterion": found.criterion, "assignment": found.assignment})
+
+
+def _solve_cases(file: Path, options: dict[str, Any]) -> Iterator[tuple[Any, "Solution"]]:
     from credax.solver import Solution, Status, bounds_many
 
     cases = _read_cases(file)
@@ -184,7 +241,10 @@ def _record(name: Any, solution: "Solution", certify: bool, explain: int) -> dic
         record["conflict"] = [sentence.label for sentence in solution.conflict]
     if explain:
         steepest = solution.sensitivities(explain)
-        record["sensitivities"] = [s._asdict() | {"sentence": s.sentence.label} for s in steepest]
+        record["sensitivities"] = [
+            each._asdict() | {"sentence": each.sentence.label, "text": str(each.sentence)}
+            for each in steepest
+        ]
     return record
 
 

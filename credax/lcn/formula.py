@@ -23,7 +23,7 @@ OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "xor": lambda a, b: a ^ b,
     "and": lambda a, b: a & b,
 }
-_KEYWORDS = (*OPERATORS, "not", "true", "false")
+KEYWORDS = (*OPERATORS, "not", "true", "false")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -53,10 +53,10 @@ class Formula:
     @classmethod
     def atom(cls, name: str) -> "Formula":
         """The formula of one atom, whose name must be one that `.lcn` text could hold."""
-        if not (isinstance(name, str) and ATOM.fullmatch(name)) or name.lower() in _KEYWORDS:
+        if not (isinstance(name, str) and ATOM.fullmatch(name)) or name.lower() in KEYWORDS:
             raise CredaxError(
                 f"{name!r} cannot name an atom: use a letter or '_', then letters, digits and '_', "
-                f"and none of the words {', '.join(_KEYWORDS)}"
+                f"and none of the words {', '.join(KEYWORDS)}"
             )
         return cls(name)
 
@@ -109,6 +109,11 @@ class Formula:
 
     def __repr__(self) -> str:
         return f"Formula({self._text!r})"
+
+
+def conjunction(parts: Sequence[Formula]) -> Formula | None:
+    """The formula that holds where all of `parts` do, or None if there are none."""
+    return Formula("and", tuple(parts)) if len(parts) > 1 else next(iter(parts), None)
 
 
 def _shallow(formula: Formula) -> Formula:

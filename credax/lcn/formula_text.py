@@ -6,6 +6,7 @@ from typing import NoReturn
 
 from credax.errors import CredaxError
 from credax.lcn.formula import ATOM, MAX_NESTING, OPERATORS, Formula
+from credax.lcn.values import COMPARISON, unquoted, value_atom
 
 MAX_LINE = 100_000
 
@@ -21,6 +22,7 @@ STRAY_BAR = (
     "'|' only separates a sentence's formula from its condition, once; a disjunction is 'or'"
 )
 _TOKEN = re.compile(r"\w+|&&|\S")
+_TOKEN_OR_COMPARISON = re.compile(rf"{COMPARISON.pattern} | {_TOKEN.pattern}", re.VERBOSE)
 
 
 class MisreadError(Exception):
@@ -29,7 +31,7 @@ class MisreadError(Exception):
 
 
 def parse_formula(text: str) -> Formula:
-    """Read a formula such as `B and !C`."""
+    """Read a formula such as `B and !C` or `Weather=rain or Wet`."""
     if not isinstance(text, str):
         raise CredaxError(f"expected a formula as text, got {type(text).__name__}")
     try:
@@ -73,11 +75,12 @@ class _FormulaReader:
     """Precedence climbing over one formula. `symbol` is the next token, or "" at the end."""
 
     def __init__(self, text: str) -> None:
-        self.text, self.tokens = text, _TOKEN.finditer(text)
+        pattern = _TOKEN_OR_COMPARISON if "=" in text or "≠" in text else _TOKEN
+        self.text, self.tokens = text, pattern.finditer(text)
         self.advance()
 
     def advance(self) -> None:
-        token = next(self.tokens, None)
+        self.token = token = next(self.tokens, None)
         self.at = token.start() if token else len(self.text)
         word = token[0] if token else ""
         keyword = word.lower() in OPERATORS or word.lower() == "not"
@@ -100,7 +103,11 @@ class _FormulaReader:
 
     def operand(self, nesting: int) -> Formula:
         self.limit(nesting // 2)  # An operator and its brackets each take a step.
-        symbol = self.symbol
+        symbol, token = self.symbol, self.token
+        if token and token.lastgroup:
+            self.advance()
+            atom = Formula(value_atom(unquoted(token["name"]), unquoted(token["value"])))
+            return ~atom if token["relation"] in ("!=", "≠") else atom
         if symbol in OPERATORS or not (symbol == "(" or ATOM.fullmatch(symbol)):
             self.refuse("an atom, '!' or '('")
         if symbol.lower() in ("true", "false"):

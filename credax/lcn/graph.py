@@ -1,7 +1,7 @@
 """Walks over a graph that is given as each atom's parents. Atoms are names or numbers."""
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Protocol, TypeVar
 
 Atom = TypeVar("Atom", bound=Hashable)
@@ -63,6 +63,13 @@ def components(parents: Sequence[Sequence[int]]) -> list[list[int]]:
             block += fresh
         blocks.append(sorted(block))
     return blocks
+
+
+def cycle(parents: Mapping[Atom, Sequence[Atom]]) -> list[Atom]:
+    """Some atoms that are all ancestors of one another, or none if the graph has no such cycle."""
+    atoms, index = list(parents), {atom: number for number, atom in enumerate(parents)}
+    blocks = components([[index[parent] for parent in given] for given in parents.values()])
+    return next(([atoms[number] for number in block] for block in blocks if len(block) > 1), [])
 
 
 def _finishing_order(children: list[list[int]]) -> list[int]:

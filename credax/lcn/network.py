@@ -11,13 +11,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
-from numpy.typing import ArrayLike
 
 from credax._display import Displayed
 from credax.errors import CredaxError
 from credax.lcn import graph
-from credax.lcn.formula import Formula
+from credax.lcn.formula import Formula, conjunction
 from credax.lcn.formula_text import as_formula
+from credax.lcn.values import listed, value_atom
+
+# A variable's named values, or (False, True).
+Values = tuple[str, ...] | tuple[bool, bool]
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class Sentence:
     def __str__(self) -> str:
         given = f" | {self.given}" if self.given else ""
         flag = "" if self.coupled else " ; False"
-        lower, upper = (repr(float(end)).removesuffix(".0") for end in (self.lower, self.upper))
+        lower, upper = number_text(self.lower), number_text(self.upper)
         return f"{self.label}: {lower} <= P({self.formula}{given}) <= {upper}{flag}"
 
 
@@ -68,13 +71,18 @@ class Network(Displayed):
     sentences: tuple[Sentence, ...]
 
     @classmethod
-    def from_sentences(cls, sentences: Iterable[Sentence | Sequence[Any]]) -> "Network":
+    def from_sentences(
+        cls,
+        sentences: Iterable[Sentence | Sequence[Any]],
+        values: Mapping[str, Iterable[Any]] | None = None,
+    ) -> "Network":
         """Build a network without `.lcn` text.
 
         Args:
             sentences: Each is a `Sentence`, or `(formula, given, lower, upper)` with `given` None
                 for no condition. A formula is a `Formula` or its text. The nth tuple gets the
                 label `sn`.
+            values: The values of each variable that is not Boolean.
 
         Example:
             rain, wet = Formula.atom("rain"), Formula.atom("wet")
@@ -83,11 +91,16 @@ class Network(Displayed):
         built = tuple(_as_sentence(each, f"s{n}") for n, each in enumerate(sentences, 1))
         if not built:
             raise CredaxError("a network needs at least one sentence")
-        return cls(built)
+        if values:
+            from credax.lcn.many_valued import ManyValuedNetwork
+            from credax.lcn.tables import declarations
+
+            return ManyValuedNetwork(built, declarations(values))
+        return Network(built)
 
     @classmethod
     def from_tables(
-        cls, tables: Mapping[str, tuple[Sequence[str], ArrayLike, ArrayLike]]
+        cls, tables: Mapping[str, Sequence[Any]], values: Mapping[str, Iterable[Any]] | None = None
     ) -> "Network":
         """Build a network from an interval for each row of each atom's conditional table.
 
@@ -95,18 +108,25 @@ class Network(Displayed):
             tables: For each atom, `(parents, lower, upper)`. The two arrays bound the probability
                 that the atom is true. They have an axis of length 2 for each parent, indexed by
                 its truth, or are the same values flattened. Sentences come in that order.
+            values: The values of each variable that is not Boolean. Its arrays have a last axis
+                for them, and as a parent it has an axis of their length. Its table may also be
+                `(parents, vertices)`, with a list of vertices for each row.
 
         Example:
             Network.from_tables({"rain": ([], 0.2, 0.4), "wet": (["rain"], [0, 0.8], [0.1, 0.9])})
+            Network.from_tables({"sky": ([], [0.5, 0.1, 0], [0.8, 0.4, 0.2])}, {"sky": range(3)})
         """
+        if values:
+            from credax.lcn.tables import from_tables
+
+            return from_tables(tables, values)
         sentences = []
         for name, table in tables.items():
             parents, lower, upper = _read_table(name, table)
             atom = Formula.atom(name)
             literals = [(~parent, parent) for parent in map(Formula.atom, parents)]
             for row, low, high in zip(product(*literals), lower, upper, strict=True):
-                given = Formula("and", row) if len(row) > 1 else next(iter(row), None)
-                sentences.append((atom, given, low, high))
+                sentences.append((atom, conjunction(row), low, high))
         return cls.from_sentences(sentences)
 
     @cached_property
@@ -132,8 +152,13 @@ class Network(Displayed):
         return MappingProxyType(found)
 
     @cached_property
+    def values(self) -> Mapping[str, Values]:
+        """The values of each variable. Those of a Boolean one are False and True."""
+        return MappingProxyType(dict.fromkeys(self.parents, (False, True)))
+
+    @cached_property
     def children(self) -> Mapping[str, tuple[str, ...]]:
-        found: dict[str, list[str]] = {atom: [] for atom in self.atoms}
+        found: dict[str, list[str]] = {atom: [] for atom in self.parents}
         for atom, parents in self.parents.items():
             for parent in parents:
                 found[parent].append(atom)
@@ -155,7 +180,15 @@ class Network(Displayed):
                 f"got {len(lower)} and {len(upper)}"
             )
         ends = zip(self.sentences, map(float, lower), map(float, upper), strict=True)
-        return Network(tuple(replace(s, lower=low, upper=high) for s, low, high in ends))
+        moved = tuple(replace(each, lower=low, upper=high) for each, low, high in ends)
+        return replace(self, sentences=moved)
+
+    def check_atoms(self, formula: Formula) -> None:
+        """Raise `CredaxError` if `formula` has an atom that the network lacks."""
+        for atom in formula.atoms:
+            if atom not in self.parents:
+                known = listed(self.atoms)
+                raise CredaxError(f"the network has no atom {atom!r}; its atoms are {known}")
 
     def descendants(self, atom: str) -> set[str]:
         """The atoms reached from `atom` without passing through one of its parents."""
@@ -166,7 +199,7 @@ class Network(Displayed):
         found = []
         for atom, parents in self.parents.items():
             tied = {atom, *parents, *self.descendants(atom)}
-            if others := tuple(other for other in self.atoms if other not in tied):
+            if others := tuple(other for other in self.parents if other not in tied):
                 found.append(Independence(atom, others, parents))
         return found
 
@@ -181,6 +214,19 @@ class Network(Displayed):
 
     def __repr__(self) -> str:
         return f"<Network: {len(self.atoms)} atoms, {len(self.sentences)} sentences>"
+
+
+def number_text(number: float) -> str:
+    """The shortest text that reads back as `number`."""
+    return repr(float(number)).removesuffix(".0")
+
+
+def value_formulas(name: str, values: Values) -> tuple[Formula, ...]:
+    """For each of a variable's `values`, the formula which says that it has that value."""
+    if isinstance(values[0], bool):
+        atom = Formula.atom(name)
+        return ~atom, atom
+    return tuple(Formula(value_atom(name, str(value))) for value in values)
 
 
 def _as_sentence(sentence: Sentence | Sequence[Any], label: str) -> Sentence:

@@ -1,9 +1,9 @@
 """Reading `.lcn` text. Every error gives its line and column."""
 
 import re
-from os import PathLike
+from collections.abc import Callable
+from typing import Any, TypeVar
 
-from credax._text import read_text
 from credax.errors import CredaxError
 from credax.lcn.formula import Formula
 from credax.lcn.formula_text import (
@@ -15,7 +15,17 @@ from credax.lcn.formula_text import (
     read_formula,
     skip_space,
 )
+from credax.lcn.many_valued import (
+    ManyValuedNetwork,
+    VertexList,
+    VertexListError,
+    check_declared,
+    distribution,
+)
 from credax.lcn.network import Network, Sentence
+from credax.lcn.values import NAME, QUOTED, VALUE, check_declaration, unquoted
+
+Item = TypeVar("Item")
 
 _RELATIONS = {
     "<=": "<=",
@@ -30,59 +40,130 @@ _RELATIONS = {
 _BOTH = ["lower", "upper"]
 
 _LABEL = re.compile(r"\s*([^:\s][^:]*):")
-_NUMBER = re.compile(r"\s*([-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)")
+NUMBER = re.compile(r"\s*([-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)")
 _RELATION = re.compile(r"\s*(<=|>=|==|[=≤⩽≥⩾])")
 _OPEN = re.compile(r"\s*[Pp]\s*\(")
 _FLAG = re.compile(r"\s*;\s*(true\b|false\b)?", re.IGNORECASE)
-_LINE_END = re.compile(r"\r\n|[\r\n\x85\u2028\u2029]")
+_QUOTED = re.compile(QUOTED)
+_NAME = re.compile(rf"\s*({NAME})")
+_VALUE = re.compile(rf"\s*({VALUE})")
+# `Sky in {`, unless it is a label, and the `) in {` of a list of vertices.
+_DECLARATION = re.compile(rf"\s*({NAME})\s*(?:\bin|∈)\s*\{{(?![^}}]*\}}\s*:)", re.IGNORECASE)
+_VERTICES = re.compile(r"\)\s*(?:in|∈)\s*\{", re.IGNORECASE)
+LINE_END = re.compile(r"\r\n|[\r\n\x85\u2028\u2029]")
 
 
 def parse(text: str, source: str | None = None) -> Network:
     """Read a network from `.lcn` text. `source` names the text in error messages.
 
-    A line is `label: lower <= P(formula | given) <= upper ; False`. The label, the condition, the
-    flag and either bound may be left out, and `P(formula) = value` sets both bounds.
+    A sentence is `label: lower <= P(formula | given) <= upper ; False`. The label, the condition,
+    the flag and either bound may be left out, and `P(formula) = value` sets both bounds.
+
+    A line `Sky in {sun, rain, snow}` declares a variable, whose atoms are `Sky=sun` and so on. One
+    of its rows may be a list of vertices: `P(Sky | Cold) in {(0.5, 0.2, 0.3), (0.7, 0.2, 0.1)}`.
     """
     if not isinstance(text, str):
         raise CredaxError(f"expected .lcn text, got {type(text).__name__}; `load` reads a file")
-    prefix = f"{source}, " if source else ""
-    sentences: list[Sentence] = []
-    for number, line in enumerate(_LINE_END.split(text), 1):
-        # Files joined with `cat` carry a byte-order mark on later lines too.
-        line = line.lstrip("\ufeff").partition("#")[0].rstrip()
-        if line:
-            try:
-                sentences.append(_sentence(line, f"s{len(sentences) + 1}"))
-            except MisreadError as error:
-                place = f"{prefix}line {number}, column {error.offset + 1}"
-                raise CredaxError(f"{place}: {error.cause}") from None
-    if not sentences:
+    reader = _Reader(f"{source}, " if source else "")
+    # Files joined with `cat` carry a byte-order mark on later lines too.
+    lines = {number: line.lstrip("\ufeff") for number, line in enumerate(LINE_END.split(text), 1)}
+    if "{" in text:
+        # A variable may be declared below the sentences that use it.
+        declarations = {number: line for number, line in lines.items() if _DECLARATION.match(line)}
+        reader.read(declarations, reader.declaration)
+        lines = {number: line for number, line in lines.items() if number not in declarations}
+    reader.read(lines, reader.statement)
+    if not (reader.sentences or reader.vertex_lists):
         raise CredaxError(f"{source or 'the text'} has no sentences")
-    return Network(tuple(sentences))
+    return reader.network()
 
 
-def load(path: str | PathLike[str]) -> Network:
-    """Read a network from an `.lcn` file."""
-    return parse(read_text(path), str(path))
+class _Reader:
+    """Collects what the lines say. `number` is that of the line in hand."""
+
+    def __init__(self, prefix: str) -> None:
+        self.prefix, self.number = prefix, 0
+        self.declared: dict[str, tuple[str, ...]] = {}
+        self.sentences: list[Sentence] = []
+        self.vertex_lists: dict[int, VertexList] = {}
+
+    def read(self, lines: dict[int, str], read_line: Callable[[str], None]) -> None:
+        for self.number, line in lines.items():
+            try:
+                read_line(line)
+            except MisreadError as error:
+                place = f"{self.prefix}line {self.number}, column {error.offset + 1}"
+                raise CredaxError(f"{place}: {error.cause}") from None
+
+    def network(self) -> Network:
+        if not (self.declared or self.vertex_lists):
+            return Network(tuple(self.sentences))
+        try:
+            return ManyValuedNetwork(
+                sentences=tuple(self.sentences),
+                declared=tuple(self.declared.items()),
+                vertex_lists=tuple(self.vertex_lists.values()),
+            )
+        except VertexListError as error:
+            number = list(self.vertex_lists)[error.position]
+            raise CredaxError(f"{self.prefix}line {number}, column 1: {error}") from None
+
+    def declaration(self, line: str) -> None:
+        line, _ = _without_comment(line, quotes=True)
+        opening = _DECLARATION.match(line)
+        assert opening
+        name = unquoted(opening[1])
+        values, at = _items(line, opening.end(), "}", _value)
+        _expect_end(line, at)
+        if name in self.declared:
+            raise MisreadError(opening.start(1), f"{name} is declared twice")
+        _checked(opening.start(1), check_declaration, name, values)
+        self.declared[name] = values
+
+    def statement(self, line: str) -> None:
+        line, masked = _without_comment(line, quotes=bool(self.declared))
+        if not line:
+            return
+        label, at = "", 0
+        if named := _LABEL.match(masked):
+            label, at = line[named.start(1) : named.end(1)].rstrip(), named.end()
+        if "{" in masked and (vertices := _VERTICES.search(masked, at)):
+            label = label or f"v{len(self.vertex_lists) + 1}"
+            self.vertex_lists[self.number] = row = _vertex_list(line, masked, at, label, vertices)
+            self.check(line, at, row.given)
+        else:
+            sentence = _sentence(line, masked, at, label or f"s{len(self.sentences) + 1}")
+            self.sentences.append(sentence)
+            self.check(line, at, sentence.formula)
+            self.check(line, at, sentence.given)
+
+    def check(self, line: str, at: int, formula: Formula | None) -> None:
+        if formula and (self.declared or "=" in str(formula)):
+            for atom in formula.atoms:
+                _checked(max(line.find(atom, at), at), check_declared, atom, self.declared)
 
 
-def _sentence(line: str, label: str) -> Sentence:
-    if len(line) > MAX_LINE:
+def _without_comment(line: str, quotes: bool) -> tuple[str, str]:
+    """The line, and a copy that is blank between `quotes`, in which to look for punctuation."""
+    masked = _QUOTED.sub(lambda found: "_" * len(found[0]), line) if quotes else line
+    masked = masked.partition("#")[0].rstrip()
+    if len(masked) > MAX_LINE:
         raise MisreadError(MAX_LINE, f"the line is longer than {MAX_LINE:,} characters")
-    at, ends = 0, {}
-    if named := _LABEL.match(line):
-        label, at = named[1].rstrip(), named.end()
-    start = at
+    return line[: len(masked)], masked
 
+
+def _sentence(line: str, masked: str, start: int, label: str) -> Sentence:
+    at = start
+    ends: dict[str, float] = {}
     if not (opening := _OPEN.match(line, at)):
         value, at = _probability(line, at, "a number or P(...)")
         relation, at = _relation(line, at)
         ends = dict.fromkeys({"<=": ["lower"], ">=": ["upper"]}.get(relation, _BOTH), value)
         opening = _OPEN.match(line, at) or expected(line, at, "P(...)")
-    close = line.rfind(")")
+    close = masked.rfind(")")
     if close < opening.end():
         expected(line, len(line), "')'")
-    formula, given = _event(line, opening.end(), close)
+    formula, given = _event(line, masked, opening.end(), close)
 
     at = close + 1
     if not ends or (at < len(line) and not _FLAG.match(line, at)):
@@ -105,21 +186,24 @@ def _sentence(line: str, label: str) -> Sentence:
     return Sentence(label, formula, given, lower, upper, coupled)
 
 
-def _event(line: str, start: int, stop: int) -> tuple[Formula, Formula | None]:
-    text, bar, condition = line[start:stop].partition("|")
-    if bar and text.count("(") > text.count(")"):
-        raise MisreadError(start + len(text), STRAY_BAR)
-    offset = start
+def _event(line: str, masked: str, start: int, stop: int) -> tuple[Formula, Formula | None]:
+    bar = masked.find("|", start, stop)
+    if bar < 0:
+        return _formula(line, start, stop), None
+    if masked.count("(", start, bar) > masked.count(")", start, bar):
+        raise MisreadError(bar, STRAY_BAR)
+    return _formula(line, start, bar), _formula(line, bar + 1, stop)
+
+
+def _formula(line: str, start: int, stop: int) -> Formula:
     try:
-        formula = read_formula(text)
-        offset += len(text) + 1
-        return formula, read_formula(condition) if bar else None
+        return read_formula(line[start:stop])
     except MisreadError as error:
-        raise MisreadError(offset + error.offset, error.cause) from None
+        raise MisreadError(start + error.offset, error.cause) from None
 
 
 def _probability(line: str, at: int, wanted: str) -> tuple[float, int]:
-    number = _NUMBER.match(line, at) or expected(line, at, wanted)
+    number = NUMBER.match(line, at) or expected(line, at, wanted)
     value, end = float(number[1]), number.end()
     if line[end : end + 1] in (",", "%", "/"):
         raise MisreadError(end, "write a probability with a decimal point, such as 0.25")
@@ -131,3 +215,64 @@ def _probability(line: str, at: int, wanted: str) -> tuple[float, int]:
 def _relation(line: str, at: int) -> tuple[str, int]:
     relation = _RELATION.match(line, at) or expected(line, at, "'<=', '>=' or '='")
     return _RELATIONS[relation[1]], relation.end()
+
+
+def _vertex_list(line: str, masked: str, at: int, label: str, braces: re.Match[str]) -> VertexList:
+    """`braces` has matched from the bracket that closes `P(` to the opening brace."""
+    opening = _OPEN.match(line, at) or expected(line, at, "P(...)")
+    name = _NAME.match(line, opening.end()) or expected(line, opening.end(), "a variable")
+    at, given = skip_space(line, name.end()), None
+    if masked[at] == "|":
+        given = _formula(line, at + 1, braces.start())
+    elif at != braces.start():
+        expected(line, at, "'|' or ')', as vertices are for all the values of a variable")
+    vertices, at = _items(line, braces.end(), "}", _vertex)
+    _expect_end(line, at)
+    return VertexList(label, unquoted(name[1]), given, vertices)
+
+
+def _vertex(line: str, at: int) -> tuple[tuple[float, ...], int]:
+    start = skip_space(line, at)
+    if not line.startswith("(", start):
+        expected(line, at, "a vertex such as (0.2, 0.8)")
+    numbers, at = _items(line, start + 1, ")", _number)
+    return _checked(start, distribution, numbers), at
+
+
+def _number(line: str, at: int) -> tuple[float, int]:
+    number = NUMBER.match(line, at) or expected(line, at, "a number")
+    return float(number[1]), number.end()
+
+
+def _value(line: str, at: int) -> tuple[str, int]:
+    value = _VALUE.match(line, at) or expected(line, at, "a value")
+    return unquoted(value[1]), value.end()
+
+
+def _items(
+    line: str, at: int, closing: str, read_item: Callable[[str, int], tuple[Item, int]]
+) -> tuple[tuple[Item, ...], int]:
+    """One item or more, with commas between them, and the offset after `closing`."""
+    items = []
+    while True:
+        item, at = read_item(line, at)
+        items.append(item)
+        at = skip_space(line, at)
+        if line.startswith(closing, at):
+            return tuple(items), at + 1
+        if not line.startswith(",", at):
+            expected(line, at, f"',' or {closing!r}")
+        at += 1
+
+
+def _expect_end(line: str, at: int) -> None:
+    if line[at:].strip() not in ("", ";"):
+        expected(line, at, "the end of the line")
+
+
+def _checked(at: int, function: Callable[..., Item], *arguments: Any) -> Item:
+    """`function(*arguments)`, whose complaint is about the column at the offset `at`."""
+    try:
+        return function(*arguments)
+    except CredaxError as error:
+        raise MisreadError(at, str(error)) from None

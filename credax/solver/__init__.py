@@ -14,6 +14,7 @@ from credax.solver.compiler.from_tables import (
 from credax.solver.compiler.treewidth import MAX_WIDTH, TooWide
 from credax.solver.inner.table_driver import TableBatch, pack_tables, table_bounds
 from credax.solver.inner.witness import Witness
+from credax.solver.many_valued.most_probable import MostProbable, most_probable
 from credax.solver.result import Bounds, Status
 from credax.solver.solution import Sensitivity, Solution, Solutions
 
@@ -23,6 +24,7 @@ __all__ = [
     "NEVER",
     "Bounds",
     "CompiledQuery",
+    "MostProbable",
     "Sensitivity",
     "Solution",
     "Solutions",
@@ -37,6 +39,7 @@ __all__ = [
     "compile",
     "compile_ahead",
     "compile_tables",
+    "most_probable",
     "pack_tables",
     "table_bounds",
     "table_width",

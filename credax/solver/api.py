@@ -14,6 +14,7 @@ from credax.solver.compiler.parts import side_part, split
 from credax.solver.compiler.rows import Numbered
 from credax.solver.compiler.treewidth import TooWide
 from credax.solver.inner.host_driver import Inquiry, search
+from credax.solver.many_valued.batch import ManyValuedBatch
 from credax.solver.queries import TIME_LIMIT, Method, Settings, read_query, refuse_unless_propagated
 from credax.solver.result import Status
 from credax.solver.solution import Solution, Solutions
@@ -61,7 +62,7 @@ def bounds(
         found = credax.bounds(network, "rain and wet")
         print(found.lower, found.upper, found.proved)  # 0.16 0.36 False
     """
-    batch = Batch(Settings(method, algorithm, starts, certify, time_limit))
+    batch = new_batch(Settings(method, algorithm, starts, certify, time_limit))
     return batch.solve([batch.prepare(read_query(network, query, given), start)])[0]
 
 
@@ -100,8 +101,8 @@ def bounds_many(
     numbered = enumerate(items)
     solutions: list[Solution] = []
     while window := list(islice(numbered, _WINDOW)):
-        batch = Batch(settings)
-        prepared: list[Prepared | Solution] = []
+        batch = new_batch(settings)
+        prepared: list[Any] = []
         for index, item in window:
             try:
                 if not isinstance(item, tuple | list) or len(item) not in (2, 3):
@@ -109,9 +110,14 @@ def bounds_many(
                 prepared.append(batch.prepare(read_query(*item), start[index] if start else None))
             except CredaxError as error:
                 prepared.append(Solution(np.nan, np.nan, Status.ERROR.value, str(error)))
-        solved = iter(batch.solve([each for each in prepared if isinstance(each, Prepared)]))
-        solutions += [next(solved) if isinstance(each, Prepared) else each for each in prepared]
+        solved = iter(batch.solve([each for each in prepared if not isinstance(each, Solution)]))
+        solutions += [each if isinstance(each, Solution) else next(solved) for each in prepared]
     return Solutions.of(solutions)
+
+
+def new_batch(settings: Settings) -> ManyValuedBatch:
+    """A batch for queries on networks of any kind."""
+    return ManyValuedBatch(Batch(settings), settings)
 
 
 class Prepared(NamedTuple):

@@ -1,13 +1,13 @@
 """`compile`: queries as a JAX function of the sentences' intervals."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from credax.errors import CredaxError
-from credax.lcn import Formula, Network
+from credax.lcn import Formula, ManyValuedNetwork, Network
 from credax.solver.compiler.from_network import Algorithm, Plan
 from credax.solver.compiler.parts import Part, side_part, split
 from credax.solver.compiler.rows import Numbered
@@ -59,10 +59,16 @@ class CompiledQuery:
 
     def __init__(self, queries: list[Query], settings: Settings, several: bool) -> None:
         self._sentences, self._several = len(queries[0].network.sentences), several
+        self._propagated: dict[int, Callable[[Array, Array], Bounds]] = {}
+        self._exact: Callable[[Array, Array, Bounds | None], Bounds] | None
+        if isinstance(queries[0].network, ManyValuedNetwork):
+            from credax.solver.many_valued.traced import traced_solver
+
+            self._exact = traced_solver(queries, settings)
+            return
         whole = Numbered(queries[0].network)
         own: list[tuple[Part, Plan]] = []
         sides: dict[int, tuple[Part, Plan]] = {}
-        self._propagated = {}
         for number, asked in enumerate(queries):
             if planned := _plan(whole, asked, settings, sides):
                 own.append(planned)

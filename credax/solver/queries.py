@@ -8,7 +8,6 @@ from credax.errors import CredaxError
 from credax.lcn import Formula, Network
 from credax.lcn.formula_text import as_formula
 from credax.solver.compiler.from_network import Algorithm
-from credax.solver.compiler.rows import check_atoms
 from credax.solver.compiler.treewidth import TooWide
 from credax.solver.status import Query
 
@@ -49,7 +48,8 @@ def read_query(network: Network, query: str | Formula, given: str | Formula | No
         raise CredaxError(f"expected a network from credax.parse or credax.load, got {kind}")
     evidence = None if given is None or given == "" else as_formula(given)
     asked = Query(network, as_formula(query), evidence)
-    check_atoms(*asked)
+    for formula in filter(None, (asked.query, asked.given)):
+        network.check_atoms(formula)
     return asked
 
 

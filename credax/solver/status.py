@@ -94,10 +94,10 @@ def certified(
         )
         if len(own.results) > searched:
             solution = conclude(asked, inquiries, codes([own])[0], conflicts)
-    return _with_outer(solution, lower, upper)
+    return with_outer(solution, lower, upper)
 
 
-def _with_outer(solution: Solution, lower: float, upper: float) -> Solution:
+def with_outer(solution: Solution, lower: float, upper: float) -> Solution:
     lower, upper = float(np.fmin(lower, solution.lower)), float(np.fmax(upper, solution.upper))
     solution = replace(
         solution,

@@ -76,3 +76,38 @@ def test_the_compilation_cache_must_be_private(tmp_path, monkeypatch, mode, used
     monkeypatch.delitem(sys.modules, "jax", raising=False)
     use_compilation_cache()
     assert os.environ.get("JAX_COMPILATION_CACHE_DIR") == (str(folder) if used else None)
+
+
+SKY = """
+variable Sky { type discrete [ 3 ] { sun, rain, snow }; }
+variable Lawn { type discrete [ 2 ] { wet, dry }; }
+probability ( Sky ) { table 0.5, 0.3, 0.2; }
+probability ( Lawn | Sky ) { (sun) 0.1, 0.9; (rain) 1, 0; (snow) 0.5, 0.5; }
+"""
+
+
+def test_every_value_of_a_contaminated_bif_network_is_bounded(tmp_path):
+    lines = solve(tmp_path, "sky.bif", SKY, "--contamination", "0.1")
+    assert len(lines) == 5 and lines[1] == "P(Sky=rain) in [0.2700, 0.3700]  converged, proved"
+
+
+def test_the_most_probable_assignment(tmp_path):
+    (line,) = solve(tmp_path, "sky.bif", SKY, "--most-probable", "Sky, Lawn")
+    assert line == "maximin: P(Sky=sun and Lawn=dry) in [0.4500, 0.4500]  converged, proved"
+    options = "--most-probable", "Sky", "--given", "Lawn=wet", "--criterion", "maximax", "--json"
+    (record,) = map(json.loads, solve(tmp_path, "sky.bif", SKY, *options))
+    assert record["assignment"] == {"Sky": "rain"} and record["upper"] == pytest.approx(2 / 3)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "cause"),
+    [
+        ("sky.bif", ["--most-probable", "Sea"], r"sky\.bif: the network has no variable 'Sea'"),
+        ("sky.bif", ["--most-probable", "Sky", "--certify"], "leave out"),
+        ("sky.bif", ["--criterion", "maximax"], "needs --most-probable"),
+        ("cases.jsonl", ["--contamination", "0.1"], "need a network"),
+    ],
+)
+def test_options_that_do_not_fit_are_refused(tmp_path, name, options, cause):
+    with pytest.raises(CredaxError, match=cause):
+        solve(tmp_path, name, SKY, *options)

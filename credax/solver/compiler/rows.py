@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from credax.errors import CredaxError
 from credax.lcn import Formula, Network, graph
 
 Scope = tuple[int, ...]
@@ -76,13 +75,6 @@ class Numbered:
         """The numbers of the atoms in a formula and its condition."""
         names = formula.atoms + given.atoms if given else formula.atoms
         return list(map(self.index.__getitem__, names))
-
-
-def check_atoms(network: Network, query: Formula, given: Formula | None) -> None:
-    for name in query.atoms + given.atoms if given else query.atoms:
-        if name not in network.parents:
-            known = ", ".join(network.atoms[:20]) + (", ..." if len(network.atoms) > 20 else "")
-            raise CredaxError(f"the network has no atom {name!r}; its atoms are {known}")
 
 
 def source_ends(

@@ -11,7 +11,7 @@ from credax.errors import CredaxError
 from credax.lcn import Formula, Network, Sentence
 from credax.lcn.graph import ancestors
 from credax.solver.compiler.from_tables import ALWAYS, NEVER, Tables
-from credax.solver.compiler.rows import Numbered, Row, check_atoms, literal
+from credax.solver.compiler.rows import Numbered, Row, literal
 
 MAX_PARENTS = 10
 
@@ -45,7 +45,8 @@ class NotRows(CredaxError):
 
 def read_rows(network: Network, query: Formula, given: Formula | None) -> Rows:
     """Raises `NotRows`, with the reason, unless the network is acyclic and made of rows."""
-    check_atoms(network, query, given)
+    for formula in filter(None, (query, given)):
+        network.check_atoms(formula)
     numbered = Numbered(network)
     for sentence in network.sentences:
         if literal(sentence.formula) is None:

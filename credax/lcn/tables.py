@@ -1,0 +1,141 @@
+"""Many-valued networks from conditional tables, and the contamination of a network's rows."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import product
+from math import prod
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from credax.errors import CredaxError
+from credax.lcn.formula import Formula, conjunction
+from credax.lcn.many_valued import ManyValuedNetwork, VertexList
+from credax.lcn.network import Network, Sentence, value_formulas
+from credax.lcn.values import check_declaration
+
+Declared = tuple[tuple[str, tuple[str, ...]], ...]
+
+# Lower ends that sum to within this of 1 leave a row a single distribution.
+_PRECISE = 1e-6
+
+
+def declarations(values: Mapping[str, Iterable[Any]]) -> Declared:
+    """Each variable with its values as text."""
+    if not isinstance(values, Mapping) or not all(
+        isinstance(each, Iterable) and not isinstance(each, str) for each in values.values()
+    ):
+        raise CredaxError("`values` must map each variable to a list of its values")
+    declared = tuple((name, tuple(map(str, each))) for name, each in values.items())
+    for name, each in declared:
+        check_declaration(name, each)
+    return declared
+
+
+def from_tables(
+    tables: Mapping[str, Sequence[Any]], values: Mapping[str, Iterable[Any]]
+) -> ManyValuedNetwork:
+    """What `Network.from_tables` builds when it is given `values`."""
+    declared = dict(declarations(values))
+    sentences: list[Sentence] = []
+    vertex_lists: list[VertexList] = []
+
+    def formulas(name: str) -> tuple[Formula, ...]:
+        return value_formulas(name, declared.get(name, (False, True)))
+
+    for name, table in tables.items():
+        parents, numbers = _parts(name, table)
+        settings = list(map(formulas, parents))
+        rows, conditions = prod(map(len, settings)), map(conjunction, product(*settings))
+        if len(numbers) == 1:
+            for given, vertices in zip(conditions, _vertices(name, numbers[0], rows), strict=True):
+                vertex_lists.append(VertexList(f"v{len(vertex_lists) + 1}", name, given, vertices))
+            continue
+        atoms = formulas(name) if name in declared else formulas(name)[1:]
+        lower, upper = (_ends(name, each, rows, len(atoms)) for each in numbers)
+        for (given, atom), low, high in zip(product(conditions, atoms), lower, upper, strict=True):
+            sentences.append(Sentence(f"s{len(sentences) + 1}", atom, given, low, high))
+    if not (sentences or vertex_lists):
+        raise CredaxError("a network needs at least one table")
+    return ManyValuedNetwork(tuple(sentences), tuple(declared.items()), tuple(vertex_lists))
+
+
+def _parts(name: str, table: Any) -> tuple[list[str], list[Any]]:
+    if not (isinstance(table, tuple | list) and len(table) in (2, 3)) or not isinstance(
+        table[0], Iterable
+    ):
+        raise CredaxError(
+            f"the table of {name} must be (parents, lower, upper) or (parents, vertices)"
+        )
+    given, *numbers = table
+    parents = [given] if isinstance(given, str) else list(given)
+    if len({name, *parents}) <= len(parents):
+        raise CredaxError(f"the parents of {name} must be other variables, each named once")
+    return parents, numbers
+
+
+def _ends(name: str, numbers: Any, rows: int, width: int) -> list[float]:
+    try:
+        ends = np.asarray(numbers, float)
+    except (TypeError, ValueError):
+        raise CredaxError(f"the ends in the table of {name} must be arrays of numbers") from None
+    if ends.size != rows * width or (width > 1 and ends.shape[-1] not in (width, ends.size)):
+        raise CredaxError(
+            f"the table of {name} needs {rows:,} rows of {width} lower and upper ends; "
+            f"got the shape {ends.shape}"
+        )
+    flat: list[float] = ends.ravel().tolist()
+    return flat
+
+
+def _vertices(name: str, lists: Any, rows: int) -> list[tuple[tuple[float, ...], ...]]:
+    try:
+        found = [tuple(tuple(map(float, vertex)) for vertex in row) for row in lists]
+    except (TypeError, ValueError):
+        found = []
+    if len(found) != rows:
+        raise CredaxError(f"the table of {name} needs {rows:,} rows, each a list of vertices")
+    return found
+
+
+def contaminated(network: Network, share: float) -> Network:
+    """The network in which any distribution may take the place of `share` of each row."""
+    if not (isinstance(share, Real) and 0 <= share <= 1):
+        raise CredaxError(f"the contamination must be a number from 0 to 1, not {share!r}")
+    if share == 0:
+        return network
+    kept = 1 - share
+    widened = network.with_bounds(
+        (kept * network.lower).tolist(), np.minimum(kept * network.upper + share, 1).tolist()
+    )
+    if not isinstance(widened, ManyValuedNetwork):
+        return widened
+    assert isinstance(network, ManyValuedNetwork)
+    _check_precise(network)
+
+    def moved(row: VertexList) -> VertexList:
+        corners = np.eye(len(row.vertices[0]))
+        mixed = kept * np.array(row.vertices)[:, None] + share * corners
+        vertices = np.minimum(mixed, 1).reshape(-1, len(corners)).tolist()
+        return replace(row, vertices=tuple(map(tuple, vertices)))
+
+    return replace(widened, vertex_lists=tuple(map(moved, network.vertex_lists)))
+
+
+def _check_precise(network: ManyValuedNetwork) -> None:
+    """With three values or more, widening the intervals of any other row would admit too much."""
+    totals: dict[tuple, float] = defaultdict(float)
+    for sentence in (each for each in network.sentences if not each.formula.operands):
+        name, _ = network.places[sentence.formula.symbol]
+        if len(network.values[name]) > 2:
+            setting = network.setting(sentence.given)
+            row = frozenset(setting.items()) if setting else sentence.given
+            totals[name, row] += sentence.lower
+    for (name, _), total in totals.items():
+        if abs(total - 1) > _PRECISE:
+            raise CredaxError(
+                f"contamination needs each row of {name} as a list of vertices, "
+                "or as one probability for each value"
+            )

@@ -1,0 +1,92 @@
+"""Reading UAI files: V-CREDAL, whose rows are lists of vertices, and BAYES."""
+
+import re
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from credax.lcn.many_valued import ManyValuedNetwork, distribution
+from credax.lcn.tables import from_tables
+from credax.lcn.tokens import MAX_ENTRIES, Tokens
+from credax.lcn.values import MAX_VALUES
+
+_TOKEN = re.compile(r"(?:\s|\#[^\r\n]*)*+([^\s#]*)")
+
+
+def parse_uai(text: str, source: str) -> ManyValuedNetwork:
+    """The network of a UAI file, with the variables X0, X1, ... and the values 0, 1, ..."""
+    tokens = Tokens(text, source, _TOKEN)
+    credal = tokens.accept("v-credal")
+    if not (credal or tokens.accept("bayes")):
+        tokens.expected("V-CREDAL or BAYES")
+    count = tokens.count("the number of variables", 1, MAX_ENTRIES)
+    sizes = {
+        f"X{number}": tokens.count(f"the number of values of X{number}", 1, MAX_VALUES)
+        for number in range(count)
+    }
+    tokens.count("the number of tables, one for each variable", count, count)
+
+    tables: dict[str, tuple[Any, ...]] = {}
+    for name, parents in _scopes(tokens, sizes).items():
+        shape, size = [sizes[parent] for parent in parents], sizes[name]
+        if credal:
+            rows = [_vertices(tokens, name, size) for _ in range(prod(shape))]
+            tables[name] = parents, [rows[place] for place in _places_in_file(shape)]
+        else:
+            entries = prod(shape) * size
+            tokens.count(f"the number of entries of {name}", entries, entries)
+            table = [_distribution(tokens, name, size) for _ in range(prod(shape))]
+            tables[name] = parents, table, table
+    if tokens.word:
+        tokens.expected("the end of the file after the last table")
+    return from_tables(tables, {name: range(size) for name, size in sizes.items()})
+
+
+def _scopes(tokens: Tokens, sizes: dict[str, int]) -> dict[str, list[str]]:
+    """Each variable's parents, in the order of the tables. A scope ends with the child."""
+    parents: dict[str, list[str]] = {}
+    starts, entries = {}, 0
+    for _ in sizes:
+        at = tokens.at
+        length = tokens.count("the size of a scope", 1, len(sizes))
+        scope = [f"X{tokens.count('a variable', 0, len(sizes) - 1)}" for _ in range(length)]
+        *given, name = scope
+        if len(set(scope)) < length:
+            tokens.refuse("the scope names a variable twice", at)
+        if name in parents:
+            tokens.refuse(f"{name} has two tables; a scope ends with its child", at)
+        entries += prod(sizes[each] for each in scope)
+        if entries > MAX_ENTRIES:
+            tokens.refuse(f"the tables have more than {MAX_ENTRIES:,} entries", at)
+        parents[name], starts[name] = given, at
+    tokens.refuse_cycles(parents, starts)
+    return parents
+
+
+def _vertices(tokens: Tokens, name: str, size: int) -> list[tuple[float, ...]]:
+    at = tokens.at
+    numbers = tokens.count(f"the count of numbers in a row of {name}", size, MAX_ENTRIES)
+    if numbers % size:
+        tokens.refuse(f"{name} has {size} values, so {numbers} numbers are no whole vertices", at)
+    return [_distribution(tokens, name, size) for _ in range(numbers // size)]
+
+
+def _distribution(tokens: Tokens, name: str, size: int) -> tuple[float, ...]:
+    at = tokens.at
+    numbers = [tokens.number(f"a probability of {name}") for _ in range(size)]
+    return tokens.checked(at, distribution, numbers)
+
+
+def _places_in_file(shape: list[int]) -> list[int]:
+    """Where a V-CREDAL file has each row, for the rows in order with the last parent fastest.
+
+    This is the order in which CREMA reads them. Take the nth setting of the parents with the first
+    parent fastest, and find its place m with the last fastest. The nth row of the file belongs to
+    the mth setting with the first fastest. For 2 and 3 values that is 00, 11, 10, 02, 01, 12.
+    """
+    # A parent with one value changes no order, and NumPy allows only so many axes.
+    shape = [size for size in shape if size > 1]
+    last_fastest = np.arange(prod(shape)).reshape(shape).ravel(order="F")
+    places: list[int] = np.argsort(last_fastest[last_fastest]).tolist()
+    return places

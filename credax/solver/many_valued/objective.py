@@ -1,0 +1,153 @@
+"""Queries with the same evidence, as a function of table entries."""
+
+from collections.abc import Iterable, Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from credax.lcn import Formula
+from credax.lcn.graph import ancestors
+from credax.lcn.values import variables_of
+from credax.solver.many_valued.contraction import MAX_CELLS, Contraction, Scope, too_wide
+from credax.solver.many_valued.tables import Entries, NotTables, Rows, Tables
+
+# A conjunct of a formula is a truth table. The encoding in bits takes those that are larger.
+_MAX_WORLDS = 2**16
+# The axis that is not summed. Along it lie the mass of query and evidence, and of the evidence.
+_SIDE = -1
+# Cells times lanes in one pass. More spread the cost of each call, and fewer stay in the cache.
+_CELLS_AT_ONCE = 2**19
+
+
+class Aims(NamedTuple):
+    """What each lane maximises: `sign` times the probability of a query.
+
+    `truths` has a table for each scope of the objective. The query is their product.
+    """
+
+    sign: Float[Any, " lanes"]
+    truths: tuple[Float[Any, "cells lanes"], ...]
+
+    def take(self, lanes: Any) -> "Aims":
+        return Aims(self.sign[lanes], tuple(truth[:, lanes] for truth in self.truths))
+
+
+def scopes_of(tables: Tables, formula: Formula) -> frozenset[frozenset[str]]:
+    """The variables of each conjunct. Raises `NotTables` if one has too many."""
+    scopes = frozenset(frozenset(variables_of(part.atoms)) for part, _ in formula.conjuncts())
+    if any(prod(tables.sizes[name] for name in scope) > _MAX_WORLDS for scope in scopes):
+        raise NotTables
+    return scopes
+
+
+class Objective:
+    """The probability, given some evidence, of any query whose conjuncts have these `scopes`.
+
+    Only the ancestors of queries and evidence take part. An observed variable has no axis: its
+    tables are cut to the observed value. Raises `TooWide` past the size limit.
+    """
+
+    def __init__(
+        self, tables: Tables, scopes: frozenset[frozenset[str]], given: Formula | None
+    ) -> None:
+        self.tables, network = tables, tables.network
+        self._axes = {name: number for number, name in enumerate(tables.sizes)}
+        self._known_worlds: dict[frozenset[str], dict[str, np.ndarray]] = {}
+        self._scopes = sorted(scopes, key=sorted)
+        self._observed = {name: 0 for name, size in tables.sizes.items() if size == 1}
+        evidence = [part if holds else ~part for part, holds in given.conjuncts()] if given else []
+        for part in evidence:
+            self._observed |= network.setting(part) or {}
+        seen = sorted(scopes_of(tables, given), key=sorted) if given else []
+        needed = ancestors(frozenset().union(*scopes, *seen), network.parents)
+        families = {x: (*network.parents[x], x) for x in tables.sizes if x in needed}
+
+        arrays = [self._scope(names) for names in (*families.values(), *seen)]
+        arrays += [(_SIDE, *self._scope(names)) for names in self._scopes]
+        sizes = {_SIDE: 2} | {self._axes[name]: tables.sizes[name] for name in families}
+        self._contraction = Contraction(arrays, sizes, kept=_SIDE)
+        if sum(prod(tables.shape(name)) for name in families) > MAX_CELLS:
+            raise too_wide(max(map(len, families.values())) - 1)
+        self.rows = Rows(tables, families)
+        self._evidence = [truth[:, None] for truth in self._truths(given, seen)] if given else []
+        self._gathers = [self._entries(name, family) for name, family in families.items()]
+        # The entries that the evidence leaves, and for each entry its place among them or -1.
+        self.used = np.concatenate(self._gathers)
+        self._places = np.full(len(self.rows.row), -1)
+        self._places[self.used] = np.arange(len(self.used))
+
+    @property
+    def lanes_at_once(self) -> int:
+        return max(_CELLS_AT_ONCE // (self._contraction.cells + len(self._places)), 1)
+
+    def aims(self, queries: Sequence[Formula], dtype: Any = float) -> Aims:
+        """A lane for the lower bound of each query, and then one for each upper bound."""
+        truths = zip(*(self._truths(query, self._scopes) for query in queries), strict=True)
+        sides = (np.stack(each * 2, 1) for each in truths)
+        return Aims(
+            sign=np.repeat(np.array([-1, 1], dtype), len(queries)),
+            truths=tuple(
+                np.concatenate([side, np.ones_like(side)]).astype(dtype) for side in sides
+            ),
+        )
+
+    def evaluate(self, entries: Entries, aims: Aims, xp: Any = np) -> tuple[Any, Any, Entries]:
+        """In each lane: the probability, the mass of the evidence, and the gradient of the aim."""
+        values = self._forward(entries, aims.truths)
+        both, mass = values[-1].reshape(2, -1)
+        divisor = xp.where(mass > 0, mass, 1)
+        value = both / divisor
+        weights = xp.stack([aims.sign, -aims.sign * value])
+        parts = self._contraction.backward(values, weights, len(self._gathers), xp)
+        flat = [part.reshape(-1, len(value)) for part in parts]
+        gradient = xp.concatenate([*flat, xp.zeros_like(value)[None]])[self._places]
+        return value, mass, gradient / divisor
+
+    def possible(self) -> bool:
+        """Whether some member gives the evidence any mass. Logic cannot underflow."""
+        support = self.rows.centre(self.tables.ends) > 0
+        anything = [np.tile(self._everywhere(names), 2)[:, None] for names in self._scopes]
+        return bool(self._forward(support, anything)[-1].any())
+
+    def _forward(self, entries: Entries, truths: Sequence[Any]) -> list[Any]:
+        tables = [entries[gather] for gather in self._gathers]
+        return self._contraction.forward([*tables, *self._evidence, *truths])
+
+    def _scope(self, names: Iterable[str]) -> Scope:
+        return tuple(sorted(self._axes[name] for name in names if name not in self._observed))
+
+    def _worlds(self, names: Iterable[str]) -> dict[str, Int[np.ndarray, " cells"]]:
+        """Each variable's value in each cell of the array over `names`."""
+        key = frozenset(names)
+        if key not in self._known_worlds:
+            hidden = sorted(key - self._observed.keys(), key=self._axes.__getitem__)
+            shape = [self.tables.sizes[name] for name in hidden]
+            grid = np.indices(shape).reshape(len(shape), prod(shape))
+            worlds = {x: np.full(prod(shape), self._observed[x]) for x in key.difference(hidden)}
+            self._known_worlds[key] = worlds | dict(zip(hidden, grid, strict=True))
+        return self._known_worlds[key]
+
+    def _everywhere(self, names: Iterable[str]) -> Bool[np.ndarray, " cells"]:
+        return np.ones(len(next(iter(self._worlds(names).values()))), bool)
+
+    def _entries(self, name: str, family: tuple[str, ...]) -> np.ndarray:
+        """The entry of `name`'s table for each cell of its array."""
+        worlds, within = self._worlds(family), np.zeros((), int)
+        for each in family:
+            within = within * self.tables.sizes[each] + worlds[each]
+        return self.rows.spans[name].start + within
+
+    def _truths(
+        self, formula: Formula, scopes: Sequence[frozenset[str]]
+    ) -> list[Bool[np.ndarray, " cells"]]:
+        """For each scope, where all of the formula's conjuncts on those variables hold."""
+        truths = {scope: self._everywhere(scope) for scope in scopes}
+        for part, holds in formula.conjuncts():
+            scope = frozenset(variables_of(part.atoms))
+            positions = self._worlds(scope)
+            places = {atom: self.tables.network.places[atom] for atom in part.atoms}
+            atoms = {atom: positions[name] == value for atom, (name, value) in places.items()}
+            truths[scope] &= part.evaluate(atoms) == holds
+        return list(truths.values())
