@@ -6,6 +6,7 @@ with StandIn(lambda body: "The answer is 4.") as server:
 """
 
 import json
+import math
 import re
 import threading
 import time
@@ -20,6 +21,7 @@ class Response:
     headers: dict = field(default_factory=dict)
     delay: float = 0
     missing_bytes: int = 0
+    trickle: int = 0
 
 
 @dataclass(frozen=True)
@@ -30,21 +32,38 @@ class Call:
     time: float
 
 
-def completion(text, finish="stop"):
-    choice = {"message": {"role": "assistant", "content": text}, "finish_reason": finish}
+def completion(text, finish="stop", **more):
+    choice = {"message": {"role": "assistant", "content": text, **more}, "finish_reason": finish}
     usage = {"prompt_tokens": 7, "completion_tokens": len((text or "").split())}
     return Response({"choices": [choice], "usage": usage})
+
+
+def first_token(probabilities):
+    """A reply of one token, with the probabilities of the likeliest ones."""
+    listed = [{"token": token, "logprob": math.log(p)} for token, p in probabilities.items()]
+    response = completion(listed[0]["token"], "length")
+    response.body["choices"][0]["logprobs"] = {"content": [listed[0] | {"top_logprobs": listed}]}
+    return response
 
 
 def status(code, message="no", retry_after=0.01):
     return Response({"error": {"message": message}}, code, {"Retry-After": str(retry_after)})
 
 
-def echo(prompt):
+def words(prompt):
+    return re.findall(r"\s*\S+|\s+", prompt)
+
+
+def sglang_bytes(prompt):
+    """A token for each byte, spelt as SGLang spells those that are no whole character."""
+    return list(prompt.encode().decode("latin-1"))
+
+
+def echo(prompt, split=words):
     """As vLLM answers: a start token, the prompt's, and one more. A word scores -length / 10."""
     if isinstance(prompt, str):
-        words = re.findall(r"\s*\S+|\s+", prompt)
-        tokens, logprobs = ["<s>", *words], [None, *(-len(word) / 10 for word in words)]
+        parts = split(prompt)
+        tokens, logprobs = ["<s>", *parts], [None, *(-len(part) / 10 for part in parts)]
     else:
         tokens, logprobs = [str(t) for t in prompt], [None, *(-t / 100 for t in prompt[1:])]
     block = {"tokens": [*tokens, "!"], "token_logprobs": [*logprobs, -99.0]}
@@ -53,13 +72,18 @@ def echo(prompt):
 
 EMPTY = completion("")
 HANG = Response(delay=60)
+HANG_UP = Response(status=0)
+TRICKLE = Response(completion("At last.").body, trickle=600)
 CUT_CONNECTION = Response(b'{"choices": [{"mess', missing_bytes=50)
 CUT_JSON = Response(b'{"choices": [{"mess')
 NO_LOGPROBS = Response({"choices": [{"text": "!", "logprobs": None}]})
 
 
 class StandIn:
-    """`answer(body)` gives a chat's reply, as text or as a Response; `scores` turns on echo."""
+    """`answer(body)` gives a chat's reply, as text or as a Response.
+
+    `scores` turns on echo, or is a function from a request's body to its Response.
+    """
 
     def __init__(self, answer=lambda body: "The answer is 4.", scores=True):
         self.answer, self.scores = answer, scores
@@ -105,20 +129,28 @@ class StandIn:
         self._closed.wait(response.delay)
         with self._lock:
             self.busy -= 1
+        if response is HANG_UP:
+            return
         data = response.body
         data = data if isinstance(data, bytes) else json.dumps(data).encode()
         request.send_response(response.status)
         request.send_header("Content-Type", "application/json")
-        request.send_header("Content-Length", str(len(data) + response.missing_bytes))
+        length = response.trickle + len(data) + response.missing_bytes
+        request.send_header("Content-Length", str(length))
         for name, value in response.headers.items():
             request.send_header(name, value)
         request.end_headers()
+        for _ in range(response.trickle):
+            request.wfile.write(b" ")
+            self._closed.wait(0.1)
         request.wfile.write(data)
 
     def _respond(self, path, body):
         if path == "/v1/chat/completions":
             answer = self.answer(body)
             return answer if isinstance(answer, Response) else completion(answer)
+        if path == "/v1/completions" and callable(self.scores):
+            return self.scores(body)
         if path == "/v1/completions":
             return echo(body["prompt"]) if self.scores else NO_LOGPROBS
         return status(404, "not found")

@@ -1,30 +1,38 @@
 """An agent behind an OpenAI-compatible server."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeVar
 
 from credax._text import well_formed
 from credax.errors import CredaxError
-from credax.lm.agent import OnReply, OnScored, Scored
+from credax.lm.agent import OnRating, OnReply, OnScored, Scored
 from credax.lm.checkpoint import Checkpoint
 from credax.lm.images import with_images
 from credax.lm.records import (
     Failure,
     Identity,
+    Message,
+    Rating,
     Reply,
     Request,
     Sampling,
     ScoreRequest,
     TokenScores,
+    VerdictRequest,
 )
+from credax.lm.remote.caller import Call, Caller
+from credax.lm.remote.chat import ChatForm, Messages
 from credax.lm.remote.echo import scores_by_count, scores_by_spelling
-from credax.lm.remote.server import Server
+from credax.lm.remote.server import COMPLETIONS, Result, Server
 from credax.lm.tokenizer import Tokenizer, plain_chat
 
-_PROBE = ScoreRequest([{"role": "user", "content": "What is 1 + 1?"}], ["The answer is 2."])
-_Call = Callable[[], TokenScores | Failure]
+Chat = TypeVar("Chat", Request, VerdictRequest)
+
+_PROBE_CHAT: list[Message] = [{"role": "user", "content": "What is 4 divided by 2?"}]
+# Most vocabularies split "∴" over several tokens, which each server spells in its own way.
+_PROBE_TEXT = "4 ÷ 2 = 2, ∴ the answer is 2."
 
 
 @dataclass(eq=False)
@@ -45,35 +53,57 @@ class RemoteAgent:
     omit: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        self._server = Server(
-            self.url, self.api_key_env, self.concurrency, self.timeout, self.retries
-        )
+        self._server = Server(self.url, self.api_key_env, self.timeout, self.retries)
+        self._caller = Caller(self.name, self._server, self.concurrency)
+        self._form = ChatForm(self.name, self.model, self.extra, self.omit, self._server.is_openai)
 
     @property
     def identity(self) -> Identity:
         """Leaves out the url, so that a run can resume after its server has moved."""
-        settings = {"tokenizer": self.tokenizer, "extra": self.extra, "omit": self.omit}
-        return Identity.of(self.model, self.revision or "unpinned", "server", **settings)
+        return self._identity(tokenizer=self.tokenizer, extra=self.extra, omit=self.omit)
+
+    @property
+    def chat_identity(self) -> Identity:
+        """What replies and verdicts depend on."""
+        return self._identity(extra=self.extra, omit=self.omit)
+
+    @property
+    def scoring_identity(self) -> Identity:
+        """What likelihoods depend on."""
+        template = self.tokenizer and self.extra.get("chat_template_kwargs")
+        return self._identity(tokenizer=self.tokenizer, template=template)
+
+    def halt(self) -> None:
+        """From another thread: end the batch in hand, once its calls under way have delivered."""
+        self._caller.halt()
 
     def generate(
         self, requests: Sequence[Request], sampling: Sampling, on_result: OnReply | None = None
     ) -> list[Reply | Failure]:
-        results = {}
-        for r, result in self._server.each(partial(self._reply, sampling=sampling), requests):
-            results[r] = result
-            if on_result:
-                on_result(r, result)
-        return [results[r] for r in range(len(requests))]
+        def call(request: Request, messages: Messages) -> Call[Reply]:
+            return self._form.reply(messages, sampling, request.seed)
+
+        return self._chats("write", call, requests, on_result)
+
+    def verdicts(
+        self, requests: Sequence[VerdictRequest], on_result: OnRating | None = None
+    ) -> list[Rating | Failure]:
+        """Each from the log-probabilities of the first token of a reply."""
+
+        def call(request: VerdictRequest, messages: Messages) -> Call[Rating]:
+            return self._form.verdict(messages)
+
+        return self._chats("give verdicts", call, requests, on_result)
 
     def score(
         self, requests: Sequence[ScoreRequest], on_result: OnScored | None = None
     ) -> list[Scored]:
-        # Prepared here, since a tokenizer is not to be shared between threads.
-        calls = [
-            (r, text, self._scoring_call(request, text))
-            for r, request in enumerate(requests)
-            for text in dict.fromkeys(request.texts)
+        texts = [
+            (r, text) for r, request in enumerate(requests) for text in dict.fromkeys(request.texts)
         ]
+        # Prepared here, since a tokenizer is not to be shared between threads.
+        control = self._probe()
+        calls = [self._scoring_call(requests[r], text, control) for r, text in texts]
         results: list[dict[str, TokenScores | Failure]] = [{} for _ in requests]
 
         def in_order(r: int) -> Scored:
@@ -85,15 +115,26 @@ class RemoteAgent:
 
         for r in range(len(requests)):
             report(r)
-        for i, result in self._server.each(lambda call: call[2](), calls):
-            r, text, _ = calls[i]
-            results[r][text] = result
-            report(r)
+        try:
+            for i, result in self._caller.each("score", lambda call: call, calls):
+                r, text = texts[i]
+                results[r][text] = result
+                report(r)
+        except CredaxError as error:
+            # Hand over what the unfinished requests have so far.
+            stopped = Failure(str(error), transient=True)
+            for r, request in enumerate(requests):
+                if results[r] and results[r].keys() != set(request.texts):
+                    results[r] = dict.fromkeys(request.texts, stopped) | results[r]
+                    report(r)
+            raise
         return [in_order(r) for r in range(len(requests))]
 
     def scoring_obstacle(self) -> str | None:
         """Why the server cannot score, or None. Some answer 200 and leave the numbers out."""
-        result = self.score([_PROBE])[0][0]
+        # A server that refuses a chat too has some other fault, such as a wrong model name.
+        probe = replace(self._probe(), control=self._form.reply(_PROBE_CHAT, Sampling(), seed=0))
+        [(_, result)] = self._caller.each("be used", lambda call: call, [probe])
         if not isinstance(result, Failure):
             return None
         if result.transient:
@@ -103,25 +144,30 @@ class RemoteAgent:
             )
         return result.reason
 
-    def _reply(self, request: Request, sampling: Sampling) -> Reply | Failure:
-        if request.images and not self.images:
-            return Failure.text_only(self.name)
-        try:
-            messages = with_images(request.messages, request.images)
-        except CredaxError as error:
-            return Failure(str(error), transient=True)
-        body = {
-            "model": self.model,
-            "messages": messages,
-            "temperature": sampling.temperature,
-            "top_p": sampling.top_p,
-            "max_tokens": sampling.max_tokens,
-            # The range that every server takes.
-            "seed": request.seed % (2**31 - 1),
-            **({"top_k": sampling.top_k} if sampling.top_k else {}),
-        }
-        body = {key: value for key, value in body.items() if key not in self.omit}
-        return self._server.post("/chat/completions", {**body, **self.extra}, _read_reply)
+    def _identity(self, **settings: Any) -> Identity:
+        return Identity.of(self.model, self.revision or "unpinned", "server", **settings)
+
+    def _chats(
+        self,
+        purpose: str,
+        call: Callable[[Chat, Messages], Call[Result]],
+        requests: Sequence[Chat],
+        on_result: Callable[[int, Result | Failure], None] | None,
+    ) -> list[Result | Failure]:
+        def call_with_images(request: Chat) -> Call[Result] | Failure:
+            if request.images and not self.images:
+                return Failure.text_only(self.name)
+            try:
+                return call(request, with_images(request.messages, request.images))
+            except CredaxError as error:
+                return Failure(str(error), transient=True)
+
+        results = {}
+        for r, result in self._caller.each(purpose, call_with_images, requests):
+            results[r] = result
+            if on_result:
+                on_result(r, result)
+        return [results[r] for r in range(len(requests))]
 
     @cached_property
     def _tokenizer(self) -> Tokenizer | None:
@@ -129,42 +175,31 @@ class RemoteAgent:
             return None
         return Tokenizer(Checkpoint.find(self.tokenizer), self.extra.get("chat_template_kwargs"))
 
-    def _scoring_call(self, request: ScoreRequest, text: str) -> _Call:
+    def _probe(self) -> Call[TokenScores]:
+        return self._echo_call(_PROBE_CHAT, _PROBE_TEXT)
+
+    def _scoring_call(
+        self, request: ScoreRequest, text: str, control: Call[TokenScores]
+    ) -> Call[TokenScores] | Failure:
         if request.images:
-            return partial(Failure, "a server cannot score a question with images")
+            return Failure("a server cannot score a question with images")
         if not text:
-            return partial(Failure, "the text is empty")
-        text = well_formed(text)
+            return Failure("the text is empty")
+        try:
+            return replace(self._echo_call(request.messages, well_formed(text)), control=control)
+        except CredaxError as error:
+            return Failure(str(error))
+
+    def _echo_call(self, messages: Sequence[Message], text: str) -> Call[TokenScores]:
         prompt: str | list[int]
         if (tokenizer := self._tokenizer) is None:
-            chat = well_formed(plain_chat(request.messages))
+            chat = well_formed(plain_chat(messages))
             prompt, read = chat + text, partial(scores_by_spelling, prompt=chat, text=text)
         else:
-            try:
-                before = tokenizer.prompt(request.messages)
-            except CredaxError as error:
-                return partial(Failure, str(error))
+            before = tokenizer.prompt(messages)
             tokens, offsets = tokenizer.text(text)
             prompt = before + tokens
             read = partial(scores_by_count, prompt_tokens=len(before), text=text, offsets=offsets)
         # Not every server takes max_tokens = 0.
         echo = {"echo": True, "logprobs": 1, "max_tokens": 1, "temperature": 0}
-        body = {"model": self.model, "prompt": prompt, **echo}
-        return partial(self._server.post, "/completions", body, read)
-
-
-def _read_reply(reply: Any) -> Reply | Failure:
-    choice, usage = reply["choices"][0], reply.get("usage") or {}
-    text, finish = choice["message"].get("content") or "", choice.get("finish_reason")
-    if isinstance(text, list):
-        text = "".join(part["text"] for part in text if part.get("type") == "text")
-    if finish == "content_filter" or choice["message"].get("refusal"):
-        return Failure("the server declined to answer")
-    if finish in ("abort", "error"):
-        return Failure("the server broke off its reply", transient=True)
-    if not text.strip():
-        if finish == "length":
-            return Failure("the reply reached max_tokens before any text; raise max_tokens")
-        return Failure("the server sent an empty reply", transient=True)
-    read, written = (int(usage.get(name) or 0) for name in ("prompt_tokens", "completion_tokens"))
-    return Reply(well_formed(text), read, written, "length" if finish == "length" else "stop")
+        return Call(COMPLETIONS, {"model": self.model, "prompt": prompt, **echo}, read)

@@ -1,5 +1,6 @@
 """Finds a text's log-probabilities in a completion that echoes its prompt."""
 
+import codecs
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +9,11 @@ from credax.lm.records import Failure, TokenScores
 
 NO_ECHO = Failure("the server returns no log-probabilities for the prompt")
 UNCOVERED = Failure("the server's log-probabilities do not cover the text")
+MISSPELT = Failure(f"{UNCOVERED.reason}; give the agent a `tokenizer` in the panel file")
+IMPOSSIBLE = Failure("the server gives a token of the text no probability")
+
+# What vLLM writes for the logarithm of zero.
+_MINUS_INFINITY = -9999.0
 
 
 def scores_by_count(
@@ -28,28 +34,71 @@ def scores_by_spelling(reply: Any, prompt: str, text: str) -> TokenScores | Fail
     if len(logprobs) < 2:
         return NO_ECHO
     whole = prompt + text
+    spans = _spans(_without_latin_1(tokens, whole), whole, len(prompt))
+    if spans is None:
+        return MISSPELT
+    offsets = [(max(start - len(prompt), 0), end - len(prompt)) for start, end in spans]
+    return _checked(text, logprobs[len(logprobs) - len(offsets) :], offsets)
+
+
+def _spans(tokens: Sequence[str], whole: str, first: int) -> list[tuple[int, int]] | None:
+    """The characters of each of the last tokens, which spell `whole[first:]`; None if they do not.
+
+    It reads from the end, because the start may carry a token of the server's own.
+    """
     spans: list[tuple[int, int]] = []
     cursor, fragments, room = len(whole), 0, 0
-    # From the end, because the start may carry a token of the server's own.
     for token in reversed(tokens):
-        if cursor <= len(prompt):
-            break
+        if cursor <= first:
+            # vLLM leaves a character's first tokens empty, and spells it all in its last.
+            if token or not spans or whole[slice(*spans[-1])].isascii():
+                break
+            spans.append(spans[-1])
+            continue
         if not token or "\ufffd" in token or token.startswith("bytes:"):
             fragments, room = fragments + 1, room + len(token) + 1
             continue
         start = whole.rfind(token, max(cursor - len(token) - room, 0), cursor)
         if start < 0:
-            return UNCOVERED
-        # Pieces of characters share the gap between two tokens that are spelt in full.
+            return None
+        # Fragments share the gap between two tokens that are spelt in full, or else the later one.
         end = start + len(token)
-        spans += [(min(end, cursor - 1), cursor)] * fragments
-        if end > len(prompt):
+        shared = spans[-1] if spans and end == cursor else (min(end, cursor - 1), cursor)
+        spans += [shared] * fragments
+        if end > first:
             spans.append((start, end))
         cursor, fragments, room = start, 0, 0
-    if cursor > len(prompt):
-        return UNCOVERED
-    offsets = [(max(start - len(prompt), 0), end - len(prompt)) for start, end in reversed(spans)]
-    return _checked(text, logprobs[len(logprobs) - len(offsets) :], offsets)
+    return spans[::-1] if cursor <= first else None
+
+
+def _without_latin_1(tokens: Sequence[str], whole: str) -> list[str]:
+    """The tokens as vLLM spells them. SGLang writes the bytes of a split character as Latin-1.
+
+    So `" Ã", "·"` becomes `" ", "÷"`, unless `whole` holds those very letters.
+    """
+    spelt: list[str] = []
+    while len(spelt) < len(tokens):
+        at = len(spelt)
+        pieces = _split_characters(tokens, at)
+        literal = "".join(tokens[at : at + len(pieces)])
+        spelt += pieces if pieces and literal not in whole else [tokens[at]]
+    return spelt
+
+
+def _split_characters(tokens: Sequence[str], start: int) -> list[str]:
+    """What the tokens from `start` spell as bytes, up to the first that ends with a character."""
+    if tokens[start].isascii():
+        return []
+    decoder, pieces = codecs.getincrementaldecoder("utf-8")(), []
+    for at in range(start, len(tokens)):
+        try:
+            pieces.append(decoder.decode(tokens[at].encode("latin-1")))
+        except UnicodeError:
+            break
+        unfinished, _ = decoder.getstate()
+        if not unfinished:
+            return pieces
+    return []
 
 
 def _echoed(reply: Any) -> tuple[list[str], list[float | None]]:
@@ -65,4 +114,8 @@ def _checked(
     text: str, logprobs: Sequence[float | None], offsets: Sequence[tuple[int, int]]
 ) -> TokenScores | Failure:
     values = [value for value in logprobs if value is not None and math.isfinite(value)]
-    return TokenScores.of(text, values, offsets) if len(values) == len(offsets) else UNCOVERED
+    if len(values) != len(offsets):
+        return UNCOVERED
+    if any(value <= _MINUS_INFINITY for value in values):
+        return IMPOSSIBLE
+    return TokenScores.of(text, values, offsets)
