@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 
-from credax._printing import plain
+from credax._printing import counted, plain
 
 if TYPE_CHECKING:
     from credax.runs.result import Run
@@ -44,10 +44,14 @@ def print_summary(run: "Run") -> None:
         rows.append(("Learnt", _learnt(run)))
     if usage.scores:
         rows.append(("Scores", f"{usage.scores:,} ({usage.scored_tokens:,} tokens)"))
+    if ratings := usage.verdicts + usage.rewards:
+        counts = {"verdict": usage.verdicts, "reward": usage.rewards}
+        kinds = " and ".join(counted(count, kind) for kind, count in counts.items() if count)
+        rows.append(("Ratings", f"{kinds} ({usage.rated_tokens:,} tokens read)"))
     if usage.extractions:
         fallbacks = f"{usage.fallbacks:,} unusable and left to the rules"
         rows.append(("Extracted", f"{usage.extractions:,} by model, {fallbacks}"))
-    if usage.replies or usage.scores:
+    if usage.replies or usage.scores or ratings:
         rows.append(("New calls", f"{summary.new_calls:,} made by this command"))
     if summary.failed:
         rows.append(("Failed", _share(summary.failed, summary.questions)))

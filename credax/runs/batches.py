@@ -119,7 +119,7 @@ class Schedule:
             if all(outcome and not outcome.retry for outcome in stored):
                 return 0
             # The whole batch is solved again, so that it rounds as in an unbroken run.
-            calls = Calls(journal, self.progress, self.memory.passing)
+            calls = Calls(journal, self.progress, self.memory.passing, self.plan.history)
             outcomes = decide_batch(questions, self.plan, calls, self.memory.told)
             for index, old, new in zip(questions, stored, outcomes, strict=True):
                 if old is None or old.retry:

@@ -28,6 +28,8 @@ class Plan:
     Attributes:
         debate: How replies are generated; None if none are.
         calibration: As it was given, without what the run has learnt.
+        verifiers: Give each reply a verdict, and `reward_models` a reward.
+        history: The settings that the folder's calls were made under.
         costs: By agent, what a call costs.
         can_score: What asking the agents showed.
         given: A digest of the kinds, answers and scores that came with the input.
@@ -44,6 +46,9 @@ class Plan:
     options: Options
     batch_size: int
     questions: int = 0
+    verifiers: tuple[Agent, ...] = ()
+    reward_models: tuple[Agent, ...] = ()
+    history: schema.History = field(default_factory=schema.History)
     extractor: Agent | None = None
     choosing: Choosing | None = None
     costs: Mapping[str, float] = field(default_factory=dict)
@@ -76,12 +81,14 @@ class Plan:
     @cached_property
     def settings(self) -> schema.Settings:
         """What the model calls depend on."""
-        agents = (*self.generators, *self.scorers)
+        agents = (*self.generators, *self.scorers, *self.verifiers, *self.reward_models)
         return schema.Settings.model_validate(
             {
                 "models": {agent.name: agent.identity.to_json() for agent in agents},
                 "generators": [agent.name for agent in self.generators],
                 "scorers": [agent.name for agent in self.scorers],
+                "verifiers": [agent.name for agent in self.verifiers],
+                "reward_models": [agent.name for agent in self.reward_models],
                 "debate": asdict(self.debate) if self.debate else None,
                 "prompts": asdict(self.prompts) if agents else None,
             }
@@ -129,6 +136,7 @@ class Plan:
             questions=self.questions,
             panel=self.panel,
             settings=self.settings,
+            history=self.history,
             can_score=dict(self.can_score),
             fingerprint=self.fingerprint,
             keeps_calibration=self.keeps_calibration,

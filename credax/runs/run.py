@@ -4,7 +4,7 @@ import shutil
 import tempfile
 import warnings
 import weakref
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Any
 from credax._interrupts import keeping_interrupts
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question, ReadAnswer, SameAnswer, Sources, read_questions
-from credax.lm import Panel
+from credax.lm import Agent, Panel, RewardModel, Verifier
 from credax.runs import chain
 from credax.runs.arguments import (
     BATCH_WITH_MODELS,
@@ -90,6 +90,7 @@ def run(
 
     What only the decisions depend on may change between calls on one folder, and the stored
     model calls are reused: `calibration`, `learn`, `extract`, `judge`, and all from `beta` on.
+    The panel's verifiers and reward models may change too, and `max_tokens` may be raised.
 
     Args:
         questions: Files, folders, names of data sets, dicts or a DataFrame.
@@ -191,6 +192,8 @@ def run(
                 team.agents[name] for name in team.generators if agents is None or name in agents
             ),
             scorers=tuple(team.agents[name] for name in team.scorers),
+            verifiers=_raters(team, team.verifiers, Verifier, "verdicts"),
+            reward_models=_raters(team, team.reward_models, RewardModel, "rewards"),
             debate=Debate(
                 rounds=rounds or 1,
                 samples=samples or 1,
@@ -249,6 +252,13 @@ def _check_counts(**counts: int | None) -> None:
 def _check_needs(need: str, met: object, **arguments: Any) -> None:
     if not met and (given := _given(**arguments)):
         raise CredaxError(f"{next(iter(given))} needs {need}")
+
+
+def _raters(panel: Panel, names: Sequence[str], able: type, ratings: str) -> tuple[Agent, ...]:
+    for name in names:
+        if not isinstance(panel.agents[name], able):
+            raise CredaxError(f"agent {name!r} cannot give {ratings}: it has no `{ratings}` method")
+    return tuple(panel.agents[name] for name in names)
 
 
 def _choosing(

@@ -12,6 +12,7 @@ from credax.lm import Agent, Panel
 from credax.runs.hosts import Hosts
 from credax.runs.plan import Plan
 from credax.runs.stages.prompts import Prompts
+from credax.runs.store import history
 from credax.runs.store.folder import Folder
 from credax.runs.store.jsonl import digest, encode, image_key
 from credax.runs.store.resuming import check_settings, extending, given_with
@@ -61,11 +62,11 @@ def start(folder: Folder, questions: Iterable[Question], wanted: Wanted, hosts: 
     try:
         records = found.records(questions)
         replace_file(incoming, map(encode, extending(folder, records) if stored else records))
-        found.can_score = _ask_who_scores(wanted.plan, stored.can_score if stored else {})
+        found.can_score = _ask_who_scores(wanted.plan, stored)
         plan = _settled(wanted, found, stored, hosts.size)
         if stored:
-            check_settings(folder, stored.settings, plan.settings)
-        else:
+            _check_changes(folder, stored, plan)
+        if not (stored and plan.changes_candidates):
             folder.candidates.unlink(missing_ok=True)
         if plan.keeps_calibration:
             warnings.warn(
@@ -96,9 +97,33 @@ def join(wanted: Wanted, hosts: Hosts) -> Plan:
     return plan
 
 
-def _ask_who_scores(plan: Plan, known: Mapping[str, bool]) -> dict[str, bool]:
-    """Servers are asked once, so that a finished run can be decided anew without them."""
-    can_score = dict(known)
+def _check_changes(folder: Folder, stored: Manifest, plan: Plan) -> None:
+    """Refuse the changes that would spoil the folder's work, and name those that mix settings."""
+    newly_able = [
+        agent.name for agent in plan.scorers if stored.can_score.get(_who(agent)) is False
+    ]
+    check_settings(folder, stored.settings, plan.settings, newly_able)
+    past = history.recorded(stored)
+    for agent in plan.generators:
+        if history.asks_otherwise(past, agent):
+            warnings.warn(
+                f"the `omit` or `extra` of agent {agent.name!r} has changed: the replies that it "
+                "finished before are kept, and the others are asked for again",
+                CredaxWarning,
+                stacklevel=4,
+            )
+
+
+def _ask_who_scores(plan: Plan, stored: Manifest | None) -> dict[str, bool]:
+    """Servers are asked once, so that a finished run can be decided anew without them.
+
+    One that could not score is asked again after its settings have changed.
+    """
+    can_score = dict(stored.can_score if stored else {})
+    past = history.recorded(stored)
+    for agent in plan.scorers:
+        if can_score.get(_who(agent)) is False and history.is_new(past, agent):
+            del can_score[_who(agent)]
     choosers = [plan.choosing.agent] if plan.choosing and plan.choosing.scores else []
     for agent in (*plan.scorers, *choosers):
         if _who(agent) not in can_score:
@@ -108,7 +133,11 @@ def _ask_who_scores(plan: Plan, known: Mapping[str, bool]) -> dict[str, bool]:
 
 
 def _settled(wanted: Wanted, found: _Findings, stored: Manifest | None, processes: int) -> Plan:
-    plan = _for_the_input(wanted.plan, found, processes)
+    plan = wanted.plan
+    chooser = plan.choosing and plan.choosing.agent
+    agents = (*plan.generators, *plan.scorers, *plan.verifiers, plan.extractor, chooser)
+    plan = replace(plan, history=history.extended(history.recorded(stored), filter(None, agents)))
+    plan = _for_the_input(plan, found, processes)
     return _as_recorded(plan, wanted, stored) if stored else plan
 
 

@@ -14,7 +14,8 @@ class Usage:
 
     `cut_off` counts the replies that reached the token limit, `stopped_early` the questions that
     were settled before their last reply, `calls_saved` the replies that they did without, and
-    `fallbacks` the `extractions` that were unusable.
+    `fallbacks` the `extractions` that were unusable. `rated_tokens` were read for the `verdicts`
+    and `rewards`.
     """
 
     replies: int = 0
@@ -27,6 +28,9 @@ class Usage:
     extractions: int = 0
     fallbacks: int = 0
     calls_saved: int = 0
+    verdicts: int = 0
+    rewards: int = 0
+    rated_tokens: int = 0
 
 
 @dataclass(frozen=True)

@@ -109,18 +109,30 @@ def calls_made(team):
 
 def served_sum(body):
     """`answer_sum` for a stand-in server."""
-    return answer_sum(str(body["messages"]), body["seed"])
+    chat = str(body["messages"])
+    return answer_sum(chat, body["seed"]) if "What is" in chat else "Yes"
+
+
+def panel_file(folder, **agents):
+    """A panel file of agents on servers, each with its settings. They try each call once."""
+
+    def toml(value):
+        if isinstance(value, dict):
+            return "{" + ", ".join(f"{key} = {toml(item)}" for key, item in value.items()) + "}"
+        return json.dumps(value)
+
+    lines = []
+    for name, settings in agents.items():
+        settings = {"model": name, "retries": 0, "concurrency": 1, "score": False} | settings
+        lines += [f"[agents.{name}]", *(f"{key} = {toml(item)}" for key, item in settings.items())]
+    path = folder / "served.toml"
+    path.write_text("\n".join(lines))
+    return path
 
 
 def server_panel(folder, url, agents="ab", **settings):
-    """A panel file of agents on one server, which try each call once."""
-    settings = {"url": url, "retries": 0, "concurrency": 1, "score": False} | settings
-    lines = "".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items())
-    path = folder / "served.toml"
-    path.write_text(
-        "".join(f"[agents.{name}]\nmodel = {json.dumps(name)}\n{lines}" for name in agents)
-    )
-    return path
+    """A panel file of agents on one server."""
+    return panel_file(folder, **dict.fromkeys(agents, {"url": url} | settings))
 
 
 def invoke(monkeypatch, capsys, *arguments):

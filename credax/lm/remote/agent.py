@@ -74,7 +74,7 @@ class RemoteAgent:
         return self._identity(tokenizer=self.tokenizer, template=template)
 
     def halt(self) -> None:
-        """From another thread: end the batch in hand, once its calls under way have delivered."""
+        """End the batch in hand, once its calls under way have delivered."""
         self._caller.halt()
 
     def generate(
@@ -83,7 +83,7 @@ class RemoteAgent:
         def call(request: Request, messages: Messages) -> Call[Reply]:
             return self._form.reply(messages, sampling, request.seed)
 
-        return self._chats("write", call, requests, on_result)
+        return self._chats("a reply", call, requests, on_result)
 
     def verdicts(
         self, requests: Sequence[VerdictRequest], on_result: OnRating | None = None
@@ -93,7 +93,7 @@ class RemoteAgent:
         def call(request: VerdictRequest, messages: Messages) -> Call[Rating]:
             return self._form.verdict(messages)
 
-        return self._chats("give verdicts", call, requests, on_result)
+        return self._chats("a verdict", call, requests, on_result)
 
     def score(
         self, requests: Sequence[ScoreRequest], on_result: OnScored | None = None
@@ -116,7 +116,7 @@ class RemoteAgent:
         for r in range(len(requests)):
             report(r)
         try:
-            for i, result in self._caller.each("score", lambda call: call, calls):
+            for i, result in self._caller.each("a likelihood", lambda call: call, calls):
                 r, text = texts[i]
                 results[r][text] = result
                 report(r)
@@ -134,7 +134,7 @@ class RemoteAgent:
         """Why the server cannot score, or None. Some answer 200 and leave the numbers out."""
         # A server that refuses a chat too has some other fault, such as a wrong model name.
         probe = replace(self._probe(), control=self._form.reply(_PROBE_CHAT, Sampling(), seed=0))
-        [(_, result)] = self._caller.each("be used", lambda call: call, [probe])
+        [(_, result)] = self._caller.each("a first check", lambda call: call, [probe])
         if not isinstance(result, Failure):
             return None
         if result.transient:

@@ -76,7 +76,7 @@ class Caller:
         self._halt = threading.Event()
 
     def halt(self) -> None:
-        """From any thread: start no more calls of the batch in hand."""
+        """Start no more calls of the batch in hand."""
         self._halt.set()
 
     def each(
@@ -84,14 +84,14 @@ class Caller:
     ) -> Iterator[tuple[int, Result | Failure]]:
         """The result of each item's `call`, as it comes, with the item's position.
 
-        `purpose` completes "cannot ..." in messages. An error is raised only after the calls under
-        way have delivered theirs.
+        `purpose` is what the calls are for, as in "a reply". An error is raised only after the
+        calls under way have delivered theirs.
         """
         if not items:
             return
         self._halt = halt = threading.Event()
         batch = _Batch(
-            subject=f"agent {self._agent!r} cannot {purpose}",
+            headline=f"agent {self._agent} failed on every call for {purpose}",
             server=self._server,
             client=self._server.client(),
             record=self._records[purpose],
@@ -118,7 +118,7 @@ _Waiting = deque[tuple[int, Callable[[Any], Call[Any] | Failure], Any]]
 class _Batch:
     """The calls of one `Caller.each`, on their event loop."""
 
-    subject: str
+    headline: str
     server: Server
     client: httpx2.AsyncClient
     record: _Record
@@ -221,7 +221,7 @@ class _Batch:
     def _stop(self, failure: Failure, advice: str = "") -> CredaxError:
         self.halt.set()
         sentences = [
-            f"{self.subject}, as every call fails: {failure.reason.rstrip('.')}",
+            f"{self.headline}: {failure.reason.rstrip('.')}",
             advice,
             "A run keeps its finished work, and the same command resumes it",
         ]

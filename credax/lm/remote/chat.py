@@ -37,7 +37,7 @@ _FIELD_ADVICE = (
     "If it refuses a field, list that under `omit` in the panel file, and give any that it wants "
     "instead under `extra`"
 )
-_VERDICT_ADVICE = 'Take "verdict" out of its `score` in the panel file, or use another server'
+_VERDICT_ADVICE = 'take "verdict" out of its `score` in the panel file, or use another server'
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class ChatForm:
         unbent = self._kept({"temperature": 1.0, "top_p": 1.0, "max_tokens": 1})
         one_token = {name: 1 for name in TOKEN_LIMITS if name in self.extra}
         fields = {"logprobs": True, "top_logprobs": _LISTED_TOKENS, **self.extra}
-        advice = f"{_FIELD_ADVICE}. If it has no `logprobs`: {_VERDICT_ADVICE}"
+        advice = f"{_FIELD_ADVICE}. If it has no `logprobs`, {_VERDICT_ADVICE}"
         return self._call(messages, fields | unbent | one_token, self._read_verdict, advice)
 
     def _call(
@@ -132,7 +132,7 @@ class ChatForm:
         if not choice.get("logprobs"):
             raise CredaxError(
                 f"agent {self.agent!r} cannot give verdicts, as its server returns no "
-                f"log-probabilities with a chat. {_VERDICT_ADVICE}"
+                f"log-probabilities with a chat: {_VERDICT_ADVICE}"
             )
         written = choice["logprobs"].get("content") or [{}]
         listed = [

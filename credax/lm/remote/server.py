@@ -158,6 +158,8 @@ class Server:
             return self._explain(response, path)
         try:
             return read(response.json())
+        except CredaxError:
+            raise
         except (ValueError, LookupError, TypeError, AttributeError):
             return Failure(f"{self.url} sent a cut-off or malformed reply", transient=True)
 

@@ -11,6 +11,7 @@ from credax.errors import CredaxError
 from credax.inputs import Question
 from credax.lm import Agent, Failure, Sampling
 from credax.runs.store.calls import Calls
+from credax.runs.store.stored_agent import StoredAgent
 from credax.selection import Calibration, Case, Decision
 from credax.selection.decision import confidence
 from credax.selection.gate import Choice, Condition, Dilemma, Gate
@@ -85,7 +86,7 @@ def choose_answers(
                 for index, prompt in about.items()
                 if writes == bool(questions[index].images or not choosing.scores)
             }
-            agent = calls.agent(choosing.agent, list(group), "judge")
+            agent = StoredAgent(choosing.agent, calls, list(group), "judge")
             images = [questions[index].images for index in group]
             sampling = greedy(choosing.sampling) if writes else None
             found = ask_agent(agent, list(group.values()), sampling, images) if group else []

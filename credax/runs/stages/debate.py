@@ -3,16 +3,20 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
 
 from credax.claims import clean_text
 from credax.claims.graph import Candidate
 from credax.errors import CredaxError
 from credax.inputs import Question
-from credax.lm import Agent, Failure, Message, Request, Sampling
+from credax.lm import Agent, Failure, Message, Reply, Request, Sampling
 from credax.runs import chain
 from credax.runs.stages.prompts import Prompts
+from credax.runs.stages.together import together
 from credax.runs.store.calls import Calls
 from credax.runs.store.jsonl import digest
+from credax.runs.store.stored_agent import StoredAgent
 from credax.selection.stopping import Stopping, Vote
 
 
@@ -140,9 +144,7 @@ def hold_debate(
             if not _has_passing_fault(floor, calls)
             for debater in floor.next_wave(round, later, stopping)
         ]:
-            for agent in agents:
-                turns = [(floor, sample) for floor, (name, sample) in wave if name == agent.name]
-                _speak(agent, turns, round, debate, prompts, calls)
+            _hear_wave(wave, agents, round, debate, prompts, calls)
         for floor in active:
             floor.close_round(debaters, round)
         active = [floor for floor in active if _goes_on(floor, round, later, stopping, calls)]
@@ -159,35 +161,48 @@ def request_seed(seed: int, *purpose: str | int) -> int:
     return int(digest([seed, *purpose]), 16) >> 65
 
 
-def _speak(
-    agent: Agent,
-    due: Sequence[tuple[_Floor, int]],
+class _Turn(NamedTuple):
+    """A reply that an agent owes, on a floor and as one of its samples."""
+
+    floor: _Floor
+    sample: int
+    request: Request
+
+
+def _hear_wave(
+    wave: Sequence[tuple[_Floor, Debater]],
+    agents: Sequence[Agent],
     round: int,
     debate: Debate,
     prompts: Prompts,
     calls: Calls,
 ) -> None:
-    """Ask `agent` for the replies that are `due`, each on a floor and as one of its samples."""
-    turns, requests = [], []
-    for floor, sample in due:
+    """Ask the debaters of `wave`, and put their replies on their floors."""
+    due: dict[str, list[_Turn]] = {agent.name: [] for agent in agents}
+    for floor, (name, sample) in wave:
         question = floor.question
         try:
-            chat = floor.chat(agent.name, sample, round, prompts)
+            chat = floor.chat(name, sample, round, prompts)
         except CredaxError as error:
             calls.fail(floor.index, Failure(str(error)))
             continue
-        seed = request_seed(debate.seed, question.id, question.question, agent.name, round, sample)
-        turns.append((floor, sample))
-        requests.append(Request(chat, seed, question.images))
-    labels = [{"round": round, "sample": sample} for _, sample in turns]
-    stored = calls.agent(agent, [floor.index for floor, _ in turns], "reply", labels)
-    replies = stored.generate(requests, debate.sampling)
-    for (floor, sample), reply in zip(turns, replies, strict=True):
-        if isinstance(reply, Failure):
-            reason = f"{agent.name} gave no answer in round {round}: {reply.reason}"
-            calls.fail(floor.index, replace(reply, reason=reason))
-        else:
-            floor.replied[agent.name, sample] = Candidate(agent.name, reply.text, round)
+        seed = request_seed(debate.seed, question.id, question.question, name, round, sample)
+        due[name].append(_Turn(floor, sample, Request(chat, seed, question.images)))
+
+    def speak(agent: Agent) -> list[Reply | Failure]:
+        turns = due[agent.name]
+        labels = [{"round": round, "sample": turn.sample} for turn in turns]
+        stored = StoredAgent(agent, calls, [turn.floor.index for turn in turns], "reply", labels)
+        return stored.generate([turn.request for turn in turns], debate.sampling)
+
+    jobs = [(agent, partial(speak, agent)) for agent in agents]
+    for agent, replies in zip(agents, together(jobs, calls), strict=True):
+        for (floor, sample, _), reply in zip(due[agent.name], replies, strict=True):
+            if isinstance(reply, Failure):
+                reason = f"{agent.name} gave no answer in round {round}: {reply.reason}"
+                calls.fail(floor.index, replace(reply, reason=reason))
+            else:
+                floor.replied[agent.name, sample] = Candidate(agent.name, reply.text, round)
 
 
 def _goes_on(

@@ -10,6 +10,7 @@ from credax.lm import Agent, Failure, Reply, Request, Sampling
 from credax.runs.store.calls import Calls
 from credax.runs.store.journal import Journal
 from credax.runs.store.jsonl import digest
+from credax.runs.store.stored_agent import StoredAgent
 
 SAMPLING = Sampling(temperature=0, top_p=1, max_tokens=1024)
 
@@ -37,7 +38,8 @@ def extract_claims(
             indexes.append(index)
             labels.append({"extractor": key, "text": digest(candidate.text)})
             requests.append(Request([{"role": "user", "content": prompt}]))
-    replies = calls.agent(agent, indexes, "extraction", labels).generate(requests, SAMPLING)
+    stored = StoredAgent(agent, calls, indexes, "extraction", labels)
+    replies = stored.generate(requests, SAMPLING)
     found: dict[int, Extractions] = {}
     for index, reply in zip(indexes, replies, strict=True):
         found.setdefault(index, []).append(reply.text if isinstance(reply, Reply) else None)

@@ -1,4 +1,4 @@
-"""One batch of questions through every stage: candidates, claim graphs, scores, decisions."""
+"""One batch of questions through every stage: candidates, ratings, graphs, scores, decisions."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,6 +10,7 @@ from credax.runs.plan import Plan
 from credax.runs.stages.choose import choose_answers
 from credax.runs.stages.debate import hold_debate
 from credax.runs.stages.extract import extract_claims
+from credax.runs.stages.rate import rate_candidates
 from credax.runs.stages.score import score_candidates
 from credax.runs.store.calls import Calls
 from credax.runs.store.schema import Outcome
@@ -32,6 +33,9 @@ def decide_batch(
         questions = hold_debate(questions, agents, debate, plan.prompts, plan.stopping, calls)
     elif plan.stopping:
         heard = _replay(questions, plan, calls)
+    questions = rate_candidates(
+        questions, heard, plan.verifiers, plan.reward_models, plan.prompts, calls
+    )
     cases = _cases(questions, heard, plan, calls)
 
     calls.progress.note("solving")

@@ -7,16 +7,17 @@ from string import ascii_uppercase
 
 from credax.errors import CredaxError
 from credax.inputs import Question
-from credax.lm import Message
+from credax.lm import Message, verdicts
 
-_PLACEHOLDER = re.compile(r"\{(question|choices|answers|number|answer)\}")
+_PLACEHOLDER = re.compile(r"\{(question|choices|opening|answers|number|answer)\}")
 # Per template: the placeholders it needs, and those it may have besides.
 _PLACEHOLDERS: dict[str, tuple[set[str], set[str]]] = {
     "system": (set(), set()),
     "question": ({"question"}, set()),
     "multiple_choice": ({"question", "choices"}, set()),
-    "debate": ({"answers"}, {"question", "choices"}),
+    "debate": ({"answers"}, {"question", "choices", "opening"}),
     "answer": ({"answer"}, {"number"}),
+    "verdict": ({"answer"}, {"question", "choices"}),
 }
 
 
@@ -33,12 +34,13 @@ class Prompts:
         "{question}\n\n{choices}\n\nReason step by step, then end with a line of the form "
         '"The answer is (X).", where X is the letter of your choice.'
     )
+    # It ends with the first turn again, which a server may drop from a chat that has grown long.
     debate: str = (
         "These are answers that agents gave to the same question:\n\n{answers}\n\n"
-        "Check their reasoning and your own, then answer the question again. "
-        "Reason step by step, and end with your final answer in the form first asked for."
+        "Check their reasoning and your own, then answer the question again.\n\n{opening}"
     )
     answer: str = "Agent {number}:\n{answer}"
+    verdict: str = verdicts.PROMPT
 
     @classmethod
     def replacing(cls, templates: Mapping[str, str]) -> "Prompts":
@@ -57,9 +59,8 @@ class Prompts:
 
     def opening(self, question: Question) -> list[Message]:
         """The chat that every agent starts from."""
-        template = self.multiple_choice if question.choices else self.question
         system: list[Message] = [{"role": "system", "content": self.system}] if self.system else []
-        return [*system, {"role": "user", "content": _fill(template, **_parts(question))}]
+        return [*system, {"role": "user", "content": self._first_turn(question)}]
 
     def rejoinder(self, question: Question, texts: Sequence[str]) -> str:
         """The turn that shows an agent the answers `texts` and asks again."""
@@ -67,7 +68,9 @@ class Prompts:
             _fill(self.answer, number=str(number), answer=text)
             for number, text in enumerate(texts, 1)
         )
-        return _fill(self.debate, answers=answers, **_parts(question))
+        return _fill(
+            self.debate, answers=answers, opening=self._first_turn(question), **_parts(question)
+        )
 
     def history(self, question: Question, rounds: Sequence[Sequence[str]]) -> list[Message]:
         """What all candidates of a round are scored after: the prompt and the earlier `rounds`.
@@ -77,6 +80,17 @@ class Prompts:
         *system, prompt = self.opening(question)
         parts = [prompt["content"], *(self.rejoinder(question, texts) for texts in rounds)]
         return [*system, {"role": "user", "content": "\n\n".join(parts)}]
+
+    def verdict_chat(self, question: Question, reply: str) -> list[Message]:
+        """Asks whether `reply` is right. Without a placeholder, choices follow the question."""
+        parts = _parts(question)
+        if question.choices and "{choices}" not in self.verdict:
+            parts["question"] += f"\n\n{parts['choices']}"
+        return [{"role": "user", "content": _fill(self.verdict, answer=reply, **parts)}]
+
+    def _first_turn(self, question: Question) -> str:
+        template = self.multiple_choice if question.choices else self.question
+        return _fill(template, **_parts(question))
 
 
 def _parts(question: Question) -> dict[str, str]:

@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from credax.claims.graph import ClaimGraph
 from credax.inputs import Question
 from credax.lm import Agent, Failure, ScoreRequest, TokenScores
 from credax.runs.stages.prompts import Prompts
+from credax.runs.stages.together import together
 from credax.runs.store.calls import Calls
 from credax.runs.store.journal import Journal
 from credax.runs.store.jsonl import digest
+from credax.runs.store.schema import Identity
+from credax.runs.store.stored_agent import StoredAgent
 
 Scores = dict[str, list[TokenScores | None]]
 """By scorer, one item for each of a graph's readings."""
@@ -35,8 +39,11 @@ def score_candidates(
     indexes = [index for index, *_ in rounds]
     labels = [{"round": round} for _, round, *_ in rounds]
     requests = [request for *_, request in rounds]
-    for scorer in scorers:
-        results = calls.agent(scorer, indexes, "score", labels).score(requests)
+    jobs = [
+        (scorer, partial(StoredAgent(scorer, calls, indexes, "score", labels).score, requests))
+        for scorer in scorers
+    ]
+    for scorer, results in zip(scorers, together(jobs, calls), strict=True):
         for (index, _, places, _), scored in zip(rounds, results, strict=True):
             for place, result in zip(places, scored, strict=True):
                 if isinstance(result, Failure):
@@ -48,10 +55,22 @@ def score_candidates(
 
 
 def stored_scores(
-    journal: Journal, index: int, graph: ClaimGraph, scorers: Sequence[str]
+    journal: Journal,
+    index: int,
+    graph: ClaimGraph,
+    scorers: Sequence[str],
+    models: Mapping[str, Identity] | None = None,
 ) -> tuple[Scores, int]:
-    """The scores that a run took, and how many more it took on texts that now read otherwise."""
-    entries = journal.entries(index, "score") if scorers else []
+    """The scores that a run took, and how many more it took on texts that now read otherwise.
+
+    Scores that an agent gave under another identity than it has in `models` are passed over.
+    """
+    revisions = {name: identity.revision for name, identity in (models or {}).items()}
+    entries = [
+        entry
+        for entry in (journal.entries(index, "score") if scorers else [])
+        if not revisions or entry.get("revision") in (None, revisions.get(entry["agent"]))
+    ]
     stored = {(e["agent"], e["round"], e["text"]): e["result"] for e in entries}
     scored = {(scorer, round) for scorer, round, _ in stored}
     scores: Scores = {scorer: [] for scorer in scorers}

@@ -2,11 +2,12 @@
 
 import json
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from credax.errors import CredaxError, CredaxWarning
 from credax.runs.store.folder import Folder
+from credax.runs.store.history import bare
 from credax.runs.store.jsonl import encode, whole_lines
 from credax.runs.store.schema import Settings
 
@@ -16,18 +17,45 @@ _REPLY = ("agent", "text", "round")
 _LABELS = ("gold", "aliases", "group")
 
 
-def check_settings(folder: Folder, stored: Settings, wanted: Settings) -> None:
-    """Refuse settings under which the folder's model calls would have been others."""
-    before, now = stored.model_dump(), wanted.model_dump()
+def check_settings(
+    folder: Folder, stored: Settings, wanted: Settings, newly_able: Collection[str]
+) -> None:
+    """Refuse settings under which the folder's replies and likelihoods would have been others.
+
+    What errors advise may change: `max_tokens` upwards, and the fields and tokenizer of a server,
+    which may make it `newly_able` to score.
+    """
+    before, now = _locked(stored, ()), _locked(wanted, newly_able)
     if before["prompts"] and now["prompts"]:
         # A prompt that the folder does not know was not used in it.
         before["prompts"] = now["prompts"] | before["prompts"]
+    if stored.debate and wanted.debate:
+        limits = stored.debate.sampling.max_tokens, wanted.debate.sampling.max_tokens
+        before["debate"]["sampling"]["max_tokens"] = max(limits)
     if changes := list(_changes(before, now)):
         listed = "".join(f"\n  {change}" for change in changes)
         raise CredaxError(
             f"{folder.path} holds a run with other generation or scoring settings:{listed}\n"
             "Restore them to resume it, or choose another folder"
         )
+
+
+def _locked(settings: Settings, newly_able: Collection[str]) -> dict[str, Any]:
+    """The settings without verdicts and rewards, on which no other call depends."""
+    scorers = [name for name in settings.scorers if name not in newly_able]
+    agents = {*settings.generators, *scorers}
+    prompts = {name: text for name, text in (settings.prompts or {}).items() if name != "verdict"}
+    return {
+        "models": {
+            name: bare(identity).model_dump()
+            for name, identity in settings.models.items()
+            if name in agents
+        },
+        "generators": settings.generators,
+        "scorers": scorers,
+        "debate": settings.debate and settings.debate.model_dump(),
+        "prompts": prompts if agents else None,
+    }
 
 
 def given_with(record: Mapping[str, Any]) -> dict[str, Any]:

@@ -46,18 +46,35 @@ class Debate(_Stored):
 
 
 class Settings(_Stored):
-    """What the model calls depend on. A folder that holds work is locked to these."""
+    """What the model calls depend on. `resuming.py` says what a later command may change."""
 
     models: dict[str, Identity] = {}
     generators: list[str] = []
     scorers: list[str] = []
+    verifiers: list[str] = []
+    reward_models: list[str] = []
     debate: Debate | None = None
     prompts: dict[str, str] | None = None
 
     @property
     def changes_candidates(self) -> bool:
         """Whether models add to the input's candidates, which candidates.jsonl then holds."""
-        return self.debate is not None
+        return bool(self.debate or self.verifiers or self.reward_models)
+
+
+class Setup(_Stored):
+    """How an agent on a server was asked, with the revisions that each of its uses depends on."""
+
+    identity: Identity
+    chat: str
+    scoring: str
+
+
+class History(_Stored):
+    """By agent each setup so far, the latest last, and the token limits of earlier commands."""
+
+    servers: dict[str, list[Setup]] = {}
+    max_tokens: list[int] = []
 
 
 class Options(_Stored):
@@ -90,6 +107,9 @@ class Usage(_Stored):
     scored_tokens: int = 0
     extractions: int = 0
     fallbacks: int = 0
+    verdicts: int = 0
+    rewards: int = 0
+    rated_tokens: int = 0
 
 
 class Extractor(_Stored):
@@ -115,6 +135,7 @@ class Manifest(_Stored):
     new_calls: int = 0
     panel: str | None = None
     settings: Settings = Settings()
+    history: History = History()
     can_score: dict[str, bool] = {}
     fingerprint: str = ""
     extractor: Extractor | None = None
