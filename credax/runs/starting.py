@@ -134,7 +134,7 @@ def _ask_who_scores(plan: Plan, stored: Manifest | None) -> dict[str, bool]:
 
 def _settled(wanted: Wanted, found: _Findings, stored: Manifest | None, processes: int) -> Plan:
     plan = wanted.plan
-    chooser = plan.choosing and plan.choosing.agent
+    chooser = plan.choosing.agent if plan.choosing else None
     agents = (*plan.generators, *plan.scorers, *plan.verifiers, plan.extractor, chooser)
     plan = replace(plan, history=history.extended(history.recorded(stored), filter(None, agents)))
     plan = _for_the_input(plan, found, processes)

@@ -81,10 +81,12 @@ class ChatForm:
     ) -> Call[Result]:
         body = {"model": self.model, "messages": messages, **fields}
         optional: list[Mapping[str, Any]] = [self._kept(_PLAIN_SAMPLING)]
+        # vLLM turns thinking on for a reasoning effort, unless it is told otherwise.
+        defaults = {} if "reasoning_effort" in body else _NO_THINKING
         if isinstance(variables := body.get("chat_template_kwargs"), Mapping):
-            body["chat_template_kwargs"] = {**_NO_THINKING, **variables}
-        elif "reasoning_effort" not in body:
-            optional.append(self._kept({"chat_template_kwargs": _NO_THINKING}))
+            body["chat_template_kwargs"] = {**defaults, **variables}
+        elif defaults:
+            optional.append(self._kept({"chat_template_kwargs": defaults}))
         groups = [] if self.strict else [group for group in optional if group]
         call = Call(CHAT, body, read, groups, advice=advice)
         # The same roles, since a chat template may refuse one of them.
