@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import credax
-from credax.solver.inner import small
+from credax.solver.inner.searches import small
 from tests.solver.reference import wrapped
 from tests.solver.test_bounds import FORCED_ZERO
 from tests.solver.test_tables import make_batch, table_bounds

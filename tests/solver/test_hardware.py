@@ -9,7 +9,7 @@ import pytest
 import credax
 from credax.lcn import parse_formula
 from credax.solver.compiler.from_noisy_or import NoisyOr
-from credax.solver.device import hardware
+from credax.solver.device import hardware, launch
 from credax.solver.device.hardware import ACCELERATOR, CPU, UNFUSED_CPU, Hardware
 from credax.solver.inner import table_driver, traced_driver
 from credax.solver.propagation import compile_propagation, graph_bounds, pack_graphs, removal
@@ -57,7 +57,7 @@ def test_four_devices_get_near_equal_shares_in_calls_that_fit_the_batch(monkeypa
     for used in (group.slabs.outputs > 0 for group in groups):
         assert np.ptp(used.sum((0, 2, 3))) <= 1
         assert used.mean() > 0.5
-    shares = (hardware.deal(np.arange(261), 4, 32) >= 0).sum((0, 2))
+    shares = (launch.deal(np.arange(261), 4, 32) >= 0).sum((0, 2))
     assert shares.tolist() == [66, 65, 65, 65]
 
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from credax.solver.inner.attempts import Endings
 from credax.solver.inner.optimum import CONVERGED, DROPPED
-from credax.solver.inner.restarts import doubtful
+from credax.solver.inner.searches.attempts import Endings
+from credax.solver.inner.searches.restarts import doubtful
 
 
 def endings(lower, upper):

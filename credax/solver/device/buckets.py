@@ -12,7 +12,8 @@ import numpy as np
 from jaxtyping import Int
 
 from credax.solver.compiler.circuit import CONSTANTS, Circuit
-from credax.solver.device.hardware import Tuning, padded
+from credax.solver.device.hardware import Tuning
+from credax.solver.device.padding import padded
 
 # One AVX2 register of float32. XLA's CPU gather is four times slower per value on wider rows.
 LANES = 8

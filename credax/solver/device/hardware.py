@@ -4,18 +4,16 @@ A kernel is written for one problem, or one chunk of circuits. A CPU runs these 
 inside a single native function. An accelerator runs many in lockstep.
 """
 
-from collections.abc import Callable, Hashable
-from functools import cache, partial
-from threading import local
-from time import monotonic
+from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
-from jaxtyping import Int
+
+from credax.solver.device.padding import round_up
 
 
 class Tuning(NamedTuple):
@@ -96,7 +94,7 @@ ACCELERATOR = Tuning(
 # Fewer problems than this cannot fill an accelerator, and stay on the CPU beside it.
 _SMALL_SOLVE = 64
 
-_CPU_OPTIONS: dict[str, Any] = {
+CPU_OPTIONS: dict[str, Any] = {
     # A gather counts its whole operand as work, so XLA would hand each wave of a large circuit to
     # a thread pool. That is ten to a hundred times slower than running it in place.
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
@@ -199,128 +197,3 @@ def sharding(devices: Any, split: bool = True) -> NamedSharding:
     """Splits a leading axis over `devices`."""
     mesh = jax.sharding.Mesh(np.array(devices), ("devices",), axis_types=(AxisType.Auto,))
     return NamedSharding(mesh, PartitionSpec("devices") if split else PartitionSpec())
-
-
-@cache
-def across_devices(
-    kernel: Callable[..., Any], hardware: Hardware, *static: Hashable
-) -> Callable[..., Any]:
-    """`kernel(tuning, *static, *arguments)`, where each array has a leading axis of devices."""
-
-    def own_share(*arguments: Any) -> Any:
-        own = jax.tree.map(lambda array: array[0], arguments)
-        return jax.tree.map(lambda array: array[None], kernel(hardware.tuning, *static, *own))
-
-    split = sharding(hardware.devices)
-    if len(hardware.devices) > 1:
-        shard = partial(jax.shard_map, mesh=split.mesh, check_vma=False)
-        own_share = shard(own_share, in_specs=split.spec, out_specs=split.spec)
-    options = _CPU_OPTIONS if hardware.devices[0].platform == "cpu" else None
-    jitted = jax.jit(own_share, in_shardings=split, compiler_options=options)
-    programs: dict[Hashable, Any] = {}
-
-    def call(*arguments: Any) -> Any:
-        shapes = tuple((leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(arguments))
-        if shapes not in programs:
-            started = monotonic()
-            programs[shapes] = jitted.lower(*arguments).compile()
-            _COMPILING.seconds += monotonic() - started
-        return programs[shapes](*arguments)
-
-    return call
-
-
-class _Compiling(local):
-    """The time that this thread has spent compiling kernels."""
-
-    seconds = 0.0
-
-
-_COMPILING = _Compiling()
-
-
-class Stopwatch:
-    """Time for a limit to count. It leaves out compiling, so a first call searches as long."""
-
-    def __init__(self) -> None:
-        self._started = monotonic() - _COMPILING.seconds
-
-    @property
-    def seconds(self) -> float:
-        return monotonic() - _COMPILING.seconds - self._started
-
-
-def each(tuning: Tuning, kernel: Callable[[Any], Any], items: Any, at_once: int) -> Any:
-    """`kernel` on every item along the leading axis: in turn if fused, else `at_once` at a time."""
-    if tuning.fused:
-        return fuse(partial(lax.map, kernel))(items)
-    count = len(jax.tree.leaves(items)[0])
-    at_once = min(at_once, count)
-    if at_once == 1:
-        return lax.map(kernel, items)
-
-    def in_blocks(array: Any) -> Any:
-        spare = [(0, -count % at_once)] + [(0, 0)] * (array.ndim - 1)
-        blocks = -(-count // at_once)
-        return jnp.pad(array, spare, "edge").reshape(blocks, at_once, *array.shape[1:])
-
-    done = lax.map(jax.vmap(kernel), jax.tree.map(in_blocks, items))
-    return jax.tree.map(lambda array: lax.collapse(array, 0, 2)[:count], done)
-
-
-def batchable(kernel: Callable[[Any], Any], tuning: Tuning, at_once: int) -> Callable[[Any], Any]:
-    """`kernel`, which under any number of `vmap`s runs as `each` does.
-
-    A plain `vmap` would make every item wait for the slowest in the whole batch.
-    """
-
-    @jax.custom_batching.custom_vmap
-    def on_items(items: Any) -> Any:
-        return each(tuning, kernel, items, at_once)
-
-    @on_items.def_vmap
-    def _(size: int, batched: list, items: Any) -> tuple[Any, Any]:
-        def flattened(is_batched: bool, array: Any) -> Any:
-            # The barrier keeps XLA from spelling a constant out for every item as it compiles.
-            array = array if is_batched else lax.broadcast(lax.optimization_barrier(array), (size,))
-            return lax.collapse(array, 0, 2)
-
-        done = on_items(jax.tree.map(flattened, batched[0], items))
-        done = jax.tree.map(lambda a: a.reshape(size, len(a) // size, *a.shape[1:]), done)
-        return done, jax.tree.map(lambda _: True, done)
-
-    def on_item(item: Any) -> Any:
-        done = on_items(jax.tree.map(lambda array: array[None], item))
-        return jax.tree.map(lambda array: array[0], done)
-
-    return on_item
-
-
-def deal(items: Int[np.ndarray, " items"], devices: int, per_call: int) -> np.ndarray:
-    """Items by call, device and place, dealt out in turn like cards. Spare places hold -1."""
-    hands = padded(items, len(items) + -len(items) % (devices * per_call), -1)
-    return hands.reshape(-1, per_call, devices).swapaxes(1, 2)
-
-
-def collect(results: list[Any], places: np.ndarray) -> Any:
-    """The records that calls gave for the items at `places`, as one record in the items' order."""
-    taken = np.flatnonzero(places >= 0)
-    order = taken[np.argsort(places.ravel()[taken])]
-    stacked = (np.stack(parts) for parts in zip(*results, strict=True))
-    return type(results[0])(
-        *(a.reshape(places.size, *a.shape[places.ndim :])[order] for a in stacked)
-    )
-
-
-def round_up(count: int, least: int = 1, factor: int = 2) -> int:
-    """The first of `least`, `least * factor`, ... that is at least `count`."""
-    while least < count:
-        least *= factor
-    return least
-
-
-def padded(values: Any, size: int, fill: float = 0) -> np.ndarray:
-    values = np.asarray(values)
-    result = np.full((size, *values.shape[1:]), fill, values.dtype)
-    result[: len(values)] = values
-    return result

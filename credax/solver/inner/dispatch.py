@@ -8,11 +8,12 @@ import numpy as np
 
 from credax.solver.compiler.by_table import Outline
 from credax.solver.device.buckets import box_bucket, constrained_bucket
-from credax.solver.device.hardware import Hardware, Stopwatch, float64_hardware, hardware_for
+from credax.solver.device.hardware import Hardware, float64_hardware, hardware_for
+from credax.solver.device.launch import Stopwatch
 from credax.solver.device.tape import tape_size
-from credax.solver.inner import boxes, known, lagrangian_pool, potentials, small
 from credax.solver.inner.jobs import Extremes, Job
 from credax.solver.inner.optimum import FAINT
+from credax.solver.inner.searches import boxes, known, lagrangian_pool, potentials, small
 
 
 def run(jobs: Sequence[Job]) -> list[tuple[Extremes, float]]:

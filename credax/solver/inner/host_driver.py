@@ -10,10 +10,10 @@ from credax.solver.compiler.from_network import Algorithm, Plan
 from credax.solver.compiler.parts import Part
 from credax.solver.compiler.problem import Problem
 from credax.solver.compiler.rows import Scope
-from credax.solver.inner import polytree
 from credax.solver.inner.dispatch import run
 from credax.solver.inner.jobs import RESTORING_SHARE, Extreme, Extremes, Job, Start
 from credax.solver.inner.optimum import FAINT, NO_SHARE
+from credax.solver.inner.searches import polytree
 
 # Starts that were asked for are made this many at a time, with a look at the clock in between.
 _STARTS_AT_ONCE = 256

@@ -20,13 +20,13 @@ from credax.solver.device.hardware import (
     Hardware,
     float64_hardware,
     hardware_for,
-    padded,
     staged_hardware,
     tracing,
 )
-from credax.solver.inner import boxes
+from credax.solver.device.padding import padded
 from credax.solver.inner.envelope import Slopes, differentiable
 from credax.solver.inner.optimum import CONVERGED, DROPPED, FAINT, Optimum
+from credax.solver.inner.searches import boxes
 from credax.solver.inner.starts import Effort
 from credax.solver.result import Bounds, Status, status_code
 

@@ -15,11 +15,13 @@ from credax.solver.compiler.problem import Intervals, Problem
 from credax.solver.compiler.rows import PADDING
 from credax.solver.device import tape as tapes
 from credax.solver.device.buckets import LANES, Bucket, box_bucket, constrained_bucket, filled
-from credax.solver.device.hardware import Tuning, batchable, padded
+from credax.solver.device.hardware import Tuning
 from credax.solver.device.interpreter import Machine, blank, to_lanes
-from credax.solver.inner import attempts, boxes, lagrangian, potentials, small, vertex
-from credax.solver.inner.attempts import STARTS
+from credax.solver.device.launch import batchable
+from credax.solver.device.padding import padded
 from credax.solver.inner.optimum import DROPPED, Optimum
+from credax.solver.inner.searches import attempts, boxes, lagrangian, potentials, small, vertex
+from credax.solver.inner.searches.attempts import STARTS
 from credax.solver.inner.starts import Effort
 
 # The augmented Lagrangian cannot add starts as it goes here, so it makes this many.

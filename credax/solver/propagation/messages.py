@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from credax.solver.compiler.from_noisy_or import NoisyOr
-from credax.solver.device.hardware import round_up
+from credax.solver.device.padding import round_up
 
 Ends = Float[Array, "items 2"]
 """Lower ends in column 0 and upper ends in column 1."""

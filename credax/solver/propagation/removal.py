@@ -7,7 +7,8 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from credax.solver.compiler.from_noisy_or import NoisyOr
-from credax.solver.device.hardware import hardware_for, round_up
+from credax.solver.device.hardware import hardware_for
+from credax.solver.device.padding import round_up
 from credax.solver.propagation.fixed_point import MAX_ITERATIONS, iterate
 from credax.solver.propagation.messages import (
     Ends,

@@ -14,7 +14,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from credax.solver.compiler.from_tables import ALWAYS, NEVER, Tables
 from credax.solver.compiler.worlds import project
-from credax.solver.device.hardware import round_up
+from credax.solver.device.padding import round_up
 from credax.solver.propagation.fixed_point import settle
 from credax.solver.result import Status
 

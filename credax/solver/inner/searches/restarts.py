@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from credax.solver.inner.attempts import Endings, merit
 from credax.solver.inner.optimum import CONVERGED, SAME
+from credax.solver.inner.searches.attempts import Endings, merit
 
 # Attempts made at first, once those disagree, and once the best optimum is still a rare find.
 STAGES = 1, 3, 10

@@ -25,7 +25,7 @@ from credax.solver.inner.optimum import (
     Optimum,
     residuals,
 )
-from credax.solver.inner.simplex import UNBOUNDED, maximise
+from credax.solver.inner.searches.simplex import UNBOUNDED, maximise
 
 # From scratch space and rows, to the same space and the lanes of the pairs (fails, holds).
 Circuit = Callable[[Array, Array], tuple[Array, Array, Array]]

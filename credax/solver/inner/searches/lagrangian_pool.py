@@ -11,16 +11,13 @@ import numpy as np
 from credax.solver.compiler.problem import Intervals
 from credax.solver.compiler.rows import source_ends
 from credax.solver.device.buckets import Bucket, Program, filled
-from credax.solver.device.hardware import (
-    Hardware,
-    Stopwatch,
-    across_devices,
-    collect,
-    deal,
-    padded,
-)
-from credax.solver.inner import restarts
-from credax.solver.inner.attempts import (
+from credax.solver.device.hardware import Hardware
+from credax.solver.device.launch import Stopwatch, across_devices, collect, deal
+from credax.solver.device.padding import padded
+from credax.solver.inner.jobs import RESTORING_SHARE, Extremes, Job, extremes, recheck, stack, take
+from credax.solver.inner.optimum import CONVERGED, DROPPED, FEASIBLE, NO_SHARE, RUNNING, VIOLATION
+from credax.solver.inner.searches import restarts
+from credax.solver.inner.searches.attempts import (
     STARTS,
     Endings,
     State,
@@ -29,9 +26,7 @@ from credax.solver.inner.attempts import (
     merit,
     padded_sources,
 )
-from credax.solver.inner.jobs import RESTORING_SHARE, Extremes, Job, extremes, recheck, stack, take
-from credax.solver.inner.lagrangian import MAX_ROUNDS, ROUNDS, advance
-from credax.solver.inner.optimum import CONVERGED, DROPPED, FEASIBLE, NO_SHARE, RUNNING, VIOLATION
+from credax.solver.inner.searches.lagrangian import MAX_ROUNDS, ROUNDS, advance
 
 # Rounds between two compactions of chunks that run in lockstep.
 _LOCKSTEP_ROUNDS = 4

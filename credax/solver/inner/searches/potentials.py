@@ -15,7 +15,7 @@ from credax.solver.compiler.fields import FieldTables
 from credax.solver.compiler.problem import Intervals, Problem
 from credax.solver.inner.jobs import TOLERANCE, Extremes, Job, extremes, recheck, stack
 from credax.solver.inner.optimum import CONVERGED, DROPPED, FEASIBLE, SAME, VIOLATION, Optimum
-from credax.solver.inner.sequential_lp import INSET
+from credax.solver.inner.searches.sequential_lp import INSET
 from credax.solver.inner.starts import Effort, scattered
 
 EFFORT = Effort(least=2, most=6)

@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 from credax.solver.compiler.by_table import Outline
 from credax.solver.device import tape as tapes
-from credax.solver.device.hardware import padded
+from credax.solver.device.padding import padded
 from credax.solver.inner.jobs import Extremes, Job, check, extremes
 from credax.solver.inner.optimum import CONVERGED, Optimum
 

@@ -16,11 +16,13 @@ from jaxtyping import Array, Float, Int
 
 from credax.solver.compiler.circuit import Circuit
 from credax.solver.device.buckets import LANES, Bucket, Program, assemble
-from credax.solver.device.hardware import Hardware, Tuning, across_devices, collect, fuse, padded
+from credax.solver.device.hardware import Hardware, Tuning, fuse
 from credax.solver.device.interpreter import Machine, blank, fold, from_lanes, to_lanes
-from credax.solver.inner import vertex
+from credax.solver.device.launch import across_devices, collect
+from credax.solver.device.padding import padded
 from credax.solver.inner.jobs import Extremes, Job, extremes, recheck, stack, take
 from credax.solver.inner.optimum import Optimum
+from credax.solver.inner.searches import vertex
 from credax.solver.inner.starts import Effort
 
 # The lanes that search for each bound of a single query.

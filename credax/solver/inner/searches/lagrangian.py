@@ -21,7 +21,6 @@ from credax.solver.device.interpreter import (
     from_lanes,
     to_lanes,
 )
-from credax.solver.inner.attempts import STARTS, State
 from credax.solver.inner.optimum import (
     CONVERGED,
     DROPPED,
@@ -34,6 +33,7 @@ from credax.solver.inner.optimum import (
     Residuals,
     residuals,
 )
+from credax.solver.inner.searches.attempts import STARTS, State
 
 # Besides `VIOLATION` and `GAP`, a lane converges only once its residuals are worth less share
 # than this, to first order.

@@ -13,7 +13,7 @@ from jaxtyping import Float
 from credax.solver.compiler.problem import Problem
 from credax.solver.compiler.rows import FREE, PADDING
 from credax.solver.device.buckets import LANES, Bucket
-from credax.solver.device.hardware import padded
+from credax.solver.device.padding import padded
 from credax.solver.inner.optimum import CONVERGED, FEASIBLE, NO_SHARE, RUNNING, SAME, Optimum
 from credax.solver.inner.starts import scattered
 

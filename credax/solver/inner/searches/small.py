@@ -14,9 +14,9 @@ from credax.lcn import Network, Sentence
 from credax.solver.compiler.problem import Intervals
 from credax.solver.compiler.rows import source_ends
 from credax.solver.device import tape as tapes
-from credax.solver.device.hardware import Tuning, across_devices, collect, deal, each, hardware_for
+from credax.solver.device.hardware import Tuning, hardware_for
+from credax.solver.device.launch import across_devices, collect, deal, each
 from credax.solver.device.tape import Tape, TapeSize
-from credax.solver.inner import sequential_lp, vertex
 from credax.solver.inner.jobs import (
     TOLERANCE,
     Checked,
@@ -28,6 +28,7 @@ from credax.solver.inner.jobs import (
     take,
 )
 from credax.solver.inner.optimum import VIOLATION, Optimum
+from credax.solver.inner.searches import sequential_lp, vertex
 from credax.solver.inner.starts import Effort
 
 

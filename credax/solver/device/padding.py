@@ -1,0 +1,19 @@
+"""Padding, by which work of different sizes shares one XLA program."""
+
+from typing import Any
+
+import numpy as np
+
+
+def round_up(count: int, least: int = 1, factor: int = 2) -> int:
+    """The first of `least`, `least * factor`, ... that is at least `count`."""
+    while least < count:
+        least *= factor
+    return least
+
+
+def padded(values: Any, size: int, fill: float = 0) -> np.ndarray:
+    values = np.asarray(values)
+    result = np.full((size, *values.shape[1:]), fill, values.dtype)
+    result[: len(values)] = values
+    return result
