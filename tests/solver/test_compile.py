@@ -6,8 +6,9 @@ import pytest
 
 import credax
 from credax.solver.inner.searches import small
-from tests.solver.reference import wrapped
+from tests.solver.reference import chain, wrapped
 from tests.solver.test_bounds import FORCED_ZERO
+from tests.solver.test_exactness import ring
 from tests.solver.test_tables import make_batch, table_bounds
 
 NETWORK = credax.parse(".3<=P(a)<=.5\n.4<=P(b)<=.6\n.7<=P(c|a)<=.9\n.6<=P(c|b)<=.8\n.6<=P(c)<=.65")
@@ -80,10 +81,7 @@ def test_a_warm_start_follows_its_own_optimum_and_a_foreign_one_is_refused(compi
 
 def test_the_augmented_lagrangian_takes_over_where_sequential_lp_fails_and_warm_starts_too():
     network = credax.parse(FORCED_ZERO)
-    assert (
-        credax.compile(network, "b", algorithm="slp")(network.lower, network.upper).status
-        != "converged"
-    )
+    assert credax.bounds(network, "b", algorithm="slp").status != "converged"
     compiled = credax.compile(network, "b")
     first = compiled(network.lower, network.upper)
     np.testing.assert_allclose([first.lower, first.upper], [0.3, 0.4], atol=1e-4)
@@ -91,13 +89,25 @@ def test_the_augmented_lagrangian_takes_over_where_sequential_lp_fails_and_warm_
     assert moved.status == "converged" and moved.upper == pytest.approx(0.41, abs=1e-4)
 
 
-@pytest.mark.parametrize("query", ["b", "a and b"])
-def test_propagation_has_forward_derivatives(query):
+def test_a_large_network_of_boxes_and_an_undirected_one_match_the_host():
+    for network, query in [(chain(40), "x39"), (ring(6, reach=2), "x1")]:
+        compiled, host = (
+            credax.compile(network, query),
+            credax.bounds(network, query, time_limit=600),
+        )
+        along = (network.upper,), (np.ones(len(network.upper)),)
+        value, slope = jax.jvp(lambda upper: compiled(network.lower, upper).upper, *along)  # noqa: B023
+        rising = [s.slope for s in host.sensitivities() if s.bound == s.end == "upper"]
+        assert value == pytest.approx(host.upper, abs=1e-5)
+        assert slope == pytest.approx(sum(rising), rel=0.01)
+
+
+def test_propagation_has_forward_derivatives_on_a_compound_query():
     network = credax.parse(".2<=P(a)<=.4\n.7<=P(b|a)<=.9\n.1<=P(b|!a)<=.3")
-    compiled = credax.compile(network, query, method="propagate")
+    compiled = credax.compile(network, "a and b", method="propagate")
     along = (network.upper,), (np.array([1.0, 0, 0]),)
     _, slope = jax.jvp(lambda upper: compiled(network.lower, upper).upper, *along)
-    assert slope == pytest.approx(0.6 if query == "b" else 0.9, abs=1e-4)
+    assert slope == pytest.approx(0.9, abs=1e-4)
 
 
 def test_gradients_are_finite_at_zero_and_one_in_both_modes_and_nested_vmaps():

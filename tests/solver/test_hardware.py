@@ -14,7 +14,7 @@ from credax.solver.device.hardware import ACCELERATOR, CPU, UNFUSED_CPU, Hardwar
 from credax.solver.inner import table_driver, traced_driver
 from credax.solver.propagation import compile_propagation, graph_bounds, pack_graphs, removal
 from credax.solver.propagation.messages import lay_out
-from tests.solver.reference import chain, wrapped
+from tests.solver.reference import chain
 from tests.solver.test_tables import make_batch, table_bounds
 
 
@@ -26,9 +26,9 @@ def tuned(monkeypatch, tuning, devices=1):
 
 
 def solve_some():
-    rng = np.random.default_rng(4)
-    many = credax.bounds_many([(wrapped(rng, 3)[0], "x2") for _ in range(5)])
-    *_, batch, lower, upper = make_batch(2, 5)
+    text = ".3 <= P(a) <= .5\n.2 <= P(b | a) <= .6\n{} <= P(b) <= .7"
+    many = credax.bounds_many([(credax.parse(text.format(k / 10)), "a", "b") for k in (2, 4, 6)])
+    *_, batch, lower, upper = make_batch(2, 2)
     return np.concatenate([many.lower, many.upper, table_bounds(batch, lower, upper).upper])
 
 

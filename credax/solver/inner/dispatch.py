@@ -18,16 +18,13 @@ from credax.solver.inner.searches import boxes, known, lagrangian_pool, potentia
 
 def run(jobs: Sequence[Job]) -> list[tuple[Extremes, float]]:
     """Each job's extremes, and its share of the seconds that its group took."""
-    if not jobs:
-        return []
-    hardware = hardware_for(len(jobs))
     groups = defaultdict(list)
     for number, job in enumerate(jobs):
-        groups[_group(job, number, hardware)].append(number)
+        groups[_group(job, number, len(jobs))].append(number)
     results: dict[int, tuple[Extremes, float]] = {}
     for numbers in groups.values():
         clock = Stopwatch()
-        found = _search([jobs[number] for number in numbers], hardware)
+        found = _search([jobs[number] for number in numbers], len(jobs))
         seconds = clock.seconds / len(numbers)
         results.update(
             (number, (pair, seconds)) for number, pair in zip(numbers, found, strict=True)
@@ -35,10 +32,10 @@ def run(jobs: Sequence[Job]) -> list[tuple[Extremes, float]]:
     return [results[number] for number in range(len(jobs))]
 
 
-def _group(job: Job, number: int, hardware: Hardware) -> Hashable:
+def _group(job: Job, number: int, batch: int) -> Hashable:
     if isinstance(job.problem.circuit, Outline):
         return tape_size(job.problem), job.optimal
-    return number if job.problem.fields or job.optimal else _driver(job, hardware)
+    return number if job.problem.fields or job.optimal else _driver(job, hardware_for(batch))
 
 
 def _driver(job: Job, hardware: Hardware) -> tuple[Any, Any]:
@@ -49,7 +46,7 @@ def _driver(job: Job, hardware: Hardware) -> tuple[Any, Any]:
     return boxes.search, box_bucket(circuit, hardware.tuning)
 
 
-def _search(jobs: list[Job], hardware: Hardware) -> list[Extremes]:
+def _search(jobs: list[Job], batch: int) -> list[Extremes]:
     first = jobs[0]
     if first.optimal:
         return known.evaluate(jobs)
@@ -57,6 +54,7 @@ def _search(jobs: list[Job], hardware: Hardware) -> list[Extremes]:
         return small.search(jobs, tape_size(first.problem))
     if first.problem.fields:
         return [potentials.search(first)]
+    hardware = hardware_for(batch)
     search, bucket = _driver(first, hardware)
     found: list[Extremes] = search(jobs, bucket, hardware, np.float32)
 

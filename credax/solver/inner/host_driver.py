@@ -150,7 +150,9 @@ class Inquiry:
 
     def _cold(self, problem: Problem) -> Iterator[Job]:
         for first in range(0, self.starts or 1, _STARTS_AT_ONCE):
-            if self._finished() or (self.results and self.out_of_time):
+            # Boxes alone are quick, and only their search can tell that evidence is impossible.
+            late = self.results and self.out_of_time and (problem.constraints or self.any_found)
+            if late or self._finished():
                 return
             starts = self.starts and min(self.starts - first, _STARTS_AT_ONCE)
             yield self.job(problem, starts=starts, first=first, to_beat=self._to_beat(problem))
