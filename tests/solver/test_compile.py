@@ -1,3 +1,5 @@
+from functools import partial
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -96,10 +98,10 @@ def test_a_large_network_of_boxes_and_an_undirected_one_match_the_host():
             credax.bounds(network, query, time_limit=600),
         )
         along = (network.upper,), (np.ones(len(network.upper)),)
-        value, slope = jax.jvp(lambda upper: compiled(network.lower, upper).upper, *along)  # noqa: B023
+        found, slopes = jax.jvp(partial(compiled, network.lower), *along)
         rising = [s.slope for s in host.sensitivities() if s.bound == s.end == "upper"]
-        assert value == pytest.approx(host.upper, abs=1e-5)
-        assert slope == pytest.approx(sum(rising), rel=0.01)
+        assert found.upper == pytest.approx(host.upper, abs=1e-5)
+        assert slopes.upper == pytest.approx(sum(rising), rel=0.01)
 
 
 def test_propagation_has_forward_derivatives_on_a_compound_query():
