@@ -187,7 +187,7 @@ def test_downloaded_labels_fit_a_run_with_its_stored_scores(page, tmp_path, monk
 
     out = tmp_path / "calibration.json"
     code, printed, _ = invoke(monkeypatch, capsys, "fit", run.path, labels, "--out", out)
-    assert code == 0 and "22 labelled questions" in printed
+    assert code == 0 and "22 labelled" in printed
     calibration = credax.Calibration.load(out)
     assert {"scorer:a", "scorer:b"} <= calibration.candidate.slopes.keys()
     assert calibration.reliability["cat"] < calibration.reliability["ann"]
