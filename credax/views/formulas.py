@@ -130,6 +130,8 @@ def mathml(latex: str, display: bool) -> Markup | None:
         return None
     if _depth(root) > MAX_DEPTH:
         return None
+    # Large, but in the line: the text's own line breaks place it, and a claim's mark stays by it.
+    root.attrib = {"displaystyle": "true"} if display else {}
     return Markup("".join(ElementTree.tostring(part, "unicode") for part in _breakable(root)))
 
 
@@ -138,7 +140,7 @@ def on_a_line(text: str) -> str:
     parts, position = [], 0
     for start, end, markup in short_formulas(text):
         line = _linear(ElementTree.fromstring(f"<mrow>{markup}</mrow>"))
-        word_follows = text[end : end + 1].isalpha() and 'display="block"' in markup
+        word_follows = text[end : end + 1].isalpha() and markup.startswith("<math displaystyle")
         parts += [text[position:start], line + " " * word_follows]
         position = end
     return "".join([*parts, text[position:]])

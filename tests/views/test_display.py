@@ -31,6 +31,12 @@ def test_each_record_shows_its_own_figures(odd_run, evaluation):
     assert "random pick 66.7" in text_of(evaluation)
 
 
+def test_a_calibration_shows_whom_it_trusts_most_first():
+    calibration = replace(credax.Calibration.default(), reliability={"ann": -1.0, "bob": 2.0})
+    trust = calibration.trust
+    assert f"bob {trust('bob'):.3f} 2.000 ann {trust('ann'):.3f} -1.000" in text_of(calibration)
+
+
 def test_a_missing_bound_is_not_shown_as_a_number():
     bounds = credax.Bounds(np.array([0.1, np.nan]), np.array([0.4, np.nan]), np.array([0, 3]))
     assert "1 no bounds inconsistent" in text_of(bounds)

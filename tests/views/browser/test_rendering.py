@@ -78,6 +78,7 @@ def test_maths_is_typeset_with_its_claims_marked_and_its_source_a_click_away(bro
     assert browser.value('box(".question mfrac > *").bottom <= box(".question mfrac > * + *").top')
     assert browser.value('one(".replies .rendered strong").innerText') == "Halve"
     assert browser.value('one(".replies .rendered .claim mfrac").checkVisibility()')
+    assert browser.value('box(".replies math[displaystyle]").width') < WIDTH / 4
     assert len(set(browser.value('all("#label .answer").map((each) => each.innerText)'))) == 4
 
     centred_click(browser, ".replies > :first-child summary")
