@@ -37,6 +37,12 @@ def test_a_calibration_shows_whom_it_trusts_most_first():
     assert f"bob {trust('bob'):.3f} 2.000 ann {trust('ann'):.3f} -1.000" in text_of(calibration)
 
 
+def test_a_many_valued_network_shows_its_variables_and_vertices():
+    lines = "Sky in {sun, rain, snow}", "v: P(Sky) in {(0.8, 0.2, 0), (0.5, 0.25, 0.25)}"
+    text = text_of(credax.parse("\n".join(lines)))
+    assert "1 list of vertices on 1 variable" in text and all(line in text for line in lines)
+
+
 def test_a_missing_bound_is_not_shown_as_a_number():
     bounds = credax.Bounds(np.array([0.1, np.nan]), np.array([0.4, np.nan]), np.array([0, 3]))
     assert "1 no bounds inconsistent" in text_of(bounds)
