@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from credax.lm.local.devices import Devices
-from credax.lm.local.lanes import STEPS_A_CALL, CacheLanes, CacheShape, Draft
+from credax.lm.local.lanes import STEPS_A_CALL, CacheLanes, CacheShape, ReplyDraft
 from credax.lm.local.model.decoder import Decoder
 from credax.lm.local.packing import Pictured, Tokens
 from credax.lm.local.sampling import NOT_FINITE
@@ -39,18 +39,20 @@ def generate_tokens(
     """
     config = decoder.config
     drafts = [
-        Draft(i, prompt, seed, limit=min(sampling.max_tokens, config.context - len(prompt)))
+        ReplyDraft(i, prompt, seed, limit=min(sampling.max_tokens, config.context - len(prompt)))
         for i, (prompt, seed) in enumerate(zip(prompts, seeds, strict=True))
     ]
     # Each draft has its own limit, so batches that differ only in that share their programs.
-    writer = _Writer(decoder, devices, replace(sampling, max_tokens=1), stops, memory, pictured)
-    yield from writer.write(drafts, config.short_context)
-    if longer := [draft for draft in drafts if not writer.is_finished(draft)]:
-        yield from replace(writer, decoder=decoder.long()).write(longer, config.context)
+    scheduler = _Scheduler(
+        decoder, devices, replace(sampling, max_tokens=1), stops, memory, pictured
+    )
+    yield from scheduler.write(drafts, config.short_context)
+    if longer := [draft for draft in drafts if not scheduler.is_finished(draft)]:
+        yield from replace(scheduler, decoder=decoder.long()).write(longer, config.context)
 
 
 @dataclass(frozen=True)
-class _Writer:
+class _Scheduler:
     decoder: Decoder
     devices: Devices
     sampling: Sampling
@@ -58,13 +60,13 @@ class _Writer:
     memory: int
     pictured: Pictured | None
 
-    def is_finished(self, draft: Draft) -> bool:
+    def is_finished(self, draft: ReplyDraft) -> bool:
         if not draft.written:
             return False
         last = draft.written[-1]
         return last in self.stops or last == NOT_FINITE or len(draft.written) == draft.limit
 
-    def write(self, drafts: Sequence[Draft], longest: int) -> Iterator[tuple[int, list[int]]]:
+    def write(self, drafts: Sequence[ReplyDraft], longest: int) -> Iterator[tuple[int, list[int]]]:
         """Yields the drafts that finish, and leaves those that pass `longest` as they are then."""
         waiting = _in_turn([draft for draft in drafts if draft.length <= longest])
         if not waiting:
@@ -72,7 +74,7 @@ class _Writer:
         is_stop = np.isin(np.arange(self.decoder.config.vocab), list(self.stops))
         stops = self.devices.replicate(is_stop)
         lanes = CacheLanes(self.decoder, self.devices, self._shape_for(waiting))
-        finished: list[Draft] = []
+        finished: list[ReplyDraft] = []
         while waiting or lanes.drafts:
             if shape := self._better_shape(lanes.shape, [*lanes.drafts.values(), *waiting]):
                 waiting = _in_turn(waiting + lanes.reshape(shape))
@@ -93,7 +95,7 @@ class _Writer:
     def _row_tokens(self) -> int:
         return self.devices.sizes.row_tokens_within(self.decoder.config, self.memory)
 
-    def _shape_for(self, drafts: Sequence[Draft]) -> CacheShape:
+    def _shape_for(self, drafts: Sequence[ReplyDraft]) -> CacheShape:
         config, devices, sizes = self.decoder.config, self.devices, self.devices.sizes
         slots = sizes.slots_for(max(draft.length_after(_HEADROOM) for draft in drafts))
         heads = config.kv_heads // devices.shards_of(config.kv_heads)
@@ -103,7 +105,7 @@ class _Writer:
         wanted = sizes.lanes_for(-(-len(drafts) // devices.replicas))
         return CacheShape(lanes=devices.replicas * min(wanted, affordable), slots=slots)
 
-    def _better_shape(self, shape: CacheShape, drafts: Sequence[Draft]) -> CacheShape | None:
+    def _better_shape(self, shape: CacheShape, drafts: Sequence[ReplyDraft]) -> CacheShape | None:
         """A shape to change to, if `shape` is too short, could serve more, or is mostly idle."""
         best = self._shape_for(drafts)
         too_short = any(draft.length_after(STEPS_A_CALL) > shape.slots for draft in drafts)
@@ -112,6 +114,6 @@ class _Writer:
         return None
 
 
-def _in_turn(drafts: list[Draft]) -> list[Draft]:
+def _in_turn(drafts: list[ReplyDraft]) -> list[ReplyDraft]:
     """Longest first, so that the cache gets shorter, with the samples of one prompt together."""
     return sorted(drafts, key=lambda draft: (-draft.length, tuple(draft.prompt)))

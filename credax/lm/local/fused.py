@@ -9,7 +9,7 @@ import numpy as np
 
 from credax.errors import CredaxWarning
 from credax.lm.local.devices import Devices
-from credax.lm.local.model.attention import Kernel, Sight, Tree
+from credax.lm.local.model.attention import AttentionKernel, Sight, Tree
 from credax.lm.local.model.config import Config
 from credax.lm.local.packing import lay_out, pack
 
@@ -17,7 +17,7 @@ from credax.lm.local.packing import lay_out, pack
 _TOLERANCE = 0.1
 
 
-def attention_kernel(config: Config, dtype: str, devices: Devices) -> Kernel:
+def attention_kernel(config: Config, dtype: str, devices: Devices) -> AttentionKernel:
     """cuDNN for half precision on one GPU. It has no cap on the logits, which Gemma 2 needs."""
     one_gpu = devices.mesh.size == 1 and devices.platform == "gpu"
     if not one_gpu or dtype == "float32" or config.attention_cap is not None:
@@ -27,7 +27,9 @@ def attention_kernel(config: Config, dtype: str, devices: Devices) -> Kernel:
 
 
 @cache
-def agrees(kernel: Kernel, heads: tuple[int, int, int], dtype: str, devices: Devices) -> bool:
+def agrees(
+    kernel: AttentionKernel, heads: tuple[int, int, int], dtype: str, devices: Devices
+) -> bool:
     """Whether `kernel` runs on a small prefix tree, and gives what credax's own attention gives.
 
     `heads` is the number of key heads, the number of query heads to each, and their width.

@@ -23,7 +23,7 @@ STEPS_A_CALL = 16
 
 
 @dataclass(eq=False)
-class Draft:
+class ReplyDraft:
     """A reply under way: the `index`-th of its batch, which may grow to `limit` tokens."""
 
     index: int
@@ -55,13 +55,17 @@ class _Cursors(NamedTuple):
     keys: UInt32[Array, "lanes 2"]
 
 
+# Steps taken, the tokens drawn in each, the cursors and the caches.
+_Loop = tuple[Array, Array, _Cursors, list[Cache]]
+
+
 class CacheLanes:
     """The caches of all layers, and the draft in each lane that is taken."""
 
     def __init__(self, decoder: Decoder, devices: Devices, shape: CacheShape):
         config = decoder.config
         self.shape = shape
-        self.drafts: dict[int, Draft] = {}
+        self.drafts: dict[int, ReplyDraft] = {}
         self._decoder, self._devices = decoder, devices
         heads = "shards" if devices.shards_of(config.kv_heads) > 1 else None
         self._sharding = devices.sharding("replicas", heads)
@@ -69,7 +73,7 @@ class CacheLanes:
         zeros = partial(jnp.zeros, size, decoder.dtype, device=self._sharding)
         self._caches = [Cache(zeros(), zeros()) for _ in range(config.layers)]
 
-    def reshape(self, shape: CacheShape) -> list[Draft]:
+    def reshape(self, shape: CacheShape) -> list[ReplyDraft]:
         """Keeps the longest drafts, which cost most to read again, and returns any others."""
         by_length = sorted(self.drafts, key=lambda lane: -self.drafts[lane].length)
         kept, left_out = by_length[: shape.lanes], by_length[shape.lanes :]
@@ -84,7 +88,9 @@ class CacheLanes:
         self.shape, self.drafts = shape, {new: drafts[old] for new, old in enumerate(kept)}
         return [drafts[lane] for lane in left_out]
 
-    def admit(self, drafts: Sequence[Draft], row_tokens: int, pictured: Pictured | None) -> None:
+    def admit(
+        self, drafts: Sequence[ReplyDraft], row_tokens: int, pictured: Pictured | None
+    ) -> None:
         """Reads drafts into free lanes, packed, so that samples of one prompt pay for it once."""
         free = [lane for lane in range(self.shape.lanes) if lane not in self.drafts]
         self.drafts.update(zip(free, drafts, strict=False))
@@ -120,7 +126,7 @@ class CacheLanes:
         for lane, draft in self.drafts.items():
             draft.written += tokens[lane, : written[lane] - len(draft.written)].tolist()
 
-    def release(self, drafts: Iterable[Draft]) -> None:
+    def release(self, drafts: Iterable[ReplyDraft]) -> None:
         done = set(drafts)
         self.drafts = {lane: draft for lane, draft in self.drafts.items() if draft not in done}
 
@@ -135,9 +141,8 @@ def _write(
     sharding: NamedSharding,
 ) -> tuple[tuple[Int[Array, "lanes steps"], Int[Array, " lanes"]], list[Cache]]:
     """Steps until no lane may write. Gives the tokens, and each draft's new count of them."""
-    _State = tuple[Array, Array, _Cursors, list[Cache]]
 
-    def step(state: _State) -> _State:
+    def step(state: _Loop) -> _Loop:
         steps, drawn, at, caches = state
         logits, caches = decoder.step(at.tokens, at.positions, caches)
         tokens = draw(logits, at.keys, at.written, sampling).astype(jnp.int32)
@@ -151,7 +156,7 @@ def _write(
         )
         return steps + 1, drawn.at[:, steps].set(tokens), at, caches
 
-    def any_may_write(state: _State) -> Array:
+    def any_may_write(state: _Loop) -> Array:
         _, _, at, _ = state
         return at.allowed.any()
 

@@ -19,7 +19,7 @@ _LONGEST_FUSED_ROW = 8192
 
 Queries = Float[Array, "rows tokens kv_heads group head_dim"]
 Keys = Float[Array, "rows tokens kv_heads head_dim"]
-Kernel = Literal["cudnn", "xla"] | None
+AttentionKernel = Literal["cudnn", "xla"] | None
 """An implementation of `jax.nn.dot_product_attention`, or None for credax's own."""
 
 
@@ -29,7 +29,7 @@ class Sight:
 
     window: int | None = None
     cap: float | None = None
-    kernel: Kernel = None
+    kernel: AttentionKernel = None
 
 
 class Cache(NamedTuple):

@@ -9,7 +9,7 @@ from credax.lm.local.model.families import FAMILIES, WRAPPERS, Family
 from credax.lm.local.model.layers import ACTIVATIONS
 from credax.lm.local.model.rotation import Rope
 
-Settings = Mapping[str, Any]
+ConfigJson = Mapping[str, Any]
 
 _INSTEAD = "serve it (with vLLM, say) and give the agent a `url` in the panel file"
 _FULL, _SLIDING = "full_attention", "sliding_attention"
@@ -81,7 +81,7 @@ class Config:
     vision: VisionConfig | None = None
 
     @classmethod
-    def from_json(cls, data: Settings) -> "Config":
+    def from_json(cls, data: ConfigJson) -> "Config":
         try:
             return _read(data)
         except KeyError as error:
@@ -130,7 +130,7 @@ class Config:
         return replace(self, blocks=tuple(blocks))
 
 
-def _read(data: Settings) -> Config:
+def _read(data: ConfigJson) -> Config:
     kind = data.get("model_type")
     if kind not in (*FAMILIES, *WRAPPERS):
         raise CredaxError(
@@ -151,7 +151,7 @@ def _read(data: Settings) -> Config:
     return replace(_decoder(WRAPPERS[kind], text), reward=_is_reward_model(data), vision=vision)
 
 
-def _is_reward_model(data: Settings) -> bool:
+def _is_reward_model(data: ConfigJson) -> bool:
     architectures = data.get("architectures") or ()
     for architecture in architectures:
         if not architecture.endswith((*_WRITERS, _RATERS)):
@@ -170,7 +170,7 @@ def _is_reward_model(data: Settings) -> bool:
     return True
 
 
-def _decoder(kind: str, data: Settings) -> Config:
+def _decoder(kind: str, data: ConfigJson) -> Config:
     family = FAMILIES[kind]
     settings = family.settings(data)
     for key, value in _ONLY.items():
@@ -216,7 +216,7 @@ def _activation(key: str, name: str) -> str:
     return name
 
 
-def _block(family: Family, settings: Settings, head_dim: int, layer: int) -> BlockConfig:
+def _block(family: Family, settings: ConfigJson, head_dim: int, layer: int) -> BlockConfig:
     kind = _attention_kind(settings, layer)
     windowed = kind == _SLIDING and settings["use_sliding_window"]
     return BlockConfig(
@@ -226,14 +226,14 @@ def _block(family: Family, settings: Settings, head_dim: int, layer: int) -> Blo
     )
 
 
-def _rotates(settings: Settings, layer: int) -> bool:
+def _rotates(settings: ConfigJson, layer: int) -> bool:
     # Despite its name, the list has a 1 for each layer that rotates.
     if flags := settings["no_rope_layers"]:
         return bool(flags[layer])
     return not _ends_a_period(layer, settings["no_rope_layer_interval"])
 
 
-def _attention_kind(settings: Settings, layer: int) -> str:
+def _attention_kind(settings: ConfigJson, layer: int) -> str:
     if kinds := settings["layer_types"]:
         if len(kinds) <= layer or kinds[layer] not in (_FULL, _SLIDING):
             raise CredaxError(f"layer_types must name {_FULL} or {_SLIDING} for each layer")
@@ -248,7 +248,7 @@ def _ends_a_period(layer: int, period: int | None) -> bool:
     return period is not None and (layer + 1) % period == 0
 
 
-def _rope(family: Family, settings: Settings, head_dim: int, kind: str) -> Rope:
+def _rope(family: Family, settings: ConfigJson, head_dim: int, kind: str) -> Rope:
     """Reads transformers 5's `rope_parameters`, and the separate settings of older files."""
     given = settings.get("rope_scaling") or settings.get("rope_parameters") or {}
     theta = settings["rope_theta"]
@@ -257,7 +257,7 @@ def _rope(family: Family, settings: Settings, head_dim: int, kind: str) -> Rope:
     rope = {
         "rope_theta": theta,
         "partial_rotary_factor": settings.get("partial_rotary_factor") or 1,
-        **given.get(kind, given),
+        **(given.get(kind) or given),
     }
     rope["rope_type"] = rope.get("rope_type") or rope.get("type") or "default"
     if trained := settings["original_max_position_embeddings"]:
@@ -270,7 +270,7 @@ def _rope(family: Family, settings: Settings, head_dim: int, kind: str) -> Rope:
     return Rope.from_json(rope, head_dim, settings["max_position_embeddings"])
 
 
-def _experts(settings: Settings, layer: int) -> ExpertsConfig | None:
+def _experts(settings: ConfigJson, layer: int) -> ExpertsConfig | None:
     if not settings["num_experts"] or layer in (settings.get("mlp_only_layers") or ()):
         return None
     if not _ends_a_period(layer, settings["decoder_sparse_step"]):
@@ -283,7 +283,7 @@ def _experts(settings: Settings, layer: int) -> ExpertsConfig | None:
     )
 
 
-def _vision(data: Settings) -> VisionConfig:
+def _vision(data: ConfigJson) -> VisionConfig:
     """With transformers' defaults, which the files leave out."""
     vision = data["vision_config"]
     return VisionConfig(

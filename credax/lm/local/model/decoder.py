@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
-from credax.lm.local.model.attention import Cache, Kernel, NextToken, Sight, Tree
+from credax.lm.local.model.attention import AttentionKernel, Cache, NextToken, Sight, Tree
 from credax.lm.local.model.config import Config
 from credax.lm.local.model.layers import Fetch, Hidden, Linear, Norm, project, soft_cap
 from credax.lm.local.model.mlp import Experts, Mlp
@@ -83,7 +83,7 @@ class Attention(nnx.Module):
 class Block(nnx.Module):
     """Attention, then an MLP, each added to the float32 residual stream."""
 
-    def __init__(self, config: Config, fetch: Fetch, layer: int, kernel: Kernel):
+    def __init__(self, config: Config, fetch: Fetch, layer: int, kernel: AttentionKernel):
         name, own = f"model.layers.{layer}", config.blocks[layer]
         self.scale = config.residual_scale
         self.before_attention, self.after_attention, self.before_mlp, self.after_mlp = (
@@ -114,9 +114,8 @@ class Head(nnx.Module):
 
     def __init__(self, config: Config, fetch: Fetch, embedding: Linear):
         self.norm = _norm(config, fetch, "model.norm", config.width)
-        self.scale, self.cap = (
-            (1, None) if config.reward else (config.logit_scale, config.logit_cap)
-        )
+        self.scale = 1.0 if config.reward else config.logit_scale
+        self.cap = None if config.reward else config.logit_cap
         if config.reward:
             self.output = Linear(fetch, "score", (1, config.width), None)
         elif config.tied:
@@ -144,7 +143,7 @@ class Head(nnx.Module):
 class Decoder(nnx.Module):
     """A causal language model, built from `config` with the tensors that `fetch` gives."""
 
-    def __init__(self, config: Config, fetch: Fetch, kernel: Kernel = None):
+    def __init__(self, config: Config, fetch: Fetch, kernel: AttentionKernel = None):
         self.config = config
         self.embedding = Linear(fetch, "model.embed_tokens", (config.vocab, config.width), 0)
         self.blocks = nnx.List([Block(config, fetch, i, kernel) for i in range(config.layers)])
