@@ -2,13 +2,25 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint
+# These tests need neither PyTorch nor outside data, and reach every layer.
+QUICK = tests/lcn tests/runs/test_decide.py tests/runs/test_first_release.py
+
+.PHONY: demo test test-wheel lint
 
 demo: $(VENV)/.installed
 	$(BIN)/credax demo
 
 test: lint
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# As a user gets it: the wheel, the newest packages that pip picks, and no checkout beside it.
+test-wheel:
+	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
+	$(PYTHON) -m venv "$$scratch/venv"; \
+	"$$scratch/venv/bin/pip" install --quiet --no-compile '.[hanabi]' pytest hypothesis; \
+	cp -r tests pyproject.toml "$$scratch"; cd "$$scratch"; \
+	venv/bin/credax demo | grep 'scored by'; \
+	venv/bin/pytest --quiet $(QUICK)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from credax.inputs import Question, read_questions
 from credax.runs import chain
 from credax.runs.result import is_run, open_run
 from credax.selection import Calibration, Case, Options
-from credax.selection.calibration.fit import Example, decide_examples, examples
+from credax.selection.calibration.fit import Example, decide_examples, examples, fit_examples
 from credax.selection.evidence.survey import Survey
 
 HELP = "a pool or a run folder; POOL:3 keeps a pool's first three agents"
@@ -58,6 +59,18 @@ def picked(tested: Sequence[Example], calibration: Calibration) -> np.ndarray:
     """Three rows: each pick's lower bound, its upper bound, and whether it is right."""
     pairs = zip(decide_examples(tested, calibration), tested, strict=True)
     return np.array([(d.lower, d.upper, example.is_right(d.answer)) for d, example in pairs]).T
+
+
+def cross_validated(questions: Sequence[Example], fold_of: np.ndarray) -> np.ndarray:
+    """As `picked`, with each fold decided by a fit on the labels of the others."""
+    picks = np.zeros((3, len(questions)))
+    for fold in np.unique(fold_of):
+        tested = list(compress(questions, fold_of == fold))
+        fitted = list(compress(questions, fold_of != fold))
+        unlabelled = [example.ballot for example in tested]
+        calibration = fit_examples(fitted, Calibration.default(), unlabelled=unlabelled)
+        picks[:, fold_of == fold] = picked(tested, calibration)
+    return picks
 
 
 def surveyed(calibration: Calibration, questions: Sequence[Example]) -> Calibration:

@@ -11,9 +11,9 @@ from collections import defaultdict
 
 import numpy as np
 
-from benchmarks.pools import HELP, load_pool
-from credax.selection import Options
-from credax.selection.calibration.fit import decide_examples, examples, fit_examples
+from benchmarks.pools import HELP, labelled, load_pool
+from credax.selection import Calibration
+from credax.selection.calibration.fit import decide_examples, fit_examples
 from credax.selection.calibration.risk import acceptable_at, choose_threshold
 
 
@@ -24,18 +24,18 @@ def main() -> None:
     parser.add_argument("--fits", type=int, default=10)
     parser.add_argument("--draws", type=int, default=50, help="thresholds chosen per fit and way")
     args = parser.parse_args()
-    pool = load_pool(args.pool)
-    labelled = examples(pool.cases, pool.golds, Options())
-    size = 3 * len(labelled) // 8
+    name, questions, cases = load_pool(args.pool)
+    examples = labelled(questions, cases)
+    size = 3 * len(examples) // 8
 
     trials = defaultdict(list)
     for seed in range(args.fits):
         rng = np.random.default_rng(seed)
-        shuffled = [labelled[index] for index in rng.permutation(len(labelled))]
-        decisions = decide_examples(shuffled, fit_examples(shuffled[:size], seed=seed))
-        right = np.array([d.answer == e.gold for d, e in zip(decisions, shuffled, strict=True)])
+        shuffled = [examples[index] for index in rng.permutation(len(examples))]
+        decisions = decide_examples(shuffled, fit_examples(shuffled[:size], Calibration.default()))
+        right = np.array([e.is_right(d.answer) for d, e in zip(decisions, shuffled, strict=True)])
         confidence = np.array([acceptable_at(decision) for decision in decisions])
-        others = np.arange(size, len(labelled))
+        others = np.arange(size, len(examples))
         for _ in range(args.draws):
             ways = {
                 "split": np.split(rng.permutation(others), [size]),
@@ -51,7 +51,7 @@ def main() -> None:
                 risk = 1 - right[accepted].mean() if len(accepted) else 0.0
                 trials[way].append((risk, len(accepted) / len(tested)))
 
-    print(f"{pool.name}, risk {args.risk:.1%}, {size} questions fitted and {size} held back\n")
+    print(f"{name}, risk {args.risk:.1%}, {size} questions fitted and {size} held back\n")
     print("| Way | Trials | Promise kept | Median risk | Median accepted |\n|---|---|---|---|---|")
     for way, found in trials.items():
         risk, accepted = np.array(found).T
