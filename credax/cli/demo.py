@@ -1,16 +1,22 @@
-"""`credax demo`."""
+"""`credax demo`: a first run, on a few bundled questions whose answers were written for it."""
 
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import credax
+from credax._printing import span
+from credax.cli.practice import practice_question
 from credax.cli.printing import console
+from credax.errors import CredaxError, CredaxWarning
 
 if TYPE_CHECKING:
-    from credax.inputs import Question
-    from credax.selection import Case, Decision
+    from credax import Decision, Question, Run
 
+_QUESTIONS = Path(__file__).with_name("demo.jsonl")
+_LABELS = (0, 20, 200)
 _BAR = 24
 
 
@@ -23,27 +29,36 @@ def command(
     ] = None,
 ) -> None:
     """Score a few bundled answers with two small models, and show the bounds and verdicts."""
-    from credax.runs.demo import run_demo
-
-    run = run_demo(None if text_only else "tiny", out)
+    run = _run(text_only, out)
     judges = f"scored by {' and '.join(run.scorers)}" if run.scorers else "judged from their text"
     console().print(f"Bounds on the probability that each answer is right ({judges})")
-    for question, case, decision in zip(run.questions, run.cases(), run, strict=True):
-        _show(question, case, decision)
-    summary = run.summary
-    print(f"\n{summary.accepted} accepted, {summary.review} sent to review.")
-    print("Next, on answers of your own: credax run answers.jsonl --out runs/first")
+    for question, decision in zip(run.questions, run, strict=True):
+        _show(question, decision)
+    print(f"\n{run.summary.accepted} accepted, {run.summary.review} sent to review.")
+    _show_narrowing()
+    print("\nNext, on answers of your own: credax run answers.jsonl --out runs/first")
 
 
-def _show(question: "Question", case: "Case", decision: "Decision") -> None:
+def _run(text_only: bool, out: Path | None) -> "Run":
+    if not text_only:
+        try:
+            return credax.run(_QUESTIONS, panel="tiny", out=out)
+        except CredaxError as error:
+            warnings.warn(
+                "the models of the tiny panel could not be used, so the answers are judged from "
+                f"their text alone. The cause: {error}",
+                CredaxWarning,
+                stacklevel=2,
+            )
+    return credax.run(_QUESTIONS, out=out)
+
+
+def _show(question: "Question", decision: "Decision") -> None:
     out = console()
     out.print(f"\n{question.question}", style="bold")
-    for answer, lower, upper in decision.answers:
-        authors = ", ".join(r.agent for r in case.graph.readings if r.answer == answer)
-        if lower is None or upper is None:
-            out.print(f"  {answer:>4}  no bounds  {authors}")
-        else:
-            out.print(f"  {answer:>4}  [{lower:.3f}, {upper:.3f}]  {_bar(lower, upper)}  {authors}")
+    for each in decision.answers:
+        authors = ", ".join(question.candidates[position].agent for position in each.candidates)
+        out.print(f"  {each.answer:>4}  {_drawn(each.lower, each.upper)}  {authors}")
     if decision.review:
         reasons = ", ".join(decision.reasons).replace("_", " ")
         verdict = f"review ({reasons}); best guess {decision.answer}"
@@ -55,6 +70,24 @@ def _show(question: "Question", case: "Case", decision: "Decision") -> None:
     )
 
 
-def _bar(lower: float, upper: float) -> str:
+def _show_narrowing() -> None:
+    """One question on which the agents split, under fits to more and more labelled ones."""
+    practice = [practice_question(number) for number in range(max(_LABELS))]
+    unseen = map(practice_question, range(len(practice), 2 * len(practice)))
+    question = next(each for each in unseen if len(set(each["candidates"].values())) == 2)
+    out = console()
+    out.print("\nThe bounds are wide because nothing is known of these agents. Labels narrow them.")
+    out.print(f"\n{question['question']}", style="bold")
+    for count in _LABELS:
+        calibration = credax.fit(practice[:count], progress=False) if count else None
+        decision = credax.run([question], calibration=calibration, progress=False).decisions[0]
+        drawn = _drawn(decision.lower, decision.upper)
+        out.print(f"  {decision.answer:>4}  {drawn}  after {count} made-up labelled questions")
+
+
+def _drawn(lower: float | None, upper: float | None) -> str:
+    if lower is None or upper is None:
+        return span(lower, upper)
     first, last = (min(int(bound * _BAR), _BAR - 1) for bound in (lower, upper))
-    return "|" + "".join("#" if first <= cell <= last else "." for cell in range(_BAR)) + "|"
+    bar = "".join("#" if first <= cell <= last else "." for cell in range(_BAR))
+    return f"{span(lower, upper)}  |{bar}|"

@@ -18,7 +18,7 @@ from jaxtyping import Float
 
 from credax.hanabi.cards import Board, Pile
 from credax.hanabi.conventions import Note
-from credax.lcn import Network, parse
+from credax.lcn import Network
 from credax.solver import (
     ALWAYS,
     NEVER,
@@ -28,6 +28,7 @@ from credax.solver import (
     pack_tables,
     table_bounds,
 )
+from credax.solver.compiler.to_sentences import as_sentences
 
 Interval = tuple[float, float]
 
@@ -87,16 +88,8 @@ def solve(tallies: Sequence[Tally], compliance: Interval) -> list[Odds]:
 
 def network(tally: Tally, compliance: Interval) -> Network:
     """The same network as sentences, to be solved given `Hinted and Kept`."""
-    lower, upper = _rows([tally], compliance)[:, 0].tolist()
-    fixed = {NEVER: (0.0, 0.0), ALWAYS: (1.0, 1.0)}
-    lines = []
-    for atom, parents, rows in zip(_ATOMS, _TABLES.parents, _TABLES.rows, strict=True):
-        for row, slot in enumerate(rows):
-            low, high = fixed[slot] if slot in fixed else (lower[slot], upper[slot])
-            given = " and ".join("!" * (~row >> k & 1) + _ATOMS[p] for k, p in enumerate(parents))
-            formula = f"{atom} | {given}" if given else atom
-            lines.append(f"{atom.lower()}{row}: {low:.12f} <= P({formula}) <= {high:.12f}")
-    return parse("\n".join(lines))
+    slots = _rows([tally], compliance)[:, 0].round(12)
+    return Network.from_sentences(as_sentences(_TABLES, [(atom, True) for atom in _ATOMS], slots))
 
 
 def _rows(tallies: Sequence[Tally], compliance: Interval) -> Float[np.ndarray, "2 cards slots"]:

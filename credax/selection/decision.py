@@ -129,6 +129,12 @@ def confidence(lower: Number, upper: Number, beta: Number) -> Number:
     return (lower + upper) / 2 - beta * (upper - lower)
 
 
+def most_confident(confidences: Sequence[float]) -> int:
+    """The position of the highest confidence, the earliest among those that are tied."""
+    highest = max(confidences)
+    return next(index for index, value in enumerate(confidences) if value >= highest - TIE)
+
+
 def pick(
     id: str,
     answers: Sequence[AnswerInterval],
@@ -143,12 +149,9 @@ def pick(
     if len(bounded) < len(answers):
         return Decision.without_pick(id, status, **fields)
     values = [confidence(lower, upper, beta) for _, lower, upper in bounded]
-    best = next(index for index, value in enumerate(values) if value >= max(values) - TIE)
+    best = most_confident(values)
     (answer, lower, upper), value = bounded[best], round(values[best], 6)
-    checks = {
-        "low_confidence": value < review.min_confidence,
-        "wide_interval": upper - lower > review.max_width,
-        status: status not in ("converged", "approximate"),
-    }
-    reasons = tuple(reason for reason, applies in checks.items() if applies)
+    reasons = review.reasons(value, upper - lower)
+    if status not in ("converged", "approximate"):
+        reasons += (status,)
     return Decision(id, answer, lower, upper, value, bool(reasons), reasons, **fields)

@@ -38,6 +38,7 @@ class Explanation(Displayed):
     """The graph that was solved. `decision.pruned` has the edges that are missing from `links`.
 
     `influence` is, per claim, the slope of the pick's midpoint in that claim's own interval.
+    `none` bounds the chance that no answer is right, where the network has a node for that.
     """
 
     decision: Decision
@@ -47,6 +48,7 @@ class Explanation(Displayed):
     links: tuple[Link, ...] = ()
     influence: tuple[float, ...] = ()
     _source: tuple[Evidence, np.ndarray] | str = field(default="", repr=False)
+    none: Interval | None = None
 
     @property
     def lcn(self) -> str:
@@ -82,11 +84,12 @@ def _explain(
     cases, decisions = zip(*pairs, strict=True)
     pairwise = options.semantics == "pairwise"
     influences: list[tuple[float, ...]] = [()] * len(cases)
+    nones: list[Interval | None] = [None] * len(cases)
     if pairwise:
         problems = [prepare_pairwise(case, calibration) for case in cases]
     else:
         problems = prepare(cases, calibration, options)
-        influences = _influences(problems, decisions, calibration)
+        influences, nones = _solve_again(problems, decisions, calibration)
 
     explanations = []
     evidence = [problem.evidence for problem in problems]
@@ -98,31 +101,43 @@ def _explain(
         links = zip(*edges, *slots[:, network.nodes :].tolist(), strict=True)
         explanations.append(
             Explanation(
-                decisions[index],
-                each.graph,
-                tuple(zip(*candidates.tolist(), strict=True)),
-                tuple(zip(*claims.tolist(), strict=True)),
-                tuple(map(Link._make, links)),
-                influences[index],
-                pairwise_text(each.graph, candidates, claims) if pairwise else (each, slots),
+                decision=decisions[index],
+                graph=each.graph,
+                candidates=tuple(zip(*candidates.tolist(), strict=True)),
+                claims=tuple(zip(*claims.tolist(), strict=True)),
+                links=tuple(map(Link._make, links)),
+                influence=influences[index],
+                none=nones[index],
+                _source=pairwise_text(each.graph, candidates, claims)
+                if pairwise
+                else (each, slots),
             )
         )
     return explanations
 
 
-def _influences(
-    problems: Sequence[Prepared], decisions: Sequence[Decision], calibration: Calibration
-) -> list[tuple[float, ...]]:
-    """Questions share no slot, so one backward pass serves them all."""
-    bounds = AnswerBounds(problems, calibration)
-    graphs = [problem.evidence.graph for problem in problems]
-    picked = [a == d.answer for g, d in zip(graphs, decisions, strict=True) for a in g.answers]
-    lower, upper = intervals(as_vector(calibration), bounds.inputs).slots
-    weights = np.zeros(bounds.first_outcome[-1], lower.dtype)
-    weights[bounds.answers_at] = picked
-    _, pull_back = jax.vjp(lambda *ends: bounds.outcomes(*ends).midpoint, lower, upper)
-    slopes = np.sum(pull_back(weights), axis=0)
-    return [
+def _solve_again(
+    questions: Sequence[Prepared], decisions: Sequence[Decision], calibration: Calibration
+) -> tuple[list[tuple[float, ...]], list[Interval | None]]:
+    """Each question's influences, and its bounds on "none of these".
+
+    Questions share no slot, so one backward pass serves them all.
+    """
+    bounds = AnswerBounds(questions, calibration)
+    graphs = [question.evidence.graph for question in questions]
+    slots = intervals(as_vector(calibration), bounds.inputs).slots
+    (lower, upper), pull_back = jax.vjp(bounds.outcome_ends, *slots)
+
+    half = np.zeros(len(lower), lower.dtype)
+    half[bounds.answers_at] = [
+        (answer == decision.answer) / 2
+        for graph, decision in zip(graphs, decisions, strict=True)
+        for answer in graph.answers
+    ]
+    slopes = np.sum(pull_back((half, half)), axis=0)
+    influences = [
         tuple(slopes[first : first + len(graph.claims)].tolist())
         for graph, first in zip(graphs, bounds.first_slot, strict=False)
     ]
+    last = np.stack([lower, upper], axis=1)[bounds.first_outcome[1:] - 1].tolist()
+    return influences, [(low, high) if calibration.doubt else None for low, high in last]

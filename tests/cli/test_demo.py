@@ -16,7 +16,10 @@ def test_the_demo_prints_the_intervals_and_verdicts_of_its_run(monkeypatch, caps
     run = credax.open_run(tmp_path)
     assert (code, run.scorers) == (0, ("a", "b"))
     assert [answer.answer for answer in run["apples"].answers] == ["14", "9"]
-    assert re.findall(r"(\w+)  \[([\d.]+), ([\d.]+)\]", out) == [
+    *shown, none, few, many = re.findall(r"(\w+)  \[([\d.]+), ([\d.]+)\]", out)
+    widths = [float(upper) - float(lower) for _, lower, upper in (none, few, many)]
+    assert widths[0] > widths[1] > widths[2] > 0
+    assert shown == [
         (answer, f"{lower:.3f}", f"{upper:.3f}") for d in run for answer, lower, upper in d.answers
     ]
     assert re.findall(r"^  (accept|review)", out, re.MULTILINE) == [

@@ -58,3 +58,9 @@ def test_an_inconsistent_pairwise_graph_goes_to_review():
     )
     (decision,) = decide([text_case(*texts)], sure, Options(semantics="pairwise"))
     assert (decision.answer, decision.review, decision.reasons) == (None, True, ("inconsistent",))
+
+
+def test_with_one_answer_none_of_these_has_the_rest():
+    explanation = explained(Options(), RIGHT, RIGHT)
+    decision = explanation.decision
+    assert explanation.none == pytest.approx((1 - decision.upper, 1 - decision.lower), abs=1e-5)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 from scipy.sparse import coo_array
 
 from credax.selection.calibration.parameters import Calibration
@@ -67,14 +67,9 @@ class Likelihood:
 
         Questions share no slot, so one backward pass serves the n-th outcome of all of them.
         """
-
-        def ends(lower: Array, upper: Array) -> tuple[Array, Array]:
-            bounds = self.bounds.outcomes(lower, upper)
-            return bounds.lower, bounds.upper
-
         inputs, first_slot = self.bounds.inputs, self.bounds.first_slot
         slots = intervals(numbers, inputs).slots
-        (lower, upper), pull_back = jax.vjp(ends, *slots)
+        (lower, upper), pull_back = jax.vjp(self.bounds.outcome_ends, *slots)
         of_items = np.asarray(log_idle_jacobian(numbers, inputs))
         # A slot is 1 - exp(Σ share · log idle) over its terms, unless that is cut off near 1.
         of_terms = np.where(slots < 1 - EPSILON, slots - 1, 0)[:, inputs.slot] * inputs.share

@@ -77,6 +77,14 @@ class Review:
     method: str = "auto"
     prune: bool = False
 
+    def reasons(self, confidence: float, width: float) -> tuple[str, ...]:
+        """Why a pick with this confidence and width needs a person, if it does."""
+        checks = {
+            "low_confidence": round(confidence, 6) < self.min_confidence,
+            "wide_interval": width > self.max_width,
+        }
+        return tuple(reason for reason, applies in checks.items() if applies)
+
 
 @dataclass(frozen=True)
 class Provenance:

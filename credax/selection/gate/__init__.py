@@ -12,7 +12,8 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from credax.errors import CredaxError
-from credax.selection.decision import TIE, confidence
+from credax.selection.calibration.parameters import Review
+from credax.selection.decision import TIE, confidence, most_confident
 from credax.selection.gate.prompts import Belief, Option, Prompt, read_reply, write_prompt
 
 Generate = Callable[[Sequence[Prompt]], Sequence[str | None]]
@@ -106,8 +107,7 @@ class Gate:
         }
         ranked: list[int] = []
         while standing and len(ranked) < self.size:
-            best = max(standing.values()) - TIE
-            ranked.append(next(index for index, value in standing.items() if value >= best))
+            ranked.append(list(standing)[most_confident(list(standing.values()))])
             del standing[ranked[-1]]
         return tuple(ranked)
 
@@ -132,14 +132,12 @@ class Gate:
             default = shortlist[0] if self.condition is Condition.ADVISORY else offer[0]
             pick = default if place is None else offer[place]
             _, lower, upper, *_ = dilemmas[at].options[pick]
-            checks = {
-                "low_confidence": round(confidence(lower, upper, self.beta), 6)
-                < self.min_confidence,
-                "wide_interval": upper - lower > self.max_width,
-                "off_shortlist": pick not in shortlist,
-                "no_choice": at in named and place is None,
-            }
-            reasons = tuple(reason for reason, applies in checks.items() if applies)
+            review = Review(self.min_confidence, self.max_width)
+            reasons = review.reasons(confidence(lower, upper, self.beta), upper - lower)
+            if pick not in shortlist:
+                reasons += ("off_shortlist",)
+            if at in named and place is None:
+                reasons += ("no_choice",)
             choices.append(Choice(pick, shortlist, offer, at in named, reasons))
         return choices
 

@@ -58,6 +58,11 @@ class AnswerBounds:
         )
         return answers
 
+    def outcome_ends(self, lower: Slots, upper: Slots) -> tuple[Array, Array]:
+        """`outcomes` without the status, for `jax.vjp`."""
+        bounds = self.outcomes(lower, upper)
+        return bounds.lower, bounds.upper
+
     def outcomes(self, lower: Slots, upper: Slots) -> Bounds:
         """The second half of the function: from the networks' intervals to every outcome."""
         any_solved, any_propagated = self._methods

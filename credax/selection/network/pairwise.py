@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-import credax.lcn as lcn
 import credax.solver as solver
 from credax.claims.graph import ClaimGraph
 from credax.selection.calibration.parameters import Calibration
@@ -12,7 +11,7 @@ from credax.selection.case import Case
 from credax.selection.intervals import intervals_by_question
 from credax.selection.network.method import Prepared, gather_evidence
 from credax.selection.network.noisy_or import final_steps, with_stand_ins
-from credax.selection.network.text import answer_names, pairwise_text
+from credax.selection.network.text import answer_names, pairwise_network
 
 # An atom's table doubles with each parent, and here no helper atom can split it.
 MAX_PARENTS = 6
@@ -47,6 +46,6 @@ def pairwise_bounds(problems: Sequence[Prepared], calibration: Calibration) -> s
     for evidence, ends in zip(
         questions, intervals_by_question(questions, calibration), strict=True
     ):
-        network = lcn.parse(pairwise_text(evidence.graph, ends.candidates, ends.claims))
+        network = pairwise_network(evidence.graph, ends.candidates, ends.claims)
         queries += [(network, answer, None) for answer in answer_names(evidence.graph)]
     return solver.bounds_many(queries)

@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy.special import entr
 
-from credax.selection.decision import TIE, confidence
+from credax.selection.decision import confidence, most_confident
 from credax.selection.options import Options
 from credax.solver.compiler.from_noisy_or import NoisyOr
 from credax.solver.propagation import bounds_without
@@ -93,8 +93,7 @@ def _cheapest(
     q, without = distribution(before), distribution(after)
     divergence = np.maximum(entropy((q + without) / 2) - (entropy(q) + entropy(without)) / 2, 0)
     entropy_rise = entropy(without) - entropy(q)
-    confidences = np.array([confidence(lower, upper, beta) for lower, upper in before[:-1]])
-    pick = np.argmax(confidences >= confidences.max() - TIE)
+    pick = most_confident([confidence(lower, upper, beta) for lower, upper in before[:-1]])
     width_rise = np.diff(after[:, pick] - before[pick])[:, 0]
     cost = (
         divergence

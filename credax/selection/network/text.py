@@ -1,14 +1,18 @@
-"""A question's claim graph as `.lcn` text, under either semantics."""
+"""A question's claim graph as sentences and `.lcn` text, under either semantics."""
 
+from collections import defaultdict
 from itertools import combinations
+from typing import Any
 
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from credax.claims.graph import ClaimGraph
+from credax.lcn import Formula, Network
 from credax.selection.encoding import Evidence
+from credax.selection.intervals import Ends
 from credax.solver.compiler.from_noisy_or import as_tables
-from credax.solver.compiler.from_tables import ALWAYS, NEVER
+from credax.solver.compiler.to_sentences import as_sentences
 
 _NONE = "None"
 
@@ -33,75 +37,67 @@ def condition(evidence: Evidence) -> str | None:
     return " and ".join(parts) or None
 
 
-def _text(graph: ClaimGraph, remark: str, sentences: list[tuple[float, str, float]]) -> str:
-    meanings = [claim.text for claim in graph.claims] + [
-        f"the answer is {a}" for a in graph.answers
-    ]
+def _text(graph: ClaimGraph, remark: str, network: Network) -> str:
+    meanings = [claim.text for claim in graph.claims]
+    meanings += [f"the answer is {answer}" for answer in graph.answers]
     # repr() keeps a model's line breaks from ending the comment.
     lines = [f"# {name}: {text!r}" for name, text in zip(node_names(graph), meanings, strict=True)]
-    lines.append(f"# {remark}")
-    lines += [
-        f"s{number}: {lower:.6f} <= P({statement}) <= {upper:.6f}"
-        for number, (lower, statement, upper) in enumerate(sentences, 1)
-    ]
-    return "\n".join(lines) + "\n"
+    return "\n".join([*lines, f"# {remark}", network.to_text()])
 
 
 def noisy_or_text(evidence: Evidence, slots: Float[np.ndarray, "2 slots"]) -> str:
     """The network that the solver bounds, with a helper atom H per edge."""
     tables, literals = as_tables(evidence.wiring.graph)
-    atoms = {atom: (f"H{atom + 1}", True) for atom in range(len(tables.rows))}
-    names = node_names(evidence.graph) + [_NONE] * evidence.wiring.graph.exhaustive
-    for (atom, holds), name in zip(literals, names, strict=True):
-        atoms[atom] = name, holds
-
-    def literal(atom: int, value: bool) -> str:
-        name, holds = atoms[atom]
-        return name if value == holds else f"!{name}"
-
-    sentences = []
-    for atom in range(literals[-1].atom + 1):
-        for row, slot in enumerate(tables.rows[atom]):
-            given = [literal(p, bool(row >> bit & 1)) for bit, p in enumerate(tables.parents[atom])]
-            fixed = {NEVER: (0.0, 0.0), ALWAYS: (1.0, 1.0)}
-            lower, upper = fixed[slot] if slot in fixed else slots[:, slot]
-            statement = " | ".join(filter(None, [literal(atom, True), " and ".join(given)]))
-            sentences.append((lower, statement, upper))
+    # The atoms after the last node's only express the condition.
+    names = [(f"H{atom + 1}", True) for atom in range(literals[-1].atom + 1)]
+    nodes = node_names(evidence.graph) + [_NONE] * evidence.wiring.graph.exhaustive
+    for (atom, holds), name in zip(literals, nodes, strict=True):
+        names[atom] = name, holds
+    network = Network.from_sentences(as_sentences(tables, names, _rounded(slots)))
     formula = condition(evidence)
     remark = f'Solve with --given "{formula}".' if formula else "Solve with no evidence."
-    return _text(evidence.graph, remark, sentences)
+    return _text(evidence.graph, remark, network)
 
 
-def pairwise_text(
-    graph: ClaimGraph,
-    candidates: Float[Array | np.ndarray, "2 candidates"],
-    claims: Float[Array | np.ndarray, "2 claims"],
-) -> str:
+def pairwise_text(graph: ClaimGraph, candidates: Ends, claims: Ends) -> str:
+    network = pairwise_network(graph, candidates, claims)
+    return _text(graph, "Pairwise semantics: solve with no evidence.", network)
+
+
+def pairwise_network(graph: ClaimGraph, candidates: Ends, claims: Ends) -> Network:
     """A prior per claim and one conditional sentence per edge, each scored on its own.
 
     A claim bears on an answer with the mean interval of the candidates that join the two. A
     candidate's last claim speaks against the rival answers in the same measure.
     """
-    names = node_names(graph)
-    answers = dict(zip(graph.answers, answer_names(graph), strict=True))
-    sentences = [(lower, names[claim], upper) for claim, (lower, upper) in enumerate(claims.T)]
+    nodes = [Formula.atom(name) for name in node_names(graph)]
+    answers = dict(zip(graph.answers, nodes[len(graph.claims) :], strict=True))
+    stated: list[tuple[Formula, Formula | None, Any]]
+    stated = [(nodes[claim], None, ends) for claim, ends in enumerate(claims.T)]
     for source, target, relation in graph.edges:
-        sign, judged = ("!", source) if relation == "contradict" else ("", target)
-        lower, upper = claims[:, judged]
-        sentences.append((lower, f"{sign}{names[target]} | {names[source]}", upper))
+        if relation == "contradict":
+            stated.append((~nodes[target], nodes[source], claims[:, source]))
+        else:
+            stated.append((nodes[target], nodes[source], claims[:, target]))
 
-    backers: dict[str, list[int]] = {}
+    backers: dict[tuple[Formula, Formula], list[int]] = defaultdict(list)
     answered = [
-        (i, r, answers[r.answer]) for i, r in enumerate(graph.readings) if r.answer is not None
+        (index, reading.mentions, answers[reading.answer])
+        for index, reading in enumerate(graph.readings)
+        if reading.answer is not None
     ]
-    for index, reading, answer in answered:
-        for mention in reading.mentions:
-            backers.setdefault(f"{answer} | {names[mention.claim]}", []).append(index)
-    for index, reading, _ in answered:
+    for index, mentions, answer in answered:
+        for mention in mentions:
+            backers[answer, nodes[mention.claim]].append(index)
+    for index, mentions, _ in answered:
+        last = nodes[mentions[-1].claim]
         for rival in answers.values():
-            if (edge := f"{rival} | {names[reading.mentions[-1].claim]}") not in backers:
-                backers.setdefault(f"!{edge}", []).append(index)
-    for statement, indices in backers.items():
-        lower, upper = candidates[:, indices].mean(axis=1)
-        sentences.append((lower, statement, upper))
-    return _text(graph, "Pairwise semantics: solve with no evidence.", sentences)
+            if (rival, last) not in backers:
+                backers[~rival, last].append(index)
+    stated += [(*edge, candidates[:, indices].mean(axis=1)) for edge, indices in backers.items()]
+    return Network.from_sentences((*about, *_rounded(ends).tolist()) for *about, ends in stated)
+
+
+def _rounded(ends: Any) -> np.ndarray:
+    """Six decimals are what a decision has, and are short enough to read."""
+    return np.asarray(ends, float).round(6)
