@@ -120,7 +120,7 @@ def new_batch(settings: Settings) -> ManyValuedBatch:
     return ManyValuedBatch(Batch(settings), settings)
 
 
-class Prepared(NamedTuple):
+class PreparedQuery(NamedTuple):
     """A query with the searches of its own part and then the others, or with what propagated."""
 
     asked: Query
@@ -138,21 +138,21 @@ class Batch:
         self._numbered: dict[int, Numbered] = {}
         self._sides: dict[tuple[int, int], Inquiry] = {}
 
-    def prepare(self, asked: Query, start: Solution | None = None) -> Prepared:
+    def prepare(self, asked: Query, start: Solution | None = None) -> PreparedQuery:
         """Compile a query. Raises `CredaxError` if it cannot be answered."""
         if start is not None and not isinstance(start, Solution):
             raise CredaxError("`start` must be an earlier result of the same function")
         if self._settings.method != "propagate":
             try:
-                return Prepared(asked, self._inquiries(asked, _earlier(asked, start)))
+                return PreparedQuery(asked, self._inquiries(asked, _earlier(asked, start)))
             except TooWide as refusal:
                 refuse_unless_propagated(asked, self._settings.method, refusal)
         from credax.solver.propagation import propagate
 
         found = propagate(*asked)
-        return Prepared(asked, (), asked.answered(found.lower, found.upper, found.code))
+        return PreparedQuery(asked, (), asked.answered(found.lower, found.upper, found.code))
 
-    def solve(self, prepared: Sequence[Prepared]) -> list[Solution]:
+    def solve(self, prepared: Sequence[PreparedQuery]) -> list[Solution]:
         inquiries = list(dict.fromkeys(each for item in prepared for each in item.inquiries))
         search(inquiries)
         codes = dict(zip(inquiries, status.codes(inquiries), strict=True))

@@ -1,6 +1,7 @@
 """`compile`: queries as a JAX function of the sentences' intervals."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -8,7 +9,7 @@ from jaxtyping import Array, ArrayLike, Float
 
 from credax.errors import CredaxError
 from credax.lcn import Formula, ManyValuedNetwork, Network
-from credax.solver.compiler.from_network import Algorithm, Plan
+from credax.solver.compiler.from_network import Algorithm, QueryPlan
 from credax.solver.compiler.parts import Part, side_part, split
 from credax.solver.compiler.rows import Numbered
 from credax.solver.compiler.treewidth import TooWide
@@ -47,7 +48,7 @@ def compile(
         slopes = jax.grad(lambda upper: f(network.lower, upper).upper)(network.upper)
     """
     several = isinstance(query, list | tuple)
-    formulas = list(query) if isinstance(query, list | tuple) else [query]
+    formulas: list[Any] = list(query) if isinstance(query, list | tuple) else [query]
     if not formulas:
         raise CredaxError("the list of queries is empty")
     queries = [read_query(network, formula, given) for formula in formulas]
@@ -67,8 +68,8 @@ class CompiledQuery:
             self._exact = traced_solver(queries, settings)
             return
         whole = Numbered(queries[0].network)
-        own: list[tuple[Part, Plan]] = []
-        sides: dict[int, tuple[Part, Plan]] = {}
+        own: list[tuple[Part, QueryPlan]] = []
+        sides: dict[int, tuple[Part, QueryPlan]] = {}
         for number, asked in enumerate(queries):
             if planned := _plan(whole, asked, settings, sides):
                 own.append(planned)
@@ -113,17 +114,17 @@ class CompiledQuery:
 
 
 def _plan(
-    whole: Numbered, asked: Query, settings: Settings, sides: dict[int, tuple[Part, Plan]]
-) -> tuple[Part, Plan] | None:
+    whole: Numbered, asked: Query, settings: Settings, sides: dict[int, tuple[Part, QueryPlan]]
+) -> tuple[Part, QueryPlan] | None:
     """A query's part and plan, or None if it is to be propagated. Other parts join `sides`."""
     if settings.method == "propagate":
         return None
     part, apart = split(whole, asked.query, asked.given, intervals_fixed=False)
     try:
-        plan = Plan(part, settings.algorithm)
+        plan = QueryPlan(part, settings.algorithm)
         for atoms in (atoms for atoms in apart if min(atoms) not in sides):
             side = side_part(whole, atoms)
-            sides[min(atoms)] = side, Plan(side, "auto")
+            sides[min(atoms)] = side, QueryPlan(side, "auto")
     except TooWide as refusal:
         refuse_unless_propagated(asked, settings.method, refusal)
         return None

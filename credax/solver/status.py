@@ -28,8 +28,10 @@ class Query(NamedTuple):
     given: Formula | None
 
     def answered(self, lower: float, upper: float, code: int, **fields: Any) -> Solution:
-        texts = {"query": str(self.query), "given": str(self.given) if self.given else None}
-        return Solution(lower, upper, code, network=self.network, **texts, **fields)
+        query, given = str(self.query), str(self.given) if self.given else None
+        return Solution(
+            lower, upper, code, network=self.network, query=query, given=given, **fields
+        )
 
     def unanswered(self, status: Status, message: str, **fields: Any) -> Solution:
         return self.answered(np.nan, np.nan, status.value, message=message, **fields)

@@ -48,7 +48,8 @@ def find_fields(numbered: Numbered, form: Factorisation) -> tuple[Field, ...]:
         terms = list(islice(_terms(block, parents), MAX_VARIABLES + 1))
         if len(terms) > MAX_VARIABLES:
             return ()
-        log_odds, sources = [], []
+        log_odds = []
+        sources: list[int] = []
         for atom in atoms:
             boxes = numbered.boxes[atom]
             false, true = np.split(_features((*parents[atom], atom), terms), 2)

@@ -17,7 +17,7 @@ _DIRECT = 4
 _ASSOCIATIVE = ("and", "or", "xor", "xnor")
 
 
-class Event(NamedTuple):
+class FormulaEvent(NamedTuple):
     """The assignments to `scope` in which a formula fails and holds, under some condition."""
 
     scope: Scope
@@ -33,13 +33,13 @@ class Events:
         self.rank = {atom: position for position, atom in enumerate(tables)}
         self.helpers: dict[int, Factor] = {}
 
-    def conditional(self, formula: Formula, given: Formula | None = None) -> Event:
+    def conditional(self, formula: Formula, given: Formula | None = None) -> FormulaEvent:
         names, fails, holds = _split(formula, given) if _short(formula, given) else ((), [], [])
         if names:
-            return Event(tuple(self.index[name] for name in names), fails, holds)
+            return FormulaEvent(tuple(self.index[name] for name in names), fails, holds)
         if given is None:
-            return Event((self._helper(formula),), [0], [1])
-        return Event((self._helper(formula), self._helper(given)), [2], [3])
+            return FormulaEvent((self._helper(formula),), [0], [1])
+        return FormulaEvent((self._helper(formula), self._helper(given)), [2], [3])
 
     def observed(self, evidence: Formula) -> list[Factor]:
         """Indicator factors whose product is the evidence."""

@@ -14,7 +14,7 @@ from credax.solver.compiler.circuit import Builder
 from credax.solver.compiler.cycles import Factorisation, factorisations
 from credax.solver.compiler.elimination import Factor, marginals
 from credax.solver.compiler.fields import MAX_CONSTRAINTS, MAX_VARIABLES, Field, find_fields
-from credax.solver.compiler.formulas import Event, Events
+from credax.solver.compiler.formulas import Events, FormulaEvent
 from credax.solver.compiler.parts import Part
 from credax.solver.compiler.problem import Problem
 from credax.solver.compiler.rows import FREE, HALF, Numbered, Scope
@@ -32,7 +32,7 @@ Algorithm = Literal["auto", "slp", "lagrangian"]
 _MANAGEABLE = 64
 
 
-class Plan:
+class QueryPlan:
     """The problems for one query. A bound is the best over those that are searched.
 
     `first` always is, and so are the `rivals`, which cover members that it leaves out. The
@@ -189,7 +189,7 @@ class _Compiler:
         return atoms, order
 
 
-def _pair(builder: Builder, event: Event, masses: Sequence[int]) -> list[int]:
+def _pair(builder: Builder, event: FormulaEvent, masses: Sequence[int]) -> list[int]:
     return [builder.total([masses[world] for world in side]) for side in (event.fails, event.holds)]
 
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from credax.solver.compiler.fields import Field
 
 
-class Intervals(NamedTuple):
+class IntervalEnds(NamedTuple):
     """Lower and upper ends for each table row, and for each constraint."""
 
     row_lower: Any
@@ -26,7 +26,7 @@ class Intervals(NamedTuple):
     upper: Any
 
     @classmethod
-    def read(cls, ends: Float[Any, "2 sources"], rows: Any, constraints: Any) -> "Intervals":
+    def read(cls, ends: Float[Any, "2 sources"], rows: Any, constraints: Any) -> "IntervalEnds":
         """Look the sources of rows and of constraints up in the result of `source_ends`."""
         return cls(ends[0][rows], ends[1][rows], ends[0][constraints], ends[1][constraints])
 
@@ -47,8 +47,8 @@ class Problem(NamedTuple):
     first_row: dict[int, int]
     fields: tuple["Field", ...] = ()
 
-    def intervals(self, ends: Float[np.ndarray, "2 sources"]) -> Intervals:
-        return Intervals.read(ends, np.array(self.rows, int), np.array(self.constraints, int))
+    def intervals(self, ends: Float[np.ndarray, "2 sources"]) -> IntervalEnds:
+        return IntervalEnds.read(ends, np.array(self.rows, int), np.array(self.constraints, int))
 
     def table_rows(self, atom: int) -> slice:
         first = self.first_row[atom]

@@ -19,7 +19,7 @@ PADDING, HALF, FREE = -3, -2, -1
 _FIXED_ENDS = np.array([[0, 0.5, 0], [0, 0.5, 1]])
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     """A row of `atom`'s table. Parent k is bit k of its `position`."""
 
     atom: int
@@ -59,12 +59,12 @@ class Numbered:
     def acyclic(self) -> bool:
         return len(self.blocks) == len(self.parents)
 
-    def row(self, number: int) -> Row | None:
+    def row(self, number: int) -> TableRow | None:
         """The one row that a sentence bounds, if there is one."""
         sentence = self.network.sentences[number]
         name = sentence.formula.atoms[0]
         found = _addressed(sentence.formula, sentence.given, self.network.parents[name])
-        return found and Row(self.index[name], *found)
+        return found and TableRow(self.index[name], *found)
 
     def sources(self, atom: int) -> list[int]:
         """The source of each row of `atom`'s table."""

@@ -100,9 +100,9 @@ CPU_OPTIONS: dict[str, Any] = {
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
     # Library kernels cannot be part of a fused function.
     "xla_cpu_experimental_ynn_fusion_type": "",
-    # A tenth faster on processors with AVX-512, and no different on others.
+    # A tenth faster on a processor with AVX-512.
     "xla_cpu_prefer_vector_width": 512,
-    # The default level compiles more slowly, for code that is no faster.
+    # Level 1 compiles no faster, and its code is a little slower.
     "xla_backend_optimization_level": 2,
 }
 

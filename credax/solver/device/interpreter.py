@@ -107,8 +107,8 @@ class Machine:
             )
             return values, operands(values, index + 1)
 
-        start, stop = (np.int32(end) if isinstance(end, int) else end for end in (start, stop))
-        return lax.fori_loop(start, stop, wave, (values, operands(values, jnp.asarray(start))))[0]
+        first, last = (np.int32(end) if isinstance(end, int) else end for end in (start, stop))
+        return lax.fori_loop(first, last, wave, (values, operands(values, jnp.asarray(first))))[0]
 
 
 def blank(bucket: Bucket, circuits: int, dtype: jnp.dtype) -> Values:

@@ -69,6 +69,7 @@ def _apply(xp: Any, *arguments: Any, size: int, dtype: Any) -> list[Any]:
     first, second, targets, sources, slopes = map(xp.asarray, arguments)
     # A bound that was not found has no slope, and must not pass on the NaN that it is given.
     terms = xp.where(slopes == 0, 0, slopes * xp.concatenate([first, second])[sources])
+    sums: Any
     if xp is np:
         sums = np.bincount(targets, terms, 2 * size).astype(dtype)
     else:

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from credax.solver.compiler.by_table import Outline
-from credax.solver.compiler.from_network import Algorithm, Plan
+from credax.solver.compiler.from_network import Algorithm, QueryPlan
 from credax.solver.compiler.parts import Part
 from credax.solver.compiler.problem import Problem
 from credax.solver.compiler.rows import Scope
 from credax.solver.inner.dispatch import run
-from credax.solver.inner.jobs import RESTORING_SHARE, Extreme, Extremes, Job, Start
+from credax.solver.inner.jobs import RESTORING_SHARE, Extreme, Extremes, Job, WarmStart
 from credax.solver.inner.optimum import FAINT, NO_SHARE
 from credax.solver.inner.searches import polytree
 
@@ -53,7 +53,7 @@ class Inquiry:
         self.any_member = any_member
         if earlier and (earlier.algorithm != algorithm or earlier.part[1:] != part[1:]):
             earlier = None
-        self.plan: Plan = earlier.plan if earlier else Plan(part, algorithm)
+        self.plan: QueryPlan = earlier.plan if earlier else QueryPlan(part, algorithm)
         self._warm = earlier.leaders() if earlier else []
         self.results: list[Extremes] = []
         self.exact: tuple[float, float] | None = None
@@ -107,7 +107,7 @@ class Inquiry:
         elif not self.plan.first.constraints:
             yield from self._exactly(self.plan.first)
         for pair in warm if not self.exact else ():
-            lower, upper = (Start(each.optimum.rows, each.resume) for each in pair)
+            lower, upper = (WarmStart(each.optimum.rows, each.resume) for each in pair)
             yield self.job(pair[0].problem, warm=(lower, upper))
         if self._finished() or (warm and not (self.exact or self.starts) and self._reliable()):
             return
@@ -132,7 +132,7 @@ class Inquiry:
             for atom in problem.first_row:
                 place, hinted = problem.table_rows(atom), hint(atom, problem.tables[atom])
                 rows[place] = np.where(np.isnan(hinted), rows[place], hinted)
-            job = self.job(problem, starts=1, warm=(Start(rows), Start(rows)))
+            job = self.job(problem, starts=1, warm=(WarmStart(rows), WarmStart(rows)))
             jobs.append(job._replace(seconds=_IMPROVING_SHARE * self.seconds))
         for found, _ in run(jobs):
             self.record(found)
@@ -142,11 +142,11 @@ class Inquiry:
         """With boxes alone, a polytree's bounds are known, and so are those of a single member."""
         ends = self.job(problem).intervals()
         if (ends.row_lower == ends.row_upper).all():
-            yield self.job(problem, warm=(Start(ends.row_lower),) * 2, optimal=True)
+            yield self.job(problem, warm=(WarmStart(ends.row_lower),) * 2, optimal=True)
             self.exact = self.best[0].value, self.best[1].value
         elif proof := polytree.solve(self.part, problem, ends):
             self.exact = proof.bounds
-            yield self.job(problem, warm=tuple(map(Start, proof.rows)), optimal=True)
+            yield self.job(problem, warm=tuple(map(WarmStart, proof.rows)), optimal=True)
 
     def _cold(self, problem: Problem) -> Iterator[Job]:
         for first in range(0, self.starts or 1, _STARTS_AT_ONCE):

@@ -9,9 +9,9 @@ from jaxtyping import Float
 
 from credax.lcn import Network
 from credax.solver.compiler.circuit import Circuit
-from credax.solver.compiler.problem import Intervals, Problem
+from credax.solver.compiler.problem import IntervalEnds, Problem
 from credax.solver.compiler.rows import source_ends
-from credax.solver.inner.optimum import CONVERGED, DROPPED, NO_SHARE, SAME, Optimum, residuals
+from credax.solver.inner.optimum import CONVERGED, DROPPED, NO_SHARE, SAME, LocalOptimum, residuals
 from credax.solver.inner.starts import Effort
 
 # The largest residual that a witness may have.
@@ -20,7 +20,7 @@ TOLERANCE = 1e-5
 RESTORING_SHARE = 0.75
 
 
-class Start(NamedTuple):
+class WarmStart(NamedTuple):
     """Rows from which to search for one bound, and what else the same search left to go on from."""
 
     rows: Float[np.ndarray, " rows"]
@@ -41,7 +41,7 @@ class Job(NamedTuple):
     seconds: float
     starts: int | None = None
     first: int = 0
-    warm: tuple[Start, Start] | None = None
+    warm: tuple[WarmStart, WarmStart] | None = None
     optimal: bool = False
     to_beat: tuple[float, float] = NO_SHARE, NO_SHARE
 
@@ -51,7 +51,7 @@ class Job(NamedTuple):
             return Effort(self.starts, self.starts, self.first)
         return usual._replace(least=1) if self.warm else usual
 
-    def intervals(self) -> Intervals:
+    def intervals(self) -> IntervalEnds:
         return self.problem.intervals(source_ends(self.network.lower, self.network.upper))
 
 
@@ -79,13 +79,13 @@ class Extreme(NamedTuple):
     violation: float
     rarest: float
     converged: bool
-    batch: Optimum
+    batch: LocalOptimum
     place: tuple[int, int]
     resume: Any = None
 
     @property
-    def optimum(self) -> Optimum:
-        return Optimum(*(array[self.place] for array in self.batch))
+    def optimum(self) -> LocalOptimum:
+        return LocalOptimum(*(array[self.place] for array in self.batch))
 
     @property
     def found(self) -> bool:
@@ -108,7 +108,7 @@ Extremes = tuple[Extreme, Extreme]
 
 
 def extremes(
-    jobs: Sequence[Job], optima: Optimum, checked: Checked, resume: Any = None
+    jobs: Sequence[Job], optima: LocalOptimum, checked: Checked, resume: Any = None
 ) -> list[Extremes]:
     """Each job's two extremes, from arrays whose leading axes are the job and the bound."""
     found = (optima.outcome != DROPPED) & (checked.violation <= TOLERANCE) & (checked.mass > 0)
@@ -158,7 +158,7 @@ def check(
         )
 
 
-def recheck(jobs: Sequence[Job], optima: Optimum) -> tuple[Optimum, Checked]:
+def recheck(jobs: Sequence[Job], optima: LocalOptimum) -> tuple[LocalOptimum, Checked]:
     """For jobs with general circuits: the optima with their rows in float64, and their checks."""
     exact, checks = optima.rows.astype(np.float64), []
     for job, rough, rows in zip(jobs, optima.rows, exact, strict=True):

@@ -24,7 +24,7 @@ FAINT = 1e-19
 VIOLATION, GAP = 2e-6, 5e-5
 
 
-class Optimum(NamedTuple):
+class LocalOptimum(NamedTuple):
     """`row_slopes` and `slopes` are derivatives of the share by the end of each row's and each
     constraint's interval that holds it back: positive for an upper end, negative for a lower.
 
@@ -47,7 +47,7 @@ class Optimum(NamedTuple):
     def converged_share(self, xp: Any = np) -> Any:
         return xp.where(self.outcome == CONVERGED, self.favoured / self.mass, NO_SHARE)
 
-    def trusted(self, has_float64: bool, xp: Any = np) -> "Optimum":
+    def trusted(self, has_float64: bool, xp: Any = np) -> "LocalOptimum":
         """Without the claim to have converged where the evidence is too faint for the precision."""
         if has_float64 and self.favoured.dtype == np.float64:
             return self

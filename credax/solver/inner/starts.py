@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from credax.solver.inner.optimum import CONVERGED, DROPPED, SAME, Optimum
+from credax.solver.inner.optimum import CONVERGED, DROPPED, SAME, LocalOptimum
 
 Scratch = TypeVar("Scratch")
 
@@ -45,12 +45,12 @@ def scattered(rows: int, draws: Int[Any, "..."], xp: Any = jnp) -> Float[Any, "r
 
 
 def best_of(
-    search: Callable[[Scratch, Array, Optimum, Array], tuple[Scratch, Optimum]],
+    search: Callable[[Scratch, Array, LocalOptimum, Array], tuple[Scratch, LocalOptimum]],
     scratch: Scratch,
     first: Float[Array, "rows ..."],
     constraints: int,
     effort: Effort,
-) -> tuple[Scratch, Optimum]:
+) -> tuple[Scratch, LocalOptimum]:
     """The best of repeated calls `search(scratch, number, best so far, idle)`.
 
     Until a search succeeds, the best so far holds the rows `first`. Where searches run side by
@@ -77,7 +77,7 @@ def best_of(
         return made + 1, doubt, scratch, best._replace(steps=steps)
 
     lanes = first.shape[1:]
-    nothing = Optimum(
+    nothing = LocalOptimum(
         rows=first,
         row_slopes=jnp.zeros_like(first),
         slopes=jnp.zeros((constraints, *lanes), first.dtype),

@@ -25,7 +25,7 @@ from credax.solver.device.hardware import (
 )
 from credax.solver.device.padding import padded
 from credax.solver.inner.envelope import Slopes, differentiable
-from credax.solver.inner.optimum import CONVERGED, DROPPED, FAINT, Optimum
+from credax.solver.inner.optimum import CONVERGED, DROPPED, FAINT, LocalOptimum
 from credax.solver.inner.searches import boxes
 from credax.solver.inner.starts import Effort
 from credax.solver.result import Bounds, Status, status_code
@@ -223,24 +223,26 @@ class _Solved:
         )
 
 
-def _searches(lower: Any, upper: Any, effort: Effort, xp: Any) -> boxes.Search:
+def _searches(lower: Any, upper: Any, effort: Effort, xp: Any) -> boxes.BoxTask:
     middle = xp.stack([(lower + upper) / 2] * 2, -1)
     counts = (xp.full(lower.shape[:-1], count, np.int32) for count in effort)
-    return boxes.Search(lower, upper, middle, Effort(*counts))
+    return boxes.BoxTask(lower, upper, middle, Effort(*counts))
 
 
 def _staged(
-    hardware: Hardware, bucket: Bucket, slabs: boxes.Slab, searches: boxes.Search
-) -> Optimum:
+    hardware: Hardware, bucket: Bucket, slabs: boxes.Slab, searches: boxes.BoxTask
+) -> LocalOptimum:
     """Inside a caller's trace, where the precision is the caller's."""
     calls = jax.tree.map(lambda array: array[:, 0], (slabs, searches))
-    optima: Optimum = lax.map(lambda call: boxes.take_turns(hardware.tuning, bucket, *call), calls)
+    optima: LocalOptimum = lax.map(
+        lambda call: boxes.take_turns(hardware.tuning, bucket, *call), calls
+    )
     return optima.trusted(hardware.has_float64, jnp)
 
 
 def _eagerly(
-    hardware: Hardware, bucket: Bucket, slabs: boxes.Slab, searches: boxes.Search
-) -> Optimum:
+    hardware: Hardware, bucket: Bucket, slabs: boxes.Slab, searches: boxes.BoxTask
+) -> LocalOptimum:
     """Circuits whose evidence is too faint for float32 are solved again in float64."""
     optima = _gathered(boxes.launch(hardware, bucket, slabs, searches))
     used = slabs.outputs > 0
@@ -268,6 +270,6 @@ def _eagerly(
     return optima
 
 
-def _gathered(results: list[Optimum]) -> Optimum:
+def _gathered(results: list[LocalOptimum]) -> LocalOptimum:
     """The calls' results along a leading axis, without the witnesses' rows."""
     return jax.tree.map(lambda *parts: np.stack(parts), *(r._replace(rows=None) for r in results))

@@ -15,14 +15,14 @@ from jax import lax
 from jaxtyping import Array
 
 from credax.errors import CredaxError
-from credax.solver.compiler.from_network import Plan
+from credax.solver.compiler.from_network import QueryPlan
 from credax.solver.compiler.parts import Part
-from credax.solver.compiler.problem import Intervals, Problem
+from credax.solver.compiler.problem import IntervalEnds, Problem
 from credax.solver.compiler.rows import FREE, sentence_ends, source_ends
 from credax.solver.device.hardware import staged_hardware
 from credax.solver.inner.envelope import Slopes, differentiable
-from credax.solver.inner.optimum import CONVERGED, DROPPED, NO_SHARE, Optimum
-from credax.solver.inner.traced_kernels import Ending, Kernel, Request, kernel_for
+from credax.solver.inner.optimum import CONVERGED, DROPPED, NO_SHARE, LocalOptimum
+from credax.solver.inner.traced_kernels import Ending, Kernel, SearchRequest, kernel_for
 from credax.solver.result import Bounds, Status, status_code
 
 # When a problem is searched: at once, if the first problem failed, and after both in any case.
@@ -55,8 +55,8 @@ class TracedSolver:
 
     def __init__(
         self,
-        own: Sequence[tuple[Part, Plan]],
-        sides: Sequence[tuple[Part, Plan]],
+        own: Sequence[tuple[Part, QueryPlan]],
+        sides: Sequence[tuple[Part, QueryPlan]],
         starts: int | None,
     ) -> None:
         self._hardware, self._queries, self._parts = (
@@ -105,39 +105,43 @@ class TracedSolver:
             found, ending = self._search(own, ends, earlier, start and start[number])
             optima.append(found)
             state.append(ending)
-            new = _Best(found.rank(jnp), found.favoured, found.opposed, found.outcome, number)
+            new = _Best(
+                found.rank(jnp), found.favoured, found.opposed, found.outcome, jnp.int32(number)
+            )
             better = new.rank > earlier.rank
             merged = (jnp.where(better, *pair) for pair in zip(new, earlier, strict=True))
             best = _Best(*(a.at[own.parts].set(b) for a, b in zip(best, merged, strict=True)))
 
         asked = _Best(*(array[: self._queries] for array in best))
         consistent = (best.outcome[self._queries :] != DROPPED).any(1).all()
-        found = valid & consistent & (asked.outcome != DROPPED)
+        attained = valid & consistent & (asked.outcome != DROPPED)
         values = jnp.where(np.array([False, True]), asked.favoured, asked.opposed)
-        low, high = jnp.where(found, values / (asked.favoured + asked.opposed), jnp.nan).T
-        code = status_code(valid, found, asked.outcome == CONVERGED, Status.NO_FEASIBLE_POINT, jnp)
-        slopes = partial(self._slopes, optima, jnp.where(found, asked.stack, -1), len(lower))
+        low, high = jnp.where(attained, values / (asked.favoured + asked.opposed), jnp.nan).T
+        code = status_code(
+            valid, attained, asked.outcome == CONVERGED, Status.NO_FEASIBLE_POINT, jnp
+        )
+        slopes = partial(self._slopes, optima, jnp.where(attained, asked.stack, -1), len(lower))
         return (jnp.where(low > high, high, low), high, (code, tuple(state))), slopes
 
     def _search(
         self, own: _Stack, ends: Array, earlier: _Best, start: Ending | None
-    ) -> tuple[Optimum, Ending]:
+    ) -> tuple[LocalOptimum, Ending]:
         converged = earlier.outcome == CONVERGED
         share = earlier.favoured / (earlier.favoured + earlier.opposed)
-        request = Request(
-            ends=Intervals.read(ends, own.rows, own.constraints),
+        request = SearchRequest(
+            ends=IntervalEnds.read(ends, own.rows, own.constraints),
             wanted=~converged.all(1) | (own.stage != _FALLBACK),
             to_beat=jnp.where(converged, share, NO_SHARE),
             start=start,
         )
 
-        def search(requests: Request) -> tuple[Optimum, Ending]:
+        def search(requests: SearchRequest) -> tuple[LocalOptimum, Ending]:
             return lax.map(lambda pair: own.kernel(*pair), (own.program, requests))
 
         found, ending = own.kernel.under_vmap(search)(request)
         return found.trusted(self._hardware.has_float64, jnp), ending
 
-    def _slopes(self, optima: list[Optimum], leaders: Array, sentences: int) -> Slopes:
+    def _slopes(self, optima: list[LocalOptimum], leaders: Array, sentences: int) -> Slopes:
         entries = []
         for number, (own, found) in enumerate(zip(self._stacks, optima, strict=True)):
             asked = np.flatnonzero(own.parts < self._queries)
@@ -155,7 +159,7 @@ class TracedSolver:
         )
 
 
-def _stages(plan: Plan) -> list[tuple[int, Problem]]:
+def _stages(plan: QueryPlan) -> list[tuple[int, Problem]]:
     """Potentials call back to the host, so they are used only where nothing else will do."""
     stages = [(_FIRST, plan.first)]
     if plan.first.constraints and not plan.first.fields and plan.fallback:

@@ -11,7 +11,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from credax.solver.compiler.by_table import Outline
-from credax.solver.compiler.problem import Intervals, Problem
+from credax.solver.compiler.problem import IntervalEnds, Problem
 from credax.solver.compiler.rows import PADDING
 from credax.solver.device import tape as tapes
 from credax.solver.device.buckets import LANES, Bucket, box_bucket, constrained_bucket, filled
@@ -19,7 +19,7 @@ from credax.solver.device.hardware import Tuning
 from credax.solver.device.interpreter import Machine, blank, to_lanes
 from credax.solver.device.launch import batchable
 from credax.solver.device.padding import padded
-from credax.solver.inner.optimum import DROPPED, Optimum
+from credax.solver.inner.optimum import DROPPED, LocalOptimum
 from credax.solver.inner.searches import attempts, boxes, lagrangian, potentials, small, vertex
 from credax.solver.inner.searches.attempts import STARTS
 from credax.solver.inner.starts import Effort
@@ -36,10 +36,10 @@ class Ending(NamedTuple):
     multipliers: Any = None
 
 
-class Request(NamedTuple):
+class SearchRequest(NamedTuple):
     """A search that is not `wanted` ends at once."""
 
-    ends: Intervals
+    ends: IntervalEnds
     wanted: Bool[Array, ""]
     to_beat: Float[Array, "2"]
     start: Ending | None
@@ -73,11 +73,11 @@ class Kernel:
         """The problem's program, and the padded sources of its rows and constraints."""
         raise NotImplementedError
 
-    def __call__(self, program: Any, request: Request) -> tuple[Optimum, Ending]:
+    def __call__(self, program: Any, request: SearchRequest) -> tuple[LocalOptimum, Ending]:
         """The optima for the lower and the upper bound, along a leading axis."""
         raise NotImplementedError
 
-    def under_vmap(self, search: Callable[[Request], Any]) -> Callable[[Request], Any]:
+    def under_vmap(self, search: Callable[[SearchRequest], Any]) -> Callable[[SearchRequest], Any]:
         """`search`, in the form that suits the hardware when a caller maps it over intervals."""
         # A CPU's chunk is full with one problem's starts.
         at_once = self.side_by_side(self.tuning.small_problems) if self.tuning.fixed_trips else 1
@@ -93,12 +93,12 @@ class _Small(Kernel):
         packed: tuple = jax.tree.map(lambda array: array[0], tapes.pack([problem], self.size))
         return packed
 
-    def __call__(self, program: tapes.Tape, request: Request) -> tuple[Optimum, Ending]:
+    def __call__(self, program: tapes.Tape, request: SearchRequest) -> tuple[LocalOptimum, Ending]:
         task = small.Task(program, request.ends, request.first_rows(), request.effort(self.effort))
         found = small.solve(self.tuning, self.size, task)
         return found, Ending(found.rows, found.outcome != DROPPED)
 
-    def under_vmap(self, search: Callable[[Request], Any]) -> Callable[[Request], Any]:
+    def under_vmap(self, search: Callable[[SearchRequest], Any]) -> Callable[[SearchRequest], Any]:
         return batchable(search, self.tuning, self.tuning.small_problems)
 
 
@@ -107,12 +107,12 @@ class _Boxes(Kernel):
         rows = padded(problem.rows, self.size.rows, PADDING)
         return filled(problem.circuit, self.size), rows, np.zeros(0, int)  # type: ignore[arg-type]
 
-    def __call__(self, program: Any, request: Request) -> tuple[Optimum, Ending]:
+    def __call__(self, program: Any, request: SearchRequest) -> tuple[LocalOptimum, Ending]:
         # Copies of the circuit share the starts out. A warm start needs only one.
         ends, effort = request.ends, boxes.in_rounds(request.effort(self.effort))
         copies = 1 if request.start else self.side_by_side(boxes.in_rounds(self.effort).least)
         least, most = -(-effort.least // copies), -(-effort.most // copies)
-        search = boxes.Search(
+        search = boxes.BoxTask(
             ends.row_lower, ends.row_upper, request.first_rows().T, Effort(least, most, least)
         )
         program, search = _copied((program, search), copies)
@@ -130,9 +130,9 @@ class _Lagrangian(Kernel):
     def pack(self, problem: Problem) -> tuple[Any, np.ndarray, np.ndarray]:
         return filled(problem.circuit, self.size), *attempts.padded_sources(problem, self.size)  # type: ignore[arg-type]
 
-    def __call__(self, program: Any, request: Request) -> tuple[Optimum, Ending]:
+    def __call__(self, program: Any, request: SearchRequest) -> tuple[LocalOptimum, Ending]:
         bucket: Bucket = self.size
-        start, ends = request.start, Intervals(*(end[:, None] for end in request.ends))
+        start, ends = request.start, IntervalEnds(*(end[:, None] for end in request.ends))
         count = 1 if start else -(-self.effort.least // STARTS)
         chunk = self.side_by_side(count)
         count += -count % chunk
@@ -148,8 +148,9 @@ class _Lagrangian(Kernel):
         state = state._replace(outcome=jnp.where(request.wanted, state.outcome, DROPPED))
 
         def advance(states: attempts.State) -> attempts.State:
-            copies = _copied((program, ends), chunk)
-            return lagrangian.advance(self.tuning, bucket, lagrangian.MAX_ROUNDS, *copies, states)
+            programs, all_ends = _copied((program, ends), chunk)
+            rounds = lagrangian.MAX_ROUNDS
+            return lagrangian.advance(self.tuning, bucket, rounds, programs, all_ends, states)
 
         done = lax.map(advance, jax.tree.map(lambda a: a.reshape(-1, chunk, *a.shape[1:]), state))
         # Lanes go first, so that each bound's best can be picked from all attempts at once.
@@ -168,23 +169,23 @@ class _Potentials(Kernel):
     def pack(self, problem: Problem) -> tuple[Any, np.ndarray, np.ndarray]:
         return np.zeros(()), np.array(problem.rows, int), np.array(problem.constraints, int)
 
-    def __call__(self, program: Any, request: Request) -> tuple[Optimum, Ending]:
+    def __call__(self, program: Any, request: SearchRequest) -> tuple[LocalOptimum, Ending]:
         rows, slopes = (
             jnp.stack([end] * 2) for end in (request.ends.row_lower, request.ends.lower)
         )
         count = jnp.zeros(2, jnp.int32)
-        like = Optimum(rows, rows, slopes, request.to_beat, request.to_beat, count, count)
+        like = LocalOptimum(rows, rows, slopes, request.to_beat, request.to_beat, count, count)
         like = jax.tree.map(lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype), like)
 
-        def on_host(ends: Intervals) -> Optimum:
-            exact = Intervals(*(np.asarray(end, float) for end in ends))
+        def on_host(ends: IntervalEnds) -> LocalOptimum:
+            exact = IntervalEnds(*(np.asarray(end, float) for end in ends))
             found, _ = potentials.solve(self.size, exact, self.effort, np.inf)
-            return Optimum(*(a.astype(b.dtype) for a, b in zip(found, like, strict=True)))
+            return LocalOptimum(*(a.astype(b.dtype) for a, b in zip(found, like, strict=True)))
 
         found = jax.pure_callback(on_host, like, request.ends, vmap_method="sequential")
         return found, Ending(found.rows, found.outcome != DROPPED)
 
-    def under_vmap(self, search: Callable[[Request], Any]) -> Callable[[Request], Any]:
+    def under_vmap(self, search: Callable[[SearchRequest], Any]) -> Callable[[SearchRequest], Any]:
         return search
 
 

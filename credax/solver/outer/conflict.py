@@ -6,14 +6,14 @@ from time import monotonic
 from typing import NamedTuple
 
 from credax.lcn import Formula, Network
-from credax.solver.compiler.formulas import Event
+from credax.solver.compiler.formulas import FormulaEvent
 from credax.solver.outer.branch_and_bound import Search
 from credax.solver.outer.induction import induct
 from credax.solver.outer.linear_program import LinearProgram
 from credax.solver.outer.relaxation import relax
 from credax.solver.outer.relevance import Graph
 
-_SURE = Event((), [], [0])
+_SURE = FormulaEvent((), [], [0])
 
 
 class _Proof(NamedTuple):
@@ -51,9 +51,9 @@ def proves_impossible(network: Network, given: Formula, time_limit: float) -> bo
     graph = Graph(network)
     event = graph.event(given)
     # Where the evidence can hold, it cannot be certain that its own negation does.
-    if induct(graph, Event((), [0], []), [event], deadline)[0] > 0:
+    if induct(graph, FormulaEvent((), [0], []), [event], deadline)[0] > 0:
         return True
-    goal = Event(event.scope, [], event.holds)
+    goal = FormulaEvent(event.scope, [], event.holds)
     return _refute(graph, graph.bearing_on(event.scope), goal, deadline, inf) is not None
 
 
@@ -67,7 +67,7 @@ def _contradict(
 
 
 def _refute(
-    graph: Graph, atoms: Collection[int], goal: Event, deadline: float, allowance: float
+    graph: Graph, atoms: Collection[int], goal: FormulaEvent, deadline: float, allowance: float
 ) -> _Proof | None:
     """Show that the condition of `goal`, a ratio that is 1 wherever it is defined, never holds."""
     relaxation = relax(graph, atoms, goal)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from credax.solver.compiler.formulas import Event
+from credax.solver.compiler.formulas import FormulaEvent
 from credax.solver.compiler.rows import Scope
 from credax.solver.compiler.treewidth import MAX_WIDTH
 from credax.solver.compiler.worlds import project
@@ -34,7 +34,9 @@ class _Removal(NamedTuple):
     box: np.ndarray
 
 
-def induct(graph: Graph, query: Event, evidence: list[Event], deadline: float) -> list[float]:
+def induct(
+    graph: Graph, query: FormulaEvent, evidence: list[FormulaEvent], deadline: float
+) -> list[float]:
     """Lower bounds on P(query | evidence) and on minus that, for a conjunction of evidence.
 
     A level is proved when the least expectation of `evidence · (±query − level)` is not negative.
@@ -70,11 +72,11 @@ def _least(
     return table.min(0)
 
 
-def _plan(graph: Graph, scope: Scope, evidence: list[Event]) -> list[_Removal]:
+def _plan(graph: Graph, scope: Scope, evidence: list[FormulaEvent]) -> list[_Removal]:
     blocks = graph.blocks([*scope, *(atom for event in evidence for atom in event.scope)])
     # These atoms take whichever value is worst: their tables do not define them, or are too large.
     loose = {x for b in blocks for x in b if len(b) > 1 or len(graph.parents[x]) > MAX_WIDTH}
-    waiting: dict[int, list[Event]] = {}
+    waiting: dict[int, list[FormulaEvent]] = {}
     for event in evidence:
         for atom in event.scope:
             waiting.setdefault(atom, []).append(event)
@@ -110,5 +112,5 @@ def _plan(graph: Graph, scope: Scope, evidence: list[Event]) -> list[_Removal]:
     return steps
 
 
-def _indicator(event: Event, scope: Sequence[int]) -> Float[np.ndarray, " worlds"]:
+def _indicator(event: FormulaEvent, scope: Sequence[int]) -> Float[np.ndarray, " worlds"]:
     return np.isin(project(tuple(scope), event.scope), event.holds).astype(float)

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy.sparse import csr_array
 
-from credax.solver.compiler.formulas import Event
+from credax.solver.compiler.formulas import FormulaEvent
 from credax.solver.compiler.rows import Scope
 from credax.solver.compiler.worlds import project
 from credax.solver.outer.junction_tree import Cluster, cluster_tree
@@ -68,7 +68,7 @@ class Relaxation:
         return replace(self, products=self.products[:, keep], partition=self.partition[keep])
 
 
-def relax(graph: Graph, atoms: Collection[int], goal: Event) -> Relaxation:
+def relax(graph: Graph, atoms: Collection[int], goal: FormulaEvent) -> Relaxation:
     """Relax the sentences and independences that lie wholly among `atoms`."""
     atoms = set(atoms)
     statements = [s for s in graph.statements if atoms.issuperset(s.event.scope)]
@@ -141,7 +141,7 @@ class _Model:
             self._unions[key] = self._new_mass(scope, np.flatnonzero(truth).tolist())
         return self._unions[key]
 
-    def fraction(self, event: Event) -> tuple[int, int]:
+    def fraction(self, event: FormulaEvent) -> tuple[int, int]:
         scope, fails, holds = event
         # A row of the linear program cannot name one mass twice.
         numerator = self.mass(scope, holds) if fails else self._new_mass(scope, holds)
@@ -154,13 +154,13 @@ class _Model:
             self.box.append((0.0, 1.0))
         return number
 
-    def bound(self, event: Event, lower: float, upper: float) -> int:
+    def bound(self, event: FormulaEvent, lower: float, upper: float) -> int:
         scope, fails, holds = event
         # P(x | pa) and P(¬x | pa) must be one ratio for a sentence on either to reach the products.
         if max(fails, default=-1) > max(holds, default=-1):
             fails, holds, (lower, upper) = holds, fails, complement(lower, upper)
         self.rule_out(scope, [*(fails if lower == 1 else ()), *(holds if upper == 0 else ())])
-        number = self.ratio(*self.fraction(Event(scope, fails, holds)))
+        number = self.ratio(*self.fraction(FormulaEvent(scope, fails, holds)))
         self.box[number] = max(self.box[number][0], lower), min(self.box[number][1], upper)
         if self.box[number][0] > self.box[number][1] + 4 * EPSILON:
             self.rule_out(scope, [*fails, *holds])

@@ -9,8 +9,8 @@ from jaxtyping import Float
 from credax.lcn import Formula, Network
 from credax.lcn.graph import ancestors, children_of, connected, descendants
 from credax.solver.compiler.circuit import ONE
-from credax.solver.compiler.formulas import Event, Events
-from credax.solver.compiler.rows import Numbered, Row, Scope, literal
+from credax.solver.compiler.formulas import Events, FormulaEvent
+from credax.solver.compiler.rows import Numbered, Scope, TableRow, literal
 from credax.solver.compiler.treewidth import MAX_WIDTH
 
 EPSILON = float(np.finfo(float).eps)
@@ -19,7 +19,7 @@ EPSILON = float(np.finfo(float).eps)
 class Statement(NamedTuple):
     """`lower <= P(holds | holds or fails) <= upper`, from the sentence numbered `sentence`."""
 
-    event: Event
+    event: FormulaEvent
     lower: float
     upper: float
     sentence: int
@@ -64,7 +64,7 @@ class Graph:
                 tied.update(event.scope)
         self.constrained = ancestors(tied, self.parents)
 
-    def event(self, formula: Formula, given: Formula | None = None) -> Event:
+    def event(self, formula: Formula, given: Formula | None = None) -> FormulaEvent:
         event = self._events.conditional(formula, given)
         for atom in range(len(self.parents), self.own + len(self._events.helpers)):
             helper = self._events.helpers[atom]
@@ -125,7 +125,7 @@ class Graph:
                 below[atom] = everything
         return result
 
-    def _narrow(self, row: Row, ends: tuple[float, float]) -> bool:
+    def _narrow(self, row: TableRow, ends: tuple[float, float]) -> bool:
         """Intersect a row's box with `ends`, unless that would leave nothing."""
         lower, upper = complement(*ends) if row.negated else ends
         box = self._boxes.setdefault(row.atom, {})

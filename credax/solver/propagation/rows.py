@@ -11,7 +11,7 @@ from credax.errors import CredaxError
 from credax.lcn import Formula, Network, Sentence
 from credax.lcn.graph import ancestors
 from credax.solver.compiler.from_tables import ALWAYS, NEVER, Tables
-from credax.solver.compiler.rows import Numbered, Row, literal
+from credax.solver.compiler.rows import Numbered, TableRow, literal
 
 MAX_PARENTS = 10
 
@@ -84,7 +84,7 @@ def read_rows(network: Network, query: Formula, given: Formula | None) -> Rows:
     return Rows(tables, len(index), sentences, slots, negations.astype(bool))
 
 
-def _row(numbered: Numbered, number: int) -> Row:
+def _row(numbered: Numbered, number: int) -> TableRow:
     sentence = numbered.network.sentences[number]
     (name,) = sentence.formula.atoms
     parents = numbered.network.parents[name]
@@ -100,7 +100,7 @@ def _row(numbered: Numbered, number: int) -> Row:
     )
 
 
-def _check_agreement(sentences: Sequence[Sentence], stated: list[Row]) -> None:
+def _check_agreement(sentences: Sequence[Sentence], stated: list[TableRow]) -> None:
     """Sentences that leave a row no value rule out its parents' values, which no message says."""
     seen: dict[tuple[int, int], tuple[tuple[float, str], tuple[float, str]]] = {}
     for sentence, (atom, row, negated) in zip(sentences, stated, strict=True):

@@ -14,14 +14,14 @@ from credax.solver.compiler.problem import Problem
 from credax.solver.compiler.rows import FREE, PADDING
 from credax.solver.device.buckets import LANES, Bucket
 from credax.solver.device.padding import padded
-from credax.solver.inner.optimum import CONVERGED, FEASIBLE, NO_SHARE, RUNNING, SAME, Optimum
+from credax.solver.inner.optimum import CONVERGED, FEASIBLE, NO_SHARE, RUNNING, SAME, LocalOptimum
 from credax.solver.inner.starts import scattered
 
 STARTS = LANES // 2
 
 
 class State(NamedTuple):
-    """The slopes are those of `Optimum`, and so is the correction of `share`.
+    """The slopes are those of `LocalOptimum`, and so is the correction of `share`.
 
     The first pair is the query's, and constrains nothing. `to_beat` is the best share that any
     lane after the same bound has converged to.
@@ -40,9 +40,9 @@ class State(NamedTuple):
     rounds: Any
     outcome: Any
 
-    def optimum(self) -> Optimum:
+    def optimum(self) -> LocalOptimum:
         """For a state whose lanes have been moved to a leading axis."""
-        return Optimum(
+        return LocalOptimum(
             rows=self.rows,
             row_slopes=self.row_slopes,
             slopes=self.slopes,

@@ -21,7 +21,7 @@ from credax.solver.device.interpreter import Machine, blank, fold, from_lanes, t
 from credax.solver.device.launch import across_devices, collect
 from credax.solver.device.padding import padded
 from credax.solver.inner.jobs import Extremes, Job, extremes, recheck, stack, take
-from credax.solver.inner.optimum import Optimum
+from credax.solver.inner.optimum import LocalOptimum
 from credax.solver.inner.searches import vertex
 from credax.solver.inner.starts import Effort
 
@@ -41,7 +41,7 @@ class Slab(NamedTuple):
     outputs: Int[Any, "... turns chunk"]
 
 
-class Search(NamedTuple):
+class BoxTask(NamedTuple):
     """Each circuit's boxes, its first start for the lower and the upper bounds, and its effort."""
 
     lower: Float[Any, "... rows"]
@@ -62,7 +62,7 @@ def pack(
 
     # A chunk runs as many waves as its longest circuit has, so circuits of like length share one.
     ranked = sorted(range(len(circuits)), key=waves.__getitem__)
-    seats = {}
+    seats: dict[int, tuple[int, int, int, int, int]] = {}
     for device in range(devices):
         own = ranked[device::devices]
         call = turn = offset = 0
@@ -95,18 +95,18 @@ def pack(
     return slab, places
 
 
-def solve_slab(tuning: Tuning, bucket: Bucket, slab: Slab, searches: Search) -> Optimum:
+def solve_slab(tuning: Tuning, bucket: Bucket, slab: Slab, searches: BoxTask) -> LocalOptimum:
     """The kernel: `take_turns`, as one native function where that helps."""
     kernel = partial(take_turns, tuning, bucket)
-    optima: Optimum = (fuse(kernel) if tuning.fused else kernel)(slab, searches)
+    optima: LocalOptimum = (fuse(kernel) if tuning.fused else kernel)(slab, searches)
     return optima
 
 
-def take_turns(tuning: Tuning, bucket: Bucket, slab: Slab, searches: Search) -> Optimum:
+def take_turns(tuning: Tuning, bucket: Bucket, slab: Slab, searches: BoxTask) -> LocalOptimum:
     """Every lane's optimum, by turn and circuit, with the lanes last."""
     operands = slab.program.operands
 
-    def turn(values: Array, own: tuple[Slab, Search]) -> tuple[Array, Optimum]:
+    def turn(values: Array, own: tuple[Slab, BoxTask]) -> tuple[Array, LocalOptimum]:
         (program, offset, outputs), search = own
         machine = Machine(tuning, bucket, program._replace(operands=operands), offset)
         return solve_chunk(machine, values, outputs, search)
@@ -116,8 +116,8 @@ def take_turns(tuning: Tuning, bucket: Bucket, slab: Slab, searches: Search) -> 
 
 
 def solve_chunk(
-    machine: Machine, values: Array, outputs: Int[Array, " chunk"], search: Search
-) -> tuple[Array, Optimum]:
+    machine: Machine, values: Array, outputs: Int[Array, " chunk"], search: BoxTask
+) -> tuple[Array, LocalOptimum]:
     lane = jnp.arange(LANES, dtype=outputs.dtype)
     seeds, targets = map(to_lanes, jnp.divmod(lane, jnp.maximum(outputs, 1)[:, None]))
     least = jnp.where(outputs > 0, search.effort.least, 0)
@@ -129,7 +129,7 @@ def solve_chunk(
     return values, jax.tree.map(from_lanes, optima)
 
 
-def _share(machine: Machine, targets: Array, values: Array, rows: Array) -> tuple[Array, ...]:
+def _share(machine: Machine, targets: Array, values: Array, rows: Array) -> vertex.Evaluated:
     """In each lane, output `targets` against its partner."""
     asked, affirmed = jnp.arange(LANES // 2)[:, None] == targets // 2, targets % 2 == 1
 
@@ -143,12 +143,14 @@ def _share(machine: Machine, targets: Array, values: Array, rows: Array) -> tupl
     return values, favoured, opposed, gradient
 
 
-def launch(hardware: Hardware, bucket: Bucket, slabs: Slab, searches: Search) -> list[Optimum]:
+def launch(
+    hardware: Hardware, bucket: Bucket, slabs: Slab, searches: BoxTask
+) -> list[LocalOptimum]:
     """One call of the kernel for each entry of the leading axis, in the precision of the boxes."""
     kernel = across_devices(solve_slab, hardware, bucket)
     leaves, structure = jax.tree.flatten((slabs, searches))
     with jax.enable_x64(searches.lower.dtype == np.float64):
-        return [kernel(*structure.unflatten(call)) for call in zip(*leaves, strict=True)]
+        return [kernel(*jax.tree.unflatten(structure, call)) for call in zip(*leaves, strict=True)]
 
 
 def in_rounds(effort: Effort) -> Effort:
@@ -156,10 +158,10 @@ def in_rounds(effort: Effort) -> Effort:
     return Effort(*(-(-part // _PER_BOUND) for part in effort))
 
 
-def best_lanes(optima: Optimum, xp: Any = np) -> Optimum:
+def best_lanes(optima: LocalOptimum, xp: Any = np) -> LocalOptimum:
     """Of lanes that all search for a single query, each bound's best lane, along a leading axis."""
     winners = 2 * optima.rank(xp).reshape(-1, 2).argmax(0) + xp.arange(2)
-    return Optimum(*(xp.moveaxis(array, -1, 0)[winners] for array in optima))
+    return LocalOptimum(*(xp.moveaxis(array, -1, 0)[winners] for array in optima))
 
 
 def search(jobs: Sequence[Job], bucket: Bucket, hardware: Hardware, dtype: type) -> list[Extremes]:
@@ -175,8 +177,10 @@ def search(jobs: Sequence[Job], bucket: Bucket, hardware: Hardware, dtype: type)
             ]
     first = first.clip(boxes[:, :1], boxes[:, 1:]).swapaxes(1, 2)
     efforts = [in_rounds(job.effort(vertex.LARGE_EFFORT)) for job in jobs]
-    searches = Search(
-        *(array.astype(dtype) for array in (boxes[:, 0], boxes[:, 1], first)),
+    searches = BoxTask(
+        lower=boxes[:, 0].astype(dtype),
+        upper=boxes[:, 1].astype(dtype),
+        first=first.astype(dtype),
         effort=Effort(*np.array(efforts, np.int32).T),
     )
     dealt = jax.tree.map(lambda array: array[places], searches)

@@ -10,7 +10,7 @@ from credax.solver.compiler.by_table import Outline
 from credax.solver.device import tape as tapes
 from credax.solver.device.padding import padded
 from credax.solver.inner.jobs import Extremes, Job, check, extremes
-from credax.solver.inner.optimum import CONVERGED, Optimum
+from credax.solver.inner.optimum import CONVERGED, LocalOptimum
 
 # Tapes evaluated at once, each at two points for every row.
 _TAPES = 64
@@ -29,7 +29,7 @@ def evaluate(jobs: Sequence[Job]) -> list[Extremes]:
         mass = (fails + holds)[..., None]
         gradient = (fails[..., None] / mass * by_holds - holds[..., None] / mass * by_fails) / mass
     nothing = np.zeros((*fails.shape, 0))
-    optima = Optimum(
+    optima = LocalOptimum(
         rows=rows,
         row_slopes=np.where(affirmed[:, None], gradient, -gradient),
         slopes=nothing,

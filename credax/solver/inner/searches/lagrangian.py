@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from credax.solver.compiler.problem import Intervals
+from credax.solver.compiler.problem import IntervalEnds
 from credax.solver.device.buckets import Bucket, Program
 from credax.solver.device.hardware import Tuning
 from credax.solver.device.interpreter import (
@@ -69,7 +69,7 @@ def advance(
     bucket: Bucket,
     rounds: int | Array,
     program: Program,
-    ends: Intervals,
+    ends: IntervalEnds,
     state: State,
 ) -> State:
     """Run a chunk of attempts until no lane is running, or `rounds` are done."""
@@ -102,7 +102,7 @@ def advance(
 class _Merit:
     """The augmented Lagrangian of one round, as a function of the circuit's outputs."""
 
-    def __init__(self, ends: Intervals, state: State, fails: Pairs, holds: Pairs) -> None:
+    def __init__(self, ends: IntervalEnds, state: State, fails: Pairs, holds: Pairs) -> None:
         self.lower, self.upper = ends.lower, ends.upper
         # A lane that is out of rounds gives up the query and looks only for a feasible point.
         self.ambition = (state.rounds < ROUNDS).astype(fails.dtype)
@@ -140,7 +140,9 @@ class _Merit:
         )
 
 
-def _round(machine: Machine, ends: Intervals, values: Values, state: State) -> tuple[Values, State]:
+def _round(
+    machine: Machine, ends: IntervalEnds, values: Values, state: State
+) -> tuple[Values, State]:
     values, fails, holds = machine.forward(values, state.rows)
     merit = _Merit(ends, state, fails, holds)
     masses = machine.unweighted(values)
@@ -214,7 +216,7 @@ def _best_of_sense(share: Lanes) -> Lanes:
 
 
 def _minimise(
-    machine: Machine, ends: Intervals, merit: _Merit, metric: Array, values: Values, state: State
+    machine: Machine, ends: IntervalEnds, merit: _Merit, metric: Array, values: Values, state: State
 ) -> tuple[Values, Array, Array, Lanes]:
     """Non-monotone projected steps. The first has a zero gradient, and only evaluates the start."""
     inverse = 1 / metric

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
-from credax.solver.compiler.problem import Intervals
+from credax.solver.compiler.problem import IntervalEnds
 from credax.solver.compiler.rows import source_ends
 from credax.solver.device.buckets import Bucket, Program, filled
 from credax.solver.device.hardware import Hardware
@@ -35,7 +35,7 @@ _CALL_WORK = 2**18
 
 
 def search(jobs: Sequence[Job], bucket: Bucket, hardware: Hardware, dtype: type) -> list[Extremes]:
-    # This kernel is too large to fuse: it would take several times as long to compile.
+    # Fusing a kernel this large makes it slow to compile.
     hardware = hardware.unfused()
     with jax.enable_x64(dtype == np.float64):
         best = _Pool(jobs, bucket, hardware, dtype).solve()
@@ -58,13 +58,13 @@ class _Pool:
         self.jobs, self.bucket, self.hardware = jobs, bucket, hardware
         self.programs: Program = stack([filled(job.problem.circuit, bucket) for job in jobs])  # type: ignore[arg-type]
         ends = [
-            Intervals.read(
+            IntervalEnds.read(
                 source_ends(job.network.lower, job.network.upper),
                 *padded_sources(job.problem, bucket),
             )
             for job in jobs
         ]
-        self.ends = Intervals(*(end.astype(dtype)[..., None] for end in stack(ends)))
+        self.ends = IntervalEnds(*(end.astype(dtype)[..., None] for end in stack(ends)))
         self.stages = [_stages(job) for job in jobs]
         self.to_beat = np.array([job.to_beat for job in jobs])
         self.allowed = np.array([job.seconds for job in jobs], float)

@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from credax.solver.compiler.parts import Part, observations
-from credax.solver.compiler.problem import Intervals, Problem
+from credax.solver.compiler.problem import IntervalEnds, Problem
 from credax.solver.compiler.rows import literal
 
 # A table costs four to the power of its unobserved parents.
@@ -43,7 +43,7 @@ class _Unsure(Exception):
     """The evidence is impossible, or too rare for floating point."""
 
 
-def solve(part: Part, problem: Problem, ends: Intervals) -> Proof | None:
+def solve(part: Part, problem: Problem, ends: IntervalEnds) -> Proof | None:
     """The bounds of a problem with only boxes, if query and evidence are on atoms of a polytree.
 
     An observed atom passes nothing on to its children, so it breaks any loop through them.
@@ -104,7 +104,7 @@ def _walk(problem: Problem, observed: dict[int, bool], query: int) -> list[tuple
 
 def _send(
     problem: Problem,
-    ends: Intervals,
+    ends: IntervalEnds,
     observed: dict[int, bool],
     messages: dict[int, Message],
     atom: int,

@@ -12,9 +12,9 @@ from jaxtyping import Float
 
 from credax.solver.compiler.circuit import Circuit
 from credax.solver.compiler.fields import FieldTables
-from credax.solver.compiler.problem import Intervals, Problem
+from credax.solver.compiler.problem import IntervalEnds, Problem
 from credax.solver.inner.jobs import TOLERANCE, Extremes, Job, extremes, recheck, stack
-from credax.solver.inner.optimum import CONVERGED, DROPPED, FEASIBLE, SAME, VIOLATION, Optimum
+from credax.solver.inner.optimum import CONVERGED, DROPPED, FEASIBLE, SAME, VIOLATION, LocalOptimum
 from credax.solver.inner.searches.sequential_lp import INSET
 from credax.solver.inner.starts import Effort, scattered
 
@@ -49,14 +49,14 @@ def search(job: Job) -> Extremes:
 
 def solve(
     problem: Problem,
-    ends: Intervals,
+    ends: IntervalEnds,
     effort: Effort,
     seconds: float,
     warm: Any = None,
-) -> tuple[Optimum, Float[np.ndarray, "2 variables"]]:
+) -> tuple[LocalOptimum, Float[np.ndarray, "2 variables"]]:
     """Both bounds' optima along a leading axis, and the variables at them."""
     model, deadline = _Model(problem, ends), monotonic() + seconds
-    found: list[list[tuple[Optimum, np.ndarray]]] = [[], []]
+    found: list[list[tuple[LocalOptimum, np.ndarray]]] = [[], []]
     for made in range(effort.most):
         for sense, earlier in enumerate(found):
             with np.errstate(all="ignore"):
@@ -77,7 +77,7 @@ def solve(
 class _Model:
     """One problem as a smooth program. `margins` are its constraints, each at least 0."""
 
-    def __init__(self, problem: Problem, ends: Intervals) -> None:
+    def __init__(self, problem: Problem, ends: IntervalEnds) -> None:
         from scipy.linalg import block_diag
         from scipy.special import logit
 
@@ -144,7 +144,9 @@ class _Model:
         slopes = np.concatenate([self.point(variables).jacobian[1:], self.log_odds])
         return self.signs[:, None] * slopes[self.owners]
 
-    def climb(self, start: np.ndarray, sense: int, deadline: float) -> tuple[Optimum, np.ndarray]:
+    def climb(
+        self, start: np.ndarray, sense: int, deadline: float
+    ) -> tuple[LocalOptimum, np.ndarray]:
         """One local search. If it stops early, its last feasible point stands."""
         from scipy.optimize import Bounds, minimize
 
@@ -181,13 +183,13 @@ class _Model:
             outcome = DROPPED
         return self._optimum(variables, sense, outcome, len(feasible)), variables
 
-    def _optimum(self, variables: np.ndarray, sense: int, outcome: int, steps: int) -> Optimum:
+    def _optimum(self, variables: np.ndarray, sense: int, outcome: int, steps: int) -> LocalOptimum:
         point = self.point(variables)
         row_slopes, slopes = np.zeros(len(self.free)), np.zeros(len(self.linear))
         if outcome != DROPPED:
             row_slopes[self.free], slopes = self._slopes(variables, sense)
         favoured, opposed = point.masses[0, [sense, 1 - sense]]
-        return Optimum(
+        return LocalOptimum(
             point.rows, row_slopes, slopes, favoured, opposed, np.int32(outcome), np.int32(steps)
         )
 

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from credax.solver.compiler.problem import Intervals
+from credax.solver.compiler.problem import IntervalEnds
 from credax.solver.inner import starts
 from credax.solver.inner.optimum import (
     CONVERGED,
@@ -22,13 +22,13 @@ from credax.solver.inner.optimum import (
     RUNNING,
     SAME,
     VIOLATION,
-    Optimum,
+    LocalOptimum,
     residuals,
 )
 from credax.solver.inner.searches.simplex import UNBOUNDED, maximise
 
 # From scratch space and rows, to the same space and the lanes of the pairs (fails, holds).
-Circuit = Callable[[Array, Array], tuple[Array, Array, Array]]
+Evaluate = Callable[[Array, Array], tuple[Array, Array, Array]]
 
 # Starts for a bound without evidence and with it, which makes local optima more common.
 EFFORT = {False: starts.Effort(least=3, most=12), True: starts.Effort(least=5, most=24)}
@@ -49,23 +49,23 @@ class _State(NamedTuple):
     rows: Float[Array, " rows"]
     radius: Float[Array, " rows"]
     move: Float[Array, " rows"]
-    found: Optimum
+    found: LocalOptimum
 
 
 def search(
-    circuit: Circuit,
+    circuit: Evaluate,
     scratch: Array,
-    ends: Intervals,
+    ends: IntervalEnds,
     affirmed: Bool[Array, ""],
     first: Float[Array, " rows"],
     effort: starts.Effort,
-) -> tuple[Array, Optimum]:
+) -> tuple[Array, LocalOptimum]:
     """The best of several searches: from the rows `first`, and then from scattered points."""
     low = jnp.maximum(ends.row_lower, INSET * ends.row_upper)
     high = jnp.minimum(ends.row_upper, 1 - INSET * (1 - ends.row_lower))
     ends = ends._replace(row_lower=low, row_upper=high)
 
-    def from_start(scratch: Array, number: Int[Array, ""], best: Optimum, _: Array) -> tuple:
+    def from_start(scratch: Array, number: Int[Array, ""], best: LocalOptimum, _: Array) -> tuple:
         drawn = low + (high - low) * starts.scattered(len(low), number)
         rows = jnp.clip(jnp.where(number == 0, first, drawn), low, high)
         to_beat = best.converged_share(jnp)
@@ -86,7 +86,7 @@ def search(
 
 
 def _step(
-    circuit: Circuit, ends: Intervals, affirmed: Array, to_beat: Array, state: _State
+    circuit: Evaluate, ends: IntervalEnds, affirmed: Array, to_beat: Array, state: _State
 ) -> _State:
     rows, radius = state.rows, state.radius
     scratch, fails_lanes, holds_lanes = circuit(state.scratch, rows)
@@ -139,7 +139,7 @@ def _step(
         rows=jnp.clip(rows + move, ends.row_lower, ends.row_upper),
         radius=jnp.clip(radius, _LEAST_RADIUS, 1),
         move=move,
-        found=Optimum(
+        found=LocalOptimum(
             rows=rows,
             row_slopes=step.box_slopes,
             slopes=step.slopes,

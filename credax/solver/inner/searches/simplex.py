@@ -25,7 +25,7 @@ class Variables(NamedTuple):
     upper: Float[Array, " n"]
 
 
-class Step(NamedTuple):
+class LinearStep(NamedTuple):
     """The optimum, and its slopes in the binding end of each box and each interval."""
 
     move: Float[Array, " columns"]
@@ -51,7 +51,7 @@ def maximise(
     box: tuple[Array, Array],
     matrix: Float[Array, "rows columns"],
     intervals: tuple[Array, Array],
-) -> Step:
+) -> LinearStep:
     """A row that cannot be met is set free, and the step is then not `feasible`."""
     rows, columns = matrix.shape
     start = jnp.where(gain > _NO_COST, box[1], jnp.where(gain < -_NO_COST, box[0], 0))
@@ -71,7 +71,7 @@ def maximise(
     state = lax.while_loop(unfinished, _pivot, state)
     values = _at(jnp.concatenate([state.resting.value, state.basic.value]), state.places[:columns])
     slopes = _at(jnp.pad(state.costs, (0, rows)), state.places)
-    return Step(values, slopes[:columns], slopes[columns:], state.feasible)
+    return LinearStep(values, slopes[:columns], slopes[columns:], state.feasible)
 
 
 def _violation(basic: Variables) -> Array:

@@ -11,7 +11,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from credax.lcn import Network, Sentence
-from credax.solver.compiler.problem import Intervals
+from credax.solver.compiler.problem import IntervalEnds
 from credax.solver.compiler.rows import source_ends
 from credax.solver.device import tape as tapes
 from credax.solver.device.hardware import Tuning, hardware_for
@@ -27,7 +27,7 @@ from credax.solver.inner.jobs import (
     extremes,
     take,
 )
-from credax.solver.inner.optimum import VIOLATION, Optimum
+from credax.solver.inner.optimum import VIOLATION, LocalOptimum
 from credax.solver.inner.searches import sequential_lp, vertex
 from credax.solver.inner.starts import Effort
 
@@ -36,16 +36,16 @@ class Task(NamedTuple):
     """`first` has the rows from which the lower and the upper bound's first searches start."""
 
     tape: Tape
-    ends: Intervals
+    ends: IntervalEnds
     first: Float[Any, "... 2 rows"]
     effort: Effort
 
 
-def solve_each(tuning: Tuning, size: TapeSize, tasks: Task) -> Optimum:
+def solve_each(tuning: Tuning, size: TapeSize, tasks: Task) -> LocalOptimum:
     """`solve` along a leading axis of tasks."""
     longest = tasks.tape.length.max()
 
-    def one(task: Task) -> Optimum:
+    def one(task: Task) -> LocalOptimum:
         # In lockstep all tapes run equally far, or each gate would select between whole arrays.
         tape = task.tape if tuning.fused else task.tape._replace(length=longest)
         return solve(tuning, size, task._replace(tape=tape))
@@ -53,12 +53,12 @@ def solve_each(tuning: Tuning, size: TapeSize, tasks: Task) -> Optimum:
     return each(tuning, one, tasks, tuning.small_problems)
 
 
-def solve(tuning: Tuning, size: TapeSize, task: Task) -> Optimum:
+def solve(tuning: Tuning, size: TapeSize, task: Task) -> LocalOptimum:
     """The optima for the lower and the upper bound, along a leading axis."""
     tape = task.tape._replace(length=size.gates) if tuning.fixed_trips else task.tape
     ends, circuit = task.ends, partial(tapes.run, tape)
 
-    def bound(scratch: Array, sense: tuple[Array, Array]) -> tuple[Array, Optimum]:
+    def bound(scratch: Array, sense: tuple[Array, Array]) -> tuple[Array, LocalOptimum]:
         affirmed, first = sense
         if size.constraints:
             return sequential_lp.search(circuit, scratch, ends, affirmed, first, task.effort)
@@ -69,7 +69,7 @@ def solve(tuning: Tuning, size: TapeSize, task: Task) -> Optimum:
     return lax.scan(bound, tapes.blank(size, task.first.dtype), senses)[1]
 
 
-def _share(tape: Tape, affirmed: Array, scratch: Array, rows: Array) -> tuple[Array, ...]:
+def _share(tape: Tape, affirmed: Array, scratch: Array, rows: Array) -> vertex.Evaluated:
     scratch, (fails,), (holds,) = tapes.run(tape, scratch, rows)
     favoured, opposed = jnp.where(affirmed, holds, fails), jnp.where(affirmed, fails, holds)
     by_favoured, by_opposed = vertex.share_weights(favoured[-1], opposed[-1])
@@ -88,7 +88,7 @@ def search(jobs: Sequence[Job], size: TapeSize) -> list[Extremes]:
             own[:, :count] = [start.rows[:count] for start in job.warm]
     first = first.clip(exact.row_lower[:, None], exact.row_upper[:, None])
     efforts = np.array([job.effort(usual_effort(size, job.conditional)) for job in jobs], np.int32)
-    ends = Intervals(*(end.astype(np.float32) for end in exact))
+    ends = IntervalEnds(*(end.astype(np.float32) for end in exact))
     optima = _launch(size, Task(tape, ends, first.astype(np.float32), Effort(*efforts.T)))
     return extremes(jobs, *_recheck(tape, exact, optima))
 
@@ -97,7 +97,7 @@ def usual_effort(size: TapeSize, conditional: bool) -> Effort:
     return (sequential_lp if size.constraints else vertex).EFFORT[conditional]
 
 
-def _intervals(jobs: Sequence[Job], rows: np.ndarray, constraints: np.ndarray) -> Intervals:
+def _intervals(jobs: Sequence[Job], rows: np.ndarray, constraints: np.ndarray) -> IntervalEnds:
     """The ends of these sources, looked up among all the networks' sentences at once."""
     sentences: list[Sentence] = []
     offsets: dict[int, int] = {}
@@ -108,10 +108,10 @@ def _intervals(jobs: Sequence[Job], rows: np.ndarray, constraints: np.ndarray) -
     offset = np.array([[offsets[id(job.network)]] for job in jobs])
     together = Network(tuple(sentences))
     moved = (np.where(sources < 0, sources, sources + offset) for sources in (rows, constraints))
-    return Intervals.read(source_ends(together.lower, together.upper), *moved)
+    return IntervalEnds.read(source_ends(together.lower, together.upper), *moved)
 
 
-def _launch(size: TapeSize, tasks: Task) -> Optimum:
+def _launch(size: TapeSize, tasks: Task) -> LocalOptimum:
     count = len(tasks.first)
     hardware = hardware_for(count)
     devices, tuning = len(hardware.devices), hardware.tuning
@@ -122,11 +122,13 @@ def _launch(size: TapeSize, tasks: Task) -> Optimum:
     leaves, structure = jax.tree.flatten(dealt)
     kernel = across_devices(solve_each, hardware, size)
     with jax.enable_x64(False):
-        results = [kernel(structure.unflatten(call)) for call in zip(*leaves, strict=True)]
+        results = [
+            kernel(jax.tree.unflatten(structure, call)) for call in zip(*leaves, strict=True)
+        ]
     return collect(results, places)
 
 
-def _recheck(tape: Tape, ends: Intervals, optima: Optimum) -> tuple[Optimum, Checked]:
+def _recheck(tape: Tape, ends: IntervalEnds, optima: LocalOptimum) -> tuple[LocalOptimum, Checked]:
     """Check each witness as it is, and with the rows that were kept off 0 and 1 moved there."""
     low, high = ends.row_lower[:, None], ends.row_upper[:, None]
     rows = exact_rows(optima.rows, low, high)

@@ -16,11 +16,13 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from credax.solver.inner import starts
-from credax.solver.inner.optimum import CONVERGED, DROPPED, FEASIBLE, Optimum
+from credax.solver.inner.optimum import CONVERGED, DROPPED, FEASIBLE, LocalOptimum
 
 Rows = Float[Array, "rows ..."]
-# From scratch space and rows, to the same space, both masses and the gradient of the share.
-Circuit = Callable[[Array, Rows], tuple[Array, Array, Array, Rows]]
+# Scratch space, the favoured and the opposed mass, and the gradient of the share.
+Evaluated = tuple[Array, Array, Array, Rows]
+# Takes the scratch space and the rows.
+Evaluate = Callable[[Array, Rows], Evaluated]
 
 # Starts for a bound without evidence and with it, which makes local optima far more common. A
 # network too large for a tape has more of them in any case.
@@ -57,19 +59,19 @@ class _Climb(NamedTuple):
 
 
 def search(
-    circuit: Circuit,
+    circuit: Evaluate,
     scratch: Array,
     box: tuple[Rows, Rows],
     first: Rows,
     effort: starts.Effort,
     seeds: Int[Array, "..."] | int = 0,
-) -> tuple[Array, Optimum]:
+) -> tuple[Array, LocalOptimum]:
     """The best of several climbs: from the rows `first`, and then from random vertices.
 
     Searches side by side for the same bound need different `seeds`. Only seed 0 uses `first`.
     """
 
-    def from_start(scratch: Array, number: Array, best: Optimum, idle: Array) -> tuple:
+    def from_start(scratch: Array, number: Array, best: LocalOptimum, idle: Array) -> tuple:
         draw = number + (seeds << 20)
         chance = starts.uniform(len(first), draw)
         share = jnp.where((number % 2 == 0) & (best.outcome != DROPPED), _REDRAWN, 1)
@@ -80,8 +82,8 @@ def search(
 
 
 def _climb(
-    circuit: Circuit, scratch: Array, box: tuple[Rows, Rows], start: Rows, idle: Array
-) -> tuple[Array, Optimum]:
+    circuit: Evaluate, scratch: Array, box: tuple[Rows, Rows], start: Rows, idle: Array
+) -> tuple[Array, LocalOptimum]:
     noise = 4 * jnp.finfo(start.dtype).eps
     row_number = lax.broadcasted_iota(jnp.int32, start.shape, 0)
 
@@ -117,7 +119,7 @@ def _climb(
     state = _Climb(scratch, nowhere, start, jnp.zeros_like(idle), idle, jnp.int32(0))
     state = lax.while_loop(unfinished, step, state)
     best, outcome = state.best, jnp.where(state.converged, CONVERGED, FEASIBLE)
-    return state.scratch, Optimum(
+    return state.scratch, LocalOptimum(
         rows=best.rows,
         row_slopes=best.gradient,
         slopes=jnp.zeros((0, *idle.shape), start.dtype),
