@@ -61,10 +61,10 @@ def test_early_stop_ends_only_the_debates_that_agree():
     def dissent(kind, request):
         if "What is 1 " in str(request):
             return Reply("The answer is 99.")
-        return Reply("Who knows?") if "What is 2 " in str(request) else None
+        return Reply("I do not know.") if "What is 2 " in str(request) else None
 
     def mute(kind, request):
-        return Reply("Who knows?") if "What is 2 " in str(request) else None
+        return Reply("I do not know.") if "What is 2 " in str(request) else None
 
     agents = FakeAgent("a", error_rate=0, hook=mute), FakeAgent("b", error_rate=0, hook=dissent)
     run = credax.run(sums(3), panel=panel(*agents, scorers=()), rounds=3, early_stop=True)

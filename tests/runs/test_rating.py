@@ -92,6 +92,13 @@ def test_equal_replies_are_rated_once_with_the_choices_and_the_users_prompt():
     assert [c.scores for c in run.questions[0].candidates] == [{"r verdict": 0.1}] * 2
 
 
+def test_a_question_past_a_limit_is_not_rated(monkeypatch):
+    monkeypatch.setattr("credax.claims.limits.MAX_CANDIDATES", 2)
+    rater = Rater()
+    assert credax.run(sums(1, recorded=True), panel=rating_panel(rater)).summary.failed == 1
+    assert not rater.asked
+
+
 def test_a_missing_rating_sends_its_question_to_review_until_a_resume_finds_it(tmp_path):
     busy = Rater(fault=Failure("busy", transient=True))
     run = credax.run(sums(1, recorded=True), panel=rating_panel(busy), out=tmp_path)

@@ -1,4 +1,4 @@
-"""One batch of questions through every stage: candidates, ratings, graphs, scores, decisions."""
+"""One batch of questions through every stage: candidates, graphs, scores, ratings, decisions."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -33,10 +33,17 @@ def decide_batch(
         questions = hold_debate(questions, agents, debate, plan.prompts, plan.stopping, calls)
     elif plan.stopping:
         heard = _replay(questions, plan, calls)
-    questions = rate_candidates(
-        questions, heard, plan.verifiers, plan.reward_models, plan.prompts, calls
-    )
     cases = _cases(questions, heard, plan, calls)
+    # No call is spent on a question that could not be read.
+    readable = {index: questions[index] for index in cases}
+    rated = rate_candidates(
+        readable, heard, plan.verifiers, plan.reward_models, plan.prompts, calls
+    )
+    questions = {**questions, **rated}
+    for index, question in rated.items():
+        cases[index] = replace(
+            cases[index], candidates=chain.only(question, heard[index]).candidates
+        )
 
     calls.progress.note("solving")
     calibration = plan.learnt_calibration

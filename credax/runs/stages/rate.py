@@ -1,13 +1,11 @@
 """Verdicts and rewards: a number for each whole reply, which joins its given scores."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 from credax.claims import clean_text
-from credax.errors import CredaxError
 from credax.inputs import Question
 from credax.lm import Agent, Failure, Rating, RewardRequest, VerdictRequest
 from credax.runs.stages.prompts import Prompts
@@ -69,9 +67,7 @@ def rate_candidates(
 def _distinct_texts(position: int, question: Question, heard: Sequence[int] | None) -> list[_Text]:
     places: dict[str, list[int]] = {}
     for place in range(len(question.candidates)) if heard is None else heard:
-        # Past a limit: building the graph will say which.
-        with suppress(CredaxError):
-            places.setdefault(clean_text(question.candidates[place].text), []).append(place)
+        places.setdefault(clean_text(question.candidates[place].text), []).append(place)
     return [_Text(position, question, text, places[text]) for text in places if text.strip()]
 
 
