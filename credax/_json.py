@@ -1,8 +1,10 @@
 """The records of a JSON file, one at a time: `json` reads lines, and `json_stream` the rest."""
 
 import json
+import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple, TextIO
 
 import json_stream
@@ -75,6 +77,37 @@ def json_records(stream: TextIO, name: str, *, keep_going: bool = False) -> Iter
         yield from (Record(value, number) for value in values)
 
 
+def json_members(
+    stream: TextIO, name: str, listed: str | None, skipped: Collection[str]
+) -> Iterator[tuple[str, Any]]:
+    """The keys and values of a file that is one object, which may be longer than a record.
+
+    Args:
+        stream: The open file.
+        name: Its name, for messages.
+        listed: The key of a list whose items are given one at a time, each with that key.
+        skipped: Keys that are passed over, in the object and in those items.
+    """
+    feed = _Feed(stream.readline(_CHUNK), stream, line=1)
+
+    def members(value: Any) -> Iterator[tuple[str, Any]]:
+        if not isinstance(value, StreamingJSONObject):
+            raise CredaxError("expected a JSON object")
+        for key, member in value.items():
+            feed.start_record(is_kept=key not in skipped)
+            if key not in skipped:
+                yield key, member
+
+    with feed.naming_faults(name):
+        for document in json_stream.load_many(feed.chunks(), tokenizer=_tokens):
+            for key, value in members(document):
+                if key == listed and isinstance(value, StreamingJSONList):
+                    for item in value:
+                        yield key, {inner: _built(member) for inner, member in members(item)}
+                else:
+                    yield key, _built(value)
+
+
 def _line_values(line: str) -> Iterator[Any]:
     while line := line.lstrip(_BETWEEN_RECORDS):
         value, end = _DECODER.raw_decode(line)
@@ -84,22 +117,14 @@ def _line_values(line: str) -> Iterator[Any]:
 
 
 def _streamed(feed: "_Feed", name: str) -> Iterator[Record]:
-    start, count = feed.line, 0
-    try:
+    count = 0
+    with feed.naming_faults(name):
         for document in json_stream.load_many(feed.chunks(), tokenizer=_tokens):
             in_list = isinstance(document, StreamingJSONList)
             for value in document if in_list else [document]:
-                start, count = feed.line, count + 1
-                yield Record(_built(value), start, count if in_list else None)
-                feed.characters = 0
-    except (CredaxError, ValueError, OSError) as error:
-        if not feed.failure:
-            where = f" (in or after the record of line {start})" if start != feed.line else ""
-            raise CredaxError(f"{name}, line {feed.line}: {_cause(error)}{where}") from None
-    if isinstance(feed.failure, CredaxError):
-        raise CredaxError(f"{name}, line {start}: {feed.failure}")
-    if feed.failure:
-        raise feed.failure
+                feed.start_record()
+                count += 1
+                yield Record(_built(value), feed.start, count if in_list else None)
 
 
 class _Feed:
@@ -107,24 +132,43 @@ class _Feed:
 
     def __init__(self, first: str, stream: TextIO, line: int) -> None:
         self._first, self._stream = first, stream
-        self.line = line
-        self.characters = 0  # since the last record
-        self.failure: Exception | None = None  # kept here, as the tokenizer would reword it
+        self.line = self.start = line  # `start` is the line of the latest record
+        self._room: float = MAX_RECORD_CHARACTERS
+        self._failure: Exception | None = None  # kept here, as the tokenizer would reword it
+
+    def start_record(self, is_kept: bool = True) -> None:
+        """A record that is not kept takes no memory, and may be of any length."""
+        self.start = self.line
+        self._room = MAX_RECORD_CHARACTERS if is_kept else math.inf
+
+    @contextmanager
+    def naming_faults(self, name: str) -> Iterator[None]:
+        """Turn what goes wrong in parsing into an error with the file's `name` and line."""
+        try:
+            yield
+        except (CredaxError, ValueError, OSError, RecursionError) as error:
+            if not self._failure:
+                where = f" (in or after the record of line {self.start})" * (self.start < self.line)
+                raise CredaxError(f"{name}, line {self.line}: {_cause(error)}{where}") from None
+        if isinstance(self._failure, CredaxError):
+            raise CredaxError(f"{name}, line {self.start}: {self._failure}")
+        if self._failure:
+            raise self._failure
 
     def chunks(self) -> Iterator[bytes]:
         try:
             chunk = self._first
             while chunk:
                 chunk = self._to_end_of_escape(chunk)
-                self.characters += len(chunk)
-                if self.characters > MAX_RECORD_CHARACTERS:
+                self._room -= len(chunk)
+                if self._room < 0:
                     raise CredaxError(_too_long())
                 yield _without_half_characters(chunk.removeprefix("\ufeff")).encode() or b" "
                 ended_line = chunk.endswith(("\n", "\r"))
                 chunk = self._stream.readline(_CHUNK)
                 self.line += bool(chunk) and ended_line
         except Exception as error:
-            self.failure = error
+            self._failure = error
 
     def _to_end_of_escape(self, chunk: str) -> str:
         while (

@@ -3,15 +3,18 @@
 import gzip
 import io
 import re
+import sys
 import warnings
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from os import PathLike
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from credax.errors import CredaxError, CredaxWarning
+
+STANDARD_INPUT = "-"
 
 # The start of a file tells its encoding. A longer start finds a later accent, and takes memory.
 _START_BYTES = 4 << 20
@@ -19,6 +22,8 @@ _ENCODINGS = (
     "ascii", "utf-8", "utf-8-sig", "cp1252",
     "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be",
 )  # fmt: skip
+_SHOWN_BYTES = 30
+_PEEKED_BYTES = 4096
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -33,21 +38,20 @@ def unzipped(path: Path) -> Path:
 
 
 @contextmanager
-def open_text(path: str | PathLike[str]) -> Iterator[TextIO]:
-    """Open a text file or a pipe for streaming. Line ends are left as they are, as `csv` needs.
+def open_text(path: str | PathLike[str]) -> Iterator[io.TextIOWrapper]:
+    """Open a text file, a pipe or "-" for streaming. Line ends stay as they are, as `csv` needs.
 
     Raises:
         CredaxError: If the file cannot be read or unzipped, or a byte does not fit its encoding.
     """
     import chardet
 
-    opener: Any = open if unzipped(Path(path)) == Path(path) else gzip.open
     try:
-        with opener(path, "rb") as file:
-            source = _Source(file)
+        with _open_bytes(Path(path)) as file:
+            buffer = io.BufferedReader(file, 2 * _START_BYTES)
             encoding = chardet.detect(
-                source.start,
-                max_bytes=2 * _START_BYTES,
+                buffer.peek(),
+                max_bytes=_START_BYTES,
                 include_encodings=_ENCODINGS,
                 compat_names=False,
             )["encoding"]
@@ -56,11 +60,16 @@ def open_text(path: str | PathLike[str]) -> Iterator[TextIO]:
                 warnings.warn(message, CredaxWarning, stacklevel=3)
             # ASCII may go on as UTF-8, and chardet gives no name to text with terminal colours.
             encoding = "utf-8" if encoding in ("ascii", None) else encoding
-            yield io.TextIOWrapper(io.BufferedReader(source), encoding=encoding, newline="")
+            stream = io.TextIOWrapper(buffer, encoding=encoding, newline="")
+            try:
+                yield stream
+            finally:
+                stream.detach()
+                buffer.detach()  # so that standard input stays open
     except UnicodeDecodeError as error:
-        line = 1 + source.line_ends - error.object[error.start :].count(b"\n")
+        near = error.object[max(error.start - _SHOWN_BYTES, 0) : error.end]
         raise CredaxError(
-            f"{path}, line {line}: the text is not valid {str(encoding).upper()}. "
+            f"{path}: the text is not valid {error.encoding.upper()} at {repr(near)[1:]}. "
             "Save the file as UTF-8."
         ) from None
     except (gzip.BadGzipFile, zlib.error, EOFError) as error:
@@ -74,19 +83,12 @@ def read_text(path: str | PathLike[str]) -> str:
         return file.read()
 
 
-class _Source(io.RawIOBase):
-    """A file's bytes, of which the `start` is read ahead, since a pipe cannot be rewound."""
+def start_of(stream: Any) -> str:
+    """The first characters of a file that `open_text` has just opened. They stay to be read."""
+    return str(stream.buffer.peek()[:_PEEKED_BYTES], stream.encoding, errors="ignore")
 
-    def __init__(self, file: io.BufferedIOBase) -> None:
-        self.start = file.read(_START_BYTES) + file.readline(_START_BYTES)  # no half character
-        self.line_ends = 0
-        self._ahead, self._file = io.BytesIO(self.start), file
 
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        block = self._ahead.read(len(buffer)) or self._file.read(len(buffer))
-        buffer[: len(block)] = block
-        self.line_ends += block.count(b"\n")
-        return len(block)
+def _open_bytes(path: Path) -> Any:
+    if str(path) == STANDARD_INPUT and not path.exists():
+        return nullcontext(sys.stdin.buffer)
+    return path.open("rb") if unzipped(path) == path else gzip.open(path)

@@ -43,6 +43,8 @@ _CANDIDATE_NAMES = {field: _NAMES[field] for field in ("agent", "text", "round")
 _SEVERAL = ("choices", "candidates", "images")
 _NEVER_GUESSED = ("question", "gold")
 _OPTION = re.compile(r"(?:option|choice|answer)?([a-z])|(?:option|choice)([0-9]{1,2})")
+_WRONG_OPTION = re.compile(r"incorrectanswer[0-9]")
+_GPQA_NAMES = {"id": "Record ID", "group": "High-level domain"}
 
 Layout = dict[str, tuple[str, ...]]
 
@@ -72,23 +74,28 @@ def header_score(cells: Sequence[str], columns: Mapping[str, str]) -> int:
     """How many cells of a row are known column names; 0 if none names the question."""
     names = {plain_name(cell) for cell in cells}
     given = {plain_name(name) for name in columns.values()}
-    questions = [plain_name(columns["question"])] if "question" in columns else _NAMES["question"]
+    questions = _NAMES["question"]
+    if "question" in columns:  # the name, or the start of a dotted path
+        questions = (plain_name(columns["question"]), plain_name(columns["question"].split(".")[0]))
     if names.isdisjoint(questions):
         return 0
-    return len(names & given.union(*_NAMES.values())) + bool(_option_columns(cells))
+    return len(names & given.union(questions, *_NAMES.values())) + bool(_option_columns(cells))
 
 
 def find_layout(keys: Sequence[str], columns: Mapping[str, str]) -> Layout:
     """The keys that hold each field: those named in `columns`, else those with a usual name."""
-    layout = {
-        field: _named(keys, field, name) for field, name in columns.items() if field in _NAMES
-    }
+    layout = named_layout(keys, columns)
     taken = {key for found in layout.values() for key in found}
     # A reply's "answer" or "label" could pass for the gold, unless each reply has its own.
     if "candidates" not in columns and not find_key(keys, "candidates"):
         details = [name for field in DETAILS for name in columns.get(field, "").split(",") if name]
         taken |= {key for name in details if (key := find_key(keys, name))}
     free = [key for key in keys if key not in taken]
+    if wrong := tuple(key for key in free if _WRONG_OPTION.fullmatch(plain_name(key))):
+        layout = {field: (key,) for field, key in _GPQA_NAMES.items() if key in free} | layout
+        layout["wrong_options"] = wrong
+        if "answer" in free:  # a harness has lettered the options, and this is the right letter
+            layout.setdefault("gold", ("answer",))
     for field, names in _NAMES.items():
         if field in layout or (field == "gold" and "gold_index" in layout):
             continue
@@ -106,6 +113,11 @@ def find_layout(keys: Sequence[str], columns: Mapping[str, str]) -> Layout:
     if "text" not in columns and ("agent" not in layout or "candidates" in layout):
         layout.pop("text", None)
     return layout
+
+
+def named_layout(keys: Sequence[str], columns: Mapping[str, str]) -> Layout:
+    """The keys that `columns` names for the fields of a question."""
+    return {field: _named(keys, field, name) for field, name in columns.items() if field in _NAMES}
 
 
 def _are_rivals(field: str, first: str, second: str) -> bool:

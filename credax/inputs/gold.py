@@ -16,14 +16,17 @@ from credax.answers.replies.code import is_about_code
 from credax.claims import candidate_answers
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs.question import Question
-from credax.inputs.rows import excerpt
+from credax.inputs.rows import SheetDate, excerpt
 from credax.inputs.values import MAX_NAME_CHARACTERS, as_letter, as_name, as_text, is_list, unpacked
 
 _EXPONENT = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?[eE][-+]?[0-9]{1,2}")
 _NOT_A_VALUE = re.compile(r"#(n/a|[a-z/0]+[!?])|n/a|nan|null", re.IGNORECASE)
 _ACCOUNTING = re.compile(r"\(\$?(?:[0-9]{1,3}(?:,[0-9]{3})++|[0-9]++)(?:\.[0-9]++)?\)|[0-9.,]++-")
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
-_SPREADSHEET_DATE = re.compile(rf"[0-9]{{1,2}}-{_MONTH}|{_MONTH}-[0-9]{{2}}")
+_SPREADSHEET_DATE = re.compile(
+    rf"[0-9]{{1,2}}(?:-|\. ){_MONTH}(?:-[0-9]{{2}})?|{_MONTH}-[0-9]{{2}}|[-0-9]{{10}} 00:00:00",
+    re.IGNORECASE,
+)
 _SOLUTION_END = re.compile(r"(?:^|\s)####([^#\n]+)$")
 _PRINTED_LIST = re.compile(r"""\[\s*+(?:['"]|[-0-9.]++\]$)""")
 # So many labelled questions are looked at to see whether the golds fit the replies at all.
@@ -113,6 +116,8 @@ class GoldReader:
             return None
         if self.options:
             return self._option(as_name(text, "gold"))
+        if isinstance(value, SheetDate):
+            raise _turned_into_date(text)
         if self.kind in ("literal", "exact") or _PRINTED_LIST.match(text):
             refuse_past(MAX_LITERAL_CHARACTERS, len(text), "characters in the gold", "shorten it")
             is_kept = self.verbatim or self.kind != "literal"
@@ -143,10 +148,7 @@ class GoldReader:
         if _NOT_A_VALUE.fullmatch(text):
             raise DoubtfulGoldError(f"the gold {text!r} is not an answer")
         if _SPREADSHEET_DATE.fullmatch(text):
-            raise DoubtfulGoldError(
-                f"the gold {text!r} looks like a fraction or a range that a spreadsheet turned "
-                "into a date; format the column as text and type it again"
-            )
+            raise _turned_into_date(text)
         if self.kind != "maths" and _ACCOUNTING.fullmatch(text):
             raise DoubtfulGoldError(
                 f"the gold {text!r} may be negative or not; write it like -3, 3 or (1, 200)"
@@ -158,6 +160,13 @@ class GoldReader:
             return normalise_gold(text, None, "maths" if asks_for_list else self.kind)
         except CredaxError as error:
             raise DoubtfulGoldError(str(error)) from None
+
+
+def _turned_into_date(text: str) -> DoubtfulGoldError:
+    return DoubtfulGoldError(
+        f"the gold {text!r} looks like a fraction or a range that a spreadsheet turned "
+        "into a date; format the column as text and type it again"
+    )
 
 
 def _listed(value: Any) -> list[Any]:

@@ -7,13 +7,16 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from string import ascii_uppercase
+from typing import Any
 
 from credax.answers import same_answer
 from credax.errors import CredaxError, CredaxWarning
-from credax.inputs.formats import harness
+from credax.inputs.logs import harness
+from credax.inputs.option_order import reordered
 from credax.inputs.question import Question
 from credax.inputs.records import Entry
-from credax.inputs.rows import Origin, Row, excerpt
+from credax.inputs.rows import Notices, Origin, Row, excerpt
 
 _SCHEMA = """
 CREATE TABLE questions (number INTEGER PRIMARY KEY, digest, gold, record, place, stem);
@@ -41,16 +44,25 @@ class RowJoin:
 
     Rows belong together if their question and options read the same, since tools number
     questions differently. Where a file asks the same thing under two ids, those stay apart.
+    Options may come in any order, and that of a question's first row is kept.
     """
 
     def __init__(self, database: sqlite3.Connection) -> None:
         database.executescript(_SCHEMA)
         self._run = database.execute
         self._files: dict[Origin, int] = {}
+        self._notices = Notices()
 
     def add(self, entry: Entry, row: Row) -> None:
         question = entry.question
         file = self._files.setdefault(row.origin, len(self._files))
+        wording = json.dumps(
+            [question.question.split(), sorted(question.choices or ()), question.images]
+        )
+        digest = hashlib.blake2b(wording.encode(), digest_size=16).digest()
+        match = self._run(_MATCH, {"digest": digest, "file": file, "id": question.id}).fetchone()
+        if match and question.choices:
+            question = self._in_order(question, tuple(json.loads(match[2])["choices"]), row)
         replies = json.dumps(question.to_json().get("candidates", []))
         part = json.dumps([entry.sample, *((c.agent, c.round) for c in question.candidates[:1])])
         earlier = None
@@ -66,22 +78,32 @@ class RowJoin:
                 f"{row.place}: duplicate id {excerpt(question.id)} for one agent, first at "
                 f"{earlier[1]}. If these are several samples, number them in a 'sample' column"
             )
-        number = self._find_or_insert(question, file, row)
+        number = (
+            self._update(match, question, row) if match else self._insert(digest, question, row)
+        )
         self._run(
             "INSERT INTO parts VALUES (?, ?, ?, ?, ?, ?)",
             (number, file, question.id, part, replies, row.place),
         )
 
-    def _find_or_insert(self, question: Question, file: int, row: Row) -> int | None:
-        wording = json.dumps([question.question.split(), question.choices, question.images])
-        digest = hashlib.blake2b(wording.encode(), digest_size=16).digest()
-        match = self._run(_MATCH, {"digest": digest, "file": file, "id": question.id}).fetchone()
-        if match is None:
-            record = json.dumps(replace(question, candidates=()).to_json())
-            return self._run(
-                "INSERT INTO questions VALUES (NULL, ?, ?, ?, ?, ?)",
-                (digest, question.gold, record, row.place, row.origin.stem),
-            ).lastrowid
+    def _in_order(self, question: Question, choices: tuple[str, ...], row: Row) -> Question:
+        if question.choices == choices:
+            return question
+        self._notices.give(
+            "order",
+            f"{row.place} has its options in another order than an earlier row. In such rows, the "
+            "letters of the gold and of the replies are changed to fit the earlier order",
+        )
+        return reordered(question, choices)
+
+    def _insert(self, digest: bytes, question: Question, row: Row) -> int | None:
+        record = json.dumps(replace(question, candidates=()).to_json())
+        return self._run(
+            "INSERT INTO questions VALUES (NULL, ?, ?, ?, ?, ?)",
+            (digest, question.gold, record, row.place, row.origin.stem),
+        ).lastrowid
+
+    def _update(self, match: tuple[Any, ...], question: Question, row: Row) -> int:
         number, gold, record, place = match
         if question.aliases or question.kind != "auto":
             record = json.dumps(
@@ -90,7 +112,7 @@ class RowJoin:
             self._run("UPDATE questions SET record = ? WHERE number = ?", (record, number))
         if gold is None:
             self._run("UPDATE questions SET gold = ? WHERE number = ?", (question.gold, number))
-        elif question.gold is not None and not same_answer(question.gold, gold, question.kind):
+        elif not _has_gold(question, gold):
             raise CredaxError(
                 f"{row.place}: the gold is {excerpt(question.gold)}, "
                 f"but {excerpt(gold)} for the same question at {place}"
@@ -120,6 +142,16 @@ class RowJoin:
             joined = {"gold": gold, "candidates": [reply for _, reply in replies]}
             yield Question.from_json(json.loads(record) | joined), place, stem
         _note_gaps(answered, total, doubled)
+
+
+def _has_gold(question: Question, gold: str) -> bool:
+    """Whether the question's gold, if any, is `gold`. Two options may have one text."""
+    if question.gold is None or question.gold == gold:
+        return True
+    texts = dict(zip(ascii_uppercase, question.choices or (), strict=False))
+    if question.gold in texts and gold in texts:
+        return texts[question.gold] == texts[gold]
+    return same_answer(question.gold, gold, question.kind)
 
 
 def _completed(first: Question, later: Question) -> Question:

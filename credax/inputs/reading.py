@@ -4,7 +4,7 @@ import sqlite3
 import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import islice
@@ -12,11 +12,13 @@ from os import PathLike
 from typing import Any
 
 from credax.errors import CredaxError, CredaxWarning
-from credax.inputs.columns import check_fields, list_keys
+from credax.inputs.columns import check_fields, header_score, list_keys
 from credax.inputs.formats.files import canonical_split, file_rows, find_files, named_splits
 from credax.inputs.gold import noting_unmatched, with_printed_list_read
 from credax.inputs.joining import RowJoin
 from credax.inputs.kinds import as_kind
+from credax.inputs.logs import lighteval
+from credax.inputs.logs.openai_batch import BatchJoin, is_batch_line
 from credax.inputs.own_answers import ReadAnswer, SameAnswer, with_own_answers
 from credax.inputs.question import Question
 from credax.inputs.records import Entry, RecordReader
@@ -38,21 +40,24 @@ def read_questions(
     kind: str | None = "auto",
     read_answer: ReadAnswer | None = None,
     same_answer: SameAnswer | None = None,
+    seed: int = 0,
 ) -> Iterator[Question]:
     """Stream the questions of `sources` in order, in memory that does not grow with their number.
 
-    A source is a file, a folder, a data set's name on the Hugging Face hub, a dict, a `Question`
-    or a pandas data frame. Answers recorded one to a row are joined by question and come last.
+    A source is a file, a folder, "-" for standard input, a data set's name on the Hugging Face
+    hub, a dict, a `Question` or a pandas data frame. Answers recorded one to a row are joined by
+    question and come last.
 
     Args:
         split: Keep the files or rows of this split. Folders and the hub default to "test".
-        columns: The user's name for each field, such as `{"question": "Prompt"}`.
+        columns: The user's name for each field, such as `{"question": "doc.prompt"}`.
         agents: Keep only these agents' candidates.
         limit: Stop after this many questions.
         kind: The kind of answer, for questions that name none: auto, maths, literal or text.
         read_answer: From a recorded reply's text to its answer or None, in place of credax's
             rules. It is tried on the gold too.
         same_answer: Whether two answers are the same, in place of credax's test.
+        seed: Shuffles options where the right one has a column of its own, as in GPQA.
 
     Raises:
         CredaxError: On reaching a record that is faulty or ambiguous, or that repeats an id.
@@ -61,7 +66,7 @@ def read_questions(
         raise CredaxError(f"the limit must be at least 1, not {limit}")
     check_fields(columns or {})
     verbatim = _are_given(read_answer, same_answer)
-    reader = RecordReader(columns or {}, as_kind(kind or "auto"), verbatim)
+    reader = RecordReader(columns or {}, as_kind(kind or "auto"), verbatim, seed)
     questions = _checked(sources, split and canonical_split(split), reader, in_memory=False)
     limited = _noting_spellings(_checking_names(islice(questions, limit), reader))
     kept = limited if agents is None else _only_agents(limited, agents)
@@ -112,7 +117,8 @@ def _checked(
 
         ids = _Ids({} if in_memory else _PlacesOnDisk(database()))
         join = None
-        for row in _rows(sources, split, reader.columns, origins):
+        rows = _rows(sources, split, reader.columns, origins)
+        for row in _with_logs_read(rows, reader.columns, database):
             entry = reader.read(row)
             if split and not _in_split(entry, row, split):
                 continue
@@ -146,6 +152,29 @@ def _rows(
             raise CredaxError(f"expected a path or a dict with a question, not {excerpt(source)}")
 
 
+def _with_logs_read(
+    rows: Iterator[Row], columns: Mapping[str, str], database: Callable[[], sqlite3.Connection]
+) -> Iterator[Row]:
+    """Give the rows of lighteval and of OpenAI batches their fields. A batch's rows come last."""
+    batches = None
+    for row in rows:
+        is_log = is_batch_line(row.data) or lighteval.is_detail(row.data)
+        if not is_log or _has_own_question(row, columns):
+            yield row
+        elif is_batch_line(row.data):
+            batches = batches or BatchJoin(database())
+            batches.add(row)
+        else:
+            yield lighteval.detail_row(row)
+    if batches:
+        yield from batches.rows()
+
+
+def _has_own_question(row: Row, columns: Mapping[str, str]) -> bool:
+    keys = [key for key in row.data if isinstance(key, str)]
+    return columns.get("question") in keys or header_score(keys, {}) > 0
+
+
 def each_source(sources: Any) -> Iterator[Any]:
     """One source, or each of several. A data frame gives a dict for each row."""
     single = isinstance(sources, str | bytes | Mapping) or not isinstance(sources, Iterable)
@@ -161,6 +190,8 @@ def each_source(sources: Any) -> Iterator[Any]:
 def _in_split(entry: Entry, row: Row, split: str) -> bool:
     if entry.split is not None:
         return canonical_split(entry.split) == split
+    if row.origin.split is not None:
+        return row.origin.split == split
     path = row.origin.path
     if path is None or not (path.name.startswith(split) or named_splits(path)):
         raise CredaxError(

@@ -7,15 +7,18 @@ from typing import Any, NamedTuple
 from credax.claims.graph import Candidate
 from credax.errors import CredaxError
 from credax.inputs import values
-from credax.inputs.columns import DETAILS, Layout, find_layout, list_keys, plain_name
+from credax.inputs.columns import DETAILS, Layout, find_layout, list_keys, named_layout, plain_name
 from credax.inputs.decimal_marks import note_doubtful_marks
-from credax.inputs.formats import harness
 from credax.inputs.gold import DoubtfulGoldError, GoldReader, NumberedGold
 from credax.inputs.kinds import as_kind
+from credax.inputs.logs import harness
+from credax.inputs.option_order import shuffled
+from credax.inputs.paths import at_paths, dotted_names
 from credax.inputs.question import Question
 from credax.inputs.replies.details import DetailReader
 from credax.inputs.replies.drafts import DraftCandidate, agent_drafts, nested_drafts
-from credax.inputs.rows import Notices, Row
+from credax.inputs.rows import Notices, Row, SheetDate
+from credax.inputs.unused import UnusedFields
 
 _MMLU_KEYS = {"question", "subject", "choices", "answer"}
 _TOTALS = ("total", "totals", "subtotal", "grand total")
@@ -36,13 +39,26 @@ class Entry(NamedTuple):
     repeats: bool
 
 
+def _cells(data: Mapping[str, Any], layout: Layout) -> dict[str, Any]:
+    """Each field's cell, or the list of its cells if it has several."""
+    return {
+        field: data[keys[0]] if len(keys) == 1 else [data[key] for key in keys]
+        for field, keys in layout.items()
+    }
+
+
 class RecordReader:
     """Reads rows with the user's `columns`. `kind` is that of a question which names none.
 
     With `verbatim`, a gold stays as it is written, for the user's own functions to read.
+    `seed` orders the options of a row that lists the right one apart from the wrong ones.
     """
 
-    def __init__(self, columns: Mapping[str, str], kind: str, verbatim: bool = False) -> None:
+    def __init__(
+        self, columns: Mapping[str, str], kind: str, verbatim: bool = False, seed: int = 0
+    ) -> None:
+        self._seed = seed
+        self._paths = dotted_names(columns)
         self._verbatim = verbatim
         self._doubts = 0
         self.columns = columns
@@ -50,9 +66,14 @@ class RecordReader:
         self._layouts: dict[tuple[Any, ...], Layout] = {}
         self._notices = Notices()
         self.details = DetailReader(columns, self._notices)
+        self._unused = UnusedFields(columns, self._notices)
 
     def read(self, row: Row) -> Entry:
+        if self._paths:
+            row = row._replace(data={**row.data, **at_paths(row.data, self._paths)})
         try:
+            if row.fields is not None:
+                return self._log_entry(row, row.fields)
             return self._harness_entry(row) if harness.is_sample(row.data) else self._entry(row)
         except CredaxError as error:
             raise CredaxError(f"{row.place}: {error}") from None
@@ -68,14 +89,71 @@ class RecordReader:
         else:
             drafts, sample = nested_drafts(self._nested(fields, kind, row)), None
 
+        if "wrong_options" in fields and not drafts:  # replies would have seen some other order
+            fields = self._with_options_shuffled(fields)
+
         used = {key for keys in self._layout(row.data).values() for key in keys}
+        entered = {path.partition(".")[0] for path in self._paths if path in row.data}
         rest = {key: cell for key, cell in row.data.items() if key not in used}
+        rest = {key: cell for key, cell in rest.items() if key not in entered} if entered else rest
         candidates = self.details.candidates(drafts, rest, row)
         if "gold" not in fields and "gold_index" not in fields:
             self._note_unused(rest, candidates, row)
+        if drafts or "wrong_options" not in fields:  # GPQA keeps its reviewers' answers too
+            self._unused.note(rest, [draft.cells for draft in drafts], row)
+        self._note_dates(row)
         note_doubtful_marks(fields.get("gold"), row, self._notices)
         split = values.as_name(fields["split"], "split") if "split" in fields else None
         return Entry(self._question(fields, kind, candidates, row), split, sample, repeats=False)
+
+    def _with_options_shuffled(self, fields: dict[str, Any]) -> dict[str, Any]:
+        """GPQA has a column for the right option and one for each wrong one, and no letters."""
+        listed = fields["wrong_options"]
+        cells = listed if isinstance(listed, list) else [listed]
+        wrong = [cell for cell in cells if not values.is_blank(cell)]
+        if "choices" in fields or values.is_blank(fields.get("gold")) or not wrong:
+            return fields
+        question = " ".join(values.as_text(fields["question"], "question").split())
+        choices, position = shuffled(fields["gold"], wrong, question, self._seed)
+        return fields | {"choices": choices, "gold_index": position}
+
+    def _note_dates(self, row: Row) -> None:
+        layout = self._layout(row.data)
+        for field in ("choices", "wrong_options", "candidates", "text") if row.separator else ():
+            for key in layout.get(field, ()):
+                if isinstance(row.data[key], SheetDate):
+                    self._notices.give(
+                        "date",
+                        f"{row.place}: {key!r} holds the date or time {row.data[key]}. If it was "
+                        "typed as a fraction or a ratio, type it again as text",
+                    )
+
+    def _log_entry(self, row: Row, known: Mapping[str, Any]) -> Entry:
+        """A row of another tool's log. The user's columns win over what its layout says."""
+        fields = {**known, **_cells(row.data, named_layout(list(row.data), self.columns))}
+        if known.get("ranked"):
+            self._note_ranking(row)
+        kind = self._kind_of(fields, row)
+        drafts = self._row_drafts(fields, kind, row)
+        if not drafts:
+            self._notices.give(
+                f"no reply in {row.origin.name}",
+                f"{row.place} has no reply, as after a failed call. "
+                "The model is left out of each such question",
+            )
+        # The log's own scores are grades against the gold, so only named paths are read.
+        named = {key: row.data[key] for key in row.data if key not in ("scores", "score")}
+        candidates = self.details.candidates(drafts, named, row)
+        sample = values.as_name(fields.get("sample"), "sample")
+        question = self._question(fields, kind, candidates, row)
+        return Entry(question, split=None, sample=sample, repeats=False)
+
+    def _note_ranking(self, row: Row) -> None:
+        self._notices.give(
+            "ranking",
+            f"{row.origin.name} holds log-likelihoods and no reasoning: "
+            "each model's likeliest option is taken as its reply",
+        )
 
     def _row_drafts(self, fields: Mapping[str, Any], kind: str, row: Row) -> list[DraftCandidate]:
         """The replies of a row that holds one agent's part of a question."""
@@ -127,15 +205,15 @@ class RecordReader:
             return self._kind
 
     def _harness_entry(self, row: Row) -> Entry:
-        fields = self._fields(row.data["doc"], published=True)
+        doc = row.data["doc"]
+        if self._paths:  # a path starts at the line or at its doc
+            from_line = {path: row.data[path] for path in self._paths if path in row.data}
+            doc = {**doc, **from_line, **at_paths(doc, self._paths)}
+        fields = self._fields(doc, published=True)
         fields, texts = harness.read_sample(row, fields, named_gold="gold" in self.columns)
         if harness.is_ranking(row.data):
-            self._notices.give(
-                "ranking",
-                f"{row.origin.name} holds log-likelihoods and no reasoning: "
-                "each model's likeliest option is taken as its reply",
-            )
-        named = {**row.data["doc"], **row.data} if DETAILS.keys() & self.columns else {}
+            self._note_ranking(row)
+        named = {**doc, **row.data} if DETAILS.keys() & self.columns else {}
         candidates = self.details.candidates(agent_drafts("", texts), named, row)
         question = self._question(fields, self._kind_of(fields, row), candidates, row)
         return Entry(question, split=None, sample="", repeats=True)
@@ -155,10 +233,7 @@ class RecordReader:
             raise CredaxError(
                 f"no question among {list_keys(data)}; name it with --column question=NAME"
             )
-        fields = {
-            field: data[keys[0]] if len(keys) == 1 else [data[key] for key in keys]
-            for field, keys in layout.items()
-        }
+        fields = _cells(data, layout)
         if isinstance(nested := fields["question"], Mapping) and "stem" in nested:  # ARC
             fields |= {"question": nested["stem"], "choices": nested.get("choices")}
         if "gold" in fields and "gold" not in self.columns and "gold_index" not in fields:

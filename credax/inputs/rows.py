@@ -1,22 +1,27 @@
 """What every file format is reduced to."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from credax._text import unzipped
-from credax.errors import CredaxWarning
+from credax.errors import CredaxError, CredaxWarning
 
 
 @dataclass(frozen=True, eq=False)
 class Origin:
-    """A source of rows. `stem` starts the id of a question that has none."""
+    """A source of rows. `stem` starts the id of a question that has none.
+
+    `split` is set where the source is known to hold just that one.
+    """
 
     name: str
     stem: str
     path: Path | None = None
+    split: str | None = None
 
     @property
     def file_stem(self) -> str:
@@ -28,16 +33,31 @@ class Row(NamedTuple):
     """One record as it was saved. `position` is for messages, such as "line 3".
 
     Only a table's row has a `separator`. Its cells are all text, so a list is a printed one.
+    Only a row of another tool's log has `fields`, which are what its known layout says.
     """
 
     data: Mapping[str, Any]
     origin: Origin
     position: str
     separator: str | None = None
+    fields: Mapping[str, Any] | None = None
 
     @property
     def place(self) -> str:
         return f"{self.origin.name}, {self.position}"
+
+
+class SheetDate(str):
+    """A workbook's cell that holds a date or a time, which may have been typed as 3/4 or 3:4."""
+
+
+@contextmanager
+def laid_out_as(layout: str, place: str) -> Iterator[None]:
+    """Refuse a record whose parts are missing or are not of the types that `layout` has."""
+    try:
+        yield
+    except (LookupError, TypeError, AttributeError, ValueError) as error:
+        raise CredaxError(f"{place}: not laid out as in {layout} ({error!r})") from None
 
 
 class Notices:

@@ -1,11 +1,14 @@
-"""GSM8K, ARC and MMLU as published, and in their Parquet form."""
+"""Data sets as published, and as the hub keeps them."""
 
+import json
+import shutil
 from collections import Counter
 
 import huggingface_hub
 import pyarrow
 import pyarrow.parquet
 import pytest
+from huggingface_hub.utils import filter_repo_objects
 
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question, read_questions
@@ -15,6 +18,19 @@ ARC_CHOICES = {"text": ["ice", "steam", "rock"], "label": ["1", "2", "3"]}
 ARC = {"id": "X_1", "question": "A gas?", "choices": ARC_CHOICES, "answerKey": "2"}
 MMLU = {"question": "1+1?", "subject": "sums", "choices": ["1", "4", "2", "3"], "answer": 2}
 MMLU_CSV = '"Which\nis it?",input,None,answer,4,B\n1+1?,1,4,2,3,C\n'
+MATH = {
+    "problem": "Where do they meet?",
+    "solution": r"At $\boxed{(2,4)}$.",
+    "answer": "(2,4)",
+    "subject": "Algebra",
+    "level": 2,
+    "unique_id": "test/algebra/1.json",
+}
+GPQA = (
+    "Pre-Revision Question,Pre-Revision Correct Answer,Pre-Revision Incorrect Answer 1,Question,"
+    "Correct Answer,Incorrect Answer 1,Incorrect Answer 2,Incorrect Answer 3,Explanation,"
+    "Record ID,High-level domain\n"
+) + "".join(f"Old?,x,y,Which {n}?,A,B,ice,rock,The answer is A,rec{n},Physics\n" for n in range(30))
 
 
 def read(*sources, **options):
@@ -37,10 +53,25 @@ def hub(tmp_path, monkeypatch):
         path.parent.mkdir(parents=True, exist_ok=True)
         pyarrow.parquet.write_table(pyarrow.Table.from_pylist([record]), path)
 
+    texts = {
+        "HuggingFaceH4/MATH-500/test.jsonl": json.dumps(MATH),
+        "Idavidrein/gpqa/gpqa_diamond.csv": GPQA,
+        "Idavidrein/gpqa/gpqa_main.csv": GPQA,
+        "me/notes/2024/week.csv": "question\nWhen?\n",
+    }
+    for name, text in texts.items():
+        (tmp_path / "hub" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "hub" / name).write_text(text)
+
     def snapshot_download(repo_id, *, repo_type, allow_patterns):
         if repo_type != "dataset" or not (tmp_path / "hub" / repo_id).is_dir():
             raise ConnectionError("404")
-        return str(tmp_path / "hub" / repo_id)
+        source, cache = tmp_path / "hub" / repo_id, tmp_path / "cache" / repo_id
+        names = [file.relative_to(source).as_posix() for file in source.rglob("*.*")]
+        for name in filter_repo_objects(names, allow_patterns=allow_patterns):
+            (cache / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(source / name, cache / name)
+        return str(cache)
 
     monkeypatch.setattr(huggingface_hub, "snapshot_download", snapshot_download)
     monkeypatch.chdir(tmp_path)
@@ -67,6 +98,24 @@ def test_hub_names(hub):
 def test_unknown_names(hub, name, message):
     with pytest.raises(CredaxError, match=message):
         read(name)
+
+
+@pytest.mark.filterwarnings("error")
+def test_hub_data_sets_kept_as_json_lines_or_csv(hub):
+    (question,) = read("math500")
+    assert question.is_right("(2, 4)")
+    assert (question.id, question.group) == ("test/algebra/1.json", "Algebra")
+    assert read("HuggingFaceH4/MATH-500", split="test") == [question]
+    assert read("gpqa") == read("gpqa:main") == read("Idavidrein/gpqa:gpqa_main", split="train")
+    assert read("hf://me/notes:2024/week.csv") == [Question("week-0", "When?")]
+
+
+def test_gpqas_options_are_shuffled_by_the_seed(hub):
+    questions = read("gpqa", seed=1)
+    assert (questions[0].id, questions[0].group) == ("rec0", "Physics")
+    assert {q.choices["ABCD".index(q.gold)] for q in questions} == {"A"}
+    assert {q.gold for q in questions} == set("ABCD")
+    assert questions == read("gpqa", seed=1) != read("gpqa", seed=2)
 
 
 def test_a_local_folder_wins_over_a_hub_name(hub, save):

@@ -150,7 +150,10 @@ def test_scores_in_tables(save, table, options):
     path = save("q.csv", table)
     assert read(path, *options).candidates == SCORED
     assert read(pd.read_csv(path), *options).candidates == SCORED
-    with pytest.raises(CredaxError, match=r"no column is named 'typo' for the scores.*line 2 has"):
+    with (
+        pytest.warns(CredaxWarning, match="may hold scores"),
+        pytest.raises(CredaxError, match=r"no column is named 'typo' for the scores.*line 2 has"),
+    ):
         read(path, *options[:-1], "scores=typo", limit=1)
 
 

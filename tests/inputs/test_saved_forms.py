@@ -282,11 +282,11 @@ def test_utf8_is_read_as_it_is_wherever_the_start_ends(save, monkeypatch, text, 
 
 
 @pytest.mark.parametrize("name", ["q.csv", "q.json"])
-def test_a_bad_byte_after_the_start_is_refused_with_its_line(save, monkeypatch, name):
+def test_a_bad_byte_after_the_start_is_refused_and_shown(save, monkeypatch, name):
     monkeypatch.setattr(_text, "_START_BYTES", 64)
     opening = "question" if name == "q.csv" else "["
     path = save(name, opening + "\n" * 20_000 + '"café"\n\n', "cp1252")
-    with pytest.raises(CredaxError, match="line 20001: the text is not valid UTF-8"):
+    with pytest.raises(CredaxError, match=r"""not valid UTF-8 at .*"caf\\xe9"""):
         read(path)
 
 

@@ -2,25 +2,34 @@
 
 import re
 import warnings
+import zipfile
 from collections.abc import Iterator, Mapping
 from os import PathLike, fspath
 from pathlib import Path
 
 from credax._run_files import QUESTIONS, written_by_a_run
-from credax._text import open_text, unzipped
+from credax._text import STANDARD_INPUT, open_text, start_of, unzipped
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs.formats import hub
 from credax.inputs.formats.json_files import json_rows
 from credax.inputs.formats.tables import table_rows
+from credax.inputs.formats.workbooks import workbook_rows
+from credax.inputs.logs import inspect_ai
 from credax.inputs.rows import Origin, Row
 
 _JSON = (".jsonl", ".ndjson", ".json")
 _TABLES = (".csv", ".tsv")
-_SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+_WORKBOOKS = (".xlsx", ".xlsm")
+_EVAL_LOG = ".eval"
+_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 _ARCHIVES = (".zip", ".bz2", ".xz", ".zst", ".tar")
 _SPLITS = ("train", "validation", "dev", "test")
 _SHARD = re.compile(r"-\d{5}-of-\d{5}.*")
 _HARNESS_SUMMARY = re.compile(r"results(_\d{4}-.*)?\.json")
+_LOG_LISTINGS = ("logs.json", "listing.json", "eval-set.json")  # inspect_ai's, beside its logs
+# Files that a folder of data holds for other ends, so that passing them over needs no notice.
+_NOT_DATA = re.compile(r"(readme|licen[cs]e|notice).*|.*\.(md|py|png|jpe?g|gif|webp)", re.I)
+_NAMED_IN_NOTICE = 10
 
 
 def canonical_split(name: str) -> str:
@@ -41,6 +50,8 @@ def find_files(source: str | PathLike[str], split: str | None) -> list[Origin]:
     """The files of a path, folder or hub name, less those whose names show another split."""
     name = fspath(source)
     path = Path(name).expanduser()
+    if name == STANDARD_INPUT and not path.exists():
+        return [Origin("standard input", "stdin")]
     if not path.exists() or not name:
         if isinstance(source, str) and hub.is_hub_name(name):
             return hub.download(name, split or "test")
@@ -62,37 +73,84 @@ def find_files(source: str | PathLike[str], split: str | None) -> list[Origin]:
 
 
 def file_rows(origin: Origin, columns: Mapping[str, str]) -> Iterator[Row]:
-    path = origin.path or Path(origin.name)
-    suffix = unzipped(path).suffix.lower()
+    """The records of a file, read by its suffix, or else by its first character."""
+    path = origin.path or Path(STANDARD_INPUT)
+    suffix = _suffix(path)
+    is_binary = suffix in (".parquet", _EVAL_LOG, *_WORKBOOKS)
     if suffix in _SPREADSHEETS:
-        raise CredaxError(f"{origin.name}: spreadsheets are not read; save the sheet as CSV UTF-8")
-    if suffix in _ARCHIVES or (suffix == ".parquet" and path != unzipped(path)):
+        raise CredaxError(f"{origin.name}: {suffix} is not read; save the sheet as .xlsx or CSV")
+    if suffix in _ARCHIVES or (is_binary and path != unzipped(path)):
         raise CredaxError(f"{origin.name}: archives are not read; unpack the file first")
     if suffix == ".parquet":
         yield from _parquet_rows(path, origin)
-        return
-    with open_text(path) as stream:
-        is_json = suffix in _JSON or (suffix not in _TABLES and _starts_like_json(path))
-        yield from (json_rows if is_json else table_rows)(stream, origin, columns)
+    elif suffix in _WORKBOOKS:
+        yield from workbook_rows(origin, columns)
+    elif suffix == _EVAL_LOG and zipfile.is_zipfile(path):
+        yield from inspect_ai.eval_log_rows(origin)
+    else:
+        with open_text(path) as stream:
+            start = start_of(stream).lstrip()
+            if inspect_ai.is_json_log(start):
+                yield from inspect_ai.json_log_rows(stream, origin)
+            elif suffix in _JSON or (suffix not in _TABLES and start.startswith(("{", "["))):
+                yield from json_rows(stream, origin, columns)
+            else:
+                yield from table_rows(stream, origin, columns)
+
+
+def _suffix(path: Path) -> str:
+    return unzipped(path).suffix.lower()
 
 
 def _folder_files(folder: Path) -> list[Path]:
-    suffixes = (*_JSON, *_TABLES, ".parquet")
-    files = sorted(
+    found = sorted(
         file
         for file in folder.rglob("*")
-        if unzipped(file).suffix.lower() in suffixes
-        and file.is_file()
+        if file.is_file()
         and not (file != unzipped(file) and unzipped(file).is_file())  # as `gunzip -k` leaves it
-        and not any(part.startswith(".") for part in file.relative_to(folder).parts)
+        and not any(part.startswith((".", "~$")) for part in file.relative_to(folder).parts)
         and not _HARNESS_SUMMARY.fullmatch(unzipped(file).name)
         and not any(written_by_a_run(folder / up, file) for up in file.relative_to(folder).parents)
     )
+    files = _inputs_among(found)
     if not files and written_by_a_run(folder, folder / QUESTIONS):
         raise CredaxError(f"{folder} is a run's folder; its input is in {folder / QUESTIONS}")
+    others = [
+        file.relative_to(folder).as_posix()
+        for file in sorted(set(found).difference(files))
+        if not _NOT_DATA.fullmatch(file.name) and file.name not in _LOG_LISTINGS
+    ]
+    listed = ", ".join(others[:_NAMED_IN_NOTICE])
+    if len(others) > _NAMED_IN_NOTICE:
+        listed += f" and {len(others) - _NAMED_IN_NOTICE:,} more"
+    passed_over = f"passed over {listed}. To read such a file, name it"
     if not files:
-        raise CredaxError(f"{folder}: the folder holds no {', '.join(suffixes)} files")
+        suffixes = ", ".join((*_JSON, *_TABLES, ".parquet", ".xlsx", _EVAL_LOG))
+        remark = f"; {passed_over}" if others else ""
+        raise CredaxError(f"{folder}: the folder holds no {suffixes} files{remark}")
+    if others:
+        warnings.warn(f"{folder}: {passed_over}", CredaxWarning, stacklevel=2)
     return files
+
+
+def _inputs_among(files: list[Path]) -> list[Path]:
+    """Workbooks and .eval logs count only in a folder of their own.
+
+    Beside other data, they are mostly its source or its results, and repeat its questions.
+    """
+    data = [file for file in files if _suffix(file) in (*_JSON, *_TABLES, ".parquet")]
+    unlisted = [file for file in data if file.name not in _LOG_LISTINGS]
+    if all(map(_is_json_log, unlisted)):
+        logs = sorted(unlisted + [file for file in files if _suffix(file) == _EVAL_LOG])
+        return logs or data or [file for file in files if _suffix(file) in _WORKBOOKS]
+    return data
+
+
+def _is_json_log(path: Path) -> bool:
+    if _suffix(path) != ".json":
+        return False
+    with warnings.catch_warnings(action="ignore"), open_text(path) as stream:
+        return inspect_ai.is_json_log(start_of(stream))
 
 
 def _stem(path: Path) -> str:
@@ -101,13 +159,6 @@ def _stem(path: Path) -> str:
     if canonical_split(stem.partition(".")[0]) in _SPLITS:
         return f"{path.absolute().parent.name}-{stem}"
     return stem
-
-
-def _starts_like_json(path: Path) -> bool:
-    if not path.is_file():
-        return True  # a pipe can be read only once
-    with warnings.catch_warnings(action="ignore"), open_text(path) as stream:
-        return stream.read(4096).lstrip().startswith(("{", "["))
 
 
 def _parquet_rows(path: Path, origin: Origin) -> Iterator[Row]:

@@ -29,6 +29,11 @@ def table_rows(stream: TextIO, origin: Origin, columns: Mapping[str, str]) -> It
         return
     start = _start(head, origin, columns)
     rows = _split(chain(head[start.line - 1 :], lines), start.separator, origin, start.line)
+    yield from rows_from(start, rows, origin, unit="line")
+
+
+def rows_from(start: Start, rows: Iterator[Line], origin: Origin, unit: str) -> Iterator[Row]:
+    """The records among `rows`, which begin at `start`. Messages count them in `unit`s."""
     if start.has_header:
         header, constant = _column_names(next(rows), origin), {}
     else:
@@ -37,7 +42,7 @@ def table_rows(stream: TextIO, origin: Origin, columns: Mapping[str, str]) -> It
         if start.has_header and [cell.strip() for cell in row.cells] == header:
             continue  # tables joined with `cat`
         cells = constant | _record(header, row, origin)
-        yield Row(cells, origin, position=f"line {row.number}", separator=start.separator)
+        yield Row(cells, origin, position=f"{unit} {row.number}", separator=start.separator)
 
 
 def _start(head: list[str], origin: Origin, columns: Mapping[str, str]) -> Start:

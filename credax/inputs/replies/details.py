@@ -15,6 +15,7 @@ from credax.inputs.columns import (
     list_keys,
     plain_name,
 )
+from credax.inputs.paths import at_paths, dotted_names
 from credax.inputs.replies.drafts import DraftCandidate
 from credax.inputs.rows import Notices, Row, excerpt
 
@@ -26,6 +27,7 @@ class DetailReader:
 
     def __init__(self, columns: Mapping[str, str], notices: Notices) -> None:
         self._named = {detail: columns[detail] for detail in DETAILS if detail in columns}
+        self._paths = dotted_names(self._named)
         self._notices = notices
         # A JSON record may leave out a key as a gap, so a name is wrong only if no record has it.
         self._found: set[tuple[str, str]] = set()
@@ -37,6 +39,8 @@ class DetailReader:
         """The finished candidates. `cells` are those of `row` that no other field has taken."""
         if not drafts:
             return []
+        for draft in drafts if self._paths else ():
+            draft.cells = {**draft.cells, **at_paths(draft.cells, self._paths)}
         for detail, names in self._named.items():
             for name in [names] if names in cells else names.split(","):
                 self._read_named(detail, name.strip(), drafts, cells, row)

@@ -57,8 +57,12 @@ def read_sample(
     is_label = str(fields["gold"]).upper() in options
     if not named_gold and not is_label and str(row.data.get("target")).isdigit():
         fields["gold_index"] = row.data["target"]
-    letter = ascii_uppercase[likelihoods.index(max(likelihoods))]
-    return fields, [f"The answer is ({letter})."]
+    return fields, [likeliest_reply(likelihoods)]
+
+
+def likeliest_reply(likelihoods: list[float]) -> str:
+    """What stands as the reply of a model that only scored each option."""
+    return f"The answer is ({ascii_uppercase[likelihoods.index(max(likelihoods))]})."
 
 
 def _requests(data: Mapping[str, Any]) -> list[list[Any]]:

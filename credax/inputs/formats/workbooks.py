@@ -1,0 +1,93 @@
+"""Excel workbooks, with each cell as the text that it shows, unrounded."""
+
+import datetime
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from fractions import Fraction
+from itertools import chain, islice
+from typing import Any
+
+from credax.errors import CredaxError, CredaxWarning
+from credax.inputs.columns import list_keys
+from credax.inputs.formats.headers import HEAD_LINES, Line, find_start
+from credax.inputs.formats.tables import rows_from
+from credax.inputs.rows import Origin, Row, SheetDate
+from credax.inputs.values import as_text
+
+_DIGITS = 15  # as many as Excel keeps
+_LARGEST_DENOMINATOR = 9_999
+
+
+def workbook_rows(origin: Origin, columns: Mapping[str, str]) -> Iterator[Row]:
+    """The rows of the first visible sheet that has a column for the question."""
+    import openpyxl
+
+    with _reading(origin), warnings.catch_warnings(action="ignore"):  # on styles and macros
+        book = openpyxl.load_workbook(origin.path or origin.name, read_only=True, data_only=True)
+    with closing(book):
+        sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        filled = [sheet for sheet in sheets if next(_lines(sheet, origin), None)]
+        refusals = []
+        for sheet in filled:
+            lines = _lines(sheet, origin)
+            head = list(islice(lines, HEAD_LINES))
+            try:
+                start = find_start({",": head}, origin, columns)
+            except CredaxError as error:
+                refusals.append(error)
+                continue
+            if others := [other.title for other in filled if other is not sheet]:
+                message = (
+                    f"{origin.name}: reading the sheet {sheet.title!r}, not {list_keys(others)}"
+                )
+                warnings.warn(message, CredaxWarning, stacklevel=2)
+            width = max(len(line.cells) for line in head)
+            padded = (
+                Line(number, cells + [""] * (width - len(cells)))
+                for number, cells in chain(head, lines)
+                if number >= start.line
+            )
+            yield from rows_from(start, padded, origin, unit="row")
+            return
+        if refusals:
+            raise refusals[0]
+
+
+@contextmanager
+def _reading(origin: Origin) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # the errors of the zip, of the XML parser and of openpyxl
+        raise CredaxError(
+            f"{origin.name}: not a readable workbook ({error}); save the sheet as CSV UTF-8"
+        ) from None
+
+
+def _lines(sheet: Any, origin: Origin) -> Iterator[Line]:
+    with _reading(origin):
+        sheet.reset_dimensions()  # some programs record the sheet's size wrongly
+        for number, row in enumerate(sheet.iter_rows(), 1):
+            cells = [_shown(cell.value, cell.number_format or "") for cell in row]
+            if any(cell.strip() for cell in cells):
+                yield Line(number, cells)
+
+
+def _shown(value: Any, number_format: str) -> str:
+    from openpyxl.utils.escape import unescape
+
+    if value is None or isinstance(value, str):
+        return unescape(value or "")
+    if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
+        return SheetDate(str(value).removesuffix(" 00:00:00"))
+    if isinstance(value, bool):
+        return str(value).upper()
+    if "?/" in number_format:
+        return str(Fraction(value).limit_denominator(_LARGEST_DENOMINATOR))
+    if number_format.endswith("%"):
+        return f"{_rounded(100 * value)}%"
+    return str(value) if isinstance(value, int) else _rounded(value)
+
+
+def _rounded(number: float) -> str:
+    return as_text(float(f"{number:.{_DIGITS}g}"), "number")

@@ -1,0 +1,1 @@
+"""What evaluation tools and batch services write, as the fields of questions."""

@@ -1,0 +1,140 @@
+"""OpenAI's batch files. The input has the questions, and the output the replies, in any order."""
+
+import hashlib
+import json
+import sqlite3
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from credax.errors import CredaxError
+from credax.inputs.logs import chats
+from credax.inputs.rows import Origin, Row, excerpt, laid_out_as
+
+_SCHEMA = """
+CREATE TABLE requests (number INTEGER PRIMARY KEY, id, prompt, model, file, position, line);
+CREATE INDEX requests_by_id ON requests (id);
+CREATE INDEX requests_by_prompt ON requests (prompt);
+CREATE TABLE results (id, model, file, position, line, request);
+CREATE INDEX results_by_request ON results (request);
+"""
+# Requests with one prompt are samples of one question, which takes the id of the first.
+_PAIRS = """
+SELECT (SELECT id FROM requests WHERE prompt = own.prompt ORDER BY number LIMIT 1),
+    own.line, results.line,
+    coalesce(results.file, own.file), coalesce(results.position, own.position)
+FROM requests AS own LEFT JOIN results ON request = number
+ORDER BY number, results.rowid
+"""
+_LAYOUT = "an OpenAI batch file"
+
+
+class _Request(NamedTuple):
+    number: int
+    prompt: bytes
+    model: str
+    file: int
+
+
+def is_batch_line(data: Mapping[str, Any]) -> bool:
+    """Whether a record is a request, a result or a failure."""
+    is_result = isinstance(data.get("response", ""), Mapping | None)
+    return "custom_id" in data and (is_result or isinstance(data.get("body"), Mapping))
+
+
+class BatchJoin:
+    """Collects requests and results in a database, and pairs them by `custom_id`."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        database.executescript(_SCHEMA)
+        self._run = database.execute
+        self._files: list[Origin] = []
+
+    def add(self, row: Row) -> None:
+        if row.origin not in self._files:
+            self._files.append(row.origin)
+        name = json.dumps(row.data["custom_id"])
+        with laid_out_as(_LAYOUT, row.place):
+            kept = (self._files.index(row.origin), row.position, json.dumps(row.data))
+            if "body" in row.data:
+                body = row.data["body"]
+                prompt = json.dumps([body.get("instructions"), _prompt(body)], sort_keys=True)
+                digest = hashlib.blake2b(prompt.encode(), digest_size=16).digest()
+                request = (name, digest, str(body.get("model") or ""), *kept)
+                self._run("INSERT INTO requests VALUES (NULL, ?, ?, ?, ?, ?, ?)", request)
+            if "response" in row.data:
+                result = (name, str(_body(row.data).get("model") or ""), *kept)
+                self._run("INSERT INTO results VALUES (?, ?, ?, ?, ?, NULL)", result)
+
+    def rows(self) -> Iterator[Row]:
+        """A row for each result, and for each request without one, in the requests' order."""
+        count = self._run("SELECT count(*) FROM results").fetchone()[0]
+        for number in range(1, count + 1):
+            request = self._request_of(number)
+            self._run("UPDATE results SET request = ? WHERE rowid = ?", (request, number))
+        for sample, (name, request, result, file, position) in enumerate(self._run(_PAIRS)):
+            row = Row(json.loads(request) | json.loads(result or "{}"), self._files[file], position)
+            with laid_out_as(_LAYOUT, row.place):
+                question, images = chats.asked(_prompt(row.data["body"]))
+                fields = {
+                    "id": json.loads(name),
+                    "question": question,
+                    "images": chats.urls_among(images),
+                    "sample": sample,
+                    "text": _replies(_body(row.data)),
+                }
+                if model := _body(row.data).get("model") or row.data["body"].get("model"):
+                    fields["agent"] = model
+            yield row._replace(fields=fields)
+
+    def _request_of(self, result: int) -> int:
+        """Batches often share their ids, so the model and then the folder tell requests apart."""
+        name, model, file, position = self._run(
+            "SELECT id, model, file, position FROM results WHERE rowid = ?", (result,)
+        ).fetchone()
+        found = self._run("SELECT number, prompt, model, file FROM requests WHERE id = ?", (name,))
+        requests = list(map(_Request._make, found))
+        place = f"{self._files[file].name}, {position}"
+        if not requests:
+            raise CredaxError(
+                f"{place}: no request has the custom_id {excerpt(json.loads(name))}. A batch's "
+                "output holds no questions, so give its input file too"
+            )
+
+        def fit(request: _Request) -> tuple[int, bool]:
+            # A result names the model's snapshot: gpt-4o-mini-2024-07-18 for gpt-4o-mini.
+            shared = len(request.model) if model.startswith(request.model) else 0
+            return shared, self._folder(request.file) == self._folder(file)
+
+        best = max(requests, key=fit)
+        if any(fit(other) == fit(best) and other.prompt != best.prompt for other in requests):
+            raise CredaxError(
+                f"{place}: different requests have the custom_id {excerpt(json.loads(name))}; "
+                "read one batch at a time"
+            )
+        return best.number
+
+    def _folder(self, file: int) -> object:
+        path = self._files[file].path
+        return path and path.absolute().parent
+
+
+def _prompt(body: Mapping[str, Any]) -> Any:
+    """Of a request for a chat completion, a response or a plain completion."""
+    return body.get("messages") or body.get("input") or body["prompt"]
+
+
+def _body(line: Mapping[str, Any]) -> Mapping[str, Any]:
+    return (line.get("response") or {}).get("body") or {}
+
+
+def _replies(body: Mapping[str, Any]) -> list[str]:
+    """The texts of a result, of which a failed request has none."""
+    if "output" in body:
+        messages = [item for item in body["output"] if item.get("type") == "message"]
+        return ["\n".join(chats.content_text(message["content"]) for message in messages)]
+    return [
+        chats.content_text(
+            choice["message"].get("content") if "message" in choice else choice["text"]
+        )
+        for choice in body.get("choices", ())
+    ]

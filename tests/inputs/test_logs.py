@@ -1,0 +1,190 @@
+"""The logs of inspect_ai, lighteval and OpenAI's batches, and options in different orders.
+
+inspect_ai 0.3.298 wrote the files in `inspect_logs`, with its mock model.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+from credax import _json
+from credax.claims import Candidate, candidate_answers
+from credax.errors import CredaxError, CredaxWarning
+from credax.inputs import Question, read_questions
+
+pytestmark = pytest.mark.filterwarnings("error::credax.errors.CredaxWarning")
+
+LOGS = Path(__file__).parent / "inspect_logs"
+TIME = "2025-01-31T09-10-25.942515"
+
+
+def read(*sources, **options):
+    return list(read_questions(sources, **options))
+
+
+def answers(question):
+    return candidate_answers(question.choices, question.candidates)
+
+
+def test_inspect_logs_of_both_formats_join_with_epochs_as_samples(tmp_path):
+    for log in LOGS.glob("sums-*"):
+        shutil.copy(log, tmp_path)
+    (tmp_path / "logs.json").write_text('{"sums-ann.eval": {}}')
+    first, second = read(tmp_path)
+    assert (first.id, first.gold, first.group) == ("sums-1", "12", "sums")
+    assert (second.question, second.gold) == ("Half of 14?", "7")
+    assert [c.agent for c in first.candidates] == 2 * ["mockllm/ann"] + 2 * ["mockllm/bob"]
+    assert [answers(first), answers(second)] == [["12", "12", "12", "13"], ["7", "8", "7", "7"]]
+    assert not any(candidate.scores for candidate in first.candidates)
+
+
+def test_an_inspect_log_may_be_longer_than_a_record(monkeypatch):
+    expected = read(LOGS / "sums-bob.json")
+    monkeypatch.setattr(_json, "MAX_RECORD_CHARACTERS", 6_000)
+    assert read(LOGS / "sums-bob.json") == expected
+
+
+def test_columns_reach_into_an_inspect_sample():
+    columns = {"group": "output.model", "scores": "output.usage.total_tokens"}
+    question = read(LOGS / "sums-ann.eval", columns=columns)[0]
+    assert question.group == "ann"
+    assert question.candidates[0].scores == {"output.usage.total_tokens": 2}
+
+
+def test_a_failed_inspect_sample_is_no_reply(save):
+    log = json.loads((LOGS / "sums-bob.json").read_text())
+    log["samples"][0]["output"] = {"model": "bob", "choices": [], "completion": ""}
+    with pytest.warns(CredaxWarning, match="sample 1, epoch 1 has no reply"):
+        assert answers(read(save("log.json", json.dumps(log)))[0]) == ["13"]
+
+
+@pytest.mark.parametrize("name", ["sums-ann.eval", "sums-bob.json"])
+def test_a_cut_off_inspect_log_is_refused(save, name):
+    with pytest.raises(CredaxError, match=name):
+        read(save(name, (LOGS / name).read_bytes()[:9000]))
+
+
+def test_logs_with_options_in_other_orders_are_joined():
+    with pytest.warns(CredaxWarning, match="another order"):
+        (question,) = read(*(LOGS / f"planets-{name}.eval" for name in ("ann", "bob", "cy")))
+    assert (question.choices, question.gold) == (("Mars", "Jupiter", "Venus"), "B")
+    assert question.candidates[1] == Candidate("mockllm/bob", "Option C is small.\nANSWER: B")
+    # Its solver showed cy Jupiter first, and logged the letter of the data set's order.
+    assert answers(question) == ["B", "B", "B"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "meant"),
+    [
+        ({"text": "C"}, "B"),
+        ({"text": r"A planet such as (A) is small, so $\boxed{\text{C}}$"}, "B"),
+        ({"text": "I would go with (C)."}, "B"),
+        ({"text": "The answer is A because it is bright."}, "C"),
+        ({"text": "The answer is Venus."}, "C"),
+        ({"text": "See above.", "answer": "b"}, "A"),
+        ({"text": "I cannot tell."}, None),
+    ],
+)
+def test_a_reply_keeps_its_option_in_another_order(reply, meant):
+    first = {"question": "?", "choices": ["Mars", "Jupiter", "Venus"], "agent": "a", "text": "A"}
+    other = first | {"choices": ["Venus", "Mars", "Jupiter"], "gold": "C", "agent": "b"} | reply
+    with pytest.warns(CredaxWarning, match="another order"):
+        (question,) = read(first, other, columns={"answer": "answer"} if len(reply) > 1 else {})
+    assert (question.gold, answers(question)) == ("B", ["A", meant])
+
+
+def request(name, question, model="gpt-4o"):
+    messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": question}]
+    body = {"model": model, "messages": messages, "metadata": {"gold": "2"}}
+    return {"custom_id": name, "method": "POST", "url": "/v1/chat/completions", "body": body}
+
+
+def result(name, *texts, model="gpt-4o-2024-08-06"):
+    choices = [{"message": {"role": "assistant", "content": text}} for text in texts]
+    response = {"status_code": 200, "body": {"model": model, "choices": choices}}
+    return {"id": "batch_req_1", "custom_id": name, "response": response, "error": None}
+
+
+def test_batches_pair_by_id_and_then_by_model(save, tmp_path):
+    mini = "gpt-4o-mini"
+    save("a-out.jsonl", [result("2", "four"), result("1", "two", "2")])
+    save("b-in.jsonl", [request("1", "1+1?"), request("2", "2+2?")])
+    save("c-in.jsonl", [request("1", "2+2?", mini), request("2", "1+1?", mini)])
+    save("d-out.jsonl", [result("1", "4", model=mini), result("2", "3", model=mini)])
+    first, second = read(tmp_path, columns={"gold": "body.metadata.gold"})
+    large = [Candidate("gpt-4o-2024-08-06", text) for text in ("two", "2")]
+    assert first == Question("1", "1+1?", gold="2", candidates=(*large, Candidate(mini, "3")))
+    assert [c.text for c in second.candidates] == ["four", "4"]
+
+
+def test_requests_with_one_prompt_are_samples_and_a_failed_one_is_left_out(save):
+    requests = save("in.jsonl", [request(name, "1+1?") for name in "abc"])
+    failure = {"custom_id": "b", "response": None, "error": {"code": "batch_expired"}}
+    results = save("out.jsonl", [result("c", "3"), failure, result("a", "2")])
+    with pytest.warns(CredaxWarning, match="out.jsonl, line 2 has no reply"):
+        assert [(q.id, answers(q)) for q in read(requests, results)] == [("a", ["2", "3"])]
+    with pytest.raises(CredaxError, match="give its input file too"):
+        read(results)
+
+
+def test_a_batch_of_responses(save):
+    content = [{"type": "input_text", "text": "1+1?"}]
+    asked = {"custom_id": "a", "body": {"input": [{"role": "user", "content": content}]}}
+    message = {"type": "message", "content": [{"type": "output_text", "text": "2"}]}
+    body = {"model": "o3", "output": [{"type": "reasoning", "summary": []}, message]}
+    path = save("both.jsonl", [asked, {"custom_id": "a", "response": {"body": body}}])
+    assert read(path) == [Question("a", "1+1?", candidates=(Candidate("o3", "2"),))]
+
+
+@pytest.fixture
+def details(tmp_path):
+    def write(model, record):
+        path = tmp_path / "details" / model / TIME / f"details_quiz|0_{TIME}.parquet"
+        path.parent.mkdir(parents=True)
+        pyarrow.parquet.write_table(pyarrow.Table.from_pylist([record]), path)
+        return tmp_path
+
+    return write
+
+
+def detail(query, choices, gold_index, text=(), logprobs=(), instruction=None):
+    doc = {"query": query, "choices": choices, "gold_index": gold_index, "instruction": instruction}
+    return {
+        "doc": doc | {"id": "7", "task_name": "quiz|0"},
+        "metric": {"acc": 1.0},
+        "model_response": {"text": list(text), "logprobs": list(logprobs)},
+    }
+
+
+@pytest.mark.parametrize(
+    "solution", [" 1+1=2\n#### 2", "ANSWER: " + "So. " * 300 + r"$\boxed{2}$."]
+)
+def test_lighteval_details_of_both_layouts(details, solution):
+    query = "Question: 1+1?\nAnswer:"
+    details("org/new", detail(query, [solution], 0, ["2", "3"]))
+    older = {"example": query, "full_prompt": query, "predictions": ["two"], "gold": [solution]}
+    folder = details("org/old", older | {"choices": [], "gold_index": []})
+    replies = (Candidate("org/new", "2"), Candidate("org/new", "3"), Candidate("org/old", "two"))
+    assert read(folder) == [Question("quiz-7", "1+1?", None, "2", "quiz", replies)]
+
+
+def test_lighteval_options_come_from_the_prompt(details):
+    query = "Pick one.\n\nA gas?\n\nA) {}\nB) {}"
+    options = {"instruction": "Pick one.", "text": ["Answer: A"]}
+    details("a", detail(query.format("ice", "steam"), ["A", "B"], 1, **options))
+    folder = details("b", detail(query.format("steam", "ice"), ["A", "B"], 0, **options))
+    with pytest.warns(CredaxWarning, match="another order"):
+        (question,) = read(folder)
+    assert (question.question, question.choices) == ("A gas?", ("ice", "steam"))
+    assert (question.gold, answers(question)) == ("B", ["A", "B"])
+
+
+def test_lighteval_log_likelihoods_give_the_likeliest_option(details):
+    folder = details("a", detail("A gas?", [" ice", " steam"], 1, logprobs=[-0.5, -2.0]))
+    with pytest.warns(CredaxWarning, match="no reasoning"):
+        (question,) = read(folder)
+    assert (question.gold, answers(question)) == ("B", ["A"])
