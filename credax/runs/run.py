@@ -214,7 +214,7 @@ def run(
         wanted = Wanted(plan, templates, chose_calibration=calibration is not None or bool(learn))
         own_rules = _given(read_answer=read_answer, same_answer=same_answer)
         reading = {"split": split, "columns": columns, "kind": kind, "limit": limit, **own_rules}
-        stream = _read(questions, team, agents, **reading)
+        stream = _read(questions, team, agents, seed=seed, **reading)
         if own_rules and plan.generators:
             stream = _recorded_only(stream, joined=bool(rounds or samples))
 
