@@ -1,5 +1,6 @@
 """Time and memory of one contender on one batch, in a process of its own."""
 
+import gc
 import resource
 import sys
 import time
@@ -83,6 +84,8 @@ def _timed(
     solve: Callable[[list], np.ndarray], queries: list[Query]
 ) -> tuple[np.ndarray, float, float]:
     problems = [query.parsed() for query in queries]
+    # Or else a full collection, owed to parsing and compiling, falls into some runs only.
+    gc.collect()
     cpu, wall = time.process_time(), time.perf_counter()
     bounds = solve(problems)
     return bounds, time.process_time() - cpu, time.perf_counter() - wall

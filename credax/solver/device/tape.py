@@ -45,6 +45,7 @@ _BOX_SIZES = TapeSize(32, 0, 256), TapeSize(_LARGEST, 0, MAX_GATES)
 _SIZES = (
     TapeSize(16, 3, 128),
     TapeSize(32, 7, 256),
+    TapeSize(32, 12, 384),
     TapeSize(40, 19, 512),
     TapeSize(_LARGEST, MAX_CONSTRAINTS, MAX_GATES),
 )
