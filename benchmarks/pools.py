@@ -108,10 +108,8 @@ class Votes:
         answered = self._answers != statistics.MISSING
         self.right = answered & (self._answers == self._gold[:, None])
 
-    def vote(self, weights: np.ndarray | None = None) -> np.ndarray:
+    def vote(self, weights: np.ndarray | float = 1.0) -> np.ndarray:
         """Each question's credit under the majority, or with a weight for each agent."""
-        if weights is not None:
-            weights = np.broadcast_to(weights, self._answers.shape)
         return statistics.vote(self._answers, self._gold, weights)[0]
 
     def best_agent(self, accuracies: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from .inputs import Question as Question
 from .lcn import Formula as Formula
 from .lcn import Network as Network
 from .lcn import Sentence as Sentence
+from .lcn import VertexList as VertexList
 from .lcn import load as load
 from .lcn import parse as parse
 from .runs.compile import RunBounds as RunBounds
@@ -22,9 +23,11 @@ from .selection import Decision as Decision
 from .selection.explanation import Explanation as Explanation
 from .solver import Bounds as Bounds
 from .solver import CompiledQuery as CompiledQuery
+from .solver import MostProbable as MostProbable
 from .solver import Solution as Solution
 from .solver import Solutions as Solutions
 from .solver import Status as Status
 from .solver import bounds as bounds
 from .solver import bounds_many as bounds_many
 from .solver import compile as compile
+from .solver import most_probable as most_probable

@@ -12,7 +12,7 @@ Inputs = Annotated[
     list[str],
     typer.Argument(
         metavar="INPUT...",
-        help="Files or folders of questions, or a data set: gsm8k, arc, mmlu, mmlu:SUBSET.",
+        help="Files, folders, - for standard input, or a data set such as gsm8k or math500.",
         show_default=False,
     ),
 ]

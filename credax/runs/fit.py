@@ -146,7 +146,7 @@ def _groups(
     """Two pools may answer the same ids, so each is read alone. One model's file needs joining."""
 
     def is_pool(source: Any) -> bool:
-        if len(sources) == 1 or not isinstance(source, str | PathLike):
+        if len(sources) == 1 or source == "-" or not isinstance(source, str | PathLike):
             return False
         first = next(read_questions(source, split=split, columns=columns, limit=1))
         return len({candidate.agent for candidate in first.candidates}) > 1
