@@ -21,7 +21,7 @@ from credax.selection.evidence.survey import Survey
 from credax.selection.evidence.traits import CANDIDATE_TRAITS, NONE_TRAITS
 
 # `python -m benchmarks.bounds --even` shows what other values would give.
-BETA, REVIEW = 0.5, Review(min_confidence=0.7, max_width=0.5)
+BETA, REVIEW = 0.5, Review(min_confidence=0.6, max_width=0.5)
 
 # How far one panel lies from the prior, as standard deviations. The loss would shrink them to
 # nothing, so they are set, and tested on unseen panels.
@@ -113,7 +113,9 @@ def fit_tiny(folders: Sequence[str]) -> Calibration:
     fitted = fit_examples(debates, prior)
 
     def with_scorers(own: Sigmoid, named: Sigmoid) -> Sigmoid:
-        return replace(own, slopes=named.slopes | own.slopes, standards=named.standards)
+        # Others' texts are less likely than the models' own, so each question supplies its mean.
+        standards = [s._replace(mean=None) if ":" in s.judge else s for s in named.standards]
+        return replace(own, slopes=named.slopes | own.slopes, standards=tuple(standards))
 
     description = (
         f"{prior.fitted_on.description}; the tiny models on {len(debates)} of their debates"

@@ -18,7 +18,7 @@ from credax.selection.calibration.parameters import (
 )
 from credax.selection.evidence.judges import SCORE, Column, Judged, kind_of
 from credax.selection.evidence.survey import Scale, Survey
-from credax.selection.evidence.traits import traits
+from credax.selection.evidence.traits import none_ceiling, traits
 from credax.selection.network.noisy_or import CANDIDATE, CLAIM, CONSTANT, NONE, Wiring
 
 ZERO, ONE, FIRST_NUMBER = 0, 1, 2
@@ -48,7 +48,7 @@ class Items(NamedTuple):
 
     `shares` is one over the count of a question's judges of that kind, and 0 for no view.
     `variance` is the doubt about the sum of an item's weighted features and scores. `repeats`
-    counts the other answers by a candidate's agent.
+    counts the other answers by a candidate's agent, and no centre lies above its `ceiling`.
     """
 
     features: Float[np.ndarray, "items features"]
@@ -62,6 +62,7 @@ class Items(NamedTuple):
     variance: Float[np.ndarray, " items"]
     repeats: Float[np.ndarray, " items"]
     repeat_at: Int[np.ndarray, ""]
+    ceiling: Float[np.ndarray, " items"]
 
 
 _SHARED = ("weights_at", "reliability_at", "trust_at", "repeat_at")
@@ -113,6 +114,8 @@ def encode(questions: Sequence[Evidence], calibration: Calibration) -> Inputs:
     claim_items = encoder.items("claim", claims, [pair[1] for pair in authors])
     no_authors = [np.zeros((len(none), len(encoder.agents)))]
     none_items = encoder.items("none", none, no_authors) if none else None
+    if none_items:
+        none_items.ceiling[: len(none)] = [none_ceiling(q.graph, q.options) for q in questions]
 
     # Terms point into one row of constants, candidates, claims and "none", in that order.
     first_candidate = len(STRENGTHS)
@@ -168,6 +171,7 @@ class _Encoder:
             variance=np.zeros(len(padded), np.float32),
             repeats=np.zeros(len(padded), np.float32),
             repeat_at=np.array(self.at.get("repeat", ZERO), np.int32),
+            ceiling=np.full(len(padded), np.inf, np.float32),
         )
         doubt = self._calibration.doubt
         if doubt is None or level == "claim":

@@ -20,7 +20,7 @@ from credax.selection.encoding import FIRST_NUMBER, ITEM_AXES, Evidence, Inputs,
 EPSILON = 1e-4
 """No interval reaches closer than this to 0 or 1."""
 
-DEVIATIONS = 0.4
+DEVIATIONS = 0.45
 """An interval's reach on either side of its centre, in standard deviations.
 
 The solver takes the worst case over all intervals at once, which is why so little is enough.
@@ -158,7 +158,7 @@ def _around_the_centre(numbers: Numbers, items: Items, xp: ModuleType) -> Ends:
     consensus = judged / xp.maximum(say.sum(axis=-1), EPSILON)
     disagreement = ((say * (items.scores - consensus[..., None])) ** 2).sum(axis=-1)
     reach = DEVIATIONS * xp.sqrt(items.variance + disagreement + _TINY)
-    centre = _without_judges(numbers, items) + judged
+    centre = xp.minimum(_without_judges(numbers, items) + judged, items.ceiling)
     return xp.stack([centre - reach, centre + reach])
 
 

@@ -88,3 +88,14 @@ def test_where_every_option_is_given_one_of_them_is_right():
     decision = credax.decide(QUESTION, replies(["(A)", "(B)"]), choices=["even", "odd"])
     first, second = decision.answers
     assert first.upper + second.lower > 0.98
+
+
+def test_agents_who_guess_are_given_the_chance_of_a_guess():
+    rng = np.random.default_rng(0)
+    questions = [
+        {"question": f"Riddle {number}", "choices": list("wxyz"), "candidates": replies(letters)}
+        for number, letters in enumerate(rng.choice(["(A)", "(B)", "(C)", "(D)"], (100, 2)))
+    ]
+    decisions = credax.decide(questions)
+    assert np.mean([d.lower for d in decisions]) < 0.25 < np.mean([d.upper for d in decisions])
+    assert all(decision.review for decision in decisions)

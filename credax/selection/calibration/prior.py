@@ -29,6 +29,9 @@ _LEEWAY = {
 }
 # How far one judge's say may lie from that of the others of its kind.
 _JUDGE_DOUBT = 0.25
+# Labels remove only this share of the doubt that they would if the model were exact. At 1, the
+# bounds of fitted panels are too narrow to hold.
+_LABELS_WORTH = 0.5
 
 
 def with_names(prior: Calibration, questions: Sequence[Evidence], agents: bool) -> Calibration:
@@ -108,7 +111,7 @@ def doubt_left(
         or (name.startswith("candidate.slopes.") and ":" in name)
     ]
     at = [prior.names.index(name) for name in names]
-    precision = np.linalg.inv(prior.covariance) + information
+    precision = np.linalg.inv(prior.covariance) + _LABELS_WORTH * information
     return _as_doubt(names, np.linalg.inv(precision[np.ix_(at, at)]).round(6))
 
 

@@ -23,6 +23,8 @@ NONE_TRAITS = (*PANEL_TRAITS, "distinct_answers", "options_left", "best_lead")
 _TYPICAL_SKILL, _TYPICAL_SIZE = 0.8, 4
 # A reply with no more characters than this beside its answer shows no reasoning.
 _BARE_LENGTH = 60
+# About the odds of an answer that only a worthless reply gives, and so of an option that none does.
+_GUESS_ODDS = 0.5
 
 
 def agent_traits(agent: str, survey: Survey | None) -> dict[str, float]:
@@ -52,12 +54,20 @@ def traits(
 
     none = {**panel, "distinct_answers": math.log(len(graph.answers))}
     if options > 1:
-        # Where every option is among the answers, one of them must be right.
-        left = max(options - len(graph.answers), 0.01)
-        none["options_left"] = math.log(left / (options - 1))
+        none["options_left"] = math.log(_options_left(graph, options) / (options - 1))
     if survey and survey.skills:
         none["best_lead"] = max(survey.skills.values()) - fmean(survey.skills.values())
     return candidates, none
+
+
+def none_ceiling(graph: ClaimGraph, options: int) -> float:
+    """The highest log-odds of "none of these". However poor, a panel does as well as a guess."""
+    return math.log(_GUESS_ODDS * _options_left(graph, options)) if options > 1 else math.inf
+
+
+def _options_left(graph: ClaimGraph, options: int) -> float:
+    """Next to none where every option is among the answers, as one of them must be right."""
+    return max(options - len(graph.answers), 0.01)
 
 
 def _panel_traits(graph: ClaimGraph, options: int, survey: Survey | None) -> dict[str, float]:
