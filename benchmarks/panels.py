@@ -1,7 +1,8 @@
 """Random panels drawn from the pools: those that the prior is fitted on, and those that test it.
 
 The prior sees even-numbered questions alone. Its panels are of several sorts, so that it suits
-several uses: plain ones, final answers without reasoning, many samples, and debates.
+several uses: plain ones, final answers without reasoning, many samples, debates, and
+agents who mostly guess.
 """
 
 import pickle
@@ -10,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from string import ascii_uppercase
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +31,7 @@ SAMPLED = "samples_gpqa"
 _PRIOR_SEED, _TEST_SEED = 0, 1
 _MOST_QUESTIONS = 360
 _PANELS_A_TASK, _LABELS_A_PANEL = 48, 32
+_GUESSING_PANELS = 8
 _SIZES = (1, 2, 2, 3, 3, 3, 4, 4, 5, 5, 6, 7, 8, 10)
 _SORTS = ("plain",) * 7 + ("bare", "bare", "samples", "debate", "debate")
 _SURVEYED = (0, 0, 20, 60, 300, 300, 300, 300, 300, 300, 300)
@@ -148,6 +151,24 @@ def prior_panels(task: Task) -> Iterator[Panel]:
             rounds, copying = int(rng.choice([2, 3])), rng.uniform(0.3, 0.9)
             questions = [debated(question, rounds, copying, rng) for question in questions]
         yield Panel(task.name, questions, survey)
+    if task.questions[0].choices:
+        yield from (_guessers(task, rng) for _ in range(_GUESSING_PANELS))
+
+
+def _guessers(task: Task, rng: np.random.Generator) -> Panel:
+    """A panel most of whose answers are replaced by random options, as no pool is that poor."""
+    agents = task.sampled_models(True) if task.name == SAMPLED else task.agents
+    agents = rng.choice(agents, rng.choice([2, 3]), replace=False).tolist()
+    guessing, questions = rng.uniform(0.6, 1.0), []
+    for index in rng.permutation(len(task.even))[: max(_SURVEYED)]:
+        question = some_samples(task.even_answered[index], agents, 1, rng)
+        letters = list(ascii_uppercase[: len(question.choices or ())])
+        replies = [
+            replace(reply, answer=str(rng.choice(letters))) if rng.random() < guessing else reply
+            for reply in question.candidates
+        ]
+        questions.append(replace(question, candidates=tuple(replies)))
+    return Panel(task.name, questions[:_LABELS_A_PANEL], Survey.of(map(_ballot, questions)))
 
 
 def some_samples(

@@ -198,7 +198,7 @@ def _chooser(name: str | None) -> "Generate | None":
     if name is None:
         return None
     from credax.lm import Panel
-    from credax.runs.roles import find_agent
+    from credax.runs.arguments import find_agent
     from credax.selection import gate
     from credax.selection.gate import choosers
 

@@ -58,7 +58,7 @@ def fit(
         agents: Use only these agents' candidates.
         risk: Hold back half of the labels to choose a review threshold above which, with 90%
             confidence, at most this share of the picks is wrong.
-        seed: Of the choice of that half.
+        seed: Of the choice of that half, and of any shuffle of a data set's options.
         method: "auto", "exact" or "propagate", as in `run`.
         prune: Prune every graph first, at the values that the fit starts from.
         per: Average log-likelihoods per "token" or per "byte".
@@ -87,6 +87,7 @@ def fit(
                 columns=columns,
                 agents=agents,
                 kind=kind,
+                seed=seed,
                 read_answer=read_answer,
                 same_answer=same_answer,
             )

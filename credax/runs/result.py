@@ -189,7 +189,8 @@ class Run(Displayed):
             if not decision.errors:
                 raise
             case = Case(question.id, question.question, ClaimGraph((), (), (), ()))
-        scores, stale = stored_scores(journal, index, case.graph, self.scorers)
+        models = self._manifest.settings.models
+        scores, stale = stored_scores(journal, index, case.graph, self.scorers, models)
         return replace(case, scores=scores), stale
 
     def _position(self, id: str) -> int:

@@ -8,7 +8,7 @@ from statistics import fmean
 from credax.claims.graph import ClaimGraph, Reading
 from credax.selection.evidence.survey import MIN_QUESTIONS, Survey
 
-PANEL_TRAITS = ("panel_skill", "panel_size", "unknown_panel", "guessing", "bare")
+PANEL_TRAITS = ("panel_skill", "near_guessing", "panel_size", "unknown_panel", "guessing", "bare")
 CANDIDATE_TRAITS = (
     *PANEL_TRAITS,
     "skill",
@@ -21,6 +21,8 @@ NONE_TRAITS = (*PANEL_TRAITS, "distinct_answers", "options_left", "best_lead")
 
 # A panel of this skill and size has the features 0, and so has one that was not surveyed.
 _TYPICAL_SKILL, _TYPICAL_SIZE = 0.8, 4
+# Below this skill, the replies that agree mostly do so by luck.
+_POOR_SKILL = -0.5
 # A reply with no more characters than this beside its answer shows no reasoning.
 _BARE_LENGTH = 60
 # About the odds of an answer that only a worthless reply gives, and so of an option that none does.
@@ -76,6 +78,7 @@ def _panel_traits(graph: ClaimGraph, options: int, survey: Survey | None) -> dic
     answering = {reading.agent for reading in graph.readings if reading.answer is not None}
     return {
         "panel_skill": fmean(skills) - _TYPICAL_SKILL if skills else 0.0,
+        "near_guessing": max(_POOR_SKILL - fmean(skills), 0.0) if skills else 0.0,
         "panel_size": math.log(len(answering) / _TYPICAL_SIZE),
         "unknown_panel": MIN_QUESTIONS / (MIN_QUESTIONS + surveyed),
         "guessing": options**-0.5 if options > 1 else 0.0,
