@@ -33,7 +33,8 @@ def written_value(value: str) -> str:
 
 
 def unquoted(word: str) -> str:
-    return word.strip('"')
+    """A name without its quotes. A pasted no-break space is a space."""
+    return word.strip('"').replace("\xa0", " ")
 
 
 def value_atom(name: str, value: str) -> str:

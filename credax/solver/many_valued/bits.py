@@ -120,8 +120,9 @@ class Encoding:
         stand_ins = []
         for each in self.network.sentences:
             formula, given = self.formula(each.formula), each.given and self.formula(each.given)
-            sides = variables_of(each.formula.atoms), variables_of((each.given or formula).atoms)
-            if given and any(len(self._bits[x]) > 1 for x in sides[0] if x in sides[1]):
+            conditions = variables_of(each.given.atoms) if each.given else ()
+            shared = [name for name in variables_of(each.formula.atoms) if name in conditions]
+            if given and any(len(self._bits[name]) > 1 for name in shared):
                 atom = Formula(f"the formula of sentence {len(self._written) + 1}")
                 bits = tuple(dict.fromkeys(formula.atoms + given.atoms))
                 self._count_rows(len(bits), each.label)

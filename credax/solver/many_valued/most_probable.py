@@ -170,7 +170,7 @@ class _Search:
         else:
             self.doubt = f"more than {WIDTHS[-1]} partial assignments stayed open"
         if any(each.code != Status.CONVERGED for each in self.solutions.values()):
-            self.doubt = self.doubt or "the bounds of some assignments did not converge"
+            self.doubt = self.doubt or "some bounds are approximate or did not converge"
 
     def _beam(self, width: int, deadline: float) -> list[Partial] | None:
         """One pass. Returns the parts for which it had no room, or None if the time ran out."""

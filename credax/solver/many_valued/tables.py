@@ -18,6 +18,8 @@ from credax.lcn import Formula, ManyValuedNetwork
 _PADDING, FREE = -2, -1
 # Intervals that miss a sum of 1 by less than this were rounded, and still leave a distribution.
 _ROUNDING = 1e-6
+# In rows up to this long, comparing every pair of entries is quicker than sorting them.
+_SHORT_ROW = 12
 
 Entries = Float[Any, "entries lanes"]
 
@@ -105,14 +107,20 @@ class _IntervalRows(NamedTuple):
     def best(self, gradient: Any, ends: Ends, xp: Any) -> Any:
         """From the lower ends, fill the entries in order of their gradient until the sum is 1."""
         low, slack, room = self._room(ends, xp)
-        return low + xp.minimum(xp.maximum(room - self._ahead(gradient, slack), 0), slack)
+        return low + xp.minimum(xp.maximum(room - _ahead(gradient, slack, xp), 0), slack)
 
     def slopes(self, gradient: Any, ends: Ends, xp: Any) -> Any:
         """Mass that an entry gains or loses is traded with the entry at which the filling stops."""
         _, slack, room = self._room(ends, xp)
-        filled = self._ahead(gradient, slack) + slack >= room - 8 * xp.finfo(room.dtype).eps
+        filled = _ahead(gradient, slack, xp) + slack >= room - 8 * xp.finfo(room.dtype).eps
         last = xp.where(filled, gradient, gradient.min(1, keepdims=True)).max(1, keepdims=True)
         return gradient - last
+
+    def spread(self, ends: Ends) -> Any:
+        """How far apart the least and the greatest value of each entry are."""
+        _, slack, room = self._room(ends, np)
+        others = slack.sum(1, keepdims=True) - slack
+        return np.minimum(slack, room) - np.maximum(room - others, 0)
 
     def _room(self, ends: Ends, xp: Any) -> tuple[Any, Any, Any]:
         """The lower ends, how far each entry may rise, and the mass that is left to place."""
@@ -121,14 +129,19 @@ class _IntervalRows(NamedTuple):
         # Rounding must not give mass to a value that the row rules out.
         return low, high - low, xp.where(room > 2 * xp.finfo(room.dtype).eps, room, 0)
 
-    def _ahead(self, gradient: Any, slack: Any) -> Any:
-        """The slack of the entries that are filled before each one. The earlier wins a tie."""
-        ahead, positions = 0, np.arange(self.entries.shape[1])[:, None]
-        for other in range(len(positions)):
-            rival = gradient[:, other, None]
-            before = (rival > gradient) | ((rival == gradient) & (other < positions))
-            ahead = ahead + before * slack[:, other, None]
-        return ahead
+
+def _ahead(gradient: Float[Any, "rows values lanes"], slack: Any, xp: Any) -> Any:
+    """The slack of the entries that are filled before each one. The earlier wins a tie."""
+    if gradient.shape[1] > _SHORT_ROW:
+        order = xp.argsort(-gradient, axis=1, stable=True)
+        in_order = xp.take_along_axis(slack, order, 1)
+        return xp.take_along_axis(in_order.cumsum(1) - in_order, order.argsort(1), 1)
+    ahead, positions = 0, np.arange(gradient.shape[1])[:, None]
+    for other in range(len(positions)):
+        rival = gradient[:, other, None]
+        before = (rival > gradient) | ((rival == gradient) & (other < positions))
+        ahead = ahead + before * slack[:, other, None]
+    return ahead
 
 
 class _VertexRows(NamedTuple):
@@ -148,6 +161,9 @@ class _VertexRows(NamedTuple):
 
     def slopes(self, gradient: Any, ends: Ends, xp: Any) -> Any:
         return xp.zeros_like(gradient)
+
+    def spread(self, ends: Ends) -> Any:
+        return np.ptp(self.vertices, axis=1)[..., None]
 
 
 class Rows:
@@ -205,14 +221,7 @@ class Rows:
 
     def imprecise(self, ends: Ends) -> np.ndarray:
         """Whether each entry can take more than one value."""
-        varies = np.zeros(len(self.row), bool)
-        for block in self._blocks:
-            if isinstance(block, _VertexRows):
-                varies[block.entries] = np.ptp(block.vertices, axis=1) > 0
-            else:
-                towards = np.eye(block.entries.shape[1])[None]
-                varies[block.entries] = np.ptp(block.best(towards, ends, np), axis=2) > 0
-        return varies
+        return self._joined([block.spread(ends) for block in self._blocks], np)[:, 0] > 0
 
     def _joined(self, blocks: Sequence[Any], xp: Any) -> Entries:
         return xp.concatenate([each.reshape(-1, each.shape[-1]) for each in blocks])[self._order]

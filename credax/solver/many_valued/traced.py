@@ -43,12 +43,11 @@ def traced_solver(queries: Sequence[Query], settings: Settings) -> Solver:
     with in_bits():
         encoded = CompiledQuery(list(map(forms.encoding.query, queries)), settings, several=True)
     boolean = forms.encoding.boolean
-    fixed = boolean.lower[len(network.sentences) :]
-    fixed_upper = boolean.upper[len(network.sentences) :]
+    fixed = np.array([boolean.lower, boolean.upper])[:, len(network.sentences) :]
 
     def by_bits(lower: Array, upper: Array, start: Bounds | None) -> Bounds:
-        low = jnp.concatenate([lower, fixed.astype(lower.dtype)])
-        return encoded(low, jnp.concatenate([upper, fixed_upper.astype(upper.dtype)]), start)
+        low, high = jnp.hstack([jnp.stack([lower, upper]), fixed.astype(lower.dtype)])
+        return encoded(low, high, start)
 
     return by_bits
 

@@ -49,7 +49,7 @@ def test_bounds_are_those_of_enumeration(seed):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_the_encoding_in_bits_has_the_same_bounds(seed):
-    case = Case(seed, count=2, sizes=(2, 3, 3, 5))
+    case = Case(seed, count=2, sizes=(2, 3, 3))
     # A sentence that says nothing, and that no table can hold.
     network = credax.parse(case.network.to_text() + "P(V0=a or V0=b) >= 0")
     queries = [("V1=a", None), ("V0=b", "V1=b"), ("V0=a xor V1=a", None)]
@@ -57,6 +57,22 @@ def test_the_encoding_in_bits_has_the_same_bounds(seed):
     for found, each in zip(results, queries, strict=True):
         assert ends(found) == pytest.approx(case.bounds(*each), abs=5e-4)
         check_witnesses(case, found, 1e-4)
+
+
+def test_five_values_and_three_vertices_in_bits():
+    text = "A in {a, b, c, d, e}\nP(A) in {(.1,.2,.3,.4,0), (0,0,.5,0,.5), (.2,.2,.2,.2,.2)}"
+    network = credax.parse(text)
+    found = credax.bounds_many([(network, atom) for atom in network.atoms], algorithm="slp")
+    assert found.lower == pytest.approx([0, 0, 0.2, 0, 0], abs=1e-6)
+    assert found.upper == pytest.approx([0.2, 0.2, 0.5, 0.4, 0.5], abs=1e-6)
+
+
+def test_a_long_row_is_filled_in_order_of_worth():
+    worth = np.random.default_rng(0).permutation(20) / 20
+    tables = {"A": ([], [0.02] * 20, [0.22] * 20), "B": (["A"], worth, worth)}
+    found = credax.bounds(credax.Network.from_tables(tables, {"A": range(20)}), "B")
+    # The mass that is left after the lower ends fills three values.
+    assert ends(found) == pytest.approx((0.19 + 0.2 * 0.15, 0.19 + 0.2 * 2.7))
 
 
 @BOTH_WAYS

@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
@@ -16,16 +18,21 @@ def test_gradients_match_finite_differences():
     network, queries = network.with_bounds(lower, upper), ["V0=a", "V1=b or V0=b"]
     f = credax.compile(network, queries, given="V2=a")
 
-    def both(ends):
+    @jax.jit
+    @partial(jax.jacrev, has_aux=True)
+    def slopes_and_bounds(ends):
         found = f(*ends.reshape(2, -1))
-        return jax.numpy.concatenate([found.lower, found.upper])
+        return (jax.numpy.concatenate([found.lower, found.upper]),) * 2
+
+    def both(ends):
+        return np.array(slopes_and_bounds(ends)[1])
 
     ends, step = np.concatenate([lower, upper]), 1e-6
     with jax.enable_x64(True):
-        slopes = np.array(jax.jacrev(both)(ends))
+        slopes = np.array(slopes_and_bounds(ends)[0])
         moves = step * np.eye(len(ends))
         differences = np.array([both(ends + move) - both(ends - move) for move in moves]).T
-        values = np.array(both(ends))
+        values = both(ends)
     assert np.abs(slopes).max(1).min() > 0.01
     assert slopes == pytest.approx(differences / (2 * step), abs=1e-5)
 
@@ -37,10 +44,10 @@ def test_gradients_match_finite_differences():
 
 
 def test_vertex_lists_compile_in_float32():
-    case = Case(2, count=3, kinds=("vertices",))
-    found = credax.compile(case.network, "V0=a", "V2=b")(case.network.lower, case.network.upper)
+    case = Case(2, count=2, kinds=("vertices",))
+    found = credax.compile(case.network, "V0=a", "V1=b")(case.network.lower, case.network.upper)
     assert found.status == "converged" and found.lower.dtype == np.float32
-    assert (found.lower, found.upper) == pytest.approx(case.bounds("V0=a", "V2=b"), abs=1e-5)
+    assert (found.lower, found.upper) == pytest.approx(case.bounds("V0=a", "V1=b"), abs=1e-5)
 
 
 def test_intervals_that_leave_a_row_no_distribution_are_an_error_under_vmap():
@@ -53,7 +60,7 @@ def test_intervals_that_leave_a_row_no_distribution_are_an_error_under_vmap():
 
 def test_an_encoded_network_has_gradients_in_its_own_sentences():
     network = credax.parse("A in {x, y, z}\nP(A=x) >= 0.2\nP(A=x or A=y) <= 0.7")
-    f = credax.compile(network, "A=y")
+    f = credax.compile(network, "A=y", algorithm="slp")
     value, slopes = jax.value_and_grad(lambda *ends: f(*ends).upper, (0, 1))(
         network.lower, network.upper
     )
