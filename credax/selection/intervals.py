@@ -26,6 +26,8 @@ DEVIATIONS = 0.45
 The solver takes the worst case over all intervals at once, which is why so little is enough.
 """
 
+# The share of the judges' disagreement that counts as doubt. Their slopes allow for the rest.
+_DISAGREEMENT = 0.25
 _NUMBERS = 32
 _TINY = 1e-12
 
@@ -154,10 +156,11 @@ def _without_judges(numbers: Numbers, items: Items) -> Float[Array | np.ndarray,
 def _around_the_centre(numbers: Numbers, items: Items, xp: ModuleType) -> Ends:
     """All judges set the centre. Their disagreement adds to the doubt, which sets the width."""
     say = numbers[items.slopes_at] * items.shares
-    judged = (say * items.scores).sum(axis=-1)
-    consensus = judged / xp.maximum(say.sum(axis=-1), EPSILON)
-    disagreement = ((say * (items.scores - consensus[..., None])) ** 2).sum(axis=-1)
-    reach = DEVIATIONS * xp.sqrt(items.variance + disagreement + _TINY)
+    views, heed = say * items.scores, xp.abs(say)
+    judged = views.sum(axis=-1)
+    consensus = judged / xp.maximum(heed.sum(axis=-1), EPSILON)
+    disagreement = ((views - heed * consensus[..., None]) ** 2).sum(axis=-1)
+    reach = DEVIATIONS * xp.sqrt(items.variance + _DISAGREEMENT * disagreement + _TINY)
     centre = xp.minimum(_without_judges(numbers, items) + judged, items.ceiling)
     return xp.stack([centre - reach, centre + reach])
 

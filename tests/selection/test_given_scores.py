@@ -72,3 +72,18 @@ def test_a_calibration_of_version_1_passes_over_scores_and_says_so():
         assert credax.decide(scored, calibration=old) == credax.decide(
             pool(2, 0, rm=lambda x: -x), calibration=old
         )
+
+
+def test_among_many_scorers_one_may_cancel_the_bias_that_the_others_share():
+    def biased(count, seed):
+        questions, rng = pool(count, seed, sound=float), np.random.default_rng(seed)
+        for candidate in (each for question in questions for each in question["candidates"]):
+            quality, style = candidate["scores"]["sound"], 4 * rng.normal()
+            candidate["scores"] = {f"rm{n}": quality + style + rng.normal() / 4 for n in range(3)}
+            candidate["scores"]["style"] = style
+        return questions
+
+    calibration = credax.fit(biased(150, 1), progress=False)
+    assert calibration.candidate.slopes["score:style"] < 0
+    assert credax.Calibration.from_json(calibration.to_json()) == calibration
+    assert accuracy(biased(80, 2), calibration=calibration) > accuracy(biased(80, 2)) + 0.2

@@ -40,7 +40,7 @@ class _Strict(BaseModel):
 
 
 class _Judge(_Strict):
-    slope: float = Field(ge=0)
+    slope: float
     mean: float | None
     scale: float = Field(gt=0)
 
@@ -53,6 +53,9 @@ class _Sigmoid(_Strict):
     def check(self, level: str, kinds: Collection[str], features: Collection[str]) -> None:
         if missing := set(kinds) - self.judges.keys():
             raise ValueError(f"{level}.judges must include {min(missing)!r}")
+        for name, judge in self.judges.items():
+            if judge.slope < 0 and not name.startswith(f"{SCORE}:"):
+                raise ValueError(f"{level}.judges.{name}.slope must be at least 0")
         if unknown := self.weights.keys() - set(features):
             raise ValueError(
                 f"{level}.weights: there is no feature {min(unknown)!r}, only {', '.join(features)}"

@@ -17,6 +17,7 @@ from scipy.optimize import lsq_linear
 from credax.selection.calibration.likelihood import Derivatives, Likelihood
 from credax.selection.calibration.parameters import Calibration, Doubt
 from credax.selection.encoding import FIRST_NUMBER
+from credax.selection.evidence.judges import SCORE
 from credax.selection.intervals import as_vector
 
 Progress = Callable[[float, float], None]
@@ -34,6 +35,7 @@ _FAILED_ARITHMETIC = {
     "candidate.weights.failed_arithmetic": -0.25,
     "claim.weights.failed_arithmetic": -1.0,
 }
+_SEVERAL_SCORES = 4
 
 Vector = Float[np.ndarray, " free"]
 Matrix = Float[np.ndarray, "free free"]
@@ -64,7 +66,7 @@ class Posterior:
         self._numbers = np.asarray(as_vector(start))
         self._centre = self._numbers[self._free].astype(float)
         self._precision = np.linalg.inv(prior.covariance)
-        self._least, self._most = np.array([_limits(name) for name in prior.names]).T
+        self._least, self._most = np.array([_limits(name, names) for name in prior.names]).T
 
     def information_at_start(self) -> Matrix:
         return self._at(self._centre).labels.information
@@ -129,8 +131,15 @@ class Posterior:
         return calibration
 
 
-def _limits(name: str) -> tuple[float, float]:
-    """The range that the method needs for a number. A judge is never read backwards."""
+def _limits(name: str, names: Sequence[str]) -> tuple[float, float]:
+    """The range that the method needs for one of a calibration's numbers.
+
+    A judge that misleads is ignored, and not read backwards. But among several given scores, one
+    may be subtracted, which cancels a bias that the others share.
+    """
+    given = [other for other in names if other.startswith(f"candidate.slopes.{SCORE}:")]
+    if name in given and len(given) >= _SEVERAL_SCORES:
+        return -math.inf, math.inf
     if name.startswith(("candidate.slopes.", "claim.slopes.")):
         return 0.0, math.inf
     if name.startswith("strengths.") or name == "repeat":
