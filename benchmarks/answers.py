@@ -1,22 +1,38 @@
 """How credax groups and grades the answers of recorded pools, beside each pool's own grades.
 
 python -m benchmarks.answers POOL.jsonl.gz[:KIND]... [--half even|odd]
+python -m benchmarks.answers POOL.jsonl.gz[:KIND]... --picks
+
+With --picks, a calibration is fitted on the even lines, and the pool grades the picks on the odd.
 """
 
 import argparse
 import gzip
 import json
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import combinations
 from pathlib import Path
+from statistics import fmean, stdev
 from typing import Any
 
+import credax
 from credax.claims import candidate_answers
 from credax.inputs import read_records
 
 # An agent with fewer replies than this has no accuracy worth comparing.
 FEWEST_REPLIES = 50
+Z_95 = 1.96
+GROUPING = [
+    "Split",
+    "Merged",
+    "Merged, both read",
+    "Largest gap",
+    "Same grade",
+    "Too kind",
+    "CPU ms",
+]
+PICKS = ["Picks right", "Best agent", "Lead", "Picks right by credax's grade"]
 
 
 def measure(records: list[dict[str, Any]], kind: str) -> list[str]:
@@ -24,13 +40,16 @@ def measure(records: list[dict[str, Any]], kind: str) -> list[str]:
     pairs: Counter[str] = Counter()
     surplus: Counter[str] = Counter()
     replies: Counter[str] = Counter()
+    differences: Counter[int] = Counter()
     start = time.process_time()
     for record, question in zip(records, read_records(records, kind), strict=True):
         answers = candidate_answers(question.choices, question.candidates, kind, question.question)
         graded = list(zip(record["candidates"], answers, strict=True))
         for reference, answer in graded:
             replies[reference["agent"]] += 1
-            surplus[reference["agent"]] += question.is_right(answer) - reference["correct"]
+            difference = question.is_right(answer) - reference["correct"]
+            surplus[reference["agent"]] += difference
+            differences[difference] += 1
         for (first, one), (second, other) in combinations(graded, 2):
             together = one is not None and one == other
             if first["correct"] and second["correct"]:
@@ -46,7 +65,38 @@ def measure(records: list[dict[str, Any]], kind: str) -> list[str]:
         f"{pairs['merged'] / pairs['mixed']:.1%}",
         f"{pairs['both'] / pairs['read']:.1%}",
         f"{100 * max(gaps, key=abs, default=0):+.1f}",
+        f"{differences[0] / replies.total():.1%}",
+        f"{differences[1] / replies.total():.1%}",
         f"{milliseconds:.2f}",
+    ]
+
+
+def measure_picks(records: list[dict[str, Any]], kind: str) -> list[str]:
+    """One row of the table of picks, after the pool and the kind."""
+    unseen = records[1::2]
+    calibration = credax.fit(records[0::2], kind=kind, progress=False)
+    decisions = credax.decide(unseen, calibration=calibration, kind=kind)
+    by_pool, by_credax = [], []
+    for record, question, decision in zip(
+        unseen, read_records(unseen, kind), decisions, strict=True
+    ):
+        picked = [each for each in decision.answers if each.answer == decision.answer]
+        grades = [record["candidates"][n]["correct"] for each in picked for n in each.candidates]
+        # The pool may grade replies with one answer differently, so each counts for its share.
+        by_pool.append(fmean(grades or [0]))
+        by_credax.append(question.is_right(decision.answer))
+    by_agent = defaultdict(list)
+    for record in unseen:
+        for candidate in record["candidates"]:
+            by_agent[candidate["agent"]].append(candidate["correct"])
+    best = max(by_agent.values(), key=sum)
+    leads = [pick - alone for pick, alone in zip(by_pool, best, strict=True)]
+    margin = Z_95 * stdev(leads) / len(leads) ** 0.5
+    return [
+        f"{fmean(by_pool):.1%}",
+        f"{fmean(best):.1%}",
+        f"{100 * fmean(leads):+.1f} ± {100 * margin:.1f}",
+        f"{fmean(by_credax):.1%}",
     ]
 
 
@@ -54,16 +104,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pools", nargs="+")
     parser.add_argument("--half", choices=["even", "odd"], help="only these lines, counted from 0")
+    parser.add_argument("--picks", action="store_true", help="fit, decide and grade the picks")
     arguments = parser.parse_args()
     lines = {"even": slice(0, None, 2), "odd": slice(1, None, 2), None: slice(None)}[arguments.half]
-    print("| Pool | Kind | Split | Merged | Merged, both read | Largest gap | CPU ms a reply |")
-    print("|---|---|--:|--:|--:|--:|--:|")
+    header, row = (PICKS, measure_picks) if arguments.picks else (GROUPING, measure)
+    print(f"| Pool | Kind | {' | '.join(header)} |")
+    print("|---|---|" + "--:|" * len(header))
     for pool in arguments.pools:
         path, _, kind = pool.partition(":")
         with gzip.open(path, "rt", encoding="utf-8") as file:
             records = [json.loads(line) for line in file][lines]
         name = Path(path).name.removesuffix(".jsonl.gz")
-        cells = [name, kind or "auto", *measure(records, kind or "auto")]
+        cells = [name, kind or "auto", *row(records, kind or "auto")]
         print(f"| {' | '.join(cells)} |", flush=True)
 
 

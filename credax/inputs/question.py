@@ -1,11 +1,17 @@
 """The record that every reader produces."""
 
+from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from credax.answers import same_answer
+from credax.answers.grading import TextGold
+from credax.claims import candidate_answers
 from credax.claims.graph import UNREAD, Candidate
+from credax.errors import CredaxError
 
 
 @dataclass(frozen=True)
@@ -27,7 +33,11 @@ class Question:
     aliases: tuple[str, ...] = ()
 
     def is_right(self, answer: str | None) -> bool:
-        """Whether `answer` is the gold answer or one of its aliases."""
+        """Whether `answer` is the gold answer or one of its aliases.
+
+        In free text it may also have more words or fewer, or stand for replies whose sentences
+        give the gold.
+        """
         if answer is None or self.gold is None:
             return False
         golds = (self.gold, *self.aliases)
@@ -36,7 +46,30 @@ class Question:
         # Earlier releases stored every lone letter as a capital, the imaginary unit too.
         if self.kind == "auto" and len(answer) == 1 and answer.upper() == self.gold:
             return True
-        return any(same_answer(answer, gold, self.kind) for gold in golds)
+        if any(same_answer(answer, gold, self.kind) for gold in golds):
+            return True
+        if not self._text_gold:
+            return False
+        return self._text_gold.is_given_by(answer) or answer in self._right_by_their_sentences
+
+    @cached_property
+    def _text_gold(self) -> TextGold:
+        return TextGold((self.gold or "", *self.aliases), self.question, self.kind)
+
+    @cached_property
+    def _right_by_their_sentences(self) -> set[str | None]:
+        """The answers of which most replies give the gold in a sentence."""
+        lead: Counter[str | None] = Counter()
+        with suppress(CredaxError):  # a reply past the limits has failed its question
+            gives = [
+                candidate.answer is UNREAD and self._text_gold.is_given_in(candidate.text)
+                for candidate in self.candidates
+            ]
+            if any(gives):
+                answers = candidate_answers(None, self.candidates, self.kind, self.question)
+                for answer, is_right in zip(answers, gives, strict=True):
+                    lead[answer] += 1 if is_right else -1
+        return {answer for answer, margin in lead.items() if margin > 0}
 
     def to_json(self) -> dict[str, Any]:
         """A line of credax's own input form, without the empty fields."""

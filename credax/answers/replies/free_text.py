@@ -2,20 +2,27 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import groupby, islice
 
 from credax.answers.numbers.numerals import is_number
+from credax.answers.phrases.names import (
+    Words,
+    asks_who,
+    is_abridged,
+    is_head,
+    key_words,
+    name_words,
+    position,
+)
 from credax.answers.phrases.spelling import spell_answer
 from credax.answers.phrases.values import declines, first_clause, plain, polar_value
 from credax.answers.replies.conclusions import is_sentence, refuses
 from credax.answers.replies.markers import markers
 from credax.answers.replies.turns import spoken_part
 from credax.answers.words import comparable_words, content_words, is_negated, sentences, vocabulary
-
-Words = tuple[str, ...]
 
 _CAPITALISED = r"(?:[A-Z]\.|(?:St|Mr|Mrs|Dr|Mt|Jr)\.|[A-ZÀ-Þ][\w'’-]*+)"
 _SPAN = re.compile(
@@ -51,6 +58,7 @@ _SIDE_REMARK = re.compile(
 )
 _DENIED_SUBJECT = re.compile(r"(?:^|(?<=[,;]))[^,;]*? (?:is|was|are|were)(?= not\b|n['’]t\b)")
 _AROUND_NAME = re.compile(r"^(?:In|On|At|By|From|During|After|As|For|With) (?=[A-Z0-9])|['’]s$")
+_PLAIN_NAME = re.compile(r"(?=.*[^\W\d_]{3})[\w .'’&-]{1,80}")
 _CITATION = re.compile(r"\[\^?[0-9]{1,2}\^?\]")
 _CONCLUDES = re.compile(r"\W*+(?:So|Therefore|Thus|Hence|In conclusion)\b")
 _OFFERS_SEVERAL = re.compile(r"\b(?:either|(?:could|might|may) be|maybe|perhaps)\b.* or ")
@@ -58,14 +66,11 @@ _ASKS_FOR_NUMBER = re.compile(
     r"\bhow (?:many|much|old|long|far|high)|\b(?:what|which) (?:year|number|age|century)|^when\b",
     re.I,
 )
+# The options that end a question are still news in its answer: "...? Poland, Peru or Chad?"
+_OFFERED = re.compile(r"(?<=[?:,-]) [^?:]{1,80} or [^?:,]{1,30}\?\s*$")
 _OPENERS = vocabulary(
     "according based during after before sure hello hi yes no well actually i im however many "
     "some unlike although while today"
-)
-# Beside a name, these make it the name of something else: West Virginia, Henry VIII.
-_QUALIFIERS = vocabulary(
-    "new north south east west northern southern eastern western upper lower equatorial papua "
-    "ii iii iv vi vii viii jr junior"
 )
 _SAME_WORD = 0.85  # how alike two spellings must be to count as one word with a slip
 _SHORT_WORDS = 8
@@ -116,7 +121,25 @@ def short_answers(
     for index, sentence in enumerate(found):
         if sentence is not None:
             short[index] = _shared_span(sentence, spans + given, found)
-    return short
+    return _with_names_joined(short, question)
+
+
+def _with_names_joined(answers: list[str | None], question: str) -> list[str | None]:
+    """One spelling for names that differ only in words which tell nothing.
+
+    "Corinth" joins "Corinth Canal" if a canal is asked for. "Marcos" joins "Ferdinand Marcos" if a
+    person is asked for, and no other Marcos is given.
+    """
+    asked = frozenset(name_words(question))
+    counts = Counter(answer for answer in answers if answer and _PLAIN_NAME.fullmatch(answer))
+    keys = {answer: key for answer in counts if (key := key_words(name_words(answer), asked))}
+    shown: dict[str | None, str] = {}
+    for answer, key in keys.items():
+        fuller = {other for other in keys.values() if asks_who(asked) and is_abridged(key, other)}
+        (group,) = fuller if len(fuller) == 1 else (key,)
+        spellings = (each for each in keys if keys[each] == group)
+        shown[answer] = max(spellings, key=lambda each: (counts[each], -len(each), each))
+    return [shown.get(answer, answer) for answer in answers]
 
 
 def gives(sentence: str, answer: str) -> bool:
@@ -124,7 +147,7 @@ def gives(sentence: str, answer: str) -> bool:
     if _is_short(sentence, question="") or not _is_short(answer, question=""):
         return False
     read = None if re.search(r"[\\=^]", sentence) else _sentence(sentence, question="")
-    return read is not None and _words(read.span) == _words(answer)
+    return read is not None and name_words(read.span) == name_words(answer)
 
 
 def _passage(text: str) -> str | None:
@@ -163,23 +186,44 @@ def _stems(text: str) -> frozenset[str]:
     return frozenset(word.removesuffix("s") for word in comparable_words(text[-_LOOKED_AT:]))
 
 
-def _words(text: str) -> Words:
-    return tuple(word.removesuffix("s") for word in comparable_words(text))
+def names_as_answer(text: str, names: Collection[Words], question: str) -> bool:
+    """Whether a reply's answering sentence has one of `names`, and offers or states no other."""
+    passage = _passage(text)
+    is_prose = passage and not _is_short(passage, question)
+    sentence = _sentence(passage, question) if passage and is_prose else None
+    if sentence is None:
+        return False
+    own, asked = name_words(sentence.span), frozenset(name_words(question))
+    for name in names:
+        start = position(name, sentence.words)
+        if start is None:
+            continue
+        around = sentence.words[max(start - 2, 0) : start] + sentence.words[start + len(name) :][:1]
+        if position(name, own) is not None:
+            is_answer = is_head(name, own, asked)
+        else:
+            is_answer = position(own, name) is not None or not sentence.is_stated
+        if is_answer and "or" not in around:
+            return True
+    return False
 
 
 def _sentence(passage: str, question: str) -> _Sentence | None:
     """The conclusion of a passage if it draws one, and else its first sentence with any news."""
-    opening, closing = (_CITATION.sub("", t) for t in (passage[:_LOOKED_AT], passage[-_LOOKED_AT:]))
+    opening, closing = (
+        _CITATION.sub("", part).replace("\xa0", " ")
+        for part in (passage[:_LOOKED_AT], passage[-_LOOKED_AT:])
+    )
     parts = [opening[start:end] for start, end in islice(sentences(opening), _SENTENCES_TRIED)]
     last = [closing[start:end] for start, end in sentences(closing)][-1:]
-    asked = _stems(question)
+    asked = _stems(_OFFERED.sub("", question[-_LOOKED_AT:]))
     for part in [each for each in last if _CONCLUDES.match(each)] + parts:
         if refuses(part) or declines(part) or _OFFERS_SEVERAL.search(part):
             return None
         main = _main_clause(part, question)
         news = (each for each in _spans(main, question) if _is_news(each[0], asked))
         if not part.endswith("?") and (best := next(news, None)):
-            return _Sentence(words=_words(main), span=best[0], is_stated=best[1])
+            return _Sentence(words=name_words(main), span=best[0], is_stated=best[1])
     return None
 
 
@@ -214,6 +258,9 @@ def _spans(sentence: str, question: str) -> Iterator[tuple[str, bool]]:
     stated = predicate[1].strip(' ."“”') if predicate else ""
     if stated in by_look["name"] or stated in (span.strip(".,") for span in by_look["quoted"]):
         yield stated, True
+    subject = by_look["name"][:1]
+    if subject and re.match(rf"(?:The )?{re.escape(subject[0])} (?:is|was) the ", sentence):
+        yield subject[0], True
     yield from ((span, False) for span in by_look["quoted"] + by_look["name"])
     yield from ((span, False) for span in filter(None, [stated, *by_look["number"]]))
     # Failing all these, the longest run of words that the question lacks.
@@ -224,29 +271,18 @@ def _spans(sentence: str, question: str) -> Iterator[tuple[str, bool]]:
         yield " ".join(max(reversed(runs), key=len)), False
 
 
-def _position(part: Words, words: Words) -> int | None:
-    """Where words stand among others, in one piece and not as part of another name."""
-    joined = "".join(part)
-    for start in range(len(words)):
-        for end in range(start + 1, min(start + len(part) + 2, len(words) + 1)):
-            beside = {*words[max(0, start - 1) : start], *words[end : end + 1]}
-            if "".join(words[start:end]) == joined and not beside & _QUALIFIERS:
-                return start
-    return None
-
-
 def _named(sentence: _Sentence, answers: Counter[str]) -> str | None:
     """The one of `answers` that a sentence gives. Of several, its own span's, or else the first."""
-    own = _words(sentence.span)
+    own = name_words(sentence.span)
     ranked = []
     for answer in answers:
-        words = _words(answer)
-        position = _position(words, sentence.words) if words else None
-        in_span = position is not None and (
-            _position(words, own) is not None or _position(own, words) is not None
+        words = name_words(answer)
+        start = position(words, sentence.words) if words else None
+        in_span = start is not None and (
+            position(words, own) is not None or position(own, words) is not None
         )
-        if position is not None and (in_span or not sentence.is_stated):
-            ranked.append((not in_span, position, -len(words), answer))
+        if start is not None and (in_span or not sentence.is_stated):
+            ranked.append((not in_span, start, -len(words), answer))
     return min(ranked)[-1] if ranked else None
 
 
