@@ -49,7 +49,7 @@ def write_files(folder: Path, size: int) -> dict[str, tuple[list[Path], str]]:
 
 
 def measure(code: str, paths: list[Path]) -> tuple[float, float]:
-    command = [sys.executable, "-c", MEASURE.format(code), *map(str, paths)]
+    command = [sys.executable, "-W", "ignore", "-c", MEASURE.format(code), *map(str, paths)]
     seconds, megabytes = map(float, subprocess.check_output(command, text=True).split())
     return seconds, megabytes
 
