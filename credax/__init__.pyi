@@ -24,9 +24,11 @@ from .selection.explanation import Explanation as Explanation
 from .solver import Bounds as Bounds
 from .solver import CompiledQuery as CompiledQuery
 from .solver import MostProbable as MostProbable
+from .solver import Sensitivity as Sensitivity
 from .solver import Solution as Solution
 from .solver import Solutions as Solutions
 from .solver import Status as Status
+from .solver import Witness as Witness
 from .solver import bounds as bounds
 from .solver import bounds_many as bounds_many
 from .solver import compile as compile

@@ -50,8 +50,8 @@ def test_a_remote_agent_chooses_in_every_condition(tmp_path):
 
 
 def test_a_chooser_that_never_answers_is_an_error(tmp_path):
-    with StandIn(lambda body: "(A)") as server, pytest.raises(CredaxError, match="far failed"):
-        server.faults.extend([status(400)] * 10)
+    refusing = StandIn(lambda body: status(400, "out of credit"))
+    with refusing as server, pytest.raises(CredaxError, match="out of credit"):
         chooser = ("--chooser", panel_file(tmp_path, server))
         hanabi("scenarios", "--variants", "1", "--condition", "advisory", *chooser)
 

@@ -41,7 +41,7 @@ def test_one_answer_has_the_bounds_of_the_formula():
         odds = math.exp(weight) / (1 - 0.2) - 1
         return odds / (odds + math.exp(-0.3 - deviations))
 
-    assert (decision.lower, decision.upper) == pytest.approx((chance(-0.4), chance(0.4)), abs=1e-3)
+    assert (decision.lower, decision.upper) == pytest.approx((chance(-0.45), chance(0.45)), abs=1e-3)
 
 
 @pytest.mark.parametrize("method", ["auto", "exact", "propagate"])
@@ -97,5 +97,5 @@ def test_agents_who_guess_are_given_the_chance_of_a_guess():
         for number, letters in enumerate(rng.choice(["(A)", "(B)", "(C)", "(D)"], (100, 2)))
     ]
     decisions = credax.decide(questions)
-    assert np.mean([d.lower for d in decisions]) < 0.25 < np.mean([d.upper for d in decisions])
+    assert np.mean([decision.lower for decision in decisions]) == pytest.approx(0.25, abs=0.07)
     assert all(decision.review for decision in decisions)

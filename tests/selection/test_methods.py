@@ -97,7 +97,8 @@ def test_a_question_that_has_not_settled_goes_to_review(cases):
 def test_ten_agents_over_five_rounds_with_500_claims_are_decided():
     case, gold = debate_case(10, 5, 25, 5)
     assert len(case.graph.claims) >= 500
-    (decision,) = decide([case], START)
+    # The gold leads over all the rounds, which only a calibration of version 1 weighs alike.
+    (decision,) = decide([case], Calibration.initial())
     assert (decision.answer, decision.method, decision.status) == (gold, "propagate", "approximate")
 
 
