@@ -41,7 +41,9 @@ def test_one_answer_has_the_bounds_of_the_formula():
         odds = math.exp(weight) / (1 - 0.2) - 1
         return odds / (odds + math.exp(-0.3 - deviations))
 
-    assert (decision.lower, decision.upper) == pytest.approx((chance(-0.45), chance(0.45)), abs=1e-3)
+    assert (decision.lower, decision.upper) == pytest.approx(
+        (chance(-0.45), chance(0.45)), abs=1e-3
+    )
 
 
 @pytest.mark.parametrize("method", ["auto", "exact", "propagate"])
