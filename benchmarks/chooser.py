@@ -61,7 +61,7 @@ def split_questions(pool: str, agents: int | None) -> list[Split]:
         gate = Gate(beta=float(np.asarray(fitted.beta)))
         for question, case, decision in zip(run.questions, run.cases(), run.decisions, strict=True):
             if dilemma := open_dilemma(question, case.graph, decision, gate):
-                right = [answer == question.gold for answer, _, _ in decision.answers]
+                right = [question.is_right(answer) for answer, _, _ in decision.answers]
                 found[question.id] = Split(dilemma, right, gate.beta)
     print(f"{len(found)} of {len(questions)} questions are split")
     return [found[question.id] for question in questions if question.id in found]

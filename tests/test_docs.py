@@ -1,7 +1,10 @@
+import doctest
 import re
 from pathlib import Path
 
 import pytest
+
+import credax
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([ROOT / "README.md", *(ROOT / "docs").rglob("*.md")])
@@ -35,3 +38,11 @@ def test_a_pages_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
             assert anchor in {re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings}
+
+
+@pytest.mark.parametrize("name", ["decide", "run", "fit"])
+def test_the_example_in_a_docstring_shows_what_it_gives(name):
+    function = getattr(credax, name)
+    (example,) = doctest.DocTestFinder().find(function, globs={name: function})
+    failed, attempted = doctest.DocTestRunner().run(example)
+    assert attempted and not failed

@@ -178,7 +178,7 @@ def test_contamination_that_has_no_meaning_is_refused(tmp_path):
 
 
 def test_a_file_that_pyagrum_wrote_has_its_posteriors(tmp_path):
-    import pyagrum
+    pyagrum = pytest.importorskip("pyagrum")
 
     pyagrum.initRandom(1)
     peer = pyagrum.fastBN("A[3]->B{p|q|r|s}->D[3]<-C[2]<-A;B->E[5]<-D")
