@@ -44,7 +44,7 @@ def join_cluster(
 
     import jax
 
-    from credax.runs.hosts import Hosts
+    from credax.runs.schedule.hosts import Hosts
 
     # No array crosses hosts, so no collectives are set up; and SIGTERM should stop the run, where
     # the pre-emption service would swallow it.

@@ -23,14 +23,14 @@ from credax.runs.arguments import (
     find_panel,
     stop_margin_of,
 )
-from credax.runs.hosts import Hosts
-from credax.runs.learning import work_through
-from credax.runs.plan import Plan
 from credax.runs.result import Run
+from credax.runs.schedule.hosts import Hosts
+from credax.runs.schedule.passes import work_through
+from credax.runs.schedule.plan import Plan
+from credax.runs.schedule.starting import Wanted, join, start
 from credax.runs.stages.choose import Choosing
 from credax.runs.stages.debate import Debate
 from credax.runs.stages.prompts import Prompts
-from credax.runs.starting import Wanted, join, start
 from credax.runs.store.folder import Folder
 from credax.selection import Calibration, Options
 

@@ -9,7 +9,7 @@ import pytest
 import credax
 from credax.cli.cluster import join_cluster
 from credax.cli.run import command
-from credax.runs import batches
+from credax.runs.schedule import batches
 from credax.selection import Options
 from tests.lm.standin import StandIn, status
 from tests.runs.fakes import invoke, read_lines, served_sum, server_panel, sums, write_lines

@@ -8,7 +8,8 @@ import pytest
 
 import credax
 from credax.lm import Failure
-from credax.runs import batches, chain
+from credax.runs import chain
+from credax.runs.schedule import batches
 from tests.runs.fakes import FakeAgent, calls_made, invoke, panel, sums, write_lines
 
 pytestmark = pytest.mark.filterwarnings("ignore::credax.errors.CredaxWarning")

@@ -6,7 +6,7 @@ import pytest
 import credax
 from credax.errors import CredaxError, CredaxWarning
 from credax.lm import Failure
-from credax.runs import batches
+from credax.runs.schedule import batches
 from tests.runs.fakes import FakeAgent, calls_made, panel, sums
 
 pytestmark = pytest.mark.filterwarnings("ignore::credax.errors.CredaxWarning")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from credax.inputs import Question
 from credax.lm import Failure
 from credax.runs import chain
-from credax.runs.plan import Plan
+from credax.runs.schedule.plan import Plan
 from credax.runs.stages.choose import choose_answers
 from credax.runs.stages.debate import hold_debate
 from credax.runs.stages.extract import extract_claims

@@ -11,9 +11,9 @@ from dataclasses import replace
 from credax._progress import Progress
 from credax.inputs import Question
 from credax.runs import chain
-from credax.runs.batches import Memory, Schedule, Totals
-from credax.runs.hosts import Hosts
-from credax.runs.plan import Plan
+from credax.runs.schedule.batches import Memory, Schedule, Totals
+from credax.runs.schedule.hosts import Hosts
+from credax.runs.schedule.plan import Plan
 from credax.runs.store.folder import Folder
 from credax.runs.store.records import stored_questions
 from credax.selection import Calibration

@@ -150,7 +150,7 @@ class Plan:
 @cache
 def _code_digest() -> str:
     """Stands in for a version number, which installs from different commits share."""
-    package = Path(__file__).parents[1]
+    package = Path(__file__).parents[2]
     code = hashlib.sha256()
     for layer in ("answers", "claims", "selection", "solver", "runs"):
         for path in sorted((package / layer).rglob("*.py")):

@@ -11,8 +11,8 @@ from pydantic import ValidationError
 from credax._progress import Progress
 from credax.errors import CredaxError
 from credax.inputs import Question
-from credax.runs.hosts import Hosts
-from credax.runs.plan import Plan
+from credax.runs.schedule.hosts import Hosts
+from credax.runs.schedule.plan import Plan
 from credax.runs.stages.pipeline import decide_batch
 from credax.runs.store.calls import Calls, Passing
 from credax.runs.store.folder import Folder

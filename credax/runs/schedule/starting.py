@@ -9,8 +9,8 @@ from credax._files import replace_file
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question
 from credax.lm import Agent, Panel
-from credax.runs.hosts import Hosts
-from credax.runs.plan import Plan
+from credax.runs.schedule.hosts import Hosts
+from credax.runs.schedule.plan import Plan
 from credax.runs.stages.prompts import Prompts
 from credax.runs.store import history
 from credax.runs.store.folder import Folder
