@@ -32,7 +32,9 @@ def accuracy(questions, **settings):
 
 
 @pytest.mark.parametrize(
-    "scale", [float, lambda x: 1e6 * x - 3, np.exp, lambda x: bool(x > 1.5)], ids=str
+    "scale",
+    [float, lambda x: 1e6 * x - 3, np.exp, lambda x: bool(x > 1.5)],
+    ids=["plain", "wide", "exp", "yes-no"],
 )
 def test_scores_on_any_scale_work_without_a_fit(scale):
     assert accuracy(pool(60, 0, rm=scale)) > 0.8
