@@ -21,6 +21,14 @@ _CODE_SHARE = 1 / 4
 _CALCULATION = re.compile(r"[0-9] ?= ?\$?-?[0-9]|\\(?:frac|sqrt)|<<")
 _NAME = re.compile(r"^(?!(?:yes|no|true|false)$)[^\\=^(]*?[^\W\d_]{3}(?!\()")
 _AXIS = re.compile(r"([xyz]) ?[=<>≤≥] ?-?[0-9.]++$")  # the lines x = 3 and y = 3 differ
+_ASKS_TO_CALCULATE = re.compile(
+    r"""
+      \b(?:how\ m(?:any|uch) | calculate | compute | evaluate | solve | simplify)\b
+    | [0-9]\ ?[+*×÷^=]\ ?[0-9] | [0-9]\ [-/x]\ [0-9]    # 3 + 10, but not 1914-18
+    | \\[a-z(\[] | \$[^$\n]{1,80}\$(?![0-9])    # \frac, $x^2$
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
 _QUESTION_LENGTH = 2000
 
 
@@ -77,7 +85,7 @@ def read_together(
         kind = "literal"
     answers = [_answer(reply, kind, question) for reply in replies]
     texts = [reply.text if isinstance(reply, Cleaned) else None for reply in replies]
-    if kind == "text" or (kind == "auto" and _look_like_prose(texts, answers)):
+    if kind == "text" or (kind == "auto" and _look_like_prose(texts, answers, question)):
         answers = short_answers(texts, answers, question)
     return group_answers(answers, kind)
 
@@ -95,12 +103,15 @@ def _answer(reply: Cleaned | str | None, kind: str, question: str) -> str | None
     return answer
 
 
-def _look_like_prose(texts: Sequence[str | None], answers: Sequence[str | None]) -> bool:
+def _look_like_prose(
+    texts: Sequence[str | None], answers: Sequence[str | None], question: str
+) -> bool:
     """Whether several replies answer in words, and none by a calculation."""
     if len(answers) < 2 or any(text and _CALCULATION.search(text) for text in texts):
         return False
     if not any(answers):
-        return True
+        # Working that was cut off before its number gives no answer, whatever words it has.
+        return not _ASKS_TO_CALCULATE.search(question[-_QUESTION_LENGTH:])
     return any(answer and _NAME.search(answer) and not is_code(answer) for answer in answers)
 
 

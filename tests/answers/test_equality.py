@@ -316,3 +316,16 @@ def test_numbers_load_no_parser():
 def test_an_unknown_kind_is_refused():
     with pytest.raises(CredaxError, match="the kind must be one of"):
         same_answer("1", "1", kind="algebra")
+
+
+@pytest.mark.parametrize(
+    "question", ["What is 3 + 10?", "How many are left?", "Find $x$ if $2x=6$."]
+)
+@pytest.mark.parametrize("text", ["First, we add the numbers", "The question is ambiguous."])
+def test_working_that_never_reaches_a_number_is_no_answer_to_a_calculation(question, text):
+    assert grouped(text, text, question=question) == [None, None]
+
+
+def test_a_refusal_names_no_answer():
+    refusal = "As an AI language model, I cannot do that"
+    assert grouped(refusal, refusal, question="Who wrote Emma?") == [None, None]

@@ -39,7 +39,8 @@ _AFTERTHOUGHT = re.compile(
 )
 _REFUSAL = re.compile(
     r"\b(?:can(?:not|['’]t)(?: be)?|unable to|impossible to|not possible to) (?:determine|answer"
-    r"|tell|solve|say|calculate|choose)|\b(?:not enough|insufficient) information"
+    r"|tell|solve|say|calculate|choose|do that|help with|assist)"
+    r"|\b(?:not enough|insufficient) information"
     r"|\bdo(?: not|n['’]t) know|\bnone of the (?:options|choices|answers|given)",
     re.I,
 )
