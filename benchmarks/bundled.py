@@ -28,11 +28,13 @@ BETA, REVIEW = 0.5, Review(min_confidence=0.6, max_width=0.5)
 DOUBT = {
     "candidate.bias": 0.3,
     "candidate.weights.unknown_panel": 0.4,
+    "candidate.weights.unheard_agents": 0.4,
     "candidate.slopes.scorer": 0.2,
     "candidate.slopes.score": 0.7,
     "none.bias": 0.7,
     "none.weights.distinct_answers": 0.4,
     "none.weights.unknown_panel": 0.7,
+    "none.weights.unheard_agents": 0.7,
 }
 
 # Traits say what `round` does. The others speak of the task more than of the reply: every GSM8K

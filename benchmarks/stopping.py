@@ -100,6 +100,22 @@ def plot(points: dict[tuple[str, float], list[Point]], path: Path) -> None:
     figure.savefig(path, dpi=130)
 
 
+def on_panels(pools: Path, cache: Path | None) -> None:
+    """Print what stopping saves and loses on the larger test panels, fitted on 350 labels."""
+    shares, losses, picks = [], [], []
+    for name in TASKS:
+        for trial in trials(Task(pools, name), False, cache):
+            if len(trial.agents) >= LARGE_PANEL:
+                calibration = with_labels(trial, 350)
+                point = stopped(trial.questions, calibration, 1.0)
+                whole = picked(trial.tested, calibration)[2].sum() / len(trial.questions)
+                shares.append(point.calls / len(trial.agents))
+                losses.append(100 * (whole - point.accuracy))
+                picks.append(point.picks)
+    row = {"Fitted panels": str(len(picks)), "Calls": f"{np.mean(shares):.0%}"}
+    print_table([row | {"Points lost": f"{np.mean(losses):.2f}", **holding(picks)}])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pools", type=Path, help="the folder of pools")
@@ -119,19 +135,7 @@ def main() -> None:
     )
     if args.plot:
         plot(points, args.plot)
-
-    shares, losses, picks = [], [], []
-    for name in TASKS:
-        for trial in trials(Task(args.pools, name), False, args.cache):
-            if len(trial.agents) >= LARGE_PANEL:
-                calibration = with_labels(trial, 350)
-                point = stopped(trial.questions, calibration, 1.0)
-                whole = picked(trial.tested, calibration)[2].sum() / len(trial.questions)
-                shares.append(point.calls / len(trial.agents))
-                losses.append(100 * (whole - point.accuracy))
-                picks.append(point.picks)
-    row = {"Fitted panels": str(len(picks)), "Calls": f"{np.mean(shares):.0%}"}
-    print_table([row | {"Points lost": f"{np.mean(losses):.2f}", **holding(picks)}])
+    on_panels(args.pools, args.cache)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import pytest
 import credax
 from credax.lm import Reply
 from credax.selection import Calibration
+from credax.selection.evidence.survey import Survey
 from tests.runs.fakes import FakeAgent, calls_made, invoke, panel, sums, write_lines
 
 pytestmark = pytest.mark.filterwarnings("ignore::credax.errors.CredaxWarning")
@@ -84,3 +85,14 @@ def test_cheap_agents_are_asked_first():
     team = panel(*(FakeAgent(name, hook=certain) for name in "abc"), scorers=())
     run = credax.run(sums(1), panel=replace(team, costs={"a": 30.0}), early_stop=True)
     assert [candidate.agent for candidate in run.questions[0].candidates] == ["b", "c"]
+
+
+def test_agents_who_were_not_heard_widen_the_bounds():
+    def width(*agents):
+        survey = Survey(1000, dict.fromkeys(agents, 0.8))
+        decision = credax.decide(
+            recorded([7, 7], "ab"), None, replace(Calibration.default(), survey=survey)
+        )
+        return decision.upper - decision.lower
+
+    assert width(*"abcdef") > width(*"ab") + 0.02

@@ -8,7 +8,15 @@ from statistics import fmean
 from credax.claims.graph import ClaimGraph, Reading
 from credax.selection.evidence.survey import MIN_QUESTIONS, Survey
 
-PANEL_TRAITS = ("panel_skill", "near_guessing", "panel_size", "unknown_panel", "guessing", "bare")
+PANEL_TRAITS = (
+    "panel_skill",
+    "near_guessing",
+    "panel_size",
+    "unknown_panel",
+    "unheard_agents",
+    "guessing",
+    "bare",
+)
 CANDIDATE_TRAITS = (
     *PANEL_TRAITS,
     "skill",
@@ -75,12 +83,14 @@ def _options_left(graph: ClaimGraph, options: int) -> float:
 def _panel_traits(graph: ClaimGraph, options: int, survey: Survey | None) -> dict[str, float]:
     skills = survey.skills.values() if survey else ()
     surveyed = survey.questions if survey and skills else 0
+    unheard = set(survey.skills if survey else ()) - {reading.agent for reading in graph.readings}
     answering = {reading.agent for reading in graph.readings if reading.answer is not None}
     return {
         "panel_skill": fmean(skills) - _TYPICAL_SKILL if skills else 0.0,
         "near_guessing": max(_POOR_SKILL - fmean(skills), 0.0) if skills else 0.0,
         "panel_size": math.log(len(answering) / _TYPICAL_SIZE),
         "unknown_panel": MIN_QUESTIONS / (MIN_QUESTIONS + surveyed),
+        "unheard_agents": len(unheard) / len(skills) if skills else 0.0,
         "guessing": options**-0.5 if options > 1 else 0.0,
         "bare": all(len(r.text) - len(r.answer or "") <= _BARE_LENGTH for r in graph.readings),
     }
