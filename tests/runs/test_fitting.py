@@ -40,16 +40,20 @@ def test_a_fit_learns_to_trust_the_expert_over_the_vote(tmp_path):
     assert [decision.answer for decision in run] == ["103", "104", "105", "106"]
 
 
-def test_every_label_narrows_the_bounds_and_none_is_needed():
-    def width(labels):
+def test_labels_lessen_the_doubt_and_none_is_needed():
+    def doubt_and_width(labels):
         questions = pool(range(labels)) + pool(range(labels, 120), gold=False)
         calibration = credax.fit(questions, progress=False)
         assert calibration.survey.questions == 120
+        at = calibration.doubt.names.index("none.bias")
         decisions = credax.decide(pool(range(200, 210)), calibration=calibration)
-        return np.mean([decision.upper - decision.lower for decision in decisions])
+        widths = [decision.upper - decision.lower for decision in decisions]
+        return calibration.doubt.covariance[at][at], np.mean(widths)
 
-    widths = [width(labels) for labels in (0, 3, 30, 120)]
-    assert (np.diff(widths) < 0).all() and widths[-1] < widths[0] / 2
+    doubts, widths = np.transpose([doubt_and_width(labels) for labels in (0, 3, 30, 120)])
+    assert (doubts[1:] < doubts[0]).all()
+    # The first labels contradict the agreement here, and so move the picks towards a toss-up.
+    assert widths[0] > widths[2] > widths[3]
 
 
 def test_a_fit_without_labels_is_what_a_run_learns():

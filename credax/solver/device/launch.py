@@ -35,6 +35,9 @@ def across_devices(
     programs: dict[Hashable, Any] = {}
 
     def call(*arguments: Any) -> Any:
+        if len(hardware.devices) > 1:
+            # Among several processes, JAX refuses to split NumPy's arrays by itself.
+            arguments = jax.device_put(arguments, split)
         shapes = tuple((leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(arguments))
         if shapes not in programs:
             started = monotonic()
