@@ -20,6 +20,7 @@ from credax.selection.evidence.judges import SCORE, Column, Judged, kind_of
 from credax.selection.evidence.survey import Scale, Survey
 from credax.selection.evidence.traits import none_ceiling, traits
 from credax.selection.network.noisy_or import CANDIDATE, CLAIM, CONSTANT, NONE, Wiring
+from credax.solver.device.padding import round_up
 
 ZERO, ONE, FIRST_NUMBER = 0, 1, 2
 """Places in the vector of numbers: two constants, and then the leaves of the calibration."""
@@ -88,7 +89,7 @@ class Inputs(NamedTuple):
 
 def padded_size(size: int) -> int:
     """The next power of four, and at least 1,024: padding costs far less than compiling."""
-    return max(1024, 4 ** (((size - 1).bit_length() + 1) // 2))
+    return round_up(size, least=1024, factor=4)
 
 
 def offsets(sizes: Sequence[int]) -> Int[np.ndarray, " n_plus_1"]:
