@@ -15,11 +15,11 @@ from json_stream.tokenizer import TokenType
 from credax.errors import CredaxError
 
 MAX_RECORD_CHARACTERS = 32_000_000  # leaves room for images as data URLs
-MAX_NESTING = 32
+_MAX_DEPTH = 32
 
-_CHUNK = 1 << 16
+_CHUNK = 1 << 16  # characters read at a time
 _BETWEEN_RECORDS = " \t\r\n,\ufeff"  # files joined with `cat` keep their byte-order marks
-_TOO_DEEP = f"the record is nested more than {MAX_NESTING} levels deep"
+_TOO_DEEP = f"the record is nested more than {_MAX_DEPTH} levels deep"
 _ESCAPE = re.compile(
     r"""
       \\\\                                              # a backslash, which starts no escape
@@ -198,7 +198,7 @@ def _built(value: Any, depth: int = 0) -> Any:
         str(value)  # raises, as `json` does, for more digits than Python will print
     if not isinstance(value, StreamingJSONObject | StreamingJSONList):
         return value
-    if depth == MAX_NESTING:
+    if depth == _MAX_DEPTH:
         raise CredaxError(_TOO_DEEP)
     if isinstance(value, StreamingJSONList):
         return [_built(item, depth + 1) for item in value]
@@ -207,7 +207,7 @@ def _built(value: Any, depth: int = 0) -> Any:
 
 def _check_depth(value: Any) -> None:
     level: Iterable[Any] = [[value]]
-    for _ in range(MAX_NESTING + 1):
+    for _ in range(_MAX_DEPTH + 1):
         level = [
             child
             for parent in level

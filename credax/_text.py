@@ -79,6 +79,7 @@ def open_text(path: str | PathLike[str]) -> Iterator[io.TextIOWrapper]:
 
 
 def read_text(path: str | PathLike[str]) -> str:
+    """All of a file that `open_text` can open."""
     with open_text(path) as file:
         return file.read()
 

@@ -8,9 +8,9 @@ from credax.answers.equality.grouping import are_same, group_answers
 from credax.answers.kinds import check_kind
 from credax.answers.phrases.formulas import spell_formula, without_layout
 from credax.answers.phrases.literals import is_code, is_ordinary
-from credax.answers.phrases.options import Options
+from credax.answers.phrases.options import LetteredOptions
 from credax.answers.phrases.values import read_value
-from credax.answers.reading import given_option, read_reply
+from credax.answers.reading import given_option, holds_no_answer, read_reply
 from credax.answers.replies.cleaning import Cleaned
 from credax.answers.replies.code import announced_code, is_about_code
 from credax.answers.replies.free_text import gives, short_answers
@@ -67,13 +67,22 @@ def _are_same(first: str, second: str, kind: str) -> bool:
 
 
 def read_together(
-    replies: Sequence[Cleaned | str | None], options: Options | None, kind: str, question: str
+    replies: Sequence[Cleaned | str | None],
+    options: LetteredOptions | None,
+    kind: str,
+    question: str,
 ) -> list[str | None]:
     """Each reply's answer, with one spelling for answers that are the same.
 
     A text in place of a reply is an answer that the user gave, and None is no answer.
     """
     check_kind(kind)
+    replies = [
+        None
+        if isinstance(each, Cleaned) and holds_no_answer(each, options, kind, question)
+        else each
+        for each in replies
+    ]
     if options is not None:
         return [
             read_reply(reply, options, kind)

@@ -9,4 +9,4 @@ KINDS = ("auto", "maths", "literal", "text", "exact")
 def check_kind(kind: str) -> None:
     """Raise if `kind` is none of the kinds."""
     if kind not in KINDS:
-        raise CredaxError(f"the kind must be one of {', '.join(KINDS)}, not {kind!r}")
+        raise CredaxError(f"the kind must be one of {', '.join(KINDS)}, not {kind!r:.60}")

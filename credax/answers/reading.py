@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from credax.answers.kinds import check_kind
 from credax.answers.numbers.numerals import has_decimal_comma, is_number
 from credax.answers.phrases.literals import is_code, spell_literal
-from credax.answers.phrases.options import Options, as_options
+from credax.answers.phrases.options import LONGEST_OPTION, LetteredOptions, as_options
 from credax.answers.phrases.spelling import spell_answer
 from credax.answers.phrases.values import (
     asserted,
@@ -17,7 +17,7 @@ from credax.answers.phrases.values import (
     without_exclamation,
 )
 from credax.answers.replies.cleaning import Cleaned, clean_reply, clean_text
-from credax.answers.replies.code import announced_code, read_literal
+from credax.answers.replies.code import announced_code, is_about_code, read_literal
 from credax.answers.replies.conclusions import (
     CLOSING_LENGTH,
     concluded_option,
@@ -27,23 +27,34 @@ from credax.answers.replies.conclusions import (
 from credax.answers.replies.free_text import short_answers
 from credax.answers.replies.languages import foreign_answer, is_foreign, misleads, with_ascii_digits
 from credax.answers.replies.markers import Marker, has_marker, markers
+from credax.answers.replies.refusals import is_failed_call, is_refusal
 from credax.answers.replies.turns import spoken_part
 from credax.answers.replies.working import goes_on
 from credax.answers.words import first_sentence
 from credax.errors import CredaxError
 
 _SECOND_THOUGHT = re.compile(
-    r"\b(?:wait|actually|correction|on second thought|I made an? (?:mistake|error))\b"
-    r"(?:[^\n]{0,120}?\b(?:it(?: is|['’]s| should be| must be)|should be|make that|I meant?)\s"
-    r"|(?:[,:.!]| no\b){1,4} (?=\S{1,20}$))([^\n]{1,200})"
-    r"|\bthe correct (?:total|result|value|number|amount)\b[^.\n=]{0,80}? (?:is|should be)\s"
-    r"([^\n]{1,200})",
-    re.I,
+    r"""
+      \b(?: wait | actually | correction | on\ second\ thought | I\ made\ an?\ (?:mistake|error) )\b
+      (?:   # "Wait, I forgot a bag: it should be 14"
+            [^\n]{0,120}?
+            \b(?: it(?:\ is|['’]s|\ should\ be|\ must\ be) | should\ be | make\ that | I\ meant? )\s
+          | (?:[,:.!]|\ no\b){1,4} \ (?=\S{1,20}$) )                # "No wait, 14."
+      ([^\n]{1,200})
+    | \bthe\ correct\ (?:total|result|value|number|amount)\b        # "The correct total is 14"
+      [^.\n=]{0,80}? \ (?:is|should\ be)\s
+      ([^\n]{1,200})
+    """,
+    re.VERBOSE | re.IGNORECASE,
 )
 _RETRACTION = re.compile(
-    r"\b(?:wait|oops|actually|hold on)\b[^.\n]{0,40}?\b(?:I (?:forgot|missed|misread|overlooked)"
-    r"|that(?: is|['’]s| was) (?:wrong|incorrect|not right))|\bI made an? (?:mistake|error)\b",
-    re.I,
+    r"""
+      \b(?:wait|oops|actually|hold\ on)\b [^.\n]{0,40}?
+      \b(?: I\ (?:forgot|missed|misread|overlooked)                     # "Wait, I forgot"
+          | that(?:\ is|['’]s|\ was)\ (?:wrong|incorrect|not\ right) )  # "Oops, that's wrong"
+    | \bI\ made\ an?\ (?:mistake|error)\b
+    """,
+    re.VERBOSE | re.IGNORECASE,
 )
 _FACTORIAL = re.compile(r"[0-9]{1,2}!")
 _TERM_IN_MATHS = re.compile(r"(?:\$|\\\() ?(-?[0-9]++[a-zA-Z]) ?(?:\$|\\\))")  # $2m$ is no length
@@ -52,6 +63,8 @@ _RULES_OUT = re.compile(r"not \W?(?:[0-9]|[A-Z]\b)")
 _ADOPTS = re.compile(
     r"\b(?:I agree|(?:his|her|your) answer|if\b[^.\n]{1,120}, (?:then )?the answer)", re.I
 )
+_ONE_WORD = re.compile(r"\w+\.?")  # such as the class `ERROR` or `unsure`
+_QUOTED = re.compile(r"'[^'\n]*'|\"[^\"\n]*\"")  # a program's string, whatever it says
 _LAST_WORDS = 30  # characters
 
 
@@ -75,13 +88,29 @@ def extract_answer(
     """
     check_kind(kind)
     reply, options = clean_reply(text), as_options(choices)
+    if holds_no_answer(reply, options, kind, question=""):
+        return None
     answer = read_reply(reply, options, kind)
     if kind == "text" and options is None:
         return short_answers([reply.text], [answer], question="")[0]
     return answer
 
 
-def read_reply(reply: Cleaned, options: Options | None, kind: str) -> str | None:
+def holds_no_answer(
+    reply: Cleaned, options: LetteredOptions | None, kind: str, question: str
+) -> bool:
+    """Whether a whole reply is a refusal or a failed call's message, and no option's text."""
+    text = spoken_part(reply.text)
+    wants_code = kind == "literal" or is_about_code(question)
+    is_label = kind == "exact" and _ONE_WORD.fullmatch(text)
+    if is_label or (wants_code and _QUOTED.fullmatch(text)):
+        return False
+    if not (is_refusal(text, wants_code) or is_failed_call(text, question, wants_code)):
+        return False
+    return options is None or not options.with_text(text)
+
+
+def read_reply(reply: Cleaned, options: LetteredOptions | None, kind: str) -> str | None:
     """`extract_answer` for a reply that is already clean."""
     if options is None and kind == "literal":
         return read_literal(reply)
@@ -90,7 +119,7 @@ def read_reply(reply: Cleaned, options: Options | None, kind: str) -> str | None
     return read_answer(reply.text, options)
 
 
-def read_answer(text: str, options: Options | None) -> str | None:
+def read_answer(text: str, options: LetteredOptions | None) -> str | None:
     """The option, number, formula or short text that a clean reply gives.
 
     The last readable announcement that the author stands behind decides. Without one the closing
@@ -126,7 +155,7 @@ def read_answer(text: str, options: Options | None) -> str | None:
     return concluded or (borrowed if borrowed and _ADOPTS.search(text[-CLOSING_LENGTH:]) else None)
 
 
-def _without_turn_label(text: str, options: Options | None) -> str:
+def _without_turn_label(text: str, options: LetteredOptions | None) -> str:
     """The "A:" of a few-shot prompt opens a reply, and is no option unless its text follows."""
     if options is None or not text.startswith("A:") or re.search(r"^B:", text, re.M):
         return text
@@ -147,7 +176,7 @@ def _with_list_spaced(phrase: str, text: str) -> str:
     return phrase
 
 
-def _marked_options(phrase: str, options: Options) -> list[str]:
+def _marked_options(phrase: str, options: LetteredOptions) -> list[str]:
     named = options.opening(phrase)
     if named or declines(phrase) or is_comment(phrase):
         return named
@@ -173,7 +202,7 @@ def _marked_value(marker: Marker, phrase: str, rest: str) -> list[str]:
     return [value] if value else []
 
 
-def _second_thought(rest: str, options: Options | None) -> str | None:
+def _second_thought(rest: str, options: LetteredOptions | None) -> str | None:
     """The answer of a "wait, it should be ..." in the `rest` of a reply, after its marker."""
     thoughts = _SECOND_THOUGHT.findall(rest)
     phrase = asserted("".join(thoughts[-1])) if thoughts else ""
@@ -184,7 +213,7 @@ def _second_thought(rest: str, options: Options | None) -> str | None:
     return read_value(phrase) if re.match(r"[-$]{0,2}[0-9]|[A-Z]\w", phrase) else None
 
 
-def _reworked(rest: str, options: Options | None) -> str | None:
+def _reworked(rest: str, options: LetteredOptions | None) -> str | None:
     """What the `rest` of a reply concludes after a sentence such as "Wait, I forgot one"."""
     _, *after = _RETRACTION.split(rest)
     working = after[-1][len(first_sentence(after[-1])) + 1 :].strip() if after else ""
@@ -219,7 +248,7 @@ def normalise_gold(
     return marked or spell_answer(text, kind)
 
 
-def given_option(answer: str, options: Options) -> str | None:
+def given_option(answer: str, options: LetteredOptions) -> str | None:
     """The letter of the option that an answer names, if it names one."""
     try:
         return _gold_option(answer.strip(), options)
@@ -227,12 +256,12 @@ def given_option(answer: str, options: Options) -> str | None:
         return read_answer(f"Answer: {answer}", options)
 
 
-def _gold_option(text: str, options: Options) -> str:
+def _gold_option(text: str, options: LetteredOptions) -> str:
     letter = re.fullmatch(r"(?:option |choice )?[(\[]?([a-z])[)\].:]{0,2}", text, re.I)
     if letter and letter[1].upper() in options.texts:
         return letter[1].upper()
-    matches = options.with_text(text[:1000])
-    labelled = re.fullmatch(r"\(?([A-Za-z])[.):] (.++)", text[:1000])
+    matches = options.with_text(text[:LONGEST_OPTION])
+    labelled = re.fullmatch(r"\(?([A-Za-z])[.):] (.++)", text[:LONGEST_OPTION])
     if not matches and labelled and labelled[1].upper() in options.with_text(labelled[2]):
         matches = [labelled[1].upper()]
     if len(matches) == 1:

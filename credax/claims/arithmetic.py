@@ -31,8 +31,12 @@ class Calculation(NamedTuple):
 
 _CALCULATOR = re.compile(rf"<<([^<>]{{1,300}})>>(?:\$?-?({DIGITS}))?")
 _WORTH_READING = re.compile(
-    r"[=≈]|\\approx|equal|(?:[-+*/×÷}]|% of|times|plus|minus|d by| x) ?\$?[0-9]"
-    r"[^=]{0,40}? (?:is|gives)"
+    r"""
+      [=≈] | \\approx | equal
+    | (?: [-+*/×÷}] | %\ of | times | plus | minus | d\ by | \ x )      # "3 times 4 is"
+      \ ?\$?[0-9] [^=]{0,40}? \ (?:is|gives)
+    """,
+    re.VERBOSE,
 )
 _OTHER_ARITHMETIC = re.compile(r"mod\b|modulo|\\equiv|≡|\\mathbb|\bZ_|\bbase[ -][0-9]|binary")
 _DENIED = re.compile(
@@ -65,6 +69,8 @@ _MEASURES = (
 # Units that are converted without the other unit being named: "3 * 50 cents = $1.50".
 _COUNTING_UNITS = {"cent": 100, "pennie": 100, "nickel": 20, "dime": 10, "quarter": 4, "dozen": 12}
 _MAX_SENTENCE = 2000
+# Relative errors that are let pass: in any result, after "about", and from a rounded operand.
+_LEAST_SLACK, _ESTIMATE_SLACK, _MOST_ROUNDING = Fraction(1, 10**9), Fraction(1, 20), Fraction(1, 50)
 
 
 def find_calculations(sentence: str) -> list[Calculation]:
@@ -168,7 +174,8 @@ def _calculation(chain: list[Side], holds: bool | None) -> Calculation | None:
     operands = tuple(token.value for token in work.tokens if token.kind == "number")
     kinds = {"/" if token.kind == "frac" else token.kind for token in work.tokens}
     start, end = chain[0].tokens[0].start, chain[-1].tokens[-1].end
-    return Calculation(start, end, operands, "".join(sorted(kinds & OPERATORS)), result, holds)
+    operators = "".join(sorted(kinds & OPERATORS))
+    return Calculation(start, end, operands, operators, result, holds)
 
 
 def _check(left: Side, right: Side, link: str, stands_alone: bool) -> bool | None:
@@ -191,7 +198,8 @@ def _check(left: Side, right: Side, link: str, stands_alone: bool) -> bool | Non
     mixes_units = adds and work.units and len(factors) > 1
     is_label = not left.calculates and not stands_alone
     is_share = link != "=" and len(left.tokens) == 3 and left.tokens[1].kind == "/" and left.units
-    return None if left.doubtful or right.doubtful or mixes_units or is_label or is_share else False
+    may_be_misread = left.doubtful or right.doubtful or mixes_units or is_label or is_share
+    return None if may_be_misread else False
 
 
 def _readings(tokens: list[Token]) -> set[Fraction]:
@@ -248,15 +256,15 @@ def _decimals(number: Token) -> int:
 def _slack(work: Side, link: str) -> Fraction:
     """The relative error to allow for an estimate, or for operands that were themselves rounded."""
     if link == "≈":
-        return Fraction(1, 20)
+        return _ESTIMATE_SLACK
     if not any(token.kind in ("*", "/", "frac", "^") for token in work.tokens):
-        return Fraction(1, 10**9)
+        return _LEAST_SLACK
     errors = [
-        min(Fraction(1, 10 ** _decimals(token)) / token.value, Fraction(1, 50))
+        min(Fraction(1, 10 ** _decimals(token)) / token.value, _MOST_ROUNDING)
         for token in work.tokens
         if token.value and _LOOKS_ROUNDED.search(token.text)
     ]
-    return max([Fraction(1, 10**9), *errors])
+    return max([_LEAST_SLACK, *errors])
 
 
 def _unit_factors(words: list[str]) -> set[Fraction]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from credax import _limits as limits
 from credax._limits import refuse_past
 from credax.answers.comparing import read_together
-from credax.answers.phrases.options import Options, as_options
+from credax.answers.phrases.options import LetteredOptions, as_options
 from credax.answers.replies.cleaning import Cleaned, clean_reply
 from credax.claims.agreement import AgentText
 from credax.claims.extraction import Extraction, extraction_prompts, read_extraction
@@ -88,6 +88,12 @@ def candidate_answers(
     return _answers(as_options(choices), candidates, cleaned, kind, question)
 
 
+def reply_texts(candidates: Sequence[Candidate]) -> list[str]:
+    """Each candidate's text as `build_graph` reads it, or its refusal of a question too large."""
+    _check_size(candidates)
+    return [_cleaned(candidate).text for candidate in candidates]
+
+
 def _cleaned(candidate: Candidate) -> Cleaned:
     try:
         return clean_reply(candidate.text)
@@ -96,7 +102,7 @@ def _cleaned(candidate: Candidate) -> Cleaned:
 
 
 def _answers(
-    options: Options | None,
+    options: LetteredOptions | None,
     candidates: Sequence[Candidate],
     cleaned: Sequence[Cleaned],
     kind: str,

@@ -8,13 +8,13 @@ from fractions import Fraction
 
 from credax.answers.numbers.expressions import Token, tokenize
 from credax.answers.numbers.quantities import concluding_number
-from credax.answers.phrases.options import Options
+from credax.answers.phrases.options import LONGEST_OPTION, LetteredOptions
 from credax.answers.replies.markers import before_marker, has_marker
 from credax.answers.replies.turns import spoken_part
 from credax.answers.words import sentences
 
-_CLOSING_LENGTH, _OPTION_LENGTH = 5000, 1000
-_SENTENCES = 2
+REASONING_LENGTH = 5000  # characters at the end of a reply in which its reasoning is looked at
+_SENTENCES = 2  # on which a reasoning ends
 _UNITS = [Fraction(10) ** power for power in range(-6, 7)]
 # 0.4 rounds to 0 and 14 to 10, but a reply that ends on the one does not mean the other.
 _MOST_ROUNDING = Fraction(1, 10)
@@ -23,8 +23,8 @@ _MOST_ROUNDING = Fraction(1, 10)
 class OptionEndings:
     """One question's options, as the numbers or phrases on which a reasoning can end."""
 
-    def __init__(self, options: Options) -> None:
-        tokens = {letter: tokenize(text[:_OPTION_LENGTH]) for letter, text in options.texts.items()}
+    def __init__(self, options: LetteredOptions) -> None:
+        tokens = {letter: tokenize(text[:LONGEST_OPTION]) for letter, text in options.texts.items()}
         self._values = {
             letter: Fraction(value)
             for letter, value in options.numbers.items()
@@ -37,7 +37,9 @@ class OptionEndings:
         """1 if a reply's reasoning ends on this option, -1 if elsewhere, 0 if it does not show."""
         closing = _closing(text)
         reached = self._by_value(closing) if letter in self._values else self._by_phrase(closing)
-        return 0 if reached is None else 1 if letter in reached else -1
+        if reached is None:
+            return 0
+        return 1 if letter in reached else -1
 
     def _by_value(self, closing: Sequence[str]) -> list[str] | None:
         """The options nearest to the last result, if rounding is all that sets them apart."""
@@ -66,7 +68,7 @@ class OptionEndings:
 
 def _closing(text: str) -> list[str]:
     """The last sentences of the reasoning, which stops where the answer is last announced."""
-    text = spoken_part(text)[-_CLOSING_LENGTH:]
+    text = spoken_part(text)[-REASONING_LENGTH:]
     parts = [text[start:end] for start, end in sentences(text)]
     last = next((i for i in reversed(range(len(parts))) if has_marker(parts[i])), len(parts))
     # An announcement leaves a few words behind, such as "So the".

@@ -66,9 +66,9 @@ def read_extraction(
     claims, relations = data.get("claims"), data.get("relations", [])
     if not (isinstance(claims, list) and isinstance(relations, list)):
         return None
-    if not 0 < len(claims) <= MAX_CLAIMS or not all(
-        _is_relation(r, len(claims)) for r in relations
-    ):
+    if not 0 < len(claims) <= MAX_CLAIMS:
+        return None
+    if not all(_is_relation(triple, len(claims)) for triple in relations):
         return None
     spans: list[tuple[int, int]] = []
     for claim in claims:

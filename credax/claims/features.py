@@ -12,10 +12,10 @@ from fractions import Fraction
 from statistics import fmean
 
 from credax.answers.numbers.numerals import as_float, is_number, numbers_in
-from credax.answers.phrases.options import Options
+from credax.answers.phrases.options import LetteredOptions
 from credax.answers.replies.markers import states_answer
 from credax.answers.words import content_words, overlap, sentences
-from credax.claims.endings import OptionEndings
+from credax.claims.endings import REASONING_LENGTH, OptionEndings
 from credax.claims.merging import MergedClaim
 from credax.claims.replies import Givens, ParsedReply
 
@@ -42,9 +42,9 @@ _HEDGE = re.compile(
     r"closest|not (?:in the|among|listed|one of|provided|an option|possible)|none of the|mistake"
     r"|error|however|assum|seems|unclear|apolog|typo|can(?:not|['’]t)|make sense"
 )
-_CLOSING_LENGTH = 5000
-_SAME_ROUTE = 0.6
-_ROUTES_COMPARED = 10
+_SAME_ROUTE = 0.6  # the overlap of results from which two replies took one route
+_ROUTES_COMPARED = 10  # for each reply, which keeps the work linear
+_LAST_ROUND = 4  # later rounds count as this one
 
 
 def candidate_features(givens: Givens, replies: Sequence[ParsedReply]) -> list[dict[str, float]]:
@@ -58,8 +58,8 @@ def candidate_features(givens: Givens, replies: Sequence[ParsedReply]) -> list[d
     features = []
     for reply, own_steps in zip(replies, steps, strict=True):
         found = _of_steps(givens, reply) | _of_answer(givens, reply)
-        found["round"] = min(reply.candidate.round, 4) / 2
-        found["hedging"] = bool(_HEDGE.search(reply.text[-_CLOSING_LENGTH:].lower()))
+        found["round"] = min(reply.candidate.round, _LAST_ROUND) / 2
+        found["hedging"] = bool(_HEDGE.search(reply.text[-REASONING_LENGTH:].lower()))
         found["length"] = _clip(math.log1p(len(reply.text)) / 2 - 3)
         if endings and reply.answer is not None:
             found["ends_on_option"] = endings.reaches(reply.text, reply.answer)
@@ -110,11 +110,7 @@ def _of_steps(givens: Givens, reply: ParsedReply) -> dict[str, float]:
         if step.result in needed:
             needed.update(step.operands)
     unused = {
-        number
-        for number in givens.numbers - {0, 1}
-        if needed.isdisjoint(
-            (number, number / 100, 1 + number / 100, (100 - number) / 100, 1 / number)
-        )
+        number for number in givens.numbers - {0, 1} if needed.isdisjoint(_forms_in_use(number))
     }
     return {
         "failed_arithmetic": any(step.arithmetic is False for step in steps),
@@ -123,6 +119,11 @@ def _of_steps(givens: Givens, reply: ParsedReply) -> dict[str, float]:
         "unused_numbers": bool(unused) / 2 + bool(unused & givens.digits) / 2,
         "dead_end": any(step.operators and step.result not in needed for step in steps),
     }
+
+
+def _forms_in_use(number: float) -> tuple[float, ...]:
+    """A question's 20 may go into a step as a percentage, a rise, a discount or a twentieth."""
+    return number, number / 100, 1 + number / 100, (100 - number) / 100, 1 / number
 
 
 def _of_answer(givens: Givens, reply: ParsedReply) -> dict[str, float]:
@@ -137,8 +138,8 @@ def _of_answer(givens: Givens, reply: ParsedReply) -> dict[str, float]:
     }
 
 
-def _of_option(options: Options, reply: ParsedReply, letter: str) -> dict[str, float]:
-    closing = reply.text[-_CLOSING_LENGTH:]
+def _of_option(options: LetteredOptions, reply: ParsedReply, letter: str) -> dict[str, float]:
+    closing = reply.text[-REASONING_LENGTH:]
     parts = (closing[start:end] for start, end in sentences(closing))
     reasoning = " ".join(part for part in parts if not states_answer(part))
     numbers = numbers_in(reasoning)

@@ -8,7 +8,7 @@ from credax.answers.words import overlap
 from credax.claims.graph import Candidate, Edge, Mention, Relation
 from credax.claims.statements import StatedClaim
 
-_SAME_WORDS = 0.6
+_SAME_WORDS = 0.6  # the overlap from which two statements are in much the same words
 # Each parent costs the solver width, so a claim keeps few.
 _MAX_PARENTS: dict[Relation, int] = {"support": 2, "contradict": 1, "refine": 1}
 # A statement is compared with this many claims at most, which keeps the work linear.
@@ -98,10 +98,8 @@ class Merger:
         if statement.operators:
             rival = self._by_work.setdefault((statement.operands, statement.operators), claim)
             first = self.nodes[rival].statement
-            if first.result != statement.result and False in (
-                first.arithmetic,
-                statement.arithmetic,
-            ):
+            either_fails = first.arithmetic is False or statement.arithmetic is False
+            if either_fails and first.result != statement.result:
                 self._relate(rival, claim, "contradict")
         for other in similar:
             if self._conflict(index, statement, self.nodes[other]):
@@ -149,10 +147,8 @@ class Merger:
                 return earlier
         for claim in similar:
             node = self.nodes[claim]
-            agrees = (node.statement.result, node.statement.negated) == (
-                statement.result,
-                statement.negated,
-            )
+            other = node.statement
+            agrees = other.result == statement.result and other.negated == statement.negated
             if agrees and self.candidates[node.makers[0]].round < candidate.round:
                 return claim
         return None

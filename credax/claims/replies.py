@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from credax.answers.numbers.numerals import numbers_in, spelled_numbers_in
-from credax.answers.phrases.options import Options, as_options
+from credax.answers.phrases.options import LetteredOptions, as_options
 from credax.answers.words import content_words
 from credax.claims.graph import Candidate
 from credax.claims.statements import StatedClaim
@@ -17,7 +17,7 @@ _COMPARED_LENGTH = 50_000
 class Givens:
     """What a question gives. `digits` are those of its `numbers` that it does not spell out."""
 
-    options: Options | None
+    options: LetteredOptions | None
     numbers: frozenset[float]
     digits: frozenset[float]
     words: frozenset[str]
@@ -27,7 +27,9 @@ class Givens:
         text = question[-_COMPARED_LENGTH:]
         digits = frozenset(numbers_in(text))
         numbers = digits.union(spelled_numbers_in(text))
-        return cls(as_options(choices), numbers, digits, content_words(text))
+        return cls(
+            options=as_options(choices), numbers=numbers, digits=digits, words=content_words(text)
+        )
 
 
 @dataclass(frozen=True)
@@ -48,11 +50,11 @@ class ParsedReply:
     ) -> "ParsedReply":
         closing = text[-_COMPARED_LENGTH:]
         return cls(
-            candidate,
-            text,
-            answer,
-            statements,
-            frozenset(numbers_in(closing)),
-            frozenset(s.result for s in statements if s.result is not None),
-            content_words(closing),
+            candidate=candidate,
+            text=text,
+            answer=answer,
+            statements=statements,
+            numbers=frozenset(numbers_in(closing)),
+            results=frozenset(s.result for s in statements if s.result is not None),
+            words=content_words(closing),
         )

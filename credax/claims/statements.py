@@ -31,9 +31,12 @@ class StatedClaim:
 
 
 _PLAN = re.compile(
-    r"(?:\w{1,12}, )?(?:let(?:['’]s| me| us)|we (?:need|refer|will|want|must|have to)|here['’]s"
-    r"|I (?:will|need)|to (?:find|solve|determine|calculate))\b",
-    re.I,
+    r"""
+    (?:\w{1,12},\ )?                                                    # "First, we need to"
+    (?: let(?:['’]s|\ me|\ us) | we\ (?:need|refer|will|want|must|have\ to) | here['’]s
+      | I\ (?:will|need) | to\ (?:find|solve|determine|calculate) )\b
+    """,
+    re.VERBOSE | re.IGNORECASE,
 )
 _CLAUSE_BREAK = re.compile(r"[,;] (?:and )?(?:so |then )?| and | so ")
 _LIST_NUMBER = re.compile(r"\b(?i:step|agent|option|statement|day|week|year) [0-9]{1,2}\b")
@@ -100,13 +103,13 @@ def _calculated(
         starts.append(gap.end() if gap else after.start)
     for found, start, end in zip(calculations, starts, [*ends, len(sentence)], strict=False):
         yield StatedClaim(
-            offset + start,
-            offset + end,
-            content_words(sentence[start:end]),
-            tuple(sorted(map(as_float, found.operands))),
-            found.operators,
-            as_float(found.result),
-            found.holds,
+            start=offset + start,
+            end=offset + end,
+            words=content_words(sentence[start:end]),
+            operands=tuple(sorted(map(as_float, found.operands))),
+            operators=found.operators,
+            result=as_float(found.result),
+            arithmetic=found.holds,
         )
 
 

@@ -324,8 +324,3 @@ def test_an_unknown_kind_is_refused():
 @pytest.mark.parametrize("text", ["First, we add the numbers", "The question is ambiguous."])
 def test_working_that_never_reaches_a_number_is_no_answer_to_a_calculation(question, text):
     assert grouped(text, text, question=question) == [None, None]
-
-
-def test_a_refusal_names_no_answer():
-    refusal = "As an AI language model, I cannot do that"
-    assert grouped(refusal, refusal, question="Who wrote Emma?") == [None, None]

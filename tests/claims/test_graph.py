@@ -1,5 +1,6 @@
 import json
 from collections import Counter
+from functools import cache
 
 import pytest
 
@@ -110,6 +111,7 @@ def test_replies_without_content_make_an_empty_graph():
     assert graph.readings[0].agreement == {"agent 1": 0.0}
 
 
+@cache
 def records(shared, pool):
     with (shared / "pools" / f"{pool}.jsonl").open(encoding="utf-8") as lines:
         return [json.loads(line) for line in lines]

@@ -186,9 +186,9 @@ def _raised(base: Value, exponent: Value) -> Value:
             return _unevaluated("power", base, exponent)
     whole = _whole(exponent)
     value = base ** (exponent if whole is None else whole)
-    return (
-        _unevaluated("power", base, exponent) if base and abs(_mp.mag(value)) > _MAX_BITS else value
-    )
+    if base and abs(_mp.mag(value)) > _MAX_BITS:
+        return _unevaluated("power", base, exponent)
+    return value
 
 
 def _whole(value: Value) -> int | None:

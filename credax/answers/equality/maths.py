@@ -72,9 +72,9 @@ def _key(tree: Any, sign: int = 1) -> Hashable:
         return _relation_key(parts, sign)
     if tree.data == "both":
         keys = [_key(part, sign) for part in parts]
-        return (
-            _intersection_key(keys) if len(_variables(tree)) == 1 else _conditions_key(parts, keys)
-        )
+        if len(_variables(tree)) == 1:
+            return _intersection_key(keys)
+        return _conditions_key(parts, keys)
     if tree.data == "union":
         return "union", frozenset(_key(part, sign) for part in parts)
     if tree.data == "set" or (tree.data == "braces" and len(parts[0].children) > 1):

@@ -10,9 +10,12 @@ from credax._limits import MAX_DIGITS
 
 _SEPARATOR = r"(?:,|\{,\}|,\\!|\\,|[\u2009\u202f\u00a0])"
 DIGITS = (
-    rf"(?:[1-9](?:[0-9]{{0,2}}(?:{_SEPARATOR}[0-9]{{3}}){{1,20}}"
-    r"|[0-9]?(?:,[0-9]{2}){1,3},[0-9]{3})(?![0-9])(?:\.[0-9]++)?"
-    r"|[0-9]++(?:\.[0-9]++)?|(?<![\w.)])\.[0-9]++)(?:[eE][-+]?[0-9]{1,3}(?!\w))?"
+    rf"(?:[1-9](?:[0-9]{{0,2}}(?:{_SEPARATOR}[0-9]{{3}}){{1,20}}"  # 1,200,000
+    r"|[0-9]?(?:,[0-9]{2}){1,3},[0-9]{3})"  # 12,00,000, as in India
+    r"(?![0-9])(?:\.[0-9]++)?"  # either with decimals
+    r"|[0-9]++(?:\.[0-9]++)?"  # 1200.5
+    r"|(?<![\w.)])\.[0-9]++)"  # .5
+    r"(?:[eE][-+]?[0-9]{1,3}(?!\w))?"  # any of these with e-3
 )
 VULGAR = "[¼-¾⅐-⅞]"
 
@@ -34,6 +37,7 @@ SUFFIX = "(?:{})".format("|".join(SUFFIXES))
 _COUNT = "(?:{})".format("|".join(sorted(_COUNTS, key=len, reverse=True)))
 _SCALE = "(?:{})".format("|".join(SCALES))
 _PART = "(?:{})".format("|".join(_PARTS))
+# "a hundred and five", "twenty-one", "two and a half", "two-thirds"
 SPELLED = (
     rf"(?i:(?:{_COUNT}|a(?= {_SCALE}))"
     rf"(?:[- ]{_SCALE}(?:(?: and)? {_COUNT})?|(?<=ty)[- ]{_COUNT}){{0,9}}"

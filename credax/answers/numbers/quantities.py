@@ -13,10 +13,19 @@ _SPELLED = re.compile(rf"\b(?:((?i:negative|minus)) )?(?!(?i:one (?:of|another))
 _SPACED_THOUSANDS = re.compile(r"^-?[1-9][0-9]{0,2}(?: [0-9]{3}){1,9}(?![0-9/])")
 _IDIOM = re.compile(r"^(?:(?:a|one) (dozen)\b|(?:a )?half$)", re.I)
 _REFERENCE = re.compile(
-    r"\b(Agent|Debater|Model|Solution|Response|Step|Round(?! [0-9]++ (?:to|up|down))|Equation"
-    r"|(?<!the )(?<!each )(?<!per )(?<!an )(?<!a )(?:agent|step)|(?<=in )round)s? #?[0-9]{1,2}"
-    r"(?:(?:,? and|,) [0-9]{1,2}(?=[,.]| and|$)|(?<=s [0-9]) and [0-9])*+(?![0-9]|[.,][0-9])"
-    r"|\b(?:[0-9] of (?:the )?)?[0-9] (?=(?:other )?agents (?:agree|got|gave|said|found|reached))"
+    r"""
+      # "Agent 2", "Steps 1 and 3", but not "Round 3 up" or "pays the agent 50"
+      \b( Agent | Debater | Model | Solution | Response | Step | Round(?!\ [0-9]++\ (?:to|up|down))
+        | Equation | (?<!the\ )(?<!each\ )(?<!per\ )(?<!an\ )(?<!a\ )(?:agent|step)
+        | (?<=in\ )round )
+      s? \ \#?[0-9]{1,2}
+      (?: (?:,?\ and|,)\ [0-9]{1,2} (?=[,.]|\ and|$) | (?<=s\ [0-9])\ and\ [0-9] )*+
+      (?![0-9]|[.,][0-9])
+      # "2 of the 3 agents agree"
+    | \b(?:[0-9]\ of\ (?:the\ )?)? [0-9]
+      \ (?= (?:other\ )? agents\ (?:agree|got|gave|said|found|reached) )
+    """,
+    re.VERBOSE,
 )
 _ARITHMETIC = frozenset(("number", "frac", "sqrt", *"+-*/^%()"))
 _ADJUNCTS = vocabulary(
@@ -68,9 +77,9 @@ def concluding_number(sentence: str, known: frozenset[Fraction] = frozenset()) -
             equated = before.kind in ("=", "≈") or before.text in _YIELDS
             aside = depth > 0 or token.kind == "("
             adjunct = before.text.lower() in _ADJUNCTS or _is_compound(tokens, index)
-            ranked.append(
-                ((not aside, equated, value in known, not subordinate, not adjunct, index), value)
-            )
+            # Earlier tests weigh more, and of equals the last number wins.
+            rank = (not aside, equated, value in known, not subordinate, not adjunct, index)
+            ranked.append((rank, value))
         depth += (token.kind == "(") - (token.kind == ")")
         purpose = (
             bool(ranked) and before.text == "to" and token.text not in _YIELDS | {"be", "give"}
@@ -122,9 +131,8 @@ def _number_at(tokens: list[Token], start: int) -> Fraction | None:
         token = tokens[end]
         times = token.text == "x" and end > start and kind_at(tokens, end + 1) == "number"
         spaced = token.kind == "(" and end > start and tokens[end - 1].end < token.start
-        if not (token.kind in _ARITHMETIC or times) or (
-            spaced and tokens[end - 1].kind in ("number", ")", "%")
-        ):
+        opens_aside = spaced and tokens[end - 1].kind in ("number", ")", "%")  # 14 (3 * 4 + 2)
+        if opens_aside or not (token.kind in _ARITHMETIC or times):
             break
         end += 1
     run = [token._replace(kind="*") if token.text == "x" else token for token in tokens[start:end]]

@@ -87,6 +87,7 @@ _NAME = re.compile(
     """,
     re.VERBOSE,
 )
+_ITEM_BREAK = re.compile(r";|,(?![0-9]{3}(?![0-9]))|(?<![0-9]),")
 _GREEK_OR_FUNCTION = re.compile(r"\\[a-zA-Z]++|" + "|".join(sorted(NAMES, key=len, reverse=True)))
 
 
@@ -107,10 +108,13 @@ def opening_formula(phrase: str, delimited: bool) -> str | None:
     names = {item[0] for item in items if re.match(r"[a-zA-Z]=", item)}
     if len(names) < 2:
         items = list(map(_stated_value, items))
-    return re.sub(r"(?<=[0-9])\0(?=[0-9]{3})", ", ", "\0".join(items)).replace("\0", ",") or None
+    return _with_commas(items) or None
 
 
-_ITEM_BREAK = re.compile(r";|,(?![0-9]{3}(?![0-9]))|(?<![0-9]),")
+def _with_commas(items: list[str]) -> str:
+    """The items as a list, with a space only where 1, 200 would otherwise read as 1,200."""
+    marked = "\0".join(items)
+    return re.sub(r"(?<=[0-9])\0(?=[0-9]{3})", ", ", marked).replace("\0", ",")
 
 
 def without_layout(text: str) -> str:
@@ -225,13 +229,11 @@ def _stated_value(item: str) -> str:
     if len(sides) == 1:
         return re.sub(r"^(?:[^\W\d]|\\[a-z]+?)(?:\\in(?![a-z]) ?|∈)(?!\\mathbb\{[NZ])", "", exact)
     has_variable = re.search(r"[^\W\d_]", _GREEK_OR_FUNCTION.sub("", _TIMES.sub("*", sides[0])))
-    is_chain = len(sides) > 2 and not re.search("[a-zA-Z]", _GREEK_OR_FUNCTION.sub("", sides[-1]))
+    ends_in_value = not re.search("[a-zA-Z]", _GREEK_OR_FUNCTION.sub("", sides[-1]))
+    is_working = ends_in_value and (len(sides) > 2 or not has_variable)
     is_measure = _SEGMENTS.fullmatch(sides[0]) and not re.search("[A-Z]{2}", sides[-1])
     first_is_name = is_measure or (_NAME.fullmatch(sides[0]) and _is_one_term(sides[0]))
-    is_working = not has_variable and not re.search(
-        r"[a-zA-Z]", _GREEK_OR_FUNCTION.sub("", sides[-1])
-    )
-    return sides[-1] if not sides[0] or first_is_name or is_working or is_chain else exact
+    return sides[-1] if not sides[0] or first_is_name or is_working else exact
 
 
 def _is_one_term(side: str) -> bool:

@@ -8,42 +8,70 @@ from string import ascii_uppercase
 
 from credax._limits import MAX_CHOICES, refuse_past
 from credax.answers.numbers.numerals import numbers_in, write_number
-from credax.answers.phrases.values import leading_number, plain, text_key
+from credax.answers.numbers.quantities import leading_number
+from credax.answers.phrases.values import plain, text_key
 from credax.answers.words import content_words, first_sentence
 from credax.errors import CredaxError
 
+LONGEST_OPTION = 1000  # characters of an option's text that are compared
+
 _LETTER = re.compile(
-    r"(?i:(?:the )?(option|choice|letter|answer) )?(?:[(\[{]{1,2} ?([A-Za-z]) ?(?:[)\]}]{1,2}|$)"
-    r"|([A-Za-z])(?![\w'’]|-\w|\.\w))"
+    r"""
+    (?i: (?:the\ )? (option|choice|letter|answer)\ )?
+    (?: [(\[{]{1,2}\ ? ([A-Za-z]) \ ?(?:[)\]}]{1,2}|$)      # (B), [[b]]
+      | ([A-Za-z]) (?![\w'’]|-\w|\.\w) )                    # B, but not X-ray or e.g.
+    """,
+    re.VERBOSE,
 )
+# The rest of "(A) or (B)" or "A, C".
 _SECOND_LETTER = re.compile(
     r"(?:,? (?:or|and)|,| ?/| &) ?(?:option )?\(?([A-Z])\)?(?:$|[.,]| (?!is))"
 )
 _AFTER_LETTER = re.compile(r"$|[^\w ]| [^\w]| (?:is|because|since|as|and|or|with|seems|here)\b")
 _MENTION = re.compile(
-    r"(?<![\w)])[(\[]([A-Z])[)\]]|\b(?i:option|choice) \(?([A-Z])\b\)?|^([A-Z])[.):](?= |$)"
-    r"|(?<![\w'’-])(?<![Aa]gent )(?<![Mm]odel )"
-    r"(?:([B-HJ-Z])(?![\w'’(-])|([AI])(?=[.,]?$|[.,] | (?:is|or|and)\b))"
+    r"""
+      (?<![\w)]) [(\[] ([A-Z]) [)\]]                        # (B), but not P(B)
+    | \b(?i:option|choice)\ \(? ([A-Z])\b \)?               # option B
+    | ^([A-Z]) [.):] (?=\ |$)                               # B. Venus
+    | (?<![\w'’-]) (?<![Aa]gent\ ) (?<![Mm]odel\ )          # B on its own
+      (?: ([B-HJ-Z]) (?![\w'’(-])
+        | ([AI]) (?= [.,]?$ | [.,]\  | \ (?:is|or|and)\b ) )    # A and I are words too
+    """,
+    re.VERBOSE,
 )
 _REJECTED_BEFORE = re.compile(
-    r"(?:\bnot|n['’]t|\bnor|neither|than|unlike|eliminate|rules? out|exclude|except|instead of)"
-    r"(?: be| the| an?| option| choice){0,2} ?$",
-    re.I,
+    r"""
+    (?: \bnot | n['’]t | \bnor | neither | than | unlike | eliminate | rules?\ out | exclude
+      | except | instead\ of )
+    (?: \ be | \ the | \ an? | \ option | \ choice ){0,2} \ ?$      # "It can't be option [B]"
+    """,
+    re.VERBOSE | re.IGNORECASE,
 )
 _REJECTED_AFTER = re.compile(
-    r"[^.,;()]{0,25}?(?:\b(?:not|cannot|too|wrong|incorrect|false|fails?|ruled out"
-    r"|eliminated)\b|n['’]t\b)"
+    r"""
+    [^.,;()]{0,25}?                                                 # "[B] is too small"
+    (?: \b(?:not|cannot|too|wrong|incorrect|false|fails?|ruled\ out|eliminated)\b | n['’]t\b )
+    """,
+    re.VERBOSE,
 )
 _ENDORSED_AFTER = re.compile(
-    r"[^.;()]{0,40}?\b(?:is|seems|must be|looks)(?: the)? "
-    r"(?:correct|right|best|answer|closest|most)"
-    r"|,? (?:fits|matches|remains)\b|[^.;()]{0,80}?(?::| [-–—]) [Cc]orrect\b"
+    r"""
+      [^.;()]{0,40}? \b(?:is|seems|must\ be|looks) (?:\ the)?       # "[B] seems the best"
+      \ (?:correct|right|best|answer|closest|most)
+    | ,?\ (?:fits|matches|remains)\b
+    | [^.;()]{0,80}? (?::|\ [-–—]) \ [Cc]orrect\b                   # "[B.] Venus: correct"
+    """,
+    re.VERBOSE,
 )
 _ENDORSED_BEFORE = re.compile(
-    r"(?:\b(?:is|be|it['’]s|leaves|leaving|so|therefore|thus|hence|matches|to|with|say"
-    r"|choose|prefer)"
-    r"[,:]?(?: the)?(?: option| choice)? ?|^)$",
-    re.I,
+    r"""
+    (?: \b(?: is | be | it['’]s | leaves | leaving | so | therefore | thus | hence | matches | to
+            | with | say | choose | prefer )
+        [,:]? (?:\ the)? (?:\ option|\ choice)? \ ?                 # "That leaves option [B]"
+      | ^ )
+    $
+    """,
+    re.VERBOSE | re.IGNORECASE,
 )
 _UNDECIDED = re.compile(r"\b(?:be|is|either) \(?[A-Z]\)? or \(?[A-Z]\)?\.?$")
 _MATH = re.compile(r"[=\\^∨∧⊃]|\$[^0-9]")
@@ -51,7 +79,7 @@ _ORDINALS = ("first", "second", "third", "fourth", "fifth")
 _ORDINAL = re.compile(rf"(?:the )?({'|'.join(_ORDINALS)}|last) (?:option|choice|one)\b", re.I)
 
 
-class Options:
+class LetteredOptions:
     """The choices of one question, lettered from A."""
 
     def __init__(self, choices: Sequence[str]) -> None:
@@ -63,7 +91,7 @@ class Options:
     @cached_property
     def keys(self) -> dict[str, str]:
         """Each option's text in the spelling of `text_key`."""
-        return {letter: text_key(text[:1000]) for letter, text in self.texts.items()}
+        return {letter: text_key(text[:LONGEST_OPTION]) for letter, text in self.texts.items()}
 
     @cached_property
     def numbers(self) -> dict[str, str]:
@@ -112,11 +140,9 @@ class Options:
             if is_word and not _AFTER_LETTER.match(rest):
                 return [letter] if letter in self._opening_text(rest) else []
         second = _SECOND_LETTER.match(rest)
-        return (
-            [letter, second[1]]
-            if second and second[1] in self.texts.keys() - {letter}
-            else [letter]
-        )
+        if second and second[1] != letter and second[1] in self.texts:
+            return [letter, second[1]]
+        return [letter]
 
     def _opening_text(self, phrase: str) -> list[str]:
         sentence = first_sentence(phrase)
@@ -136,7 +162,8 @@ class Options:
             return [best, *others]
         if ordinal := _ORDINAL.match(phrase):
             name = ordinal[1].lower()
-            return list(self.texts)[-1 if name == "last" else _ORDINALS.index(name) :][:1]
+            index = len(self.texts) - 1 if name == "last" else _ORDINALS.index(name)
+            return list(self.texts)[index : index + 1]
         number = leading_number(sentence)
         value = None if number is None else write_number(number)
         return [letter for letter, other in self.numbers.items() if other == value]
@@ -158,8 +185,7 @@ class Options:
         letters = [
             (letter, start, end)
             for letter, start, end in letters
-            if letter in self.texts
-            and not any(a <= start and end <= b and b - a > end - start for _, a, b in texts)
+            if letter in self.texts and not _is_inside(start, end, texts)
         ]
         for mentions in (letters, texts):
             kept, endorsed = set(), set()
@@ -192,8 +218,15 @@ class Options:
         return [
             (letter, start, end)
             for letter, start, end in found
-            if not any(a <= start and end <= b and b - a > end - start for _, a, b in found)
+            if not _is_inside(start, end, found)
         ]
+
+
+def _is_inside(start: int, end: int, places: list[tuple[str, int, int]]) -> bool:
+    """Whether the characters from `start` to `end` are part of a longer one of `places`."""
+    return any(
+        left <= start and end <= right and right - left > end - start for _, left, right in places
+    )
 
 
 def _quantity(text: str) -> str | None:
@@ -208,6 +241,6 @@ def _quantity(text: str) -> str | None:
     return None if value is None else write_number(value)
 
 
-def as_options(choices: Sequence[str] | None) -> Options | None:
+def as_options(choices: Sequence[str] | None) -> LetteredOptions | None:
     """No choices and an empty list both mean an open question."""
-    return Options(choices) if choices is not None and len(choices) else None
+    return LetteredOptions(choices) if choices is not None and len(choices) else None

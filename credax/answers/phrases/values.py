@@ -26,16 +26,25 @@ _MARKUP = re.compile(
 _WRAPPER = re.compile(r"\\(?:text[a-z]{0,2}|math(?:rm|bf|it)|mbox|boxed|fbox) ?\{([^{}]{0,200})\}")
 _RAISED_ORDINAL = re.compile(r"\^\{?(?:\\[a-z]++\{)?(st|nd|rd|th)\}\}?")
 _BEFORE_UNIT = re.compile(
-    r"(?:(?<=[0-9}])|(?<=\\circ)|(?<=\\pi))(?=\\(?:text|mathrm|mbox) ?\{(?![ei ]\b))"
-)  # 5\text{m}
-_FILLER = re.compile(
-    r"(?:[\s,:*_\"“'‘~≈]|(?:US|#)(?=[0-9])"
-    r"|\\approx\b|\.\.\.|(?:about|approximately|approx\.?|around|roughly|exactly"
-    r"|nearly|just|simply|only|still|now|then|also|again|indeed|therefore|thus|actually|clearly"
-    r"|definitely|certainly|obviously|probably|likely|most likely|of course|equal to|that"
-    r"|a total of|as follows|hence|USD|Rs\.?)(?!\w))*+",
-    re.I,
+    r"""
+    (?: (?<=[0-9}]) | (?<=\\circ) | (?<=\\pi) )
+    (?= \\(?:text|mathrm|mbox)\ ?\{ (?![ei\ ]\b) )      # 5\text{m}, but not 2\mathrm{i}
+    """,
+    re.VERBOSE,
 )
+_FILLER = re.compile(
+    r"""
+    (?: [\s,:*_\"“'‘~≈] | (?:US|\#)(?=[0-9]) | \\approx\b | \.\.\.
+      | (?: about | approximately | approx\.? | around | roughly | exactly | nearly | just | simply
+          | only | still | now | then | also | again | indeed | therefore | thus | actually
+          | clearly | definitely | certainly | obviously | probably | likely | most\ likely
+          | of\ course | equal\ to | that | a\ total\ of | as\ follows | hence | USD | Rs\.? )
+        (?!\w)
+    )*+
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+# "not 9 but ", "not 9. It is "
 _CORRECTION = re.compile(
     r"(?:not|n['’]t)\b.{1,60}?(?:\bbut(?: rather)?|[,;.:—-] ?it(?: is|['’]s))\s", re.I
 )
@@ -43,24 +52,35 @@ _CLAUSE_END = re.compile(
     r", (?![A-Z0-9])|; | \(| [-–—] |—| (?:because|since|which|who|whose|as it|as the|so|given)\b"
 )
 _POLAR = re.compile(
-    r"(yes|no|true|false)\b(?!, [-$0-9.]++$)"
-    r"(?:[*_\"”']{0,3}(?:$|[.,;:!\n]| [-–—(]| because))",
-    re.I,
+    r"""
+    (yes|no|true|false)\b
+    (?! ,\ [-$0-9.]++$ )                                            # "No, 14." gives 14
+    (?: [*_\"”']{0,3} (?: $ | [.,;:!\n] | \ [-–—(] | \ because ) )  # and "No one" is no verdict
+    """,
+    re.VERBOSE | re.IGNORECASE,
 )
 _NO_ANSWER = re.compile(
-    r"(?:not|n/a|null|none of|unknown|unclear|undetermined|indeterminate|insufficient|uncertain"
-    r"|cannot|can['’]t|unable|sorry|no (?:answer|idea)|I(?: |['’])(?:do|can|am|m|have|need|decline)"
-    r"|it (?:depends|cannot|is (?:not|unclear|impossible))|impossible to|either|there is not"
-    r"|let(?: me|['’]s)|we need|hmm)\b",
-    re.I,
+    r"""
+    (?: not | n/a | null | none\ of | unknown | unclear | undetermined | indeterminate
+      | insufficient | uncertain | cannot | can['’]t | unable | sorry | no\ (?:answer|idea)
+      | I(?:\ |['’])(?:do|can|am|m|have|need|decline)           # "I can only guess"
+      | it\ (?: depends | cannot | is\ (?:not|unclear|impossible) )
+      | impossible\ to | either | there\ is\ not | let(?:\ me|['’]s) | we\ need | hmm
+    )\b
+    """,
+    re.VERBOSE | re.IGNORECASE,
 )
 _COMMENT = re.compile(
-    r"(?:(?:in)?correct|right(?![ -](?:tri)?angle)|wrong|reasonable"
-    r"|consistent|based|valid|the same|rounded|given"
-    r"|supported|confirmed|verified|obtained|found|derived|calculated|expressed|different|unchanged"
-    r"|clear|obvious|below|above|as|in|one of|(?:an? |the )?(?:whole number|integer|following)"
-    r"|the (?:total )?(?:number|amount|value|sum|difference|product|result) (?:of|between))\b",
-    re.I,
+    r"""
+    (?: (?:in)?correct | right(?![\ -](?:tri)?angle) | wrong | reasonable | consistent | based
+      | valid | the\ same | rounded | given | supported | confirmed | verified | obtained | found
+      | derived | calculated | expressed | different | unchanged | clear | obvious | below | above
+      | as | in | one\ of
+      | (?:an?\ |the\ )? (?:whole\ number|integer|following)
+      | the\ (?:total\ )? (?:number|amount|value|sum|difference|product|result)\ (?:of|between)
+    )\b
+    """,
+    re.VERBOSE | re.IGNORECASE,
 )
 _NAME_WITH_NUMBER = re.compile(
     r"""
@@ -70,14 +90,20 @@ _NAME_WITH_NUMBER = re.compile(
     re.VERBOSE,
 )
 _NOT_ONE_NUMBER = re.compile(
-    r"[0-9]{1,2}:[0-9]|[0-9]{1,9} ?: ?[0-9]|[0-9]{1,4}([-/.])[0-9]{1,2}\1[0-9]{2,4}\b(?! ?[-+*/=])"
-    r"|[0-9]{1,9}[-–][0-9]{1,9}(?:$| [a-z])|1[0-9]{3} [-–] [12][0-9]{3}$"
-    r"|[(\[]-?[0-9.]{1,9}, ?-?[0-9]"
-    r"|[0-9]{1,4}(?:\.[0-9]{1,3}){2,3}$|[0-9]{1,2} (?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep"
-    r"|Oct|Nov|Dec)[a-z]{0,6} [0-9]{4}"
+    r"""
+      [0-9]{1,2}:[0-9] | [0-9]{1,9}\ ?:\ ?[0-9]                             # 3:30, 3 : 4
+    | [0-9]{1,4} ([-/.]) [0-9]{1,2} \1 [0-9]{2,4}\b (?!\ ?[-+*/=])          # 2024-03-05
+    | [0-9]{1,9}[-–][0-9]{1,9} (?:$|\ [a-z])                                # 3-4 hours
+    | 1[0-9]{3}\ [-–]\ [12][0-9]{3}$                                        # 1914 - 1918
+    | [(\[] -?[0-9.]{1,9} ,\ ? -?[0-9]                                      # (1, 2)
+    | [0-9]{1,4} (?:\.[0-9]{1,3}){2,3} $                                    # 3.11.2
+    | [0-9]{1,2}\ (?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\ [0-9]{4}
+    """,
+    re.VERBOSE,
 )
 _ITEM = rf"(?>-?{DIGITS}(?:/[1-9][0-9]{{0,8}})?)"
 _MEMBER = rf"(?:[a-z](?:_?\{{?[0-9]\}}?)? ?= ?)?({_ITEM})%?"
+# "2, 3 and 5", "x = 2 or x = 3", but not "2 and 1/2"
 _LIST = re.compile(
     rf"(?![0-9]++ and [0-9]++/){_MEMBER}"
     rf"(?:(?:,? and |[,;] ?|,? or (?=[a-z]\S{{0,4}} ?=)){_MEMBER}){{1,50}}+(?P<unit>,? [a-z]++)?"
@@ -155,7 +181,7 @@ def is_comment(phrase: str) -> bool:
 
 
 def declines(phrase: str) -> bool:
-    """Whether a phrase says that there is no answer."""
+    """Whether a phrase opens by saying that there is no answer."""
     return _NO_ANSWER.match(phrase) is not None
 
 

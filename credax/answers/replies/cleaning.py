@@ -46,8 +46,13 @@ _FENCE = re.compile(r"\s{0,9}```(?![ ]?json)")
 _JOINED_STRINGS = re.compile(r'"[ ]{0,9}[+,]?[ ]{0,9}\n\s{0,40}(?:\+ ?)?"')
 # Models leave LaTeX unescaped, and JSON would read the start of `\times` as a tab.
 _ESCAPE = re.compile(
-    r"\\(?!(?:times|text[a-z]{0,4}|tfrac|theta|tan|to|neq?|nu|right[a-z]{0,5}|rho|rfloor|rceil)\b)"
-    r"""(u[0-9a-fA-F]{4}|["'\\/ntr\n])|\\"""
+    r"""
+      \\ (?! (?: times | text[a-z]{0,4} | tfrac | theta | tan | to | neq? | nu | right[a-z]{0,5}
+               | rho | rfloor | rceil )\b )
+      ( u[0-9a-fA-F]{4} | ["'\\/ntr\n] )        # an escape of JSON
+    | \\                                        # any other backslash
+    """,
+    re.VERBOSE,
 )
 _ESCAPED = {"n": "\n", "t": "\t", "r": ""}
 _DECODER = json.JSONDecoder(

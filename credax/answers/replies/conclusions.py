@@ -10,7 +10,7 @@ from credax.answers.numbers.numerals import (
     write_number,
 )
 from credax.answers.numbers.quantities import concluding_number
-from credax.answers.phrases.options import Options
+from credax.answers.phrases.options import LetteredOptions
 from credax.answers.phrases.values import (
     asserted,
     number_list,
@@ -22,29 +22,37 @@ from credax.answers.phrases.values import (
     without_exclamation,
 )
 from credax.answers.replies.markers import markers
+from credax.answers.replies.refusals import refuses
 from credax.answers.words import first_sentence
 from credax.answers.words import sentences as sentence_spans
 
 _CUT_OFF = re.compile(
-    r"(?:[-+/=:,(\[{×÷^\\]|[^*]\*|<<[^>]*+|\\(?:times|cdot|frac|div)|\\(?:boxed|frac)\{[^}]*+"
-    r"|\b(?:the|a|an|of|to|is|are|be|was|we|and|or|so|by|that|then|which|with|for|in|has|have"
-    r"|gets?|need|each|than|from|she|he|they|Therefore|Thus|So"
-    r"|The|We|Then|Now))\s?\$?$"
+    r"""
+    (?: [-+/=:,(\[{×÷^\\] | [^*]\*                  # 3 * 4 =
+      | <<[^>]*+                                    # <<796
+      | \\(?:times|cdot|frac|div)
+      | \\(?:boxed|frac)\{[^}]*+                    # \boxed{1
+      | \b(?: the | a | an | of | to | is | are | be | was | we | and | or | so | by | that | then
+            | which | with | for | in | has | have | gets? | need | each | than | from | she | he
+            | they | Therefore | Thus | So | The | We | Then | Now )
+    )
+    \s? \$? $
+    """,
+    re.VERBOSE,
 )
 _AFTERTHOUGHT = re.compile(
-    r"\W{0,4}(?:confidence|note|check|verif|double-check|to (?:check|verify|confirm)|let me know"
-    r"|I hope|hope (?:this|that)|I(?: am|['’]m) \S{1,9} (?:sure|confident|certain)|source)"
-    r"|\([^()]{20,300}\)\.?$",
-    re.I,
-)
-_REFUSAL = re.compile(
-    r"\b(?:can(?:not|['’]t)(?: be)?|unable to|impossible to|not possible to) (?:determine|answer"
-    r"|tell|solve|say|calculate|choose|do that|help with|assist)"
-    r"|\b(?:not enough|insufficient) information"
-    r"|\bdo(?: not|n['’]t) know|\bnone of the (?:options|choices|answers|given)",
-    re.I,
+    r"""
+      \W{0,4}
+      (?: confidence | note | check | verif | double-check | to\ (?:check|verify|confirm)
+        | let\ me\ know | I\ hope | hope\ (?:this|that)
+        | I(?:\ am|['’]m)\ \S{1,9}\ (?:sure|confident|certain)      # I am 90% sure
+        | source )
+    | \( [^()]{20,300} \) \.?$                                      # (A remark in brackets.)
+    """,
+    re.VERBOSE | re.IGNORECASE,
 )
 _PEER = r"(?:agents? #?[0-9]{1,2}|(?:the )?(?:other|another) agents?)\b"
+# "However, Agent 2 forgot the bags."
 _ABOUT_PEER = re.compile(
     rf"\W{{0,4}}(?:(?:however|but|also),? )?(?:I (?:think|believe) (?:that )?|I disagree with )?"
     rf"{_PEER}(?!:)",
@@ -59,13 +67,21 @@ _NOISE = re.compile(r"<<[^<>]{0,200}>>|^(?:Step )?[0-9]{1,2}[.):] ")
 _RESULT = re.compile(rf"(?:=|>>) ?\\?\$?({DIGITS})")
 _BOLD = re.compile(r"\*\*([^*\n]{1,80})(?<!:)\*\*(?!:)")
 _VERDICT = re.compile(
-    r"(?:^|\b(?:so|therefore|thus|hence),? )(yes|no)(?=[.,!]|$)(?!, (?:it is |it's )?[-$0-9.]++$)"
-    r"|\b(?:statement|claim|this|it) is (true|false)[.!]?$",
-    re.I,
+    r"""
+      (?: ^ | \b(?:so|therefore|thus|hence),?\ ) (yes|no) (?=[.,!]|$)   # "So, yes."
+      (?! ,\ (?:it\ is\ |it's\ )? [-$0-9.]++$ )                         # but not "No, it is 14."
+    | \b(?:statement|claim|this|it)\ is\ (true|false) [.!]?$
+    """,
+    re.VERBOSE | re.IGNORECASE,
 )
 _NAMED = re.compile(
-    r"\b(?:is|was|are|were|be|by|it['’]s) ((?:the )?[A-Z][\w.'’-]{0,30}"
-    r"(?: (?:(?:of|the|da|de|van|von) )?[A-Z][\w.'’-]{0,30}){0,4})[.!]?$"
+    r"""
+    \b(?:is|was|are|were|be|by|it['’]s)
+    \ ( (?:the\ )? [A-Z][\w.'’-]{0,30}                              # "... by Leonardo da Vinci."
+        (?: \ (?:(?:of|the|da|de|van|von)\ )? [A-Z][\w.'’-]{0,30} ){0,4} )
+    [.!]?$
+    """,
+    re.VERBOSE,
 )
 _GIVES_FORMULA = re.compile(
     r"\b(?:is|are|be|equals|get|obtain|with|gives|yields|becomes"
@@ -74,11 +90,15 @@ _GIVES_FORMULA = re.compile(
 _VERB = re.compile(r"\b(?:is|are|was|were|has|have|be|I|we|you)\b")
 _LISTED = re.compile(r"^\W{0,4}[A-Z][.):]", re.M)
 _OPENING_LETTER = re.compile(
-    r"\(?[A-Za-z](?:[.):,](?: |$)|$| [-–—])(?!.{0,16}\b(?:not|too|wrong|incorrect)\b)"
+    r"""
+    \(? [A-Za-z] (?: [.):,](?:\ |$) | $ | \ [-–—] )         # "B) Venus"
+    (?! .{0,16} \b(?:not|too|wrong|incorrect)\b )           # but not "A) is too small"
+    """,
+    re.VERBOSE,
 )
 # A reply concludes within this many characters of its end.
 CLOSING_LENGTH = 1500
-_SHORT_REPLY = 300
+_SHORT_REPLY = 300  # characters, within which a reply may lack a full stop and not be cut off
 
 
 def is_sentence(phrase: str) -> bool:
@@ -86,27 +106,19 @@ def is_sentence(phrase: str) -> bool:
     return _VERB.search(phrase) is not None
 
 
-def refuses(sentence: str) -> bool:
-    """Whether a sentence says that the question cannot be answered."""
-    return _REFUSAL.search(sentence) is not None
-
-
-def concluded_option(text: str, options: Options) -> str | None:
+def concluded_option(text: str, options: LetteredOptions) -> str | None:
     """The letter of the option that a reply settles on."""
     sentences = _closing_sentences(text)
     if not sentences:
         return None
     if 1 < len(text) < _SHORT_REPLY and len(whole := options.with_text(text)) == 1:
         return whole[0]
-    if _REFUSAL.search(sentences[0]):
+    if refuses(sentences[0]):
         return None
     lists_options = len(_LISTED.findall(text[-CLOSING_LENGTH:])) > 1
     first = asserted(text[:_SHORT_REPLY].partition("\n")[0])
-    if (
-        not lists_options
-        and _OPENING_LETTER.match(first)
-        and len(named := options.opening(first)) == 1
-    ):
+    opens_with_letter = not lists_options and _OPENING_LETTER.match(first)
+    if opens_with_letter and len(named := options.opening(first)) == 1:
         return named[0]
     if _CUT_OFF.search(text[-40:]) or (len(text) > _SHORT_REPLY and text[-1] not in '.!)*`"”'):
         return None
@@ -124,7 +136,7 @@ def concluded_value(text: str) -> str | None:
     if polar := polar_value(plain(text[:40])):
         return polar
     sentences = _closing_sentences(text)
-    if not sentences or _is_cut_off(text, sentences) or _REFUSAL.search(sentences[0]):
+    if not sentences or _is_cut_off(text, sentences) or refuses(sentences[0]):
         return None
     last = without_exclamation(sentences[0]) if " " in text else sentences[0]
     if len(bold := _BOLD.findall(last)) == 1 and (value := read_value(asserted(bold[0]))):

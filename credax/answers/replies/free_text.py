@@ -19,8 +19,9 @@ from credax.answers.phrases.names import (
 )
 from credax.answers.phrases.spelling import spell_answer
 from credax.answers.phrases.values import declines, first_clause, plain, polar_value
-from credax.answers.replies.conclusions import is_sentence, refuses
+from credax.answers.replies.conclusions import is_sentence
 from credax.answers.replies.markers import markers
+from credax.answers.replies.refusals import refuses
 from credax.answers.replies.turns import spoken_part
 from credax.answers.words import comparable_words, content_words, is_negated, sentences, vocabulary
 
@@ -73,9 +74,9 @@ _OPENERS = vocabulary(
     "some unlike although while today"
 )
 _SAME_WORD = 0.85  # how alike two spellings must be to count as one word with a slip
-_SHORT_WORDS = 8
-_LOOKED_AT = 2000
-_SENTENCES_TRIED = 3
+_SHORT_WORDS = 8  # a longer passage is no answer by itself
+_LOOKED_AT = 2000  # characters at either end of a passage
+_SENTENCES_TRIED = 3  # at its start
 
 
 @dataclass(frozen=True)
@@ -250,7 +251,8 @@ def _spans(sentence: str, question: str) -> Iterator[tuple[str, bool]]:
     """What may be a sentence's answer, likeliest first, and whether it is marked as the answer."""
     by_look: dict[str | None, list[str]] = {"bold": [], "quoted": [], "name": [], "number": []}
     for span in _SPAN.finditer(sentence):
-        by_look[span.lastgroup].append(_AROUND_NAME.sub("", span[span.lastgroup or 0]))
+        if span[0] != "I":
+            by_look[span.lastgroup].append(_AROUND_NAME.sub("", span[span.lastgroup or 0]))
     yield from ((span, True) for span in by_look["bold"])
     if _ASKS_FOR_NUMBER.search(question):
         yield from ((span, False) for span in reversed(by_look["number"]))

@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 from credax.answers.numbers.numerals import has_decimal_comma, is_number
-from credax.answers.phrases.options import Options
+from credax.answers.phrases.options import LetteredOptions
 from credax.answers.phrases.values import asserted, plain, read_value
 from credax.answers.words import sentences, vocabulary
 
@@ -110,7 +110,7 @@ def misleads(phrase: str, text: str) -> bool:
     return not is_decimal and is_foreign(text)
 
 
-def foreign_answer(text: str, options: Options | None) -> str | None:
+def foreign_answer(text: str, options: LetteredOptions | None) -> str | None:
     """The one number or letter after the last word for "answer", or else in the last sentence."""
     closing = plain(text[-_LOOKED_AT:])
     announced = _ANSWER_WORD.split(closing)[1:]

@@ -123,7 +123,7 @@ _BOX = r"\boxed{"
 _BRACE = re.compile(r"(?<!\\)[{}]")
 _LEAD = re.compile(r"(?:[\s:：]|[*_]{1,3}(?=[\s:]|$)|\\\[|\$\$|```\w*+\n)*+")
 _BULLET = re.compile(r"[-•] ++")
-_TAIL_LENGTH = 600
+_CLAUSE_LENGTH, _TAIL_LENGTH = 120, 600  # characters that are read before a marker, and after
 # Only the last markers of a loop are read.
 _MAX_MARKERS = 100
 
@@ -155,12 +155,16 @@ def markers(text: str) -> Iterator[Marker]:
                 tail = tail[bullet.end() :]
             if following := _may_hold_marker(tail) and _MARKER.search(tail, 1):
                 tail = tail[: following.start()]
-        clause = _OWN_AGAIN.split(text[max(0, match.start() - 120) : match.start()])[-1]
+        clause = _OWN_AGAIN.split(text[max(0, match.start() - _CLAUSE_LENGTH) : match.start()])[-1]
         line = text[max(0, match.start() - _TAIL_LENGTH) : match.start()].rpartition("\n")[2]
         in_block_quote = line.startswith(">") and match["phrase"] is not None
         own = not (in_block_quote or _NOT_OWN.search(clause) or _DISOWNED.match(rest))
         yield Marker(
-            match.end(), tail, own, bool(match["box"] or match["tag"]), not match["phrase"]
+            end=match.end(),
+            tail=tail,
+            own=own,
+            delimited=bool(match["box"] or match["tag"]),
+            labelled=not match["phrase"],
         )
 
 
@@ -201,7 +205,7 @@ def _braced(text: str) -> str:
 
 def states_answer(sentence: str) -> bool:
     """Whether a sentence does little more than announce the answer."""
-    return has_marker(sentence[:120])
+    return has_marker(sentence[:_CLAUSE_LENGTH])
 
 
 def before_marker(sentence: str) -> str:

@@ -7,19 +7,39 @@ from credax.answers.phrases.values import first_clause
 from credax.answers.words import sentences
 
 _SETS_OUT = re.compile(
-    r"\b(?:to|let['’]s|let (?:me|us)|will|['’]ll)(?: \w{1,12})? (?:find|get|work out|determine"
-    r"|figure out|calculate|compute|reach|arrive at|check|verify|explain)(?: \w{1,12}){1,2} $",
-    re.I,
+    r"""
+    \b(?: to | let['’]s | let\ (?:me|us) | will | ['’]ll ) (?:\ \w{1,12})?
+    \ (?: find | get | work\ out | determine | figure\ out | calculate | compute | reach
+        | arrive\ at | check | verify | explain )
+    (?:\ \w{1,12}){1,2} \ $                                 # "Let's work out the [answer:]"
+    """,
+    re.VERBOSE | re.IGNORECASE,
 )
 _FIRST_WORDS = re.compile(
-    r"[\s*_]*+(?:First(?:,| we| I)|Let(?:['’]s| me| us)|We (?:first |need to )"
-    r"|To (?:find|solve|answer|determine|calculate) [^.\n,]{1,80},)[^\n]{8,300}?(?:[.:] |\n)\s*+\S"
+    r"""
+    [\s*_]*+
+    (?: First(?:,|\ we|\ I) | Let(?:['’]s|\ me|\ us) | We\ (?:first\ |need\ to\ )
+      | To\ (?:find|solve|answer|determine|calculate)\ [^.\n,]{1,80}, )     # "To find the total,"
+    [^\n]{8,300}? (?:[.:]\ |\n) \s*+\S                                      # and another sentence
+    """,
+    re.VERBOSE,
 )
 _STEPS = re.compile(
-    r"[#*\s]*+(?:Step )?1[.):][* ](?:.*+\n){1,12}?[#*\s]*+(?:Step )?2[.):][* ]"
-    r"|\s*+[-*•] .*+\n\s*+[-*•] (?![^:\n]{1,20}:)"
+    r"""
+      [#*\s]*+ (?:Step\ )? 1[.):][*\ ] (?:.*+\n){1,12}?     # "1. Count the bags"
+      [#*\s]*+ (?:Step\ )? 2[.):][*\ ]                      # "2. Add them"
+    | \s*+[-*•]\ .*+\n \s*+[-*•]\ (?![^:\n]{1,20}:)         # two bullets, but not "- Confidence:"
+    """,
+    re.VERBOSE,
 )
-_OPTIONS = re.compile(r"[-*\s]*+\(?A[.):][* ].*+\n(?:.*+(?<!:)\n){0,6}?[-*\s]*+\(?B[.):][* ]")
+_OPTIONS = re.compile(
+    r"""
+    [-*\s]*+ \(?A[.):][*\ ] .*+\n       # "A) Mercury"
+    (?: .*+(?<!:)\n ){0,6}?             # no heading such as "Why not the others:"
+    [-*\s]*+ \(?B[.):][*\ ]             # "B) Venus"
+    """,
+    re.VERBOSE,
+)
 _EXPLANATION = re.compile(r"\b(?:explanation|reasoning|because|check|verif)", re.I)
 _CONCLUSION = re.compile(r"(?:\. |\n)(?:So|Therefore|Thus|Hence)\b[^.\n]{0,200}[0-9]")
 _LOOKED_AT = 2000
