@@ -20,6 +20,7 @@ ANY: Cards = (1 << 25) - 1
 OF_COLOUR = tuple(0b11111 << 5 * colour for colour in range(5))
 OF_RANK = tuple(sum(1 << 5 * colour + rank for colour in range(5)) for rank in range(5))
 
+# Multiplying a set by this repeats it for each of a card's three possible copies.
 _THRICE = 1 | 1 << 25 | 1 << 50
 
 

@@ -9,6 +9,7 @@ from credax.hanabi.conventions import Hand, after_hint, chop, lined_up
 from credax.hanabi.game import Move
 from credax.hanabi.inference import Interval
 
+# What it costs to spend a hint token, and to spend the last one.
 TOKEN = 0.1
 _LAST_TOKEN = 0.15
 
@@ -65,11 +66,11 @@ class Hints:
                     for card, note in zip(hand, notes[other], strict=False)
                 ]
                 self._partners[seat] = _Partner(
-                    cards,
-                    graph.unseen(seat).kinds,
-                    sum({bit for bit, touched in others if touched}),
-                    sum({bit for bit, _ in others}),
-                    (seat - view.seat) % len(view.hands),
+                    cards=cards,
+                    unseen=graph.unseen(seat).kinds,
+                    touched=sum({bit for bit, touched in others if touched}),
+                    held=sum({bit for bit, _ in others}),
+                    distance=(seat - view.seat) % len(view.hands),
                 )
         self._before = {
             seat: self._prospect(partner, notes[seat]) for seat, partner in self._partners.items()

@@ -29,6 +29,7 @@ from credax.solver import (
     table_bounds,
 )
 from credax.solver.compiler.to_sentences import as_sentences
+from credax.solver.device.padding import round_up
 
 Interval = tuple[float, float]
 
@@ -40,6 +41,7 @@ _TABLES = Tables(
     queries=(2, 3, 1),
     evidence=((4, True), (5, True)),
 )
+# Cards in one call. Fewer are padded to a power of two, so that only a few batches are ever packed.
 _BATCH = 256
 
 
@@ -77,10 +79,11 @@ def solve(tallies: Sequence[Tally], compliance: Interval) -> list[Odds]:
     found: dict[Tally, Odds] = {}
     for first in range(0, len(distinct), _BATCH):
         part = distinct[first : first + _BATCH]
-        rows = np.full((2, _BATCH, _TABLES.slots), 0.5, np.float32)
+        size = round_up(len(part))
+        rows = np.full((2, size, _TABLES.slots), 0.5, np.float32)
         rows[:, : len(part)] = _rows(part, compliance)
-        bounds = table_bounds(_batch(), rows[0].ravel(), rows[1].ravel())
-        ends = np.stack([bounds.lower, bounds.upper], -1).reshape(_BATCH, 3, 2)[: len(part)]
+        bounds = table_bounds(_batch(size), rows[0].ravel(), rows[1].ravel())
+        ends = np.stack([bounds.lower, bounds.upper], -1).reshape(size, 3, 2)[: len(part)]
         odds = (Odds(*map(tuple, card)) for card in ends.astype(float).round(6).tolist())
         found.update(zip(part, odds, strict=True))
     return [found[tally] for tally in tallies]
@@ -107,6 +110,6 @@ def _rows(tallies: Sequence[Tally], compliance: Interval) -> Float[np.ndarray, "
 
 
 @cache
-def _batch() -> TableBatch:
-    offsets = range(0, _BATCH * _TABLES.slots, _TABLES.slots)
-    return pack_tables([compile_tables(_TABLES)] * _BATCH, offsets)
+def _batch(size: int) -> TableBatch:
+    offsets = range(0, size * _TABLES.slots, _TABLES.slots)
+    return pack_tables([compile_tables(_TABLES)] * size, offsets)

@@ -105,9 +105,21 @@ def play(
     record: bool = False,
     on_game: Callable[[], None] | None = None,
 ) -> Match:
-    """Play the deals from `seed` up. Without a `chooser` the head of each shortlist is played.
+    """Play some games, with the same kind of player in every seat.
 
-    `noise` is the chance that a player who means to hint gives a random legal hint instead.
+    Args:
+        players: From 2 to 5.
+        games: How many deals to play.
+        seed: The first deal.
+        mind: The depth and the conventions of each player's belief graph.
+        gate: How moves are ranked and offered.
+        chooser: Picks from each shortlist. Without one, its head is played.
+        noise: The chance that a player who means to hint gives a random legal hint instead.
+        record: Keep each game's turns and events.
+        on_game: Called as each game ends.
+
+    Example:
+        print(hanabi.play(players=3, games=100).mean_score)
     """
     check_match(players, games, noise)
     played = [Played(deal) for deal in range(seed, seed + games)]

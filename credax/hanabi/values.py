@@ -13,15 +13,21 @@ from credax.hanabi.inference import Interval
 # The cost of a strike, by lives left, and the share of it that counts once turns are short.
 _STRIKE = {3: 4.0, 2: 5.0, 1: 10.0}
 _HURRIED = 0.3
+# The worth of a play in the last round, and what adds to that of any play.
 _LAST_TURN = 3.0
 _PER_LOWER_RANK = 0.03
 _OPENS_A_PARTNERS_CARD = 0.1
 
+# A discard gains more when tokens are scarce, and risks a card that is critical or needed.
 _PER_MISSING_TOKEN = 0.03
 _LOSING_CRITICAL, _LOSING_NEEDED = 2.0, 0.2
 # Partners watch the chop, so most of its risk is already seen to.
 _RISK_ON_CHOP = 0.2
+# Its cost when only 0, 1 or 2 more discards can be afforded.
 _DISCARD_AT_PACE = (0.6, 0.25, 0.25)
+
+# At depth 0, the worth of touching a playable card with the round's kind of hint, or the other.
+_BLIND_HINT, _BLIND_HINT_OUT_OF_TURN = 0.4, 0.3
 
 
 def move_values(graph: BeliefGraph) -> list[Interval]:
@@ -100,5 +106,5 @@ def _blind_hint(view: View, move: Move) -> Interval:
     its_round = (move.kind == "rank") == (len(view.history) // len(view.hands) % 2 == 0)
     playable = move.names & view.board.playable
     useful = any(playable >> card & 1 for card in view.hands[move.target])
-    value = useful * (0.4 if its_round else 0.3) - TOKEN
+    value = useful * (_BLIND_HINT if its_round else _BLIND_HINT_OUT_OF_TURN) - TOKEN
     return value, value

@@ -4,7 +4,8 @@ import re
 from itertools import product
 from math import prod
 
-from credax.lcn.many_valued import ManyValuedNetwork, distribution
+from credax.lcn.many_valued import distribution
+from credax.lcn.network import Network
 from credax.lcn.tables import from_tables
 from credax.lcn.tokens import MAX_ENTRIES, Tokens
 from credax.lcn.values import MAX_VALUES, check_declaration, listed, unquoted
@@ -27,7 +28,7 @@ _PROPERTY = re.compile(r'(?:"[^"\r\n]*"|[^;])*+;')
 Row = tuple[float, ...]
 
 
-def parse_bif(text: str, source: str) -> ManyValuedNetwork:
+def parse_bif(text: str, source: str) -> Network:
     """The network of a BIF file, with one precise sentence for each entry of each table."""
     return _Reader(Tokens(text, source, _TOKEN)).network()
 
@@ -41,7 +42,7 @@ class _Reader:
         self.starts: dict[str, int] = {}
         self.entries = 0
 
-    def network(self) -> ManyValuedNetwork:
+    def network(self) -> Network:
         tokens = self.tokens
         while tokens.word or not self.values:
             if tokens.accept("network"):
@@ -62,20 +63,21 @@ class _Reader:
     def variable(self) -> None:
         tokens, at = self.tokens, self.tokens.at
         (name,) = self.names("{", 1, "one name for the variable")
-        while self.in_block():
-            if name in self.values:
-                tokens.refuse(f"{name} is declared twice", at)
-            for word in ("type", "discrete", "["):
-                tokens.expect(word)
-            size = tokens.count(f"the number of values of {name}", 1, MAX_VALUES)
-            tokens.expect("]")
-            tokens.expect("{")
-            values = self.names("}", size, f"{size} values of {name}")
-            tokens.accept(";")
-            tokens.checked(at, check_declaration, name, values)
-            self.values[name], self.starts[name] = values, at
-        if name not in self.values:
+        if name in self.values:
+            tokens.refuse(f"{name} is declared twice", at)
+        if not self.in_block():
             tokens.refuse(f"{name} needs its values, as in: type discrete [ 2 ] {{ a, b }};", at)
+        for word in ("type", "discrete", "["):
+            tokens.expect(word)
+        size = tokens.count(f"the number of values of {name}", 1, MAX_VALUES)
+        tokens.expect("]")
+        tokens.expect("{")
+        values = self.names("}", size, f"{size} values of {name}")
+        tokens.accept(";")
+        if self.in_block():
+            tokens.expected("'property' or '}'")
+        tokens.checked(at, check_declaration, name, values)
+        self.values[name], self.starts[name] = values, at
 
     def table(self) -> None:
         tokens, at = self.tokens, self.tokens.at

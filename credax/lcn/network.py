@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
 from os import PathLike
 from pathlib import Path
 from types import MappingProxyType
@@ -15,7 +14,7 @@ from jaxtyping import Float
 from credax._display import Displayed
 from credax.errors import CredaxError
 from credax.lcn import graph
-from credax.lcn.formula import Formula, conjunction
+from credax.lcn.formula import Formula
 from credax.lcn.formula_text import as_formula
 from credax.lcn.values import listed, value_atom
 
@@ -116,18 +115,9 @@ class Network(Displayed):
             Network.from_tables({"rain": ([], 0.2, 0.4), "wet": (["rain"], [0, 0.8], [0.1, 0.9])})
             Network.from_tables({"sky": ([], [0.5, 0.1, 0], [0.8, 0.4, 0.2])}, {"sky": range(3)})
         """
-        if values:
-            from credax.lcn.tables import from_tables
+        from credax.lcn.tables import from_tables
 
-            return from_tables(tables, values)
-        sentences = []
-        for name, table in tables.items():
-            parents, lower, upper = _read_table(name, table)
-            atom = Formula.atom(name)
-            literals = [(~parent, parent) for parent in map(Formula.atom, parents)]
-            for row, low, high in zip(product(*literals), lower, upper, strict=True):
-                sentences.append((atom, conjunction(row), low, high))
-        return cls.from_sentences(sentences)
+        return from_tables(tables, values or {})
 
     @cached_property
     def atoms(self) -> tuple[str, ...]:
@@ -241,21 +231,3 @@ def _as_sentence(sentence: Sentence | Sequence[Any], label: str) -> Sentence:
         ) from None
     condition = None if given is None else as_formula(given)
     return Sentence(label, as_formula(formula), condition, lower, upper)
-
-
-def _read_table(name: str, table: Any) -> tuple[list[str], list[float], list[float]]:
-    """The parents, and the lower and upper end of each row."""
-    try:
-        given, *ends = table
-        parents = [given] if isinstance(given, str) else list(given)
-        lower, upper = (np.asarray(end, float).ravel().tolist() for end in ends)
-    except (TypeError, ValueError):
-        raise CredaxError(f"the table of {name} must be (parents, lower, upper)") from None
-    if len({name, *parents}) <= len(parents):
-        raise CredaxError(f"the parents of {name} must be other atoms, each named once")
-    if not len(lower) == len(upper) == 2 ** len(parents):
-        raise CredaxError(
-            f"{name} has {len(parents)} parents, so its table needs {2 ** len(parents)} lower and "
-            f"upper ends; got {len(lower)} and {len(upper)}"
-        )
-    return parents, lower, upper

@@ -1,4 +1,4 @@
-"""Many-valued networks from conditional tables, and the contamination of a network's rows."""
+"""Networks from conditional tables, and the contamination of a network's rows."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from credax._printing import counted
 from credax.errors import CredaxError
 from credax.lcn.formula import Formula, conjunction
 from credax.lcn.many_valued import ManyValuedNetwork, VertexList
@@ -36,8 +37,8 @@ def declarations(values: Mapping[str, Iterable[Any]]) -> Declared:
 
 def from_tables(
     tables: Mapping[str, Sequence[Any]], values: Mapping[str, Iterable[Any]]
-) -> ManyValuedNetwork:
-    """What `Network.from_tables` builds when it is given `values`."""
+) -> Network:
+    """What `Network.from_tables` builds. Without `values` the network is Boolean."""
     declared = dict(declarations(values))
     sentences: list[Sentence] = []
     vertex_lists: list[VertexList] = []
@@ -59,13 +60,14 @@ def from_tables(
             sentences.append(Sentence(f"s{len(sentences) + 1}", atom, given, low, high))
     if not (sentences or vertex_lists):
         raise CredaxError("a network needs at least one table")
+    if not (declared or vertex_lists):
+        return Network(tuple(sentences))
     return ManyValuedNetwork(tuple(sentences), tuple(declared.items()), tuple(vertex_lists))
 
 
 def _parts(name: str, table: Any) -> tuple[list[str], list[Any]]:
-    if not (isinstance(table, tuple | list) and len(table) in (2, 3)) or not isinstance(
-        table[0], Iterable
-    ):
+    well_formed = isinstance(table, Sequence) and len(table) in (2, 3)
+    if not (well_formed and isinstance(table[0], Iterable)):
         raise CredaxError(
             f"the table of {name} must be (parents, lower, upper) or (parents, vertices)"
         )
@@ -83,8 +85,8 @@ def _ends(name: str, numbers: Any, rows: int, width: int) -> list[float]:
         raise CredaxError(f"the ends in the table of {name} must be arrays of numbers") from None
     if ends.size != rows * width or (width > 1 and ends.shape[-1] not in (width, ends.size)):
         raise CredaxError(
-            f"the table of {name} needs {rows:,} rows of {width} lower and upper ends; "
-            f"got the shape {ends.shape}"
+            f"the table of {name} needs {counted(rows, 'row')} of {counted(width, 'number')} "
+            f"for each end; got the shape {ends.shape}"
         )
     flat: list[float] = ends.ravel().tolist()
     return flat
@@ -96,7 +98,9 @@ def _vertices(name: str, lists: Any, rows: int) -> list[tuple[tuple[float, ...],
     except (TypeError, ValueError):
         found = []
     if len(found) != rows:
-        raise CredaxError(f"the table of {name} needs {rows:,} rows, each a list of vertices")
+        raise CredaxError(
+            f"the table of {name} needs {counted(rows, 'row')}, each a list of vertices"
+        )
     return found
 
 

@@ -39,7 +39,9 @@ _RELATIONS = {
 }
 _BOTH = ["lower", "upper"]
 
+# my rule:
 _LABEL = re.compile(r"\s*([^:\s][^:]*):")
+# 1, 0.25, .25 or 2.5e-1
 NUMBER = re.compile(r"\s*([-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)")
 _RELATION = re.compile(r"\s*(<=|>=|==|[=≤⩽≥⩾])")
 _OPEN = re.compile(r"\s*[Pp]\s*\(")
@@ -47,8 +49,15 @@ _FLAG = re.compile(r"\s*;\s*(true\b|false\b)?", re.IGNORECASE)
 _QUOTED = re.compile(QUOTED)
 _NAME = re.compile(rf"\s*({NAME})")
 _VALUE = re.compile(rf"\s*({VALUE})")
-# `Sky in {`, unless it is a label, and the `) in {` of a list of vertices.
-_DECLARATION = re.compile(rf"\s*({NAME})\s*(?:\bin|∈)\s*\{{(?![^}}]*\}}\s*:)", re.IGNORECASE)
+# Sky in {sun, rain, snow}
+_DECLARATION = re.compile(
+    rf"""
+    \s* ({NAME}) \s* (?:\bin|∈) \s* \{{
+    (?! [^}}]* \}} \s* : )              # but not a label, as in `x in {{1, 2}}: P(a) = 0.5`
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+# The `) in {` of a list of vertices.
 _VERTICES = re.compile(r"\)\s*(?:in|∈)\s*\{", re.IGNORECASE)
 LINE_END = re.compile(r"\r\n|[\r\n\x85\u2028\u2029]")
 

@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from credax.lcn.many_valued import ManyValuedNetwork, distribution
+from credax.lcn.many_valued import distribution
+from credax.lcn.network import Network
 from credax.lcn.tables import from_tables
 from credax.lcn.tokens import MAX_ENTRIES, Tokens
 from credax.lcn.values import MAX_VALUES
 
+# Space and `# comments`, and then a word.
 _TOKEN = re.compile(r"(?:\s|\#[^\r\n]*)*+([^\s#]*)")
 
 
-def parse_uai(text: str, source: str) -> ManyValuedNetwork:
+def parse_uai(text: str, source: str) -> Network:
     """The network of a UAI file, with the variables X0, X1, ... and the values 0, 1, ..."""
     tokens = Tokens(text, source, _TOKEN)
     credal = tokens.accept("v-credal")

@@ -10,29 +10,35 @@ import numpy as np
 
 from credax.selection.calibration.parameters import Calibration
 from credax.selection.case import Case
-from credax.selection.decision import AnswerInterval, Decision, pick
+from credax.selection.decision import SOLVED, AnswerInterval, Decision, pick
 from credax.selection.network.answer_bounds import AnswerBounds
 from credax.selection.network.method import Prepared, prepare
 from credax.selection.network.pairwise import pairwise_bounds, prepare_pairwise
+from credax.selection.notices import give_notices
 from credax.selection.options import Options
 from credax.solver import Bounds
 
 
 def decide(
-    cases: Sequence[Case], calibration: Calibration, options: Options | None = None
+    cases: Sequence[Case],
+    calibration: Calibration,
+    options: Options | None = None,
+    told: set[str] | None = None,
 ) -> list[Decision]:
-    """Decide `cases` in one batch."""
+    """Decide `cases` in one batch. Pass the same `told` with each batch to get each notice once."""
     options = options or Options()
+    if told is not None:
+        give_notices(cases, calibration, options, told)
     calibration = options.applied_to(calibration)
     answered = [case for case in cases if case.graph.answers]
     if not answered:
         found = []
     elif options.semantics == "pairwise":
-        problems = [prepare_pairwise(case, calibration) for case in answered]
-        found = picks(problems, pairwise_bounds(problems, calibration), calibration)
+        questions = [prepare_pairwise(case, calibration) for case in answered]
+        found = picks(questions, pairwise_bounds(questions, calibration), calibration)
     else:
-        problems = prepare(answered, calibration, options)
-        found = picks(problems, AnswerBounds(problems, calibration)(calibration), calibration)
+        questions = prepare(answered, calibration, options)
+        found = picks(questions, AnswerBounds(questions, calibration)(calibration), calibration)
     picked = iter(found)
     return [
         _with_candidates(next(picked) if case.graph.answers else _unanswered(case), case)
@@ -54,28 +60,33 @@ def _unanswered(case: Case) -> Decision:
     return Decision.without_pick(case.id, "no_answer")
 
 
-def picks(problems: Sequence[Prepared], bounds: Bounds, calibration: Calibration) -> list[Decision]:
-    """The decisions that follow from the bounds of all the problems' answers."""
-
-    def numbers(values: Any) -> list[float | None]:
-        return [None if math.isnan(x) else round(x, 6) for x in np.asarray(values).tolist()]
-
-    rows = zip(numbers(bounds.lower), numbers(bounds.upper), bounds.status.tolist(), strict=True)
-    beta, decisions = float(np.asarray(calibration.beta)), []
-    for problem in problems:
-        found = list(zip(problem.evidence.graph.answers, rows, strict=False))
-        statuses = [status for _, (_, _, status) in found]
-        is_point = calibration.doubt is None and not problem.evidence.candidates.has_spread
+def picks(
+    questions: Sequence[Prepared], bounds: Bounds, calibration: Calibration
+) -> list[Decision]:
+    """The decisions that follow from `bounds`, which has the questions' answers end to end."""
+    lowers, uppers = _rounded(bounds.lower), _rounded(bounds.upper)
+    statuses, beta = bounds.status.tolist(), float(np.asarray(calibration.beta))
+    decisions, first = [], 0
+    for question in questions:
+        answers = question.evidence.graph.answers
+        own = slice(first, first + len(answers))
+        first = own.stop
+        faults = [status for status in statuses[own] if status not in SOLVED]
+        is_point = calibration.doubt is None and not question.evidence.candidates.has_spread
         decisions.append(
             pick(
-                problem.id,
-                [AnswerInterval(answer, lower, upper) for answer, (lower, upper, _) in found],
-                next((s for s in statuses if s not in ("converged", "approximate")), statuses[0]),
-                beta,
-                calibration.review,
-                method=problem.method,
-                notes=problem.notes + (("point",) if is_point else ()),
-                pruned=problem.pruned,
+                id=question.id,
+                answers=list(map(AnswerInterval, answers, lowers[own], uppers[own])),
+                status=faults[0] if faults else statuses[own.start],
+                beta=beta,
+                review=calibration.review,
+                method=question.method,
+                notes=question.notes + (("point",) if is_point else ()),
+                pruned=question.pruned,
             )
         )
     return decisions
+
+
+def _rounded(ends: Any) -> list[float | None]:
+    return [None if math.isnan(end) else round(end, 6) for end in np.asarray(ends).tolist()]

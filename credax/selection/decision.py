@@ -14,6 +14,9 @@ Number = TypeVar("Number", float, Array)
 # Confidences this close count as tied, so that rounding on another device picks the same answer.
 TIE = 1e-5
 
+SOLVED = ("converged", "approximate")
+"""The solver's statuses that give no reason for a review."""
+
 
 class _Interval(NamedTuple):
     answer: str
@@ -152,6 +155,6 @@ def pick(
     best = most_confident(values)
     (answer, lower, upper), value = bounded[best], round(values[best], 6)
     reasons = review.reasons(value, upper - lower)
-    if status not in ("converged", "approximate"):
+    if status not in SOLVED:
         reasons += (status,)
     return Decision(id, answer, lower, upper, value, bool(reasons), reasons, **fields)

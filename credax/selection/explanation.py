@@ -16,6 +16,7 @@ from credax.selection.encoding import Evidence
 from credax.selection.intervals import as_vector, intervals, intervals_by_question
 from credax.selection.network.answer_bounds import AnswerBounds
 from credax.selection.network.method import Prepared, prepare
+from credax.selection.network.noisy_or import Wiring
 from credax.selection.network.pairwise import prepare_pairwise
 from credax.selection.network.text import condition, noisy_or_text, pairwise_text
 from credax.selection.options import Options
@@ -86,34 +87,38 @@ def _explain(
     influences: list[tuple[float, ...]] = [()] * len(cases)
     nones: list[Interval | None] = [None] * len(cases)
     if pairwise:
-        problems = [prepare_pairwise(case, calibration) for case in cases]
+        questions = [prepare_pairwise(case, calibration) for case in cases]
     else:
-        problems = prepare(cases, calibration, options)
-        influences, nones = _solve_again(problems, decisions, calibration)
+        questions = prepare(cases, calibration, options)
+        influences, nones = _solve_again(questions, decisions, calibration)
 
     explanations = []
-    evidence = [problem.evidence for problem in problems]
-    found = intervals_by_question(evidence, calibration)
-    for index, (each, ends) in enumerate(zip(evidence, found, strict=True)):
+    found = intervals_by_question([question.evidence for question in questions], calibration)
+    for index, (question, ends) in enumerate(zip(questions, found, strict=True)):
+        evidence, graph = question.evidence, question.evidence.graph
         candidates, claims, slots = map(np.asarray, ends)
-        network = each.wiring.graph
-        edges = network.source.tolist(), network.target.tolist(), each.wiring.relations
-        links = zip(*edges, *slots[:, network.nodes :].tolist(), strict=True)
+        source = pairwise_text(graph, candidates, claims) if pairwise else (evidence, slots)
         explanations.append(
             Explanation(
                 decision=decisions[index],
-                graph=each.graph,
+                graph=graph,
                 candidates=tuple(zip(*candidates.tolist(), strict=True)),
                 claims=tuple(zip(*claims.tolist(), strict=True)),
-                links=tuple(map(Link._make, links)),
+                links=_links(evidence.wiring, slots),
                 influence=influences[index],
                 none=nones[index],
-                _source=pairwise_text(each.graph, candidates, claims)
-                if pairwise
-                else (each, slots),
+                _source=source,
             )
         )
     return explanations
+
+
+def _links(wiring: Wiring, slots: np.ndarray) -> tuple[Link, ...]:
+    """The slots of the edges come after those of the nodes."""
+    network = wiring.graph
+    lowers, uppers = slots[:, network.nodes :].tolist()
+    sources, targets = network.source.tolist(), network.target.tolist()
+    return tuple(map(Link, sources, targets, wiring.relations, lowers, uppers))
 
 
 def _solve_again(

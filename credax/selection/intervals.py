@@ -16,6 +16,7 @@ from jaxtyping import Array, Float
 
 from credax.selection.calibration.parameters import Calibration
 from credax.selection.encoding import FIRST_NUMBER, ITEM_AXES, Evidence, Inputs, Items, encode
+from credax.solver import tracing
 
 EPSILON = 1e-4
 """No interval reaches closer than this to 0 or 1."""
@@ -28,7 +29,9 @@ The solver takes the worst case over all intervals at once, which is why so litt
 
 # The share of the judges' disagreement that counts as doubt. Their slopes allow for the rest.
 _DISAGREEMENT = 0.25
+# The vector of numbers is padded to a multiple of this, so that calibrations share compiled code.
 _NUMBERS = 32
+# Keeps the slope of a square root finite at 0.
 _TINY = 1e-12
 
 Numbers = Float[Array | np.ndarray, " numbers"]
@@ -49,7 +52,7 @@ def as_vector(calibration: Calibration) -> Numbers:
     leaves = jax.tree.leaves(calibration)
     values = [0.0, 1.0, *leaves, *[0.0] * (-(FIRST_NUMBER + len(leaves)) % _NUMBERS)]
     dtype = jax.dtypes.canonicalize_dtype(float)
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
+    if tracing(leaves):
         return jnp.array(values, dtype)
     return np.array(values, dtype)
 
@@ -57,7 +60,7 @@ def as_vector(calibration: Calibration) -> Numbers:
 def intervals(numbers: Numbers, inputs: Inputs) -> Intervals:
     """Every interval of the encoded questions; differentiable in `numbers`."""
     # Outside a trace NumPy does the work, so that no size of batch has to be compiled.
-    if isinstance(numbers, jax.core.Tracer):
+    if tracing(numbers):
         traced: Intervals = _traced_intervals(numbers, inputs)
         return traced
     return _intervals(np.asarray(numbers), inputs, np)

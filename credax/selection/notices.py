@@ -23,46 +23,53 @@ def give_notices(
 
 
 def _notices(cases: Sequence[Case], calibration: Calibration, options: Options) -> Iterator[str]:
-    agents = [dict.fromkeys(reading.agent for reading in case.graph.readings) for case in cases]
-    scorers = [
-        [name for name, scores in case.scores.items() if any(s is not None for s in scores)]
-        for case in cases
-    ]
-    # A calibration that names no agent, or that is yet to survey its panel, is meant for any.
-    if calibration.reliability and not calibration.learns:
-        known = {
-            *calibration.reliability,
-            *(calibration.survey.skills if calibration.survey else ()),
-        }
-        for name in dict.fromkeys(name for names in agents for name in names if name not in known):
-            yield f"the calibration has not seen the agent {name!r}; it counts as an average one"
-    for name in dict.fromkeys(name for names in scorers for name in names):
+    yield from _unseen_agents(cases, calibration)
+    scorers = dict.fromkeys(name for case in cases for name in _scorers(case))
+    for name in scorers:
         if judge_key(SCORER, name) not in calibration.candidate.slopes:
             yield (
                 f"the calibration has not seen the scorer {name!r}; its scores get a neutral "
                 "weight until you fit one with `credax fit`"
             )
-    if options.per not in (None, calibration.per) and any(scorers):
+    in_another_unit = bool(scorers) and options.per not in (None, calibration.per)
+    if in_another_unit:
         yield f"the calibration was fitted on scores per {calibration.per}, not per {options.per}"
-
     if calibration.doubt is None:
-        judges = [
-            len(named) or len(authors) - 1 for authors, named in zip(agents, scorers, strict=True)
-        ]
-        if min(judges) < 2:
-            yield (
-                "some answers have fewer than two judges, so there is no spread to measure: a "
-                "narrow interval there is not certainty. Use two scorers, or three agents"
-            )
-        if any(c.scores or c.step_scores for case in cases for c in case.candidates):
-            yield (
-                "a calibration of version 1 does not use given scores; `credax fit` writes one "
-                "that does"
-            )
+        yield from _limits_of_version_1(cases)
 
     review = calibration.review
-    tested = Options(method=review.method, prune=review.prune)
-    per = None if options.per == calibration.per or not any(scorers) else options.per
-    as_tested = replace(options, per=per) == tested
-    if review.risk is not None and not as_tested:
+    as_tested = replace(options, per=None) == Options(method=review.method, prune=review.prune)
+    if review.risk is not None and (in_another_unit or not as_tested):
         yield f"the {review.risk:.1%} risk holds only for the calibration's own settings, not these"
+
+
+def _unseen_agents(cases: Sequence[Case], calibration: Calibration) -> Iterator[str]:
+    # A calibration that names no agent, or that is yet to survey its panel, is meant for any.
+    if not calibration.reliability or calibration.learns:
+        return
+    known = set(calibration.agents)
+    for name in dict.fromkeys(name for case in cases for name in _agents(case)):
+        if name not in known:
+            yield f"the calibration has not seen the agent {name!r}; it counts as an average one"
+
+
+def _limits_of_version_1(cases: Sequence[Case]) -> Iterator[str]:
+    # Its judges are the scorers or, where there are none, the other agents.
+    if any((len(_scorers(case)) or len(_agents(case)) - 1) < 2 for case in cases):
+        yield (
+            "some answers have fewer than two judges, so there is no spread to measure: a "
+            "narrow interval there is not certainty. Use two scorers, or three agents"
+        )
+    if any(c.scores or c.step_scores for case in cases for c in case.candidates):
+        yield (
+            "a calibration of version 1 does not use given scores; `credax fit` writes one "
+            "that does"
+        )
+
+
+def _agents(case: Case) -> list[str]:
+    return list(dict.fromkeys(reading.agent for reading in case.graph.readings))
+
+
+def _scorers(case: Case) -> list[str]:
+    return [name for name, scores in case.scores.items() if any(s is not None for s in scores)]

@@ -12,11 +12,13 @@ from credax.solver.compiler.from_tables import (
     table_width,
 )
 from credax.solver.compiler.treewidth import MAX_WIDTH, TooWide
+from credax.solver.device.hardware import tracing
 from credax.solver.inner.table_driver import TableBatch, pack_tables, table_bounds
 from credax.solver.inner.witness import Witness
 from credax.solver.many_valued.most_probable import MostProbable, most_probable
+from credax.solver.reasons import Sensitivity
 from credax.solver.result import Bounds, Status
-from credax.solver.solution import Sensitivity, Solution, Solutions
+from credax.solver.solution import Solution, Solutions
 
 __all__ = [
     "ALWAYS",
@@ -43,4 +45,5 @@ __all__ = [
     "pack_tables",
     "table_bounds",
     "table_width",
+    "tracing",
 ]

@@ -10,15 +10,22 @@ from credax.errors import CredaxError
 from credax.lcn import Formula, Network
 from credax.solver import status
 from credax.solver.compiler.from_network import Algorithm
-from credax.solver.compiler.parts import side_part, split
-from credax.solver.compiler.rows import Numbered
+from credax.solver.compiler.structure.parts import side_part, split
+from credax.solver.compiler.structure.rows import Numbered
 from credax.solver.compiler.treewidth import TooWide
 from credax.solver.inner.host_driver import Inquiry, search
 from credax.solver.many_valued.batch import ManyValuedBatch
-from credax.solver.queries import TIME_LIMIT, Method, Settings, read_query, refuse_unless_propagated
+from credax.solver.queries import (
+    TIME_LIMIT,
+    Method,
+    Query,
+    Settings,
+    read_query,
+    refuse_unless_propagated,
+)
+from credax.solver.reasons import BooleanReasons
 from credax.solver.result import Status
 from credax.solver.solution import Solution, Solutions
-from credax.solver.status import Query
 
 # Items whose working arrays are held at one time.
 _WINDOW = 1024
@@ -117,7 +124,7 @@ def bounds_many(
 
 def new_batch(settings: Settings) -> ManyValuedBatch:
     """A batch for queries on networks of any kind."""
-    return ManyValuedBatch(Batch(settings), settings)
+    return ManyValuedBatch(BooleanBatch(settings), settings)
 
 
 class PreparedQuery(NamedTuple):
@@ -128,7 +135,7 @@ class PreparedQuery(NamedTuple):
     propagated: Solution | None = None
 
 
-class Batch:
+class BooleanBatch:
     """Queries that are solved together. What concerns a whole network is done once for all."""
 
     def __init__(self, settings: Settings) -> None:
@@ -140,8 +147,6 @@ class Batch:
 
     def prepare(self, asked: Query, start: Solution | None = None) -> PreparedQuery:
         """Compile a query. Raises `CredaxError` if it cannot be answered."""
-        if start is not None and not isinstance(start, Solution):
-            raise CredaxError("`start` must be an earlier result of the same function")
         if self._settings.method != "propagate":
             try:
                 return PreparedQuery(asked, self._inquiries(asked, _earlier(asked, start)))
@@ -167,7 +172,9 @@ class Batch:
 
     def _inquiries(self, asked: Query, earlier: Inquiry | None) -> tuple[Inquiry, ...]:
         settings, key = self._settings, id(asked.network)
-        whole = self._numbered.get(key) or self._numbered.setdefault(key, Numbered(asked.network))
+        if key not in self._numbered:
+            self._numbered[key] = Numbered(asked.network)
+        whole = self._numbered[key]
         part, apart = split(whole, asked.query, asked.given, intervals_fixed=True)
         inquiries = [
             Inquiry(part, settings.algorithm, settings.starts, settings.time_limit, earlier)
@@ -185,11 +192,11 @@ class Batch:
 
 def _earlier(asked: Query, start: Solution | None) -> Inquiry | None:
     """The search that a warm start continues, if the earlier solution had one."""
-    if start is None or not (start._inquiries and start.network):
+    if start is None or not isinstance(reasons := start._reasons, BooleanReasons):
         return None
-    if _shape(asked) != _shape(read_query(start.network, start.query or "", start.given)):
+    if _shape(asked) != _shape(read_query(reasons.network, start.query or "", start.given)):
         raise CredaxError("`start` must answer the same query on the same sentences")
-    return start._inquiries[0]
+    return reasons.inquiries[0]
 
 
 def _shape(asked: Query) -> tuple:

@@ -10,13 +10,12 @@ from jaxtyping import Array, ArrayLike, Float
 from credax.errors import CredaxError
 from credax.lcn import Formula, ManyValuedNetwork, Network
 from credax.solver.compiler.from_network import Algorithm, QueryPlan
-from credax.solver.compiler.parts import Part, side_part, split
-from credax.solver.compiler.rows import Numbered
+from credax.solver.compiler.structure.parts import Part, side_part, split
+from credax.solver.compiler.structure.rows import Numbered
 from credax.solver.compiler.treewidth import TooWide
 from credax.solver.inner.traced_driver import TracedSolver
-from credax.solver.queries import Method, Settings, read_query, refuse_unless_propagated
+from credax.solver.queries import Method, Query, Settings, read_query, refuse_unless_propagated
 from credax.solver.result import Bounds
-from credax.solver.status import Query
 
 
 def compile(

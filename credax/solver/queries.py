@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
+
+import numpy as np
 
 from credax.errors import CredaxError
 from credax.lcn import Formula, Network
 from credax.lcn.formula_text import as_formula
 from credax.solver.compiler.from_network import Algorithm
 from credax.solver.compiler.treewidth import TooWide
-from credax.solver.status import Query
+from credax.solver.result import Status
+from credax.solver.solution import Solution
 
 Method = Literal["exact", "propagate", "auto"]
 
@@ -42,10 +45,31 @@ class Settings:
             raise CredaxError(f"the time limit must be a positive number of seconds, not {limit!r}")
 
 
-def read_query(network: Network, query: str | Formula, given: str | Formula | None = None) -> Query:
+class Query(NamedTuple):
+    """A query whose formulas have been checked against its network."""
+
+    network: Network
+    query: Formula
+    given: Formula | None
+
+    def answered(self, lower: float, upper: float, code: int, **fields: Any) -> Solution:
+        query, given = str(self.query), str(self.given) if self.given else None
+        return Solution(
+            lower, upper, code, network=self.network, query=query, given=given, **fields
+        )
+
+    def unanswered(self, status: Status, message: str, **fields: Any) -> Solution:
+        return self.answered(np.nan, np.nan, status.value, message=message, **fields)
+
+
+def check_network(network: object) -> None:
     if not isinstance(network, Network):
         kind = type(network).__name__
         raise CredaxError(f"expected a network from credax.parse or credax.load, got {kind}")
+
+
+def read_query(network: Network, query: str | Formula, given: str | Formula | None = None) -> Query:
+    check_network(network)
     evidence = None if given is None or given == "" else as_formula(given)
     asked = Query(network, as_formula(query), evidence)
     for formula in filter(None, (asked.query, asked.given)):

@@ -47,6 +47,11 @@ class Status(IntEnum):
         return words if words.ndim else str(words)
 
 
+def are_intervals(lower: Any, upper: Any) -> Any:
+    """Where 0 <= lower <= upper <= 1 holds, which it does not for NaN."""
+    return (lower >= 0) & (lower <= upper) & (upper <= 1)
+
+
 def status_code(valid: Any, found: Any, converged: Any, otherwise: Status, xp: Any = np) -> Any:
     """The status of searches, whose last axis has the lower and the upper bound.
 
@@ -71,6 +76,11 @@ class Bounds(Displayed):
     code: Any
     message: Any = field(default=None, metadata={"static": True})
     state: Any = field(default=None, kw_only=True)
+
+    @staticmethod
+    def empty() -> "Bounds":
+        """The result for no queries."""
+        return Bounds(np.zeros(0, np.float32), np.zeros(0, np.float32), np.zeros(0, np.int32))
 
     @property
     def status(self) -> Any:

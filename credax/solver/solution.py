@@ -3,33 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Bool
 
 from credax.lcn import Network, Sentence
-from credax.solver.compiler.rows import sentence_ends
-from credax.solver.inner.host_driver import Inquiry
-from credax.solver.inner.witness import Witness, witness_for
+from credax.solver.inner.witness import Witness
+from credax.solver.reasons import Reasons, Sensitivity
 from credax.solver.result import Bounds
 
-# Slopes below the solver's own tolerance are noise.
-_NEGLIGIBLE = 1e-4
-
 _STATIC = {"static": True}
-
-End = Literal["lower", "upper"]
-
-
-class Sensitivity(NamedTuple):
-    """The query's `bound` moves by `slope` per unit that the sentence's `end` rises."""
-
-    sentence: Sentence
-    bound: End
-    end: End
-    slope: float
 
 
 @jax.tree_util.register_dataclass
@@ -39,7 +24,7 @@ class Solution(Bounds):
 
     A bound is a local optimum, unless `lower_proved` or `upper_proved` says that it is the true
     one, to within 1e-4. The outer bounds are NaN unless they were asked for. `conflict` holds
-    sentences that cannot be met together, when the status is `inconsistent`.
+    sentences, or lists of vertices, that cannot be met together, if the status is `inconsistent`.
     """
 
     outer_lower: float = np.nan
@@ -50,8 +35,7 @@ class Solution(Bounds):
     conflict: tuple[Sentence, ...] = field(default=(), metadata=_STATIC)
     lower_proved: bool = field(default=False, metadata=_STATIC)
     upper_proved: bool = field(default=False, metadata=_STATIC)
-    # The search of the query's own part of the network, and then those of the other parts.
-    _inquiries: tuple[Inquiry, ...] = field(default=(), metadata=_STATIC)
+    _reasons: Reasons | None = field(default=None, metadata=_STATIC)
 
     @property
     def proved(self) -> bool:
@@ -67,31 +51,14 @@ class Solution(Bounds):
     def witnesses(self) -> tuple[Witness | None, Witness | None]:
         """The distributions that attain the lower and the upper bound."""
         lower, upper = (
-            witness_for(self.network, self._inquiries, sense)
-            if self.network and self._inquiries and not np.isnan(bound)
-            else None
+            self._reasons.witness(sense) if self._reasons and not np.isnan(bound) else None
             for sense, bound in enumerate((self.lower, self.upper))
         )
         return lower, upper
 
     def sensitivities(self, top: int | None = None) -> list[Sensitivity]:
         """The sentence ends that the bounds depend on, steepest first, and at most `top`."""
-        if not (self._inquiries and self.network):
-            return []
-        inquiry, names = self._inquiries[0], ("lower", "upper")
-        sentences = [self.network.sentences[number] for number in inquiry.part.sentences]
-        count = len(inquiry.part.numbered.network.sentences)
-        found = []
-        for sense, extreme in enumerate(inquiry.best):
-            if not extreme.found:
-                continue
-            ends, slopes = sentence_ends(*extreme.slopes(), count)
-            # A lower bound is one less the largest share of the query's negation.
-            by_end = (2 * sense - 1) * np.bincount(ends, slopes, 2 * count).reshape(2, -1)
-            found += [
-                Sensitivity(sentences[number], names[sense], names[end], float(by_end[end, number]))  # type: ignore[arg-type]
-                for end, number in np.argwhere(np.abs(by_end[:, : len(sentences)]) > _NEGLIGIBLE)
-            ]
+        found = self._reasons.sensitivities() if self._reasons else []
         return sorted(found, key=lambda each: -abs(each.slope))[:top]
 
     def __repr__(self) -> str:

@@ -3,14 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from credax.lcn import Formula, Network
+from credax.lcn import Network, Sentence, VertexList
 from credax.solver.compiler.circuit import CONSTANTS, ONE, Circuit
 from credax.solver.inner.host_driver import Inquiry
-from credax.solver.inner.optimum import SAME
+from credax.solver.inner.optimum import FAINTEST, SAME
+from credax.solver.queries import Query
+from credax.solver.reasons import BooleanReasons
 from credax.solver.result import Status, status_code
 from credax.solver.solution import Solution
 
@@ -20,21 +21,6 @@ _SUSPECT_SECONDS = 1.0
 
 # The positions of some sentences that a network's members cannot meet together, if that is proved.
 Conflicts = Callable[[Network], tuple[int, ...] | None]
-
-
-class Query(NamedTuple):
-    network: Network
-    query: Formula
-    given: Formula | None
-
-    def answered(self, lower: float, upper: float, code: int, **fields: Any) -> Solution:
-        query, given = str(self.query), str(self.given) if self.given else None
-        return Solution(
-            lower, upper, code, network=self.network, query=query, given=given, **fields
-        )
-
-    def unanswered(self, status: Status, message: str, **fields: Any) -> Solution:
-        return self.answered(np.nan, np.nan, status.value, message=message, **fields)
 
 
 def codes(inquiries: Sequence[Inquiry]) -> list[int]:
@@ -55,18 +41,31 @@ def conclude(
     if asked.given and own.plan.first.constraints:
         mass = max(extreme.mass for extreme in own.best if extreme.found)
         if mass < _SUSPECT_MASS and _proves_impossible(asked, min(own.seconds, _SUSPECT_SECONDS)):
-            return _inconsistent(asked, conflicts) or _impossible(asked)
+            return _refuted(asked, conflicts) or impossible(asked)
 
     lower, upper = own.best[0].value, own.best[1].value
     if lower > upper:  # The ends of a point, a tolerance apart.
         lower = upper = (lower + upper) / 2
-    message = None
-    if own.out_of_time and not (own.attains(0) and own.attains(1)):
-        message = "the time limit ended the search, so the true range may be wider"
-    elif code != Status.CONVERGED.value:
-        message = "the search stopped short of an optimum, so the true range may be wider"
-    proved = {"lower_proved": own.attains(0), "upper_proved": own.attains(1)}
-    return asked.answered(lower, upper, code, message=message, **proved, _inquiries=inquiries)
+    lower_proved, upper_proved = own.attains(0), own.attains(1)
+    late = own.out_of_time and not (lower_proved and upper_proved)
+    return asked.answered(
+        lower,
+        upper,
+        code,
+        message=why_short(late=late, converged=code == Status.CONVERGED.value),
+        lower_proved=lower_proved,
+        upper_proved=upper_proved,
+        _reasons=BooleanReasons(asked.network, inquiries),
+    )
+
+
+def why_short(*, late: bool, converged: bool) -> str | None:
+    """The message for a search that ran out of time or of steps."""
+    if late:
+        return "the time limit ended the search, so the true range may be wider"
+    if not converged:
+        return "the search stopped short of an optimum, so the true range may be wider"
+    return None
 
 
 def certified(
@@ -100,6 +99,7 @@ def certified(
 
 
 def with_outer(solution: Solution, lower: float, upper: float) -> Solution:
+    """`solution` with these outer bounds, and with what they prove or leave open."""
     lower, upper = float(np.fmin(lower, solution.lower)), float(np.fmax(upper, solution.upper))
     solution = replace(
         solution,
@@ -121,15 +121,14 @@ def _without_witness(
 ) -> Solution:
     own, failed = inquiries[0], [inquiry for inquiry in inquiries if not inquiry.any_found]
     constrained = any(inquiry.plan.first.constraints for inquiry in failed)
-    if constrained and (conflict := _inconsistent(asked, conflicts)):
+    if constrained and (conflict := _refuted(asked, conflicts)):
         return conflict
     if asked.given and own in failed and not _has_support(own):
-        return _impossible(asked)
+        return impossible(asked)
     if not constrained:
-        message = "the evidence is less likely than floating point can hold, about 1e-308"
-        return asked.unanswered(Status.NOT_CONVERGED, message)
+        return too_faint(asked)
     if asked.given and _proves_impossible(asked, own.seconds):
-        return _impossible(asked)
+        return impossible(asked)
     message = "no distribution was found that meets the sentences, and no proof that none does"
     late = any(inquiry.out_of_time for inquiry in failed)
     return asked.unanswered(Status.NO_FEASIBLE_POINT, message + ", within the time limit" * late)
@@ -147,10 +146,13 @@ def conflict_finder(seconds: float) -> Conflicts:
     return find
 
 
-def _inconsistent(asked: Query, conflicts: Conflicts) -> Solution | None:
+def _refuted(asked: Query, conflicts: Conflicts) -> Solution | None:
     if not (numbers := conflicts(asked.network)):
         return None
-    conflict = tuple(asked.network.sentences[number] for number in numbers)
+    return inconsistent(asked, tuple(asked.network.sentences[number] for number in numbers))
+
+
+def inconsistent(asked: Query, conflict: tuple[Sentence | VertexList, ...]) -> Solution:
     message = f"no distribution meets these sentences: {', '.join(s.label for s in conflict)}"
     return asked.unanswered(Status.INCONSISTENT, message, conflict=conflict)
 
@@ -161,9 +163,14 @@ def _proves_impossible(asked: Query, seconds: float) -> bool:
     return asked.given is not None and proves_impossible(asked.network, asked.given, seconds)
 
 
-def _impossible(asked: Query) -> Solution:
+def impossible(asked: Query) -> Solution:
     message = f"the evidence {asked.given} has probability 0 in every distribution of the network"
     return asked.unanswered(Status.IMPOSSIBLE_EVIDENCE, message)
+
+
+def too_faint(asked: Query) -> Solution:
+    message = f"the evidence is less likely than floating point can hold, about {FAINTEST:g}"
+    return asked.unanswered(Status.NOT_CONVERGED, message)
 
 
 def _has_support(inquiry: Inquiry) -> bool:

@@ -38,8 +38,8 @@ def test_sentences_and_tables_build_the_network_that_text_gives():
         (lambda: Network.from_sentences([]), "at least one"),
         (lambda: Network.from_sentences([(A, 0.1, 0.2)]), r"s1 must be \(formula, given"),
         (lambda: Network.from_sentences([(A, None, 0.3, 0.2)]), "lower <= upper"),
-        (lambda: Network.from_tables({"a": (["b"], 0.1, 0.2)}), "needs 2 lower"),
-        (lambda: Network.from_tables({"a": (["a"], [0, 0], [1, 1])}), "other atoms"),
+        (lambda: Network.from_tables({"a": (["b"], 0.1, 0.2)}), "needs 2 rows of 1 number"),
+        (lambda: Network.from_tables({"a": (["a"], [0, 0], [1, 1])}), "other variables"),
         (lambda: Network.from_tables({"a": (0.1, 0.2)}), r"\(parents, lower, upper\)"),
     ],
 )

@@ -100,6 +100,7 @@ def test_a_bayes_file_has_the_last_parent_fastest():
     [
         (BIF, "[ 3 ]", "[ 4 ]", "2: expected 4 values of Sky, found 3"),
         (BIF, "variable Hose", "variable Sky", "3: Sky is declared twice"),
+        (BIF, "off }; }", "off }; note }", "3: expected 'property' or '}', found 'note'"),
         (BIF, "0.5, 0.3, 0.2", "0.5, 0.3, 0.3", "5: the probabilities sum to 1.1"),
         (BIF, "0.1, 0.9;", "0,1, 0,9;", "6: expected 2 probabilities of Hose, found 4"),
         (BIF, "0.1, 0.9;", "nan, 0.9;", "6: expected a probability or ';', found 'nan'"),

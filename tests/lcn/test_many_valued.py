@@ -100,7 +100,7 @@ def test_errors_give_line_and_cause(line, message):
     ("tables", "values", "cause"),
     [
         ({"A": ([], [0, 0], [1, 1])}, {"A": "xy"}, "a list of its values"),
-        ({"A": ([], [0, 0], [1, 1])}, {"A": range(3)}, "1 rows of 3"),
+        ({"A": ([], [0, 0], [1, 1])}, {"A": range(3)}, "1 row of 3"),
         ({"A": (["B"], np.zeros((3, 2)), np.ones((3, 2)))}, {"A": range(3)}, r"shape \(3, 2\)"),
         ({"A": ([], [[0.5, 0.5]])}, {"A": range(2)}, "each a list of vertices"),
         ({"A": (0.1, 0.2)}, {"A": range(2)}, r"\(parents, vertices\)"),

@@ -9,6 +9,7 @@ import pytest
 
 from credax import CredaxError, bounds, bounds_many, parse
 from credax.solver import TooWide
+from credax.solver.inner.optimum import GAP
 from tests.solver.reference import chain, probability, residual, wrapped
 
 TWO_CAUSES = "P(a)=.5\nP(b)=.5\n.8<=P(c|a)<=.9\n.8<=P(c|b)<=.9"
@@ -150,7 +151,7 @@ def test_sensitivities_are_the_derivatives_of_the_bounds():
 @pytest.mark.parametrize("algorithm", ["slp", "lagrangian"])
 def test_a_warm_start_reaches_the_same_bounds_in_fewer_steps(algorithm):
     def steps(found):
-        return sum(extreme.optimum.steps for extreme in found._inquiries[0].best)
+        return sum(extreme.optimum.steps for extreme in found._reasons.inquiries[0].best)
 
     network, _ = wrapped(np.random.default_rng(2))
     first = bounds(network, "x4", algorithm=algorithm)
@@ -170,7 +171,7 @@ def test_four_devices_give_the_same_bounds_as_one():
         "rng = np.random.default_rng(3)\n"
         "many = credax.bounds_many([(wrapped(rng, 3)[0], 'x2') for _ in range(40)])\n"
         "boxes = table_bounds(*make_batch(0, 60)[2:])\n"
-        "result = [jax.local_device_count(), *many.upper.tolist(), *boxes.upper.tolist()]\n"
+        "result = jax.local_device_count(), many.upper.tolist(), boxes.upper.tolist()\n"
     )
     here = {}
     exec(script, here)
@@ -180,5 +181,9 @@ def test_four_devices_give_the_same_bounds_as_one():
         capture_output=True,
         check=True,
     )
-    # Another program rounds differently, so a search may stop elsewhere within its tolerance.
-    np.testing.assert_allclose(json.loads(done.stdout), [4, *here["result"][1:]], atol=1e-4)
+    (devices, constrained, boxes), alone = json.loads(done.stdout), here["result"]
+    assert devices == 4
+    np.testing.assert_allclose(boxes, alone[2], atol=1e-6)
+    # XLA may round differently in another program. Sequential LP then takes other steps, and stops
+    # anywhere within `GAP` of the same optimum.
+    np.testing.assert_allclose(constrained, alone[1], atol=2 * GAP)

@@ -18,11 +18,6 @@ TWO_PEAKS = credax.parse(".1<=P(a)<=.8\n.1<=P(b)<=.8")
 ENDS = np.stack([NETWORK.lower, NETWORK.upper])
 
 
-@pytest.fixture(scope="module")
-def compiled():
-    return credax.compile(NETWORK, "a", given="c")
-
-
 @pytest.fixture
 def compilations():
     seen = []
@@ -41,7 +36,9 @@ def host(ends):
     return np.array([found.lower, found.upper])
 
 
-def test_jit_vmap_and_grad_together_match_finite_differences(compiled):
+def test_jit_vmap_and_grad_together_match_finite_differences():
+    compiled = credax.compile(NETWORK, "a", given="c", algorithm="slp")
+
     def both(ends):
         found = compiled(*ends)
         return jnp.stack([found.lower, found.upper]), found
@@ -71,14 +68,14 @@ def test_new_intervals_and_several_queries_trace_the_search_once(monkeypatch):
     )
 
 
-def test_a_warm_start_follows_its_own_optimum_and_a_foreign_one_is_refused(compiled):
+def test_a_warm_start_follows_its_own_optimum_and_a_foreign_one_is_refused():
     peaks = credax.compile(TWO_PEAKS, "a xnor b")
     both_likely = peaks(np.full(2, 0.3), np.full(2, 0.9))
     ends = TWO_PEAKS.lower, TWO_PEAKS.upper
     assert peaks(*ends).upper == pytest.approx(0.82)
     assert peaks(*ends, start=both_likely).upper == pytest.approx(0.68)
     with pytest.raises(credax.CredaxError, match="same compiled query"):
-        compiled(*ENDS, start=both_likely)
+        credax.compile(NETWORK, "a")(*ENDS, start=both_likely)
 
 
 def test_the_augmented_lagrangian_takes_over_where_sequential_lp_fails_and_warm_starts_too():
@@ -93,10 +90,8 @@ def test_the_augmented_lagrangian_takes_over_where_sequential_lp_fails_and_warm_
 
 def test_a_large_network_of_boxes_and_an_undirected_one_match_the_host():
     for network, query in [(chain(40), "x39"), (ring(6, reach=2), "x1")]:
-        compiled, host = (
-            credax.compile(network, query),
-            credax.bounds(network, query, time_limit=600),
-        )
+        compiled = credax.compile(network, query)
+        host = credax.bounds(network, query, time_limit=600)
         along = (network.upper,), (np.ones(len(network.upper)),)
         found, slopes = jax.jvp(partial(compiled, network.lower), *along)
         rising = [s.slope for s in host.sensitivities() if s.bound == s.end == "upper"]
@@ -124,9 +119,9 @@ def test_gradients_are_finite_at_zero_and_one_in_both_modes_and_nested_vmaps():
     assert jax.jvp(total, (lower,), (np.ones_like(lower),))[1] == pytest.approx(8)
 
 
-def test_arrays_of_the_wrong_length_are_refused(compiled):
+def test_arrays_of_the_wrong_length_are_refused():
     with pytest.raises(credax.CredaxError, match="each of the 5 sentences"):
-        compiled(np.zeros(3), np.ones(3))
+        credax.compile(NETWORK, "a")(np.zeros(3), np.ones(3))
 
 
 def test_new_networks_in_known_buckets_compile_nothing(compilations):

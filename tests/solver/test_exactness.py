@@ -136,7 +136,7 @@ def test_stubborn_networks_reach_their_known_bounds(shared, name, query, given, 
 
 def test_the_time_limit_ends_a_search_and_says_so():
     found = bounds(LOOP, *ASKED, starts=1_000_000, time_limit=1e-9)
-    assert len(found._inquiries[0].results) == 1 and "time limit" in found.message
+    assert len(found._reasons.inquiries[0].results) == 1 and "time limit" in found.message
     assert (found.lower, found.upper) == pytest.approx(TRUTH, abs=1e-6)
     stalled = bounds(ring(7, reach=2), "x3", time_limit=1e-9)
     assert stalled.status != "converged" and "time limit" in stalled.message
@@ -149,7 +149,7 @@ def test_a_query_searches_only_its_own_part_but_its_witness_is_a_member_of_the_w
     network = parse(apart + screened + own)
     found = bounds(network, "a", "e and b and !f")
     assert found.proved and (found.lower, found.upper) == pytest.approx((0.1 / 0.18, 0.18 / 0.25))
-    assert set(found._inquiries[0].part.numbered.network.atoms) == {"a", "b", "e"}
+    assert set(found._reasons.inquiries[0].part.numbered.network.atoms) == {"a", "b", "e"}
     check_witnesses(network, found, "a", "e and b and !f")
     assert found.sensitivities(1)[0].sentence is network.sentences[-1]
 

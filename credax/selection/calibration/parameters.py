@@ -1,7 +1,7 @@
 """Every number that turns scores into a decision, as one pytree."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -191,10 +191,29 @@ class Calibration(Displayed):
         paths = [path for path, _ in jax.tree.leaves_with_path(self)]
         return [jax.tree_util.keystr(path, simple=True, separator=".") for path in paths]
 
+    def numbers(self) -> "Calibration":
+        """The same leaves with default settings, so that one compiled function serves many fits."""
+        return Calibration(
+            beta=self.beta,
+            temperature=self.temperature,
+            candidate=replace(self.candidate, standards=()),
+            claim=replace(self.claim, standards=()),
+            reliability=self.reliability,
+            strengths=self.strengths,
+            none=self.none,
+            repeat=self.repeat,
+        )
+
     @property
     def learns(self) -> bool:
         """Whether it suits any panel, and so gains from a survey of the questions in hand."""
         return self.doubt is not None and self.survey is None and self.review.risk is None
+
+    @property
+    def agents(self) -> list[str]:
+        """The agents that it knows from the labels or the survey, sorted by name."""
+        surveyed = self.survey.skills if self.survey else ()
+        return sorted({*self.reliability, *surveyed})
 
     def trust(self, agent: str) -> float:
         """The log of what an agent's vote weighs, from the survey and the labels together."""

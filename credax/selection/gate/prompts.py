@@ -7,10 +7,14 @@ from string import ascii_uppercase
 from typing import NamedTuple
 
 _LABEL = r"([A-Z]{1,2})"
-_OPEN, _CLOSE = r"[\s*_`\"'$:(\[{]*", r"(?=[ *_`\"'$]*(?:[)\]}.,:;!\n]|$)| because| since)"
+# What may stand before and after a label, as in "**(B)** because".
+_OPEN = r"[\s*_`\"'$:(\[{]*"
+_CLOSE = r"(?=[ *_`\"'$]*(?:[)\]}.,:;!\n]|$)| because| since)"
+# "The answer is", "My move:", "I choose" or "\boxed".
 _VERDICT = r"(?i:\b(?:answer|choice|move)\b(?:\W+is)?|\b(?:choose|pick|select)\b|\\boxed)"
-_STATED = re.compile(rf"{_VERDICT}{_OPEN}(?i:option\b)?{_OPEN}{_LABEL}{_CLOSE}")
+# "B." or "Option (B)".
 _LEADING = re.compile(rf"{_OPEN}(?i:option\b)?{_OPEN}{_LABEL}{_CLOSE}")
+_STATED = re.compile(_VERDICT + _LEADING.pattern)
 _BRACKETED = re.compile(rf"\({_LABEL}\)")
 _DECORATION = " \t\r\n*_`\"'$:.!(){}[]"
 

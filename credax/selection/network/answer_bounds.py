@@ -12,7 +12,7 @@ from credax.selection.calibration.parameters import Calibration
 from credax.selection.encoding import encode, offsets
 from credax.selection.intervals import as_vector, intervals
 from credax.selection.network.method import Prepared
-from credax.solver import Bounds, pack_tables, table_bounds
+from credax.solver import Bounds, pack_tables, table_bounds, tracing
 from credax.solver.propagation import graph_bounds, pack_graphs
 
 Slots = Float[Array | np.ndarray, " slots"]
@@ -81,4 +81,4 @@ class AnswerBounds:
 
 def _arrays(*parts: Any) -> Any:
     """NumPy outside a trace, as JAX would compile for each size of batch."""
-    return jnp if any(isinstance(part, jax.core.Tracer) for part in parts) else np
+    return jnp if tracing(parts) else np

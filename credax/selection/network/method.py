@@ -13,7 +13,7 @@ from credax.selection.encoding import Evidence
 from credax.selection.evidence.judges import judge
 from credax.selection.intervals import intervals_by_question
 from credax.selection.network.noisy_or import final_steps, wire, with_stand_ins
-from credax.selection.network.pruning import Step, removals
+from credax.selection.network.pruning import Removal, removals
 from credax.selection.options import Options
 from credax.solver import TableCircuit, TooWide, compile_tables
 from credax.solver.compiler.from_noisy_or import as_tables
@@ -60,52 +60,55 @@ def _prepare(case: Case, calibration: Calibration, options: Options) -> Prepared
     evidence = gather_evidence(case, calibration)
     whole = Prepared(case.id, evidence, None, "propagate", max_iterations=options.max_iterations)
     steps = _steps(evidence, calibration, options)
-    problem = _without(whole, list(steps)) if options.prune else whole
+    question = _without(whole, list(steps)) if options.prune else whole
     if options.method == "propagate":
-        return problem
+        return question
     try:
-        return _compiled(problem, options)
+        return _compiled(question, options)
     except TooWide as error:
         if options.method == "exact":
             return _shortened(case, calibration, options)
-        return problem if options.prune else _narrowed(whole, error.width, steps, options)
+        return question if options.prune else _narrowed(whole, error.width, steps, options)
 
 
-def _steps(evidence: Evidence, calibration: Calibration, options: Options) -> Iterator[Step]:
+def _steps(evidence: Evidence, calibration: Calibration, options: Options) -> Iterator[Removal]:
     # Worked out for this question alone: the rounding of a batch could turn a tie between edges.
     slots = np.asarray(intervals_by_question([evidence], calibration)[0].slots)
     yield from removals(evidence.wiring.graph, slots, float(np.asarray(calibration.beta)), options)
 
 
-def _without(problem: Prepared, steps: Sequence[Step]) -> Prepared:
-    wiring = problem.evidence.wiring
-    source, target = wiring.graph.source, wiring.graph.target
-    kept = np.ones(len(source), bool)
+def _without(question: Prepared, steps: Sequence[Removal]) -> Prepared:
+    wiring = question.evidence.wiring
+    kept = np.ones(len(wiring.relations), bool)
     kept[[step.edge for step in steps]] = False
     pruned = tuple(
-        RemovedEdge(int(source[e]), int(target[e]), wiring.relations[e], float(f"{cost:.3g}"))
-        for e, cost, *_ in steps
+        RemovedEdge(
+            source=int(wiring.graph.source[step.edge]),
+            target=int(wiring.graph.target[step.edge]),
+            relation=wiring.relations[step.edge],
+            cost=float(f"{step.cost:.3g}"),
+        )
+        for step in steps
     )
-    return replace(
-        problem, evidence=replace(problem.evidence, wiring=wiring.keeping(kept)), pruned=pruned
-    )
+    evidence = replace(question.evidence, wiring=wiring.keeping(kept))
+    return replace(question, evidence=evidence, pruned=pruned)
 
 
-def _compiled(problem: Prepared, options: Options) -> Prepared:
-    tables = as_tables(problem.evidence.wiring.graph)[0]
+def _compiled(question: Prepared, options: Options) -> Prepared:
+    tables = as_tables(question.evidence.wiring.graph)[0]
     if options.method == "auto" and len(tables.parents) > _MANY_ATOMS:
         order = elimination_order((*parents, atom) for atom, parents in enumerate(tables.parents))
         if cells(order) > _CELLS:
             raise TooWide("the graph's tables have too many cells", width(order))
     circuit = compile_tables(tables, options.max_treewidth)
-    return replace(problem, circuit=circuit, method="pruned" if problem.pruned else "exact")
+    return replace(question, circuit=circuit, method="pruned" if question.pruned else "exact")
 
 
-def _narrowed(whole: Prepared, found: int, steps: Iterator[Step], options: Options) -> Prepared:
+def _narrowed(whole: Prepared, found: int, steps: Iterator[Removal], options: Options) -> Prepared:
     """Prune only until the graph can be solved. If it never can, propagate with every edge."""
     edges = len(whole.evidence.wiring.relations)
     budget = min(options.prune_budget, _PRUNING_WORK // edges**2)
-    taken: list[Step] = []
+    taken: list[Removal] = []
     while True:
         # A removal seldom lowers the width by more than one, so trying sooner would be wasted.
         excess = max(1, found - options.max_treewidth)

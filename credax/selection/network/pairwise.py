@@ -40,12 +40,11 @@ def _most_parents(graph: ClaimGraph) -> int:
     return max(map(len, parents.values()))
 
 
-def pairwise_bounds(problems: Sequence[Prepared], calibration: Calibration) -> solver.Bounds:
+def pairwise_bounds(questions: Sequence[Prepared], calibration: Calibration) -> solver.Bounds:
     """The bounds of every answer, question after question."""
-    questions, queries = [problem.evidence for problem in problems], []
-    for evidence, ends in zip(
-        questions, intervals_by_question(questions, calibration), strict=True
-    ):
-        network = pairwise_network(evidence.graph, ends.candidates, ends.claims)
-        queries += [(network, answer, None) for answer in answer_names(evidence.graph)]
+    evidence = [question.evidence for question in questions]
+    queries = []
+    for each, ends in zip(evidence, intervals_by_question(evidence, calibration), strict=True):
+        network = pairwise_network(each.graph, ends.candidates, ends.claims)
+        queries += [(network, answer, None) for answer in answer_names(each.graph)]
     return solver.bounds_many(queries)

@@ -19,7 +19,7 @@ from credax.solver.compiler.from_noisy_or import NoisyOr
 from credax.solver.propagation import bounds_without
 
 
-class Step(NamedTuple):
+class Removal(NamedTuple):
     """One removal, by the edge's index in the unpruned graph, and what it changed."""
 
     edge: int
@@ -31,7 +31,7 @@ class Step(NamedTuple):
 
 def removals(
     graph: NoisyOr, slots: Float[np.ndarray, "2 slots"], beta: float, options: Options
-) -> Iterator[Step]:
+) -> Iterator[Removal]:
     """Take the edge of least cost, until that edge breaks a limit or the budget is spent.
 
     The limits hold step by step. Their sum is not limited, and bounds may move either way.
@@ -83,7 +83,7 @@ def _cheapest(
     after: Float[np.ndarray, "edges outcomes 2"],
     beta: float,
     options: Options,
-) -> Step:
+) -> Removal:
     def distribution(bounds: np.ndarray) -> np.ndarray:
         return bounds.sum(-1) / bounds.sum((-1, -2))[..., None]
 
@@ -101,6 +101,10 @@ def _cheapest(
         + options.prune_width_weight * np.maximum(width_rise, 0)
     )
     best = cost.argmin()
-    return Step(
-        int(edges[best]), *(float(x[best]) for x in (cost, divergence, entropy_rise, width_rise))
+    return Removal(
+        edge=int(edges[best]),
+        cost=float(cost[best]),
+        divergence=float(divergence[best]),
+        entropy_rise=float(entropy_rise[best]),
+        width_rise=float(width_rise[best]),
     )

@@ -18,7 +18,7 @@ from jaxtyping import Int
 
 from credax.lcn import Formula, graph
 from credax.solver.compiler.problem import Problem
-from credax.solver.compiler.rows import FREE, Numbered, Scope, assignment, literal
+from credax.solver.compiler.structure.rows import FREE, Numbered, Scope, assignment, literal
 
 # Nodes 0 and 1 hold those numbers. Row r's complement is node 2 + 2r, and the row itself the next.
 ZERO, ONE, FIRST_LEAF = 0, 1, 2

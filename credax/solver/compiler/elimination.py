@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from credax.solver.compiler.circuit import ONE, ZERO, Builder, Term
-from credax.solver.compiler.rows import Scope
+from credax.solver.compiler.structure.rows import Scope
 from credax.solver.compiler.treewidth import Order
 
 

@@ -10,7 +10,7 @@ from credax.lcn import Formula
 from credax.lcn.formula import OPERATORS
 from credax.solver.compiler.circuit import ONE, ZERO
 from credax.solver.compiler.elimination import Factor
-from credax.solver.compiler.rows import Scope
+from credax.solver.compiler.structure.rows import Scope
 
 # A formula on more atoms than this is broken into a chain of helper atoms.
 _DIRECT = 4

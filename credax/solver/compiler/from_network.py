@@ -11,13 +11,18 @@ from credax.lcn import Formula
 from credax.lcn.graph import ancestors
 from credax.solver.compiler import by_table
 from credax.solver.compiler.circuit import Builder
-from credax.solver.compiler.cycles import Factorisation, factorisations
 from credax.solver.compiler.elimination import Factor, marginals
-from credax.solver.compiler.fields import MAX_CONSTRAINTS, MAX_VARIABLES, Field, find_fields
 from credax.solver.compiler.formulas import Events, FormulaEvent
-from credax.solver.compiler.parts import Part
 from credax.solver.compiler.problem import Problem
-from credax.solver.compiler.rows import FREE, HALF, Numbered, Scope
+from credax.solver.compiler.structure.cycles import Factorisation, factorisations
+from credax.solver.compiler.structure.fields import (
+    MAX_CONSTRAINTS,
+    MAX_VARIABLES,
+    Field,
+    find_fields,
+)
+from credax.solver.compiler.structure.parts import Part
+from credax.solver.compiler.structure.rows import FREE, HALF, Numbered, Scope
 from credax.solver.compiler.treewidth import (
     MAX_WIDTH,
     Order,

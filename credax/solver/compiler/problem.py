@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from credax.solver.compiler.rows import Scope
+from credax.solver.compiler.structure.rows import Scope
 
 if TYPE_CHECKING:
     from credax.solver.compiler.by_table import Outline
     from credax.solver.compiler.circuit import Circuit
-    from credax.solver.compiler.fields import Field
+    from credax.solver.compiler.structure.fields import Field
 
 
 class IntervalEnds(NamedTuple):

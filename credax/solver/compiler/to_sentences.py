@@ -1,13 +1,12 @@
 """Conditional tables as the sentences of a network, for people to read or to solve elsewhere."""
 
 from collections.abc import Iterator, Sequence
-from functools import reduce
-from operator import and_
 
 import numpy as np
 from jaxtyping import Float
 
 from credax.lcn import Formula, Sentence
+from credax.lcn.formula import conjunction
 from credax.solver.compiler.from_tables import ALWAYS, NEVER, Tables
 
 _FIXED = {NEVER: (0.0, 0.0), ALWAYS: (1.0, 1.0)}
@@ -31,5 +30,4 @@ def as_sentences(
             given = [literal(parent, bool(row >> bit & 1)) for bit, parent in parents]
             lower, upper = _FIXED.get(slot) or slots[:, slot].tolist()
             label = f"{name.lower()}{'_' * name[-1].isdigit()}{row}"
-            condition = reduce(and_, given) if given else None
-            yield Sentence(label, literal(atom, True), condition, lower, upper)
+            yield Sentence(label, literal(atom, True), conjunction(given), lower, upper)

@@ -18,9 +18,9 @@ Order = dict[int, set[int]]
 class TooWide(CredaxError):
     """The network needs larger tables than the solver will build. `width` is its treewidth."""
 
-    def __init__(self, cause: str, width: int = 0, advice: str = "") -> None:
-        super().__init__(f"{cause}. {advice}" if advice else cause)
-        self.cause, self.width = cause, width
+    def __init__(self, message: str, width: int = 0, advice: str = "") -> None:
+        super().__init__(f"{message}. {advice}" if advice else message)
+        self.cause, self.width = message, width
 
 
 def elimination_order(scopes: Iterable[Sequence[int]], keep: Collection[int] = ()) -> Order:

@@ -18,6 +18,7 @@ from credax.solver.device.padding import padded
 # One AVX2 register of float32. XLA's CPU gather is four times slower per value on wider rows.
 LANES = 8
 
+# The nodes of the first bucket for circuits with constraints, and its nodes for each table row.
 _SMALLEST_CONSTRAINED, _NODES_PER_ROW = 384, 12
 
 

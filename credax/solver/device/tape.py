@@ -25,7 +25,8 @@ from credax.solver.compiler.by_table import (
     expand,
 )
 from credax.solver.compiler.problem import Problem
-from credax.solver.compiler.rows import FREE, PADDING
+from credax.solver.compiler.structure.rows import FREE, PADDING
+from credax.solver.device.buckets import LANES
 
 
 class TapeSize(NamedTuple):
@@ -39,6 +40,9 @@ class TapeSize(NamedTuple):
     def first_gate(self) -> int:
         return FIRST_LEAF + 2 * self.rows
 
+
+# Tapes that the host differentiates together. Each point takes a copy of the nodes for each row.
+DIFFERENTIATED_AT_ONCE = 64
 
 _LARGEST = MAX_ROWS + 1
 _BOX_SIZES = TapeSize(32, 0, 256), TapeSize(_LARGEST, 0, MAX_GATES)
@@ -67,6 +71,17 @@ def tape_size(problem: Problem) -> TapeSize:
         if rows < size.rows and constraints <= size.constraints and gates <= size.gates:
             break
     return size
+
+
+def least_size(problems: Sequence[Problem]) -> TapeSize:
+    """The smallest size that holds these problems, for a program that no others will share."""
+    outlines: list[Any] = [problem.circuit for problem in problems]
+    rows = 1 + max(len(problem.rows) for problem in problems)
+    return TapeSize(
+        rows=rows + -rows % LANES,
+        constraints=max(len(problem.constraints) for problem in problems),
+        gates=max(1, *(outline.gates for outline in outlines)),
+    )
 
 
 def pack(problems: Sequence[Problem], size: TapeSize) -> tuple[Tape, np.ndarray, np.ndarray]:
@@ -138,8 +153,8 @@ def run(
 
 def evaluate_on_host(
     tapes: Tape, rows: Float[np.ndarray, "tapes points rows"]
-) -> Float[np.ndarray, "2 tapes points pairs"]:
-    """The outputs at some points for each tape, in NumPy and float64."""
+) -> Float[np.ndarray, "tapes points pairs 2"]:
+    """The pairs (fails, holds) at some points for each tape, in NumPy and float64."""
     count, points, first_gate = len(rows), rows.shape[1], FIRST_LEAF + 2 * rows.shape[2]
     longest = tapes.length.max()
     values = np.zeros((first_gate + longest, count, points))
@@ -151,4 +166,16 @@ def evaluate_on_host(
     for gate, operands in enumerate(addresses, first_gate):
         a, b, c, d = flat.take(operands, 0)
         values[gate] = a * b + c * d
-    return values[tapes.outputs.swapaxes(0, 1), own[:, None]].swapaxes(2, 3)
+    return values[tapes.outputs, own[:, None, None]].swapaxes(1, 3)
+
+
+def differentiate_on_host(
+    tapes: Tape, rows: Float[np.ndarray, "tapes points rows"]
+) -> tuple[
+    Float[np.ndarray, "tapes points pairs 2"], Float[np.ndarray, "tapes points rows pairs 2"]
+]:
+    """What `evaluate_on_host` gives, and its derivatives by each row."""
+    count, _, lanes = rows.shape
+    raised = (rows[:, :, None] + np.eye(lanes)).reshape(count, -1, lanes)
+    pairs = evaluate_on_host(tapes, raised).reshape(*rows.shape, -1, 2)
+    return pairs[:, :, -1], pairs - pairs[:, :, -1:]

@@ -58,14 +58,18 @@ def _search(jobs: list[Job], batch: int) -> list[Extremes]:
     search, bucket = _driver(first, hardware)
     found: list[Extremes] = search(jobs, bucket, hardware, np.float32)
 
-    faint = [k for k, pair in enumerate(found) if any(e.optimum.mass < FAINT for e in pair)]
+    rough = [
+        number
+        for number, (job, pair) in enumerate(zip(jobs, found, strict=True))
+        if any(extreme.optimum.mass < FAINT for extreme in pair) or job.too_fine_for_float32()
+    ]
     precise = float64_hardware(hardware)
-    if faint and precise:
+    if rough and precise:
         # The bucket was chosen for the first tuning, and any tuning runs on a CPU.
         precise = precise._replace(tuning=hardware.tuning)
-        again = search([jobs[k] for k in faint], bucket, precise, np.float64)
+        again = search([jobs[k] for k in rough], bucket, precise, np.float64)
     else:
-        again = [tuple(e._replace(converged=False) for e in found[k]) for k in faint]
-    for number, pair in zip(faint, again, strict=True):
+        again = [tuple(e._replace(converged=False) for e in found[k]) for k in rough]
+    for number, pair in zip(rough, again, strict=True):
         found[number] = pair
     return found

@@ -7,9 +7,10 @@ import numpy as np
 
 from credax.solver.compiler.by_table import Outline
 from credax.solver.compiler.from_network import Algorithm, QueryPlan
-from credax.solver.compiler.parts import Part
 from credax.solver.compiler.problem import Problem
-from credax.solver.compiler.rows import Scope
+from credax.solver.compiler.structure.parts import Part
+from credax.solver.compiler.structure.rows import Scope
+from credax.solver.inner.checks import VANISHING
 from credax.solver.inner.dispatch import run
 from credax.solver.inner.jobs import RESTORING_SHARE, Extreme, Extremes, Job, WarmStart
 from credax.solver.inner.optimum import FAINT, NO_SHARE
@@ -17,9 +18,6 @@ from credax.solver.inner.searches import polytree
 
 # Starts that were asked for are made this many at a time, with a look at the clock in between.
 _STARTS_AT_ONCE = 256
-# Sequential LP keeps every condition possible. One that has become this rare at an optimum may do
-# better still at probability 0, where its sentence says nothing.
-_VANISHING = 1e-4
 # A witness this near an exact bound, relative to it, attains it.
 _ATTAINED, _ROUNDING = 1e-6, 1e-11
 # The share of the time limit for one search from a point that a proof has found.
@@ -97,7 +95,8 @@ class Inquiry:
 
     def job(self, problem: Problem, **settings: Any) -> Job:
         network, conditional = self.part.numbered.network, self.part.given is not None
-        return Job(problem, network, conditional, self.seconds - self.used, **settings)
+        seconds = self.seconds - self.used
+        return Job(problem, network, conditional, seconds, any_member=self.any_member, **settings)
 
     def jobs(self) -> Iterator[Job]:
         """The searches to make. Each depends on the results of those before it."""
@@ -144,9 +143,9 @@ class Inquiry:
         if (ends.row_lower == ends.row_upper).all():
             yield self.job(problem, warm=(WarmStart(ends.row_lower),) * 2, optimal=True)
             self.exact = self.best[0].value, self.best[1].value
-        elif proof := polytree.solve(self.part, problem, ends):
-            self.exact = proof.bounds
-            yield self.job(problem, warm=tuple(map(WarmStart, proof.rows)), optimal=True)
+        elif exact := polytree.solve(self.part, problem, ends):
+            self.exact = exact.bounds
+            yield self.job(problem, warm=tuple(map(WarmStart, exact.rows)), optimal=True)
 
     def _cold(self, problem: Problem) -> Iterator[Job]:
         for first in range(0, self.starts or 1, _STARTS_AT_ONCE):
@@ -176,12 +175,18 @@ class Inquiry:
 
     def _reliable(self) -> bool:
         """Whether the fallback has nothing to add."""
+        first = self.plan.first
+        if isinstance(first.circuit, Outline) and self.job(first).too_fine_for_float32():
+            return False
         return all(extreme.converged and not _doubtful(extreme) for extreme in self.best)
 
 
 def _doubtful(extreme: Extreme) -> bool:
+    """Sequential LP keeps every condition possible. One that has become very rare at an optimum may
+    do better still at probability 0, where its sentence says nothing.
+    """
     small_problem = isinstance(extreme.problem.circuit, Outline)
-    return small_problem and (extreme.mass < FAINT or extreme.rarest < _VANISHING)
+    return small_problem and (extreme.mass < FAINT or extreme.rarest < VANISHING)
 
 
 def search(inquiries: Sequence[Inquiry]) -> None:

@@ -1,6 +1,7 @@
 """What the host asks of a search, and the rechecked witnesses that it gets back."""
 
 from collections.abc import Sequence
+from functools import partial
 from math import isnan
 from typing import Any, NamedTuple
 
@@ -10,14 +11,15 @@ from jaxtyping import Float
 from credax.lcn import Network
 from credax.solver.compiler.circuit import Circuit
 from credax.solver.compiler.problem import IntervalEnds, Problem
-from credax.solver.compiler.rows import source_ends
-from credax.solver.inner.optimum import CONVERGED, DROPPED, NO_SHARE, SAME, LocalOptimum, residuals
+from credax.solver.compiler.structure.rows import source_ends
+from credax.solver.inner.checks import Checked, check, exact_rows, exploits_tolerance, strained
+from credax.solver.inner.optimum import CONVERGED, DROPPED, NO_SHARE, SAME, LocalOptimum
 from credax.solver.inner.starts import Effort
 
-# The largest residual that a witness may have.
-TOLERANCE = 1e-5
 # A job that has used this share of its time makes no new start, and looks for any feasible point.
 RESTORING_SHARE = 0.75
+# Nearer to 1 than this, float32 keeps about one digit of a probability's complement.
+_NEARLY_SURE = 5e-7
 
 
 class WarmStart(NamedTuple):
@@ -33,6 +35,7 @@ class Job(NamedTuple):
     With `warm` starts for both bounds, others are made only if those fail. If they are known to be
     `optimal`, they are only evaluated. `starts` is None to let the search decide, and they are
     numbered from `first`. A search may give up on a start that will not pass the shares `to_beat`.
+    If `any_member` will do, the query's value is of no interest.
     """
 
     problem: Problem
@@ -43,6 +46,7 @@ class Job(NamedTuple):
     first: int = 0
     warm: tuple[WarmStart, WarmStart] | None = None
     optimal: bool = False
+    any_member: bool = False
     to_beat: tuple[float, float] = NO_SHARE, NO_SHARE
 
     def effort(self, usual: Effort) -> Effort:
@@ -54,17 +58,14 @@ class Job(NamedTuple):
     def intervals(self) -> IntervalEnds:
         return self.problem.intervals(source_ends(self.network.lower, self.network.upper))
 
-
-class Checked(NamedTuple):
-    """Witnesses evaluated afresh, in NumPy and float64, from their table rows and nothing else.
-
-    `rarest` is the least mass that the condition of any constraint has.
-    """
-
-    value: Any
-    mass: Any
-    violation: Any
-    rarest: Any
+    def too_fine_for_float32(self) -> bool:
+        """Whether a row or a constraint has an end just below 1."""
+        # Most networks are cleared by a glance at their sentences, which is quicker.
+        low, high = _NEARLY_SURE, 1 - _NEARLY_SURE
+        if not [each for each in self.network.sentences if each.lower < low or each.upper > high]:
+            return False
+        ends = np.concatenate(self.intervals())
+        return bool(((ends > high) & (ends < 1)).any())
 
 
 class Extreme(NamedTuple):
@@ -111,7 +112,7 @@ def extremes(
     jobs: Sequence[Job], optima: LocalOptimum, checked: Checked, resume: Any = None
 ) -> list[Extremes]:
     """Each job's two extremes, from arrays whose leading axes are the job and the bound."""
-    found = (optima.outcome != DROPPED) & (checked.violation <= TOLERANCE) & (checked.mass > 0)
+    found = (optima.outcome != DROPPED) & checked.sound
     converged = (found & (optima.outcome == CONVERGED)).tolist()
     value = np.where(found, checked.value, np.nan).tolist()
     mass, violation, rarest = (array.tolist() for array in checked[1:])
@@ -132,45 +133,25 @@ def extremes(
     return [(extreme(job, 0), extreme(job, 1)) for job in range(len(jobs))]
 
 
-def exact_rows(rough: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """Rows in float64. One that rests at the rounded end of its box moves to the true end."""
-    rows = rough.astype(np.float64).clip(low, high)
-    for end in (low, high):
-        rows = np.where(rough == end.astype(rough.dtype), end, rows)
-    return rows
-
-
-def check(
-    fails: Float[np.ndarray, "... pairs"],
-    holds: Float[np.ndarray, "... pairs"],
-    lower: Float[np.ndarray, "... constraints"],
-    upper: Float[np.ndarray, "... constraints"],
-) -> Checked:
-    """From a circuit's outputs at a witness, of which the first pair is the query's."""
-    masses = fails + holds
-    with np.errstate(all="ignore"):
-        off = residuals(fails[..., 1:], holds[..., 1:], masses[..., :1], lower, upper)
-        return Checked(
-            value=holds[..., 0] / masses[..., 0],
-            mass=masses[..., 0],
-            violation=np.maximum(off.under, off.over).max(-1, initial=0),
-            rarest=masses[..., 1:].min(-1, initial=1),
-        )
-
-
 def recheck(jobs: Sequence[Job], optima: LocalOptimum) -> tuple[LocalOptimum, Checked]:
     """For jobs with general circuits: the optima with their rows in float64, and their checks."""
     exact, checks = optima.rows.astype(np.float64), []
-    for job, rough, rows in zip(jobs, optima.rows, exact, strict=True):
+    for job, rough, padded_rows in zip(jobs, optima.rows, exact, strict=True):
         circuit, ends = job.problem.circuit, job.intervals()
         assert isinstance(circuit, Circuit)
-        own = slice(circuit.rows)
-        rows[:, own] = exact_rows(rough[:, own], ends.row_lower, ends.row_upper)
-        outputs = circuit.evaluate(rows[:, own].T)[circuit.outputs[: len(circuit.seeds)]].T
+        # The sentences on a field's rows come last, and have no outputs in the circuit.
         paired = slice(len(circuit.seeds) // 2 - 1)
-        checks.append(
-            check(outputs[:, ::2], outputs[:, 1::2], ends.lower[paired], ends.upper[paired])
-        )
+        ends = ends._replace(lower=ends.lower[paired], upper=ends.upper[paired])
+        rows = padded_rows[:, : circuit.rows]
+        rows[:] = exact_rows(rough[:, : circuit.rows], ends.row_lower, ends.row_upper)
+        values = circuit.evaluate(rows.T)
+        pairs = values[circuit.outputs[: len(circuit.seeds)]].T.reshape(2, -1, 2)
+        checked = check(pairs, ends.lower, ends.upper)
+        for bound in np.flatnonzero(checked.sound & strained(pairs, ends.lower, ends.upper).any(1)):
+            jacobian = partial(circuit.jacobian, values[:, [bound]])
+            if exploits_tolerance(rows[bound], pairs[bound], jacobian, ends, job.any_member):
+                checked.violation[bound] = np.inf
+        checks.append(checked)
     return optima._replace(rows=exact), stack(checks)
 
 

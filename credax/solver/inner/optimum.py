@@ -18,6 +18,8 @@ SAME = 1e-4
 NO_SHARE = -0.5
 # Below this mass of evidence, float32 loses the products that the gradient needs.
 FAINT = 1e-19
+# And below this one float64 loses digits of the bound itself.
+FAINTEST = 1e-300
 
 # A search has converged when its largest residual, and the share still to be gained to first
 # order, are below these.

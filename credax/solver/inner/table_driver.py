@@ -28,7 +28,7 @@ from credax.solver.inner.envelope import Slopes, differentiable
 from credax.solver.inner.optimum import CONVERGED, DROPPED, FAINT, LocalOptimum
 from credax.solver.inner.searches import boxes
 from credax.solver.inner.starts import Effort
-from credax.solver.result import Bounds, Status, status_code
+from credax.solver.result import Bounds, Status, are_intervals, status_code
 
 # The starts of each lane. A circuit's lanes are shared out among the bounds of its queries.
 EFFORT = Effort(least=2, most=8)
@@ -153,7 +153,7 @@ def table_bounds(
             f"got shapes {np.shape(lower)} and {np.shape(upper)}"
         )
     if not batch.members:
-        return Bounds(np.zeros(0, np.float32), np.zeros(0, np.float32), np.zeros(0, np.int32))
+        return Bounds.empty()
     return Bounds(*_bounds(batch, lower, upper))
 
 
@@ -190,7 +190,7 @@ class _Solved:
     ) -> None:
         self.group, self.xp = group, xp
         lower, upper = (end[group.slots] for end in ends)
-        valid = ((lower >= 0) & (lower <= upper) & (upper <= 1)).all(-1, keepdims=True)
+        valid = are_intervals(lower, upper).all(-1, keepdims=True)
         lower, upper = (xp.where(valid, end, 0.5) for end in (lower, upper))
         searches = _searches(lower, upper, effort, xp)
         solve = _eagerly if xp is np else _staged

@@ -16,17 +16,25 @@ from jaxtyping import Array
 
 from credax.errors import CredaxError
 from credax.solver.compiler.from_network import QueryPlan
-from credax.solver.compiler.parts import Part
 from credax.solver.compiler.problem import IntervalEnds, Problem
-from credax.solver.compiler.rows import FREE, sentence_ends, source_ends
+from credax.solver.compiler.structure.parts import Part
+from credax.solver.compiler.structure.rows import FREE, sentence_ends, source_ends
 from credax.solver.device.hardware import staged_hardware
 from credax.solver.inner.envelope import Slopes, differentiable
 from credax.solver.inner.optimum import CONVERGED, DROPPED, NO_SHARE, LocalOptimum
 from credax.solver.inner.traced_kernels import Ending, Kernel, SearchRequest, kernel_for
-from credax.solver.result import Bounds, Status, status_code
+from credax.solver.result import Bounds, Status, are_intervals, status_code
 
 # When a problem is searched: at once, if the first problem failed, and after both in any case.
 _FIRST, _FALLBACK, _RIVAL = range(3)
+
+
+class _Member(NamedTuple):
+    """A problem, and the part that it belongs to."""
+
+    number: int
+    part: Part
+    problem: Problem
 
 
 class _Stack(NamedTuple):
@@ -59,27 +67,16 @@ class TracedSolver:
         sides: Sequence[tuple[Part, QueryPlan]],
         starts: int | None,
     ) -> None:
-        self._hardware, self._queries, self._parts = (
-            staged_hardware(),
-            len(own),
-            len(own) + len(sides),
-        )
+        self._hardware = staged_hardware()
+        self._queries, self._parts = len(own), len(own) + len(sides)
         members = defaultdict(list)
         for number, (part, plan) in enumerate([*own, *sides]):
             for stage, problem in _stages(plan):
                 effort = starts if number < len(own) else None
                 kernel = kernel_for(problem, self._hardware.tuning, effort, part.given is not None)
-                program, *sources = kernel.pack(problem)
-                moved = [_in_whole(part, each) for each in sources]
-                members[stage, kernel].append((number, program, *moved))
-        self._stacks = [
-            _Stack(
-                stage,
-                kernel,
-                *jax.tree.map(lambda *arrays: np.stack(arrays), *members[stage, kernel]),
-            )
-            for stage, kernel in sorted(members, key=lambda key: key[0])
-        ]
+                members[stage, kernel].append(_Member(number, part, problem))
+        in_order = sorted(members, key=lambda key: key[0])
+        self._stacks = [_stacked(*key, members[key]) for key in in_order]
         self._solve = jax.jit(differentiable(self._bounds))
 
     def __call__(self, lower: Array, upper: Array, earlier: Bounds | None) -> Bounds:
@@ -92,7 +89,7 @@ class TracedSolver:
         return Bounds(low, high, code, state=state)
 
     def _bounds(self, start: Any, lower: Array, upper: Array) -> tuple[tuple, Callable[[], Slopes]]:
-        valid = ((lower >= 0) & (lower <= upper) & (upper <= 1)).all()
+        valid = are_intervals(lower, upper).all()
         ends = source_ends(jnp.where(valid, lower, 0), jnp.where(valid, upper, 1), jnp)
         zero = jnp.zeros((self._parts, 2), lower.dtype)
         none = jnp.zeros(zero.shape, jnp.int32)
@@ -165,6 +162,15 @@ def _stages(plan: QueryPlan) -> list[tuple[int, Problem]]:
     if plan.first.constraints and not plan.first.fields and plan.fallback:
         stages.append((_FALLBACK, plan.fallback))
     return stages + [(_RIVAL, rival) for rival in plan.rivals if not rival.fields]
+
+
+def _stacked(stage: int, kernel: Kernel, members: list[_Member]) -> _Stack:
+    kernel = kernel.fitted([member.problem for member in members])
+    packed = []
+    for number, part, problem in members:
+        program, rows, constraints = kernel.pack(problem)
+        packed.append((number, program, _in_whole(part, rows), _in_whole(part, constraints)))
+    return _Stack(stage, kernel, *jax.tree.map(lambda *arrays: np.stack(arrays), *packed))
 
 
 def _in_whole(part: Part, sources: np.ndarray) -> np.ndarray:

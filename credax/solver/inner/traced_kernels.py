@@ -1,7 +1,7 @@
 """Each kind of search as a function of one problem that runs to its end inside a trace."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float
 
 from credax.solver.compiler.by_table import Outline
 from credax.solver.compiler.problem import IntervalEnds, Problem
-from credax.solver.compiler.rows import PADDING
+from credax.solver.compiler.structure.rows import PADDING
 from credax.solver.device import tape as tapes
 from credax.solver.device.buckets import LANES, Bucket, box_bucket, constrained_bucket, filled
 from credax.solver.device.hardware import Tuning
@@ -20,7 +20,15 @@ from credax.solver.device.interpreter import Machine, blank, to_lanes
 from credax.solver.device.launch import batchable
 from credax.solver.device.padding import padded
 from credax.solver.inner.optimum import DROPPED, LocalOptimum
-from credax.solver.inner.searches import attempts, boxes, lagrangian, potentials, small, vertex
+from credax.solver.inner.searches import (
+    attempts,
+    boxes,
+    lagrangian,
+    potentials,
+    sequential_lp,
+    small,
+    vertex,
+)
 from credax.solver.inner.searches.attempts import STARTS
 from credax.solver.inner.starts import Effort
 
@@ -50,14 +58,13 @@ class SearchRequest(NamedTuple):
         middle = jnp.stack([(low + high) / 2] * 2)
         if self.start is None:
             return middle
-        return jnp.where(self.start.found[:, None], self.start.rows.clip(low, high), middle).astype(
-            low.dtype
-        )
+        earlier = self.start.rows.clip(low, high).astype(low.dtype)
+        return jnp.where(self.start.found[:, None], earlier, middle)
 
     def effort(self, cold: Effort) -> Effort:
-        least = (
-            cold.least if self.start is None else jnp.where(self.start.found.all(), 1, cold.least)
-        )
+        least = cold.least
+        if self.start is not None:
+            least = jnp.where(self.start.found.all(), 1, least)
         return Effort(*(jnp.asarray(count, jnp.int32) for count in cold._replace(least=least)))
 
 
@@ -68,6 +75,10 @@ class Kernel:
     tuning: Tuning
     size: Any
     effort: Effort
+
+    def fitted(self, problems: Sequence[Problem]) -> "Kernel":
+        """The kernel for these problems alone, which may need less padding."""
+        return self
 
     def pack(self, problem: Problem) -> tuple[Any, np.ndarray, np.ndarray]:
         """The problem's program, and the padded sources of its rows and constraints."""
@@ -89,12 +100,18 @@ class Kernel:
 
 
 class _Small(Kernel):
+    def fitted(self, problems: Sequence[Problem]) -> Kernel:
+        # Under `vmap`, every step of a search copies all of a tape's nodes, padding included.
+        return replace(self, size=tapes.least_size(problems))
+
     def pack(self, problem: Problem) -> tuple[Any, np.ndarray, np.ndarray]:
         packed: tuple = jax.tree.map(lambda array: array[0], tapes.pack([problem], self.size))
         return packed
 
     def __call__(self, program: tapes.Tape, request: SearchRequest) -> tuple[LocalOptimum, Ending]:
-        task = small.Task(program, request.ends, request.first_rows(), request.effort(self.effort))
+        ends, effort = request.ends, request.effort(self.effort)
+        fineness = sequential_lp.fineness_of(ends.lower, jnp)
+        task = small.Task(program, ends, request.first_rows(), effort, fineness)
         found = small.solve(self.tuning, self.size, task)
         return found, Ending(found.rows, found.outcome != DROPPED)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +10,9 @@ from jaxtyping import Float
 
 from credax.errors import CredaxError
 from credax.lcn import Network
-from credax.solver.compiler.parts import Part
-from credax.solver.compiler.rows import Numbered, source_ends
-from credax.solver.compiler.worlds import project
+from credax.solver.compiler.structure.parts import Part
+from credax.solver.compiler.structure.rows import Numbered, source_ends
+from credax.solver.compiler.structure.worlds import project
 from credax.solver.inner.host_driver import Inquiry
 from credax.solver.inner.jobs import Extreme
 
@@ -48,6 +49,27 @@ class Witness:
         for atom, (given, rows) in self.tables.items():
             row = sum((worlds >> bit[other] & 1) << k for k, other in enumerate(given))
             joint *= np.where(worlds >> bit[atom] & 1, rows[row], 1 - rows[row])
+        return joint
+
+
+class ManyValuedWitness(Witness):
+    """A member of the network that attains a bound: the product of one table per variable.
+
+    A table's `rows` have an axis for each variable of `given`, and a last one for its own values,
+    all in the order of `network.values`.
+    """
+
+    def joint(self) -> Float[np.ndarray, "*variables"]:
+        """The probability of each world, with an axis for each variable of the network."""
+        sizes = {name: table.rows.shape[-1] for name, table in self.tables.items()}
+        if prod(max(size, 2) for size in sizes.values()) > 2**_MAX_JOINT_ATOMS:
+            raise CredaxError(
+                f"a joint table takes at most {2**_MAX_JOINT_ATOMS:,} worlds; read `tables` instead"
+            )
+        grid = dict(zip(sizes, np.indices(tuple(sizes.values()), sparse=True), strict=True))
+        joint = np.ones(tuple(sizes.values()))
+        for name, (given, rows) in self.tables.items():
+            joint *= rows[tuple(grid[each] for each in (*given, name))]
         return joint
 
 

@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from credax.errors import CredaxError
 from credax.lcn import ManyValuedNetwork, Sentence
+from credax.solver import status
 from credax.solver.compiler.treewidth import TooWide
 from credax.solver.inner.witness import Witness
 from credax.solver.many_valued import search
 from credax.solver.many_valued.bits import Encoding
 from credax.solver.many_valued.objective import Objective, scopes_of
-from credax.solver.many_valued.solution import ManyValuedSolution, answer
-from credax.solver.many_valued.tables import NotTables, Tables
-from credax.solver.queries import Settings
+from credax.solver.many_valued.tables import NotTables, ValueTables
+from credax.solver.queries import Query, Settings
+from credax.solver.reasons import Sensitivity
 from credax.solver.result import Status
-from credax.solver.solution import Sensitivity, Solution
-from credax.solver.status import Query, with_outer
+from credax.solver.solution import Solution
 
 if TYPE_CHECKING:
-    from credax.solver.api import Batch
+    from credax.solver.api import BooleanBatch
 
 
 # More than the rounding errors of a bound that the search itself has proved.
@@ -37,10 +37,10 @@ class Forms:
         self.network, self._settings = network, settings
 
     @cached_property
-    def tables(self) -> Tables | None:
+    def tables(self) -> ValueTables | None:
         """None if the network has no such form, or the caller chose a search of the bits."""
         with suppress(NotTables):
-            return Tables(self.network) if self._settings.algorithm == "auto" else None
+            return ValueTables(self.network) if self._settings.algorithm == "auto" else None
         return None
 
     @cached_property
@@ -91,9 +91,9 @@ class _Decoded(NamedTuple):
 
 
 class ManyValuedBatch:
-    """A `Batch` that takes many-valued networks too. It hands Boolean ones on as they are."""
+    """Queries on networks of any kind. Boolean and encoded ones go on to a `BooleanBatch`."""
 
-    def __init__(self, boolean: "Batch", settings: Settings) -> None:
+    def __init__(self, boolean: "BooleanBatch", settings: Settings) -> None:
         self._boolean, self._settings = boolean, settings
         # By the identity of a network, which its entry keeps alive.
         self._forms: dict[int, Forms] = {}
@@ -101,18 +101,18 @@ class ManyValuedBatch:
 
     def prepare(self, asked: Query, start: Solution | None = None) -> Any:
         """Compile a query for `solve`. Raises `CredaxError` if it cannot be answered."""
+        if start is not None and not isinstance(start, Solution):
+            raise CredaxError("`start` must be an earlier result of the same function")
         network = asked.network
         if not isinstance(network, ManyValuedNetwork):
             return self._boolean.prepare(asked, start)
-        if start is not None and not isinstance(start, Solution):
-            raise CredaxError("`start` must be an earlier result of the same function")
         if id(network) not in self._forms:
             self._forms[id(network)] = Forms(network, self._settings)
         forms = self._forms[id(network)]
         if forms.tables:
             with suppress(NotTables):
                 return _ByTables(asked, self._objective(forms.tables, asked))
-        reasons = start._reasons if isinstance(start, ManyValuedSolution) else None
+        reasons = start._reasons if start else None
         earlier = reasons.found if isinstance(reasons, _Decoded) else None
         with in_bits():
             prepared = self._boolean.prepare(forms.encoding.query(asked), earlier)
@@ -136,7 +136,7 @@ class ManyValuedBatch:
             solutions.update(zip(numbers, map(self._certified, queries, found), strict=True))
         return [solutions[number] for number in range(len(prepared))]
 
-    def _objective(self, tables: Tables, asked: Query) -> Objective:
+    def _objective(self, tables: ValueTables, asked: Query) -> Objective:
         scopes = scopes_of(tables, asked.query)
         key = tables, scopes, asked.given
         if key not in self._objectives:
@@ -149,33 +149,35 @@ class ManyValuedBatch:
             return solution
         inner = solution.lower, solution.upper
         if solution.proved:
-            return with_outer(solution, inner[0] * (1 - _ROUNDING), min(inner[1] + _ROUNDING, 1))
+            return status.with_outer(
+                solution, inner[0] * (1 - _ROUNDING), min(inner[1] + _ROUNDING, 1)
+            )
         from credax.solver.outer import outer_bounds
 
         try:
             encoded = self._forms[id(asked.network)].encoding.query(asked)
         except TooWide:
-            return with_outer(solution, 0.0, 1.0)
-        return with_outer(solution, *outer_bounds(*encoded, inner, self._settings.time_limit))
+            return status.with_outer(solution, 0.0, 1.0)
+        return status.with_outer(
+            solution, *outer_bounds(*encoded, inner, self._settings.time_limit)
+        )
 
 
-def _decoded(item: _ByBits, found: Solution) -> ManyValuedSolution:
-    asked, encoding, message = item.asked, item.encoding, found.message
-    origins = dict.fromkeys(filter(None, map(encoding.origin, found.conflict)))
-    if origins:
-        labels = ", ".join(each.label for each in origins)
-        message = f"no distribution meets these sentences: {labels}"
-    elif message and found.given:
-        message = message.replace(found.given, str(asked.given))
-    return answer(
-        asked,
+def _decoded(item: _ByBits, found: Solution) -> Solution:
+    """A solution in bits, in the words of the network that was asked about."""
+    asked, encoding = item.asked, item.encoding
+    if found.code == Status.IMPOSSIBLE_EVIDENCE:
+        return status.impossible(asked)
+    if found.code == Status.INCONSISTENT:
+        origins = filter(None, map(encoding.origin, found.conflict))
+        return status.inconsistent(asked, tuple(dict.fromkeys(origins)))
+    return asked.answered(
         found.lower,
         found.upper,
         found.code,
-        message=message,
+        message=found.message,
         outer_lower=found.outer_lower,
         outer_upper=found.outer_upper,
-        conflict=tuple(origins),
         lower_proved=found.lower_proved,
         upper_proved=found.upper_proved,
         _reasons=_Decoded(encoding, found),

@@ -12,13 +12,16 @@ from jaxtyping import Bool, Float, Int
 
 from credax.solver.inner.starts import uniform
 from credax.solver.many_valued.objective import Aims, Objective
-from credax.solver.many_valued.tables import Ends, Entries, Rows
+from credax.solver.many_valued.tables import Entries, SentenceEnds, TableEntries
 
 MAX_STEPS = 500
 # The merit of a point where the evidence has no mass. Any other has at least -1.
 NO_MERIT = -2.0
 # A start lies this share of the way from a vertex to the centre, so the evidence stays possible.
 _INWARD = 0.01
+# But one start in this many is at its vertex. Beside a vertex at which the evidence is far less
+# likely than at the centre, that vertex has no effect that floating point could show.
+_AT_VERTEX = 4
 
 
 class Climb(NamedTuple):
@@ -39,15 +42,20 @@ class Climb(NamedTuple):
         return Climb(*(array[..., lanes] for array in self))
 
 
-def drawn(rows: Rows, ends: Ends, draws: Int[Any, " lanes"], xp: Any = np) -> Entries:
+def drawn(
+    rows: TableEntries, ends: SentenceEnds, draws: Int[Any, " lanes"], xp: Any = np
+) -> Entries:
     """The centre for draw 0, and for any other a pseudo-random vertex."""
     directions = uniform(len(rows.row), draws, xp).astype(ends.lower.dtype)
     return xp.where(draws == 0, rows.centre(ends, xp), rows.best(directions, ends, xp))
 
 
-def begin(rows: Rows, ends: Ends, near: Entries, xp: Any = np) -> Climb:
-    """Climbs whose first trials are beside the points `near`."""
-    start = near + _INWARD * (rows.centre(ends, xp) - near)
+def begin(
+    rows: TableEntries, ends: SentenceEnds, near: Entries, draws: Any = 0, xp: Any = np
+) -> Climb:
+    """Climbs whose first trials are at or beside the points `near`, going by their `draws`."""
+    beside = near + _INWARD * (rows.centre(ends, xp) - near)
+    start = xp.where(draws % _AT_VERTEX == 2, near, beside)
     zero = xp.zeros_like(start[0])
     return Climb(
         entries=start,
@@ -60,7 +68,7 @@ def begin(rows: Rows, ends: Ends, near: Entries, xp: Any = np) -> Climb:
     )
 
 
-def step(objective: Objective, ends: Ends, aims: Aims, climb: Climb, xp: Any = np) -> Climb:
+def step(objective: Objective, ends: SentenceEnds, aims: Aims, climb: Climb, xp: Any = np) -> Climb:
     value, mass, gradient = objective.evaluate(climb.trial, aims, xp)
     merit = xp.where(mass > 0, aims.sign * value, NO_MERIT)
     better = (merit > climb.merit) & ~climb.converged

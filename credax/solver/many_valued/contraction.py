@@ -1,16 +1,17 @@
-"""Variable elimination on dense arrays, and its gradient. Each array ends in an axis of lanes."""
+"""Variable elimination on dense arrays, and its gradient.
+
+An array's scope lists its axes by number, in increasing order. A last axis of lanes follows them.
+"""
 
 from collections.abc import Mapping, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
+from credax.solver.compiler.structure.rows import Scope
 from credax.solver.compiler.treewidth import TooWide, elimination_order
 
 # The cells of all the products, for one search. Each takes 8 bytes, and a few nanoseconds a step.
 MAX_CELLS = 2**23
-
-# The numbers of an array's axes, in increasing order.
-Scope = tuple[int, ...]
 
 
 def too_wide(width: int) -> TooWide:

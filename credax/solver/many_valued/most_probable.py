@@ -14,7 +14,7 @@ from credax.lcn.network import value_formulas
 from credax.lcn.values import listed
 from credax.solver.api import new_batch
 from credax.solver.compiler.from_network import Algorithm
-from credax.solver.queries import TIME_LIMIT, Method, Settings, read_query
+from credax.solver.queries import TIME_LIMIT, Method, Settings, check_network, read_query
 from credax.solver.result import Status
 from credax.solver.solution import Solution
 
@@ -114,9 +114,7 @@ def most_probable(
 
 
 def _names(network: Network, variables: str | Sequence[str]) -> list[str]:
-    if not isinstance(network, Network):
-        kind = type(network).__name__
-        raise CredaxError(f"expected a network from credax.parse or credax.load, got {kind}")
+    check_network(network)
     names = list(variables) if isinstance(variables, Iterable) else []
     names = [variables] if isinstance(variables, str) else names
     if not names:

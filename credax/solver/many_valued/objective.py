@@ -10,8 +10,9 @@ from jaxtyping import Bool, Float, Int
 from credax.lcn import Formula
 from credax.lcn.graph import ancestors
 from credax.lcn.values import variables_of
-from credax.solver.many_valued.contraction import MAX_CELLS, Contraction, Scope, too_wide
-from credax.solver.many_valued.tables import Entries, NotTables, Rows, Tables
+from credax.solver.compiler.structure.rows import Scope
+from credax.solver.many_valued.contraction import MAX_CELLS, Contraction, too_wide
+from credax.solver.many_valued.tables import Entries, NotTables, TableEntries, ValueTables
 
 # A conjunct of a formula is a truth table. The encoding in bits takes those that are larger.
 _MAX_WORLDS = 2**16
@@ -34,7 +35,7 @@ class Aims(NamedTuple):
         return Aims(self.sign[lanes], tuple(truth[:, lanes] for truth in self.truths))
 
 
-def scopes_of(tables: Tables, formula: Formula) -> frozenset[frozenset[str]]:
+def scopes_of(tables: ValueTables, formula: Formula) -> frozenset[frozenset[str]]:
     """The variables of each conjunct. Raises `NotTables` if one has too many."""
     scopes = frozenset(frozenset(variables_of(part.atoms)) for part, _ in formula.conjuncts())
     if any(prod(tables.sizes[name] for name in scope) > _MAX_WORLDS for scope in scopes):
@@ -50,7 +51,7 @@ class Objective:
     """
 
     def __init__(
-        self, tables: Tables, scopes: frozenset[frozenset[str]], given: Formula | None
+        self, tables: ValueTables, scopes: frozenset[frozenset[str]], given: Formula | None
     ) -> None:
         self.tables, network = tables, tables.network
         self._axes = {name: number for number, name in enumerate(tables.sizes)}
@@ -70,7 +71,7 @@ class Objective:
         self._contraction = Contraction(arrays, sizes, kept=_SIDE)
         if sum(prod(tables.shape(name)) for name in families) > MAX_CELLS:
             raise too_wide(max(map(len, families.values())) - 1)
-        self.rows = Rows(tables, families)
+        self.rows = TableEntries(tables, families)
         self._evidence = [truth[:, None] for truth in self._truths(given, seen)] if given else []
         self._gathers = [self._entries(name, family) for name, family in families.items()]
         # The entries that the evidence leaves, and for each entry its place among them or -1.
@@ -100,16 +101,26 @@ class Objective:
         divisor = xp.where(mass > 0, mass, 1)
         value = both / divisor
         weights = xp.stack([aims.sign, -aims.sign * value])
-        parts = self._contraction.backward(values, weights, len(self._gathers), xp)
-        flat = [part.reshape(-1, len(value)) for part in parts]
-        gradient = xp.concatenate([*flat, xp.zeros_like(value)[None]])[self._places]
-        return value, mass, gradient / divisor
+        return value, mass, self._backward(values, weights, xp) / divisor
+
+    def evidence(self, entries: Entries) -> tuple[float, Entries]:
+        """The mass of the evidence at one point, and its gradient."""
+        values = self._forward(entries, self._anything())
+        return values[-1].item(-1), self._backward(values, np.array([[0.0], [1.0]]), np)
 
     def possible(self) -> bool:
         """Whether some member gives the evidence any mass. Logic cannot underflow."""
         support = self.rows.centre(self.tables.ends) > 0
-        anything = [np.tile(self._everywhere(names), 2)[:, None] for names in self._scopes]
-        return bool(self._forward(support, anything)[-1].any())
+        return bool(self._forward(support, self._anything())[-1].any())
+
+    def _anything(self) -> list[Bool[np.ndarray, "cells 1"]]:
+        """The truths of a query that always holds."""
+        return [np.tile(self._everywhere(names), 2)[:, None] for names in self._scopes]
+
+    def _backward(self, values: list[Any], weights: Float[Any, "2 lanes"], xp: Any) -> Entries:
+        parts = self._contraction.backward(values, weights, len(self._gathers), xp)
+        flat = [part.reshape(-1, weights.shape[1]) for part in parts]
+        return xp.concatenate([*flat, xp.zeros_like(weights[:1])])[self._places]
 
     def _forward(self, entries: Entries, truths: Sequence[Any]) -> list[Any]:
         tables = [entries[gather] for gather in self._gathers]

@@ -11,39 +11,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from credax.solver.inner.optimum import SAME
+from credax.solver import status
+from credax.solver.inner.optimum import FAINTEST, SAME
+from credax.solver.inner.searches.vertex import REDRAWN
 from credax.solver.inner.starts import uniform
-from credax.solver.inner.witness import WitnessTable
+from credax.solver.inner.witness import ManyValuedWitness, WitnessTable
 from credax.solver.many_valued import climb
 from credax.solver.many_valued.climb import NO_MERIT, Climb
 from credax.solver.many_valued.contraction import MAX_CELLS, too_wide
 from credax.solver.many_valued.objective import Aims, Objective
-from credax.solver.many_valued.solution import ManyValuedSolution, ManyValuedWitness, answer
-from credax.solver.many_valued.tables import FREE, Rows
-from credax.solver.queries import Settings
+from credax.solver.many_valued.tables import FREE, TableEntries
+from credax.solver.queries import Query, Settings
+from credax.solver.reasons import NEGLIGIBLE, Sensitivity
 from credax.solver.result import Status
-from credax.solver.solution import Sensitivity
-from credax.solver.status import Query
+from credax.solver.solution import Solution
 
 # A bound gets a second round if its starts disagree, and further ones while they improve it.
 _STARTS_IN_ROUND, _ROUNDS = 32, 8
-# In later rounds, every other start redraws only this share of the best point's rows.
-_REDRAWN = 0.4
-# Slopes below this are noise.
-_NEGLIGIBLE = 1e-4
-# Below this mass of evidence, products lose their digits.
-_FAINTEST = 1e-300
+# A climb overlooks gains of about 1e-15, divided by the share of its mass that the evidence keeps.
+_MASS_KEPT = 1e-9
 
 
-def solve(
-    objective: Objective, queries: Sequence[Query], settings: Settings
-) -> list[ManyValuedSolution]:
+def solve(objective: Objective, queries: Sequence[Query], settings: Settings) -> list[Solution]:
     """The solutions to queries that `objective` covers."""
-    rows, used = objective.rows, objective.used
-    # With one table left to choose, the probability is a ratio of linear functions, and a local
-    # optimum is the global one.
-    imprecise = used[rows.imprecise(objective.tables.ends)[used]]
-    exact = len(np.unique(rows.table[imprecise])) <= 1
+    exact = _has_one_optimum(objective, queries[0])
     aims = objective.aims([asked.query for asked in queries])
     deadline = monotonic() + settings.time_limit * len(queries)
     best, late = _search(objective, aims, 1 if exact else settings.starts, deadline)
@@ -51,6 +42,19 @@ def solve(
         _solution(asked, _Optima(objective, best.take([k, k + len(queries)])), exact, late)
         for k, asked in enumerate(queries)
     ]
+
+
+def _has_one_optimum(objective: Objective, asked: Query) -> bool:
+    """With one table left to choose, the probability is a ratio of linear functions, and a local
+    optimum is the global one. A climb is sure to reach it if the evidence keeps some of its mass.
+    """
+    rows, used, ends = objective.rows, objective.used, objective.tables.ends
+    imprecise = len(np.unique(rows.table[used[rows.imprecise(ends)[used]]]))
+    if imprecise != 1 or asked.given is None:
+        return imprecise <= 1
+    _, slopes = objective.evidence(rows.centre(ends))
+    least, most = (objective.evidence(rows.best(sign * slopes, ends))[0] for sign in (-1, 1))
+    return least >= _MASS_KEPT * most
 
 
 def _search(
@@ -64,7 +68,8 @@ def _search(
     for first in range(0, total, _STARTS_IN_ROUND):
         draws = np.arange(first, min(first + _STARTS_IN_ROUND, total))
         fresh = climb.drawn(rows, ends, draws)
-        redrawn = uniform(len(rows.row), ~draws, np)[rows.row] < _REDRAWN
+        # In later rounds, every other start keeps most rows of the best point so far.
+        redrawn = uniform(len(rows.row), ~draws, np)[rows.row] < REDRAWN
         kept = ~redrawn & (draws % 2 == 1) & (first > 0)
         leaders, before, worst = best.entries.copy(), best.merit.copy(), np.ones(count)
         # Draw by draw, so that every aim has had a start when the time is up.
@@ -74,8 +79,8 @@ def _search(
                 return best, True
             draw, aim = chunk // len(wanted), wanted[chunk % len(wanted)]
             near = np.where(kept[:, draw], leaders[:, aim], fresh[:, draw])
-            found = _climb(objective, aims.take(aim), climb.begin(rows, ends, near))
-            np.minimum.at(worst, aim, found.merit)
+            found = _climb(objective, aims.take(aim), climb.begin(rows, ends, near, draws[draw]))
+            np.minimum.at(worst, aim, np.where(found.merit > NO_MERIT, found.merit, 1))
             _keep_best(best, found, aim)
         if not starts:
             # Relative to the bound, so that a rare event is searched as well as a likely one.
@@ -123,7 +128,7 @@ class _Optima(NamedTuple):
         shapes = {name: tables.shape(name) for name in tables.sizes}
         if sum(map(prod, shapes.values())) > MAX_CELLS:
             raise too_wide(max(map(len, shapes.values())) - 1)
-        whole = Rows(tables, shapes)
+        whole = TableEntries(tables, shapes)
         entries = whole.centre(tables.ends)[:, 0]
         for name, span in spans.items():
             entries[whole.spans[name]] = self.best.entries[span, sense]
@@ -139,7 +144,7 @@ class _Optima(NamedTuple):
     def sensitivities(self) -> list[Sensitivity]:
         rows, tables = self.objective.rows, self.objective.tables
         slopes = rows.slopes(self.best.gradient, tables.ends)
-        steep = (np.abs(slopes) > _NEGLIGIBLE) & (rows.sentence != FREE)[:, None]
+        steep = (np.abs(slopes) > NEGLIGIBLE) & (rows.sentence != FREE)[:, None]
         return [
             Sensitivity(
                 sentence=tables.network.sentences[rows.sentence[entry]],
@@ -151,28 +156,18 @@ class _Optima(NamedTuple):
         ]
 
 
-def _solution(asked: Query, optima: _Optima, exact: bool, late: bool) -> ManyValuedSolution:
+def _solution(asked: Query, optima: _Optima, exact: bool, late: bool) -> Solution:
     best = optima.best
-    if (best.merit == NO_MERIT).any() or (best.mass < _FAINTEST).any():
-        status = Status.NOT_CONVERGED
-        message = "the evidence is less likely than floating point can hold, about 1e-300"
-        if not optima.objective.possible():
-            status = Status.IMPOSSIBLE_EVIDENCE
-            message = (
-                f"the evidence {asked.given} has probability 0 in every distribution of the network"
-            )
-        return answer(asked, np.nan, np.nan, status.value, message=message)
+    if (best.merit == NO_MERIT).any() or (best.mass < FAINTEST).any():
+        return status.too_faint(asked) if optima.objective.possible() else status.impossible(asked)
 
     lower, upper = sorted(np.minimum(np.abs(best.merit), 1).tolist())
     converged = bool(best.converged.all())
-    note = None if converged else "the search stopped short of an optimum"
-    note = "the time limit ended the search" if late else note
-    return answer(
-        asked,
+    return asked.answered(
         lower,
         upper,
         (Status.CONVERGED if converged else Status.NOT_CONVERGED).value,
-        message=note and f"{note}, so the true range may be wider",
+        message=status.why_short(late=late, converged=converged),
         lower_proved=(exact and converged) or lower == 0,
         upper_proved=(exact and converged) or upper == 1,
         _reasons=optima,

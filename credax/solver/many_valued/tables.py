@@ -24,14 +24,14 @@ _SHORT_ROW = 12
 Entries = Float[Any, "entries lanes"]
 
 
-class Ends(NamedTuple):
+class SentenceEnds(NamedTuple):
     """The intervals of the sentences, followed by those of `_PADDING` and `FREE`."""
 
     lower: Float[Any, " sentences+2"]
     upper: Float[Any, " sentences+2"]
 
     @classmethod
-    def of(cls, lower: Any, upper: Any, xp: Any = np) -> "Ends":
+    def of(cls, lower: Any, upper: Any, xp: Any = np) -> "SentenceEnds":
         fixed = np.array([[0, 0], [0, 1]], lower.dtype)
         return cls(xp.concatenate([lower, fixed[0]]), xp.concatenate([upper, fixed[1]]))
 
@@ -40,7 +40,7 @@ class NotTables(Exception):
     """The network or the query is for the encoding in bits."""
 
 
-class Tables:
+class ValueTables:
     """For each variable, by the number of a row: the sentence on each entry, or the vertices.
 
     Rows are numbered with the last parent fastest. Raises `NotTables` for a cycle, a sentence on
@@ -50,7 +50,7 @@ class Tables:
     def __init__(self, network: ManyValuedNetwork) -> None:
         if not network.acyclic:
             raise NotTables
-        self.network, self.ends = network, Ends.of(network.lower, network.upper)
+        self.network, self.ends = network, SentenceEnds.of(network.lower, network.upper)
         self.sizes = {name: len(values) for name, values in network.values.items()}
         self.sentences: dict[str, dict[int, list[int]]] = {name: {} for name in self.sizes}
         self.vertices: dict[str, dict[int, np.ndarray]] = {name: {} for name in self.sizes}
@@ -87,7 +87,7 @@ class Tables:
     def shape(self, name: str) -> tuple[int, ...]:
         return tuple(self.sizes[each] for each in (*self.network.parents[name], name))
 
-    def can_sum_to_one(self, ends: Ends) -> Any:
+    def can_sum_to_one(self, ends: SentenceEnds) -> Any:
         """Whether these intervals leave every row some distribution."""
         least, most = (end[self._stated].sum(1) for end in ends)
         return ((least <= 1 + _ROUNDING) & (most >= 1 - _ROUNDING)).all()
@@ -99,30 +99,30 @@ class _IntervalRows(NamedTuple):
     entries: Int[np.ndarray, "rows values"]
     sentences: Int[np.ndarray, "rows values"]
 
-    def centre(self, ends: Ends, xp: Any) -> Any:
+    def centre(self, ends: SentenceEnds, xp: Any) -> Any:
         low, slack, room = self._room(ends, xp)
         total = slack.sum(1, keepdims=True)
         return low + slack * xp.minimum(room / xp.where(total > 0, total, 1), 1)
 
-    def best(self, gradient: Any, ends: Ends, xp: Any) -> Any:
+    def best(self, gradient: Any, ends: SentenceEnds, xp: Any) -> Any:
         """From the lower ends, fill the entries in order of their gradient until the sum is 1."""
         low, slack, room = self._room(ends, xp)
         return low + xp.minimum(xp.maximum(room - _ahead(gradient, slack, xp), 0), slack)
 
-    def slopes(self, gradient: Any, ends: Ends, xp: Any) -> Any:
+    def slopes(self, gradient: Any, ends: SentenceEnds, xp: Any) -> Any:
         """Mass that an entry gains or loses is traded with the entry at which the filling stops."""
         _, slack, room = self._room(ends, xp)
         filled = _ahead(gradient, slack, xp) + slack >= room - 8 * xp.finfo(room.dtype).eps
         last = xp.where(filled, gradient, gradient.min(1, keepdims=True)).max(1, keepdims=True)
         return gradient - last
 
-    def spread(self, ends: Ends) -> Any:
+    def spread(self, ends: SentenceEnds) -> Any:
         """How far apart the least and the greatest value of each entry are."""
         _, slack, room = self._room(ends, np)
         others = slack.sum(1, keepdims=True) - slack
         return np.minimum(slack, room) - np.maximum(room - others, 0)
 
-    def _room(self, ends: Ends, xp: Any) -> tuple[Any, Any, Any]:
+    def _room(self, ends: SentenceEnds, xp: Any) -> tuple[Any, Any, Any]:
         """The lower ends, how far each entry may rise, and the mass that is left to place."""
         low, high = (end[self.sentences][..., None] for end in ends)
         room = 1 - low.sum(1, keepdims=True)
@@ -150,30 +150,30 @@ class _VertexRows(NamedTuple):
     entries: Int[np.ndarray, "rows values"]
     vertices: Float[np.ndarray, "rows vertices values"]
 
-    def centre(self, ends: Ends, xp: Any) -> Any:
+    def centre(self, ends: SentenceEnds, xp: Any) -> Any:
         return self.vertices.mean(1)[..., None].astype(ends.lower.dtype)
 
-    def best(self, gradient: Any, ends: Ends, xp: Any) -> Any:
+    def best(self, gradient: Any, ends: SentenceEnds, xp: Any) -> Any:
         vertices = xp.asarray(self.vertices, gradient.dtype)
         exact = {} if xp is np else {"precision": "highest"}
         chosen = xp.matmul(gradient.swapaxes(1, 2), vertices.swapaxes(1, 2), **exact).argmax(2)
         return vertices[np.arange(len(vertices))[:, None], chosen].swapaxes(1, 2)
 
-    def slopes(self, gradient: Any, ends: Ends, xp: Any) -> Any:
+    def slopes(self, gradient: Any, ends: SentenceEnds, xp: Any) -> Any:
         return xp.zeros_like(gradient)
 
-    def spread(self, ends: Ends) -> Any:
+    def spread(self, ends: SentenceEnds) -> Any:
         return np.ptp(self.vertices, axis=1)[..., None]
 
 
-class Rows:
+class TableEntries:
     """The tables of some variables, laid end to end as one vector of entries.
 
     For each entry, `sentence` is the position of the sentence that bounds it or `FREE`, `table`
     the number of its table, and `row` the first entry of its row.
     """
 
-    def __init__(self, tables: Tables, names: Iterable[str]) -> None:
+    def __init__(self, tables: ValueTables, names: Iterable[str]) -> None:
         self.spans: dict[str, slice] = {}
         intervals: dict[int, list] = defaultdict(list)
         listed: dict[int, list] = defaultdict(list)
@@ -207,19 +207,19 @@ class Rows:
         self.table = np.repeat(np.arange(len(lengths)), lengths)
         self._order = np.argsort(np.concatenate([each.entries.ravel() for each in self._blocks]))
 
-    def centre(self, ends: Ends, xp: Any = np) -> Float[Any, "entries 1"]:
+    def centre(self, ends: SentenceEnds, xp: Any = np) -> Float[Any, "entries 1"]:
         """A member in which every entry that can be positive is."""
         return self._joined([block.centre(ends, xp) for block in self._blocks], xp)
 
-    def best(self, gradient: Entries, ends: Ends, xp: Any = np) -> Entries:
+    def best(self, gradient: Entries, ends: SentenceEnds, xp: Any = np) -> Entries:
         """The vertex of each row that lies furthest along `gradient`."""
         return self._joined([b.best(gradient[b.entries], ends, xp) for b in self._blocks], xp)
 
-    def slopes(self, gradient: Entries, ends: Ends, xp: Any = np) -> Entries:
+    def slopes(self, gradient: Entries, ends: SentenceEnds, xp: Any = np) -> Entries:
         """At a maximum, its slope in the upper end of an entry if positive, else in the lower."""
         return self._joined([b.slopes(gradient[b.entries], ends, xp) for b in self._blocks], xp)
 
-    def imprecise(self, ends: Ends) -> np.ndarray:
+    def imprecise(self, ends: SentenceEnds) -> np.ndarray:
         """Whether each entry can take more than one value."""
         return self._joined([block.spread(ends) for block in self._blocks], np)[:, 0] > 0
 

@@ -20,10 +20,9 @@ from credax.solver.many_valued import climb
 from credax.solver.many_valued.batch import Forms, in_bits
 from credax.solver.many_valued.climb import NO_MERIT, Climb
 from credax.solver.many_valued.objective import Objective, scopes_of
-from credax.solver.many_valued.tables import FREE, Ends, NotTables, Tables
-from credax.solver.queries import Settings
-from credax.solver.result import Bounds, Status, status_code
-from credax.solver.status import Query
+from credax.solver.many_valued.tables import FREE, NotTables, SentenceEnds, ValueTables
+from credax.solver.queries import Query, Settings
+from credax.solver.result import Bounds, Status, are_intervals, status_code
 
 _STARTS = 64
 
@@ -53,7 +52,7 @@ def traced_solver(queries: Sequence[Query], settings: Settings) -> Solver:
 
 
 def _by_tables(
-    tables: Tables, queries: list[Formula], given: Formula | None, starts: int
+    tables: ValueTables, queries: list[Formula], given: Formula | None, starts: int
 ) -> Solver:
     """All queries share one elimination, unless that is too large and theirs alone are not."""
     scopes = [scopes_of(tables, query) for query in queries]
@@ -75,9 +74,9 @@ def _by_tables(
 def _bounds(
     objective: Objective, queries: list[Formula], starts: int, _: None, lower: Array, upper: Array
 ) -> tuple[tuple[Array, Array, Array], Callable[[], Slopes]]:
-    valid = ((lower >= 0) & (lower <= upper) & (upper <= 1)).all()
-    valid &= objective.tables.can_sum_to_one(Ends.of(lower, upper, jnp))
-    ends = Ends.of(jnp.where(valid, lower, 0), jnp.where(valid, upper, 1), jnp)
+    valid = are_intervals(lower, upper).all()
+    valid &= objective.tables.can_sum_to_one(SentenceEnds.of(lower, upper, jnp))
+    ends = SentenceEnds.of(jnp.where(valid, lower, 0), jnp.where(valid, upper, 1), jnp)
     best = _search(objective, queries, ends, starts)
 
     found = valid & (best.merit > NO_MERIT)
@@ -100,7 +99,7 @@ def _bounds(
     return (jnp.where(low > high, high, low), high, code), slopes
 
 
-def _search(objective: Objective, queries: list[Formula], ends: Ends, starts: int) -> Climb:
+def _search(objective: Objective, queries: list[Formula], ends: SentenceEnds, starts: int) -> Climb:
     """The best climb for each lower bound, and then for each upper bound."""
     rows, count = objective.rows, 2 * len(queries)
     rounds = -(-starts // max(objective.lanes_at_once // count, 1))
@@ -118,9 +117,10 @@ def _search(objective: Objective, queries: list[Formula], ends: Ends, starts: in
     def one_round(number: Array, best: Climb) -> Climb:
         draws = jnp.minimum(number * at_once + jnp.arange(at_once), starts - 1)
         near = climb.drawn(rows, ends, draws, jnp).repeat(count, 1)
-        _, found = lax.while_loop(unfinished, step, (0, climb.begin(rows, ends, near, jnp)))
+        start = climb.begin(rows, ends, near, draws.repeat(count), jnp)
+        _, found = lax.while_loop(unfinished, step, (0, start))
         found = found.take(count * found.merit.reshape(-1, count).argmax(0) + jnp.arange(count))
         return jax.tree.map(partial(jnp.where, found.merit > best.merit), found, best)
 
-    nothing = climb.begin(rows, ends, rows.centre(ends, jnp).repeat(count, 1), jnp)
+    nothing = climb.begin(rows, ends, rows.centre(ends, jnp).repeat(count, 1), xp=jnp)
     return lax.fori_loop(0, rounds, one_round, nothing)

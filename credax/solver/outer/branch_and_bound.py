@@ -13,12 +13,19 @@ _TIGHTENED = 20
 _PROGRESS = 0.2
 # An optimum whose products are off by less than this is as good as a distribution of the network.
 _EXACT = 1e-8
+# A ratio narrower than this is neither tightened nor split.
 _NARROWEST = 1e-7
+# An end is tightened only if that could gain more than this share of the ratio's width.
+_WORTH_TIGHTENING = 0.05
+# A product that no proof has used yet is blamed as if it had this price.
+_LEAST_PRICE = 1e-3
+# Splitting a row into its two ends removes its whole interior, so it is preferred by this factor.
+_PREFER_ENDS = 4
 # Ends tightened any closer than this make nearly parallel rows, on which the simplex method fails.
 _SLACK = 1e-6
 
 
-class Search:
+class BranchAndBound:
     """Raises a proved lower `bound` on `sign` times the goal until it reaches `target`.
 
     The target only says where to stop: whatever lies beyond it is left unexplored, and the bound
@@ -102,7 +109,7 @@ class Search:
         else:
             exact = self._ratios(solution)[first] * solution.masses[relaxation.ratios[0, second]]
             error = np.abs(solution.masses[joint] - exact)
-            cost = np.where(error > _EXACT, error, 0) * (solution.prices + 1e-3)
+            cost = np.where(error > _EXACT, error, 0) * (solution.prices + _LEAST_PRICE)
         blame = np.bincount(first, cost, len(width)) + np.bincount(second, cost, len(width))
         return np.where(width > _NARROWEST, blame, 0)
 
@@ -117,7 +124,7 @@ class Search:
         for ratio, end in sorted(product(chosen, (0, 1)), key=lambda p: (denominators[p[0]], p[1])):
             sign = 1.0 - 2 * end
             room = sign * (seen[end, ratio] - box[end, ratio])
-            if room <= 0.05 * (box[1, ratio] - box[0, ratio]):
+            if room <= _WORTH_TIGHTENING * (box[1, ratio] - box[0, ratio]):
                 continue
             found = program.minimise(numerators[ratio], denominators[ratio], sign)
             proved = float(np.clip(sign * (found.bound - _SLACK), 0, 1))
@@ -129,7 +136,7 @@ class Search:
 
     def _split(self, region: Region, blame: np.ndarray, solution: Relaxed) -> list[Region]:
         relaxation, width = self.program.relaxation, region.box[1] - region.box[0]
-        ratio = np.argmax(blame * np.where(relaxation.extreme, 4, 1) * width)
+        ratio = np.argmax(blame * np.where(relaxation.extreme, _PREFER_ENDS, 1) * width)
         low, high = region.box[:, ratio]
         if relaxation.extreme[ratio]:
             parts = [(end, end) for end in relaxation.box[:, ratio]]

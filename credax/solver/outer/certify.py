@@ -8,16 +8,20 @@ from time import monotonic
 import numpy as np
 
 from credax.lcn import Formula, Network
-from credax.solver.compiler.rows import Scope
-from credax.solver.outer.branch_and_bound import Search
+from credax.lcn.formula import conjunction
+from credax.solver.compiler.structure.rows import Scope
+from credax.solver.outer.branch_and_bound import BranchAndBound
 from credax.solver.outer.induction import induct
 from credax.solver.outer.linear_program import LinearProgram
 from credax.solver.outer.relaxation import Relaxation, relax
-from credax.solver.outer.relevance import Graph
+from credax.solver.outer.relevance import Relevance
+from credax.solver.queries import TIME_LIMIT
 
 # The search stops once an outer bound is this close to the inner one.
 GAP = 5e-5
+# The atoms nearest the query that the first relaxations of a large network keep.
 _NEAREST = (48, 192)
+# With more products than this, a relaxation is first tried with the pairwise ones alone.
 _MANY_PRODUCTS = 1000
 
 # Takes 0 for the lower bound or 1 for the upper, and a promising point as a function from an atom
@@ -30,7 +34,7 @@ def outer_bounds(
     query: Formula,
     given: Formula | None,
     inner: tuple[float, float],
-    time_limit: float,
+    time_limit: float = TIME_LIMIT,
     improve: Improve | None = None,
 ) -> tuple[float, float]:
     """Bounds that hold for every distribution of the network that makes `given` possible.
@@ -40,12 +44,12 @@ def outer_bounds(
     search offers its best point to `improve`.
     """
     deadline = monotonic() + time_limit
-    graph = Graph(network)
+    graph = Relevance(network)
     # Both ends are found as minima: of the query, and of minus the query.
     reached = [1.0 if isnan(inner[0]) else inner[0], 0.0 if isnan(inner[1]) else -inner[1]]
     parts = graph.requisite(query, given)
     proved = induct(graph, graph.event(query), [graph.event(part) for part in parts], deadline)
-    given = Formula("and", tuple(parts)) if len(parts) > 1 else next(iter(parts), None)
+    given = conjunction(parts)
     stages = _stages(graph, query, given)
     while monotonic() < deadline and any(p < r - GAP for p, r in zip(proved, reached, strict=True)):
         relaxation, last = next(stages)
@@ -58,7 +62,7 @@ def outer_bounds(
 
 
 def _stages(
-    graph: Graph, query: Formula, given: Formula | None
+    graph: Relevance, query: Formula, given: Formula | None
 ) -> Iterator[tuple[Relaxation, bool]]:
     """Relaxations from cheap to complete, and whether each is the last.
 
@@ -79,7 +83,7 @@ def _tighten(
     """Search at both ends, always at the one that is further from its target."""
     reached = list(reached)
     searches = [
-        Search(program, sign, reached[k] - GAP, proved[k]) for k, sign in enumerate((1, -1))
+        BranchAndBound(program, sign, reached[k] - GAP, proved[k]) for k, sign in enumerate((1, -1))
     ]
 
     def offer(sense: int) -> None:

@@ -7,13 +7,16 @@ from typing import NamedTuple
 
 from credax.lcn import Formula, Network
 from credax.solver.compiler.formulas import FormulaEvent
-from credax.solver.outer.branch_and_bound import Search
+from credax.solver.outer.branch_and_bound import BranchAndBound
 from credax.solver.outer.induction import induct
 from credax.solver.outer.linear_program import LinearProgram
 from credax.solver.outer.relaxation import relax
-from credax.solver.outer.relevance import Graph
+from credax.solver.outer.relevance import Relevance
 
 _SURE = FormulaEvent((), [], [0])
+# A trial on consistent sentences seldom ends by itself. It gets this many linear programs, and this
+# many more for each that the first proof took.
+_TRIAL_SOLVES, _TRIAL_FACTOR = 20, 3
 
 
 class _Proof(NamedTuple):
@@ -32,8 +35,7 @@ def find_conflict(network: Network, time_limit: float) -> tuple[int, ...] | None
     proof = _contradict(network, range(len(network.sentences)), deadline, inf)
     if proof is None:
         return None
-    # A trial on consistent sentences seldom ends by itself, so each gets a fixed allowance.
-    allowance = 20 + 3 * proof.solves
+    allowance = _TRIAL_SOLVES + _TRIAL_FACTOR * proof.solves
     conflict, size = proof.sentences, len(proof.sentences)
     while size > 1:
         size = max(size // 4, 1)
@@ -48,7 +50,7 @@ def find_conflict(network: Network, time_limit: float) -> tuple[int, ...] | None
 def proves_impossible(network: Network, given: Formula, time_limit: float) -> bool:
     """Whether `given` is proved to have probability 0 in every distribution of the network."""
     deadline = monotonic() + time_limit
-    graph = Graph(network)
+    graph = Relevance(network)
     event = graph.event(given)
     # Where the evidence can hold, it cannot be certain that its own negation does.
     if induct(graph, FormulaEvent((), [0], []), [event], deadline)[0] > 0:
@@ -60,19 +62,19 @@ def proves_impossible(network: Network, given: Formula, time_limit: float) -> bo
 def _contradict(
     network: Network, sentences: Sequence[int], deadline: float, allowance: float
 ) -> _Proof | None:
-    graph = Graph(network, sentences)
+    graph = Relevance(network, sentences)
     if not graph.constrained:
         return None
     return _refute(graph, graph.constrained, _SURE, deadline, allowance)
 
 
 def _refute(
-    graph: Graph, atoms: Collection[int], goal: FormulaEvent, deadline: float, allowance: float
+    graph: Relevance, atoms: Collection[int], goal: FormulaEvent, deadline: float, allowance: float
 ) -> _Proof | None:
     """Show that the condition of `goal`, a ratio that is 1 wherever it is defined, never holds."""
     relaxation = relax(graph, atoms, goal)
     program = LinearProgram(relaxation, deadline)
-    search = Search(program, 1, 2.0, 1.0)
+    search = BranchAndBound(program, sign=1, target=2.0, known=1.0)
     while not (search.done or program.expired or program.solves > allowance):
         search.step()
     if search.bound < 2:

@@ -12,11 +12,11 @@ import numpy as np
 from jaxtyping import Float
 
 from credax.solver.compiler.formulas import FormulaEvent
-from credax.solver.compiler.rows import Scope
+from credax.solver.compiler.structure.rows import Scope
+from credax.solver.compiler.structure.worlds import project
 from credax.solver.compiler.treewidth import MAX_WIDTH
-from credax.solver.compiler.worlds import project
 from credax.solver.outer.junction_tree import Sinks
-from credax.solver.outer.relevance import EPSILON, Graph
+from credax.solver.outer.relevance import EPSILON, Relevance
 
 _MOST_ATOMS = 12
 # Levels tried at once, and rounds of refinement: together they resolve 2^-24.
@@ -35,7 +35,7 @@ class _Removal(NamedTuple):
 
 
 def induct(
-    graph: Graph, query: FormulaEvent, evidence: list[FormulaEvent], deadline: float
+    graph: Relevance, query: FormulaEvent, evidence: list[FormulaEvent], deadline: float
 ) -> list[float]:
     """Lower bounds on P(query | evidence) and on minus that, for a conjunction of evidence.
 
@@ -72,7 +72,7 @@ def _least(
     return table.min(0)
 
 
-def _plan(graph: Graph, scope: Scope, evidence: list[FormulaEvent]) -> list[_Removal]:
+def _plan(graph: Relevance, scope: Scope, evidence: list[FormulaEvent]) -> list[_Removal]:
     blocks = graph.blocks([*scope, *(atom for event in evidence for atom in event.scope)])
     # These atoms take whichever value is worst: their tables do not define them, or are too large.
     loose = {x for b in blocks for x in b if len(b) > 1 or len(graph.parents[x]) > MAX_WIDTH}

@@ -13,10 +13,10 @@ from jaxtyping import Bool, Float, Int
 from scipy.sparse import csr_array
 
 from credax.solver.compiler.formulas import FormulaEvent
-from credax.solver.compiler.rows import Scope
-from credax.solver.compiler.worlds import project
+from credax.solver.compiler.structure.rows import Scope
+from credax.solver.compiler.structure.worlds import project
 from credax.solver.outer.junction_tree import Cluster, cluster_tree
-from credax.solver.outer.relevance import EPSILON, Graph, complement
+from credax.solver.outer.relevance import EPSILON, Relevance, complement
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ class Relaxation:
         return replace(self, products=self.products[:, keep], partition=self.partition[keep])
 
 
-def relax(graph: Graph, atoms: Collection[int], goal: FormulaEvent) -> Relaxation:
+def relax(graph: Relevance, atoms: Collection[int], goal: FormulaEvent) -> Relaxation:
     """Relax the sentences and independences that lie wholly among `atoms`."""
     atoms = set(atoms)
     statements = [s for s in graph.statements if atoms.issuperset(s.event.scope)]
@@ -201,17 +201,17 @@ class _Model:
         products = [(*pair, *rest) for pair, rest in self.products.items()]
         table = np.array(products, int).reshape(-1, 4).T
         return Relaxation(
-            self.tree,
-            self.starts,
-            sums,
-            self._equalities(rows[cells:], columns[cells:], links),
-            self.ruled_out,
-            np.array(self.ratios).T,
-            np.array(self.box).T,
-            np.isin(np.arange(len(self.ratios)), extreme),
-            table[:3],
-            table[3] == 1,
-            sources,
+            tree=self.tree,
+            starts=self.starts,
+            sums=sums,
+            equalities=self._equalities(rows[cells:], columns[cells:], links),
+            ruled_out=self.ruled_out,
+            ratios=np.array(self.ratios).T,
+            box=np.array(self.box).T,
+            extreme=np.isin(np.arange(len(self.ratios)), extreme),
+            products=table[:3],
+            partition=table[3] == 1,
+            sources=sources,
         )
 
     def _new_mass(self, scope: Scope, worlds: Sequence[int]) -> int:

@@ -10,7 +10,7 @@ from credax.lcn import Formula, Network
 from credax.lcn.graph import ancestors, children_of, connected, descendants
 from credax.solver.compiler.circuit import ONE
 from credax.solver.compiler.formulas import Events, FormulaEvent
-from credax.solver.compiler.rows import Numbered, Scope, TableRow, literal
+from credax.solver.compiler.structure.rows import Numbered, Scope, TableRow, literal
 from credax.solver.compiler.treewidth import MAX_WIDTH
 
 EPSILON = float(np.finfo(float).eps)
@@ -33,7 +33,7 @@ def complement(lower: float, upper: float) -> tuple[float, float]:
     )
 
 
-class Graph:
+class Relevance:
     """The whole network's parents, with the sentences numbered in `active` (by default all).
 
     Long formulas become helper atoms, numbered after the network's own, whose boxes are 0 or 1.

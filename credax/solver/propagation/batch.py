@@ -20,8 +20,9 @@ from credax.solver.propagation.messages import (
     sheet_size,
     sweep,
 )
-from credax.solver.result import Bounds, Status
+from credax.solver.result import Bounds, Status, are_intervals
 
+# A message that a sweep moves by less than this has settled.
 _TOLERANCE = 1e-6
 
 
@@ -74,7 +75,7 @@ def graph_bounds(
     A graph with an interval outside 0 <= lower <= upper <= 1 gets the status `error`.
     """
     if not batch.sheets:
-        return Bounds(np.zeros(0, np.float32), np.zeros(0, np.float32), np.zeros(0, np.int32))
+        return Bounds.empty()
     # Outside a trace NumPy handles what has the batch's own shape, so a new batch compiles nothing.
     read, collect = (
         (_traced_read, _traced_collect) if tracing(batch, lower, upper) else (_read, _collect)
@@ -109,7 +110,7 @@ def _traced_collect(results: list[tuple[Ends, Array]], places: Array) -> tuple[A
 @jax.jit
 def _propagate(sheet: Sheet, ends: Ends, cap: ArrayLike) -> tuple[Ends, Int[Array, " answers"]]:
     nodes = len(sheet.owner)
-    valid = (ends[:, 0] >= 0) & (ends[:, 0] <= ends[:, 1]) & (ends[:, 1] <= 1)
+    valid = are_intervals(ends[:, 0], ends[:, 1])
     leak, strength = jnp.split(jnp.where(valid[:, None], ends, 0), [nodes])
     # The graphs have no directed cycle, so a sweep past their depth shows that nothing moves.
     # Sweeping on for a deeper graph changes nothing, and no result depends on its batch.

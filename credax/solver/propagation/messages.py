@@ -19,7 +19,11 @@ from credax.solver.device.padding import round_up
 Ends = Float[Array, "items 2"]
 """Lower ends in column 0 and upper ends in column 1."""
 
+# The proportions of a sheet.
 _EDGES_PER_NODE, _NODES_PER_ANSWER = 2, 4
+# An answer with more than this share of the odds has its rivals summed afresh.
+_DOMINANT = 0.75
+# Chances stay within these, so that their logarithms are finite.
 _FLOOR, _CEILING = 1e-30, 1 - 1e-7
 
 
@@ -129,7 +133,7 @@ def _log_sums(
     total = log_sum(odds)
     share = jnp.exp(odds - total[question])
     # Many votes give one answer nearly all of the sum, and taking it out would leave only noise.
-    dominant = share > 0.75
+    dominant = share > _DOMINANT
     rest = log_sum(jnp.where(dominant, -jnp.inf, odds))
     less_own = total[question] + jnp.log1p(-jnp.where(dominant, 0, share))
     return total, jnp.where(dominant, rest[question], less_own)

@@ -8,18 +8,20 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from credax.errors import CredaxError
 from credax.lcn import Formula, Network
 from credax.lcn.graph import has_loop
 from credax.solver.compiler.from_tables import Tables, compile_tables, table_width
 from credax.solver.device.hardware import float64_hardware, hardware_for, tracing
 from credax.solver.inner.table_driver import pack_tables, table_bounds
 from credax.solver.propagation.fixed_point import MAX_ITERATIONS
-from credax.solver.propagation.rows import Rows, read_rows
+from credax.solver.propagation.rows import StatedRows, read_rows
 from credax.solver.propagation.two_u import lay_out, padded_slots, posterior
-from credax.solver.result import Bounds, Status
+from credax.solver.result import Bounds, Status, are_intervals
 
+# Up to this treewidth, a polytree that a formula ties into a loop is solved by elimination.
 _NARROW = 11
+# Sentences on one row may miss each other by this much, from rounding in float32.
+_ROUNDING = 1e-6
 
 _Solver = Callable[[Any], tuple[Any, Any, Any]]
 
@@ -63,14 +65,9 @@ def compile_propagation(
     def bounds(lower: ArrayLike, upper: ArrayLike) -> Bounds:
         xp: Any = jnp if tracing(lower, upper) else np
         low, high = xp.asarray(lower) * 1.0, xp.asarray(upper) * 1.0
-        if not low.shape == high.shape == (len(network.sentences),):
-            raise CredaxError(
-                f"expected {len(network.sentences)} lower and upper bounds, one for each "
-                f"sentence; got shapes {low.shape} and {high.shape}"
-            )
         ends = _row_ends(rows, low, high, xp)
-        valid = ((low >= 0) & (low <= high) & (high <= 1)).all()
-        valid &= (ends[:, 0] <= ends[:, 1] + 1e-6).all()
+        valid = are_intervals(low, high).all()
+        valid &= (ends[:, 0] <= ends[:, 1] + _ROUNDING).all()
         ends = xp.where(ends[:, :1] > ends[:, 1:], ends[:, ::-1], ends)
         *found, code = solve(xp.where(valid, ends, 0.5))
         least, most = (xp.where(valid, end, xp.nan) for end in found)
@@ -79,7 +76,7 @@ def compile_propagation(
     return bounds
 
 
-def _row_ends(rows: Rows, lower: Any, upper: Any, xp: Any) -> Float[Array, "slots 2"]:
+def _row_ends(rows: StatedRows, lower: Any, upper: Any, xp: Any) -> Float[Array, "slots 2"]:
     """Each row's interval: the part of [0, 1] that all its sentences allow."""
     lower, upper = lower[rows.sentence], upper[rows.sentence]
     floors = xp.where(rows.negated, 1 - upper, lower)

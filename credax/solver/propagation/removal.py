@@ -76,7 +76,8 @@ def _without(
         strengths = jax.vmap(cut)(removed[index])
         sweeps = jax.vmap(lambda strength, holds: sweep(sheet, leak, strength, holds))
         starts = jnp.broadcast_to(start, (len(strengths), *start.shape))
-        holds = iterate(lambda holds: sweeps(strengths, holds), starts, cap)[1]
+        # One edge's effect mostly dies out long before the end of the longest path.
+        holds = iterate(lambda holds: sweeps(strengths, holds), starts, cap, jnp.not_equal)[1]
         return found.at[index].set(jax.vmap(outcomes)(strengths, holds))
 
     found = jnp.zeros((*removed.shape, len(sheet.answer) + 1, 2), ends.dtype)

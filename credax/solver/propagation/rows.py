@@ -11,13 +11,13 @@ from credax.errors import CredaxError
 from credax.lcn import Formula, Network, Sentence
 from credax.lcn.graph import ancestors
 from credax.solver.compiler.from_tables import ALWAYS, NEVER, Tables
-from credax.solver.compiler.rows import Numbered, TableRow, literal
+from credax.solver.compiler.structure.rows import Numbered, TableRow, literal
 
 MAX_PARENTS = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class StatedRows:
     """The tables that one query needs. Sentence `sentence[i]` bounds the slot `slot[i]`.
 
     Where `negated[i]` it speaks of the atom's negation. A slot with no sentence is [0, 1].
@@ -43,7 +43,7 @@ class NotRows(CredaxError):
         self.reason = reason
 
 
-def read_rows(network: Network, query: Formula, given: Formula | None) -> Rows:
+def read_rows(network: Network, query: Formula, given: Formula | None) -> StatedRows:
     """Raises `NotRows`, with the reason, unless the network is acyclic and made of rows."""
     for formula in filter(None, (query, given)):
         network.check_atoms(formula)
@@ -81,7 +81,7 @@ def read_rows(network: Network, query: Formula, given: Formula | None) -> Rows:
     ]
     sentences, slots, negations = np.array(used, np.int32).reshape(-1, 3).T
     tables = Tables(tuple(parents), tuple(rows), first[-1], queries, evidence)
-    return Rows(tables, len(index), sentences, slots, negations.astype(bool))
+    return StatedRows(tables, len(index), sentences, slots, negations.astype(bool))
 
 
 def _row(numbered: Numbered, number: int) -> TableRow:

@@ -13,7 +13,7 @@ from jax.nn import log_sigmoid
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from credax.solver.compiler.from_tables import ALWAYS, NEVER, Tables
-from credax.solver.compiler.worlds import project
+from credax.solver.compiler.structure.worlds import project
 from credax.solver.device.padding import round_up
 from credax.solver.propagation.fixed_point import settle
 from credax.solver.result import Status
@@ -33,7 +33,7 @@ class _Group(NamedTuple):
     rows: Int[np.ndarray, "atoms rows"]
 
 
-class Layout(NamedTuple):
+class PaddedTables(NamedTuple):
     """Tables as arrays. `observed` counts the evidence that an atom is false, and true."""
 
     groups: tuple[_Group, ...]
@@ -43,17 +43,17 @@ class Layout(NamedTuple):
 
 def padded_slots(tables: Tables) -> int:
     """The length that `posterior` wants its `ends` to have."""
-    return max(_padded(tables.slots + 1), _padded(len(tables.parents)) << _FEW_PARENTS)
+    return max(_size_above(tables.slots + 1), _size_above(len(tables.parents)) << _FEW_PARENTS)
 
 
-def _padded(count: int) -> int:
+def _size_above(count: int) -> int:
     """The least power of four above `count`, and at least 16."""
     return round_up(count + 1, least=16, factor=4)
 
 
-def lay_out(tables: Tables) -> Layout:
+def lay_out(tables: Tables) -> PaddedTables:
     """Pad the tables, so that networks of like size share compiled code."""
-    atoms = _padded(len(tables.parents))
+    atoms = _size_above(len(tables.parents))
     most = max(_FEW_PARENTS, *map(len, tables.parents))
     groups = []
     for arity in sorted({_FEW_PARENTS, most}):
@@ -76,12 +76,12 @@ def lay_out(tables: Tables) -> Layout:
     observed = np.zeros((atoms, 2), np.float32)
     for atom, value in tables.evidence:
         observed[atom, int(value)] = 1
-    return Layout(tuple(groups), observed, tables.queries[0])
+    return PaddedTables(tuple(groups), observed, tables.queries[0])
 
 
 @jax.jit
 def posterior(
-    layout: Layout, ends: Float[Array, "slots 2"], cap: ArrayLike
+    layout: PaddedTables, ends: Float[Array, "slots 2"], cap: ArrayLike
 ) -> tuple[Float[Array, "2"], Int[Array, ""]]:
     """The query's interval and a status code. `ends` has two spare rows, for NEVER and ALWAYS."""
     log_rows = _log_rows(ends.at[NEVER].set(0).at[ALWAYS].set(1))

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float
 
 from credax.solver.compiler.problem import Problem
-from credax.solver.compiler.rows import FREE, PADDING
+from credax.solver.compiler.structure.rows import FREE, PADDING
 from credax.solver.device.buckets import LANES, Bucket
 from credax.solver.device.padding import padded
 from credax.solver.inner.optimum import CONVERGED, FEASIBLE, NO_SHARE, RUNNING, SAME, LocalOptimum

@@ -9,19 +9,15 @@ from jaxtyping import Float
 from credax.solver.compiler.by_table import Outline
 from credax.solver.device import tape as tapes
 from credax.solver.device.padding import padded
-from credax.solver.inner.jobs import Extremes, Job, check, extremes
+from credax.solver.inner.checks import check
+from credax.solver.inner.jobs import Extremes, Job, extremes
 from credax.solver.inner.optimum import CONVERGED, LocalOptimum
-
-# Tapes evaluated at once, each at two points for every row.
-_TAPES = 64
 
 
 def evaluate(jobs: Sequence[Job]) -> list[Extremes]:
     """The values and slopes at the `warm` rows: of small jobs of one size, or of one large job."""
-    if len(jobs) > _TAPES:
-        return [
-            pair for at in range(0, len(jobs), _TAPES) for pair in evaluate(jobs[at : at + _TAPES])
-        ]
+    if len(jobs) > (most := tapes.DIFFERENTIATED_AT_ONCE):
+        return [pair for at in range(0, len(jobs), most) for pair in evaluate(jobs[at : at + most])]
     at_witnesses = _on_tapes if isinstance(jobs[0].problem.circuit, Outline) else _on_circuit
     rows, (fails, holds), (by_fails, by_holds) = at_witnesses(jobs)
     affirmed = np.array([False, True])
@@ -38,7 +34,8 @@ def evaluate(jobs: Sequence[Job]) -> list[Extremes]:
         outcome=np.full(fails.shape, CONVERGED),
         steps=np.zeros(fails.shape, int),
     )
-    return extremes(jobs, optima, check(fails[..., None], holds[..., None], nothing, nothing))
+    pairs = np.stack([fails, holds], -1)[..., None, :]
+    return extremes(jobs, optima, check(pairs, nothing, nothing))
 
 
 # The witnesses' rows; the query's two masses there; and the gradient of each mass.
@@ -53,9 +50,8 @@ def _on_tapes(jobs: Sequence[Job]) -> _Evaluated:
     problems = [job.problem for job in jobs]
     tape, *_ = tapes.pack(problems, size := tapes.tape_size(problems[0]))
     rows = np.array([[padded(start.rows, size.rows) for start in job.warm or ()] for job in jobs])
-    raised = (rows[:, :, None] + np.eye(size.rows)).reshape(len(jobs), -1, size.rows)
-    lanes = tapes.evaluate_on_host(tape, raised).reshape(2, *rows.shape)
-    return rows, lanes[..., -1], lanes - lanes[..., -1:]
+    pairs, slopes = tapes.differentiate_on_host(tape, rows)
+    return rows, np.moveaxis(pairs[..., 0, :], -1, 0), np.moveaxis(slopes[..., 0, :], -1, 0)
 
 
 def _on_circuit(jobs: Sequence[Job]) -> _Evaluated:

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from credax.solver.compiler.problem import IntervalEnds
-from credax.solver.compiler.rows import source_ends
+from credax.solver.compiler.structure.rows import source_ends
 from credax.solver.device.buckets import Bucket, Program, filled
 from credax.solver.device.hardware import Hardware
 from credax.solver.device.launch import Stopwatch, across_devices, collect, deal

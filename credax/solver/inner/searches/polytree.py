@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from credax.solver.compiler.parts import Part, observations
 from credax.solver.compiler.problem import IntervalEnds, Problem
-from credax.solver.compiler.rows import literal
+from credax.solver.compiler.structure.parts import Part, observations
+from credax.solver.compiler.structure.rows import literal
 
 # A table costs four to the power of its unobserved parents.
 _MAX_PARENTS = 10
@@ -24,7 +24,7 @@ _SMALLEST = 1e-140
 Message = Float[np.ndarray, "end=2 value=2"]
 
 
-class Proof(NamedTuple):
+class ExactBounds(NamedTuple):
     """The true bounds, and rows that attain the lower and the upper one."""
 
     bounds: tuple[float, float]
@@ -43,7 +43,7 @@ class _Unsure(Exception):
     """The evidence is impossible, or too rare for floating point."""
 
 
-def solve(part: Part, problem: Problem, ends: IntervalEnds) -> Proof | None:
+def solve(part: Part, problem: Problem, ends: IntervalEnds) -> ExactBounds | None:
     """The bounds of a problem with only boxes, if query and evidence are on atoms of a polytree.
 
     An observed atom passes nothing on to its children, so it breaks any loop through them.
@@ -76,7 +76,7 @@ def solve(part: Part, problem: Problem, ends: IntervalEnds) -> Proof | None:
         rows[:, choice.rows] = np.where(choice.at_upper[end], high, low)
         wanted |= {atom: chosen[end] for atom, chosen in choice.ends.items()}
     lower, upper = messages[query][senses, int(true)].tolist()
-    return Proof((lower, upper), rows)
+    return ExactBounds((lower, upper), rows)
 
 
 def _walk(problem: Problem, observed: dict[int, bool], query: int) -> list[tuple[int, int]] | None:

@@ -11,9 +11,10 @@ import numpy as np
 from jaxtyping import Float
 
 from credax.solver.compiler.circuit import Circuit
-from credax.solver.compiler.fields import FieldTables
 from credax.solver.compiler.problem import IntervalEnds, Problem
-from credax.solver.inner.jobs import TOLERANCE, Extremes, Job, extremes, recheck, stack
+from credax.solver.compiler.structure.fields import FieldTables
+from credax.solver.inner.checks import TOLERANCE
+from credax.solver.inner.jobs import Extremes, Job, extremes, recheck, stack
 from credax.solver.inner.optimum import CONVERGED, DROPPED, FEASIBLE, SAME, VIOLATION, LocalOptimum
 from credax.solver.inner.searches.sequential_lp import INSET
 from credax.solver.inner.starts import Effort, scattered

@@ -7,6 +7,7 @@ from credax.solver.inner.searches.attempts import Endings, merit
 
 # Attempts made at first, once those disagree, and once the best optimum is still a rare find.
 STAGES = 1, 3, 10
+# A search that has only to better another problem's optimum makes all its attempts at once.
 RIVAL_STAGES = (4,)
 
 # Lanes that must reach the best optimum for it to count as common.

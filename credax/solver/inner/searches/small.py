@@ -8,37 +8,41 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from credax.lcn import Network, Sentence
 from credax.solver.compiler.problem import IntervalEnds
-from credax.solver.compiler.rows import source_ends
+from credax.solver.compiler.structure.rows import source_ends
 from credax.solver.device import tape as tapes
 from credax.solver.device.hardware import Tuning, hardware_for
 from credax.solver.device.launch import across_devices, collect, deal, each
 from credax.solver.device.tape import Tape, TapeSize
-from credax.solver.inner.jobs import (
+from credax.solver.inner.checks import (
     TOLERANCE,
     Checked,
-    Extremes,
-    Job,
     check,
     exact_rows,
-    extremes,
-    take,
+    exploits_tolerance,
+    has_tangled_ends,
+    strained,
 )
-from credax.solver.inner.optimum import VIOLATION, LocalOptimum
+from credax.solver.inner.jobs import Extremes, Job, extremes, take
+from credax.solver.inner.optimum import CONVERGED, FEASIBLE, VIOLATION, LocalOptimum
 from credax.solver.inner.searches import sequential_lp, vertex
 from credax.solver.inner.starts import Effort
 
 
 class Task(NamedTuple):
-    """`first` has the rows from which the lower and the upper bound's first searches start."""
+    """`first` has the rows from which the lower and the upper bound's first searches start.
+
+    `fineness` is that of sequential LP, or None if it is known to be 1 for the whole batch.
+    """
 
     tape: Tape
     ends: IntervalEnds
     first: Float[Any, "... 2 rows"]
     effort: Effort
+    fineness: Any
 
 
 def solve_each(tuning: Tuning, size: TapeSize, tasks: Task) -> LocalOptimum:
@@ -61,7 +65,9 @@ def solve(tuning: Tuning, size: TapeSize, task: Task) -> LocalOptimum:
     def bound(scratch: Array, sense: tuple[Array, Array]) -> tuple[Array, LocalOptimum]:
         affirmed, first = sense
         if size.constraints:
-            return sequential_lp.search(circuit, scratch, ends, affirmed, first, task.effort)
+            return sequential_lp.search(
+                circuit, scratch, ends, affirmed, first, task.effort, task.fineness
+            )
         box = ends.row_lower, ends.row_upper
         return vertex.search(partial(_share, tape, affirmed), scratch, box, first, task.effort)
 
@@ -89,8 +95,10 @@ def search(jobs: Sequence[Job], size: TapeSize) -> list[Extremes]:
     first = first.clip(exact.row_lower[:, None], exact.row_upper[:, None])
     efforts = np.array([job.effort(usual_effort(size, job.conditional)) for job in jobs], np.int32)
     ends = IntervalEnds(*(end.astype(np.float32) for end in exact))
-    optima = _launch(size, Task(tape, ends, first.astype(np.float32), Effort(*efforts.T)))
-    return extremes(jobs, *_recheck(tape, exact, optima))
+    fineness = sequential_lp.fineness_of(ends.lower, np)
+    needed = fineness if (fineness < 1).any() else None
+    optima = _launch(size, Task(tape, ends, first.astype(np.float32), Effort(*efforts.T), needed))
+    return extremes(jobs, *_recheck(jobs, tape, exact, optima))
 
 
 def usual_effort(size: TapeSize, conditional: bool) -> Effort:
@@ -128,21 +136,49 @@ def _launch(size: TapeSize, tasks: Task) -> LocalOptimum:
     return collect(results, places)
 
 
-def _recheck(tape: Tape, ends: IntervalEnds, optima: LocalOptimum) -> tuple[LocalOptimum, Checked]:
+def _recheck(
+    jobs: Sequence[Job], tape: Tape, ends: IntervalEnds, optima: LocalOptimum
+) -> tuple[LocalOptimum, Checked]:
     """Check each witness as it is, and with the rows that were kept off 0 and 1 moved there."""
-    low, high = ends.row_lower[:, None], ends.row_upper[:, None]
+    low, high, lower, upper = (end[:, None] for end in ends)
     rows = exact_rows(optima.rows, low, high)
-    if not ends.lower.size:
-        fails, holds = tapes.evaluate_on_host(tape, rows)
-        return optima._replace(rows=rows), check(
-            fails, holds, ends.lower[:, None], ends.upper[:, None]
-        )
+    if not lower.size:
+        return optima._replace(rows=rows), check(tapes.evaluate_on_host(tape, rows), lower, upper)
     reach = 2 * sequential_lp.INSET
-    moved = np.where(rows <= reach * high, low, np.where(1 - rows <= reach * (1 - low), high, rows))
-    fails, holds = tapes.evaluate_on_host(tape, np.concatenate([rows, moved], 1))
-    both = check(fails, holds, ends.lower[:, None], ends.upper[:, None])
+    near_low = rows <= reach * sequential_lp.fineness_of(lower, np)[..., None] * high
+    moved = np.where(near_low, low, np.where(1 - rows <= reach * (1 - low), high, rows))
+    points = np.concatenate([rows, moved], 1)
+    pairs = tapes.evaluate_on_host(tape, points)
+    both = check(pairs, lower, upper)
+    suspects = both.sound & strained(pairs, lower, upper).any(-1)
+    both.violation[_exploiting(jobs, tape, ends, points, suspects)] = np.inf
+
     inside, on_edge = take(both, np.s_[:, :2]), take(both, np.s_[:, 2:])
     loss = (inside.value - on_edge.value) * [-1, 1]
     sound = (on_edge.violation <= np.maximum(inside.violation, VIOLATION)) & (loss < TOLERANCE)
     checked = Checked(*(np.where(sound, *pair) for pair in zip(on_edge, inside, strict=True)))
-    return optima._replace(rows=np.where(sound[..., None], moved, rows)), checked
+    # Sequential LP can stall among tangled ends, so it vouches for no optimum there.
+    may_have_stalled = has_tangled_ends(lower, upper) & (optima.outcome == CONVERGED)
+    outcome = np.where(may_have_stalled, FEASIBLE, optima.outcome)
+    return optima._replace(rows=np.where(sound[..., None], moved, rows), outcome=outcome), checked
+
+
+def _exploiting(
+    jobs: Sequence[Job],
+    tape: Tape,
+    ends: IntervalEnds,
+    points: Float[np.ndarray, "jobs points rows"],
+    suspects: Bool[np.ndarray, "jobs points"],
+) -> Bool[np.ndarray, "jobs points"]:
+    """Those of the `suspects` for which `exploits_tolerance` holds."""
+    found, places = np.zeros_like(suspects), np.argwhere(suspects)
+    for first in range(0, len(places), tapes.DIFFERENTIATED_AT_ONCE):
+        owners, numbers = places[first : first + tapes.DIFFERENTIATED_AT_ONCE].T
+        rows = points[owners, numbers]
+        pairs, slopes = tapes.differentiate_on_host(take(tape, owners), rows[:, None])
+        for k, job in enumerate(owners):
+            jacobian = partial(np.matmul, slopes[k].reshape(len(rows[k]), -1))
+            found[job, numbers[k]] = exploits_tolerance(
+                rows[k], pairs[k, 0], jacobian, take(ends, job), jobs[job].any_member
+            )
+    return found

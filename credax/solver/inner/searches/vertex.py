@@ -32,7 +32,7 @@ LARGE_EFFORT = starts.Effort(least=48, most=192)
 _MAX_STEPS = 500
 # Every other start redraws only this share of the best vertex's rows. In a large network that
 # keeps the parts that are right already, which a fresh draw would seldom all get right at once.
-_REDRAWN = 0.4
+REDRAWN = 0.4
 
 
 class _Point(NamedTuple):
@@ -74,7 +74,7 @@ def search(
     def from_start(scratch: Array, number: Array, best: LocalOptimum, idle: Array) -> tuple:
         draw = number + (seeds << 20)
         chance = starts.uniform(len(first), draw)
-        share = jnp.where((number % 2 == 0) & (best.outcome != DROPPED), _REDRAWN, 1)
+        share = jnp.where((number % 2 == 0) & (best.outcome != DROPPED), REDRAWN, 1)
         drawn = jnp.where(chance < share / 2, box[0], jnp.where(chance < share, box[1], best.rows))
         return _climb(circuit, scratch, box, jnp.where(draw == 0, first, drawn), idle)
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 from jaxtyping import Int
 
-from credax.solver.compiler.rows import Scope
+from credax.solver.compiler.structure.rows import Scope
 
 
 def project(scope: Scope, subset: Scope) -> Int[np.ndarray, " worlds"]:

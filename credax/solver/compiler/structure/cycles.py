@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from credax.lcn.graph import ancestors, children_of, descendants
-from credax.solver.compiler.rows import Numbered, Scope
+from credax.solver.compiler.structure.rows import Numbered, Scope
 from credax.solver.compiler.treewidth import check_size, elimination_order
 
 # A directed cycle of up to this many atoms, its outside parents included, gets a full joint table.

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from credax.solver.compiler.cycles import Factorisation
-from credax.solver.compiler.rows import Numbered, Scope
-from credax.solver.compiler.worlds import project
+from credax.solver.compiler.structure.cycles import Factorisation
+from credax.solver.compiler.structure.rows import Numbered, Scope
+from credax.solver.compiler.structure.worlds import project
 
 # A step of the dense search costs the cube of its variables, and a pass for each constraint.
 MAX_VARIABLES, MAX_CONSTRAINTS = 500, 200

@@ -4,8 +4,9 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from credax.lcn import Formula, Network, Sentence
+from credax.lcn.formula import conjunction
 from credax.lcn.graph import ancestors, connected, islands
-from credax.solver.compiler.rows import Numbered, Scope, literal
+from credax.solver.compiler.structure.rows import Numbered, Scope, literal
 
 
 class Part(NamedTuple):
@@ -102,8 +103,7 @@ def _screened(whole: Numbered, kept: set[int], query: Formula, given: Formula) -
         for atom, value in observed.items()
         if atom in needed or atom in stand_ins
     ]
-    seen += compound
-    evidence = Formula("and", tuple(seen)) if len(seen) > 1 else next(iter(seen), None)
+    evidence = conjunction([*seen, *compound])
     return _part(whole, needed, query, evidence, frozenset(names[atom] for atom in stand_ins))
 
 
