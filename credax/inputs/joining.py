@@ -54,12 +54,10 @@ class RowJoin:
         self._notices = Notices()
 
     def add(self, entry: Entry, row: Row) -> None:
+        """Keep one agent's part of a question. `row` is where it was found."""
         question = entry.question
         file = self._files.setdefault(row.origin, len(self._files))
-        wording = json.dumps(
-            [question.question.split(), sorted(question.choices or ()), question.images]
-        )
-        digest = hashlib.blake2b(wording.encode(), digest_size=16).digest()
+        digest = _digest(question)
         match = self._run(_MATCH, {"digest": digest, "file": file, "id": question.id}).fetchone()
         if match and question.choices:
             question = self._in_order(question, tuple(json.loads(match[2])["choices"]), row)
@@ -142,6 +140,12 @@ class RowJoin:
             joined = {"gold": gold, "candidates": [reply for _, reply in replies]}
             yield Question.from_json(json.loads(record) | joined), place, stem
         _note_gaps(answered, total, doubled)
+
+
+def _digest(question: Question) -> bytes:
+    """Equal for questions that differ only in their spacing and in the order of their options."""
+    wording = [question.question.split(), sorted(question.choices or ()), question.images]
+    return hashlib.blake2b(json.dumps(wording).encode(), digest_size=16).digest()
 
 
 def _has_gold(question: Question, gold: str) -> bool:

@@ -3,7 +3,6 @@
 import sqlite3
 import unicodedata
 import warnings
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -12,11 +11,12 @@ from os import PathLike
 from typing import Any
 
 from credax.errors import CredaxError, CredaxWarning
-from credax.inputs.columns import check_fields, header_score, list_keys
+from credax.inputs.fields.columns import check_fields, header_score, list_keys
+from credax.inputs.fields.gold import noting_unmatched, with_printed_list_read
+from credax.inputs.fields.values import as_kind
 from credax.inputs.formats.files import canonical_split, file_rows, find_files, named_splits
-from credax.inputs.gold import noting_unmatched, with_printed_list_read
+from credax.inputs.ids import IdRegister
 from credax.inputs.joining import RowJoin
-from credax.inputs.kinds import as_kind
 from credax.inputs.logs import lighteval
 from credax.inputs.logs.openai_batch import BatchJoin, is_batch_line
 from credax.inputs.own_answers import ReadAnswer, SameAnswer, with_own_answers
@@ -49,6 +49,7 @@ def read_questions(
     question and come last.
 
     Args:
+        sources: One source, or several.
         split: Keep the files or rows of this split. Folders and the hub default to "test".
         columns: The user's name for each field, such as `{"question": "doc.prompt"}`.
         agents: Keep only these agents' candidates.
@@ -115,7 +116,7 @@ def _checked(
             connection = sqlite3.connect(":memory:" if in_memory else "", check_same_thread=False)
             return stack.enter_context(closing(connection))
 
-        ids = _Ids({} if in_memory else _PlacesOnDisk(database()))
+        ids = IdRegister(None if in_memory else database())
         join = None
         rows = _rows(sources, split, reader.columns, origins)
         for row in _with_logs_read(rows, reader.columns, database):
@@ -164,8 +165,8 @@ def _with_logs_read(
         elif is_batch_line(row.data):
             batches = batches or BatchJoin(database())
             batches.add(row)
-        else:
-            yield lighteval.detail_row(row)
+        elif detail := lighteval.detail_row(row):
+            yield detail
     if batches:
         yield from batches.rows()
 
@@ -201,39 +202,6 @@ def _in_split(entry: Entry, row: Row, split: str) -> bool:
     return True
 
 
-class _PlacesOnDisk:
-    """Where each id was found, as a dict would hold it, but in constant memory."""
-
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._run = database.execute
-        self._run("CREATE TABLE ids (id PRIMARY KEY, place) WITHOUT ROWID")
-
-    def get(self, key: bytes) -> str | None:
-        found = self._run("SELECT place FROM ids WHERE id = ?", (key,)).fetchone()
-        return found[0] if found else None
-
-    def __setitem__(self, key: bytes, place: str) -> None:
-        self._run("INSERT INTO ids VALUES (?, ?)", (key, place))
-
-
-class _Ids:
-    """Numbers the questions that have no id, and refuses an id that comes twice."""
-
-    def __init__(self, places: dict[bytes, str] | _PlacesOnDisk) -> None:
-        self._places = places
-        self.counts: Counter[str] = Counter()
-
-    def register(self, question: Question, place: str, stem: str) -> Question:
-        if not question.id:
-            question = replace(question, id=f"{stem}-{self.counts[stem]}")
-        self.counts[stem] += 1
-        key = question.id.encode(errors="backslashreplace")
-        if first := self._places.get(key):
-            raise CredaxError(f"{place}: duplicate id {excerpt(question.id)}, first at {first}")
-        self._places[key] = place
-        return question
-
-
 def _noting_spellings(questions: Iterator[Question]) -> Iterator[Question]:
     """Names are kept as written, so one that is spelled in two ways splits a group or an agent."""
     seen: set[tuple[str, str]] = set()
@@ -241,7 +209,8 @@ def _noting_spellings(questions: Iterator[Question]) -> Iterator[Question]:
     for question in questions:
         names = {("agents", c.agent) for c in question.candidates}
         names.add(("groups", question.group or ""))
-        for kind, name in sorted(names - seen) if len(seen) < _REMEMBERED_NAMES else ():
+        new_names = sorted(names - seen) if len(seen) < _REMEMBERED_NAMES else []
+        for kind, name in new_names:
             seen.add((kind, name))
             plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
             if (first := spellings.setdefault((kind, plain), name)) != name:

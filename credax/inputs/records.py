@@ -6,24 +6,32 @@ from typing import Any, NamedTuple
 
 from credax.claims.graph import Candidate
 from credax.errors import CredaxError
-from credax.inputs import values
-from credax.inputs.columns import DETAILS, Layout, find_layout, list_keys, named_layout, plain_name
-from credax.inputs.decimal_marks import note_doubtful_marks
-from credax.inputs.gold import DoubtfulGoldError, GoldReader, NumberedGold
-from credax.inputs.kinds import as_kind
+from credax.inputs.fields import values
+from credax.inputs.fields.columns import (
+    DETAILS,
+    Layout,
+    find_layout,
+    list_keys,
+    named_layout,
+    plain_name,
+)
+from credax.inputs.fields.dates import note_dates
+from credax.inputs.fields.decimal_marks import note_doubtful_marks
+from credax.inputs.fields.gold import DoubtfulGoldError, GoldReader, NumberedGold
+from credax.inputs.fields.paths import at_paths, dotted_names
+from credax.inputs.fields.unused import UnusedFields
 from credax.inputs.logs import harness
 from credax.inputs.option_order import shuffled
-from credax.inputs.paths import at_paths, dotted_names
 from credax.inputs.question import Question
 from credax.inputs.replies.details import DetailReader
 from credax.inputs.replies.drafts import DraftCandidate, agent_drafts, nested_drafts
-from credax.inputs.rows import Notices, Row, SheetDate
-from credax.inputs.unused import UnusedFields
+from credax.inputs.replies.lists import replies_in
+from credax.inputs.rows import Notices, Row
 
 _MMLU_KEYS = {"question", "subject", "choices", "answer"}
 _TOTALS = ("total", "totals", "subtotal", "grand total")
 _CACHED_LAYOUTS = 256
-_DOUBTS_NAMED = 20
+_DOUBTS_NAMED = 20  # doubtful golds that get a notice each
 
 
 class Entry(NamedTuple):
@@ -69,6 +77,7 @@ class RecordReader:
         self._unused = UnusedFields(columns, self._notices)
 
     def read(self, row: Row) -> Entry:
+        """What a row says. An error names the row's place."""
         if self._paths:
             row = row._replace(data={**row.data, **at_paths(row.data, self._paths)})
         try:
@@ -92,19 +101,22 @@ class RecordReader:
         if "wrong_options" in fields and not drafts:  # replies would have seen some other order
             fields = self._with_options_shuffled(fields)
 
-        used = {key for keys in self._layout(row.data).values() for key in keys}
-        entered = {path.partition(".")[0] for path in self._paths if path in row.data}
-        rest = {key: cell for key, cell in row.data.items() if key not in used}
-        rest = {key: cell for key, cell in rest.items() if key not in entered} if entered else rest
+        rest = self._untaken(row)
         candidates = self.details.candidates(drafts, rest, row)
         if "gold" not in fields and "gold_index" not in fields:
-            self._note_unused(rest, candidates, row)
+            self._unused.note_no_gold(rest, candidates, row)
         if drafts or "wrong_options" not in fields:  # GPQA keeps its reviewers' answers too
             self._unused.note(rest, [draft.cells for draft in drafts], row)
-        self._note_dates(row)
+        note_dates(row, self._layout(row.data), fields, self._notices)
         note_doubtful_marks(fields.get("gold"), row, self._notices)
         split = values.as_name(fields["split"], "split") if "split" in fields else None
         return Entry(self._question(fields, kind, candidates, row), split, sample, repeats=False)
+
+    def _untaken(self, row: Row) -> dict[str, Any]:
+        """The cells that no field has taken, and that no dotted path reaches into."""
+        taken = {key for keys in self._layout(row.data).values() for key in keys}
+        taken |= {path.partition(".")[0] for path in self._paths if path in row.data}
+        return {key: cell for key, cell in row.data.items() if key not in taken}
 
     def _with_options_shuffled(self, fields: dict[str, Any]) -> dict[str, Any]:
         """GPQA has a column for the right option and one for each wrong one, and no letters."""
@@ -116,17 +128,6 @@ class RecordReader:
         question = " ".join(values.as_text(fields["question"], "question").split())
         choices, position = shuffled(fields["gold"], wrong, question, self._seed)
         return fields | {"choices": choices, "gold_index": position}
-
-    def _note_dates(self, row: Row) -> None:
-        layout = self._layout(row.data)
-        for field in ("choices", "wrong_options", "candidates", "text") if row.separator else ():
-            for key in layout.get(field, ()):
-                if isinstance(row.data[key], SheetDate):
-                    self._notices.give(
-                        "date",
-                        f"{row.place}: {key!r} holds the date or time {row.data[key]}. If it was "
-                        "typed as a fraction or a ratio, type it again as text",
-                    )
 
     def _log_entry(self, row: Row, known: Mapping[str, Any]) -> Entry:
         """A row of another tool's log. The user's columns win over what its layout says."""
@@ -162,7 +163,7 @@ class RecordReader:
             raise CredaxError("the agent is empty")
         turn = values.as_count(fields.get("round"), "round")
         if "text" in fields:
-            return agent_drafts(agent, self._replies_in(fields["text"], kind, row), turn)
+            return agent_drafts(agent, replies_in(fields["text"], kind, row, self._notices), turn)
         if not agent:
             raise CredaxError(
                 "the field 'answer' is a reply's answer, and needs an agent or a text beside it. "
@@ -178,25 +179,13 @@ class RecordReader:
         first = values.unpacked(row.data[keys[0]])
         if len(keys) == 1 and values.is_list(first) and all(isinstance(c, Mapping) for c in first):
             return first
-        return {key: self._replies_in(row.data[key], kind, row) for key in keys}
-
-    def _replies_in(self, cell: Any, kind: str, row: Row) -> Any:
-        """The cell, or its replies if it is a list of them as pandas prints one into a table."""
-        listed = values.unpacked(cell) if row.separator and kind != "literal" else None
-        if not (listed and values.is_list(listed) and all(isinstance(r, str) for r in listed)):
-            return cell
-        self._notices.give(
-            "printed",
-            f"{row.place}: a list of texts in a cell is read as several replies. "
-            "If the list is itself the answer, say --kind literal",
-        )
-        return listed
+        return {key: replies_in(row.data[key], kind, row, self._notices) for key in keys}
 
     def _kind_of(self, fields: Mapping[str, Any], row: Row) -> str:
         if values.is_blank(fields.get("kind")):
             return self._kind
         try:
-            return as_kind(fields["kind"])
+            return values.as_kind(fields["kind"])
         except CredaxError as error:
             if "kind" in self.columns:
                 raise
@@ -245,16 +234,6 @@ class RecordReader:
                 fields["numbered"] = NumberedGold(key, data[key], is_position=is_mmlu)
         return fields
 
-    def _note_unused(self, rest: Mapping[str, Any], candidates: list[Candidate], row: Row) -> None:
-        # The other columns of a row with scores or answers are most likely those.
-        has_details = DETAILS.keys() & self.columns or any(c.scores for c in candidates)
-        if rest and not has_details:
-            self._notices.give(
-                "unused",
-                f"{row.place} has no gold, and {list_keys(rest)} went unused. "
-                "If the right answer is there, say --column gold=NAME",
-            )
-
     def _question(
         self, fields: Mapping[str, Any], kind: str, candidates: list[Candidate], row: Row
     ) -> Question:
@@ -266,7 +245,7 @@ class RecordReader:
             )
         if text.rstrip(":").casefold() in _TOTALS:
             raise CredaxError(f"{text!r} is a spreadsheet's sum and no question; remove the row")
-        options = values.as_options(fields.get("choices"))
+        options = values.as_choices(fields.get("choices"))
         gold, aliases = self._gold(fields, GoldReader(text, options, kind, self._verbatim), row)
         folder = row.origin.path.parent if row.origin.path else Path()
         return Question(

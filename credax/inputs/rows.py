@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 from credax._text import unzipped
 from credax.errors import CredaxError, CredaxWarning
 
+_EXCERPT_LENGTH = 60
+
 
 @dataclass(frozen=True, eq=False)
 class Origin:
@@ -75,4 +77,4 @@ class Notices:
 def excerpt(value: object) -> str:
     """A value, quoted and short enough for a message."""
     text = repr(value)
-    return text if len(text) <= 60 else f"{text[:57]}..."
+    return text if len(text) <= _EXCERPT_LENGTH else f"{text[: _EXCERPT_LENGTH - 3]}..."

@@ -91,6 +91,7 @@ def test_hub_names(hub):
     ("name", "message"),
     [
         ("mmlu:sums,typo", r"no files typo/test-\*.parquet in cais/mmlu"),
+        ("mmlu:/typo,", r"no files typo/test-"),
         ("hf://me/typo", r"could not fetch me/typo .*\(404\)"),
         ("data/typo.jsonl", "no such file"),
     ],
@@ -108,6 +109,7 @@ def test_hub_data_sets_kept_as_json_lines_or_csv(hub):
     assert read("HuggingFaceH4/MATH-500", split="test") == [question]
     assert read("gpqa") == read("gpqa:main") == read("Idavidrein/gpqa:gpqa_main", split="train")
     assert read("hf://me/notes:2024/week.csv") == [Question("week-0", "When?")]
+    assert read("hf://datasets/me/notes/2024/week.csv") == [Question("week-0", "When?")]
 
 
 def test_gpqas_options_are_shuffled_by_the_seed(hub):

@@ -78,6 +78,8 @@ def test_roots_are_a_list_where_the_question_asks_for_one():
         ({"gold": "(14)"}, "may be negative"),
         ({"gold": "(1,200)"}, "may be negative"),
         ({"gold": "04-Mar"}, "turned into a date"),
+        ({"gold": "04. Mär"}, "turned into a date"),
+        ({"gold": "4-Sept"}, "turned into a date"),
         ({"gold": 1, "choices": ["x", "y"]}, "gold_index"),
         ({"label": 3, "choices": [1, 2, 3, 4]}, "option C by its text, but D as a position"),
     ],

@@ -1,6 +1,7 @@
 """The logs of inspect_ai, lighteval and OpenAI's batches, and options in different orders.
 
-inspect_ai 0.3.298 wrote the files in `inspect_logs`, with its mock model.
+inspect_ai 0.3.298 wrote the files in `inspect_logs`, with its mock model. lighteval's own loggers
+wrote those in `lighteval_details`, from made-up replies.
 """
 
 import json
@@ -19,6 +20,7 @@ from credax.inputs import Question, read_questions
 pytestmark = pytest.mark.filterwarnings("error::credax.errors.CredaxWarning")
 
 LOGS = Path(__file__).parent / "inspect_logs"
+DETAILS = Path(__file__).parent / "lighteval_details"
 TIME = "2025-01-31T09-10-25.942515"
 
 
@@ -134,18 +136,21 @@ def test_requests_with_one_prompt_are_samples_and_a_failed_one_is_left_out(save)
 def test_a_batch_of_responses(save):
     content = [{"type": "input_text", "text": "1+1?"}]
     asked = {"custom_id": "a", "body": {"input": [{"role": "user", "content": content}]}}
-    message = {"type": "message", "content": [{"type": "output_text", "text": "2"}]}
-    body = {"model": "o3", "output": [{"type": "reasoning", "summary": []}, message]}
+    messages = [
+        {"type": "message", "phase": phase, "content": [{"type": "output_text", "text": text}]}
+        for phase, text in (("commentary", "The answer is 3, I expect."), ("final_answer", "2"))
+    ]
+    body = {"model": "o3", "output": [{"type": "reasoning", "summary": []}, *messages]}
     path = save("both.jsonl", [asked, {"custom_id": "a", "response": {"body": body}}])
     assert read(path) == [Question("a", "1+1?", candidates=(Candidate("o3", "2"),))]
 
 
 @pytest.fixture
 def details(tmp_path):
-    def write(model, record):
+    def write(model, *records):
         path = tmp_path / "details" / model / TIME / f"details_quiz|0_{TIME}.parquet"
         path.parent.mkdir(parents=True)
-        pyarrow.parquet.write_table(pyarrow.Table.from_pylist([record]), path)
+        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(list(records)), path)
         return tmp_path
 
     return write
@@ -172,19 +177,42 @@ def test_lighteval_details_of_both_layouts(details, solution):
     assert read(folder) == [Question("quiz-7", "1+1?", None, "2", "quiz", replies)]
 
 
-def test_lighteval_options_come_from_the_prompt(details):
-    query = "Pick one.\n\nA gas?\n\nA) {}\nB) {}"
+@pytest.mark.parametrize("closing", ["", "\n\nAnswer with a letter."])
+def test_lighteval_options_come_from_the_prompt(details, closing):
+    query = "Pick one.\n\nA gas?\n\nA) {}\nB) {}" + closing
     options = {"instruction": "Pick one.", "text": ["Answer: A"]}
-    details("a", detail(query.format("ice", "steam"), ["A", "B"], 1, **options))
-    folder = details("b", detail(query.format("steam", "ice"), ["A", "B"], 0, **options))
+    details("a", detail(query.format("ice", "hot\n\nsteam"), ["A", "B"], 1, **options))
+    folder = details("b", detail(query.format("hot\n\nsteam", "ice"), ["A", "B"], 0, **options))
     with pytest.warns(CredaxWarning, match="another order"):
         (question,) = read(folder)
-    assert (question.question, question.choices) == ("A gas?", ("ice", "steam"))
+    assert (question.question, question.choices) == ("A gas?", ("ice", "hot\n\nsteam"))
     assert (question.gold, answers(question)) == ("B", ["A", "B"])
 
 
-def test_lighteval_log_likelihoods_give_the_likeliest_option(details):
-    folder = details("a", detail("A gas?", [" ice", " steam"], 1, logprobs=[-0.5, -2.0]))
+@pytest.mark.parametrize(("version", "suite"), [("0.9.2", "lighteval|"), ("0.13.0", "")])
+def test_the_files_that_lighteval_writes(tmp_path, version, suite):
+    folder = tmp_path / "details" / "org" / "ann" / TIME
+    folder.mkdir(parents=True)
+    for task in ("arc", "gsm8k"):
+        name = f"details_{suite}{task}|0_{TIME}.parquet"
+        shutil.copy(DETAILS / f"{task}-{version}.parquet", folder / name)
     with pytest.warns(CredaxWarning, match="no reasoning"):
-        (question,) = read(folder)
-    assert (question.gold, answers(question)) == ("B", ["A"])
+        ranked, written = read(tmp_path)
+    assert (ranked.choices, ranked.gold, answers(ranked)) == (("ice", "steam"), "B", ["B"])
+    assert (written.id, written.question, written.gold) == ("gsm8k-0", "3 bags of 4?", "12")
+    assert answers(written) == ["12", "13"]
+    assert {candidate.agent for candidate in written.candidates} == {"org/ann"}
+
+
+def test_a_lighteval_task_that_both_writes_and_ranks_gives_what_was_written(details):
+    asked = ("A gas?\nA. ice\nB. steam", [" A", " B"], 1)
+    rows = [detail(*asked, text=["B"]), detail(*asked, logprobs=[-0.5, -2.0])]
+    for row in rows:
+        row["doc"]["sampling_methods"] = ["GENERATIVE", "LOGPROBS"]
+    (question,) = read(details("a", *rows))
+    assert answers(question) == ["B"]
+
+
+def test_wrong_answers_that_lighteval_never_showed_are_no_options(details):
+    (question,) = read(details("a", detail("A gas?", ["steam", "ice"], [0], text=["Steam"])))
+    assert (question.choices, question.gold) == (None, "steam")

@@ -175,12 +175,17 @@ def test_agents_and_limit(save):
         ("question,Lösung\nHow many?,3\n", "no gold, and 'Lösung' went unused"),
         ("question,group\n?,sums\n!,Sums.\n", "'sums' and 'Sums.' .* two groups"),
         ("Which is a gas?,ice,steam,rock,sand,B\n", "no header, and is read as MMLU"),
-        ("question;gold\nHow many?;1.250\n", "line 2: the gold 1.250 is read as"),
+        ("question;gold\nHow many?;1.250\n", "line 2: the gold 1.250 is read as 1.25,"),
     ],
 )
 def test_doubtful_tables_get_a_notice(save, text, notice):
     with pytest.warns(CredaxWarning, match=notice):
         read(save("q.csv", text))
+
+
+def test_a_label_of_cannot_tell_has_no_gold_and_gets_no_notice(save):
+    [question] = read(save("labels.jsonl", [{"id": "1", "question": "?", "cannot_tell": True}]))
+    assert question.gold is None
 
 
 @pytest.mark.parametrize(
@@ -254,12 +259,12 @@ def test_bad_column_options(options):
 def test_a_json_list_is_not_held_in_memory(save, monkeypatch):
     monkeypatch.setattr(_text, "_START_BYTES", 1 << 16)
     read(save("first.json", LINES))  # so that loading the libraries is not counted
-    path = save("long.json", json.dumps([{"id": n, "question": "x" * 10_000} for n in range(1000)]))
+    path = save("long.json", json.dumps([{"id": n, "question": "x" * 10_000} for n in range(500)]))
     tracemalloc.start()
     count = sum(1 for _ in read_questions(path))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert count == 1000
+    assert count == 500
     assert peak < path.stat().st_size / 4
 
 

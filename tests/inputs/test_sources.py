@@ -55,6 +55,29 @@ def test_a_reply_that_became_a_date_gets_a_notice(tmp_path):
         read(workbook(tmp_path / "q.xlsx", Quiz=rows), columns={"candidates": "gpt"})
 
 
+@pytest.mark.parametrize(
+    ("table", "notice"),
+    [
+        ("question,gold\nShare?,3/4/2025", "'gold' holds the date or time 3/4/2025"),
+        ("question,gold\nRatio?,3:04:00", "'gold' holds the date or time 3:04:00"),
+        ("question,A,B\nShare?,04-Mar,1", "'A' holds the date or time 04-Mar"),
+    ],
+)
+def test_what_may_have_become_a_date_in_a_csv_gets_a_notice(save, table, notice):
+    with pytest.warns(CredaxWarning, match=notice):
+        read(save("q.csv", table))
+
+
+def test_a_date_that_is_asked_for_needs_no_notice(save):
+    assert read(save("q.csv", "question,gold\nWhen?,3/4/2025"))[0].gold == "3/4/2025"
+
+
+def test_a_formula_that_was_never_calculated_gets_a_notice(tmp_path):
+    path = workbook(tmp_path / "q.xlsx", Quiz=[["question", "gold"], ["Sum?", "=1+2"]])
+    with pytest.warns(CredaxWarning, match=r"cell B2: the formula '=1\+2' is saved as empty"):
+        assert read(path)[0].gold is None
+
+
 @pytest.mark.parametrize("text", ["id;question\n1;Café?\n", '{"id": 1, "question": "Café?"}'])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_standard_input(monkeypatch, text, encoding):
@@ -100,6 +123,7 @@ def test_dotted_paths_in_a_cell_and_in_a_candidate(save):
     ("fields", "notice"),
     [
         ({"responses": ["1", "2"]}, "'responses' went unused.*candidates=NAME"),
+        ({"generated_text": "1"}, "'generated_text' went unused.*text=NAME"),
         ({"gpt": "The answer is 1."}, "'gpt' went unused.*candidates=NAME"),
         ({"model": "a", "text": "1", "rewardScore": 0.3}, "'rewardScore'.*scores=NAME"),
         ({"candidates": [{"agent": "a", "text": "1", "reward": 2}]}, "'reward'.*scores=NAME"),
@@ -112,8 +136,16 @@ def test_unused_fields_that_look_like_answers_or_scores_are_named(fields, notice
     assert len(given) == 1
 
 
-def test_a_cell_with_a_list_of_replies(save):
-    path = save("q.csv", """question,responses\n?,"['1', 'It is 2.']"\n""")
+def test_a_cell_with_a_list_of_replies_of_which_one_failed(save):
+    path = save("q.csv", """question,responses\n?,"['1', None, 'It is 2.']"\n""")
     with pytest.warns(CredaxWarning, match="several replies"):
         (question,) = read(path, columns={"candidates": "responses"})
-    assert [candidate.text for candidate in question.candidates] == ["1", "It is 2."]
+    assert [candidate.text for candidate in question.candidates] == ["1", "", "It is 2."]
+
+
+@pytest.mark.parametrize("cell", ["['1', nan]", "[1, 2]", "['1', 'cut"])
+def test_a_list_that_is_read_as_one_reply_gets_a_notice(save, cell):
+    path = save("q.csv", f'question,responses\n?,"{cell}"\n')
+    with pytest.warns(CredaxWarning, match="is read as one reply"):
+        (question,) = read(path, columns={"candidates": "responses"})
+    assert [candidate.text for candidate in question.candidates] == [cell]

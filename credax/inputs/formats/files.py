@@ -14,7 +14,7 @@ from credax.inputs.formats import hub
 from credax.inputs.formats.json_files import json_rows
 from credax.inputs.formats.tables import table_rows
 from credax.inputs.formats.workbooks import workbook_rows
-from credax.inputs.logs import inspect_ai
+from credax.inputs.logs import inspect_ai, lighteval
 from credax.inputs.rows import Origin, Row
 
 _JSON = (".jsonl", ".ndjson", ".json")
@@ -33,6 +33,7 @@ _NAMED_IN_NOTICE = 10
 
 
 def canonical_split(name: str) -> str:
+    """One spelling for a split's name."""
     name = name.strip().lower()
     return "validation" if name in ("val", "valid") else name
 
@@ -60,7 +61,8 @@ def find_files(source: str | PathLike[str], split: str | None) -> list[Origin]:
             f"{', '.join(hub.NAMES)} or hf://OWNER/NAME:SUBSET"
         )
     files = _folder_files(path) if path.is_dir() else [path]
-    if split is None and len({min(s) for s in map(named_splits, files) if s}) > 1:
+    splits_found = {min(splits) for splits in map(named_splits, files) if splits}
+    if split is None and len(splits_found) > 1:
         split = "test"
         warnings.warn(
             f"{name} holds several splits: reading 'test'. Choose another with --split",
@@ -104,13 +106,7 @@ def _suffix(path: Path) -> str:
 
 def _folder_files(folder: Path) -> list[Path]:
     found = sorted(
-        file
-        for file in folder.rglob("*")
-        if file.is_file()
-        and not (file != unzipped(file) and unzipped(file).is_file())  # as `gunzip -k` leaves it
-        and not any(part.startswith((".", "~$")) for part in file.relative_to(folder).parts)
-        and not _HARNESS_SUMMARY.fullmatch(unzipped(file).name)
-        and not any(written_by_a_run(folder / up, file) for up in file.relative_to(folder).parents)
+        file for file in folder.rglob("*") if file.is_file() and not _is_by_product(file, folder)
     )
     files = _inputs_among(found)
     if not files and written_by_a_run(folder, folder / QUESTIONS):
@@ -131,6 +127,16 @@ def _folder_files(folder: Path) -> list[Path]:
     if others:
         warnings.warn(f"{folder}: {passed_over}", CredaxWarning, stacklevel=2)
     return files
+
+
+def _is_by_product(file: Path, folder: Path) -> bool:
+    """Whether a program left a file in `folder`, so that it is passed over without a notice."""
+    within = file.relative_to(folder)
+    is_hidden = any(part.startswith((".", "~$")) for part in within.parts)
+    is_also_unzipped = file != unzipped(file) and unzipped(file).is_file()  # by `gunzip -k`
+    if is_hidden or is_also_unzipped or _HARNESS_SUMMARY.fullmatch(unzipped(file).name):
+        return True
+    return any(written_by_a_run(folder / parent, file) for parent in within.parents)
 
 
 def _inputs_among(files: list[Path]) -> list[Path]:
@@ -155,7 +161,7 @@ def _is_json_log(path: Path) -> bool:
 
 def _stem(path: Path) -> str:
     """The file's name, after its folder's where the name is only a split: "gsm8k-test"."""
-    stem = _SHARD.sub("", unzipped(path).stem)
+    stem = lighteval.task_of(path) or _SHARD.sub("", unzipped(path).stem)
     if canonical_split(stem.partition(".")[0]) in _SPLITS:
         return f"{path.absolute().parent.name}-{stem}"
     return stem

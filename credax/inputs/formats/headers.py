@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from credax.errors import CredaxError, CredaxWarning
-from credax.inputs.columns import header_score, list_keys
+from credax.inputs.fields.columns import header_score, list_keys
 from credax.inputs.rows import Origin, excerpt
 
 HEAD_LINES = 50
@@ -18,14 +18,14 @@ _ID = re.compile(r"[\w.#-]*[0-9][\w.-]*")  # 7, q7, #7, Mercury_7175875
 _STANDS_OUT = 2
 
 
-class Line(NamedTuple):
+class TableRow(NamedTuple):
     """The cells of a row, and the line on which it starts."""
 
     number: int
     cells: list[str]
 
 
-class Start(NamedTuple):
+class TableStart(NamedTuple):
     """A table's separator and first line. Without `has_header`, the columns are MMLU's."""
 
     separator: str
@@ -34,15 +34,15 @@ class Start(NamedTuple):
 
 
 def find_start(
-    tables: Mapping[str, list[Line]], origin: Origin, columns: Mapping[str, str]
-) -> Start:
+    tables: Mapping[str, list[TableRow]], origin: Origin, columns: Mapping[str, str]
+) -> TableStart:
     """Choose among `tables`: a file's first rows as each separator cuts them, the usual first."""
     for separator, rows in tables.items():
         if body := _mmlu_rows(rows, columns):
             _check_headerless(body, origin)
-            return Start(separator, body[0].number, has_header=False)
+            return TableStart(separator, body[0].number, has_header=False)
 
-    def merit(found: tuple[str, Line]) -> tuple[int, int]:
+    def merit(found: tuple[str, TableRow]) -> tuple[int, int]:
         """The most known names wins, then the most cells, then the first."""
         return header_score(found[1].cells, columns), _filled(found[1])
 
@@ -52,7 +52,7 @@ def find_start(
     above = [_filled(row) for row in tables[separator] if row.number < header.number]
     by_chance = names == 1 and "question" not in columns and 1 < width <= max(above, default=0)
     if names and not by_chance:
-        return Start(separator, header.number, has_header=True)
+        return TableStart(separator, header.number, has_header=True)
     widest = max((row.cells for rows in tables.values() for row in rows[:5]), key=len)
     wanted = repr(columns["question"]) if "question" in columns else "the question"
     raise CredaxError(
@@ -61,13 +61,13 @@ def find_start(
     )
 
 
-def _filled(row: Line) -> int:
+def _filled(row: TableRow) -> int:
     return sum(bool(cell.strip()) for cell in row.cells)
 
 
-def _mmlu_rows(rows: list[Line], columns: Mapping[str, str]) -> list[Line]:
+def _mmlu_rows(rows: list[TableRow], columns: Mapping[str, str]) -> list[TableRow]:
     """The rows of six cells that end in a letter, if they are the first and at least half."""
-    stripped = [Line(row.number, [cell.strip() for cell in row.cells]) for row in rows]
+    stripped = [TableRow(row.number, [cell.strip() for cell in row.cells]) for row in rows]
     body = [row for row in stripped if any(row.cells[1:])]  # without a title
     if not body:
         return []
@@ -79,10 +79,11 @@ def _mmlu_rows(rows: list[Line], columns: Mapping[str, str]) -> list[Line]:
 
 
 def _ends_in_a_letter(cells: list[str]) -> bool:
-    return len(cells) > 5 and cells[5].upper() in ("A", "B", "C", "D") and not any(cells[6:])
+    gold, *beyond = cells[len(MMLU_HEADER) - 1 :] or [""]
+    return gold.upper() in ("A", "B", "C", "D") and not any(beyond)
 
 
-def _check_headerless(rows: list[Line], origin: Origin) -> None:
+def _check_headerless(rows: list[TableRow], origin: Origin) -> None:
     """An id, a question, three options and a letter are six cells too."""
     numbered = all(_ID.fullmatch(row.cells[0]) for row in rows)
     if numbered or all(_asks_in_second_cell(row.cells) for row in rows):

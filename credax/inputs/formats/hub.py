@@ -29,11 +29,11 @@ def is_hub_name(source: str) -> bool:
 
 def download(source: str, split: str) -> list[Origin]:
     """Fetch the files of `name[:subset,...]` for one split, or find them in the cache."""
-    name, _, subsets = source.removeprefix(_PREFIX).removeprefix("datasets/").partition(":")
+    name, subsets = _name_and_subsets(source)
     repository, default = (NAMES | _REPOSITORIES).get(name.lower(), (name, _NO_SUBSET))
     short_name = repository.rpartition("/")[2]
     origins = []
-    for subset in map(str.strip, (subsets or default).split(",")):
+    for subset in subsets or [default]:
         patterns = _patterns(short_name, subset, split)
         folder = _fetch(source, repository, list(patterns))
         pattern = next((each for each in patterns if any(folder.glob(each))), None)
@@ -50,6 +50,15 @@ def download(source: str, split: str) -> list[Origin]:
             # The hub calls a file without a split "train".
             origins.append(Origin(where, stem, file, split if patterns[pattern] else "train"))
     return origins
+
+
+def _name_and_subsets(source: str) -> tuple[str, list[str]]:
+    """From "mmlu:anatomy,virology", or from the hub's own form, "hf://datasets/me/quiz/a.csv"."""
+    address, _, listed = source.removeprefix(_PREFIX).removeprefix("datasets/").partition(":")
+    steps = address.split("/")
+    name, path = "/".join(steps[:2]), "/".join(steps[2:])
+    subsets = (subset.strip(" /") for subset in [path, *listed.split(",")])
+    return name, [subset for subset in subsets if subset]
 
 
 def _patterns(short_name: str, subset: str, split: str) -> dict[str, bool]:

@@ -6,7 +6,7 @@ from typing import Any, TextIO
 
 from credax._json import Record, json_records
 from credax.errors import CredaxError
-from credax.inputs.columns import header_score
+from credax.inputs.fields.columns import header_score
 from credax.inputs.rows import Origin, Row, excerpt
 
 _WRAPPERS = ("questions", "data", "rows", "records", "items", "examples")

@@ -11,8 +11,8 @@ from credax.inputs.formats.headers import (
     HEAD_LINES,
     MMLU_HEADER,
     MMLU_SPLIT,
-    Line,
-    Start,
+    TableRow,
+    TableStart,
     find_start,
 )
 from credax.inputs.rows import Origin, Row
@@ -32,7 +32,9 @@ def table_rows(stream: TextIO, origin: Origin, columns: Mapping[str, str]) -> It
     yield from rows_from(start, rows, origin, unit="line")
 
 
-def rows_from(start: Start, rows: Iterator[Line], origin: Origin, unit: str) -> Iterator[Row]:
+def rows_from(
+    start: TableStart, rows: Iterator[TableRow], origin: Origin, unit: str
+) -> Iterator[Row]:
     """The records among `rows`, which begin at `start`. Messages count them in `unit`s."""
     if start.has_header:
         header, constant = _column_names(next(rows), origin), {}
@@ -45,7 +47,7 @@ def rows_from(start: Start, rows: Iterator[Line], origin: Origin, unit: str) -> 
         yield Row(cells, origin, position=f"{unit} {row.number}", separator=start.separator)
 
 
-def _start(head: list[str], origin: Origin, columns: Mapping[str, str]) -> Start:
+def _start(head: list[str], origin: Origin, columns: Mapping[str, str]) -> TableStart:
     usual = "\t" if origin.name.lower().endswith((".tsv", ".tsv.gz")) else ","
     tables = {}
     for separator in usual + _SEPARATORS:
@@ -69,14 +71,14 @@ def _lines(stream: TextIO, origin: Origin) -> Iterator[str]:
 
 def _split(
     lines: Iterable[str], separator: str, origin: Origin, first: int = 1, strict: bool = True
-) -> Iterator[Line]:
+) -> Iterator[TableRow]:
     """The rows that hold anything, each with the line that it starts on."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     start = first
     try:
         for cells in reader:
             if any(cell.strip() for cell in cells):
-                yield Line(start, cells)
+                yield TableRow(start, cells)
             start = first + reader.line_num
     except csv.Error as error:
         raise CredaxError(
@@ -85,7 +87,7 @@ def _split(
         ) from None
 
 
-def _column_names(row: Line, origin: Origin) -> list[str]:
+def _column_names(row: TableRow, origin: Origin) -> list[str]:
     names = [cell.strip() for cell in row.cells]
     named = [name for name in names if name]
     if len(set(named)) < len(named):
@@ -94,7 +96,7 @@ def _column_names(row: Line, origin: Origin) -> list[str]:
     return names
 
 
-def _record(header: list[str], row: Line, origin: Origin) -> dict[str, str]:
+def _record(header: list[str], row: TableRow, origin: Origin) -> dict[str, str]:
     line, cells = row
     width = len(header)
     while not header[width - 1]:

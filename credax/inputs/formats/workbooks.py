@@ -3,29 +3,25 @@
 import datetime
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from fractions import Fraction
 from itertools import chain, islice
 from typing import Any
 
 from credax.errors import CredaxError, CredaxWarning
-from credax.inputs.columns import list_keys
-from credax.inputs.formats.headers import HEAD_LINES, Line, find_start
+from credax.inputs.fields.columns import list_keys
+from credax.inputs.fields.values import as_text
+from credax.inputs.formats.headers import HEAD_LINES, TableRow, find_start
 from credax.inputs.formats.tables import rows_from
-from credax.inputs.rows import Origin, Row, SheetDate
-from credax.inputs.values import as_text
+from credax.inputs.rows import Origin, Row, SheetDate, excerpt
 
 _DIGITS = 15  # as many as Excel keeps
-_LARGEST_DENOMINATOR = 9_999
+_LARGEST_DENOMINATOR = 9_999  # of a cell that is formatted as a fraction
 
 
 def workbook_rows(origin: Origin, columns: Mapping[str, str]) -> Iterator[Row]:
     """The rows of the first visible sheet that has a column for the question."""
-    import openpyxl
-
-    with _reading(origin), warnings.catch_warnings(action="ignore"):  # on styles and macros
-        book = openpyxl.load_workbook(origin.path or origin.name, read_only=True, data_only=True)
-    with closing(book):
+    with _opened(origin, saved_values=True) as book:
         sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
         filled = [sheet for sheet in sheets if next(_lines(sheet, origin), None)]
         refusals = []
@@ -38,13 +34,12 @@ def workbook_rows(origin: Origin, columns: Mapping[str, str]) -> Iterator[Row]:
                 refusals.append(error)
                 continue
             if others := [other.title for other in filled if other is not sheet]:
-                message = (
-                    f"{origin.name}: reading the sheet {sheet.title!r}, not {list_keys(others)}"
-                )
-                warnings.warn(message, CredaxWarning, stacklevel=2)
+                message = f"reading the sheet {sheet.title!r}, not {list_keys(others)}"
+                warnings.warn(f"{origin.name}: {message}", CredaxWarning, stacklevel=2)
+            _note_uncalculated(sheet, origin)
             width = max(len(line.cells) for line in head)
             padded = (
-                Line(number, cells + [""] * (width - len(cells)))
+                TableRow(number, cells + [""] * (width - len(cells)))
                 for number, cells in chain(head, lines)
                 if number >= start.line
             )
@@ -52,6 +47,32 @@ def workbook_rows(origin: Origin, columns: Mapping[str, str]) -> Iterator[Row]:
             return
         if refusals:
             raise refusals[0]
+
+
+def _opened(origin: Origin, saved_values: bool) -> AbstractContextManager[Any]:
+    """The workbook, with each formula as its saved value or else as its text."""
+    import openpyxl
+
+    path = origin.path or origin.name
+    with _reading(origin), warnings.catch_warnings(action="ignore"):  # on styles and macros
+        return closing(openpyxl.load_workbook(path, read_only=True, data_only=saved_values))
+
+
+def _note_uncalculated(sheet: Any, origin: Origin) -> None:
+    """Libraries save a formula as nothing or as 0, and take any text that opens with = for one."""
+    with _opened(origin, saved_values=False) as book, _reading(origin):
+        written = book[sheet.title]
+        written.reset_dimensions()
+        values = chain.from_iterable(sheet.iter_rows(values_only=True))
+        cells = zip(chain.from_iterable(written.iter_rows()), values, strict=False)
+        found = next((c for c, value in cells if c.data_type == "f" and value in (None, 0)), None)
+    if found is not None:
+        warnings.warn(
+            f"{origin.name}, cell {found.coordinate}: the formula {excerpt(found.value)} is saved "
+            "as empty or 0. If that is wrong, open the workbook in a spreadsheet and save it again",
+            CredaxWarning,
+            stacklevel=2,
+        )
 
 
 @contextmanager
@@ -64,13 +85,13 @@ def _reading(origin: Origin) -> Iterator[None]:
         ) from None
 
 
-def _lines(sheet: Any, origin: Origin) -> Iterator[Line]:
+def _lines(sheet: Any, origin: Origin) -> Iterator[TableRow]:
     with _reading(origin):
         sheet.reset_dimensions()  # some programs record the sheet's size wrongly
         for number, row in enumerate(sheet.iter_rows(), 1):
             cells = [_shown(cell.value, cell.number_format or "") for cell in row]
             if any(cell.strip() for cell in cells):
-                yield Line(number, cells)
+                yield TableRow(number, cells)
 
 
 def _shown(value: Any, number_format: str) -> str:

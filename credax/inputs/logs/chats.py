@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from credax.inputs.fields.values import IMAGE_URLS
+
 _TEXT_PARTS = ("text", "input_text", "output_text")
-_URLS = ("http://", "https://", "data:image/")
 
 
 def content_text(content: Any) -> str:
@@ -27,4 +28,4 @@ def asked(prompt: Any) -> tuple[str, list[str]]:
 
 def urls_among(images: list[str]) -> list[str]:
     """Without the paths on another machine, and the marks of images that were not logged."""
-    return [image for image in images if image.startswith(_URLS)]
+    return [image for image in images if image.startswith(IMAGE_URLS)]

@@ -8,8 +8,8 @@ from typing import Any
 
 from credax._text import unzipped
 from credax.errors import CredaxError
+from credax.inputs.fields.values import as_choices, as_name
 from credax.inputs.rows import Row, excerpt
-from credax.inputs.values import as_name, as_options
 
 _FILE_NAME = re.compile(r"samples_(.+)_\d{4}-\d\d-\d\dT[\d.-]+")
 
@@ -47,7 +47,7 @@ def read_sample(
         likelihoods = [float(request[0][0]) for request in _requests(row.data)]
     except (LookupError, TypeError, ValueError):
         raise CredaxError(f"cannot read the replies in {excerpt(row.data['resps'])}") from None
-    options = as_options(fields.get("choices"))
+    options = as_choices(fields.get("choices"))
     if len(options) != len(likelihoods):
         raise CredaxError(
             f"the sample has {len(likelihoods)} log-likelihoods for {len(options)} choices and no "

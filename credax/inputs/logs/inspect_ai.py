@@ -25,7 +25,7 @@ _SAMPLE = re.compile(r"samples/(?P<id>.*)_epoch_(?P<epoch>\d+)\.json", re.DOTALL
 # The transcript is most of a log, and nothing in it is needed.
 _SKIPPED = ("events", "events_data", "timelines", "reductions")
 _ATTACHMENT = "attachment://"
-_ID_WIDTH = 20
+_ID_WIDTH = 20  # ids are padded with zeros, so that 9 comes before 10
 
 
 def is_json_log(start: str) -> bool:
@@ -51,15 +51,17 @@ def eval_log_rows(origin: Origin) -> Iterator[Row]:
             header = next((name for name in _HEADERS if name in names), _HEADERS[0])
             run = _member(archive, header, origin)["eval"]
             samples = filter(None, map(_SAMPLE.fullmatch, names))
-            for sample in sorted(
-                samples, key=lambda s: (int(s["epoch"]), s["id"].zfill(_ID_WIDTH))
-            ):
+            for sample in sorted(samples, key=_epoch_and_id):
                 yield _row(_member(archive, sample[0], origin), run, origin)
     except (
         *(zipfile.BadZipFile, zlib.error, ZstdError, EOFError),
         *(KeyError, OSError, UnicodeError, RuntimeError),
     ) as error:
         raise CredaxError(f"{origin.name}: not a readable inspect_ai log ({error})") from None
+
+
+def _epoch_and_id(name: re.Match[str]) -> tuple[int, str]:
+    return int(name["epoch"]), name["id"].zfill(_ID_WIDTH)
 
 
 def _member(archive: Any, name: str, origin: Origin) -> dict[str, Any]:

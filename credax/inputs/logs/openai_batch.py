@@ -130,7 +130,11 @@ def _body(line: Mapping[str, Any]) -> Mapping[str, Any]:
 def _replies(body: Mapping[str, Any]) -> list[str]:
     """The texts of a result, of which a failed request has none."""
     if "output" in body:
-        messages = [item for item in body["output"] if item.get("type") == "message"]
+        messages = [
+            item
+            for item in body["output"]
+            if item.get("type") == "message" and item.get("phase") != "commentary"
+        ]
         return ["\n".join(chats.content_text(message["content"]) for message in messages)]
     return [
         chats.content_text(

@@ -6,8 +6,8 @@ from typing import Any
 
 from credax.claims.graph import Candidate
 from credax.errors import CredaxError
-from credax.inputs import values
-from credax.inputs.columns import (
+from credax.inputs.fields import values
+from credax.inputs.fields.columns import (
     DETAILS,
     NO_COLUMN,
     candidate_layout,
@@ -15,7 +15,7 @@ from credax.inputs.columns import (
     list_keys,
     plain_name,
 )
-from credax.inputs.paths import at_paths, dotted_names
+from credax.inputs.fields.paths import at_paths, dotted_names
 from credax.inputs.replies.drafts import DraftCandidate
 from credax.inputs.rows import Notices, Row, excerpt
 
@@ -39,10 +39,12 @@ class DetailReader:
         """The finished candidates. `cells` are those of `row` that no other field has taken."""
         if not drafts:
             return []
-        for draft in drafts if self._paths else ():
-            draft.cells = {**draft.cells, **at_paths(draft.cells, self._paths)}
-        for detail, names in self._named.items():
-            for name in [names] if names in cells else names.split(","):
+        if self._paths:
+            for draft in drafts:
+                draft.cells = {**draft.cells, **at_paths(draft.cells, self._paths)}
+        for detail, listed in self._named.items():
+            names = [listed] if listed in cells else listed.split(",")
+            for name in names:
                 self._read_named(detail, name.strip(), drafts, cells, row)
         self._read_usual(drafts, cells, row)
         for draft in drafts:
@@ -158,7 +160,8 @@ def _row_columns(
             if found := find_key(cells, f"{agent}_{name}") or find_key(cells, f"{name}_{agent}"):
                 yield found, agent, name
         return
-    for agent in sorted(agents, key=len, reverse=True) if len(agents) > 1 else ():
+    longest_first = sorted(agents, key=len, reverse=True) if len(agents) > 1 else []
+    for agent in longest_first:
         at_either_end = rf"^{re.escape(agent)}[\W_]+|[\W_]+{re.escape(agent)}$"
         scorer, matches = re.subn(at_either_end, "", key, count=1, flags=re.IGNORECASE)
         if matches:

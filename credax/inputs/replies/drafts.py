@@ -6,8 +6,8 @@ from typing import Any
 
 from credax.claims.graph import UNREAD, Candidate
 from credax.errors import CredaxError
-from credax.inputs import values
-from credax.inputs.columns import candidate_layout, list_keys
+from credax.inputs.fields import values
+from credax.inputs.fields.columns import candidate_layout, list_keys
 from credax.inputs.replies.scores import as_scores, as_step_scores
 from credax.inputs.rows import excerpt
 

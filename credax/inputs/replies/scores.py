@@ -10,9 +10,9 @@ from numbers import Real
 from typing import Any
 
 from credax.errors import CredaxError
-from credax.inputs.decimal_marks import reads_two_ways, without_thousands
+from credax.inputs.fields.decimal_marks import reads_two_ways, without_thousands
+from credax.inputs.fields.values import as_name, is_blank, is_list, unpacked
 from credax.inputs.rows import excerpt
-from credax.inputs.values import as_name, is_blank, is_list, unpacked
 
 _GAPS = ("nan", "na", "n/a", "#n/a", "<na>", "none", "null", "-")
 _VERDICTS = {

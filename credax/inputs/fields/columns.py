@@ -45,6 +45,7 @@ _NEVER_GUESSED = ("question", "gold")
 _OPTION = re.compile(r"(?:option|choice|answer)?([a-z])|(?:option|choice)([0-9]{1,2})")
 _WRONG_OPTION = re.compile(r"incorrectanswer[0-9]")
 _GPQA_NAMES = {"id": "Record ID", "group": "High-level domain"}
+_KEYS_SHOWN = 12
 
 Layout = dict[str, tuple[str, ...]]
 
@@ -66,6 +67,7 @@ def parse_columns(options: Iterable[str] | None) -> dict[str, str]:
 
 
 def check_fields(columns: Mapping[str, str]) -> None:
+    """Raise if `columns` names a field that does not exist."""
     if unknown := [field for field in columns if field not in _FIELDS]:
         raise CredaxError(f"there is no field {unknown[0]!r}; the fields are {', '.join(_FIELDS)}")
 
@@ -156,8 +158,11 @@ def find_key(keys: Collection[Any], name: str) -> str | None:
 
 
 def list_keys(keys: Iterable[str]) -> str:
+    """The first few keys, quoted, for a message."""
     names = [excerpt(key) for key in keys]
-    return ", ".join(names[:12] + ["..."] * (len(names) > 12)) or "nothing"
+    if len(names) > _KEYS_SHOWN:
+        names[_KEYS_SHOWN:] = ["..."]
+    return ", ".join(names) or "nothing"
 
 
 @lru_cache(maxsize=4096)

@@ -1,6 +1,7 @@
 """Numbers that may come from a locale in which a comma marks decimals and a point thousands."""
 
 import re
+from decimal import Decimal
 
 from credax.inputs.rows import Notices, Row
 
@@ -30,8 +31,9 @@ def note_doubtful_marks(gold: object, row: Row, notices: Notices) -> None:
     """Semicolons between cells suggest a locale in which 1,250 is little more than one."""
     text = gold.strip() if isinstance(gold, str) else ""
     if row.separator == ";" and reads_two_ways(text):
+        value = Decimal(text.replace(",", "")).normalize()
         notices.give(
             f"decimal marks in {row.origin.name}",
-            f"{row.place}: the gold {text} is read as {text.replace(',', '')}, since a comma "
+            f"{row.place}: the gold {text} is read as {value:f}, since a comma "
             "marks thousands and a point decimals. Save the file that way if it is not",
         )

@@ -15,23 +15,32 @@ from credax.answers import extract_answer, normalise_gold, same_answer
 from credax.answers.replies.code import is_about_code
 from credax.claims import candidate_answers
 from credax.errors import CredaxError, CredaxWarning
+from credax.inputs.fields.dates import is_spreadsheet_date
+from credax.inputs.fields.values import (
+    MAX_NAME_CHARACTERS,
+    as_letter,
+    as_name,
+    as_text,
+    is_list,
+    unpacked,
+)
 from credax.inputs.question import Question
 from credax.inputs.rows import SheetDate, excerpt
-from credax.inputs.values import MAX_NAME_CHARACTERS, as_letter, as_name, as_text, is_list, unpacked
 
 _EXPONENT = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?[eE][-+]?[0-9]{1,2}")
 _NOT_A_VALUE = re.compile(r"#(n/a|[a-z/0]+[!?])|n/a|nan|null", re.IGNORECASE)
-_ACCOUNTING = re.compile(r"\(\$?(?:[0-9]{1,3}(?:,[0-9]{3})++|[0-9]++)(?:\.[0-9]++)?\)|[0-9.,]++-")
-_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
-_SPREADSHEET_DATE = re.compile(
-    rf"[0-9]{{1,2}}(?:-|\. ){_MONTH}(?:-[0-9]{{2}})?|{_MONTH}-[0-9]{{2}}|[-0-9]{{10}} 00:00:00",
-    re.IGNORECASE,
+_ACCOUNTING = re.compile(
+    r"""
+      \( \$? (?: [0-9]{1,3}(?:,[0-9]{3})++ | [0-9]++ ) (?:\.[0-9]++)? \)    # ($1,200.50)
+    | [0-9.,]++ -                                                           # 1,200-
+    """,
+    re.VERBOSE,
 )
 _SOLUTION_END = re.compile(r"(?:^|\s)####([^#\n]+)$")
 _PRINTED_LIST = re.compile(r"""\[\s*+(?:['"]|[-0-9.]++\]$)""")
 # So many labelled questions are looked at to see whether the golds fit the replies at all.
 _FEWEST_COMPARED, _MOST_COMPARED = 5, 60
-_ALMOST_NONE = 0.05
+_ALMOST_NONE = 0.05  # of those questions
 
 
 class DoubtfulGoldError(CredaxError):
@@ -147,7 +156,7 @@ class GoldReader:
     def _value(self, text: str) -> str:
         if _NOT_A_VALUE.fullmatch(text):
             raise DoubtfulGoldError(f"the gold {text!r} is not an answer")
-        if _SPREADSHEET_DATE.fullmatch(text):
+        if is_spreadsheet_date(text):
             raise _turned_into_date(text)
         if self.kind != "maths" and _ACCOUNTING.fullmatch(text):
             raise DoubtfulGoldError(

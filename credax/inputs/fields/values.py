@@ -16,11 +16,14 @@ from string import ascii_uppercase
 from typing import Any
 
 from credax._images import image_format
+from credax._limits import MAX_CHOICES
 from credax._text import well_formed
+from credax.answers.kinds import check_kind
 from credax.errors import CredaxError
 from credax.inputs.rows import excerpt
 
 MAX_NAME_CHARACTERS = 1_000
+IMAGE_URLS = ("http://", "https://", "data:image/")
 
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
 
@@ -54,6 +57,7 @@ def as_text(value: Any, field: str) -> str:
 
 
 def as_name(value: Any, field: str) -> str:
+    """A short text such as an id, without the spaces around it."""
     name = as_text(value, field).strip()
     if len(name) > MAX_NAME_CHARACTERS:
         raise CredaxError(f"the {field} is longer than {MAX_NAME_CHARACTERS:,} characters")
@@ -66,6 +70,14 @@ def as_count(value: Any, field: str) -> int:
     if not re.fullmatch("[0-9]{1,6}", text):
         raise CredaxError(f"the {field} must be a whole number from 0, not {excerpt(value)}")
     return int(text)
+
+
+def as_kind(value: Any) -> str:
+    """One of `KINDS`, from its name in any case. "math" is "maths"."""
+    name = unicodedata.normalize("NFKC", str(value)).strip().rstrip(".").casefold()
+    kind = "maths" if name == "math" else name
+    check_kind(kind)
+    return kind
 
 
 def unpacked(value: Any) -> Any:
@@ -86,7 +98,7 @@ def _printed_array(text: str) -> list[str]:
     return [ast.literal_eval(item) for item in re.findall(_QUOTED, text)]
 
 
-def as_options(value: Any) -> dict[str, str]:
+def as_choices(value: Any) -> dict[str, str]:
     """Each option's text by its label in the file. A plain list is labelled A, B, C..."""
     value = unpacked(value)
     if is_blank(value):
@@ -107,8 +119,10 @@ def as_options(value: Any) -> dict[str, str]:
     labels = [as_name(label, "option's label").upper() for label in labels or ()]
     if not labels or not all(labels):
         labels = list(ascii_uppercase[: len(texts)])
-    if len(texts) > len(ascii_uppercase):
-        raise CredaxError(f"there are {len(texts)} choices, and at most 26 can have a letter")
+    if len(texts) > MAX_CHOICES:
+        raise CredaxError(
+            f"there are {len(texts)} choices, and at most {MAX_CHOICES} can have a letter"
+        )
     if len(labels) != len(texts) or len(set(labels)) < len(labels):
         raise CredaxError(f"each choice needs a label of its own, but found {excerpt(labels)}")
     options = list(zip(labels, texts, strict=True))
@@ -122,6 +136,7 @@ def as_options(value: Any) -> dict[str, str]:
 
 
 def as_letter(index: Any, options: Mapping[str, str]) -> str | None:
+    """The letter of the option at an `index` from 0, or None if the cell is empty."""
     if is_blank(index):
         return None
     position = as_count(index, "gold's index")
@@ -145,7 +160,7 @@ def as_images(value: Any, folder: Path) -> list[str]:
     if not isinstance(value, str | Path):
         raise CredaxError(f"an image must be a path or a URL, not {excerpt(value)}")
     name = str(value).strip()
-    if name.startswith(("http://", "https://", "data:image/")):
+    if name.startswith(IMAGE_URLS):
         return [name]
     # Images are sent to servers, so a data file must not be able to name any other local file.
     kind = mimetypes.guess_type(name)[0] or ""

@@ -4,18 +4,26 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from credax.inputs.columns import DETAILS, NO_COLUMN, candidate_layout, list_keys, plain_name
+from credax.claims.graph import Candidate
+from credax.inputs.fields.columns import DETAILS, NO_COLUMN, candidate_layout, list_keys, plain_name
 from credax.inputs.rows import Notices, Row
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
-_REPLIES = re.compile(r"(response|output|completion|generation)s?|reply|replies|answers")
+_REPLIES = re.compile(r"(response|output|completion|generation)s?|reply|replies|answers|samples")
 _ANSWERS = re.compile(r"(answer|prediction|pred)s?")
 _SCORES = re.compile(r"(score|reward|rating|verdict|logprob|prob)s?|confidence|rm|prm")
 _REFERENCE = re.compile(
     "solution|explanation|rationale|cot|reference|(in)?correct|wrong|gold|expected|prompt|input"
 )
 _ANNOUNCEMENT = re.compile(r"answer is|answer:|\\boxed", re.IGNORECASE)
-_LAST_CHARACTERS = 300
+_CANNOT_TELL = "cannot_tell"  # what the review page writes in the place of a gold
+_LAST_CHARACTERS = 300  # of a cell, in which an announcement is looked for
+# What each field holds, and any other way to name it.
+_WORDING = {
+    "candidates": ("replies", ", or text=NAME if each model has a file of its own"),
+    "answer": ("each reply's answer", ""),
+    "scores": ("scores", ""),
+}
 
 
 class UnusedFields:
@@ -40,11 +48,23 @@ class UnusedFields:
                 if field := self._looks_like(key, cells[key], bool(replies), cells is rest):
                     found.setdefault(field, []).append(key)
         for field, keys in found.items():
-            what = {"candidates": "replies", "answer": "each reply's answer"}.get(field, field)
+            what, other_way = _WORDING[field]
             self._notices.give(
                 f"unused {field}",
                 f"{row.place}: {list_keys(keys)} went unused, and may hold {what}. "
-                f"If so, name it in --column {field}=NAME",
+                f"If so, name it in --column {field}=NAME{other_way}",
+            )
+
+    def note_no_gold(self, rest: Mapping[str, Any], candidates: list[Candidate], row: Row) -> None:
+        """For a row without a gold, one of whose other cells may hold it."""
+        # The other columns of a row with scores or answers are most likely those.
+        has_details = DETAILS.keys() & self._columns or any(c.scores for c in candidates)
+        is_undecided = _CANNOT_TELL in rest
+        if rest and not has_details and not is_undecided:
+            self._notices.give(
+                "unused",
+                f"{row.place} has no gold, and {list_keys(rest)} went unused. "
+                "If the right answer is there, say --column gold=NAME",
             )
 
     def _new_keys(self, cells: Mapping[str, Any], has_replies: bool) -> Iterable[str]:
@@ -66,7 +86,7 @@ class UnusedFields:
         if any(map(_REFERENCE.fullmatch, words)):
             return None
         announces = isinstance(cell, str) and _ANNOUNCEMENT.search(cell[-_LAST_CHARACTERS:])
-        if in_row and (announces or _REPLIES.fullmatch(words[-1])):
+        if in_row and (announces or _REPLIES.fullmatch(words[-1]) or "generated" in words):
             return "candidates"
         if _ANSWERS.fullmatch(words[-1]):
             return "answer" if has_replies else "candidates"

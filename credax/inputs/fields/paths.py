@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from credax.inputs.columns import find_key
-from credax.inputs.values import is_list, unpacked
+from credax.inputs.fields.columns import find_key
+from credax.inputs.fields.values import is_list, unpacked
 
 
 def dotted_names(columns: Mapping[str, str]) -> list[str]:

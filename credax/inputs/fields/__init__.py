@@ -1,0 +1,1 @@
+"""Which cells of a row hold the fields of a question, and how their values are read."""
