@@ -31,6 +31,8 @@ _SETTINGS = [
     _INDEX,
 ]
 _IMAGE_SETTINGS = ["preprocessor_config.json", "chat_template.json"]
+# A folder's digest reads about this much of each file. A change would alter the stored revisions.
+_SAMPLES, _SAMPLE_BYTES = 4096, 4096
 
 
 @dataclass(frozen=True)
@@ -126,9 +128,9 @@ def _digest(folder: Path, settings: list[str]) -> str:
         size = path.stat().st_size
         digest.update(f"{path.name}:{size}".encode())
         with path.open("rb") as file:
-            for offset in range(0, size, max(4096, size // 4096)):
+            for offset in range(0, size, max(_SAMPLE_BYTES, size // _SAMPLES)):
                 file.seek(offset)
-                digest.update(file.read(4096))
+                digest.update(file.read(_SAMPLE_BYTES))
     return digest.hexdigest()[:40]
 
 

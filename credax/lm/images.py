@@ -10,7 +10,7 @@ from credax._text import well_formed
 from credax.errors import CredaxError
 from credax.lm.records import Message
 
-MAX_BYTES = 20 << 20
+_MAX_BYTES = 20 << 20
 
 
 def with_images(messages: Sequence[Message], images: Sequence[str]) -> list[dict[str, Any]]:
@@ -34,9 +34,9 @@ def image_bytes(image: str) -> bytes:
             f"a local agent does not fetch {image[:200]}; download it, and give the file's path"
         )
     data = _from_data_url(image) if image.startswith("data:image/") else _from_file(image)
-    if len(data) > MAX_BYTES:
+    if len(data) > _MAX_BYTES:
         raise CredaxError(
-            f"the image {image[:200]} is larger than {MAX_BYTES >> 20} MB; scale it down"
+            f"the image {image[:200]} is larger than {_MAX_BYTES >> 20} MB; scale it down"
         )
     # By content, not by suffix: a data set must not be able to send any other file to a server.
     if image_format(data) is None:
@@ -61,6 +61,6 @@ def _from_data_url(image: str) -> bytes:
 def _from_file(image: str) -> bytes:
     try:
         with Path(image).open("rb") as file:
-            return file.read(MAX_BYTES + 1)
+            return file.read(_MAX_BYTES + 1)
     except OSError as error:
         raise CredaxError(f"cannot read the image {image[:200]}: {error.strerror}") from None

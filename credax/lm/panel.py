@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from credax._data import MODELS
+from credax._text import read_text
 from credax.errors import CredaxError
 from credax.lm.agent import Agent, Panel
 from credax.lm.records import Sampling
@@ -97,8 +98,8 @@ def load_panel(name_or_path: str | Path, dtype: str | None = None) -> Panel:
     """
     path = _locate(name_or_path)
     try:
-        data = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
+        data = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
         raise CredaxError(f"{path}: cannot be read as a TOML panel file: {error}") from None
     if data.get("version", VERSION) != VERSION:
         raise CredaxError(
@@ -153,11 +154,11 @@ def _validate(table: type[_StrictTable], data: dict[str, Any], path: Path, *wher
         return table.model_validate(data)
     except ValidationError as error:
         # Values stay out of the message: one of them may be a key.
-        problems = [
-            f"{'.'.join(map(str, (*where, *problem['loc'])))}: "
-            + ("unknown setting" if problem["type"] == "extra_forbidden" else problem["msg"])
-            for problem in error.errors()
-        ]
+        problems = []
+        for problem in error.errors():
+            setting = ".".join(map(str, (*where, *problem["loc"])))
+            cause = "unknown setting" if problem["type"] == "extra_forbidden" else problem["msg"]
+            problems.append(f"{setting}: {cause.removeprefix('Value error, ')}")
         raise CredaxError(f"{path}: {'; '.join(problems)}") from None
 
 

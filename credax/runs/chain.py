@@ -32,6 +32,15 @@ def by_agents(question: Question, agents: Collection[str]) -> list[int]:
     return [at for at, candidate in enumerate(question.candidates) if candidate.agent in agents]
 
 
+def heard_from(
+    question: Question, decision: Decision, agents: Collection[str] | None
+) -> Sequence[int] | None:
+    """The positions of the replies behind `decision` that `agents` wrote; None for all."""
+    if agents is None:
+        return decision.heard or None
+    return [at for at in by_agents(question, agents) if not decision.heard or at in decision.heard]
+
+
 def votes(question: Question) -> list[Vote]:
     """Each candidate's agent and answer."""
     answers = candidate_answers(

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 from itertools import islice
 from os import PathLike
 from typing import Any, overload
@@ -20,9 +19,6 @@ from credax.solver import compile_ahead
 Record = Mapping[str, Any] | Question
 Replies = Mapping[str, Any] | Sequence[Any]
 GivenCalibration = Calibration | str | PathLike[str] | None
-
-# A program that decides as replies arrive then waits for the compiler on its first call alone.
-_compile_once = cache(compile_ahead)
 
 
 @overload
@@ -71,7 +67,7 @@ def decide(  # type: ignore[misc]
             texts, or a list of dicts with `agent`, `text` and perhaps `answer` and `scores`.
         calibration: A calibration or its file; by default the bundled one.
         choices: The options of a multiple-choice question that is given as text.
-        kind: How answers are compared: "auto", "maths", "literal" or "text".
+        kind: How answers are compared: "auto", "maths", "literal", "text" or "exact".
         read_answer: From a reply's text to its answer or None, in place of the rules.
         same_answer: Whether two answers are the same, in place of credax's test.
         learn: Learn from the agents' agreement whom to trust, given ten questions or more.
@@ -135,7 +131,8 @@ def _checked(record: object) -> Record:
 def _decide(
     questions: Sequence[Question], calibration: Calibration, options: Options, learn: bool
 ) -> list[Decision]:
-    _compile_once()
+    # A program that decides as replies arrive then waits for the compiler on its first call alone.
+    compile_ahead()
     margin = options.stop_margin
     stopping = None if margin is None else Stopping(calibration, margin)
     if learn and calibration.learns:

@@ -93,7 +93,8 @@ def fit(
             )
             for group in _groups(others, split, columns)
         )
-        labelled, unlabelled = _read(with_labels(runs, questions, agents), agents, start, options)
+        pairs = with_labels(runs, questions, agents)
+        labelled, unlabelled = _read(pairs, runs, agents, start, options)
         if not labelled and (beta_for or len(unlabelled) < MIN_QUESTIONS):
             needs = "β" if beta_for else f"a fit on fewer than {MIN_QUESTIONS} questions"
             raise CredaxError(f"{needs} needs labels, but all {len(unlabelled)} have no `gold`")
@@ -159,6 +160,7 @@ def _groups(
 
 def _read(
     pairs: Iterable[tuple[Question, Case | None]],
+    runs: list[Run],
     agents: Collection[str] | None,
     start: Calibration,
     options: Options,
@@ -182,6 +184,9 @@ def _read(
         else:
             unlabelled.append(ballot)
 
+    if not authors.issuperset(agents or ()):
+        # A run's unlabelled questions came without the replies of the other agents.
+        authors |= {c.agent for run in runs for asked in run.questions for c in asked.candidates}
     if unknown := sorted(set(agents or ()) - authors):
         raise CredaxError(
             f"no candidate is by {', '.join(unknown)}; found {', '.join(sorted(authors))}"

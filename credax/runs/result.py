@@ -98,12 +98,14 @@ class Run(Displayed):
         journal = Journal(self._folder.journal, range(at, at + 1))
         return self._case(at, self.questions[index], self.decisions[index], journal)[0]
 
-    def cases(self, agents: Collection[str] | None = None) -> Iterator[Case]:
-        """Every question's claim graph and stored scores, from the candidates of `agents` alone.
+    def cases(
+        self, agents: Collection[str] | None = None, ids: Collection[str] | None = None
+    ) -> Iterator[Case]:
+        """`case` for every question, or for those in `ids`, from the candidates of `agents` alone.
 
         A question that could not be read has an empty graph.
         """
-        return (case for case, _ in self._pairs(agents=agents))
+        return (case for case, _ in self._pairs(agents, ids))
 
     def explain(self, id: str) -> Explanation:
         """The graph behind a decision, the claims that move it, and its network as `.lcn`."""
@@ -111,7 +113,7 @@ class Run(Displayed):
 
     def explanations(self, ids: Collection[str] | None = None) -> Iterator[Explanation]:
         """`explain` for every question, or for those in `ids`, in input order and in batches."""
-        pairs = self._pairs(ids=None if ids is None else set(ids))
+        pairs = self._pairs(ids=ids)
         while batch := list(islice(pairs, BLOCK)):
             yield from self._explain(batch)
 
@@ -138,11 +140,12 @@ class Run(Displayed):
     def _pairs(
         self, agents: Collection[str] | None = None, ids: Collection[str] | None = None
     ) -> Iterator[tuple[Case, Decision]]:
+        wanted = None if ids is None else set(ids)
         stale, block = 0, None
         for index, question, decision in zip(
             self._decided.positions, self.questions, self, strict=True
         ):
-            if ids is not None and question.id not in ids:
+            if wanted is not None and question.id not in wanted:
                 continue
             if block != index // BLOCK:
                 block = index // BLOCK
@@ -177,9 +180,7 @@ class Run(Displayed):
         agents: Collection[str] | None = None,
     ) -> tuple[Case, int]:
         """The case of the replies that were heard, and how many of their scores are missing."""
-        heard: Sequence[int] | None = decision.heard or None
-        if agents is not None:
-            heard = [at for at in chain.by_agents(question, agents) if not heard or at in heard]
+        heard = chain.heard_from(question, decision, agents)
         found = None
         if extractor := self._manifest.extractor:
             found = stored_extractions(journal, index, chain.only(question, heard), extractor.key)

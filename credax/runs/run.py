@@ -121,8 +121,8 @@ def run(
         dtype: Of local weights: "float32", "bfloat16" or "float16".
         split: The data set's split.
         columns: Your name for each field, such as `{"question": "Prompt"}`.
-        kind: How answers are compared, where a question does not say: "auto", "maths", "literal"
-            or "text".
+        kind: How answers are compared, where a question does not say: "auto", "maths",
+            "literal", "text" or "exact".
         read_answer: From a recorded reply's text to its answer or None, in place of the rules.
         same_answer: Whether two answers are the same, in place of credax's test.
         limit: Take only so many questions.

@@ -16,7 +16,7 @@ from credax._text import well_formed
 from credax.answers import same_answer
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question
-from credax.runs.evaluation.baselines import read_answers
+from credax.runs.evaluation.polls import read_answers
 from credax.runs.result import Run, as_run
 from credax.selection import Decision
 

@@ -34,11 +34,12 @@ def test_agents_score_by_likelihood_by_verdict_or_as_reward_models(tmp_path):
     assert panel.costs == {"far": 10, "both": 0.5}
 
 
-def test_local_and_remote_agents_mix(tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_local_and_remote_agents_mix(tmp_path, encoding):
     (tmp_path / "weights").mkdir()
     path = tmp_path / "mine.toml"
     local = '[agents.near]\nmodel = "weights"\ngenerate = false\ndtype = "float16"\n'
-    path.write_text(f"[sampling]\ntemperature = 1\n{local}{REMOTE}score = false", "utf-8-sig")
+    path.write_text(f"[sampling]\ntemperature = 1\n{local}{REMOTE}score = false", encoding)
     panel = load_panel(path, dtype="bfloat16")
     assert (panel.name, panel.generators, panel.scorers) == ("mine", ("far",), ("near",))
     assert panel.agents["near"].model == str(tmp_path.resolve() / "weights")
@@ -65,7 +66,7 @@ def test_settings_that_change_replies_change_the_identity(tmp_path):
         ('[agents.a]\nmodle = "m"', "agents.a.modle: unknown setting"),
         ('[agents.a]\nmodel = "m"\ndtype = "int8"', "dtype must be"),
         ("[sampling]\ntop_p = 0\n" + REMOTE, "top_p must be"),
-        (REMOTE + 'score = "verdicts"', 'agents.far.score.*"verdict"'),
+        (REMOTE + 'score = "verdicts"', 'agents.far.score: give .*"verdict"'),
         (REMOTE + 'score = "reward"', "needs a local checkpoint"),
         ('[agents.a]\nmodel = "m"\nscore = "reward"\ngenerate = true', "cannot write"),
         (REMOTE + "cost = -1", "agents.far.cost"),
@@ -89,5 +90,5 @@ def test_an_unknown_name_lists_the_presets():
 
 
 def test_stored_scores_can_be_read_without_the_heavy_libraries():
-    code = "import sys, credax.lm; print({'transformers', 'flax', 'openai'} & set(sys.modules))"
+    code = "import sys, credax.lm; print({'transformers', 'flax', 'httpx2'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -1,5 +1,6 @@
 import asyncio
 import base64
+import json
 import time
 from dataclasses import replace
 from email.utils import formatdate
@@ -82,10 +83,10 @@ def refusing(*fields, code=400):
 @pytest.mark.parametrize("code", [400, 422])
 def test_a_server_that_refuses_unknown_fields_is_soon_spared_them(server, code):
     server.answer = refusing("top_k", "chat_template_kwargs", code=code)
-    with pytest.warns(CredaxWarning, match="its own defaults apply for top_k"):
+    with pytest.warns(CredaxWarning, match="with top_k, .* its own defaults apply"):
         replies = remote(server, concurrency=2).generate(numbered(20), Sampling())
     assert [reply.text for reply in replies] == [str(i) for i in range(20)]
-    assert len(server.calls) <= 20 + 2 + 3
+    assert len(server.calls) <= 20 + 2 + 4
     assert server.calls[-1].body.keys() == {
         *("model", "messages", "temperature", "top_p", "max_tokens", "seed")
     }
@@ -93,8 +94,18 @@ def test_a_server_that_refuses_unknown_fields_is_soon_spared_them(server, code):
 
 def test_a_server_that_refuses_only_template_variables_still_gets_the_sampling(server):
     server.answer = refusing("chat_template_kwargs")
-    assert remote(server).generate(numbered(1), Sampling())[0].text == "0"
+    with pytest.warns(CredaxWarning, match="refuses a chat with chat_template_kwargs, so"):
+        assert remote(server).generate(numbered(1), Sampling())[0].text == "0"
     assert server.calls[-1].body["top_k"] == -1
+
+
+def test_transformers_serve_is_told_to_sample_and_not_to_think(server):
+    server.answer = refusing("top_k", "min_p", "repetition_penalty", code=422)
+    with pytest.warns(CredaxWarning, match="it is sent generation_config instead"):
+        assert remote(server).generate(numbered(1), Sampling())[0].text == "0"
+    body = server.calls[-1].body
+    assert json.loads(body["generation_config"]).items() >= {"do_sample": True, "top_k": 0}.items()
+    assert body["chat_template_kwargs"] == {"enable_thinking": False}
 
 
 def test_a_setting_that_was_asked_for_is_never_dropped(server):
@@ -192,6 +203,20 @@ def test_a_bad_request_is_not_asked_again(server):
     [failure] = remote(server, retries=3).generate([ask("?")], Sampling())
     assert "exceeds the context" in failure.reason and not failure.transient
     assert [question(call.body) for call in server.calls].count("?") == 1
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"error": {"message": "838 tokens are too many", "type": "exceed_context_size_error"}},
+        {"detail": "838 tokens are too many (`--max-model-len`)."},
+    ],
+)
+def test_a_context_that_a_restart_can_lengthen_leaves_the_call_for_a_resume(server, body):
+    server.answer = lambda asked: standin.Response(body, 400) if question(asked) == "0" else "Yes"
+    long, short = remote(server, retries=3).generate(numbered(2), Sampling())
+    assert long.transient and "400: 838 tokens" in long.reason and short.text == "Yes"
+    assert [question(call.body) for call in server.calls].count("0") == 1
 
 
 def test_many_bad_requests_in_a_row_do_not_stop_a_server_that_works(server):

@@ -89,9 +89,10 @@ def test_the_output_path_is_checked_before_the_input_is_read(tmp_path):
     assert "--out: cannot write" in str(result.exception)
 
 
-def test_a_run_folder_without_the_named_agent_is_refused(tmp_path):
-    credax.run(pool(range(3)), out=tmp_path / "run")
-    with pytest.raises(credax.CredaxError, match="no candidate is by nobody"):
+@pytest.mark.parametrize("gold", [True, False])
+def test_a_run_folder_without_the_named_agent_is_refused(tmp_path, gold):
+    credax.run(pool(range(3), gold), out=tmp_path / "run")
+    with pytest.raises(credax.CredaxError, match="is by nobody; found expert, first, second"):
         credax.fit(tmp_path / "run", agents=["expert", "nobody"])
 
 

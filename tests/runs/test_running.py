@@ -1,5 +1,6 @@
 import gc
 import json
+import threading
 from dataclasses import replace
 
 import pytest
@@ -118,6 +119,45 @@ def test_a_fault_in_one_question_spoils_no_other_and_is_tried_again(stage, tmp_p
     assert [decision.answer for decision in run] == ["10", "11", None, "13"]
     assert run["q2"].reasons == ("error: RuntimeError: out of memory",)
     assert credax.run(sums(4, recorded=True), out=tmp_path)["q2"].answer == "12"
+
+
+def test_claims_are_read_while_the_scorers_work(monkeypatch):
+    # Each side waits for the other, which only work that overlaps gets past.
+    meeting, real = threading.Barrier(2, timeout=30), chain.build_graph
+
+    def build_graph(*arguments, **named):
+        meeting.wait()
+        return real(*arguments, **named)
+
+    def score(kind, request):
+        if "What is" in str(request):
+            assert threading.current_thread() is threading.main_thread()
+            meeting.wait()
+
+    monkeypatch.setattr(chain, "build_graph", build_graph)
+    run = credax.run(sums(3, recorded=True), panel=panel(FakeAgent("a", hook=score)))
+    assert [decision.answer for decision in run] == ["10", "11", "12"]
+    assert run.summary.failed == 0
+
+
+def test_ctrl_c_does_not_wait_for_the_graph_that_is_being_built(monkeypatch):
+    started, released, finished = (threading.Event() for _ in range(3))
+
+    def build_graph(*arguments, **named):
+        started.set()
+        released.wait(30)
+        finished.set()
+
+    def score(kind, request):
+        if "What is" in str(request):
+            started.wait(30)
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(chain, "build_graph", build_graph)
+    with pytest.raises(KeyboardInterrupt):
+        credax.run(sums(1, recorded=True), panel=panel(FakeAgent("a", hook=score)))
+    assert started.is_set() and not finished.is_set()
+    released.set()
 
 
 def test_a_reply_past_the_limits_fails_its_question_alone():

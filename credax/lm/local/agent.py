@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -33,28 +33,11 @@ from credax.lm.records import (
     TokenScores,
     VerdictRequest,
 )
+from credax.lm.results import InOrder, ScoresInOrder
 from credax.lm.tokenizer import ImageTokens, Tokenizer
 from credax.lm.verdicts import NO, YES, probability_of_yes
 
 DTYPES = ("float32", "bfloat16", "float16")
-
-_Result = TypeVar("_Result")
-
-
-class _InOrder(Generic[_Result]):
-    """Results that are reported as they come, and returned in the order of their requests."""
-
-    def __init__(self, on_result: Callable[[int, _Result], None] | None):
-        self._on_result = on_result
-        self._results: dict[int, _Result] = {}
-
-    def add(self, request: int, result: _Result) -> None:
-        self._results[request] = result
-        if self._on_result:
-            self._on_result(request, result)
-
-    def all(self) -> list[_Result]:
-        return [self._results[request] for request in range(len(self._results))]
 
 
 @dataclass(eq=False)
@@ -92,7 +75,7 @@ class LocalAgent:
         self, requests: Sequence[Request], sampling: Sampling, on_result: OnReply | None = None
     ) -> list[Reply | Failure]:
         self._start_batch()
-        results = _InOrder[Reply | Failure](on_result)
+        results = InOrder[Reply | Failure](on_result)
         ready, prompts = [], []
         for r, request in enumerate(requests):
             prompt = self._tokens(self._tokenizer.prompt, request, may_think=True)
@@ -106,9 +89,11 @@ class LocalAgent:
         if ready:
             seeds, stops = [requests[r].seed for r in ready], self._stops
             with self._loaded() as (decoder, devices):
-                for i, tokens in generate_tokens(
-                    decoder, devices, prompts, seeds, sampling, stops, spare_memory(), self._seen
-                ):
+                memory = spare_memory()
+                written = generate_tokens(
+                    decoder, devices, prompts, seeds, sampling, stops, memory, self._pictured
+                )
+                for i, tokens in written:
                     results.add(ready[i], self._reply(prompts[i], tokens))
         return results.all()
 
@@ -116,39 +101,30 @@ class LocalAgent:
         self, requests: Sequence[ScoreRequest], on_result: OnScored | None = None
     ) -> list[Scored]:
         self._start_batch()
-        results = _InOrder[Scored](on_result)
-        found: list[dict[int, TokenScores | Failure]] = [{} for _ in requests]
+        results = ScoresInOrder(requests, on_result)
         pairs, places = [], []
         for r, request in enumerate(requests):
             # A text that ends a thought goes on from the one that the template may have opened.
-            ends_thought = [self._tokenizer.ends_a_thought(text) for text in request.texts]
+            ends_thought = {text: self._tokenizer.ends_a_thought(text) for text in request.texts}
             prompts = {
                 may_think: self._tokens(self._tokenizer.prompt, request, may_think=may_think)
-                for may_think in set(ends_thought)
+                for may_think in set(ends_thought.values())
             }
-            for t, text in enumerate(request.texts):
-                prompt = prompts[ends_thought[t]]
+            for text, may_think in ends_thought.items():
+                prompt = prompts[may_think]
                 tokens, offsets = self._tokenizer.text(text)
                 if isinstance(prompt, Failure):
-                    found[r][t] = prompt
+                    results.add(r, text, prompt)
                 elif not tokens:
-                    found[r][t] = Failure("the text is empty")
+                    results.add(r, text, Failure("the text is empty"))
                 elif failure := self._unreadable([*prompt, *tokens], "the prompt and the text"):
-                    found[r][t] = failure
+                    results.add(r, text, failure)
                 else:
                     pairs.append((prompt, tokens))
-                    places.append((r, t, offsets))
-
-        def report_if_complete(r: int) -> None:
-            if len(found[r]) == len(requests[r].texts):
-                results.add(r, [found[r][t] for t in sorted(found[r])])
-
-        for r in range(len(requests)):
-            report_if_complete(r)
+                    places.append((r, text, offsets))
         for i, statistics in self._statistics(pairs):
-            r, t, offsets = places[i]
-            found[r][t] = self._scores(requests[r].texts[t], statistics, offsets)
-            report_if_complete(r)
+            r, text, offsets = places[i]
+            results.add(r, text, self._scores(text, statistics, offsets))
         return results.all()
 
     def verdicts(
@@ -156,7 +132,7 @@ class LocalAgent:
     ) -> list[Rating | Failure]:
         """Scores each spelling of "yes" and "no". One of a single token adds nothing to read."""
         self._start_batch()
-        results = _InOrder[Rating | Failure](on_result)
+        results = InOrder[Rating | Failure](on_result)
         yes, no = self._spellings(YES), self._spellings(NO)
         spellings = yes + no
         longest = max(spellings, key=len)
@@ -186,7 +162,7 @@ class LocalAgent:
         self, requests: Sequence[RewardRequest], on_result: OnRating | None = None
     ) -> list[Rating | Failure]:
         self._start_batch(reward=True)
-        results = _InOrder[Rating | Failure](on_result)
+        results = InOrder[Rating | Failure](on_result)
         ready, chats = [], []
         for r, request in enumerate(requests):
             chat = self._tokens(self._tokenizer.answered, request, reply=request.text)
@@ -202,7 +178,8 @@ class LocalAgent:
                 chats.append(chat)
         if ready:
             with self._loaded() as (decoder, devices):
-                for i, reward in rate_tokens(decoder, devices, chats, spare_memory(), self._seen):
+                rated = rate_tokens(decoder, devices, chats, spare_memory(), self._pictured)
+                for i, reward in rated:
                     results.add(ready[i], self._rating(reward, chats[i]))
         return results.all()
 
@@ -228,7 +205,7 @@ class LocalAgent:
         return Pictures(self._checkpoint, vision, self.image_size) if vision else None
 
     @property
-    def _seen(self) -> Pictured | None:
+    def _pictured(self) -> Pictured | None:
         return self._pictures.embeddings if self._pictures else None
 
     @cached_property
@@ -308,7 +285,7 @@ class LocalAgent:
     ) -> Iterator[tuple[int, Statistics]]:
         if pairs:
             with self._loaded() as (decoder, devices):
-                yield from score_tokens(decoder, devices, pairs, spare_memory(), self._seen)
+                yield from score_tokens(decoder, devices, pairs, spare_memory(), self._pictured)
 
     def _unreadable(self, tokens: Tokens, what: str) -> Failure | None:
         if len(tokens) > self._config.context:
@@ -325,8 +302,8 @@ class LocalAgent:
     ) -> TokenScores | Failure:
         if not np.isfinite(statistics).all():
             return self._not_finite()
-        means = statistics[:, 1:].mean(axis=0, dtype=np.float64).tolist()
-        return TokenScores.of(text, statistics[:, 0], offsets, *means)
+        entropy, gini, self_certainty = statistics[:, 1:].mean(axis=0, dtype=np.float64).tolist()
+        return TokenScores.of(text, statistics[:, 0], offsets, entropy, gini, self_certainty)
 
     def _rating(self, value: float, read: Tokens) -> Rating | Failure:
         return Rating(value, len(read)) if np.isfinite(value) else self._not_finite()
@@ -334,9 +311,13 @@ class LocalAgent:
     def _reply(self, prompt: Tokens, tokens: Tokens) -> Reply | Failure:
         if tokens[-1] == NOT_FINITE:
             return self._not_finite()
-        if tokens[-1] in self._stops:
-            return Reply(self._tokenizer.decode(tokens[:-1]), len(prompt), len(tokens), "stop")
-        return Reply(self._tokenizer.decode(tokens), len(prompt), len(tokens), "length")
+        stopped = tokens[-1] in self._stops
+        return Reply(
+            text=self._tokenizer.decode(tokens[:-1] if stopped else tokens),
+            prompt_tokens=len(prompt),
+            completion_tokens=len(tokens),
+            finish="stop" if stopped else "length",
+        )
 
     def _not_finite(self) -> Failure:
         return Failure(

@@ -4,6 +4,7 @@ A finished reply gives its lane to the next one that waits. The cache is as long
 need now, not as long as they might become. If it cannot grow for all, some wait and are read again.
 """
 
+import math
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 
@@ -101,8 +102,9 @@ class _Scheduler:
         heads = config.kv_heads // devices.shards_of(config.kv_heads)
         slot_bytes = 2 * config.layers * heads * config.head_dim * self.decoder.dtype.itemsize
         room = sizes.cache_share * (self.memory - self._row_tokens * working_bytes(config))
-        affordable = round_down(int(room), slots * slot_bytes) // (slots * slot_bytes)
-        wanted = sizes.lanes_for(-(-len(drafts) // devices.replicas))
+        lane_bytes = slots * slot_bytes
+        affordable = round_down(int(room), lane_bytes) // lane_bytes
+        wanted = sizes.lanes_for(math.ceil(len(drafts) / devices.replicas))
         return CacheShape(lanes=devices.replicas * min(wanted, affordable), slots=slots)
 
     def _better_shape(self, shape: CacheShape, drafts: Sequence[ReplyDraft]) -> CacheShape | None:

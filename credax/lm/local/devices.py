@@ -15,6 +15,8 @@ from credax.lm.local.sizes import ACCELERATOR, CPU, Sizes
 
 WEIGHT_SHARE = 0.8
 """The share of a device's memory that weights may take; caches and activations need the rest."""
+# Bytes of a host that does not say how many it has.
+_ASSUMED_MEMORY = 16 << 30
 
 
 @dataclass(frozen=True)
@@ -88,4 +90,4 @@ def device_memory() -> int:
     for name in ("memory.max", "memory/memory.limit_in_bytes"):
         with suppress(ValueError, OSError):
             limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
-    return min(limits, default=16 << 30) // jax.local_device_count()
+    return min(limits, default=_ASSUMED_MEMORY) // jax.local_device_count()

@@ -1,8 +1,9 @@
 """Token sequences packed into rows as prefix trees, so that what they share is computed once."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 from jaxtyping import Float
@@ -31,12 +32,10 @@ def pack(
     """Batches of at most one row a replica of the model."""
     # Sorted, each sequence shares as much with the one before it as with any earlier one.
     order = sorted(range(len(sequences)), key=lambda i: tuple(sequences[i]))
-    shared = [
-        _common(sequences[a], sequences[b]) for a, b in zip(order[:1] + order, order, strict=False)
-    ]
-    total = len(sequences[order[0]]) + sum(map(len, sequences)) - sum(shared) if order else 0
+    shared = [_common(a, b) for a, b in pairwise([(), *(sequences[i] for i in order)])]
+    total = sum(map(len, sequences)) - sum(shared)
     unit = devices.sizes.row_unit
-    even_share = round_up(-(-total // devices.replicas), unit)
+    even_share = round_up(math.ceil(total / devices.replicas), unit)
     limit = min(row_tokens or devices.sizes.row_tokens, even_share)
 
     def rows() -> Iterator[PackedRow]:
@@ -75,18 +74,25 @@ def lay_out(
             positions[r, path] = np.arange(len(path))
             ends[r, path] = np.maximum(ends[r, path], path[-1] + 1)
 
+    # Each block of attention visits the blocks up to itself that hold a token which it sees.
     blocks = np.arange(length // size)
     reach = ends.reshape(len(ends), -1, size).max(axis=(0, 2))
     seen = (blocks <= blocks[:, None]) & (blocks[:, None] * size < reach)
     visits = np.argsort(~seen, axis=1, kind="stable").astype(np.int32)
-    plan = devices.replicate((visits, seen.sum(axis=1, dtype=np.int32)))
-    tree = Tree(*devices.split((positions, ends)), *plan)
+    tree = Tree(
+        positions=devices.split(positions),
+        ends=devices.split(ends),
+        visits=devices.replicate(visits),
+        counts=devices.replicate(seen.sum(axis=1, dtype=np.int32)),
+    )
     if pictured is None:
         return Packed(devices.split(tokens), tree)
-    return Packed(devices.split(tokens), tree, devices.split(pictured[np.maximum(-1 - tokens, 0)]))
+    embeddings = pictured[np.maximum(-1 - tokens, 0)]
+    return Packed(devices.split(tokens), tree, devices.split(embeddings))
 
 
 def _common(a: Tokens, b: Tokens) -> int:
+    """The length of the start that both have."""
     length = min(len(a), len(b))
     differ = np.flatnonzero(np.not_equal(a[:length], b[:length]))
     return int(differ[0]) if len(differ) else length

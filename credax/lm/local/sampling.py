@@ -13,7 +13,10 @@ from credax.lm.records import Sampling
 NOT_FINITE = -1
 """Drawn in place of a token where the logits hold NaN or infinity."""
 
+# Tokens in a group. Near the square root of a vocabulary's size, a draw takes the least noise.
 _GROUP = 256
+# A float32 of at most 1 has only this many low bits set.
+_WEIGHT_BITS = 30
 
 
 def seed_key(seed: int) -> UInt32[np.ndarray, "2"]:
@@ -63,9 +66,9 @@ def _largest(
     bits = lax.bitcast_convert_type(weights, jnp.int32)
 
     def try_bit(i: Array, cut: Array) -> Array:
-        higher = cut | (jnp.int32(1 << 29) >> jnp.int32(i))
+        higher = cut | (jnp.int32(1 << (_WEIGHT_BITS - 1)) >> jnp.int32(i))
         enough = jnp.where(bits >= higher, worth, 0).sum(-1, keepdims=True) >= needed
         return jnp.where(enough, higher, cut)
 
-    cut = lax.fori_loop(0, 30, try_bit, jnp.zeros_like(bits[:, :1]))
+    cut = lax.fori_loop(0, _WEIGHT_BITS, try_bit, jnp.zeros_like(bits[:, :1]))
     return jnp.where(bits >= cut, weights, 0)

@@ -1,5 +1,6 @@
 """Reads whole sequences: for each token's log-probability, or for a reward model's one score."""
 
+import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -123,7 +124,7 @@ def _in_chunks(
 ) -> list[Float[Array, "rows chunk 4"]]:
     # Two sizes to compile: large chunks read the weights less often, and small ones pad less.
     large, small = devices.sizes.head_tokens, devices.sizes.head_tokens // 4
-    length = -(-max(map(len, wanted)) // small) * small
+    length = math.ceil(max(map(len, wanted)) / small) * small
     whole = length - length % large
     starts = [*range(0, whole, large), *range(whole, length, small)]
     padded = np.zeros((devices.replicas, length, 2), np.int32)

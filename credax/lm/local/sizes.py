@@ -1,5 +1,6 @@
 """The sizes in which work goes to a device. Each new size compiles, so there are few of them."""
 
+import math
 from dataclasses import dataclass
 
 from credax.lm.local.model.config import Config
@@ -81,8 +82,11 @@ def working_bytes(config: Config) -> int:
 
 
 def round_up(size: int, unit: int) -> int:
-    """The first of 1, 2, 3, 4, 6, 8, 12, ... units that holds `size`."""
-    units = max(-(-size // unit), 1)
+    """The first of 1, 2, 3, 4, 6, 8, 12, ... units that holds `size`.
+
+    Padding costs a model as much as tokens do, so these steps are finer than doubling.
+    """
+    units = max(math.ceil(size / unit), 1)
     power = 1 << (units - 1).bit_length()
     return unit * (3 * power // 4 if 3 * power // 4 >= units else power)
 

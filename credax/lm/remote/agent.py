@@ -26,6 +26,7 @@ from credax.lm.remote.caller import Call, Caller
 from credax.lm.remote.chat import ChatForm, Messages
 from credax.lm.remote.echo import scores_by_count, scores_by_spelling
 from credax.lm.remote.server import COMPLETIONS, Result, Server
+from credax.lm.results import InOrder, ScoresInOrder
 from credax.lm.tokenizer import Tokenizer, plain_chat
 
 Chat = TypeVar("Chat", Request, VerdictRequest)
@@ -104,31 +105,14 @@ class RemoteAgent:
         # Prepared here, since a tokenizer is not to be shared between threads.
         control = self._probe()
         calls = [self._scoring_call(requests[r], text, control) for r, text in texts]
-        results: list[dict[str, TokenScores | Failure]] = [{} for _ in requests]
-
-        def in_order(r: int) -> Scored:
-            return [results[r][text] for text in requests[r].texts]
-
-        def report(r: int) -> None:
-            if on_result and results[r].keys() == set(requests[r].texts):
-                on_result(r, in_order(r))
-
-        for r in range(len(requests)):
-            report(r)
+        results = ScoresInOrder(requests, on_result)
         try:
             for i, result in self._caller.each("a likelihood", lambda call: call, calls):
-                r, text = texts[i]
-                results[r][text] = result
-                report(r)
+                results.add(*texts[i], result)
         except CredaxError as error:
-            # Hand over what the unfinished requests have so far.
-            stopped = Failure(str(error), transient=True)
-            for r, request in enumerate(requests):
-                if results[r] and results[r].keys() != set(request.texts):
-                    results[r] = dict.fromkeys(request.texts, stopped) | results[r]
-                    report(r)
+            results.break_off(Failure(str(error), transient=True))
             raise
-        return [in_order(r) for r in range(len(requests))]
+        return results.all()
 
     def scoring_obstacle(self) -> str | None:
         """Why the server cannot score, or None. Some answer 200 and leave the numbers out."""
@@ -162,12 +146,10 @@ class RemoteAgent:
             except CredaxError as error:
                 return Failure(str(error), transient=True)
 
-        results = {}
+        results = InOrder(on_result)
         for r, result in self._caller.each(purpose, call_with_images, requests):
-            results[r] = result
-            if on_result:
-                on_result(r, result)
-        return [results[r] for r in range(len(requests))]
+            results.add(r, result)
+        return results.all()
 
     @cached_property
     def _tokenizer(self) -> Tokenizer | None:

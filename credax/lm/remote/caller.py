@@ -13,13 +13,14 @@ import warnings
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import httpx2
 
 from credax.errors import CredaxError, CredaxWarning
 from credax.lm.records import Failure
-from credax.lm.remote.server import CHAT, Halted, Refusal, Result, Server
+from credax.lm.remote.server import CHAT, Refusal, Result, Server
 
 Item = TypeVar("Item")
 
@@ -44,7 +45,7 @@ class Call(Generic[Result]):
     """A request, and how to read its reply.
 
     Attributes:
-        optional: Groups of further fields. A server that refuses them gets fewer, the last first.
+        variants: Sets of further fields, from the best to none. A server gets the first it takes.
         control: The short call that tells whether the server works at all.
         advice: What to do if the server refuses every call of this form.
     """
@@ -52,17 +53,24 @@ class Call(Generic[Result]):
     path: str
     body: Mapping[str, Any]
     read: Callable[[Any], Result | Failure]
-    optional: Sequence[Mapping[str, Any]] = ()
+    variants: Sequence[Mapping[str, Any]] = ({},)
     control: "Call[Any] | None" = None
     advice: str = ""
 
 
 @dataclass
 class _Record:
-    """How the calls for one purpose have fared. `dropped` counts groups of optional fields."""
+    """How the calls for one purpose have fared.
+
+    Attributes:
+        worked: Whether any of them has given a result.
+        variant: The place of the first of their `variants` that the server has not refused.
+        faults_in_a_row: Tries that met a passing fault since one last worked.
+        lost: Calls that failed for good.
+    """
 
     worked: bool = False
-    dropped: int = 0
+    variant: int = 0
     faults_in_a_row: int = 0
     lost: int = 0
 
@@ -108,7 +116,7 @@ class Caller:
         if batch.errors:
             raise batch.errors[0]
         if waiting:
-            raise Halted(f"the calls to {self._server.url} were stopped")
+            raise self._server.not_sent()
 
 
 _Waiting = deque[tuple[int, Callable[[Any], Call[Any] | Failure], Any]]
@@ -151,39 +159,45 @@ class _Batch:
 
     async def _result(self, call: Call[Result]) -> Result | Failure:
         """A refusal stands only once the server has been seen to take a call of the same form."""
-        dropped = self.record.dropped
-        result = await self._send(call, dropped, self.server.retries)
+        variant = self.record.variant
+        result = await self._send(call, variant, self.server.retries)
         if not isinstance(result, Refusal):
             return result
         async with self._one_control:
             if self.halt.is_set():
-                raise Halted(f"the calls to {self.server.url} were stopped")
-            if self.record.dropped == dropped and not await self._takes(call.control or call):
+                raise self.server.not_sent()
+            if self.record.variant == variant and not await self._takes(call.control or call):
                 return replace(result, transient=True)
-        return result if self.record.dropped == dropped else await self._result(call)
+        return result if self.record.variant == variant else await self._result(call)
 
     async def _takes(self, control: Call[Any]) -> bool:
-        """Whether the control works, if need be with fewer fields; False after a passing fault."""
-        record = self.record
-        most = record.dropped if record.worked else len(control.optional)
-        for dropped in range(record.dropped, max(most, record.dropped) + 1):
-            result = await self._send(control, dropped, self.server.retries)
-            if isinstance(result, Refusal):
-                continue
-            if isinstance(result, Failure) and result.transient:
-                return False
-            if record.dropped < dropped == len(control.optional):
-                warnings.warn(
-                    f"{self.server.url} refuses fields beyond OpenAI's, so its own defaults apply "
-                    f"for {', '.join(name for group in control.optional for name in group)}",
-                    CredaxWarning,
-                    stacklevel=1,
-                )
-            record.dropped = dropped
-            return True
-        assert isinstance(result, Refusal)
-        # A form that has worked is not at fault.
-        raise self._stop(result, "" if record.worked else control.advice)
+        """Whether the control works, if need be in another variant; False after a passing fault."""
+        record, plainest = self.record, len(control.variants) - 1
+        send = partial(self._send, control, retries=self.server.retries)
+        variant = record.variant
+        result = await send(variant)
+        # A form that has worked is not at fault. Nor is any, if the plainest is refused too.
+        if isinstance(result, Refusal) and not record.worked and variant < plainest:
+            variant, result = plainest, await send(plainest)
+        if isinstance(result, Refusal):
+            raise self._stop(result, "" if record.worked else control.advice)
+        for better in range(record.variant + 1, variant):
+            if not isinstance(tried := await send(better), Refusal):
+                variant, result = better, tried
+                break
+        if isinstance(result, Failure) and result.transient:
+            return False
+        if variant != record.variant:
+            self._tell_of_change(control.variants[0], control.variants[variant])
+            record.variant = variant
+        return True
+
+    def _tell_of_change(self, wanted: Mapping[str, Any], taken: Mapping[str, Any]) -> None:
+        left_out = ", ".join(name for name in wanted if name not in taken)
+        instead = ", ".join(name for name in taken if name not in wanted)
+        outcome = f"it is sent {instead} instead" if instead else "its own defaults apply"
+        message = f"{self.server.url} refuses a chat with {left_out}, so {outcome}"
+        warnings.warn(message, CredaxWarning, stacklevel=1)
 
     async def _keep_watch(self, call: Call[Any], result: object) -> None:
         """Stop the batch if its failures have become the rule."""
@@ -200,16 +214,17 @@ class _Batch:
             async with self._one_control:
                 if record.faults_in_a_row < _SUSPECT or self.halt.is_set():
                     return
-                checked = await self._send(call.control or call, record.dropped, retries=0)
+                checked = await self._send(call.control or call, record.variant, retries=0)
                 # Another call may have come through meanwhile.
                 is_down = isinstance(checked, Failure) and checked.transient
                 if is_down and record.faults_in_a_row:
                     raise self._stop(result)
                 record.faults_in_a_row = 0
 
-    async def _send(self, call: Call[Result], dropped: int, retries: int) -> Result | Failure:
-        kept = call.optional[: max(len(call.optional) - dropped, 0)]
-        body = {name: value for group in (*kept, call.body) for name, value in group.items()}
+    async def _send(self, call: Call[Result], variant: int, retries: int) -> Result | Failure:
+        # A call may have fewer variants than its control.
+        further = call.variants[min(variant, len(call.variants) - 1)]
+        body = {**further, **call.body}
         result = await self.server.post(self.client, call.path, body, call.read, self.halt, retries)
         lacks_room = isinstance(result, Refusal) and _NO_ROOM_FOR_THE_REPLY.search(result.reason)
         if lacks_room and call.path == CHAT and body.keys() & TOKEN_LIMITS:

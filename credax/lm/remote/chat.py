@@ -1,5 +1,6 @@
 """Chat requests for a reply or a verdict, and the reading of what comes back."""
 
+import json
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -22,6 +23,13 @@ _PLAIN_SAMPLING = {
     "repetition_penalty": 1.0,
     "presence_penalty": 0.0,
     "frequency_penalty": 0.0,
+}
+# `transformers serve` takes these settings only in this form. Unless it is told to sample, it
+# decodes most checkpoints greedily at any temperature, and all samples of a question come alike.
+_PLAIN_GENERATION = {
+    "generation_config": json.dumps(
+        {"do_sample": True, "top_k": 0, "min_p": None, "repetition_penalty": 1.0}
+    )
 }
 _NO_THINKING = {"enable_thinking": False}
 _SEEDS = 2**31 - 1
@@ -80,18 +88,29 @@ class ChatForm:
         advice: str,
     ) -> Call[Result]:
         body = {"model": self.model, "messages": messages, **fields}
-        optional: list[Mapping[str, Any]] = [self._kept(_PLAIN_SAMPLING)]
         # vLLM turns thinking on for a reasoning effort, unless it is told otherwise.
         defaults = {} if "reasoning_effort" in body else _NO_THINKING
+        template = {}
         if isinstance(variables := body.get("chat_template_kwargs"), Mapping):
             body["chat_template_kwargs"] = {**defaults, **variables}
         elif defaults:
-            optional.append(self._kept({"chat_template_kwargs": defaults}))
-        groups = [] if self.strict else [group for group in optional if group]
-        call = Call(CHAT, body, read, groups, advice=advice)
+            template = {"chat_template_kwargs": defaults}
+        call = Call(CHAT, body, read, self._variants(template), advice=advice)
         # The same roles, since a chat template may refuse one of them.
         short = [{"role": message["role"], "content": _CONTROL_TURN} for message in messages]
         return replace(call, control=replace(call, body=body | {"messages": short}))
+
+    def _variants(self, template: Mapping[str, Any]) -> list[dict[str, Any]]:
+        """The fields that make a server write as a local agent does, in each form worth trying."""
+        if self.strict:
+            return [{}]
+        forms = [
+            {**_PLAIN_SAMPLING, **template},
+            _PLAIN_SAMPLING,
+            {**_PLAIN_GENERATION, **template},
+        ]
+        kept = [self._kept(form) for form in forms]
+        return [*(form for i, form in enumerate(kept) if form and form not in kept[:i]), {}]
 
     def _kept(self, fields: Mapping[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in fields.items() if name not in self.omit}

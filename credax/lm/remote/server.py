@@ -30,6 +30,8 @@ _PATIENCE = 120.0
 # Seconds after which a pause looks whether its batch was halted.
 _GLANCE = 0.1
 _LONGEST_QUOTE = 400
+# How llama.cpp and `transformers serve` say that they were started with too short a context.
+_SHORT_CONTEXT = ("exceed_context_size_error", "--max-model-len")
 
 
 @dataclass(frozen=True)
@@ -47,10 +49,6 @@ class _Busy(Failure):
 @dataclass(frozen=True)
 class _Unreachable(Failure):
     """No connection came about."""
-
-
-class Halted(CredaxError):
-    """A request was not sent, as its batch had been stopped."""
 
 
 @dataclass(eq=False)
@@ -122,7 +120,7 @@ class Server:
             while not halt.is_set() and (left := end - time.monotonic()) > 0:
                 await asyncio.sleep(min(left, _GLANCE))
             if halt.is_set():
-                raise Halted(f"the calls to {self.url} were stopped")
+                raise self.not_sent()
 
         retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_result(_may_pass),
@@ -136,6 +134,10 @@ class Server:
             raise CredaxError(f"{result.reason}; start the server, or mend the url")
         return result
 
+    def not_sent(self) -> CredaxError:
+        """The error for a request that is held back, as its batch has been stopped."""
+        return CredaxError(f"the calls to {self.url} were stopped")
+
     async def _try(
         self,
         client: httpx2.AsyncClient,
@@ -143,7 +145,7 @@ class Server:
         body: Mapping[str, Any],
         read: Callable[[Any], Result | Failure],
     ) -> Result | Failure:
-        tries = f"(retries = {self.retries})"
+        tries = self._tries
         try:
             async with asyncio.timeout(self.timeout):
                 response = await client.post(path, content=json.dumps(body, default=str))
@@ -168,7 +170,7 @@ class Server:
         if self.api_key_env:
             # Some servers quote the key that they refuse.
             message = message.replace(self._key(), "[key]")
-        said = f"{self.url} answered {status}: {message[:_LONGEST_QUOTE]}"
+        said = f"{self.url} answered {status}: {message[:_LONGEST_QUOTE].rstrip('.')}"
         if status == 401:
             where = self.api_key_env or "an environment variable, and name it with api_key_env"
             raise CredaxError(f"{said}. Put a valid key in {where}")
@@ -177,7 +179,10 @@ class Server:
             raise CredaxError(f"{said}. Check the model, and that the url ends in /v1")
         # OpenAI answers 429 for an empty account as well as for a rate limit.
         unpaid = status == 402 or "insufficient_quota" in response.text
-        if unpaid or not (status in (408, 409, 429) or (status >= 500 and status != 501)):
+        if any(sign in response.text for sign in _SHORT_CONTEXT):
+            return Refusal(f"{said}. Restart it with a longer context, and resume", transient=True)
+        may_pass = status in (408, 409, 429) or (status >= 500 and status != 501)
+        if unpaid or not may_pass:
             return Refusal(said, transient=(unpaid or status == 403) and path == CHAT)
         pause = _retry_after(response.headers.get("Retry-After", ""))
         if pause is not None and pause > max(self.timeout, _PATIENCE):
@@ -185,7 +190,11 @@ class Server:
                 f"{said}. It asks for a pause of {pause:,.0f} s: repeat the command then, "
                 "or raise `timeout` above that to wait"
             )
-        return _Busy(f"{said} (retries = {self.retries})", transient=True, pause=pause)
+        return _Busy(f"{said} {self._tries}", transient=True, pause=pause)
+
+    @property
+    def _tries(self) -> str:
+        return f"(retries = {self.retries})"
 
     def _key(self) -> str:
         key = os.environ.get(self.api_key_env, "").strip() if self.api_key_env else "none"
@@ -221,10 +230,10 @@ def _retry_after(header: str) -> float | None:
 
 
 def _message(response: httpx2.Response) -> str:
-    """The words of an error: `message`, inside `error` or not, or else the whole body."""
+    """The words of an error: `message`, inside `error` or not, `detail`, or the whole body."""
     with suppress(ValueError, LookupError, TypeError, AttributeError):
         body = response.json()
-        return str(body.get("error", body)["message"])
+        return str(body.get("detail") or body.get("error", body)["message"])
     return response.text
 
 

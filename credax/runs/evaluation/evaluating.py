@@ -13,21 +13,15 @@ from credax import _statistics as statistics
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question
 from credax.runs.evaluation import result
-from credax.runs.evaluation.baselines import (
-    Ballot,
-    Credits,
-    Scores,
-    ballot,
-    baselines,
-    read_answers,
-)
+from credax.runs.evaluation.baselines import Credits, baselines
+from credax.runs.evaluation.polls import Poll, Scores, poll, read_answers
 from credax.runs.evaluation.result import COVERAGE, Evaluation
 from credax.runs.result import Run, as_run
 from credax.selection import Calibration, Decision
 from credax.selection.decision import pick
 
 BETAS = (0.0, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0, 2.0)
-_CURVE_POINTS = 200
+_CURVE_POINTS = 200  # enough to plot, however large the run
 # So few right replies, on at least so many questions, suggest a fault in the gold.
 _SUSPECT_SHARE, _FEWEST_TO_DOUBT = 0.05, 5
 _NO_GROUP = "(no group)"
@@ -39,7 +33,7 @@ class _Outcome(NamedTuple):
     group: str | None
     right: set[str]
     decision: Decision
-    ballot: Ballot
+    poll: Poll
 
 
 def evaluate(run: Run | str | PathLike[str]) -> Evaluation:
@@ -71,7 +65,7 @@ def evaluate_records(
     records: Iterable[tuple[Question, Decision, Scores]],
     calibration: Calibration,
     complete: bool = True,
-    calls: result.Calls | None = None,
+    calls: result.Savings | None = None,
 ) -> Evaluation:
     """`evaluate` for decisions that `calibration` made outside a run folder."""
     outcomes: list[_Outcome] = []
@@ -84,9 +78,8 @@ def evaluate_records(
             continue
         answers = read_answers(question, decision)
         right = _right_answers(question, decision, answers)
-        votes = ballot(
-            question.candidates, answers, right, _spread(scores, decision, answers), calibration.per
-        )
+        placed = _spread(scores, decision, answers)
+        votes = poll(question.candidates, answers, right, placed, calibration.per)
         outcomes.append(_Outcome(question.group, right, decision, votes))
         unread.update(
             c.agent for c, a in zip(question.candidates, answers, strict=True) if a is None
@@ -98,7 +91,7 @@ def evaluate_records(
 
     decisions = [outcome.decision for outcome in outcomes]
     credit = _credit([decision.answer for decision in decisions], outcomes)
-    others = baselines([outcome.ballot for outcome in outcomes])
+    others = baselines([outcome.poll for outcome in outcomes])
     methods = {"credax": credit, **others.methods}
     rankings = {name: _ranking(signal, credit) for name, signal in _signals(decisions).items()}
     rankings["vote_share"] = _ranking(others.vote_share, methods["majority"])
@@ -118,7 +111,7 @@ def evaluate_records(
         judge=_judge_effect(outcomes, credit),
         unread=dict(unread.most_common()),
         no_answer=sum(decision.answer is None for decision in decisions),
-        scored=sum(bool(outcome.ballot.token_scores) for outcome in outcomes),
+        scored=sum(bool(outcome.poll.token_scores) for outcome in outcomes),
         seen=seen,
         unlabelled=unlabelled,
         complete=complete,
@@ -129,10 +122,10 @@ def evaluate_records(
     )
 
 
-def _calls(run: Run) -> result.Calls | None:
+def _calls(run: Run) -> result.Savings | None:
     if run.options.stop_margin is None:
         return None
-    return result.Calls(
+    return result.Savings(
         used=run.summary.used,
         saved=run.summary.usage.calls_saved,
         replayed=any(decision.heard for decision in run),
@@ -224,7 +217,7 @@ def _signals(decisions: Sequence[Decision]) -> dict[result.Signal, Credits]:
     signals: dict[result.Signal, Credits] = {
         "confidence": confidence,
         "midpoint": (lower + upper) / 2,
-        "width": np.round(lower - upper, 9),
+        "width": np.round(lower - upper, 9),  # so that equal widths tie
     }
     picked = _picked(decisions)
     return {name: np.where(picked, signal, -np.inf) for name, signal in signals.items()}
@@ -232,12 +225,13 @@ def _signals(decisions: Sequence[Decision]) -> dict[result.Signal, Credits]:
 
 def _ranking(signal: Credits, credit: Credits) -> result.Ranking:
     coverage, risk = statistics.risk_coverage(signal, credit)
-    points = np.unique(np.ceil(np.arange(1, _CURVE_POINTS + 1) * len(risk) / _CURVE_POINTS)) - 1
+    taken = np.ceil(np.arange(1, _CURVE_POINTS + 1) * len(risk) / _CURVE_POINTS)
+    points = np.unique(taken).astype(int) - 1
     return result.Ranking(
-        statistics.auroc(signal, credit),
-        statistics.accuracy_at_coverage(signal, credit, COVERAGE),
-        tuple(coverage[points.astype(int)].tolist()),
-        tuple(risk[points.astype(int)].tolist()),
+        auroc=statistics.auroc(signal, credit),
+        accuracy_at_80=statistics.accuracy_at_coverage(signal, credit, COVERAGE),
+        coverage=tuple(coverage[points].tolist()),
+        risk=tuple(risk[points].tolist()),
     )
 
 
@@ -245,13 +239,13 @@ def _mean(values: np.ndarray) -> float:
     return statistics.mean_with_error(values).mean
 
 
-def _intervals(decisions: Sequence[Decision], credit: Credits) -> result.Intervals:
+def _intervals(decisions: Sequence[Decision], credit: Credits) -> result.BoundsCheck:
     picked = _picked(decisions)
     lower, upper = np.array([(d.lower, d.upper) for d in decisions])[picked].T
     midpoint, right = (lower + upper) / 2, credit[picked]
     bins = _bins(statistics.midpoint_bins(lower, upper, right))
     gaps = [abs(each.midpoint - each.accuracy) for each in bins]
-    return result.Intervals(
+    return result.BoundsCheck(
         mean_width=_mean(upper - lower),
         calibration_error=_mean(np.repeat(gaps, [each.questions for each in bins])),
         brier=_mean(np.square(midpoint - right)),

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from credax._display import Displayed
@@ -59,7 +59,7 @@ class Bin:
 
 
 @dataclass(frozen=True)
-class Intervals:
+class BoundsCheck:
     """The picks' bounds against the outcomes, from the lowest midpoints up.
 
     `bins` are of equal width, and `calibration_error` is their mean gap between midpoint and
@@ -95,7 +95,7 @@ class Reviews:
 
 
 @dataclass(frozen=True)
-class Calls:
+class Savings:
     """The replies that a run which stops early heard and did without, on all its questions.
 
     If it `replayed` recorded replies, the baselines see the saved ones too.
@@ -138,11 +138,10 @@ class Evaluation(Displayed):
     overall: Comparison
     groups: Mapping[str, Comparison]
     ranking: Mapping[Signal, Ranking]
-    intervals: Intervals
+    intervals: BoundsCheck
     beta: float
     sweep: tuple[SweepPoint, ...]
     review: Reviews
-    calls: Calls | None
     judge: JudgeEffect | None
     unread: Mapping[str, int]
     no_answer: int
@@ -150,8 +149,9 @@ class Evaluation(Displayed):
     seen: int
     unlabelled: int
     complete: bool
-    best_agent: str | None
-    absent: Mapping[str, int]
+    calls: Savings | None = None
+    best_agent: str | None = None
+    absent: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def questions(self) -> int:

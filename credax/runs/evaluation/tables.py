@@ -7,7 +7,7 @@ from credax._tables import Row, Table
 from credax.runs.evaluation import cells
 from credax.runs.evaluation.baselines import BEST_OF_N, SCORE_VOTE
 from credax.runs.evaluation.cells import percent
-from credax.runs.evaluation.result import Accuracy, Calls, Comparison, Evaluation, JudgeEffect
+from credax.runs.evaluation.result import Accuracy, Comparison, Evaluation, JudgeEffect, Savings
 
 THIRDS = ("least sure", "middle", "surest")
 _LABELS = {
@@ -63,7 +63,7 @@ def findings(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
         yield "Calls", _calls(evaluation.calls)
 
 
-def _calls(calls: Calls) -> str:
+def _calls(calls: Savings) -> str:
     planned = calls.used + calls.saved
     share = percent(calls.saved / max(planned, 1))
     seen = "all of them" if calls.replayed or not calls.saved else "only the replies that were made"

@@ -74,28 +74,13 @@ def choose_answers(
         for index, decision in decisions.items()
         if (dilemma := open_dilemma(questions[index], cases[index].graph, decision, gate))
     }
-    indexes, failed = list(dilemmas), set()
+    indexes = list(dilemmas)
+    failed: set[int] = set()
 
     def generate(prompts: Sequence[Prompt]) -> list[str | None]:
         about = {indexes[prompt.position]: prompt for prompt in prompts}
-        replies: dict[int, str | None] = {}
-        for writes in (False, True):
-            # No agent scores with images, so a question that has any is answered in writing.
-            group = {
-                index: prompt
-                for index, prompt in about.items()
-                if writes == bool(questions[index].images or not choosing.scores)
-            }
-            agent = StoredAgent(choosing.agent, calls, list(group), "judge")
-            images = [questions[index].images for index in group]
-            sampling = greedy(choosing.sampling) if writes else None
-            found = ask_agent(agent, list(group.values()), sampling, images) if group else []
-            for index, reply in zip(group, found, strict=True):
-                replies[index] = None if isinstance(reply, Failure) else reply
-                if isinstance(reply, Failure):
-                    failed.add(index)
-                    reason = f"{choosing.agent.name} could not judge: {reply.reason}"
-                    calls.fail(index, replace(reply, reason=reason))
+        replies = _ask(about, questions, choosing, calls)
+        failed.update(index for index, reply in replies.items() if reply is None)
         return [replies[index] for index in about]
 
     choices = zip(indexes, gate.choose(list(dilemmas.values()), generate), strict=True)
@@ -106,6 +91,32 @@ def choose_answers(
         if index not in failed
     }
     return {**decisions, **chosen}
+
+
+def _ask(
+    prompts: Mapping[int, Prompt],
+    questions: Mapping[int, Question],
+    choosing: Choosing,
+    calls: Calls,
+) -> dict[int, str | None]:
+    """The chooser's reply to each prompt. Where it fails, that is None and `calls` says why."""
+    # A question that has images is answered in writing, which every agent that sees them can do.
+    written = [index for index in prompts if questions[index].images or not choosing.scores]
+    scored = [index for index in prompts if index not in written]
+    replies: dict[int, str | None] = dict.fromkeys(prompts)
+    for indexes, sampling in ((scored, None), (written, greedy(choosing.sampling))):
+        if not indexes:
+            continue
+        agent = StoredAgent(choosing.agent, calls, indexes, "judge")
+        images = [questions[index].images for index in indexes]
+        found = ask_agent(agent, [prompts[index] for index in indexes], sampling, images)
+        for index, reply in zip(indexes, found, strict=True):
+            if isinstance(reply, Failure):
+                reason = f"{choosing.agent.name} could not judge: {reply.reason}"
+                calls.fail(index, replace(reply, reason=reason))
+            else:
+                replies[index] = reply
+    return replies
 
 
 def open_dilemma(

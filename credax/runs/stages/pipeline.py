@@ -1,15 +1,19 @@
 """One batch of questions through every stage: candidates, graphs, scores, ratings, decisions."""
 
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager
 from dataclasses import replace
 
+from credax.claims.building import reply_texts
 from credax.inputs import Question
 from credax.lm import Failure
 from credax.runs import chain
 from credax.runs.schedule.plan import Plan
 from credax.runs.stages.choose import choose_answers
 from credax.runs.stages.debate import hold_debate
-from credax.runs.stages.extract import extract_claims
+from credax.runs.stages.extract import Extractions, extract_claims
 from credax.runs.stages.rate import rate_candidates
 from credax.runs.stages.score import score_candidates
 from credax.runs.store.calls import Calls
@@ -33,41 +37,27 @@ def decide_batch(
         questions = hold_debate(questions, agents, debate, plan.prompts, plan.stopping, calls)
     elif plan.stopping:
         heard = _replay(questions, plan, calls)
-    cases = _cases(questions, heard, plan, calls)
-    # No call is spent on a question that could not be read.
-    readable = {index: questions[index] for index in cases}
-    rated = rate_candidates(
-        readable, heard, plan.verifiers, plan.reward_models, plan.prompts, calls
-    )
-    questions = {**questions, **rated}
-    for index, question in rated.items():
-        cases[index] = replace(
-            cases[index], candidates=chain.only(question, heard[index]).candidates
-        )
 
-    calls.progress.note("solving")
-    calibration = plan.learnt_calibration
-    give_notices(list(cases.values()), calibration, plan.options, told)
-    decisions = {}
-    for index, result in chain.decide_each(cases, calibration, plan.options).items():
-        if isinstance(result, Failure):
-            calls.fail(index, result)
-        else:
-            decisions[index] = result
-    if plan.choosing:
-        calibration = plan.options.applied_to(calibration)
-        decisions = choose_answers(questions, cases, decisions, plan.choosing, calibration, calls)
-    return [
-        Outcome(
-            decision=_with_failures(
-                question, decisions.get(index), calls.failures[index]
-            ).to_json(),
-            candidates=question.to_json().get("candidates", [])
-            if plan.changes_candidates
-            else None,
-            usage=dict(calls.usage[index]),
-            retry=any(failure.transient for failure in calls.failures[index]),
+    texts = _texts(questions, heard, calls)
+    # No call is spent on a question with too many replies or characters. Only its graph can tell
+    # that it has too many claims, by which time it is being scored.
+    readable = {index: questions[index] for index in texts}
+    asked = {index: chain.only(question, heard[index]) for index, question in readable.items()}
+    extractions = extract_claims(asked, plan.extractor, calls) if plan.extractor else {}
+    with _reading_claims(readable, heard, extractions) as reading:
+        scores = score_candidates(asked, texts, plan.scorers, plan.prompts, calls)
+        rated = rate_candidates(
+            readable, heard, plan.verifiers, plan.reward_models, plan.prompts, calls
         )
+        cases = _when_read(reading, extractions, calls)
+    questions = {**questions, **rated}
+    for index, case in cases.items():
+        candidates = chain.only(rated[index], heard[index]).candidates
+        cases[index] = replace(case, candidates=candidates, scores=scores[index])
+
+    decisions = _decide(questions, cases, plan, calls, told)
+    return [
+        _outcome(index, question, decisions.get(index), plan, calls)
         for index, question in questions.items()
     ]
 
@@ -83,29 +73,99 @@ def _replay(questions: Mapping[int, Question], plan: Plan, calls: Calls) -> Hear
     return heard
 
 
-def _cases(
-    questions: Mapping[int, Question], heard: Heard, plan: Plan, calls: Calls
-) -> dict[int, Case]:
-    """The questions that can be read, with their claim graphs and scores."""
-    asked = {index: chain.only(question, heard[index]) for index, question in questions.items()}
-    extractions = extract_claims(asked, plan.extractor, calls) if plan.extractor else {}
-    calls.progress.note("reading claims")
-    cases = {}
+def _texts(questions: Mapping[int, Question], heard: Heard, calls: Calls) -> dict[int, list[str]]:
+    """The replies that were heard, as prose, for each question that is within the limits."""
+    texts = {}
     for index, question in questions.items():
         if calls.failures[index] and not question.candidates:
             continue
-        found = extractions.get(index)
         try:
-            cases[index] = case = chain.read_case(question, heard[index], found)
+            texts[index] = reply_texts(chain.only(question, heard[index]).candidates)
+        except Exception as error:
+            calls.fail(index, chain.as_failure(error))
+    return texts
+
+
+@contextmanager
+def _reading_claims(
+    questions: Mapping[int, Question], heard: Heard, extractions: Mapping[int, Extractions]
+) -> Iterator[dict[int, Future[Case]]]:
+    """Build claim graphs on a second thread, so that no device or server waits for that.
+
+    The thread works on text alone. Models stay on the caller's thread, where Ctrl-C arrives.
+    """
+    reading: dict[int, Future[Case]] = {index: Future() for index in questions}
+
+    def read_all() -> None:
+        for index, future in reading.items():
+            if not future.set_running_or_notify_cancel():
+                return
+            try:
+                case = chain.read_case(questions[index], heard[index], extractions.get(index))
+            except BaseException as error:
+                future.set_exception(error)
+            else:
+                future.set_result(case)
+
+    # A daemon thread, where an executor would hold up Ctrl-C until a large graph was built.
+    threading.Thread(target=read_all, daemon=True).start()
+    try:
+        yield reading
+    finally:
+        for future in reading.values():
+            future.cancel()
+
+
+def _when_read(
+    reading: Mapping[int, Future[Case]], extractions: Mapping[int, Extractions], calls: Calls
+) -> dict[int, Case]:
+    """Wait for the claim graphs. A question whose graph cannot be built fails alone."""
+    calls.progress.note("reading claims")
+    cases = {}
+    for index, future in reading.items():
+        try:
+            cases[index] = case = future.result()
         except Exception as error:
             calls.fail(index, chain.as_failure(error))
             continue
-        if found:
+        if found := extractions.get(index):
             calls.usage[index].update(extractions=len(found), fallbacks=case.graph.fallbacks)
+    return cases
 
-    graphs = {index: case.graph for index, case in cases.items()}
-    scores = score_candidates(asked, graphs, plan.scorers, plan.prompts, calls)
-    return {index: replace(case, scores=scores[index]) for index, case in cases.items()}
+
+def _decide(
+    questions: Mapping[int, Question],
+    cases: Mapping[int, Case],
+    plan: Plan,
+    calls: Calls,
+    told: set[str],
+) -> dict[int, Decision]:
+    """The decisions on `cases`, after any chooser has had its say."""
+    calls.progress.note("solving")
+    calibration = plan.learnt_calibration
+    give_notices(list(cases.values()), calibration, plan.options, told)
+    decisions = {}
+    for index, result in chain.decide_each(cases, calibration, plan.options).items():
+        if isinstance(result, Failure):
+            calls.fail(index, result)
+        else:
+            decisions[index] = result
+    if not plan.choosing:
+        return decisions
+    calibration = plan.options.applied_to(calibration)
+    return choose_answers(questions, cases, decisions, plan.choosing, calibration, calls)
+
+
+def _outcome(
+    index: int, question: Question, decision: Decision | None, plan: Plan, calls: Calls
+) -> Outcome:
+    failures = calls.failures[index]
+    return Outcome(
+        decision=_with_failures(question, decision, failures).to_json(),
+        candidates=question.to_json().get("candidates", []) if plan.changes_candidates else None,
+        usage=dict(calls.usage[index]),
+        retry=any(failure.transient for failure in failures),
+    )
 
 
 def _with_failures(

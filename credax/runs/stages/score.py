@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from credax.claims.graph import ClaimGraph
 from credax.inputs import Question
 from credax.lm import Agent, Failure, ScoreRequest, TokenScores
+from credax.lm.agent import Scored
 from credax.runs.stages.prompts import Prompts
 from credax.runs.stages.together import together
 from credax.runs.store.calls import Calls
@@ -16,41 +18,49 @@ from credax.runs.store.schema import Identity
 from credax.runs.store.stored_agent import StoredAgent
 
 Scores = dict[str, list[TokenScores | None]]
-"""By scorer, one item for each of a graph's readings."""
+"""By scorer, one item for each of a question's candidates."""
+
+
+class _Round(NamedTuple):
+    """One round of the question at `position`: its candidates' `places`, and their request."""
+
+    position: int
+    number: int
+    places: list[int]
+    request: ScoreRequest
 
 
 def score_candidates(
     questions: Mapping[int, Question],
-    graphs: Mapping[int, ClaimGraph],
+    texts: Mapping[int, Sequence[str]],
     scorers: Sequence[Agent],
     prompts: Prompts,
     calls: Calls,
 ) -> dict[int, Scores]:
-    """The scores of each graph. Where a scorer fails, the score is None and `calls` says why."""
-    rounds = [
-        (index, *round)
-        for index, graph in graphs.items()
-        for round in (_rounds(questions[index], graph, prompts) if scorers else ())
-    ]
+    """The scores of `texts`, which are each question's candidates as prose.
+
+    Where a scorer fails, the score is None and `calls` says why.
+    """
     scores: dict[int, Scores] = {
-        index: {scorer.name: [None] * len(graph.readings) for scorer in scorers}
-        for index, graph in graphs.items()
+        position: {scorer.name: [None] * len(texts[position]) for scorer in scorers}
+        for position in questions
     }
-    indexes = [index for index, *_ in rounds]
-    labels = [{"round": round} for _, round, *_ in rounds]
-    requests = [request for *_, request in rounds]
-    jobs = [
-        (scorer, partial(StoredAgent(scorer, calls, indexes, "score", labels).score, requests))
-        for scorer in scorers
+    if not scorers:
+        return scores
+    rounds = [
+        round
+        for position, question in questions.items()
+        for round in _rounds(position, question, texts[position], prompts)
     ]
+    jobs = [(scorer, partial(_score, scorer, rounds, calls)) for scorer in scorers]
     for scorer, results in zip(scorers, together(jobs, calls), strict=True):
-        for (index, _, places, _), scored in zip(rounds, results, strict=True):
-            for place, result in zip(places, scored, strict=True):
+        for round, scored in zip(rounds, results, strict=True):
+            for place, result in zip(round.places, scored, strict=True):
                 if isinstance(result, Failure):
                     reason = f"{scorer.name} could not score: {result.reason}"
-                    calls.fail(index, replace(result, reason=reason))
+                    calls.fail(round.position, replace(result, reason=reason))
                 else:
-                    scores[index][scorer.name][place] = result
+                    scores[round.position][scorer.name][place] = result
     return scores
 
 
@@ -86,16 +96,22 @@ def stored_scores(
 
 
 def _rounds(
-    question: Question, graph: ClaimGraph, prompts: Prompts
-) -> Iterator[tuple[int, list[int], ScoreRequest]]:
-    """Each round's number, the places of its readings in the graph, and the request for them."""
+    position: int, question: Question, texts: Sequence[str], prompts: Prompts
+) -> Iterator[_Round]:
     places: dict[int, list[int]] = {}
-    for place, reading in enumerate(graph.readings):
-        if reading.text.strip():
-            places.setdefault(reading.round, []).append(place)
+    for place, (candidate, text) in enumerate(zip(question.candidates, texts, strict=True)):
+        if text.strip():
+            places.setdefault(candidate.round, []).append(place)
     earlier: list[list[str]] = []
-    for round in sorted(places):
-        texts = [graph.readings[place].text for place in places[round]]
-        history = prompts.history(question, earlier)
-        yield round, places[round], ScoreRequest(history, texts, question.images)
-        earlier.append(texts)
+    for number in sorted(places):
+        said = [texts[place] for place in places[number]]
+        request = ScoreRequest(prompts.history(question, earlier), said, question.images)
+        yield _Round(position, number, places[number], request)
+        earlier.append(said)
+
+
+def _score(scorer: Agent, rounds: Sequence[_Round], calls: Calls) -> list[Scored]:
+    positions = [round.position for round in rounds]
+    labels = [{"round": round.number} for round in rounds]
+    stored = StoredAgent(scorer, calls, positions, "score", labels)
+    return stored.score([round.request for round in rounds])

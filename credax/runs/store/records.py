@@ -17,7 +17,7 @@ Record = TypeVar("Record")
 _REMEDY = "Open the run again if it is being written, or repeat its `credax run` command"
 
 
-class Line(NamedTuple):
+class LineStart(NamedTuple):
     """Where a record lies: its line's number, from 1, and the offset of its first byte."""
 
     number: int
@@ -28,7 +28,11 @@ class Records(Sequence[Record]):
     """Some `lines` of a JSON Lines file. `owner` is what must stay alive for the file to exist."""
 
     def __init__(
-        self, path: Path, lines: Sequence[Line], read: Callable[[Any, str], Record], owner: object
+        self,
+        path: Path,
+        lines: Sequence[LineStart],
+        read: Callable[[Any, str], Record],
+        owner: object,
     ) -> None:
         self._path, self._lines, self._read, self._owner = path, lines, read, owner
 
@@ -58,7 +62,7 @@ class Records(Sequence[Record]):
         (record,) = self._records([self._lines[index]])
         return record
 
-    def _records(self, lines: Sequence[Line]) -> Iterator[Record]:
+    def _records(self, lines: Sequence[LineStart]) -> Iterator[Record]:
         if not lines:
             return
         with self._path.open("rb") as file:
@@ -84,7 +88,7 @@ class Decided:
 def decided(questions: Path, decisions: Path, owner: object = None) -> Decided:
     """Match the two files by id, so that the order of the decisions does not matter."""
     # Decisions are read first, as a running writer stores each one after its question.
-    unmatched: dict[str, Line] = {}
+    unmatched: dict[str, LineStart] = {}
     for line, record in _scan(decisions):
         if first := unmatched.get(record["id"]):
             raise CredaxError(
@@ -93,7 +97,7 @@ def decided(questions: Path, decisions: Path, owner: object = None) -> Decided:
             )
         unmatched[record["id"]] = line
 
-    question_lines: list[Line] = []
+    question_lines: list[LineStart] = []
     decision_lines, index_of, candidates = [], {}, {}
     for line, record in _scan(questions):
         if decision_line := unmatched.pop(record["id"], None):
@@ -132,11 +136,11 @@ def _read_question(record: Any, place: str) -> Question:
     return Question.from_json(stored.model_dump(exclude_unset=True))
 
 
-def _scan(path: Path) -> Iterator[tuple[Line, dict[str, Any]]]:
+def _scan(path: Path) -> Iterator[tuple[LineStart, dict[str, Any]]]:
     offset = 0
     for number, text in enumerate(whole_lines(path), 1):
         if text.strip():
-            yield Line(number, offset), _parsed(text, f"{path}, line {number}")
+            yield LineStart(number, offset), _parsed(text, f"{path}, line {number}")
         offset += len(text)
 
 

@@ -13,6 +13,7 @@ from credax.lm.local.model.layers import contract, soft_cap
 
 # Finite, so that a block in which a query sees nothing gives no NaN; a later block erases it.
 _UNSEEN = -1e30
+# Blocks that go through an MLP together. More are quicker, and fewer take less memory.
 _BLOCKS_AT_ONCE = 16
 # A fused kernel takes a mask of tokens by tokens, so longer rows go block by block.
 _LONGEST_FUSED_ROW = 8192
