@@ -9,8 +9,8 @@ import typer
 
 from credax._interrupts import keeping_interrupts
 from credax._printing import plain
-from credax.cli import demo, eval, export, fit, hanabi, report, run, solve
 from credax.cli.cache import use_compilation_cache
+from credax.cli.commands import demo, eval, export, fit, hanabi, report, run, solve
 from credax.errors import CredaxError, CredaxWarning
 
 app = typer.Typer(

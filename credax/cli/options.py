@@ -1,6 +1,7 @@
 """Arguments and options that several commands share."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
@@ -8,6 +9,18 @@ from credax.errors import CredaxError
 
 _INPUT = "Input"
 
+
+def option(group: str, metavar: str, help: str) -> Any:
+    """An option that takes a value, listed by `--help` under the heading `group`."""
+    return typer.Option(metavar=metavar, help=help, rich_help_panel=group)
+
+
+def flag(group: str, name: str, help: str) -> Any:
+    """An option without a value, listed by `--help` under the heading `group`."""
+    return typer.Option(name, help=help, rich_help_panel=group)
+
+
+RunFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `run` wrote.")]
 Inputs = Annotated[
     list[str],
     typer.Argument(
@@ -16,14 +29,8 @@ Inputs = Annotated[
         show_default=False,
     ),
 ]
-Agents = Annotated[
-    str | None,
-    typer.Option(metavar="A,B", help="Keep only these agents' answers.", rich_help_panel=_INPUT),
-]
-Split = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", help="The data set's split.", rich_help_panel=_INPUT),
-]
+Agents = Annotated[str | None, option(_INPUT, "A,B", "Keep only these agents' answers.")]
+Split = Annotated[str | None, option(_INPUT, "NAME", "The data set's split.")]
 Columns = Annotated[
     list[str] | None,
     typer.Option(
@@ -35,23 +42,18 @@ Columns = Annotated[
 ]
 Kind = Annotated[
     str,
-    typer.Option(
-        metavar="auto|maths|literal|text",
-        help="How answers are compared, where a question does not say.",
-        rich_help_panel=_INPUT,
+    option(
+        _INPUT,
+        "auto|maths|literal|text|exact",
+        "How answers are compared, unless a question says.",
     ),
 ]
-Limit = Annotated[
-    int | None,
-    typer.Option(metavar="N", help="Take only the first N questions.", rich_help_panel=_INPUT),
-]
+Limit = Annotated[int | None, option(_INPUT, "N", "Take only the first N questions.")]
 Seed = Annotated[int, typer.Option(metavar="N", help="Seed of all random draws.")]
 
 
-def names(listed: str | None) -> list[str] | None:
+def names(listed: str) -> list[str]:
     """The names in a comma-separated option."""
-    if listed is None:
-        return None
     if found := [name.strip() for name in listed.split(",") if name.strip()]:
         return found
     raise CredaxError(f"{listed!r} names no one: give names separated by commas")

@@ -8,7 +8,7 @@ import pytest
 
 import credax
 from credax.cli.cluster import join_cluster
-from credax.cli.run import command
+from credax.cli.commands.run import command
 from credax.runs.schedule import batches
 from credax.selection import Options
 from tests.lm.standin import StandIn, status

@@ -6,10 +6,11 @@ from typing import Annotated
 import typer
 
 from credax._printing import plain
+from credax.cli.options import RunFolder
 
 
 def command(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `run` wrote.")],
+    folder: RunFolder,
     out: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Where to write the page, in place of DIR/report.html."),

@@ -1,4 +1,4 @@
-"""`credax hanabi`."""
+"""`credax hanabi`: games and scenarios, under one or several conditions of the gate."""
 
 import json
 import math
@@ -8,10 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from credax._printing import counted
+from credax.cli.options import names, option
 from credax.errors import CredaxError, CredaxWarning
 
 if TYPE_CHECKING:
     from credax.hanabi import Gate, Mind
+    from credax.hanabi.positions import Scenario
+    from credax.hanabi.turns import Turn
     from credax.selection.gate import Generate
 
 command = typer.Typer(
@@ -19,23 +23,21 @@ command = typer.Typer(
 )
 
 _GRAPH, _GATE = "Belief graph", "Gate"
-
-
-def _option(panel: str, metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=help, rich_help_panel=panel)
+# The defaults of the options that both subcommands take.
+_DEPTH, _CONVENTIONS, _CONDITION, _BETA, _SHORTLIST = 2, "play,save", "gated", 0.5, 3
 
 
 Depth = Annotated[
-    int, _option(_GRAPH, "N", "0: my cards. 1: what partners believe. 2: what a hinter meant.")
+    int, option(_GRAPH, "N", "0: my cards. 1: what partners believe. 2: what a hinter meant.")
 ]
-Conventions = Annotated[str, _option(_GRAPH, "A,B", "Of play and save, or none. Read at depth 2.")]
+Conventions = Annotated[str, option(_GRAPH, "A,B", "Of play and save, or none. Read at depth 2.")]
 Compliance = Annotated[
     str | None,
-    _option(_GRAPH, "LOW,HIGH", "How far partners follow them (default 0.98,0.9999), or a point."),
+    option(_GRAPH, "LOW,HIGH", "How far partners follow them (default 0.98,0.9999), or a point."),
 ]
 Conditions = Annotated[
     str,
-    _option(
+    option(
         _GATE,
         "A,B",
         "Of gated, advisory, no-graph, prompt, corrupted, random and heuristic, or all. "
@@ -44,14 +46,14 @@ Conditions = Annotated[
 ]
 Chooser = Annotated[
     str | None,
-    _option(
+    option(
         _GATE,
         "AGENT",
         "An agent of a preset, PANEL:AGENT, or random. Without one, a shortlist's head is taken.",
     ),
 ]
-Beta = Annotated[float, _option(_GATE, "B", "Moves rank by midpoint less B widths.")]
-Shortlist = Annotated[int, _option(_GATE, "K", "The most moves on a shortlist.")]
+Beta = Annotated[float, option(_GATE, "B", "Moves rank by midpoint less B widths.")]
+Shortlist = Annotated[int, option(_GATE, "K", "The most moves on a shortlist.")]
 Show = Annotated[bool, typer.Option("--show", help="Print each move with its player's beliefs.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a condition.")]
 
@@ -64,13 +66,13 @@ def play(
     noise: Annotated[
         float, typer.Option(metavar="P", help="The chance that a hint is replaced by a random one.")
     ] = 0.0,
-    depth: Depth = 2,
-    conventions: Conventions = "play,save",
+    depth: Depth = _DEPTH,
+    conventions: Conventions = _CONVENTIONS,
     compliance: Compliance = None,
-    condition: Conditions = "gated",
+    condition: Conditions = _CONDITION,
     chooser: Chooser = None,
-    beta: Beta = 0.5,
-    shortlist: Shortlist = 3,
+    beta: Beta = _BETA,
+    shortlist: Shortlist = _SHORTLIST,
     show: Show = False,
     as_json: Json = False,
 ) -> None:
@@ -99,15 +101,16 @@ def play(
                 on_game=progress.advance,
             )
         _check_calls(ask)
-        for game in match.games if show else ():
-            typer.echo(f"{game.transcript()}\n", err=as_json)
+        if show:
+            for game in match.games:
+                typer.echo(f"{game.transcript()}\n", err=as_json)
         figures = match.to_json()
         difference = paired_interval(match.scores, baseline) if baseline else None
         baseline = baseline or match.scores
         error = figures["standard_error"]
         text = (
             f"mean score {match.mean_score:.2f}{'' if error is None else f' ± {error:.2f}'} "
-            f"over {games:,} game{'s' * (games > 1)} of {players} players; "
+            f"over {counted(games, 'game')} of {players} players; "
             f"{figures['perfect']:.0%} perfect, {figures['struck_out']:.0%} struck out"
         )
         if difference and games > 1:
@@ -122,20 +125,19 @@ def scenarios(
         int | None, typer.Option(metavar="N", help="Sets of ten scenarios: 5, or 1 with --show.")
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="The first variant.")] = 0,
-    depth: Depth = 2,
-    conventions: Conventions = "play,save",
+    depth: Depth = _DEPTH,
+    conventions: Conventions = _CONVENTIONS,
     compliance: Compliance = None,
-    condition: Conditions = "gated",
+    condition: Conditions = _CONDITION,
     chooser: Chooser = None,
-    beta: Beta = 0.5,
-    shortlist: Shortlist = 3,
+    beta: Beta = _BETA,
+    shortlist: Shortlist = _SHORTLIST,
     show: Show = False,
     as_json: Json = False,
 ) -> None:
     """Take one turn in theory-of-mind scenarios that each have one right move."""
     from credax import hanabi
     from credax._statistics import paired_accuracy_interval
-    from credax.hanabi.wording import event_text
 
     mind = _mind(depth, conventions, compliance)
     gates, ask = _gates(condition, chooser, beta, shortlist, seed), _chooser(chooser)
@@ -144,12 +146,9 @@ def scenarios(
     for gate in gates:
         trial = hanabi.try_scenarios(chosen, mind=mind, gate=gate, chooser=ask)
         _check_calls(ask)
-        for scenario, turn in zip(chosen, trial.turns, strict=True) if show else ():
-            view = turn.graph.view
-            verdict = "right" if turn.move == scenario.right else f"wrong: {scenario.right}"
-            lines = [*map(event_text, view.history), str(turn), f"-> {turn.move} ({verdict})"]
-            heading = f"{scenario.name}, depth {scenario.depth}, P{view.seat + 1} to move"
-            typer.echo(heading + "\n" + indent("\n".join(lines), "  ") + "\n", err=as_json)
+        if show:
+            for scenario, turn in zip(chosen, trial.turns, strict=True):
+                typer.echo(_scenario_text(scenario, turn), err=as_json)
         difference = paired_accuracy_interval(trial.right, baseline) if baseline else None
         baseline = baseline or trial.right
         depths = ", ".join(f"depth {depth} {share:.0%}" for depth, share in trial.by_depth.items())
@@ -160,10 +159,20 @@ def scenarios(
         _report(gate, trial.to_json(), difference, text, as_json)
 
 
+def _scenario_text(scenario: "Scenario", turn: "Turn") -> str:
+    from credax.hanabi.wording import event_text
+
+    view = turn.graph.view
+    verdict = "right" if turn.move == scenario.right else f"wrong: {scenario.right}"
+    lines = [*map(event_text, view.history), str(turn), f"-> {turn.move} ({verdict})"]
+    heading = f"{scenario.name}, depth {scenario.depth}, P{view.seat + 1} to move"
+    return heading + "\n" + indent("\n".join(lines), "  ") + "\n"
+
+
 def _mind(depth: int, conventions: str, compliance: str | None) -> "Mind":
     from credax.hanabi import Mind
 
-    agreed = () if conventions in ("none", "off") else _listed(conventions)
+    agreed = () if conventions in ("none", "off") else tuple(names(conventions))
     if compliance is None:
         return Mind(depth, agreed)
     try:
@@ -179,8 +188,8 @@ def _mind(depth: int, conventions: str, compliance: str | None) -> "Mind":
 def _gates(listed: str, chooser: str | None, beta: float, size: int, seed: int) -> list["Gate"]:
     from credax.selection.gate import Condition, Gate
 
-    conditions = [Condition(name) for name in _listed(listed)] if listed != "all" else []
-    conditions = list(dict.fromkeys(conditions or [Condition.GATED, *Condition]))
+    asked = [Condition.GATED, *Condition] if listed == "all" else names(listed)
+    conditions = list(dict.fromkeys(map(Condition, asked)))
     for condition in conditions:
         if chooser is None and not condition.shortlists:
             raise CredaxError(
@@ -188,10 +197,6 @@ def _gates(listed: str, chooser: str | None, beta: float, size: int, seed: int) 
                 "smollm2-135m or random"
             )
     return [Gate(condition, beta, size, seed=seed) for condition in conditions]
-
-
-def _listed(text: str) -> tuple[str, ...]:
-    return tuple(name.strip() for name in text.split(","))
 
 
 def _chooser(name: str | None) -> "Generate | None":

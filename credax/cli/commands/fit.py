@@ -1,4 +1,4 @@
-"""`credax fit`."""
+"""`credax fit`: a calibration for a panel, from its answers and any labels."""
 
 import math
 import tempfile
@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from credax._printing import plain
 from credax.cli.options import Agents, Columns, Kind, Seed, Split, names
-from credax.cli.printing import plain
 from credax.errors import CredaxError
 
 if TYPE_CHECKING:
@@ -48,14 +48,14 @@ def command(
     column: Columns = None,
     kind: Kind = "auto",
 ) -> None:
-    """Fit a calibration to your panel. Every label narrows its bounds."""
+    """Fit a calibration to your panel. Labels narrow its bounds."""
     from credax.inputs import parse_columns
     from credax.runs.fit import fit
 
     _check_output(out)
     calibration = fit(
         inputs,
-        agents=names(agents),
+        agents=None if agents is None else names(agents),
         risk=risk,
         seed=seed,
         method=method,
@@ -105,8 +105,7 @@ def _summary(calibration: "Calibration") -> list[tuple[str, str]]:
         loss, expected = fitted_on.history[-1]
         rows.append(("Loss", f"{loss:.3f} on the labels, and {expected:.3f} expected on new ones"))
     rows.append(("Beta", f"{calibration.beta:.3f}"))
-    agents = {*calibration.reliability, *(calibration.survey.skills if calibration.survey else ())}
-    ranked = sorted(sorted(agents), key=calibration.trust, reverse=True)
+    ranked = sorted(calibration.agents, key=calibration.trust, reverse=True)
     for rank, agent in enumerate(ranked):
         share = math.exp(calibration.trust(agent) - calibration.trust(ranked[0]))
         rows.append(("" if rank else "Vote weight", f"{share:.2f} {agent}"))

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from credax.cli.options import RunFolder
 from credax.errors import CredaxError
 
 
@@ -19,7 +20,7 @@ class Format(StrEnum):
 
 
 def command(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `run` wrote.")],
+    folder: RunFolder,
     other: Annotated[
         Path | None,
         typer.Argument(metavar="[OTHER_DIR]", help="Another run, to set beside the first."),

@@ -8,7 +8,7 @@ import typer
 
 import credax
 from credax._printing import span
-from credax.cli.practice import practice_question
+from credax.cli.commands.practice import practice_question
 from credax.cli.printing import console
 from credax.errors import CredaxError, CredaxWarning
 
@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from credax import Decision, Question, Run
 
 _QUESTIONS = Path(__file__).with_name("demo.jsonl")
-_LABELS = (0, 20, 200)
-_BAR = 24
+_LABELS = (0, 20, 200)  # the sizes of the fits whose bounds are shown
+_BAR = 24  # characters from 0 to 1
 
 
 def command(

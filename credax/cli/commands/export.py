@@ -6,10 +6,11 @@ from typing import Annotated
 import typer
 
 from credax._printing import plain
+from credax.cli.options import RunFolder
 
 
 def command(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `run` wrote.")],
+    folder: RunFolder,
     out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .parquet or .xlsx file.")],
 ) -> None:
     """Write a row for each question: the pick, its bounds, and a reply that gives it."""

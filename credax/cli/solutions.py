@@ -1,0 +1,81 @@
+"""The solver's results as lines of text, or as JSON."""
+
+import json
+import math
+from dataclasses import replace
+from typing import Any
+
+from credax._printing import plain
+from credax.solver import MostProbable, Solution, Status
+
+# By whether the lower and the upper bound are proved.
+_STANDING = {
+    (True, True): "proved",
+    (True, False): "lower proved, upper a local optimum",
+    (False, True): "lower a local optimum, upper proved",
+    (False, False): "local optima",
+}
+
+
+def solution_record(name: Any, solution: Solution, certify: bool, explain: int) -> dict[str, Any]:
+    """What `--json` prints, with the `explain` steepest sensitivities. NaN becomes None."""
+
+    def number(field: str) -> float | None:
+        value = getattr(solution, field)
+        return None if math.isnan(value) else value
+
+    record = {"id": name, "query": solution.query}
+    record |= {"lower": number("lower"), "upper": number("upper"), "status": solution.status}
+    record |= {"lower_proved": solution.lower_proved, "upper_proved": solution.upper_proved}
+    if certify:
+        record |= {field: number(field) for field in ("outer_lower", "outer_upper")}
+    if solution.given:
+        record["evidence"] = solution.given
+    if solution.message:
+        record["message"] = solution.message
+    if solution.conflict:
+        record["conflict"] = [sentence.label for sentence in solution.conflict]
+    if explain:
+        steepest = solution.sensitivities(explain)
+        record["sensitivities"] = [
+            each._asdict() | {"sentence": each.sentence.label, "text": str(each.sentence)}
+            for each in steepest
+        ]
+    return record
+
+
+def solution_text(prefix: str, solution: Solution, explain: int, repeated: bool) -> str:
+    """The bounds on one line, and notes below. A `repeated` message is not given again."""
+
+    def interval(*ends: float) -> str:
+        return "[{}, {}]".format(*("?" if math.isnan(end) else f"{end:.4f}" for end in ends))
+
+    given = f" | {solution.given}" if solution.given else ""
+    head = prefix + (f"P({solution.query}{given}) " if solution.query else "")
+    if not (math.isnan(solution.lower) and math.isnan(solution.upper)):
+        head += f"in {interval(solution.lower, solution.upper)} "
+    head += f" {solution.status}"
+    if solution.status == "converged":
+        head += f", {_STANDING[solution.lower_proved, solution.upper_proved]}"
+    if not math.isnan(solution.outer_lower):
+        # Rounded outwards, so that what is printed is still proved.
+        lower, upper = math.floor(solution.outer_lower * 1e4), math.ceil(solution.outer_upper * 1e4)
+        head += f"; outer bounds {interval(lower / 1e4, upper / 1e4)}"
+    notes = []
+    if solution.message and not repeated:
+        notes += [solution.message, *(f"  {sentence}" for sentence in solution.conflict)]
+    for sentence, bound, end, slope in solution.sensitivities(explain) if explain else ():
+        notes.append(f"{bound} bound: {slope:+.3f} per unit of the {end} end of {sentence}")
+    return "\n    ".join(map(plain, [head, *notes]))
+
+
+def assignment_line(name: str, found: MostProbable, explain: int, as_json: bool) -> str:
+    """The assignment's own bounds, under the status of the search for it."""
+    code = Status[found.status.upper()].value
+    solution = replace(found.solution, code=code, message=found.message)
+    if not found.assignment:
+        solution = replace(solution, query=None)
+    if not as_json:
+        return solution_text(f"{found.criterion}: ", solution, explain, repeated=False)
+    record = solution_record(name, solution, certify=False, explain=explain)
+    return json.dumps(record | {"criterion": found.criterion, "assignment": found.assignment})
