@@ -62,8 +62,7 @@ def _bounds(bounds: Bounds) -> str | None:
 def _calibration(calibration: Calibration) -> str | None:
     if not all(_holds(leaf, "fiu") and not np.ndim(leaf) for leaf in jax.tree.leaves(calibration)):
         return None
-    agents = {*calibration.reliability, *(calibration.survey.skills if calibration.survey else ())}
-    trust = {agent: calibration.trust(agent) for agent in sorted(agents)}
+    trust = {agent: calibration.trust(agent) for agent in calibration.agents}
     ranked = dict(sorted(trust.items(), key=lambda item: -item[1]))
     return render("records.html", "calibration", jax.tree.map(float, calibration), ranked, _ROWS)
 

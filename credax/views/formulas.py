@@ -83,7 +83,7 @@ _PART_SIZE = 8  # elements, past which a formula may go on in the next line
 _ONE_TERM = re.compile(r"[0-9.]+|.|√[0-9]+|\([^()]*\)")
 
 
-class Formula(NamedTuple):
+class Typeset(NamedTuple):
     """Characters `start` to `end` of a text, delimiters included."""
 
     start: int
@@ -91,7 +91,7 @@ class Formula(NamedTuple):
     mathml: Markup
 
 
-def formulas(text: str) -> Iterator[Formula]:
+def formulas(text: str) -> Iterator[Typeset]:
     """The formulas of `text` that can be shown, in order."""
     position = 0
     while found := _LATEX.search(text, position):
@@ -102,14 +102,14 @@ def formulas(text: str) -> Iterator[Formula]:
         if found.lastgroup == "dollars" and _is_money(latex):
             position = found.start() + 1
         elif shown := mathml(latex, found.lastgroup in ("block", "brackets", "environment")):
-            yield Formula(found.start(), found.end(), shown)
+            yield Typeset(found.start(), found.end(), shown)
 
 
-def short_formulas(text: str) -> list[Formula]:
+def short_formulas(text: str) -> list[Typeset]:
     r"""`formulas` for an answer, option or claim, which may be LaTeX as a whole: `2\sqrt{3}`."""
     bare = _COMMAND.search(text) and not text.startswith(("'", '"'))
     if bare and not _has_words(text) and (whole := mathml(text, False)):
-        return [Formula(0, len(text), whole)]
+        return [Typeset(0, len(text), whole)]
     return list(formulas(text))
 
 

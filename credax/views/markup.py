@@ -1,5 +1,6 @@
 """The templates, with everything that they print escaped."""
 
+import base64
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
@@ -37,7 +38,8 @@ def environment() -> Environment:
         auto_reload=False,
     )
     helpers = (
-        *(counted, span, static, svg_head, svg_line, drawing.draw, drawing.text_width),
+        *(counted, span, static, svg_head, svg_line, svg_url),
+        *(drawing.draw, drawing.text_width),
         *(text.note_in_words, text.reason_in_words, text.shorten, text.some, text.told_apart),
         *(question.marked_reply, question.movers, question.ranked_answers, question.weakest_steps),
         *(formulas.on_a_line, prose.phrase, prose.prose),
@@ -47,6 +49,11 @@ def environment() -> Environment:
     found.globals["TEXT_SIZE"] = drawing.TEXT_SIZE
     found.tests["right_for"] = lambda answer, asked: asked.is_right(answer)
     return found
+
+
+def svg_url(svg: str) -> str:
+    """An SVG document as the source of an image."""
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
 
 
 def svg_line(points: Sequence[routing.Point]) -> str:

@@ -15,17 +15,18 @@ from markdown_it.token import Token
 from markupsafe import Markup, escape
 
 from credax._printing import showable
-from credax.views.formulas import Formula, formulas, short_formulas
+from credax.views.formulas import Typeset, formulas, short_formulas
 
 _MASK = "\ue000"  # stands for each character of a formula while the markdown is parsed
 _CONTENT = re.compile(rf"[^\W_]|{_MASK}")
 # 3*4*5 and __init__ are not emphasis.
 _LITERAL = re.compile(r"""_++|(?<=[^\s("'\[*])\*++(?=[^\s.,:;!?)"'\]])""")
 # The style sheet swaps these two. An untrusted notebook drops it and the MathML tags, and would
-# show a half as "12".
+# show a half as "12". It drops the `hidden` attribute too, but keeps an inline style.
 _FORMULA = Markup(
     '<span class="formula" title="{latex}">'
-    '<span class="typeset" hidden>{mathml}</span><span class="latex">{latex}</span></span>'
+    '<span class="typeset" style="display:none">{mathml}</span>'
+    '<span class="latex">{latex}</span></span>'
 )
 
 
@@ -38,7 +39,7 @@ class Mark(NamedTuple):
     failed: bool
 
 
-Span = TypeVar("Span", Formula, Mark)
+Span = TypeVar("Span", Typeset, Mark)
 
 
 class Prose(NamedTuple):
@@ -84,7 +85,7 @@ _PARSER.inline.ruler.before("emphasis", "literal", _literal)
 _PLAIN = ("paragraph_open", "text", "paragraph_close")
 
 
-def _masked(text: str, found: Sequence[Formula]) -> str:
+def _masked(text: str, found: Sequence[Typeset]) -> str:
     parts, position = [], 0
     for start, end, _ in found:
         parts += [text[position:start], _MASK * (end - start)]
@@ -104,7 +105,7 @@ class _Unplaced(Exception):
 class _Writer:
     """Writes one text once, from its start to its end."""
 
-    def __init__(self, text: str, found: Sequence[Formula], marks: Sequence[Mark]) -> None:
+    def __init__(self, text: str, found: Sequence[Typeset], marks: Sequence[Mark]) -> None:
         self._text, self._formulas, self._marks = text, found, marks
         self._masked = _masked(text, found).replace("\n", " ")
         self._position = 0

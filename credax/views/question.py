@@ -11,10 +11,11 @@ from credax.selection import Decision
 from credax.selection.explanation import Explanation
 from credax.views.prose import Mark, Prose, prose
 
-_MOVERS, _LEAST_SLOPE = 5, 5e-4
+_MOVERS = 5
+_LEAST_SLOPE = 5e-4  # a smaller one would be shown as 0.000
 
 
-class Answer(NamedTuple):
+class RankedAnswer(NamedTuple):
     text: str
     lower: float | None
     upper: float | None
@@ -29,7 +30,7 @@ class Mover(NamedTuple):
     agents: list[str]
 
 
-class Step(NamedTuple):
+class WeakestStep(NamedTuple):
     """The step of a reply that `scorer` rates lowest. `number` counts from 1."""
 
     scorer: str
@@ -60,13 +61,13 @@ def authors(graph: ClaimGraph) -> list[list[str]]:
     return [list(agents) for agents in found]
 
 
-def ranked_answers(decision: Decision, graph: ClaimGraph | None = None) -> list[Answer]:
+def ranked_answers(decision: Decision, graph: ClaimGraph | None = None) -> list[RankedAnswer]:
     """The pick, then the other answers by falling midpoint."""
     agents = {}
     if graph is not None:
         agents = dict(zip(graph.answers, authors(graph)[len(graph.claims) :], strict=True))
     answers = [
-        Answer(entry.answer, entry.lower, entry.upper, agents.get(entry.answer, []))
+        RankedAnswer(entry.answer, entry.lower, entry.upper, agents.get(entry.answer, []))
         for entry in decision.answers
     ]
     return sorted(
@@ -100,14 +101,14 @@ def marked_reply(reading: Reading, graph: ClaimGraph, length: int, maths: bool) 
     )
 
 
-def weakest_steps(candidate: Candidate) -> list[Step]:
+def weakest_steps(candidate: Candidate) -> list[WeakestStep]:
     """One for each scorer of the reply's steps."""
     found = []
     for scorer, scores in candidate.step_scores.items():
         scored = [(score, index) for index, score in enumerate(scores) if score is not None]
         if scored:
             score, index = min(scored)
-            found.append(Step(scorer, index + 1, score, candidate.steps[index]))
+            found.append(WeakestStep(scorer, index + 1, score, candidate.steps[index]))
     return found
 
 

@@ -17,7 +17,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from markupsafe import Markup
 from matplotlib import style
 from matplotlib.figure import Figure
 
@@ -35,14 +34,15 @@ from credax.runs.store.jsonl import digest
 from credax.selection.calibration.parameters import Review
 from credax.selection.explanation import Explanation
 from credax.views.formulas import on_a_line
-from credax.views.markup import render, static
+from credax.views.markup import render, static, svg_url
 from credax.views.palette import GREY
 from credax.views.plots import plot_beta, plot_bounds, plot_fit, plot_risk
-from credax.views.text import shorten
+from credax.views.text import preamble, shorten
 
 MAX_QUESTIONS = 5_000
 _SEARCHED = 20_000  # characters of each reply, as many as its page shows
 _PREVIEW = 200  # characters of a question in the queue
+_PREAMBLE = 40  # characters, from which an opening that all questions share is left out there
 _SCRIPTS = ("common.js", "reading_labels.js", "labels.js", "queue.js", "zoom.js", "page.js")
 
 _PLOT_STYLE: dict[str, Any] = {
@@ -128,15 +128,19 @@ def _page(run: Run, held: set[str], bar: Progress) -> Iterator[str]:
 
     review = run.options.applied_to(run.calibration).review
     questions = (question for question in run.questions if question.id in held)
+    opening = preamble([q.question for q in run.questions if q.id in held], _PREAMBLE)
     for question, explanation in zip(questions, run.explanations(held), strict=True):
         # With every "<" escaped, no text can end the element that holds it.
-        entry = json.dumps(_entry(question, explanation, review)).replace("<", "\\u003c")
+        entry = json.dumps(_entry(question, explanation, review, opening)).replace("<", "\\u003c")
         yield f'<script type="application/json" class="entry">{entry}</script>\n'
         bar.advance()
     yield render("report.html", "closing", script)
 
 
-def _entry(question: Question, explanation: Explanation, review: Review) -> dict[str, Any]:
+def _entry(
+    question: Question, explanation: Explanation, review: Review, opening: str
+) -> dict[str, Any]:
+    """What the page holds of a question. The queue shows its text from after `opening`."""
     decision, readings = explanation.decision, explanation.graph.readings
     images = [_embedded(image) for image in question.images]
     heard = only(question, decision.heard or None).candidates
@@ -147,6 +151,7 @@ def _entry(question: Question, explanation: Explanation, review: Review) -> dict
     answers = [entry.answer for entry in decision.answers]
     packed = json.dumps({"page": page, "record": record, "answers": answers}).encode()
     readable = str if question.kind == "literal" else on_a_line
+    start = question.question.removeprefix(opening)[: 5 * _PREVIEW]  # LaTeX shrinks when read
     replies = [
         f"{reply.agent} {shorten(reply.text, _SEARCHED)}"
         for reply in readings or question.candidates
@@ -155,7 +160,7 @@ def _entry(question: Question, explanation: Explanation, review: Review) -> dict
         "id": question.id,
         "key": digest([question.id, question.question, question.choices]),
         "question": shorten(question.question, _SEARCHED),
-        "preview": shorten(readable(question.question[: 5 * _PREVIEW]), _PREVIEW),
+        "preview": shorten(readable(start), _PREVIEW),
         "answer": decision.answer,
         "pick": None if decision.answer is None else shorten(readable(decision.answer), _PREVIEW),
         "right": None if question.gold is None else question.is_right(decision.answer),
@@ -181,14 +186,14 @@ def _embedded(image: str) -> tuple[str | None, str]:
     return f"data:image/{image_format(data)};base64,{_base64(data)}", ""
 
 
-def _image(plot: Callable[..., object], record: object) -> Markup:
+def _image(plot: Callable[..., object], record: object) -> str:
     """A plot in grey ink on no background, which suits light and dark pages alike."""
-    buffer = io.BytesIO()
+    buffer = io.StringIO()
     with style.context(_PLOT_STYLE, after_reset=True):
         figure = Figure((5.2, 3.5), layout="constrained")
         plot(record, figure.add_subplot())
         figure.savefig(buffer, format="svg", transparent=True, metadata={"Date": None})
-    return Markup(f"data:image/svg+xml;base64,{_base64(buffer.getvalue())}")
+    return svg_url(buffer.getvalue())
 
 
 def _base64(data: bytes) -> str:

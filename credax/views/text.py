@@ -52,6 +52,17 @@ def told_apart(answers: Sequence[str], length: int) -> list[str]:
     return found
 
 
+def preamble(texts: Sequence[str], least: int) -> str:
+    """The whole lines that open every one of `texts`, if they come to `least` characters."""
+    if len(set(texts)) < 2:
+        return ""
+    # What the first and the last in order share, all share.
+    first = min(texts)
+    shared = first[: _shared_start(first, max(texts))]
+    lines = shared[: shared.rfind("\n") + 1]
+    return lines if len(lines) >= least else ""
+
+
 def _shared_start(one: str, other: str) -> int:
     return sum(takewhile(bool, map(str.__eq__, one, other)))
 

@@ -1,6 +1,8 @@
+import base64
 import subprocess
 import sys
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import jax
 import numpy as np
@@ -69,6 +71,15 @@ def test_a_judged_decision_shows_the_pick_before_the_judge(odd_run):
     assert "The judge sage chose 12 from 11, 12; the bounds alone pick 11." in text
 
 
+def test_an_untrusted_notebook_gets_the_graph_as_an_image(odd_run):
+    page = Page(to_html(odd_run.explain(MARKUP)))
+    assert page.of_class("trusted")[0]["style"] == "display:none"
+    (source,) = (found["src"] for tag, found in page.elements if tag == "img")
+    svg = ElementTree.fromstring(base64.b64decode(source.partition(",")[2]))
+    assert svg.tag == "{http://www.w3.org/2000/svg}svg"
+    assert "So 2 + 2 = 4 zebras." in "".join(svg.itertext())
+
+
 def test_markup_and_control_codes_stay_text(odd_run):
     calibration = replace(odd_run.calibration, reliability={MARKUP: 1.0})
     for record in (odd_run[MARKUP], odd_run.explain(MARKUP), odd_run, calibration):
@@ -95,7 +106,7 @@ def test_huge_records_are_cut_and_say_so():
         (graph, "characters left out"),
     ):
         assert words in text_of(record)
-        assert len(to_html(record)) < 150_000
+        assert len(to_html(record)) < 200_000
 
 
 def test_pytrees_that_hold_no_plain_numbers_fall_back_to_their_repr(odd_run):

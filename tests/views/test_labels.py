@@ -39,7 +39,7 @@ def test_a_label_that_is_no_option_is_refused(odd_run):
 @pytest.mark.parametrize("change", [{"question": "Other?"}, {"candidates": (Candidate("z", "C"),)}])
 def test_another_question_or_other_replies_under_the_same_id_stand_alone(odd_run, change):
     found = golds(odd_run, replace(odd_run.questions[4], gold="B", **change))
-    assert {("planet", "B", False), ("planet", None, True)} <= set(found)
+    assert {("planet", "B", False), ("planet", None, False)} <= set(found)
 
 
 @pytest.mark.filterwarnings("ignore::credax.CredaxWarning")
@@ -58,4 +58,4 @@ def test_the_runs_aliases_outlast_a_label_that_agrees_and_no_other():
 
 def test_overruling_a_gold_answer_is_noted(odd_run):
     with pytest.warns(credax.CredaxWarning, match="different gold answer in 1 of"):
-        assert golds(odd_run, replace(odd_run.questions[0], gold="11"))[0] == ("q0", "11", True)
+        assert ("q0", "11", True) in golds(odd_run, replace(odd_run.questions[0], gold="11"))

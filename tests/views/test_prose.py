@@ -65,7 +65,7 @@ def test_a_formula_loses_nothing_to_a_percent_sign_or_a_line_break():
 
 def test_without_the_style_sheet_a_formula_shows_its_source():
     html = phrase(r"\frac{1}{2}")
-    assert "hidden" in Page(html).of_class("typeset")[0]
+    assert Page(html).of_class("typeset")[0]["style"] == "display:none"
     assert r'<span class="latex">\frac{1}{2}</span>' in html
 
 

@@ -62,6 +62,15 @@ def test_a_replay_shows_the_replies_heard_with_their_own_scores_and_the_calls_sa
     assert shown == [(str(n), str(n)) for n in heard]
 
 
+def test_the_queue_leaves_out_the_instructions_that_every_question_has(tmp_path):
+    rules = "Work the sum out, and end on a line with the answer alone.\n"
+    sums = unlabelled(2)
+    run = credax.run([{**q, "question": rules + q["question"]} for q in sums], out=tmp_path)
+    entries = read(write_report(run)).entries.values()
+    assert [entry["preview"] for entry in entries] == [q["question"] for q in sums]
+    assert all(rules in entry["page"] for entry in entries)
+
+
 def test_a_failed_question_shows_the_cause_and_the_replies(page):
     text = Page(page.entries["crowd"]["page"]).text
     assert "the limit is 100" in text and "A quokka says 1." in text and "1 more reply" in text
