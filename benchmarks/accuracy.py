@@ -7,6 +7,7 @@ import argparse
 
 import numpy as np
 
+from benchmarks import table
 from benchmarks.pools import (
     HELP,
     Votes,
@@ -15,7 +16,6 @@ from benchmarks.pools import (
     labelled,
     load_pool,
     picked,
-    print_table,
     surveyed,
 )
 from credax import _statistics as statistics
@@ -53,7 +53,8 @@ def main() -> None:
     parser.add_argument("--splits", type=int, default=1, help="random partitions into folds")
     parser.add_argument("--folds", type=int, default=4)
     args = parser.parse_args()
-    print_table(row(source, args.folds, args.splits) for source in args.pools)
+    rows = (row(source, args.folds, args.splits) for source in args.pools)
+    table.print_rows("Accuracy in percent.", rows)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from statistics import fmean, stdev
 from typing import Any
 
 import credax
+from benchmarks import table
 from credax.claims import candidate_answers
 from credax.inputs import read_records
 
@@ -108,15 +109,13 @@ def main() -> None:
     arguments = parser.parse_args()
     lines = {"even": slice(0, None, 2), "odd": slice(1, None, 2), None: slice(None)}[arguments.half]
     header, row = (PICKS, measure_picks) if arguments.picks else (GROUPING, measure)
-    print(f"| Pool | Kind | {' | '.join(header)} |")
-    print("|---|---|" + "--:|" * len(header))
+    table.header("Beside each pool's own grades.", "Pool", "Kind", *header)
     for pool in arguments.pools:
         path, _, kind = pool.partition(":")
         with gzip.open(path, "rt", encoding="utf-8") as file:
             records = [json.loads(line) for line in file][lines]
         name = Path(path).name.removesuffix(".jsonl.gz")
-        cells = [name, kind or "auto", *row(records, kind or "auto")]
-        print(f"| {' | '.join(cells)} |", flush=True)
+        table.row(name, kind or "auto", *row(records, kind or "auto"))
 
 
 if __name__ == "__main__":

@@ -11,9 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks import table
 from benchmarks.bundled import compile_panels, fit_prior
 from benchmarks.panels import SAMPLED, TASKS, Task, Trial, cached, debated, some_samples, trials
-from benchmarks.pools import Votes, labelled, picked, print_table, surveyed, with_agents
+from benchmarks.pools import Votes, labelled, picked, surveyed, with_agents
 from credax import _statistics as statistics
 from credax.inputs import Question
 from credax.selection import Calibration
@@ -155,11 +156,14 @@ def main() -> None:
         priors = {name: fit_prior([p for p in fitted if p.task != name]) for name in TASKS}
         blind = [picked(t.tested, surveyed(priors[t.task], t.tested)) for t in panels]
         rows.append(beside_the_baselines("0, task left out", panels, blind, 0))
-    print_table(rows)
-    print("Accepted / right among those, mean / right among those, worst panel; no labels")
-    print_table(thresholds(picks[0]))
-    print_table(ablations(panels, picks[0]))
-    print_table(other_uses(args.pools, tasks, slice(0 if args.even else 1, None, 2)))
+    table.print_rows("Gains in points, with standard errors over the panels.", rows)
+    table.print_rows(
+        "No labels: accepted / right among those, mean / right among those, worst panel.",
+        thresholds(picks[0]),
+    )
+    table.print_rows("No labels, and one part taken out.", ablations(panels, picks[0]))
+    lines = slice(0 if args.even else 1, None, 2)
+    table.print_rows("No labels, on other kinds of panel.", other_uses(args.pools, tasks, lines))
 
 
 if __name__ == "__main__":

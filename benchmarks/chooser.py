@@ -1,7 +1,7 @@
-"""What a judge does with the questions whose bounds leave several answers standing.
+"""What a chooser does with the questions whose bounds leave several answers standing.
 
 A pool's even lines are decided with a calibration fitted on its odd lines, and the reverse. The
-first split questions go to the judge under each condition, in the words of `credax run --judge`.
+first split questions go to the chooser under each condition, in the words of `credax run --judge`.
 """
 
 import argparse
@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 import credax
+from benchmarks import table
 from credax._statistics import paired_accuracy_interval
 from credax.inputs import read_questions
 from credax.runs.stages.choose import open_dilemma
@@ -88,9 +89,12 @@ def main() -> None:
 
     ask_together(chooser, [partial(outcome, each) for each in (Condition.GATED, *conditions)])
     alone, gated = (outcome(Condition.GATED, ask)[1] for ask in (None, chooser))
-    columns = "Accuracy % | Less the graph alone | Less gated | Defiance % | Right one offered %"
-    print(f"| Condition | {columns} | Took the first % |\n|---|---|---|---|---|---|---|")
-    print(f"| graph alone | {100 * np.mean(alone):.0f} | | {against(alone, gated)} | | | |")
+    table.header(
+        f"{args.judge} on {len(splits)} split questions.",
+        *("Condition", "Accuracy %", "Less the graph alone", "Less gated", "Defiance %"),
+        *("Right one offered %", "Took the first %"),
+    )
+    table.row("graph alone", f"{100 * np.mean(alone):.0f}", "", against(alone, gated), "", "", "")
     for condition in conditions:
         choices, credit = outcome(condition, chooser)
         shares = (
@@ -100,7 +104,7 @@ def main() -> None:
         )
         cells = [f"{100 * np.mean(credit):.0f}", against(credit, alone)]
         cells += ["" if condition is Condition.GATED else against(credit, gated)]
-        print(f"| {condition} | {' | '.join([*cells, *(f'{100 * x:.0f}' for x in shares)])} |")
+        table.row(condition, *cells, *(f"{100 * share:.0f}" for share in shares))
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ import pyagrum
 from pyagrum import credal_net
 
 import credax
+from benchmarks import table
 from credax.lcn import Network
 
 TOLERANCE = 1e-3
@@ -90,25 +91,32 @@ def crepo(folder: Path, samples: int, every: int) -> None:
                 (short, case["source"] == "enumeration", seconds, runs["credax"][1])
             )
 
-    print(
-        "| Solver | Queries | Bounds | Short by over 1e-3 | Most short | Wider than enumerated "
-        "| Wider than other known | Median CPU ms | Time / credax |\n|---|" + "--:|" * 8
+    table.header(
+        "CREPO.",
+        *("Solver", "Queries", "Bounds", "Short by over 1e-3", "Most short"),
+        *("Wider than enumerated", "Wider than other known", "Median CPU ms", "Time / credax"),
     )
     for solver, rows in results.items():
         shorts, exact, seconds, ours = zip(*rows, strict=True)
         short, enumerated = np.concatenate(shorts), np.repeat(exact, list(map(len, shorts)))
-        print(
-            f"| {solver} | {len(rows)} | {len(short)} | {(~(short <= TOLERANCE)).sum()} "
-            f"| {np.nanmax(short):.1g} | {(short[enumerated] < -ROUNDING).sum()} "
-            f"| {(short[~enumerated] < -TOLERANCE).sum()} | {1e3 * np.median(seconds):.1f} "
-            f"| {np.median(seconds) / np.median(ours):.1f} |"
+        table.row(
+            solver,
+            len(rows),
+            len(short),
+            (~(short <= TOLERANCE)).sum(),
+            f"{np.nanmax(short):.1g}",
+            (short[enumerated] < -ROUNDING).sum(),
+            (short[~enumerated] < -TOLERANCE).sum(),
+            1e3 * np.median(seconds),
+            np.median(seconds) / np.median(ours),
         )
 
 
 def bif(folder: Path) -> None:
-    print(
-        "| Network | Values | Largest error | CPU s, all marginals | CPU s, pyAgrum "
-        f"| CPU s at {CONTAMINATION} | Contain the precise |\n|---|" + "--:|" * 6
+    table.header(
+        "BIF networks.",
+        *("Network", "Values", "Largest error", "CPU s, all marginals", "CPU s, pyAgrum"),
+        *(f"CPU s at {CONTAMINATION}", "Contain the precise"),
     )
     for path in sorted(folder.glob("*.bif")):
         network, peer = credax.load(path), peer_network(path)
@@ -132,11 +140,9 @@ def bif(folder: Path) -> None:
         credal = credax.load(path, contamination=CONTAMINATION)
         wide, wide_seconds = timed(credax.bounds_many, [(credal, atom) for atom in credal.atoms])
         contain = (wide.lower <= precise.lower + 1e-12) & (precise.upper - 1e-12 <= wide.upper)
-        print(
-            f"| {path.stem} | {len(contain)} | {np.abs(np.hstack(errors)).max():.0e} "
-            f"| {seconds:.2f} | {peer_seconds:.3f} | {wide_seconds:.1f} | {contain.sum()} |",
-            flush=True,
-        )
+        error = f"{np.abs(np.hstack(errors)).max():.0e}"
+        times = seconds, peer_seconds, wide_seconds
+        table.row(path.stem, len(contain), error, *times, contain.sum())
 
 
 def peer_network(path: Path) -> pyagrum.BayesNet:

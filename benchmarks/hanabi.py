@@ -5,10 +5,12 @@ Reported games use the deals from 0; anything tuned here uses those from 10,000.
 
 import argparse
 import time
+from collections.abc import Iterable, Iterator
 from functools import cache, partial
 
 import numpy as np
 
+from benchmarks import table
 from benchmarks.chooser import against, ask_together
 from credax._statistics import paired_interval
 from credax.hanabi import Chooser, Gate, Mind, play, scenarios, try_scenarios
@@ -24,26 +26,36 @@ def match(players: int, games: int, mind: Mind, noise: float = 0.0, seed: int = 
     return play(players, games, mind=mind, noise=noise, seed=seed)
 
 
-def table(*columns: str) -> None:
-    heading = " | ".join(columns)
-    print(f"\n| {heading} |\n|---|" + "---|" * heading.count("|"))
-
-
-def row(*cells: object) -> None:
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
-
-
 def less(first: Match, second: Match) -> str:
     return "{:+.2f} [{:+.2f}, {:+.2f}]".format(*paired_interval(first.scores, second.scores))
 
 
+def by_players(args: argparse.Namespace, difference: str) -> Iterator[str]:
+    """The headings of the cells that `compared` gives."""
+    for players in args.players:
+        yield from (f"{players} players", difference)
+
+
+def compared(pairs: Iterable[tuple[Match, Match]]) -> Iterator[str]:
+    for found, baseline in pairs:
+        yield from (f"{found.mean_score:.2f}", "" if found is baseline else less(found, baseline))
+
+
 def scores(args: argparse.Namespace) -> None:
     play()  # Compiles the solver's kernel.
-    table("Players", "Mean score", "Standard error", "Perfect %", "Struck out %", "CPU ms a game")
+    table.header(
+        "Self-play.",
+        "Players",
+        "Mean score",
+        "Standard error",
+        "Perfect %",
+        "Struck out %",
+        "CPU ms a game",
+    )
     for players in range(2, 6):
         started = time.process_time()
         found = match(players, args.deals, Mind()).to_json()
-        row(
+        table.row(
             players,
             *(f"{found[key]:.2f}" for key in ("mean_score", "standard_error")),
             *(f"{100 * found[key]:.1f}" for key in ("perfect", "struck_out")),
@@ -52,7 +64,7 @@ def scores(args: argparse.Namespace) -> None:
 
 
 def minds(args: argparse.Namespace) -> None:
-    table("Graph", *(f"{n} players | Less the full graph" for n in args.players))
+    table.header("Depth and conventions.", "Graph", *by_players(args, "Less the full graph"))
     variants = {
         "depth 2, both conventions": Mind(),
         "depth 2, play hints only": Mind(conventions=("play",)),
@@ -63,13 +75,19 @@ def minds(args: argparse.Namespace) -> None:
     }
     for name, mind in variants.items():
         pairs = [(match(n, args.games, mind), match(n, args.games, Mind())) for n in args.players]
-        row(name, *(f"{a.mean_score:.2f} | {'' if a is b else less(a, b)}" for a, b in pairs))
+        table.row(name, *compared(pairs))
 
 
 def intervals(args: argparse.Namespace) -> None:
     """The point is tuned for each row; the interval is the default in all of them."""
-    table(
-        "Players", "Random hints %", "Interval", "Tuned point", "Its score", "Interval less point"
+    table.header(
+        "Intervals against a point value.",
+        "Players",
+        "Random hints %",
+        "Interval",
+        "Tuned point",
+        "Its score",
+        "Interval less point",
     )
     for players in args.players:
         for noise in (0.0, args.noise):
@@ -78,25 +96,29 @@ def intervals(args: argparse.Namespace) -> None:
                 key=lambda m: match(players, args.games // 2, m, noise, TUNING_SEED).mean_score,
             )
             wide, point = (match(players, args.games, mind, noise) for mind in (Mind(), tuned))
-            cells = f"{wide.mean_score:.2f}", tuned.compliance[0], f"{point.mean_score:.2f}"
-            row(players, f"{100 * noise:.0f}", *cells, less(wide, point))
+            cells = f"{wide.mean_score:.2f}", str(tuned.compliance[0]), f"{point.mean_score:.2f}"
+            table.row(players, f"{100 * noise:.0f}", *cells, less(wide, point))
 
 
 def shortlists(args: argparse.Namespace) -> None:
     """Whole games with a chooser that picks at random among what it is offered."""
-    table("Offered", *(f"{n} players | Less the graph alone" for n in args.players))
+    table.header(
+        "A random pick from each kind of shortlist.",
+        "Offered",
+        *by_players(args, "Less the graph alone"),
+    )
     for condition in (Condition.GATED, Condition.HEURISTIC, Condition.RANDOM):
         found = [play(n, args.games, gate=Gate(condition), chooser=at_random) for n in args.players]
         alone = [match(n, args.games, Mind()) for n in args.players]
         pairs = zip(found, alone, strict=True)
-        row(condition, *(f"{a.mean_score:.2f} | {less(a, b)}" for a, b in pairs))
+        table.row(condition, *compared(pairs))
 
 
 def twins(args: argparse.Namespace) -> None:
-    table("Graph alone", *(f"Depth {depth} scenarios %" for depth in range(3)))
+    table.header("Scenarios.", "Graph alone", *(f"Depth {depth} scenarios %" for depth in range(3)))
     for depth in range(3):
         found = try_scenarios(scenarios(args.variants), mind=Mind(depth))
-        row(f"depth {depth}", *(f"{100 * share:.0f}" for share in found.by_depth.values()))
+        table.row(f"depth {depth}", *(f"{100 * share:.0f}" for share in found.by_depth.values()))
 
 
 def conditions(args: argparse.Namespace) -> None:
@@ -105,10 +127,19 @@ def conditions(args: argparse.Namespace) -> None:
     ask_together(chooser, [lambda ask, each=each: each(chooser=ask) for each in trial.values()])
     found = {name: each(chooser=chooser) for name, each in trial.items()}
     depths = (f"Depth {depth}" for depth in range(3))
-    table("Condition", "Accuracy %", *depths, "Less no-graph", "Defiance %", "Asked", "Took (A) %")
+    table.header(
+        "Scenarios with a chooser.",
+        "Condition",
+        "Accuracy %",
+        *depths,
+        "Less no-graph",
+        "Defiance %",
+        "Asked",
+        "Took (A) %",
+    )
     for name, each in found.items():
         asked = [turn.choice for turn in each.turns if turn.choice.asked]
-        row(
+        table.row(
             name,
             *(f"{100 * share:.0f}" for share in (each.accuracy, *each.by_depth.values())),
             against(each.right, found["no-graph"].right) if name != "no-graph" else "",

@@ -43,10 +43,20 @@ LLAMA_8B = {
     "max_position_embeddings": 8192,
     "rope_theta": 500_000.0,
 }
+SMOLLM2_135M = LLAMA_8B | {
+    "vocab_size": 49_152,
+    "hidden_size": 576,
+    "intermediate_size": 1536,
+    "num_hidden_layers": 30,
+    "num_attention_heads": 9,
+    "num_key_value_heads": 3,
+    "tie_word_embeddings": True,
+}
 # From this size on, random weights are drawn on the device, which first has to compile for it.
 LARGE = 10**8
 RANDOM = {
     "8b": LLAMA_8B,
+    "135m": SMOLLM2_135M,
     "small": LLAMA_8B | {"vocab_size": 8192, "hidden_size": 256, "intermediate_size": 896},
 }
 

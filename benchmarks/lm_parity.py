@@ -4,12 +4,13 @@ python -m benchmarks.lm_parity HuggingFaceTB/SmolLM3-3B
 python -m benchmarks.lm_parity HuggingFaceTB/SmolVLM-256M-Instruct --image figure.png
 
 Each side runs in float32 in a process of its own, so that one copy of the weights is in memory.
+That is 4 bytes a parameter, beside the mapped files: SmolLM3-3B peaks at 19 GB.
 """
 
 import argparse
 import multiprocessing
 import sys
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 
 import numpy as np
 
@@ -72,7 +73,11 @@ def main() -> int:
     found = []
     for side in (in_flax, in_pytorch):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            found.append(process.submit(side, args.model, args.image, args.image_size).result())
+            work = process.submit(side, args.model, args.image, args.image_size)
+            try:
+                found.append(work.result())
+            except BrokenExecutor:
+                sys.exit(f"{side.__name__} was killed. Is there memory for the weights in float32?")
     difference = np.abs(found[0] - found[1]).max()
     print(f"Largest difference over {len(found[0])} tokens: {difference:.1e}")
     return 0 if difference < TOLERANCE else 1

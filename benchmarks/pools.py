@@ -1,6 +1,6 @@
 """Pools of recorded answers, and what the benchmarks of selection do with them."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
@@ -76,14 +76,6 @@ def cross_validated(questions: Sequence[Example], fold_of: np.ndarray) -> np.nda
 def surveyed(calibration: Calibration, questions: Sequence[Example]) -> Calibration:
     """What a run on these questions would decide with."""
     return replace(calibration, survey=Survey.of(example.ballot for example in questions))
-
-
-def print_table(rows: Iterable[Mapping[str, str]]) -> None:
-    """Rows with the same keys, as Markdown."""
-    rows = list(rows)
-    for cells in (rows[0], ["---"] * len(rows[0]), *(row.values() for row in rows)):
-        print(f"| {' | '.join(cells)} |")
-    print(flush=True)
 
 
 class Votes:

@@ -23,6 +23,7 @@ import jax
 import numpy as np
 
 import credax
+from benchmarks import table
 from benchmarks.debates import debate, random_graph
 from benchmarks.pools import HELP, load_pool
 from credax.errors import CredaxError, CredaxWarning
@@ -99,14 +100,16 @@ class Solved(NamedTuple):
 
 
 def _solve(cases: Sequence[Case], calibration: Calibration, options: Options) -> Solved:
-    """What `decide` does, keeping the problems' sizes."""
+    """What `decide` does, keeping the questions' sizes."""
     decisions, sizes, start = [], [], time.process_time()
     for first in range(0, len(cases), BATCH):
-        problems = prepare(cases[first : first + BATCH], calibration, options)
-        decisions += picks(problems, AnswerBounds(problems, calibration)(calibration), calibration)
+        questions = prepare(cases[first : first + BATCH], calibration, options)
+        decisions += picks(
+            questions, AnswerBounds(questions, calibration)(calibration), calibration
+        )
         sizes += [
             (len(p.evidence.wiring.relations), p.circuit.width if p.circuit else np.nan)
-            for p in problems
+            for p in questions
         ]
     return Solved(decisions, *np.transpose(sizes), time.process_time() - start)
 
@@ -293,14 +296,14 @@ def main() -> None:
     )
     commands = parser.add_subparsers(required=True)
 
-    def command(name: str, table: Callable[..., Iterator[Row]]) -> argparse.ArgumentParser:
-        added = commands.add_parser(name, help=table.__doc__)
-        added.set_defaults(table=table)
-        if table not in (networks, scaling):
+    def command(name: str, rows: Callable[..., Iterator[Row]]) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=rows.__doc__)
+        added.set_defaults(rows=rows)
+        if rows not in (networks, scaling):
             added.add_argument(
                 "--calibration", type=Calibration.load, default=Calibration.default()
             )
-        if table in (pools, limits, wide):
+        if rows in (pools, limits, wide):
             added.add_argument("--limit", type=int, help="questions to take")
         return added
 
@@ -318,10 +321,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     warnings.simplefilter("ignore", CredaxWarning)
-    for index, row in enumerate(arguments.table(arguments)):
-        if index == 0:
-            print("| " + " | ".join(row) + " |\n" + "|---" * len(row) + "|")
-        print("| " + " | ".join(map(str, row.values())) + " |", flush=True)
+    table.print_rows(arguments.rows.__doc__, arguments.rows(arguments))
 
 
 if __name__ == "__main__":

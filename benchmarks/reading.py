@@ -15,6 +15,8 @@ from pathlib import Path
 import pyarrow
 import pyarrow.parquet
 
+from benchmarks import table
+
 CREDAX = "from credax.inputs import read_questions; sum(1 for _ in read_questions(paths))"
 PANDAS = "import pandas; frames = [pandas.{} for path in paths]"
 # A child's own high-water mark: `ru_maxrss` would start from its parent's.
@@ -57,18 +59,15 @@ def measure(code: str, paths: list[Path]) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs="+", default=[10_000, 100_000])
-    print("| Format | Questions | CPU s | Peak MB | Time / pandas | Memory / pandas |")
-    print("|---|--:|--:|--:|--:|--:|")
+    columns = "Format", "Questions", "CPU s", "Peak MB", "Time / pandas", "Memory / pandas"
+    table.header("Reading, in a fresh process.", *columns)
     for size in parser.parse_args().sizes:
         with tempfile.TemporaryDirectory() as folder:
             for name, (paths, call) in write_files(Path(folder), size).items():
                 seconds, megabytes = measure(CREDAX, paths)
                 peer_seconds, peer_megabytes = measure(PANDAS.format(call), paths)
-                print(
-                    f"| {name} | {size:,} | {seconds:.1f} | {megabytes:.0f} "
-                    f"| {seconds / peer_seconds:.1f} | {megabytes / peer_megabytes:.2f} |",
-                    flush=True,
-                )
+                ratios = seconds / peer_seconds, megabytes / peer_megabytes
+                table.row(name, f"{size:,}", seconds, megabytes, *ratios)
 
 
 if __name__ == "__main__":

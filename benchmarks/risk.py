@@ -11,6 +11,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from benchmarks import table
 from benchmarks.pools import HELP, labelled, load_pool
 from credax.selection import Calibration
 from credax.selection.calibration.fit import decide_examples, fit_examples
@@ -51,12 +52,12 @@ def main() -> None:
                 risk = 1 - right[accepted].mean() if len(accepted) else 0.0
                 trials[way].append((risk, len(accepted) / len(tested)))
 
-    print(f"{name}, risk {args.risk:.1%}, {size} questions fitted and {size} held back\n")
-    print("| Way | Trials | Promise kept | Median risk | Median accepted |\n|---|---|---|---|---|")
+    title = f"{name}, risk {args.risk:.1%}, {size} questions fitted and {size} held back."
+    table.header(title, "Way", "Trials", "Promise kept", "Median risk", "Median accepted")
     for way, found in trials.items():
         risk, accepted = np.array(found).T
         cells = (risk <= args.risk).mean(), np.median(risk), np.median(accepted)
-        print(f"| {way} | {len(found)} | " + " | ".join(f"{cell:.1%}" for cell in cells) + " |")
+        table.row(way, len(found), *(f"{cell:.1%}" for cell in cells))
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from itertools import count, islice
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks import table
 from credax.inputs import Question, read_questions
 from credax.runs.store.jsonl import encode
 
@@ -73,11 +74,12 @@ def main() -> None:
     verb, factors = ("fit", [1]) if arguments.fit else ("run", [1, arguments.factor])
     sizes = [arguments.questions * factor for factor in factors]
     costs = [measure(verb, arguments.pool, size, flags) for size in sizes]
-    print("| Questions | Wall time (s) | CPU time (s) | Peak memory (MB) |\n|---|---|---|---|")
+    columns = "Questions", "Wall time (s)", "CPU time (s)", "Peak memory (MB)"
+    table.header(f"credax {verb}, in a fresh process.", *columns)
     for size, cost in zip(sizes, costs, strict=True):
-        print(f"| {size:,} | {cost[0]:.1f} | {cost[1]:.1f} | {cost[2]:.0f} |")
+        table.row(f"{size:,}", *cost)
     if len(costs) > 1:
-        print("| Ratio |", *(f"{b / a:.2f} |" for a, b in zip(*costs, strict=True)))
+        table.row("Ratio", *(large / small for small, large in zip(*costs, strict=True)))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.pools import cross_validated, labelled, load_pool, picked, print_table, surveyed
+from benchmarks import table
+from benchmarks.pools import cross_validated, labelled, load_pool, picked, surveyed
 from credax.claims import Candidate
 from credax.inputs import Question
 from credax.selection import Calibration, Case
@@ -39,17 +40,15 @@ def report(source: str) -> None:
     name, questions, cases = load_pool(source)
     scorers = {name for q in questions for candidate in q.candidates for name in candidate.scores}
     best = max(best_of_n(questions, cases, scorer) for scorer in scorers)
-    print(f"{name}: the best of {len(scorers)} scorers alone gets {100 * best:.1f}\n")
-
-    rows = []
+    title = f"{name}: the best of {len(scorers)} scorers alone gets {100 * best:.1f}."
+    table.header(title, "With", "No labels", "Fitted")
     for variant, change in VARIANTS.items():
         changed = [replace(case, candidates=tuple(map(change, case.candidates))) for case in cases]
         examples = labelled(questions, changed)
         unfitted = picked(examples, surveyed(Calibration.default(), examples))[2]
         fitted = cross_validated(examples, np.arange(len(examples)) % 2)[2]
         cells = (f"{100 * right.sum() / len(questions):.1f}" for right in (unfitted, fitted))
-        rows.append({"With": variant, **dict(zip(("No labels", "Fitted"), cells, strict=True))})
-    print_table(rows)
+        table.row(variant, *cells)
 
 
 def main() -> None:

@@ -15,9 +15,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.special import betainc
 
+from benchmarks import table
 from benchmarks.bounds import holding, with_labels
 from benchmarks.panels import SAMPLED, TASKS, Task, some_samples, trials
-from benchmarks.pools import labelled, picked, print_table
+from benchmarks.pools import labelled, picked
 from credax.inputs import Question
 from credax.runs import chain
 from credax.selection import Calibration
@@ -113,7 +114,8 @@ def on_panels(pools: Path, cache: Path | None) -> None:
                 losses.append(100 * (whole - point.accuracy))
                 picks.append(point.picks)
     row = {"Fitted panels": str(len(picks)), "Calls": f"{np.mean(shares):.0%}"}
-    print_table([row | {"Points lost": f"{np.mean(losses):.2f}", **holding(picks)}])
+    row |= {"Points lost": f"{np.mean(losses):.2f}", **holding(picks)}
+    table.print_rows("The larger panels.", [row])
 
 
 def main() -> None:
@@ -124,15 +126,13 @@ def main() -> None:
     args = parser.parse_args()
 
     points = on_samples(args.pools)
-    print_table(
-        {
-            "Rule": f"{rule}, {setting}",
-            "Calls": f"{np.mean([point.calls for point in each]):.1f}",
-            "Accuracy %": f"{100 * np.mean([point.accuracy for point in each]):.1f}",
-            **(holding([point.picks for point in each]) if rule == "credax" else {}),
-        }
-        for (rule, setting), each in points.items()
+    table.header(
+        "Samples of one model.", "Rule", "Calls", "Accuracy %", "Thirds that hold", "Width"
     )
+    for (rule, setting), each in points.items():
+        calls, accuracy = np.mean([(point.calls, point.accuracy) for point in each], axis=0)
+        held = holding([point.picks for point in each]).values() if rule == "credax" else ("", "")
+        table.row(f"{rule}, {setting}", f"{calls:.1f}", f"{100 * accuracy:.1f}", *held)
     if args.plot:
         plot(points, args.plot)
     on_panels(args.pools, args.cache)

@@ -14,7 +14,7 @@ import jax
 import numpy as np
 
 import credax
-from benchmarks.solver import table
+from benchmarks import table
 from benchmarks.solver.networks import Query
 from credax.solver.outer import outer_bounds
 

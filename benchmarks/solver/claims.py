@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.solver import table
+from benchmarks import table
 from credax.inputs import read_questions
 from credax.runs.chain import read_case
 from credax.selection import Calibration, Options

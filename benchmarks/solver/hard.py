@@ -6,7 +6,8 @@ import time
 import numpy as np
 
 import credax
-from benchmarks.solver import networks, table
+from benchmarks import table
+from benchmarks.solver import networks
 
 _OUTWARDS = np.array([-1, 1])
 _WIDE_FOR_EACH = 100

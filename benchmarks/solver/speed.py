@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from benchmarks.solver import networks, table
+from benchmarks import table
+from benchmarks.solver import networks
 from benchmarks.solver.measure import CREDAX, Measurement, measure
 
 _OUTWARDS = np.array([-1, 1])

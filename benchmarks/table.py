@@ -1,6 +1,7 @@
 """Markdown tables, printed a row at a time because rows can take minutes."""
 
 import math
+from collections.abc import Iterable, Mapping
 
 
 def header(title: str, *columns: str) -> None:
@@ -11,6 +12,14 @@ def header(title: str, *columns: str) -> None:
 
 def row(*cells: object) -> None:
     print("| " + " | ".join(map(_text, cells)) + " |", flush=True)
+
+
+def print_rows(title: str, rows: Iterable[Mapping[str, object]]) -> None:
+    """A whole table, from rows that have the same keys."""
+    for number, cells in enumerate(rows):
+        if number == 0:
+            header(title, *cells)
+        row(*cells.values())
 
 
 def share(hits: float, total: float) -> str:
