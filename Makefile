@@ -14,12 +14,15 @@ test: lint
 	$(BIN)/pytest -n 2 --dist loadfile
 
 # As a user gets it: the wheel, the newest packages that pip picks, and no checkout beside it.
+# The demo must use its models unless the hub refuses them. Random weights run in any case.
 test-wheel:
 	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
 	$(PYTHON) -m venv "$$scratch/venv"; \
 	"$$scratch/venv/bin/pip" install --quiet --no-compile '.[hanabi]' pytest hypothesis; \
-	cp -r tests pyproject.toml "$$scratch"; cd "$$scratch"; \
-	venv/bin/credax demo | grep 'scored by'; \
+	cp -r tests benchmarks pyproject.toml "$$scratch"; cd "$$scratch"; \
+	venv/bin/credax demo >demo.txt 2>&1 || { cat demo.txt; exit 1; }; \
+	grep -E 'scored by|could not be downloaded .*HfHubHTTPError' demo.txt || { cat demo.txt; exit 1; }; \
+	venv/bin/python -m benchmarks.accelerator; \
 	venv/bin/pytest --quiet $(QUICK)
 
 lint: $(VENV)/.installed-dev
