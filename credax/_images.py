@@ -1,5 +1,6 @@
-"""Telling an image's format from its content."""
+"""Telling an image's format from its content, and writing an image as a URL."""
 
+import base64
 import re
 
 _SIGNATURES = {
@@ -16,3 +17,8 @@ def image_format(data: bytes) -> str | None:
         if re.match(signature, data, re.DOTALL):
             return name
     return None
+
+
+def data_url(data: bytes, subtype: str | None = None) -> str:
+    """A URL that holds the image. Only one that `image_format` does not know needs a `subtype`."""
+    return f"data:image/{subtype or image_format(data)};base64,{base64.b64encode(data).decode()}"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from credax._images import image_format
+from credax._images import data_url, image_format
 from credax._text import well_formed
 from credax.errors import CredaxError
 from credax.lm.records import Message
@@ -48,7 +48,7 @@ def _url(image: str) -> str:
     if image.startswith(("data:image/", "http://", "https://")):
         return image
     data = image_bytes(image)
-    return f"data:image/{image_format(data)};base64,{base64.b64encode(data).decode()}"
+    return data_url(data)
 
 
 def _from_data_url(image: str) -> bytes:

@@ -1,6 +1,5 @@
 """The templates, with everything that they print escaped."""
 
-import base64
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
@@ -9,6 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from credax._images import data_url
 from credax._printing import counted, showable, span
 from credax.views import formulas, palette, prose, question, text
 from credax.views.graph import drawing, routing
@@ -53,7 +53,7 @@ def environment() -> Environment:
 
 def svg_url(svg: str) -> str:
     """An SVG document as the source of an image."""
-    return f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
+    return data_url(svg.encode(), "svg+xml")
 
 
 def svg_line(points: Sequence[routing.Point]) -> str:

@@ -21,7 +21,7 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 from credax._files import replace_file
-from credax._images import image_format
+from credax._images import data_url
 from credax._progress import Progress
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question
@@ -183,7 +183,7 @@ def _embedded(image: str) -> tuple[str | None, str]:
         data = image_bytes(image)
     except CredaxError as error:
         return None, str(error)
-    return f"data:image/{image_format(data)};base64,{_base64(data)}", ""
+    return data_url(data), ""
 
 
 def _image(plot: Callable[..., object], record: object) -> str:

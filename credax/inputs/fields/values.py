@@ -1,7 +1,6 @@
 """Cells and JSON values, as people save them, to the checked fields of a question."""
 
 import ast
-import base64
 import json
 import math
 import mimetypes
@@ -15,7 +14,7 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
 
-from credax._images import image_format
+from credax._images import data_url, image_format
 from credax._limits import MAX_CHOICES
 from credax._text import well_formed
 from credax.answers.kinds import check_kind
@@ -154,7 +153,7 @@ def as_images(value: Any, folder: Path) -> list[str]:
         return [image for item in value for image in as_images(item, folder)]
     if isinstance(value, Mapping) and isinstance(data := value.get("bytes"), bytes):
         kind = image_format(data) or "jpeg"
-        return [f"data:image/{kind};base64,{base64.b64encode(data).decode()}"]
+        return [data_url(data, kind)]
     if is_blank(value):
         return []
     if not isinstance(value, str | Path):
