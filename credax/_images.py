@@ -3,6 +3,9 @@
 import base64
 import re
 
+# How an image that is given as a URL starts. Any other is a file's path.
+IMAGE_URLS = ("http://", "https://", "data:image/")
+
 _SIGNATURES = {
     "png": rb"\x89PNG",
     "jpeg": rb"\xff\xd8\xff",

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from credax._images import data_url, image_format
+from credax._images import IMAGE_URLS, data_url, image_format
 from credax._text import well_formed
 from credax.errors import CredaxError
 from credax.lm.records import Message
@@ -45,10 +45,9 @@ def image_bytes(image: str) -> bytes:
 
 
 def _url(image: str) -> str:
-    if image.startswith(("data:image/", "http://", "https://")):
+    if image.startswith(IMAGE_URLS):
         return image
-    data = image_bytes(image)
-    return data_url(data)
+    return data_url(image_bytes(image))
 
 
 def _from_data_url(image: str) -> bytes:

@@ -14,7 +14,7 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
 
-from credax._images import data_url, image_format
+from credax._images import IMAGE_URLS, data_url, image_format
 from credax._limits import MAX_CHOICES
 from credax._text import well_formed
 from credax.answers.kinds import check_kind
@@ -22,7 +22,6 @@ from credax.errors import CredaxError
 from credax.inputs.rows import excerpt
 
 MAX_NAME_CHARACTERS = 1_000
-IMAGE_URLS = ("http://", "https://", "data:image/")
 
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
 
