@@ -18,7 +18,7 @@ from benchmarks.pools import (
     picked,
     surveyed,
 )
-from credax import _statistics as statistics
+from credax.plumbing import statistics
 from credax.selection import Calibration
 
 

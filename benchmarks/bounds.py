@@ -15,8 +15,8 @@ from benchmarks import table
 from benchmarks.bundled import compile_panels, fit_prior
 from benchmarks.panels import SAMPLED, TASKS, Task, Trial, cached, debated, some_samples, trials
 from benchmarks.pools import Votes, labelled, picked, surveyed, with_agents
-from credax import _statistics as statistics
 from credax.inputs import Question
+from credax.plumbing import statistics
 from credax.selection import Calibration
 from credax.selection.calibration.fit import Example, fit_examples
 from credax.selection.decision import confidence

@@ -10,8 +10,8 @@ import numpy as np
 
 from benchmarks.panels import SAMPLED, TASKS, Task, prior_panels
 from benchmarks.pools import labelled, load_pool
-from credax._data import MODELS
 from credax.claims import CANDIDATE_FEATURES, CLAIM_FEATURES
+from credax.plumbing.data import MODELS
 from credax.selection import Calibration
 from credax.selection.calibration.fit import Example, fit_examples, likelihoods
 from credax.selection.calibration.optimiser import Posterior

@@ -14,8 +14,8 @@ import numpy as np
 
 import credax
 from benchmarks import table
-from credax._statistics import paired_accuracy_interval
 from credax.inputs import read_questions
+from credax.plumbing.statistics import paired_accuracy_interval
 from credax.runs.stages.choose import open_dilemma
 from credax.selection.gate import Choice, Condition, Dilemma, Gate, Generate, defiance
 from credax.selection.gate.choosers import Chooser

@@ -12,9 +12,9 @@ import numpy as np
 
 from benchmarks import table
 from benchmarks.chooser import against, ask_together
-from credax._statistics import paired_interval
 from credax.hanabi import Chooser, Gate, Mind, play, scenarios, try_scenarios
 from credax.hanabi.playing import Match
+from credax.plumbing.statistics import paired_interval
 from credax.selection.gate import Condition, at_random
 
 TUNING_SEED = 10_000

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from credax import _statistics as statistics
 from credax.inputs import Question, read_questions
+from credax.plumbing import statistics
 from credax.runs import chain
 from credax.runs.result import is_run, open_run
 from credax.selection import Calibration, Case, Options

@@ -3,8 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
-from credax import _limits as limits
-from credax._limits import refuse_past
 from credax.answers.comparing import read_together
 from credax.answers.phrases.options import LetteredOptions, as_options
 from credax.answers.replies.cleaning import Cleaned, clean_reply
@@ -16,6 +14,8 @@ from credax.claims.merging import Merger
 from credax.claims.replies import Givens, ParsedReply
 from credax.claims.statements import read_statements, statements_at
 from credax.errors import CredaxError
+from credax.plumbing import limits
+from credax.plumbing.limits import refuse_past
 
 _REMEDY = "use fewer agents, samples or rounds"
 

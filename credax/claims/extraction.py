@@ -9,10 +9,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple, get_args
 
-from credax._limits import MAX_CHARACTERS, MAX_CLAIMS
 from credax.answers.phrases.options import as_options
 from credax.answers.replies.cleaning import clean_text
 from credax.claims.graph import Candidate, Edge, Relation
+from credax.plumbing.limits import MAX_CHARACTERS, MAX_CLAIMS
 
 _INSTRUCTIONS = """\
 List the claims that a reply makes on the way to its answer, and how they relate.

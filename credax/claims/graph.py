@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Literal, NamedTuple
 
-from credax._display import Displayed
+from credax.plumbing.display import Displayed
 
 Relation = Literal["support", "contradict", "refine"]
 

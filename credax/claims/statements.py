@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from credax._limits import MAX_CLAIMS, MAX_EQUALS_SIGNS, MAX_SENTENCES, refuse_past
 from credax.answers.numbers.numerals import as_float, numbers_in
 from credax.answers.replies.markers import is_quoted, states_answer
 from credax.answers.words import content_words, is_negated, sentences
 from credax.claims.arithmetic import Calculation, find_calculations
+from credax.plumbing.limits import MAX_CLAIMS, MAX_EQUALS_SIGNS, MAX_SENTENCES, refuse_past
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 
 import typer
 
-from credax._interrupts import keeping_interrupts
-from credax._printing import plain
 from credax.cli.cache import use_compilation_cache
 from credax.cli.commands import demo, eval, export, fit, hanabi, report, run, solve
 from credax.errors import CredaxError, CredaxWarning
+from credax.plumbing.interrupts import keeping_interrupts
+from credax.plumbing.printing import plain
 
 app = typer.Typer(
     help="Bound the probability of LLM answers, then pick one or flag the question for review.",

@@ -7,10 +7,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from credax._json import json_records
-from credax._text import open_text
 from credax.errors import CredaxError
+from credax.inputs.formats.json_records import json_records
 from credax.lcn import Network, parse
+from credax.plumbing.text import open_text
 from credax.solver import Solution, Status, bounds_many
 
 _CASES_AT_ONCE = 1024  # more fill the solver's batches better, and delay the first result

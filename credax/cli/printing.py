@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 
-from credax._printing import counted, plain
+from credax.plumbing.printing import counted, plain
 
 if TYPE_CHECKING:
     from credax.runs.result import Run

@@ -5,7 +5,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from credax._printing import plain
+from credax.plumbing.printing import plain
 from credax.solver import MostProbable, Solution, Status
 
 # By whether the lower and the upper bound are proved.

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from textwrap import indent
 from typing import Any
 
-from credax._statistics import mean_with_error
 from credax.errors import CredaxError
 from credax.hanabi.beliefs import believe
 from credax.hanabi.cards import shuffled
@@ -15,6 +14,7 @@ from credax.hanabi.conventions import Mind, after_events, blank_notes
 from credax.hanabi.game import Event, Game, Move, View, check_players
 from credax.hanabi.turns import Turn, take_turns
 from credax.hanabi.wording import event_text
+from credax.plumbing.statistics import mean_with_error
 from credax.selection.gate import Gate, Generate
 
 _GAMES_IN_STEP = 128

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from credax._text import unzipped
 from credax.errors import CredaxError, CredaxWarning
+from credax.plumbing.text import unzipped
 
 _EXCERPT_LENGTH = 60
 

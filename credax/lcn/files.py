@@ -3,12 +3,12 @@
 from os import PathLike
 from pathlib import Path
 
-from credax._text import read_text, unzipped
 from credax.lcn.bif import parse_bif
 from credax.lcn.network import Network
 from credax.lcn.tables import contaminated
 from credax.lcn.text import parse
 from credax.lcn.uai import parse_uai
+from credax.plumbing.text import read_text, unzipped
 
 _READERS = {".bif": parse_bif, ".uai": parse_uai}
 

@@ -6,7 +6,6 @@ from functools import cached_property
 from math import fsum
 from types import MappingProxyType
 
-from credax._printing import counted
 from credax.errors import CredaxError
 from credax.lcn import graph
 from credax.lcn.formula import Formula
@@ -20,6 +19,7 @@ from credax.lcn.values import (
     written_name,
     written_value,
 )
+from credax.plumbing.printing import counted
 
 # A distribution whose sum is this near 1 was rounded, as in 0.333, 0.333, 0.333, and is rescaled.
 ROUNDING = 0.005

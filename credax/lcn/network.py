@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from credax._display import Displayed
 from credax.errors import CredaxError
 from credax.lcn import graph
 from credax.lcn.formula import Formula
 from credax.lcn.formula_text import as_formula
 from credax.lcn.values import listed, value_atom
+from credax.plumbing.display import Displayed
 
 # A variable's named values, or (False, True).
 Values = tuple[str, ...] | tuple[bool, bool]

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from credax._printing import counted
 from credax.errors import CredaxError
 from credax.lcn.formula import Formula, conjunction
 from credax.lcn.many_valued import ManyValuedNetwork, VertexList
 from credax.lcn.network import Network, Sentence, value_formulas
 from credax.lcn.values import check_declaration
+from credax.plumbing.printing import counted
 
 Declared = tuple[tuple[str, tuple[str, ...]], ...]
 

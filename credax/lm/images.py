@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from credax._images import IMAGE_URLS, data_url, image_format
-from credax._text import well_formed
 from credax.errors import CredaxError
 from credax.lm.records import Message
+from credax.plumbing.images import IMAGE_URLS, data_url, image_format
+from credax.plumbing.text import well_formed
 
 _MAX_BYTES = 20 << 20
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from credax._data import MODELS
-from credax._text import read_text
 from credax.errors import CredaxError
 from credax.lm.agent import Agent, Panel
 from credax.lm.records import Sampling
+from credax.plumbing.data import MODELS
+from credax.plumbing.text import read_text
 
 VERSION = 1
 _WAYS_TO_SCORE = ("likelihood", "verdict", "reward")

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 from jinja2 import TemplateError
 
-from credax._text import well_formed
 from credax.errors import CredaxError, CredaxWarning
 from credax.lm.checkpoint import Checkpoint
 from credax.lm.records import Message
+from credax.plumbing.text import well_formed
 
 _DATE = datetime(2024, 7, 26)
 _TEMPLATE_DEFAULTS = {

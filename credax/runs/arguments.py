@@ -3,9 +3,9 @@
 from os import PathLike
 from pathlib import Path
 
-from credax._data import MODELS
 from credax.errors import CredaxError
 from credax.lm import Agent, Panel, load_panel
+from credax.plumbing.data import MODELS
 from credax.selection import Calibration
 
 BATCH_WITH_MODELS, BATCH_WITHOUT_MODELS = 64, 256

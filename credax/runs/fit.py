@@ -8,10 +8,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from credax._interrupts import keeping_interrupts
-from credax._progress import Progress
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question, ReadAnswer, SameAnswer, Sources, each_source, read_questions
+from credax.plumbing.interrupts import keeping_interrupts
+from credax.plumbing.progress import Progress
 from credax.runs import chain
 from credax.runs.arguments import find_calibration
 from credax.runs.labels import with_labels

@@ -9,10 +9,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from credax._display import Displayed
 from credax.claims.graph import ClaimGraph
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question
+from credax.plumbing.display import Displayed
 from credax.runs import chain
 from credax.runs.stages.extract import stored_extractions
 from credax.runs.stages.score import stored_scores

@@ -10,10 +10,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from credax._interrupts import keeping_interrupts
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question, ReadAnswer, SameAnswer, Sources, read_questions
 from credax.lm import Agent, Panel, RewardModel, Verifier
+from credax.plumbing.interrupts import keeping_interrupts
 from credax.runs import chain
 from credax.runs.arguments import (
     BATCH_WITH_MODELS,

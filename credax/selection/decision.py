@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from jaxtyping import Array
 
-from credax._display import Displayed
+from credax.plumbing.display import Displayed
 from credax.selection.calibration.parameters import Review
 
 Number = TypeVar("Number", float, Array)

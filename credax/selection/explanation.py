@@ -7,8 +7,8 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from credax._display import Displayed
 from credax.claims.graph import ClaimGraph
+from credax.plumbing.display import Displayed
 from credax.selection.calibration.parameters import Calibration
 from credax.selection.case import Case
 from credax.selection.decision import Decision

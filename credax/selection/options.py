@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, GetPydanticSchema, ValidationError, create_model
 
-from credax._validation import first_fault
 from credax.errors import CredaxError
+from credax.plumbing.validation import first_fault
 from credax.selection.calibration.parameters import Calibration
 from credax.solver import MAX_WIDTH
 from credax.solver.propagation import MAX_ITERATIONS

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import ArrayLike
 
-from credax._display import Displayed
+from credax.plumbing.display import Displayed
 
 
 class Status(IntEnum):

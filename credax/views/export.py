@@ -10,12 +10,12 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
 
-from credax._files import replace_file
-from credax._printing import counted, csv_text, showable
-from credax._text import well_formed
 from credax.answers import same_answer
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question
+from credax.plumbing.files import replace_file
+from credax.plumbing.printing import counted, csv_text, showable
+from credax.plumbing.text import well_formed
 from credax.runs.evaluation.polls import read_answers
 from credax.runs.result import Run, as_run
 from credax.selection import Decision

@@ -8,8 +8,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from credax._images import data_url
-from credax._printing import counted, showable, span
+from credax.plumbing.images import data_url
+from credax.plumbing.printing import counted, showable, span
 from credax.views import formulas, palette, prose, question, text
 from credax.views.graph import drawing, routing
 

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from credax._printing import counted, span
 from credax.errors import CredaxError
+from credax.plumbing.printing import counted, span
 from credax.runs.evaluation import Evaluation
 from credax.runs.evaluation.tables import THIRDS, label
 from credax.selection import Calibration, Decision

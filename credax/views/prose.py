@@ -14,7 +14,7 @@ from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from markupsafe import Markup, escape
 
-from credax._printing import showable
+from credax.plumbing.printing import showable
 from credax.views.formulas import Typeset, formulas, short_formulas
 
 _MASK = "\ue000"  # stands for each character of a formula while the markdown is parsed

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from credax._printing import counted
 from credax.claims.graph import Candidate, ClaimGraph, Reading
 from credax.errors import CredaxError
+from credax.plumbing.printing import counted
 from credax.selection import Decision
 from credax.selection.explanation import Explanation
 from credax.views.prose import Mark, Prose, prose

@@ -20,12 +20,12 @@ from typing import Any
 from matplotlib import style
 from matplotlib.figure import Figure
 
-from credax._files import replace_file
-from credax._images import data_url
-from credax._progress import Progress
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question
 from credax.lm.images import image_bytes
+from credax.plumbing.files import replace_file
+from credax.plumbing.images import data_url
+from credax.plumbing.progress import Progress
 from credax.runs.chain import only
 from credax.runs.evaluation import evaluate
 from credax.runs.evaluation.tables import evaluation_tables, findings

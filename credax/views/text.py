@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from rich.cells import chop_cells
 
-from credax._printing import plain, showable
+from credax.plumbing.printing import plain, showable
 
 if TYPE_CHECKING:
     from credax.selection.calibration.parameters import Review

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from credax import _limits as limits
 from credax.claims import Candidate, build_graph, extract_answer
 from credax.errors import CredaxError
+from credax.plumbing import limits
 
 PIECES = [
     *"9(){}[]*-$=%^/.,: \n\"'#xA",

@@ -12,10 +12,10 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from credax import _json
 from credax.claims import Candidate, candidate_answers
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question, read_questions
+from credax.inputs.formats import json_records as _json
 
 pytestmark = pytest.mark.filterwarnings("error::credax.errors.CredaxWarning")
 

@@ -9,10 +9,11 @@ import tracemalloc
 import pandas as pd
 import pytest
 
-from credax import _json, _text
 from credax.claims import Candidate
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question, parse_columns, read_questions, read_records
+from credax.inputs.formats import json_records as _json
+from credax.plumbing import text as _text
 
 pytestmark = pytest.mark.filterwarnings("error::credax.errors.CredaxWarning")
 

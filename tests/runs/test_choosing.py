@@ -4,10 +4,10 @@ from dataclasses import replace
 import pytest
 
 import credax
-from credax._progress import Progress
 from credax.claims import Candidate, build_graph
 from credax.inputs import Question
 from credax.lm import Failure, Reply, Sampling
+from credax.plumbing.progress import Progress
 from credax.runs.stages.choose import EXCERPT, Choosing, choose_answers
 from credax.runs.store.calls import Calls
 from credax.selection import AnswerInterval, Calibration, Case

@@ -93,7 +93,7 @@ def test_equal_replies_are_rated_once_with_the_choices_and_the_users_prompt():
 
 
 def test_a_question_past_a_limit_is_not_rated(monkeypatch):
-    monkeypatch.setattr("credax._limits.MAX_CANDIDATES", 2)
+    monkeypatch.setattr("credax.plumbing.limits.MAX_CANDIDATES", 2)
     rater = Rater()
     assert credax.run(sums(1, recorded=True), panel=rating_panel(rater)).summary.failed == 1
     assert not rater.asked

@@ -15,8 +15,8 @@ from typing import Any
 import mpmath
 from lark import Token, Tree
 
-from credax._limits import MAX_FORMULA_DIGITS
 from credax.answers.equality.keys import PLACES, Rounded
+from credax.plumbing.limits import MAX_FORMULA_DIGITS
 
 # A real or complex number of mpmath, which has no type for either.
 Value = Any

@@ -5,9 +5,9 @@ from functools import cache
 
 from lark import Lark, LarkError, Tree
 
-from credax._limits import MAX_FORMULA_TOKENS, MAX_NESTING
 from credax.answers.numbers.numerals import VULGAR, read_vulgar, without_superscripts
 from credax.answers.phrases.notation import FUNCTIONS, GREEK
+from credax.plumbing.limits import MAX_FORMULA_TOKENS, MAX_NESTING
 
 # Over the symbols that `_symbols` gives. A choice between ending and going on goes on, so the
 # argument of `sin 2 x` is 2x.

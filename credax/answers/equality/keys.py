@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from fractions import Fraction
 from typing import NamedTuple
 
-from credax._limits import MAX_FORMULA_DIGITS
+from credax.plumbing.limits import MAX_FORMULA_DIGITS
 
 PLACES = MAX_FORMULA_DIGITS + 20
 

@@ -5,7 +5,6 @@ import re
 from fractions import Fraction
 from functools import lru_cache
 
-from credax._limits import MAX_FORMULA_CHARACTERS
 from credax.answers.equality.keys import Meaning, list_key, number_key
 from credax.answers.numbers.numerals import is_number
 from credax.answers.phrases.literals import (
@@ -19,6 +18,7 @@ from credax.answers.phrases.notation import has_words, is_word
 from credax.answers.phrases.spelling import spell_answer
 from credax.answers.phrases.values import text_key
 from credax.answers.words import comparable_words
+from credax.plumbing.limits import MAX_FORMULA_CHARACTERS
 
 _IN_BASE = re.compile(r"\(?([0-9A-Fa-f.]++)\)?(?:_\{?\(?([0-9]++|[b-z]++)\)?\}?|([₀-₉]++))")
 _SIGN_OF_FORMULA = re.compile(r"[0-9\\+*/^=<>|(√∞π∅ℝ≤≥α-ω²³]|\b[a-z]\b|^-?(?:pi|inf)")

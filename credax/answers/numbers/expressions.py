@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from credax._limits import MAX_DIGITS, MAX_NESTING
 from credax.answers.numbers.numerals import (
     DIGITS,
     SCALES,
@@ -17,6 +16,7 @@ from credax.answers.numbers.numerals import (
     read_digits,
     read_vulgar,
 )
+from credax.plumbing.limits import MAX_DIGITS, MAX_NESTING
 
 
 class Token(NamedTuple):

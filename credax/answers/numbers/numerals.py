@@ -6,7 +6,7 @@ import unicodedata
 from fractions import Fraction
 from functools import lru_cache
 
-from credax._limits import MAX_DIGITS
+from credax.plumbing.limits import MAX_DIGITS
 
 _SEPARATOR = r"(?:,|\{,\}|,\\!|\\,|[\u2009\u202f\u00a0])"
 DIGITS = (

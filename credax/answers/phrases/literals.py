@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Hashable
 
-from credax._limits import MAX_LITERAL_CHARACTERS, MAX_NESTING
+from credax.plumbing.limits import MAX_LITERAL_CHARACTERS, MAX_NESTING
 
 _TOKEN = re.compile(
     r"""

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from functools import cached_property
 from string import ascii_uppercase
 
-from credax._limits import MAX_CHOICES, refuse_past
 from credax.answers.numbers.numerals import numbers_in, write_number
 from credax.answers.numbers.quantities import leading_number
 from credax.answers.phrases.values import plain, text_key
 from credax.answers.words import content_words, first_sentence
 from credax.errors import CredaxError
+from credax.plumbing.limits import MAX_CHOICES, refuse_past
 
 LONGEST_OPTION = 1000  # characters of an option's text that are compared
 

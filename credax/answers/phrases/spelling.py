@@ -2,7 +2,6 @@
 
 import re
 
-from credax._limits import MAX_FORMULA_CHARACTERS
 from credax.answers.numbers.numerals import is_number
 from credax.answers.numbers.quantities import leading_number
 from credax.answers.phrases.formulas import spell_formula, without_layout
@@ -15,6 +14,7 @@ from credax.answers.phrases.values import (
     read_value,
     text_key,
 )
+from credax.plumbing.limits import MAX_FORMULA_CHARACTERS
 
 _TITLE = re.compile(r"[0-9]++(?:st|nd|rd|th)?:? [A-Z][a-z]*+ [A-Za-z]")  # 12 Angry Men
 

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 
-from credax._limits import MAX_DIGITS
 from credax.answers.numbers.numerals import (
     DIGITS,
     SUFFIX,
@@ -14,6 +13,7 @@ from credax.answers.numbers.numerals import (
 from credax.answers.numbers.quantities import concluding_number, leading_number
 from credax.answers.phrases.formulas import opening_formula, spell_formula, without_layout
 from credax.answers.words import first_sentence
+from credax.plumbing.limits import MAX_DIGITS
 
 _MARKUP = re.compile(
     rf"""

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from credax._limits import MAX_CHARACTERS, MAX_NESTING, refuse_past
 from credax.answers.replies.templates import without_template
 from credax.errors import CredaxError
+from credax.plumbing.limits import MAX_CHARACTERS, MAX_NESTING, refuse_past
 
 
 class Cleaned(NamedTuple):

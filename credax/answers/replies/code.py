@@ -2,7 +2,6 @@
 
 import re
 
-from credax._limits import MAX_LITERAL_CHARACTERS
 from credax.answers.phrases.literals import (
     is_code,
     is_ordinary,
@@ -15,6 +14,7 @@ from credax.answers.replies.cleaning import Cleaned
 from credax.answers.replies.conclusions import CLOSING_LENGTH, is_sentence
 from credax.answers.replies.markers import Marker, markers
 from credax.answers.replies.turns import spoken_part
+from credax.plumbing.limits import MAX_LITERAL_CHARACTERS
 
 _MAY_HOLD_CODE = re.compile(
     r"""

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import credax
-from credax._printing import span
 from credax.cli.commands.practice import practice_question
 from credax.cli.printing import console
 from credax.errors import CredaxError, CredaxWarning
+from credax.plumbing.printing import span
 
 if TYPE_CHECKING:
     from credax import Decision, Question, Run

@@ -34,9 +34,9 @@ def command(
     ] = False,
 ) -> None:
     """Compare a run's picks with the gold answers, the votes and each agent, or another run."""
-    from credax._tables import PRINTERS, for_terminal
     from credax.cli.printing import console
     from credax.runs.evaluation import evaluate
+    from credax.runs.evaluation.printers import PRINTERS, for_terminal
     from credax.runs.evaluation.side_by_side import side_by_side, side_by_side_tables
     from credax.runs.evaluation.tables import evaluation_tables
 

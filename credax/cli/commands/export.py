@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from credax._printing import plain
 from credax.cli.options import RunFolder
+from credax.plumbing.printing import plain
 
 
 def command(

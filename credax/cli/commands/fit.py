@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from credax._printing import plain
 from credax.cli.options import Agents, Columns, Kind, Seed, Split, names
 from credax.errors import CredaxError
+from credax.plumbing.printing import plain
 
 if TYPE_CHECKING:
     from credax.selection import Calibration

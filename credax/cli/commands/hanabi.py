@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from credax._printing import counted
 from credax.cli.options import names, option
 from credax.errors import CredaxError, CredaxWarning
+from credax.plumbing.printing import counted
 
 if TYPE_CHECKING:
     from credax.hanabi import Gate, Mind
@@ -78,9 +78,9 @@ def play(
 ) -> None:
     """Play games in self-play. Three strikes score 0."""
     from credax import hanabi
-    from credax._progress import Progress
-    from credax._statistics import paired_interval
     from credax.hanabi.playing import check_match
+    from credax.plumbing.progress import Progress
+    from credax.plumbing.statistics import paired_interval
 
     mind = _mind(depth, conventions, compliance)
     gates, ask = _gates(condition, chooser, beta, shortlist, seed), _chooser(chooser)
@@ -137,7 +137,7 @@ def scenarios(
 ) -> None:
     """Take one turn in theory-of-mind scenarios that each have one right move."""
     from credax import hanabi
-    from credax._statistics import paired_accuracy_interval
+    from credax.plumbing.statistics import paired_accuracy_interval
 
     mind = _mind(depth, conventions, compliance)
     gates, ask = _gates(condition, chooser, beta, shortlist, seed), _chooser(chooser)

@@ -10,7 +10,6 @@ from decimal import Decimal
 from string import ascii_uppercase
 from typing import Any, NamedTuple
 
-from credax._limits import MAX_LITERAL_CHARACTERS, refuse_past
 from credax.answers import extract_answer, normalise_gold, same_answer
 from credax.answers.replies.code import is_about_code
 from credax.claims import candidate_answers
@@ -26,6 +25,7 @@ from credax.inputs.fields.values import (
 )
 from credax.inputs.question import Question
 from credax.inputs.rows import SheetDate, excerpt
+from credax.plumbing.limits import MAX_LITERAL_CHARACTERS, refuse_past
 
 _EXPONENT = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?[eE][-+]?[0-9]{1,2}")
 _NOT_A_VALUE = re.compile(r"#(n/a|[a-z/0]+[!?])|n/a|nan|null", re.IGNORECASE)

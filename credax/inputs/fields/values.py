@@ -14,12 +14,12 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
 
-from credax._images import IMAGE_URLS, data_url, image_format
-from credax._limits import MAX_CHOICES
-from credax._text import well_formed
 from credax.answers.kinds import check_kind
 from credax.errors import CredaxError
 from credax.inputs.rows import excerpt
+from credax.plumbing.images import IMAGE_URLS, data_url, image_format
+from credax.plumbing.limits import MAX_CHOICES
+from credax.plumbing.text import well_formed
 
 MAX_NAME_CHARACTERS = 1_000
 

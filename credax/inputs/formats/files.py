@@ -7,8 +7,6 @@ from collections.abc import Iterator, Mapping
 from os import PathLike, fspath
 from pathlib import Path
 
-from credax._run_files import QUESTIONS, written_by_a_run
-from credax._text import STANDARD_INPUT, open_text, start_of, unzipped
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs.formats import hub
 from credax.inputs.formats.json_files import json_rows
@@ -16,6 +14,8 @@ from credax.inputs.formats.tables import table_rows
 from credax.inputs.formats.workbooks import workbook_rows
 from credax.inputs.logs import inspect_ai, lighteval
 from credax.inputs.rows import Origin, Row
+from credax.plumbing.run_files import QUESTIONS, written_by_a_run
+from credax.plumbing.text import STANDARD_INPUT, open_text, start_of, unzipped
 
 _JSON = (".jsonl", ".ndjson", ".json")
 _TABLES = (".csv", ".tsv")

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from itertools import chain
 from typing import Any, TextIO
 
-from credax._json import Record, json_records
 from credax.errors import CredaxError
 from credax.inputs.fields.columns import header_score
+from credax.inputs.formats.json_records import Record, json_records
 from credax.inputs.rows import Origin, Row, excerpt
 
 _WRAPPERS = ("questions", "data", "rows", "records", "items", "examples")

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import TextIO
 
-from credax._json import MAX_RECORD_CHARACTERS
 from credax.errors import CredaxError
 from credax.inputs.formats.headers import (
     HEAD_LINES,
@@ -15,6 +14,7 @@ from credax.inputs.formats.headers import (
     TableStart,
     find_start,
 )
+from credax.inputs.formats.json_records import MAX_RECORD_CHARACTERS
 from credax.inputs.rows import Origin, Row
 
 _SEPARATORS = ",\t;|"

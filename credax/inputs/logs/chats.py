@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from credax._images import IMAGE_URLS
+from credax.plumbing.images import IMAGE_URLS
 
 _TEXT_PARTS = ("text", "input_text", "output_text")
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
 
-from credax._text import unzipped
 from credax.errors import CredaxError
 from credax.inputs.fields.values import as_choices, as_name
 from credax.inputs.rows import Row, excerpt
+from credax.plumbing.text import unzipped
 
 _FILE_NAME = re.compile(r"samples_(.+)_\d{4}-\d\d-\d\dT[\d.-]+")
 

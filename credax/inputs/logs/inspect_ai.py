@@ -7,8 +7,8 @@ import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any, TextIO
 
-from credax._json import json_members
 from credax.errors import CredaxError
+from credax.inputs.formats.json_records import json_members
 from credax.inputs.logs import chats
 from credax.inputs.rows import Origin, Row, laid_out_as
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
-from credax._text import well_formed
 from credax.errors import CredaxError
 from credax.lm.agent import OnRating, OnReply, OnScored, Scored
 from credax.lm.checkpoint import Checkpoint
@@ -28,6 +27,7 @@ from credax.lm.remote.echo import scores_by_count, scores_by_spelling
 from credax.lm.remote.server import COMPLETIONS, Result, Server
 from credax.lm.results import InOrder, ScoresInOrder
 from credax.lm.tokenizer import Tokenizer, plain_chat
+from credax.plumbing.text import well_formed
 
 Chat = TypeVar("Chat", Request, VerdictRequest)
 

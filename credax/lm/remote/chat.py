@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from credax._text import well_formed
 from credax.errors import CredaxError
 from credax.lm.records import Failure, Rating, Reply, Sampling
 from credax.lm.remote.caller import TOKEN_LIMITS, Call
 from credax.lm.remote.server import CHAT, Result
 from credax.lm.verdicts import probability_of_yes
+from credax.plumbing.text import well_formed
 
 Messages = Sequence[Mapping[str, Any]]
 

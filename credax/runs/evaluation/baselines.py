@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from credax._statistics import MISSING, best_scored, held_out_accuracy, vote
+from credax.plumbing.statistics import MISSING, best_scored, held_out_accuracy, vote
 from credax.runs.evaluation.polls import Column, Poll
 
 BEST_OF_N, SCORE_VOTE = "best_of_n:", "score_vote:"  # each is followed by a given score's name

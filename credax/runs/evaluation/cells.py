@@ -2,8 +2,8 @@
 
 import math
 
-from credax._printing import span
-from credax._tables import Figure
+from credax.plumbing.printing import span
+from credax.runs.evaluation.printers import Figure
 
 
 def count(value: int) -> Figure:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool
 
-from credax import _statistics as statistics
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question
+from credax.plumbing import statistics
 from credax.runs.evaluation import result
 from credax.runs.evaluation.baselines import Credits, baselines
 from credax.runs.evaluation.polls import Poll, Scores, poll, read_answers

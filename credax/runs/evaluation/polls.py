@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from credax._limits import MAX_CHARACTERS
-from credax._statistics import MISSING
 from credax.claims import Candidate
 from credax.inputs import Question
 from credax.lm import TokenScores
+from credax.plumbing.limits import MAX_CHARACTERS
+from credax.plumbing.statistics import MISSING
 from credax.runs import chain
 from credax.selection import Decision
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from credax._display import Displayed
-from credax._tables import as_text
+from credax.plumbing.display import Displayed
+from credax.runs.evaluation.printers import as_text
 
 FORMAT_VERSION = 1
 COVERAGE = 0.8

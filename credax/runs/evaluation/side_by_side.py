@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from credax import _statistics as statistics
-from credax._printing import counted
-from credax._tables import Row, Table
 from credax.errors import CredaxError, CredaxWarning
+from credax.plumbing import statistics
+from credax.plumbing.printing import counted
 from credax.runs.evaluation import cells
+from credax.runs.evaluation.printers import Row, Table
 from credax.runs.evaluation.result import FORMAT_VERSION, as_json
 from credax.runs.result import Run, as_run
 from credax.runs.store.jsonl import digest

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 
-from credax._printing import counted
-from credax._tables import Row, Table
+from credax.plumbing.printing import counted
 from credax.runs.evaluation import cells
 from credax.runs.evaluation.baselines import BEST_OF_N, SCORE_VOTE
 from credax.runs.evaluation.cells import percent
+from credax.runs.evaluation.printers import Row, Table
 from credax.runs.evaluation.result import Accuracy, Comparison, Evaluation, JudgeEffect, Savings
 
 THIRDS = ("least sure", "middle", "surest")

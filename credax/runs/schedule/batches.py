@@ -8,9 +8,9 @@ from itertools import islice
 
 from pydantic import ValidationError
 
-from credax._progress import Progress
 from credax.errors import CredaxError
 from credax.inputs import Question
+from credax.plumbing.progress import Progress
 from credax.runs.schedule.hosts import Hosts
 from credax.runs.schedule.plan import Plan
 from credax.runs.stages.pipeline import decide_batch

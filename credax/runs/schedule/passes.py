@@ -8,8 +8,8 @@ second pass then decides again from the stored calls.
 from collections.abc import Iterator
 from dataclasses import replace
 
-from credax._progress import Progress
 from credax.inputs import Question
+from credax.plumbing.progress import Progress
 from credax.runs import chain
 from credax.runs.schedule.batches import Memory, Schedule, Totals
 from credax.runs.schedule.hosts import Hosts

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
-from credax._files import replace_file
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question
 from credax.lm import Agent, Panel
+from credax.plumbing.files import replace_file
 from credax.runs.schedule.hosts import Hosts
 from credax.runs.schedule.plan import Plan
 from credax.runs.stages.prompts import Prompts

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from credax._progress import Progress
 from credax.lm import Failure
+from credax.plumbing.progress import Progress
 from credax.runs.store.journal import Journal
 from credax.runs.store.schema import History
 

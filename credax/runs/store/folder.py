@@ -9,9 +9,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from credax._files import replace_file
-from credax._run_files import CANDIDATES, DECISIONS, FORMAT, JOURNAL, MANIFEST, QUESTIONS
 from credax.errors import CredaxError
+from credax.plumbing.files import replace_file
+from credax.plumbing.run_files import CANDIDATES, DECISIONS, FORMAT, JOURNAL, MANIFEST, QUESTIONS
 from credax.runs.store.migrations import READABLE, upgraded
 from credax.runs.store.schema import VERSION, Manifest, checked
 

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from credax._validation import first_fault
 from credax.errors import CredaxError
+from credax.plumbing.validation import first_fault
 
 VERSION = 2
 

@@ -12,10 +12,10 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from credax._files import replace_file
-from credax._validation import first_fault
 from credax.claims import CANDIDATE_FEATURES, CLAIM_FEATURES
 from credax.errors import CredaxError
+from credax.plumbing.files import replace_file
+from credax.plumbing.validation import first_fault
 from credax.selection.calibration.parameters import (
     STRENGTHS,
     Calibration,

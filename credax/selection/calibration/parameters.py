@@ -9,9 +9,9 @@ import jax
 import numpy as np
 from jax.typing import ArrayLike
 
-from credax._data import MODELS
-from credax._display import Displayed
 from credax.claims import CANDIDATE_FEATURES, CLAIM_FEATURES
+from credax.plumbing.data import MODELS
+from credax.plumbing.display import Displayed
 from credax.selection.evidence.judges import AGENT, SCORER, kind_of
 from credax.selection.evidence.survey import Survey
 from credax.selection.evidence.traits import agent_traits

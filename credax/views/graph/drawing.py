@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from rich.cells import cell_len
 
-from credax._printing import counted
 from credax.claims.graph import ClaimGraph
+from credax.plumbing.printing import counted
 from credax.selection.explanation import Explanation
 from credax.selection.network.text import node_names
 from credax.views.formulas import on_a_line

@@ -9,9 +9,9 @@ from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon, Rectangle
 from matplotlib.path import Path
 from matplotlib.text import Text
 
-from credax._printing import span
 from credax.claims.graph import ClaimGraph
 from credax.errors import CredaxError
+from credax.plumbing.printing import span
 from credax.selection.explanation import Explanation
 from credax.views.graph.drawing import (
     LINE,

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import credax
-from credax._statistics import paired_accuracy_interval
+from credax.plumbing.statistics import paired_accuracy_interval
 from credax.runs.evaluation.side_by_side import side_by_side
 from tests.runs.fakes import invoke, sums
 

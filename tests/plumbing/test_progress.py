@@ -1,6 +1,6 @@
 import pytest
 
-from credax import _progress as progress
+from credax.plumbing import progress
 
 
 @pytest.mark.parametrize("seconds", [-1.0, 1e9])

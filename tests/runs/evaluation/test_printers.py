@@ -4,7 +4,7 @@ import math
 
 from markdown_it import MarkdownIt
 
-from credax._tables import Figure, Table, as_csv, as_latex, as_markdown, as_text
+from credax.runs.evaluation.printers import Figure, Table, as_csv, as_latex, as_markdown, as_text
 
 NAME = "=[a](b) | <i>_x_</i> 50% \\input{y} $z$\n\x1b"
 TABLES = [

@@ -15,7 +15,7 @@ from rich import box
 from rich.console import Console, Group
 from rich.text import Text
 
-from credax._printing import csv_text, plain
+from credax.plumbing.printing import csv_text, plain
 
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|$&~]")
 _LATEX_SPECIAL = str.maketrans(

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from credax import _statistics as statistics
-from credax._statistics import MISSING
+from credax.plumbing import statistics
+from credax.plumbing.statistics import MISSING
 
 
 def test_mean_and_paired_interval_agree_with_scipy():

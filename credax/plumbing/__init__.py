@@ -1,0 +1,1 @@
+"""What any layer may need and none owns: files, text, limits, progress and statistics."""
