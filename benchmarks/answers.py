@@ -11,6 +11,7 @@ import gzip
 import json
 import time
 from collections import Counter, defaultdict
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 from statistics import fmean, stdev
@@ -18,7 +19,6 @@ from typing import Any
 
 import credax
 from benchmarks import table
-from credax.claims import candidate_answers
 from credax.inputs import read_records
 
 # An agent with fewer replies than this has no accuracy worth comparing.
@@ -44,7 +44,7 @@ def measure(records: list[dict[str, Any]], kind: str) -> list[str]:
     differences: Counter[int] = Counter()
     start = time.process_time()
     for record, question in zip(records, read_records(records, kind), strict=True):
-        answers = candidate_answers(question.choices, question.candidates, kind, question.question)
+        answers = [found.answer for found in replace(question, kind=kind).found]
         graded = list(zip(record["candidates"], answers, strict=True))
         for reference, answer in graded:
             replies[reference["agent"]] += 1

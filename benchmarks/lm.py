@@ -16,7 +16,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from credax.claims import clean_text
+from credax.answers import clean_text
 from credax.inputs import read_questions
 from credax.lm import Sampling
 from credax.lm.checkpoint import Checkpoint

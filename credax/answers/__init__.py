@@ -1,8 +1,18 @@
 """From a reply to its final answer, and whether two are the same. No claims, and no JAX."""
 
 from credax.answers.comparing import same_answer
-from credax.answers.kinds import KINDS
+from credax.answers.form import KINDS, UNDECLARED, AnswerForm, Found, Source
 from credax.answers.reading import extract_answer, normalise_gold
 from credax.answers.replies.cleaning import clean_text
 
-__all__ = ["KINDS", "clean_text", "extract_answer", "normalise_gold", "same_answer"]
+__all__ = [
+    "KINDS",
+    "UNDECLARED",
+    "AnswerForm",
+    "Found",
+    "Source",
+    "clean_text",
+    "extract_answer",
+    "normalise_gold",
+    "same_answer",
+]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from credax.answers.equality.grouping import are_same, group_answers
-from credax.answers.kinds import check_kind
+from credax.answers.form import AnswerForm, Found, check_kind
 from credax.answers.phrases.formulas import spell_formula, without_layout
 from credax.answers.phrases.literals import is_code, is_ordinary
 from credax.answers.phrases.options import LetteredOptions
@@ -69,13 +69,28 @@ def _are_same(first: str, second: str, kind: str) -> bool:
 def read_together(
     replies: Sequence[Cleaned | str | None],
     options: LetteredOptions | None,
-    kind: str,
+    form: AnswerForm,
     question: str,
-) -> list[str | None]:
+) -> list[Found]:
     """Each reply's answer, with one spelling for answers that are the same.
 
     A text in place of a reply is an answer that the user gave, and None is no answer.
     """
+    answers = _answers(replies, options, form.kind, question)
+    return [
+        Found(answer, "announced" if answer is not None else "unread")
+        if isinstance(reply, Cleaned)
+        else Found(answer, "given" if answer is not None else "declined")
+        for reply, answer in zip(replies, answers, strict=True)
+    ]
+
+
+def _answers(
+    replies: Sequence[Cleaned | str | None],
+    options: LetteredOptions | None,
+    kind: str,
+    question: str,
+) -> list[str | None]:
     check_kind(kind)
     replies = [
         None

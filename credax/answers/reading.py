@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from credax.answers.kinds import check_kind
+from credax.answers.form import check_kind
 from credax.answers.numbers.numerals import has_decimal_comma, is_number
 from credax.answers.phrases.literals import is_code, spell_literal
 from credax.answers.phrases.options import LONGEST_OPTION, LetteredOptions, as_options

@@ -1,7 +1,5 @@
-"""Final answers, claims and their relations, read from the text of replies."""
+"""The claims that replies make, and the graph of their relations."""
 
-from credax.answers.reading import extract_answer, normalise_gold
-from credax.answers.replies.cleaning import clean_text
 from credax.claims.building import build_graph, candidate_answers
 from credax.claims.extraction import extraction_prompts
 from credax.claims.features import CANDIDATE_FEATURES, CLAIM_FEATURES
@@ -19,8 +17,5 @@ __all__ = [
     "Relation",
     "build_graph",
     "candidate_answers",
-    "clean_text",
-    "extract_answer",
     "extraction_prompts",
-    "normalise_gold",
 ]

@@ -3,13 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
+from credax.answers import UNDECLARED, AnswerForm, Found
 from credax.answers.comparing import read_together
 from credax.answers.phrases.options import LetteredOptions, as_options
 from credax.answers.replies.cleaning import Cleaned, clean_reply
 from credax.claims.agreement import AgentText
 from credax.claims.extraction import Extraction, extraction_prompts, read_extraction
 from credax.claims.features import candidate_features, claim_features
-from credax.claims.graph import UNREAD, Candidate, Claim, ClaimGraph, Mention, Reading
+from credax.claims.graph import NOT_GIVEN, Candidate, Claim, ClaimGraph, Mention, Reading
 from credax.claims.merging import Merger
 from credax.claims.replies import Givens, ParsedReply
 from credax.claims.statements import read_statements, statements_at
@@ -25,7 +26,7 @@ def build_graph(
     choices: Sequence[str] | None,
     candidates: Sequence[Candidate],
     *,
-    kind: str = "auto",
+    form: AnswerForm = UNDECLARED,
     generate: Callable[[list[str]], Sequence[str | None]] | None = None,
     extractions: Sequence[str | None] | None = None,
 ) -> ClaimGraph:
@@ -46,7 +47,7 @@ def build_graph(
         )
     givens = Givens.read(question, choices)
     cleaned = [_cleaned(candidate) for candidate in candidates]
-    answers = _answers(givens.options, candidates, cleaned, kind, question)
+    answers = _answers(givens.options, candidates, cleaned, form, question)
     texts = [reply.text for reply in cleaned]
     outputs = extractions or [None] * len(candidates)
     replies, found = _read_replies(givens, candidates, texts, answers, outputs)
@@ -76,16 +77,16 @@ def build_graph(
 def candidate_answers(
     choices: Sequence[str] | None,
     candidates: Sequence[Candidate],
-    kind: str = "auto",
+    form: AnswerForm = UNDECLARED,
     question: str = "",
-) -> list[str | None]:
+) -> list[Found]:
     """Each candidate's answer as `build_graph` gives it, without the work of reading claims.
 
     Answers that are the same have one spelling. The `question` tells a free-text answer from the
     words around it, which only repeat the question.
     """
     cleaned = [_cleaned(candidate) for candidate in candidates]
-    return _answers(as_options(choices), candidates, cleaned, kind, question)
+    return _answers(as_options(choices), candidates, cleaned, form, question)
 
 
 def reply_texts(candidates: Sequence[Candidate]) -> list[str]:
@@ -105,21 +106,21 @@ def _answers(
     options: LetteredOptions | None,
     candidates: Sequence[Candidate],
     cleaned: Sequence[Cleaned],
-    kind: str,
+    form: AnswerForm,
     question: str,
-) -> list[str | None]:
+) -> list[Found]:
     replies = [
-        reply if candidate.answer is UNREAD else candidate.answer
+        reply if candidate.answer is NOT_GIVEN else candidate.answer
         for candidate, reply in zip(candidates, cleaned, strict=True)
     ]
-    return read_together(replies, options, kind, question)
+    return read_together(replies, options, form, question)
 
 
 def _read_replies(
     givens: Givens,
     candidates: Sequence[Candidate],
     texts: Sequence[str],
-    answers: Sequence[str | None],
+    answers: Sequence[Found],
     outputs: Sequence[str | None],
 ) -> tuple[list[ParsedReply], list[Extraction | None]]:
     replies, found, count = [], [], 0
@@ -165,6 +166,7 @@ def _reading(
         reply.candidate.round,
         reply.text,
         reply.answer,
+        reply.source,
         tuple(first.values()),
         agreement,
         features,

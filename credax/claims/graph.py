@@ -5,18 +5,19 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Literal, NamedTuple
 
+from credax.answers import Source
 from credax.plumbing.display import Displayed
 
 Relation = Literal["support", "contradict", "refine"]
 
 
-class Unread(Enum):
+class NotGiven(Enum):
     """Stands for an answer that the user did not give, and that credax reads from the text."""
 
-    UNREAD = "unread"
+    NOT_GIVEN = "not given"
 
 
-UNREAD = Unread.UNREAD
+NOT_GIVEN = NotGiven.NOT_GIVEN
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Candidate:
     agent: str
     text: str
     round: int = 0
-    answer: str | Unread | None = UNREAD
+    answer: str | NotGiven | None = NOT_GIVEN
     scores: Mapping[str, float] = field(default_factory=dict, hash=False)
     steps: tuple[str, ...] = ()
     step_scores: Mapping[str, tuple[float | None, ...]] = field(default_factory=dict, hash=False)
@@ -80,6 +81,7 @@ class Reading:
     round: int
     text: str
     answer: str | None
+    source: Source
     mentions: tuple[Mention, ...]
     agreement: Mapping[str, float]
     features: Mapping[str, float]

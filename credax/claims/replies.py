@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from credax.answers import Found, Source
 from credax.answers.numbers.numerals import numbers_in, spelled_numbers_in
 from credax.answers.phrases.options import LetteredOptions, as_options
 from credax.answers.words import content_words
@@ -39,6 +40,7 @@ class ParsedReply:
     candidate: Candidate
     text: str
     answer: str | None
+    source: Source
     statements: Sequence[StatedClaim]
     numbers: frozenset[float]
     results: frozenset[float]
@@ -46,13 +48,14 @@ class ParsedReply:
 
     @classmethod
     def read(
-        cls, candidate: Candidate, text: str, answer: str | None, statements: Sequence[StatedClaim]
+        cls, candidate: Candidate, text: str, found: Found, statements: Sequence[StatedClaim]
     ) -> "ParsedReply":
         closing = text[-_COMPARED_LENGTH:]
         return cls(
             candidate=candidate,
             text=text,
-            answer=answer,
+            answer=found.answer,
+            source=found.source,
             statements=statements,
             numbers=frozenset(numbers_in(closing)),
             results=frozenset(s.result for s in statements if s.result is not None),

@@ -8,7 +8,7 @@ from dataclasses import replace
 from string import ascii_uppercase
 
 from credax.claims import candidate_answers
-from credax.claims.graph import UNREAD, Candidate
+from credax.claims.graph import NOT_GIVEN, Candidate
 from credax.errors import CredaxError
 from credax.inputs.question import Question
 
@@ -62,8 +62,11 @@ def _relettered(
         candidate, text=reletter(candidate.text), steps=tuple(map(reletter, candidate.steps))
     )
     with suppress(CredaxError):  # a reply past the limits fails its own question, later
-        (given,) = candidate_answers(seen, [candidate])
+        given = candidate_answers(seen, [candidate])[0].answer
         meant = given and letters[given]
-        if candidate.answer is not UNREAD or candidate_answers(choices, [changed]) != [meant]:
+        if (
+            candidate.answer is not NOT_GIVEN
+            or candidate_answers(choices, [changed])[0].answer != meant
+        ):
             return replace(changed, answer=meant)
     return changed

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from credax.answers import extract_answer, normalise_gold
-from credax.claims.graph import UNREAD, Candidate
+from credax.claims.graph import NOT_GIVEN, Candidate
 from credax.errors import CredaxError
 from credax.inputs.question import Question
 from credax.inputs.replies.drafts import as_answer
@@ -38,7 +38,7 @@ def with_own_answers(
 
 def _read(question: Question, read_answer: ReadAnswer) -> Question:
     def read_candidate(candidate: Candidate) -> Candidate:
-        if candidate.answer is not UNREAD:
+        if candidate.answer is not NOT_GIVEN:
             return candidate
         return replace(candidate, answer=as_answer(read_answer(candidate.text)))
 
@@ -59,7 +59,7 @@ def _grouped(question: Question, same_answer: SameAnswer) -> Question:
     """Give each group one spelling, and the question the kind that compares nothing else."""
     answers = [
         extract_answer(candidate.text, kind=question.kind)
-        if candidate.answer is UNREAD
+        if candidate.answer is NOT_GIVEN
         else candidate.answer
         for candidate in question.candidates
     ]
@@ -89,7 +89,7 @@ def _grouped(question: Question, same_answer: SameAnswer) -> Question:
 def _golds_to_compare(question: Question) -> list[str]:
     """As written beside the user's answers, and in credax's spelling beside those that it read."""
     golds = [] if question.gold is None else [question.gold, *question.aliases]
-    if not question.candidates or any(each.answer is UNREAD for each in question.candidates):
+    if not question.candidates or any(each.answer is NOT_GIVEN for each in question.candidates):
         with suppress(CredaxError):
             return [normalise_gold(gold, None, question.kind) for gold in golds]
     return golds

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from credax.answers import same_answer
+from credax.answers import AnswerForm, Found, same_answer
 from credax.answers.grading import TextGold
 from credax.claims import candidate_answers
-from credax.claims.graph import UNREAD, Candidate
+from credax.claims.graph import NOT_GIVEN, Candidate
 from credax.errors import CredaxError
 
 
@@ -31,6 +31,30 @@ class Question:
     images: tuple[str, ...] = ()
     kind: str = "auto"
     aliases: tuple[str, ...] = ()
+    classes: tuple[str, ...] = ()
+    answer_at: str | None = None
+    answer_pattern: str | None = None
+    abstain: tuple[str, ...] = ()
+
+    @property
+    def form(self) -> AnswerForm:
+        """How its answers are found and compared."""
+        return AnswerForm(
+            kind=self.kind,
+            classes=self.classes,
+            answer_at=self.answer_at,
+            answer_pattern=self.answer_pattern,
+            abstain=self.abstain,
+        )
+
+    @cached_property
+    def found(self) -> tuple[Found, ...]:
+        """Each candidate's answer and its source. Answers that are the same have one spelling."""
+        return tuple(candidate_answers(self.choices, self.candidates, self.form, self.question))
+
+    def reply_is_right(self, position: int) -> bool:
+        """Whether the candidate at `position` gives the gold."""
+        return self.is_right(self.found[position].answer)
 
     def is_right(self, answer: str | None) -> bool:
         """Whether `answer` is the gold answer or one of its aliases.
@@ -62,12 +86,11 @@ class Question:
         lead: Counter[str | None] = Counter()
         with suppress(CredaxError):  # a reply past the limits has failed its question
             gives = [
-                candidate.answer is UNREAD and self._text_gold.is_given_in(candidate.text)
+                candidate.answer is NOT_GIVEN and self._text_gold.is_given_in(candidate.text)
                 for candidate in self.candidates
             ]
             if any(gives):
-                answers = candidate_answers(None, self.candidates, self.kind, self.question)
-                for answer, is_right in zip(answers, gives, strict=True):
+                for (answer, _), is_right in zip(self.found, gives, strict=True):
                     lead[answer] += 1 if is_right else -1
         return {answer for answer, margin in lead.items() if margin > 0}
 
@@ -78,6 +101,10 @@ class Question:
             "gold": self.gold,
             "aliases": list(self.aliases),
             "kind": None if self.kind == "auto" else self.kind,
+            "classes": list(self.classes),
+            "answer_at": self.answer_at,
+            "answer_pattern": self.answer_pattern,
+            "abstain": list(self.abstain),
             "group": self.group,
             "candidates": [_candidate_to_json(candidate) for candidate in self.candidates],
             "images": list(self.images),
@@ -97,6 +124,10 @@ class Question:
             images=tuple(record.get("images", ())),
             kind=record.get("kind", "auto"),
             aliases=tuple(record.get("aliases", ())),
+            classes=tuple(record.get("classes", ())),
+            answer_at=record.get("answer_at"),
+            answer_pattern=record.get("answer_pattern"),
+            abstain=tuple(record.get("abstain", ())),
         )
 
 
@@ -106,7 +137,7 @@ def _candidate_to_json(candidate: Candidate) -> dict[str, Any]:
         "text": candidate.text,
         "round": candidate.round,
     }
-    if candidate.answer is not UNREAD:
+    if candidate.answer is not NOT_GIVEN:
         line["answer"] = candidate.answer
     if candidate.scores:
         line["scores"] = dict(candidate.scores)
@@ -122,7 +153,7 @@ def _candidate_from_json(line: Mapping[str, Any]) -> Candidate:
         agent=line["agent"],
         text=line["text"],
         round=line.get("round", 0),
-        answer=line.get("answer", UNREAD),
+        answer=line.get("answer", NOT_GIVEN),
         scores=line.get("scores", {}),
         steps=tuple(line.get("steps", ())),
         step_scores={name: tuple(each) for name, each in line.get("step_scores", {}).items()},

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from credax.claims import build_graph, candidate_answers
+from credax.claims import build_graph
 from credax.errors import CredaxError
 from credax.inputs import Question
 from credax.lm import Failure
@@ -43,9 +43,7 @@ def heard_from(
 
 def votes(question: Question) -> list[Vote]:
     """Each candidate's agent and answer."""
-    answers = candidate_answers(
-        question.choices, question.candidates, question.kind, question=question.question
-    )
+    answers = [found.answer for found in question.found]
     return [(c.agent, answer) for c, answer in zip(question.candidates, answers, strict=True)]
 
 
@@ -119,7 +117,7 @@ def read_case(
     """The claim graph of the replies at the positions `heard`, or of all. It has no scores yet."""
     candidates = only(question, heard).candidates
     graph = build_graph(
-        question.question, question.choices, candidates, kind=question.kind, extractions=extractions
+        question.question, question.choices, candidates, form=question.form, extractions=extractions
     )
     return Case(
         id=question.id,
@@ -127,6 +125,7 @@ def read_case(
         graph=graph,
         candidates=candidates,
         options=len(question.choices or ()),
+        classes=question.classes,
         heard=None if heard is None else tuple(heard),
     )
 

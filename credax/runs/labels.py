@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from credax.claims import normalise_gold
+from credax.answers import normalise_gold
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question
 from credax.runs import chain

@@ -17,6 +17,7 @@ class Case:
         candidates: The reply behind each reading, with any scores that were given to it.
         options: How many options the question offers; 0 for an open question.
         heard: Where the replies stand among all of the question's, if some were not heard.
+        classes: The names of all possible answers, if they are a fixed set.
     """
 
     id: str
@@ -26,6 +27,7 @@ class Case:
     candidates: tuple[Candidate, ...] = ()
     options: int = 0
     heard: tuple[int, ...] | None = None
+    classes: tuple[str, ...] = ()
 
     def ballot(self) -> Ballot:
         """The question's part in a survey."""

@@ -1,6 +1,6 @@
 import pytest
 
-from credax.claims import clean_text
+from credax.answers import clean_text
 
 UNWRAPPED = "She has 12.\nFinal answer: 12"
 

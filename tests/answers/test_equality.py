@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from credax.answers import KINDS, extract_answer, normalise_gold, same_answer
+from credax.answers import KINDS, AnswerForm, extract_answer, normalise_gold, same_answer
 from credax.claims import Candidate, build_graph, candidate_answers
 from credax.errors import CredaxError
 
@@ -154,7 +154,10 @@ def test_a_horizontal_line_is_no_vertical_one():
 
 
 def grouped(*texts, kind="auto", question=""):
-    return candidate_answers(None, [Candidate("a", text) for text in texts], kind, question)
+    found = candidate_answers(
+        None, [Candidate("a", text) for text in texts], AnswerForm(kind), question
+    )
+    return [each.answer for each in found]
 
 
 def test_a_group_is_shown_in_its_commonest_spelling_in_any_order():
@@ -187,7 +190,7 @@ def test_a_given_answer_replaces_the_reading_and_is_grouped():
     graph = build_graph("?", None, candidates)
     assert [reading.answer for reading in graph.readings] == ["2*sqrt(3)", "2*sqrt(3)", None]
     assert graph.answers == ("2*sqrt(3)",)
-    assert candidate_answers(["x", "y"], [Candidate("a", "(A)", answer="y")]) == ["B"]
+    assert candidate_answers(["x", "y"], [Candidate("a", "(A)", answer="y")]) == [("B", "given")]
 
 
 @pytest.mark.parametrize("kind", ["text", "auto"])

@@ -2,7 +2,6 @@
 
 import pytest
 
-from credax.claims import candidate_answers
 from credax.inputs import read_records
 
 CAPITAL = "What is the capital of Australia?"
@@ -10,7 +9,7 @@ CAPITAL = "What is the capital of Australia?"
 
 def answers_and_question(question, gold, *replies, kind="auto"):
     (read,) = read_records({"question": question, "gold": gold, "candidates": list(replies)}, kind)
-    return candidate_answers(None, read.candidates, kind, question), read
+    return [found.answer for found in read.found], read
 
 
 @pytest.mark.parametrize(

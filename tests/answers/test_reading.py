@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from credax.claims import extract_answer, normalise_gold
+from credax.answers import extract_answer, normalise_gold
 from credax.errors import CredaxError
 
 PLANETS = ["Mercury", "Venus", "Earth", "Mars"]

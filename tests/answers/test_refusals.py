@@ -2,7 +2,7 @@
 
 import pytest
 
-from credax.answers import extract_answer
+from credax.answers import AnswerForm, extract_answer
 from credax.claims import Candidate, candidate_answers
 
 REFUSALS = [
@@ -36,7 +36,10 @@ ERRORS = [
 
 
 def answers(*texts, question="Who wrote Emma?", kind="auto", choices=None):
-    return candidate_answers(choices, [Candidate("a", text) for text in texts], kind, question)
+    found = candidate_answers(
+        choices, [Candidate("a", text) for text in texts], AnswerForm(kind), question
+    )
+    return [each.answer for each in found]
 
 
 @pytest.mark.parametrize("text", REFUSALS + FAILED_CALLS + ERRORS)

@@ -4,13 +4,13 @@ from functools import cache
 
 import pytest
 
+from credax.answers import extract_answer
 from credax.claims import (
     CANDIDATE_FEATURES,
     CLAIM_FEATURES,
     Candidate,
     Edge,
     build_graph,
-    extract_answer,
     normalise_gold,
 )
 

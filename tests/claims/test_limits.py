@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from credax.claims import Candidate, build_graph, extract_answer
+from credax.answers import extract_answer
+from credax.claims import Candidate, build_graph
 from credax.errors import CredaxError
 from credax.plumbing import limits
 

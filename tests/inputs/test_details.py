@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from credax.claims.graph import UNREAD, Candidate
+from credax.claims.graph import NOT_GIVEN, Candidate
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question, parse_columns, read_questions
 
@@ -75,9 +75,9 @@ def test_an_answer_stands_in_for_a_missing_text(save):
 
 def test_a_rows_answer_is_the_gold_or_unread_unless_it_is_named():
     row = {"question": "?", "agent": "a", "text": "x", "answer": "7"}
-    assert (read(row).gold, read(row).candidates[0].answer) == ("7", UNREAD)
+    assert (read(row).gold, read(row).candidates[0].answer) == ("7", NOT_GIVEN)
     with pytest.warns(CredaxWarning, match="--column answer=answer"):
-        assert read(row | {"gold": 8}).candidates[0].answer is UNREAD
+        assert read(row | {"gold": 8}).candidates[0].answer is NOT_GIVEN
     assert read(row | {"gold": 8}, "answer=answer").candidates[0].answer == "7"
     with pytest.raises(CredaxError, match="--column gold=Key"):
         read({"question": "?", "Key": 7}, "answer=Key")

@@ -2,7 +2,6 @@ import warnings
 
 import pytest
 
-from credax.claims import candidate_answers
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question, read_questions
 
@@ -15,9 +14,7 @@ def read(gold, *replies, question="?", **options):
 
 
 def grades(question):
-    answers = candidate_answers(
-        question.choices, question.candidates, question.kind, question.question
-    )
+    answers = [found.answer for found in question.found]
     return [question.is_right(answer) for answer in answers]
 
 
@@ -155,7 +152,7 @@ def test_the_users_test_keeps_apart_what_credax_would_join_even_after_saving():
     replies = ["x+1", "1+x", "X+1", "x+1 "]
     question = read("x+1", *replies, read_answer=lambda text: text, same_answer=str.__eq__)
     (again,) = read_questions(question.to_json())
-    assert candidate_answers(None, again.candidates, again.kind) == replies
+    assert [found.answer for found in again.found] == replies
     assert grades(again) == [True, False, False, False]
 
 

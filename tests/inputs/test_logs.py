@@ -12,7 +12,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from credax.claims import Candidate, candidate_answers
+from credax.claims import Candidate
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question, read_questions
 from credax.inputs.formats import json_records as _json
@@ -29,7 +29,7 @@ def read(*sources, **options):
 
 
 def answers(question):
-    return candidate_answers(question.choices, question.candidates)
+    return [found.answer for found in question.found]
 
 
 def test_inspect_logs_of_both_formats_join_with_epochs_as_samples(tmp_path):

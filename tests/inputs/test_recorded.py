@@ -5,7 +5,8 @@ import sqlite3
 
 import pytest
 
-from credax.claims import Candidate, extract_answer
+from credax.answers import extract_answer
+from credax.claims import Candidate
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question, read_questions
 

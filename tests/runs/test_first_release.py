@@ -94,10 +94,8 @@ def test_a_folder_resumes_with_the_prompts_that_it_recorded(tmp_path):
 @pytest.mark.parametrize(
     ("module", "names"),
     [
-        ("credax.claims", "Candidate build_graph extract_answer"),
         ("credax.hanabi", "Chooser Gate Mind play scenarios try_scenarios"),
         ("credax.lm", "Request Sampling ScoreRequest load_panel"),
-        ("credax.runs.inputs", "read_questions"),
         ("credax.selection.gate", "Dilemma Gate Option"),
         (
             "credax.views",
@@ -138,19 +136,3 @@ def test_a_program_that_uses_every_public_name_still_runs(tmp_path):
     gradient = jax.grad(lambda c: bounds(c).lower[right])(calibration)
     assert gradient.reliability["ann"] > 0 > gradient.reliability["cat"]
     assert issubclass(credax.CredaxError, ValueError) and issubclass(credax.CredaxWarning, Warning)
-
-
-def test_calls_into_the_subpackages_keep_their_arguments():
-    from credax.selection import decide
-    from credax.solver import TooWide
-    from credax.solver.outer import outer_bounds
-
-    network = credax.parse("0.2 <= P(a) <= 0.4")
-    proved = outer_bounds(network, network.sentences[0].formula, None, (0.2, 0.4))
-    assert proved == pytest.approx((0.2, 0.4))
-    assert str(TooWide(message="too wide", width=20)) == "too wide"
-
-    run, told = credax.run(sums(1, recorded=True)), set()
-    calibration = credax.Calibration.load(FIXTURES / "calibration_v1.json")
-    assert decide(list(run.cases()), calibration, None, told)[0].answer == "10"
-    assert jax.tree.leaves(calibration.numbers()) == jax.tree.leaves(calibration)

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 from credax.answers import extract_answer, normalise_gold, same_answer
 from credax.answers.replies.code import is_about_code
-from credax.claims import candidate_answers
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs.fields.dates import is_spreadsheet_date
 from credax.inputs.fields.values import (
@@ -223,9 +222,7 @@ def noting_unmatched(questions: Iterable[Question]) -> Iterator[Question]:
         is_settled = compared >= _MOST_COMPARED or matched > _ALMOST_NONE * _MOST_COMPARED
         if not is_settled and question.gold is not None and question.candidates:
             with suppress(CredaxError):
-                answers = candidate_answers(
-                    question.choices, question.candidates, question.kind, question.question
-                )
+                answers = [found.answer for found in question.found]
                 compared += 1
                 if any(map(question.is_right, answers)):
                     matched += 1

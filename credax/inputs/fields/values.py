@@ -14,7 +14,7 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
 
-from credax.answers.kinds import check_kind
+from credax.answers.form import check_kind
 from credax.errors import CredaxError
 from credax.inputs.rows import excerpt
 from credax.plumbing.images import IMAGE_URLS, data_url, image_format

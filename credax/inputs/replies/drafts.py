@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from credax.claims.graph import UNREAD, Candidate
+from credax.claims.graph import NOT_GIVEN, Candidate
 from credax.errors import CredaxError
 from credax.inputs.fields import values
 from credax.inputs.fields.columns import candidate_layout, list_keys
@@ -21,7 +21,7 @@ class DraftCandidate:
     round: int = 0
     cells: Mapping[str, Any] = field(default_factory=dict)
     listed: bool = False  # whether it was one of a list of its agent's replies
-    answer: Any = UNREAD
+    answer: Any = NOT_GIVEN
     scores: dict[str, float] = field(default_factory=dict)
     steps: tuple[str, ...] = ()
     step_scores: dict[str, tuple[float | None, ...]] = field(default_factory=dict)
@@ -47,7 +47,7 @@ class DraftCandidate:
                 )
         text = self.text
         if text is None:
-            if self.answer is UNREAD and not self.steps:
+            if self.answer is NOT_GIVEN and not self.steps:
                 raise CredaxError(f"it needs a 'text', and has {list_keys(self.cells)}")
             text = "\n".join(self.steps) or self.answer or ""
         return Candidate(
@@ -119,8 +119,8 @@ def _draft(item: Any, number: int) -> DraftCandidate:
 
 def as_answer(value: Any) -> Any:
     """A given answer as text, or None if it is blank. Its spaces may count, so they stay."""
-    if value is UNREAD:
-        return UNREAD
+    if value is NOT_GIVEN:
+        return NOT_GIVEN
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, list | tuple | set | dict):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
-from credax.claims import clean_text
+from credax.answers import clean_text
 from credax.claims.graph import Candidate
 from credax.errors import CredaxError
 from credax.inputs import Question

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from credax.claims import clean_text
+from credax.answers import clean_text
 from credax.inputs import Question
 from credax.lm import Agent, Failure, Rating, RewardRequest, VerdictRequest
 from credax.runs.stages.prompts import Prompts

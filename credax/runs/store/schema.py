@@ -168,6 +168,10 @@ class Question(_Stored):
     gold: str | None = None
     aliases: list[str] = []
     kind: str = "auto"
+    classes: list[str] = []
+    answer_at: str | None = None
+    answer_pattern: str | None = None
+    abstain: list[str] = []
     group: str | None = None
     candidates: list[Candidate] = []
     images: list[str] = []
