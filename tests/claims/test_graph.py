@@ -4,14 +4,13 @@ from functools import cache
 
 import pytest
 
-from credax.answers import extract_answer
+from credax.answers import extract_answer, normalise_gold
 from credax.claims import (
     CANDIDATE_FEATURES,
     CLAIM_FEATURES,
     Candidate,
     Edge,
     build_graph,
-    normalise_gold,
 )
 
 APPLES = "Ann buys 3 bags of 4 apples, then 2 more. How many apples has she?"
