@@ -13,7 +13,7 @@ from typing import Any
 from credax.answers import same_answer
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question
-from credax.plumbing.files import replace_file
+from credax.plumbing.files import Output
 from credax.plumbing.printing import counted, csv_text, showable
 from credax.plumbing.text import well_formed
 from credax.runs.evaluation.polls import read_answers
@@ -46,24 +46,26 @@ _CUT = " […] "
 Record = dict[str, Any]
 
 
-def write_decisions(run: Run | str | PathLike[str], out: str | PathLike[str]) -> Path:
+def write_decisions(
+    run: Run | str | PathLike[str], out: str | PathLike[str], *, force: bool = False
+) -> Path:
     """Write a row for each question: the pick, its bounds, and a reply that gives it.
 
     Args:
         run: What `credax.run` returned, or the path of a run folder.
         out: The file to write. Its ending, `.csv`, `.parquet` or `.xlsx`, sets the format.
+        force: Replace `out` even if it is not an export, or was changed since it was written.
 
     Returns:
         The path of the file.
     """
     run, path = as_run(run, "an export"), Path(out).expanduser()
     writer = _WRITERS.get(path.suffix.lower())
-    if writer is None or path.is_dir():
+    if writer is None:
         raise CredaxError(f"cannot export to {path}: name a .csv, .parquet or .xlsx file")
     if writer is _workbook and len(run) >= _SHEET_ROWS:
         raise CredaxError(f"a sheet cannot hold {len(run):,} questions: export .csv or .parquet")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    replace_file(path, writer(map(_record, run.questions, run.decisions)))
+    Output("an export").write(path, writer(map(_record, run.questions, run.decisions)), force)
     return path
 
 

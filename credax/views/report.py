@@ -23,7 +23,7 @@ from matplotlib.figure import Figure
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question
 from credax.lm.images import image_bytes
-from credax.plumbing.files import replace_file
+from credax.plumbing.files import Output
 from credax.plumbing.images import data_url
 from credax.plumbing.progress import Progress
 from credax.runs.chain import only
@@ -40,6 +40,7 @@ from credax.views.plots import plot_beta, plot_bounds, plot_fit, plot_risk
 from credax.views.text import preamble, shorten
 
 MAX_QUESTIONS = 5_000
+_REPORT = Output("a report", "<!doctype html>.*<title>[^<]* · credax</title>".encode())
 _SEARCHED = 20_000  # characters of each reply, as many as its page shows
 _PREVIEW = 200  # characters of a question in the queue
 _PREAMBLE = 40  # characters, from which an opening that all questions share is left out there
@@ -60,6 +61,7 @@ def write_report(
     review_only: bool = False,
     limit: int | None = None,
     progress: bool = True,
+    force: bool = False,
 ) -> Path:
     """Write the report of a run or its folder, by default to `report.html` in that folder.
 
@@ -72,18 +74,18 @@ def write_report(
         review_only: Hold only the questions that go to review.
         limit: The most questions to hold.
         progress: Show a progress bar on standard error.
+        force: Replace `out` even if it is not a report.
 
     Returns:
         The path of the page.
     """
     run = as_run(run, "a report")
     path = run.path / "report.html" if out is None else Path(out).expanduser()
-    if path.is_dir() or path.suffix.lower() not in (".html", ".htm"):
+    if path.suffix.lower() not in (".html", ".htm"):
         raise CredaxError(f"cannot write the report to {path}: name a file that ends in .html")
     held = _held(run, review_only, limit)
-    path.parent.mkdir(parents=True, exist_ok=True)
     with Progress("Reporting", len(held), progress) as bar:
-        replace_file(path, (part.encode() for part in _page(run, held, bar)))
+        _REPORT.write(path, (part.encode() for part in _page(run, held, bar)), force)
     return path
 
 

@@ -14,7 +14,7 @@ def odd_run(tmp_path_factory):
         return credax.run(
             sums(3, recorded=True) + odd_questions(),
             out=tmp_path_factory.mktemp("odd"),
-            calibration=credax.Calibration.initial(),
+            calibration=credax.Calibration.default(),
             min_confidence=0.35,
             progress=False,
         )

@@ -28,7 +28,7 @@ def test_each_record_shows_its_own_figures(odd_run, evaluation):
     assert "accept Answer 11" in text_of(decision) and bounds in text_of(decision)
     assert "1 + 10 = 12" in text_of(odd_run.case("q1").graph)
     assert f"{max(odd_run.explain('q1').influence):+.3f}" in text_of(odd_run.explain("q1"))
-    assert "β = 0.250" in text_of(odd_run.calibration)
+    assert f"β = {odd_run.calibration.beta:.3f}" in text_of(odd_run.calibration)
     assert "7 questions 3 accepted 42.9% 4 to review" in text_of(odd_run)
     assert "random pick 66.7" in text_of(evaluation)
 

@@ -24,7 +24,7 @@ def run(tmp_path_factory):
         {"id": "none", "question": "Anything?", "gold": 1, "candidates": {"ann": "I cannot say."}},
     ]
     folder = tmp_path_factory.mktemp("exported")
-    return credax.run(questions, out=folder, calibration=credax.Calibration.initial())
+    return credax.run(questions, out=folder, calibration=credax.Calibration.default())
 
 
 def test_parquet_has_the_pick_and_a_reply_that_gives_it(run, tmp_path):
@@ -71,3 +71,15 @@ def test_another_ending_is_refused_and_nothing_is_overwritten(run, monkeypatch, 
     code, _, error = invoke(monkeypatch, capsys, "export", run.path, "--out", out)
     assert code == 2 and ".csv, .parquet or .xlsx" in error
     assert len(credax.open_run(run.path)) == 3
+
+
+@pytest.mark.parametrize(("command", "name"), [("export", "quiz.csv"), ("report", "index.html")])
+def test_only_an_earlier_output_is_replaced(run, tmp_path, monkeypatch, capsys, command, name):
+    path = tmp_path / name
+    path.write_text("my own work")
+    arguments = (monkeypatch, capsys, command, run.path, "--out", path)
+    code, _, error = invoke(*arguments)
+    assert code == 2 and name in error and "--force" in error
+    assert path.read_text() == "my own work"
+    assert invoke(*arguments, "--force")[0] == 0
+    assert invoke(*arguments)[0] == 0

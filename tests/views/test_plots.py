@@ -84,11 +84,12 @@ def test_each_third_has_a_bar_for_its_bounds_and_a_mark_for_its_accuracy(evaluat
 
 
 def test_the_wrong_record_is_refused_with_the_right_one_named(odd_run):
+    unfitted = replace(odd_run.calibration.fitted_on, history=())
     for plot, record, words in (
         (plot_risk, odd_run, "credax.evaluate"),
         (plot_graph, odd_run["q0"], "run.explain"),
         (plot_answers, odd_run, r"run\[id\]"),
-        (plot_fit, odd_run.calibration, "not fitted"),
+        (plot_fit, replace(odd_run.calibration, fitted_on=unfitted), "not fitted"),
     ):
         with pytest.raises(credax.CredaxError, match=words):
             plot(record)

@@ -43,7 +43,7 @@ def test_a_question_shows_its_reason_texts_bounds_and_influential_claims(odd_run
 
 
 def test_a_reply_shows_its_given_scores_and_its_weakest_step(tmp_path):
-    run = credax.run(maths_questions()[:1], out=tmp_path, calibration=credax.Calibration.initial())
+    run = credax.run(maths_questions()[:1], out=tmp_path, calibration=credax.Calibration.default())
     text = " ".join(Page(read(write_report(run)).entries["roots"]["page"]).text.split())
     assert "rm 0.75" in text and "prm: 2 of 3, scored 0.125 So 3 + 4 = 8." in text
 

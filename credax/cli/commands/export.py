@@ -12,8 +12,12 @@ from credax.plumbing.printing import plain
 def command(
     folder: RunFolder,
     out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .parquet or .xlsx file.")],
+    force: Annotated[
+        bool,
+        typer.Option("--force", help="Replace the file even if it is not an untouched export."),
+    ] = False,
 ) -> None:
     """Write a row for each question: the pick, its bounds, and a reply that gives it."""
     from credax.views.export import write_decisions
 
-    print(plain(str(write_decisions(folder, out))))
+    print(plain(str(write_decisions(folder, out, force=force))))

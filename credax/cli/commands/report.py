@@ -24,8 +24,12 @@ def command(
             metavar="N", help="Hold at most N questions, the least sure ones. 5,000 unless given."
         ),
     ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace the file even if it is not a report.")
+    ] = False,
 ) -> None:
     """Write a page with a run's summary and review queue. It works offline."""
     from credax.views.report import write_report
 
-    print(plain(str(write_report(folder, out, review_only=review_only, limit=limit))))
+    path = write_report(folder, out, review_only=review_only, limit=limit, force=force)
+    print(plain(str(path)))

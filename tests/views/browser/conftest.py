@@ -78,7 +78,7 @@ def maths_report(tmp_path_factory):
         run = credax.run(
             [*maths_questions(), right, {**wrong, "gold": 99}, planet, marked],
             out=tmp_path_factory.mktemp("maths"),
-            calibration=credax.Calibration.initial(),
+            calibration=credax.Calibration.default(),
             min_confidence=0.35,
             progress=False,
         )
