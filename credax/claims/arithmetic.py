@@ -5,6 +5,7 @@ unit and a running total such as "3 + 4 = 7 * 2 = 14" all pass. One that fails b
 misread, such as "2x + 3 = 11", counts as unchecked.
 """
 
+import math
 import re
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
@@ -15,7 +16,7 @@ from typing import NamedTuple
 from credax.answers.numbers.expressions import Token, evaluate, tokenize
 from credax.answers.numbers.numerals import DIGITS, read_digits
 from credax.answers.words import vocabulary
-from credax.claims.sides import OPERATORS, Side, find_sides
+from credax.claims.sides import NEW_CLAUSE, OPERATORS, Side, find_sides
 
 
 class Calculation(NamedTuple):
@@ -38,7 +39,14 @@ _WORTH_READING = re.compile(
     """,
     re.VERBOSE,
 )
-_OTHER_ARITHMETIC = re.compile(r"mod\b|modulo|\\equiv|≡|\\mathbb|\bZ_|\bbase[ -][0-9]|binary")
+_OTHER_ARITHMETIC = re.compile(
+    r"""
+      mod\b | modul[oa] | \\equiv | ≡ | \\mathbb\{?[ZF] | \bZ_ | remainders?\ (?:when|of\ [$\\0-9])
+    | (?:last|units?|ones)\ (?:\w+\ )?digit | carryover | permutation\ group | \bS_[0-9n]
+    | \bbase[ -](?:[0-9]|[$\\(\ ]{0,3}[bn]\b) | binary
+    """,
+    re.VERBOSE,
+)
 _DENIED = re.compile(
     r"\b(?:not (?:true|correct|right|equal|the case|hold)|incorrect|wrong|false|mistake|error\b"
     r"|contradiction)"
@@ -69,6 +77,7 @@ _MEASURES = (
 # Units that are converted without the other unit being named: "3 * 50 cents = $1.50".
 _COUNTING_UNITS = {"cent": 100, "pennie": 100, "nickel": 20, "dime": 10, "quarter": 4, "dozen": 12}
 _MAX_SENTENCE = 2000
+_SCALE_SLACK = 0.005  # in powers of ten, which lets about 1% of rounding pass
 # Relative errors that are let pass: in any result, after "about", and from a rounded operand.
 _LEAST_SLACK, _ESTIMATE_SLACK, _MOST_ROUNDING = Fraction(1, 10**9), Fraction(1, 20), Fraction(1, 50)
 
@@ -83,9 +92,14 @@ def find_calculations(sentence: str) -> list[Calculation]:
     found = list(_chains(tokenize(visible)))
     for mark in marks:
         found = _with_mark(found, sentence, mark)
-    if _OTHER_ARITHMETIC.search(sentence) or _DENIED.search(sentence):
+    if _DENIED.search(sentence):
         return [c._replace(holds=c.holds or None) for c in found]
     return found
+
+
+def uses_other_arithmetic(text: str) -> bool:
+    """Whether a reply speaks of remainders or another base, where 6 + 6 may well be 5."""
+    return _OTHER_ARITHMETIC.search(text) is not None
 
 
 def _blank_mark(mark: re.Match[str]) -> str:
@@ -132,7 +146,7 @@ def _chains(tokens: list[Token]) -> Iterator[Calculation]:
         chain.append(left)
         link = _link(tokens, left, right) if right else None
         if right and link:
-            verdicts.append(_check(left, right, link, stands_alone=_stands_alone(tokens, left)))
+            verdicts.append(_check(tokens, left, right, link))
             continue
         if len(chain) > 1 and (calculation := _calculation(chain, _all_hold(verdicts))):
             yield calculation
@@ -178,7 +192,8 @@ def _calculation(chain: list[Side], holds: bool | None) -> Calculation | None:
     return Calculation(start, end, operands, operators, result, holds)
 
 
-def _check(left: Side, right: Side, link: str, stands_alone: bool) -> bool | None:
+def _check(tokens: list[Token], left: Side, right: Side, link: str) -> bool | None:
+    """Whether two linked sides of the sentence `tokens` are equal; None if that cannot be told."""
     if not (left.calculates or right.calculates):
         return None
     value, stated = evaluate(left.tokens), evaluate(right.tokens)
@@ -187,7 +202,7 @@ def _check(left: Side, right: Side, link: str, stands_alone: bool) -> bool | Non
     if value == stated:
         return True
     work, outcome = (left, right) if left.calculates else (right, left)
-    slack = _slack(work, link)
+    slack = max(_slack(work, link), _slack(outcome, link))
     factors = _unit_factors(left.units + right.units)
     for computed in _readings(work.tokens):
         for written, step in _outcomes(outcome.tokens):
@@ -196,10 +211,39 @@ def _check(left: Side, right: Side, link: str, stands_alone: bool) -> bool | Non
                     return True
     adds = any(token.kind in "+-" for token in work.tokens)
     mixes_units = adds and work.units and len(factors) > 1
-    is_label = not left.calculates and not stands_alone
+    # "Day 1 = 3 + 4", or "15% = 0.15 * 32", which goes on from its first number
+    is_label = not left.calculates and (
+        not _stands_alone(tokens, left) or value == right.tokens[0].value
+    )
+    # "the root of 10 * 10 is 10", or "2/3 of them is 8"
+    is_described = link == "is" and not _opens_clause(tokens, left)
     is_share = link != "=" and len(left.tokens) == 3 and left.tokens[1].kind == "/" and left.units
-    may_be_misread = left.doubtful or right.doubtful or mixes_units or is_label or is_share
-    return None if may_be_misread else False
+    rescales = _differ_by_a_scale(left, right, value, stated)
+    doubts = (
+        left.doubtful,
+        right.doubtful,
+        mixes_units,
+        is_label,
+        is_described,
+        is_share,
+        rescales,
+    )
+    return None if any(doubts) else False
+
+
+def _opens_clause(tokens: list[Token], side: Side) -> bool:
+    before = tokens[side.first - 1] if side.first else None
+    return before is None or before.kind == "stop" or before.text.lower() in NEW_CLAUSE
+
+
+def _differ_by_a_scale(left: Side, right: Side, value: Fraction, stated: Fraction) -> bool:
+    """Whether a unit's prefix or a word may explain the gap, as in "5 * 10^-7 m = 500 nm"."""
+    has_scale_word = any(token.text[-1:].isalpha() for token in left.tokens + right.tokens)
+    if not (set(left.units) != set(right.units) or has_scale_word) or value * stated <= 0:
+        return False
+    ratio = value / stated
+    power = math.log10(ratio.numerator) - math.log10(ratio.denominator)
+    return abs(power) > 1.5 and abs(power - round(power)) < _SCALE_SLACK
 
 
 def _readings(tokens: list[Token]) -> set[Fraction]:
@@ -212,8 +256,17 @@ def _readings(tokens: list[Token]) -> set[Fraction]:
             sign = 1 if kinds[1] == "+" else -1
             values.append(tokens[0].value * (1 + sign * tokens[2].value / 100))
     if "/" in kinds[:-1]:
-        values.append(evaluate(_bind_fractions(tokens)))
+        values += [evaluate(_bind_fractions(tokens)), evaluate(_as_one_quotient(tokens))]
     return {value for value in values if value is not None}
+
+
+def _as_one_quotient(tokens: list[Token]) -> list[Token]:
+    """Read "9 * 36 / 4 * 9" with all that follows the first slash below the line."""
+    slash = next(index for index, token in enumerate(tokens) if token.kind == "/")
+    above, below = tokens[: slash + 1], tokens[slash + 1 :]
+    if any(token.kind == "%" for token in below):
+        return tokens
+    return [*above, tokens[slash]._replace(kind="("), *below, tokens[slash]._replace(kind=")")]
 
 
 def _bind_fractions(tokens: list[Token]) -> list[Token]:

@@ -8,7 +8,7 @@ from credax.answers.words import vocabulary
 
 OPERATORS = frozenset("+-*/^")
 _OPERAND_STARTS = frozenset(("number", "(", "frac", "sqrt"))
-_NEW_CLAUSE = vocabulary(
+NEW_CLAUSE = vocabulary(
     "so then therefore thus hence because since which that is are was were be has have had gets "
     "get gives makes means but if when while will would he she they we it there total "
     "need needs requires takes uses costs earns pays spends"
@@ -18,8 +18,9 @@ _FUNCTIONS = vocabulary(
     "log ln sin cos tan exp gcd lcm max min root square cube half twice double triple third "
     "quarter factorial choose average mean sum"
 )
-_UNIT_LETTERS = frozenset("amgLlsh")
+_UNIT_LETTERS = frozenset("mgLlsh")
 _MAX_UNIT_WORDS = 8
+_FRACTION_END = ["/", "number", ")"]
 
 
 @dataclass
@@ -94,6 +95,7 @@ def _read_side(tokens: list[Token], first: int, closers: dict[int, int]) -> Side
                 break
             side.tokens.append(token)
             depth += token.kind == "("
+            side.doubtful |= token.kind == "sqrt" and _has_degree(tokens, index)
             wants_operand, words = token.kind != "number", 0
         elif operator := _operator(tokens, index, side, closers):
             side.tokens.append(token._replace(kind=operator))
@@ -109,21 +111,52 @@ def _read_side(tokens: list[Token], first: int, closers: dict[int, int]) -> Side
             and not words
             and _opens_operand(tokens, index, closers)
         ):
-            side.doubtful |= token.kind == "(" and not glued
+            # "23(1/2)" may be a product or a mixed number.
+            is_fraction = [each.kind for each in tokens[index + 2 : index + 5]] == _FRACTION_END
+            side.doubtful |= token.kind == "(" and (is_fraction or not glued)
             wants_operand = True
             continue
+        elif token.text in ("and", "or") and kind_at(tokens, first - 1) == "=":
+            break  # "K = 1/4 and J = 1/3" are two equations
         elif _is_unit(tokens, index) and words < _MAX_UNIT_WORDS:
-            is_letter = token.kind == "word" and len(token.text) == 1 and not words
-            side.doubtful |= is_letter and (glued or token.text not in _UNIT_LETTERS)
+            side.doubtful |= _may_be_variable(tokens, index, side)
             side.units.append(token.text.lower())
             words += 1
         else:
-            goes_on = token.kind == "symbol" or (token.kind == "(" and glued)
+            goes_on = token.kind == "symbol" or (token.kind == "(" and (glued or index in closers))
+            goes_on |= _is_ratio(tokens, index)
             side.doubtful |= token.kind in OPERATORS or (goes_on and not words)
             break
         index += 1
     side.last = index
     return side
+
+
+def _has_degree(tokens: list[Token], root: int) -> bool:
+    return kind_at(tokens, root + 1) == "(" and tokens[root + 1].text == "["
+
+
+def _is_ratio(tokens: list[Token], index: int) -> bool:
+    """Whether a token is the colon of "2 : 3"."""
+    is_colon = tokens[index].text == ":" and kind_at(tokens, index + 1) == "number"
+    return is_colon and index > 0 and _spaced(tokens, index - 1)
+
+
+def _may_be_variable(tokens: list[Token], index: int, side: Side) -> bool:
+    """Whether a word of a side may be a factor, as in "2x", "3abc", "7/AD" and "5/8 m"."""
+    word, before = tokens[index], tokens[index - 1]
+    if word.kind != "word":
+        return False
+    if before.end == word.start and before.kind in ("number", ")"):
+        return True
+    if len(word.text) > 1:
+        return word.text.isalpha() and word.text.isupper() and len(word.text) < 4
+    is_coefficient = not side.units and any(each.kind == "frac" for each in side.tokens)
+    if is_coefficient:
+        return True
+    if word.text == "a":  # "3 times a day"
+        return kind_at(tokens, index + 1) != "word"
+    return before.kind != "/" and not (word.text in _UNIT_LETTERS and before.kind == "number")
 
 
 def _operator(tokens: list[Token], index: int, side: Side, closers: dict[int, int]) -> str | None:
@@ -159,8 +192,12 @@ def _may_be_term(tokens: list[Token], opening: int, closing: int) -> bool:
 def _is_unit(tokens: list[Token], index: int) -> bool:
     token = tokens[index]
     if token.kind == "word":
-        word = re.split("['’]", token.text.lower())[0]  # she'll
-        return word not in _NEW_CLAUSE or kind_at(tokens, index + 1) in OPERATORS | {"="}
+        # "she'll" has a verb in it, and a \text{...} may hold a whole clause.
+        opens_clause = not NEW_CLAUSE.isdisjoint(re.split("['’ ]", token.text.lower()))
+        following = kind_at(tokens, index + 1)
+        # The minus of "is -7" is a sign, so the word before it opens a clause all the same.
+        is_sign = following == "-" and index + 2 < len(tokens) and not _spaced(tokens, index + 1)
+        return not opens_clause or (following in OPERATORS | {"="} and not is_sign)
     # The slash of "$2/egg" and the hyphen of "4-week".
     joins = token.kind == "/" or (token.kind == "-" and tokens[index - 1].end == token.start)
     return joins and kind_at(tokens, index + 1) == "word" and len(tokens[index + 1].text) > 1
@@ -173,14 +210,18 @@ def _continues_something(tokens: list[Token], first: int) -> bool:
     before = tokens[first - 1]
     glued = before.end == tokens[first].start
     if before.kind == "stop":
-        return glued and kind_at(tokens, first - 2) == "number"
+        is_prime = before.text in "'’" and tokens[first].kind == "("  # f'(3)
+        follows_number = kind_at(tokens, first - 2) == "number"
+        return (glued and (follows_number or is_prime)) or _is_ratio(tokens, first - 1)
     if before.kind == "(":
         return kind_at(tokens, first - 2) in OPERATORS | {"symbol", "frac", "sqrt"}
     if before.kind != "word" or glued or (tokens[first].kind == "-" and _spaced(tokens, first)):
         return True
+    if len(before.text) == 1 and before.text not in "aAI":  # f\left(3\right)
+        return True
     for distance, token in enumerate(reversed(tokens[max(0, first - 8) : first])):
         word = token.text.lower()
-        if token.kind in ("stop", "=", "≈") or word in _NEW_CLAUSE:
+        if token.kind in ("stop", "=", "≈") or word in NEW_CLAUSE:
             return False
         is_operator = token.kind in OPERATORS and not _is_unit(tokens, first - distance - 1)
         if is_operator or (word in _FUNCTIONS and distance < 3):

@@ -1,6 +1,7 @@
 """What one reply claims: its calculations, the quantities it derives, or else its sentences."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -8,7 +9,8 @@ from itertools import pairwise
 from credax.answers.numbers.numerals import as_float, numbers_in
 from credax.answers.replies.markers import is_quoted, states_answer
 from credax.answers.words import content_words, is_negated, sentences
-from credax.claims.arithmetic import Calculation, find_calculations
+from credax.claims.arithmetic import Calculation, find_calculations, uses_other_arithmetic
+from credax.claims.markup import unbroken_spans
 from credax.plumbing.limits import MAX_CLAIMS, MAX_EQUALS_SIGNS, MAX_SENTENCES, refuse_past
 
 
@@ -39,9 +41,13 @@ _PLAN = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _CLAUSE_BREAK = re.compile(r"[,;] (?:and )?(?:so |then )?| and | so ")
-_LIST_NUMBER = re.compile(r"\b(?i:step|agent|option|statement|day|week|year) [0-9]{1,2}\b")
+_LIST_NUMBER = re.compile(
+    r"\b(?i:step|agent|option|statement|day|week|year) [0-9]{1,2}\b|^\*\*[0-9]{1,2}[.)](?!\S)"
+)
 # Only this much of a run-on sentence is compared with others.
 _COMPARED_LENGTH = 2000
+# Markup is looked for in this much of a reply, since unclosed markup is slow to rule out.
+_MARKED_LENGTH = 200_000
 
 
 def read_statements(text: str, given: frozenset[float], by_sentence: bool) -> list[StatedClaim]:
@@ -73,8 +79,44 @@ def read_statements(text: str, given: frozenset[float], by_sentence: bool) -> li
         refuse_past(MAX_CLAIMS, count, "claims in one reply", "shorten it")
         statements += found
     if count and not by_sentence:
-        return [statement for statement in statements if statement.result is not None]
+        statements = [statement for statement in statements if statement.result is not None]
     refuse_past(MAX_CLAIMS, len(statements), "claims in one reply", "shorten it")
+    return _fairly_judged(_in_whole_markup(statements, text), text) if statements else []
+
+
+def _in_whole_markup(statements: Sequence[StatedClaim], text: str) -> list[StatedClaim]:
+    """Each statement with all of any formula that it cuts. Those that then overlap become one."""
+    spans = unbroken_spans(text[:_MARKED_LENGTH])
+
+    def uncut(position: int) -> tuple[int, int]:
+        before = bisect_left(spans, (position,)) - 1
+        is_inside = before >= 0 and position < spans[before][1]
+        return spans[before] if is_inside else (position, position)
+
+    groups: list[list[StatedClaim]] = []
+    for statement in statements:
+        start, end = uncut(statement.start)[0], uncut(statement.end)[1]
+        if (start, end) != (statement.start, statement.end):
+            statement = replace(statement, start=start, end=end)
+        if groups and start < groups[-1][-1].end:
+            groups[-1].append(statement)
+        else:
+            groups.append([statement])
+    return [_as_one(group) for group in groups]
+
+
+def _as_one(steps: Sequence[StatedClaim]) -> StatedClaim:
+    """Steps that share a formula or a quotation. A failed one counts, or else the last."""
+    if len(steps) == 1:
+        return steps[0]
+    ranked = sorted(steps, key=lambda s: (s.arithmetic is False, bool(s.operators), bool(s.result)))
+    return replace(ranked[-1], start=steps[0].start, end=steps[-1].end)
+
+
+def _fairly_judged(statements: list[StatedClaim], text: str) -> list[StatedClaim]:
+    """No step fails in a reply that may calculate with remainders or in another base."""
+    if any(each.arithmetic is False for each in statements) and uses_other_arithmetic(text):
+        return [replace(each, arithmetic=each.arithmetic or None) for each in statements]
     return statements
 
 
@@ -84,12 +126,9 @@ def statements_at(text: str, spans: Sequence[tuple[int, int]]) -> list[StatedCla
     for start, end in spans:
         quoted = text[start:end][:_COMPARED_LENGTH]
         calculated = list(_calculated(quoted, start, find_calculations(quoted)))
-        if calculated:
-            chosen = next((s for s in calculated if s.arithmetic is False), calculated[-1])
-            statements.append(replace(chosen, start=start, end=end))
-        else:
-            statements.append(_prose(quoted, start, end))
-    return statements
+        whole = _as_one(calculated) if calculated else _prose(quoted, start, end)
+        statements.append(replace(whole, start=start, end=end))
+    return _fairly_judged(statements, text)
 
 
 def _calculated(

@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from credax.claims.arithmetic import find_calculations
+from credax.claims.statements import read_statements
 
 # Each holds with the first value in place of @, and fails with the second.
 CHECKED = [
@@ -125,3 +126,30 @@ def test_whole_number_steps_are_checked_exactly(a, b, c, error):
 )
 def test_a_bracket_after_a_number_and_words_may_open_a_calculation(sentence, holds):
     assert [each.holds for each in find_calculations(sentence)] == [holds]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "We get $K = 1/4$ and $J = 1/3$.",
+        r"x - 5 = 0 \quad \text{or} \quad x - 1 = 0",
+        r"We have $\frac{1}{2}bh = \frac{1}{2}(2)(1) = 1$.",
+        "F(3) + F'(3)(0.02) = 8 - 4(0.02) = 7.92",
+        r"-53 \div 8 = -6.625 \quad \text{(so the integer part is } -7\text{)}",
+        r"f\left(-\frac{5}{2}\right) = -25 + 50 + 56 = 81",
+        r"The square root of the product \(10 \times 15 \times 24\) is \(60\).",
+        r"The product of 5 and -9 is $-5 \cdot 9=-45$.",
+        r"We have $\frac{5}{8} m = 6$.",
+        "64a² + 64b² = 64c²",
+        "Increase = 15% = 0.15 * 32 inches = 4.8 inches",
+        "Thus 96/48 : 216/48 = 2 : 4.5",
+        "The cost is 23(1/2) * $3.90 = $91.65.",
+        "λ ≈ 5.50 × 10^-7 m = 550 nm",
+        "NNP = $1,692 - $180 = $1,512 billion",
+        "3.0 × 10^8 / 2.0 × 10^8 = 1.5",
+        r"$(\sqrt[16]{5})^{48} = 5^3 = 125$",
+        "We work modulo 7.\nThen 6 + 6 = 5.",
+    ],
+)
+def test_right_arithmetic_is_never_marked_as_failed(reply):
+    assert False not in [step.arithmetic for step in read_statements(reply, frozenset(), False)]
