@@ -5,6 +5,7 @@ that a fair draw among the tied is right. A figure that the data leave undefined
 """
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,15 @@ from numpy.typing import ArrayLike
 
 MISSING = -1
 """The code of a candidate without an answer, and of a gold that no candidate gives."""
+
+BAND_EDGES = (0.05, 0.2, 0.4, 0.6, 0.8, 0.9, 0.95)
+"""Where the bands test cuts the midpoints. The cuts are finest where picks are accepted."""
+
+FEWEST_IN_A_BAND = 20
+BAND_LEVEL = 0.025
+"""A band fails if its bounds would give so many or so few right answers less often than this."""
+PANEL_LEVEL = 0.001
+"""Likewise for a whole panel, whose eight bands have eight chances to fail by luck."""
 
 Gold = Int[np.ndarray, " questions"] | Int[np.ndarray, "questions right"]
 """The code of each question's right answer, or a row of codes where several may be right."""
@@ -34,7 +44,10 @@ class Difference(NamedTuple):
 
 
 class Band(NamedTuple):
-    """Some picks' mean bounds, beside their accuracy and its standard error."""
+    """Some answers' mean bounds, beside their accuracy and its standard error.
+
+    `p_value` is the chance of an accuracy at least this far out, if the nearer bound is the truth.
+    """
 
     questions: int
     lower: float
@@ -42,6 +55,7 @@ class Band(NamedTuple):
     accuracy: float
     error: float
     holds: bool
+    p_value: float
 
 
 class Vote(NamedTuple):
@@ -121,11 +135,38 @@ def band(lower: ArrayLike, upper: ArrayLike, credit: ArrayLike) -> Band:
     The error is the binomial one at the nearest accuracy that the bounds allow. Taken at the
     accuracy found, it would be 0 for a few picks that all happen to be right.
     """
+    from scipy.special import bdtr
+
     low, high, accuracy = (mean_with_error(values).mean for values in (lower, upper, credit))
     nearest = min(max(accuracy, low), high)
     error = math.sqrt(max(nearest * (1 - nearest), 0) / np.size(credit))
     holds = abs(accuracy - nearest) <= 2 * error
-    return Band(np.size(credit), low, high, accuracy, error, holds)
+    count, right = np.size(credit), round(float(np.sum(credit)))
+    too_few = bdtr(right, count, min(max(low, 0), 1))
+    too_many = bdtr(count - right, count, min(max(1 - high, 0), 1))
+    return Band(count, low, high, accuracy, error, holds, float(min(too_few, too_many)))
+
+
+def bands(lower: ArrayLike, upper: ArrayLike, right: ArrayLike) -> list[Band]:
+    """The bands test, for the bounds of every answer, picked or not, and whether it is right.
+
+    Answers are put into bands by their midpoint, and small bands are left out. A band holds unless
+    an exact binomial test rejects its mean lower or upper bound. NaN bounds are skipped.
+    """
+    answers = np.array([lower, upper, right], float)
+    answers = answers[:, ~np.isnan(answers).any(axis=0)]
+    index = np.digitize((answers[0] + answers[1]) / 2, BAND_EDGES)
+    found = [band(*answers[:, index == used]) for used in np.unique(index)]
+    return [
+        each._replace(holds=each.p_value >= BAND_LEVEL)
+        for each in found
+        if each.questions >= FEWEST_IN_A_BAND
+    ]
+
+
+def panel_holds(tested: Iterable[Band]) -> bool:
+    """Whether none of a panel's `bands` is rejected beyond what luck could explain."""
+    return all(each.p_value >= PANEL_LEVEL for each in tested)
 
 
 def thirds(lower: ArrayLike, upper: ArrayLike, credit: ArrayLike) -> list[Band]:

@@ -100,3 +100,20 @@ def test_a_tie_break_never_overrules_a_majority_but_an_argmax_does():
 def test_held_out_accuracy_ignores_the_questions_own_fold():
     credit, folds = np.array([[1.0], [1.0], [0.0], [0.0]]), np.array([0, 0, 1, 1])
     assert statistics.held_out_accuracy(credit, folds)[:, 0].tolist() == [0.25, 0.25, 0.75, 0.75]
+
+
+@pytest.mark.parametrize(
+    ("right", "holds", "panel"),
+    [(85, True, True), (72, True, True), (71, False, True), (66, False, False), (96, False, True)],
+)
+def test_the_bands_test_is_an_exact_binomial_test_of_the_nearer_bound(right, holds, panel):
+    (band,) = statistics.bands([0.8] * 100, [0.9] * 100, np.arange(100) < right)
+    exact = min(stats.binom.cdf(right, 100, 0.8), stats.binom.sf(right - 1, 100, 0.9))
+    assert band.p_value == pytest.approx(exact)
+    assert (band.holds, statistics.panel_holds([band])) == (holds, panel)
+
+
+def test_the_bands_test_leaves_out_small_bands_and_answers_without_bounds():
+    lower = np.repeat([0.0, 0.45, 0.94, math.nan], [30, 19, 20, 40])
+    found = statistics.bands(lower, lower + 0.04, lower > 0.5)
+    assert [(band.questions, band.accuracy) for band in found] == [(30, 0), (20, 1)]

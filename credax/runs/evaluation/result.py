@@ -56,6 +56,7 @@ class Bin:
     upper: float
     error: float
     holds: bool
+    p_value: float
 
 
 @dataclass(frozen=True)
