@@ -1,5 +1,6 @@
 """From a reply to its final answer, and whether two are the same. No claims, and no JAX."""
 
+from credax.answers.advice import option_to_read
 from credax.answers.comparing import same_answer
 from credax.answers.form import KINDS, UNDECLARED, AnswerForm, Found, Source
 from credax.answers.reading import extract_answer, normalise_gold
@@ -14,5 +15,6 @@ __all__ = [
     "clean_text",
     "extract_answer",
     "normalise_gold",
+    "option_to_read",
     "same_answer",
 ]

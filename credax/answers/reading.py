@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from credax.answers.form import check_kind
+from credax.answers.form import UNDECLARED, AnswerForm, check_kind
 from credax.answers.numbers.numerals import has_decimal_comma, is_number
 from credax.answers.phrases.literals import is_code, spell_literal
 from credax.answers.phrases.options import LONGEST_OPTION, LetteredOptions, as_options
@@ -223,12 +223,15 @@ def _reworked(rest: str, options: LetteredOptions | None) -> str | None:
 
 
 def normalise_gold(
-    value: str | float, choices: Sequence[str] | None = None, kind: str = "auto"
+    value: str | float | Sequence[str],
+    choices: Sequence[str] | None = None,
+    form: AnswerForm | str = UNDECLARED,
 ) -> str:
     """A gold answer in the form that `extract_answer` gives.
 
     With `choices`, it may be an option's letter, in either case, or an option's text.
     """
+    kind = form if isinstance(form, str) else form.kind
     written, options = str(value), as_options(choices)
     if options is None and kind == "exact":
         return written
