@@ -19,7 +19,8 @@ class Question:
     """One question, with any answers recorded for it.
 
     `gold` is in the form that `extract_answer` gives: a value, or an option's letter. It never
-    reaches a decision. `images` are URLs, data URLs or absolute paths.
+    reaches a decision. `images` are URLs, data URLs or absolute paths. `fields` are the paths
+    of all the answers that one JSON reply gives, of which `answer_at` is this question's.
     """
 
     id: str
@@ -35,6 +36,7 @@ class Question:
     answer_at: str | None = None
     answer_pattern: str | None = None
     abstain: tuple[str, ...] = ()
+    fields: tuple[str, ...] = ()
 
     @property
     def form(self) -> AnswerForm:
@@ -105,6 +107,7 @@ class Question:
             "answer_at": self.answer_at,
             "answer_pattern": self.answer_pattern,
             "abstain": list(self.abstain),
+            "fields": list(self.fields),
             "group": self.group,
             "candidates": [_candidate_to_json(candidate) for candidate in self.candidates],
             "images": list(self.images),
@@ -128,6 +131,7 @@ class Question:
             answer_at=record.get("answer_at"),
             answer_pattern=record.get("answer_pattern"),
             abstain=tuple(record.get("abstain", ())),
+            fields=tuple(record.get("fields", ())),
         )
 
 

@@ -15,6 +15,7 @@ class Cleaned(NamedTuple):
 
     text: str
     field: str | None
+    cut_off: bool = False
 
 
 class _Number(str):
@@ -70,7 +71,7 @@ def clean_text(text: str) -> str:
     return clean_reply(text).text
 
 
-def clean_reply(text: str) -> Cleaned:
+def clean_reply(text: str, cut_off: bool = False) -> Cleaned:
     """`clean_text`, along with the answer field."""
     if not isinstance(text, str):
         raise CredaxError(f"a reply must be text, not {type(text).__name__}")
@@ -80,7 +81,7 @@ def clean_reply(text: str) -> Cleaned:
         text = _HARD_SPACE.sub(" ", text)
     pieces, field = _unwrap(text)
     text = "\n".join(part for piece in pieces if (part := piece.strip()))
-    return Cleaned(_encodable(text), field and _encodable(field))
+    return Cleaned(_encodable(text), field and _encodable(field), cut_off)
 
 
 def _encodable(text: str) -> str:
