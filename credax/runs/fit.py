@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question, ReadAnswer, SameAnswer, Sources, each_source, read_questions
@@ -16,10 +16,62 @@ from credax.runs import chain
 from credax.runs.arguments import find_calibration
 from credax.runs.labels import with_labels
 from credax.runs.result import Run, is_run, open_run
-from credax.selection import Calibration, Case, Options
-from credax.selection.calibration.fit import Example, check_request, examples, fit_examples
+from credax.selection import Calibration, Case, Decision, Options
+from credax.selection.calibration.fit import (
+    Example,
+    check_request,
+    decide_examples,
+    examples,
+    fit_examples,
+)
 from credax.selection.calibration.optimiser import MAX_STEPS
 from credax.selection.evidence.survey import MIN_QUESTIONS, Ballot
+
+
+class Given(NamedTuple):
+    """A question for a fit, with its stored case if any, and whether it was drawn at random."""
+
+    question: Question
+    case: Case | None = None
+    random: bool = True
+
+
+class Fitted(NamedTuple):
+    """A calibration and, by id, labelled questions' decisions under fits that did not see them."""
+
+    calibration: Calibration
+    held_out: dict[str, Decision]
+
+
+def fit_given(
+    givens: Iterable[Given],
+    options: Options,
+    *,
+    risk: float | None = None,
+    seed: int = 0,
+    description: str = "",
+    progress: bool = False,
+    held_out: bool = False,
+) -> Fitted:
+    """Fit the bundled calibration to questions that are already read."""
+    start = Calibration.default()
+    labelled, unlabelled = _read(givens, [], None, start, options)
+    calibration = fit_examples(
+        labelled,
+        start,
+        options,
+        unlabelled=unlabelled,
+        risk=risk,
+        seed=seed,
+        description=description,
+    )
+    decisions = []
+    for fold in range(min(5, len(labelled)) if held_out else 0):
+        rest = [e for at, e in enumerate(labelled) if at % 5 != fold]
+        ballots = [*unlabelled, *(e.ballot for e in labelled[fold::5])]
+        blind = fit_examples(rest, start, options, unlabelled=ballots)
+        decisions += decide_examples(labelled[fold::5], blind)
+    return Fitted(calibration, {decision.id: decision for decision in decisions})
 
 
 def fit(
@@ -168,7 +220,7 @@ def _read(
     """The labelled questions compiled, and the ballots of the others, which need no graph."""
     labelled, unlabelled, authors = [], [], set()
     skipped: Counter[str] = Counter()
-    for question, stored in pairs:
+    for question, stored, *_ in pairs:
         authors |= {candidate.agent for candidate in question.candidates}
         try:
             case = stored or (None if question.gold is None else chain.read_case(question))

@@ -16,10 +16,20 @@ from credax.selection.calibration.parameters import (
     Doubt,
     Sigmoid,
 )
+from credax.selection.case import Case
 from credax.selection.evidence.judges import SCORE, Column, Judged, kind_of
+from credax.selection.evidence.judges import judge as hear_judges
 from credax.selection.evidence.survey import Scale, Survey
 from credax.selection.evidence.traits import none_ceiling, traits
-from credax.selection.network.noisy_or import CANDIDATE, CLAIM, CONSTANT, NONE, Wiring
+from credax.selection.network.noisy_or import (
+    CANDIDATE,
+    CLAIM,
+    CONSTANT,
+    NONE,
+    Wiring,
+    wire,
+    with_stand_ins,
+)
 from credax.solver.device.padding import round_up
 
 ZERO, ONE, FIRST_NUMBER = 0, 1, 2
@@ -42,6 +52,13 @@ class Evidence:
     claims: Judged
     wiring: Wiring
     survey: Survey | None = None
+
+
+def gather_evidence(case: Case, calibration: Calibration) -> Evidence:
+    """Wire a question's graph and collect what its judges say. No number of it is read."""
+    graph, doubting = with_stand_ins(case.graph), calibration.doubt is not None
+    candidates, claims = hear_judges(graph, case.scores, case.candidates, calibration.per, doubting)
+    return Evidence(graph, case.options, candidates, claims, wire(graph, with_none=doubting))
 
 
 class Items(NamedTuple):

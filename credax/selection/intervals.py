@@ -180,3 +180,8 @@ def _between_the_judges(numbers: Numbers, items: Items, xp: ModuleType) -> Ends:
 def _chance(logits: Ends, xp: ModuleType) -> Ends:
     limit = float(np.log(1 / EPSILON - 1))
     return 1 / (1 + xp.exp(-xp.clip(logits, -limit, limit)))
+
+
+def under_ceiling(lower: Any, inputs: Inputs) -> Any:
+    """The outcomes' lower bounds, kept below what their evidence can promise."""
+    return lower

@@ -34,6 +34,10 @@ class Stopping:
     margin: float = 1.0
     costs: Mapping[str, float] = field(default_factory=dict)
 
+    def at(self, index: int) -> "Stopping":
+        """The rule for the question at this position in the run."""
+        return self
+
     def weight(self, agent: str) -> float:
         """What a vote of this agent weighs, beside those of the others."""
         return math.exp(self.calibration.trust(agent))

@@ -99,6 +99,18 @@ class Provenance:
     questions: frozenset[str] = field(default=frozenset(), repr=False)
 
 
+class Trust(NamedTuple):
+    """How far an agent is trusted, and why."""
+
+    agent: str
+    weight: float
+    from_agreement: float
+    from_labels: float
+    closest: str | None
+    likeness: float | None
+    copies: tuple[str, ...]
+
+
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Calibration(Displayed):
@@ -221,6 +233,22 @@ class Calibration(Displayed):
         traits = agent_traits(agent, self.survey)
         terms = [weights.get(name, 0.0) * value for name, value in traits.items()]
         return float(np.sum([*terms, self.reliability.get(agent, 0.0)]))
+
+    @property
+    def copies(self) -> tuple[tuple[str, ...], ...]:
+        """The groups of agents that count as one."""
+        return ()
+
+    def explain_trust(self) -> list[Trust]:
+        """Each known agent's trust with its causes, the most trusted first."""
+        ranked = sorted(self.agents, key=self.trust, reverse=True)
+        labels = {agent: float(np.asarray(self.reliability.get(agent, 0.0))) for agent in ranked}
+        agreement = {agent: self.trust(agent) - labels[agent] for agent in ranked}
+        mean = sum(agreement.values()) / max(len(ranked), 1)
+        weights = {a: float(np.exp(self.trust(a) - self.trust(ranked[0]))) for a in ranked}
+        return [
+            Trust(a, weights[a], agreement[a] - mean, labels[a], None, None, ()) for a in ranked
+        ]
 
     def has_seen(self, question: str) -> bool:
         """Whether the fit used a question with this text."""
