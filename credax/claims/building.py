@@ -52,26 +52,54 @@ def build_graph(
     outputs = extractions or [None] * len(candidates)
     replies, found = _read_replies(givens, candidates, texts, answers, outputs)
 
-    merger = Merger(candidates)
+    # Merging and the caps on edges favour what comes first, so the order is the graph's own.
+    order = _merging_order(replies)
+    replies = [replies[at] for at in order]
+    merger = Merger([reply.candidate for reply in replies])
     mentions = [
         merger.add(index, reply.statements, extraction.edges if extraction else ())
-        for index, (reply, extraction) in enumerate(zip(replies, found, strict=True))
+        for index, (reply, extraction) in enumerate(
+            zip(replies, (found[at] for at in order), strict=True)
+        )
     ]
     by_agent = defaultdict(list)
     for reply in replies:
         by_agent[reply.candidate.agent].append(reply)
-    agents = {agent: AgentText(own) for agent, own in by_agent.items()}
+    agents = {
+        agent: AgentText(by_agent[agent]) for agent in dict.fromkeys(c.agent for c in candidates)
+    }
     features = candidate_features(givens, replies)
+    readings = {
+        at: _reading(givens, reply, own, agents, own_features)
+        for at, reply, own, own_features in zip(order, replies, mentions, features, strict=True)
+    }
     return ClaimGraph(
-        readings=tuple(
-            _reading(givens, reply, own, agents, own_features)
-            for reply, own, own_features in zip(replies, mentions, features, strict=True)
-        ),
+        readings=tuple(readings[at] for at in range(len(candidates))),
         claims=_claims(replies, merger, agents),
         edges=merger.edges,
-        answers=tuple(dict.fromkeys(r.answer for r in replies if r.answer is not None)),
+        answers=tuple(dict.fromkeys(each.answer for each in answers if each.answer is not None)),
         fallbacks=0 if extractions is None else found.count(None),
     )
+
+
+def _merging_order(replies: Sequence[ParsedReply]) -> list[int]:
+    """The replies' positions by round, with the sound, the widely shared and the long first."""
+    backing = Counter(answer for answer, _ in {(r.answer, r.text) for r in replies} if answer)
+
+    def rank(at: int) -> tuple[int, bool, int, int, str, str]:
+        reply = replies[at]
+        fails = any(statement.arithmetic is False for statement in reply.statements)
+        shared = backing[reply.answer or ""]
+        return (
+            reply.candidate.round,
+            fails,
+            -shared,
+            -len(reply.text),
+            reply.text,
+            reply.candidate.agent,
+        )
+
+    return sorted(range(len(replies)), key=rank)
 
 
 def candidate_answers(
@@ -97,7 +125,7 @@ def reply_texts(candidates: Sequence[Candidate]) -> list[str]:
 
 def _cleaned(candidate: Candidate) -> Cleaned:
     try:
-        return clean_reply(candidate.text)
+        return clean_reply(candidate.text, candidate.cut_off)
     except CredaxError as error:
         raise CredaxError(f"agent {candidate.agent!r}: {error}") from None
 

@@ -26,7 +26,7 @@ class Candidate:
 
     An `answer` replaces the reading of the text, and None means that the reply gives none.
     `scores` rate the whole reply by scorer, and `step_scores` each of its `steps`. Higher is
-    better, on any scale, and None is a gap.
+    better, on any scale, and None is a gap. A reply is `cut_off` if it met the token limit.
     """
 
     agent: str
@@ -36,6 +36,7 @@ class Candidate:
     scores: Mapping[str, float] = field(default_factory=dict, hash=False)
     steps: tuple[str, ...] = ()
     step_scores: Mapping[str, tuple[float | None, ...]] = field(default_factory=dict, hash=False)
+    cut_off: bool = False
 
 
 class Mention(NamedTuple):
@@ -89,7 +90,9 @@ class Reading:
 
 @dataclass(frozen=True)
 class ClaimGraph(Displayed):
-    """One reading per candidate, with claims and distinct answers in order of first appearance.
+    """One reading per candidate, and the distinct answers in order of first appearance.
+
+    The claims and edges are the same in whatever order the candidates come.
 
     `fallbacks` counts the candidates read by rule because a model's extraction was unusable.
     """
@@ -99,3 +102,23 @@ class ClaimGraph(Displayed):
     edges: tuple[Edge, ...]
     answers: tuple[str, ...]
     fallbacks: int = 0
+
+    def arrows(self) -> list[Edge]:
+        """The edges along which one claim acts on another.
+
+        Two claims that contradict each other do so alike. One only counts against the other if it
+        stands better: by its arithmetic, or else because more different replies make it.
+        """
+        texts: list[set[str]] = [set() for _ in self.claims]
+        for reading in self.readings:
+            for mention in reading.mentions:
+                texts[mention.claim].add(reading.text)
+        standing = [
+            (claim.arithmetic is not False, len(makers))
+            for claim, makers in zip(self.claims, texts, strict=True)
+        ]
+        return [
+            edge
+            for edge in self.edges
+            if edge.relation != "contradict" or standing[edge.source] > standing[edge.target]
+        ]

@@ -3,6 +3,8 @@ from collections import Counter
 from functools import cache
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from credax.answers import extract_answer, normalise_gold
 from credax.claims import (
@@ -46,6 +48,29 @@ def test_a_broken_step_is_a_claim_of_its_own():
     assert graph.claims[2].features["failed_arithmetic"] == 1
     assert [r.features.get("failed_arithmetic", 0) for r in graph.readings] == [0, 1]
     assert [edge for edge in graph.edges if edge.target == 2] == [Edge(0, 2, "contradict")]
+
+
+SAYINGS = [RIGHT, REWORDED, BROKEN, WRONG, "14", "In all Ann has 12 + 3 = 15 apples. So 15."]
+
+
+@given(st.lists(st.sampled_from(SAYINGS), min_size=2, max_size=6), st.randoms())
+def test_the_order_of_replies_changes_no_claim_edge_or_feature(texts, random):
+    candidates = [Candidate(f"agent {i}", text) for i, text in enumerate(texts)]
+    order = random.sample(range(len(texts)), len(texts))
+    graph = build_graph(APPLES, None, candidates)
+    shuffled = build_graph(APPLES, None, [candidates[at] for at in order])
+    assert (shuffled.claims, shuffled.edges) == (graph.claims, graph.edges)
+    assert list(shuffled.readings) == [graph.readings[at] for at in order]
+
+
+def test_a_claim_counts_against_its_rival_only_if_it_stands_better():
+    def relations(*texts):
+        return [edge.relation for edge in graph_of(*texts).arrows()]
+
+    assert "contradict" in [edge.relation for edge in graph_of(WRONG, RIGHT).edges]
+    assert relations(WRONG, RIGHT) == relations(WRONG, RIGHT, RIGHT) == ["support"]
+    assert relations(WRONG, RIGHT, REWORDED) == ["support", "contradict"]
+    assert "contradict" in relations(BROKEN, RIGHT)
 
 
 def test_a_quoted_mistake_is_not_held_against_the_quoter():
