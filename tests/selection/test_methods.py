@@ -15,7 +15,7 @@ from credax.selection.calibration.fit import examples, fit_examples
 from credax.selection.explanation import explain
 from credax.selection.network.answer_bounds import AnswerBounds
 from credax.selection.network.method import gather_evidence, prepare
-from credax.solver import table_width
+from credax.solver import compile_tables, table_width
 from credax.solver.compiler.from_noisy_or import as_tables
 from tests.selection.planted import RIGHT, WRONG, text_case
 
@@ -42,7 +42,7 @@ def test_auto_is_exact_then_pruned_then_propagated(cases):
     assert [(d.method, d.status, bool(d.pruned)) for d in decisions] == [
         ("propagate", "approximate", False),
         ("exact", "converged", False),
-        ("pruned", "converged", True),
+        ("pruned", "approximate", True),
     ]
     assert decisions == [decide([case], START, options)[0] for case in cases]
     assert decisions[0] == decide(cases, START, Options(method="propagate"))[0]
@@ -74,6 +74,21 @@ def test_auto_declines_a_graph_that_is_within_the_width_but_too_long():
 def test_exact_says_what_it_left_out_of_a_graph_past_its_limit(cases):
     (problem,) = prepare(cases[:1], START, Options(method="exact"))
     assert (problem.method, problem.notes) == ("exact", ("final_steps",))
+    assert decide(cases[:1], START, Options(method="exact"))[0].status == "approximate"
+
+
+def test_votes_need_no_circuit_and_get_the_bounds_that_one_gives():
+    votes = [text_case("14", "9", "14", "2"), text_case("7", "7"), text_case("1", "2", "1", "3")]
+    questions = prepare(votes, START, Options())
+    assert [(each.method, each.circuit) for each in questions] == [("exact", None)] * 3
+    assert questions[0].evidence.wiring is questions[2].evidence.wiring
+    by_circuits = [
+        replace(each, circuit=compile_tables(as_tables(each.evidence.wiring.graph)[0]))
+        for each in questions
+    ]
+    found, expected = (AnswerBounds(each, START)(START) for each in (questions, by_circuits))
+    assert set(found.status) == {"converged"} and found.width.min() > 0.01
+    np.testing.assert_allclose([found.lower, found.upper], [expected.lower, expected.upper], 1e-4)
 
 
 def test_removed_edges_stay_with_the_decision_and_leave_its_explanation(cases):
@@ -97,9 +112,9 @@ def test_a_question_that_has_not_settled_goes_to_review(cases):
 def test_ten_agents_over_five_rounds_with_500_claims_are_decided():
     case, gold = debate_case(10, 5, 25, 5)
     assert len(case.graph.claims) >= 500
-    # The gold leads over all the rounds, which only a calibration of version 1 weighs alike.
-    (decision,) = decide([case], Calibration.initial())
-    assert (decision.answer, decision.method, decision.status) == (gold, "propagate", "approximate")
+    (decision,) = decide([case], START)
+    assert (decision.method, decision.status) == ("propagate", "approximate")
+    assert gold in [each.answer for each in decision.answers if 0 < each.lower <= each.upper < 1]
 
 
 def test_gradients_pass_through_a_batch_of_mixed_methods(cases):

@@ -1,6 +1,7 @@
 """The one function from a calibration to the bounds of many questions' answers."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import jax
@@ -12,7 +13,7 @@ from credax.selection.calibration.parameters import Calibration
 from credax.selection.encoding import encode, offsets
 from credax.selection.intervals import as_vector, intervals
 from credax.selection.network.method import Prepared
-from credax.solver import Bounds, pack_tables, table_bounds, tracing
+from credax.solver import Bounds, Status, pack_tables, table_bounds, tracing
 from credax.solver.propagation import graph_bounds, pack_graphs
 
 Slots = Float[Array | np.ndarray, " slots"]
@@ -36,16 +37,16 @@ class AnswerBounds:
         self.answers_at = np.delete(np.arange(self.first_outcome[-1]), nones)
         self.encode_for(calibration)
 
-        circuits = [question.circuit for question in questions if question.circuit is not None]
-        propagated = np.array([question.circuit is None for question in questions])
-        graphs = [network for network, loose in zip(networks, propagated, strict=True) if loose]
-        self._tables = pack_tables(circuits, self.first_slot[:-1][~propagated].tolist())
-        self._graphs = pack_graphs(graphs, self.first_slot[:-1][propagated].tolist())
-        self._methods = bool(circuits), bool(graphs)
         self._max_iterations = max(question.max_iterations for question in questions)
-        # Solved outcomes come before propagated ones, and this puts them back in order.
-        by_method = np.repeat(propagated, np.diff(self.first_outcome)).argsort(stable=True)
-        self._in_order = by_method.argsort()
+        circuits = [question.circuit for question in questions if question.circuit is not None]
+        by_messages = np.array([question.circuit is None for question in questions])
+        graphs, first = list(compress(networks, by_messages)), self.first_slot[:-1]
+        self._tables = pack_tables(circuits, first[~by_messages]) if circuits else None
+        self._graphs = pack_graphs(graphs, first[by_messages]) if graphs else None
+        # The outcomes of circuits come before those of messages, and this puts them back in order.
+        outcomes = np.diff(self.first_outcome)
+        self._in_order = by_messages.repeat(outcomes).argsort(stable=True).argsort()
+        self._solved = np.array([question.solved for question in questions]).repeat(outcomes)
 
     def encode_for(self, calibration: Calibration) -> None:
         """Serve a calibration with other names, survey or doubt, on the same networks."""
@@ -65,18 +66,13 @@ class AnswerBounds:
 
     def outcomes(self, lower: Slots, upper: Slots) -> Bounds:
         """The second half of the function: from the networks' intervals to every outcome."""
-        any_solved, any_propagated = self._methods
-        if not any_propagated:
-            return table_bounds(self._tables, lower, upper)
-        propagated = graph_bounds(self._graphs, lower, upper, self._max_iterations)
-        if not any_solved:
-            return propagated
-        merged: Bounds = jax.tree.map(
-            lambda *parts: _arrays(*parts).concatenate(parts)[self._in_order],
-            table_bounds(self._tables, lower, upper),
-            propagated,
-        )
-        return merged
+        parts = [table_bounds(self._tables, lower, upper)] if self._tables else []
+        if self._graphs:
+            parts.append(graph_bounds(self._graphs, lower, upper, self._max_iterations))
+        found = jax.tree.map(lambda *each: _arrays(each).concatenate(each)[self._in_order], *parts)
+        is_solved = found.code <= Status.APPROXIMATE.value
+        code = _arrays(found.code).where(is_solved, self._solved, found.code)
+        return Bounds(found.lower, found.upper, code.astype(np.int32))
 
 
 def _arrays(*parts: Any) -> Any:

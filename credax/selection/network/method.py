@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import islice
 
 import numpy as np
@@ -15,24 +16,22 @@ from credax.selection.intervals import intervals_by_question
 from credax.selection.network.noisy_or import final_steps, wire, with_stand_ins
 from credax.selection.network.pruning import Removal, removals
 from credax.selection.options import Options
-from credax.solver import TableCircuit, TooWide, compile_tables
-from credax.solver.compiler.from_noisy_or import as_tables
-from credax.solver.compiler.treewidth import cells, elimination_order, width
+from credax.solver import Status, TableCircuit, TooWide, compile_tables
+from credax.solver.compiler.from_noisy_or import NoisyOr, as_tables
+from credax.solver.compiler.treewidth import MAX_CELLS
 from credax.solver.propagation import MAX_ITERATIONS
 
 # What the method "auto" spends on one question, each a second or two of a CPU core: cells of the
 # exact solver's tables, and steps of pruning times the square of the edges.
 _CELLS, _PRUNING_WORK = 2**17, 2**23
-# Fewer atoms than this seldom have that many cells, and are spared the count.
-_MANY_ATOMS = 256
 
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
     """One question with at least one answer, and the way its bounds will be found.
 
-    `method` is "exact", "pruned" (exact, on what pruning left) or "propagate", which needs no
-    circuit. The wiring in `evidence` lacks the edges in `pruned`.
+    `method` is "exact", "pruned" (exact, on what pruning left) or "propagate". Without a `circuit`,
+    messages give the bounds. The wiring in `evidence` lacks the edges in `pruned`.
     """
 
     id: str
@@ -42,6 +41,11 @@ class Prepared:
     notes: tuple[str, ...] = ()
     pruned: tuple[RemovedEdge, ...] = ()
     max_iterations: int = MAX_ITERATIONS
+
+    @property
+    def solved(self) -> Status:
+        """The status of a solve that goes well: `converged` only for the whole graph's bounds."""
+        return Status.CONVERGED if self.method == "exact" and not self.notes else Status.APPROXIMATE
 
 
 def gather_evidence(case: Case, calibration: Calibration) -> Evidence:
@@ -95,13 +99,15 @@ def _without(question: Prepared, steps: Sequence[Removal]) -> Prepared:
 
 
 def _compiled(question: Prepared, options: Options) -> Prepared:
-    tables = as_tables(question.evidence.wiring.graph)[0]
-    if options.method == "auto" and len(tables.parents) > _MANY_ATOMS:
-        order = elimination_order((*parents, atom) for atom, parents in enumerate(tables.parents))
-        if cells(order) > _CELLS:
-            raise TooWide("the graph's tables have too many cells", width(order))
-    circuit = compile_tables(tables, options.max_treewidth)
+    graph, thrifty = question.evidence.wiring.graph, options.method == "auto"
+    circuit = None if graph.is_votes else _circuit(graph, options.max_treewidth, thrifty)
     return replace(question, circuit=circuit, method="pruned" if question.pruned else "exact")
+
+
+@lru_cache(maxsize=64)
+def _circuit(graph: NoisyOr, max_width: int, thrifty: bool) -> TableCircuit:
+    """Questions of one structure have the same `graph`, and so share their circuit."""
+    return compile_tables(as_tables(graph)[0], max_width, _CELLS if thrifty else MAX_CELLS)
 
 
 def _narrowed(whole: Prepared, found: int, steps: Iterator[Removal], options: Options) -> Prepared:

@@ -1,6 +1,7 @@
 """A claim graph as a noisy-OR network, and where each of its strengths comes from."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -10,6 +11,8 @@ from credax.selection.calibration.parameters import STRENGTHS
 from credax.solver.compiler.from_noisy_or import NoisyOr
 
 CONSTANT, CANDIDATE, CLAIM, NONE = range(4)
+# For each reading, the number of its answer if it has one, and those of its claims.
+_Backing = tuple[tuple[int | None, tuple[int, ...]], ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,11 +51,23 @@ def wire(graph: ClaimGraph, with_none: bool) -> Wiring:
 
     Every reading with an answer must make a claim.
     """
-    claims, outcomes = len(graph.claims), len(graph.answers) + with_none
+    number = {answer: index for index, answer in enumerate(graph.answers)}
+    readings = tuple(
+        (number.get(reading.answer), tuple(mention.claim for mention in reading.mentions))
+        for reading in graph.readings
+    )
+    return _wire(len(graph.claims), len(graph.answers), graph.edges, readings, with_none)
+
+
+@lru_cache(maxsize=512)
+def _wire(
+    claims: int, answers: int, edges: tuple[Edge, ...], readings: _Backing, with_none: bool
+) -> Wiring:
+    """Cached, as most questions with short replies have one of a few structures."""
+    outcomes = answers + with_none
     nodes = claims + outcomes
-    node_of = {answer: claims + index for index, answer in enumerate(graph.answers)}
     terms = [(claim, CLAIM, claim, 1.0) for claim in range(claims)]
-    terms += [(node, CONSTANT, STRENGTHS.index("leak"), 1.0) for node in node_of.values()]
+    terms += [(claims + k, CONSTANT, STRENGTHS.index("leak"), 1.0) for k in range(answers)]
     if with_none:
         terms.append((nodes - 1, NONE, 0, 1.0))
     slots: dict[tuple[int, int], int] = {}
@@ -64,15 +79,12 @@ def wire(graph: ClaimGraph, with_none: bool) -> Wiring:
             relations.append(relation)
         return slots[source, target]
 
-    for source, target, relation in graph.edges:
+    for source, target, relation in edges:
         if source < target and (source, target) not in slots:
             terms.append((slot(source, target, relation), CONSTANT, STRENGTHS.index(relation), 1.0))
-    for index, reading in enumerate(graph.readings):
-        if reading.answer is not None:
-            share = 1 / len(reading.mentions)
-            for mention in reading.mentions:
-                edge = slot(mention.claim, node_of[reading.answer], "support")
-                terms.append((edge, CANDIDATE, index, share))
+    for index, (answer, made) in enumerate(readings):
+        for claim in made if answer is not None else ():
+            terms.append((slot(claim, claims + answer, "support"), CANDIDATE, index, 1 / len(made)))
     sources, targets = np.array(list(slots), np.int32).reshape(-1, 2).T
     inhibits = np.array([relation == "contradict" for relation in relations], bool)
     term_slot, kind, item, shares = map(np.array, zip(*terms, strict=True))

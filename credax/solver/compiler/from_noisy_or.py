@@ -1,6 +1,7 @@
 """Noisy-OR graphs with rival answers, and their form as conditional tables."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,21 @@ class NoisyOr:
     @property
     def slots(self) -> int:
         return self.nodes + len(self.source)
+
+    @cached_property
+    def depth(self) -> int:
+        """The edges of the longest path."""
+        depths = [0] * self.nodes
+        for target, source in sorted(zip(self.target.tolist(), self.source.tolist(), strict=True)):
+            depths[target] = max(depths[target], depths[source] + 1)
+        return max(depths)
+
+    @cached_property
+    def is_votes(self) -> bool:
+        """Whether each claim only backs a single answer. Propagation is then exact."""
+        sources = self.source.tolist()
+        backs_answers = (self.target >= self.nodes - self.answers).all()
+        return len(set(sources)) == len(sources) and bool(backs_answers)
 
     def keeping(self, kept: Bool[np.ndarray, " edges"]) -> "NoisyOr":
         """The same nodes with fewer edges; the edges' slots close up."""

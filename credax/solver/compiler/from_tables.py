@@ -8,7 +8,14 @@ from jaxtyping import Int
 from credax.lcn.graph import ancestors
 from credax.solver.compiler.circuit import ONE, ZERO, Builder, Circuit
 from credax.solver.compiler.elimination import Factor, marginals
-from credax.solver.compiler.treewidth import MAX_WIDTH, Order, check_size, elimination_order, width
+from credax.solver.compiler.treewidth import (
+    MAX_CELLS,
+    MAX_WIDTH,
+    Order,
+    check_size,
+    elimination_order,
+    width,
+)
 from credax.solver.device.buckets import LANES
 
 NEVER, ALWAYS = -1, -2
@@ -45,14 +52,16 @@ def table_width(tables: Tables) -> int:
     return width(_order(tables, _ancestors(tables)))
 
 
-def compile_tables(tables: Tables, max_width: int = MAX_WIDTH) -> TableCircuit:
+def compile_tables(
+    tables: Tables, max_width: int = MAX_WIDTH, max_cells: int = MAX_CELLS
+) -> TableCircuit:
     """Compile P(query, evidence) and P(not query, evidence) for all queries.
 
-    Raises `TooWide` before building anything if the treewidth is above `max_width`.
+    Raises `TooWide` before building anything if the network is past either limit.
     """
     atoms = _ancestors(tables)
     order = _order(tables, atoms)
-    check_size(order, max_width)
+    check_size(order, max_width, max_cells)
     slots = [slot for atom in atoms for slot in tables.rows[atom] if slot >= 0]
     builder = Builder(len(slots))
     nodes = {slot: builder.row(index) for index, slot in enumerate(slots)}

@@ -45,14 +45,16 @@ def cells(order: Order) -> int:
     return sum(2 << len(neighbours) for neighbours in order.values())
 
 
-def check_size(order: Order, max_width: int = MAX_WIDTH, culprit: str = "") -> None:
+def check_size(
+    order: Order, max_width: int = MAX_WIDTH, max_cells: int = MAX_CELLS, culprit: str = ""
+) -> None:
     """Raise `TooWide` unless exact elimination in this order is affordable."""
     found = width(order)
     if found > max_width:
         size = f"treewidth about {found}, and the limit is {max_width}"
         size += f" ({culprit} alone has that many parents)" if culprit else ""
-    elif cells(order) > MAX_CELLS:
-        size = f"treewidth {found} and {cells(order):,} table cells, and the limit is {MAX_CELLS:,}"
+    elif cells(order) > max_cells:
+        size = f"treewidth {found} and {cells(order):,} table cells, and the limit is {max_cells:,}"
     else:
         return
     raise TooWide(

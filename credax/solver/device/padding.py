@@ -17,3 +17,9 @@ def padded(values: Any, size: int, fill: float = 0) -> np.ndarray:
     result = np.full((size, *values.shape[1:]), fill, values.dtype)
     result[: len(values)] = values
     return result
+
+
+def ranges(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For ranges of these lengths laid end to end, each element's range and its place in it."""
+    owner = np.repeat(np.arange(len(lengths)), lengths)
+    return owner, np.arange(len(owner)) - (np.cumsum(lengths) - lengths)[owner]

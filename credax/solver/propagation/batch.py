@@ -1,22 +1,21 @@
-"""Propagation over many noisy-OR graphs at once."""
+"""Propagation over many noisy-OR graphs at once: in NumPy, or in JAX inside a trace."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import ArrayLike, Float, Int
 
 from credax.solver.compiler.from_noisy_or import NoisyOr
-from credax.solver.device.hardware import staged_hardware, tracing
+from credax.solver.device.hardware import tracing
 from credax.solver.propagation.fixed_point import MAX_ITERATIONS, settle
 from credax.solver.propagation.messages import (
     Ends,
     Sheet,
     answer_bounds,
+    greatest,
     lay_out,
-    room,
     sheet_size,
     sweep,
 )
@@ -24,44 +23,22 @@ from credax.solver.result import Bounds, Status, are_intervals
 
 # A message that a sweep moves by less than this has settled.
 _TOLERANCE = 1e-6
+# Batches with up to this many nodes share one XLA program.
+_SMALLEST_SHEET = 256
 
 
 class GraphBatch(NamedTuple):
-    """Sheets, the slots that each one reads, and where each answer lies in their results."""
+    """The graphs' sheet, the slots that it reads, and how many of its answers are not padding."""
 
-    sheets: tuple[Sheet, ...]
-    slots: tuple[Int[np.ndarray, " slots"], ...]
-    places: Int[np.ndarray, " answers"]
+    sheet: Sheet
+    slots: Int[np.ndarray, " slots"]
+    answers: int
 
 
 def pack_graphs(graphs: Sequence[NoisyOr], slot_offsets: Sequence[int]) -> GraphBatch:
-    """Fill sheets of a few fixed sizes. Graph i reads `lower[offset_i + slot]`."""
-    least = staged_hardware().tuning.sheet_nodes
-    groups: list[tuple[int, list[int]]] = []
-    filling: dict[int, tuple[list[int], np.ndarray]] = {}
-    for index, graph in enumerate(graphs):
-        size = sheet_size(graph, least)
-        if size not in filling or (filling[size][1] + room(graph)).max() >= size:
-            filling[size] = [], np.zeros(3, int)
-            groups.append((size, filling[size][0]))
-        members, used = filling[size]
-        members.append(index)
-        used += room(graph)
-
-    sheets, slots, places, position = [], [], {}, 0
-    for size, members in groups:
-        sheet, read = lay_out(
-            [graphs[i] for i in members], [slot_offsets[i] for i in members], size
-        )
-        first = position
-        for index in members:
-            places[index] = range(first, first + graphs[index].answers)
-            first = places[index].stop
-        position += len(sheet.answer)
-        sheets.append(sheet)
-        slots.append(read)
-    ordered = [place for index in range(len(graphs)) for place in places[index]]
-    return GraphBatch(tuple(sheets), tuple(slots), np.array(ordered, np.int32))
+    """Make a batch in which graph i reads `lower[offset_i + slot]`."""
+    sheet, slots = lay_out(graphs, slot_offsets, sheet_size(graphs, _SMALLEST_SHEET))
+    return GraphBatch(sheet, slots, sum(graph.answers for graph in graphs))
 
 
 def graph_bounds(
@@ -74,55 +51,48 @@ def graph_bounds(
 
     A graph with an interval outside 0 <= lower <= upper <= 1 gets the status `error`.
     """
-    if not batch.sheets:
-        return Bounds.empty()
-    # Outside a trace NumPy handles what has the batch's own shape, so a new batch compiles nothing.
-    read, collect = (
-        (_traced_read, _traced_collect) if tracing(batch, lower, upper) else (_read, _collect)
-    )
-    results = [
-        _propagate(sheet, read(lower, upper, slots), max_iterations)
-        for sheet, slots in zip(batch.sheets, batch.slots, strict=True)
-    ]
-    return Bounds(*collect(results, batch.places))
+    # Messages start at the leaks, so each sweep makes one more layer of nodes right. The answers
+    # need no message of their own, and a further sweep shows that nothing moves.
+    depth = int(batch.sheet.depth)
+    sweeps = min(depth, max_iterations) if depth > 1 else 0
+    if tracing(lower, upper):
+        ends = _traced_read(lower, upper, batch.slots)
+        found = _traced_propagate(batch.sheet, ends, sweeps or None)
+    else:
+        ends = _read(np.asarray(lower), np.asarray(upper), batch.slots)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            *bounds, code = _propagate(batch.sheet, ends.astype(float), sweeps or None)
+        found = *(bound.astype(ends.dtype) for bound in bounds), code
+    return Bounds(*(field[: batch.answers] for field in found))
 
 
-def _read(lower: Any, upper: Any, slots: Any, xp: Any = np) -> Any:
-    ends = xp.stack([xp.asarray(end)[slots] for end in (lower, upper)], -1)
-    return xp.where(slots[:, None] < 0, 0.0, ends)
+def _read(lower: Any, upper: Any, slots: Any) -> Ends:
+    xp = lower.__array_namespace__()
+    return xp.where(slots[:, None] < 0, 0.0, xp.stack([lower[slots], upper[slots]], -1))
 
 
-def _collect(results: list[tuple[Any, Any]], places: Any, xp: Any = np) -> tuple[Any, Any, Any]:
-    ends, code = (xp.concatenate(parts)[places] for parts in zip(*results, strict=True))
-    return ends[:, 0], ends[:, 1], code
-
-
-@jax.jit
-def _traced_read(lower: Array, upper: Array, slots: Array) -> Ends:
-    return _read(lower, upper, slots, jnp)
-
-
-@jax.jit
-def _traced_collect(results: list[tuple[Ends, Array]], places: Array) -> tuple[Array, Array, Array]:
-    return _collect(results, places, jnp)
-
-
-@jax.jit
-def _propagate(sheet: Sheet, ends: Ends, cap: ArrayLike) -> tuple[Ends, Int[Array, " answers"]]:
-    nodes = len(sheet.owner)
+def _propagate(sheet: Sheet, ends: Ends, sweeps: Any) -> tuple[Any, Any, Any]:
+    """The lower bound, upper bound and status of each of the sheet's answers."""
+    xp, nodes = ends.__array_namespace__(), len(sheet.owner)
     valid = are_intervals(ends[:, 0], ends[:, 1])
-    leak, strength = jnp.split(jnp.where(valid[:, None], ends, 0), [nodes])
-    # The graphs have no directed cycle, so a sweep past their depth shows that nothing moves.
-    # Sweeping on for a deeper graph changes nothing, and no result depends on its batch.
-    sweeps = jnp.minimum(sheet.depth + 1, cap)
-    old, holds = settle(lambda holds: sweep(sheet, leak, strength, holds), leak, sweeps)
-    bounds = answer_bounds(sheet, leak, strength, holds)[0]
+    leak, strength = xp.split(xp.where(valid[:, None], ends, 0), [nodes])
+    before = holds = leak
+    if sweeps is not None:
+        before, holds = settle(lambda holds: sweep(sheet, leak, strength, holds), leak, sweeps)
+    lower, upper = answer_bounds(sheet, leak, strength, holds).T
 
-    moving = (jnp.abs(holds - old) > _TOLERANCE).any(1)
-    codes = jnp.where(moving, Status.NOT_CONVERGED.value, Status.APPROXIMATE.value)
-    codes = jnp.where(valid, jnp.pad(codes, (0, len(strength))), Status.ERROR.value)
-    owners = jnp.concatenate([sheet.owner, sheet.owner[sheet.source]])
-    code = jax.ops.segment_max(codes, owners, len(sheet.answer))[sheet.owner[sheet.answer]]
+    # A question gets the worst status of its nodes and edges.
+    is_claim = greatest(xp.ones((len(sheet.answer), 1)), sheet.answer, nodes)[:, 0] == 0
+    moving = is_claim & (xp.abs(holds - before) > _TOLERANCE).any(1)
+    codes = xp.where(moving, Status.NOT_CONVERGED.value, Status.APPROXIMATE.value)
+    codes = xp.where(valid, xp.pad(codes, (0, len(strength))), Status.ERROR.value)
+    owners = xp.concatenate([sheet.owner, sheet.owner[sheet.source]])
+    code = greatest(codes[:, None], owners, len(sheet.answer))[sheet.owner[sheet.answer], 0]
+
     # Rounding can leave the ends of a nearly point interval an ulp out of order.
-    bounds = jnp.where(bounds[:, :1] > bounds[:, 1:], bounds[:, ::-1], bounds)
-    return jnp.where(code[:, None] == Status.ERROR.value, jnp.nan, bounds), code.astype(jnp.int32)
+    lower = xp.where(lower > upper, upper, lower)
+    lower, upper = (xp.where(code == Status.ERROR.value, np.nan, end) for end in (lower, upper))
+    return lower, upper, code.astype(np.int32)
+
+
+_traced_read, _traced_propagate = jax.jit(_read), jax.jit(_propagate)

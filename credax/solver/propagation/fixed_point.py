@@ -1,8 +1,10 @@
 """Passing messages until they settle, and differentiating the point where they do."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike
 
@@ -33,13 +35,17 @@ def iterate(
     return lax.while_loop(unsettled, advance, (jnp.int32(0), start, start))[1:]
 
 
-def settle(
-    sweep: Sweep, start: Array, cap: ArrayLike, moving: Moving | None = None
-) -> tuple[Array, Array]:
+def settle(sweep: Sweep, start: Any, cap: Any, moving: Moving | None = None) -> tuple[Any, Any]:
     """As `iterate`, with the second result differentiable in whatever `sweep` closes over.
 
     Derivatives come from the implicit function theorem, so no sweep is stored or unrolled.
+    Messages in NumPy are simply swept `cap` times.
     """
+    if isinstance(start, np.ndarray):
+        old = new = start
+        for _ in range(cap):
+            old, new = new, sweep(new)
+        return old, new
 
     def solve(_: Sweep, guess: Array) -> tuple[Array, Array]:
         old, new = iterate(sweep, guess, cap, moving)

@@ -2,21 +2,21 @@
 
 A node's message is the interval of its probability. The only evidence is that at most one answer
 holds, or exactly one. It is applied to the answers' odds once the messages have settled, so
-messages run from parents to children only.
+messages run from parents to children only. Arrays are NumPy's or JAX's.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Bool, Float, Int
 
 from credax.solver.compiler.from_noisy_or import NoisyOr
-from credax.solver.device.padding import round_up
+from credax.solver.device.padding import padded, ranges, round_up
 
-Ends = Float[Array, "items 2"]
+Ends = Float[Any, "items 2"]
 """Lower ends in column 0 and upper ends in column 1."""
 
 # The proportions of a sheet.
@@ -35,55 +35,49 @@ class Sheet(NamedTuple):
     `depth` counts the edges of the longest path, which is the sweeps that messages need.
     """
 
-    source: Int[Array | np.ndarray, " edges"]
-    port: Int[Array | np.ndarray, " edges"]
-    owner: Int[Array | np.ndarray, " nodes"]
-    answer: Int[Array | np.ndarray, " answers"]
-    exhaustive: Bool[Array | np.ndarray, " questions"]
-    depth: Int[Array | np.integer, ""]
+    source: Int[Any, " edges"]
+    port: Int[Any, " edges"]
+    owner: Int[Any, " nodes"]
+    answer: Int[Any, " answers"]
+    exhaustive: Bool[Any, " questions"]
+    depth: Int[Any, ""]
 
 
-def room(graph: NoisyOr) -> Int[np.ndarray, "3"]:
-    """The size of sheet that the graph's nodes, its edges and its answers each fill."""
-    edges = -(-len(graph.source) // _EDGES_PER_NODE)
-    return np.array([graph.nodes, edges, graph.answers * _NODES_PER_ANSWER])
-
-
-def sheet_size(graph: NoisyOr, least: int) -> int:
-    """The smallest power of two, from `least` up, whose sheet holds the graph and some padding."""
-    return round_up(int(room(graph).max()) + 1, least)
+def sheet_size(graphs: Sequence[NoisyOr], least: int) -> int:
+    """The smallest power of two, from `least` up, whose sheet holds the graphs and some padding."""
+    nodes = sum(graph.nodes for graph in graphs)
+    for_edges = sum(len(graph.source) for graph in graphs) // _EDGES_PER_NODE
+    for_answers = sum(graph.answers for graph in graphs) * _NODES_PER_ANSWER
+    return round_up(max(nodes, for_edges, for_answers) + 1, least)
 
 
 def lay_out(
     graphs: Sequence[NoisyOr], first_slots: Sequence[int], size: int
 ) -> tuple[Sheet, Int[np.ndarray, " slots"]]:
     """A sheet of `size` nodes, and the slot that each node and then each edge reads, or -1."""
-    questions = size // _NODES_PER_ANSWER
-    source, port = np.full((2, size * _EDGES_PER_NODE), size - 1, np.int32)
-    owner = np.full(size, questions - 1, np.int32)
-    answer = np.full(questions, size - 1, np.int32)
-    exhaustive = np.zeros(questions, bool)
-    exhaustive[: len(graphs)] = [graph.exhaustive for graph in graphs]
-    slots = np.full(size + len(source), -1, np.int32)
-    node = edge = answers = 0
-    for index, (graph, first) in enumerate(zip(graphs, first_slots, strict=True)):
-        nodes, edges = slice(node, node + graph.nodes), slice(edge, edge + len(graph.source))
-        source[edges] = graph.source + node
-        port[edges] = graph.target + node + size * graph.inhibits
-        owner[nodes] = index
-        answer[answers : answers + graph.answers] = np.arange(-graph.answers, 0) + nodes.stop
-        slots[nodes] = first + np.arange(graph.nodes)
-        slots[size:][edges] = first + np.arange(graph.nodes, graph.slots)
-        node, edge, answers = nodes.stop, edges.stop, answers + graph.answers
-    depth = np.int32(max(map(_depth, graphs), default=0))
-    return Sheet(source, port, owner, answer, exhaustive, depth), slots
+    counts = [(graph.nodes, len(graph.source), graph.answers) for graph in graphs]
+    nodes, edges, answers = np.array(counts).T
+    first_node, first_slot = np.cumsum(nodes) - nodes, np.asarray(first_slots)
+    node_owner, own_node = ranges(nodes)
+    edge_owner, own_edge = ranges(edges)
+    answer_owner, own_answer = ranges(answers)
 
-
-def _depth(graph: NoisyOr) -> int:
-    depths = [0] * graph.nodes
-    for target, source in sorted(zip(graph.target.tolist(), graph.source.tolist(), strict=True)):
-        depths[target] = max(depths[target], depths[source] + 1)
-    return max(depths)
+    source = np.concatenate([graph.source for graph in graphs]) + first_node[edge_owner]
+    target = np.concatenate([graph.target for graph in graphs]) + first_node[edge_owner]
+    inhibits = np.concatenate([graph.inhibits for graph in graphs])
+    answer = (first_node + nodes - answers)[answer_owner] + own_answer
+    questions, places = size // _NODES_PER_ANSWER, size * _EDGES_PER_NODE
+    sheet = Sheet(
+        source=padded(source, places, size - 1),
+        port=padded(target + size * inhibits, places, size - 1),
+        owner=padded(node_owner, size, questions - 1),
+        answer=padded(answer, questions, size - 1),
+        exhaustive=padded([graph.exhaustive for graph in graphs], questions, False),
+        depth=np.int32(max(graph.depth for graph in graphs)),
+    )
+    leaks = padded(first_slot[node_owner] + own_node, size, -1)
+    strengths = padded((first_slot + nodes)[edge_owner] + own_edge, places, -1)
+    return sheet, np.concatenate([leaks, strengths])
 
 
 def sweep(sheet: Sheet, leak: Ends, strength: Ends, holds: Ends) -> Ends:
@@ -91,49 +85,64 @@ def sweep(sheet: Sheet, leak: Ends, strength: Ends, holds: Ends) -> Ends:
 
     A node is least likely when its supporters are least likely and its inhibitors most likely.
     """
+    xp = holds.__array_namespace__()
     unsupported, uninhibited = _log_idle(sheet, leak, strength, holds)
-    return -jnp.expm1(unsupported) * jnp.exp(uninhibited[:, ::-1])
+    return -xp.expm1(unsupported) * xp.exp(uninhibited[:, ::-1])
 
 
-def answer_bounds(sheet: Sheet, leak: Ends, strength: Ends, holds: Ends) -> tuple[Ends, Ends]:
-    """Given that at most one answer holds: each answer's interval, and each question's for none.
+def answer_bounds(sheet: Sheet, leak: Ends, strength: Ends, holds: Ends) -> Ends:
+    """Each answer's interval, given that exactly one answer of its question holds.
 
-    With odds o, answer i has probability o_i / (1 + Σ o_j), least when its rivals' are greatest.
-    The 1 stands for no answer holding, so exhaustive answers go without it.
+    With odds o, answer i has probability o_i / Σ o_j, which is least when its rivals' are greatest.
     """
-    idle = jnp.minimum(_log_idle(sheet, leak, strength, holds)[0][sheet.answer], -_FLOOR)
-    odds = jnp.log(-jnp.expm1(idle)) - idle
-    question = sheet.owner[sheet.answer]
-    total, others = _log_sums(odds, question, ~sheet.exhaustive[:, None])
-    return jax.nn.sigmoid(odds - others[:, ::-1]), jnp.exp(-total[:, ::-1])
+    xp = holds.__array_namespace__()
+    idle = xp.minimum(_log_idle(sheet, leak, strength, holds)[0][sheet.answer], -_FLOOR)
+    log_odds = xp.log(-xp.expm1(idle)) - idle
+    rivals = _log_sum_of_rivals(log_odds, sheet.owner[sheet.answer], ~sheet.exhaustive[:, None])
+    return xp.exp(-xp.logaddexp(0, rivals[:, ::-1] - log_odds))
 
 
 def _log_idle(sheet: Sheet, leak: Ends, strength: Ends, holds: Ends) -> tuple[Ends, Ends]:
     """Per node, the log chance that no leak or supporter fires, and that no inhibitor does."""
+    xp, nodes = holds.__array_namespace__(), len(leak)
 
-    def log_idle(fires: Array) -> Array:
-        return jnp.log1p(-jnp.minimum(fires, _CEILING))
+    def log_idle(fires: Ends) -> Ends:
+        return xp.log1p(-xp.minimum(fires, _CEILING))
 
-    nodes = len(leak)
-    fires = strength * holds.at[sheet.source].get(mode="promise_in_bounds")
-    sums = jax.ops.segment_sum(log_idle(fires), sheet.port, 2 * nodes, mode="promise_in_bounds")
+    sums = _sums(log_idle(strength * holds[sheet.source]), sheet.port, 2 * nodes)
     return log_idle(leak) + sums[:nodes], sums[nodes:]
 
 
-def _log_sums(
-    odds: Ends, question: Int[Array, " answers"], plus_one: Bool[Array | np.ndarray, "questions 1"]
-) -> tuple[Ends, Ends]:
-    """The log of the summed odds of each question's answers, and of each answer's rivals."""
+def _log_sum_of_rivals(
+    log_odds: Ends, question: Int[Any, " answers"], plus_one: Bool[Any, "questions 1"]
+) -> Ends:
+    """For each answer, the log of the summed odds of its question's other answers."""
+    xp = log_odds.__array_namespace__()
 
     def log_sum(terms: Ends) -> Ends:
-        top = jnp.zeros_like(terms).at[question].max(jax.lax.stop_gradient(terms))
-        one = jnp.where(plus_one, jnp.exp(-top), 0)
-        return top + jnp.log(one.at[question].add(jnp.exp(terms - top[question])))
+        top = greatest(terms, question, len(terms))
+        one = xp.where(plus_one, xp.exp(-top), 0)
+        return top + xp.log(one + _sums(xp.exp(terms - top[question]), question, len(terms)))
 
-    total = log_sum(odds)
-    share = jnp.exp(odds - total[question])
+    total = log_sum(log_odds)[question]
+    share = xp.exp(log_odds - total)
     # Many votes give one answer nearly all of the sum, and taking it out would leave only noise.
     dominant = share > _DOMINANT
-    rest = log_sum(jnp.where(dominant, -jnp.inf, odds))
-    less_own = total[question] + jnp.log1p(-jnp.where(dominant, 0, share))
-    return total, jnp.where(dominant, rest[question], less_own)
+    without_dominant = log_sum(xp.where(dominant, -np.inf, log_odds))[question]
+    return xp.where(dominant, without_dominant, total + xp.log1p(-xp.where(dominant, 0, share)))
+
+
+def _sums(terms: Ends, groups: Int[Any, " items"], count: int) -> Ends:
+    if isinstance(terms, np.ndarray):
+        return np.stack([np.bincount(groups, column, count) for column in terms.T], 1)
+    return jax.ops.segment_sum(terms, groups, count, mode="promise_in_bounds")
+
+
+def greatest(terms: Any, groups: Int[Any, " items"], count: int) -> Any:
+    """The greatest of each group's terms, column by column, and at least 0. It has no gradient."""
+    result = np.zeros((count, terms.shape[1]), terms.dtype)
+    if not isinstance(terms, np.ndarray):
+        return jnp.asarray(result).at[groups].max(jax.lax.stop_gradient(terms))
+    for column, values in zip(result.T, terms.T, strict=True):
+        np.maximum.at(column, groups, values)
+    return result

@@ -32,7 +32,7 @@ def bounds_without(
     max_iterations: int = MAX_ITERATIONS,
 ) -> tuple[Float[np.ndarray, "outcomes 2"], Float[np.ndarray, "candidates outcomes 2"]]:
     """The intervals of the answers and then of "none": as they are, and without each of `edges`."""
-    size = sheet_size(graph, SMALL_SHEET)
+    size = sheet_size([graph], SMALL_SHEET)
     sheet, read = lay_out([graph], [0], size if size == SMALL_SHEET else max(size, USUAL_SHEET))
     # Every lane keeps a result for each place of an answer, so a large sheet gives most of them up.
     answers = min(len(sheet.answer), round_up(graph.answers + 1, least=16))
@@ -51,10 +51,10 @@ def bounds_without(
     sweeps = min(int(sheet.depth), max_iterations)
     with jax.default_device(hardware.devices[0]):
         found = _without(sheet, ends, removed.reshape(-1, lanes), len(edges) + 1, sweeps)
-    outcomes = np.asarray(found).reshape(places, -1, 2)[: len(edges) + 1, : graph.answers + 1]
-    # "None" comes first from the kernel, unless it is the graph's own last answer.
-    outcomes = outcomes[:, 1:] if graph.exhaustive else np.roll(outcomes, -1, axis=1)
-    outcomes = outcomes.astype(float)
+    outcomes = np.asarray(found, float).reshape(places, -1, 2)[: len(edges) + 1, : graph.answers]
+    if not graph.exhaustive:
+        none = (1 - outcomes.sum(1, keepdims=True))[..., ::-1].clip(0)
+        outcomes = np.concatenate([outcomes, none], 1)
     return outcomes[0], outcomes[1:]
 
 
@@ -69,8 +69,7 @@ def _without(
         return jnp.where(jnp.arange(len(strength))[:, None] == edge, 0, strength)
 
     def outcomes(strength: Ends, holds: Ends) -> Ends:
-        answers, none = answer_bounds(sheet, leak, strength, holds)
-        return jnp.concatenate([none[:1], answers])
+        return answer_bounds(sheet, leak, strength, holds)
 
     def chunk(index: Array, found: Array) -> Array:
         strengths = jax.vmap(cut)(removed[index])
@@ -80,5 +79,5 @@ def _without(
         holds = iterate(lambda holds: sweeps(strengths, holds), starts, cap, jnp.not_equal)[1]
         return found.at[index].set(jax.vmap(outcomes)(strengths, holds))
 
-    found = jnp.zeros((*removed.shape, len(sheet.answer) + 1, 2), ends.dtype)
+    found = jnp.zeros((*removed.shape, len(sheet.answer), 2), ends.dtype)
     return lax.fori_loop(0, -(-count // removed.shape[1]), chunk, found)

@@ -6,7 +6,6 @@ from benchmarks.debates import random_graph
 from credax.solver import compile_tables, pack_tables, table_bounds
 from credax.solver.compiler.from_noisy_or import NoisyOr, as_tables
 from credax.solver.propagation import bounds_without, graph_bounds, pack_graphs
-from credax.solver.propagation.batch import _propagate
 
 
 def offsets(graphs):
@@ -42,14 +41,12 @@ def test_polytrees_match_the_exact_solver():
     assert set(found.status) == {"approximate"}
 
 
-def test_a_result_does_not_depend_on_its_batch_and_new_batches_compile_nothing():
+def test_a_result_does_not_depend_on_its_batch():
     pairs = [random_graph(edges, seed=edges) for edges in (40, 900, 3000, 60, 1500, 700)]
     together = propagated(pairs)
-    compiled = _propagate._cache_size()
     alone = [propagated([pair]) for pair in pairs]
     np.testing.assert_array_equal(together.lower, np.concatenate([each.lower for each in alone]))
     np.testing.assert_array_equal(together.upper, np.concatenate([each.upper for each in alone]))
-    assert _propagate._cache_size() == compiled
 
 
 def test_hundreds_of_votes_keep_the_odds_between_answers():
