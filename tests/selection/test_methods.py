@@ -12,9 +12,10 @@ from credax.claims import Candidate, build_graph
 from credax.claims.graph import Edge
 from credax.selection import Calibration, Case, Decision, Options, decide
 from credax.selection.calibration.fit import examples, fit_examples
+from credax.selection.encoding import gather_evidence
 from credax.selection.explanation import explain
 from credax.selection.network.answer_bounds import AnswerBounds
-from credax.selection.network.method import gather_evidence, prepare
+from credax.selection.network.method import prepare
 from credax.solver import compile_tables, table_width
 from credax.solver.compiler.from_noisy_or import as_tables
 from tests.selection.planted import RIGHT, WRONG, text_case

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 
 from credax.selection.calibration.parameters import Calibration
 from credax.selection.encoding import encode, offsets
-from credax.selection.intervals import as_vector, intervals
+from credax.selection.intervals import as_vector, intervals, under_ceiling
 from credax.selection.network.method import Prepared
 from credax.solver import Bounds, Status, pack_tables, table_bounds, tracing
 from credax.solver.propagation import graph_bounds, pack_graphs
@@ -69,10 +69,13 @@ class AnswerBounds:
         parts = [table_bounds(self._tables, lower, upper)] if self._tables else []
         if self._graphs:
             parts.append(graph_bounds(self._graphs, lower, upper, self._max_iterations))
-        found = jax.tree.map(lambda *each: _arrays(each).concatenate(each)[self._in_order], *parts)
+        found = jax.tree.map(self._merged, *parts) if len(parts) > 1 else parts[0]
         is_solved = found.code <= Status.APPROXIMATE.value
         code = _arrays(found.code).where(is_solved, self._solved, found.code)
-        return Bounds(found.lower, found.upper, code.astype(np.int32))
+        return Bounds(under_ceiling(found.lower, self.inputs), found.upper, code.astype(np.int32))
+
+    def _merged(self, *parts: Any) -> Any:
+        return _arrays(parts).concatenate(parts)[self._in_order]
 
 
 def _arrays(*parts: Any) -> Any:

@@ -10,10 +10,9 @@ import numpy as np
 from credax.selection.calibration.parameters import Calibration
 from credax.selection.case import Case
 from credax.selection.decision import RemovedEdge
-from credax.selection.encoding import Evidence
-from credax.selection.evidence.judges import judge
+from credax.selection.encoding import Evidence, gather_evidence
 from credax.selection.intervals import intervals_by_question
-from credax.selection.network.noisy_or import final_steps, wire, with_stand_ins
+from credax.selection.network.noisy_or import final_steps
 from credax.selection.network.pruning import Removal, removals
 from credax.selection.options import Options
 from credax.solver import Status, TableCircuit, TooWide, compile_tables
@@ -46,13 +45,6 @@ class Prepared:
     def solved(self) -> Status:
         """The status of a solve that goes well: `converged` only for the whole graph's bounds."""
         return Status.CONVERGED if self.method == "exact" and not self.notes else Status.APPROXIMATE
-
-
-def gather_evidence(case: Case, calibration: Calibration) -> Evidence:
-    """Wire a question's graph and collect what its judges say. No number of it is read."""
-    graph, doubting = with_stand_ins(case.graph), calibration.doubt is not None
-    candidates, claims = judge(graph, case.scores, case.candidates, calibration.per, doubting)
-    return Evidence(graph, case.options, candidates, claims, wire(graph, with_none=doubting))
 
 
 def prepare(cases: Sequence[Case], calibration: Calibration, options: Options) -> list[Prepared]:

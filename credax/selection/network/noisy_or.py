@@ -56,7 +56,7 @@ def wire(graph: ClaimGraph, with_none: bool) -> Wiring:
         (number.get(reading.answer), tuple(mention.claim for mention in reading.mentions))
         for reading in graph.readings
     )
-    return _wire(len(graph.claims), len(graph.answers), graph.edges, readings, with_none)
+    return _wire(len(graph.claims), len(graph.answers), tuple(graph.arrows()), readings, with_none)
 
 
 @lru_cache(maxsize=512)

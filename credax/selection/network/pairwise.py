@@ -8,8 +8,9 @@ import credax.solver as solver
 from credax.claims.graph import ClaimGraph
 from credax.selection.calibration.parameters import Calibration
 from credax.selection.case import Case
+from credax.selection.encoding import gather_evidence
 from credax.selection.intervals import intervals_by_question
-from credax.selection.network.method import Prepared, gather_evidence
+from credax.selection.network.method import Prepared
 from credax.selection.network.noisy_or import final_steps, with_stand_ins
 from credax.selection.network.text import answer_names, pairwise_network
 

@@ -1,19 +1,24 @@
 """Propagation over many noisy-OR graphs at once: in NumPy, or in JAX inside a trace."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import ArrayLike, Float, Int
 
 from credax.solver.compiler.from_noisy_or import NoisyOr
 from credax.solver.device.hardware import tracing
+from credax.solver.device.padding import ranges
+from credax.solver.inner.envelope import Slopes, differentiable
 from credax.solver.propagation.fixed_point import MAX_ITERATIONS, settle
 from credax.solver.propagation.messages import (
+    CEILING,
     Ends,
     Sheet,
-    answer_bounds,
+    answer_odds,
     greatest,
     lay_out,
     sheet_size,
@@ -51,19 +56,65 @@ def graph_bounds(
 
     A graph with an interval outside 0 <= lower <= upper <= 1 gets the status `error`.
     """
+    if batch.sheet.depth <= 1:
+        return Bounds(*differentiable(partial(_closed_form, batch))(None, lower, upper))
     # Messages start at the leaks, so each sweep makes one more layer of nodes right. The answers
     # need no message of their own, and a further sweep shows that nothing moves.
-    depth = int(batch.sheet.depth)
-    sweeps = min(depth, max_iterations) if depth > 1 else 0
+    sweeps = min(int(batch.sheet.depth), max_iterations)
+    return Bounds(*_bounds(batch, lower, upper, sweeps))
+
+
+def _bounds(batch: GraphBatch, lower: Any, upper: Any, sweeps: int | None) -> tuple[Any, ...]:
     if tracing(lower, upper):
-        ends = _traced_read(lower, upper, batch.slots)
-        found = _traced_propagate(batch.sheet, ends, sweeps or None)
+        found = _traced_propagate(batch.sheet, _traced_read(lower, upper, batch.slots), sweeps)
     else:
         ends = _read(np.asarray(lower), np.asarray(upper), batch.slots)
         with np.errstate(divide="ignore", invalid="ignore"):
-            *bounds, code = _propagate(batch.sheet, ends.astype(float), sweeps or None)
+            *bounds, code = _propagate(batch.sheet, ends.astype(float), sweeps)
         found = *(bound.astype(ends.dtype) for bound in bounds), code
-    return Bounds(*(field[: batch.answers] for field in found))
+    return tuple(field[: batch.answers] for field in found)
+
+
+def _closed_form(
+    batch: GraphBatch, _: None, lower: Any, upper: Any
+) -> tuple[tuple, Callable[[], Slopes]]:
+    """Graphs with no path of two edges need no sweep, and their slopes no XLA program."""
+    return _bounds(batch, lower, upper, None), partial(_slopes, batch, lower, upper)
+
+
+@np.errstate(all="ignore")
+def _slopes(batch: GraphBatch, lower: Any, upper: Any) -> Slopes:
+    """By the chain rule, from each slot through its answer's odds to each rival's bounds."""
+    sheet, nodes, count = batch.sheet, len(batch.sheet.owner), batch.answers
+    xp: Any = jnp if tracing(lower, upper) else np
+    ends = _read(xp.asarray(lower), xp.asarray(upper), batch.slots)
+    leak, strength = xp.split(ends, [nodes])
+    odds = answer_odds(sheet, leak, strength, leak)
+
+    # The places that fire an answer: its leak, the edges into it, and their claims' leaks.
+    answers = sheet.answer[:count]
+    edges = np.flatnonzero(np.isin(sheet.port, answers))
+    claims, targets = sheet.source[edges], np.searchsorted(answers, sheet.port[edges])
+    places = np.concatenate([answers, nodes + edges, claims])
+    fired = np.concatenate([np.arange(count), targets, targets])
+    partner = xp.concatenate([xp.ones_like(leak[answers]), leak[claims], strength[edges]])
+    by_idle = partner / (1 - xp.minimum(ends[places] * partner, CEILING))
+    by_odds = by_idle * (1 + xp.exp(-odds.own[fired]))
+
+    # Each place moves every answer of its question: its own by the same end, a rival by the other.
+    question = sheet.owner[answers]
+    place, nth = ranges(np.bincount(question)[question[fired]])
+    moved = np.searchsorted(question, question[fired])[place] + nth
+    is_own, sense = (moved == fired[place])[:, None], np.arange(2)
+    as_rival = -xp.exp(odds.own[fired[place]] - odds.rivals[moved]) * by_odds[place]
+    bounds = odds.bounds[moved]
+    slopes = bounds * (1 - bounds) * xp.where(is_own, by_odds[place], as_rival[:, ::-1])
+    end = np.where(is_own, sense, 1 - sense)
+    return Slopes(
+        bounds=(moved[:, None] + count * sense).ravel(),
+        ends=(batch.slots[places[place], None] + len(lower) * end).ravel(),
+        slopes=xp.where(xp.isfinite(slopes), slopes, 0).ravel(),
+    )
 
 
 def _read(lower: Any, upper: Any, slots: Any) -> Ends:
@@ -79,7 +130,7 @@ def _propagate(sheet: Sheet, ends: Ends, sweeps: Any) -> tuple[Any, Any, Any]:
     before = holds = leak
     if sweeps is not None:
         before, holds = settle(lambda holds: sweep(sheet, leak, strength, holds), leak, sweeps)
-    lower, upper = answer_bounds(sheet, leak, strength, holds).T
+    lower, upper = answer_odds(sheet, leak, strength, holds).bounds.T
 
     # A question gets the worst status of its nodes and edges.
     is_claim = greatest(xp.ones((len(sheet.answer), 1)), sheet.answer, nodes)[:, 0] == 0

@@ -24,7 +24,7 @@ _EDGES_PER_NODE, _NODES_PER_ANSWER = 2, 4
 # An answer with more than this share of the odds has its rivals summed afresh.
 _DOMINANT = 0.75
 # Chances stay within these, so that their logarithms are finite.
-_FLOOR, _CEILING = 1e-30, 1 - 1e-7
+_FLOOR, CEILING = 1e-30, 1 - 1e-7
 
 
 class Sheet(NamedTuple):
@@ -90,16 +90,27 @@ def sweep(sheet: Sheet, leak: Ends, strength: Ends, holds: Ends) -> Ends:
     return -xp.expm1(unsupported) * xp.exp(uninhibited[:, ::-1])
 
 
-def answer_bounds(sheet: Sheet, leak: Ends, strength: Ends, holds: Ends) -> Ends:
-    """Each answer's interval, given that exactly one answer of its question holds.
+class Odds(NamedTuple):
+    """For each answer, the log of its odds and of the summed odds of its rivals."""
 
-    With odds o, answer i has probability o_i / Σ o_j, which is least when its rivals' are greatest.
-    """
+    own: Ends
+    rivals: Ends
+
+    @property
+    def bounds(self) -> Ends:
+        """Given that exactly one answer holds, answer i has the probability o_i / Σ o_j.
+
+        That is least when its own odds are least and its rivals' are greatest.
+        """
+        xp = self.own.__array_namespace__()
+        return xp.exp(-xp.logaddexp(0, self.rivals[:, ::-1] - self.own))
+
+
+def answer_odds(sheet: Sheet, leak: Ends, strength: Ends, holds: Ends) -> Odds:
     xp = holds.__array_namespace__()
     idle = xp.minimum(_log_idle(sheet, leak, strength, holds)[0][sheet.answer], -_FLOOR)
-    log_odds = xp.log(-xp.expm1(idle)) - idle
-    rivals = _log_sum_of_rivals(log_odds, sheet.owner[sheet.answer], ~sheet.exhaustive[:, None])
-    return xp.exp(-xp.logaddexp(0, rivals[:, ::-1] - log_odds))
+    own = xp.log(-xp.expm1(idle)) - idle
+    return Odds(own, _log_sum_of_rivals(own, sheet.owner[sheet.answer], ~sheet.exhaustive[:, None]))
 
 
 def _log_idle(sheet: Sheet, leak: Ends, strength: Ends, holds: Ends) -> tuple[Ends, Ends]:
@@ -107,7 +118,7 @@ def _log_idle(sheet: Sheet, leak: Ends, strength: Ends, holds: Ends) -> tuple[En
     xp, nodes = holds.__array_namespace__(), len(leak)
 
     def log_idle(fires: Ends) -> Ends:
-        return xp.log1p(-xp.minimum(fires, _CEILING))
+        return xp.log1p(-xp.minimum(fires, CEILING))
 
     sums = _sums(log_idle(strength * holds[sheet.source]), sheet.port, 2 * nodes)
     return log_idle(leak) + sums[:nodes], sums[nodes:]

@@ -13,7 +13,7 @@ from credax.solver.propagation.fixed_point import MAX_ITERATIONS, iterate
 from credax.solver.propagation.messages import (
     Ends,
     Sheet,
-    answer_bounds,
+    answer_odds,
     lay_out,
     sheet_size,
     sweep,
@@ -69,7 +69,7 @@ def _without(
         return jnp.where(jnp.arange(len(strength))[:, None] == edge, 0, strength)
 
     def outcomes(strength: Ends, holds: Ends) -> Ends:
-        return answer_bounds(sheet, leak, strength, holds)
+        return answer_odds(sheet, leak, strength, holds).bounds
 
     def chunk(index: Array, found: Array) -> Array:
         strengths = jax.vmap(cut)(removed[index])

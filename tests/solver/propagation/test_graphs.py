@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
@@ -88,6 +90,23 @@ def test_gradients_match_finite_differences_in_both_modes():
     np.testing.assert_allclose(gradient.ravel(), slopes, atol=1e-5)
     assert (np.abs(slopes) > 1e-3).sum() > 50
     assert tangent == pytest.approx(np.dot(slopes, slots.ravel()), abs=1e-4)
+
+
+def test_votes_have_the_slopes_of_the_exact_solver_with_and_without_jit():
+    votes = NoisyOr(7, 3, np.arange(4), np.array([4, 5, 4, 4]), np.zeros(4, bool), True)
+    graphs, rng = [votes, votes], np.random.default_rng(0)
+    slots = np.sort(rng.uniform(0.05, 0.95, (2, 2 * votes.slots)), 0).astype(np.float32)
+    weights = rng.normal(size=(2, 6))
+
+    def value(solve, batch, slots):
+        found = solve(batch, *slots)
+        return found.lower @ weights[0] + found.upper @ weights[1]
+
+    circuits = pack_tables([compile_tables(as_tables(votes)[0])] * 2, offsets(graphs))
+    expected = jax.grad(partial(value, table_bounds, circuits))(slots)
+    slopes = jax.grad(partial(value, graph_bounds, pack_graphs(graphs, offsets(graphs))))
+    assert np.abs(expected).min() > 1e-4
+    np.testing.assert_allclose([slopes(slots), jax.jit(slopes)(slots)], [expected] * 2, atol=1e-5)
 
 
 def test_all_removals_at_once_match_propagating_each_smaller_graph():
