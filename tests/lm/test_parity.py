@@ -174,3 +174,24 @@ def test_smollm2_greedy_decoding_matches_pytorch(smollm2):
         assert reply.text == tokenizer.decode(written, skip_special_tokens=True)
         assert reply.completion_tokens == len(written)
     assert [reply.finish for reply in replies] == ["length", "stop"]
+
+
+@pytest.mark.parametrize("family", ["smollm2", "qwen3", "mistral"])
+@pytest.mark.parametrize(
+    "rope",
+    [
+        {"rope_type": "yarn", "factor": 4.0},
+        {"rope_type": "longrope", "short_factor": [1.5] * 4, "long_factor": [4.0] * 4},
+    ],
+    ids=["yarn", "longrope"],
+)
+def test_a_trained_length_outside_the_ropes_settings_counts_in_every_family(family, rope):
+    settings = {"head_dim": 8, "original_max_position_embeddings": 256}
+    written = family_config(family, **settings).to_dict() | {"rope_scaling": rope}
+    del written["rope_parameters"]
+    reference = transformers.AutoConfig.for_model(**copy.deepcopy(written))
+    initial = transformers.modeling_rope_utils.ROPE_INIT_FUNCTIONS[rope["rope_type"]]
+    frequencies, gain = initial(reference, "cpu")
+    found = Config.from_json(written).blocks[0].rope
+    assert found.gain == pytest.approx(gain)
+    np.testing.assert_allclose(found.frequencies, frequencies, rtol=1e-5)

@@ -126,9 +126,10 @@ def open_dilemma(
     if decision.answer is None or len(decision.answers) < 2:
         return None
     choices = dict(zip(ascii_uppercase, question.choices or (), strict=False))
-    lettered = all(answer in choices for answer, _, _ in decision.answers)
+    lettered = all(interval.answer in choices for interval in decision.answers)
     options = []
-    for answer, lower, upper in decision.answers:
+    for interval in decision.answers:
+        answer, lower, upper = interval.answer, interval.lower, interval.upper
         if lower is None or upper is None:
             return None
         texts = [reading.text for reading in graph.readings if reading.answer == answer]
@@ -150,8 +151,9 @@ def _excerpt(texts: Sequence[str]) -> str:
 def _chosen(
     decision: Decision, choice: Choice, choosing: Choosing, gate: Gate, promised: bool
 ) -> Decision:
-    answers = [answer for answer, _, _ in decision.answers]
-    answer, lower, upper = decision.answers[choice.pick]
+    answers = [interval.answer for interval in decision.answers]
+    picked = decision.answers[choice.pick]
+    answer, lower, upper = picked.answer, picked.lower, picked.upper
     assert lower is not None and upper is not None
     reasons = (
         *(_REASONS.get(reason, reason) for reason in choice.reasons),

@@ -14,6 +14,7 @@ ConfigJson = Mapping[str, Any]
 _INSTEAD = "serve it (with vLLM, say) and give the agent a `url` in the panel file"
 _FULL, _SLIDING = "full_attention", "sliding_attention"
 _WRITERS, _RATERS = ("ForCausalLM", "ForConditionalGeneration"), "ForSequenceClassification"
+_TRAINED = "original_max_position_embeddings"
 # Settings that must be absent or have this value.
 _ONLY = {"rope_interleaved": False, "is_causal": True, "use_bidirectional_attention": False}
 
@@ -260,11 +261,12 @@ def _rope(family: Family, settings: ConfigJson, head_dim: int, kind: str) -> Rop
         **(given.get(kind) or given),
     }
     rope["rope_type"] = rope.get("rope_type") or rope.get("type") or "default"
-    if trained := settings["original_max_position_embeddings"]:
-        # Phi keeps this outside the rope's settings, and has had two other names for LongRoPE.
-        rope["original_max_position_embeddings"] = trained
-        if rope["rope_type"] in ("su", "yarn"):
-            rope["rope_type"] = "longrope"
+    # A trained length outside the rope's settings comes first, unless the layers have two ropes.
+    if settings.get(_TRAINED) and not (settings["rope_local_base_freq"] or kind in given):
+        rope[_TRAINED] = settings[_TRAINED]
+    # Phi has had two other names for LongRoPE.
+    if family is FAMILIES["phi3"] and rope["rope_type"] in ("su", "yarn"):
+        rope["rope_type"] = "longrope"
     if rope["partial_rotary_factor"] != 1 and "partial_rotary_factor" not in family.reads:
         raise CredaxError(f"partial_rotary_factor is not supported in this family; {_INSTEAD}")
     return Rope.from_json(rope, head_dim, settings["max_position_embeddings"])

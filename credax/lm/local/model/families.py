@@ -17,7 +17,6 @@ PLAIN: Mapping[str, Any] = {
     "no_rope_layers": None,
     "no_rope_layer_interval": None,
     "rope_local_base_freq": None,
-    "original_max_position_embeddings": None,
     # Scales and caps
     "query_pre_attn_scalar": None,
     "attention_multiplier": None,
