@@ -186,11 +186,11 @@ class Calibration(Displayed):
         file.save(self, Path(path))
 
     @classmethod
-    def from_json(cls, data: Any) -> "Calibration":
-        """The inverse of `to_json`."""
+    def from_json(cls, data: Any, place: str = "calibration") -> "Calibration":
+        """The inverse of `to_json`. `place` names the source in errors."""
         from credax.selection.calibration import file
 
-        return file.from_json(data, "calibration")
+        return file.from_json(data, place)
 
     def to_json(self) -> dict[str, Any]:
         """The content of a calibration file."""
