@@ -3,8 +3,8 @@
 from credax.lcn.files import load
 from credax.lcn.formula import Formula
 from credax.lcn.formula_text import parse_formula
-from credax.lcn.many_valued import ManyValuedNetwork, VertexList
-from credax.lcn.network import Independence, Network, Sentence
+from credax.lcn.network import Independence, ManyValuedNetwork, Network
+from credax.lcn.sentences import Sentence, VertexList
 from credax.lcn.text import parse
 
 __all__ = [

@@ -4,23 +4,28 @@ import re
 from itertools import product
 from math import prod
 
-from credax.lcn.many_valued import distribution
 from credax.lcn.network import Network
-from credax.lcn.tables import from_tables
 from credax.lcn.tokens import MAX_ENTRIES, Tokens
 from credax.lcn.values import MAX_VALUES, check_declaration, listed, unquoted
 
-_PUNCTUATION = tuple("{}()[];,|")
+# The entries that `default` rows may fill in all. Else a short file could take minutes to read.
+MAX_DEFAULTED = 20_000
+
+_LETTER = r'(?!//|/\*) [^\s{}()\[\];,|"]'
+_QUOTED = r'"[^"\r\n]*"'
 # probability ( "X" | A, B ) { (low, >=7.5) 0.1, 0.9; }  // a comment
 _TOKEN = re.compile(
-    r"""
-    (?: \s | //[^\r\n]* | /\*.*?\*/ )*+             # space and comments
-    ( "[^"\r\n]*"                                   # a name in quotes
-    | (?: (?!//|/\*) [^\s{}()\[\];,|"] )+           # a word or a number
-    | .?                                            # punctuation, or the end
+    rf"""
+    (?: \s+ | //[^\r\n]* | /\*.*?\*/ )*+            # space and comments
+    ( {_QUOTED} | (?:{_LETTER})++                   # a name in quotes, a word or a number
+    | /\* | .?                                      # an unclosed comment, punctuation, or the end
     )
     """,
     re.VERBOSE | re.DOTALL,
+)
+# Where a name is due, brackets are part of it: (0,10] or low(kW).
+_NAME = re.compile(
+    rf"""{_QUOTED} | (?: {_LETTER} | [(\[] [^()\[\]{{}};|"\r\n]* [)\]] )++ | [,|]""", re.VERBOSE
 )
 # property position = (10, 20);
 _PROPERTY = re.compile(r'(?:"[^"\r\n]*"|[^;])*+;')
@@ -40,7 +45,7 @@ class _Reader:
         self.tables: dict[str, tuple[list[str], list[Row], list[Row]]] = {}
         # Where each variable's table starts, or its declaration while it has none.
         self.starts: dict[str, int] = {}
-        self.entries = 0
+        self.entries = self.defaulted = 0
 
     def network(self) -> Network:
         tokens = self.tokens
@@ -58,7 +63,7 @@ class _Reader:
         for name in (name for name in self.values if name not in self.tables):
             tokens.refuse(f"{name} has no table of probabilities", self.starts[name])
         tokens.refuse_cycles({name: table[0] for name, table in self.tables.items()}, self.starts)
-        return from_tables(self.tables, self.values)
+        return Network.from_tables(self.tables, self.values)
 
     def variable(self) -> None:
         tokens, at = self.tokens, self.tokens.at
@@ -93,7 +98,7 @@ class _Reader:
                 numbers = self.numbers(name, size * len(settings))
                 found = {each: numbers[k :: len(settings)] for k, each in enumerate(settings)}
             elif default is None and tokens.accept("default"):
-                default = tokens.checked(start, distribution, self.numbers(name, size))
+                default = tokens.row(start, self.numbers(name, size))
             elif tokens.accept("("):
                 setting = self.setting(name, parents)
                 found = {setting: self.numbers(name, size)}
@@ -102,8 +107,11 @@ class _Reader:
             for setting, numbers in found.items():
                 if setting in rows:
                     tokens.refuse(f"{name} has the row ({', '.join(setting)}) twice", start)
-                rows[setting] = tokens.checked(start, distribution, numbers)
+                rows[setting] = tokens.row(start, numbers)
 
+        self.defaulted += size * (len(settings) - len(rows)) if default else 0
+        if self.defaulted > MAX_DEFAULTED:
+            tokens.refuse(f"'default' rows fill more than {MAX_DEFAULTED:,} entries", at)
         table = [
             rows.get(each) or default or tokens.refuse(f"{name} lacks the row ({listed(each)})", at)
             for each in settings
@@ -154,7 +162,8 @@ class _Reader:
     def in_block(self) -> bool:
         """Whether a statement follows any properties. If not, the block's end is passed."""
         while self.tokens.word.lower() == "property":
-            self.tokens.skip(_PROPERTY, "';' at the end of the property")
+            if not self.tokens.take_matching(_PROPERTY):
+                self.tokens.refuse("expected ';' at the end of the property")
         return not self.tokens.accept("}")
 
     def names(self, closing: str, count: int, wanted: str) -> list[str]:
@@ -171,9 +180,8 @@ class _Reader:
         """The words, commas and bars up to `closing`, which is passed."""
         tokens, words = self.tokens, []
         while not tokens.accept(closing):
-            if tokens.word in ("", '"', *_PUNCTUATION) and tokens.word not in (",", "|"):
-                tokens.expected(f"a name or {closing!r}")
-            words.append(unquoted(tokens.take()))
+            word = tokens.take_matching(_NAME) or tokens.expected(f"a name or {closing!r}")
+            words.append(unquoted(word))
         return words
 
 

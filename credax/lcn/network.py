@@ -15,44 +15,23 @@ from credax.errors import CredaxError
 from credax.lcn import graph
 from credax.lcn.formula import Formula
 from credax.lcn.formula_text import as_formula
-from credax.lcn.values import listed, value_atom
+from credax.lcn.sentences import Sentence, VertexList
+from credax.lcn.tables import Declared, declarations, statements
+from credax.lcn.values import (
+    Values,
+    check_declaration,
+    check_declared,
+    listed,
+    split_atom,
+    value_atom,
+    value_formulas,  # noqa: F401
+    variables_of,
+    written_name,
+    written_value,
+)
 from credax.plumbing.display import Displayed
-
-# A variable's named values, or (False, True).
-Values = tuple[str, ...] | tuple[bool, bool]
-
-
-@dataclass(frozen=True)
-class Sentence:
-    """`lower <= P(formula | given) <= upper`, read as linear bounds on P(formula and given).
-
-    If `coupled`, the atoms of `formula` are parents of one another.
-    """
-
-    label: str
-    formula: Formula
-    given: Formula | None
-    lower: float
-    upper: float
-    coupled: bool = True
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.lower <= self.upper <= 1:
-            raise CredaxError(
-                f"sentence {self.label} needs 0 <= lower <= upper <= 1, "
-                f"but has {self.lower} and {self.upper}"
-            )
-
-    @property
-    def atoms(self) -> tuple[str, ...]:
-        given = self.given.atoms if self.given else ()
-        return tuple(dict.fromkeys(self.formula.atoms + given))
-
-    def __str__(self) -> str:
-        given = f" | {self.given}" if self.given else ""
-        flag = "" if self.coupled else " ; False"
-        lower, upper = number_text(self.lower), number_text(self.upper)
-        return f"{self.label}: {lower} <= P({self.formula}{given}) <= {upper}{flag}"
+from credax.plumbing.files import replace_file
+from credax.plumbing.printing import counted
 
 
 class Independence(NamedTuple):
@@ -90,12 +69,7 @@ class Network(Displayed):
         built = tuple(_as_sentence(each, f"s{n}") for n, each in enumerate(sentences, 1))
         if not built:
             raise CredaxError("a network needs at least one sentence")
-        if values:
-            from credax.lcn.many_valued import ManyValuedNetwork
-            from credax.lcn.tables import declarations
-
-            return ManyValuedNetwork(built, declarations(values))
-        return Network(built)
+        return network_of(built, declarations(values or {}))
 
     @classmethod
     def from_tables(
@@ -115,9 +89,9 @@ class Network(Displayed):
             Network.from_tables({"rain": ([], 0.2, 0.4), "wet": (["rain"], [0, 0.8], [0.1, 0.9])})
             Network.from_tables({"sky": ([], [0.5, 0.1, 0], [0.8, 0.4, 0.2])}, {"sky": range(3)})
         """
-        from credax.lcn.tables import from_tables
-
-        return from_tables(tables, values or {})
+        declared = declarations(values or {})
+        sentences, vertex_lists = statements(tables, dict(declared))
+        return network_of(sentences, declared, vertex_lists)
 
     @cached_property
     def atoms(self) -> tuple[str, ...]:
@@ -147,6 +121,11 @@ class Network(Displayed):
         return MappingProxyType(dict.fromkeys(self.parents, (False, True)))
 
     @cached_property
+    def places(self) -> Mapping[str, tuple[str, int]]:
+        """Each atom's variable, and the position of the value at which the atom is true."""
+        return MappingProxyType({atom: (atom, 1) for atom in self.parents})
+
+    @cached_property
     def children(self) -> Mapping[str, tuple[str, ...]]:
         found: dict[str, list[str]] = {atom: [] for atom in self.parents}
         for atom, parents in self.parents.items():
@@ -173,6 +152,18 @@ class Network(Displayed):
         moved = tuple(replace(each, lower=low, upper=high) for each, low, high in ends)
         return replace(self, sentences=moved)
 
+    def setting(self, formula: Formula | None) -> dict[str, int] | None:
+        """If `formula` only gives values to variables, each once: the positions of those values."""
+        found: dict[str, int] = {}
+        for part, holds in formula.conjuncts() if formula else ():
+            if part.operands:
+                return None
+            name, position = self.places[part.symbol]
+            if name in found or not (holds or len(self.values[name]) == 2):
+                return None
+            found[name] = position if holds else 1 - position
+        return found
+
     def check_atoms(self, formula: Formula) -> None:
         """Raise `CredaxError` if `formula` has an atom that the network lacks."""
         for atom in formula.atoms:
@@ -197,7 +188,7 @@ class Network(Displayed):
         return "".join(f"{sentence}\n" for sentence in self.sentences)
 
     def save(self, path: str | PathLike[str]) -> None:
-        Path(path).write_text(self.to_text(), encoding="utf-8")
+        replace_file(Path(path), [self.to_text().encode()])
 
     def __reduce__(self) -> tuple:
         return Network, (self.sentences,)
@@ -206,17 +197,126 @@ class Network(Displayed):
         return f"<Network: {len(self.atoms)} atoms, {len(self.sentences)} sentences>"
 
 
-def number_text(number: float) -> str:
-    """The shortest text that reads back as `number`."""
-    return repr(float(number)).removesuffix(".0")
+class VertexListError(CredaxError):
+    """A fault in the vertex list at `position`, so that a reader can name its line."""
+
+    def __init__(self, cause: str, position: int = 0) -> None:
+        super().__init__(cause)
+        self.position = position
 
 
-def value_formulas(name: str, values: Values) -> tuple[Formula, ...]:
-    """For each of a variable's `values`, the formula which says that it has that value."""
-    if isinstance(values[0], bool):
-        atom = Formula.atom(name)
-        return ~atom, atom
-    return tuple(Formula(value_atom(name, str(value))) for value in values)
+@dataclass(frozen=True, repr=False)
+class ManyValuedNetwork(Network):
+    """A network in which the `declared` variables have named values, and the others are Boolean.
+
+    Its atoms are the Boolean variables, and `variable=value` for each declared value. `parents`,
+    `children` and the Markov condition speak of variables.
+    """
+
+    declared: Declared
+    vertex_lists: tuple[VertexList, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name, values in self.declared:
+            check_declaration(name, values)
+        declared = dict(self.declared)
+        if len(declared) < len(self.declared):
+            raise CredaxError("a variable is declared twice")
+        conditions = [atom for row in self.vertex_lists if row.given for atom in row.given.atoms]
+        for atom in dict.fromkeys([a for each in self.sentences for a in each.atoms] + conditions):
+            check_declared(atom, declared)
+        self._check_vertex_lists(declared)
+
+    @cached_property
+    def parents(self) -> Mapping[str, tuple[str, ...]]:
+        found: dict[str, dict[str, None]] = {name: {} for name, _ in self.declared}
+        links = [(variables_of(s.formula.atoms), s.given, s.coupled) for s in self.sentences]
+        links += [((row.variable,), row.given, False) for row in self.vertex_lists]
+        for own, condition, coupled in links:
+            given = variables_of(condition.atoms) if condition else ()
+            for name in own + given:
+                found.setdefault(name, {})
+            linked = given + own if coupled else given
+            for name in own:
+                found[name].update((other, None) for other in linked if other != name)
+        return MappingProxyType({name: tuple(parents) for name, parents in found.items()})
+
+    @cached_property
+    def values(self) -> Mapping[str, Values]:
+        return MappingProxyType(dict.fromkeys(self.parents, (False, True)) | dict(self.declared))
+
+    @cached_property
+    def atoms(self) -> tuple[str, ...]:
+        """Each value of each declared variable, and then the Boolean variables."""
+        return tuple(self.places)
+
+    @cached_property
+    def places(self) -> Mapping[str, tuple[str, int]]:
+        found = {
+            value_atom(name, value): (name, position)
+            for name, values in self.declared
+            for position, value in enumerate(values)
+        }
+        declared = dict(self.declared)
+        return MappingProxyType(found | {x: (x, 1) for x in self.parents if x not in declared})
+
+    @cached_property
+    def acyclic(self) -> bool:
+        return not graph.cycle(self.parents)
+
+    def check_atoms(self, formula: Formula) -> None:
+        for atom in (atom for atom in formula.atoms if atom not in self.places):
+            name = split_atom(atom)[0]
+            if name not in self.parents:
+                known = listed(map(written_name, self.parents))
+                raise CredaxError(
+                    f"the network has no variable {name!r}; its variables are {known}"
+                )
+            check_declared(atom, dict(self.declared))
+
+    def to_text(self) -> str:
+        declarations = [
+            f"{written_name(name)} in {{{', '.join(map(written_value, values))}}}"
+            for name, values in self.declared
+        ]
+        return "".join(f"{line}\n" for line in (*declarations, *self.sentences, *self.vertex_lists))
+
+    def _check_vertex_lists(self, declared: Mapping[str, tuple[str, ...]]) -> None:
+        seen = set()
+        for position, row in enumerate(self.vertex_lists):
+            name, setting = row.variable, self.setting(row.given)
+            place = name, frozenset((setting or {}).items())
+            if name not in declared:
+                cause = f"vertices need the values of {name}: declare them as {name} in {{a, b}}"
+            elif any(len(vertex) != len(declared[name]) for vertex in row.vertices):
+                cause = f"each vertex needs {len(declared[name])} numbers, for the values of {name}"
+            elif setting is None or setting.keys() != set(self.parents[name]):
+                parents = listed(self.parents[name]) or "it has none"
+                cause = f"vertices need one value of each parent of {name} ({parents}) as condition"
+            elif place in seen:
+                cause = f"this row of {name} has two lists of vertices"
+            else:
+                seen.add(place)
+                continue
+            raise VertexListError(f"{row.label}: {cause}", position)
+
+    def __reduce__(self) -> tuple:
+        return ManyValuedNetwork, (self.sentences, self.declared, self.vertex_lists)
+
+    def __repr__(self) -> str:
+        parts = [counted(len(self.parents), "variable"), counted(len(self.sentences), "sentence")]
+        if self.vertex_lists:
+            parts.append(counted(len(self.vertex_lists), "vertex list"))
+        return f"<Network: {', '.join(parts)}>"
+
+
+def network_of(
+    sentences: tuple[Sentence, ...], declared: Declared, vertex_lists: tuple[VertexList, ...] = ()
+) -> Network:
+    """The network of these statements, which is Boolean if it can be."""
+    if declared or vertex_lists:
+        return ManyValuedNetwork(sentences, declared, vertex_lists)
+    return Network(sentences)
 
 
 def _as_sentence(sentence: Sentence | Sequence[Any], label: str) -> Sentence:

@@ -1,26 +1,19 @@
-"""Networks from conditional tables, and the contamination of a network's rows."""
+"""Conditional tables as sentences and lists of vertices."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from itertools import product
 from math import prod
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from credax.errors import CredaxError
 from credax.lcn.formula import Formula, conjunction
-from credax.lcn.many_valued import ManyValuedNetwork, VertexList
-from credax.lcn.network import Network, Sentence, value_formulas
-from credax.lcn.values import check_declaration
+from credax.lcn.sentences import Sentence, VertexList
+from credax.lcn.values import Values, check_declaration, value_formulas
 from credax.plumbing.printing import counted
 
 Declared = tuple[tuple[str, tuple[str, ...]], ...]
-
-# Lower ends that sum to within this of 1 leave a row a single distribution.
-_PRECISE = 1e-6
 
 
 def declarations(values: Mapping[str, Iterable[Any]]) -> Declared:
@@ -35,11 +28,10 @@ def declarations(values: Mapping[str, Iterable[Any]]) -> Declared:
     return declared
 
 
-def from_tables(
-    tables: Mapping[str, Sequence[Any]], values: Mapping[str, Iterable[Any]]
-) -> Network:
-    """What `Network.from_tables` builds. Without `values` the network is Boolean."""
-    declared = dict(declarations(values))
+def statements(
+    tables: Mapping[str, Sequence[Any]], declared: Mapping[str, Values]
+) -> tuple[tuple[Sentence, ...], tuple[VertexList, ...]]:
+    """What the tables of `Network.from_tables` say. A variable that is not declared is Boolean."""
     sentences: list[Sentence] = []
     vertex_lists: list[VertexList] = []
 
@@ -60,9 +52,7 @@ def from_tables(
             sentences.append(Sentence(f"s{len(sentences) + 1}", atom, given, low, high))
     if not (sentences or vertex_lists):
         raise CredaxError("a network needs at least one table")
-    if not (declared or vertex_lists):
-        return Network(tuple(sentences))
-    return ManyValuedNetwork(tuple(sentences), tuple(declared.items()), tuple(vertex_lists))
+    return tuple(sentences), tuple(vertex_lists)
 
 
 def _parts(name: str, table: Any) -> tuple[list[str], list[Any]]:
@@ -102,44 +92,3 @@ def _vertices(name: str, lists: Any, rows: int) -> list[tuple[tuple[float, ...],
             f"the table of {name} needs {counted(rows, 'row')}, each a list of vertices"
         )
     return found
-
-
-def contaminated(network: Network, share: float) -> Network:
-    """The network in which any distribution may take the place of `share` of each row."""
-    if not (isinstance(share, Real) and 0 <= share <= 1):
-        raise CredaxError(f"the contamination must be a number from 0 to 1, not {share!r}")
-    if share == 0:
-        return network
-    kept = 1 - share
-    widened = network.with_bounds(
-        (kept * network.lower).tolist(), np.minimum(kept * network.upper + share, 1).tolist()
-    )
-    if not isinstance(widened, ManyValuedNetwork):
-        return widened
-    assert isinstance(network, ManyValuedNetwork)
-    _check_precise(network)
-
-    def moved(row: VertexList) -> VertexList:
-        corners = np.eye(len(row.vertices[0]))
-        mixed = kept * np.array(row.vertices)[:, None] + share * corners
-        vertices = np.minimum(mixed, 1).reshape(-1, len(corners)).tolist()
-        return replace(row, vertices=tuple(map(tuple, vertices)))
-
-    return replace(widened, vertex_lists=tuple(map(moved, network.vertex_lists)))
-
-
-def _check_precise(network: ManyValuedNetwork) -> None:
-    """With three values or more, widening the intervals of any other row would admit too much."""
-    totals: dict[tuple, float] = defaultdict(float)
-    for sentence in (each for each in network.sentences if not each.formula.operands):
-        name, _ = network.places[sentence.formula.symbol]
-        if len(network.values[name]) > 2:
-            setting = network.setting(sentence.given)
-            row = frozenset(setting.items()) if setting else sentence.given
-            totals[name, row] += sentence.lower
-    for (name, _), total in totals.items():
-        if abs(total - 1) > _PRECISE:
-            raise CredaxError(
-                f"contamination needs each row of {name} as a list of vertices, "
-                "or as one probability for each value"
-            )

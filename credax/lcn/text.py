@@ -15,17 +15,13 @@ from credax.lcn.formula_text import (
     read_formula,
     skip_space,
 )
-from credax.lcn.many_valued import (
-    ManyValuedNetwork,
-    VertexList,
-    VertexListError,
-    check_declared,
-    distribution,
-)
-from credax.lcn.network import Network, Sentence
-from credax.lcn.values import NAME, QUOTED, VALUE, check_declaration, unquoted
+from credax.lcn.network import Network, VertexListError, network_of
+from credax.lcn.sentences import Sentence, VertexList, distribution
+from credax.lcn.values import NAME, QUOTED, VALUE, check_declaration, check_declared, unquoted
 
 Item = TypeVar("Item")
+
+MAX_LINES = 1_100_000
 
 _RELATIONS = {
     "<=": "<=",
@@ -74,8 +70,11 @@ def parse(text: str, source: str | None = None) -> Network:
     if not isinstance(text, str):
         raise CredaxError(f"expected .lcn text, got {type(text).__name__}; `load` reads a file")
     reader = _Reader(f"{source}, " if source else "")
+    written = LINE_END.split(text, MAX_LINES)
+    if len(written) > MAX_LINES:
+        raise CredaxError(f"{source or 'the text'} has more than {MAX_LINES:,} lines")
     # Files joined with `cat` carry a byte-order mark on later lines too.
-    lines = {number: line.lstrip("\ufeff") for number, line in enumerate(LINE_END.split(text), 1)}
+    lines = {number: line.lstrip("\ufeff") for number, line in enumerate(written, 1) if line}
     if "{" in text:
         # A variable may be declared below the sentences that use it.
         declarations = {number: line for number, line in lines.items() if _DECLARATION.match(line)}
@@ -105,14 +104,9 @@ class _Reader:
                 raise CredaxError(f"{place}: {error.cause}") from None
 
     def network(self) -> Network:
-        if not (self.declared or self.vertex_lists):
-            return Network(tuple(self.sentences))
+        declared, vertex_lists = tuple(self.declared.items()), tuple(self.vertex_lists.values())
         try:
-            return ManyValuedNetwork(
-                sentences=tuple(self.sentences),
-                declared=tuple(self.declared.items()),
-                vertex_lists=tuple(self.vertex_lists.values()),
-            )
+            return network_of(tuple(self.sentences), declared, vertex_lists)
         except VertexListError as error:
             number = list(self.vertex_lists)[error.position]
             raise CredaxError(f"{self.prefix}line {number}, column 1: {error}") from None
@@ -192,7 +186,7 @@ def _sentence(line: str, masked: str, start: int, label: str) -> Sentence:
     if lower > upper:
         cause = f"the lower bound {lower} is above the upper bound {upper}"
         raise MisreadError(skip_space(line, start), cause)
-    return Sentence(label, formula, given, lower, upper, coupled)
+    return _checked(opening.end(), Sentence, label, formula, given, lower, upper, coupled)
 
 
 def _event(line: str, masked: str, start: int, stop: int) -> tuple[Formula, Formula | None]:

@@ -1,12 +1,14 @@
 """Reading a file word by word, for the formats that ignore line ends. Errors give the line."""
 
 import re
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn, TypeVar
 
-from credax.errors import CredaxError
+from credax.errors import CredaxError, CredaxWarning
 from credax.lcn import graph
 from credax.lcn.formula_text import quote
+from credax.lcn.sentences import ROUNDING, distribution
 from credax.lcn.text import LINE_END, NUMBER
 from credax.lcn.values import listed
 
@@ -14,6 +16,8 @@ Result = TypeVar("Result")
 
 # The entries of all the tables in a file. Each becomes a sentence.
 MAX_ENTRIES = 1_000_000
+# Rounding to two decimals moves each number by up to the first. A row may miss 1 by the second.
+_HALF_A_PERCENT, _MOST_MISSED = 0.005001, 0.05
 
 
 class Tokens:
@@ -22,6 +26,7 @@ class Tokens:
     def __init__(self, text: str, source: str, token: re.Pattern[str]) -> None:
         """`token` matches any space and comments, and then a token as its first group."""
         self._text, self._source, self._token = text, source, token
+        self._told_of_rounding = False
         self._move_to(0)
 
     def _move_to(self, offset: int) -> None:
@@ -44,10 +49,11 @@ class Tokens:
         if not self.accept(word):
             self.expected(repr(word))
 
-    def skip(self, pattern: re.Pattern[str], wanted: str) -> None:
-        """Pass over text that is not made of tokens."""
-        found = pattern.match(self._text, self.at) or self.refuse(f"expected {wanted}")
-        self._move_to(found.end())
+    def take_matching(self, pattern: re.Pattern[str]) -> str | None:
+        """Pass over what `pattern` matches here, whichever tokens it is made of."""
+        if found := pattern.match(self._text, self.at):
+            self._move_to(found.end())
+        return found[0] if found else None
 
     def number(self, wanted: str = "a probability") -> float:
         if not NUMBER.fullmatch(self.word):
@@ -67,6 +73,21 @@ class Tokens:
         except CredaxError as error:
             self.refuse(str(error), at)
 
+    def row(self, at: int, numbers: Sequence[float]) -> tuple[float, ...]:
+        """The distribution written at the offset `at`. Rounding to two decimals earns a notice."""
+        if abs(sum(numbers) - 1) <= ROUNDING or any(each != round(each, 2) for each in numbers):
+            return self.checked(at, distribution, numbers)
+        allowed = min(_HALF_A_PERCENT * len(numbers), _MOST_MISSED)
+        rescaled = self.checked(at, distribution, numbers, allowed)
+        if not self._told_of_rounding:
+            self._told_of_rounding = True
+            self.notice(
+                f"the probabilities sum to {sum(numbers):g}. This row, and any other that was "
+                "rounded to two decimals, is rescaled to sum to 1",
+                at,
+            )
+        return rescaled
+
     def refuse_cycles(self, parents: Mapping[str, Sequence[str]], at: Mapping[str, int]) -> None:
         """Tables describe a network only if no variable is its own ancestor."""
         if cycle := graph.cycle(parents):
@@ -76,5 +97,11 @@ class Tokens:
         self.refuse(f"expected {wanted}, found {quote(self.word) if self.word else 'the end'}")
 
     def refuse(self, cause: str, at: int | None = None) -> NoReturn:
+        raise CredaxError(f"{self._place(at)}: {cause}") from None
+
+    def notice(self, text: str, at: int) -> None:
+        warnings.warn(f"{self._place(at)}: {text}", CredaxWarning, stacklevel=2)
+
+    def _place(self, at: int | None) -> str:
         line = len(LINE_END.findall(self._text, 0, self.at if at is None else at)) + 1
-        raise CredaxError(f"{self._source}, line {line}: {cause}") from None
+        return f"{self._source}, line {line}"

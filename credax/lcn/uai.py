@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from credax.lcn.many_valued import distribution
 from credax.lcn.network import Network
-from credax.lcn.tables import from_tables
 from credax.lcn.tokens import MAX_ENTRIES, Tokens
 from credax.lcn.values import MAX_VALUES
 
 # Space and `# comments`, and then a word.
-_TOKEN = re.compile(r"(?:\s|\#[^\r\n]*)*+([^\s#]*)")
+_TOKEN = re.compile(r"(?:\s+|\#[^\r\n]*)*+([^\s#]*)")
+# The comment after a scope. pyAgrum writes `3 0 1 2   # Busy`, with exactly three spaces.
+_SCOPE_COMMENT = re.compile(r"\d+([^\S\r\n]*\#.?)")
+_PYAGRUM_COMMENT = "   # "
 
 
 def parse_uai(text: str, source: str) -> Network:
@@ -30,7 +31,11 @@ def parse_uai(text: str, source: str) -> Network:
     tokens.count("the number of tables, one for each variable", count, count)
 
     tables: dict[str, tuple[Any, ...]] = {}
-    for name, parents in _scopes(tokens, sizes).items():
+    scopes, ends = _scopes(tokens, sizes)
+    # With fewer than two parents, the rows have only one order.
+    order_matters = not credal and any(len(parents) > 1 for parents in scopes.values())
+    first_fastest = order_matters and _is_pyagrums(tokens, text, ends)
+    for name, parents in scopes.items():
         shape, size = [sizes[parent] for parent in parents], sizes[name]
         if credal:
             rows = [_vertices(tokens, name, size) for _ in range(prod(shape))]
@@ -39,21 +44,29 @@ def parse_uai(text: str, source: str) -> Network:
             entries = prod(shape) * size
             tokens.count(f"the number of entries of {name}", entries, entries)
             table = [_distribution(tokens, name, size) for _ in range(prod(shape))]
+            if first_fastest:
+                table = [table[place] for place in _row_numbers(shape[::-1]).ravel(order="F")]
             tables[name] = parents, table, table
     if tokens.word:
         tokens.expected("the end of the file after the last table")
-    return from_tables(tables, {name: range(size) for name, size in sizes.items()})
+    return Network.from_tables(tables, {name: range(size) for name, size in sizes.items()})
 
 
-def _scopes(tokens: Tokens, sizes: dict[str, int]) -> dict[str, list[str]]:
-    """Each variable's parents, in the order of the tables. A scope ends with the child."""
+def _scopes(tokens: Tokens, sizes: dict[str, int]) -> tuple[dict[str, list[str]], list[int]]:
+    """Each variable's parents, in the order of the tables, and the offset of each scope's child."""
     parents: dict[str, list[str]] = {}
-    starts, entries = {}, 0
+    starts, ends, entries = {}, [], 0
+
+    def variable() -> str:
+        return f"X{tokens.count('a variable', 0, len(sizes) - 1)}"
+
     for _ in sizes:
         at = tokens.at
         length = tokens.count("the size of a scope", 1, len(sizes))
-        scope = [f"X{tokens.count('a variable', 0, len(sizes) - 1)}" for _ in range(length)]
-        *given, name = scope
+        given = [variable() for _ in range(length - 1)]
+        ends.append(tokens.at)
+        name = variable()
+        scope = [*given, name]
         if len(set(scope)) < length:
             tokens.refuse("the scope names a variable twice", at)
         if name in parents:
@@ -63,7 +76,26 @@ def _scopes(tokens: Tokens, sizes: dict[str, int]) -> dict[str, list[str]]:
             tokens.refuse(f"the tables have more than {MAX_ENTRIES:,} entries", at)
         parents[name], starts[name] = given, at
     tokens.refuse_cycles(parents, starts)
-    return parents
+    return parents, ends
+
+
+def _is_pyagrums(tokens: Tokens, text: str, ends: list[int]) -> bool:
+    """Whether pyAgrum wrote the file. Against the format, it has the first parent change fastest.
+
+    Its mark is a comment with the child's name after every scope.
+    """
+    comments = [found[1] for end in ends if (found := _SCOPE_COMMENT.match(text, end))]
+    if len(comments) < len(ends):
+        return False
+    if set(comments) != {_PYAGRUM_COMMENT}:
+        tokens.refuse(
+            "a comment after every scope is the mark of pyAgrum, which orders rows in its own way, "
+            "but the spacing is not pyAgrum's. If the last parent changes fastest, remove these "
+            "comments. If pyAgrum wrote the file, save it again, or as .bif",
+            ends[0],
+        )
+    tokens.notice("read as pyAgrum writes it, with the first parent changing fastest", ends[0])
+    return True
 
 
 def _vertices(tokens: Tokens, name: str, size: int) -> list[tuple[float, ...]]:
@@ -77,7 +109,7 @@ def _vertices(tokens: Tokens, name: str, size: int) -> list[tuple[float, ...]]:
 def _distribution(tokens: Tokens, name: str, size: int) -> tuple[float, ...]:
     at = tokens.at
     numbers = [tokens.number(f"a probability of {name}") for _ in range(size)]
-    return tokens.checked(at, distribution, numbers)
+    return tokens.row(at, numbers)
 
 
 def _places_in_file(shape: list[int]) -> list[int]:
@@ -87,8 +119,12 @@ def _places_in_file(shape: list[int]) -> list[int]:
     parent fastest, and find its place m with the last fastest. The nth row of the file belongs to
     the mth setting with the first fastest. For 2 and 3 values that is 00, 11, 10, 02, 01, 12.
     """
-    # A parent with one value changes no order, and NumPy allows only so many axes.
-    shape = [size for size in shape if size > 1]
-    last_fastest = np.arange(prod(shape)).reshape(shape).ravel(order="F")
+    last_fastest = _row_numbers(shape).ravel(order="F")
     places: list[int] = np.argsort(last_fastest[last_fastest]).tolist()
     return places
+
+
+def _row_numbers(shape: list[int]) -> np.ndarray:
+    """Each row's place when the last parent changes fastest, with an axis for each parent."""
+    # A parent with one value changes no order, and NumPy allows only so many axes.
+    return np.arange(prod(shape)).reshape([size for size in shape if size > 1])

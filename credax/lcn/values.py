@@ -1,11 +1,14 @@
 """Atoms that give a variable one of its values, such as `Weather=rain`, and their spelling."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from credax.errors import CredaxError
-from credax.lcn.formula import ATOM, KEYWORDS
+from credax.lcn.formula import ATOM, KEYWORDS, Formula
+
+# A variable's named values, or (False, True).
+Values = tuple[str, ...] | tuple[bool, bool]
 
 MAX_VALUES = 256
 
@@ -42,6 +45,14 @@ def value_atom(name: str, value: str) -> str:
     return f"{written_name(name)}={written_value(value)}"
 
 
+def value_formulas(name: str, values: Values) -> tuple[Formula, ...]:
+    """For each of a variable's `values`, the formula which says that it has that value."""
+    if isinstance(values[0], bool):
+        atom = Formula.atom(name)
+        return ~atom, atom
+    return tuple(Formula(value_atom(name, str(value))) for value in values)
+
+
 @lru_cache(maxsize=65_536)
 def split_atom(atom: str) -> tuple[str, str | None]:
     """An atom's variable and value. A Boolean atom is its own variable, and has the value None."""
@@ -65,6 +76,24 @@ def check_declaration(name: str, values: Sequence[str]) -> None:
         raise CredaxError(f"{name} has {len(values):,} values, and may have 1 to {MAX_VALUES}")
     if repeated := [value for value in values if values.count(value) > 1]:
         raise CredaxError(f"{name} has the value {repeated[0]!r} twice")
+
+
+def check_declared(atom: str, declared: Mapping[str, Sequence[str]]) -> None:
+    """An atom must be an undeclared name, or give a declared variable one of its values."""
+    name, value = split_atom(atom)
+    if name not in declared:
+        if value is not None:
+            raise CredaxError(
+                f"{name} has no declared values. If it is Boolean, write {name} or !{name}; "
+                f"otherwise declare them as {written_name(name)} in {{{written_value(value)}, ...}}"
+            )
+    elif value not in declared[name]:
+        fault = f"has no value {value!r}"
+        if value is None:
+            fault = f"needs a value, as in {value_atom(name, declared[name][0])}"
+        raise CredaxError(
+            f"{name} {fault}; its values are {listed(map(written_value, declared[name]))}"
+        )
 
 
 def listed(names: Iterable[str]) -> str:

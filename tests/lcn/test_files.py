@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import credax
-from credax.errors import CredaxError
+from credax.errors import CredaxError, CredaxWarning
 from credax.lcn import load, parse
 from credax.lcn.bif import parse_bif
 from credax.lcn.uai import parse_uai
@@ -138,6 +138,7 @@ def test_a_malformed_file_gets_its_line_and_cause(text, old, new, message):
 @pytest.mark.parametrize(
     ("reader", "text"), [(parse_bif, BIF), (parse_uai, UAI)], ids=["bif", "uai"]
 )
+@pytest.mark.filterwarnings("ignore:.*rounded to two decimals")
 @given(st.integers(0, len(BIF)), st.integers(0, 9), st.text('(){}|,;"/*.-09a \n', max_size=3))
 def test_a_damaged_file_parses_or_gives_a_line(reader, text, at, cut, junk):
     at %= len(text)
@@ -149,10 +150,84 @@ def test_a_damaged_file_parses_or_gives_a_line(reader, text, at, cut, junk):
         assert parse(network.to_text()) == network
 
 
-def test_a_default_row_cannot_fill_a_huge_table():
-    names = [f"V{k}" for k in range(40)]
+PYAGRUM = """\
+BAYES
+3
+2 3 2
+3
+1 0   # Season
+1 1   # Day
+3 0 1 2   # Busy
+2  0.7 0.3
+3  0.6 0.3 0.1
+12  0.9 0.1  0.95 0.05  0.1 0.9  0.6 0.4  0.4 0.6  0.8 0.2
+"""
+
+
+def test_pyagrums_uai_files_have_the_first_parent_fastest():
+    with pytest.warns(CredaxWarning, match="line 5: read as pyAgrum writes it"):
+        network = parse_uai(PYAGRUM.replace("\n", "\r\n"), "")
+    assert credax.bounds(network, "X2=1").lower == pytest.approx(0.324)
+    plain = parse_uai(PYAGRUM.replace("   # Day", ""), "")
+    assert credax.bounds(plain, "X2=1").lower == pytest.approx(0.2475)
+    with pytest.raises(CredaxError, match="the mark of pyAgrum"):
+        parse_uai(PYAGRUM.replace("   #", " #"), "")
+
+
+@pytest.mark.parametrize(
+    "states", [("(0,10]", "(10,Inf)"), ("[-1.5, 2)", "[2,3]"), ("low(kW)", "high (kW)")]
+)
+def test_a_state_may_hold_brackets(states):
+    text = BIF.replace("on, off", ", ".join(states))
+    network = parse_bif(re.sub(r", (on|off)\)", lambda m: f", {states[m[1] == 'off']})", text), "")
+    assert network.values["Hose"] == states
+    assert credax.bounds(network, "Lawn=wet", f'Hose="{states[1]}"').lower == pytest.approx(0.38)
+
+
+def test_rows_rounded_to_two_decimals_are_rescaled_with_one_notice():
+    text = BIF.replace("0.5, 0.3, 0.2", ".33, .33, .33").replace("0.1, 0.9;", ".13, .88;")
+    with pytest.warns(CredaxWarning, match="line 5: the probabilities sum to 0.99") as notices:
+        network = parse_bif(text, "")
+    assert len(notices) == 1
+    assert network.lower[:4] == pytest.approx([1 / 3, 1 / 3, 1 / 3, 13 / 101])
+    for row in (".33, .33, .32", ".331, .33, .33"):
+        with pytest.raises(CredaxError, match="not to 1"):
+            parse_bif(BIF.replace("0.5, 0.3, 0.2", row), "")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "named"),
+    [
+        ("a.net", "% by hand\nnet\n{\n}\nnode A { states = (a b); }", "Hugin's .net"),
+        ("a.bif", '<?xml version="1.0"?>\n<BIF VERSION="0.3">', "XMLBIF"),
+        ("a.xdsl", '<?xml version="1.0"?><smile version="1.0">', "GeNIe's XDSL"),
+    ],
+)
+def test_a_format_that_is_not_read_is_named(tmp_path, name, text, named):
+    with pytest.raises(CredaxError, match=f"is {named}, which credax cannot read"):
+        loaded(tmp_path, name, text)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.lcn", "P(a) = 0.5" + "\n" * 2_000_000, "more than 1,100,000 lines"),
+        ("a.lcn", f"P({' or '.join(f'a{k}' for k in range(9000))}) = 1", "line 1.*250,000 arrows"),
+        ("a.bif", "network " + "/* " * 20_000, r"expected a name or '{', found '/\*'"),
+        ("a.bif", " " * 32_000_001, "32,000,000 characters"),
+    ],
+    ids=["lines", "arrows", "comments", "characters"],
+)
+def test_a_file_past_a_limit_is_refused(tmp_path, name, text, message):
+    with pytest.raises(CredaxError, match=message):
+        loaded(tmp_path, name, text)
+
+
+@pytest.mark.parametrize(("count", "limit"), [(15, "20,000"), (40, "1,000,000")])
+def test_a_default_row_cannot_fill_a_huge_table(count, limit):
+    names = [f"V{k}" for k in range(count)]
     text = "".join(f"variable {name} {{ type discrete [2] {{ a, b }}; }}" for name in names)
-    with pytest.raises(CredaxError, match="more than 1,000,000 entries"):
+    with pytest.raises(CredaxError, match=f"more than {limit} entries"):
         parse_bif(f"{text} probability ({' '.join(names)}) {{ default 1 0; }}", "")
 
 
@@ -188,3 +263,15 @@ def test_a_file_that_pyagrum_wrote_has_its_posteriors(tmp_path):
     found = credax.bounds_many([(network, f"B={value}", "E=3 and C=0") for value in "pqrs"])
     expected = pyagrum.getPosterior(peer, target="B", evs={"E": 3, "C": 0}).toarray()
     assert np.array([found.lower, found.upper]) == pytest.approx(np.array([expected] * 2), abs=1e-5)
+
+
+def test_a_uai_file_that_pyagrum_wrote_has_its_marginals(tmp_path):
+    pyagrum = pytest.importorskip("pyagrum")
+
+    pyagrum.initRandom(1)
+    peer = pyagrum.fastBN("D[2]<-C[3]<-B[4];A[2]->C;A->D;B->D")
+    pyagrum.saveBN(peer, str(tmp_path / "a.uai"))
+    with pytest.warns(CredaxWarning, match="pyAgrum"):
+        network = load(tmp_path / "a.uai")
+    found = credax.bounds(network, f"X{peer.idFromName('D')}=1")
+    assert found.lower == pytest.approx(pyagrum.getPosterior(peer, target="D")[1], abs=1e-5)
