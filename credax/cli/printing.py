@@ -9,6 +9,7 @@ from credax.plumbing.printing import counted, plain
 
 if TYPE_CHECKING:
     from credax.runs.result import Run
+    from credax.runs.review.labelling import Changes
 
 _FAILURES_SHOWN = _AGENTS_SHOWN = 3
 
@@ -20,12 +21,10 @@ def console() -> Console:
 def print_summary(run: "Run") -> None:
     """The lines that close a run."""
     summary, usage = run.summary, run.summary.usage
-    reasons = ", ".join(f"{reason} {count:,}" for reason, count in summary.reasons.items())
-    rows = [
-        ("Questions", f"{summary.questions:,}"),
-        ("Accepted", _share(summary.accepted, summary.questions)),
-        ("To review", _share(summary.review, summary.questions) + (reasons and f": {reasons}")),
-    ]
+    rows = [("Questions", f"{summary.questions:,}"), *_queue(run)]
+    if summary.earlier:
+        earlier = counted(summary.earlier, "earlier decision")
+        rows.append(("Changed", f"{summary.changed:,} of {earlier}, in the pick or its review"))
     if summary.labelled:
         correct = _share(summary.correct, summary.labelled, "of {:,} with a gold answer")
         if summary.accepted_labelled:
@@ -42,6 +41,11 @@ def print_summary(run: "Run") -> None:
         rows.append(("Saved", f"{saved} calls, as {usage.stopped_early:,} stopped early; {each}"))
     if summary.learnt_from:
         rows.append(("Learnt", _learnt(run)))
+    rows += [("Copies", f"{', '.join(names)} count as one") for names in summary.copies]
+    if summary.unread.counts:
+        rows.append(("Unread", str(summary.unread)))
+    if advice := summary.unread.advice:
+        rows.append(("", advice))
     if usage.scores:
         rows.append(("Scores", f"{usage.scores:,} ({usage.scored_tokens:,} tokens)"))
     if ratings := usage.verdicts + usage.rewards:
@@ -58,16 +62,48 @@ def print_summary(run: "Run") -> None:
         failures = (f"{d.id}: {found[0]}" for d in run.decisions if (found := d.errors))
         rows += [("", failure) for failure in islice(failures, _FAILURES_SHOWN)]
     rows.append(("Decisions", str(run.path / "decisions.jsonl")))
+    _print(rows)
+
+
+def print_labelled(run: "Run", changes: "Changes") -> None:
+    """What labels changed, and how good the run now is."""
+    from credax.runs.evaluation import cells, evaluate
+    from credax.runs.evaluation.tables import basis_of
+
+    print(changes)
+    rows, estimates = _queue(run), evaluate(run).estimates
+    for words, each in (("all picks", estimates.picks), ("accepted picks", estimates.accepted)):
+        if each.questions:
+            right = cells.ranged(each.accuracy, each.low, each.high)
+            rows.append(("Right %", f"{right} of {words}, with a 95% interval"))
+    rows.append(("", basis_of(estimates)))
+    review = run.calibration.review
+    if review.risk is not None and review.min_confidence <= 1:
+        rows.append(("Risk", f"at most {review.risk:.1%} of accepted picks, with 90% confidence"))
+    _print(rows)
+
+
+def _queue(run: "Run") -> list[tuple[str, str]]:
+    summary, total = run.summary, run.summary.questions
+    reasons = ", ".join(f"{reason} {count:,}" for reason, count in summary.reasons.items())
+    return [
+        *([("Labelled", _share(summary.by_label, total))] if summary.by_label else []),
+        ("Accepted", _share(summary.accepted, total)),
+        ("To review", _share(summary.review, total) + (reasons and f": {reasons}")),
+    ]
+
+
+def _print(rows: list[tuple[str, str]]) -> None:
     for label, text in rows:
         print(f"{label:<10} {plain(text)}")
 
 
 def _learnt(run: "Run") -> str:
-    survey = run.calibration.survey
-    assert survey is not None
-    ranked = sorted(survey.skills, key=lambda agent: -survey.skills[agent])
+    ranked = [each.agent for each in run.calibration.explain_trust()]
     trusted = f"; most trusted: {', '.join(ranked[:_AGENTS_SHOWN])}" if len(ranked) > 2 else ""
-    return f"from the agents' agreement on {survey.questions:,} questions, without labels{trusted}"
+    summary = run.summary
+    labels = f"and {counted(summary.by_label, 'label')}" if summary.by_label else "without labels"
+    return f"from the agents' agreement on {summary.learnt_from:,} questions, {labels}{trusted}"
 
 
 def _share(count: int, total: int, of: str = "") -> str:

@@ -24,6 +24,10 @@ BAND_LEVEL = 0.025
 PANEL_LEVEL = 0.001
 """Likewise for a whole panel, whose eight bands have eight chances to fail by luck."""
 
+_Z = 1.96  # standard errors either side of a 95% interval
+# The bounds' own variance counts as so many labels, so that a few lucky ones promise little.
+_PRIOR_LABELS = 10
+
 Gold = Int[np.ndarray, " questions"] | Int[np.ndarray, "questions right"]
 """The code of each question's right answer, or a row of codes where several may be right."""
 
@@ -35,8 +39,8 @@ class Estimate(NamedTuple):
     error: float
 
 
-class Difference(NamedTuple):
-    """A mean difference and the ends of its confidence interval."""
+class Interval(NamedTuple):
+    """A mean and the ends of its confidence interval."""
 
     mean: float
     low: float
@@ -73,19 +77,17 @@ def mean_with_error(values: ArrayLike) -> Estimate:
     return Estimate(mean, error)
 
 
-def paired_interval(first: ArrayLike, second: ArrayLike, level: float = 0.95) -> Difference:
+def paired_interval(first: ArrayLike, second: ArrayLike, level: float = 0.95) -> Interval:
     """Student's interval for the mean of `first - second`, measured on the same items."""
     from scipy.special import stdtrit
 
     differences = np.subtract(first, second, dtype=float)
     mean, error = mean_with_error(differences)
     half = float(stdtrit(differences.size - 1, (1 + level) / 2)) * error
-    return Difference(mean, mean - half, mean + half)
+    return Interval(mean, mean - half, mean + half)
 
 
-def paired_accuracy_interval(
-    first: ArrayLike, second: ArrayLike, level: float = 0.95
-) -> Difference:
+def paired_accuracy_interval(first: ArrayLike, second: ArrayLike, level: float = 0.95) -> Interval:
     """The interval for a difference of accuracies on the same questions, from their credits.
 
     Half a question is added to each of the four right/wrong outcomes (Agresti and Min), so that
@@ -99,7 +101,48 @@ def paired_accuracy_interval(
     variance = (float(np.square(differences).sum()) + 1) / count - centre**2
     half = float(ndtri((1 + level) / 2)) * math.sqrt(variance / count)
     mean = mean_with_error(differences).mean
-    return Difference(mean, max(centre - half, -1.0), min(centre + half, 1.0))
+    return Interval(mean, max(centre - half, -1.0), min(centre + half, 1.0))
+
+
+def wilson(share: float, size: float) -> Interval:
+    """Wilson's 95% interval for a share of `size` trials."""
+    shrink = _Z**2 / size
+    middle, half = share + shrink / 2, math.sqrt(shrink * share * (1 - share) + shrink**2 / 4)
+    low, high = (middle - half) / (1 + shrink), (middle + half) / (1 + shrink)
+    return Interval(share, min(max(low, 0.0), share), max(min(high, 1.0), share))
+
+
+def bounded_accuracy(lower: ArrayLike, upper: ArrayLike) -> Interval:
+    """The accuracy of answers with these bounds, if the bounds hold, with its sampling error."""
+    low, high = (wilson(min(float(np.mean(ends)), 1.0), np.size(ends)) for ends in (lower, upper))
+    return Interval((low.mean + high.mean) / 2, low.low, high.high)
+
+
+def checked_accuracy(centres: ArrayLike, misses: ArrayLike, apart: bool = False) -> Interval:
+    """The accuracy of some answers, by prediction-powered inference (Angelopoulos et al. 2023).
+
+    Args:
+        centres: Each answer's predicted chance of being right.
+        misses: For a random sample, the grade less the prediction. NaN where nobody could tell.
+        apart: The sample is not among the answers, so their own luck adds to the error.
+    """
+    predicted, sample = np.asarray(centres, float), np.asarray(misses, float)
+    known = sample[~np.isnan(sample)]
+    count = known.size
+    estimate = float(np.clip(predicted.mean() + known.mean(), 0, 1))
+
+    prior = _PRIOR_LABELS * np.mean(predicted * (1 - predicted))
+    variance = (count * known.var() + prior) / (count + _PRIOR_LABELS - 1)
+    # How many labels a plain count would need for the same error.
+    inner = np.clip(estimate, 0.5 / count, 1 - 0.5 / count)
+    size = count * max(inner * (1 - inner) / max(variance, 1e-6), 1)
+    if apart:
+        size /= 1 + count / predicted.size
+    _, low, high = wilson(estimate, float(size))
+
+    # Questions that nobody could tell are no random ones: they may be all wrong, or all right.
+    untold = 1 - count / sample.size
+    return Interval(estimate, low * (1 - untold), high * (1 - untold) + untold)
 
 
 def auroc(confidence: ArrayLike, credit: ArrayLike) -> float:

@@ -1,4 +1,4 @@
-"""A run folder, opened for reading. It needs no model, and reads its records as they are used."""
+"""A run folder, opened. It needs no model, and reads its records as they are used."""
 
 import warnings
 from collections.abc import Collection, Iterator, Sequence
@@ -7,23 +7,34 @@ from functools import cached_property
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from credax.claims.graph import ClaimGraph
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question
 from credax.plumbing.display import Displayed
 from credax.runs import chain
+from credax.runs.review import labelling, sheet
+from credax.runs.review.reading import Labels
+from credax.runs.review.sample import Check, Sample
 from credax.runs.stages.extract import stored_extractions
 from credax.runs.stages.score import stored_scores
 from credax.runs.store.folder import Folder
 from credax.runs.store.journal import BLOCK, Journal
+from credax.runs.store.migrations import in_either_case
 from credax.runs.store.records import decided
 from credax.runs.store.schema import READING_RULES
-from credax.runs.summary import Summary, Usage, summarise
+from credax.runs.summary import Summary, summarise
 from credax.selection import Calibration, Case, Decision, Options
 from credax.selection.calibration import file as calibration_file
 from credax.selection.explanation import Explanation, explain
+
+
+class Final(NamedTuple):
+    """A question's label, or else its pick, and which of the two it is."""
+
+    answer: str | None
+    source: Literal["label", "accepted", "review"]
 
 
 class Run(Displayed):
@@ -34,8 +45,15 @@ class Run(Displayed):
 
     def __init__(self, path: str | PathLike[str], _owner: object = None) -> None:
         self.path = Path(path).expanduser().absolute()
-        self._folder = folder = Folder(self.path)
-        self._manifest = manifest = folder.read_manifest()
+        self.folder, self._owner = Folder(self.path), _owner
+        self.reload()
+
+    def reload(self) -> None:
+        """Take up what has been written to the folder since it was opened."""
+        for cached in ("calibration", "summary"):
+            vars(self).pop(cached, None)
+        folder = self.folder
+        self.manifest = manifest = folder.read_manifest()
         self.panel = manifest.panel
         self.settings = manifest.settings.model_dump()
         self.scorers = tuple(manifest.settings.scorers)
@@ -44,11 +62,25 @@ class Run(Displayed):
         except CredaxError as error:
             raise CredaxError(f"{folder.manifest} is damaged: options.{error}") from None
         source = folder.candidates if manifest.settings.changes_candidates else folder.questions
-        self._decided = decided(source, folder.decisions, _owner)
+        labels = folder.read_labels()
+
+        def amend(question: Question) -> Question:
+            if (label := labels.get(question.id)) and label.gold is not None:
+                return replace(question, gold=label.gold, aliases=tuple(label.aliases))
+            return in_either_case(question) if manifest.capital_golds else question
+
+        self._decided = found = decided(source, folder.decisions, amend, self._owner)
+        fit = manifest.fit
+        self.sample = Sample(
+            groups=found.groups,
+            golds=found.golds,
+            labels={id: label.gold for id, label in labels.items() if id in found.index_of},
+            earlier=Check(fit.checked, fit.covered) if fit and self.complete else Check(),
+        )
 
     @property
     def questions(self) -> Sequence[Question]:
-        """With their gold answers, and their candidates both recorded and generated."""
+        """With their candidates both recorded and generated. A label is its question's gold."""
         return self._decided.questions
 
     @property
@@ -57,21 +89,18 @@ class Run(Displayed):
 
     @property
     def complete(self) -> bool:
-        return len(self) == self._manifest.questions
+        return len(self) == self.manifest.questions
 
     @cached_property
     def calibration(self) -> Calibration:
         """The calibration that the decisions were made with, with what the run learnt."""
-        place = f"the calibration in {self._folder.manifest}"
-        return calibration_file.from_json(self._manifest.calibration, place)
+        place = f"the calibration in {self.folder.manifest}"
+        return calibration_file.from_json((self.manifest.fit or self.manifest).calibration, place)
 
     @cached_property
     def summary(self) -> Summary:
-        manifest = self._manifest
-        survey = self.calibration.survey if manifest.learnt else None
-        usage = Usage(**manifest.usage.model_dump())
-        learnt_from = survey.questions if survey else 0
-        return summarise(self.questions, self.decisions, usage, manifest.new_calls, learnt_from)
+        pairs = zip(self.questions, self.decisions, strict=True)
+        return summarise(pairs, self.sample, self.manifest, self.calibration)
 
     def __len__(self) -> int:
         return len(self.decisions)
@@ -91,11 +120,50 @@ class Run(Displayed):
     def __repr__(self) -> str:
         return f"<Run of {len(self)} questions in {self.path}>"
 
+    def question(self, id: str) -> Question:
+        """One of `questions`."""
+        return self.questions[self._position(id)]
+
+    def final(self, id: str) -> Final:
+        """The answer to use for a question: its label if it has one, and else the pick."""
+        if label := self.sample.labels.get(str(id)):
+            return Final(label, "label")
+        decision = self[id]
+        return Final(decision.answer, "review" if decision.review else "accepted")
+
+    def write_sheet(self, out: str | PathLike[str], count: int, *, force: bool = False) -> Path:
+        """Write the next `count` questions of the run's random order, each with an empty `gold`.
+
+        Args:
+            out: A `.csv`, `.xlsx` or `.jsonl` file, to fill in and give to `label`.
+            count: How many questions. 30 give a first check.
+            force: Replace `out` even if it is not an untouched sheet.
+        """
+        return sheet.write_sheet(self, Path(out).expanduser(), count, force)
+
+    def label(
+        self, labels: Labels | None = None, *, risk: float | None = None, progress: bool = True
+    ) -> labelling.Changes:
+        """Keep labels in the folder, fit to all that it has, and decide again. No model is called.
+
+        Args:
+            labels: A dict from id to gold; or files, dicts or a DataFrame with `id` and `gold`.
+                A gold of "?" means that nobody could tell. None fits the kept labels again.
+            risk: Accept only picks of which, with 90% confidence, at most this share is wrong.
+                Later fits keep it, until 0 withdraws it.
+            progress: Show progress on standard error.
+
+        Example:
+            >>> print(run.label({"q7": "spam", "q12": "ham"}))
+            >>> run.final("q7")
+        """
+        return labelling.label(self, labels, risk, progress)
+
     def case(self, id: str) -> Case:
         """One question's claim graph and stored scores."""
         index = self._position(id)
         at = self._decided.positions[index]
-        journal = Journal(self._folder.journal, range(at, at + 1))
+        journal = Journal(self.folder.journal, range(at, at + 1))
         return self._case(at, self.questions[index], self.decisions[index], journal)[0]
 
     def cases(
@@ -129,9 +197,12 @@ class Run(Displayed):
                 "group": question.group,
                 "gold": question.gold,
                 **decision.to_json(),
+                "final": final.answer,
+                "source": final.source,
                 "correct": None if question.gold is None else question.is_right(decision.answer),
             }
             for question, decision in zip(self.questions, self.decisions, strict=True)
+            for final in [self.final(question.id)]
         ]
         if not rows:
             return pd.DataFrame()
@@ -149,7 +220,7 @@ class Run(Displayed):
                 continue
             if block != index // BLOCK:
                 block = index // BLOCK
-                journal = Journal(self._folder.journal, range(index, (block + 1) * BLOCK))
+                journal = Journal(self.folder.journal, range(index, (block + 1) * BLOCK))
             case, missed = self._case(index, question, decision, journal, agents)
             stale += missed
             yield case, decision
@@ -182,7 +253,7 @@ class Run(Displayed):
         """The case of the replies that were heard, and how many of their scores are missing."""
         heard = chain.heard_from(question, decision, agents)
         found = None
-        if extractor := self._manifest.extractor:
+        if extractor := self.manifest.extractor:
             found = stored_extractions(journal, index, chain.only(question, heard), extractor.key)
         try:
             case = chain.read_case(question, heard, found)
@@ -190,7 +261,7 @@ class Run(Displayed):
             if not decision.errors:
                 raise
             case = Case(question.id, question.question, ClaimGraph((), (), (), ()))
-        models = self._manifest.settings.models
+        models = self.manifest.settings.models
         scores, stale = stored_scores(journal, index, case.graph, self.scorers, models)
         return replace(case, scores=scores), stale
 
@@ -223,7 +294,7 @@ def open_run(path: str | PathLike[str]) -> Run:
         CredaxError: If it is no run folder, or one of its files is damaged.
     """
     run = Run(path)
-    if run._manifest.reading_rules < READING_RULES:
+    if run.manifest.reading_rules < READING_RULES:
         warnings.warn(
             f"{path} was decided under older rules for reading answers, so its graphs and "
             "baselines may differ from its decisions; its `credax run` command decides it again "
@@ -233,7 +304,7 @@ def open_run(path: str | PathLike[str]) -> Run:
         )
     if not run.complete:
         warnings.warn(
-            f"{path} is unfinished, with {len(run)} of {run._manifest.questions} questions "
+            f"{path} is unfinished, with {len(run)} of {run.manifest.questions} questions "
             "decided; its `credax run` command resumes it",
             CredaxWarning,
             stacklevel=2,

@@ -2,10 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from credax.inputs import Question
-from credax.selection import Decision
+from credax.runs.review.sample import Sample
+from credax.runs.store.schema import Manifest
+from credax.runs.unread import Unread
+from credax.selection import Calibration, Decision
 
 
 @dataclass(frozen=True)
@@ -35,11 +38,15 @@ class Usage:
 
 @dataclass(frozen=True)
 class Summary:
-    """How a run's questions ended. Those that `failed` are among those sent to `review`.
+    """How a run's questions ended. Each is `accepted`, sent to `review`, or settled `by_label`.
 
-    `labelled` questions have a gold answer, and `new_calls` were made by the last command. `used`
-    counts the replies heard, and `learnt_from` the questions from which the run learnt whom to
-    trust.
+    Attributes:
+        labelled: The questions with a gold from the input or a label that was drawn at random.
+        new_calls: Those that the last command made.
+        used: The replies heard.
+        learnt_from: The questions from which the run learnt whom to trust.
+        copies: Lists of agents who nearly always agree, and count as one.
+        earlier: The decisions that the last command found, if it added to them or `changed` any.
     """
 
     questions: int
@@ -55,6 +62,11 @@ class Summary:
     new_calls: int
     used: int = 0
     learnt_from: int = 0
+    by_label: int = 0
+    copies: tuple[tuple[str, ...], ...] = ()
+    earlier: int = 0
+    changed: int = 0
+    unread: Unread = field(default_factory=Unread, compare=False, repr=False)
 
     @property
     def accuracy(self) -> float | None:
@@ -62,26 +74,32 @@ class Summary:
 
 
 def summarise(
-    questions: Iterable[Question],
-    decisions: Iterable[Decision],
-    usage: Usage,
-    new_calls: int,
-    learnt_from: int,
+    decided: Iterable[tuple[Question, Decision]],
+    sample: Sample,
+    manifest: Manifest,
+    calibration: Calibration,
 ) -> Summary:
+    """Count a run's questions and decisions in one pass."""
+    unread = Unread()
     counts: Counter[str] = Counter()
     reasons: Counter[str] = Counter()
-    for question, decision in zip(questions, decisions, strict=True):
-        labelled, accepted = question.gold is not None, not decision.review
+    for question, decision in decided:
+        labelled, accepted = sample.grades(question.id), not decision.review
         correct = labelled and question.is_right(decision.answer)
         counts["questions"] += 1
-        counts["accepted" if accepted else "review"] += 1
         counts["failed"] += bool(decision.errors)
         counts["used"] += decision.used
         counts["labelled"] += labelled
         counts["correct"] += correct
         counts["accepted_labelled"] += accepted and labelled
         counts["accepted_correct"] += accepted and correct
-        reasons.update(sorted(decision.codes))
+        unread.add(question, decision)
+        if sample.labels.get(question.id):
+            counts["by_label"] += 1
+        else:
+            counts["accepted" if accepted else "review"] += 1
+            reasons.update(sorted(decision.codes))
+    survey = calibration.survey if manifest.learnt else None
     return Summary(
         questions=counts["questions"],
         accepted=counts["accepted"],
@@ -92,8 +110,13 @@ def summarise(
         accepted_labelled=counts["accepted_labelled"],
         accepted_correct=counts["accepted_correct"],
         reasons=dict(reasons.most_common()),
-        usage=usage,
-        new_calls=new_calls,
+        usage=Usage(**manifest.usage.model_dump()),
+        new_calls=manifest.new_calls,
         used=counts["used"],
-        learnt_from=learnt_from,
+        learnt_from=survey.questions if survey else 0,
+        by_label=counts["by_label"],
+        copies=calibration.copies,
+        earlier=manifest.earlier,
+        changed=manifest.changed,
+        unread=unread,
     )

@@ -19,9 +19,7 @@ def test_the_demo_prints_the_intervals_and_verdicts_of_its_run(monkeypatch, caps
     *shown, none, few, many = re.findall(r"(\w+)  \[([\d.]+), ([\d.]+)\]", out)
     widths = [float(upper) - float(lower) for _, lower, upper in (none, few, many)]
     assert widths[0] > widths[1] > widths[2] > 0
-    assert shown == [
-        (answer, f"{lower:.3f}", f"{upper:.3f}") for d in run for answer, lower, upper in d.answers
-    ]
+    assert shown == [(a.answer, f"{a.lower:.3f}", f"{a.upper:.3f}") for d in run for a in d.answers]
     assert re.findall(r"^  (accept|review)", out, re.MULTILINE) == [
         "review" if decision.review else "accept" for decision in run
     ]

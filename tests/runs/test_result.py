@@ -93,8 +93,8 @@ def test_a_later_format_or_another_folder_is_refused(folder, tmp_path):
     with pytest.raises(CredaxError, match="not a run folder"):
         credax.open_run(tmp_path)
     manifest = json.loads((folder / "run.json").read_text())
-    (folder / "run.json").write_text(json.dumps(manifest | {"version": 3}))
-    with pytest.raises(CredaxError, match="format version 3"):
+    (folder / "run.json").write_text(json.dumps(manifest | {"version": 4}))
+    with pytest.raises(CredaxError, match="format version 4"):
         credax.open_run(folder)
 
 

@@ -1,4 +1,4 @@
-"""`credax eval`: a run's accuracy beside the baselines, or beside another run's."""
+"""`credax eval`: how good a run and its agents are, or several runs in one table."""
 
 import json
 from enum import StrEnum
@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from credax.cli.options import RunFolder
 from credax.errors import CredaxError
 
 
@@ -20,11 +19,9 @@ class Format(StrEnum):
 
 
 def command(
-    folder: RunFolder,
-    other: Annotated[
-        Path | None,
-        typer.Argument(metavar="[OTHER_DIR]", help="Another run, to set beside the first."),
-    ] = None,
+    folders: Annotated[
+        list[Path], typer.Argument(metavar="DIR...", help="Folders that `run` wrote.")
+    ],
     form: Annotated[
         Format, typer.Option("--format", case_sensitive=False, help="How to print the tables.")
     ] = Format.TEXT,
@@ -33,21 +30,21 @@ def command(
         bool, typer.Option("--by-group", help="Show every method and agent for each group.")
     ] = False,
 ) -> None:
-    """Compare a run's picks with the gold answers, the votes and each agent, or another run."""
+    """Say how good runs and their agents are, with or without gold, beside the baselines."""
     from credax.cli.printing import console
     from credax.runs.evaluation import evaluate
     from credax.runs.evaluation.printers import PRINTERS, for_terminal
-    from credax.runs.evaluation.side_by_side import side_by_side, side_by_side_tables
+    from credax.runs.evaluation.several import compare
     from credax.runs.evaluation.tables import evaluation_tables
+    from credax.runs.result import open_run
 
     if as_json and form not in (Format.TEXT, Format.JSON):
         raise CredaxError(f"--json and --format {form} ask for different things: give one")
-    if other is None:
-        evaluation = evaluate(folder)
+    if len(folders) == 1:
+        evaluation = evaluate(folders[0])
         figures, tables = evaluation.to_json(), evaluation_tables(evaluation, by_group)
     else:
-        both = side_by_side(folder, other)
-        figures, tables = both.to_json(), side_by_side_tables(both)
+        figures, tables = compare(dict(zip(_names(folders), map(open_run, folders), strict=True)))
 
     if as_json or form is Format.JSON:
         print(json.dumps(figures, allow_nan=False))
@@ -55,3 +52,11 @@ def command(
         console().print(for_terminal(tables))
     else:
         print(PRINTERS[form](tables))
+
+
+def _names(folders: list[Path]) -> list[str]:
+    """The folders' own names or, where those are not enough, their paths and places."""
+    for names in ([each.resolve().name for each in folders], list(map(str, folders))):
+        if len(set(names)) == len(names):
+            return names
+    return [f"{each} ({number})" for number, each in enumerate(folders, 1)]

@@ -36,10 +36,13 @@ def baselines(polls: Sequence[Poll]) -> Baselines:
     best_agent = max(sorted(agents), key=lambda agent: agents[agent].sum(), default=None)
     majority, share = _votes(polls)
     methods = {"majority": majority}
+    verbatim = np.array([poll.verbatim for poll in polls])
+    if verbatim.sum() > majority.sum():
+        methods["verbatim_vote"] = verbatim
     methods["weighted_vote"] = _votes(polls, weights=_agent_weights(polls, agents))[0]
     if best_agent is not None:
         methods["best_agent"] = agents[best_agent]
-    right = np.array([sum(answer in poll.right for answer in poll.answers) for poll in polls])
+    right = np.array([sum(poll.grades) for poll in polls])
     methods["random_pick"] = right / [max(len(poll.answers), 1) for poll in polls]
 
     for name, scores in _by_name([poll.token_scores for poll in polls], polls).items():
@@ -48,7 +51,7 @@ def baselines(polls: Sequence[Poll]) -> Baselines:
     for name, scores in _by_name([poll.given_scores for poll in polls], polls).items():
         methods[BEST_OF_N + name] = _best_of_n(polls, scores)
         methods[SCORE_VOTE + name] = _votes(polls, weights=_score_weights(scores))[0]
-    methods["any_agent_right"] = (right > 0).astype(float)
+    methods["any_agent_right"] = np.array([any(p.grades) or bool(p.right) for p in polls], float)
     return Baselines(methods, agents, best_agent, share)
 
 
@@ -99,10 +102,10 @@ def _agent_credits(polls: Sequence[Poll]) -> dict[str, Credits]:
     """The share of an agent's samples that is right; 0 where it gave none."""
     credits: dict[str, Credits] = {}
     for row, each in enumerate(polls):
-        for agent, answer in zip(each.agents, each.answers, strict=True):
+        for agent, is_right in zip(each.agents, each.grades, strict=True):
             if agent not in credits:
                 credits[agent] = np.zeros(len(polls))
-            if answer in each.right:
+            if is_right:
                 credits[agent][row] += 1 / each.agents.count(agent)
     return credits
 

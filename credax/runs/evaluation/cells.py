@@ -25,13 +25,16 @@ def estimate(share: float, error: float) -> Figure:
     return Figure(f"{percent(share)} ± {percent(error)}", {"": 100 * share, "s.e.": 100 * error})
 
 
-def interval(low: float, high: float, digits: int, signed: bool = True) -> Figure:
-    text = "n/a" if math.isnan(low + high) else span(low, high, digits, signed)
-    return Figure(text, {"low": low, "high": high})
+def ranged(share: float, low: float, high: float) -> Figure:
+    """A percentage with its interval."""
+    ends = percent_interval(low, high, signed=False)
+    text = "n/a" if math.isnan(share) else f"{percent(share)} {ends}"
+    return Figure(text, {"": 100 * share, **ends.parts})
 
 
 def percent_interval(low: float, high: float, signed: bool = True) -> Figure:
-    return interval(100 * low, 100 * high, 1, signed)
+    text = "n/a" if math.isnan(low + high) else span(100 * low, 100 * high, 1, signed)
+    return Figure(text, {"low": 100 * low, "high": 100 * high})
 
 
 def lead_in_words(first: str, second: str, lead: float, low: float, high: float) -> str:

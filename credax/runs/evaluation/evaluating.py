@@ -14,9 +14,12 @@ from credax.inputs import Question
 from credax.plumbing import statistics
 from credax.runs.evaluation import result
 from credax.runs.evaluation.baselines import Credits, baselines
-from credax.runs.evaluation.polls import Poll, Scores, poll, read_answers
+from credax.runs.evaluation.estimates import NO_GROUP, estimate_all, predictions
+from credax.runs.evaluation.polls import Poll, Scores, grade_replies, poll, read_answers
 from credax.runs.evaluation.result import COVERAGE, Evaluation
 from credax.runs.result import Run, as_run
+from credax.runs.review.sample import Sample
+from credax.runs.unread import Unread
 from credax.selection import Calibration, Decision
 from credax.selection.decision import pick
 
@@ -24,7 +27,6 @@ BETAS = (0.0, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0, 2.0)
 _CURVE_POINTS = 200  # enough to plot, however large the run
 # So few right replies, on at least so many questions, suggest a fault in the gold.
 _SUSPECT_SHARE, _FEWEST_TO_DOUBT = 0.05, 5
-_NO_GROUP = "(no group)"
 
 
 class _Outcome(NamedTuple):
@@ -37,7 +39,7 @@ class _Outcome(NamedTuple):
 
 
 def evaluate(run: Run | str | PathLike[str]) -> Evaluation:
-    """Measure a run, or the folder of one, on its questions that have a gold answer.
+    """Measure a run, or the folder of one, with any number of gold answers or labels.
 
     No model loads and nothing is solved again. Print the result for its tables.
 
@@ -45,7 +47,8 @@ def evaluate(run: Run | str | PathLike[str]) -> Evaluation:
         run: What `credax.run` or `credax.open_run` returned, or the path of a run folder.
 
     Returns:
-        The accuracy of credax, the baselines and each agent; whether the bounds held; and how
+        Estimates for the whole run. Where there are gold answers or random labels, also the
+        accuracy of credax, the baselines and each agent; whether the bounds held; and how
         well the confidence tells right picks from wrong ones.
 
     Example:
@@ -54,39 +57,42 @@ def evaluate(run: Run | str | PathLike[str]) -> Evaluation:
     """
     run = as_run(run, "evaluate")
     # Building the claim graphs is most of the work, and only the stored scores need them.
-    scores: Iterable[Scores] = (c.scores for c in run.cases()) if run.scorers else [{}] * len(run)
+    graded = set(filter(run.sample.grades, run.sample.groups)) if run.scorers else set()
+    cases = run.cases(ids=graded)
+    scores = (next(cases).scores if id in graded else {} for id in run.sample.groups)
     records = zip(run.questions, run.decisions, scores, strict=True)
     return evaluate_records(
-        records, run.options.applied_to(run.calibration), run.complete, _calls(run)
+        records, run.sample, run.options.applied_to(run.calibration), run.complete, _calls(run)
     )
 
 
 def evaluate_records(
     records: Iterable[tuple[Question, Decision, Scores]],
+    sample: Sample,
     calibration: Calibration,
     complete: bool = True,
     calls: result.Savings | None = None,
 ) -> Evaluation:
     """`evaluate` for decisions that `calibration` made outside a run folder."""
     outcomes: list[_Outcome] = []
-    unread: Counter[str] = Counter()
-    replied: Counter[str] = Counter()
-    seen = unlabelled = 0
+    predicted, seen, unread = [], set(), Unread()
     for question, decision, scores in records:
-        if question.gold is None:
-            unlabelled += 1
-            continue
+        unread.add(question, decision)
         answers = read_answers(question, decision)
+        grades = grade_replies(question) if sample.grades(question.id) else None
+        predicted.append(predictions(question, decision, answers, grades))
+        if grades is None:
+            continue
         right = _right_answers(question, decision, answers)
         placed = _spread(scores, decision, answers)
-        votes = poll(question.candidates, answers, right, placed, calibration.per)
+        votes = poll(question, answers, grades, right, placed, calibration.per)
         outcomes.append(_Outcome(question.group, right, decision, votes))
-        unread.update(
-            c.agent for c, a in zip(question.candidates, answers, strict=True) if a is None
-        )
-        replied.update(set(votes.agents))
-        seen += calibration.has_seen(question.question)
-    _check(len(outcomes), unlabelled, seen)
+        # A label's own decision is from a fit that did not see it.
+        if not sample.labels.get(question.id) and calibration.has_seen(question.question):
+            seen.add(question.id)
+    if not predicted:
+        raise CredaxError("the run has decided no question yet")
+    _check_unseen(len(seen), len(outcomes))
     _check_gold(outcomes)
 
     decisions = [outcome.decision for outcome in outcomes]
@@ -96,24 +102,28 @@ def evaluate_records(
     rankings = {name: _ranking(signal, credit) for name, signal in _signals(decisions).items()}
     rankings["vote_share"] = _ranking(others.vote_share, methods["majority"])
     beta = float(np.asarray(calibration.beta))
+    replied = Counter(agent for outcome in outcomes for agent in set(outcome.poll.agents))
     return Evaluation(
+        estimates=estimate_all(predicted, sample, seen, calibration),
         overall=_compare(methods, others.agents, slice(None)),
         groups={
             group: _compare(methods, others.agents, rows)
             for group, rows in _group_rows(outcomes).items()
         },
         ranking=rankings,
-        intervals=_intervals(decisions, credit),
+        intervals=_intervals(outcomes, credit),
         beta=beta,
         sweep=tuple(_at_beta(b, outcomes, calibration) for b in sorted({*BETAS, beta})),
         review=_reviews(decisions, credit),
         calls=calls,
         judge=_judge_effect(outcomes, credit),
-        unread=dict(unread.most_common()),
+        unread=dict(unread.counts.most_common()),
+        unread_share=unread.shares,
+        unread_advice=unread.advice,
         no_answer=sum(decision.answer is None for decision in decisions),
         scored=sum(bool(outcome.poll.token_scores) for outcome in outcomes),
-        seen=seen,
-        unlabelled=unlabelled,
+        seen=len(seen),
+        unlabelled=len(predicted) - len(outcomes),
         complete=complete,
         best_agent=others.best_agent,
         absent={
@@ -148,18 +158,7 @@ def _right_answers(
     return {answer for answer in possible if answer is not None and question.is_right(answer)}
 
 
-def _check(labelled: int, unlabelled: int, seen: int) -> None:
-    if not labelled + unlabelled:
-        raise CredaxError("the run has decided no question yet")
-    if not labelled:
-        raise CredaxError(
-            f"none of the run's {unlabelled:,} questions has a gold answer. Add `gold` to the "
-            "input, or name its column with --column gold=NAME, and repeat the run: "
-            "its model calls are kept"
-        )
-    if unlabelled:
-        message = f"left out for want of a gold answer: {unlabelled:,} of the run's questions"
-        warnings.warn(message, CredaxWarning, stacklevel=4)
+def _check_unseen(seen: int, labelled: int) -> None:
     if seen:
         warnings.warn(
             f"the calibration was fitted on {seen:,} of these {labelled:,} questions, so credax's "
@@ -188,7 +187,7 @@ def _group_rows(outcomes: Sequence[_Outcome]) -> dict[str, list[int]]:
     rows: dict[str, list[int]] = defaultdict(list)
     if any(outcome.group for outcome in outcomes):
         for row, outcome in enumerate(outcomes):
-            rows[outcome.group or _NO_GROUP].append(row)
+            rows[outcome.group or NO_GROUP].append(row)
     return dict(sorted(rows.items()))
 
 
@@ -208,12 +207,14 @@ def _compare(
 
 
 def _picked(decisions: Sequence[Decision]) -> Bool[np.ndarray, " questions"]:
-    return np.array([decision.answer is not None for decision in decisions])
+    return np.array([decision.answer is not None for decision in decisions], bool)
 
 
 def _signals(decisions: Sequence[Decision]) -> dict[result.Signal, Credits]:
     """Higher is surer. A question without a pick comes last, though its width is 0."""
-    lower, upper, confidence = np.array([(d.lower, d.upper, d.confidence) for d in decisions]).T
+    lower, upper, confidence = np.reshape(
+        [(d.lower, d.upper, d.confidence) for d in decisions], (-1, 3)
+    ).T
     signals: dict[result.Signal, Credits] = {
         "confidence": confidence,
         "midpoint": (lower + upper) / 2,
@@ -226,7 +227,7 @@ def _signals(decisions: Sequence[Decision]) -> dict[result.Signal, Credits]:
 def _ranking(signal: Credits, credit: Credits) -> result.Ranking:
     coverage, risk = statistics.risk_coverage(signal, credit)
     taken = np.ceil(np.arange(1, _CURVE_POINTS + 1) * len(risk) / _CURVE_POINTS)
-    points = np.unique(taken).astype(int) - 1
+    points = np.unique(taken[taken > 0]).astype(int) - 1
     return result.Ranking(
         auroc=statistics.auroc(signal, credit),
         accuracy_at_80=statistics.accuracy_at_coverage(signal, credit, COVERAGE),
@@ -239,9 +240,13 @@ def _mean(values: np.ndarray) -> float:
     return statistics.mean_with_error(values).mean
 
 
-def _intervals(decisions: Sequence[Decision], credit: Credits) -> result.BoundsCheck:
+def _intervals(outcomes: Sequence[_Outcome], credit: Credits) -> result.BoundsCheck:
+    decisions = [outcome.decision for outcome in outcomes]
+    answers = [
+        (a.lower, a.upper, a.answer in o.right) for o in outcomes for a in o.decision.answers
+    ]
     picked = _picked(decisions)
-    lower, upper = np.array([(d.lower, d.upper) for d in decisions])[picked].T
+    lower, upper = np.reshape([(d.lower, d.upper) for d in decisions], (-1, 2))[picked].T
     midpoint, right = (lower + upper) / 2, credit[picked]
     bins = _bins(statistics.midpoint_bins(lower, upper, right))
     gaps = [abs(each.midpoint - each.accuracy) for each in bins]
@@ -251,6 +256,7 @@ def _intervals(decisions: Sequence[Decision], credit: Credits) -> result.BoundsC
         brier=_mean(np.square(midpoint - right)),
         bins=bins,
         thirds=_bins(statistics.thirds(lower, upper, right)),
+        bands=_bins(statistics.bands(*np.array(answers, float).reshape(-1, 3).T)),
     )
 
 
@@ -275,7 +281,7 @@ def _at_beta(
 
 
 def _reviews(decisions: Sequence[Decision], credit: Credits) -> result.Reviews:
-    review = np.array([decision.review for decision in decisions])
+    review = np.array([decision.review for decision in decisions], bool)
     reasons = Counter(code for decision in decisions for code in decision.codes)
     return result.Reviews(
         accepted=int((~review).sum()),

@@ -17,6 +17,8 @@ from rich.text import Text
 
 from credax.plumbing.printing import csv_text, plain
 
+# In characters: a terminal's width, what the rows' names get of it, and the space between cells.
+_COLUMNS, _FOR_NAMES, _GAP = 80, 20, 3
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|$&~]")
 _LATEX_SPECIAL = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -64,14 +66,15 @@ def for_terminal(tables: Sequence[Table]) -> Group:
     for table in tables:
         if table.header:
             parts.append(Text(plain(table.title), "bold"))
-        parts += [_rich_table(table), Text()]
+        for piece in _in_pieces(table):
+            parts += [_rich_table(piece), Text()]
     return Group(*parts[:-1])
 
 
 def as_text(tables: Sequence[Table]) -> str:
     """What a terminal of 80 columns shows, without colour."""
     buffer = io.StringIO()
-    console = Console(file=buffer, width=80, color_system=None, force_jupyter=False)
+    console = Console(file=buffer, width=_COLUMNS, color_system=None, force_jupyter=False)
     console.print(for_terminal(tables))
     return "\n".join(line.rstrip() for line in buffer.getvalue().splitlines())
 
@@ -102,6 +105,25 @@ PRINTERS: Mapping[str, Callable[[Sequence[Table]], str]] = {
     "latex": as_latex,
     "csv": as_csv,
 }
+
+
+def _in_pieces(table: Table) -> Iterator[Table]:
+    """A table of many columns as several that fit a terminal, each with the rows' names."""
+    if not table.header:
+        yield table
+        return
+    lines = [table.header, *table.rows]
+    pieces, room = [], 0
+    for at in range(1, len(table.header)):
+        width = max(len(str(line[at])) for line in lines) + _GAP
+        if width > room:
+            pieces.append([0])
+            room = _COLUMNS - _FOR_NAMES
+        pieces[-1].append(at)
+        room -= width
+    for piece in pieces:
+        header, *rows = ([line[at] for at in piece] for line in lines)
+        yield Table(table.title, list(map(str, header)), rows, table.breaks)
 
 
 def _rich_table(table: Table) -> rich.table.Table:

@@ -46,7 +46,8 @@ class Ranking:
 class Bin:
     """Picks with about the same midpoint: their mean bounds, and how often they are right.
 
-    The bin `holds` if its accuracy is within two standard errors of the mean bounds.
+    The bin `holds` if its accuracy is within two standard errors of the mean bounds or, in the
+    bands test, if `p_value` is at least 2.5%.
     """
 
     questions: int
@@ -64,7 +65,7 @@ class BoundsCheck:
     """The picks' bounds against the outcomes, from the lowest midpoints up.
 
     `bins` are of equal width, and `calibration_error` is their mean gap between midpoint and
-    accuracy. `thirds` hold equal numbers of picks.
+    accuracy. `thirds` hold equal numbers of picks. `bands` hold all answers, picked or not.
     """
 
     mean_width: float
@@ -72,6 +73,7 @@ class BoundsCheck:
     brier: float
     bins: tuple[Bin, ...]
     thirds: tuple[Bin, ...]
+    bands: tuple[Bin, ...]
 
 
 @dataclass(frozen=True)
@@ -122,20 +124,71 @@ class JudgeEffect:
     before: Accuracy
 
 
+@dataclass(frozen=True)
+class Estimate:
+    """The accuracy on so many `questions`, with its 95% interval, from `checked` random labels."""
+
+    accuracy: float
+    low: float
+    high: float
+    questions: int
+    checked: int
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """The `share` of a group's unlabelled questions that a threshold accepts. None is all."""
+
+    min_confidence: float
+    group: str | None
+    share: float
+    estimate: Estimate
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """How good the whole run is. With no label `checked`, this rests on agreement alone.
+
+    Attributes:
+        checked: The labels that are a random sample of the run's first `covered` questions.
+        other_labels: Those that were not drawn at random, and only serve the fit.
+        copies: Lists of agents who nearly always agree.
+        accepted: Of the accepted picks that have no label.
+        agents: Each on the questions that it replied to.
+    """
+
+    checked: int
+    covered: int
+    other_labels: int
+    copies: tuple[tuple[str, ...], ...]
+    picks: Estimate
+    accepted: Estimate
+    agents: Mapping[str, Estimate]
+    groups: Mapping[str, Estimate]
+    thresholds: tuple[Threshold, ...]
+
+
 Signal = Literal["confidence", "midpoint", "width", "vote_share"]
 
 
 @dataclass(frozen=True, repr=False)
 class Evaluation(Displayed):
-    """A run's decisions against its gold answers. `print` shows the tables.
+    """How good a run is. `print` shows the tables.
 
-    `unlabelled` questions are left out of every figure. `seen` counts those that
-    the calibration was fitted on, `scored` those with a scorer's scores, `no_answer` those without
-    a pick, and `unread` each agent's replies, from all rounds, in which no answer was found.
-    `best_agent` is the agent that is most often right on these same questions, and `absent`
-    counts by agent the questions to which it gave no reply.
+    `estimates` and the unread replies are about the whole run. All else is counted on the
+    questions that came with a gold or were labelled at random, and leaves out the `unlabelled`.
+
+    Attributes:
+        unread: By agent, the replies that could not be read. `unread_share` has their shares, and
+            `unread_advice` says what would read them, if they are many.
+        no_answer: The questions without a pick.
+        scored: The questions with a scorer's scores.
+        seen: The questions that the calibration was fitted on.
+        best_agent: The agent that is most often right on these same questions.
+        absent: By agent, the questions to which it gave no reply.
     """
 
+    estimates: Estimates
     overall: Comparison
     groups: Mapping[str, Comparison]
     ranking: Mapping[Signal, Ranking]
@@ -145,6 +198,8 @@ class Evaluation(Displayed):
     review: Reviews
     judge: JudgeEffect | None
     unread: Mapping[str, int]
+    unread_share: Mapping[str, float]
+    unread_advice: str
     no_answer: int
     scored: int
     seen: int

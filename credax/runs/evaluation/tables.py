@@ -6,12 +6,23 @@ from credax.plumbing.printing import counted
 from credax.runs.evaluation import cells
 from credax.runs.evaluation.baselines import BEST_OF_N, SCORE_VOTE
 from credax.runs.evaluation.cells import percent
-from credax.runs.evaluation.printers import Row, Table
-from credax.runs.evaluation.result import Accuracy, Comparison, Evaluation, JudgeEffect, Savings
+from credax.runs.evaluation.printers import Figure, Row, Table
+from credax.runs.evaluation.result import (
+    Accuracy,
+    Bin,
+    Comparison,
+    Estimate,
+    Estimates,
+    Evaluation,
+    JudgeEffect,
+    Savings,
+)
 
 THIRDS = ("least sure", "middle", "surest")
+_GROUPS_SHOWN = 6  # with more, only `by_group` gives each group its thresholds
 _LABELS = {
     "majority": "majority vote",
+    "verbatim_vote": "vote on the texts as written",
     "best_agent": "best agent, in hindsight",
     "log_likelihood": "log-likelihood",
     "gini": "Gini",
@@ -32,22 +43,75 @@ def label(name: str) -> str:
 
 
 def evaluation_tables(evaluation: Evaluation, by_group: bool = False) -> list[Table]:
-    """The accuracies come first, then the bounds, and the facts last.
+    """The estimates come first, then what was counted on the gold answers, and the facts last.
 
     `by_group` gives each group the full comparison in place of one row.
     """
-    tables = [_comparison("Accuracy", evaluation.overall), _thirds(evaluation)]
-    if by_group:
-        tables += [_comparison(name, group) for name, group in evaluation.groups.items()]
-    elif len(evaluation.groups) > 1:
-        tables.append(_groups(evaluation.groups))
-    tables += [_flagging(evaluation), _sweep(evaluation), _bins(evaluation)]
+    estimated, thresholds = estimate_tables(evaluation, by_group)
+    tables = [estimated, thresholds] if evaluation.unlabelled else []
+    if evaluation.questions:
+        tables += [_comparison("Accuracy", evaluation.overall), *_bounds(evaluation)]
+        if by_group:
+            tables += [_comparison(name, group) for name, group in evaluation.groups.items()]
+        elif len(evaluation.groups) > 1:
+            tables.append(_groups(evaluation.groups))
+        tables += [_flagging(evaluation), _sweep(evaluation)]
+    if not evaluation.unlabelled:
+        tables.append(thresholds)
     tables.append(Table("In short", (), [*findings(evaluation), *_facts(evaluation)]))
     return [table for table in tables if table.rows]
 
 
+def estimate_tables(evaluation: Evaluation, by_group: bool = False) -> list[Table]:
+    """The estimated accuracies, and what each threshold would accept."""
+    return [_estimated(evaluation), _thresholds(evaluation.estimates, by_group)]
+
+
+def basis_of(estimates: Estimates) -> str:
+    """What the estimates rest on, and how to do better."""
+    if not estimates.checked:
+        words = (
+            "The estimates rest on the agents' agreement alone, and miss any mistake that most of "
+            "them share. Check them with 30 labels: credax label DIR --next 30."
+        )
+    else:
+        words = f"The estimates rest on {counted(estimates.checked, 'random label')}."
+        if later := estimates.picks.questions - estimates.covered:
+            words += f" For the {counted(later, 'question')} added since, only on agreement."
+    if estimates.other_labels:
+        others = counted(estimates.other_labels, "label")
+        words += f" Not counted, as they do not follow the random order without a gap: {others}."
+    return words
+
+
+def warnings_about(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
+    """What to know before trusting a run's figures, each with a name."""
+    if evaluation.unlabelled:
+        yield "Estimates", basis_of(evaluation.estimates)
+    for copies in evaluation.estimates.copies:
+        yield "Copies", f"{', '.join(copies)} nearly always agree, and count as one."
+    if evaluation.unread_advice:
+        agent, share = next(iter(evaluation.unread_share.items()))
+        most = (
+            f"Up to {share:.1%} of an agent's replies ({agent}) were not read, and count as wrong"
+        )
+        yield "Unread", f"{most} for it and for every baseline. {evaluation.unread_advice}"
+    if "verbatim_vote" in evaluation.overall.methods:
+        cause = "Some replies may be misread: name the answers with --classes, or try --kind exact."
+        yield "Reading", f"A vote on the texts as written beats the majority vote. {cause}"
+    if evaluation.seen:
+        yield "Not held out", f"The calibration was fitted on {evaluation.seen:,} of the questions."
+    if not evaluation.complete:
+        yield "Unfinished", "Only the questions decided so far count."
+
+
 def findings(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
     """The few sentences that a reader should not miss, each with a name."""
+    yield from warnings_about(evaluation)
+    if evaluation.calls:
+        yield "Calls", _calls(evaluation.calls)
+    if not evaluation.questions:
+        return
     methods = evaluation.overall.methods
     yield "Vote", _lead("the majority vote", methods["majority"])
     if (best := evaluation.best_agent) is not None:
@@ -58,9 +122,12 @@ def findings(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
     if thirds := evaluation.intervals.thirds:
         held = sum(third.holds for third in thirds)
         width = evaluation.intervals.mean_width
-        yield "Bounds", f"They held in {held} of 3 thirds, at a mean width of {width:.3f}."
-    if evaluation.calls:
-        yield "Calls", _calls(evaluation.calls)
+        words = f"They held in {held} of 3 thirds, at a mean width of {width:.3f}"
+        if bands := evaluation.intervals.bands:
+            words += (
+                f", and in {sum(band.holds for band in bands)} of {counted(len(bands), 'band')}"
+            )
+        yield "Bounds", f"{words}."
 
 
 def _calls(calls: Savings) -> str:
@@ -97,19 +164,63 @@ def _comparison(title: str, comparison: Comparison) -> Table:
     )
 
 
-def _thirds(evaluation: Evaluation) -> Table:
+def _estimated(evaluation: Evaluation) -> Table:
+    def row(name: str, each: Estimate, unread: Figure | str = "") -> Row:
+        right = cells.ranged(each.accuracy, each.low, each.high)
+        return [name, cells.count(each.questions), cells.count(each.checked), right, unread]
+
+    estimates = evaluation.estimates
+    rows = [row("all picks", estimates.picks), row("accepted, unlabelled", estimates.accepted)]
+    rows += [row(name, each) for name, each in estimates.groups.items()]
+    breaks = [2, len(rows)]
+    ranked = sorted(estimates.agents.items(), key=lambda item: -item[1].accuracy)
+    rows += [row(name, each, percent(evaluation.unread_share[name])) for name, each in ranked]
+    header = ["picks, group or agent", "questions", "labels", "right %", "unread %"]
+    return Table("Estimated accuracy, with 95% intervals", header, rows, breaks)
+
+
+def _thresholds(estimates: Estimates, by_group: bool) -> Table:
+    shows_groups = by_group or 1 < len(estimates.groups) <= _GROUPS_SHOWN
     rows: list[Row] = [
         [
-            name,
-            cells.count(third.questions),
-            cells.percent_interval(third.lower, third.upper, signed=False),
-            cells.estimate(third.accuracy, third.error),
-            "yes" if third.holds else "no",
+            "all" if each.group is None else each.group,
+            cells.number(each.min_confidence, 2),
+            percent(each.share),
+            cells.ranged(1 - each.estimate.accuracy, 1 - each.estimate.high, 1 - each.estimate.low),
         ]
-        for name, third in zip(THIRDS, evaluation.intervals.thirds, strict=False)
+        for each in estimates.thresholds
+        if each.estimate.questions and (each.group is None or shows_groups)
     ]
-    header = ["third of the picks", "questions", "mean bounds %", "right %", "held"]
-    return Table("Did the bounds hold, give or take two standard errors?", header, rows)
+    breaks = [at for at in range(1, len(rows)) if rows[at][0] != rows[at - 1][0]]
+    header = ["group", "min. confidence", "accepted %", "of which wrong %"]
+    return Table("What each threshold would accept, with 95% intervals", header, rows, breaks)
+
+
+def _bounds(evaluation: Evaluation) -> list[Table]:
+    """The picks in thirds, and the stricter test of all answers in bands."""
+
+    def row(name: str | Figure, band: Bin) -> Row:
+        return [
+            name,
+            cells.count(band.questions),
+            cells.percent_interval(band.lower, band.upper, signed=False),
+            cells.estimate(band.accuracy, band.error),
+            "yes" if band.holds else "no",
+        ]
+
+    columns = ["mean bounds %", "right %", "held"]
+    return [
+        Table(
+            "Did the bounds hold, give or take two standard errors?",
+            ["third of the picks", "questions", *columns],
+            list(map(row, THIRDS, evaluation.intervals.thirds)),
+        ),
+        Table(
+            "The bands test: every answer, by an exact binomial test at 2.5%",
+            ["mean midpoint %", "answers", *columns],
+            [row(percent(band.midpoint), band) for band in evaluation.intervals.bands],
+        ),
+    ]
 
 
 def _groups(groups: Mapping[str, Comparison]) -> Table:
@@ -153,20 +264,6 @@ def _sweep(evaluation: Evaluation) -> Table:
     return Table(title, ["β", "right %", "AUROC", "surest 80%"], rows)
 
 
-def _bins(evaluation: Evaluation) -> Table:
-    rows: list[Row] = [
-        [
-            percent(band.midpoint),
-            cells.count(band.questions),
-            cells.percent_interval(band.lower, band.upper, signed=False),
-            percent(band.accuracy),
-        ]
-        for band in evaluation.intervals.bins
-    ]
-    header = ["midpoint %", "questions", "mean bounds %", "right %"]
-    return Table("Picks in ten bands of their midpoint", header, rows)
-
-
 def _facts(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
     intervals, review, total = evaluation.intervals, evaluation.review, evaluation.questions
     if intervals.bins:
@@ -176,25 +273,24 @@ def _facts(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
         ("Accepted", review.accepted, review.accepted_accuracy),
         ("To review", review.reviewed, review.reviewed_accuracy),
     ):
-        right = f", of which {percent(accuracy)}% are right" if count else ""
-        yield name, f"{count:,} ({percent(count / total)}%){right}"
+        if count:
+            share = f"{count:,} of the {total:,} graded ({percent(count / total)}%)"
+            yield name, f"{share}, of which {percent(accuracy)}% are right"
     if review.reasons:
         yield "Reasons", _counts(review.reasons)
     if evaluation.judge:
         yield "Judge", _judge(evaluation.judge)
-    yield "Unread replies", _counts(evaluation.unread) or "0"
+    shares = evaluation.unread_share
+    unread = (
+        f"{agent} {count:,} ({shares[agent]:.1%})" for agent, count in evaluation.unread.items()
+    )
+    yield "Unread replies", ", ".join(unread) or "0"
     if evaluation.absent:
         yield "No reply", f"{_counts(evaluation.absent)}; counted as wrong for that agent"
     if evaluation.no_answer:
         yield "No answer", f"{evaluation.no_answer:,}, counted as wrong"
     if 0 < evaluation.scored < total:
         yield "Scored", f"{evaluation.scored:,} of {total:,}; on the rest all scores tie"
-    if evaluation.unlabelled:
-        yield "Without gold", f"{evaluation.unlabelled:,}, left out"
-    if evaluation.seen:
-        yield "Not held out", f"the calibration was fitted on {evaluation.seen:,} of these"
-    if not evaluation.complete:
-        yield "Unfinished", "only the questions decided so far count"
 
 
 def _judge(judge: JudgeEffect) -> str:

@@ -16,7 +16,7 @@ from credax.runs.stages.extract import extractor_key
 from credax.runs.stages.prompts import Prompts
 from credax.runs.store import schema
 from credax.runs.store.jsonl import digest
-from credax.selection import Calibration, Options
+from credax.selection import Calibration, Decision, Options
 from credax.selection.evidence.survey import Survey
 from credax.selection.stopping import Stopping
 
@@ -35,6 +35,7 @@ class Plan:
         given: A digest of the kinds, answers and scores that came with the input.
         learns: Whether the run surveys its own questions.
         survey: What it has learnt so far, and `surveyed` whether that is from all its replies.
+        fit: The last fit to the folder's labels. It decides, but never changes who is asked.
     """
 
     panel: str | None
@@ -58,6 +59,7 @@ class Plan:
     learns: bool = False
     survey: Survey | None = None
     surveyed: bool = False
+    fit: schema.Fit | None = None
 
     @property
     def changes_candidates(self) -> bool:
@@ -67,6 +69,15 @@ class Plan:
     @cached_property
     def learnt_calibration(self) -> Calibration:
         """The calibration that decides."""
+        return Calibration.from_json(self.fit.calibration) if self.fit else self._unfitted
+
+    def held_out(self, id: str) -> Decision | None:
+        """A labelled question's decision, which comes from a fit that did not see its label."""
+        line = self.fit and self.fit.held_out.get(id)
+        return Decision.from_json(line) if line else None
+
+    @cached_property
+    def _unfitted(self) -> Calibration:
         return replace(self.calibration, survey=self.survey) if self.survey else self.calibration
 
     @cached_property
@@ -106,13 +117,13 @@ class Plan:
             "extractor": extractor,
             "judge": self.choosing and self.choosing.to_json(),
             "options": asdict(self.options),
-            "calibration": self.learnt_calibration.to_json(),
+            "calibration": self._unfitted.to_json(),
         }
 
     @cached_property
     def fingerprint(self) -> str:
         """Stored decisions are reused only under the same fingerprint."""
-        return digest([self._replies_heard, self.deciding])
+        return digest([self._replies_heard, self.deciding, self.fit and self.fit.model_dump()])
 
     @cached_property
     def survey_key(self) -> str:
@@ -142,6 +153,8 @@ class Plan:
             keeps_calibration=self.keeps_calibration,
             learnt=self.survey is not None,
             learnt_from=self.survey_key if self.surveyed else None,
+            basis=digest([self.survey_key, self.deciding | {"judge": None}]),
+            fit=self.fit,
             **self.deciding,
             **totals,
         )

@@ -15,6 +15,7 @@ from credax.runs.stages.prompts import Prompts
 from credax.runs.store import history
 from credax.runs.store.folder import Folder
 from credax.runs.store.jsonl import digest, encode, image_key
+from credax.runs.store.records import stored_form
 from credax.runs.store.resuming import check_settings, extending, given_with
 from credax.runs.store.schema import Manifest
 from credax.selection import Calibration
@@ -41,12 +42,16 @@ class _Findings:
     given: str = ""
     can_score: dict[str, bool] = field(default_factory=dict)
 
-    def records(self, questions: Iterable[Question]) -> Iterator[dict[str, Any]]:
-        """Count `questions` on their way into the folder."""
+    def records(
+        self, questions: Iterable[Question], class_lists: dict[str, tuple[str, ...]]
+    ) -> Iterator[dict[str, Any]]:
+        """Count `questions` on their way into the folder, and collect the files that they name."""
         for question in questions:
             self.questions += 1
             self.recorded += bool(question.candidates)
-            record = question.to_json()
+            record = stored_form(question)
+            if isinstance(record.get("classes"), str):
+                class_lists[record["classes"]] = question.classes
             if given := given_with(record):
                 self.given = digest([self.given, self.questions, given])
             if question.images:
@@ -59,8 +64,9 @@ def start(folder: Folder, questions: Iterable[Question], wanted: Wanted, hosts: 
     stored = folder.locked_manifest()
     found = _Findings()
     incoming = folder.path / ".incoming.jsonl"
+    class_lists: dict[str, tuple[str, ...]] = {}
     try:
-        records = found.records(questions)
+        records = found.records(questions, class_lists)
         replace_file(incoming, map(encode, extending(folder, records) if stored else records))
         found.can_score = _ask_who_scores(wanted.plan, stored)
         plan = _settled(wanted, found, stored, hosts.size)
@@ -76,6 +82,8 @@ def start(folder: Folder, questions: Iterable[Question], wanted: Wanted, hosts: 
                 stacklevel=3,
             )
         folder.begin(plan.manifest())
+        for name, classes in class_lists.items():
+            replace_file(folder.path / name, [encode(classes)])
         incoming.replace(folder.questions)
     finally:
         incoming.unlink(missing_ok=True)
@@ -177,6 +185,7 @@ def _for_the_input(plan: Plan, found: _Findings, processes: int) -> Plan:
 def _as_recorded(plan: Plan, wanted: Wanted, stored: Manifest) -> Plan:
     """The plan with the folder's own prompts and rules, and with what it has learnt."""
     recorded = stored.settings
+    plan = replace(plan, fit=stored.fit)
     if recorded.prompts:
         plan = replace(plan, prompts=Prompts.replacing({**recorded.prompts, **wanted.prompts}))
     if plan.debate and recorded.debate:

@@ -2,7 +2,7 @@
 
 import errno
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,9 +11,19 @@ from filelock import FileLock, Timeout
 
 from credax.errors import CredaxError
 from credax.plumbing.files import replace_file
-from credax.plumbing.run_files import CANDIDATES, DECISIONS, FORMAT, JOURNAL, MANIFEST, QUESTIONS
+from credax.plumbing.run_files import (
+    CANDIDATES,
+    DECISIONS,
+    FORMAT,
+    JOURNAL,
+    LABELS,
+    MANIFEST,
+    QUESTIONS,
+)
+from credax.runs.store.jsonl import encode
 from credax.runs.store.migrations import READABLE, upgraded
-from credax.runs.store.schema import VERSION, Manifest, checked
+from credax.runs.store.records import scan
+from credax.runs.store.schema import VERSION, Label, Manifest, checked
 
 _NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -43,6 +53,20 @@ class Folder:
     @property
     def journal(self) -> Path:
         return self.path / JOURNAL
+
+    @property
+    def labels(self) -> Path:
+        return self.path / LABELS
+
+    def read_labels(self) -> dict[str, Label]:
+        """By id, the labels that were kept."""
+        return {
+            record["id"]: checked(Label, record, f"{self.labels}, line {line.number}")
+            for line, record in scan(self.labels)
+        }
+
+    def write_labels(self, labels: Iterable[Label]) -> None:
+        replace_file(self.labels, (encode(label.model_dump()) for label in labels))
 
     def read_manifest(self) -> Manifest:
         """The manifest, in today's format whichever release wrote it."""
@@ -108,12 +132,23 @@ class Folder:
         """The manifest of the run that this folder holds work of, if there is one."""
         if self.manifest.exists():
             manifest = self.read_manifest()
-            worked = any(path.stat().st_size for path in self.journal.glob("*/*.jsonl"))
-            return manifest if worked else None
-        for path in (self.questions, self.candidates, self.decisions, self.journal):
+            if any(map(_is_filled, self.journal.glob("*/*.jsonl"))):
+                return manifest
+            if _is_filled(self.candidates):
+                raise CredaxError(
+                    f"{self.path} has lost its {JOURNAL} folder, so a run would ask the models "
+                    f"again and replace their replies. Put it back, or run {self.candidates} into "
+                    "another folder"
+                )
+            return manifest if _is_filled(self.decisions) or _is_filled(self.labels) else None
+        for path in (self.questions, self.candidates, self.decisions, self.journal, self.labels):
             if path.exists():
                 raise CredaxError(
                     f"{self.path} is not a run folder, and a run would overwrite its {path.name}: "
                     "choose another folder"
                 )
         return None
+
+
+def _is_filled(path: Path) -> bool:
+    return path.exists() and path.stat().st_size > 0

@@ -24,8 +24,8 @@ def digest(value: Any) -> str:
 def image_key(image: str) -> str:
     """A file counts by its content, so that a redrawn figure is not taken for the old one."""
     if not image.startswith(("data:", "http://", "https://")):
-        with suppress(OSError):
-            return hashlib.sha256(Path(image).read_bytes()).hexdigest()
+        with suppress(OSError), Path(image).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
     return hashlib.sha256(image.encode(errors="replace")).hexdigest()
 
 

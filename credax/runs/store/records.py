@@ -2,18 +2,22 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, overload
 
 from credax.errors import CredaxError
 from credax.inputs import Question
+from credax.plumbing.run_files import CLASSES
 from credax.runs.store import schema
-from credax.runs.store.jsonl import whole_lines
+from credax.runs.store.jsonl import digest, whole_lines
 from credax.selection import Decision
 
 Record = TypeVar("Record")
 
+_CLASSES_ON_A_LINE = 30
 _REMEDY = "Open the run again if it is being written, or repeat its `credax run` command"
 
 
@@ -77,19 +81,24 @@ class Decided:
     """The questions that have a decision, in input order.
 
     `index_of` gives an id's place among them, and `positions` their places in the whole input.
+    `groups` has each id's group, and `golds` the ids that came with a gold.
     """
 
     questions: Records[Question]
     decisions: Records[Decision]
     index_of: dict[str, int]
     positions: list[int]
+    groups: dict[str, str | None]
+    golds: set[str]
 
 
-def decided(questions: Path, decisions: Path, owner: object = None) -> Decided:
-    """Match the two files by id, so that the order of the decisions does not matter."""
+def decided(
+    questions: Path, decisions: Path, amend: Callable[[Question], Question], owner: object = None
+) -> Decided:
+    """Match the two files by id, in any order. Each question is read through `amend`."""
     # Decisions are read first, as a running writer stores each one after its question.
     unmatched: dict[str, LineStart] = {}
-    for line, record in _scan(decisions):
+    for line, record in scan(decisions):
         if first := unmatched.get(record["id"]):
             raise CredaxError(
                 f"{decisions}, line {line.number} is damaged: the id {record['id']!r} was decided "
@@ -99,10 +108,14 @@ def decided(questions: Path, decisions: Path, owner: object = None) -> Decided:
 
     question_lines: list[LineStart] = []
     decision_lines, index_of, candidates = [], {}, {}
-    for line, record in _scan(questions):
+    groups, golds = {}, set()
+    for line, record in scan(questions):
         if decision_line := unmatched.pop(record["id"], None):
             index_of[record["id"]] = len(question_lines)
             candidates[record["id"]] = len(record.get("candidates") or ())
+            groups[record["id"]] = str(record["group"]) if record.get("group") else None
+            if record.get("gold") is not None:
+                golds.add(record["id"])
             question_lines.append(line)
             decision_lines.append(decision_line)
     for id, line in unmatched.items():
@@ -117,26 +130,62 @@ def decided(questions: Path, decisions: Path, owner: object = None) -> Decided:
             stored.used = candidates.get(stored.id, 0)
         return Decision.from_json(stored.model_dump())
 
+    reader = _QuestionReader(questions.parent)
     return Decided(
-        questions=Records(questions, question_lines, _read_question, owner),
+        questions=Records(
+            questions, question_lines, lambda *line: amend(reader.read(*line)), owner
+        ),
         decisions=Records(decisions, decision_lines, read_decision, owner),
         index_of=index_of,
         positions=[line.number - 1 for line in question_lines],
+        groups=groups,
+        golds=golds,
     )
 
 
 def stored_questions(path: Path) -> Iterator[Question]:
     """Every question in one of a run's files."""
-    for line, record in _scan(path):
-        yield _read_question(record, f"{path}, line {line.number}")
+    reader = _QuestionReader(path.parent)
+    for line, record in scan(path):
+        yield reader.read(record, f"{path}, line {line.number}")
 
 
-def _read_question(record: Any, place: str) -> Question:
-    stored = schema.checked(schema.Question, record, place)
-    return Question.from_json(stored.model_dump(exclude_unset=True))
+def stored_form(question: Question) -> dict[str, Any]:
+    """A question's line. A long list of classes is there by the name of a file that holds it."""
+    if len(question.classes) <= _CLASSES_ON_A_LINE:
+        return question.to_json()
+    return replace(question, classes=()).to_json() | {"classes": classes_file(question.classes)}
 
 
-def _scan(path: Path) -> Iterator[tuple[LineStart, dict[str, Any]]]:
+@lru_cache(maxsize=64)
+def classes_file(classes: tuple[str, ...]) -> str:
+    """The name of the file for a list of classes."""
+    return CLASSES.format(digest(classes))
+
+
+class _QuestionReader:
+    """Reads the questions of a folder. Those that name one file of classes share one tuple."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._classes: dict[str, tuple[str, ...]] = {}
+
+    def read(self, record: dict[str, Any], place: str) -> Question:
+        name = record.pop("classes") if isinstance(record.get("classes"), str) else None
+        stored = schema.checked(schema.Question, record, place).model_dump(exclude_unset=True)
+        if name is None:
+            return Question.from_json(stored)
+        if name not in self._classes:
+            with suppress(OSError, ValueError, TypeError):
+                classes = tuple(json.loads((self._folder / Path(name).name).read_bytes()))
+                self._classes[classes_file(classes)] = classes
+        if name not in self._classes:
+            raise CredaxError(f"{place}: its classes in {name} are missing or damaged. {_REMEDY}")
+        return Question.from_json(stored | {"classes": self._classes[name]})
+
+
+def scan(path: Path) -> Iterator[tuple[LineStart, dict[str, Any]]]:
+    """Each record of a file whose lines have an id."""
     offset = 0
     for number, text in enumerate(whole_lines(path), 1):
         if text.strip():

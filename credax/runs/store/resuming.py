@@ -14,6 +14,7 @@ from credax.runs.store.schema import Settings
 # What model calls are made on. The other fields of a question only decide or grade it.
 _ASKED = ("id", "question", "choices", "candidates", "images", "images_sha256")
 _REPLY = ("agent", "text", "round")
+_DECLARED = ("kind", "classes", "answer_at", "answer_pattern", "abstain", "fields")
 _LABELS = ("gold", "aliases", "group")
 
 
@@ -59,8 +60,8 @@ def _locked(settings: Settings, newly_able: Collection[str]) -> dict[str, Any]:
 
 
 def given_with(record: Mapping[str, Any]) -> dict[str, Any]:
-    """A question's kind, answers and scores, which change its decision but no model call."""
-    given = {"kind": record["kind"]} if "kind" in record else {}
+    """What is declared about a question's answers, and given with them. It changes a decision."""
+    given = {key: record[key] for key in _DECLARED if key in record}
     for position, candidate in enumerate(record.get("candidates", ())):
         if more := {key: value for key, value in candidate.items() if key not in _REPLY}:
             given[str(position)] = more

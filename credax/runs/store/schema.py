@@ -12,9 +12,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from credax.errors import CredaxError
 from credax.plumbing.validation import first_fault
 
-VERSION = 2
+VERSION = 3
 
-READING_RULES = 2
+READING_RULES = 3
 """Raised whenever answers or claims come to be read otherwise."""
 
 
@@ -118,6 +118,23 @@ class Extractor(_Stored):
     key: str
 
 
+class Fit(_Stored):
+    """A fit to the folder's labels, whose calibration decides in place of the run's own.
+
+    Attributes:
+        key: A digest of all that it depends on, the labels included.
+        checked: The ids that were a random sample of the first `covered` questions.
+        held_out: By id, each labelled question's decision under a fit that did not see its label.
+    """
+
+    key: str
+    risk: float | None = None
+    checked: list[str] = []
+    covered: int = 0
+    calibration: dict[str, Any]
+    held_out: dict[str, dict[str, Any]] = {}
+
+
 class Manifest(_Stored):
     """run.json, less its `format` and `version`.
 
@@ -126,6 +143,9 @@ class Manifest(_Stored):
         learnt: The run made the calibration's survey from its own questions.
         learnt_from: A digest of all that the survey depends on, once no reply is missing from it.
         fingerprint: A digest of all that the decisions depend on.
+        basis: A digest of all that a fit depends on, but for the labels.
+        earlier: The decisions that the last command found, of which it `changed` some.
+        capital_golds: A gold of one letter was stored as a capital, whatever its case.
     """
 
     credax: str = ""
@@ -144,7 +164,12 @@ class Manifest(_Stored):
     keeps_calibration: bool = False
     learnt: bool = False
     learnt_from: str | None = None
+    basis: str = ""
+    earlier: int = 0
+    changed: int = 0
+    capital_golds: bool = False
     calibration: dict[str, Any]
+    fit: Fit | None = None
 
 
 class Candidate(_Stored):
@@ -157,6 +182,7 @@ class Candidate(_Stored):
     scores: dict[str, float] = {}
     steps: list[str] = []
     step_scores: dict[str, list[float | None]] = {}
+    cut_off: bool = False
 
 
 class Question(_Stored):
@@ -172,9 +198,18 @@ class Question(_Stored):
     answer_at: str | None = None
     answer_pattern: str | None = None
     abstain: list[str] = []
+    fields: list[str] = []
     group: str | None = None
     candidates: list[Candidate] = []
     images: list[str] = []
+
+
+class Label(_Stored):
+    """A line of kept_labels.jsonl. Without a `gold`, a person looked and could not tell."""
+
+    id: str
+    gold: str | None = None
+    aliases: list[str] = []
 
 
 class Answer(_Stored):

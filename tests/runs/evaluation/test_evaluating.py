@@ -7,15 +7,16 @@ from typer.testing import CliRunner
 import credax
 from credax.claims import Candidate
 from credax.cli.app import app
-from credax.errors import CredaxError, CredaxWarning
+from credax.errors import CredaxWarning
 from credax.inputs import Question
 from credax.lm import TokenScores
 from credax.runs.evaluation.evaluating import evaluate_records
+from credax.runs.review.sample import Check, Sample
 from credax.selection import AnswerInterval, Calibration, Decision
 from credax.selection.calibration.parameters import Provenance, Review, question_hash
 from credax.selection.decision import pick
 
-CALIBRATION = replace(Calibration.initial(), beta=0.0)
+CALIBRATION = replace(Calibration.default(), beta=0.0)
 
 
 def record(replies, bounds, gold="1", group=None, scores=None, **changes):
@@ -34,7 +35,10 @@ def record(replies, bounds, gold="1", group=None, scores=None, **changes):
 
 
 def evaluate(*records, calibration=CALIBRATION):
-    return evaluate_records(records, calibration)
+    records = [(replace(q, id=f"q{at}"), *rest) for at, (q, *rest) in enumerate(records)]
+    groups = {q.id: q.group for q, *_ in records}
+    sample = Sample(groups, {q.id for q, *_ in records if q.gold}, {}, Check())
+    return evaluate_records(records, sample, calibration)
 
 
 def accuracies(methods):
@@ -172,10 +176,8 @@ def test_gold_that_almost_no_reply_matches_is_doubted():
 
 def test_questions_without_gold_are_left_out_and_not_counted_right():
     unlabelled = record("a=", {}, gold=None)
-    with pytest.warns(CredaxWarning, match="want of a gold answer: 1 of"):
-        assert evaluate(unlabelled, record("a=2", {"2": (0.6, 0.7)})).accuracy == 0
-    with pytest.raises(CredaxError, match="none of the run's 1 questions has a gold"):
-        evaluate(unlabelled)
+    evaluation = evaluate(unlabelled, record("a=2", {"2": (0.6, 0.7)}))
+    assert (evaluation.accuracy, evaluation.questions, evaluation.unlabelled) == (0, 1, 1)
 
 
 def test_the_command_and_python_agree_on_a_real_run(tmp_path):

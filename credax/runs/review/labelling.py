@@ -1,0 +1,213 @@
+"""Keeping labels in a run's folder, fitting to them, and deciding again with no model call."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from credax.errors import CredaxError, CredaxWarning
+from credax.lm import Failure
+from credax.plumbing.files import replace_file
+from credax.plumbing.printing import counted
+from credax.plumbing.progress import Progress
+from credax.runs import chain
+from credax.runs.arguments import BATCH_WITHOUT_MODELS
+from credax.runs.review.reading import Labels, read_labels
+from credax.runs.store import schema
+from credax.runs.store.jsonl import digest, encode
+from credax.selection import Calibration, Decision
+from credax.selection.calibration.fit import MIN_LABELS_FOR_RISK, check_request
+
+if TYPE_CHECKING:
+    from credax.runs.result import Run
+
+HELD_OUT = "held_out"
+"""The note on a labelled question's decision, which comes from a fit that did not see its label."""
+
+_IDS_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What `Run.label` did.
+
+    Attributes:
+        new: Labels for questions that had none. `replaced` ones contradict an earlier label.
+        skipped: Rows that could not be read, each of which got a notice.
+        corrected: How many of the labels just given differ from the pick that the run had.
+        checked: All the folder's labels that were drawn at random.
+        picks_changed: Unlabelled questions with another pick. Likewise for the last two.
+    """
+
+    new: int
+    replaced: int
+    skipped: int
+    corrected: int
+    checked: int
+    picks_changed: int
+    now_accepted: int
+    now_in_review: int
+
+    def __str__(self) -> str:
+        return (
+            f"Labels     {self.new:,} new, {self.replaced:,} replaced, {self.skipped:,} skipped; "
+            f"{self.corrected:,} of them correct a pick\n"
+            f"Changed    {counted(self.picks_changed, 'other pick')}; {self.now_accepted:,} newly "
+            f"accepted, {self.now_in_review:,} newly sent to review"
+        )
+
+
+def label(run: "Run", sources: Labels | None, risk: float | None, progress: bool) -> Changes:
+    """See `Run.label`."""
+    with run.folder.writing():
+        run.reload()
+        given, skipped = ([], 0) if sources is None else read_labels(sources, run)
+        if not given and (sources is not None or not run.sample.labels):
+            cause = f"all {skipped:,} were skipped" if skipped else "no row has a gold"
+            raise CredaxError(f"there is no label to keep: {cause}")
+        before = verdicts(run)
+        new, replaced = _keep(run, given)
+
+        if risk is None:
+            risk = run.manifest.fit and run.manifest.fit.risk
+        elif risk:
+            _check_risk(run, risk)
+        refit(run, risk or None, progress)
+
+    after = verdicts(run)
+    others = [(before[id], after[id]) for id in before if not run.sample.labels.get(id)]
+    answered = {each.id for each in given if run.sample.labels[each.id]}
+    return Changes(
+        new=new,
+        replaced=replaced,
+        skipped=skipped,
+        corrected=sum(not run.question(id).is_right(before[id][0]) for id in answered),
+        checked=len(run.sample.checked),
+        picks_changed=sum(old != now for (old, _), (now, _) in others),
+        now_accepted=sum(old and not now for (_, old), (_, now) in others),
+        now_in_review=sum(now and not old for (_, old), (_, now) in others),
+    )
+
+
+def verdicts(run: "Run") -> dict[str, tuple[str | None, bool]]:
+    """By id, the pick and whether it goes to review."""
+    return {decision.id: (decision.answer, decision.review) for decision in run}
+
+
+def _keep(run: "Run", given: Sequence[schema.Label]) -> tuple[int, int]:
+    """Store labels, the last for each question, and count the new and the replaced ones."""
+    kept, replaced = run.folder.read_labels(), []
+    count = len(kept)
+    for each in given:
+        # A gold that came with the input is overruled as an earlier label is.
+        earlier = (
+            kept[each.id].gold if each.id in kept else each.gold and run.question(each.id).gold
+        )
+        if earlier not in (None, each.gold, *each.aliases):
+            replaced.append(each.id)
+        kept[each.id] = each
+    run.folder.write_labels(kept.values())
+    run.reload()
+    _name("a new label replaces an earlier one for", replaced)
+    _name("nobody could tell the answer to", [each.id for each in given if each.gold is None])
+    return len(kept) - count, len(replaced)
+
+
+def _name(words: str, ids: Sequence[str]) -> None:
+    if ids:
+        named = ", ".join(ids[:_IDS_NAMED]) + (", ..." if len(ids) > _IDS_NAMED else "")
+        message = f"{words} {counted(len(ids), 'question')}: {named}"
+        warnings.warn(message, CredaxWarning, stacklevel=5)
+
+
+def _random_labels(run: "Run") -> int:
+    return len(run.sample.checked & run.sample.labels.keys())
+
+
+def _check_risk(run: "Run", risk: float) -> None:
+    check_request(risk, seed=0)
+    if (count := _random_labels(run)) < MIN_LABELS_FOR_RISK:
+        raise CredaxError(
+            f"a risk needs {MIN_LABELS_FOR_RISK} labels that follow the run's random order, and "
+            f"there are {count}. The labels are kept. `credax label DIR` fits them without a risk, "
+            "and --next writes a sheet of the next questions to label"
+        )
+
+
+def fit_key(run: "Run") -> str:
+    """A digest of all that a fit to the folder's labels depends on."""
+    labels = [each.model_dump() for each in run.folder.read_labels().values()]
+    return digest([run.manifest.basis, labels])
+
+
+def refit(run: "Run", risk: float | None, progress: bool) -> None:
+    """Fit to the folder's labels, and replace its decisions. The caller holds the folder."""
+    from credax.runs.fit import Given, fit_given
+
+    sample, manifest = run.sample, run.manifest
+    labelled = {id for id, gold in sample.labels.items() if gold}
+    cases = {case.id: case for case in run.cases(ids=labelled)}
+    givens = (
+        Given(question, cases[question.id], random=question.id in sample.checked)
+        if question.id in labelled
+        # A gold that came with the input is left for `eval`.
+        else Given(replace(chain.only(question, decision.heard or None), gold=None))
+        for question, decision in zip(run.questions, run, strict=True)
+    )
+    calibration, held_out = fit_given(
+        givens,
+        replace(run.options, semantics="noisy-or"),
+        risk=risk,
+        description=f"{counted(len(labelled), 'label')} of {run.path.name}",
+        progress=progress,
+        held_out=True,
+    )
+    held_out = {id: replace(each, notes=(*each.notes, HELD_OUT)) for id, each in held_out.items()}
+    fit = schema.Fit(
+        key=fit_key(run),
+        risk=risk,
+        checked=list(sample.check.ids),
+        covered=sample.check.covered,
+        calibration=calibration.to_json(),
+        held_out={id: decision.to_json() for id, decision in held_out.items()},
+    )
+    decisions = _decided_again(run, calibration, held_out, progress)
+    # The decisions go first: after a kill between the two, the old key has the fit done again.
+    replace_file(run.folder.decisions, (encode(decision.to_json()) for decision in decisions))
+    run.folder.write_manifest(
+        manifest.model_copy(update={"fit": fit, "reading_rules": schema.READING_RULES})
+    )
+    run.reload()
+
+    if manifest.judge:
+        message = "no chooser was asked about the new bounds; repeat the run's command to ask it"
+        warnings.warn(message, CredaxWarning, stacklevel=2)
+    if risk and sample.check.covered < len(run):
+        warnings.warn(
+            f"the {risk:.1%} risk was tested on the first {sample.check.covered:,} questions. It "
+            "holds for the later ones only if they are alike; `credax label --next` checks them",
+            CredaxWarning,
+            stacklevel=2,
+        )
+
+
+def _decided_again(
+    run: "Run", calibration: Calibration, held_out: Mapping[str, Decision], shown: bool
+) -> Iterator[Decision]:
+    """Each question's new decision. What failed before stays failed, as no model is asked."""
+    stored = zip(run.cases(), run, strict=True)
+    with Progress("Deciding", len(run), shown) as progress:
+        while batch := list(islice(stored, BATCH_WITHOUT_MODELS)):
+            cases = {at: case for at, (case, old) in enumerate(batch) if old.status != "error"}
+            found = chain.decide_each(cases, calibration, run.options)
+            for at, (_, old) in enumerate(batch):
+                new = held_out.get(old.id) or found.get(at)
+                if new is None:
+                    yield old
+                elif isinstance(new, Failure):
+                    yield Decision.failed(old.id, new.reason)
+                else:
+                    reasons = (*new.reasons, *(f"error: {error}" for error in old.errors))
+                    yield replace(new, review=bool(reasons), reasons=reasons)
+            progress.advance(len(batch))

@@ -1,0 +1,150 @@
+"""Labels as people hand them in: the page's download, a filled-in sheet, or ids and golds."""
+
+import re
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from os import PathLike
+from string import ascii_uppercase
+from typing import TYPE_CHECKING, Any
+
+from credax.errors import CredaxError, CredaxWarning
+from credax.inputs import Question, each_source
+from credax.inputs.fields.columns import find_key, list_keys
+from credax.inputs.fields.decimal_marks import note_doubtful_marks
+from credax.inputs.fields.gold import GoldReader, with_printed_list_read
+from credax.inputs.fields.values import as_choices, as_name, as_text, is_blank
+from credax.inputs.formats.files import file_rows, find_files
+from credax.inputs.rows import Notices, Origin, Row, excerpt
+from credax.runs.store.schema import Label
+
+if TYPE_CHECKING:
+    from credax.runs.result import Run
+
+Labels = str | PathLike[str] | Mapping[str, Any] | Iterable[Any]
+
+CANNOT_TELL = "?"
+_SKIPS_NAMED = 20  # further ones are only counted
+_COMPARED = 200  # letters and digits from each end of a question, as a long cell loses its middle
+_SAYS_NOTHING = re.compile(r"[-–—!?.…,;:_#\s]+|idk|dunno|unsure|not sure|tbd|todo|skip", re.I)
+
+
+def read_label(question: Question, value: Any) -> tuple[str, tuple[str, ...]]:
+    """The gold that a person's `value` stands for, and the other answers that it makes right.
+
+    Raises:
+        CredaxError: If it is no answer to this question, or can be read in two ways.
+    """
+    answers = {found.answer for found in question.found}
+    if isinstance(value, str) and not question.choices:
+        value = value.strip()
+        if value in answers:
+            return value, ()
+        is_free = not question.classes and question.kind not in ("literal", "exact")
+        if is_free and _SAYS_NOTHING.fullmatch(value):
+            raise CredaxError(f"{excerpt(value)} is not an answer")
+    options = dict(zip(ascii_uppercase, question.choices or (), strict=False))
+    gold, aliases = GoldReader(question.question, options, question.kind).read(value, None)
+    read = with_printed_list_read(replace(question, gold=gold, aliases=aliases))
+    if read.gold is None:
+        raise CredaxError(f"{excerpt(value)} is not an answer")
+    return read.gold, read.aliases
+
+
+def read_labels(sources: Labels, run: "Run") -> tuple[list[Label], int]:
+    """The labels for `run` in the order given, and how many rows were skipped with a notice."""
+    labels, skips, notices = [], [], Notices()
+    finder = _Finder(run)
+    for row in _rows(sources):
+        value, cannot_tell = _gold_cell(row)
+        if is_blank(value) and not cannot_tell:
+            continue
+        try:
+            question = finder.question_of(row)
+            labels.append(Label(id=question.id) if cannot_tell else _label(question, value, row))
+            note_doubtful_marks(value, row, notices)
+        except CredaxError as error:
+            skips.append(
+                f"{row.place}: the label for {excerpt(_cell(row, 'id'))} is skipped: {error}"
+            )
+    for message in skips[:_SKIPS_NAMED]:
+        warnings.warn(message, CredaxWarning, stacklevel=4)
+    return labels, len(skips)
+
+
+def _rows(sources: Labels) -> Iterator[Row]:
+    in_memory = Origin("the labels", "label")
+    if isinstance(sources, Mapping) and "id" not in sources:
+        sources = [{"id": id, "gold": gold} for id, gold in sources.items()]
+    for number, source in enumerate(each_source(sources), 1):
+        if isinstance(source, Mapping):
+            yield Row(source, in_memory, f"record {number}")
+        elif isinstance(source, str | PathLike):
+            for origin in find_files(source, split=None):
+                # The readers find a table's header by its question, which here is named by its id.
+                yield from file_rows(origin, {"question": "id"})
+        else:
+            raise CredaxError(f"expected a file or a dict with an id, not {excerpt(source)}")
+
+
+def _cell(row: Row, name: str) -> Any:
+    key = find_key(row.data, name)
+    return None if key is None else row.data[key]
+
+
+def _gold_cell(row: Row) -> tuple[Any, bool]:
+    """What a row gives as the right answer, and whether it says that nobody could tell."""
+    if _cell(row, "cannot_tell") is True:
+        return None, True
+    key = find_key(row.data, "gold") or find_key(row.data, "label")
+    if not (key and find_key(row.data, "id")):
+        raise CredaxError(
+            f"{row.place}: a label needs `id` and `gold`; found {list_keys(row.data)}"
+        )
+    value = row.data[key]
+    return value, isinstance(value, str) and value.strip() == CANNOT_TELL
+
+
+def _label(question: Question, value: Any, row: Row) -> Label:
+    """The question's own gold and aliases stay right too, unless the label contradicts them."""
+    own_choices = tuple(as_choices(_cell(row, "choices")).values())
+    if own_choices and own_choices != question.choices and question.kind != "set":
+        # A letter means the row's own option, which may stand elsewhere in the run.
+        letter, _ = read_label(replace(question, choices=own_choices), value)
+        value = own_choices[ascii_uppercase.index(letter)]
+    gold, aliases = read_label(question, value)
+    if question.gold is not None and question.is_right(gold):
+        aliases += (question.gold, *question.aliases)
+    return Label(id=question.id, gold=gold, aliases=sorted(set(aliases) - {gold}))
+
+
+class _Finder:
+    """Finds the question that a row means, though a spreadsheet has changed 007 into 7."""
+
+    def __init__(self, run: "Run") -> None:
+        self._run = run
+        self._by_text: dict[str, list[str]] = {}
+
+    def question_of(self, row: Row) -> Question:
+        id = as_name(_cell(row, "id"), "id")
+        text = _gist(as_text(_cell(row, "question"), "question"))
+        spellings = [id, id.removeprefix("'"), id.removesuffix(".0")]
+        found = [each for each in spellings if each in self._run][:1] or self._with_text(text)
+        if len(found) != 1:
+            raise CredaxError("the run has no question with that id")
+        question = self._run.question(found[0])
+        if text and text != _gist(question.question):
+            raise CredaxError(f"in this run that id asks {excerpt(question.question)}")
+        return question
+
+    def _with_text(self, text: str) -> list[str]:
+        if text and not self._by_text:
+            for question in self._run.questions:
+                self._by_text.setdefault(_gist(question.question), []).append(question.id)
+        return self._by_text.get(text, []) if text else []
+
+
+def _gist(text: str) -> str:
+    """What is left of a text in whichever way a spreadsheet has saved it."""
+    kept = re.sub("[^a-z0-9]", "", text.lower())
+    return kept[:_COMPARED] + kept[-_COMPARED:]
