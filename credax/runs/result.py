@@ -26,7 +26,6 @@ from credax.runs.store.records import decided
 from credax.runs.store.schema import READING_RULES
 from credax.runs.summary import Summary, summarise
 from credax.selection import Calibration, Case, Decision, Options
-from credax.selection.calibration import file as calibration_file
 from credax.selection.explanation import Explanation, explain
 
 
@@ -95,7 +94,7 @@ class Run(Displayed):
     def calibration(self) -> Calibration:
         """The calibration that the decisions were made with, with what the run learnt."""
         place = f"the calibration in {self.folder.manifest}"
-        return calibration_file.from_json((self.manifest.fit or self.manifest).calibration, place)
+        return Calibration.from_json((self.manifest.fit or self.manifest).calibration, place)
 
     @cached_property
     def summary(self) -> Summary:
