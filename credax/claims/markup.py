@@ -7,8 +7,9 @@ from typing import NamedTuple
 _BRACES = r"\{(?:[^{}]|\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+\})*+\}"
 _MARKUP = re.compile(
     rf"""
-    (?=[`\\$])
+    (?=[`\\$\[])
     (?: (?P<code> ```.*?(?:```|\Z) | `[^`\n]++` ) | \\\\         # \\ opens nothing
+      | (?P<drawing> \[asy\] .*? (?:\[/asy\]|\Z) )               # code in Asymptote
       | \$\$ (?P<block> (?:[^$\\]|\\.)++ ) \$\$                  # $$x$$
       | \\\[ (?P<brackets> (?:[^\\]|\\[^\[\]])++ ) \\\]          # \[x\]
       | \\\( (?P<parentheses> (?:[^\\]|\\[^()])++ ) \\\)         # \(x\)
@@ -34,8 +35,8 @@ _BOLD = re.compile(r"(?<![\w)])\*\*[^\s*][^\n]{0,400}?(?<!\s)\*\*(?![0-9(])")  #
 class Marked(NamedTuple):
     """Code or a formula at characters `start` to `end`. Its `content` has no LaTeX delimiters.
 
-    `kind` is "code", or how the formula is delimited: "block", "brackets", "parentheses",
-    "dollars", "environment" or "command".
+    `kind` is "code", "drawing", or how the formula is delimited: "block", "brackets",
+    "parentheses", "dollars", "environment" or "command".
     """
 
     start: int
