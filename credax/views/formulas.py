@@ -1,4 +1,4 @@
-"""Finding the LaTeX in a text, and turning it into MathML, which browsers show by themselves.
+"""Turning the LaTeX in a text into MathML, which browsers show by themselves.
 
 A formula that cannot be shown faithfully is left as it was written.
 """
@@ -13,30 +13,12 @@ import nh3
 from markupsafe import Markup
 from math_core import LatexError, LatexToMathML
 
+from credax.claims.markup import COMMAND, has_words, marked_parts
+
 # The converter recurses in native code, a level for each brace or command at most, and a browser
 # is slow to lay out deep nests. Real formulas stay far below all three limits.
 MAX_CHARACTERS, MAX_OPENINGS, MAX_DEPTH = 3_000, 400, 30
 
-_BRACES = r"\{(?:[^{}]|\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+\})*+\}"
-_LATEX = re.compile(
-    rf"""
-      ```.*?(?:```|\Z) | `[^`\n]++` | \\\\                     # passed over: code, and \\
-    | \$\$ (?P<block> (?:[^$\\]|\\.)++ ) \$\$                  # $$x$$
-    | \\\[ (?P<brackets> (?:[^\\]|\\[^\[\]])++ ) \\\]          # \[x\]
-    | \\\( (?P<parentheses> (?:[^\\]|\\[^()])++ ) \\\)         # \(x\)
-    | \$ (?P<dollars> (?:[^$\\\n]|\\.|\n(?!\n))++ ) \$ (?!\d)  # $x$, but not "$5 or $6"
-    | (?P<environment> \\begin\{{ (?P<name>[a-zA-Z]++\*?) \}} .{{0,{MAX_CHARACTERS}}}?
-        \\end\{{ (?P=name) \}} )
-    | (?P<command> \\[a-zA-Z]{{2,}}+ (?:\[[\w^{{}}]{{1,9}}\])? (?:{_BRACES})*+
-        | \\[$%] )                                             # \boxed{{3}}, with no delimiters
-    """,
-    re.VERBOSE | re.DOTALL,
-)
-_COMMAND = re.compile(
-    r"\\(?:text[a-z]*|mathrm|mbox|operatorname|begin|end)\s*\{[^{}]*\}|\\[a-zA-Z]+"
-)
-_WORDS = re.compile(r"[a-z]{4}|[a-zA-Z]{2} [a-zA-Z]{2}|\b(?:and|or|is|of|to|for|per|the)\b")
-_NUMBER_THEN_OPERATOR = re.compile(r"\s*[0-9.].*[-+*/=(×]\s*", re.DOTALL)
 # Definitions can blow a formula up, and `\\frac` is a formula that was escaped twice.
 _REFUSED = re.compile(
     r"\\(?:[gex]?def|let|(?:re)?newcommand|providecommand|DeclareMathOperator)(?![a-zA-Z])"
@@ -93,22 +75,16 @@ class Typeset(NamedTuple):
 
 def formulas(text: str) -> Iterator[Typeset]:
     """The formulas of `text` that can be shown, in order."""
-    position = 0
-    while found := _LATEX.search(text, position):
-        position = found.end()
-        if found.lastgroup is None:
-            continue
-        latex = found[found.lastgroup]
-        if found.lastgroup == "dollars" and _is_money(latex):
-            position = found.start() + 1
-        elif shown := mathml(latex, found.lastgroup in ("block", "brackets", "environment")):
-            yield Typeset(found.start(), found.end(), shown)
+    for start, end, kind, latex in marked_parts(text):
+        is_display = kind in ("block", "brackets", "environment")
+        if kind != "code" and (shown := mathml(latex, is_display)):
+            yield Typeset(start, end, shown)
 
 
 def short_formulas(text: str) -> list[Typeset]:
     r"""`formulas` for an answer, option or claim, which may be LaTeX as a whole: `2\sqrt{3}`."""
-    bare = _COMMAND.search(text) and not text.startswith(("'", '"'))
-    if bare and not _has_words(text) and (whole := mathml(text, False)):
+    bare = COMMAND.search(text) and not text.startswith(("'", '"'))
+    if bare and not has_words(text) and (whole := mathml(text, False)):
         return [Typeset(0, len(text), whole)]
     return list(formulas(text))
 
@@ -144,18 +120,6 @@ def on_a_line(text: str) -> str:
         parts += [text[position:start], line + " " * word_follows]
         position = end
     return "".join([*parts, text[position:]])
-
-
-def _has_words(latex: str) -> bool:
-    return bool(_WORDS.search(_COMMAND.sub("#", latex)))
-
-
-def _is_money(between: str) -> bool:
-    """Whether two dollar signs around this are prices, as in "$5 each, or 6$" and "$2*3=$"."""
-    is_prose = between[0].isspace() != between[-1].isspace() or _has_words(between)
-    if "\\" in between.replace("\\$", "") or "^" in between:
-        return is_prose and between[0].isdigit() and between[-1].isspace()
-    return is_prose or bool(_NUMBER_THEN_OPERATOR.fullmatch(between))
 
 
 def _breakable(root: ElementTree.Element) -> list[ElementTree.Element]:
