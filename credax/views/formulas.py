@@ -27,8 +27,19 @@ _REFUSED = re.compile(
 _OPENING = re.compile(r"[{\\]|[^\x00-\x7f]")  # a sign such as √ may stand for a command
 _PERCENT = re.compile(r"(?<!\\)%")  # to LaTeX, the rest of the line would be a comment
 
+_TEXT = re.compile(r"\\text[a-z]*\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+\}")
+_MATHS_IN_TEXT = re.compile(r"\\\((.+?)\\\)|(?<!\\)\$(.+?)(?<!\\)\$")
+_TABULAR = re.compile(r"\\begin\{tabular\}(?:\[\w\])?(\{[^{}]*\})(.*)\\end\{tabular\}", re.DOTALL)
+_BETWEEN_CELLS = re.compile(r"((?<!\\)&|\\\\|\\hline)")
+_MULTICOLUMN = re.compile(r"\\multicolumn\{(\d)\}\{[^{}]*\}(.*)", re.DOTALL)
+
 _CONVERTER = LatexToMathML(
-    macros={"mbox": r"\text{#1}"}, allow_unreliable_rendering=True, fancy_error=False
+    macros={
+        **dict.fromkeys(("mbox", "textnormal"), r"\text{#1}"),
+        **dict.fromkeys(("dotsb", "dotsi", "dotsm"), r"\cdots"),
+    },
+    allow_unreliable_rendering=True,
+    fancy_error=False,
 )
 # No link, id or colour is kept, and of styles only those that line up a table.
 _CLEANER = nh3.Cleaner(
@@ -74,10 +85,12 @@ class Typeset(NamedTuple):
 
 
 def formulas(text: str) -> Iterator[Typeset]:
-    """The formulas of `text` that can be shown, in order."""
+    """The formulas of `text` that can be shown, in order. A drawing is shown as its code."""
     for start, end, kind, latex in marked_parts(text):
         is_display = kind in ("block", "brackets", "environment")
-        if kind != "code" and (shown := mathml(latex, is_display)):
+        if kind == "drawing":
+            yield Typeset(start, end, Markup('<code class="drawing">{}</code>').format(latex))
+        elif kind != "code" and (shown := mathml(latex, is_display)):
             yield Typeset(start, end, shown)
 
 
@@ -97,6 +110,7 @@ def mathml(latex: str, display: bool) -> Markup | None:
         return None
     if "\\\\" in latex and "\\begin" not in latex:  # or the lines would run together
         latex = rf"\begin{{aligned}}{latex}\end{{aligned}}"
+    latex = _TEXT.sub(_text_around_maths, _TABULAR.sub(_as_array, latex))
     try:
         markup = _CONVERTER.convert_with_local_state(
             _PERCENT.sub(r"\\%", latex), displaystyle=display
@@ -122,6 +136,24 @@ def on_a_line(text: str) -> str:
     return "".join([*parts, text[position:]])
 
 
+def _text_around_maths(text: re.Match[str]) -> str:
+    r"""The converter takes no `\text{if $x$ is odd}`, so it gets `\text{if }x\text{ is odd}`."""
+    return _MATHS_IN_TEXT.sub(lambda maths: rf"}}{maths[1] or maths[2]}\text{{", text[0])
+
+
+def _as_array(tabular: re.Match[str]) -> str:
+    """A table of text, which the converter lacks, as one of formulas."""
+    columns, body = tabular.groups()
+    pieces = _BETWEEN_CELLS.split(body)
+    for place in range(0, len(pieces), 2):
+        cell, spare_columns = pieces[place].strip(), 0
+        if wide := _MULTICOLUMN.fullmatch(cell):
+            cell, spare_columns = wide[2], int(wide[1]) - 1
+        is_text = not cell or _TEXT.fullmatch(cell)
+        pieces[place] = (cell if is_text else rf"\text{{{cell}}}") + "&" * spare_columns
+    return rf"\begin{{array}}{columns}{' '.join(pieces)}\end{{array}}"
+
+
 def _breakable(root: ElementTree.Element) -> list[ElementTree.Element]:
     """A formula in parts that end on operators, since browsers break no line inside one."""
     parts = [ElementTree.Element("math", root.attrib)]
@@ -144,6 +176,8 @@ def _depth(element: ElementTree.Element) -> int:
 def _linear(element: ElementTree.Element, followed: bool = False) -> str:
     """`followed` asks for brackets or a space where a digit that comes next would be misread."""
     tag, children = element.tag, list(element)
+    if tag == "code":
+        return "[drawing]"
     if tag in ("mphantom", "mspace"):
         return " " if element.get("width") else ""
     if tag in _ON_A_LINE:

@@ -42,7 +42,7 @@ def environment() -> Environment:
         *(drawing.draw, drawing.text_width),
         *(text.note_in_words, text.reason_in_words, text.shorten, text.some, text.told_apart),
         *(question.marked_reply, question.movers, question.ranked_answers, question.weakest_steps),
-        *(formulas.on_a_line, prose.phrase, prose.prose),
+        *(formulas.on_a_line, prose.phrase, prose.prose, prose.sentence),
     )
     found.globals |= {helper.__name__: helper for helper in helpers}
     found.globals |= {"palette": palette, "PADDING": drawing.PADDING, "LINE": drawing.LINE}

@@ -15,7 +15,7 @@ from markdown_it.token import Token
 from markupsafe import Markup, escape
 
 from credax.plumbing.printing import showable
-from credax.views.formulas import Typeset, formulas, short_formulas
+from credax.views.formulas import Typeset, formulas, on_a_line, short_formulas
 
 _MASK = "\ue000"  # stands for each character of a formula while the markdown is parsed
 _CONTENT = re.compile(rf"[^\W_]|{_MASK}")
@@ -57,7 +57,8 @@ def prose(text: str, marks: Sequence[Mark] = (), maths: bool = True) -> Prose:
     try:
         tokens = _PARSER.parse(_masked(text, found))
         if any(token.type not in _PLAIN for token in _flat(tokens)):
-            return Prose(_Writer(text, found, marks).markdown(tokens), source)
+            html = _Writer(text, found, marks).markdown(tokens)
+            return Prose(Markup('<div class="markdown">{}</div>').format(html), source)
     except _Unplaced:
         pass
     if found:
@@ -66,9 +67,25 @@ def prose(text: str, marks: Sequence[Mark] = (), maths: bool = True) -> Prose:
 
 
 def phrase(text: str, maths: bool = True) -> Markup:
-    """An answer, option or claim, with its maths rendered."""
+    """An answer or option, with its maths rendered."""
     text = showable(text)
     return _Writer(text, short_formulas(text) if maths else (), ()).stretch(0, len(text))
+
+
+def sentence(text: str, maths: bool = True) -> Markup:
+    """A claim, with its emphasis and code rendered too. A minus at its start opens no list."""
+    text = showable(text)
+    found = short_formulas(text) if maths else []
+    try:
+        return _Writer(text, found, ()).markdown(_PARSER.parseInline(_masked(text, found)))
+    except _Unplaced:
+        return phrase(text, maths)
+
+
+def plain_text(text: str, maths: bool = True) -> str:
+    """What `sentence` shows, for a drawing, a list or a search, where no HTML can go."""
+    tokens = _PARSER.parseInline(on_a_line(text) if maths else text)
+    return "".join(token.content for token in _flat(tokens))
 
 
 def _literal(state: StateInline, silent: bool) -> bool:
@@ -115,7 +132,7 @@ class _Writer:
         html = "".join(map(self._token, _flat(tokens)))
         if _CONTENT.search(self._masked, self._position):
             raise _Unplaced
-        return Markup(f'<div class="markdown">{html}</div>')
+        return Markup(html)
 
     def stretch(self, start: int, end: int) -> Markup:
         """Characters `start` to `end`. A formula is never split, and bears each claim in it."""

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from credax.views.formulas import formulas, on_a_line
-from credax.views.prose import Mark, phrase, prose
+from credax.views.prose import Mark, phrase, plain_text, prose, sentence
 from credax.views.text import told_apart, wrap
 from tests.views.samples import HOSTILE, MARKUP, Page
 
@@ -118,6 +118,31 @@ def test_an_answer_is_maths_as_a_whole_only_if_it_has_no_words():
 )
 def test_a_formula_on_one_line_keeps_its_meaning(latex, line):
     assert on_a_line(latex) == line
+
+
+@pytest.mark.parametrize(
+    "claim, line",
+    [
+        (r"**Period (\( \frac{2\pi}{b} \))**: it is `b`.", "Period ((2π)/b): it is b."),
+        ("- 3 * 4 = -12, and 2**3 = 8", "- 3 * 4 = -12, and 2**3 = 8"),
+        (r"\[a \text{ (since \( a \) is odd)}\]", "a (since a is odd)"),
+        (r"$p_1 \dotsm p_k$", "p_1 ⋯p_k"),
+        (
+            r"\begin{tabular}[t]{lc}\multicolumn{2}{c}{\textbf{All}}\\Big & $\pi$\end{tabular}",
+            "All ; Big π",
+        ),
+    ],
+)
+def test_a_claim_shows_no_raw_markup_in_a_table_or_a_graph(claim, line):
+    assert plain_text(claim).replace("\xa0", " ") == line
+    shown = Page(sentence(claim)).text
+    assert shown == claim if claim == line else not re.search(r"[\\*$`]", shown)
+
+
+def test_a_drawing_is_shown_as_code():
+    text = 'What is $x$? [asy]label("$x$", a*b*c); // <b>\n[/asy]'
+    assert "code" in tags(prose(text).rendered) and "b" not in tags(prose(text).rendered)
+    assert plain_text(text) == "What is x? [drawing]"
 
 
 def test_long_answers_are_cut_around_where_they_differ():

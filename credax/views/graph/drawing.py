@@ -15,6 +15,7 @@ from credax.selection.network.text import node_names
 from credax.views.formulas import on_a_line
 from credax.views.graph.routing import Box, Cell, Grid, Join, Point
 from credax.views.palette import STROKES
+from credax.views.prose import plain_text
 from credax.views.question import authors, parts
 from credax.views.text import told_apart, wrap, wrap_ends
 
@@ -96,7 +97,8 @@ def draw(
     joins = [j for j in _joins(graph, explanation) if j.source in shown and j.target in shown]
 
     texts = [claim.text for claim in graph.claims] + list(graph.answers)
-    readable = {node: on_a_line(texts[node]) if maths else texts[node] for node in shown}
+    readable = {node: on_a_line(texts[node]) if maths else texts[node] for node in answers}
+    readable |= {claim: plain_text(texts[claim], maths) for claim in claims}
     lines = {claim: wrap_ends(readable[claim], _COLUMNS, _LINES) for claim in claims}
     frame = 28 + 14 * bool(intervals)
     cells = _cells(graph, {claim: frame + LINE * len(lines[claim]) for claim in claims}, joins)
@@ -124,7 +126,7 @@ def draw(
                 name=name,
                 kind=kind,
                 caption=_caption(makers[node], columns - len(name) - 1),
-                text=texts[node],
+                text=readable[node],
                 lines=lines[node],
                 interval=intervals.get(node),
                 box=box,
