@@ -54,7 +54,9 @@ class Unread:
         if max(self.shares.values(), default=0) < _LARGE:
             return ""
         endings = self._endings.most_common(_ENDINGS_SHOWN)
-        shown = ", ".join(f"{ending!r} ({count:,})" for ending, count in endings)
+        shown = ", ".join(
+            f"{ending!r} ({count / self._endings.total():.0%})" for ending, count in endings
+        )
         [(option, _)] = self._options.most_common(1)
         remedy = f"`credax run {option}` may read them" if option else "Most break off or failed"
         return f"The commonest endings are {shown}. {remedy}."

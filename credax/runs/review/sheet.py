@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from credax.errors import CredaxError
 from credax.inputs import Question
 from credax.plumbing.files import Output
+from credax.plumbing.tables import SHEET_ROWS, table_chunks
 from credax.runs.store.jsonl import encode
 
 if TYPE_CHECKING:
@@ -18,13 +19,11 @@ _WIDTHS = {"id": 16, "question": 80, "options": 40, "pick": 20, "gold": 20}  # i
 
 def write_sheet(run: "Run", path: Path, count: int, force: bool) -> Path:
     """See `Run.write_sheet`."""
-    from credax.plumbing.tables import table_chunks
-
     suffix = path.suffix.lower()
     if suffix not in (".csv", ".xlsx", ".jsonl"):
         raise CredaxError(f"cannot write a sheet to {path}: name a .csv, .xlsx or .jsonl file")
-    if count < 1:
-        raise CredaxError(f"a sheet needs at least 1 question, not {count}")
+    if not 0 < count < SHEET_ROWS:
+        raise CredaxError(f"a sheet holds from 1 to {SHEET_ROWS - 1:,} questions, not {count:,}")
     rows = [_row(run.question(id), run[id].answer) for id in run.sample.to_label()[:count]]
     if not rows:
         raise CredaxError(f"every question of {run.path} has a label already")
