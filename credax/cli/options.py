@@ -7,7 +7,7 @@ import typer
 
 from credax.errors import CredaxError
 
-_INPUT = "Input"
+_INPUT, _ANSWERS = "Input", "Answers, unless a question says otherwise"
 
 
 def option(group: str, metavar: str, help: str) -> Any:
@@ -42,11 +42,18 @@ Columns = Annotated[
 ]
 Kind = Annotated[
     str,
-    option(
-        _INPUT,
-        "auto|maths|literal|text|exact",
-        "How answers are compared, unless a question says.",
-    ),
+    option(_ANSWERS, "auto|maths|literal|text|exact|set", "How answers are compared."),
+]
+Classes = Annotated[
+    str | None, option(_ANSWERS, "A,B|FILE", "All possible answers, or a file with one a line.")
+]
+AnswerAt = Annotated[str | None, option(_ANSWERS, "PATH", "A dotted path into a JSON reply.")]
+AnswerPattern = Annotated[
+    str | None, option(_ANSWERS, "REGEX", "The answer is the first group of its last match.")
+]
+Fields = Annotated[str | None, option(_ANSWERS, "A,B", "Decide each field of a JSON reply.")]
+Abstain = Annotated[
+    list[str] | None, option(_ANSWERS, "REPLY", "A reply that means no answer. Repeatable.")
 ]
 Limit = Annotated[int | None, option(_INPUT, "N", "Take only the first N questions.")]
 Seed = Annotated[int, typer.Option(metavar="N", help="Seed of all random draws.")]

@@ -37,6 +37,7 @@ ORDER BY EXISTS (
 ) DESC, number
 LIMIT 1
 """
+_PARTS = "SELECT file, part, replies, place FROM parts WHERE question = ? ORDER BY rowid"
 
 
 class RowJoin:
@@ -66,15 +67,13 @@ class RowJoin:
         earlier = None
         if question.id:
             earlier = self._run(
-                "SELECT replies, place FROM parts WHERE file = ? AND id = ? AND part = ?",
+                "SELECT place FROM parts WHERE file = ? AND id = ? AND part = ?",
                 (file, question.id, part),
             ).fetchone()
-        if earlier and entry.repeats and earlier[0] == replies:
-            return
         if earlier:
             raise CredaxError(
                 f"{row.place}: duplicate id {excerpt(question.id)} for one agent, first at "
-                f"{earlier[1]}. If these are several samples, number them in a 'sample' column"
+                f"{earlier[0]}. If these are several samples, number them in a 'sample' column"
             )
         number = (
             self._update(match, question, row) if match else self._insert(digest, question, row)
@@ -124,12 +123,11 @@ class RowJoin:
         total = doubled = 0
         stored = self._run("SELECT number, gold, record, place, stem FROM questions")
         for number, gold, record, place, stem in stored:
-            parts = self._run(
-                "SELECT file, replies FROM parts WHERE question = ? ORDER BY rowid", (number,)
-            )
+            parts = self._run(_PARTS, (number,)).fetchall()
+            self._note_copies(parts)
             replies = [
                 (file, reply | {"agent": reply["agent"] or names[file]})
-                for file, listed in parts
+                for file, _, listed, _ in parts
                 for reply in json.loads(listed)
             ]
             turns_by_file = {(file, reply["agent"], reply["round"]) for file, reply in replies}
@@ -140,6 +138,16 @@ class RowJoin:
             joined = {"gold": gold, "candidates": [reply for _, reply in replies]}
             yield Question.from_json(json.loads(record) | joined), place, stem
         _note_gaps(answered, total, doubled)
+
+    def _note_copies(self, parts: list[tuple[Any, ...]]) -> None:
+        """Rows without an id may be an agent's samples, or one row that was saved again."""
+        copies = Counter(part[:3] for part in parts if part[2] != "[]")
+        if repeated := next((part for part in parts if copies[part[:3]] > 1), None):
+            self._notices.give(
+                "copies",
+                f"{repeated[3]}: this row stands {copies[repeated[:3]]} times, and each duplicate "
+                "counts as a sample of its agent. Remove them, or number them in a 'sample' column",
+            )
 
 
 def _digest(question: Question) -> bytes:

@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from string import ascii_uppercase
@@ -37,36 +37,43 @@ def reordered(question: Question, choices: Sequence[str]) -> Question:
     """The question with its options in the order of `choices`, and every letter changed to fit."""
     own = question.choices or ()
     letters = dict(zip(_letters_by_text(own), _letters_by_text(choices), strict=True))
+
+    def moved(answer: str) -> str:
+        """One letter, or a set of them such as "A, C"."""
+        return ", ".join(sorted(letters.get(each, each) for each in answer.split(", ")))
+
+    def reletter(text: str) -> str:
+        return _LETTER.sub(lambda found: found[0][:-1] + moved(found[1]), text)
+
+    def relettered(candidate: Candidate) -> Candidate:
+        """The reply as if it had seen `choices`. If its text would mislead, it gets an `answer`."""
+        steps = tuple(map(reletter, candidate.steps))
+        changed = replace(candidate, text=reletter(candidate.text), steps=steps)
+        with suppress(CredaxError):  # a reply past the limits fails its own question, later
+            given = candidate_answers(own, [candidate], question.form)[0].answer
+            meant = given and moved(given)
+            now = candidate_answers(choices, [changed], question.form)[0].answer
+            if candidate.answer is not NOT_GIVEN or now != meant:
+                return replace(changed, answer=meant)
+        return changed
+
     return replace(
         question,
         choices=tuple(choices),
-        gold=question.gold and letters.get(question.gold, question.gold),
-        aliases=tuple(letters.get(alias, alias) for alias in question.aliases),
-        candidates=tuple(_relettered(each, own, choices, letters) for each in question.candidates),
+        gold=question.gold and moved(question.gold),
+        aliases=tuple(map(moved, question.aliases)),
+        candidates=tuple(map(relettered, question.candidates)),
     )
+
+
+def as_if_shown_in_order(question: Question, shown: Sequence[int]) -> Question:
+    """For replies that saw the options at the positions `shown`, while the gold did not."""
+    choices = question.choices or ()
+    if list(shown) == sorted(shown) or len(shown) != len(choices):
+        return question
+    seen = replace(question, choices=tuple(choices[position] for position in shown))
+    return replace(question, candidates=reordered(seen, choices).candidates)
 
 
 def _letters_by_text(choices: Sequence[str]) -> list[str]:
     return [letter for _, letter in sorted(zip(choices, ascii_uppercase, strict=False))]
-
-
-def _relettered(
-    candidate: Candidate, seen: Sequence[str], choices: Sequence[str], letters: Mapping[str, str]
-) -> Candidate:
-    """The reply as if it had seen `choices`. Where its text would mislead, it gets an `answer`."""
-
-    def reletter(text: str) -> str:
-        return _LETTER.sub(lambda found: found[0][:-1] + letters.get(found[1], found[1]), text)
-
-    changed = replace(
-        candidate, text=reletter(candidate.text), steps=tuple(map(reletter, candidate.steps))
-    )
-    with suppress(CredaxError):  # a reply past the limits fails its own question, later
-        given = candidate_answers(seen, [candidate])[0].answer
-        meant = given and letters[given]
-        if (
-            candidate.answer is not NOT_GIVEN
-            or candidate_answers(choices, [changed])[0].answer != meant
-        ):
-            return replace(changed, answer=meant)
-    return changed

@@ -1,32 +1,33 @@
 """From paths, data set names and records to one stream of checked questions."""
 
+import io
 import sqlite3
+import tempfile
 import unicodedata
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from itertools import islice
 from os import PathLike
-from typing import Any
+from typing import Any, Unpack
 
 from credax.errors import CredaxError, CredaxWarning
-from credax.inputs.fields.columns import check_fields, header_score, list_keys
-from credax.inputs.fields.gold import noting_unmatched, with_printed_list_read
-from credax.inputs.fields.values import as_kind
-from credax.inputs.formats.files import canonical_split, file_rows, find_files, named_splits
+from credax.inputs.classes import with_classes_found
+from credax.inputs.declared import Declarations, Declared
+from credax.inputs.fields.columns import check_fields, list_keys
+from credax.inputs.fields.gold import noting_unmatched
+from credax.inputs.formats.files import canonical_split, file_rows, find_files, is_of_split
 from credax.inputs.ids import IdRegister
 from credax.inputs.joining import RowJoin
-from credax.inputs.logs import lighteval
-from credax.inputs.logs.openai_batch import BatchJoin, is_batch_line
-from credax.inputs.own_answers import ReadAnswer, SameAnswer, with_own_answers
+from credax.inputs.logs.recognising import with_logs_read
 from credax.inputs.question import Question
-from credax.inputs.records import Entry, RecordReader
+from credax.inputs.records import RecordReader
 from credax.inputs.rows import Origin, Row, excerpt
 
 Source = str | PathLike[str] | Mapping[str, Any] | Question
 Sources = Source | Iterable[Source]
 
+_IN_MEMORY = Origin("the input", "question")
 _REMEMBERED_NAMES = 10_000
 
 
@@ -37,10 +38,8 @@ def read_questions(
     columns: Mapping[str, str] | None = None,
     agents: Collection[str] | None = None,
     limit: int | None = None,
-    kind: str | None = "auto",
-    read_answer: ReadAnswer | None = None,
-    same_answer: SameAnswer | None = None,
     seed: int = 0,
+    **declared: Unpack[Declarations],
 ) -> Iterator[Question]:
     """Stream the questions of `sources` in order, in memory that does not grow with their number.
 
@@ -53,12 +52,9 @@ def read_questions(
         split: Keep the files or rows of this split. Folders and the hub default to "test".
         columns: The user's name for each field, such as `{"question": "doc.prompt"}`.
         agents: Keep only these agents' candidates.
-        limit: Stop after this many questions.
-        kind: The kind of answer, for questions that name none: auto, maths, literal or text.
-        read_answer: From a recorded reply's text to its answer or None, in place of credax's
-            rules. It is tried on the gold too.
-        same_answer: Whether two answers are the same, in place of credax's test.
+        limit: Stop after this many questions, counted before they are split into fields.
         seed: Shuffles options where the right one has a column of its own, as in GPQA.
+        **declared: `Declarations` about the answers, for the questions that make none.
 
     Raises:
         CredaxError: On reaching a record that is faulty or ambiguous, or that repeats an id.
@@ -66,114 +62,22 @@ def read_questions(
     if limit is not None and limit < 1:
         raise CredaxError(f"the limit must be at least 1, not {limit}")
     check_fields(columns or {})
-    verbatim = _are_given(read_answer, same_answer)
-    reader = RecordReader(columns or {}, as_kind(kind or "auto"), verbatim, seed)
-    questions = _checked(sources, split and canonical_split(split), reader, in_memory=False)
-    limited = _noting_spellings(_checking_names(islice(questions, limit), reader))
-    kept = limited if agents is None else _only_agents(limited, agents)
-    return noting_unmatched(_answered(kept, read_answer, same_answer))
+    reader = RecordReader(Declared.of(declared), columns or {}, seed)
+    return _streamed(sources, reader, split and canonical_split(split), agents, limit)
 
 
-def read_records(
-    records: Sources,
-    kind: str | None = "auto",
-    *,
-    read_answer: ReadAnswer | None = None,
-    same_answer: SameAnswer | None = None,
-) -> Iterator[Question]:
-    """As `read_questions`, for a few dicts, `Question`s or data frames: nothing goes to disk."""
-    reader = RecordReader({}, as_kind(kind or "auto"), _are_given(read_answer, same_answer))
-    return _answered(_checked(records, None, reader, in_memory=True), read_answer, same_answer)
-
-
-def _are_given(read_answer: ReadAnswer | None, same_answer: SameAnswer | None) -> bool:
-    for name, function in (("read_answer", read_answer), ("same_answer", same_answer)):
-        if function is not None and not callable(function):
-            raise CredaxError(f"{name} must be a function, not {excerpt(function)}")
-    return read_answer is not None or same_answer is not None
-
-
-def _answered(
-    questions: Iterator[Question], read_answer: ReadAnswer | None, same_answer: SameAnswer | None
-) -> Iterator[Question]:
-    for question in questions:
-        yield with_own_answers(with_printed_list_read(question), read_answer, same_answer)
-
-
-def _checking_names(questions: Iterator[Question], reader: RecordReader) -> Iterator[Question]:
-    yield from questions
-    reader.details.check_names()
-
-
-def _checked(
-    sources: Sources, split: str | None, reader: RecordReader, in_memory: bool
-) -> Iterator[Question]:
-    origins: list[Origin] = []
+def read_records(records: Sources, kind: str | None = None, **declared: Any) -> Iterator[Question]:
+    """As `read_questions`, for a few dicts, `Question`s or data frames. No file is involved."""
+    reader = RecordReader(Declared.of({"kind": kind, **declared}), columns={})
+    rows = (_record_row(record, number) for number, record in enumerate(each_source(records), 1))
     with ExitStack() as stack:
 
         def database() -> sqlite3.Connection:
-            # An unnamed one spills to a temporary file, which no crash can leave behind.
-            connection = sqlite3.connect(":memory:" if in_memory else "", check_same_thread=False)
-            return stack.enter_context(closing(connection))
+            return stack.enter_context(closing(sqlite3.connect(":memory:")))
 
-        ids = IdRegister(None if in_memory else database())
-        join = None
-        rows = _rows(sources, split, reader.columns, origins)
-        for row in _with_logs_read(rows, reader.columns, database):
-            entry = reader.read(row)
-            if split and not _in_split(entry, row, split):
-                continue
-            if entry.sample is None:
-                yield ids.register(entry.question, row.place, row.origin.stem)
-            else:
-                join = join or RowJoin(database())
-                join.add(entry, row)
-        for joined in join.questions() if join else ():
-            yield ids.register(*joined)
-    if not ids.counts:
-        names = ", ".join(origin.name for origin in origins[:5]) or "the input"
-        raise CredaxError(f"{names}: no questions" + (f" of the split {split!r}" if split else ""))
-
-
-def _rows(
-    sources: Sources, split: str | None, columns: Mapping[str, str], opened: list[Origin]
-) -> Iterator[Row]:
-    in_memory = Origin("the input", "question")
-    for number, source in enumerate(each_source(sources), 1):
-        if isinstance(source, Question | Mapping):
-            data = source.to_json() if isinstance(source, Question) else source
-            yield Row(data, in_memory, f"record {number}")
-        elif isinstance(source, str | PathLike):
-            for origin in find_files(source, split):
-                if any(origin.name == other.name for other in opened):
-                    raise CredaxError(f"{origin.name} is given twice")
-                opened.append(origin)
-                yield from file_rows(origin, columns)
-        else:
-            raise CredaxError(f"expected a path or a dict with a question, not {excerpt(source)}")
-
-
-def _with_logs_read(
-    rows: Iterator[Row], columns: Mapping[str, str], database: Callable[[], sqlite3.Connection]
-) -> Iterator[Row]:
-    """Give the rows of lighteval and of OpenAI batches their fields. A batch's rows come last."""
-    batches = None
-    for row in rows:
-        is_log = is_batch_line(row.data) or lighteval.is_detail(row.data)
-        if not is_log or _has_own_question(row, columns):
-            yield row
-        elif is_batch_line(row.data):
-            batches = batches or BatchJoin(database())
-            batches.add(row)
-        elif detail := lighteval.detail_row(row):
-            yield detail
-    if batches:
-        yield from batches.rows()
-
-
-def _has_own_question(row: Row, columns: Mapping[str, str]) -> bool:
-    keys = [key for key in row.data if isinstance(key, str)]
-    return columns.get("question") in keys or header_score(keys, {}) > 0
+        whole = _assembled(rows, reader, IdRegister(None), database, split=None)
+        questions = [question for each in whole for question in reader.finish(each)]
+    return with_classes_found(questions, io.BytesIO())
 
 
 def each_source(sources: Any) -> Iterator[Any]:
@@ -188,18 +92,79 @@ def each_source(sources: Any) -> Iterator[Any]:
             yield source
 
 
-def _in_split(entry: Entry, row: Row, split: str) -> bool:
-    if entry.split is not None:
-        return canonical_split(entry.split) == split
-    if row.origin.split is not None:
-        return row.origin.split == split
-    path = row.origin.path
-    if path is None or not (path.name.startswith(split) or named_splits(path)):
-        raise CredaxError(
-            f"{row.place}: cannot tell whether this is the split {split!r}, as neither the file's "
-            "name nor a 'split' column says. Leave out --split to read all of it"
+def _streamed(
+    sources: Sources,
+    reader: RecordReader,
+    split: str | None,
+    agents: Collection[str] | None,
+    limit: int | None,
+) -> Iterator[Question]:
+    origins: list[Origin] = []
+    with ExitStack() as stack:
+
+        def database() -> sqlite3.Connection:
+            # An unnamed one spills to a temporary file, which no crash can leave behind.
+            return stack.enter_context(closing(sqlite3.connect("", check_same_thread=False)))
+
+        ids = IdRegister(database())
+        rows = with_logs_read(
+            _rows(sources, split, reader.columns, origins), reader.columns, database
         )
-    return True
+        whole = _assembled(rows, reader, ids, database, split)
+        if limit is not None:  # `islice` takes no number past the machine's word
+            whole = (question for _, question in zip(range(limit), whole, strict=False))
+        whole = _noting_spellings(whole)
+        kept = whole if agents is None else _only_agents(whole, agents)
+        questions = (question for each in kept for question in reader.finish(each))
+        spool = stack.enter_context(tempfile.TemporaryFile())
+        yield from noting_unmatched(with_classes_found(questions, spool))
+    if not ids.counts:
+        names = ", ".join(origin.name for origin in origins[:5]) or "the input"
+        raise CredaxError(f"{names}: no questions" + (f" of the split {split!r}" if split else ""))
+    reader.details.check_names()
+
+
+def _rows(
+    sources: Sources, split: str | None, columns: Mapping[str, str], opened: list[Origin]
+) -> Iterator[Row]:
+    for number, source in enumerate(each_source(sources), 1):
+        if not isinstance(source, str | PathLike):
+            yield _record_row(source, number)
+            continue
+        for origin in find_files(source, split):
+            if any(origin.name == other.name for other in opened):
+                raise CredaxError(f"{origin.name} is given twice")
+            opened.append(origin)
+            yield from file_rows(origin, columns)
+
+
+def _record_row(record: Any, number: int) -> Row:
+    if not isinstance(record, Question | Mapping):
+        raise CredaxError(f"expected a path or a dict with a question, not {excerpt(record)}")
+    data = record.to_json() if isinstance(record, Question) else record
+    return Row(data, _IN_MEMORY, f"record {number}")
+
+
+def _assembled(
+    rows: Iterable[Row],
+    reader: RecordReader,
+    ids: IdRegister,
+    database: Callable[[], sqlite3.Connection],
+    split: str | None,
+) -> Iterator[Question]:
+    """The questions of `rows`, each with an id of its own and with all its replies."""
+    join = None
+    for row in rows:
+        entry = reader.read(row)
+        if split and not is_of_split(row, entry.split, split):
+            continue
+        if entry.sample is None:
+            yield ids.register(entry.question, row.place, row.origin.stem)
+        else:
+            join = join or RowJoin(database())
+            join.add(entry, row)
+    for joined in join.questions() if join else ():
+        yield ids.register(*joined)
 
 
 def _noting_spellings(questions: Iterator[Question]) -> Iterator[Question]:

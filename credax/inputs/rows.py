@@ -26,6 +26,11 @@ class Origin:
     split: str | None = None
 
     @property
+    def folder(self) -> Path:
+        """Where the files that its rows name are looked for."""
+        return self.path.parent if self.path else Path()
+
+    @property
     def file_stem(self) -> str:
         """The file's name without its suffixes for format and compression."""
         return unzipped(self.path).stem if self.path else self.stem

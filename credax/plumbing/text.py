@@ -15,6 +15,7 @@ from typing import Any
 from credax.errors import CredaxError, CredaxWarning
 
 STANDARD_INPUT = "-"
+MAX_TEXT_CHARACTERS = 16_000_000  # of a file that is read whole
 
 # The start of a file tells its encoding. A longer start finds a later accent, and takes memory.
 _START_BYTES = 4 << 20
@@ -78,10 +79,13 @@ def open_text(path: str | PathLike[str]) -> Iterator[io.TextIOWrapper]:
         raise CredaxError(f"{path}: {error.strerror or error}") from None
 
 
-def read_text(path: str | PathLike[str]) -> str:
-    """All of a file that `open_text` can open."""
+def read_text(path: str | PathLike[str], most: int = MAX_TEXT_CHARACTERS) -> str:
+    """All of a file that `open_text` can open. Past `most` characters it is refused unread."""
     with open_text(path) as file:
-        return file.read()
+        text = file.read(most + 1)
+    if len(text) > most:
+        raise CredaxError(f"{path}: the text is longer than {most:,} characters")
+    return text
 
 
 def start_of(stream: Any) -> str:

@@ -4,17 +4,21 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from os import PathLike
-from typing import Any, overload
+from typing import Any, Unpack, overload
 
 from credax.errors import CredaxError
-from credax.inputs import Question, ReadAnswer, SameAnswer, read_records
+from credax.inputs import Declarations, Question, read_records
 from credax.lm import Failure
 from credax.runs import chain
-from credax.runs.arguments import BATCH_WITHOUT_MODELS, find_calibration, stop_margin_of
+from credax.runs.arguments import (
+    BATCH_WITHOUT_MODELS,
+    find_calibration,
+    refuse_after_fork,
+    stop_margin_of,
+)
 from credax.selection import Calibration, Decision, Options
 from credax.selection.notices import give_notices
 from credax.selection.stopping import Stopping
-from credax.solver import compile_ahead
 
 Record = Mapping[str, Any] | Question
 Replies = Mapping[str, Any] | Sequence[Any]
@@ -41,9 +45,6 @@ def decide(  # type: ignore[misc]
     calibration: GivenCalibration = None,
     *,
     choices: Sequence[str] | None = None,
-    kind: str = "auto",
-    read_answer: ReadAnswer | None = None,
-    same_answer: SameAnswer | None = None,
     learn: bool = True,
     early_stop: bool = False,
     stop_margin: float | None = None,
@@ -53,6 +54,7 @@ def decide(  # type: ignore[misc]
     method: str = "auto",
     prune: bool = False,
     semantics: str = "noisy-or",
+    **declared: Unpack[Declarations],
 ) -> Decision | list[Decision]:
     """Pick an answer from a question's replies, or flag it. No file is written and no model loads.
 
@@ -67,9 +69,6 @@ def decide(  # type: ignore[misc]
             texts, or a list of dicts with `agent`, `text` and perhaps `answer` and `scores`.
         calibration: A calibration or its file; by default the bundled one.
         choices: The options of a multiple-choice question that is given as text.
-        kind: How answers are compared: "auto", "maths", "literal", "text" or "exact".
-        read_answer: From a reply's text to its answer or None, in place of the rules.
-        same_answer: Whether two answers are the same, in place of credax's test.
         learn: Learn from the agents' agreement whom to trust, given ten questions or more.
         early_stop: Hear only the replies that it takes to settle the pick.
         stop_margin: The lead that settles it, as in `run`.
@@ -79,10 +78,13 @@ def decide(  # type: ignore[misc]
         method: "auto", "exact" or "propagate".
         prune: Drop the edges that change little.
         semantics: "noisy-or" or "pairwise".
+        **declared: What you know of the answers, as in `run`. With `fields`, even one question
+            gives a list, of a decision for each field.
 
     Raises:
         CredaxError: For a faulty record. In a list, a question past a limit fails alone.
     """
+    refuse_after_fork()
     options = Options(
         method=method,
         prune=prune,
@@ -102,12 +104,12 @@ def decide(  # type: ignore[misc]
         records = question if hasattr(question, "itertuples") else list(map(_checked, question))
     if not len(records):
         return []
-    questions = list(read_records(records, kind, read_answer=read_answer, same_answer=same_answer))
+    questions = list(read_records(records, **declared))
     if not any(each.candidates for each in questions):
         raise CredaxError("there are no replies to decide between: give them as `candidates`")
 
     decisions = _decide(questions, find_calibration(calibration), options, learn)
-    if not single:
+    if not single or (declared.get("fields") or len(decisions) > 1):
         return decisions
     if decisions[0].status == "error" and decisions[0].errors:
         raise CredaxError(decisions[0].errors[0])
@@ -131,8 +133,6 @@ def _checked(record: object) -> Record:
 def _decide(
     questions: Sequence[Question], calibration: Calibration, options: Options, learn: bool
 ) -> list[Decision]:
-    # A program that decides as replies arrive then waits for the compiler on its first call alone.
-    compile_ahead()
     margin = options.stop_margin
     stopping = None if margin is None else Stopping(calibration, margin)
     if learn and calibration.learns:

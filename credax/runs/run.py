@@ -1,5 +1,6 @@
 """`run`: from questions to a folder of decisions."""
 
+import math
 import shutil
 import tempfile
 import warnings
@@ -8,10 +9,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from credax.errors import CredaxError, CredaxWarning
-from credax.inputs import Question, ReadAnswer, SameAnswer, Sources, read_questions
+from credax.inputs import Declarations, Declared, Question, Sources, read_questions
 from credax.lm import Agent, Panel, RewardModel, Verifier
 from credax.plumbing.interrupts import keeping_interrupts
 from credax.runs import chain
@@ -21,9 +22,11 @@ from credax.runs.arguments import (
     find_agent,
     find_calibration,
     find_panel,
+    refuse_after_fork,
     stop_margin_of,
 )
 from credax.runs.result import Run
+from credax.runs.review.resumed import following_up
 from credax.runs.schedule.hosts import Hosts
 from credax.runs.schedule.passes import work_through
 from credax.runs.schedule.plan import Plan
@@ -60,9 +63,6 @@ def run(
     dtype: str | None = None,
     split: str | None = None,
     columns: Mapping[str, str] | None = None,
-    kind: str = "auto",
-    read_answer: ReadAnswer | None = None,
-    same_answer: SameAnswer | None = None,
     limit: int | None = None,
     batch_size: int | None = None,
     progress: bool = True,
@@ -81,6 +81,7 @@ def run(
     prune_rise: float = Options.prune_rise,
     prune_entropy_weight: float = Options.prune_entropy_weight,
     prune_width_weight: float = Options.prune_width_weight,
+    **declared: Unpack[Declarations],
 ) -> Run:
     """Decide questions in a folder that the same call resumes, with models if a panel is given.
 
@@ -121,10 +122,6 @@ def run(
         dtype: Of local weights: "float32", "bfloat16" or "float16".
         split: The data set's split.
         columns: Your name for each field, such as `{"question": "Prompt"}`.
-        kind: How answers are compared, where a question does not say: "auto", "maths",
-            "literal", "text" or "exact".
-        read_answer: From a recorded reply's text to its answer or None, in place of the rules.
-        same_answer: Whether two answers are the same, in place of credax's test.
         limit: Take only so many questions.
         batch_size: Questions at a time. It sets memory, and changes no result.
         progress: Show progress on standard error.
@@ -145,10 +142,15 @@ def run(
         prune_rise: δ, the most that it may raise the answers' entropy or the pick's width.
         prune_entropy_weight: λ1, the weight of the rise in entropy in the cost.
         prune_width_weight: λ2, the weight of the rise in width.
+        **declared: What you know of the answers: `kind`, `classes`, `answer_at`,
+            `answer_pattern`, `fields`, `abstain`, `read_answer` and `same_answer`.
+            `credax.inputs.Declarations` describes each.
 
     Raises:
         CredaxError: For a mistake in the arguments, the input or the folder.
     """
+    refuse_after_fork()
+    answers = Declared.of(declared)
     _check_counts(rounds=rounds, samples=samples, limit=limit, batch_size=batch_size)
     sampling = _given(temperature=temperature, top_p=top_p, top_k=top_k, max_tokens=max_tokens)
     for_a_panel = {**sampling, "rounds": rounds, "samples": samples, "prompts": prompts}
@@ -176,6 +178,9 @@ def run(
     stops = options.stop_margin is not None
     # Later waves hold only the unsettled questions, so it takes more questions to fill them.
     usual_batch = BATCH_WITHOUT_MODELS if panel is None or stops else BATCH_WITH_MODELS
+    # The fields of one reply stay in one batch, where that reply is asked for once.
+    fields = len(answers.fields) or 1
+    batch_size = fields * math.ceil((batch_size or usual_batch) / fields)
     if isinstance(agents, str):
         agents = [agents]
 
@@ -205,24 +210,23 @@ def run(
             prompts=Prompts.replacing(templates),
             calibration=chosen,
             options=options,
-            batch_size=batch_size or usual_batch,
+            batch_size=batch_size,
             extractor=find_agent(extract, team, dtype)[0] if extract else None,
             choosing=_choosing(judge, team, dtype, condition=condition, size=shortlist, seed=seed),
             costs=team.costs,
             learns=chosen.learns and (learn is None or bool(learn)),
         )
         wanted = Wanted(plan, templates, chose_calibration=calibration is not None or bool(learn))
-        own_rules = _given(read_answer=read_answer, same_answer=same_answer)
-        reading = {"split": split, "columns": columns, "kind": kind, "limit": limit, **own_rules}
+        reading = {"split": split, "columns": columns, "limit": limit, **declared}
         stream = _read(questions, team, agents, seed=seed, **reading)
-        if own_rules and plan.generators:
+        if answers.has_own_rules and plan.generators:
             stream = _recorded_only(stream, joined=bool(rounds or samples))
 
         if out is None and hosts.size > 1:
             raise CredaxError("several processes need `out`: a folder that all of them can reach")
         scratch = _Scratch() if out is None else None
         folder = Folder(scratch.path if scratch else Path(out or ".").expanduser())
-        with folder.writing(hosts.process):
+        with folder.writing(hosts.process), following_up(folder, hosts.leads, progress):
             plan = start(folder, stream, wanted, hosts) if hosts.leads else join(wanted, hosts)
             if plan.debate is None and sampling:
                 message = "nothing is generated, as answers are recorded; --rounds asks for more"

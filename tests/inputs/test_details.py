@@ -40,13 +40,13 @@ def test_every_field_survives_a_second_reading(save):
 def test_a_questions_own_kind_wins_over_the_inputs():
     assert read({"question": "?", "Kind": " Math"}, kind="text").kind == "maths"
     assert read({"question": "?", "kind": None}, kind="literal").kind == "literal"
-    with pytest.raises(CredaxError, match="auto, maths, literal, text, exact, not 'code'"):
+    with pytest.raises(CredaxError, match="auto, maths, literal, text, exact, set, not 'code'"):
         read({"question": "?"}, kind="code")
 
 
 def test_another_data_sets_kind_still_opens():
     record = {"question": "?", "gold": 1, "kind": "algebra", "type": "text"}
-    with pytest.warns(CredaxWarning, match="not 'algebra'; it is read as auto"):
+    with pytest.warns(CredaxWarning, match="'kind' is not read: .* not 'algebra'"):
         assert read(record).kind == "auto"
     with pytest.raises(CredaxError, match="record 1: the kind must be"):
         read(record, "kind=kind")

@@ -15,7 +15,7 @@ import pytest
 from credax.claims import Candidate
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question, read_questions
-from credax.inputs.formats import json_records as _json
+from credax.inputs.logs import inspect_ai
 
 pytestmark = pytest.mark.filterwarnings("error::credax.errors.CredaxWarning")
 
@@ -38,16 +38,17 @@ def test_inspect_logs_of_both_formats_join_with_epochs_as_samples(tmp_path):
     (tmp_path / "logs.json").write_text('{"sums-ann.eval": {}}')
     first, second = read(tmp_path)
     assert (first.id, first.gold, first.group) == ("sums-1", "12", "sums")
-    assert (second.question, second.gold) == ("Half of 14?", "7")
+    assert (second.question, second.gold) == ("Be brief.\n\nHalf of 14?", "7")
     assert [c.agent for c in first.candidates] == 2 * ["mockllm/ann"] + 2 * ["mockllm/bob"]
     assert [answers(first), answers(second)] == [["12", "12", "12", "13"], ["7", "8", "7", "7"]]
     assert not any(candidate.scores for candidate in first.candidates)
 
 
-def test_an_inspect_log_may_be_longer_than_a_record(monkeypatch):
-    expected = read(LOGS / "sums-bob.json")
-    monkeypatch.setattr(_json, "MAX_RECORD_CHARACTERS", 6_000)
-    assert read(LOGS / "sums-bob.json") == expected
+@pytest.mark.parametrize("name", ["sums-ann.eval", "sums-bob.json"])
+def test_an_inspect_log_past_the_limit_is_refused_with_a_remedy(monkeypatch, name):
+    monkeypatch.setattr(inspect_ai, "MAX_LOG_CHARACTERS", 3_000)
+    with pytest.raises(CredaxError, match=f"{name}.* longer than 3,000 characters: "):
+        read(LOGS / name)
 
 
 def test_columns_reach_into_an_inspect_sample():

@@ -69,11 +69,9 @@ def test_table_variants(save, text):
         LINES.replace('"1"', "1").replace('"2"', "2.0").replace('"14"', "14"),
         LINES.replace('"question"', '"Question"'),
         LINES.replace("\n", ",\n"),
-        LINES.replace("}\n", "}"),
         LINES.replace(', "gold"', ',\n "gold"'),
         json.dumps(RECORDS),
-        json.dumps(RECORDS)[:-1] + ",]",
-        "\n\ufeff".join(json.dumps([record]) for record in RECORDS),
+        "\n".join(json.dumps([record]) for record in RECORDS),
         json.dumps(RECORDS, indent=2),
         json.dumps({"version": 1, "questions": RECORDS}),
         "".join(json.dumps(record, indent=2) for record in RECORDS),
@@ -135,7 +133,7 @@ def test_gold_forms(gold, choices, expected):
 def test_own_column_names(save):
     path = save("own.csv", "Nr,Frage,x,y,z,Key,gpt,llama\n7,Colour?,red,green,,1,It is B.,\n")
     options = ["id=nr", "question=Frage", "choices=x,y,z", "gold_index=Key", "candidates=gpt,llama"]
-    replies = (Candidate("gpt", "It is B."), Candidate("llama", ""))
+    replies = (Candidate("gpt", "It is B."),)
     expected = Question("7", "Colour?", ("red", "green"), "B", None, replies)
     assert read(path, columns=parse_columns(options)) == [expected]
 
@@ -215,17 +213,21 @@ def test_a_label_of_cannot_tell_has_no_gold_and_gets_no_notice(save):
         ("q.json", '[{"question": "?", "gold": 1, "gold": 2}]', "'gold' appears twice"),
         ("q.json", '[{"question": "?", "gold": 1,200}]', "not valid JSON"),
         ("q.json", '[{"question": "cut', "cut off"),
-        ("q.json", '[{"question": "?", "gold": ' + "9" * 10**5 + "}]", "too many digits"),
+        ("q.json", '[{"question": "?", "gold": ' + "9" * 10**5 + "}]", "number in quotes"),
+        ("q.json", '[{"question": "?", "choices": ["red" "dark", "blue"]}]', "not valid JSON"),
+        ("q.json", '[\n{"question": "?"}\n{"question": "!"}\n]', "line 3: not valid JSON"),
+        ("q.json", '{\n"question": "?"\n"gold": 1\n}', "line 3: not valid JSON"),
+        ("q.json", '[{"question": "?", "gold": NaN}]', "null for NaN"),
         ("q.xlsx", b"PK", "save the sheet as CSV"),
         ("q.parquet", b"text", "not a readable Parquet"),
         ("q.jsonl", LINES + '{"question": "cut', "line 3: not valid JSON.*cut off"),
         ("q.jsonl", LINES + "{'question': 'python'}\n" + LINES, "line 3: not valid JSON"),
         ("q.jsonl", LINES + "3\n", "line 3: expected a JSON object"),
-        ("q.json", json.dumps(RECORDS)[:-1], "never closed"),
+        ("q.json", json.dumps(RECORDS)[:-1], "cut off"),
         ("q.jsonl", '{"question": "?", "gold": 1, "gold": 2}', "'gold' appears twice"),
         ("q.jsonl", '{"a":' * 40 + "1" + "}" * 40, "nested more than 32"),
         ("q.jsonl", "[" * 100_000, "nested more than 32"),
-        ("q.jsonl", '{"question": "?", "gold": ' + "9" * 10**6 + "}", "too many digits"),
+        ("q.jsonl", '{"question": "?", "gold": ' + "9" * 10**6 + "}", "4300 digits"),
         ("q.jsonl", [{"question": "?", "gold": "9" * 10**6}], "longer than 1,000"),
         ("q.jsonl", [{"question": ["?"]}], "question must be text"),
         ("q.jsonl", [{"question": "?", "choices": "a|b"}], "must be a list"),
@@ -248,7 +250,12 @@ def test_faults_name_file_and_cause(save, name, content, message):
 def test_an_endless_record_is_refused_at_the_limit(save, monkeypatch, opening):
     monkeypatch.setattr(_json, "MAX_RECORD_CHARACTERS", 1000)
     with pytest.raises(CredaxError, match=r"line [23]: the record is longer than 1,000"):
-        read(save("q.jsonl", opening + LINES + json.dumps({"question": "x" * 5000})))
+        read(
+            save(
+                "q.jsonl",
+                opening + LINES.replace("\n", ",\n") + json.dumps({"question": "x" * 5000}),
+            )
+        )
 
 
 @pytest.mark.parametrize("options", [["question"], ["gold=a", "gold=b"], ["result=a"]])
@@ -306,11 +313,11 @@ def test_a_pipe(text):
 
 
 @pytest.mark.parametrize("chunk", [5, 7, 1 << 16])
-def test_a_list_may_hold_whatever_python_writes(save, monkeypatch, chunk):
+def test_a_list_may_hold_half_an_emoji(save, monkeypatch, chunk):
     monkeypatch.setattr(_json, "_CHUNK", chunk)
-    record = {"id": 10**30, "question": "😀 \\ud83d \ud83d", "gold": float("nan")}
-    expected = Question(str(10**30), "😀 \\ud83d \ufffd")
-    assert read(save("q.json", json.dumps([record]))) == [expected]
+    record = {"id": 10**18, "question": "😀 \\ud83d \ud83d and on", "gold": [0.5, 2]}
+    expected = Question(str(10**18), "😀 \\ud83d ? and on", gold="[0.5, 2]", kind="literal")
+    assert read(save("q.json", json.dumps([record])), kind="literal") == [expected]
 
 
 def test_a_caller_may_read_on_after_a_faulty_line(save):

@@ -132,7 +132,7 @@ def test_dotted_paths_in_a_cell_and_in_a_candidate(save):
 )
 def test_unused_fields_that_look_like_answers_or_scores_are_named(fields, notice):
     with pytest.warns(CredaxWarning, match=notice) as given:
-        read(*2 * [{"question": "?", "gold": 1} | fields])
+        read(*({"question": text, "gold": 1} | fields for text in "?!"))
     assert len(given) == 1
 
 
@@ -140,7 +140,7 @@ def test_a_cell_with_a_list_of_replies_of_which_one_failed(save):
     path = save("q.csv", """question,responses\n?,"['1', None, 'It is 2.']"\n""")
     with pytest.warns(CredaxWarning, match="several replies"):
         (question,) = read(path, columns={"candidates": "responses"})
-    assert [candidate.text for candidate in question.candidates] == ["1", "", "It is 2."]
+    assert [candidate.text for candidate in question.candidates] == ["1", "It is 2."]
 
 
 @pytest.mark.parametrize("cell", ["['1', nan]", "[1, 2]", "['1', 'cut"])

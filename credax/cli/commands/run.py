@@ -9,8 +9,13 @@ import typer
 
 from credax.cli.cluster import join_cluster
 from credax.cli.options import (
+    Abstain,
     Agents,
+    AnswerAt,
+    AnswerPattern,
+    Classes,
     Columns,
+    Fields,
     Inputs,
     Kind,
     Limit,
@@ -47,6 +52,11 @@ def command(
     split: Split = None,
     column: Columns = None,
     kind: Kind = "auto",
+    classes: Classes = None,
+    answer_at: AnswerAt = None,
+    answer_pattern: AnswerPattern = None,
+    fields: Fields = None,
+    abstain: Abstain = None,
     limit: Limit = None,
     panel: Annotated[
         str | None,

@@ -21,6 +21,11 @@ _NAMES = {
     "gold_index": ("goldindex",),
     "aliases": ("aliases",),
     "kind": ("kind",),
+    "classes": ("classes",),
+    "answer_at": ("answerat",),
+    "answer_pattern": ("answerpattern",),
+    "abstain": ("abstain",),
+    "fields": ("fields",),
     "group": ("group", "subject", "category", "subset", "topic"),
     "images": ("images", "image"),
     "split": ("split",),
@@ -84,8 +89,14 @@ def header_score(cells: Sequence[str], columns: Mapping[str, str]) -> int:
     return len(names & given.union(questions, *_NAMES.values())) + bool(_option_columns(cells))
 
 
-def find_layout(keys: Sequence[str], columns: Mapping[str, str]) -> Layout:
+def find_layout(data: Mapping[str, Any], columns: Mapping[str, str]) -> Layout:
     """The keys that hold each field: those named in `columns`, else those with a usual name."""
+    return _layout(tuple(data), tuple(columns.items()))
+
+
+@lru_cache(maxsize=256)
+def _layout(all_keys: tuple[Any, ...], named: tuple[tuple[str, str], ...]) -> Layout:
+    keys, columns = [key for key in all_keys if isinstance(key, str)], dict(named)
     layout = named_layout(keys, columns)
     taken = {key for found in layout.values() for key in found}
     # A reply's "answer" or "label" could pass for the gold, unless each reply has its own.
@@ -117,6 +128,17 @@ def find_layout(keys: Sequence[str], columns: Mapping[str, str]) -> Layout:
     return layout
 
 
+def cells_of(data: Mapping[str, Any], layout: Layout) -> dict[str, Any]:
+    """Each field's cell, or the list of its cells if it has several. ARC's are taken apart."""
+    fields = {
+        field: data[keys[0]] if len(keys) == 1 else [data[key] for key in keys]
+        for field, keys in layout.items()
+    }
+    if isinstance(nested := fields.get("question"), dict) and "stem" in nested:
+        fields |= {"question": nested["stem"], "choices": nested.get("choices")}
+    return fields
+
+
 def named_layout(keys: Sequence[str], columns: Mapping[str, str]) -> Layout:
     """The keys that `columns` names for the fields of a question."""
     return {field: _named(keys, field, name) for field, name in columns.items() if field in _NAMES}
@@ -124,7 +146,7 @@ def named_layout(keys: Sequence[str], columns: Mapping[str, str]) -> Layout:
 
 def _are_rivals(field: str, first: str, second: str) -> bool:
     """Whether the user has to choose between two keys, of which `first` has the better name."""
-    if field in ("kind", "aliases"):
+    if field in ("kind", "aliases", "classes", "abstain", "fields"):
         return False  # other tools' keys of these names must not stop a file from opening
     if plain_name(first) == plain_name(second):
         return True

@@ -10,15 +10,16 @@ from decimal import Decimal
 from string import ascii_uppercase
 from typing import Any, NamedTuple
 
-from credax.answers import extract_answer, normalise_gold, same_answer
+from credax.answers import AnswerForm, extract_answer, normalise_gold, same_answer
 from credax.answers.replies.code import is_about_code
 from credax.errors import CredaxError, CredaxWarning
-from credax.inputs.fields.dates import is_spreadsheet_date
+from credax.inputs.fields.spreadsheets import is_spreadsheet_date
 from credax.inputs.fields.values import (
     MAX_NAME_CHARACTERS,
-    as_letter,
+    as_count,
     as_name,
     as_text,
+    is_blank,
     is_list,
     unpacked,
 )
@@ -27,7 +28,7 @@ from credax.inputs.rows import SheetDate, excerpt
 from credax.plumbing.limits import MAX_LITERAL_CHARACTERS, refuse_past
 
 _EXPONENT = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?[eE][-+]?[0-9]{1,2}")
-_NOT_A_VALUE = re.compile(r"#(n/a|[a-z/0]+[!?])|n/a|nan|null", re.IGNORECASE)
+_NOT_A_VALUE = re.compile(r"#(n/a|[a-z/0]+[!?])|n/a|nan|null|(?-i:NA|<NA>)", re.IGNORECASE)
 _ACCOUNTING = re.compile(
     r"""
       \( \$? (?: [0-9]{1,3}(?:,[0-9]{3})++ | [0-9]++ ) (?:\.[0-9]++)? \)    # ($1,200.50)
@@ -40,6 +41,9 @@ _PRINTED_LIST = re.compile(r"""\[\s*+(?:['"]|[-0-9.]++\]$)""")
 # So many labelled questions are looked at to see whether the golds fit the replies at all.
 _FEWEST_COMPARED, _MOST_COMPARED = 5, 60
 _ALMOST_NONE = 0.05  # of those questions
+
+Golds = tuple[str | None, tuple[str, ...]]
+"""A question's gold, and its other right answers."""
 
 
 class DoubtfulGoldError(CredaxError):
@@ -66,46 +70,65 @@ class GoldReader:
 
     question: str
     options: Mapping[str, str]
-    kind: str
+    form: AnswerForm
     verbatim: bool = False
 
-    def read(self, gold: Any, aliases: Any) -> tuple[str | None, tuple[str, ...]]:
+    def __post_init__(self) -> None:
+        if isinstance(self.form, str):
+            object.__setattr__(self, "form", AnswerForm(self.form))
+
+    def read_fields(self, fields: Mapping[str, Any]) -> Golds:
+        """From a record's gold, or from the number that it has in a gold's place."""
+        gold = fields.get("gold")
+        if "gold_index" in fields:
+            gold = self._at(fields["gold_index"])
+        elif "numbered" in fields and self.options:
+            gold = self._numbered(fields["numbered"])
+        return self.read(gold, fields.get("aliases"))
+
+    def read(self, gold: Any, aliases: Any) -> Golds:
         """The gold and the other right answers. An alias that is in doubt is left out.
 
         Raises:
             DoubtfulGoldError: If the gold is in doubt, or every item of a list of golds.
         """
-        gold = gold.tolist() if hasattr(gold, "tolist") else gold
-        if isinstance(gold, Mapping) and "value" in gold and self.kind != "literal":  # TriviaQA
+        gold, kind = gold.tolist() if hasattr(gold, "tolist") else gold, self.form.kind
+        if isinstance(gold, dict) and "value" in gold and kind != "literal":  # TriviaQA
             gold = [gold["value"], *_listed(gold.get("aliases"))]
-        is_value = self.kind == "literal" and not self.options
-        golds = _listed(gold) if self.options or (is_list(gold) and not is_value) else [gold]
-        right, doubts = self._each(golds)
+        has_several = self.options or self.form.classes or (is_list(gold) and kind != "literal")
+        right, doubts = self._each(_listed(gold) if has_several and kind != "set" else [gold])
         if doubts and not right:
             raise doubts[0]
-        distinct = tuple(dict.fromkeys([*right, *self.read_aliases(aliases)]))
+        distinct = tuple(dict.fromkeys(right + self._each(_listed(aliases))[0]))
         return (distinct[0], distinct[1:]) if distinct else (None, ())
 
-    def read_aliases(self, aliases: Any) -> tuple[str, ...]:
-        """Other right answers, from a list or one text."""
-        return tuple(self._each(_listed(aliases))[0])
+    def _at(self, index: Any) -> str | None:
+        """The label of the option at `index`, or the name of the class."""
+        if is_blank(index):
+            return None
+        labels, position = list(self.options) or self.form.classes, as_count(index, "gold's index")
+        if position >= len(labels):
+            raise CredaxError(
+                f"the gold's index counts from 0, and {position} is past the {len(labels)} choices"
+            )
+        return labels[position]
 
-    def read_numbered(self, gold: NumberedGold) -> str | None:
-        """The option that a number stands for, if its text and its position do not disagree."""
+    def _numbered(self, gold: NumberedGold) -> Any:
+        """The gold that a number stands for, if its text and its position do not disagree."""
         try:
             by_text = self._option(str(gold.value))
         except DoubtfulGoldError:
             if gold.is_position:
-                return as_letter(gold.value, self.options)
+                return self._at(gold.value)
             raise
         in_range = 0 <= int(gold.value) < len(self.options) and str(gold.value) not in self.options
-        if in_range and by_text != (by_position := as_letter(gold.value, self.options)):
+        if in_range and by_text != (by_position := ascii_uppercase[int(gold.value)]):
             raise DoubtfulGoldError(
                 f"the {gold.key} {gold.value} is option {by_text} by its text, but {by_position} "
                 f"as a position from 0; say which with --column gold={gold.key} "
                 f"or --column gold_index={gold.key}"
             )
-        return by_text
+        return gold.value
 
     def _each(self, values: Iterable[Any]) -> tuple[list[str], list[DoubtfulGoldError]]:
         right: list[str | None] = []
@@ -118,18 +141,23 @@ class GoldReader:
         return list(filter(None, right)), doubts
 
     def _one(self, value: Any) -> str | None:
+        kind = self.form.kind
         is_container = isinstance(value, list | tuple | dict | set)
         text = repr(value) if is_container else as_text(value, "gold")
-        if not text.strip():
+        if not text.strip() or text.strip() in self.form.abstain:
             return None
+        if kind == "set" and not self.verbatim:
+            return self._set(sorted(value, key=str) if isinstance(value, set) else unpacked(value))
         if self.options:
             return self._option(as_name(text, "gold"))
+        if self.form.classes and not self.verbatim:
+            return self._normalised(as_name(text, "gold"), self.form)
         if isinstance(value, SheetDate):
             raise _turned_into_date(text)
-        if self.kind in ("literal", "exact") or _PRINTED_LIST.match(text):
+        if kind in ("literal", "exact") or _PRINTED_LIST.match(text):
             refuse_past(MAX_LITERAL_CHARACTERS, len(text), "characters in the gold", "shorten it")
-            is_kept = self.verbatim or self.kind != "literal"
-            return text if is_kept else normalise_gold(text, None, self.kind)
+            is_kept = self.verbatim or kind != "literal"
+            return text if is_kept else normalise_gold(text, None, self.form)
         if solution := _SOLUTION_END.search(text.strip()[-MAX_NAME_CHARACTERS:]):
             text = solution[1]
         text = as_name(text, "gold")
@@ -138,6 +166,12 @@ class GoldReader:
         if isinstance(value, float) and math.isinf(value):
             raise DoubtfulGoldError(f"the gold {text!r} is not an answer")
         return self._value(text)
+
+    def _set(self, gold: Any) -> str:
+        if not is_list(gold):
+            return self._normalised(as_name(gold, "gold"), self.form)
+        items = [as_name(item, "gold") for item in gold]
+        return self._normalised([*map(self._option, items)] if self.options else items, self.form)
 
     def _option(self, text: str) -> str:
         if text.upper() in self.options:
@@ -157,15 +191,18 @@ class GoldReader:
             raise DoubtfulGoldError(f"the gold {text!r} is not an answer")
         if is_spreadsheet_date(text):
             raise _turned_into_date(text)
-        if self.kind != "maths" and _ACCOUNTING.fullmatch(text):
+        if self.form.kind != "maths" and _ACCOUNTING.fullmatch(text):
             raise DoubtfulGoldError(
                 f"the gold {text!r} may be negative or not; write it like -3, 3 or (1, 200)"
             )
         if _EXPONENT.fullmatch(text):
             text = format(Decimal(text), "f")
-        asks_for_list = self.kind == "auto" and "separated by comma" in self.question
+        asks_for_list = self.form.kind == "auto" and "separated by comma" in self.question
+        return self._normalised(text, AnswerForm("maths") if asks_for_list else self.form)
+
+    def _normalised(self, gold: str | list[str], form: AnswerForm) -> str:
         try:
-            return normalise_gold(text, None, "maths" if asks_for_list else self.kind)
+            return normalise_gold(gold, tuple(self.options.values()) or None, form)
         except CredaxError as error:
             raise DoubtfulGoldError(str(error)) from None
 
@@ -182,24 +219,40 @@ def _listed(value: Any) -> list[Any]:
     return list(items) if is_list(items) else [value]
 
 
+def read_gold(question: Question, written: Any, verbatim: bool = False) -> Golds:
+    """The gold that `written` stands for in a question that has been read, and its aliases.
+
+    Raises:
+        DoubtfulGoldError: If it is no answer to this question, or can be read in two ways.
+    """
+    options = dict(zip(ascii_uppercase, question.choices or (), strict=False))
+    reader = GoldReader(question.question, options, question.form, verbatim)
+    gold, aliases = reader.read(written, None)
+    if has_printed_list(replace(question, gold=gold)):
+        return reader.read(unpacked(gold), None)
+    return gold, aliases
+
+
 def with_printed_list_read(question: Question) -> Question:
-    """A gold such as `['Paris', 'City of Light']` as the right answers that it lists.
+    gold, aliases = (
+        read_gold(question, question.gold)
+        if has_printed_list(question)
+        else (question.gold, question.aliases)
+    )
+    return replace(question, gold=gold, aliases=aliases)
+
+
+def has_printed_list(question: Question) -> bool:
+    """Whether the gold is a text such as `['Paris', 'City of Light']` that lists right answers.
 
     The list is itself the answer if the question is about code, or if a reply gives a list.
     """
-    if question.gold is None or question.kind in ("literal", "exact") or question.choices:
-        return question
-    items = unpacked(question.gold) if _PRINTED_LIST.match(question.gold) else None
-    if not is_list(items) or (question.kind == "auto" and _list_is_the_answer(question)):
-        return question
-    reader = GoldReader(question.question, options={}, kind=question.kind)
-    try:
-        gold, aliases = reader.read(items, list(question.aliases))
-    except CredaxError as doubt:
-        message = f"question {question.id} is left unlabelled: {doubt}"
-        warnings.warn(message, CredaxWarning, stacklevel=2)
-        gold, aliases = None, ()
-    return replace(question, gold=gold, aliases=aliases)
+    gold = question.gold or ""
+    if question.kind in ("literal", "exact", "set") or not _PRINTED_LIST.match(gold):
+        return False
+    return is_list(unpacked(gold)) and not (
+        question.kind == "auto" and _list_is_the_answer(question)
+    )
 
 
 def _list_is_the_answer(question: Question) -> bool:

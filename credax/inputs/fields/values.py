@@ -33,6 +33,11 @@ def is_blank(value: Any) -> bool:
     return value is None or (isinstance(value, float) and math.isnan(value))
 
 
+def is_missing(text: str) -> bool:
+    """Whether a cell is empty, or marks a missing value as R, pandas or a spreadsheet does."""
+    return text.strip() in ("", "NA", "NaN", "nan", "<NA>", "#N/A", "NULL")
+
+
 def is_list(value: Any) -> bool:
     """Whether a value is a list, a tuple or an array."""
     return isinstance(value, list | tuple) or bool(getattr(value, "ndim", 0))
@@ -131,18 +136,6 @@ def as_choices(value: Any) -> dict[str, str]:
     if len(options) == 1:
         raise CredaxError(f"there is only one choice, {excerpt(options[0][1])}")
     return dict(options)
-
-
-def as_letter(index: Any, options: Mapping[str, str]) -> str | None:
-    """The letter of the option at an `index` from 0, or None if the cell is empty."""
-    if is_blank(index):
-        return None
-    position = as_count(index, "gold's index")
-    if position >= len(options):
-        raise CredaxError(
-            f"the gold's index counts from 0, and {position} is past the {len(options)} choices"
-        )
-    return ascii_uppercase[position]
 
 
 def as_images(value: Any, folder: Path) -> list[str]:

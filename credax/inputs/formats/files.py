@@ -47,6 +47,21 @@ def named_splits(path: Path) -> set[str]:
     return next(({name} for name in names if name in _SPLITS), set())
 
 
+def is_of_split(row: Row, own_split: str | None, split: str) -> bool:
+    """Whether a row belongs to `split`, by its own cell, or else by the file that it is in."""
+    if own_split is not None:
+        return canonical_split(own_split) == split
+    if row.origin.split is not None:
+        return row.origin.split == split
+    path = row.origin.path
+    if path is None or not (path.name.startswith(split) or named_splits(path)):
+        raise CredaxError(
+            f"{row.place}: cannot tell whether this is the split {split!r}, as neither the file's "
+            "name nor a 'split' column says. Leave out --split to read all of it"
+        )
+    return True
+
+
 def find_files(source: str | PathLike[str], split: str | None) -> list[Origin]:
     """The files of a path, folder or hub name, less those whose names show another split."""
     name = fspath(source)

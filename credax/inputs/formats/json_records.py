@@ -1,38 +1,33 @@
-"""The records of a JSON file, one at a time: `json` reads lines, and `json_stream` the rest."""
+"""The records of a JSON file, one at a time: `json` reads lines, and `ijson` the rest."""
 
 import json
-import math
 import re
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, TextIO
 
-import json_stream
-from json_stream.base import StreamingJSONList, StreamingJSONObject
-from json_stream.select_tokenizer import default_tokenizer
-from json_stream.tokenizer import TokenType
+import ijson
 
 from credax.errors import CredaxError
+from credax.plumbing.text import start_of
 
 MAX_RECORD_CHARACTERS = 32_000_000  # leaves room for images as data URLs
 _MAX_DEPTH = 32
 
-_CHUNK = 1 << 16  # characters read at a time
+_CHUNK = 1 << 17  # characters that `ijson` is given at a time
 _BETWEEN_RECORDS = " \t\r\n,\ufeff"  # files joined with `cat` keep their byte-order marks
+_UNFINISHED_LINE = re.compile(r"\{(?:[^\r\n]*[^\s,}])?[ \t,]*[\r\n]")
+_LEVELS = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
+_HINTS = {
+    "premature EOF": ". Is the file cut off?",
+    "Unterminated": ". Is the file cut off?",
+    "NaN": ". Write null for NaN, or save one record on each line",
+    "overflow": ". Put so long a number in quotes, or save one record on each line",
+}
 _TOO_DEEP = f"the record is nested more than {_MAX_DEPTH} levels deep"
-_ESCAPE = re.compile(
-    r"""
-      \\\\                                              # a backslash, which starts no escape
-    | \\ud[89ab][0-9a-f]{2} \\ud[c-f][0-9a-f]{2}        # a whole emoji: \ud83d\ude00
-    | (?P<half> \\ud[89a-f][0-9a-f]{2} )                # a reply cut off inside one: \ud83d
-    """,
-    re.VERBOSE | re.IGNORECASE,
-)
-_LONGEST_ESCAPE = len(r"\ud83d\ude00")
 
 
 class Record(NamedTuple):
-    """A value and the line it starts on. `item` counts from 1 in a list, and is None outside."""
+    """A value and the line it ends on. `item` counts from 1 in a list, and is None outside."""
 
     value: Any
     line: int
@@ -40,7 +35,7 @@ class Record(NamedTuple):
 
 
 def json_records(stream: TextIO, name: str, *, keep_going: bool = False) -> Iterator[Record]:
-    """The values of a file that holds them one after another, or in a list.
+    """The values of a file that has just been opened: one on each line, indented, or in a list.
 
     Args:
         stream: The open file.
@@ -51,184 +46,96 @@ def json_records(stream: TextIO, name: str, *, keep_going: bool = False) -> Iter
     Raises:
         CredaxError: If the JSON is broken, or a record is too long or too deep.
     """
-    number, started = 0, False
-    while line := stream.readline(_CHUNK):
-        number += 1
-        is_list = line.lstrip(_BETWEEN_RECORDS).startswith("[")
-        if is_list and not (keep_going and started):
-            yield from _streamed(_Feed(line, stream, number), name)
-            return
-        if not line.endswith(("\n", "\r")):
-            line += stream.readline(max(MAX_RECORD_CHARACTERS - len(line), 0) + 1)
+    start = start_of(stream).lstrip(_BETWEEN_RECORDS)
+    if start.startswith("[") or (_UNFINISHED_LINE.match(start) and not keep_going):
+        yield from _streamed(_Feed(stream), name, in_list=start.startswith("["))
+        return
+    for number, line in enumerate(limited_lines(stream, name), 1):
+        if text := line.strip(_BETWEEN_RECORDS):
+            try:
+                value = _shallow(json.loads(text, object_pairs_hook=_without_repeats))
+            except (CredaxError, ValueError, RecursionError) as error:
+                if not keep_going:
+                    raise CredaxError(f"{name}, line {number}: {_cause(error)}") from None
+                value = CredaxError(_cause(error))
+            yield Record(value, number)
+
+
+def limited_lines(stream: TextIO, name: str) -> Iterator[str]:
+    """The lines of a file. One that is too long for a record is refused before it is all read."""
+    for number, line in enumerate(iter(lambda: stream.readline(MAX_RECORD_CHARACTERS + 1), ""), 1):
         if len(line) > MAX_RECORD_CHARACTERS:
             raise CredaxError(f"{name}, line {number}: {_too_long()}")
-        started = started or bool(line.strip(_BETWEEN_RECORDS))
-        try:
-            values = list(_line_values(line))
-        except (CredaxError, ValueError, RecursionError) as error:
-            if keep_going:
-                values = [CredaxError(_cause(error))]
-            elif isinstance(error, json.JSONDecodeError) and error.pos == len(error.doc):
-                # Sound as far as it goes, so the record goes on in the next line.
-                yield from _streamed(_Feed(line, stream, number), name)
-                return
-            else:
-                raise CredaxError(f"{name}, line {number}: {_cause(error)}") from None
-        yield from (Record(value, number) for value in values)
-
-
-def json_members(
-    stream: TextIO, name: str, listed: str | None, skipped: Collection[str]
-) -> Iterator[tuple[str, Any]]:
-    """The keys and values of a file that is one object, which may be longer than a record.
-
-    Args:
-        stream: The open file.
-        name: Its name, for messages.
-        listed: The key of a list whose items are given one at a time, each with that key.
-        skipped: Keys that are passed over, in the object and in those items.
-    """
-    feed = _Feed(stream.readline(_CHUNK), stream, line=1)
-
-    def members(value: Any) -> Iterator[tuple[str, Any]]:
-        if not isinstance(value, StreamingJSONObject):
-            raise CredaxError("expected a JSON object")
-        for key, member in value.items():
-            feed.start_record(is_kept=key not in skipped)
-            if key not in skipped:
-                yield key, member
-
-    with feed.naming_faults(name):
-        for document in json_stream.load_many(feed.chunks(), tokenizer=_tokens):
-            for key, value in members(document):
-                if key == listed and isinstance(value, StreamingJSONList):
-                    for item in value:
-                        yield key, {inner: _built(member) for inner, member in members(item)}
-                else:
-                    yield key, _built(value)
-
-
-def _line_values(line: str) -> Iterator[Any]:
-    while line := line.lstrip(_BETWEEN_RECORDS):
-        value, end = _DECODER.raw_decode(line)
-        _check_depth(value)
-        yield value
-        line = line[end:]
-
-
-def _streamed(feed: "_Feed", name: str) -> Iterator[Record]:
-    count = 0
-    with feed.naming_faults(name):
-        for document in json_stream.load_many(feed.chunks(), tokenizer=_tokens):
-            in_list = isinstance(document, StreamingJSONList)
-            for value in document if in_list else [document]:
-                feed.start_record()
-                count += 1
-                yield Record(_built(value), feed.start, count if in_list else None)
+        yield line
 
 
 class _Feed:
-    """The rest of a file for the tokenizer, a line at most at a time so that `line` is known."""
+    """A file for `ijson`, a line at most at a time so that `line` is known."""
 
-    def __init__(self, first: str, stream: TextIO, line: int) -> None:
-        self._first, self._stream = first, stream
-        self.line = self.start = line  # `start` is the line of the latest record
-        self._room: float = MAX_RECORD_CHARACTERS
-        self._failure: Exception | None = None  # kept here, as the tokenizer would reword it
+    def __init__(self, stream: TextIO) -> None:
+        self._stream, self._ended_line = stream, True
+        self.line = self.record_length = 0
 
-    def start_record(self, is_kept: bool = True) -> None:
-        """A record that is not kept takes no memory, and may be of any length."""
-        self.start = self.line
-        self._room = MAX_RECORD_CHARACTERS if is_kept else math.inf
-
-    @contextmanager
-    def naming_faults(self, name: str) -> Iterator[None]:
-        """Turn what goes wrong in parsing into an error with the file's `name` and line."""
-        try:
-            yield
-        except (CredaxError, ValueError, OSError, RecursionError) as error:
-            if not self._failure:
-                where = f" (in or after the record of line {self.start})" * (self.start < self.line)
-                raise CredaxError(f"{name}, line {self.line}: {_cause(error)}{where}") from None
-        if isinstance(self._failure, CredaxError):
-            raise CredaxError(f"{name}, line {self.start}: {self._failure}")
-        if self._failure:
-            raise self._failure
-
-    def chunks(self) -> Iterator[bytes]:
-        try:
-            chunk = self._first
-            while chunk:
-                chunk = self._to_end_of_escape(chunk)
-                self._room -= len(chunk)
-                if self._room < 0:
-                    raise CredaxError(_too_long())
-                yield _without_half_characters(chunk.removeprefix("\ufeff")).encode() or b" "
-                ended_line = chunk.endswith(("\n", "\r"))
-                chunk = self._stream.readline(_CHUNK)
-                self.line += bool(chunk) and ended_line
-        except Exception as error:
-            self._failure = error
-
-    def _to_end_of_escape(self, chunk: str) -> str:
-        while (
-            "\\" in chunk[-_LONGEST_ESCAPE:]
-            and not chunk.endswith(("\n", "\r"))
-            and len(chunk) <= MAX_RECORD_CHARACTERS
-            and (more := self._stream.readline(_CHUNK))
-        ):
-            chunk += more
-        return chunk
+    def read(self, size: int) -> bytes:
+        text = self._stream.readline(size)
+        if text:
+            self.line += self._ended_line
+            self._ended_line = text.endswith(("\n", "\r"))
+        self.record_length += len(text)
+        if self.record_length > MAX_RECORD_CHARACTERS:
+            raise CredaxError(_too_long())
+        return text.encode()
 
 
-def _without_half_characters(text: str) -> str:
-    """The tokenizer refuses what `json` lets through, so it gets U+FFFD for those escapes."""
-    return _ESCAPE.sub(lambda escape: r"\ufffd" if escape["half"] else escape[0], text)
+def _streamed(feed: _Feed, name: str, in_list: bool) -> Iterator[Record]:
+    # `ijson.items` keeps each level's path, which takes gigabytes for 100,000 open brackets.
+    events = ijson.basic_parse(feed, multiple_values=True, use_float=True, buf_size=_CHUNK)
+    builder, depth, item = ijson.ObjectBuilder(_Object), 0, 0
+    try:
+        for event, value in events:
+            before, depth = depth, depth + _LEVELS.get(event, 0)
+            if depth > _MAX_DEPTH + in_list:
+                raise CredaxError(_TOO_DEEP)
+            if in_list and event.endswith("array") and 0 in (before, depth):
+                continue
+            builder.event(event, value)
+            if depth <= in_list:
+                item, feed.record_length = item + 1, 0
+                yield Record(builder.value, feed.line, item if in_list else None)
+    except (CredaxError, ijson.JSONError) as error:
+        raise CredaxError(f"{name}, line {feed.line}: {_cause(error)}") from None
 
 
-def _tokens(file: Any) -> Iterator[tuple[int, Any]]:
-    """Without commas, which `json_stream` does not need, so that a spare one does no harm."""
-    tokens = default_tokenizer(file, buffering=_CHUNK + 4, correct_cursor=False)
-    return (token for token in tokens if token != (TokenType.OPERATOR, ","))
+class _Object(dict[str, Any]):
+    """A JSON object, in which a key may not come again with another value."""
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        if self.setdefault(key, value) is not value and self[key] != value:
+            raise CredaxError(f"the key {key[:60]!r} appears twice with different values")
 
 
-def _built(value: Any, depth: int = 0) -> Any:
-    """A streamed value as plain lists and dicts."""
-    if isinstance(value, int):
-        str(value)  # raises, as `json` does, for more digits than Python will print
-    if not isinstance(value, StreamingJSONObject | StreamingJSONList):
-        return value
-    if depth == _MAX_DEPTH:
-        raise CredaxError(_TOO_DEEP)
-    if isinstance(value, StreamingJSONList):
-        return [_built(item, depth + 1) for item in value]
-    return _without_repeats([(key, _built(item, depth + 1)) for key, item in value.items()])
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        checked = _Object()
+        for key, value in pairs:
+            checked[key] = value
+    return record
 
 
-def _check_depth(value: Any) -> None:
+def _shallow(value: Any) -> Any:
+    """The value, unless it is nested so deeply that later steps would run out of stack."""
     level: Iterable[Any] = [[value]]
     for _ in range(_MAX_DEPTH + 1):
         level = [
             child
             for parent in level
             for child in (parent.values() if isinstance(parent, dict) else parent)
-            if isinstance(child, dict | list)
+            if isinstance(child, (dict, list))
         ]
         if not level:
-            return
+            return value
     raise CredaxError(_TOO_DEEP)
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    record = dict(pairs)
-    if len(record) < len(pairs):
-        for key, value in pairs:
-            if value is not record[key] and value != record[key]:
-                raise CredaxError(f"the key {key[:60]!r} appears twice with different values")
-    return record
-
-
-_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
 
 
 def _too_long() -> str:
@@ -236,19 +143,10 @@ def _too_long() -> str:
 
 
 def _cause(error: Exception) -> str:
-    """Either library's error in words for the file's owner."""
-    if isinstance(error, CredaxError):
-        return str(error)
-    if isinstance(error, RecursionError):
-        return _TOO_DEEP
+    if isinstance(error, CredaxError | RecursionError):
+        return _TOO_DEEP if isinstance(error, RecursionError) else str(error)
+    cause = " ".join(str(error).partition("(right here)")[0].split())[:200]
     if isinstance(error, json.JSONDecodeError):
-        found = error.doc[error.pos : error.pos + 20].strip()
-        cause = error.msg.removesuffix(" at").removesuffix(" starting")
-        cause += f" at {found!r}" if found else " at the end of the line"
-    else:
-        cause = str(error)[:200].partition(" at index")[0]
-    if "integer string conversion" in cause:
-        return "a number has too many digits; put it in quotes"
-    if cause.startswith("Unterminated"):
-        cause += "; it is never closed, so is the file cut off?"
-    return f"not valid JSON: {cause[:1].lower()}{cause[1:]}"
+        cause = f"{error.msg.removesuffix(' at')} at {error.doc[error.pos : error.pos + 20]!r}"
+    hint = next((hint for sign, hint in _HINTS.items() if sign in cause), "")
+    return f"not valid JSON: {cause}{hint}"

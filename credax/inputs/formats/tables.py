@@ -14,7 +14,7 @@ from credax.inputs.formats.headers import (
     TableStart,
     find_start,
 )
-from credax.inputs.formats.json_records import MAX_RECORD_CHARACTERS
+from credax.inputs.formats.json_records import MAX_RECORD_CHARACTERS, limited_lines
 from credax.inputs.rows import Origin, Row
 
 _SEPARATORS = ",\t;|"
@@ -58,12 +58,7 @@ def _start(head: list[str], origin: Origin, columns: Mapping[str, str]) -> Table
 
 
 def _lines(stream: TextIO, origin: Origin) -> Iterator[str]:
-    for number, line in enumerate(iter(lambda: stream.readline(MAX_RECORD_CHARACTERS), ""), 1):
-        if len(line) == MAX_RECORD_CHARACTERS:
-            raise CredaxError(
-                f"{origin.name}, line {number}: "
-                f"the record is longer than {MAX_RECORD_CHARACTERS:,} characters"
-            )
+    for number, line in enumerate(limited_lines(stream, origin.name), 1):
         if number == 1 and line.startswith("```"):
             raise CredaxError(f"{origin.name}, line 1: remove the ``` fence around the table")
         yield line.removeprefix("\ufeff")

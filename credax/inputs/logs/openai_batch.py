@@ -11,7 +11,7 @@ from credax.inputs.logs import chats
 from credax.inputs.rows import Origin, Row, excerpt, laid_out_as
 
 _SCHEMA = """
-CREATE TABLE requests (number INTEGER PRIMARY KEY, id, prompt, model, file, position, line);
+CREATE TABLE requests (number INTEGER PRIMARY KEY, id, prompt, model, file, position, line, system);
 CREATE INDEX requests_by_id ON requests (id);
 CREATE INDEX requests_by_prompt ON requests (prompt);
 CREATE TABLE results (id, model, file, position, line, request);
@@ -20,10 +20,16 @@ CREATE INDEX results_by_request ON results (request);
 # Requests with one prompt are samples of one question, which takes the id of the first.
 _PAIRS = """
 SELECT (SELECT id FROM requests WHERE prompt = own.prompt ORDER BY number LIMIT 1),
-    own.line, results.line,
+    own.line, own.file, results.line,
     coalesce(results.file, own.file), coalesce(results.position, own.position)
 FROM requests AS own LEFT JOIN results ON request = number
 ORDER BY number, results.rowid
+"""
+# A short system turn that all of a file's prompts share is an instruction to its model. It is left
+# out, so that the questions of models with different instructions still join.
+_INSTRUCTED = """
+SELECT file FROM requests GROUP BY file
+HAVING min(system) = max(system) AND length(min(system)) <= 300 AND min(prompt) != max(prompt)
 """
 _LAYOUT = "an OpenAI batch file"
 
@@ -57,10 +63,12 @@ class BatchJoin:
             kept = (self._files.index(row.origin), row.position, json.dumps(row.data))
             if "body" in row.data:
                 body = row.data["body"]
-                prompt = json.dumps([body.get("instructions"), _prompt(body)], sort_keys=True)
+                chat = _chat(body)
+                prompt = json.dumps(chat, sort_keys=True)
+                system = json.dumps([turn.get("content") for turn in chat if _is_system(turn)])
                 digest = hashlib.blake2b(prompt.encode(), digest_size=16).digest()
-                request = (name, digest, str(body.get("model") or ""), *kept)
-                self._run("INSERT INTO requests VALUES (NULL, ?, ?, ?, ?, ?, ?)", request)
+                request = (name, digest, str(body.get("model") or ""), *kept, system)
+                self._run("INSERT INTO requests VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", request)
             if "response" in row.data:
                 result = (name, str(_body(row.data).get("model") or ""), *kept)
                 self._run("INSERT INTO results VALUES (?, ?, ?, ?, ?, NULL)", result)
@@ -71,14 +79,16 @@ class BatchJoin:
         for number in range(1, count + 1):
             request = self._request_of(number)
             self._run("UPDATE results SET request = ? WHERE rowid = ?", (request, number))
-        for sample, (name, request, result, file, position) in enumerate(self._run(_PAIRS)):
+        instructed = {file for (file,) in self._run(_INSTRUCTED)}
+        for sample, pair in enumerate(self._run(_PAIRS)):
+            name, request, asked_in, result, file, position = pair
             row = Row(json.loads(request) | json.loads(result or "{}"), self._files[file], position)
             with laid_out_as(_LAYOUT, row.place):
-                question, images = chats.asked(_prompt(row.data["body"]))
-                fields = {
+                chat = _chat(row.data["body"])
+                if asked_in in instructed:
+                    chat = [turn for turn in chat if not _is_system(turn)]
+                fields = chats.asked(chat) | {
                     "id": json.loads(name),
-                    "question": question,
-                    "images": chats.urls_among(images),
                     "sample": sample,
                     "text": _replies(_body(row.data)),
                 }
@@ -118,9 +128,14 @@ class BatchJoin:
         return path and path.absolute().parent
 
 
-def _prompt(body: Mapping[str, Any]) -> Any:
-    """Of a request for a chat completion, a response or a plain completion."""
-    return body.get("messages") or body.get("input") or body["prompt"]
+def _chat(body: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """The turns of a request for a chat completion, a response or a plain completion."""
+    chat = chats.as_chat(body.get("messages") or body.get("input") or body["prompt"])
+    return [{"role": "system", "content": body.get("instructions")}, *chat]
+
+
+def _is_system(turn: Mapping[str, Any]) -> bool:
+    return turn.get("role") in ("system", "developer")
 
 
 def _body(line: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -10,7 +10,7 @@ from numbers import Real
 from typing import Any
 
 from credax.errors import CredaxError
-from credax.inputs.fields.decimal_marks import reads_two_ways, without_thousands
+from credax.inputs.fields.spreadsheets import READS_TWO_WAYS
 from credax.inputs.fields.values import as_name, is_blank, is_list, unpacked
 from credax.inputs.rows import excerpt
 
@@ -29,6 +29,14 @@ _NUMBER = re.compile(
     """,
     re.VERBOSE,
 )
+_BOTH_MARKS = re.compile(
+    r"""
+    [-+]?[1-9][0-9]{0,2}
+    (?P<thousands>[ .,'])[0-9]{3} (?:(?P=thousands)[0-9]{3})*
+    (?!(?P=thousands))[.,][0-9]+        # 1,250.5 or 1.250,5 or 1 250,5
+    """,
+    re.VERBOSE,
+)
 
 
 def as_score(value: Any, scorer: str) -> float | None:
@@ -42,11 +50,12 @@ def as_score(value: Any, scorer: str) -> float | None:
             number = float(value)
     elif isinstance(value, str):
         text = unicodedata.normalize("NFKC", value).strip().casefold().replace("−", "-")
-        text = without_thousands(text)
+        if marks := _BOTH_MARKS.fullmatch(text):
+            text = text.replace(marks["thousands"], "")
         if text in _GAPS:
             return None
         match = _NUMBER.fullmatch(text)
-        if match and not ("," in text and reads_two_ways(text)):
+        if match and not ("," in text and READS_TWO_WAYS.fullmatch(text)):
             number = float(match["digits"].replace(",", ".")) / (100 if match["percent"] else 1)
         else:
             number = _VERDICTS.get(text.rstrip("."), math.inf)

@@ -1,7 +1,7 @@
-"""Fractions, ranges and ratios that a spreadsheet has turned into dates or times."""
+"""What a spreadsheet does to a cell: dates made of fractions, and its locale's decimal marks."""
 
 import re
-from collections.abc import Mapping
+from decimal import Decimal
 
 from credax.inputs.fields.columns import Layout
 from credax.inputs.rows import Notices, Row, SheetDate
@@ -29,6 +29,7 @@ _DATE_OR_TIME = re.compile(
     re.VERBOSE,
 )
 _ASKS_WHEN = re.compile(r"\b(?:when|date|day|time|clock|how long)\b", re.IGNORECASE)
+READS_TWO_WAYS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")  # 1,250 or 1.250
 _TYPED_FIELDS = ("choices", "wrong_options", "candidates", "text")
 
 
@@ -39,22 +40,34 @@ def is_spreadsheet_date(cell: object) -> bool:
     return isinstance(cell, str) and _SHORT_DATE.fullmatch(cell.strip()) is not None
 
 
-def note_dates(row: Row, layout: Layout, fields: Mapping[str, object], notices: Notices) -> None:
-    """Give a notice for a table's option, reply or gold that may have been typed as 3/4 or 3:4.
+def note_changed_cells(row: Row, layout: Layout, notices: Notices) -> None:
+    """Give a notice for a table's option, reply or gold that may not be as it was typed.
 
     A gold that is surely such a date is left out, with a notice of its own.
     """
-    if row.separator is None:
-        return
     keys = [key for field in _TYPED_FIELDS for key in layout.get(field, ())]
     dates = [key for key in keys if is_spreadsheet_date(row.data[key])]
-    gold = fields.get("gold")
-    is_plain_date = _DATE_OR_TIME.fullmatch(str(gold).strip()) and not is_spreadsheet_date(gold)
-    if is_plain_date and not _ASKS_WHEN.search(str(fields["question"])):
+    cell = row.data[layout["gold"][0]] if "gold" in layout else ""
+    gold = str(cell).strip()
+    is_plain_date = _DATE_OR_TIME.fullmatch(gold) and not is_spreadsheet_date(cell)
+    if is_plain_date and not _ASKS_WHEN.search(str(row.data[layout["question"][0]])):
         dates += layout["gold"]
     if dates:
         notices.give(
             "date",
             f"{row.place}: {dates[0]!r} holds the date or time {row.data[dates[0]]}. If it was "
             "typed as a fraction or a ratio, type it again as text",
+        )
+    note_doubtful_marks(gold, row, notices)
+
+
+def note_doubtful_marks(cell: object, row: Row, notices: Notices) -> None:
+    """Semicolons between cells suggest a locale in which 1,250 is little more than one."""
+    gold = str(cell).strip()
+    if row.separator == ";" and READS_TWO_WAYS.fullmatch(gold):
+        value = Decimal(gold.replace(",", "")).normalize()
+        notices.give(
+            f"decimal marks in {row.origin.name}",
+            f"{row.place}: the gold {gold} is read as {value:f}, since a comma "
+            "marks thousands and a point decimals. Save the file that way if it is not",
         )
