@@ -1,8 +1,6 @@
 """How far an agent's reasoning agrees with a reply or a claim, from 0 to 1."""
 
-from collections import Counter
-from collections.abc import Collection, Sequence
-from itertools import chain
+from collections.abc import Collection, Hashable, Iterable, Sequence
 
 from credax.claims.replies import Givens, ParsedReply
 from credax.claims.statements import StatedClaim
@@ -13,15 +11,15 @@ class AgentText:
 
     def __init__(self, replies: Sequence[ParsedReply]) -> None:
         self._count = len(replies)
-        self._answers = Counter(reply.answer for reply in replies if reply.answer is not None)
-        self._results = Counter(chain.from_iterable(reply.results for reply in replies))
-        self._numbers = Counter(chain.from_iterable(reply.numbers for reply in replies))
-        self._words = Counter(chain.from_iterable(reply.words for reply in replies))
-        self._mean_results = self._results.total() / self._count
+        self._answers = _counts([reply.answer] for reply in replies if reply.answer is not None)
+        self._results = _counts(reply.results for reply in replies)
+        self._numbers = _counts(reply.numbers for reply in replies)
+        self._words = _counts(reply.words for reply in replies)
+        self._mean_results = sum(self._results.values()) / self._count
 
     def on_reply(self, givens: Givens, reply: ParsedReply) -> float:
         """Half for the same answer, and half for the same results, or else words, on the way."""
-        same_answer = self._answers[reply.answer or ""] / self._count
+        same_answer = self._answers.get(reply.answer, 0) / self._count
         if reply.results:
             shared = self._held(self._results, reply.results)
             same_steps = shared / (len(reply.results) + self._mean_results - shared)
@@ -44,6 +42,15 @@ class AgentText:
             echo = self._held(self._words, statement.words) / max(len(statement.words), 1)
         return (made + echo * (self._count - made - denied)) / self._count
 
-    def _held(self, counts: Counter, items: Collection[str] | Collection[float]) -> float:
+    def _held(self, counts: dict[Hashable, int], items: Collection[Hashable]) -> float:
         """How many of the items a reply of this agent holds on average."""
         return sum(counts.get(item, 0) for item in items) / self._count
+
+
+def _counts(groups: Iterable[Iterable[Hashable]]) -> dict[Hashable, int]:
+    """In how many groups each item stands. A `Counter` takes longer to make than to fill."""
+    counts: dict[Hashable, int] = {}
+    for group in groups:
+        for item in group:
+            counts[item] = counts.get(item, 0) + 1
+    return counts

@@ -1,14 +1,14 @@
 """From the replies to one question to its claim graph."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from credax.answers import UNDECLARED, AnswerForm, Found
 from credax.answers.comparing import read_together
-from credax.answers.phrases.options import LetteredOptions, as_options
+from credax.answers.phrases.options import as_options
 from credax.answers.replies.cleaning import Cleaned, clean_reply
 from credax.claims.agreement import AgentText
-from credax.claims.extraction import Extraction, extraction_prompts, read_extraction
+from credax.claims.extraction import read_extraction
 from credax.claims.features import candidate_features, claim_features
 from credax.claims.graph import NOT_GIVEN, Candidate, Claim, ClaimGraph, Mention, Reading
 from credax.claims.merging import Merger
@@ -27,47 +27,37 @@ def build_graph(
     candidates: Sequence[Candidate],
     *,
     form: AnswerForm = UNDECLARED,
-    generate: Callable[[list[str]], Sequence[str | None]] | None = None,
+    answers: Sequence[Found] | None = None,
     extractions: Sequence[str | None] | None = None,
 ) -> ClaimGraph:
-    """Read the candidates' answers and claims, merge the claims and relate them.
+    """Read the candidates' claims, merge them and relate them.
 
-    Claims are found by rule, unless a model finds them: give `generate`, from a batch of prompts
-    to as many texts, or give the `extractions` that it returned for `extraction_prompts`.
+    Args:
+        question: The question's text.
+        choices: Its options, if it has any.
+        candidates: Its replies.
+        answers: What `candidate_answers` gives for them; by default, with nothing declared.
+        extractions: A model's output for each of `extraction_prompts`, or None where it failed.
+            Without one, a reply's claims are found by rule.
     """
-    _check_size(candidates)
-    if generate is not None:
-        if extractions is not None:
-            raise CredaxError("give either `generate` or `extractions`, not both")
-        extractions = generate(extraction_prompts(question, choices, candidates))
+    texts = reply_texts(candidates)
     if extractions is not None and len(extractions) != len(candidates):
-        raise CredaxError(
-            f"{len(extractions)} extractions for {len(candidates)} candidates: "
-            "give one for each, or None where the model failed"
-        )
+        raise CredaxError(f"{len(extractions)} extractions for {len(candidates)} candidates")
+    if answers is None:
+        answers = candidate_answers(choices, candidates, form, question=question)
     givens = Givens.read(question, choices)
-    cleaned = [_cleaned(candidate) for candidate in candidates]
-    answers = _answers(givens.options, candidates, cleaned, form, question)
-    texts = [reply.text for reply in cleaned]
-    outputs = extractions or [None] * len(candidates)
-    replies, found = _read_replies(givens, candidates, texts, answers, outputs)
+    outputs = [None] * len(candidates) if extractions is None else extractions
+    parsed = _read_replies(givens, candidates, texts, answers, outputs)
 
     # Merging and the caps on edges favour what comes first, so the order is the graph's own.
-    order = _merging_order(replies)
-    replies = [replies[at] for at in order]
+    order = _merging_order(parsed)
+    replies = [parsed[at] for at in order]
     merger = Merger([reply.candidate for reply in replies])
     mentions = [
-        merger.add(index, reply.statements, extraction.edges if extraction else ())
-        for index, (reply, extraction) in enumerate(
-            zip(replies, (found[at] for at in order), strict=True)
-        )
+        merger.add(index, reply.statements, reply.edges or ())
+        for index, reply in enumerate(replies)
     ]
-    by_agent = defaultdict(list)
-    for reply in replies:
-        by_agent[reply.candidate.agent].append(reply)
-    agents = {
-        agent: AgentText(by_agent[agent]) for agent in dict.fromkeys(c.agent for c in candidates)
-    }
+    agents = _by_agent(parsed)
     features = candidate_features(givens, replies)
     readings = {
         at: _reading(givens, reply, own, agents, own_features)
@@ -78,28 +68,28 @@ def build_graph(
         claims=_claims(replies, merger, agents),
         edges=merger.edges,
         answers=tuple(dict.fromkeys(each.answer for each in answers if each.answer is not None)),
-        fallbacks=0 if extractions is None else found.count(None),
+        fallbacks=0 if extractions is None else sum(reply.edges is None for reply in replies),
     )
 
 
 def _merging_order(replies: Sequence[ParsedReply]) -> list[int]:
     """The replies' positions by round, with the sound, the widely shared and the long first."""
-    backing = Counter(answer for answer, _ in {(r.answer, r.text) for r in replies} if answer)
+    backing = Counter([answer for answer, _ in {(r.answer, r.text) for r in replies} if answer])
 
-    def rank(at: int) -> tuple[int, bool, int, int, str, str]:
-        reply = replies[at]
+    def rank(at: int) -> tuple[object, ...]:
+        reply, candidate = replies[at], replies[at].candidate
         fails = any(statement.arithmetic is False for statement in reply.statements)
         shared = backing[reply.answer or ""]
-        return (
-            reply.candidate.round,
-            fails,
-            -shared,
-            -len(reply.text),
-            reply.text,
-            reply.candidate.agent,
-        )
+        return candidate.round, fails, -shared, -len(reply.text), reply.text, candidate.agent
 
     return sorted(range(len(replies)), key=rank)
+
+
+def _by_agent(replies: Sequence[ParsedReply]) -> dict[str, AgentText]:
+    written = defaultdict(list)
+    for reply in replies:
+        written[reply.candidate.agent].append(reply)
+    return {agent: AgentText(own) for agent, own in written.items()}
 
 
 def candidate_answers(
@@ -108,13 +98,13 @@ def candidate_answers(
     form: AnswerForm = UNDECLARED,
     question: str = "",
 ) -> list[Found]:
-    """Each candidate's answer as `build_graph` gives it, without the work of reading claims.
+    """Each candidate's answer and where it came from, without the work of reading claims.
 
     Answers that are the same have one spelling. The `question` tells a free-text answer from the
     words around it, which only repeat the question.
     """
-    cleaned = [_cleaned(candidate) for candidate in candidates]
-    return _answers(as_options(choices), candidates, cleaned, form, question)
+    replies = [_cleaned(each) if each.answer is NOT_GIVEN else each.answer for each in candidates]
+    return read_together(replies, as_options(choices), form, question)
 
 
 def reply_texts(candidates: Sequence[Candidate]) -> list[str]:
@@ -130,28 +120,14 @@ def _cleaned(candidate: Candidate) -> Cleaned:
         raise CredaxError(f"agent {candidate.agent!r}: {error}") from None
 
 
-def _answers(
-    options: LetteredOptions | None,
-    candidates: Sequence[Candidate],
-    cleaned: Sequence[Cleaned],
-    form: AnswerForm,
-    question: str,
-) -> list[Found]:
-    replies = [
-        reply if candidate.answer is NOT_GIVEN else candidate.answer
-        for candidate, reply in zip(candidates, cleaned, strict=True)
-    ]
-    return read_together(replies, options, form, question)
-
-
 def _read_replies(
     givens: Givens,
     candidates: Sequence[Candidate],
     texts: Sequence[str],
     answers: Sequence[Found],
     outputs: Sequence[str | None],
-) -> tuple[list[ParsedReply], list[Extraction | None]]:
-    replies, found, count = [], [], 0
+) -> list[ParsedReply]:
+    replies, count = [], 0
     for candidate, text, answer, output in zip(candidates, texts, answers, outputs, strict=True):
         try:
             statements = read_statements(text, givens.numbers, givens.options is not None)
@@ -162,9 +138,9 @@ def _read_replies(
             statements = statements_at(text, extraction.spans)
         count += len(statements)
         refuse_past(limits.MAX_QUESTION_CLAIMS, count, "claims on one question", _REMEDY)
-        replies.append(ParsedReply.read(candidate, text, answer, statements))
-        found.append(extraction)
-    return replies, found
+        edges = extraction.edges if extraction else None
+        replies.append(ParsedReply.read(candidate, text, answer, statements, edges))
+    return replies
 
 
 def _check_size(candidates: Sequence[Candidate]) -> None:

@@ -5,6 +5,7 @@ A model whose result is not on offer still names a letter, and that letter is a 
 
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import cached_property, lru_cache
 
 from credax.answers.numbers.expressions import Token, tokenize
 from credax.answers.numbers.quantities import concluding_number
@@ -12,6 +13,7 @@ from credax.answers.phrases.options import LONGEST_OPTION, LetteredOptions
 from credax.answers.replies.markers import before_marker, has_marker
 from credax.answers.replies.turns import spoken_part
 from credax.answers.words import sentences
+from credax.claims.statements import REMEMBERED
 
 REASONING_LENGTH = 5000  # characters at the end of a reply in which its reasoning is looked at
 _SENTENCES = 2  # on which a reasoning ends
@@ -24,18 +26,31 @@ class OptionEndings:
     """One question's options, as the numbers or phrases on which a reasoning can end."""
 
     def __init__(self, options: LetteredOptions) -> None:
-        tokens = {letter: tokenize(text[:LONGEST_OPTION]) for letter, text in options.texts.items()}
-        self._values = {
+        self._options = options
+
+    @cached_property
+    def _tokens(self) -> dict[str, list[Token]]:
+        texts = self._options.texts
+        return {letter: tokenize(text[:LONGEST_OPTION]) for letter, text in texts.items()}
+
+    @cached_property
+    def _values(self) -> dict[str, Fraction]:
+        return {
             letter: Fraction(value)
-            for letter, value in options.numbers.items()
-            if _is_one_number(tokens[letter])
+            for letter, value in self._options.numbers.items()
+            if _is_one_number(self._tokens[letter])
         }
-        spellings = {letter: _spelling(own) for letter, own in tokens.items()}
-        self._phrases = {letter: phrase for letter, phrase in spellings.items() if phrase.strip()}
+
+    @cached_property
+    def _phrases(self) -> dict[str, str]:
+        spellings = {letter: _spelling(own) for letter, own in self._tokens.items()}
+        return {letter: phrase for letter, phrase in spellings.items() if phrase.strip()}
 
     def reaches(self, text: str, letter: str) -> int:
         """1 if a reply's reasoning ends on this option, -1 if elsewhere, 0 if it does not show."""
-        closing = _closing(text)
+        closing = _closing(spoken_part(text)[-REASONING_LENGTH:])
+        if not closing:
+            return 0
         reached = self._by_value(closing) if letter in self._values else self._by_phrase(closing)
         if reached is None:
             return 0
@@ -66,9 +81,9 @@ class OptionEndings:
         return [letter for letter, place in places.items() if place == last] or None
 
 
+@lru_cache(maxsize=REMEMBERED)
 def _closing(text: str) -> list[str]:
     """The last sentences of the reasoning, which stops where the answer is last announced."""
-    text = spoken_part(text)[-REASONING_LENGTH:]
     parts = [text[start:end] for start, end in sentences(text)]
     last = next((i for i in reversed(range(len(parts))) if has_marker(parts[i])), len(parts))
     # An announcement leaves a few words behind, such as "So the".

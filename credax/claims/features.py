@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import lru_cache
 from statistics import fmean
 
 from credax.answers.numbers.numerals import as_float, is_number, numbers_in
@@ -18,6 +19,7 @@ from credax.answers.words import content_words, overlap, sentences
 from credax.claims.endings import REASONING_LENGTH, OptionEndings
 from credax.claims.merging import MergedClaim
 from credax.claims.replies import Givens, ParsedReply
+from credax.claims.statements import REMEMBERED
 
 CANDIDATE_FEATURES = (
     "round",
@@ -94,6 +96,7 @@ def _is_odd(value: float) -> bool:
     return value <= 0 or not value.is_integer()
 
 
+@lru_cache(maxsize=REMEMBERED)
 def _value(answer: str | None) -> float | None:
     return as_float(Fraction(answer)) if answer and is_number(answer) else None
 
@@ -139,9 +142,9 @@ def _of_answer(givens: Givens, reply: ParsedReply) -> dict[str, float]:
 
 
 def _of_option(options: LetteredOptions, reply: ParsedReply, letter: str) -> dict[str, float]:
-    closing = reply.text[-REASONING_LENGTH:]
-    parts = (closing[start:end] for start, end in sentences(closing))
-    reasoning = " ".join(part for part in parts if not states_answer(part))
+    reasoning = _without_announcements(reply.text[-REASONING_LENGTH:])
+    if not (reasoning or reply.results):
+        return {}
     numbers = numbers_in(reasoning)
     results = [abs(s.result) for s in reply.statements if s.result is not None]
     value = _value(options.numbers.get(letter))
@@ -156,8 +159,16 @@ def _of_option(options: LetteredOptions, reply: ParsedReply, letter: str) -> dic
     }
 
 
+@lru_cache(maxsize=REMEMBERED)
+def _without_announcements(text: str) -> str:
+    parts = (text[start:end] for start, end in sentences(text))
+    return " ".join(part for part in parts if not states_answer(part))
+
+
 def _has_other_route(reply: ParsedReply, allies: Sequence[ParsedReply]) -> bool:
     """Whether two sound replies reach one answer through mostly different results."""
+    if not reply.results:
+        return False
     sound = [
         ally
         for ally in (reply, *allies[:_ROUTES_COMPARED])

@@ -20,6 +20,7 @@ _FUNCTIONS = vocabulary(
 )
 _UNIT_LETTERS = frozenset("mgLlsh")
 _MAX_UNIT_WORDS = 8
+_WORD_PARTS = re.compile("['’ ]")
 _FRACTION_END = ["/", "number", ")"]
 
 
@@ -39,9 +40,8 @@ class Side:
     @property
     def calculates(self) -> bool:
         """Whether there is more to it than one number."""
-        return sum(token.kind == "number" for token in self.tokens) > 1 or any(
-            token.kind == "sqrt" for token in self.tokens
-        )
+        kinds = [token.kind for token in self.tokens]
+        return kinds.count("number") > 1 or "sqrt" in kinds
 
 
 def find_sides(tokens: list[Token]) -> list[Side]:
@@ -49,7 +49,7 @@ def find_sides(tokens: list[Token]) -> list[Side]:
     sides, index = [], 0
     closers = _matching_brackets(tokens)
     while index < len(tokens):
-        if _opens_operand(tokens, index, closers):
+        if tokens[index].kind != "word" and _opens_operand(tokens, index, closers):
             side = _read_side(tokens, index, closers)
             if any(token.kind == "number" for token in side.tokens):
                 side.doubtful |= _continues_something(tokens, index)
@@ -162,7 +162,8 @@ def _may_be_variable(tokens: list[Token], index: int, side: Side) -> bool:
 def _operator(tokens: list[Token], index: int, side: Side, closers: dict[int, int]) -> str | None:
     """The operator that a token stands for, if an operand follows it."""
     token = tokens[index]
-    if not _opens_operand(tokens, index + 1, closers):
+    may_be_one = token.kind in OPERATORS or token.text in ("x", "X", "times", "of")
+    if not (may_be_one and _opens_operand(tokens, index + 1, closers)):
         return None
     if token.kind in OPERATORS:
         # The power of "12 cm^2" belongs to the unit.
@@ -193,7 +194,7 @@ def _is_unit(tokens: list[Token], index: int) -> bool:
     token = tokens[index]
     if token.kind == "word":
         # "she'll" has a verb in it, and a \text{...} may hold a whole clause.
-        opens_clause = not NEW_CLAUSE.isdisjoint(re.split("['’ ]", token.text.lower()))
+        opens_clause = not NEW_CLAUSE.isdisjoint(_WORD_PARTS.split(token.text.lower()))
         following = kind_at(tokens, index + 1)
         # The minus of "is -7" is a sign, so the word before it opens a clause all the same.
         is_sign = following == "-" and index + 2 < len(tokens) and not _spaced(tokens, index + 1)

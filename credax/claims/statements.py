@@ -3,8 +3,9 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import pairwise
+from typing import NamedTuple
 
 from credax.answers.numbers.numerals import as_float, numbers_in
 from credax.answers.replies.markers import is_quoted, states_answer
@@ -14,8 +15,7 @@ from credax.claims.markup import unbroken_spans
 from credax.plumbing.limits import MAX_CLAIMS, MAX_EQUALS_SIGNS, MAX_SENTENCES, refuse_past
 
 
-@dataclass(frozen=True)
-class StatedClaim:
+class StatedClaim(NamedTuple):
     """One claim as one reply makes it, at characters `start` to `end`.
 
     A calculation has `operators`. A quantity derived in words has only a `result`, and the other
@@ -31,6 +31,9 @@ class StatedClaim:
     arithmetic: bool | None = None
     negated: bool = False
 
+
+REMEMBERED = 1024
+"""How many texts a cache keeps. Short replies and sentences repeat from question to question."""
 
 _PLAN = re.compile(
     r"""
@@ -70,7 +73,7 @@ def read_statements(text: str, given: frozenset[float], by_sentence: bool) -> li
             continue
         calculations = find_calculations(sentence)
         found = list(_calculated(sentence, start, calculations))
-        if not found and (worded := _worded(sentence, start, end, known)):
+        if not found and (worded := _worded(sentence, start, end, known, by_sentence or not count)):
             found = [worded]
         for statement in found:
             if statement.result is not None:
@@ -97,7 +100,7 @@ def _in_whole_markup(statements: Sequence[StatedClaim], text: str) -> list[State
     for statement in statements:
         start, end = uncut(statement.start)[0], uncut(statement.end)[1]
         if (start, end) != (statement.start, statement.end):
-            statement = replace(statement, start=start, end=end)
+            statement = statement._replace(start=start, end=end)
         if groups and start < groups[-1][-1].end:
             groups[-1].append(statement)
         else:
@@ -110,13 +113,13 @@ def _as_one(steps: Sequence[StatedClaim]) -> StatedClaim:
     if len(steps) == 1:
         return steps[0]
     ranked = sorted(steps, key=lambda s: (s.arithmetic is False, bool(s.operators), bool(s.result)))
-    return replace(ranked[-1], start=steps[0].start, end=steps[-1].end)
+    return ranked[-1]._replace(start=steps[0].start, end=steps[-1].end)
 
 
 def _fairly_judged(statements: list[StatedClaim], text: str) -> list[StatedClaim]:
     """No step fails in a reply that may calculate with remainders or in another base."""
     if any(each.arithmetic is False for each in statements) and uses_other_arithmetic(text):
-        return [replace(each, arithmetic=each.arithmetic or None) for each in statements]
+        return [each._replace(arithmetic=each.arithmetic or None) for each in statements]
     return statements
 
 
@@ -127,7 +130,7 @@ def statements_at(text: str, spans: Sequence[tuple[int, int]]) -> list[StatedCla
         quoted = text[start:end][:_COMPARED_LENGTH]
         calculated = list(_calculated(quoted, start, find_calculations(quoted)))
         whole = _as_one(calculated) if calculated else _prose(quoted, start, end)
-        statements.append(replace(whole, start=start, end=end))
+        statements.append(whole._replace(start=start, end=end))
     return _fairly_judged(statements, text)
 
 
@@ -152,22 +155,30 @@ def _calculated(
         )
 
 
-def _worded(sentence: str, start: int, end: int, known: set[float]) -> StatedClaim | None:
+def _worded(
+    sentence: str, start: int, end: int, known: set[float], by_sentence: bool
+) -> StatedClaim | None:
     """The statement of a sentence without a calculation, if it makes one."""
     sentence = sentence[:_COMPARED_LENGTH]
-    if states_answer(sentence) or sentence.endswith(("?", ":", ":**")):
+    if _claims_nothing(sentence):
         return None
     words = content_words(sentence)
     numbers = numbers_in(sentence)
-    new = [n for n in numbers_in(_LIST_NUMBER.sub("", sentence)) if n not in known]
+    counted = numbers and numbers_in(_LIST_NUMBER.sub("", sentence))
+    new = [number for number in counted if number not in known]
     if new:
         operands = tuple(sorted(set(numbers) - {new[-1]}))
         return StatedClaim(
             start, end, words, operands, result=new[-1], negated=is_negated(sentence)
         )
-    if not words or len(sentence.split()) < 3 or _PLAN.match(sentence):
+    if not by_sentence or not words or len(sentence.split()) < 3 or _PLAN.match(sentence):
         return None
     return _prose(sentence, start, end)
+
+
+@lru_cache(maxsize=REMEMBERED)
+def _claims_nothing(sentence: str) -> bool:
+    return sentence.endswith(("?", ":", ":**")) or states_answer(sentence)
 
 
 def _prose(sentence: str, start: int, end: int) -> StatedClaim:

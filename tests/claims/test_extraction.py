@@ -16,13 +16,8 @@ def output(claims=CLAIMS, relations=((1, "support", 3), (2, "support", 3))):
 
 
 def test_a_model_supplies_claims_and_relations():
-    asked = []
-
-    def generate(prompts):
-        asked.extend(prompts)
-        return [f"Here it is:\n```json\n{output()}\n```"]
-
-    graph = build_graph(QUESTION, None, CANDIDATES, generate=generate)
+    wrapped = f"Here it is:\n```json\n{output()}\n```"
+    graph = build_graph(QUESTION, None, CANDIDATES, extractions=[wrapped])
     assert [claim.text for claim in graph.claims] == [
         "Its wings are short",
         "and  its bones are dense",
@@ -30,7 +25,6 @@ def test_a_model_supplies_claims_and_relations():
     ]
     assert graph.edges == (Edge(0, 2, "support"), Edge(1, 2, "support"))
     assert (graph.answers, graph.fallbacks) == (("no",), 0)
-    assert asked == extraction_prompts(QUESTION, None, CANDIDATES)
     assert graph == build_graph(QUESTION, None, CANDIDATES, extractions=[output()])
 
 
