@@ -47,6 +47,14 @@ _OTHER_ARITHMETIC = re.compile(
     """,
     re.VERBOSE,
 )
+# A reply that tries an equation out ends on two bare numbers that differ: "1 = 7" or "1 ≠ 7".
+_FAILED_TRIAL = re.compile(
+    r"""
+    (?: ^ | [$\[(] | \\implies ) \ *+ (-?[0-9]++) \ ?
+    (?: = | \\neq? | ≠ ) \ ? (?!\1\b) -?[0-9]++ \.? \ *+ (?: $ | \$ | \\[\])] )
+    """,
+    re.VERBOSE | re.MULTILINE,
+)
 _DENIED = re.compile(
     r"\b(?:not (?:true|correct|right|equal|the case|hold)|incorrect|wrong|false|mistake|error\b"
     r"|contradiction)"
@@ -71,7 +79,7 @@ _MEASURES = (
     },
     {"mg": 1, "g": 1000, "gram": 1000, "kg": 10**6, "kilogram": 10**6},
     {"ounce": 1, "oz": 1, "pound": 16, "lb": 16, "ton": 32000},
-    {"ml": 1, "milliliter": 1, "l": 1000, "liter": 1000},
+    {"ml": 1, "milliliter": 1, "cl": 10, "centiliter": 10, "l": 1000, "liter": 1000},
     {"ounce": 1, "cup": 8, "pint": 16, "quart": 32, "gallon": 128},
 )
 # Units that are converted without the other unit being named: "3 * 50 cents = $1.50".
@@ -97,9 +105,9 @@ def find_calculations(sentence: str) -> list[Calculation]:
     return found
 
 
-def uses_other_arithmetic(text: str) -> bool:
-    """Whether a reply speaks of remainders or another base, where 6 + 6 may well be 5."""
-    return _OTHER_ARITHMETIC.search(text) is not None
+def may_mean_false_equations(text: str) -> bool:
+    """Whether a reply tries equations out, or has remainders or a base in which 6 + 6 may be 5."""
+    return bool(_OTHER_ARITHMETIC.search(text) or _FAILED_TRIAL.search(text))
 
 
 def _blank_mark(mark: re.Match[str]) -> str:
@@ -211,10 +219,9 @@ def _check(tokens: list[Token], left: Side, right: Side, link: str) -> bool | No
                     return True
     adds = any(token.kind in "+-" for token in work.tokens)
     mixes_units = adds and work.units and len(factors) > 1
-    # "Day 1 = 3 + 4", or "15% = 0.15 * 32", which goes on from its first number
-    is_label = not left.calculates and (
-        not _stands_alone(tokens, left) or value == right.tokens[0].value
-    )
+    is_label = not left.calculates and not _stands_alone(tokens, left)  # "Day 1 = 3 + 4"
+    # "15% = 0.15 * 32", or "7/4 kg = 7/4 * 2.2 lb"
+    goes_on = value in (right.tokens[0].value, evaluate(right.tokens[: len(left.tokens)]))
     # "the root of 10 * 10 is 10", or "2/3 of them is 8"
     is_described = link == "is" and not _opens_clause(tokens, left)
     is_share = link != "=" and len(left.tokens) == 3 and left.tokens[1].kind == "/" and left.units
@@ -224,6 +231,7 @@ def _check(tokens: list[Token], left: Side, right: Side, link: str) -> bool | No
         right.doubtful,
         mixes_units,
         is_label,
+        goes_on,
         is_described,
         is_share,
         rescales,

@@ -111,9 +111,10 @@ def _read_side(tokens: list[Token], first: int, closers: dict[int, int]) -> Side
             and not words
             and _opens_operand(tokens, index, closers)
         ):
-            # "23(1/2)" may be a product or a mixed number.
+            # "23(1/2)" and "1,821 \frac{1}{4}" may be products or mixed numbers.
             is_fraction = [each.kind for each in tokens[index + 2 : index + 5]] == _FRACTION_END
             side.doubtful |= token.kind == "(" and (is_fraction or not glued)
+            side.doubtful |= token.kind == "frac" and side.tokens[-1].kind == "number"
             wants_operand = True
             continue
         elif token.text in ("and", "or") and kind_at(tokens, first - 1) == "=":

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from credax.answers.numbers.numerals import as_float, numbers_in
 from credax.answers.replies.markers import is_quoted, states_answer
 from credax.answers.words import content_words, is_negated, sentences
-from credax.claims.arithmetic import Calculation, find_calculations, uses_other_arithmetic
+from credax.claims.arithmetic import Calculation, find_calculations, may_mean_false_equations
 from credax.claims.markup import unbroken_spans
 from credax.plumbing.limits import MAX_CLAIMS, MAX_EQUALS_SIGNS, MAX_SENTENCES, refuse_past
 
@@ -117,8 +117,8 @@ def _as_one(steps: Sequence[StatedClaim]) -> StatedClaim:
 
 
 def _fairly_judged(statements: list[StatedClaim], text: str) -> list[StatedClaim]:
-    """No step fails in a reply that may calculate with remainders or in another base."""
-    if any(each.arithmetic is False for each in statements) and uses_other_arithmetic(text):
+    """No step fails in a reply that may well mean an equation that does not hold."""
+    if any(each.arithmetic is False for each in statements) and may_mean_false_equations(text):
         return [each._replace(arithmetic=each.arithmetic or None) for each in statements]
     return statements
 

@@ -148,6 +148,10 @@ def test_a_bracket_after_a_number_and_words_may_open_a_calculation(sentence, hol
         "NNP = $1,692 - $180 = $1,512 billion",
         "3.0 × 10^8 / 2.0 × 10^8 = 1.5",
         r"$(\sqrt[16]{5})^{48} = 5^3 = 125$",
+        r"We have $7,285 ÷ 4 = 1,821 \frac{1}{4}$.",
+        "Thus 7/4 yaps = 7/4 * 3/5 baps = 21/20 baps.",
+        "Try B:\n3*48 = 8*15\n144 = 120",
+        "For x = 1: \\[1 = 3 + 4\\]\n\\[1 \\neq 7\\]",
         "We work modulo 7.\nThen 6 + 6 = 5.",
     ],
 )
