@@ -225,6 +225,7 @@ def _check(tokens: list[Token], left: Side, right: Side, link: str) -> bool | No
     # "the root of 10 * 10 is 10", or "2/3 of them is 8"
     is_described = link == "is" and not _opens_clause(tokens, left)
     is_share = link != "=" and len(left.tokens) == 3 and left.tokens[1].kind == "/" and left.units
+    is_notation = [token.kind for token in right.tokens] == ["(", "number", ")"]  # (12)(13) = (132)
     rescales = _differ_by_a_scale(left, right, value, stated)
     doubts = (
         left.doubtful,
@@ -234,6 +235,7 @@ def _check(tokens: list[Token], left: Side, right: Side, link: str) -> bool | No
         goes_on,
         is_described,
         is_share,
+        is_notation,
         rescales,
     )
     return None if any(doubts) else False
@@ -269,12 +271,13 @@ def _readings(tokens: list[Token]) -> set[Fraction]:
 
 
 def _as_one_quotient(tokens: list[Token]) -> list[Token]:
-    """Read "9 * 36 / 4 * 9" with all that follows the first slash below the line."""
+    """Read "28 - 1 / 4 * 9" as one fraction, whose line is the first slash."""
     slash = next(index for index, token in enumerate(tokens) if token.kind == "/")
-    above, below = tokens[: slash + 1], tokens[slash + 1 :]
+    above, below = tokens[:slash], tokens[slash + 1 :]
     if any(token.kind == "%" for token in below):
         return tokens
-    return [*above, tokens[slash]._replace(kind="("), *below, tokens[slash]._replace(kind=")")]
+    opening, closing = (tokens[slash]._replace(kind=bracket) for bracket in "()")
+    return [opening, *above, closing, tokens[slash], opening, *below, closing]
 
 
 def _bind_fractions(tokens: list[Token]) -> list[Token]:

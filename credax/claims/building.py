@@ -130,12 +130,14 @@ def _read_replies(
     replies, count = [], 0
     for candidate, text, answer, output in zip(candidates, texts, answers, outputs, strict=True):
         try:
-            statements = read_statements(text, givens.numbers, givens.options is not None)
+            statements = read_statements(
+                text, givens.numbers, givens.options is not None, givens.text
+            )
         except CredaxError as error:
             raise CredaxError(f"agent {candidate.agent!r}: {error}") from None
         failed = [(s.start, s.end) for s in statements if s.arithmetic is False]
         if extraction := read_extraction(output, text, required=failed):
-            statements = statements_at(text, extraction.spans)
+            statements = statements_at(text, extraction.spans, givens.text)
         count += len(statements)
         refuse_past(limits.MAX_QUESTION_CLAIMS, count, "claims on one question", _REMEDY)
         edges = extraction.edges if extraction else None

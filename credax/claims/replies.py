@@ -20,6 +20,7 @@ _COMPARED_LENGTH = 50_000
 class Givens:
     """What a question gives. `digits` are those of its `numbers` that it does not spell out."""
 
+    text: str
     options: LetteredOptions | None
     numbers: frozenset[float]
     digits: frozenset[float]
@@ -31,7 +32,11 @@ class Givens:
         digits = frozenset(numbers_in(text))
         numbers = digits.union(spelled_numbers_in(text))
         return cls(
-            options=as_options(choices), numbers=numbers, digits=digits, words=content_words(text)
+            text=text,
+            options=as_options(choices),
+            numbers=numbers,
+            digits=digits,
+            words=content_words(text),
         )
 
 

@@ -53,8 +53,10 @@ _COMPARED_LENGTH = 2000
 _MARKED_LENGTH = 200_000
 
 
-def read_statements(text: str, given: frozenset[float], by_sentence: bool) -> list[StatedClaim]:
-    """The statements of a reply, in order. `given` are the question's numbers.
+def read_statements(
+    text: str, given: frozenset[float], by_sentence: bool, question: str = ""
+) -> list[StatedClaim]:
+    """The statements of a reply, in order. `given` are the numbers of the `question`.
 
     Sentences without a number of their own count if `by_sentence`, or if nothing else does.
     """
@@ -84,7 +86,7 @@ def read_statements(text: str, given: frozenset[float], by_sentence: bool) -> li
     if count and not by_sentence:
         statements = [statement for statement in statements if statement.result is not None]
     refuse_past(MAX_CLAIMS, len(statements), "claims in one reply", "shorten it")
-    return _fairly_judged(_in_whole_markup(statements, text), text) if statements else []
+    return _fairly_judged(_in_whole_markup(statements, text), text, question) if statements else []
 
 
 def _in_whole_markup(statements: Sequence[StatedClaim], text: str) -> list[StatedClaim]:
@@ -116,14 +118,15 @@ def _as_one(steps: Sequence[StatedClaim]) -> StatedClaim:
     return ranked[-1]._replace(start=steps[0].start, end=steps[-1].end)
 
 
-def _fairly_judged(statements: list[StatedClaim], text: str) -> list[StatedClaim]:
+def _fairly_judged(statements: list[StatedClaim], text: str, question: str) -> list[StatedClaim]:
     """No step fails in a reply that may well mean an equation that does not hold."""
-    if any(each.arithmetic is False for each in statements) and may_mean_false_equations(text):
+    fails = any(each.arithmetic is False for each in statements)
+    if fails and may_mean_false_equations(f"{question}\n{text}"):
         return [each._replace(arithmetic=each.arithmetic or None) for each in statements]
     return statements
 
 
-def statements_at(text: str, spans: Sequence[tuple[int, int]]) -> list[StatedClaim]:
+def statements_at(text: str, spans: Sequence[tuple[int, int]], question: str) -> list[StatedClaim]:
     """One statement for each span. Of several calculations in one, a failed one counts."""
     statements = []
     for start, end in spans:
@@ -131,7 +134,7 @@ def statements_at(text: str, spans: Sequence[tuple[int, int]]) -> list[StatedCla
         calculated = list(_calculated(quoted, start, find_calculations(quoted)))
         whole = _as_one(calculated) if calculated else _prose(quoted, start, end)
         statements.append(whole._replace(start=start, end=end))
-    return _fairly_judged(statements, text)
+    return _fairly_judged(statements, text, question)
 
 
 def _calculated(

@@ -157,3 +157,11 @@ def test_a_bracket_after_a_number_and_words_may_open_a_calculation(sentence, hol
 )
 def test_right_arithmetic_is_never_marked_as_failed(reply):
     assert False not in [step.arithmetic for step in read_statements(reply, frozenset(), False)]
+
+
+def test_a_question_may_say_which_arithmetic_its_replies_use():
+    def holds(question):
+        return read_statements("So 2 * 6 = 2.", frozenset(), False, question)[0].arithmetic
+
+    assert holds("What is 2 * 6?") is False
+    assert holds("What is 2 * 6 modulo 10?") is None
