@@ -42,7 +42,7 @@ def load(path: str | PathLike[str], *, contamination: float = 0.0) -> Network:
     Example:
         network = credax.load("alarm.bif", contamination=0.05)
     """
-    text = read_text(path)
+    text = read_text(path, most=MAX_CHARACTERS)
     reader = _READERS.get(unzipped(Path(path)).suffix.lower(), parse)
     try:
         network = reader(text, str(path))

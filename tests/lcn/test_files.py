@@ -214,8 +214,9 @@ def test_a_format_that_is_not_read_is_named(tmp_path, name, text, named):
         ("a.lcn", "P(a) = 0.5" + "\n" * 2_000_000, "more than 1,100,000 lines"),
         ("a.lcn", f"P({' or '.join(f'a{k}' for k in range(9000))}) = 1", "line 1.*250,000 arrows"),
         ("a.bif", "network " + "/* " * 20_000, r"expected a name or '{', found '/\*'"),
+        ("a.bif", " " * 32_000_001, "32,000,000 characters"),
     ],
-    ids=["lines", "arrows", "comments"],
+    ids=["lines", "arrows", "comments", "characters"],
 )
 def test_a_file_past_a_limit_is_refused(tmp_path, name, text, message):
     with pytest.raises(CredaxError, match=message):

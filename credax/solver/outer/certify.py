@@ -2,23 +2,23 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from math import isnan
 from time import monotonic
 
 import numpy as np
 
-from credax.lcn import Formula, Network
+from credax.lcn import Formula, ManyValuedNetwork, Network
 from credax.lcn.formula import conjunction
 from credax.solver.compiler.structure.rows import Scope
 from credax.solver.outer.branch_and_bound import BranchAndBound
-from credax.solver.outer.induction import induct
 from credax.solver.outer.linear_program import LinearProgram
 from credax.solver.outer.relaxation import Relaxation, relax
 from credax.solver.outer.relevance import Relevance
-from credax.solver.queries import TIME_LIMIT
+from credax.solver.outer.vertex_search import SIGNS, VertexSearch
 
 # The search stops once an outer bound is this close to the inner one.
 GAP = 5e-5
+# The share of the time for the search of vertices, once it is clear that it cannot close the gap.
+_VERTEX_SHARE = 0.25
 # The atoms nearest the query that the first relaxations of a large network keep.
 _NEAREST = (48, 192)
 # With more products than this, a relaxation is first tried with the pairwise ones alone.
@@ -29,12 +29,22 @@ _MANY_PRODUCTS = 1000
 Improve = Callable[[int, Callable[[int, Scope], np.ndarray]], float]
 
 
+def one_pass(
+    network: Network,
+    query: Formula,
+    given: Formula | None,
+    inner: tuple[float, float],
+) -> tuple[float, float]:
+    """Outer bounds from the rows of the tables alone, with no branching. `inner` may be NaN."""
+    return _enclosing(inner, VertexSearch(network, query, given, inner, GAP).proved)
+
+
 def outer_bounds(
     network: Network,
     query: Formula,
     given: Formula | None,
     inner: tuple[float, float],
-    time_limit: float = TIME_LIMIT,
+    time_limit: float,
     improve: Improve | None = None,
 ) -> tuple[float, float]:
     """Bounds that hold for every distribution of the network that makes `given` possible.
@@ -43,22 +53,36 @@ def outer_bounds(
     wrong. After `time_limit` seconds the best bounds so far are returned. Now and then the
     search offers its best point to `improve`.
     """
-    deadline = monotonic() + time_limit
+    start = monotonic()
+    search = VertexSearch(network, query, given, inner, GAP)
+    known = np.fmax(inner * SIGNS, [-1, 0])
+    # The linear programs heed every sentence, and offer better witnesses, but need Boolean atoms.
+    boolean = not isinstance(network, ManyValuedNetwork)
+    while not search.done:
+        in_vain = boolean and (search.reached > known + GAP).any()
+        if monotonic() - start >= time_limit * (_VERTEX_SHARE if in_vain else 1):
+            break
+        search.step()
+    if not boolean or (search.proved <= known + GAP).all():
+        return _enclosing(inner, search.proved)
+
+    # Here both ends are minima: of the query, and of minus the query.
+    proved, reached, deadline = list(-search.proved), list(-known), start + time_limit
     graph = Relevance(network)
-    # Both ends are found as minima: of the query, and of minus the query.
-    reached = [1.0 if isnan(inner[0]) else inner[0], 0.0 if isnan(inner[1]) else -inner[1]]
-    parts = graph.requisite(query, given)
-    proved = induct(graph, graph.event(query), [graph.event(part) for part in parts], deadline)
-    given = conjunction(parts)
-    stages = _stages(graph, query, given)
+    stages = _stages(graph, query, conjunction(graph.requisite(query, given)))
     while monotonic() < deadline and any(p < r - GAP for p, r in zip(proved, reached, strict=True)):
         relaxation, last = next(stages)
         stop = deadline if last else (monotonic() + deadline) / 2
         proved, reached = _tighten(LinearProgram(relaxation, stop), proved, reached, improve)
         if last:
             break
-    lower, upper = map(min, proved, reached)
-    return max(0.0, float(lower)), min(1.0, 0.0 - float(upper))
+    return _enclosing(inner, -np.minimum(proved, reached))
+
+
+def _enclosing(inner: tuple[float, float], maxima: np.ndarray) -> tuple[float, float]:
+    """The interval that holds `inner`, from bounds on minus the query and on the query."""
+    lower, upper = np.clip(np.fmax(maxima, inner * SIGNS) * SIGNS, 0, 1).tolist()
+    return abs(lower), abs(upper)
 
 
 def _stages(

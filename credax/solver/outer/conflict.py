@@ -1,14 +1,14 @@
 """Proofs that a network has no distribution, or none that makes some evidence possible."""
 
 from collections.abc import Collection, Sequence
-from math import inf
+from math import inf, nan
 from time import monotonic
 from typing import NamedTuple
 
 from credax.lcn import Formula, Network
 from credax.solver.compiler.formulas import FormulaEvent
 from credax.solver.outer.branch_and_bound import BranchAndBound
-from credax.solver.outer.induction import induct
+from credax.solver.outer.certify import one_pass
 from credax.solver.outer.linear_program import LinearProgram
 from credax.solver.outer.relaxation import relax
 from credax.solver.outer.relevance import Relevance
@@ -50,11 +50,10 @@ def find_conflict(network: Network, time_limit: float) -> tuple[int, ...] | None
 def proves_impossible(network: Network, given: Formula, time_limit: float) -> bool:
     """Whether `given` is proved to have probability 0 in every distribution of the network."""
     deadline = monotonic() + time_limit
+    if one_pass(network, given, None, (nan, nan))[1] == 0:
+        return True
     graph = Relevance(network)
     event = graph.event(given)
-    # Where the evidence can hold, it cannot be certain that its own negation does.
-    if induct(graph, FormulaEvent((), [0], []), [event], deadline)[0] > 0:
-        return True
     goal = FormulaEvent(event.scope, [], event.holds)
     return _refute(graph, graph.bearing_on(event.scope), goal, deadline, inf) is not None
 

@@ -43,7 +43,7 @@ def cluster_tree(
     return tree
 
 
-class Sinks:
+class _Sinks:
     """Hands out groups of atoms, each after all groups below it. A cycle of up to `most` atoms,
     its parents included, is one group; the atoms of a longer one go singly, in any order.
     """
@@ -119,7 +119,7 @@ def _eliminate(
     for scope in reversed(needed):
         waiting.add(_Piece(scope))
     tree: list[Cluster] = []
-    sinks = Sinks(parents, blocks, most)
+    sinks = _Sinks(parents, blocks, most)
     while sinks.ready:
         group = min(reversed(sinks.ready), key=lambda g: len(waiting.span(g)) - len(g))
         sinks.take(group)

@@ -6,9 +6,9 @@ import pytest
 
 from credax.lcn import parse, parse_formula
 from credax.solver.outer import certify as bracket
-from credax.solver.outer import induction, outer_bounds
 from credax.solver.outer import junction_tree as clusters
 from credax.solver.outer import linear_program as linear
+from credax.solver.outer import outer_bounds, sweep
 from tests.solver.outer.members import NAN, around_a_member, conditional, credal_network, formula
 
 TIED = """
@@ -50,7 +50,7 @@ def test_no_member_is_excluded(cyclic, small_tables, monkeypatch):
         monkeypatch.setattr(clusters, "_MOST_ATOMS", 3)
         monkeypatch.setattr(clusters, "_MOST_PARENTS", 4)
         monkeypatch.setattr(bracket, "_NEAREST", (1,))
-        monkeypatch.setattr(induction, "_MOST_ATOMS", 1)
+        monkeypatch.setattr(sweep, "_MOST_CELLS", 60)
     informative = 0
     for seed in range(15):
         rng = random.Random(seed)
@@ -128,7 +128,7 @@ def test_clashing_sentences_force_their_condition_to_zero():
 
 
 def test_a_thousand_atoms_reach_the_fixed_points_of_their_chain():
-    assert outer(chain(1000), "x999", inner=(0.33335, 0.49998)) == pytest.approx((1 / 3, 1 / 2))
+    assert outer(chain(1000), "x999") == pytest.approx((1 / 3, 1 / 2))
 
 
 def test_evidence_rarer_than_the_smallest_float_costs_no_precision():

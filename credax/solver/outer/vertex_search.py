@@ -1,0 +1,137 @@
+"""The least levels that sweeps can prove: at once, and by branching on the vertices of rows."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from credax.lcn import Formula, Network
+from credax.solver.outer.sweep import Nodes, Sweep
+from credax.solver.outer.tables import Tables
+
+# Cells times nodes in one sweep. More spread the cost of each call, and fewer stay in the cache.
+_CELLS_AT_ONCE = 2**15
+# The first sweep tries this many levels for each bound, from the first gap up to the whole range.
+_LEVELS, _FEWEST_LEVELS = 16, 5
+# It is made again, at most so often, while it meets members beyond the best known.
+_REPEATS = 8
+# Each stage of branching leaves this share of the gap: little while stages are cheap, then more.
+_FIRST_STAGES, _LATER_STAGES, _CHEAP_NODES = 0.4, 0.7, 100
+# While fewer nodes wait than this, a failed one is split on up to so many rows at once.
+_FEW_NODES, _SPLITS = 16, 3
+
+SIGNS = np.array([-1.0, 1.0])
+
+
+class VertexSearch:
+    """Bounds on a network's tables alone. Both are maxima: of minus the query, and of the query.
+
+    `proved` holds the levels that no member passes. `reached` holds the best values known, which
+    only tell the search where to look. It is done once the two are within `gap`.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        query: Formula,
+        given: Formula | None,
+        inner: tuple[float, float],
+        gap: float,
+    ) -> None:
+        self.reached, self.proved = np.fmax(inner * SIGNS, [-1, 0]), np.array([0.0, 1.0])
+        self.gap = gap
+        self._sweep = _largest_sweep(Tables(network, query, given))
+        self._branchings = {end: self._branch(end) for end in (0, 1)} if self._sweep else {}
+        for _ in range(_REPEATS * bool(self._sweep)):
+            before = self.reached.copy()
+            self._try_levels()
+            if (
+                (self.reached <= before + gap / 10) | (self.proved <= self.reached + gap / 1e3)
+            ).all():
+                break
+
+    @property
+    def done(self) -> bool:
+        return not self._branchings
+
+    def step(self) -> None:
+        """Sweep some nodes at the end with the wider gap."""
+        end = max(self._branchings, key=lambda end: self.proved[end] - self.reached[end])
+        if not next(self._branchings[end], False):
+            del self._branchings[end]
+
+    def _try_levels(self) -> None:
+        count = int(np.clip(_CELLS_AT_ONCE // self._sweep.widest, _FEWEST_LEVELS, _LEVELS))
+        room = np.maximum(self.proved - self.reached, self.gap)
+        gaps = np.geomspace(self.gap, room, count, endpoint=False)
+        # Where the best known values are true, one of these often proves it nearly to the digit.
+        close = np.outer([1e-11, 1e-7], np.abs(self.reached))
+        levels = self.reached + np.concatenate([close, gaps])
+        ends = np.tile([0, 1], len(levels))
+        allowed = self._sweep.everything().repeat(levels.size, 2)
+        proved, _, picks = self._sweep.prove(_payoffs(ends, levels.ravel()), allowed)
+        least = np.where(proved.reshape(levels.shape), levels, np.inf).min(0)
+        self.proved = np.minimum(self.proved, least)
+        if (self.proved > self.reached + self.gap).any():
+            self._meet(picks)
+
+    def _meet(self, picks: np.ndarray) -> None:
+        values = self._sweep.attained(picks)[:, None] * SIGNS
+        self.reached = np.fmax.reduce([self.reached, *values])
+
+    def _branch(self, end: int) -> Iterator[bool]:
+        """Prove lower and lower levels, each from the leaves of the proof before."""
+        leaves, swept = self._sweep.everything(), 0
+        batch = max(_CELLS_AT_ONCE // self._sweep.widest, 8)
+        while self.proved[end] > self.reached[end] + self.gap:
+            share = _FIRST_STAGES if swept < _CHEAP_NODES else _LATER_STAGES
+            gap = max(share * (self.proved[end] - self.reached[end]), self.gap)
+            waiting, done = leaves, []
+            while waiting.size:
+                nodes, waiting = waiting[..., -batch:], waiting[..., :-batch]
+                level, count = self.reached[end] + gap, nodes.shape[-1]
+                payoffs = _payoffs(np.full(count, end), np.full(count, level))
+                proved, slack, picks = self._sweep.prove(payoffs, nodes)
+                swept += count
+                done.append(nodes[..., proved])
+                if not proved.all():
+                    nodes, slack, picks = (each[..., ~proved] for each in (nodes, slack, picks))
+                    self._meet(picks[:, : 2 * _FEW_NODES])
+                    parts = _split(nodes, slack, picks, min(_FEW_NODES, batch) - waiting.shape[-1])
+                    if parts.shape == nodes.shape and self.reached[end] + gap == level:
+                        return
+                    waiting = np.dstack([waiting, parts])
+                if not waiting.size:
+                    self.proved[end], leaves = min(self.proved[end], level), np.dstack(done)
+                yield True
+
+
+def _payoffs(ends: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    return np.stack([-levels, SIGNS[ends] - levels])
+
+
+def _split(nodes: Nodes, slack: np.ndarray, picks: np.ndarray, room: int) -> Nodes:
+    """Part each node's best vertex from the others, at the row with the most slack."""
+    for _ in range(_SPLITS):
+        slack = np.where(nodes[: len(slack)].sum(1) > 1, slack, -np.inf)
+        which = np.flatnonzero(slack.max(0) > -np.inf)
+        row = slack.argmax(0)[which]
+        alone = nodes[..., which]
+        alone[row, :, np.arange(len(which))] = np.eye(nodes.shape[1])[picks[row, which]]
+        nodes[row, picks[row, which], which] = False
+        slack[row, which] = -np.inf
+        nodes = np.dstack([nodes, alone])
+        slack, picks = np.hstack([slack, slack[:, which]]), np.hstack([picks, picks[:, which]])
+        if nodes.shape[-1] >= room or not (slack.max(0) > 0).all():
+            break
+    return nodes
+
+
+def _largest_sweep(tables: Tables) -> Sweep | None:
+    """The sweep over all tables or, if that is too large, over the lower half, quarter, ..."""
+    kept = len(tables.upwards)
+    while kept:
+        with suppress(OverflowError):
+            return Sweep(tables.without(tables.upwards[kept:]))
+        kept //= 2
+    return None
