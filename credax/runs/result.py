@@ -65,7 +65,7 @@ class Run(Displayed):
 
         def amend(question: Question) -> Question:
             if (label := labels.get(question.id)) and label.gold is not None:
-                return replace(question, gold=label.gold, aliases=tuple(label.aliases))
+                return replace(question, gold=label.gold, aliases=label.aliases)
             return in_either_case(question) if manifest.capital_golds else question
 
         self._decided = found = decided(source, folder.decisions, amend, self._owner)

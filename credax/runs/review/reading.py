@@ -115,7 +115,7 @@ def _label(question: Question, value: Any, row: Row) -> Label:
     gold, aliases = read_label(question, value)
     if question.gold is not None and question.is_right(gold):
         aliases += (question.gold, *question.aliases)
-    return Label(id=question.id, gold=gold, aliases=sorted(set(aliases) - {gold}))
+    return Label(id=question.id, gold=gold, aliases=tuple(sorted(set(aliases) - {gold})))
 
 
 class _Finder:

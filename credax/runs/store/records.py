@@ -144,10 +144,10 @@ def decided(
 
 
 def stored_questions(path: Path) -> Iterator[Question]:
-    """Every question in one of a run's files."""
+    """Every question in a file that this command has written, and so need not check."""
     reader = _QuestionReader(path.parent)
-    for line, record in scan(path):
-        yield reader.read(record, f"{path}, line {line.number}")
+    for _, record in scan(path):
+        yield Question.from_json(reader.with_classes(record, str(path)))
 
 
 def stored_form(question: Question) -> dict[str, Any]:
@@ -171,17 +171,21 @@ class _QuestionReader:
         self._classes: dict[str, tuple[str, ...]] = {}
 
     def read(self, record: dict[str, Any], place: str) -> Question:
-        name = record.pop("classes") if isinstance(record.get("classes"), str) else None
-        stored = schema.checked(schema.Question, record, place).model_dump(exclude_unset=True)
-        if name is None:
-            return Question.from_json(stored)
+        """The question of a line that anybody may have changed."""
+        named = isinstance(record.get("classes"), str)
+        schema.checked(schema.Question, record | {"classes": ()} if named else record, place)
+        return Question.from_json(self.with_classes(record, place))
+
+    def with_classes(self, record: dict[str, Any], place: str) -> dict[str, Any]:
+        if not isinstance(name := record.get("classes"), str):
+            return record
         if name not in self._classes:
             with suppress(OSError, ValueError, TypeError):
                 classes = tuple(json.loads((self._folder / Path(name).name).read_bytes()))
                 self._classes[classes_file(classes)] = classes
         if name not in self._classes:
             raise CredaxError(f"{place}: its classes in {name} are missing or damaged. {_REMEDY}")
-        return Question.from_json(stored | {"classes": self._classes[name]})
+        return record | {"classes": self._classes[name]}
 
 
 def scan(path: Path) -> Iterator[tuple[LineStart, dict[str, Any]]]:

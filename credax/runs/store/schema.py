@@ -7,7 +7,7 @@ without it. Anything else needs a new `VERSION` and a step in `migrations.py`.
 
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, StrictFloat, StrictInt, ValidationError
 
 from credax.errors import CredaxError
 from credax.plumbing.validation import first_fault
@@ -172,16 +172,20 @@ class Manifest(_Stored):
     fit: Fit | None = None
 
 
+# There is one of the records below for each question, and pydantic would copy a default of [] or {}
+# for every field of every one, which takes longer than all its checks.
+
+
 class Candidate(_Stored):
     """Without the key `answer`, the answer is read from the text."""
 
     agent: str
     text: str
-    round: int = 0
+    round: StrictInt = 0
     answer: str | None = None
-    scores: dict[str, float] = {}
-    steps: list[str] = []
-    step_scores: dict[str, list[float | None]] = {}
+    scores: dict[str, StrictFloat] = Field(default_factory=dict)
+    steps: tuple[str, ...] = ()
+    step_scores: dict[str, list[StrictFloat | None]] = Field(default_factory=dict)
     cut_off: bool = False
 
 
@@ -190,18 +194,18 @@ class Question(_Stored):
 
     id: str
     question: str
-    choices: list[str] = []
+    choices: tuple[str, ...] = ()
     gold: str | None = None
-    aliases: list[str] = []
+    aliases: tuple[str, ...] = ()
     kind: str = "auto"
-    classes: list[str] = []
+    classes: tuple[str, ...] = ()
     answer_at: str | None = None
     answer_pattern: str | None = None
-    abstain: list[str] = []
-    fields: list[str] = []
+    abstain: tuple[str, ...] = ()
+    fields: tuple[str, ...] = ()
     group: str | None = None
-    candidates: list[Candidate] = []
-    images: list[str] = []
+    candidates: tuple[Candidate, ...] = ()
+    images: tuple[str, ...] = ()
 
 
 class Label(_Stored):
@@ -209,14 +213,14 @@ class Label(_Stored):
 
     id: str
     gold: str | None = None
-    aliases: list[str] = []
+    aliases: tuple[str, ...] = ()
 
 
 class Answer(_Stored):
     answer: str
     lower: float | None
     upper: float | None
-    candidates: list[int] = []
+    candidates: tuple[int, ...] = ()
 
 
 class RemovedEdge(_Stored):
@@ -235,15 +239,15 @@ class Decision(_Stored):
     upper: float
     confidence: float
     review: bool
-    reasons: list[str] = []
+    reasons: tuple[str, ...] = ()
     method: str | None = None
     status: str | None = None
-    answers: list[Answer] = []
-    notes: list[str] = []
-    pruned: list[RemovedEdge] = []
+    answers: tuple[Answer, ...] = ()
+    notes: tuple[str, ...] = ()
+    pruned: tuple[RemovedEdge, ...] = ()
     judge: dict[str, Any] | None = None
     used: int | None = None
-    heard: list[int] = []
+    heard: tuple[int, ...] = ()
 
 
 class Outcome(_Stored):
@@ -251,7 +255,7 @@ class Outcome(_Stored):
 
     decision: dict[str, Any]
     candidates: list[dict[str, Any]] | None = None
-    usage: dict[str, int] = {}
+    usage: dict[str, int] = Field(default_factory=dict)
     retry: bool = False
 
 
