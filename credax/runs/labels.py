@@ -1,24 +1,43 @@
-"""Labels from a report, joined to the runs whose questions they answer."""
+"""Labels that are given to `fit` beside the runs whose questions they answer."""
 
 import itertools
 import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
 
-from credax.answers import normalise_gold
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question
 from credax.runs import chain
 from credax.runs.result import Run
+from credax.runs.review.reading import names_only_ids, read_labels, relabelled
 from credax.runs.store.jsonl import digest
 from credax.selection import Case
 
 
+def label_files(runs: Sequence[Run], sources: list[Any]) -> tuple[list[Question], list[Any]]:
+    """The questions of one run that files of ids and golds label, and the other `sources`."""
+    labelled, others = [], []
+    for source in sources:
+        is_file = isinstance(source, str | PathLike) and Path(source).is_file()
+        if len(runs) == 1 and is_file and names_only_ids(source):
+            labelled += [
+                Question(each.id, runs[0].question(each.id).question, gold=each.gold)
+                for each in read_labels(source, runs[0])[0]
+            ]
+        else:
+            others.append(source)
+    return labelled, others
+
+
 def with_labels(
     runs: Sequence[Run], questions: Iterable[Question], agents: Collection[str] | None = None
-) -> Iterator[tuple[Question, Case | None]]:
-    """The `questions` that stand alone, and then those of the runs.
+) -> Iterator[tuple[Question, Case | None, bool]]:
+    """The `questions` that stand alone, and then those of the runs, each with its case and whether
+    its gold is part of a random sample.
 
     A question with the id and text of one in a run is a label, unless it brings other candidates.
     It gives its gold to the run's question, which counts once. A run's question comes with its
@@ -31,34 +50,37 @@ def with_labels(
     for question in questions:
         known = replies_in_runs.get(_key(question))
         if not known or (question.candidates and _replies(question, agents) not in known):
-            yield question, None
+            yield question, None, True
         elif question.gold is not None:
             labels[_key(question)] = question
 
     overruled = 0
     for run in runs:
-        labelled = {}
+        labelled, new_labels = {}, {}
         for question, decision in zip(run.questions, run.decisions, strict=True):
             if label := labels.get(_key(question)):
-                labelled[question.id] = relabelled = _labelled(question, label)
-                overruled += question.gold is not None and not question.is_right(relabelled.gold)
+                labelled[question.id] = now = _labelled(question, label)
+                new_labels[question.id] = now.gold
+                overruled += question.gold is not None and not question.is_right(now.gold)
             elif question.gold is not None:
                 labelled[question.id] = question
             else:
-                yield chain.only(question, chain.heard_from(question, decision, agents)), None
-        yield from zip(labelled.values(), run.cases(agents, ids=labelled), strict=True)
+                yield chain.only(question, chain.heard_from(question, decision, agents)), None, True
+        sample = replace(run.sample, labels={**run.sample.labels, **new_labels})
+        for case in run.cases(agents, ids=labelled):
+            yield labelled[case.id], case, sample.grades(case.id)
     if overruled:
         message = f"labels replace a different gold answer in {overruled:,} of the run's questions"
         warnings.warn(message, CredaxWarning, stacklevel=2)
 
 
 def _labelled(question: Question, label: Question) -> Question:
-    """The question's own gold and aliases stay right too, unless the label contradicts them."""
-    gold, *aliases = (_in_runs_terms(each, label, question) for each in _golds(label))
-    if question.is_right(gold):
-        aliases += _golds(question)
-    others = tuple(alias for alias in dict.fromkeys(aliases) if alias != gold)
-    return replace(question, gold=gold, aliases=others)
+    try:
+        read = [relabelled(question, each, label.choices) for each in (label.gold, *label.aliases)]
+    except CredaxError as error:
+        raise CredaxError(f"the label of question {question.id!r}: {error}") from None
+    aliases = (*read[0].aliases, *(each.gold for each in read[1:] if each.gold))
+    return replace(read[0], aliases=aliases)
 
 
 def _key(question: Question) -> str:
@@ -68,18 +90,3 @@ def _key(question: Question) -> str:
 def _replies(question: Question, agents: Collection[str] | None) -> str:
     kept = [c for c in question.candidates if agents is None or c.agent in agents]
     return digest([(c.agent, c.round, c.text.strip()) for c in kept])
-
-
-def _golds(question: Question) -> list[str]:
-    return [] if question.gold is None else [question.gold, *question.aliases]
-
-
-def _in_runs_terms(gold: str, label: Question, question: Question) -> str:
-    """A label's gold by the run's options and kind, which its own record may lack or reorder."""
-    if (label.choices, label.kind) == (question.choices, question.kind):
-        return gold
-    text = label.choices[ord(gold) - ord("A")] if label.choices else gold
-    try:
-        return normalise_gold(text, question.choices, question.kind)
-    except CredaxError as error:
-        raise CredaxError(f"the label of question {question.id!r}: {error}") from None

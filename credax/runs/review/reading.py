@@ -2,7 +2,8 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 from string import ascii_uppercase
@@ -10,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question, each_source
-from credax.inputs.fields.columns import find_key, list_keys
-from credax.inputs.fields.decimal_marks import note_doubtful_marks
-from credax.inputs.fields.gold import GoldReader, with_printed_list_read
+from credax.inputs.fields.columns import find_key, header_score, list_keys
+from credax.inputs.fields.gold import read_gold
+from credax.inputs.fields.spreadsheets import note_doubtful_marks
 from credax.inputs.fields.values import as_choices, as_name, as_text, is_blank
 from credax.inputs.formats.files import file_rows, find_files
 from credax.inputs.rows import Notices, Origin, Row, excerpt
@@ -35,20 +36,32 @@ def read_label(question: Question, value: Any) -> tuple[str, tuple[str, ...]]:
     Raises:
         CredaxError: If it is no answer to this question, or can be read in two ways.
     """
-    answers = {found.answer for found in question.found}
     if isinstance(value, str) and not question.choices:
         value = value.strip()
-        if value in answers:
-            return value, ()
-        is_free = not question.classes and question.kind not in ("literal", "exact")
+        with suppress(CredaxError):  # a question past the limits has no answers
+            if any(found.answer == value for found in question.found):
+                return value, ()
+        is_free = question.kind not in ("literal", "exact") and value not in question.classes
         if is_free and _SAYS_NOTHING.fullmatch(value):
             raise CredaxError(f"{excerpt(value)} is not an answer")
-    options = dict(zip(ascii_uppercase, question.choices or (), strict=False))
-    gold, aliases = GoldReader(question.question, options, question.kind).read(value, None)
-    read = with_printed_list_read(replace(question, gold=gold, aliases=aliases))
-    if read.gold is None:
+    gold, aliases = read_gold(question, value)
+    if gold is None:
         raise CredaxError(f"{excerpt(value)} is not an answer")
-    return read.gold, read.aliases
+    return gold, aliases
+
+
+def relabelled(question: Question, value: Any, choices: Sequence[str] | None) -> Question:
+    """The question with a label as its gold. Its own golds stay right unless they disagree.
+
+    A letter means one of the label's own `choices`, which may stand elsewhere in the question.
+    """
+    if choices and tuple(choices) != question.choices and question.kind != "set":
+        letter, _ = read_label(replace(question, choices=tuple(choices)), value)
+        value = choices[ascii_uppercase.index(letter)]
+    gold, aliases = read_label(question, value)
+    if question.gold is not None and question.is_right(gold):
+        aliases += (question.gold, *question.aliases)
+    return replace(question, gold=gold, aliases=tuple(sorted(set(aliases) - {gold})))
 
 
 def read_labels(sources: Labels, run: "Run") -> tuple[list[Label], int]:
@@ -70,6 +83,16 @@ def read_labels(sources: Labels, run: "Run") -> tuple[list[Label], int]:
     for message in skips[:_SKIPS_NAMED]:
         warnings.warn(message, CredaxWarning, stacklevel=4)
     return labels, len(skips)
+
+
+def names_only_ids(path: str | PathLike[str]) -> bool:
+    """Whether a file holds labels that cannot stand alone, as a row lacks its question."""
+    with suppress(CredaxError), warnings.catch_warnings(action="ignore"):
+        for row in _rows(path):
+            _gold_cell(row)
+            if not header_score(list(row.data), {}):
+                return True
+    return False
 
 
 def _rows(sources: Labels) -> Iterator[Row]:
@@ -106,16 +129,8 @@ def _gold_cell(row: Row) -> tuple[Any, bool]:
 
 
 def _label(question: Question, value: Any, row: Row) -> Label:
-    """The question's own gold and aliases stay right too, unless the label contradicts them."""
-    own_choices = tuple(as_choices(_cell(row, "choices")).values())
-    if own_choices and own_choices != question.choices and question.kind != "set":
-        # A letter means the row's own option, which may stand elsewhere in the run.
-        letter, _ = read_label(replace(question, choices=own_choices), value)
-        value = own_choices[ascii_uppercase.index(letter)]
-    gold, aliases = read_label(question, value)
-    if question.gold is not None and question.is_right(gold):
-        aliases += (question.gold, *question.aliases)
-    return Label(id=question.id, gold=gold, aliases=tuple(sorted(set(aliases) - {gold})))
+    read = relabelled(question, value, list(as_choices(_cell(row, "choices")).values()))
+    return Label(id=question.id, gold=read.gold, aliases=read.aliases)
 
 
 class _Finder:

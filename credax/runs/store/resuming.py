@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from credax.errors import CredaxError, CredaxWarning
+from credax.inputs import is_missing
 from credax.runs.store.folder import Folder
 from credax.runs.store.history import bare
 from credax.runs.store.jsonl import encode, whole_lines
@@ -107,7 +108,9 @@ def _is_relabelled(folder: Folder, line: bytes, record: Mapping[str, Any], numbe
 
 
 def _asked(record: Mapping[str, Any]) -> dict[str, Any]:
-    replies = [[reply.get(key) for key in _REPLY] for reply in record.get("candidates", ())]
+    # An earlier release kept a table's empty cell as a reply.
+    given = [reply for reply in record.get("candidates", ()) if not is_missing(reply.get("text"))]
+    replies = [[reply.get(key) for key in _REPLY] for reply in given]
     return {key: record.get(key) for key in _ASKED} | {"candidates": replies}
 
 

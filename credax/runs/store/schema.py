@@ -203,6 +203,7 @@ class Question(_Stored):
     answer_pattern: str | None = None
     abstain: tuple[str, ...] = ()
     fields: tuple[str, ...] = ()
+    classes_found: bool = False
     group: str | None = None
     candidates: tuple[Candidate, ...] = ()
     images: tuple[str, ...] = ()
