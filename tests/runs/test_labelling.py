@@ -82,7 +82,7 @@ def test_every_question_has_the_same_chance_to_be_drawn():
         for run in range(1500)
         for id in random_order((f"{run}/{n}", "ab"[n < 9]) for n in range(50))[:10]
     )
-    assert len(drawn) == 50 and 240 < min(drawn.values()) and max(drawn.values()) < 360
+    assert len(drawn) == 50 and min(drawn.values()) > 240 and max(drawn.values()) < 360
 
 
 @pytest.mark.parametrize(
@@ -193,7 +193,7 @@ def test_labels_narrow_the_estimates_which_hold_the_truth(unlabelled, checked):
 
 def test_labels_on_the_least_sure_questions_support_no_estimate_and_no_risk(run):
     least_sure = [each.id for each in sorted(run, key=lambda each: each.confidence)[:45]]
-    with pytest.raises(CredaxError, match="random order, and there are 0. The labels are kept"):
+    with pytest.raises(CredaxError, match=r"random order, and there are 0\. The labels are kept"):
         run.label(golds_of(least_sure), risk=0.2)
     run.label(progress=False)
     evaluation = credax.evaluate(run)
