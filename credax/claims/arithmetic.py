@@ -217,28 +217,25 @@ def _check(tokens: list[Token], left: Side, right: Side, link: str) -> bool | No
             for scaled in (computed * factor for factor in factors):
                 if abs(scaled - written) < step or abs(scaled - written) <= slack * abs(scaled):
                     return True
+    if left.doubtful or right.doubtful or _says_something_else(tokens, left, right, link):
+        return None
     adds = any(token.kind in "+-" for token in work.tokens)
     mixes_units = adds and work.units and len(factors) > 1
-    is_label = not left.calculates and not _stands_alone(tokens, left)  # "Day 1 = 3 + 4"
-    # "15% = 0.15 * 32", or "7/4 kg = 7/4 * 2.2 lb"
-    goes_on = value in (right.tokens[0].value, evaluate(right.tokens[: len(left.tokens)]))
-    # "the root of 10 * 10 is 10", or "2/3 of them is 8"
-    is_described = link == "is" and not _opens_clause(tokens, left)
-    is_share = link != "=" and len(left.tokens) == 3 and left.tokens[1].kind == "/" and left.units
-    is_notation = [token.kind for token in right.tokens] == ["(", "number", ")"]  # (12)(13) = (132)
-    rescales = _differ_by_a_scale(left, right, value, stated)
-    doubts = (
-        left.doubtful,
-        right.doubtful,
-        mixes_units,
-        is_label,
-        goes_on,
-        is_described,
-        is_share,
-        is_notation,
-        rescales,
-    )
-    return None if any(doubts) else False
+    return None if mixes_units or _differ_by_a_scale(left, right, value, stated) else False
+
+
+def _says_something_else(tokens: list[Token], left: Side, right: Side, link: str) -> bool:
+    """Whether two linked sides may not be meant to have one value."""
+    if not left.calculates and not _stands_alone(tokens, left):  # "Day 1 = 3 + 4"
+        return True
+    beginnings = (right.tokens[0].value, evaluate(right.tokens[: len(left.tokens)]))
+    if evaluate(left.tokens) in beginnings:  # "15% = 0.15 * 32", "7/4 kg = 7/4 * 2.2 lb"
+        return True
+    if link == "is" and not _opens_clause(tokens, left):  # "the root of 10 * 10 is 10"
+        return True
+    if link != "=" and len(left.tokens) == 3 and left.tokens[1].kind == "/" and left.units:
+        return True  # "2/3 of them is 8"
+    return len(right.tokens) == 3 and right.tokens[0].text == "("  # "(12)(13) = (132)"
 
 
 def _opens_clause(tokens: list[Token], side: Side) -> bool:
