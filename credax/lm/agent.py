@@ -100,7 +100,8 @@ class Panel:
             agent = self.agents[name]
             if isinstance(agent, _MayNotScore) and (obstacle := agent.scoring_obstacle()):
                 warnings.warn(
-                    f"agent {name!r} will not score: {obstacle}. vLLM and SGLang can score; "
+                    f"agent {name!r} will not score: {obstacle}. vLLM, SGLang and llama.cpp "
+                    "can score; "
                     "`score = false` in the panel file skips this check",
                     CredaxWarning,
                     stacklevel=2,

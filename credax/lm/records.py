@@ -99,10 +99,15 @@ class RewardRequest:
 
 @dataclass(frozen=True)
 class Failure:
-    """Why one item has no result. A `transient` cause may be gone when the run is resumed."""
+    """Why one item has no result.
+
+    A `transient` cause may be gone when the run is resumed. If it is `stubborn` too, it is just as
+    likely to come again, so a debate does not wait for it.
+    """
 
     reason: str
     transient: bool = False
+    stubborn: bool = False
 
     @classmethod
     def text_only(cls, agent: str) -> "Failure":
@@ -112,11 +117,11 @@ class Failure:
         )
 
     def to_json(self) -> dict[str, Any]:
-        return {"failure": self.reason, "transient": self.transient}
+        return {"failure": self.reason, "transient": self.transient, "stubborn": self.stubborn}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Failure":
-        return cls(data["failure"], data["transient"])
+        return cls(data["failure"], data["transient"], data.get("stubborn", False))
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,9 @@
-"""Ctrl-C that arrives where Python cannot raise it."""
+"""Ctrl-C that arrives where Python cannot raise it, and SIGTERM, which Python does not raise."""
 
 import _thread
+import signal
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,9 +26,30 @@ def keeping_interrupts() -> Iterator[None]:
 
     sys.unraisablehook = hook
     try:
-        yield
+        with _unwinding_on_sigterm():
+            yield
     finally:
         sys.unraisablehook = previous
+
+
+@contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """Let the block clean up as after Ctrl-C, and then end the process as SIGTERM would have."""
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if not in_main_thread or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+
+    def interrupt(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    finally:
+        if signal.signal(signal.SIGTERM, signal.SIG_DFL) is not interrupt:
+            signal.raise_signal(signal.SIGTERM)
 
 
 def _interrupt_soon() -> None:

@@ -3,6 +3,7 @@ from functools import cache
 import pytest
 
 from credax.lm.local import LocalAgent
+from tests.lm.standin import StandIn
 
 
 @pytest.fixture(scope="session")
@@ -22,3 +23,9 @@ def twins(tmp_path_factory):
 @pytest.fixture
 def agent(twins):
     return twins("smollm2")[0]
+
+
+@pytest.fixture
+def server():
+    with StandIn() as running:
+        yield running

@@ -13,6 +13,9 @@ import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from credax.lm import Request
+from credax.lm.remote import RemoteAgent
+
 
 @dataclass(frozen=True)
 class Response:
@@ -22,6 +25,7 @@ class Response:
     delay: float = 0
     missing_bytes: int = 0
     trickle: int = 0
+    endless: bool = False
 
 
 @dataclass(frozen=True)
@@ -70,10 +74,43 @@ def echo(prompt, split=words):
     return Response({"choices": [{"logprobs": block}], "usage": {"completion_tokens": 1}})
 
 
+def ask(text, **fields):
+    return Request([{"role": "user", "content": text}], **fields)
+
+
+def numbered(count):
+    return [ask(str(i)) for i in range(count)]
+
+
+def question(body):
+    return body["messages"][0]["content"]
+
+
+def remote(server, **settings):
+    return RemoteAgent("far", "some-model", server.url, **{"retries": 0} | settings)
+
+
+class RateLimit:
+    """An `answer` that allows so many calls in any `seconds`, and meets others with `refusal`."""
+
+    def __init__(self, answer, calls, seconds, refusal):
+        self._answer, self._calls, self._seconds, self._refusal = answer, calls, seconds, refusal
+        self.accepted, self._lock = [], threading.Lock()
+
+    def __call__(self, body):
+        with self._lock:
+            now = time.monotonic()
+            if sum(now - then < self._seconds for then, _ in self.accepted) >= self._calls:
+                return self._refusal
+            self.accepted.append((now, json.dumps(body)))
+        return self._answer(body)
+
+
 EMPTY = completion("")
 HANG = Response(delay=60)
 HANG_UP = Response(status=0)
 TRICKLE = Response(completion("At last.").body, trickle=600)
+ENDLESS = Response(b'{"choices": "', missing_bytes=1 << 40, endless=True)
 CUT_CONNECTION = Response(b'{"choices": [{"mess', missing_bytes=50)
 CUT_JSON = Response(b'{"choices": [{"mess')
 NO_LOGPROBS = Response({"choices": [{"text": "!", "logprobs": None}]})
@@ -82,33 +119,40 @@ NO_LOGPROBS = Response({"choices": [{"text": "!", "logprobs": None}]})
 class StandIn:
     """`answer(body)` gives a chat's reply, as text or as a Response.
 
-    `scores` turns on echo, or is a function from a request's body to its Response.
+    `scores` turns on echo, or is a function from a request's body to its Response. `routes` has
+    such a function for any other path, and `tls` is a server's SSLContext.
     """
 
-    def __init__(self, answer=lambda body: "The answer is 4.", scores=True):
-        self.answer, self.scores = answer, scores
+    def __init__(self, answer=lambda body: "The answer is 4.", scores=True, routes=(), tls=None):
+        self.answer, self.scores, self.routes, self._tls = answer, scores, dict(routes), tls
         self.faults, self.calls = [], []
         self.busy = self.most_busy = 0
         self._lock, self._closed = threading.Lock(), threading.Event()
 
     def __enter__(self):
-        serve = self._serve
+        serve, routes = self._serve, self.routes
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 serve(self)
 
+            def do_GET(self):
+                serve(self) if self.path in routes else self.send_error(404)
+
             def log_message(self, *args):
                 pass
 
         class Server(ThreadingHTTPServer):
-            request_queue_size = 128
+            request_queue_size = 512
 
             def handle_error(self, request, client_address):
                 """A client that has timed out or been killed is no fault of the server's."""
 
         self._server = Server(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
+        if self._tls:
+            self._server.socket = self._tls.wrap_socket(self._server.socket, server_side=True)
+        self.origin = f"{'https' if self._tls else 'http'}://127.0.0.1:{self._server.server_port}"
+        self.url = f"{self.origin}/v1"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
         return self
 
@@ -118,7 +162,7 @@ class StandIn:
         self._server.server_close()
 
     def _serve(self, request):
-        body = json.loads(request.rfile.read(int(request.headers["Content-Length"])))
+        body = json.loads(request.rfile.read(int(request.headers["Content-Length"] or 0)) or "{}")
         headers = {name.lower(): value for name, value in request.headers.items()}
         with self._lock:
             self.calls.append(Call(request.path, body, headers, time.monotonic()))
@@ -133,7 +177,7 @@ class StandIn:
             return
         data = response.body
         data = data if isinstance(data, bytes) else json.dumps(data).encode()
-        request.send_response(response.status)
+        request.send_response_only(response.status)
         request.send_header("Content-Type", "application/json")
         length = response.trickle + len(data) + response.missing_bytes
         request.send_header("Content-Length", str(length))
@@ -144,8 +188,12 @@ class StandIn:
             request.wfile.write(b" ")
             self._closed.wait(0.1)
         request.wfile.write(data)
+        while response.endless:
+            request.wfile.write(b"x" * 65536)
 
     def _respond(self, path, body):
+        if path in self.routes:
+            return self.routes[path](body)
         if path == "/v1/chat/completions":
             answer = self.answer(body)
             return answer if isinstance(answer, Response) else completion(answer)

@@ -8,11 +8,20 @@ from email.utils import formatdate
 import pytest
 
 from credax.errors import CredaxError, CredaxWarning
-from credax.lm import Panel, Reply, Request, Sampling, ScoreRequest, VerdictRequest
+from credax.lm import Panel, Reply, Sampling, ScoreRequest, VerdictRequest
 from credax.lm.remote import RemoteAgent
 from credax.lm.remote.echo import IMPOSSIBLE, MISSPELT, UNCOVERED, scores_by_spelling
 from tests.lm import standin
-from tests.lm.standin import StandIn, completion, first_token, status
+from tests.lm.standin import (
+    StandIn,
+    ask,
+    completion,
+    first_token,
+    numbered,
+    question,
+    remote,
+    status,
+)
 
 FAULTS = {
     "timed out": standin.HANG,
@@ -24,28 +33,6 @@ FAULTS = {
     "cut-off": standin.CUT_JSON,
     "malformed": standin.Response({"choices": []}),
 }
-
-
-def ask(text, **fields):
-    return Request([{"role": "user", "content": text}], **fields)
-
-
-def numbered(count):
-    return [ask(str(i)) for i in range(count)]
-
-
-def question(body):
-    return body["messages"][0]["content"]
-
-
-@pytest.fixture
-def server():
-    with StandIn() as running:
-        yield running
-
-
-def remote(server, **settings):
-    return RemoteAgent("far", "some-model", server.url, **{"retries": 0} | settings)
 
 
 def test_settings_reach_the_server_and_counts_come_back(server):
@@ -183,12 +170,6 @@ def test_a_long_retry_after_is_waited_for_up_to_the_timeout(server, monkeypatch)
     server.faults += [status(429, retry_after=formatdate(time.time() + 3650, usegmt=True))]
     with pytest.raises(CredaxError, match=r"a pause of 3,6\d\d s"):
         remote(server, retries=1).generate([ask("?")], Sampling())
-
-
-def test_retry_after_is_honoured(server):
-    server.faults.append(status(429, retry_after=1))
-    remote(server, retries=1).generate([ask("?")], Sampling())
-    assert server.calls[1].time - server.calls[0].time >= 0.99
 
 
 def test_a_reply_cut_at_the_token_limit_is_kept_and_marked(server):
@@ -433,3 +414,32 @@ def test_what_is_no_verdict_is_named(server):
         server.answer = answer
         with pytest.raises(CredaxError, match=r"far.* verdict.*out of its `score`"):
             verdict(server)
+
+
+def test_a_server_that_lists_only_five_tokens_is_asked_for_five(server):
+    listed = first_token({"Yes": 0.6, "No": 0.2})
+    server.answer = lambda body: status(400) if body["top_logprobs"] > 5 else listed
+    with pytest.warns(CredaxWarning, match="it is sent top_logprobs = 5 instead"):
+        assert verdict(server).value == pytest.approx(0.75)
+    assert server.calls[-1].body["chat_template_kwargs"] == {"enable_thinking": False}
+
+
+def test_one_provider_without_log_probabilities_does_not_stop_the_verdicts(server):
+    server.answer = lambda body: first_token({"Yes": 0.6, "No": 0.2})
+    server.faults += [None, completion("Yes")]
+    chats = [VerdictRequest(request.messages) for request in numbered(3)]
+    ratings = remote(server, concurrency=1, retries=1).verdicts(chats)
+    assert [rating.value for rating in ratings] == pytest.approx([0.75] * 3)
+
+
+def test_what_a_gateway_quotes_from_its_provider_is_kept(server):
+    error = {"message": "Provider returned error", "metadata": {"raw": "too many images"}}
+    server.faults.append(standin.Response({"error": error}, 400))
+    [failure] = remote(server).generate(numbered(1), Sampling())
+    assert "Provider returned error" in failure.reason and "too many images" in failure.reason
+
+
+def test_other_servers_words_for_an_unfinished_reply_are_known(server):
+    server.faults += [completion("So", f) for f in ("model_length", "insufficient_system_resource")]
+    cut, broken = remote(server, concurrency=1).generate(numbered(2), Sampling())
+    assert cut.finish == "length" and "broke off" in broken.reason

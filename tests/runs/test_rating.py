@@ -136,7 +136,7 @@ def test_a_hosted_model_judges_once_its_server_lists_log_probabilities(
         questions = write_lines(tmp_path / "questions.jsonl", sums(2))
         command = ("run", questions, "--panel", panel, "--out", tmp_path / "run")
         code, _, error = invoke(monkeypatch, capsys, *command)
-        assert code == 2 and "'big' cannot give verdicts" in error
+        assert code == 2 and "big failed on every call for a verdict" in error
         server.answer = judging
         code, out, _ = invoke(monkeypatch, capsys, *command)
     assert code == 0 and "Ratings    2 verdicts (14 tokens read)" in out and "2 made" in out

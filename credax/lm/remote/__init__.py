@@ -1,4 +1,8 @@
-"""Models behind OpenAI-compatible servers."""
+"""Models behind OpenAI-compatible servers.
+
+`agent` has `chat`, `echo` and `forcing` write its calls, and `caller` make them. `server` sends one
+over a `connection`, at the pace of its `limiter`, and `faults` says what went wrong.
+"""
 
 from credax.lm.remote.agent import RemoteAgent
 

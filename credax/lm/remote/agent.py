@@ -9,6 +9,7 @@ from credax.errors import CredaxError
 from credax.lm.agent import OnRating, OnReply, OnScored, Scored
 from credax.lm.checkpoint import Checkpoint
 from credax.lm.images import with_images
+from credax.lm.oversight import Halted
 from credax.lm.records import (
     Failure,
     Identity,
@@ -21,10 +22,12 @@ from credax.lm.records import (
     TokenScores,
     VerdictRequest,
 )
-from credax.lm.remote.caller import Call, Caller
-from credax.lm.remote.chat import ChatForm, Messages
+from credax.lm.remote.caller import Caller
+from credax.lm.remote.chat import NO_THINKING, ChatForm, Messages
+from credax.lm.remote.connection import Address
 from credax.lm.remote.echo import scores_by_count, scores_by_spelling
-from credax.lm.remote.server import COMPLETIONS, Result, Server
+from credax.lm.remote.forcing import Step, forcing_call, is_llama_cpp
+from credax.lm.remote.server import COMPLETIONS, Call, Result, Server
 from credax.lm.results import InOrder, ScoresInOrder
 from credax.lm.tokenizer import Tokenizer, plain_chat
 from credax.plumbing.text import well_formed
@@ -54,9 +57,11 @@ class RemoteAgent:
     omit: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        self._server = Server(self.url, self.api_key_env, self.timeout, self.retries)
-        self._caller = Caller(self.name, self._server, self.concurrency)
-        self._form = ChatForm(self.name, self.model, self.extra, self.omit, self._server.is_openai)
+        address = Address(self.url, self.api_key_env)
+        self._server = Server(address, self.concurrency, self.timeout, self.retries)
+        self._caller = Caller(self.name, self._server)
+        self._form = ChatForm(self.name, self.model, self.extra, self.omit, address.is_openai)
+        self._is_llama_cpp = False
 
     @property
     def identity(self) -> Identity:
@@ -73,10 +78,6 @@ class RemoteAgent:
         """What likelihoods depend on."""
         template = self.tokenizer and self.extra.get("chat_template_kwargs")
         return self._identity(tokenizer=self.tokenizer, template=template)
-
-    def halt(self) -> None:
-        """End the batch in hand, once its calls under way have delivered."""
-        self._caller.halt()
 
     def generate(
         self, requests: Sequence[Request], sampling: Sampling, on_result: OnReply | None = None
@@ -102,14 +103,17 @@ class RemoteAgent:
         texts = [
             (r, text) for r, request in enumerate(requests) for text in dict.fromkeys(request.texts)
         ]
-        # Prepared here, since a tokenizer is not to be shared between threads.
-        control = self._probe()
-        calls = [self._scoring_call(requests[r], text, control) for r, text in texts]
+        # Loading takes long. After it, only the event loop's thread uses the tokenizer.
+        tokenizer = self._tokenizer
+
+        def call(item: tuple[int, str]) -> Call[TokenScores] | Failure:
+            return self._scoring_call(requests[item[0]], item[1], tokenizer)
+
         results = ScoresInOrder(requests, on_result)
         try:
-            for i, result in self._caller.each("a likelihood", lambda call: call, calls):
+            for i, result in self._caller.each("a likelihood", call, texts):
                 results.add(*texts[i], result)
-        except CredaxError as error:
+        except (CredaxError, Halted) as error:
             results.break_off(Failure(str(error), transient=True))
             raise
         return results.all()
@@ -117,8 +121,12 @@ class RemoteAgent:
     def scoring_obstacle(self) -> str | None:
         """Why the server cannot score, or None. Some answer 200 and leave the numbers out."""
         # A server that refuses a chat too has some other fault, such as a wrong model name.
-        probe = replace(self._probe(), control=self._form.reply(_PROBE_CHAT, Sampling(), seed=0))
-        [(_, result)] = self._caller.each("a first check", lambda call: call, [probe])
+        chat = self._form.reply(_PROBE_CHAT, Sampling(), seed=0)
+
+        def probe(tokenizer: Tokenizer | None) -> Call[TokenScores]:
+            return replace(self._likelihood(_PROBE_CHAT, _PROBE_TEXT, tokenizer), control=chat)
+
+        [(_, result)] = self._caller.each("a first check", probe, [self._tokenizer])
         if not isinstance(result, Failure):
             return None
         if result.transient:
@@ -157,31 +165,43 @@ class RemoteAgent:
             return None
         return Tokenizer(Checkpoint.find(self.tokenizer), self.extra.get("chat_template_kwargs"))
 
-    def _probe(self) -> Call[TokenScores]:
-        return self._echo_call(_PROBE_CHAT, _PROBE_TEXT)
-
     def _scoring_call(
-        self, request: ScoreRequest, text: str, control: Call[TokenScores]
+        self, request: ScoreRequest, text: str, tokenizer: Tokenizer | None
     ) -> Call[TokenScores] | Failure:
         if request.images:
             return Failure("a server cannot score a question with images")
         if not text:
             return Failure("the text is empty")
+        control = self._likelihood(_PROBE_CHAT, _PROBE_TEXT, tokenizer)
         try:
-            return replace(self._echo_call(request.messages, well_formed(text)), control=control)
+            call = self._likelihood(request.messages, well_formed(text), tokenizer)
         except CredaxError as error:
             return Failure(str(error))
+        return replace(call, control=control)
 
-    def _echo_call(self, messages: Sequence[Message], text: str) -> Call[TokenScores]:
+    def _likelihood(
+        self, messages: Sequence[Message], text: str, tokenizer: Tokenizer | None
+    ) -> Call[TokenScores]:
+        """A call for the prompt's echo, unless the server has turned out to be llama.cpp."""
+        variables = NO_THINKING | self.extra.get("chat_template_kwargs", {})
+        chat = {"messages": with_images(messages, ()), "chat_template_kwargs": variables}
+        forcing = forcing_call(self.model, chat, text)
+        if self._is_llama_cpp:
+            return forcing
         prompt: str | list[int]
-        if (tokenizer := self._tokenizer) is None:
-            chat = well_formed(plain_chat(messages))
-            prompt, read = chat + text, partial(scores_by_spelling, prompt=chat, text=text)
+        if tokenizer is None:
+            plain = well_formed(plain_chat(messages))
+            prompt, scores = plain + text, partial(scores_by_spelling, prompt=plain, text=text)
         else:
             before = tokenizer.prompt(messages)
             tokens, offsets = tokenizer.text(text)
             prompt = before + tokens
-            read = partial(scores_by_count, prompt_tokens=len(before), text=text, offsets=offsets)
+            scores = partial(scores_by_count, prompt_tokens=len(before), text=text, offsets=offsets)
+
+        def read(reply: Any) -> Step:
+            self._is_llama_cpp = self._is_llama_cpp or is_llama_cpp(reply)
+            return forcing if self._is_llama_cpp else scores(reply)
+
         # Not every server takes max_tokens = 0.
         echo = {"echo": True, "logprobs": 1, "max_tokens": 1, "temperature": 0}
         return Call(COMPLETIONS, {"model": self.model, "prompt": prompt, **echo}, read)

@@ -10,17 +10,19 @@ import queue
 import re
 import threading
 import warnings
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import httpx2
 
 from credax.errors import CredaxError, CredaxWarning
+from credax.lm.oversight import OVERSIGHT, Halted, Oversight
 from credax.lm.records import Failure
-from credax.lm.remote.server import CHAT, Refusal, Result, Server
+from credax.lm.remote.faults import Refusal
+from credax.lm.remote.server import CHAT, Call, Result, Server, event_loop
 
 Item = TypeVar("Item")
 
@@ -40,24 +42,6 @@ _NO_ROOM_FOR_THE_REPLY = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Call(Generic[Result]):
-    """A request, and how to read its reply.
-
-    Attributes:
-        variants: Sets of further fields, from the best to none. A server gets the first it takes.
-        control: The short call that tells whether the server works at all.
-        advice: What to do if the server refuses every call of this form.
-    """
-
-    path: str
-    body: Mapping[str, Any]
-    read: Callable[[Any], Result | Failure]
-    variants: Sequence[Mapping[str, Any]] = ({},)
-    control: "Call[Any] | None" = None
-    advice: str = ""
-
-
 @dataclass
 class _Record:
     """How the calls for one purpose have fared.
@@ -73,19 +57,15 @@ class _Record:
     variant: int = 0
     faults_in_a_row: int = 0
     lost: int = 0
+    one_control: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class Caller:
-    """Makes an agent's calls, `concurrency` at a time."""
+    """Makes an agent's calls. Several threads may each have a batch of them under way."""
 
-    def __init__(self, agent: str, server: Server, concurrency: int) -> None:
-        self._agent, self._server, self._concurrency = agent, server, concurrency
+    def __init__(self, agent: str, server: Server) -> None:
+        self._agent, self._server = agent, server
         self._records: defaultdict[str, _Record] = defaultdict(_Record)
-        self._halt = threading.Event()
-
-    def halt(self) -> None:
-        """Start no more calls of the batch in hand."""
-        self._halt.set()
 
     def each(
         self, purpose: str, call: Callable[[Item], Call[Result] | Failure], items: Sequence[Item]
@@ -97,34 +77,27 @@ class Caller:
         """
         if not items:
             return
-        self._halt = halt = threading.Event()
+        oversight = OVERSIGHT.get(Oversight())
         batch = _Batch(
             headline=f"agent {self._agent} failed on every call for {purpose}",
             server=self._server,
-            client=self._server.client(),
+            client=self._server.address.client(),
             record=self._records[purpose],
-            halt=halt,
+            halt=oversight.halt,
         )
-        waiting = deque((i, call, item) for i, item in enumerate(items))
-        work = batch.work(waiting, min(self._concurrency, len(items)))
-        # A thread of its own, as a notebook's has an event loop already. Ctrl-C leaves it behind.
-        threading.Thread(target=asyncio.run, args=(work,), daemon=True).start()
+        work = asyncio.run_coroutine_threadsafe(batch.work(call, items), event_loop())
+        oversight.queued.set()
         try:
             yield from iter(batch.finished.get, None)
         finally:
-            halt.set()
+            work.cancel()
         if batch.errors:
-            raise batch.errors[0]
-        if waiting:
-            raise self._server.not_sent()
-
-
-_Waiting = deque[tuple[int, Callable[[Any], Call[Any] | Failure], Any]]
+            raise min(batch.errors, key=lambda error: isinstance(error, Halted))
 
 
 @dataclass
 class _Batch:
-    """The calls of one `Caller.each`, on their event loop."""
+    """The calls of one `Caller.each`, on the event loop."""
 
     headline: str
     server: Server
@@ -133,26 +106,33 @@ class _Batch:
     halt: threading.Event
     finished: queue.SimpleQueue[tuple[int, Any] | None] = field(default_factory=queue.SimpleQueue)
     errors: list[Exception] = field(default_factory=list)
-    _one_control: asyncio.Lock = field(default_factory=asyncio.Lock)
 
-    async def work(self, waiting: _Waiting, workers: int) -> None:
+    async def work(
+        self, call: Callable[[Item], Call[Any] | Failure], items: Sequence[Item]
+    ) -> None:
+        """Start each call as the server has room. The next batch need not wait for their ends."""
+        limiter = self.server.limiter
         try:
-            async with self.client:
-                await asyncio.gather(*(self._worker(waiting) for _ in range(workers)))
+            async with self.client, asyncio.TaskGroup() as under_way, limiter.line:
+                for position, item in enumerate(items):
+                    await limiter.enter(self.server.concurrency)
+                    task = under_way.create_task(self._make(position, partial(call, item)))
+                    task.add_done_callback(lambda _: limiter.leave())
+                    if self.halt.is_set():
+                        break
         finally:
             self.finished.put(None)
 
-    async def _worker(self, waiting: _Waiting) -> None:
+    async def _make(self, position: int, write_call: Callable[[], Call[Any] | Failure]) -> None:
         try:
-            while waiting and not self.halt.is_set():
-                position, make_call, item = waiting.popleft()
-                call = make_call(item)
-                if isinstance(call, Failure):
-                    self.finished.put((position, call))
-                    continue
-                result = await self._result(call)
-                self.finished.put((position, result))
-                await self._keep_watch(call, result)
+            if self.halt.is_set():
+                raise Halted
+            if isinstance(call := write_call(), Failure):
+                self.finished.put((position, call))
+                return
+            result = await self._result(call)
+            self.finished.put((position, result))
+            await self._keep_watch(call, result)
         except Exception as error:
             self.errors.append(error)
             self.halt.set()
@@ -163,11 +143,9 @@ class _Batch:
         result = await self._send(call, variant, self.server.retries)
         if not isinstance(result, Refusal):
             return result
-        async with self._one_control:
-            if self.halt.is_set():
-                raise self.server.not_sent()
+        async with self.record.one_control:
             if self.record.variant == variant and not await self._takes(call.control or call):
-                return replace(result, transient=True)
+                return replace(result, transient=True, stubborn=False)
         return result if self.record.variant == variant else await self._result(call)
 
     async def _takes(self, control: Call[Any]) -> bool:
@@ -180,7 +158,7 @@ class _Batch:
         if isinstance(result, Refusal) and not record.worked and variant < plainest:
             variant, result = plainest, await send(plainest)
         if isinstance(result, Refusal):
-            raise self._stop(result, "" if record.worked else control.advice)
+            raise self._stop(result, "" if record.worked or result.transient else control.advice)
         for better in range(record.variant + 1, variant):
             if not isinstance(tried := await send(better), Refusal):
                 variant, result = better, tried
@@ -193,10 +171,14 @@ class _Batch:
         return True
 
     def _tell_of_change(self, wanted: Mapping[str, Any], taken: Mapping[str, Any]) -> None:
-        left_out = ", ".join(name for name in wanted if name not in taken)
-        instead = ", ".join(name for name in taken if name not in wanted)
+        left_out = ", ".join(name for name in wanted if wanted[name] != taken.get(name))
+        instead = ", ".join(
+            f"{name} = {value}" if name in wanted else name
+            for name, value in taken.items()
+            if value != wanted.get(name)
+        )
         outcome = f"it is sent {instead} instead" if instead else "its own defaults apply"
-        message = f"{self.server.url} refuses a chat with {left_out}, so {outcome}"
+        message = f"{self.server.address} refuses a chat with {left_out}, so {outcome}"
         warnings.warn(message, CredaxWarning, stacklevel=1)
 
     async def _keep_watch(self, call: Call[Any], result: object) -> None:
@@ -211,7 +193,7 @@ class _Batch:
                 raise self._stop(result)
         else:
             record.faults_in_a_row += self.server.retries + 1
-            async with self._one_control:
+            async with record.one_control:
                 if record.faults_in_a_row < _SUSPECT or self.halt.is_set():
                     return
                 checked = await self._send(call.control or call, record.variant, retries=0)
@@ -222,15 +204,17 @@ class _Batch:
                 record.faults_in_a_row = 0
 
     async def _send(self, call: Call[Result], variant: int, retries: int) -> Result | Failure:
+        post = partial(self.server.post, self.client, halt=self.halt, retries=retries)
         # A call may have fewer variants than its control.
-        further = call.variants[min(variant, len(call.variants) - 1)]
-        body = {**further, **call.body}
-        result = await self.server.post(self.client, call.path, body, call.read, self.halt, retries)
+        body = {**call.variants[min(variant, len(call.variants) - 1)], **call.body}
+        result = await post(replace(call, body=body))
         lacks_room = isinstance(result, Refusal) and _NO_ROOM_FOR_THE_REPLY.search(result.reason)
         if lacks_room and call.path == CHAT and body.keys() & TOKEN_LIMITS:
             # Without a limit the reply ends with the context, which is sooner.
             body = {name: value for name, value in body.items() if name not in TOKEN_LIMITS}
-            return await self.server.post(self.client, CHAT, body, call.read, self.halt, retries)
+            result = await post(replace(call, body=body))
+        while isinstance(result, Call):
+            result = await post(result)
         return result
 
     def _stop(self, failure: Failure, advice: str = "") -> CredaxError:

@@ -2,14 +2,16 @@
 
 import json
 import math
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from credax.errors import CredaxError
+from credax.errors import CredaxWarning
 from credax.lm.records import Failure, Rating, Reply, Sampling
-from credax.lm.remote.caller import TOKEN_LIMITS, Call
-from credax.lm.remote.server import CHAT, Result
+from credax.lm.remote.caller import TOKEN_LIMITS
+from credax.lm.remote.faults import LONGEST_QUOTE, Refusal
+from credax.lm.remote.server import CHAT, Call, Result
 from credax.lm.verdicts import probability_of_yes
 from credax.plumbing.text import well_formed
 
@@ -31,14 +33,18 @@ _PLAIN_GENERATION = {
         {"do_sample": True, "top_k": 0, "min_p": None, "repetition_penalty": 1.0}
     )
 }
-_NO_THINKING = {"enable_thinking": False}
+NO_THINKING = {"enable_thinking": False}
 _SEEDS = 2**31 - 1
 """The range that every server takes."""
 
-_LISTED_TOKENS = 20
-"""The most that OpenAI and vLLM list for one position."""
+_LISTED_TOKENS = (20, 5)
+"""The most that OpenAI and vLLM list for one position, and the most that some of Azure lists."""
 _LEAST_VERDICT = 1e-3
 """The probability that "yes" and "no" need between them, for their ratio to mean anything."""
+
+# Mistral has a word of its own for the end of the context, and DeepSeek for an overload.
+_CUT_OFF = ("length", "model_length")
+_BROKEN_OFF = ("abort", "error", "insufficient_system_resource")
 
 _CONTROL_TURN = "Is 2 more than 1? Reply with Yes or No only."
 _FIELD_ADVICE = (
@@ -46,9 +52,10 @@ _FIELD_ADVICE = (
     "instead under `extra`"
 )
 _VERDICT_ADVICE = 'take "verdict" out of its `score` in the panel file, or use another server'
+_ROUTING_ADVICE = "On OpenRouter, set `extra = { provider = { require_parameters = true } }`"
 
 
-@dataclass(frozen=True)
+@dataclass
 class ChatForm:
     """How one agent's chats are written. A `strict` server takes only OpenAI's fields."""
 
@@ -57,6 +64,7 @@ class ChatForm:
     extra: Mapping[str, Any]
     omit: Sequence[str]
     strict: bool
+    _has_listed_tokens: bool = False
 
     def reply(self, messages: Messages, sampling: Sampling, seed: int) -> Call[Reply]:
         fields = {
@@ -76,9 +84,10 @@ class ChatForm:
         # Some servers report the probabilities that they sample from, so nothing may bend them.
         unbent = self._kept({"temperature": 1.0, "top_p": 1.0, "max_tokens": 1})
         one_token = {name: 1 for name in TOKEN_LIMITS if name in self.extra}
-        fields = {"logprobs": True, "top_logprobs": _LISTED_TOKENS, **self.extra}
+        fields = {"logprobs": True, **self.extra} | unbent | one_token
+        lists = [] if "top_logprobs" in fields else [{"top_logprobs": n} for n in _LISTED_TOKENS]
         advice = f"{_FIELD_ADVICE}. If it has no `logprobs`, {_VERDICT_ADVICE}"
-        return self._call(messages, fields | unbent | one_token, self._read_verdict, advice)
+        return self._call(messages, fields, self._read_verdict, advice, lists)
 
     def _call(
         self,
@@ -86,16 +95,20 @@ class ChatForm:
         fields: Mapping[str, Any],
         read: Callable[[Any], Result | Failure],
         advice: str,
+        one_of: Sequence[Mapping[str, Any]] = (),
     ) -> Call[Result]:
         body = {"model": self.model, "messages": messages, **fields}
         # vLLM turns thinking on for a reasoning effort, unless it is told otherwise.
-        defaults = {} if "reasoning_effort" in body else _NO_THINKING
+        defaults = {} if "reasoning_effort" in body else NO_THINKING
         template = {}
         if isinstance(variables := body.get("chat_template_kwargs"), Mapping):
             body["chat_template_kwargs"] = {**defaults, **variables}
         elif defaults:
             template = {"chat_template_kwargs": defaults}
-        call = Call(CHAT, body, read, self._variants(template), advice=advice)
+        variants = [
+            form | dict(more) for more in one_of or [{}] for form in self._variants(template)
+        ]
+        call = Call(CHAT, body, read, variants, advice=advice)
         # The same roles, since a chat template may refuse one of them.
         short = [{"role": message["role"], "content": _CONTROL_TURN} for message in messages]
         return replace(call, control=replace(call, body=body | {"messages": short}))
@@ -115,11 +128,21 @@ class ChatForm:
     def _kept(self, fields: Mapping[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in fields.items() if name not in self.omit}
 
+    def _choice(self, reply: Any) -> Any:
+        if reply.get("system_fingerprint") == "fp_ollama":
+            warnings.warn(
+                f"agent {self.agent!r} reaches Ollama only under /v1, where it cuts long prompts "
+                "and lets models think: use Ollama 0.13 or later, and let /api through any gateway",
+                CredaxWarning,
+                stacklevel=1,
+            )
+        return reply["choices"][0]
+
     def _read_reply(self, reply: Any) -> Reply | Failure:
-        choice = reply["choices"][0]
+        choice = self._choice(reply)
         if failure := _unanswered(choice):
             return failure
-        message, cut_off = choice["message"], choice.get("finish_reason") == "length"
+        message, cut_off = choice.get("message") or {}, choice.get("finish_reason") in _CUT_OFF
         text = message.get("content") or ""
         if isinstance(text, list):
             text = "".join(part["text"] for part in text if part.get("type") == "text")
@@ -147,14 +170,17 @@ class ChatForm:
         return "raise max_tokens"
 
     def _read_verdict(self, reply: Any) -> Rating | Failure:
-        choice = reply["choices"][0]
+        choice = self._choice(reply)
         if failure := _unanswered(choice):
             return failure
         if not choice.get("logprobs"):
-            raise CredaxError(
-                f"agent {self.agent!r} cannot give verdicts, as its server returns no "
-                f"log-probabilities with a chat: {_VERDICT_ADVICE}"
+            # A gateway may pass a call to any provider, so once one has listed them, ask again.
+            return (Failure if self._has_listed_tokens else Refusal)(
+                f"the server returns no log-probabilities with a chat. {_ROUTING_ADVICE}. "
+                f"Otherwise {_VERDICT_ADVICE}",
+                transient=True,
             )
+        self._has_listed_tokens = True
         written = choice["logprobs"].get("content") or [{}]
         listed = [
             (top["token"], float(top["logprob"])) for top in written[0].get("top_logprobs") or ()
@@ -182,11 +208,13 @@ def _verdict(listed: Sequence[tuple[str, float]], prompt_tokens: int) -> Rating 
 
 
 def _unanswered(choice: Mapping[str, Any]) -> Failure | None:
-    finish = choice.get("finish_reason")
-    if finish == "content_filter" or choice["message"].get("refusal"):
-        return Failure("the server declined to answer")
-    if finish in ("abort", "error"):
-        return Failure("the server broke off its reply", transient=True)
+    finish, message = choice.get("finish_reason") or "", choice.get("message") or {}
+    if finish in _BROKEN_OFF:
+        return Failure(f"the server broke off its reply: {finish}", transient=True, stubborn=True)
+    # Gemini adds its reason, as in "content_filter: PROHIBITED_CONTENT", and sends no message.
+    filtered = finish.startswith("content_filter") or (not message and finish not in ("", "stop"))
+    if reason := message.get("refusal") or (filtered and finish not in _CUT_OFF and finish):
+        return Failure(f"the server declined to answer: {well_formed(reason)[:LONGEST_QUOTE]}")
     return None
 
 

@@ -25,7 +25,7 @@ def scores_by_count(
         return NO_ECHO
     if len(logprobs) != prompt_tokens + len(offsets):
         return UNCOVERED
-    return _checked(text, logprobs[prompt_tokens:], offsets)
+    return checked_scores(text, logprobs[prompt_tokens:], offsets)
 
 
 def scores_by_spelling(reply: Any, prompt: str, text: str) -> TokenScores | Failure:
@@ -38,7 +38,7 @@ def scores_by_spelling(reply: Any, prompt: str, text: str) -> TokenScores | Fail
     if spans is None:
         return MISSPELT
     offsets = [(max(start - len(prompt), 0), end - len(prompt)) for start, end in spans]
-    return _checked(text, logprobs[len(logprobs) - len(offsets) :], offsets)
+    return checked_scores(text, logprobs[len(logprobs) - len(offsets) :], offsets)
 
 
 def _spans(tokens: Sequence[str], whole: str, first: int) -> list[tuple[int, int]] | None:
@@ -110,11 +110,12 @@ def _echoed(reply: Any) -> tuple[list[str], list[float | None]]:
     return tokens[:count], logprobs[:count]
 
 
-def _checked(
+def checked_scores(
     text: str, logprobs: Sequence[float | None], offsets: Sequence[tuple[int, int]]
 ) -> TokenScores | Failure:
+    """The scores of `text`, if each of its tokens has a usable log-probability."""
     values = [value for value in logprobs if value is not None and math.isfinite(value)]
-    if len(values) != len(offsets):
+    if not values or len(values) != len(offsets):
         return UNCOVERED
     if any(value <= _MINUS_INFINITY for value in values):
         return IMPOSSIBLE

@@ -1,9 +1,13 @@
 """Working through a run's questions in batches, and publishing the results in input order."""
 
+import math
+import threading
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import closing, suppress
+from collections.abc import Generator, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
 
 from pydantic import ValidationError
@@ -13,9 +17,11 @@ from credax.inputs import Question
 from credax.plumbing.progress import Progress
 from credax.runs.schedule.hosts import Hosts
 from credax.runs.schedule.plan import Plan
-from credax.runs.stages.pipeline import decide_batch
+from credax.runs.stages.pipeline import Asked, ask_batch, decide_batch
+from credax.runs.stages.together import Crew
 from credax.runs.store.calls import Calls, Passing
 from credax.runs.store.folder import Folder
+from credax.runs.store.history import Served
 from credax.runs.store.journal import Journal
 from credax.runs.store.jsonl import Rewriter, encode
 from credax.runs.store.records import stored_questions
@@ -23,6 +29,11 @@ from credax.runs.store.schema import Outcome
 
 Batch = dict[int, Question]
 """Some questions, by their position in the input."""
+
+# Batches that are asked at once, beyond those that fill a server. Each covers for one that waits
+# for a slow reply or is being decided, and holds its replies in memory.
+_SPARE_LANES = 2
+_MOST_LANES = 128
 
 
 @dataclass
@@ -43,6 +54,21 @@ class Totals:
 
 
 @dataclass(frozen=True)
+class _Open:
+    """A batch in hand. No other has its `lane`, and so none writes to the same journal file."""
+
+    number: int
+    questions: Batch
+    lane: int
+    journal: Journal
+    calls: Calls
+
+    def close(self) -> None:
+        with self.journal:
+            self.calls.close()
+
+
+@dataclass(frozen=True)
 class Schedule:
     """One pass over a run's batches, shared out among `hosts`. No two passes share a `name`."""
 
@@ -55,77 +81,103 @@ class Schedule:
 
     def work(self) -> Totals:
         """Work on this process's batches. The leader publishes everyone's, and has the totals."""
-        if self.hosts.leads:
-            return self._lead()
-        for number, batch in self._batches():
-            if self.hosts.owns(number):
-                self.hosts.send(f"{self.name}/{number}", self._work(batch))
+        with closing(self._own_work()) as own_work:
+            if self.hosts.leads:
+                return self._lead(own_work)
+            for number, calls in own_work:
+                self.hosts.send(f"{self.name}/{number}", calls)
         return Totals()
 
-    def _lead(self) -> Totals:
-        own_calls: dict[int, int] = {}
+    def _lead(self, own_work: Iterator[tuple[int, int]]) -> Totals:
+        finished: dict[int, int] = {}
 
-        def calls_of(number: int, wait: bool) -> int | None:
-            """The calls that a batch took; None if its process is still at work on it."""
-            if self.hosts.owns(number):
-                return own_calls.pop(number)
-            calls: int | None = (self.hosts.wait if wait else self.hosts.poll)(
-                f"{self.name}/{number}"
-            )
-            return calls
+        def calls_of(number: int) -> int:
+            """Work on until this batch is finished, and give the calls that it took."""
+            topic = f"{self.name}/{number}"
+            while number not in finished:
+                if not self.hosts.owns(number) and (calls := self.hosts.poll(topic)) is not None:
+                    return int(calls)
+                if (done := next(own_work, None)) is None:
+                    return int(self.hosts.wait(topic))
+                finished.update([done])
+            return finished.pop(number)
 
         # Batches are published in order, so publishing lags behind the work on a second reader.
-        unpublished = self._batches()
-        due = next(unpublished, None)
         with closing(_Publisher(self.folder)) as publisher:
             for number, batch in self._batches():
-                if self.hosts.owns(number):
-                    own_calls[number] = self._work(batch)
-                is_last = self.plan.questions - 1 in batch
-                while due and due[0] <= number:
-                    due_number, due_batch = due
-                    calls = calls_of(due_number, wait=is_last)
-                    if calls is None:
-                        break
-                    publisher.publish(due_batch, self._finished(due_batch), calls)
-                    self.progress.advance(len(due_batch))
-                    due = next(unpublished, None)
+                calls = calls_of(number)
+                publisher.publish(batch, self._finished(batch), calls)
+                self.progress.advance(len(batch))
             publisher.end()
         return publisher.totals
+
+    def _own_work(self) -> Generator[tuple[int, int], None, None]:
+        """Bring this process's batches into the journal. Gives each one's number and new calls."""
+        halt, lanes = threading.Event(), _lanes(self.plan)
+        in_hand: dict[int, _Open] = {}
+        asking: dict[Future[Asked], _Open] = {}
+
+        def decide(batch: _Open, asked: Asked) -> tuple[int, int]:
+            self._decide(batch, asked)
+            in_hand.pop(batch.lane).close()
+            return batch.number, batch.calls.made
+
+        def decide_the_first_asked() -> tuple[int, int]:
+            done, _ = wait(asking, return_when=FIRST_COMPLETED)
+            future = next(future for future in asking if future in done)
+            return decide(asking.pop(future), future.result())
+
+        with ExitStack() as at_the_end, Crew(halt, self.progress.note) as crew:
+            at_the_end.callback(lambda: [batch.close() for batch in in_hand.values()])
+            for number, questions in self._batches():
+                if not self.hosts.owns(number):
+                    continue
+                self.hosts.check()
+                lane = min(set(range(lanes)) - in_hand.keys())
+                journal = self._journal(questions, lane)
+                if all(_is_final(self._stored(journal, index)) for index in questions):
+                    yield number, 0
+                    continue
+                calls = Calls(journal, self.progress, self.memory.passing, self.plan.history, halt)
+                in_hand[lane] = batch = _Open(number, questions, lane, journal, calls)
+                # The whole batch is solved again, so that it rounds as in an unbroken run.
+                ask = partial(ask_batch, questions, self.plan, calls)
+                if lanes == 1:
+                    yield decide(batch, ask())
+                    continue
+                asking[crew.start(ask)] = batch
+                if len(asking) == lanes:
+                    yield decide_the_first_asked()
+            while asking:
+                yield decide_the_first_asked()
+
+    def _decide(self, batch: _Open, asked: Asked) -> None:
+        outcomes = decide_batch(asked, self.plan, batch.calls, self.memory.told)
+        for index, outcome in zip(batch.questions, outcomes, strict=True):
+            if not _is_final(self._stored(batch.journal, index)):
+                fields = {"key": self.plan.fingerprint, "outcome": outcome.model_dump()}
+                if earlier := len(batch.journal.entries(index, "outcome")):
+                    fields["earlier"] = earlier
+                batch.journal.add(index, "outcome", fields)
 
     def _batches(self) -> Iterator[tuple[int, Batch]]:
         questions = enumerate(stored_questions(self.folder.questions))
         return enumerate(iter(lambda: dict(islice(questions, self.plan.batch_size)), {}))
 
-    def _journal(self, questions: Batch) -> Journal:
+    def _journal(self, questions: Batch, lane: int = 0) -> Journal:
         span = range(min(questions), max(questions) + 1)
-        return Journal(self.folder.journal, span, self.hosts.process)
+        return Journal(self.folder.journal, span, self.hosts.process + lane * self.hosts.size)
 
     def _stored(self, journal: Journal, index: int) -> Outcome | None:
         """The question's best outcome under this plan: a final one, or else the latest."""
         outcomes = []
-        for entry in journal.entries(index, "outcome"):
+        # They may lie in several files, so each has the count of those written before it.
+        for entry in sorted(journal.entries(index, "outcome"), key=lambda e: e.get("earlier", 0)):
             if entry.get("key") == self.plan.fingerprint:
                 # A damaged outcome is work to do again.
                 with suppress(ValidationError):
                     outcomes.append(Outcome.model_validate(entry.get("outcome")))
         return min(reversed(outcomes), key=lambda outcome: outcome.retry, default=None)
-
-    def _work(self, questions: Batch) -> int:
-        """Bring a batch's outcomes into the journal, and count the model calls that this took."""
-        self.hosts.check()
-        with self._journal(questions) as journal:
-            stored = [self._stored(journal, index) for index in questions]
-            if all(outcome and not outcome.retry for outcome in stored):
-                return 0
-            # The whole batch is solved again, so that it rounds as in an unbroken run.
-            calls = Calls(journal, self.progress, self.memory.passing, self.plan.history)
-            outcomes = decide_batch(questions, self.plan, calls, self.memory.told)
-            for index, old, new in zip(questions, stored, outcomes, strict=True):
-                if old is None or old.retry:
-                    fields = {"key": self.plan.fingerprint, "outcome": new.model_dump()}
-                    journal.add(index, "outcome", fields)
-            return calls.made
 
     def _finished(self, questions: Batch) -> list[Outcome]:
         journal = self._journal(questions)
@@ -136,6 +188,21 @@ class Schedule:
                 "the same folder, and nothing else may change it"
             )
         return outcomes
+
+
+def _lanes(plan: Plan) -> int:
+    """How many batches to ask at once. Local models take one, on the thread that gets Ctrl-C."""
+    agents = [*plan.generators, *plan.scorers, *plan.verifiers, *plan.reward_models]
+    agents += filter(None, [plan.extractor])
+    served = [agent for agent in agents if isinstance(agent, Served)]
+    if not served or len(served) < len(agents):
+        return 1
+    filling = math.ceil(max(agent.concurrency for agent in served) / plan.batch_size)
+    return min(filling + _SPARE_LANES, _MOST_LANES)
+
+
+def _is_final(outcome: Outcome | None) -> bool:
+    return outcome is not None and not outcome.retry
 
 
 class _Publisher:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from string import ascii_uppercase
 
 import numpy as np
@@ -10,6 +11,7 @@ from credax.claims.graph import ClaimGraph
 from credax.errors import CredaxError
 from credax.inputs import Question
 from credax.lm import Agent, Failure, Sampling
+from credax.runs.stages.together import together
 from credax.runs.store.calls import Calls
 from credax.runs.store.stored_agent import StoredAgent
 from credax.selection import Calibration, Case, Decision
@@ -109,7 +111,8 @@ def _ask(
             continue
         agent = StoredAgent(choosing.agent, calls, indexes, "judge")
         images = [questions[index].images for index in indexes]
-        found = ask_agent(agent, [prompts[index] for index in indexes], sampling, images)
+        job = partial(ask_agent, agent, [prompts[index] for index in indexes], sampling, images)
+        [found] = together([(choosing.agent, job)], calls)
         for index, reply in zip(indexes, found, strict=True):
             if isinstance(reply, Failure):
                 reason = f"{choosing.agent.name} could not judge: {reply.reason}"

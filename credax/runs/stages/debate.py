@@ -11,6 +11,7 @@ from credax.claims.graph import Candidate
 from credax.errors import CredaxError
 from credax.inputs import Question
 from credax.lm import Agent, Failure, Message, Reply, Request, Sampling
+from credax.plumbing.limits import MAX_AGENTS, MAX_CANDIDATES, refuse_past
 from credax.runs import chain
 from credax.runs.stages.prompts import Prompts
 from credax.runs.stages.together import together
@@ -36,6 +37,13 @@ class Debate:
     seed: int = 0
     sampling: Sampling = field(default_factory=Sampling)
 
+    def check_size(self, agents: int, recorded: int = 0) -> None:
+        """Refuse a debate that would pay for more replies than a question may have."""
+        refuse_past(MAX_AGENTS, agents, "agents that answer", "take some out of the panel")
+        replies = agents * self.samples * self.rounds + recorded
+        what = "replies to one question (agents × samples × rounds, and any on record)"
+        refuse_past(MAX_CANDIDATES, replies, what, "ask for fewer samples or rounds")
+
 
 Debater = tuple[str, int]
 """An agent's name, and the number of one of its samples."""
@@ -51,6 +59,7 @@ class _Floor:
     index: int
     question: Question
     candidates: list[Candidate]
+    stopping: Stopping | None
     # By agent and sample, each debater's place in `candidates` in every round it spoke in.
     turns: dict[Debater, dict[int, int]] = field(default_factory=dict)
     waiting: list[Debater] = field(default_factory=list)
@@ -63,21 +72,27 @@ class _Floor:
             seen[candidate.agent, candidate.round] += 1
             self.turns.setdefault((candidate.agent, sample), {})[candidate.round] = place
 
-    def open_round(
-        self, debaters: Sequence[Debater], round: int, stopping: Stopping | None
-    ) -> None:
+    def count_others(self, agents: Sequence[Agent], debate: Debate) -> int:
+        """The replies on record that take the place of no turn of the debate."""
+        names = {agent.name for agent in agents}
+        return sum(
+            not (agent in names and sample < debate.samples and round < debate.rounds)
+            for (agent, sample), rounds in self.turns.items()
+            for round in rounds
+        )
+
+    def open_round(self, debaters: Sequence[Debater], round: int) -> None:
         self.waiting = [debater for debater in debaters if self.is_due(*debater, round)]
-        if stopping:
-            order = stopping.order([agent for agent, _ in self.waiting])
+        if self.stopping:
+            order = self.stopping.order([agent for agent, _ in self.waiting])
             self.waiting = [self.waiting[index] for index in order]
 
-    def next_wave(
-        self, round: int, later: Sequence[str], stopping: Stopping | None
-    ) -> list[Debater]:
+    def next_wave(self, round: int, later: Sequence[str]) -> list[Debater]:
         """Take the debaters to ask now from those that wait."""
         count = len(self.waiting)
-        if stopping and count:
-            count = stopping.wave(self.votes(round), [agent for agent, _ in self.waiting], later)
+        if self.stopping and count:
+            agents = [agent for agent, _ in self.waiting]
+            count = self.stopping.wave(self.votes(round), agents, later)
         wave, self.waiting = self.waiting[:count], self.waiting[count:]
         return wave
 
@@ -125,29 +140,36 @@ def hold_debate(
     calls: Calls,
 ) -> dict[int, Question]:
     """`questions`, by position in the input, with the candidates that `agents` write for them."""
-    floors = [
-        _Floor(index, question, list(question.candidates))
-        for index, question in questions.items()
-        if debate.join or not question.candidates
-    ]
+    floors = []
+    for index, question in questions.items():
+        if debate.join or not question.candidates:
+            floor = _Floor(
+                index, question, list(question.candidates), stopping and stopping.at(index)
+            )
+            try:
+                debate.check_size(len(agents), floor.count_others(agents, debate))
+            except CredaxError as error:
+                calls.fail(index, Failure(str(error)))
+            else:
+                floors.append(floor)
     debaters = [(agent.name, sample) for agent in agents for sample in range(debate.samples)]
     active = floors
     for round in range(debate.rounds):
         later = [agent for agent, _ in debaters] * (debate.rounds - round - 1)
         for floor in active:
-            floor.open_round(debaters, round, stopping)
+            floor.open_round(debaters, round)
         # A wave spans all the questions that are still open, so that the agents' batches are full.
         while wave := [
             (floor, debater)
             for floor in active
             # After a passing fault the question waits for a resume, which may settle it sooner.
             if not _has_passing_fault(floor, calls)
-            for debater in floor.next_wave(round, later, stopping)
+            for debater in floor.next_wave(round, later)
         ]:
             _hear_wave(wave, agents, round, debate, prompts, calls)
         for floor in active:
             floor.close_round(debaters, round)
-        active = [floor for floor in active if _goes_on(floor, round, later, stopping, calls)]
+        active = [floor for floor in active if _goes_on(floor, round, later, calls)]
     return dict(questions) | {
         floor.index: replace(
             floor.question, candidates=tuple(sorted(floor.candidates, key=lambda c: c.round))
@@ -186,7 +208,9 @@ def _hear_wave(
         except CredaxError as error:
             calls.fail(floor.index, Failure(str(error)))
             continue
-        seed = request_seed(debate.seed, question.id, question.question, name, round, sample)
+        # The questions about the fields of one reply send the same request, which is made once.
+        whole = question.id.removesuffix(f"/{question.group}") if question.fields else question.id
+        seed = request_seed(debate.seed, whole, question.question, name, round, sample)
         due[name].append(_Turn(floor, sample, Request(chat, seed, question.images)))
 
     def speak(agent: Agent) -> list[Reply | Failure]:
@@ -202,16 +226,17 @@ def _hear_wave(
                 reason = f"{agent.name} gave no answer in round {round}: {reply.reason}"
                 calls.fail(floor.index, replace(reply, reason=reason))
             else:
-                floor.replied[agent.name, sample] = Candidate(agent.name, reply.text, round)
+                candidate = Candidate(
+                    agent.name, reply.text, round, cut_off=reply.finish == "length"
+                )
+                floor.replied[agent.name, sample] = candidate
 
 
-def _goes_on(
-    floor: _Floor, round: int, later: Sequence[str], stopping: Stopping | None, calls: Calls
-) -> bool:
+def _goes_on(floor: _Floor, round: int, later: Sequence[str], calls: Calls) -> bool:
     # A reply that may yet arrive would change every later prompt, and waste the calls made on it.
     if _has_passing_fault(floor, calls):
         return False
-    unasked = len(floor.waiting) + len(later)
+    stopping, unasked = floor.stopping, len(floor.waiting) + len(later)
     if stopping and unasked and (floor.waiting or stopping.ends_debate(floor.votes(round), later)):
         calls.usage[floor.index].update(stopped_early=1, calls_saved=unasked)
         return False
@@ -219,4 +244,6 @@ def _goes_on(
 
 
 def _has_passing_fault(floor: _Floor, calls: Calls) -> bool:
-    return any(failure.transient for failure in calls.failures[floor.index])
+    return any(
+        failure.transient and not failure.stubborn for failure in calls.failures[floor.index]
+    )

@@ -7,6 +7,7 @@ from credax.claims import extraction_prompts
 from credax.errors import CredaxError
 from credax.inputs import Question
 from credax.lm import Agent, Failure, Reply, Request, Sampling
+from credax.runs.stages.together import together
 from credax.runs.store.calls import Calls
 from credax.runs.store.journal import Journal
 from credax.runs.store.jsonl import digest
@@ -39,7 +40,7 @@ def extract_claims(
             labels.append({"extractor": key, "text": digest(candidate.text)})
             requests.append(Request([{"role": "user", "content": prompt}]))
     stored = StoredAgent(agent, calls, indexes, "extraction", labels)
-    replies = stored.generate(requests, SAMPLING)
+    [replies] = together([(agent, lambda: stored.generate(requests, SAMPLING))], calls)
     found: dict[int, Extractions] = {}
     for index, reply in zip(indexes, replies, strict=True):
         found.setdefault(index, []).append(reply.text if isinstance(reply, Reply) else None)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import NamedTuple
 
 from credax.claims.building import reply_texts
 from credax.inputs import Question
@@ -24,13 +25,15 @@ from credax.selection.notices import give_notices
 Heard = dict[int, tuple[int, ...] | None]
 
 
-def decide_batch(
-    questions: Mapping[int, Question], plan: Plan, calls: Calls, told: set[str]
-) -> list[Outcome]:
-    """The outcomes of `questions`, which are keyed by their position in the input.
+class Asked(NamedTuple):
+    """By position in the input, a batch's questions with all replies, and the readable cases."""
 
-    `told` has the notices that the run has given so far.
-    """
+    questions: Mapping[int, Question]
+    cases: Mapping[int, Case]
+
+
+def ask_batch(questions: Mapping[int, Question], plan: Plan, calls: Calls) -> Asked:
+    """Make all the calls that decisions rest on, and read the claims. Any thread may do this."""
     heard: Heard = dict.fromkeys(questions)
     if plan.debate:
         agents, debate = plan.generators, plan.debate
@@ -50,15 +53,18 @@ def decide_batch(
             readable, heard, plan.verifiers, plan.reward_models, plan.prompts, calls
         )
         cases = _when_read(reading, extractions, calls)
-    questions = {**questions, **rated}
     for index, case in cases.items():
         candidates = chain.only(rated[index], heard[index]).candidates
         cases[index] = replace(case, candidates=candidates, scores=scores[index])
+    return Asked({**questions, **rated}, cases)
 
-    decisions = _decide(questions, cases, plan, calls, told)
+
+def decide_batch(asked: Asked, plan: Plan, calls: Calls, told: set[str]) -> list[Outcome]:
+    """Each question's outcome. `told` has the notices that the run has given so far."""
+    decisions = _decide(asked.questions, asked.cases, plan, calls, told)
     return [
         _outcome(index, question, decisions.get(index), plan, calls)
-        for index, question in questions.items()
+        for index, question in asked.questions.items()
     ]
 
 
@@ -66,7 +72,7 @@ def _replay(questions: Mapping[int, Question], plan: Plan, calls: Calls) -> Hear
     assert plan.stopping is not None
     heard: Heard = {}
     for index, question in questions.items():
-        heard[index] = positions = chain.replay(question, plan.stopping)
+        heard[index] = positions = chain.replay(question, plan.stopping.at(index))
         if positions is not None:
             saved = len(question.candidates) - len(positions)
             calls.usage[index].update(stopped_early=1, calls_saved=saved)

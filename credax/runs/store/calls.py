@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from credax.lm import Failure
+from credax.lm.oversight import Halted
 from credax.plumbing.progress import Progress
 from credax.runs.store.journal import Journal
 from credax.runs.store.schema import History
@@ -17,28 +18,31 @@ Passing = dict[tuple[int, str], dict[str, Stored]]
 """By question, kind and key, the transient failures of this command, which no journal holds."""
 
 
-class Halted(Exception):
-    """An agent's work was cut short because of a fault elsewhere."""
-
-
 class Calls:
     """The model calls of one batch. Questions are known by their position in the input.
 
     `usage` counts each question's calls and tokens, stored or new, `made` the new calls alone,
     and `failures` holds what went wrong for each question. Any thread may read, store and count
-    results. Once `halted` is set, agents stop at their next result.
+    results. Once `halt` is set, no agent starts another call.
     """
 
     def __init__(
-        self, journal: Journal, progress: Progress, passing: Passing, history: History | None = None
+        self,
+        journal: Journal,
+        progress: Progress,
+        passing: Passing,
+        history: History | None = None,
+        halt: threading.Event | None = None,
     ) -> None:
         self.progress, self.history = progress, history or History()
         self.usage: defaultdict[int, Counter[str]] = defaultdict(Counter)
         self.failures: defaultdict[int, list[Failure]] = defaultdict(list)
         self.made = 0
-        self.halted = threading.Event()
+        self.halt = halt or threading.Event()
         self._journal, self._passing = journal, passing
         self._results: dict[tuple[int, str], dict[str, Stored]] = {}
+        self._of_any_question: dict[str, Stored] = {}
+        self._counted: set[str] = set()
         self._lock = threading.RLock()
         self._closed = False
 
@@ -46,9 +50,12 @@ class Calls:
         if failure not in self.failures[question]:
             self.failures[question].append(failure)
 
-    def count(self, question: int, **amounts: int) -> None:
+    def count(self, question: int, key: str, **amounts: int) -> None:
+        """A call that serves several questions counts for the first."""
         with self._lock:
-            self.usage[question].update(amounts)
+            if key not in self._counted:
+                self._counted.add(key)
+                self.usage[question].update(amounts)
 
     def results(self, question: int, kind: str) -> dict[str, Stored]:
         """The results known for a question, by key. Only a resume repeats a transient failure."""
@@ -57,17 +64,22 @@ class Calls:
                 entries = self._journal.entries(question, kind)
                 stored = {entry["key"]: entry["result"] for entry in entries}
                 self._results[question, kind] = stored | self._passing.get((question, kind), {})
+                self._of_any_question |= self._results[question, kind]
             return self._results[question, kind]
+
+    def of_any_question(self, key: str) -> Stored | None:
+        """Questions may need the same call, as those do that each take a field of one reply."""
+        return self._of_any_question.get(key)
 
     def store(
         self, question: int, kind: str, key: str, labels: Labels, result: Stored, new: bool = True
     ) -> None:
-        """File a result under `key`. One that is not `new` was on file under another key."""
+        """File a result under `key`. One that is not `new` was on file elsewhere."""
         with self._lock:
             if self._closed:
                 raise Halted
             self.made += new
-            self.results(question, kind)[key] = result
+            self.results(question, kind)[key] = self._of_any_question[key] = result
             if result.get("transient"):
                 self._passing.setdefault((question, kind), {})[key] = result
             else:

@@ -19,15 +19,13 @@ _SETTINGS_DIGEST = re.compile(r"\+[0-9a-f]{12}$")
 class Served(Protocol):
     """An agent on a server. Its chats and its likelihoods each depend on part of its identity."""
 
-    url: str
+    concurrency: int
 
     @property
     def chat_identity(self) -> Identity: ...
 
     @property
     def scoring_identity(self) -> Identity: ...
-
-    def halt(self) -> None: ...
 
 
 class Earlier(NamedTuple):

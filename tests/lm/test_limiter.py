@@ -1,0 +1,110 @@
+"""Servers that limit their rate, or serve one call at a time."""
+
+import threading
+import time
+from dataclasses import replace
+from email.utils import formatdate
+
+import pytest
+
+from credax.lm import Failure, Sampling
+from credax.lm.remote.server import _limiter, event_loop
+from tests.lm import standin
+from tests.lm.standin import RateLimit, Response, completion, numbered, question, remote, status
+
+SLOW_DOWN = {"error": {"message": "slow down"}}
+AN_HOUR_AGO = time.time() - 3600
+PAUSES = {
+    "seconds": Response(SLOW_DOWN, 429, {"Retry-After": "1.2"}),
+    "milliseconds": Response(SLOW_DOWN, 429, {"retry-after-ms": "1200", "Retry-After": "999"}),
+    "a date by the server's clock": Response(
+        SLOW_DOWN,
+        503,
+        {
+            "Date": formatdate(AN_HOUR_AGO, usegmt=True),
+            "Retry-After": formatdate(AN_HOUR_AGO + 2, usegmt=True),
+        },
+    ),
+    "in the body": Response([{"error": {"details": [{"retryDelay": "1.2s"}]}}], 429),
+    "a budget for calls under way": Response(SLOW_DOWN, 402, {"Retry-After": "1.2"}),
+    "inside a 200": Response({"error": {"code": 429}}, 200, {"Retry-After": "1.2"}),
+}
+
+
+def texts(replies):
+    return [getattr(reply, "text", reply) for reply in replies]
+
+
+@pytest.mark.parametrize("form", PAUSES)
+def test_a_pause_is_followed_in_each_of_its_forms(server, form):
+    server.faults.append(PAUSES[form])
+    assert texts(remote(server, retries=1).generate(numbered(1), Sampling())) == [
+        "The answer is 4."
+    ]
+    assert server.calls[1].time - server.calls[0].time >= 1.19
+
+
+@pytest.mark.parametrize("header", ["nan", "inf", "-5", "soon", ""])
+def test_a_pause_that_makes_no_sense_is_the_usual_one(server, header, monkeypatch):
+    monkeypatch.setattr("credax.lm.remote.faults._USUAL_PAUSE", 0.2)
+    server.faults.append(status(429, retry_after=header))
+    assert remote(server, retries=1).generate(numbered(1), Sampling())[0].text
+    assert server.calls[1].time - server.calls[0].time >= 0.19
+
+
+def test_a_pause_holds_for_every_agent_on_the_server(server):
+    server.faults.append(status(429, retry_after=0.5))
+    assert isinstance(remote(server).generate(numbered(1), Sampling())[0], Failure)
+    remote(server).generate(numbered(1), Sampling())
+    assert server.calls[1].time - server.calls[0].time >= 0.49
+
+
+def test_a_rate_limit_slows_the_calls_down_and_fails_none(server):
+    server.answer = RateLimit(question, 3, 0.1, status(429, retry_after=0.1))
+    replies = remote(server, concurrency=48, retries=5).generate(numbered(60), Sampling())
+    assert texts(replies) == [str(i) for i in range(60)]
+    assert len(server.answer.accepted) == 60
+    # Without a slower pace, all that wait would be turned away after each pause: 550 requests.
+    assert len(server.calls) < 200
+
+
+def test_a_limit_that_lasts_sixty_of_its_pauses_is_outlasted(server):
+    server.answer = RateLimit(question, 10, 1.2, status(429, retry_after=0.02))
+    replies = remote(server, retries=5).generate(numbered(15), Sampling())
+    assert texts(replies) == [str(i) for i in range(15)]
+
+
+def test_a_call_that_alone_is_always_turned_away_fails_alone(server):
+    server.answer = lambda body: status(429) if question(body) == "3" else question(body)
+    replies = remote(server, retries=2).generate(numbered(12), Sampling())
+    assert [i for i, reply in enumerate(replies) if isinstance(reply, Failure)] == [3]
+
+
+def test_time_in_the_servers_queue_is_no_time_out(server):
+    one_at_a_time = threading.Lock()
+
+    def answer(body):
+        with one_at_a_time:
+            time.sleep(0.25)
+        return question(body)
+
+    server.answer = answer
+    replies = remote(server, concurrency=8, timeout=1).generate(numbered(8), Sampling())
+    assert (texts(replies), len(server.calls)) == (list("01234567"), 8)
+
+
+def test_a_call_that_hangs_times_out_while_others_are_answered(server):
+    reply, order = replace(completion("Yes"), delay=0.1), []
+    server.answer = lambda body: standin.HANG if question(body) == "0" else reply
+    agent = remote(server, concurrency=2, timeout=1)
+    replies = agent.generate(numbered(25), Sampling(), lambda i, _: order.append(i))
+    assert "timed out" in replies[0].reason and order[-1] != 0
+
+
+def test_refusals_that_no_pace_avoids_do_not_slow_the_calls_ever_further(server):
+    server.faults += [None, None, status(429, retry_after=0.01)] * 30
+    assert (
+        texts(remote(server, retries=5).generate(numbered(60), Sampling()))
+        == ["The answer is 4."] * 60
+    )
+    assert _limiter(server.url, event_loop())._gap <= 0.01
