@@ -24,7 +24,7 @@ from credax.runs.store.folder import Folder
 from credax.runs.store.history import Served
 from credax.runs.store.journal import Journal
 from credax.runs.store.jsonl import Rewriter, encode
-from credax.runs.store.records import stored_questions
+from credax.runs.store.records import stored_form, stored_questions
 from credax.runs.store.schema import Outcome
 
 Batch = dict[int, Question]
@@ -70,7 +70,10 @@ class _Open:
 
 @dataclass(frozen=True)
 class Schedule:
-    """One pass over a run's batches, shared out among `hosts`. No two passes share a `name`."""
+    """One pass over a run's batches, shared out among `hosts`. No two passes share a `name`.
+
+    With `first`, it takes only so many questions.
+    """
 
     name: str
     folder: Folder
@@ -78,6 +81,7 @@ class Schedule:
     hosts: Hosts
     progress: Progress
     memory: Memory
+    first: int | None = None
 
     def work(self) -> Totals:
         """Work on this process's batches. The leader publishes everyone's, and has the totals."""
@@ -108,7 +112,8 @@ class Schedule:
                 calls = calls_of(number)
                 publisher.publish(batch, self._finished(batch), calls)
                 self.progress.advance(len(batch))
-            publisher.end()
+            if self.first is None:
+                publisher.end()
         return publisher.totals
 
     def _own_work(self) -> Generator[tuple[int, int], None, None]:
@@ -161,7 +166,7 @@ class Schedule:
                 batch.journal.add(index, "outcome", fields)
 
     def _batches(self) -> Iterator[tuple[int, Batch]]:
-        questions = enumerate(stored_questions(self.folder.questions))
+        questions = enumerate(islice(stored_questions(self.folder.questions), self.first))
         return enumerate(iter(lambda: dict(islice(questions, self.plan.batch_size)), {}))
 
     def _journal(self, questions: Batch, lane: int = 0) -> Journal:
@@ -217,7 +222,7 @@ class _Publisher:
         self.totals.new_calls += calls
         for question, outcome in zip(questions.values(), outcomes, strict=True):
             if outcome.candidates is not None:
-                bare = replace(question, candidates=()).to_json()
+                bare = stored_form(replace(question, candidates=()))
                 self._candidates.write(encode(bare | {"candidates": outcome.candidates}))
             self._decisions.write(encode(outcome.decision))
             self.totals.usage.update(outcome.usage)

@@ -26,13 +26,15 @@ class Debate:
     """How candidates are generated. Each of an agent's `samples` is a debater of its own.
 
     Questions with recorded answers are left as they are, unless the panel is to `join` them.
-    With `early_stop`, a round is asked for `in_waves`, or else always whole.
+    With `early_stop`, a round is asked for in waves. A debate that `warms_up` first hears everyone
+    on a few questions.
     """
 
     rounds: int = 1
     samples: int = 1
     early_stop: bool = False
     in_waves: bool = True
+    warms_up: bool = True
     join: bool = False
     seed: int = 0
     sampling: Sampling = field(default_factory=Sampling)

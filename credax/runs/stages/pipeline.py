@@ -63,7 +63,7 @@ def decide_batch(asked: Asked, plan: Plan, calls: Calls, told: set[str]) -> list
     """Each question's outcome. `told` has the notices that the run has given so far."""
     decisions = _decide(asked.questions, asked.cases, plan, calls, told)
     return [
-        _outcome(index, question, decisions.get(index), plan, calls)
+        _outcome(index, question, plan.held_out(question.id) or decisions.get(index), plan, calls)
         for index, question in asked.questions.items()
     ]
 
