@@ -18,6 +18,8 @@ _COLUMNS = {
     "id": ("string", 16),
     "group": ("string", 12),
     "question": ("string", 50),
+    "final": ("string", 14),
+    "source": ("string", 10),
     "answer": ("string", 14),
     "option": ("string", 20),
     "lower": ("double", 9),
@@ -39,7 +41,7 @@ Record = dict[str, Any]
 def write_decisions(
     run: Run | str | PathLike[str], out: str | PathLike[str], *, force: bool = False
 ) -> Path:
-    """Write a row for each question: the pick, its bounds, and a reply that gives it.
+    """Write a row for each question: its final answer, the pick, its bounds and a reply.
 
     Args:
         run: What `credax.run` returned, or the path of a run folder.
@@ -54,19 +56,22 @@ def write_decisions(
         raise CredaxError(f"cannot export to {path}: name a .csv, .parquet or .xlsx file")
     if path.suffix.lower() == ".xlsx" and len(run) >= SHEET_ROWS:
         raise CredaxError(f"a sheet cannot hold {len(run):,} questions: export .csv or .parquet")
-    records = map(_record, run.questions, run.decisions)
+    records = (_record(run, *pair) for pair in zip(run.questions, run.decisions, strict=True))
     Output("an export").write(path, table_chunks(path.suffix, _COLUMNS, records), force)
     return path
 
 
-def _record(question: Question, decision: Decision) -> Record:
+def _record(run: Run, question: Question, decision: Decision) -> Record:
     """A question without a pick has empty cells for its bounds, not zeros."""
+    final = run.final(question.id)
     record: Record = {
         "id": question.id,
         "group": question.group,
         "question": question.question,
-        "review": decision.review,
-        "reasons": "; ".join(decision.reasons) or None,
+        "final": final.answer,
+        "source": final.source,
+        "review": final.source == "review",
+        "reasons": "; ".join(decision.reasons) if final.source == "review" else None,
         "gold": question.gold,
         "correct": None if question.gold is None else question.is_right(decision.answer),
         "used": decision.used,

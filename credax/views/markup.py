@@ -40,7 +40,8 @@ def environment() -> Environment:
     helpers = (
         *(counted, span, static, svg_head, svg_line, svg_url),
         *(drawing.draw, drawing.text_width),
-        *(text.note_in_words, text.reason_in_words, text.shorten, text.some, text.told_apart),
+        *(text.note_in_words, text.reason_in_brief, text.reason_in_words, text.trust_in_words),
+        *(text.shorten, text.some, text.told_apart),
         *(question.marked_reply, question.movers, question.ranked_answers, question.weakest_steps),
         *(formulas.on_a_line, prose.phrase, prose.prose, prose.sentence),
     )

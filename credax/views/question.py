@@ -5,6 +5,7 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from credax.claims.graph import Candidate, ClaimGraph, Reading
+from credax.claims.markup import unbroken_spans
 from credax.errors import CredaxError
 from credax.plumbing.printing import counted
 from credax.selection import Decision
@@ -12,6 +13,7 @@ from credax.selection.explanation import Explanation
 from credax.views.prose import Mark, Prose, prose
 
 _MOVERS = 5
+_STEP_LENGTH = 4_000  # characters that are shown of a reply's weakest step
 _LEAST_SLOPE = 5e-4  # a smaller one would be shown as 0.000
 
 
@@ -108,8 +110,22 @@ def weakest_steps(candidate: Candidate) -> list[WeakestStep]:
         scored = [(score, index) for index, score in enumerate(scores) if score is not None]
         if scored:
             score, index = min(scored)
-            found.append(WeakestStep(scorer, index + 1, score, candidate.steps[index]))
+            found.append(WeakestStep(scorer, index + 1, score, _step(candidate, index)))
     return found
+
+
+def _step(candidate: Candidate, index: int) -> str:
+    """A step's text, with the rest of any formula in which it starts or ends."""
+    start = end = 0
+    for step in candidate.steps[: index + 1]:
+        start = candidate.text.find(step, end)
+        end = start + len(step)
+    if start >= 0:
+        for first, last in unbroken_spans(candidate.text):
+            if first < end and start < last:
+                start, end = min(start, first), max(end, last)
+        step = candidate.text[start:end]
+    return step if len(step) <= _STEP_LENGTH else f"{step[:_STEP_LENGTH]}…"
 
 
 def _marked(reading: Reading, graph: ClaimGraph, first: int, stop: int, maths: bool) -> Prose:

@@ -1,18 +1,12 @@
-"""A run as one HTML file: its figures, and a queue in which to review and label its questions.
-
-The queue's index is plain JSON. Each question's page is compressed on its own and unpacked when
-it is opened, so that a browser parses little to start with.
-"""
+"""A run as one HTML file: its figures, and a queue in which to review and label its questions."""
 
 import base64
-import gzip
 import hashlib
 import heapq
 import io
 import json
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -21,30 +15,20 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 from credax.errors import CredaxError, CredaxWarning
-from credax.inputs import Question
-from credax.lm.images import image_bytes
 from credax.plumbing.files import Output
-from credax.plumbing.images import data_url
 from credax.plumbing.progress import Progress
-from credax.runs.chain import only
-from credax.runs.evaluation import evaluate
-from credax.runs.evaluation.tables import evaluation_tables, findings
+from credax.runs.evaluation import Evaluation, evaluate
+from credax.runs.evaluation.tables import evaluation_tables, findings, warnings_about
 from credax.runs.result import Run, as_run
-from credax.runs.store.jsonl import digest
-from credax.selection.calibration.parameters import Review
-from credax.selection.explanation import Explanation
-from credax.views.formulas import on_a_line
+from credax.selection import Decision
+from credax.views.entries import ENOUGH, Entries, Entry, next_to_check
 from credax.views.markup import render, static, svg_url
 from credax.views.palette import GREY
 from credax.views.plots import plot_beta, plot_bounds, plot_fit, plot_risk
-from credax.views.text import preamble, shorten
 
 MAX_QUESTIONS = 5_000
 _REPORT = Output("a report", "<!doctype html>.*<title>[^<]* · credax</title>".encode())
-_SEARCHED = 20_000  # characters of each reply, as many as its page shows
-_PREVIEW = 200  # characters of a question in the queue
-_PREAMBLE = 40  # characters, from which an opening that all questions share is left out there
-_SCRIPTS = ("common.js", "reading_labels.js", "labels.js", "queue.js", "zoom.js", "page.js")
+_SCRIPTS = ("common.js", "labels.js", "label_bar.js", "queue.js", "zoom.js", "page.js")
 
 _PLOT_STYLE: dict[str, Any] = {
     **dict.fromkeys(("text.color", "axes.labelcolor", "axes.edgecolor"), GREY),
@@ -65,8 +49,9 @@ def write_report(
 ) -> Path:
     """Write the report of a run or its folder, by default to `report.html` in that folder.
 
-    The figures cover the whole run. The queue holds at most `limit` questions, 5,000 unless
-    given: those that go to review and then the others, the least confident first.
+    The figures cover the whole run. The page holds at most `limit` questions: those that wait for
+    review and then the others, the least confident first. With no limit it holds 5,000, among
+    them the next of the run's random order.
 
     Args:
         run: What `credax.run` returned, or the path of a run folder.
@@ -95,18 +80,56 @@ def _held(run: Run, review_only: bool, limit: int | None) -> set[str]:
     wanted = run.summary.review if review_only else len(run)
     if limit is None and wanted > MAX_QUESTIONS:
         warnings.warn(
-            f"the report holds the {MAX_QUESTIONS:,} least sure of {wanted:,} questions, so that "
-            "it opens quickly; --limit changes that",
+            f"the report holds {MAX_QUESTIONS:,} of {wanted:,} questions, so that it opens "
+            "quickly; --limit changes that",
             CredaxWarning,
             stacklevel=3,
         )
-    count = min(wanted, limit or MAX_QUESTIONS)
-    least_sure = heapq.nsmallest(count, run, key=lambda d: (not d.review, d.confidence))
-    return {decision.id for decision in least_sure}
+    check = set() if review_only or limit else set(next_to_check(run))
+
+    def urgency(decision: Decision) -> tuple[bool, bool, float]:
+        waits = run.final(decision.id).source == "review"
+        return decision.id not in check, not waits, decision.confidence
+
+    most_urgent = heapq.nsmallest(min(wanted, limit or MAX_QUESTIONS), run, key=urgency)
+    return {decision.id for decision in most_urgent}
 
 
 def _page(run: Run, held: set[str], bar: Progress) -> Iterator[str]:
-    evaluation = evaluate(run) if run.summary.labelled else None
+    evaluation = evaluate(run) if len(run) else None
+    graded = evaluation if evaluation and evaluation.questions else None
+    entries, script = Entries(run, held), static(*_SCRIPTS)
+    yield render(
+        "report.html",
+        "opening",
+        run=run,
+        held=len(held),
+        can_check=bool(entries.turns),
+        enough=ENOUGH,
+        review=run.options.applied_to(run.calibration).review,
+        evaluation=evaluation,
+        said=dict(warnings_about(evaluation)) if evaluation else {},
+        findings=list(findings(graded)) if graded else [],
+        tables=evaluation_tables(graded) if graded else [],
+        plots=_plots(run, graded),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    for entry in entries:
+        yield _json_element('class="entry"', entry)
+        bar.advance()
+    yield _json_element(
+        'id="run"', entries.shared(evaluation.estimates.checked if evaluation else 0)
+    )
+    yield render("report.html", "closing", script)
+
+
+def _json_element(attribute: str, data: Entry) -> str:
+    """With every "<" escaped, no text can end the element that holds it."""
+    text = json.dumps(data).replace("<", "\\u003c")
+    return f'<script type="application/json" {attribute}>{text}</script>\n'
+
+
+def _plots(run: Run, evaluation: Evaluation | None) -> dict[str, str]:
     plots = {}
     if evaluation:
         if evaluation.intervals.thirds:
@@ -115,77 +138,7 @@ def _page(run: Run, held: set[str], bar: Progress) -> Iterator[str]:
         plots["The picks at other values of β"] = _image(plot_beta, evaluation)
     if run.calibration.fitted_on.history:
         plots["The calibration's fit"] = _image(plot_fit, run.calibration)
-    script = static(*_SCRIPTS)
-    yield render(
-        "report.html",
-        "opening",
-        run=run,
-        held=len(held),
-        evaluation=evaluation,
-        findings=list(findings(evaluation)) if evaluation else [],
-        tables=evaluation_tables(evaluation) if evaluation else [],
-        plots=plots,
-        script_hash=_base64(hashlib.sha256(script.encode()).digest()),
-    )
-
-    review = run.options.applied_to(run.calibration).review
-    questions = (question for question in run.questions if question.id in held)
-    opening = preamble([q.question for q in run.questions if q.id in held], _PREAMBLE)
-    for question, explanation in zip(questions, run.explanations(held), strict=True):
-        # With every "<" escaped, no text can end the element that holds it.
-        entry = json.dumps(_entry(question, explanation, review, opening)).replace("<", "\\u003c")
-        yield f'<script type="application/json" class="entry">{entry}</script>\n'
-        bar.advance()
-    yield render("report.html", "closing", script)
-
-
-def _entry(
-    question: Question, explanation: Explanation, review: Review, opening: str
-) -> dict[str, Any]:
-    """What the page holds of a question. The queue shows its text from after `opening`."""
-    decision, readings = explanation.decision, explanation.graph.readings
-    images = [_embedded(image) for image in question.images]
-    heard = only(question, decision.heard or None).candidates
-    page = render(
-        "report.html", "question", question, explanation, heard, review, images, _SEARCHED
-    )
-    record = replace(question, gold=None, aliases=(), images=()).to_json()
-    answers = [entry.answer for entry in decision.answers]
-    packed = json.dumps({"page": page, "record": record, "answers": answers}).encode()
-    readable = str if question.kind == "literal" else on_a_line
-    start = question.question.removeprefix(opening)[: 5 * _PREVIEW]  # LaTeX shrinks when read
-    replies = [
-        f"{reply.agent} {shorten(reply.text, _SEARCHED)}"
-        for reply in readings or question.candidates
-    ]
-    return {
-        "id": question.id,
-        "key": digest([question.id, question.question, question.choices]),
-        "question": shorten(question.question, _SEARCHED),
-        "preview": shorten(readable(start), _PREVIEW),
-        "answer": decision.answer,
-        "pick": None if decision.answer is None else shorten(readable(decision.answer), _PREVIEW),
-        "right": None if question.gold is None else question.is_right(decision.answer),
-        "confidence": decision.confidence,
-        "review": decision.review,
-        "reasons": [code.replace("_", " ") for code in decision.codes],
-        "group": question.group,
-        "text": " ".join([*(question.choices or ()), *decision.reasons, *replies]),
-        "packed": _base64(gzip.compress(packed, 6, mtime=0)),
-    }
-
-
-def _embedded(image: str) -> tuple[str | None, str]:
-    """An image as a data URL, or else the reason why the page lacks it."""
-    if image.startswith("data:image/"):
-        return image, ""
-    if image.startswith(("http://", "https://")):
-        return None, f"the page is offline, and omits {image}"
-    try:
-        data = image_bytes(image)
-    except CredaxError as error:
-        return None, str(error)
-    return data_url(data), ""
+    return plots
 
 
 def _image(plot: Callable[..., object], record: object) -> str:
@@ -196,7 +149,3 @@ def _image(plot: Callable[..., object], record: object) -> str:
         plot(record, figure.add_subplot())
         figure.savefig(buffer, format="svg", transparent=True, metadata={"Date": None})
     return svg_url(buffer.getvalue())
-
-
-def _base64(data: bytes) -> str:
-    return base64.b64encode(data).decode()

@@ -10,11 +10,12 @@ from rich.cells import chop_cells
 from credax.plumbing.printing import plain, showable
 
 if TYPE_CHECKING:
-    from credax.selection.calibration.parameters import Review
+    from credax.selection.calibration.parameters import Review, Trust
 
 _REASONS = {
     "low_confidence": "The best answer's confidence is below the threshold",
     "wide_interval": "The best answer's interval is wider than the limit",
+    "unread": "Replies whose answer could not be read might overturn the pick",
     "no_answer": "No reply has a readable answer",
     "not_converged": "The solver did not converge",
     "inconsistent": "The claims' intervals contradict each other",
@@ -25,7 +26,14 @@ _REASONS = {
     "judge_changed": "The judge changed the pick, so the risk guarantee does not cover it",
     "error": "Something failed",
 }
+_BRIEF_REASONS = {
+    "low_confidence": "not sure enough",
+    "wide_interval": "bounds too wide",
+    "unread": "unread replies",
+}
+_NOTABLE_TRUST = 0.1  # in the logarithm of a vote's weight; a smaller change is not put into words
 _NOTES = {
+    "held_out": "This decision comes from a fit that did not see the question's label",
     "point": "There are fewer than two judges, so a narrow interval is not certainty",
     "final_steps": "Only each reply's final steps were kept, as the whole graph is too wide",
     "no_claims": "The replies count as wholes, as the graph of their claims is too wide",
@@ -108,6 +116,10 @@ def some(names: Sequence[str], most: int = 6) -> str:
     return ", ".join(shorten(name, 60) for name in names[:most]) + more
 
 
+def reason_in_brief(code: str) -> str:
+    return _BRIEF_REASONS.get(code, code.replace("_", " "))
+
+
 def reason_in_words(reason: str, review: "Review | None" = None) -> str:
     """A review reason as a sentence, with the threshold that was missed if `review` is known."""
     code, _, detail = reason.partition(":")
@@ -119,6 +131,19 @@ def reason_in_words(reason: str, review: "Review | None" = None) -> str:
     if review and code == "wide_interval":
         words += f" of {review.max_width:.3g}"
     return f"{words}: {shorten(detail, 600)}" if detail else f"{words}."
+
+
+def trust_in_words(trust: "Trust") -> str:
+    """Why an agent's vote has the weight that it has."""
+    causes = []
+    if abs(trust.from_agreement) >= _NOTABLE_TRUST:
+        how_often = "more" if trust.from_agreement > 0 else "less"
+        causes.append(f"Agrees with the others {how_often} than most.")
+    if abs(trust.from_labels) >= _NOTABLE_TRUST:
+        causes.append(f"Labels {'raised' if trust.from_labels > 0 else 'lowered'} its weight.")
+    if trust.copies:
+        causes.append(f"Counts as one with {some(trust.copies)}.")
+    return " ".join(causes) or "Nothing sets it apart."
 
 
 def note_in_words(note: str) -> str:

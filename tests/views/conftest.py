@@ -22,5 +22,4 @@ def odd_run(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def evaluation(odd_run):
-    with pytest.warns(credax.CredaxWarning, match="want of a gold answer"):
-        return credax.evaluate(odd_run)
+    return credax.evaluate(odd_run)

@@ -3,11 +3,13 @@
 import base64
 import gzip
 import json
+import random
 from html.parser import HTMLParser
 
 from tests.runs.fakes import sums
 
 MARKUP = '</script><img class="stray" src=x onerror="window.ran = 1"><b class="stray">bold</b><!--'
+CLASSES = ["billing", "delivery", "fault"]
 MATHTEXT = r"$\nocommand{$ or $x_$"
 
 # Any address here is on a port of this machine where nothing listens.
@@ -71,6 +73,17 @@ def maths_questions():
         },
         {"id": "hostile", "question": "\n\n".join(HOSTILE), "candidates": HOSTILE},
     ]
+
+
+def messages(count):
+    """Questions to classify, on which three agents often slip, and the right class of each."""
+    draw, questions, truth = random.Random(0), [], {}
+    for id in (f"m{number}" for number in range(count)):
+        truth[id] = right = draw.choice(CLASSES)
+        care = {"ann": 0.7, "bob": 0.5, "cat": 0.4}
+        replies = {a: right if draw.random() < p else draw.choice(CLASSES) for a, p in care.items()}
+        questions.append({"id": id, "question": f"Message {id}", "candidates": replies})
+    return questions, truth
 
 
 def unlabelled(count):

@@ -12,7 +12,7 @@ PLANET = "Which planet is hottest?"
 
 def golds(run, *labels, agents=None):
     """Each question's id and gold, and whether it came with a stored case."""
-    return [(q.id, q.gold, case is not None) for q, case in with_labels([run], labels, agents)]
+    return [(q.id, q.gold, case is not None) for q, case, _ in with_labels([run], labels, agents)]
 
 
 def test_a_label_gives_its_gold_to_the_runs_question_which_counts_once(odd_run):
@@ -48,7 +48,7 @@ def test_the_runs_aliases_outlast_a_label_that_agrees_and_no_other():
     run = credax.run([{**question, "candidates": ["The answer is Twain."]}])
 
     def labelled(gold):
-        [(found, _)] = with_labels([run], [Question("x", "Who?", gold=gold)])
+        [(found, *_)] = with_labels([run], [Question("x", "Who?", gold=gold)])
         return found
 
     assert labelled("clemens").is_right("twain")

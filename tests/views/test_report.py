@@ -91,7 +91,7 @@ def test_the_command_reports_a_run_without_gold(tmp_path, monkeypatch, capsys):
     code, out, _ = invoke(monkeypatch, capsys, "report", tmp_path / "run")
     assert (code, out.strip()) == (0, str(tmp_path / "run" / "report.html"))
     page = read(tmp_path / "run" / "report.html")
-    assert "No question has a gold answer" in page.text
+    assert "This run is unchecked" in page.text
     assert base64.b64encode(png).decode() in page.entries["q0"]["page"]
 
     picture.unlink()
@@ -100,10 +100,10 @@ def test_the_command_reports_a_run_without_gold(tmp_path, monkeypatch, capsys):
 
 def test_a_large_run_keeps_its_least_sure_questions_and_says_so(odd_run, tmp_path, monkeypatch):
     monkeypatch.setattr(report, "MAX_QUESTIONS", 2)
-    with pytest.warns(credax.CredaxWarning, match="the 2 least sure of 4 questions"):
+    with pytest.warns(credax.CredaxWarning, match="holds 2 of 4 questions"):
         page = read(write_report(odd_run, tmp_path / "few.html", review_only=True))
     assert list(page.entries) == ["silent", "crowd"]
-    assert "holds the 2 least sure of the run's 7 questions" in page.text
+    assert "holds 2 of the run's 7 questions" in page.text
 
 
 def test_a_run_that_has_decided_nothing_gives_an_empty_queue(odd_run, tmp_path):

@@ -17,7 +17,7 @@ def command(
         typer.Option("--force", help="Replace the file even if it is not an untouched export."),
     ] = False,
 ) -> None:
-    """Write a row for each question: the pick, its bounds, and a reply that gives it."""
+    """Write a row for each question: its final answer, the pick, its bounds and a reply."""
     from credax.views.export import write_decisions
 
     print(plain(str(write_decisions(folder, out, force=force))))

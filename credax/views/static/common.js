@@ -4,14 +4,14 @@
 const $ = (id) => document.getElementById(id);
 const counted = (n, word) => `${n.toLocaleString("en")} ${word}${n === 1 ? "" : "s"}`;
 
-// One for each question. The page adds `label`: an answer, CANNOT_TELL, or null for none.
+// What entries.py wrote of the whole run, and of each question that the page holds.
+const run = JSON.parse($("run").textContent);
 const entries = Array.from(document.querySelectorAll("script.entry"), (element) => {
   element.remove();
-  return { ...JSON.parse(element.textContent), label: null };
+  return JSON.parse(element.textContent);
 });
 const byKey = new Map(entries.map((entry) => [entry.key, entry]));
 const byId = new Map(entries.map((entry) => [entry.id, entry]));
-const CANNOT_TELL = "";
 
 // The open question's entry, and what `unpack` gave for it.
 let current = null;
@@ -23,13 +23,14 @@ function element(tag, className, ...children) {
   return made;
 }
 
-// A question's `page`, its `record` in the input form, and the `answers` of its replies.
+// A question's `page`, its label `buttons`, and its `record` in the input form.
 async function unpack(entry) {
   const bytes = Uint8Array.from(atob(entry.packed), (character) => character.charCodeAt(0));
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
   return new Response(stream).json();
 }
 
-function tell(message) {
-  Object.assign($("message"), { textContent: message, hidden: false });
+function tell(...parts) {
+  $("message").firstElementChild.replaceChildren(...parts);
+  $("message").hidden = false;
 }

@@ -1,13 +1,14 @@
-// The open question, the address that names it, and what clicks and keys do.
+// What is open, the address that names it, and what clicks and keys do.
 
+const isUnchecked = run.checked < run.enough && check.length > 0;
 const DEFAULTS = {
-  filter: entries.some(FILTERS.review) ? "review" : "all",
+  filter: isUnchecked ? "check" : entries.some((entry) => entry.review) ? "review" : "all",
   order: "doubt",
   search: "",
 };
 const CONTROLS = Object.keys(DEFAULTS);
 
-// An address is a place, such as "queue" or "q=KEY", and then the controls that were changed.
+// An address is a place, "summary", "queue" or "q=KEY", and then the controls that were changed.
 function address(place) {
   const changed = CONTROLS.filter((id) => $(id).value !== DEFAULTS[id]);
   const settings = new URLSearchParams(changed.map((id) => [id, $(id).value]));
@@ -15,10 +16,8 @@ function address(place) {
 }
 
 const currentPlace = () => location.hash.slice(1).split("&")[0];
-
-function rememberControls() {
-  history.replaceState({ visited: true }, "", address(currentPlace()));
-}
+const openEntry = (entry) => location.replace(address(`q=${entry.key}`));
+const remember = (place) => history.replaceState({ visited: true }, "", address(place));
 
 function restoreControls(settings) {
   for (const id of CONTROLS) {
@@ -33,43 +32,55 @@ async function follow() {
   // Back and Forward leave the controls as they are. A pasted address brings its own.
   const differs = (id) => settings.has(id) && settings.get(id) !== $(id).value;
   if (!history.state?.visited && CONTROLS.some(differs)) restoreControls(settings);
-  rememberControls();
+  remember(currentPlace());
 
-  const [place, asked] = [currentPlace(), settings.get("q")];
-  document.body.classList.toggle("reading", asked !== null);
-  if (asked !== null) await show(byKey.get(asked) ?? byId.get(asked));
-  else if (!current && matches.length) await show(matches[0]);
-  if (place !== currentPlace() || (asked === null && place !== "queue")) return;
-  $("queue").scrollIntoView();
+  const asked = settings.get("q");
+  const entry = byKey.get(asked) ?? byId.get(asked);
+  if (asked !== null && !entry) tell("This report holds no question at this address.");
+  await show(entry);
   $("list").querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
-  if (asked !== null) $("page").focus({ preventScroll: true });
+  if (entry) $("page").focus({ preventScroll: true });
 }
 
+// Opens a question, or with none the summary, or on a phone the list.
 async function show(entry) {
-  show.latest = entry;
+  // While a question unpacks, the bar still belongs to the one before.
+  [show.latest, $("label").inert] = [entry, true];
   const unpacked = entry && (await unpack(entry));
   if (show.latest !== entry) return;
-  saveTyped();
-  [current, opened] = [entry ?? null, unpacked];
+  [current, opened, $("label").inert] = [entry ?? null, unpacked, false];
+  document.body.dataset.view = entry ? "question" : currentPlace() === "queue" ? "queue" : "summary";
   if (entry) {
     // The page was escaped when it was written, and the security policy runs no script in it.
     $("page").innerHTML = opened.page;
-    if (entry.draft) $("label").elements.other.value = entry.draft;
-    saveTyped();
+    $("page").scrollTop = 0;
+    openBar();
     enableZoom();
-  } else {
-    const words = "This report holds no question at this address. Choose one from the list.";
-    $("page").replaceChildren(element("p", "notice", words));
   }
-  $("steps").hidden = false;
-  $("detail").scrollTop = 0;
   if (matches.indexOf(entry) >= $("list").children.length) showRows(matches.indexOf(entry) + ROWS);
   showLabels();
 }
 
+function showLabels() {
+  const count = ownLabels().length;
+  $("download").disabled = !count;
+  $("download").textContent = count ? `Download ${counted(count, "label")}` : "Download labels";
+  // The rows stay as they are, so that labelling a question does not move the one after it.
+  showRows($("list").children.length);
+  if (current) showBar();
+}
+
 function step(by) {
-  const entry = matches[matches.indexOf(current) + by];
-  if (saveTyped() && entry) location.replace(address(`q=${entry.key}`));
+  const entry = matches[matches.indexOf(show.latest) + by];
+  if (isSettled() && entry) openEntry(entry);
+}
+
+// The open question follows the list, so that the address names what is shown.
+function controlsChanged() {
+  search();
+  if (!current || matches.includes(current)) return remember(currentPlace());
+  remember(matches.length ? `q=${matches[0].key}` : "queue");
+  show(matches[0]);
 }
 
 function light(node) {
@@ -81,23 +92,23 @@ function light(node) {
 }
 
 function pressed(event) {
-  const { key, target } = event;
-  if (event.ctrlKey || event.metaKey || event.altKey || target.matches("input, select")) return;
-  if (key === "j" || key === "k") return step(key === "j" ? 1 : -1);
-  // Keys label only what can be seen: the summary may fill the window.
-  const bar = $("label")?.getBoundingClientRect();
-  if (!bar?.height || bar.top >= innerHeight) return;
-  const buttons = Array.from($("label").querySelectorAll("[data-key]"));
-  const button = buttons.find(({ dataset }) => dataset.key === key.toUpperCase());
-  const box = key === "t" && $("label").elements.other;
-  if (button) button.click();
-  else if (box) box.focus();
-  if (button || box) event.preventDefault();
-}
-
-function controlsChanged() {
-  search();
-  rememberControls();
+  const { target, shiftKey, altKey } = event;
+  const key = event.key.toLowerCase();
+  const isShortcut = (event.ctrlKey || event.metaKey) && !altKey; // AltGr types characters
+  const act = (action) => {
+    event.preventDefault();
+    action();
+  };
+  if (isShortcut && key === "s") return act(() => $("download").click());
+  if (target === $("typed") && key === "escape" && !event.isComposing) return dropTyped();
+  if (target.matches("input, select")) return;
+  if (isShortcut) return key === "z" && !shiftKey && act(undo);
+  if (!shiftKey && (key === "j" || key === "k")) return step(key === "j" ? 1 : -1);
+  if (!current) return;
+  if (key === "escape") dropTyped();
+  else if (shiftKey && (key === "delete" || key === "backspace")) record(null);
+  else if (key === "enter" && target === $("page")) act(() => $("typed").focus());
+  else if (/^\S$/u.test(event.key)) $("typed").focus(); // which then receives the character
 }
 
 $("search").oninput = $("filter").onchange = $("order").onchange = controlsChanged;
@@ -105,38 +116,37 @@ $("widen").onclick = () => {
   $("filter").value = "all";
   controlsChanged();
 };
+for (const button of document.querySelectorAll("[data-start]")) {
+  button.onclick = () => {
+    restoreControls(new URLSearchParams({ filter: button.dataset.start }));
+    location.hash = address(matches.length ? `q=${matches[0].key}` : "queue");
+  };
+}
 $("more").onclick = () => showRows($("list").children.length + ROWS);
-$("download").onclick = download;
+$("download").onclick = () => isSettled() && download();
 $("load").onclick = () => $("file").click();
 $("file").onchange = async ({ target }) => {
   await load(target.files[0]);
   target.value = "";
+  search();
+  showLabels();
 };
-$("back").onclick = () => {
-  if (saveTyped()) location.hash = address("queue");
-};
+$("dismiss").onclick = () => ($("message").hidden = true);
 $("previous").onclick = () => step(-1);
 $("next").onclick = () => step(1);
 $("page").onpointerover = ({ target }) => light(target.closest("[data-node]")?.dataset.node);
-$("page").oninput = ({ target }) => (current.draft = target.value);
 $("page").onclick = ({ target }) => {
-  const button = target.closest("[data-answer], #clear");
-  if (button) labelCurrent(button.dataset.answer ?? null);
-};
-$("page").onsubmit = (event) => {
-  event.preventDefault();
-  if (saveTyped()) $("page").focus({ preventScroll: true });
+  const node = target.closest(".movers [data-node]")?.dataset.node;
+  if (node !== undefined) goToBox(node);
 };
 addEventListener("keydown", pressed);
 addEventListener("hashchange", follow);
-addEventListener("pagehide", saveTyped);
 addEventListener("storage", () => {
   if (!unsaved) readStoredLabels();
   showLabels();
 });
-addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
+addEventListener("beforeunload", (event) => unsaved && ownLabels().length && event.preventDefault());
 
 readStoredLabels();
 restoreControls(new URLSearchParams(location.hash.slice(1)));
-showLabels();
 follow();

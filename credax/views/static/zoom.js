@@ -1,8 +1,9 @@
-// The claim graph starts fitted to its frame. It zooms by buttons, a double click or a pinch.
+// The claim graph opens legibly at the pick. It zooms by buttons, a double click or a pinch.
 
 const ZOOM_STEP = 1.6;
 const MOST_ZOOM = 3;
-let isFitted = true;
+const LEGIBLE = 1.1; // times the drawn size, which gives its text 11 pixels
+let isFitted = false;
 
 const graphFrame = () => document.querySelector("#zoom + .scroll");
 
@@ -30,10 +31,31 @@ function zoomAt(factor, { clientX, clientY }) {
   zoom(factor, clientX - left, clientY - top);
 }
 
+function centre(box) {
+  const frame = graphFrame();
+  const graph = frame.firstElementChild;
+  zoom(Math.max(1, (LEGIBLE * graph.viewBox.baseVal.width) / graph.getBoundingClientRect().width));
+  const [inner, outer] = [box.getBoundingClientRect(), frame.getBoundingClientRect()];
+  frame.scrollBy(
+    inner.left - outer.left - (frame.clientWidth - inner.width) / 2,
+    inner.top - outer.top - (frame.clientHeight - inner.height) / 2,
+  );
+}
+
+function goToBox(node) {
+  const box = graphFrame()?.querySelector(`[data-node="${node}"]`);
+  if (!box) return;
+  centre(box);
+  graphFrame().scrollIntoView({ block: "center" });
+  graphFrame().querySelector(".sought")?.classList.remove("sought");
+  box.classList.add("sought");
+}
+
 function enableZoom() {
   const frame = graphFrame();
   if (!frame) return;
   zoom(0);
+  centre(frame.querySelector(".pick-box") ?? frame.querySelector("[data-node]"));
   $("zoom").onclick = ({ target }) => {
     const factor = { in: ZOOM_STEP, out: 1 / ZOOM_STEP, fit: 0 }[target.dataset.zoom];
     if (factor !== undefined) zoom(factor);

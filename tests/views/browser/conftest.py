@@ -9,6 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 import credax
 from credax.views import write_report
 from tests.runs.fakes import sums
+from tests.views.browser.browsers import Chromium, Firefox
 from tests.views.samples import maths_questions, odd_questions
 
 OFFLINE = [
@@ -59,7 +60,7 @@ def firefox(tmp_path_factory):
 @pytest.fixture
 def page(chromium):
     """A page that must raise no error, break no policy and ask for nothing outside itself."""
-    context = chromium.new_context(offline=True)
+    context = chromium.new_context(offline=True, has_touch=True)
     page, faults = context.new_page(), []
     page.on("pageerror", lambda error: faults.append(error))
     page.on("console", lambda line: line.type == "error" and faults.append(line.text))
@@ -67,6 +68,17 @@ def page(chromium):
     yield page
     context.close()
     assert not faults
+
+
+@pytest.fixture(params=["chromium", "firefox"])
+def browser(request, tmp_path):
+    if request.param == "chromium":
+        yield Chromium(request.getfixturevalue("page"), tmp_path)
+        return
+    firefox = Firefox(*request.getfixturevalue("firefox"))
+    yield firefox
+    firefox.value("localStorage.clear()")  # one profile serves every test
+    firefox.goto("about:blank")
 
 
 @pytest.fixture(scope="session")

@@ -1,14 +1,12 @@
 """The report in Chromium, used as a reviewer would."""
 
-import warnings
-from contextlib import suppress
+import json
 from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect
 
 import credax
-from credax.answers import same_answer
 from credax.inputs import read_questions
 from credax.views import write_report
 from tests.runs.fakes import invoke, panel, write_lines
@@ -42,7 +40,7 @@ def download(page, path):
 
 
 def test_search_finds_a_reply_whose_markup_stays_text(page, report):
-    page.goto(report)
+    page.goto(f"{report}#summary&filter=review")
     expect(page.locator("#list li")).to_have_count(4)
     open_question(page, 'ZEBRAS "two and two"', MARKUP)
     expect(page.locator("#page .replies .rendered").first).to_contain_text(MARKUP)
@@ -70,105 +68,110 @@ def test_a_phone_shows_the_list_or_a_question_and_never_scrolls_sideways(page, r
     page.goto(report)
     page.get_by_text("More figures").click()
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+    page.get_by_role("link", name="Questions").click()
     open_question(page, "zebras", MARKUP)
     expect(page.locator("#list")).to_be_hidden()
+    expect(page.get_by_text("Right answer")).to_be_in_viewport()
     assert page.evaluate("document.documentElement.scrollWidth") == 360
-    page.get_by_role("button", name="List").click()
+    page.get_by_role("link", name="Questions").click()
     expect(page.locator("#list")).to_be_visible()
 
 
-def test_the_page_takes_the_labels_that_a_fit_takes_and_means_the_same(page, maths_report):
-    typed = [
-        *("N/A", "#REF!", "nan", "null", "(3)", "3-", "1,5", "1.234,5", "1.234.567", "0,125"),
-        *(" $1,200.50 ", "75%", "007", "-0", "−3", ".50", "100", "1/2", "12345678901234567890"),
-        *(
-            "04-Mar",
-            "inf",
-            "(1,200)",
-            "1,5 kg",
-            "1,2,3",
-            "Paris",
-            "3, 5",
-            "(2,4)",
-            r"2\sqrt{3}",
-            "x = 4",
-            "1e3",
-            "10.0",
-            "-$4",
-        ),
-    ]
-
-    def gold(text):
-        record = {"question": "Any?", "gold": text}
-        with warnings.catch_warnings(action="ignore"), suppress(credax.CredaxError):
-            return next(iter(read_questions([record]))).gold
-
-    visit(page, maths_report, "roots")
-    found = page.evaluate(
-        "(all) => all.map((text) => readLabel(text, opened).label ?? null)", typed
-    )
-    labels = dict(zip(typed, found, strict=True))
-    assert (labels[" $1,200.50 "], labels["1/2"], labels["N/A"]) == ("1200.5", "0.5", None)
-    for text, label in labels.items():
-        assert (label is None) == (gold(text) is None), text
-        assert label is None or same_answer(gold(label), gold(text)), text
+def test_search_finds_and_marks_what_is_shown_and_no_agents_name(page, maths_report):
+    page.goto(f"{maths_report}#queue&filter=all")
+    open_question(page, '"halve it" √x "3 + 4"', "roots")
+    marked = page.evaluate('[...CSS.highlights.get("hit")].map(String)')
+    assert "Halve it" in marked and "3 + 4" in marked
+    page.get_by_label("Search").fill("long0")
+    expect(page.locator("#count")).to_have_text("0 questions")
 
 
-def test_a_typed_answer_survives_next_and_keys_label_the_answers(page, maths_report, tmp_path):
-    visit(page, maths_report, "roots")
-    page.get_by_label("Show").select_option("all")
-    page.get_by_label("Order").select_option("input")
-    expect(page.locator("#label")).to_be_in_viewport(ratio=0.99)
-    page.get_by_label("Another answer").fill("N/A")
-    page.locator("#next").click()
-    expect(page.locator("#problem")).to_contain_text("is not an answer")
-    page.get_by_label("Another answer").fill("$1,200")
-    page.locator("#next").click()
-    for id, key in (("hostile", "?"), ("q0", "2"), ("q1", "1"), ("planet", "c")):
-        expect(page.locator("#page h3")).to_have_text(id)
-        page.keyboard.press(key)
-        page.keyboard.press("j")
-    labels = read_questions(download(page, tmp_path / "labels.jsonl"))
-    wanted = {"roots": "1200", "hostile": None, "q0": "11", "q1": "11", "planet": "C"}
-    assert {question.id: question.gold for question in labels} == wanted
-    expect(page.locator("[value=open]")).to_have_text("Yet to label (1)")
-    expect(page.locator("[value=unsure]")).to_have_text("Can't tell (1)")
+@pytest.mark.parametrize(
+    "typed, said",
+    [
+        ("10 dollars", "Recorded: 10 dollars. The pick is right."),
+        ("11", "Recorded: 11. The pick is wrong."),
+        ("ten", "Recorded as typed: ten."),
+        ("IDK", "Not recorded"),
+        ("!!!", "Not recorded"),
+        ("?", "Recorded: can't tell"),
+    ],
+)
+def test_the_page_says_of_a_typed_label_only_what_the_fit_would(page, maths_report, typed, said):
+    visit(page, maths_report, "q0")
+    page.get_by_label("Type the answer").fill(typed)
+    page.keyboard.press("Enter")
+    expect(page.locator("#recorded")).to_contain_text(said)
+
+
+def test_a_page_with_fewer_questions_downloads_every_label(page, report, odd_run, tmp_path):
+    visit(page, report, "q0")
+    page.locator('[data-answer="10"]').click()
+    page.goto(write_report(odd_run, tmp_path / "few.html", review_only=True).as_uri())
+    with page.expect_download() as started:
+        page.keyboard.press("Control+s")
+    assert json.loads(started.value.path().read_text()) == {"id": "q0", "gold": "10"}
+
+
+def test_a_later_label_in_the_folder_overrules_one_that_was_downloaded(page, tmp_path):
+    run = credax.run(unlabelled(3), out=tmp_path / "run")
+    report = write_report(run).as_uri()
+    for id, answer in (("q0", "11"), ("q1", "12")):
+        visit(page, report, id)
+        page.keyboard.type(f"{answer}\n")
+        if id == "q0":
+            download(page, tmp_path / "labels.jsonl")
+    run.label({"q0": 10, "q1": 11})
+    write_report(run)
+    page.reload()
+    expect(page.locator("#recorded")).to_contain_text("Recorded: 12")
+    visit(page, report, "q0")
+    expect(page.locator("#recorded")).to_contain_text("Kept in the run: 10")
 
 
 def test_loading_checks_each_line_and_counts_truly(page, maths_report, tmp_path):
     lines = [
         {"id": "q0", "gold": 10},
-        {"id": "q0", "gold": "10.0"},
+        {"id": "q0", "gold": "10"},
         {"id": "q0", "gold": 11},
         {"id": "q1", "gold": "N/A"},
         {"id": "q1", "question": "Another question?", "gold": 3},
         {"id": "roots"},
         {"id": "planet", "gold": "F"},
-        {"id": "planet", "choices": ["Venus", "Mars"], "gold": "A"},
+        {"id": "planet", "choices": ["Mars", "Venus"], "gold": "A"},
+        {"id": "planet", "gold": "venus"},
+        {"id": "hostile", "gold": 1},
     ]
+    visit(page, maths_report, "hostile")
+    page.get_by_role("button", name="Can't tell").click()
     visit(page, maths_report, "planet")
     page.locator("#file").set_input_files(write_lines(tmp_path / "labels.jsonl", lines))
-    expect(page.locator("#recorded")).to_have_text("Recorded: B")
+    expect(page.locator("#recorded")).to_contain_text("Recorded: B")
     message = page.locator("#message").inner_text()
     assert message.startswith("Loaded 2 labels. 1 line gave nothing new.")
-    assert message.count("Skipped 1 line") == 5 and "no such option (planet)" in message
+    assert "another label, which stays (q0, hostile)" in message
+    assert "no answer to its question (q1, planet)" in message
+    assert "that this report lacks (q1, planet)" in message
 
 
 def test_the_controls_survive_back_and_a_reload_and_a_lost_address_says_so(page, maths_report):
     visit(page, maths_report, "roots")
     page.get_by_label("Show").select_option(label="Accepted but wrong (1)")
-    page.locator("#list a").click()
     expect(page.locator("#page h3")).to_have_text("q1")
+    expect(page.locator("#list a")).to_contain_text("gold: 99")
+    page.reload()
+    expect(page.locator("#page h3")).to_have_text("q1")
+    page.get_by_role("link", name="Summary").click()
     page.get_by_label("Order").select_option("sure")
     page.get_by_label("Search").fill("adds & #")
     page.go_back()
-    expect(page.locator("#page h3")).to_have_text("roots")
+    expect(page.locator("#page h3")).to_have_text("q1")
     page.reload()
     for name, value in (("Show", "missed"), ("Order", "sure"), ("Search", "adds & #")):
         expect(page.get_by_label(name)).to_have_value(value)
     page.goto(f"{maths_report}#q=0123")
     page.reload()
-    expect(page.locator("#page")).to_contain_text("holds no question at this address")
+    expect(page.locator("#message")).to_contain_text("holds no question at this address")
 
 
 def test_downloaded_labels_fit_a_run_with_its_stored_scores(page, tmp_path, monkeypatch, capsys):
