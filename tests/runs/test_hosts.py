@@ -16,10 +16,8 @@ from tests.runs.fakes import served_sum, server_panel, sums, write_lines
 
 pytestmark = pytest.mark.filterwarnings("ignore::credax.errors.CredaxWarning")
 
-# `credax`, with a short wait for a dead process, and without PyTorch, which is slow to import.
+# `credax`, with a short wait for a dead process.
 PROGRAM = """
-import sys
-sys.modules["torch"] = None
 from credax.cli import app, cluster
 cluster._HEARTBEAT_SECONDS = 6
 app.main()

@@ -187,7 +187,7 @@ def test_degenerate_text_does_not_upset_a_run(text):
 def test_the_manifest_names_the_format_and_each_model(tmp_path):
     credax.run(sums(1), panel=panel(), out=tmp_path)
     manifest = json.loads((tmp_path / "run.json").read_text())
-    assert (manifest["format"], manifest["version"]) == ("credax-run", 2)
+    assert (manifest["format"], manifest["version"]) == ("credax-run", 3)
     assert manifest["settings"]["models"]["a"] == {
         "model": "fake/a",
         "revision": "r1",

@@ -24,7 +24,7 @@ CALLS = QUESTIONS * (2 + 4) * 2
 
 
 def debate(out, team):
-    settings = {"rounds": 2, "batch_size": 3, "calibration": credax.Calibration.default()}
+    settings = {"rounds": 2, "batch_size": 3, "learn": False}
     return credax.run(sums(QUESTIONS), panel=team, out=out, progress=False, **settings)
 
 
