@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from credax.plumbing.display import Displayed
 from credax.runs.evaluation.printers import as_text
+from credax.runs.evaluation.tables import evaluation_tables
 
 FORMAT_VERSION = 1
 COVERAGE = 0.8
@@ -235,8 +236,6 @@ class Evaluation(Displayed):
         )
 
     def __str__(self) -> str:
-        from credax.runs.evaluation.tables import evaluation_tables
-
         return as_text(evaluation_tables(self))
 
 

@@ -1,22 +1,18 @@
 """An evaluation as tables and sentences, which every printer shows alike."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
 
 from credax.plumbing.printing import counted
 from credax.runs.evaluation import cells
 from credax.runs.evaluation.baselines import BEST_OF_N, SCORE_VOTE
 from credax.runs.evaluation.cells import percent
 from credax.runs.evaluation.printers import Figure, Row, Table
-from credax.runs.evaluation.result import (
-    Accuracy,
-    Bin,
-    Comparison,
-    Estimate,
-    Estimates,
-    Evaluation,
-    JudgeEffect,
-    Savings,
-)
+
+if TYPE_CHECKING:
+    from credax.runs.evaluation import result
 
 THIRDS = ("least sure", "middle", "surest")
 _GROUPS_SHOWN = 6  # with more, only `by_group` gives each group its thresholds
@@ -42,7 +38,7 @@ def label(name: str) -> str:
     return _LABELS.get(name, name.replace("_", " "))
 
 
-def evaluation_tables(evaluation: Evaluation, by_group: bool = False) -> list[Table]:
+def evaluation_tables(evaluation: result.Evaluation, by_group: bool = False) -> list[Table]:
     """The estimates come first, then what was counted on the gold answers, and the facts last.
 
     `by_group` gives each group the full comparison in place of one row.
@@ -62,12 +58,12 @@ def evaluation_tables(evaluation: Evaluation, by_group: bool = False) -> list[Ta
     return [table for table in tables if table.rows]
 
 
-def estimate_tables(evaluation: Evaluation, by_group: bool = False) -> list[Table]:
+def estimate_tables(evaluation: result.Evaluation, by_group: bool = False) -> list[Table]:
     """The estimated accuracies, and what each threshold would accept."""
     return [_estimated(evaluation), _thresholds(evaluation.estimates, by_group)]
 
 
-def basis_of(estimates: Estimates) -> str:
+def basis_of(estimates: result.Estimates) -> str:
     """What the estimates rest on, and how to do better."""
     if not estimates.checked:
         words = (
@@ -84,7 +80,7 @@ def basis_of(estimates: Estimates) -> str:
     return words
 
 
-def warnings_about(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
+def warnings_about(evaluation: result.Evaluation) -> Iterator[tuple[str, str]]:
     """What to know before trusting a run's figures, each with a name."""
     if evaluation.unlabelled:
         yield "Estimates", basis_of(evaluation.estimates)
@@ -105,7 +101,7 @@ def warnings_about(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
         yield "Unfinished", "Only the questions decided so far count."
 
 
-def findings(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
+def findings(evaluation: result.Evaluation) -> Iterator[tuple[str, str]]:
     """The few sentences that a reader should not miss, each with a name."""
     yield from warnings_about(evaluation)
     if evaluation.calls:
@@ -130,7 +126,7 @@ def findings(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
         yield "Bounds", f"{words}."
 
 
-def _calls(calls: Savings) -> str:
+def _calls(calls: result.Savings) -> str:
     planned = calls.used + calls.saved
     share = percent(calls.saved / max(planned, 1))
     seen = "all of them" if calls.replayed or not calls.saved else "only the replies that were made"
@@ -140,13 +136,13 @@ def _calls(calls: Savings) -> str:
     )
 
 
-def _lead(rival: str, accuracy: Accuracy) -> str:
+def _lead(rival: str, accuracy: result.Accuracy) -> str:
     lead = accuracy.lead, accuracy.lead_low, accuracy.lead_high
     return cells.lead_in_words("Credax", rival, *lead)
 
 
-def _comparison(title: str, comparison: Comparison) -> Table:
-    def row(name: str, method: Accuracy) -> Row:
+def _comparison(title: str, comparison: result.Comparison) -> Table:
+    def row(name: str, method: result.Accuracy) -> Row:
         return [
             name,
             cells.estimate(method.accuracy, method.error),
@@ -164,8 +160,8 @@ def _comparison(title: str, comparison: Comparison) -> Table:
     )
 
 
-def _estimated(evaluation: Evaluation) -> Table:
-    def row(name: str, each: Estimate, unread: Figure | str = "") -> Row:
+def _estimated(evaluation: result.Evaluation) -> Table:
+    def row(name: str, each: result.Estimate, unread: Figure | str = "") -> Row:
         right = cells.ranged(each.accuracy, each.low, each.high)
         return [name, cells.count(each.questions), cells.count(each.checked), right, unread]
 
@@ -179,7 +175,7 @@ def _estimated(evaluation: Evaluation) -> Table:
     return Table("Estimated accuracy, with 95% intervals", header, rows, breaks)
 
 
-def _thresholds(estimates: Estimates, by_group: bool) -> Table:
+def _thresholds(estimates: result.Estimates, by_group: bool) -> Table:
     shows_groups = by_group or 1 < len(estimates.groups) <= _GROUPS_SHOWN
     rows: list[Row] = [
         [
@@ -196,10 +192,10 @@ def _thresholds(estimates: Estimates, by_group: bool) -> Table:
     return Table("What each threshold would accept, with 95% intervals", header, rows, breaks)
 
 
-def _bounds(evaluation: Evaluation) -> list[Table]:
+def _bounds(evaluation: result.Evaluation) -> list[Table]:
     """The picks in thirds, and the stricter test of all answers in bands."""
 
-    def row(name: str | Figure, band: Bin) -> Row:
+    def row(name: str | Figure, band: result.Bin) -> Row:
         return [
             name,
             cells.count(band.questions),
@@ -223,7 +219,7 @@ def _bounds(evaluation: Evaluation) -> list[Table]:
     ]
 
 
-def _groups(groups: Mapping[str, Comparison]) -> Table:
+def _groups(groups: Mapping[str, result.Comparison]) -> Table:
     rows: list[Row] = []
     for name, group in groups.items():
         ours, majority = group.methods["credax"], group.methods["majority"]
@@ -240,7 +236,7 @@ def _groups(groups: Mapping[str, Comparison]) -> Table:
     return Table("By group, with the interval of credax's lead over the majority", header, rows)
 
 
-def _flagging(evaluation: Evaluation) -> Table:
+def _flagging(evaluation: result.Evaluation) -> Table:
     rows: list[Row] = []
     for name, ranking in evaluation.ranking.items():
         half = sum(coverage < 0.5 for coverage in ranking.coverage)
@@ -250,7 +246,7 @@ def _flagging(evaluation: Evaluation) -> Table:
     return Table("Spotting wrong picks", header, rows)
 
 
-def _sweep(evaluation: Evaluation) -> Table:
+def _sweep(evaluation: result.Evaluation) -> Table:
     rows: list[Row] = [
         [
             f"{point.beta:.3g}" + (" (this run)" if point.beta == evaluation.beta else ""),
@@ -264,7 +260,7 @@ def _sweep(evaluation: Evaluation) -> Table:
     return Table(title, ["β", "right %", "AUROC", "surest 80%"], rows)
 
 
-def _facts(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
+def _facts(evaluation: result.Evaluation) -> Iterator[tuple[str, str]]:
     intervals, review, total = evaluation.intervals, evaluation.review, evaluation.questions
     if intervals.bins:
         error, brier = intervals.calibration_error, intervals.brier
@@ -293,7 +289,7 @@ def _facts(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
         yield "Scored", f"{evaluation.scored:,} of {total:,}; on the rest all scores tie"
 
 
-def _judge(judge: JudgeEffect) -> str:
+def _judge(judge: result.JudgeEffect) -> str:
     before = judge.before
     return (
         f"asked {judge.asked:,}, changed {judge.changed:,}: {judge.mended:,} mended, "

@@ -64,7 +64,9 @@ def label(run: "Run", sources: Labels | None, risk: float | None, progress: bool
         run.reload()
         given, skipped = ([], 0) if sources is None else read_labels(sources, run)
         if not given and (sources is not None or not run.sample.labels):
-            cause = f"all {skipped:,} were skipped" if skipped else "no row has a gold"
+            cause = (
+                f"all {skipped:,} were skipped" if skipped else "no row has anything under `gold`"
+            )
             raise CredaxError(f"there is no label to keep: {cause}")
         before = verdicts(run)
         new, replaced = _keep(run, given)
@@ -111,6 +113,9 @@ def _keep(run: "Run", given: Sequence[schema.Label]) -> tuple[int, int]:
     run.reload()
     _name("a new label replaces an earlier one for", replaced)
     _name("nobody could tell the answer to", [each.id for each in given if each.gold is None])
+    labelled = (run.question(each.id) for each in given if each.gold)
+    strange = [q.id for q in labelled if q.classes and q.kind != "set" and q.gold not in q.classes]
+    _name("check the spelling: no agent ever gave the class that labels", strange)
     return len(kept) - count, len(replaced)
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question, each_source
-from credax.inputs.fields.columns import find_key, header_score, list_keys
+from credax.inputs.fields.columns import find_key, header_score
 from credax.inputs.fields.gold import read_gold
 from credax.inputs.fields.spreadsheets import note_doubtful_marks
 from credax.inputs.fields.values import as_choices, as_name, as_text, is_blank
@@ -88,10 +88,10 @@ def read_labels(sources: Labels, run: "Run") -> tuple[list[Label], int]:
 def names_only_ids(path: str | PathLike[str]) -> bool:
     """Whether a file holds labels that cannot stand alone, as a row lacks its question."""
     with suppress(CredaxError), warnings.catch_warnings(action="ignore"):
-        for row in _rows(path):
-            _gold_cell(row)
-            if not header_score(list(row.data), {}):
-                return True
+        return any(
+            _cell(row, "id") and _cell(row, "gold") and not header_score(list(row.data), {})
+            for row in _rows(path)
+        )
     return False
 
 
@@ -110,21 +110,16 @@ def _rows(sources: Labels) -> Iterator[Row]:
             raise CredaxError(f"expected a file or a dict with an id, not {excerpt(source)}")
 
 
-def _cell(row: Row, name: str) -> Any:
-    key = find_key(row.data, name)
-    return None if key is None else row.data[key]
+def _cell(row: Row, *names: str) -> Any:
+    """What a row holds under the first of `names` that it has, in any case."""
+    return next((row.data[key] for name in names if (key := find_key(row.data, name))), None)
 
 
 def _gold_cell(row: Row) -> tuple[Any, bool]:
     """What a row gives as the right answer, and whether it says that nobody could tell."""
     if _cell(row, "cannot_tell") is True:
         return None, True
-    key = find_key(row.data, "gold") or find_key(row.data, "label")
-    if not (key and find_key(row.data, "id")):
-        raise CredaxError(
-            f"{row.place}: a label needs `id` and `gold`; found {list_keys(row.data)}"
-        )
-    value = row.data[key]
+    value = _cell(row, "gold", "label")
     return value, isinstance(value, str) and value.strip() == CANNOT_TELL
 
 

@@ -1,7 +1,6 @@
 """Everything that a run's results depend on, besides its questions."""
 
 import hashlib
-import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache, cached_property
@@ -85,8 +84,6 @@ class Plan:
         """It never reads what the run learns, which would change the calls to be made."""
         if self.options.stop_margin is None:
             return None
-        if self.debate and not self.debate.in_waves:
-            return Stopping(self.calibration, math.inf)
         return Stopping(self.calibration, self.options.stop_margin, self.costs)
 
     @cached_property

@@ -189,7 +189,7 @@ def _as_recorded(plan: Plan, wanted: Wanted, stored: Manifest) -> Plan:
     if recorded.prompts:
         plan = replace(plan, prompts=Prompts.replacing({**recorded.prompts, **wanted.prompts}))
     if plan.debate and recorded.debate:
-        plan = replace(plan, debate=replace(plan.debate, in_waves=recorded.debate.in_waves))
+        plan = replace(plan, debate=replace(plan.debate, warms_up=recorded.debate.warms_up))
     if stored.keeps_calibration and not wanted.chose_calibration:
         calibration = Calibration.from_json(stored.calibration)
         return replace(plan, calibration=calibration, keeps_calibration=True, learns=False)

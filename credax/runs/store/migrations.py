@@ -12,9 +12,6 @@ def _from_version_1(manifest: Manifest) -> None:
     manifest.capital_golds = True
     # The calibrations that were bundled then no longer are, so the folder's copy is the only one.
     manifest.keeps_calibration = True
-    # Stopping early ended a debate after a round in which all agreed, and at no other point.
-    if debate := manifest.settings.debate:
-        debate.in_waves = not debate.early_stop
 
 
 def _from_version_2(manifest: Manifest) -> None:

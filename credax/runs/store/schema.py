@@ -39,7 +39,7 @@ class Debate(_Stored):
     rounds: int = 1
     samples: int = 1
     early_stop: bool = False
-    in_waves: bool = True
+    warms_up: bool = False
     join: bool = False
     seed: int = 0
     sampling: Sampling = Sampling()
