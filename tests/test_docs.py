@@ -8,11 +8,15 @@ import credax
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([ROOT / "README.md", *(ROOT / "docs").rglob("*.md")])
-EXAMPLE = re.compile(r"(<!-- not run.*-->\n+)?```python\n((?s:.*?))```")
+EXAMPLE = re.compile(
+    r"(<!-- not run.*-->\n+)?```python\n((?s:.*?))```(?:\n\n```text\n((?s:.*?))```)?"
+)
 
 
 def examples(page):
-    return [code for skipped, code in EXAMPLE.findall(page.read_text("utf-8")) if not skipped]
+    """Each example's code, and the output that the page shows right after it, if any."""
+    found = EXAMPLE.findall(page.read_text("utf-8"))
+    return [(code, shown) for skipped, code, shown in found if not skipped]
 
 
 def name(page):
@@ -21,12 +25,14 @@ def name(page):
 
 @pytest.mark.filterwarnings("ignore::credax.CredaxWarning")
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=name)
-def test_a_pages_examples_run(page, tmp_path, monkeypatch):
+def test_a_pages_examples_run_and_print_what_it_shows(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "Agg")
     names = {}
-    for code in examples(page):
+    for code, shown in examples(page):
         exec(compile(code, name(page), "exec"), names)
+        printed = capsys.readouterr().out
+        assert printed == shown or not shown
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)
