@@ -1,26 +1,35 @@
 """The answers to one question, read together so that equal ones meet."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
+from typing import NamedTuple
 
-from credax.answers.equality.grouping import are_same, group_answers
+from credax.answers.equality.grouping import are_same, fullest_answers
+from credax.answers.finding import UNREAD, Finding, find_answer
 from credax.answers.form import AnswerForm, Found, check_kind
+from credax.answers.numbers.numerals import is_number
 from credax.answers.phrases.formulas import spell_formula, without_layout
 from credax.answers.phrases.literals import is_code, is_ordinary
 from credax.answers.phrases.options import LetteredOptions
-from credax.answers.phrases.values import read_value
-from credax.answers.reading import given_option, holds_no_answer, read_reply
+from credax.answers.phrases.values import Answer, read_value
+from credax.answers.readers import Reader, reader_for
 from credax.answers.replies.cleaning import Cleaned
-from credax.answers.replies.code import announced_code, is_about_code
-from credax.answers.replies.free_text import gives, short_answers
+from credax.answers.replies.code import is_about_code
+from credax.answers.replies.free_text import answers_in_sentences
+from credax.answers.replies.refusals import is_failed_call
 from credax.errors import CredaxError
+
+Reply = Cleaned | str | None
+"""A reply to be read, or else the answer that the user gave for it, which None is too."""
 
 # Under "auto", all replies are read as Python values if more than this share can only be code.
 _CODE_SHARE = 1 / 4
-_CALCULATION = re.compile(r"[0-9] ?= ?\$?-?[0-9]|\\(?:frac|sqrt)|<<")
+_ENDS_IN_CODE = re.compile(r"""(?:(?<!\w)['"\[{]|\(.*,).{0,200}$""")
+CALCULATION = re.compile(r"[0-9] ?= ?\$?-?[0-9]|\\(?:frac|sqrt)|<<")
 _NAME = re.compile(r"^(?!(?:yes|no|true|false)$)[^\\=^(]*?[^\W\d_]{3}(?!\()")
-_AXIS = re.compile(r"([xyz]) ?[=<>≤≥] ?-?[0-9.]++$")  # the lines x = 3 and y = 3 differ
 _ASKS_TO_CALCULATE = re.compile(
     r"""
       \b(?:how\ m(?:any|uch) | calculate | compute | evaluate | solve | simplify)\b
@@ -32,6 +41,17 @@ _ASKS_TO_CALCULATE = re.compile(
 _QUESTION_LENGTH = 2000
 
 
+class Compared(NamedTuple):
+    """What each reply gives by itself, and how it is shown.
+
+    `fullest` has the answer that each shown one stands for: "3 days" where "3" is shown.
+    """
+
+    findings: list[Finding]
+    found: list[Found]
+    fullest: dict[str, Answer]
+
+
 def same_answer(a: str | float | None, b: str | float | None, kind: str = "auto") -> bool:
     r"""Whether two answers are the same. No text is run as code, and no text makes this raise.
 
@@ -40,111 +60,156 @@ def same_answer(a: str | float | None, b: str | float | None, kind: str = "auto"
             None stands for no answer, and is the same as nothing.
         b: The other answer.
         kind: "maths" compares formulas by value, "literal" Python or JSON values with their case
-            and spaces, and "text" words. "auto" tells the three apart by their look.
+            and spaces, and "text" words. "auto" tells the three apart by their look. "set"
+            compares lists in no order, and "exact" spellings.
 
     >>> same_answer(r"\frac{1}{\sqrt 2}", "sqrt(2)/2")
     True
-    >>> same_answer("'ab '", "'ab'", kind="literal")
-    False
+    >>> same_answer("3 days", "3"), same_answer("3 days", "3 weeks")
+    (True, False)
     """
     check_kind(kind)
     if a is None or b is None:
         return False
     if not isinstance(a, str | int | float) or not isinstance(b, str | int | float):
         raise CredaxError("an answer must be text or a number: pass repr(value) for a Python value")
-    return _are_same(str(a), str(b), kind)
+    return are_same(as_answer(str(a), kind), as_answer(str(b), kind), kind)
 
 
-@lru_cache(maxsize=2**14)
-def _are_same(first: str, second: str, kind: str) -> bool:
-    axes = [_AXIS.match(answer) for answer in (first, second)]
-    if axes[0] and axes[1] and axes[0][1] != axes[1][1]:
-        return False
-    if are_same(first, second, kind):
-        return True
-    is_prose = kind in ("auto", "text") and not (is_code(first) or is_code(second))
-    return is_prose and (gives(first, second) or gives(second, first))
+@lru_cache(maxsize=2**12)
+def as_answer(text: str, kind: str) -> Answer:
+    """A text that is all answer, such as a gold. What cannot be read stays as it is."""
+    return reader_for(None, AnswerForm(kind)).whole(text) or Answer(text.strip())
 
 
 def read_together(
-    replies: Sequence[Cleaned | str | None],
-    options: LetteredOptions | None,
-    form: AnswerForm,
-    question: str,
+    replies: Sequence[Reply], options: LetteredOptions | None, form: AnswerForm, question: str
 ) -> list[Found]:
-    """Each reply's answer, with one spelling for answers that are the same.
-
-    A text in place of a reply is an answer that the user gave, and None is no answer.
-    """
-    answers = _answers(replies, options, form.kind, question)
-    return [
-        Found(answer, "announced" if answer is not None else "unread")
-        if isinstance(reply, Cleaned)
-        else Found(answer, "given" if answer is not None else "declined")
-        for reply, answer in zip(replies, answers, strict=True)
-    ]
+    """Each reply's answer and its source, with one spelling for answers that are the same."""
+    return compare(replies, options, form, question).found
 
 
-def _answers(
-    replies: Sequence[Cleaned | str | None],
-    options: LetteredOptions | None,
-    kind: str,
-    question: str,
-) -> list[str | None]:
-    check_kind(kind)
-    replies = [
-        None
-        if isinstance(each, Cleaned) and holds_no_answer(each, options, kind, question)
-        else each
-        for each in replies
-    ]
-    if options is not None:
-        return [
-            read_reply(reply, options, kind)
-            if isinstance(reply, Cleaned)
-            else reply and given_option(reply, options)
-            for reply in replies
-        ]
-    if kind == "auto" and _look_like_code(replies, question):
-        kind = "literal"
-    answers = [_answer(reply, kind, question) for reply in replies]
-    texts = [reply.text if isinstance(reply, Cleaned) else None for reply in replies]
-    if kind == "text" or (kind == "auto" and _look_like_prose(texts, answers, question)):
-        answers = short_answers(texts, answers, question)
-    return group_answers(answers, kind)
+def compare(
+    replies: Sequence[Reply], options: LetteredOptions | None, form: AnswerForm, question: str
+) -> Compared:
+    """`read_together`, along with what grading needs."""
+    check_kind(form.kind)
+    findings = _findings(replies, reader_for(options, form), form, question)
+    kind = "exact" if options or form.classes else form.kind
+    if kind == "auto" and _look_like_code(replies, findings, question):
+        kind, form = "literal", replace(form, kind="literal")
+        findings = _findings(replies, reader_for(None, form), form, question)
+    if kind in ("auto", "maths"):
+        findings = [_with_asked_value(finding, question) for finding in findings]
+    if kind == "text" or (kind == "auto" and _look_like_free_text(findings, question)):
+        findings = _with_sentences_read(findings, question)
+    if not (options or form.classes):
+        findings = [_as_given(*pair, kind) for pair in zip(findings, replies, strict=True)]
+    counts = Counter(finding.answer for finding in findings if finding.answer)
+    fullest = fullest_answers(counts, kind, question)
+    shown = _spellings(counts, fullest)
+    return Compared(
+        findings=findings,
+        found=[Found(answer and shown[fullest[answer]], source) for answer, source, _ in findings],
+        fullest={spelling: answer for answer, spelling in shown.items()},
+    )
 
 
-def _answer(reply: Cleaned | str | None, kind: str, question: str) -> str | None:
-    if not isinstance(reply, Cleaned):
-        return reply if reply is None or kind in ("literal", "exact") else reply.strip()
-    answer = read_reply(reply, None, kind)
-    if answer and "=" in answer and kind != "literal":
-        # "a+b=7" is no equation but the value 7, if the question asks for a + b.
-        quantity, _, value = answer.partition("=")
-        asked = spell_formula(without_layout(question[-_QUESTION_LENGTH:]))
-        if re.search(rf"(?<![-+*/^=0-9]){re.escape(quantity)}[.?,]?(?:\$|\\[)\]]|[.?]|$)", asked):
-            return read_value(value, delimited=True) or answer
-    return answer
+def _findings(
+    replies: Sequence[Reply], reader: Reader, form: AnswerForm, question: str
+) -> list[Finding]:
+    def finding(reply: Reply) -> Finding:
+        if reply is None:
+            return Finding(None, "declined")
+        found = find_answer(reply, reader, form)
+        if isinstance(reply, str) or found.source == "given":
+            return found
+        has_failed = is_failed_call(reply.text, question, form.kind == "literal")
+        is_string = form.kind == "literal" and reply.text[0] in "'\"" if has_failed else False
+        return UNREAD if has_failed and not (is_string or reader.known(reply.text)) else found
+
+    return list(map(finding, replies))
 
 
-def _look_like_prose(
-    texts: Sequence[str | None], answers: Sequence[str | None], question: str
-) -> bool:
+def _as_given(finding: Finding, reply: Reply, kind: str) -> Finding:
+    """An answer that the user gave keeps their spelling."""
+    if not isinstance(reply, str) or finding.source == "declined":
+        return finding
+    written = reply if kind in ("literal", "exact") else reply.strip()
+    return Finding((finding.answer or Answer(written))._replace(written=written), "given")
+
+
+def _spellings(counts: Counter[Answer], fullest: dict[Answer, Answer]) -> dict[Answer, str]:
+    """Each group's commonest spelling, with its unit only if another group has the same value."""
+    members = defaultdict(list)
+    for answer in counts:
+        if answer == fullest[answer] or not _is_shorter_name(answer, fullest[answer]):
+            members[fullest[answer]].append(answer)
+
+    def commonest(group: list[Answer]) -> str:
+        times: Counter[str] = Counter()
+        for answer in group:
+            times[answer.short] += counts[answer]
+        return min(times, key=lambda each: (not is_number(each), -times[each], len(each), each))
+
+    short = {
+        top: commonest(group) if group[1:] else group[0].short for top, group in members.items()
+    }
+    if len(set(short.values())) == len(short):
+        return short
+    sharing = Counter(short.values())
+    return {top: top.whole if sharing[each] > 1 else each for top, each in short.items()}
+
+
+def _is_shorter_name(answer: Answer, fullest: Answer) -> bool:
+    """As "verdi" is beside "giuseppe verdi", or 40 beside 40_9."""
+    return answer.value != fullest.value and answer.value in re.split(r"[ _]", fullest.value)
+
+
+def _with_asked_value(finding: Finding, question: str) -> Finding:
+    """ "a+b=7" is no equation but the value 7, if the question asks for a + b."""
+    if finding.answer is None or "=" not in finding.answer.value:
+        return finding
+    quantity, _, value = finding.answer.value.partition("=")
+    asked = spell_formula(without_layout(question[-_QUESTION_LENGTH:]))
+    if re.search(rf"(?<![-+*/^=0-9]){re.escape(quantity)}[.?,]?(?:\$|\\[)\]]|[.?]|$)", asked):
+        return finding._replace(answer=read_value(value) or finding.answer)
+    return finding
+
+
+def _with_sentences_read(findings: list[Finding], question: str) -> list[Finding]:
+    short = [each.answer for each in findings if each.answer and not each.prose]
+    passages = [each.prose for each in findings if each.prose]
+    guesses = iter(answers_in_sentences(passages, short, question) if passages else ())
+
+    def guessed(finding: Finding) -> Finding:
+        answer = next(guesses)
+        return Finding(answer, "guess" if answer else "unread", finding.prose)
+
+    return [guessed(each) if each.prose else each for each in findings]
+
+
+def _look_like_free_text(findings: Sequence[Finding], question: str) -> bool:
     """Whether several replies answer in words, and none by a calculation."""
-    if len(answers) < 2 or any(text and _CALCULATION.search(text) for text in texts):
+    passages = [each.prose for each in findings if each.prose]
+    if not passages or len(findings) < 2 or any(map(CALCULATION.search, passages)):
         return False
-    if not any(answers):
-        # Working that was cut off before its number gives no answer, whatever words it has.
+    values = [each.answer.value for each in findings if each.answer]
+    if not values:
         return not _ASKS_TO_CALCULATE.search(question[-_QUESTION_LENGTH:])
-    return any(answer and _NAME.search(answer) and not is_code(answer) for answer in answers)
+    return any(_NAME.search(value) and not is_code(value) for value in values)
 
 
-def _look_like_code(replies: Sequence[Cleaned | str | None], question: str) -> bool:
+def _look_like_code(replies: Sequence[Reply], findings: Sequence[Finding], question: str) -> bool:
     """Whether all replies are best read as Python values, the unquoted ones too."""
-    read = [reply for reply in replies if isinstance(reply, Cleaned)]
-    values = [code for reply in read if (code := announced_code(reply, quoted_words=True))]
+    read = [pair for pair in zip(replies, findings, strict=True) if isinstance(pair[0], Cleaned)]
     if is_about_code(question):
-        return bool(values) or any(reply.field is not None for reply in read)
+        return any(
+            reply.field is not None or _ENDS_IN_CODE.search(reply.text[-_QUESTION_LENGTH:])
+            for reply in replies
+            if isinstance(reply, Cleaned)
+        )
+    values = [each.answer.value for _, each in read if each.answer and is_code(each.answer.value)]
     differ_in_case = len({value.lower() for value in values}) < len(set(values))
-    odd = [value for value in values if not (value[0] == "'" and is_ordinary(value[1:-1]))]
+    odd = [value for value in values if value[0] == "'" and not is_ordinary(value[1:-1])]
     return differ_in_case or len(odd) > _CODE_SHARE * len(replies)

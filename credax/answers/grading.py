@@ -1,13 +1,19 @@
-"""Whether a free-text answer gives a gold that is written in other words."""
+"""Whether an answer, or a reply in free text, gives a question's gold."""
 
 import re
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from functools import cached_property
 
+from credax.answers.comparing import CALCULATION, as_answer
+from credax.answers.equality.grouping import are_same
+from credax.answers.equality.names import Words, asked_for, name_words, shorter_names
+from credax.answers.numbers.numerals import as_float, is_number, numbers_in, spelled_numbers_in
+from credax.answers.phrases.decoration import first_clause
 from credax.answers.phrases.literals import is_code
-from credax.answers.phrases.names import asks_who, is_abridged, is_head, key_words, name_words
-from credax.answers.replies.cleaning import clean_text
+from credax.answers.phrases.values import Answer
 from credax.answers.replies.code import is_about_code
-from credax.answers.replies.free_text import names_as_answer
+from credax.answers.replies.free_text import answering_sentence, main_clauses, names, paraphrases
 from credax.answers.words import content_words
 
 _FORMULA = re.compile(
@@ -18,66 +24,73 @@ _FORMULA = re.compile(
     """,
     re.VERBOSE,
 )
-_WORD = re.compile(r"[^\W\d_]{3}")
+_YEAR = re.compile(r"[12][0-9]{3}s?")
 _VERDICTS = ("yes", "no", "true", "false", "none")
 _ASIDE = re.compile(r" ?\((?P<accepted>(?:also )?accept |or )?(?P<words>[^()]*+)\)")
-_SEVERAL = re.compile(r",|;|/| (?:and|or|&) ")
-_DENIAL = frozenset(("not", "no", "non", "never", "neither", "nor", "without", "except"))
-_ALTERNATIVE = frozenset(("or", "either", "versus", "vs"))
 _LONGEST = 300  # characters
 
 
-class TextGold:
-    """The golds of a question that are words. It is false if there are none, as in maths or code.
+class Gold:
+    """The right answers to one open question.
 
     Args:
         golds: The gold and its aliases.
-        question: Its words tell nothing, so "Cairngorms" gives "Cairngorms National Park" if it
-            asks for a national park.
+        question: It tells which words of a name may be left out, as "Lake" may if it asks for one.
         kind: The question's kind.
     """
 
     def __init__(self, golds: Sequence[str], question: str, kind: str) -> None:
-        is_text = kind == "text" or (kind == "auto" and not is_about_code(question))
-        self._question = question
-        self._asked = frozenset(name_words(question))
-        forms = (form for gold in golds if is_text and _is_words(gold) for form in _forms(gold))
-        # A gold that the question names, such as one of two to choose from, must be given alone.
-        self._golds = {words for form in forms if key_words(words := name_words(form), self._asked)}
+        self._question, self._kind = question, kind
+        self._is_text = kind == "text" or (kind == "auto" and not is_about_code(question))
+        self._texts = {form for gold in golds if self._is_text for form in _forms(gold)}
+        self._answers = {as_answer(gold, kind) for gold in {*golds, *self._texts}}
 
-    def __bool__(self) -> bool:
-        return bool(self._golds)
+    def is_same_as(self, answer: Answer) -> bool:
+        """Whether an answer would form a group with the gold or with an alias."""
+        return any(are_same(answer, gold, self._kind, self._question) for gold in self._answers)
 
-    def is_given_by(self, answer: str) -> bool:
-        """Whether a short answer is a gold with more words or, for a person, fewer."""
-        if not _is_words(answer):
+    def is_given_in(self, prose: str) -> bool:
+        """Whether sentences give the gold, and neither deny it nor state another answer."""
+        if not self._is_text or CALCULATION.search(prose):
             return False
-        words = name_words(answer)
-        own = key_words(words, self._asked)
-        for gold in self._golds:
-            if (_DENIAL | _ALTERNATIVE).intersection(words).difference(gold):
-                continue
-            wanted = key_words(gold, self._asked)
-            if "".join(own) == "".join(wanted):
-                return True
-            if not _SEVERAL.search(answer) and is_head(gold, words, self._asked):
-                return True
-            if asks_who(self._asked) and "and" not in gold and is_abridged(own, wanted):
-                return True
-        return False
+        clauses = list(main_clauses(prose, self._question))
+        if not any(map(self._is_named, clauses)):
+            return bool(clauses) and self._is_only_number(clauses[0])
+        sentence = answering_sentence(prose, self._question)
+        return not (sentence and sentence.is_stated) or self._is_named(sentence.span)
 
-    def is_given_in(self, reply: str) -> bool:
-        """Whether a reply answers with a sentence that names a gold, and offers no other."""
-        return names_as_answer(clean_text(reply), self._golds, self._question)
+    def _is_named(self, clause: str) -> bool:
+        return any(
+            names(clause, name, self._question) or paraphrases(clause, name) for name in self._names
+        )
+
+    def _is_only_number(self, clause: str) -> bool:
+        """Whether the gold is the one number that a clause adds to the question's."""
+        golds = [each.value for each in self._answers if is_number(each.value) and not each.unit]
+        said = _numbers(clause) - _numbers(self._question) if golds else set()
+        return len(said) == 1 and said <= {as_float(Fraction(gold)) for gold in golds}
+
+    @cached_property
+    def _names(self) -> set[Words]:
+        """The golds to look for. One that the question names must be given alone."""
+        asked = asked_for(self._question)._replace(person=False)
+        shorter = [" ".join(each) for text in self._texts for each in shorter_names(text, asked)]
+        spellings = map(name_words, [*self._texts, *shorter])
+        return {words for words in spellings if not set(name_words(self._question)) >= set(words)}
+
+
+def _numbers(text: str) -> set[float]:
+    return {*numbers_in(text), *spelled_numbers_in(text)}
 
 
 def _is_words(text: str) -> bool:
     is_plain = len(text) <= _LONGEST and not _FORMULA.search(text) and not is_code(text)
-    return is_plain and text not in _VERDICTS and bool(_WORD.search(text) and content_words(text))
+    return is_plain and text not in _VERDICTS and bool(content_words(text) or _YEAR.fullmatch(text))
 
 
 def _forms(gold: str) -> Iterator[str]:
-    """What a quiz's answer allows: "(John) Ehrlichman or (Bob) Haldeman", "X (accept Y)"."""
-    yield gold
-    yield from (aside["words"] for aside in _ASIDE.finditer(gold) if aside["accepted"])
-    yield from filter(_is_words, _ASIDE.sub("", gold).split(" or "))
+    """What a gold in words allows: "(John) Lennon or Starr", "X (accept Y)", "X, who ..."."""
+    if _is_words(gold):
+        yield gold
+        yield from (aside["words"] for aside in _ASIDE.finditer(gold) if aside["accepted"])
+        yield from filter(_is_words, first_clause(_ASIDE.sub("", gold)).split(" or "))

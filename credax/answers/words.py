@@ -13,7 +13,7 @@ def vocabulary(words: str) -> frozenset[str]:
 _BREAK = re.compile(
     r"""
     [.!?] (?<!\\!)
-    (?<!\b[A-Z]\.) (?<!\b(?:Mr|Ms|Dr|St|Mt|Jr|vs|oz|lb|ft)\.) (?<!Mrs\.|e\.g\.|i\.e\.|lbs\.)
+    (?<!\b[A-Z]\.) (?<!\b(?:Mr|Ms|Dr|St|Mt|Jr|Rs|vs|oz|lb|ft)\.) (?<!Mrs\.|e\.g\.|i\.e\.|lbs\.)
     ["”)*]{0,2}+
     (?= \ ++ (?![-+*/=x×]\ |[a-z]) )     # "3 oz. of milk" and "5! = 120" go on
     | [。！？]
@@ -29,8 +29,16 @@ _BULLET = re.compile(
 _WORD = re.compile(r"(?<!\\)\b[^\W\d_]{2,30}\b")
 _SILENT = re.compile(r"[\u0300-\u036f'’]|(?<![0-9])\.|\.(?![0-9])|(?<=[0-9]),(?=[0-9]{3})")
 _BETWEEN_WORDS = re.compile(r"""[–—!"()*,/:;?\[\]_`“”‘]|(?<=\w)-|-(?![0-9])""")
+_LAST_AND = re.compile(r"(,[^,]+?),? and (?=[^,]*+$)")  # of a list
 _NEGATION = re.compile(
     r"\b(?:not|no|never|neither|cannot|false|incorrect|invalid|untrue|wrong)\b|n['’]t\b", re.I
+)
+_VERB = re.compile(
+    r"""
+      \b(?: (?:is|are|was|were|has|have)(?:n['’]t)? | be | [Ww]e | you | [Ii]t['’]s )[ ]
+    | \bI (?:\ (?!and|or)|['’]) [a-z]
+    """,
+    re.VERBOSE,
 )
 _FUNCTION_WORDS = vocabulary(
     "the an of to in on at by for from with and or but so if then than that this these those it "
@@ -59,6 +67,11 @@ def first_sentence(text: str) -> str:
     return _FULL_STOP.sub("", (text[: end.end()] if end else text).strip()).strip()
 
 
+def has_verb(phrase: str) -> bool:
+    """Whether a phrase has a common verb or a subject, and so is a clause of its own."""
+    return _VERB.search(phrase) is not None
+
+
 def content_words(text: str) -> frozenset[str]:
     """The words of a text that say what it is about, without plural endings."""
     words = set(_WORD.findall(text.lower())) - _FUNCTION_WORDS
@@ -79,7 +92,7 @@ def overlap(first: frozenset[Hashable], second: frozenset[Hashable]) -> float:
 def comparable_words(text: str) -> list[str]:
     """The words and numbers of a text without case, accents, punctuation or articles."""
     bare = _SILENT.sub("", unicodedata.normalize("NFKD", text)).casefold()
-    words = _BETWEEN_WORDS.sub(" ", bare.replace("&", " and ")).split()
+    words = _BETWEEN_WORDS.sub(" ", _LAST_AND.sub(r"\1, ", bare.replace("&", " and "))).split()
     if len(words) > 1 and words[0] in ("a", "an"):
         del words[0]
     return [word for word in words[:-1] if word != "the"] + words[-1:]

@@ -1,15 +1,16 @@
 """The record that every reader produces."""
 
-from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from credax.answers import AnswerForm, Found, same_answer
-from credax.answers.grading import TextGold
-from credax.claims import candidate_answers
+from credax.answers import AnswerForm, Found
+from credax.answers.comparing import Compared, as_answer, compare
+from credax.answers.grading import Gold
+from credax.answers.phrases.options import as_options
+from credax.answers.replies.cleaning import clean_reply
 from credax.claims.graph import NOT_GIVEN, Candidate
 from credax.errors import CredaxError
 
@@ -37,6 +38,7 @@ class Question:
     answer_pattern: str | None = None
     abstain: tuple[str, ...] = ()
     fields: tuple[str, ...] = ()
+    classes_found: bool = False  # from the run's replies, so that a gold may be none of them
 
     @property
     def form(self) -> AnswerForm:
@@ -49,52 +51,55 @@ class Question:
             abstain=self.abstain,
         )
 
-    @cached_property
+    @property
     def found(self) -> tuple[Found, ...]:
         """Each candidate's answer and its source. Answers that are the same have one spelling."""
-        return tuple(candidate_answers(self.choices, self.candidates, self.form, self.question))
+        return tuple(self._compared.found)
 
     def reply_is_right(self, position: int) -> bool:
-        """Whether the candidate at `position` gives the gold."""
-        return self.is_right(self.found[position].answer)
+        """Whether the candidate at `position` gives the gold, in any part of its sentences."""
+        if self._gold is None:
+            return self.is_right(self._compared.found[position].answer)
+        answer, _, prose = self._compared.findings[position]
+        if answer and self._gold.is_same_as(answer):
+            return True
+        return prose is not None and self._gold.is_given_in(prose)
 
     def is_right(self, answer: str | None) -> bool:
         """Whether `answer` is the gold answer or one of its aliases.
 
-        In free text it may also have more words or fewer, or stand for replies whose sentences
-        give the gold.
+        If it is how some candidates' answer is shown, it has their unit. In free text it is also
+        right if most of those candidates give the gold in their sentences.
         """
         if answer is None or self.gold is None:
             return False
-        golds = (self.gold, *self.aliases)
-        if answer in golds or self.choices:
-            return answer in golds
-        # Earlier releases stored every lone letter as a capital, the imaginary unit too.
-        if self.kind == "auto" and len(answer) == 1 and answer.upper() == self.gold:
-            return True
-        if any(same_answer(answer, gold, self.kind) for gold in golds):
-            return True
-        if not self._text_gold:
-            return False
-        return self._text_gold.is_given_by(answer) or answer in self._right_by_their_sentences
-
-    @cached_property
-    def _text_gold(self) -> TextGold:
-        return TextGold((self.gold or "", *self.aliases), self.question, self.kind)
-
-    @cached_property
-    def _right_by_their_sentences(self) -> set[str | None]:
-        """The answers of which most replies give the gold in a sentence."""
-        lead: Counter[str | None] = Counter()
+        if self._gold is None:
+            return answer in (self.gold, *self.aliases)
         with suppress(CredaxError):  # a reply past the limits has failed its question
-            gives = [
-                candidate.answer is NOT_GIVEN and self._text_gold.is_given_in(candidate.text)
-                for candidate in self.candidates
-            ]
-            if any(gives):
-                for (answer, _), is_right in zip(self.found, gives, strict=True):
-                    lead[answer] += 1 if is_right else -1
-        return {answer for answer, margin in lead.items() if margin > 0}
+            if fullest := self._compared.fullest.get(answer):
+                return self._gold.is_same_as(fullest) or self._is_right_in_most_sentences(answer)
+        return self._gold.is_same_as(as_answer(answer, self.kind))
+
+    def _is_right_in_most_sentences(self, answer: str) -> bool:
+        findings, found, _ = self._compared
+        giving = [position for position, each in enumerate(found) if each.answer == answer]
+        right = [n for n in giving if findings[n].prose and self.reply_is_right(n)]
+        return 2 * len(right) > len(giving)
+
+    @cached_property
+    def _compared(self) -> Compared:
+        replies = [
+            clean_reply(each.text, each.cut_off) if each.answer is NOT_GIVEN else each.answer
+            for each in self.candidates
+        ]
+        return compare(replies, as_options(self.choices), self.form, self.question)
+
+    @cached_property
+    def _gold(self) -> Gold | None:
+        """None without a gold, and where options or classes give each answer one spelling."""
+        if self.gold is None or self.choices or self.classes:
+            return None
+        return Gold((self.gold, *self.aliases), self.question, self.kind)
 
     def to_json(self) -> dict[str, Any]:
         """A line of credax's own input form, without the empty fields."""
@@ -108,6 +113,7 @@ class Question:
             "answer_pattern": self.answer_pattern,
             "abstain": list(self.abstain),
             "fields": list(self.fields),
+            "classes_found": self.classes_found,
             "group": self.group,
             "candidates": [_candidate_to_json(candidate) for candidate in self.candidates],
             "images": list(self.images),
@@ -132,6 +138,7 @@ class Question:
             answer_pattern=record.get("answer_pattern"),
             abstain=tuple(record.get("abstain", ())),
             fields=tuple(record.get("fields", ())),
+            classes_found=record.get("classes_found", False),
         )
 
 
@@ -143,6 +150,8 @@ def _candidate_to_json(candidate: Candidate) -> dict[str, Any]:
     }
     if candidate.answer is not NOT_GIVEN:
         line["answer"] = candidate.answer
+    if candidate.cut_off:
+        line["cut_off"] = True
     if candidate.scores:
         line["scores"] = dict(candidate.scores)
     if candidate.steps:
@@ -158,6 +167,7 @@ def _candidate_from_json(line: Mapping[str, Any]) -> Candidate:
         text=line["text"],
         round=line.get("round", 0),
         answer=line.get("answer", NOT_GIVEN),
+        cut_off=line.get("cut_off", False),
         scores=line.get("scores", {}),
         steps=tuple(line.get("steps", ())),
         step_scores={name: tuple(each) for name, each in line.get("step_scores", {}).items()},

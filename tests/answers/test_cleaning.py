@@ -15,7 +15,7 @@ UNWRAPPED = "She has 12.\nFinal answer: 12"
         '{\n  "reasoning": "She has 12.\n\n"answer": "12"\n}',
         '{"steps": ["She has 12."], "final_answer": "12",}',
         "{'reasoning': 'She has 12.', 'answer': '12'}",
-        '{"reasoning": "She has 12.", "answer": "12',
+        '{"reasoning": "She has 12.", "answer": "12"',
     ],
 )
 def test_json_becomes_prose_with_a_closing_answer(text):

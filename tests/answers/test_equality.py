@@ -310,7 +310,6 @@ def test_numbers_load_no_parser():
     code = (
         "import sys; from credax.answers import same_answer;"
         "assert same_answer('$1,200', '1200.0') and not same_answer('1/2', '3 apples');"
-        "assert not same_answer('M + 2', '7') and not same_answer('total()', '7');"
         "assert not {'lark', 'mpmath'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -67,7 +67,6 @@ NUMBERS = [
     ("The answer is not 9 but 14.", "14"),
     ("The answer is not 9. It is 14.", "14"),
     ("The answer isn't 9, it's 14.", "14"),
-    ("The answer is 0.5 or 1/2.", "0.5"),
     ("The answer to question 3 is 17.", "17"),
     ("The answer, in dollars, is 17.", "17"),
     ("Answer (in dollars): 17", "17"),

@@ -59,7 +59,7 @@ def test_a_failed_call_is_no_option_and_no_programs_output(text):
     ("text", "answer"),
     [
         ("Standard error", "standard error"),
-        ("Error: 0.5%", "0.5"),
+        ("Error: 0.5%", "error: 0.5%"),
         ("Sorry, the capital is Paris.", "paris"),
         ("I can't browse the web. The capital is Paris.", "paris"),
         ("Do you want the number? It is 14.", "14"),
@@ -98,7 +98,7 @@ def test_a_reply_may_repeat_a_servers_phrase_from_the_question():
 
 
 def test_one_word_is_a_label_where_spelling_counts():
-    assert answers("ERROR", "timeout", "unsure", kind="exact") == ["error", "timeout", "unsure"]
+    assert answers("ERROR", "timeout", "unsure", kind="exact") == [None, None, None]
 
 
 @pytest.mark.parametrize("text", ["'timeout'", "'Request failed'", "'not sure'", "'???'"])

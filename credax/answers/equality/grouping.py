@@ -1,53 +1,70 @@
-"""One spelling for all the answers to a question that are the same."""
+"""The one test of equal answers, which puts the answers to a question in groups."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Hashable
+from typing import NamedTuple
 
 from credax.answers.equality.meanings import meaning
 from credax.answers.numbers.numerals import is_number
-from credax.answers.phrases.notation import has_lone_variable
-from credax.answers.phrases.spelling import spell_answer
+from credax.answers.phrases.units import unit_parts
+from credax.answers.phrases.values import Answer
 
 
-def group_answers(answers: Sequence[str | None], kind: str) -> list[str | None]:
-    """Each answer in the spelling that its group is shown in, whatever their order.
+class _Identity(NamedTuple):
+    """All that counts of an answer. `variable` is empty unless its value goes by several."""
 
-    An abridged answer joins the fuller one if there is only one that it can be meant for.
+    value: Hashable
+    variable: str
+    unit: frozenset[Hashable]
+
+
+def fullest_answers(answers: Collection[Answer], kind: str, question: str) -> dict[Answer, Answer]:
+    """For each of these distinct answers, the one that stands for its group, whatever their order.
+
+    An answer that leaves something out, such as a unit, joins a fuller one if only one fits it.
     """
-    counts = Counter(answer for answer in answers if answer is not None)
-    if len(counts) < 2 or _plainly_differ(counts, kind):
-        return list(answers)
-    spellings: dict[Hashable, list[str]] = defaultdict(list)
-    fuller: dict[Hashable, set[Hashable]] = defaultdict(set)
-    for answer in counts:
-        key, abridged = meaning(answer, kind)
-        spellings[key].append(answer)
-        for shorter in abridged:
-            fuller[shorter].add(key)
+    if len(answers) < 2 or _are_distinct_numbers(answers):
+        return {answer: answer for answer in answers}
+    # "12 angry men" is an amount by itself, and a title beside "12 Angry Men".
+    titles = {answer.value.lower(): answer for answer in answers if not answer.unit}
+    meant = {each: titles.get(each.whole.lower(), each) if each.unit else each for each in answers}
+    meanings = {answer: meaning(meant[answer].value, kind, question) for answer in answers}
+    variables = defaultdict(set)
+    for answer in answers:
+        variables[meanings[answer].key].update(filter(None, [answer.variable]))
 
-    def preference(answer: str) -> tuple[bool, int, int, str]:
-        return not is_number(answer), -counts[answer], len(answer), answer
+    identities: dict[Answer, _Identity] = {}
+    # The answers that a value may be meant for, and whether it is their own.
+    wider: dict[Hashable, list[tuple[_Identity, bool]]] = defaultdict(list)
+    for answer, (key, abridged) in meanings.items():
+        variable = answer.variable if len(variables[key]) > 1 else ""
+        identity = _Identity(key, variable, unit_parts(f"{answer.currency} {meant[answer].unit}"))
+        identities[answer] = identity
+        for value in {key, *abridged}:
+            wider[value].append((identity, value == key))
 
-    shown: dict[str, str] = {}
-    for key, own in spellings.items():
-        (group,) = fuller[key] if len(fuller[key]) == 1 else (key,)
-        shown |= dict.fromkeys(own, min(spellings[group], key=preference))
-    return [None if answer is None else shown[answer] for answer in answers]
+    fuller = {
+        own: {
+            other
+            for other, is_own_value in wider[own.value]
+            if other != own and own.unit <= other.unit
+            if not is_own_value or own.variable in ("", other.variable)
+        }
+        for own in identities.values()
+    }
+    standing = {identities[answer]: answer for answer in sorted(answers, reverse=True)}
+    fullest = {}
+    for answer, own in identities.items():
+        tops = [other for other in fuller[own] if not fuller[other]]
+        fullest[answer] = standing[tops[0] if len(tops) == 1 else own]
+    return fullest
 
 
-def are_same(first: str, second: str, kind: str) -> bool:
+def are_same(first: Answer, second: Answer, kind: str, question: str = "") -> bool:
     """Whether two answers would form one group."""
-    if first == second:
-        return True
-    if _plainly_differ((first, second), kind):
-        return False
-    one, other = meaning(first, kind), meaning(second, kind)
-    return one.key == other.key or one.key in other.abridged or other.key in one.abridged
+    return len(set(fullest_answers({first, second}, kind, question).values())) == 1
 
 
-def _plainly_differ(spellings: Collection[str], kind: str) -> bool:
-    """Whether these are numbers and at most one stray formula, which needs no parser to tell."""
-    others = [spelling for spelling in spellings if not is_number(spelling)]
-    if len(others) != 1:
-        return not others
-    return kind != "literal" and has_lone_variable(spell_answer(others[0], "maths"))
+def _are_distinct_numbers(answers: Collection[Answer]) -> bool:
+    """The common case, which needs no further test since a number has one spelling."""
+    return len({answer.value for answer in answers if is_number(answer.value)}) == len(answers)

@@ -2,21 +2,19 @@
 
 import ast
 import re
+from collections.abc import Sequence
 from fractions import Fraction
 from functools import lru_cache
+from typing import NamedTuple
 
 from credax.answers.equality.keys import Meaning, list_key, number_key
+from credax.answers.equality.names import asked_for, shorter_names
 from credax.answers.numbers.numerals import is_number
-from credax.answers.phrases.literals import (
-    is_code,
-    is_ordinary,
-    literal_key,
-    opening_literal,
-    spell_literal,
-)
+from credax.answers.phrases.dates import date_key
+from credax.answers.phrases.decoration import spell_words
+from credax.answers.phrases.literals import is_code, is_ordinary, literal_key, spell_literal
 from credax.answers.phrases.notation import has_words, is_word
-from credax.answers.phrases.spelling import spell_answer
-from credax.answers.phrases.values import text_key
+from credax.answers.phrases.programs import is_program, program_key
 from credax.answers.words import comparable_words
 from credax.plumbing.limits import MAX_FORMULA_CHARACTERS
 
@@ -25,44 +23,65 @@ _SIGN_OF_FORMULA = re.compile(r"[0-9\\+*/^=<>|(√∞π∅ℝ≤≥α-ω²³]|\b
 _DATE_OR_RANGE = re.compile(r"[0-9]++(?:[-–][0-9]++)++|[0-9]++/[0-9]++/[0-9]++")
 _VECTOR = re.compile(r"\[((?:[^][(),]++,){2,}+[^][(),]++)\]")  # too long for an interval
 _QUALIFIED = re.compile(r"(.+?) \([^()]++\)")
+_LETTERS = re.compile("[a-z]{2,4}")
+_STATES = re.compile(r"[^,;]+? (?:is|was|are|were) (?!not\b|no\b)([^,;]++)")  # the capital is paris
+_HAS_SIGNS = re.compile(r"[\\^=<>+*/|{}\[\]%$@~]|[0-9][-.,!:]|-[0-9]|\w-$|[0-9]\)|\w\(|^\W++$| -\w")
+_LONGEST_NAME = 200  # characters
 _VERDICTS = {"true": "yes", "false": "no"}
 
 
-@lru_cache(maxsize=2**14)
-def meaning(answer: str, kind: str) -> Meaning:
-    """What is compared for an answer in any spelling."""
-    if kind == "exact":
-        return Meaning(answer)
-    if kind == "literal":
-        return Meaning(literal_key(spell_literal(answer)))
-    spelled = answer if is_number(answer) else spell_answer(answer, kind)
-    numbers = spelled.split(", ")
-    if all(map(is_number, numbers)):
-        return Meaning(list_key([number_key(Fraction(number)) for number in numbers]))
-    if kind == "auto" and is_code(spelled):
-        return _code_meaning(spelled)
-    if kind == "maths" and (vector := _VECTOR.fullmatch(spelled)):
-        spelled = f"({vector[1]})"
-    if kind != "text" and (found := _formula_meaning(spelled)):
+class _Text(NamedTuple):
+    """The key of words: their letters, with a space only between two numbers."""
+
+    letters: str
+
+
+def meaning(value: str, kind: str, question: str) -> Meaning:
+    """What is compared for a value in credax's spelling. The question may allow a shorter name."""
+    found = _meaning(value, kind)
+    if " " not in value or not isinstance(found.key, _Text):
         return found
-    if kind != "text" and re.fullmatch("[a-z]{2,4}", spelled) and not is_word(spelled):
+    shorter = map(_text_key, shorter_names(value, asked_for(question)))
+    return Meaning(found.key, found.abridged.union(shorter))
+
+
+@lru_cache(maxsize=2**14)
+def _meaning(value: str, kind: str) -> Meaning:
+    if kind == "exact":
+        return Meaning(value)
+    if kind == "literal":
+        return Meaning(literal_key(spell_literal(value)))
+    items = value.split(", ")
+    if all(map(is_number, items)):
+        return Meaning(list_key([number_key(Fraction(number)) for number in items]))
+    if kind == "set":
+        return Meaning(frozenset(_meaning(item, "auto").key for item in items))
+    if kind == "auto" and is_code(value):
+        return _code_meaning(spell_literal(value))
+    if "\n" in value or is_program(value):
+        return Meaning(("program", program_key(value)))
+    if date := date_key(value):
+        return Meaning(date)
+    if kind == "maths" and (vector := _VECTOR.fullmatch(value)):
+        value = f"({vector[1]})"
+    is_letters = kind != "text" and _LETTERS.fullmatch(value) and not is_word(value)
+    if is_letters and (product := _formula_meaning(" ".join(value))):
         # Letters side by side are a product in maths, and elsewhere may be a string.
-        product = _formula_meaning(" ".join(spelled))
-        if product is not None:
-            as_text = Meaning(_text_meaning(spelled).key, frozenset([product.key]))
-            return product if kind == "maths" else as_text
-    return _text_meaning(spelled)
+        as_text = Meaning(_text_meaning(value).key, frozenset([product.key]))
+        return product if kind == "maths" else as_text
+    is_formula = kind == "maths" or (kind == "auto" and not re.fullmatch("[a-z](,? [a-z])+", value))
+    return (_formula_meaning(value) if is_formula else None) or _text_meaning(value)
 
 
 def _code_meaning(spelled: str) -> Meaning:
-    """Quotes may mark a Python string, or a name in a sentence."""
-    found = opening_literal(spelled)
-    assert found is not None
-    value = ast.literal_eval(found[0])
-    abridged = []
-    if isinstance(value, str) and is_ordinary(value):
-        abridged = [number_key(Fraction(value)) if is_number(value) else _text_meaning(value).key]
-    return Meaning(literal_key(found[0]), frozenset(abridged))
+    """'Paris' may be a name in quotes, and {'city': 'Paris'} or ['Paris'] one in a wrapping."""
+    value = ast.literal_eval(spelled)
+    if isinstance(value, dict | list) and len(value) == 1 and spelled[1] == "'":
+        (value,) = value.values() if isinstance(value, dict) else value
+        value = str(value) if isinstance(value, int | float) else value
+    is_name = isinstance(value, str) and is_ordinary(value)
+    abridged = [_meaning(spell_words(value), "text").key] if is_name else []
+    return Meaning(literal_key(spelled), frozenset(abridged))
 
 
 def _formula_meaning(spelled: str) -> Meaning | None:
@@ -70,7 +89,9 @@ def _formula_meaning(spelled: str) -> Meaning | None:
         digits = in_base[1].upper()
         base = in_base[2] or "".join(str(ord(digit) - ord("₀")) for digit in in_base[3])
         if digits[0].isdigit() or (len(digits) > 1 and base.isdigit()):
-            return Meaning(("base", digits, base), frozenset([meaning(digits, "text").key]))
+            return Meaning(
+                ("base", digits, base), frozenset([_meaning(digits.lower(), "text").key])
+            )
     if (
         len(spelled) > MAX_FORMULA_CHARACTERS
         or not _SIGN_OF_FORMULA.search(spelled)
@@ -84,12 +105,15 @@ def _formula_meaning(spelled: str) -> Meaning | None:
     return formula_meaning(spelled)
 
 
-def _text_meaning(spelled: str) -> Meaning:
-    key = text_key(spelled)
-    if re.search(r"[\\^=<>+*/|{\[]|[0-9][-.,!]|-[0-9]|\w-$|[0-9]\)", key):
-        # Every sign counts in a formula that could not be parsed.
-        return Meaning(("formula", spelled.replace(" ", "")))
-    words = "".join(comparable_words(key)) or spelled
-    qualified = _QUALIFIED.fullmatch(key)
-    abridged = [_text_meaning(qualified[1]).key] if qualified else []
-    return Meaning(("text", _VERDICTS.get(words, words)), frozenset(abridged))
+def _text_meaning(value: str) -> Meaning:
+    shorter = [found[1] for each in (_QUALIFIED, _STATES) if (found := each.fullmatch(value))]
+    abridged = frozenset(_text_meaning(each).key for each in shorter if len(value) < _LONGEST_NAME)
+    if _HAS_SIGNS.search(value):
+        # Every sign counts in code, and in a formula that could not be parsed.
+        return Meaning(("signs", re.sub(r" (?!\w)|(?<!\w) ", "", value)), abridged)
+    return Meaning(_text_key(comparable_words(value) or [value]), abridged)
+
+
+def _text_key(words: Sequence[str]) -> _Text:
+    letters = re.sub(r" (?![0-9])|(?<![0-9]) ", "", " ".join(words))
+    return _Text(_VERDICTS.get(letters, letters))

@@ -39,7 +39,7 @@ _MAX_TOKENS = 60
 
 def leading_number(phrase: str) -> Fraction | None:
     """The number, or the result of the calculation, with which a phrase opens."""
-    tokens = tokenize(_in_digits(_DEGREES.sub(" degrees ", phrase), opening_only=True))
+    tokens = tokenize(in_digits(_DEGREES.sub(" degrees ", phrase), opening_only=True))
     equals = [i for i, token in enumerate(tokens) if token.kind in ("=", "≈")]
     if not equals:
         return _number_at(tokens, 0)
@@ -56,14 +56,19 @@ def leading_number(phrase: str) -> Fraction | None:
     return value if value is not None else _number_at(tokens, equals[-1] + 1)
 
 
+def without_references(sentence: str) -> str:
+    """Without the numbers that only name an agent or a step."""
+    return _REFERENCE.sub(r"\1", sentence)
+
+
 def concluding_number(sentence: str, known: frozenset[Fraction] = frozenset()) -> Fraction | None:
     """The number that a sentence is about. `known` are the results of earlier calculations."""
-    if (unnumbered := _REFERENCE.sub(r"\1", sentence)) != sentence:
+    if (unnumbered := without_references(sentence)) != sentence:
         if not re.search("[0-9¼-¾]", unnumbered):
             return None
         sentence = unnumbered
     if not re.search("[0-9¼-¾]", sentence):
-        spelled = _in_digits(sentence, opening_only=False)
+        spelled = in_digits(sentence, opening_only=False)
         if re.search(r"\b[A-Z][a-z]++ [0-9]|[0-9] [A-Z]", spelled):
             return None
         sentence = spelled
@@ -110,11 +115,13 @@ def _is_compound(tokens: list[Token], index: int) -> bool:
     return [token.kind for token in tokens[index + 1 : index + 3]] == ["-", "word"]
 
 
-def _in_digits(text: str, opening_only: bool) -> str:
+def in_digits(text: str, opening_only: bool) -> str:
+    """With the numbers that a text spells out, or only one that opens it, in digits."""
+
     def digits(match: re.Match[str]) -> str:
         return f"{'-' if match[1] else ''}{read_spelled(match[2])}"
 
-    text = re.sub(r"^(?i:negative) (?=[0-9])", "-", text)
+    text = re.sub(r"^(?i:negative|minus) (?=[0-9])", "-", text)
     if not opening_only:
         return _SPELLED.sub(digits, text)
     text = _IDIOM.sub(lambda idiom: "12" if idiom[1] else "1/2", text)
@@ -154,8 +161,5 @@ def _continues_as_formula(tokens: list[Token], end: int) -> bool:
         return False
     if token.text in (r"\pi", "π", "pi") or (glued and token.text in ("x", "y", "z", "n", "i")):
         return True
-    is_letter = token.kind == "word" and len(token.text) == 1
-    if glued and is_letter and kind_at(tokens, end + 1) in ("+", "-", "("):
-        return token.text not in "mghsL"
     variable = kind_at(tokens, end + 1) in ("word", "symbol") and len(tokens[end + 1].text) == 1
     return token.kind in "+-*" and variable and tokens[end + 1].text not in "aI"

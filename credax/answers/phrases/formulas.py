@@ -32,10 +32,8 @@ _PROSE_FOLLOWS = re.compile(
       [aAI]\ (?=(?P<word>[a-z]{2,}+))                          # $5 a day
     | (?<=[0-9]\ )(?:[A-Za-z]-[a-z]{3}|[A-Z]{2,}+s\b|[A-Z]{3})   # 8 T-shirts, 4 TVs, 5 DVD
     | (?<=[0-9])x\ (?:as|more|less|the|\w+er)\b                # 3x as many
-    | \\(?:Omega|mu\ ?[a-zA-Z]|dots|ldots)\W*+$(?<![.s])       # 5 \Omega
-    | (?<=\ )(?:[a-z]\.[a-z]\b|b/c|w/|Ω|\([A-Z]\)|[A-Z]&)       # 18 p.a., 3 Ω
-    | </?[a-z]{2,}+\ ?/?> | [&¢\u2600-\u27bf\U0001f000-\U0001faff]  # <br>, emoji
-    | [—;]\ (?=[a-zA-Z]{2}) | ,\ (?=[0-9]++%?\ [a-z]{2}) | :\  # 14, 2 more than before
+    | \\(?:Omega|mu\ ?[a-zA-Z])$ | (?<=\ )(?:[a-z]\.[a-z]\b|Ω)   # 5 \Omega, 15 m.p.h.
+    | [&¢] | :[ ]
     """,
     re.VERBOSE,
 )
@@ -59,7 +57,6 @@ _WORD_IN_FORMULA = re.compile(
     """,
     re.VERBOSE,
 )
-_ROOT_IN_WORDS = re.compile(r"(?:times )?(?:the )?square root of ([0-9]++)\b(?!\.[0-9])")
 _JOINING = re.compile(r",? ++(?:and|or) ++")
 _BOTH_HOLD = re.compile(r"(?:[<>≤≥]|\\[lg]eq?\b).* and ")
 _LOOSE_END = re.compile(r"(?:[-+*/=,;:.(–—\"”' ]|\\$)++$")
@@ -69,8 +66,7 @@ _ONLY_NUMBERS = re.compile(r"(?:[-−–+0-9.,;:/ ()€£¥₹]|\{,\})*+")
 _NO_FORMULA = re.compile(
     r"""
       [^\W\d_][^\W_]*+ (?:[.'’&,:\ ]++[^\W_]++(?<![0-9]))*+     # H2O, J. R. R
-    | [A-Z][^\W_]*+ [-\ ] (?:[A-Z][0-9]++|[0-9]{2,}+)                                     # R2-D2
-    | [A-Z]{1,3}\ ?[0-9][0-9.,]*+                                              # US5,000
+    | [A-Z][^\W_]*+ [-\ ] [A-Z]?[0-9]{2,}+                      # F-16
     """,
     re.VERBOSE,
 )
@@ -97,8 +93,8 @@ def opening_formula(phrase: str, delimited: bool) -> str | None:
     A name and any working are left out: `x = \\frac{6}{\\sqrt 3} = 2\\sqrt{3} cm` is `2\\sqrt{3}`.
     What is left may be a number. A `delimited` phrase stood alone, as in a box.
     """
-    phrase = _ROOT_IN_WORDS.sub(r"\\sqrt{\1}", without_layout(phrase))
-    end = _formula_end(phrase, delimited)
+    phrase = without_layout(phrase)
+    end = formula_end(phrase, delimited)
     # Inequalities that are joined by "and" must both hold. Any other list gives alternatives.
     joined = r" \\land " if _BOTH_HOLD.search(re.sub(" and $", "", phrase[:end])) else ", "
     written = _LOOSE_END.sub("", _JOINING.sub(joined, phrase[:end] + " ")).strip()
@@ -155,7 +151,7 @@ def _nesting(piece: str) -> int:
     return piece.startswith(_OPENERS) - piece.startswith(_CLOSERS)
 
 
-def _formula_end(phrase: str, delimited: bool) -> int:
+def formula_end(phrase: str, delimited: bool) -> int:
     """Where the prose, the unit or the aside begins that follows a formula."""
     depth = opened = 0
     for piece in _PIECE.finditer(phrase):

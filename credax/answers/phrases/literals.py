@@ -104,6 +104,14 @@ def leading_value(tail: str) -> str | None:
     return None
 
 
+def listed_literals(text: str) -> list[str] | None:
+    """The items of a text that is a Python or JSON list, each as text."""
+    found = opening_literal(text) if text.startswith("[") else None
+    if found is None or found[1].strip(". "):
+        return None
+    return [str(item) for item in ast.literal_eval(found[0])]
+
+
 def _unwrapped(text: str) -> str:
     """Without code fences, and without the call in `assert f(1) == 2`."""
     if fenced := _FENCED.match(text):

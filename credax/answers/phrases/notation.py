@@ -48,11 +48,3 @@ def has_words(formula: str) -> bool:
     """Whether a text holds a word that would pass for a product of three or more variables."""
     runs = re.findall(r"(?<![\\a-zA-Z])[a-zA-Z]{3,}+", _ENVIRONMENT.sub("", formula))
     return any(is_word(letters) and letters not in GREEK for letters in runs)
-
-
-def has_lone_variable(formula: str) -> bool:
-    """Whether a plain formula has a variable that occurs once, and so cannot cancel."""
-    if re.search(r"[\\=_]|(?<![0-9.,])0(?![.0-9])|[a-z]{3}", formula):
-        return False
-    letters = re.findall("[a-df-hj-zA-Z]", formula.replace("pi", "").replace("ln", ""))
-    return any(letters.count(letter) == 1 for letter in set(letters))

@@ -3,31 +3,32 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from string import ascii_uppercase
 
 from credax.answers.numbers.numerals import numbers_in, write_number
 from credax.answers.numbers.quantities import leading_number
-from credax.answers.phrases.values import plain, text_key
-from credax.answers.words import content_words, first_sentence
+from credax.answers.phrases.classes import ENDS_ITEM, LONGEST_NAME, Classes, Place
+from credax.answers.phrases.decoration import first_clause, plain
+from credax.answers.phrases.values import spell_text
+from credax.answers.words import content_words
 from credax.errors import CredaxError
 from credax.plumbing.limits import MAX_CHOICES, refuse_past
 
-LONGEST_OPTION = 1000  # characters of an option's text that are compared
+LONGEST_OPTION = LONGEST_NAME
 
 _LETTER = re.compile(
     r"""
-    (?i: (?:the\ )? (option|choice|letter|answer)\ )?
-    (?: [(\[{]{1,2}\ ? ([A-Za-z]) \ ?(?:[)\]}]{1,2}|$)      # (B), [[b]]
-      | ([A-Za-z]) (?![\w'’]|-\w|\.\w) )                    # B, but not X-ray or e.g.
+    (?i: (?:the\ )? (?P<word>option|choice|letter|answer)s?\ )?
+    (?: [(\[{]{1,2}\ ? (?P<bracketed>[A-Za-z]) \ ?(?:[)\]}]{1,2}|$)     # (B), [[b]]
+      | (?P<bare>[A-Za-z]) (?![\w'’]|-\w|\.\w|\ ?[<>=]) )               # B, but not X-ray or A>B
     """,
     re.VERBOSE,
 )
-# The rest of "(A) or (B)" or "A, C".
-_SECOND_LETTER = re.compile(
-    r"(?:,? (?:or|and)|,| ?/| &) ?(?:option )?\(?([A-Z])\)?(?:$|[.,]| (?!is))"
+_LETTERED = re.compile(
+    r"(?i:option |choice )?[(\[]?(?P<letter>[A-Za-z])(?:[)\].:]{0,2}|[).:] (?P<text>.++))"
 )
-_AFTER_LETTER = re.compile(r"$|[^\w ]| [^\w]| (?:is|because|since|as|and|or|with|seems|here)\b")
+_BEFORE_ITS_TEXT = re.compile(r"[.):,]?[-–— *\"(]*+")
 _MENTION = re.compile(
     r"""
       (?<![\w)]) [(\[] ([A-Z]) [)\]]                        # (B), but not P(B)
@@ -39,59 +40,18 @@ _MENTION = re.compile(
     """,
     re.VERBOSE,
 )
-_REJECTED_BEFORE = re.compile(
-    r"""
-    (?: \bnot | n['’]t | \bnor | neither | than | unlike | eliminate | rules?\ out | exclude
-      | except | instead\ of )
-    (?: \ be | \ the | \ an? | \ option | \ choice ){0,2} \ ?$      # "It can't be option [B]"
-    """,
-    re.VERBOSE | re.IGNORECASE,
-)
-_REJECTED_AFTER = re.compile(
-    r"""
-    [^.,;()]{0,25}?                                                 # "[B] is too small"
-    (?: \b(?:not|cannot|too|wrong|incorrect|false|fails?|ruled\ out|eliminated)\b | n['’]t\b )
-    """,
-    re.VERBOSE,
-)
-_ENDORSED_AFTER = re.compile(
-    r"""
-      [^.;()]{0,40}? \b(?:is|seems|must\ be|looks) (?:\ the)?       # "[B] seems the best"
-      \ (?:correct|right|best|answer|closest|most)
-    | ,?\ (?:fits|matches|remains)\b
-    | [^.;()]{0,80}? (?::|\ [-–—]) \ [Cc]orrect\b                   # "[B.] Venus: correct"
-    """,
-    re.VERBOSE,
-)
-_ENDORSED_BEFORE = re.compile(
-    r"""
-    (?: \b(?: is | be | it['’]s | leaves | leaving | so | therefore | thus | hence | matches | to
-            | with | say | choose | prefer )
-        [,:]? (?:\ the)? (?:\ option|\ choice)? \ ?                 # "That leaves option [B]"
-      | ^ )
-    $
-    """,
-    re.VERBOSE | re.IGNORECASE,
-)
-_UNDECIDED = re.compile(r"\b(?:be|is|either) \(?[A-Z]\)? or \(?[A-Z]\)?\.?$")
-_MATH = re.compile(r"[=\\^∨∧⊃]|\$[^0-9]")
 _ORDINALS = ("first", "second", "third", "fourth", "fifth")
-_ORDINAL = re.compile(rf"(?:the )?({'|'.join(_ORDINALS)}|last) (?:option|choice|one)\b", re.I)
+_ORDINAL = re.compile(rf"(?:[Tt]he )?({'|'.join(_ORDINALS)}) (?:option|choice|one)")
+_MATHS = re.compile(r"[=<>\\^∨∧⊃]|\$[^0-9]")
+_QUANTITY = re.compile(r"(?!.*, )[^a-zA-Z]*+(?:frac[^a-zA-Z]*+)?[a-zA-Z ./²³]{0,30}")
 
 
-class LetteredOptions:
-    """The choices of one question, lettered from A."""
+class LetteredOptions(Classes):
+    """The choices of one question: classes whose answers are letters from A."""
 
     def __init__(self, choices: Sequence[str]) -> None:
-        if isinstance(choices, str):
-            raise CredaxError("choices must be a list of the options' texts, not one text")
-        refuse_past(MAX_CHOICES, len(choices), "choices", "options are lettered A to Z")
-        self.texts = dict(zip(ascii_uppercase, map(str, choices), strict=False))
-
-    @cached_property
-    def keys(self) -> dict[str, str]:
-        """Each option's text in the spelling of `text_key`."""
-        return {letter: text_key(text[:LONGEST_OPTION]) for letter, text in self.texts.items()}
+        refuse_past(MAX_CHOICES, len(choices), "choices", "declare them as classes")
+        super().__init__(dict(zip(ascii_uppercase, choices, strict=False)))
 
     @cached_property
     def numbers(self) -> dict[str, str]:
@@ -102,9 +62,9 @@ class LetteredOptions:
     @cached_property
     def _terms(self) -> dict[str, dict[str | float, float]]:
         """Each option's words and numbers, weighted by how few options have them."""
+        keys = {letter: spell_text(text[:LONGEST_NAME]) for letter, text in self.texts.items()}
         terms: dict[str, list[str | float]] = {
-            letter: [*sorted(content_words(key)), *numbers_in(key)]
-            for letter, key in self.keys.items()
+            letter: [*sorted(content_words(key)), *numbers_in(key)] for letter, key in keys.items()
         }
         counts = Counter(term for own in terms.values() for term in set(own))
         return {letter: {term: 1 / counts[term] for term in own} for letter, own in terms.items()}
@@ -118,129 +78,65 @@ class LetteredOptions:
         }
 
     def with_text(self, phrase: str) -> list[str]:
-        """The options whose whole text, or else whose value, is the phrase."""
-        exact = [letter for letter, text in self.texts.items() if text.strip() == phrase.strip()]
-        key = text_key(phrase)
-        same = exact or [letter for letter, other in self.keys.items() if key and other == key]
-        value = None if same else _quantity(phrase)
-        return same or [letter for letter, other in self.numbers.items() if other == value]
+        """The option that a lone letter stands for, or those with this text or else this value."""
+        lettered = _LETTERED.fullmatch(phrase)
+        if lettered and (letter := lettered["letter"].upper()) in self.texts:
+            fits = not lettered["text"] or letter in super().with_text(lettered["text"])
+            if fits or spell_text(phrase) not in self._index(spell_text):
+                return [letter] * fits
+        found = super().with_text(phrase)
+        value = None if found else _quantity(phrase)
+        return found or [letter for letter, other in self.numbers.items() if other == value]
 
-    def opening(self, phrase: str) -> list[str]:
-        """The options with which a phrase opens. More than one means that it does not choose."""
+    def _item(self, phrase: str) -> Place | None:
         match = _LETTER.match(phrase)
-        letter = match and (match[2] or match[3]).upper()
+        letter = match and (match["bracketed"] or match["bare"]).upper()
         if not match or letter not in self.texts:
-            return self._opening_text(phrase)
-        rest = phrase[match.end() :]
-        if match[3] and not match[1] and rest.strip(". ") and not rest.startswith((". ", ")", ":")):
-            # "A" and "I" are also words, and an option's text may open with a lone letter.
-            if by_text := self._opening_text(phrase):
+            return self._item_without_letter(phrase)
+        if match["bare"] and not match["word"] and re.match(r" \w", phrase[match.end() :]):
+            # An option's text may open with a lone letter, and "A" and "I" are also words.
+            is_word = match["bare"].islower() or letter in "AI"
+            by_text = super()._item(phrase)
+            if by_text or (is_word and not ENDS_ITEM.match(phrase, match.end())):
                 return by_text
-            is_word = match[3].islower() or letter in "AI"
-            if is_word and not _AFTER_LETTER.match(rest):
-                return [letter] if letter in self._opening_text(rest) else []
-        second = _SECOND_LETTER.match(rest)
-        if second and second[1] != letter and second[1] in self.texts:
-            return [letter, second[1]]
-        return [letter]
+        gap = _BEFORE_ITS_TEXT.match(phrase, match.end())
+        start, text = gap.end() if gap else match.end(), self.texts[letter]
+        has_text = phrase[start:].lower().startswith(text.lower())
+        return Place(letter, 0, start + len(text) if has_text else match.end())
 
-    def _opening_text(self, phrase: str) -> list[str]:
-        sentence = first_sentence(phrase)
-        if whole := self.with_text(sentence):
-            # Some questions list one text twice.
-            return whole[:1] if len({self.keys[letter] for letter in whole}) == 1 else whole
-        key = text_key(phrase)
-        found = [
-            letter
-            for letter, text in self.keys.items()
-            if text and key.startswith(text) and not re.match(r"\w|[.,/][0-9]", key[len(text) :])
-        ]
-        if found:
-            best = max(found, key=lambda letter: len(self.keys[letter]))
-            rest = key[len(self.keys[best]) :]
-            others = self.with_text(first_sentence(rest[4:])) if rest.startswith(" or ") else []
-            return [best, *others]
-        if ordinal := _ORDINAL.match(phrase):
-            name = ordinal[1].lower()
-            index = len(self.texts) - 1 if name == "last" else _ORDINALS.index(name)
-            return list(self.texts)[index : index + 1]
-        number = leading_number(sentence)
-        value = None if number is None else write_number(number)
-        return [letter for letter, other in self.numbers.items() if other == value]
+    def _item_without_letter(self, phrase: str) -> Place | None:
+        clause = first_clause(phrase)
+        named = self.with_text(clause)
+        if not named and (ordinal := _ORDINAL.fullmatch(clause)):
+            named = list(self.texts)[_ORDINALS.index(ordinal[1]) :][:1]
+        return Place(named[0], 0, len(clause)) if len(named) == 1 else super()._item(phrase)
 
-    def mentioned(self, sentence: str, endorsed_only: bool = False) -> str | None:
-        """The one option that a sentence puts forward, leaving aside those it rejects."""
-        # In mathematics a bare capital is a variable.
-        is_math = _MATH.search(sentence) is not None
-        sentence = plain(sentence)
-        if _UNDECIDED.search(sentence):
-            return None
+    def _mentions(self, sentence: str) -> list[list[Place]]:
+        (texts,) = super()._mentions(sentence)
+        # In mathematics a bare capital is a variable, and the C of "vitamin C" is no letter.
+        is_maths = _MATHS.search(sentence) is not None
         letters = [
-            (match[match.lastindex or 0], match.start(), match.end())
-            for match in _MENTION.finditer(sentence)
-            if not (is_math and len(match[0]) == 1)
+            Place(match[match.lastindex or 0], match.start(), match.end())
+            for match in _MENTION.finditer(plain(sentence))
+            if not (is_maths and len(match[0]) == 1)
+            and not any(text.start <= match.start() < text.end for text in texts)
         ]
-        texts = self._occurrences(sentence.casefold())
-        # The C of "vitamin C" is no letter of an option.
-        letters = [
-            (letter, start, end)
-            for letter, start, end in letters
-            if letter in self.texts and not _is_inside(start, end, texts)
-        ]
-        for mentions in (letters, texts):
-            kept, endorsed = set(), set()
-            for letter, start, end in mentions:
-                before = sentence[max(0, start - 30) : start]
-                if _REJECTED_BEFORE.search(before) or _REJECTED_AFTER.match(sentence, end):
-                    continue
-                kept.add(letter)
-                concludes = start > 0 or mentions is letters or not sentence[end:].strip(". ")
-                if _ENDORSED_AFTER.match(sentence, end) or (
-                    concludes and _ENDORSED_BEFORE.search(before) and not endorsed_only
-                ):
-                    endorsed.add(letter)
-            chosen = endorsed if endorsed or endorsed_only else kept
-            if len(chosen) == 1:
-                return chosen.pop()
-        return None
-
-    def _occurrences(self, sentence: str) -> list[tuple[str, int, int]]:
-        """Where options' texts stand in a sentence, except inside a longer option's text."""
-        found = []
-        for letter, key in self.keys.items():
-            start = sentence.rfind(key) if len(key) > 1 or key.isdigit() else -1
-            end = start + len(key)
-            if start >= 0 and not (
-                re.search(r"[\w/^-]$|[0-9][.,]$", sentence[max(0, start - 2) : start])
-                or re.match(r"[\w/^\\]|[.,][0-9]", sentence[end : end + 2])
-            ):
-                found.append((letter, start, end))
-        return [
-            (letter, start, end)
-            for letter, start, end in found
-            if not _is_inside(start, end, found)
-        ]
-
-
-def _is_inside(start: int, end: int, places: list[tuple[str, int, int]]) -> bool:
-    """Whether the characters from `start` to `end` are part of a longer one of `places`."""
-    return any(
-        left <= start and end <= right and right - left > end - start for _, left, right in places
-    )
+        return [[place for place in letters if place.answer in self.texts], texts]
 
 
 def _quantity(text: str) -> str | None:
     """The value of a text that is one number and at most a unit."""
     text = plain(text[:200])
-    if (
-        not re.fullmatch(r"[^a-zA-Z]*+(?:frac[^a-zA-Z]*+)?[a-zA-Z ./²³]{0,30}", text)
-        or ", " in text
-    ):
-        return None
-    value = leading_number(text)
+    value = leading_number(text) if _QUANTITY.fullmatch(text) else None
     return None if value is None else write_number(value)
 
 
 def as_options(choices: Sequence[str] | None) -> LetteredOptions | None:
     """No choices and an empty list both mean an open question."""
-    return LetteredOptions(choices) if choices is not None and len(choices) else None
+    if isinstance(choices, str):
+        raise CredaxError("choices must be a list of the options' texts, not one text")
+    return _options(tuple(map(str, choices))) if choices is not None and len(choices) else None
+
+
+# Questions that share their choices share what was read of them.
+_options = lru_cache(maxsize=64)(LetteredOptions)

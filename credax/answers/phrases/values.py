@@ -1,282 +1,249 @@
-"""The number or short text that a phrase gives as an answer."""
+"""The value of a span that is all answer. Nothing is picked out of it."""
 
 import re
-import unicodedata
+from fractions import Fraction
+from typing import NamedTuple
 
 from credax.answers.numbers.numerals import (
     DIGITS,
+    SCALES,
     SUFFIX,
     has_decimal_comma,
     is_number,
+    read_digits,
     write_number,
 )
-from credax.answers.numbers.quantities import concluding_number, leading_number
-from credax.answers.phrases.formulas import opening_formula, spell_formula, without_layout
-from credax.answers.words import first_sentence
-from credax.plumbing.limits import MAX_DIGITS
+from credax.answers.numbers.quantities import in_digits, leading_number
+from credax.answers.phrases.dates import DATE
+from credax.answers.phrases.decoration import plain, spell_words
+from credax.answers.phrases.formulas import (
+    formula_end,
+    opening_formula,
+    spell_formula,
+    without_layout,
+)
+from credax.answers.phrases.literals import is_code, spell_literal
+from credax.answers.phrases.programs import is_program, spell_program
+from credax.answers.phrases.units import known_unit, spell_unit
+from credax.plumbing.limits import MAX_DIGITS, MAX_FORMULA_CHARACTERS
 
-_MARKUP = re.compile(
-    rf"""
-      \*\*(?![0-9(]) | (?<![0-9)])(?<![\W0-9][a-z])(?<!^[a-z])\*\*     # bold, but not x**2
-    | __ | ` | </?(?:b|strong|em)> | (?<!\\)\\[()\[\]]
-    | (?<!\\)\$ (?![0-9.]{{1,6}}{SUFFIX}\b(?![$^]|\ ?[-+]))            # but not that of $5k
+
+class Answer(NamedTuple):
+    """A `value` in credax's spelling, and what stands beside it: x = $5 per day.
+
+    `written` is the spelling of an answer that the user gave, in which it is shown.
+    """
+
+    value: str
+    variable: str = ""
+    currency: str = ""
+    unit: str = ""
+    written: str = ""
+
+    @property
+    def short(self) -> str:
+        """How it is shown where no other answer has its value."""
+        return self.written or self.value
+
+    @property
+    def whole(self) -> str:
+        """A text that reads as this answer again."""
+        named = f"{self.variable}=" if self.variable else ""
+        space = " " if self.unit[:1].isalnum() else ""
+        return self.written or f"{named}{self.currency}{self.value}{space}{self.unit}"
+
+
+_ROUGHLY = re.compile(
+    r"""
+    (?: [~≈\#\ ] | \\approx | US(?![a-zA-Z])
+      | (?i: about | approx(?:imately|\.)? | around | roughly | exactly | nearly | just | only
+           | a\ total\ of | an?(?=\ \S++\ [a-z]{3}) )\ )++       # "a 15% tip"
+    (?= [-−$\\€£]{0,3} [0-9] )
     """,
     re.VERBOSE,
 )
-_WRAPPER = re.compile(r"\\(?:text[a-z]{0,2}|math(?:rm|bf|it)|mbox|boxed|fbox) ?\{([^{}]{0,200})\}")
-_RAISED_ORDINAL = re.compile(r"\^\{?(?:\\[a-z]++\{)?(st|nd|rd|th)\}\}?")
-_BEFORE_UNIT = re.compile(
+_LETTER = re.compile(
     r"""
-    (?: (?<=[0-9}]) | (?<=\\circ) | (?<=\\pi) )
-    (?= \\(?:text|mathrm|mbox)\ ?\{ (?![ei\ ]\b) )      # 5\text{m}, but not 2\mathrm{i}
-    """,
-    re.VERBOSE,
-)
-_FILLER = re.compile(
-    r"""
-    (?: [\s,:*_\"“'‘~≈] | (?:US|\#)(?=[0-9]) | \\approx\b | \.\.\.
-      | (?: about | approximately | approx\.? | around | roughly | exactly | nearly | just | simply
-          | only | still | now | then | also | again | indeed | therefore | thus | actually
-          | clearly | definitely | certainly | obviously | probably | likely | most\ likely
-          | of\ course | equal\ to | that | a\ total\ of | as\ follows | hence | USD | Rs\.? )
-        (?!\w)
-    )*+
-    """,
-    re.VERBOSE | re.IGNORECASE,
-)
-# "not 9 but ", "not 9. It is "
-_CORRECTION = re.compile(
-    r"(?:not|n['’]t)\b.{1,60}?(?:\bbut(?: rather)?|[,;.:—-] ?it(?: is|['’]s))\s", re.I
-)
-_CLAUSE_END = re.compile(
-    r", (?![A-Z0-9])|; | \(| [-–—] |—| (?:because|since|which|who|whose|as it|as the|so|given)\b"
-)
-_POLAR = re.compile(
-    r"""
-    (yes|no|true|false)\b
-    (?! ,\ [-$0-9.]++$ )                                            # "No, 14." gives 14
-    (?: [*_\"”']{0,3} (?: $ | [.,;:!\n] | \ [-–—(] | \ because ) )  # and "No one" is no verdict
-    """,
-    re.VERBOSE | re.IGNORECASE,
-)
-_NO_ANSWER = re.compile(
-    r"""
-    (?: not | n/a | null | none\ of | unknown | unclear | undetermined | indeterminate
-      | insufficient | uncertain | cannot | can['’]t | unable | sorry | no\ (?:answer|idea)
-      | I(?:\ |['’])(?:do|can|am|m|have|need|decline)           # "I can only guess"
-      | it\ (?: depends | cannot | is\ (?:not|unclear|impossible) )
-      | impossible\ to | either | there\ is\ not | let(?:\ me|['’]s) | we\ need | hmm
-    )\b
-    """,
-    re.VERBOSE | re.IGNORECASE,
-)
-_COMMENT = re.compile(
-    r"""
-    (?: (?:in)?correct | right(?![\ -](?:tri)?angle) | wrong | reasonable | consistent | based
-      | valid | the\ same | rounded | given | supported | confirmed | verified | obtained | found
-      | derived | calculated | expressed | different | unchanged | clear | obvious | below | above
-      | as | in | one\ of
-      | (?:an?\ |the\ )? (?:whole\ number|integer|following)
-      | the\ (?:total\ )? (?:number|amount|value|sum|difference|product|result)\ (?:of|between)
-    )\b
-    """,
-    re.VERBOSE | re.IGNORECASE,
-)
-_NAME_WITH_NUMBER = re.compile(
-    r"""
-      (?:[A-Z][a-z]{1,20}[\ -]){1,3} [0-9]{1,4} (?:,\ [0-9]{4})?    # Apollo 11, July 4, 1776
-    | The\ [0-9]{1,4} (?:\ [A-Z][a-z]{1,20}){1,3}                   # The 39 Steps
+      (?![iknxyz]$) \(?([A-Za-z])\)?$          # B, (b)
+    | \(([A-Za-z])\)\ (?![-+*/=^(]|(?:and|or)\b) | ([A-Z])\)[ ]
+    | ([A-E])[.:]\ (?![A-Z]\.)                 # C. Copper, but not C. S. Lewis
     """,
     re.VERBOSE,
 )
 _NOT_ONE_NUMBER = re.compile(
     r"""
-      [0-9]{1,2}:[0-9] | [0-9]{1,9}\ ?:\ ?[0-9]                             # 3:30, 3 : 4
-    | [0-9]{1,4} ([-/.]) [0-9]{1,2} \1 [0-9]{2,4}\b (?!\ ?[-+*/=])          # 2024-03-05
+      [0-9]{1,9}\ ?:\ ?[0-9]                                                # 3:30, 3 : 4
+    | [0-9]{1,4} ([-/.]) [0-9]{1,3} \1 [0-9]{1,4}\b (?!\ ?[-+*/=])          # 05/03/24, 3.11.2
     | [0-9]{1,9}[-–][0-9]{1,9} (?:$|\ [a-z])                                # 3-4 hours
     | 1[0-9]{3}\ [-–]\ [12][0-9]{3}$                                        # 1914 - 1918
     | [(\[] -?[0-9.]{1,9} ,\ ? -?[0-9]                                      # (1, 2)
-    | [0-9]{1,4} (?:\.[0-9]{1,3}){2,3} $                                    # 3.11.2
-    | [0-9]{1,2}\ (?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\ [0-9]{4}
+    | [12][0-9]{2}0 '?s\b                                                   # 1960s
+    | [0-9]++ \ ?[ap]\.?m\b | 0[xb][0-9a-f]                                 # 3 pm, 0x1f
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_NO_UNIT = re.compile(
+    r"""
+      (?i: b\.?c | squared | cubed | factorial | (?:and|or|to|times|plus|minus)\  )  # 44 BC
+    | [A-Z][a-z]*+ \ (?:[a-z]{2,3}\ )* [A-Z][a-z]                                    # 12 Angry Men
+      # A second number makes a second amount, as in "2 hours 30 minutes", unless it qualifies.
+    | (?:(?!\b(?:in|of|for|per|at|on|after|over|with|from|every)\b)[^0-9])*+ (?<![\^{a-zA-Z-])[0-9]
     """,
     re.VERBOSE,
 )
 _ITEM = rf"(?>-?{DIGITS}(?:/[1-9][0-9]{{0,8}})?)"
-_MEMBER = rf"(?:[a-z](?:_?\{{?[0-9]\}}?)? ?= ?)?({_ITEM})%?"
+_MEMBER = rf"(?:[a-z](?:_?\{{?[0-9]\}}?)? ?= ?)?({_ITEM})(?:%|°|\^\{{?\\circ\}}?)?"
 # "2, 3 and 5", "x = 2 or x = 3", but not "2 and 1/2"
 _LIST = re.compile(
-    rf"(?![0-9]++ and [0-9]++/){_MEMBER}"
-    rf"(?:(?:,? and |[,;] ?|,? or (?=[a-z]\S{{0,4}} ?=)){_MEMBER}){{1,50}}+(?P<unit>,? [a-z]++)?"
+    rf"(?![0-9]++ and [0-9]++/){_MEMBER}(?:(?:,? (?:and|or) |[,;] ?){_MEMBER})++(?P<unit> [a-z]++)?"
 )
-_RANGE = re.compile(rf"({_ITEM}) to ({_ITEM})(?: [a-z]++)?")
-_ALTERNATIVE = re.compile(r" or (?:maybe |possibly |perhaps )?\$?-?[0-9.]{1,20}+(?![%/])(?! ?\w)")
-_ARTICLE = re.compile(r"^(?:the|an?|it is|it['’]s) (?=[^\W\d_])")
-_MATH = re.compile(r"[\\^=+<>√π]|[0-9][a-z]\b|^[(\[]|^-?[0-9.]++,")
-_OPENING_ADJUNCT = re.compile(r"(?:in|after|for|at|on|by|so|overall|altogether|with)\b", re.I)
-_PLACEHOLDER = re.compile(r"[<\[{][\w ]{0,20}(?:answer|number|here)[\w ]{0,20}[>\]}]", re.I)
-_LETTER = re.compile(
-    r"""
-      (?![iknxyz]$) \(?([A-Za-z])\)?$          # B, (b)
-    | \(([A-Za-z])\)\ (?![-+*/=^(]) | ([A-Z])\)[ ]
-    | ([A-E])[.:]\ (?![A-Z]\.)                 # C. Copper, but not C. S. Lewis
-    """,
-    re.VERBOSE,
-)
-_MEASURE = r"(?:year|month|week|day|h(?:ou)?r?|min(?:ute)?|sec(?:ond)?|f[eo]*t|in(?:ch)?|lb|oz)"
-_MORE_THAN_A_UNIT = re.compile(
-    rf"""
-    -?[0-9][0-9.,/]*+ \ ?
-    (?: (?i:[ap]\.?m|b\.?c\.?e?)\b                                      # 3 pm, 44 BC
-      | (?<=[12][0-9]{{2}}0)'?s\b                                       # 1960s
-      | (?:or\ (?:more|less|fewer)|squared|cubed|factorial|choose|mod(?:ulo)?|root|to\ the\ power)\b
-      | \(?(?:in\ )?base\ [0-9]
-      | {_MEASURE}e?s?,?\ (?:and\ )?[0-9]++\ ?{_MEASURE}e?s?\b(?!.*=)   # 2 hours 30 minutes
-      | (?:remainder\ |R\ ?|r\ )[0-9]                                   # 7 remainder 2
-    )
-    """,
-    re.VERBOSE,
-)
+_RANGE = re.compile(rf"({_ITEM}) to ({_ITEM})(?P<unit> [a-z]++)?")
+_EITHER = re.compile(r"[^=]* or (?:maybe |possibly |perhaps )?-?[0-9][^=]*+$")
 # With a unit or a currency, or with a zero that no list has, the comma is surely a decimal one.
 _SURELY_DECIMAL = re.compile(r"-?(?:[€£]|0,[0-9]{2}|[0-9]++,0[0-9]|.*\.[0-9]{3}|[0-9,]++ ?[^\d\s])")
-_EXCLAIMED = re.compile(r"(?<![-+*/^×] )((?:^|(?<= ))\**+\$?[0-9][0-9,.]*+\**+)!++(?=$| [A-Z])")
-_SEVERAL_QUANTITIES = re.compile(
-    r"""
-    -?[0-9][0-9.,/]*+ (?![eE][-+]) \ ?[a-zA-Z][a-zA-Z\ ]*?      # 3 apples and 4 pears, 2mg/3
-    (?: (?:\ and|,|\ ?[-+×*/]|\\times|\\cdot) \ ?[0-9] | \\(?:sin|cos|tan) ) [^=(]*+$
+_VARIABLE = re.compile(r"(?!(?i:total|answer|result)\b)(\\?[^\W\d_]++(?:_\{?\w++\}?)?) ?[=≈]")
+_CODES = {"USD": "$", "EUR": "€", "GBP": "£", "Rs": "₹"}
+_MONEY = re.compile(
+    rf"""
+    (?: (?P<sign> [€£¥₹] | (?<=\\)\$ | \b(?:{"|".join(_CODES)}) ) \.?\ ?
+      | \$ (?![^$]{{0,40}}+\$(?![0-9])) )             # a second $ would close a formula
+    -? (?P<digits>{DIGITS}) (?P<scale>\ ?(?:{SUFFIX}|{"|".join(SCALES)})\b)?
     """,
     re.VERBOSE,
 )
-_DEGREES = re.compile(r"\^\{?\\circ\}?|°")
-_MAX_WORDS = 8
+_SCALE = re.compile(rf"^(?:(?:{'|'.join(SCALES)})\b ?)++")
+_SIGN_AT_END = re.compile(r"(?:\\?%|°|\^ ?\{?\\circ\}?|\\degree|[€£/]| )++$")
+_BELOW_ZERO = re.compile(r" ?\bbelow (?:zero|0)\b")
+_MATHS = re.compile(r"[\\^=+<>√π]|[0-9][a-z]\b|^[(\[]|^-?[0-9.]++,")
+_KEEPS_CASE = re.compile(
+    r"""
+      [a-z]\ --?[a-zA-Z]\b | [a-z]{2}\.?\w*+[(\[]\S | [a-z]/[\w.]++/    # grep -I, df.mean(X), a/b/C
+    | ^[0-9]++\ [A-Z][a-z]++\ .*[A-Z]                                   # 12 Angry Men is no amount
+    """,
+    re.VERBOSE,
+)
 
 
-def plain(text: str) -> str:
-    """Without Markdown emphasis, math delimiters and LaTeX text commands."""
-    if "\\" in text:
-        text = _BEFORE_UNIT.sub(" ", _RAISED_ORDINAL.sub(r"\1", text))
-        text = _WRAPPER.sub(r"\1", _WRAPPER.sub(r"\1", text))
-    return _MARKUP.sub("", text).strip()
+def read_value(span: str, kind: str = "auto", delimited: bool = True) -> Answer | None:
+    """A number, formula, date, list, program or text. None if the span does not say which.
+
+    A `delimited` span stood alone, as in a box, where 12m is a product and 2,3 a list.
+    """
+    if kind == "literal":
+        return Answer(spell_literal(span))
+    if kind == "exact" or (is_number(span) and len(span) < MAX_DIGITS):
+        return Answer(span) if span else None
+    span = span.strip()
+    if kind not in ("maths", "text") and is_code(span):
+        return Answer(spell_literal(span))
+    if "\n" in span or is_program(span):
+        return Answer(spell_program(span))
+    phrase = without_layout(plain(span)).strip("*_\"“”'‘’ ")
+    phrase = re.sub(r"(?<!\.)[.。]$", "", phrase).rstrip("*_\"”'’ ")
+    if not phrase or len(max(phrase.split(), key=len)) > MAX_DIGITS:
+        return None
+    if len(phrase) > MAX_FORMULA_CHARACTERS or DATE.fullmatch(phrase):
+        return Answer(spell_words(phrase))
+    if not re.search(r"[\w∞∅]", phrase):
+        return Answer(phrase) if phrase.strip(".,;:?!-–—…\\ ") else None
+    if letter := _LETTER.match(phrase):
+        return Answer("".join(letter.groups("")).upper())
+    if roughly := _ROUGHLY.match(phrase):
+        phrase = phrase[roughly.end() :]
+    answer = _mathematical_value(phrase, delimited)
+    return answer and with_currency(answer, span)
 
 
-def asserted(tail: str) -> str:
-    """What follows an answer marker, without filler. Of "not 9 but 14", only the 14."""
-    phrase = _FILLER.sub("", plain(tail), count=1)
-    correction = _CORRECTION.match(phrase)
-    return _FILLER.sub("", phrase[correction.end() :], count=1) if correction else phrase
+def _mathematical_value(phrase: str, delimited: bool) -> Answer | None:
+    """The value of a phrase if it is a formula, a list or an amount, and else its words."""
+    if has_decimal_comma(result := re.sub(r"^[^=,]*+= ?", "", phrase).replace("{,}", ",")):
+        if "{,}" in phrase or _SURELY_DECIMAL.match(result):
+            phrase = re.sub(r"(?<=[0-9])[ .'’](?=[0-9]{3})", "", result).replace(",", ".", 1)
+        elif not delimited:
+            return None
+    if not delimited and _EITHER.match(phrase):
+        return None
+    if listed := number_list(phrase):
+        return listed
+    counted = in_digits(
+        re.sub(rf"^(?:{'|'.join(_CODES)})\.? ?(?=[0-9])", "", phrase), opening_only=True
+    )
+    formula = opening_formula(counted, delimited)
+    is_formula = formula is not None and opening_formula(formula, delimited=True) is not None
+    number = None
+    is_condition = re.match(r"(?:[^\W\d]++ ){4}[^=0-9]*+=", counted)  # all x except for x = 4
+    if not is_formula and not is_condition and not _NOT_ONE_NUMBER.match(formula or counted):
+        number = leading_number(formula or counted)
+    value = formula if number is None else write_number(number)
+    unit = _unit_after(_result(counted), delimited)
+    if value is None or unit is None:
+        return Answer(spell_text(phrase))
+    if number is not None and _BELOW_ZERO.search(unit):
+        value, unit = write_number(-number), _BELOW_ZERO.sub("", unit)
+    named = _VARIABLE.match(phrase) if "=" not in value else None
+    return Answer(value, named[1] if named else "", unit=unit)
 
 
-def without_exclamation(sentence: str) -> str:
-    """In prose, "It is 42!" ends with joy. A factorial has a full stop or a `$` after it."""
-    return _EXCLAIMED.sub(r"\1.", sentence)
+def _result(phrase: str) -> str:
+    """What follows the last equals sign of a calculation, and else the whole phrase."""
+    outside_brackets = re.sub(r" \([^()]*[=≈][^()]*+\)$", "", phrase)
+    return re.split(r"=|≈|\\approx", outside_brackets)[-1].strip()
 
 
-def first_clause(text: str) -> str:
-    """The first sentence, up to any explanation or aside."""
-    return _CLAUSE_END.split(first_sentence(text), maxsplit=1)[0]
+def _unit_after(result: str, delimited: bool) -> str | None:
+    """The unit that follows a value, or None if what follows is more than a unit."""
+    end = formula_end(result, delimited)
+    value, words = result[:end], result[end:]
+    if scaled := re.fullmatch(rf"-?[$€£][0-9.]++{SUFFIX}\b(.*)", result):
+        value, words = "", scaled[1].strip()
+    aside = re.search(r"\(([^()]*+)\)?$", words)
+    if aside and not known_unit(aside[1]):
+        words = words[: aside.start()]
+    words = _SCALE.sub("", words)
+    is_measure = " " in words and all(map(known_unit, words.split()))  # 20 Degrees Celsius
+    if _NO_UNIT.match(words) and not is_measure:
+        return None
+    sign = _SIGN_AT_END.search(value)
+    return spell_unit(f"{sign[0] if sign else ''}{words}")
 
 
-def is_comment(phrase: str) -> bool:
-    """Whether the words after "the answer is" talk about the answer without giving it."""
-    return _COMMENT.match(phrase) is not None
+def with_currency(answer: Answer, span: str) -> Answer:
+    """An amount with the currency that stands before it in its span."""
+    for money in _MONEY.finditer(span) if is_number(answer.value) else ():
+        if money["scale"] or read_digits(money["digits"]) == abs(Fraction(answer.value)):
+            sign = money["sign"] or "$"
+            return answer._replace(currency=_CODES.get(sign, sign))
+    return answer
 
 
-def declines(phrase: str) -> bool:
-    """Whether a phrase opens by saying that there is no answer."""
-    return _NO_ANSWER.match(phrase) is not None
-
-
-def polar_value(text: str) -> str | None:
-    """The yes, no, true or false with which a text opens."""
-    match = _POLAR.match(text)
-    return match[1].lower() if match else None
-
-
-def number_list(sentence: str) -> str | None:
-    """One spelling for a sentence that is a list of numbers, or a range: "2, 3, 5" or "3 to 4"."""
-    if ends := _RANGE.fullmatch(sentence):
-        items, separator = list(ends.groups()), " to "
-    elif (listed := _LIST.fullmatch(sentence)) and (not listed["unit"] or " and " in sentence):
-        items, separator = re.findall(_MEMBER, sentence), ", "
+def number_list(phrase: str) -> Answer | None:
+    """One spelling for a list of numbers, or a range: "2, 3, 5" or "3 to 4"."""
+    if listed := _RANGE.fullmatch(phrase):
+        items, separator = list(listed.groups()[:2]), " to "
+    elif listed := _LIST.fullmatch(phrase):
+        items, separator = re.findall(_MEMBER, phrase), ", "
     else:
         return None
-    values = [value for value in map(leading_number, items) if value is not None]
-    return separator.join(map(write_number, values)) if len(values) == len(items) else None
-
-
-def read_value(phrase: str, delimited: bool = False) -> str | None:
-    """The answer that a phrase gives: a number, a yes or no, a formula or a few words."""
-    if is_number(bare := phrase.removesuffix(".")) and len(bare) < MAX_DIGITS:
-        return bare
-    sentence = first_sentence(phrase).rstrip("*_\"”'’ ")
-    if not sentence or len(max(sentence.split(), key=len)) > MAX_DIGITS:
+    values: list[Fraction] = [each for each in map(leading_number, items) if each is not None]
+    variables = set(re.findall("[a-z](?= ?=)", phrase))
+    is_amount_and_remark = listed["unit"] and not re.search(" (?:and|to) ", phrase)
+    if (
+        is_amount_and_remark
+        or len(values) < len(items)
+        or len(variables) > 1
+        or re.fullmatch(DIGITS, phrase)
+    ):
         return None
-    if declines(sentence) or _PLACEHOLDER.match(sentence):
-        return None
-    if letter := _LETTER.match(sentence.rstrip(".")):
-        return "".join(letter.groups("")).upper()
-    if polar := polar_value(sentence):
-        return polar
-    sentence = without_layout(sentence)
-    clause = sentence if delimited else first_clause(sentence)
-    if has_decimal_comma(result := re.sub(r"^[^=,]*+= ?", "", clause).replace("{,}", ",")):
-        if "{,}" in clause or _SURELY_DECIMAL.match(result):
-            return _with_decimal_comma(result)
-        if not delimited:
-            return None
-    if _MORE_THAN_A_UNIT.match(clause):
-        return text_key(clause)
-    if formula := read_formula(sentence, delimited):
-        return formula
-    if delimited and _SEVERAL_QUANTITIES.match(clause):
-        return text_key(clause)
-    if several := number_list(_DEGREES.sub("", sentence)) or number_list(first_clause(sentence)):
-        return several
-    if _NAME_WITH_NUMBER.fullmatch(clause) or _NOT_ONE_NUMBER.match(clause):
-        return text_key(clause) or None
-    number = leading_number(sentence)
-    if number is not None and _ALTERNATIVE.search(clause):
-        return number_list(clause.replace(" or ", " and ")) if delimited else None
-    if number is not None:
-        return write_number(number)
-    return _worded_value(sentence, clause, delimited)
+    value = separator.join(map(write_number, values))
+    return Answer(value, "".join(variables), unit=spell_unit(listed["unit"] or ""))
 
 
-def read_formula(sentence: str, delimited: bool = False) -> str | None:
-    """The formula with which a sentence opens. One that names numbers, `x = 2`, gives those."""
-    formula = opening_formula(sentence, delimited)
-    if formula is None or opening_formula(formula, delimited=True) is not None:
-        return formula
-    if re.search(r",(?![0-9]{3}(?![0-9]))", formula):
-        return number_list(formula) or formula
-    number = None if _NOT_ONE_NUMBER.match(formula) else leading_number(formula)
-    return formula if number is None else write_number(number)
-
-
-def _with_decimal_comma(phrase: str) -> str | None:
-    ungrouped = re.sub(r"(?<=[0-9])[ .'’](?=[0-9]{3})", "", phrase)
-    number = leading_number(ungrouped.replace(",", ".", 1))
-    return None if number is None else write_number(number)
-
-
-def _worded_value(sentence: str, clause: str, delimited: bool) -> str | None:
-    """The answer of a sentence that opens with words: the number it is about, or the words."""
-    if not _MATH.search(clause) or len(re.findall(r"(?<!\\)\b[a-z]{3,}", clause)) > 1:
-        number = concluding_number(sentence if _OPENING_ADJUNCT.match(clause) else clause)
-        if number is not None:
-            return write_number(number)
-        if len(clause.split()) > _MAX_WORDS and not delimited:
-            return None
-    else:
-        clause = sentence
-    key = text_key(re.sub(r"^[a-zA-Z] ?= ?", "", clause))
-    return key if key not in ("the", "an") and any(map(str.isalnum, key)) else None
-
-
-def text_key(text: str) -> str:
-    """One spelling for texts that differ in case, spacing, markup, accents or a leading article."""
-    text = unicodedata.normalize("NFKD", plain(text).replace("’", "'").replace("−", "-"))
-    text = unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]", "", text))
-    text = " ".join(text.casefold().split()).strip(".,;:!*_\"'“”‘ ")
-    if _MATH.search(text) and not re.search("[a-z]{3} [a-z]{2}", text):
-        return spell_formula(without_layout(text))
-    return _ARTICLE.sub("", text)
+def spell_text(text: str) -> str:
+    """One spelling for a text that is no number, and no formula that could be read."""
+    text = plain(text)
+    if _KEEPS_CASE.search(text):
+        return " ".join(text.split())
+    words = spell_words(text)
+    if _MATHS.search(words) and not re.search("[a-z]{3} [a-z]{2}|[a-z] [a-z]{3}", words):
+        return spell_formula(without_layout(words))
+    return words or text

@@ -1,4 +1,4 @@
-"""The answer of a reply that does not announce one: what its last sentences conclude."""
+"""A guess at the answer of finished prose that announces none: what its last sentence concludes."""
 
 import re
 
@@ -9,30 +9,25 @@ from credax.answers.numbers.numerals import (
     read_digits,
     write_number,
 )
-from credax.answers.numbers.quantities import concluding_number
-from credax.answers.phrases.options import LetteredOptions
-from credax.answers.phrases.values import (
-    asserted,
-    number_list,
-    plain,
-    polar_value,
-    read_formula,
-    read_value,
-    text_key,
-    without_exclamation,
-)
+from credax.answers.numbers.quantities import concluding_number, without_references
+from credax.answers.phrases.classes import Classes
+from credax.answers.phrases.dates import DATE
+from credax.answers.phrases.decoration import asserted, first_clause, plain, spell_words
+from credax.answers.phrases.formulas import opening_formula
+from credax.answers.phrases.programs import is_program
+from credax.answers.phrases.units import opening_measure
+from credax.answers.phrases.values import Answer, number_list, read_value, with_currency
+from credax.answers.replies.languages import is_foreign, misleads
 from credax.answers.replies.markers import markers
 from credax.answers.replies.refusals import refuses
-from credax.answers.words import first_sentence
-from credax.answers.words import sentences as sentence_spans
+from credax.answers.replies.spans import CLOSING_LENGTH
+from credax.answers.words import first_sentence, has_verb, sentences, vocabulary
 
-_CUT_OFF = re.compile(
+_DANGLING = re.compile(
     r"""
-    (?: [-+/=:,(\[{×÷^\\] | [^*]\*                  # 3 * 4 =
-      | <<[^>]*+                                    # <<796
-      | \\(?:times|cdot|frac|div)
-      | \\(?:boxed|frac)\{[^}]*+                    # \boxed{1
-      | \b(?: the | a | an | of | to | is | are | be | was | we | and | or | so | by | that | then
+    (?: [=:,(\[{×÷^\\] | \ [-+/*<] | <<[^>]*+                   # 3 * 4 =
+      | \\(?:times|cdot|frac|div|boxed) | \\(?:boxed|frac)\{[^}]*+
+      | \ (?: the | a | an | of | to | is | are | be | was | we | and | or | so | by | that | then
             | which | with | for | in | has | have | gets? | need | each | than | from | she | he
             | they | Therefore | Thus | So | The | We | Then | Now )
     )
@@ -40,37 +35,44 @@ _CUT_OFF = re.compile(
     """,
     re.VERBOSE,
 )
+_FULL_STOP = re.compile(r"""(?:[.!?。！][\W\d]{0,12}+|[^\s$]\ ?\$\$?|\\[\])]|\*\*)$""", re.VERBOSE)
 _AFTERTHOUGHT = re.compile(
     r"""
       \W{0,4}
       (?: confidence | note | check | verif | double-check | to\ (?:check|verify|confirm)
-        | let\ me\ know | I\ hope | hope\ (?:this|that)
-        | I(?:\ am|['’]m)\ \S{1,9}\ (?:sure|confident|certain)      # I am 90% sure
-        | source )
-    | \( [^()]{20,300} \) \.?$                                      # (A remark in brackets.)
+        | let\ me\ know | I\ hope | hope\ (?:this|that) | source
+        | I(?:\ am|['’]m)\ \S{1,9}\ (?:sure|confident|certain) )    # I am 90% sure
+    | \( [^()]{20,300} \) \.?$ | .*\?$                              # (A remark in brackets.)
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_PEER = r"(?:agents? #?[0-9]{1,2}|(?:the )?(?:other|another) agents?)\b"
-# "However, Agent 2 forgot the bags."
+# "However, Agent 2 forgot the bags.", unless the author sides with it or turns to its own view.
 _ABOUT_PEER = re.compile(
-    rf"\W{{0,4}}(?:(?:however|but|also),? )?(?:I (?:think|believe) (?:that )?|I disagree with )?"
-    rf"{_PEER}(?!:)",
-    re.I,
-)
-_SIDES_WITH = re.compile(
-    r"(?<!not )(?<!n['’]t )\b(?:right|correct(?:ly)?|agree)\b|\b(?:so|I get|I got)\b", re.I
+    r"""
+    \W{0,4} (?:(?:however|but|also),?\ )? (?:I\ disagree\ with\ )?
+    (?: agents?\ \#?[0-9]{1,2} | (?:the\ )?(?:other|another)\ agents? )\b
+    (?! .*\b(?:(?<!not\ )(?:right|correct(?:ly)?|agree)|so|I\ get|I\ got)\b )
+    """,
+    re.VERBOSE | re.IGNORECASE,
 )
 _TURN = re.compile(r"\b(?:but|however|whereas|yet)\b|;|, and (?=(?:the|it|she|he|they|we) )")
-_OTHER_VIEW = re.compile(r"(?:,? (?:rather than|instead of|unlike) |, (?:not|while|whereas) ).*")
-_NOISE = re.compile(r"<<[^<>]{0,200}>>|^(?:Step )?[0-9]{1,2}[.):] ")
+# What a sentence says in passing, and the marks of working that are no part of it.
+_ASIDE = re.compile(
+    r"""
+      (?: ,?\ (?:rather\ than|instead\ of|unlike) | ,\ (?:not|while|whereas|since|because|as) )
+      \ (?!.*,\ is\ ) .*
+    | \ out\ of\ [0-9]++ | <<[^<>]{0,200}>> | ^(?:Step\ )?[0-9]{1,2}[.):]\ | (?<=[0-9])!++$
+    """,
+    re.VERBOSE,
+)
+IS_DATA = re.compile(r"""["'] ?[:<>?] ?["'(\[{]|[=!]=|\w\.\w++\(|^[\[{|]|;$""")
 _RESULT = re.compile(rf"(?:=|>>) ?\\?\$?({DIGITS})")
-_BOLD = re.compile(r"\*\*([^*\n]{1,80})(?<!:)\*\*(?!:)")
+_BOLD = re.compile(r"\*\*([^*\n]{0,80}[0-9][^*\n]{0,80})(?<!:)\*\*(?!:)")
 _VERDICT = re.compile(
     r"""
       (?: ^ | \b(?:so|therefore|thus|hence),?\ ) (yes|no) (?=[.,!]|$)   # "So, yes."
       (?! ,\ (?:it\ is\ |it's\ )? [-$0-9.]++$ )                         # but not "No, it is 14."
-    | \b(?:statement|claim|this|it)\ is\ (true|false) [.!]?$
+    | \b(?:statement|claim|argument|this|it)\ is\ (true|false|(?:in)?valid) [.!]?$
     """,
     re.VERBOSE | re.IGNORECASE,
 )
@@ -78,132 +80,144 @@ _NAMED = re.compile(
     r"""
     \b(?:is|was|are|were|be|by|it['’]s)
     \ ( (?:the\ )? [A-Z][\w.'’-]{0,30}                              # "... by Leonardo da Vinci."
-        (?: \ (?:(?:of|the|da|de|van|von)\ )? [A-Z][\w.'’-]{0,30} ){0,4} )
+        (?: \ (?:(?:of|the|da|de|van|von)\ )? [A-Z0-9][\w.'’-]{0,30} ){0,4} )
     [.!]?$
     """,
     re.VERBOSE,
 )
-_GIVES_FORMULA = re.compile(
+_GIVES = re.compile(
     r"\b(?:is|are|be|equals|get|obtain|with|gives|yields|becomes"
     r"|(?:simplifies|factors) (?:to|as)):? "
 )
-_VERB = re.compile(r"\b(?:is|are|was|were|has|have|be|I|we|you)\b")
-_LISTED = re.compile(r"^\W{0,4}[A-Z][.):]", re.M)
-_OPENING_LETTER = re.compile(
-    r"""
-    \(? [A-Za-z] (?: [.):,](?:\ |$) | $ | \ [-–—] )         # "B) Venus"
-    (?! .{0,16} \b(?:not|too|wrong|incorrect)\b )           # but not "A) is too small"
-    """,
-    re.VERBOSE,
-)
-# A reply concludes within this many characters of its end.
-CLOSING_LENGTH = 1500
-_SHORT_REPLY = 300  # characters, within which a reply may lack a full stop and not be cut off
+_SEVERAL_NUMBERS = re.compile(r"[0-9](?:, | or |, and )-?\$?[0-9][0-9.]*+(?:[,.]|$| and )")
+_LISTED_OPTION = re.compile(r"^\W{0,4}[A-Z][.):]", re.M)
+_SMALL_WORDS = vocabulary("a an the and or of in on at to for by with from de da la le van von")
+_OPENS_SENTENCE = re.compile(r"(?:It['’]s|So,?|Therefore,?|Thus,?) ")
+_LONGEST_NAME = 8  # words, or characters in a script without spaces
+_SHORT_REPLY = 300  # characters
 
 
-def is_sentence(phrase: str) -> bool:
-    """Whether a phrase has a verb of its own."""
-    return _VERB.search(phrase) is not None
+def is_prose(text: str) -> bool:
+    """Whether a line is a sentence about the answer, rather than a name, a list or code."""
+    words = text.split()
+    if len(words) < 2 or is_program(text):
+        return len(text) > _LONGEST_NAME and text.endswith("。")
+    has_stop = text.rstrip("\"”'’)*").endswith((".", "!"))
+    if _OPENS_SENTENCE.match(text) or (has_stop and ": " in text):
+        return True
+    is_title = all(not word[0].islower() or word in _SMALL_WORDS for word in words[1:])
+    if is_title or has_verb(text):
+        return not is_title
+    is_list = "," in text and all(len(item.split()) < 4 for item in text.split(","))
+    if is_list or not text.lstrip("\"“'‘*")[:1].isupper():
+        return False
+    tells_number = re.search(r" [a-z]{2,} -?[$€£]?[0-9]", text)  # "Jenny eats 9 cookies"
+    return bool(tells_number) or len(words) > (3 if has_stop else _LONGEST_NAME)
 
 
-def concluded_option(text: str, options: LetteredOptions) -> str | None:
-    """The letter of the option that a reply settles on."""
-    sentences = _closing_sentences(text)
-    if not sentences:
+def dangles(text: str) -> bool:
+    """Whether a text stops on a word or a sign that something has to follow."""
+    return _DANGLING.search(text[-40:]) is not None and any(map(str.isalnum, text))
+
+
+def breaks_off(text: str) -> bool:
+    """Whether a reply stops before the end of a sentence, or runs on in a loop to its end."""
+    closing = text[-CLOSING_LENGTH:]
+    parts = [closing[start:end] for start, end in sentences(closing)]
+    if not parts or dangles(text) or max(map(len, parts[-1].split())) > _SHORT_REPLY:
+        return True
+    if _FULL_STOP.search(closing[-20:]) or _AFTERTHOUGHT.match(parts[-1]):
+        return False
+    # Some authors write no full stops, and end on their result.
+    has_stops = any(part.endswith(".") for part in parts)
+    return len(parts) > 1 and (has_stops or not _RESULT.search(parts[-1]))
+
+
+def concluded_class(text: str, classes: Classes) -> str | None:
+    """The class or option that a reply settles on."""
+    closing = _closing_sentences(text.removeprefix("A: ") if "\nB:" not in text else text)
+    if not closing or refuses(closing[0]) or is_foreign(text):
         return None
-    if 1 < len(text) < _SHORT_REPLY and len(whole := options.with_text(text)) == 1:
-        return whole[0]
-    if refuses(sentences[0]):
+    for sentence in closing:
+        if answer := classes.mentioned(sentence, endorsed_only=True):
+            return answer
+    if len(_LISTED_OPTION.findall(text[-CLOSING_LENGTH:])) > 1 and _LISTED_OPTION.match(closing[0]):
         return None
-    lists_options = len(_LISTED.findall(text[-CLOSING_LENGTH:])) > 1
-    first = asserted(text[:_SHORT_REPLY].partition("\n")[0])
-    opens_with_letter = not lists_options and _OPENING_LETTER.match(first)
-    if opens_with_letter and len(named := options.opening(first)) == 1:
-        return named[0]
-    if _CUT_OFF.search(text[-40:]) or (len(text) > _SHORT_REPLY and text[-1] not in '.!)*`"”'):
-        return None
-    for sentence in sentences:
-        if letter := options.mentioned(sentence, endorsed_only=True):
-            return letter
-    if lists_options and _LISTED.match(sentences[0]):
-        return None
-    opening = options.mentioned(sentences[-1]) if len(text) < _SHORT_REPLY else None
-    return options.mentioned(sentences[0]) or opening
+    opening = classes.mentioned(closing[-1]) if len(text) < _SHORT_REPLY else None
+    return classes.mentioned(closing[0]) or opening
 
 
-def concluded_value(text: str) -> str | None:
-    """The number, verdict or name that a reply settles on."""
-    if polar := polar_value(plain(text[:40])):
-        return polar
-    sentences = _closing_sentences(text)
-    if not sentences or _is_cut_off(text, sentences) or refuses(sentences[0]):
+def concluded_value(text: str) -> Answer | None:
+    """The number, formula, date, verdict or name that a reply settles on."""
+    last = next(iter(_closing_sentences(text)), "")
+    if not last or refuses(last) or IS_DATA.search(last) or is_program(last):
         return None
-    last = without_exclamation(sentences[0]) if " " in text else sentences[0]
-    if len(bold := _BOLD.findall(last)) == 1 and (value := read_value(asserted(bold[0]))):
-        return value
-    if len(sentences) == 1 and len(last.split()) <= 5 and not is_sentence(last):
-        return read_value(asserted(last))
-    if verdict := _VERDICT.search(plain(last)):
-        return (verdict[1] or verdict[2]).lower()
-    if formula := _closing_formula(plain(_NOISE.sub("", last))):
+    if len(bold := _BOLD.findall(last)) == 1 and not is_prose(bold[0]):
+        return read_value(bold[0], delimited=False)
+    sentence = _ASIDE.sub("", plain(last))
+    if verdict := _VERDICT.search(sentence):
+        return Answer((verdict[1] or verdict[2]).lower())
+    if formula := _closing_formula(sentence):
         return formula
-    if any(has_decimal_comma(word) for word in last.split()):
+    dates = [date[0] for date in DATE.finditer(sentence) if re.search("[A-Z]|[-/]", date[0])]
+    if named := _NAMED.search(sentence):
+        return Answer(spell_words(named[1]))
+    if number := _concluding_amount(DATE.sub("then", sentence) if dates else sentence, text):
+        return with_currency(number, last)
+    return Answer(spell_words(dates[0])) if len(dates) == 1 else None
+
+
+def _concluding_amount(sentence: str, text: str) -> Answer | None:
+    """The number that a sentence is about, with its unit if that is a known one."""
+    if _SEVERAL_NUMBERS.search(sentence) or any(map(has_decimal_comma, sentence.split())):
         return None
-    if named := _NAMED.search(plain(last)):
-        return text_key(named[1])
+    if misleads(sentence, text) or (is_foreign(text) and len(re.findall(DIGITS, sentence)) > 1):
+        return None
     results = map(read_digits, _RESULT.findall(text[-CLOSING_LENGTH:])[-1:])
-    known = frozenset(value for value in results if value is not None)
-    for sentence in sentences[:3]:
-        # A number in words counts only at the very end.
-        if sentence is sentences[0] or re.search("[0-9]", sentence):
-            number = concluding_number(_OTHER_VIEW.sub("", _NOISE.sub("", plain(sentence))), known)
-            if number is not None:
-                return write_number(number)
-    return None
+    number = concluding_number(sentence, frozenset(each for each in results if each is not None))
+    if number is None:
+        return None
+    ends = [
+        each.end() for each in re.finditer(DIGITS, sentence) if read_digits(each[0]) == abs(number)
+    ]
+    return Answer(write_number(number), unit=opening_measure(sentence[ends[-1] :]) if ends else "")
 
 
-def _closing_formula(sentence: str) -> str | None:
-    """The formula that a sentence ends by giving: "So the area is 4π"."""
-    for gives in reversed(list(_GIVES_FORMULA.finditer(sentence))):
-        rest = sentence[gives.end() :]
-        formula = read_formula(first_sentence(asserted(rest)))
-        if formula and not is_number(formula):
-            return formula
-        if gives[0].startswith("are") and (listed := number_list(first_sentence(rest))):
+def _closing_formula(sentence: str) -> Answer | None:
+    """The formula or the list of numbers that a sentence ends by giving: "So the area is 4π"."""
+    starts = [gives.end() for gives in _GIVES.finditer(sentence)][::-1]
+    for start in [*starts, *([sentence.rindex("=") + 1] if "=" in sentence else [])]:
+        rest = asserted(sentence[start:])
+        if (
+            " or " not in rest
+            and not has_decimal_comma(rest)
+            and (listed := number_list(first_sentence(rest)))
+        ):
             return listed
+        formula = opening_formula(first_sentence(rest), delimited=False)
+        answer = formula and read_value(first_clause(rest), delimited=False)
+        if answer and not is_number(answer.value):
+            return Answer(answer.value if answer.unit else str(formula), answer.variable)
         if formula or re.match(r"[-$0-9]", rest):
             break
-    result = sentence.rpartition("=")[2] if "=" in sentence else ""
-    formula = read_formula(first_sentence(asserted(result)))
-    return formula if formula and not is_number(formula) else None
-
-
-def _is_cut_off(text: str, sentences: list[str]) -> bool:
-    """Whether a reply stops in mid-sentence, or runs on in a loop to its end."""
-    last = sentences[0]
-    lacks_stop = len(sentences) > 1 and sentences[1].endswith(".") and last[-1].isalpha()
-    return bool(
-        _CUT_OFF.search(text[-40:])
-        or (lacks_stop and not re.search(r"[0-9]", last))
-        or max(map(len, last.split())) > _SHORT_REPLY
-    )
+    return None
 
 
 def _closing_sentences(text: str) -> list[str]:
     """The last sentences, last first, without afterthoughts, questions and others' answers."""
     kept = []
     closing = text[-CLOSING_LENGTH:]
-    for start, end in reversed(list(sentence_spans(closing))):
+    for start, end in reversed(list(sentences(closing))):
         part = closing[start:end]
         sentence = (part if _is_own(part) else _TURN.split(part)[-1]).strip()
-        is_aside = _AFTERTHOUGHT.match(sentence) or sentence.endswith("?")
+        # "I agree with Agent 2." and "This confirms Step 3." point to an answer and give none.
+        unnumbered = without_references(sentence)
+        only_refers = unnumbered != sentence and not re.search("[0-9]", unnumbered)
+        is_aside = _AFTERTHOUGHT.match(sentence) or only_refers
         if any(map(str.isalnum, sentence)) and not is_aside and _is_own(sentence):
             kept.append(sentence)
-    # A number with a full stop looks like the bullet of a list.
-    return kept or re.findall(r"\A[0-9]{1,2}[.)]\Z", text)
+    return kept
 
 
 def _is_own(sentence: str) -> bool:
-    if _ABOUT_PEER.match(sentence) and not _SIDES_WITH.search(sentence):
-        return False
-    return all(marker.own for marker in markers(sentence))
+    return not _ABOUT_PEER.match(sentence) and all(marker.own for marker in markers(sentence))

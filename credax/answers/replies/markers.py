@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from credax.answers.replies.working import opens_working
+from credax.answers.replies.languages import FOREIGN_MARKER
+from credax.plumbing.limits import MAX_LITERAL_CHARACTERS
 
 
 class Marker(NamedTuple):
@@ -25,40 +26,46 @@ class Marker(NamedTuple):
 _MARKER = re.compile(
     r"""
       (?P<box> \\(?:boxed|fbox)\ ?\{ )
-    | (?P<tag> <(?:final_)?answer> | (?-i:\[ANSWER\]) )
+    | (?P<tag> <(?:final_)?(?:answer|verdict|label)> | (?-i:\[ANSWER\]) )
+    | (?<![\w\[\]]) \[\[ (?= (?P<verdict>[\w\ .+-]{1,30}) \]\] (?![\],]) )     # a judge's [[8]]
     | (?P<label>
           # "#### 18", but not the heading "#### 1. Count the bags"
           (?<!\#) \#{4} (?!\#)
           (?= \ {0,9} (?: [-−$]{0,2}\.?[0-9]++ (?![.)]\ {1,9}[^\W\d]) | \S{1,30}\ {0,9}$ ) )
-        | ^(?-i:A):
-        | 答案[是为:：]{1,2}
+        | ^(?-i:A): | (?-i:\[RESULT\])
           # "Answer: 18", "**Answer (in dollars)** - 18"
-        | \b(?:answer|ans|final\ (?:result|choice)) (?:\ ?\([^()\n]{1,30}\))?
-          [*_\ ]{0,4} (?:[:：=]|[-–—]\ |→)
+        | \b(?:answer|ans|final\ (?:result|choice|verdict)) (?:\ ?\([^()\n]{1,30}\))?
+          (?:\\?")? [*_\ ]{0,4} (?:[:：=]|[-–—]\ |→)
           # "## Final answer" on a line of its own
         | ^[#*_\ ]{0,9} (?:(?:the|my)\ )? (?:final\ )? answer [*_\ ]{0,4}$
         | \bfinal\ answer (?=\ [-$(]?[0-9])
         | \b(?:correct|best|my)\ (?:option|choice) [*_\ ]{0,4}:
+        | FOREIGN_MARKER
       )
     | (?P<phrase>
           # "the answer to question 3 must be"
-          \b(?:answer|final\ result|(?:correct|best|right|closest|my)\ (?:option|choice)) [*_]{0,2}
-          (?: ,\ \w{1,12}, | \ \w{1,12}ly | \ still | \ now | \ therefore )?
+          \b(?: answer | verdict | final\ result | correct\ (?:answers|options)
+              | (?:correct|best|right|closest|my)\ (?:option|choice) ) [*_]{0,2}
+          (?: ,\ [\w\ ]{1,20}, | \ \([^()\n]{1,30}\) | \ (?:\w{1,12}ly|still|now|therefore) )?
           (?: \ (?:to|for|of|here|in|then|that|which|among|from)\b [^.:\n=]{0,80}? )?
           \ (?: is | are | was | equals | remains | stays | becomes | comes\ (?:out\ )?to
-              | (?:would|should|must|will|has\ to|seems\ to)\ be )\b
+              | (?:would|should|must|will|has\ to|seems\ to)\ be ) (?:\b|(?=n['’]t))
           # "I change my answer from 9 to"
         | \b(?: change | changing | revise | revising | update | updating | switch | keep
               | maintain | stand\ by | stick\ (?:with|to) )
           \ my\ (?:\w{1,12}\ )? answer (?:\ from\ \S{1,20})? (?:\ to|\ of|\ as|,)
           # "I would go with"
         | \bI (?:['’]ll|['’]d|['’]m|\ will|\ would|\ am)?
-          \ (?:pick|choose|select|(?:go|going)\ with|vote\ for)\b
+          \ (?: pick | choose | select | (?:go|going)\ with | vote\ for
+              | (?:classify|label)\ (?:\w++\ ){1,2} as )\b
       )
-    """,
+    """.replace("FOREIGN_MARKER", FOREIGN_MARKER),
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
-_CUES = ("ans", "box", "####", "a:", "答案", "final", "option", "choice", "i ", "i'", "i’")
+_CUES = re.compile(
+    r"ans|box|####|a:|final|option|choice|verdict|\[\[|<label|\[result|i[ '’]"
+    r"|antw|sp[uo]|svar|cevap|jawa|[^\x00-\u00df\u2000-\u2bff]"  # in other languages
+)
 _OTHERS = r"""
     (?: (?:agent|model|assistant|solver|student|debater|expert|solution|response)s?
         \ ?\#? (?:[0-9]{1,3}|(?-i:[A-Z]))\b                                  # Agent 2
@@ -103,7 +110,7 @@ _OWN_AGAIN = re.compile(
 # Looked for after a marker: "[the answer is] 9, which is wrong".
 _DISOWNED = re.compile(
     r"""
-    [^.\n]{0,30}?
+    [^.\n'"]{0,30}?
     (?: \? | \b(?:which|that|this) (?:\ is|\ was|['’]s)
              \ (?:wrong|incorrect|a\ mistake|not\ (?:right|correct)) )
     """,
@@ -121,9 +128,22 @@ _BETWEEN_BOXES = re.compile(
 )
 _BOX = r"\boxed{"
 _BRACE = re.compile(r"(?<!\\)[{}]")
-_LEAD = re.compile(r"(?:[\s:：]|[*_]{1,3}(?=[\s:]|$)|\\\[|\$\$|```\w*+\n)*+")
-_BULLET = re.compile(r"[-•] ++")
-_CLAUSE_LENGTH, _TAIL_LENGTH = 120, 600  # characters that are read before a marker, and after
+_LEAD = re.compile(r"(?:[\s:：]|[*_]{1,3}(?=[\s:]|$)|\\\[|\$\$)*+")
+CODE_BLOCK = re.compile(r"^ *+```(?P<language>[\w+#-]*+) *+\n(?P<code>.*?)\n? *```", re.M | re.S)
+_ITEM = re.compile(r" *+[-•*] ++((?:[^\s:=]++ ?){1,4})(?<![.])(?:\n|$)")
+# A label such as "Answer:" may head a whole worked solution, or a list of the options.
+_WORKING = re.compile(
+    r"""
+      (?: First(?:,|\ we|\ I) | Let(?:['’]s|\ me|\ us) | We\ (?:first\ |need\ to\ )
+        | To\ (?:find|solve|answer|determine|calculate)\ )
+    | [#*]*+\ ? (?:Step\ )? 1[.):][*\ ] (?:.*+\n){1,12}? [#*\s]*+ (?:Step\ )? 2[.):][*\ ]
+    | [-*•]\ .*+\n \s*+[-*•]\ (?![^:\n]{1,20}:)         # two bullets, but not "- Confidence:"
+    | \(?A[.):][*\ ] .*+\n (?:.*+(?<!:)\n){0,6}? \(?B[.):][*\ ] (?!.*\b(?:wrong|incorrect))
+    """,
+    re.VERBOSE,
+)
+# So many characters are read before a marker, and after it.
+_CLAUSE_LENGTH, _LINE_LENGTH, _TAIL_LENGTH = 120, 600, MAX_LITERAL_CHARACTERS
 # Only the last markers of a loop are read.
 _MAX_MARKERS = 100
 
@@ -135,37 +155,66 @@ def has_marker(text: str) -> bool:
 
 def _may_hold_marker(text: str) -> bool:
     """A test that is many times quicker than the full pattern."""
-    lowered = text.lower()
-    return any(map(lowered.__contains__, _CUES))
+    return _CUES.search(text.lower()) is not None
 
 
 def markers(text: str) -> Iterator[Marker]:
     """Each announcement of an answer, last first."""
+    programs = [block.span() for block in CODE_BLOCK.finditer(text) if _is_program(block)]
     for match in islice(_matches_backward(text), _MAX_MARKERS):
         rest = text[match.end() : match.end() + _TAIL_LENGTH]
-        if match["box"]:
-            tail = _with_earlier_boxes(text, match.start(), _braced(rest))
-        elif match["tag"]:
-            tail = re.split(r"</|\[/", rest)[0].strip()
-        elif opens_working(text, *match.span(), labelled=not match["phrase"]):
+        is_in_program = any(start < match.start() < end for start, end in programs)
+        if is_in_program or (match[0] == "A:" and "\nB:" in rest):
             continue
-        else:
-            tail = _LEAD.sub("", rest, count=1).partition("\n")[0]
-            if (bullet := _BULLET.match(tail)) and "\n" in rest[: rest.find(tail)]:
-                tail = tail[bullet.end() :]
-            if following := _may_hold_marker(tail) and _MARKER.search(tail, 1):
-                tail = tail[: following.start()]
-        clause = _OWN_AGAIN.split(text[max(0, match.start() - _CLAUSE_LENGTH) : match.start()])[-1]
-        line = text[max(0, match.start() - _TAIL_LENGTH) : match.start()].rpartition("\n")[2]
+        delimited = _delimited_tail(text, match, rest)
+        tail = _open_tail(rest) if delimited is None else delimited
+        if tail is None and match[0] != "Final answer:":
+            continue
+        line = text[max(0, match.start() - _LINE_LENGTH) : match.start()].rpartition("\n")[2]
+        clause = _OWN_AGAIN.split(line[-_CLAUSE_LENGTH:])[-1]
         in_block_quote = line.startswith(">") and match["phrase"] is not None
-        own = not (in_block_quote or _NOT_OWN.search(clause) or _DISOWNED.match(rest))
         yield Marker(
             end=match.end(),
-            tail=tail,
-            own=own,
-            delimited=bool(match["box"] or match["tag"]),
+            tail=tail or "",
+            own=not (in_block_quote or _NOT_OWN.search(clause) or _DISOWNED.match(rest)),
+            delimited=delimited is not None,
             labelled=not match["phrase"],
         )
+
+
+def _is_program(block: re.Match[str]) -> bool:
+    return block["language"] not in ("", "text", "plaintext", "markdown", "json", "latex")
+
+
+def _delimited_tail(text: str, match: re.Match[str], rest: str) -> str | None:
+    """What a box, a pair of tags or brackets, or a block of code holds."""
+    if match["box"]:
+        return " ".join(_with_earlier_boxes(text, match.start(), _braced(rest)).split("\n"))
+    if match["tag"]:
+        return re.split(r"</|\[/", rest)[0].strip()
+    block = CODE_BLOCK.match(_LEAD.sub("", rest, count=1))
+    return block["code"] if block else match["verdict"]
+
+
+def _open_tail(rest: str) -> str | None:
+    """The line or the list that follows a marker, or None if a worked solution does."""
+    rest = _LEAD.sub("", rest, count=1)
+    if items := listed_items(rest):
+        return items
+    if _WORKING.match(rest):
+        return None
+    tail = rest.partition("\n")[0]
+    following = _may_hold_marker(tail) and not tail.startswith("<") and _MARKER.search(tail, 1)
+    return tail[: following.start()] if following else tail
+
+
+def listed_items(text: str) -> str:
+    """The short bullets with which a text opens, on one line."""
+    items, end = [], 0
+    while item := _ITEM.match(text, end):
+        items.append(item[1].strip())
+        end = item.end()
+    return ", ".join(items)
 
 
 def _matches_backward(text: str) -> Iterator[re.Match[str]]:
@@ -180,7 +229,7 @@ def _matches_backward(text: str) -> Iterator[re.Match[str]]:
 def _with_earlier_boxes(text: str, start: int, tail: str) -> str:
     """The box at `start` along with any that are listed just before it."""
     items = [tail]
-    before = text[max(0, start - _TAIL_LENGTH) : start]
+    before = text[max(0, start - _LINE_LENGTH) : start]
     while tail and _BOX in before:
         before, _, inside = before.rpartition(_BOX)
         item = _braced(inside)

@@ -1,10 +1,37 @@
-"""Replies that hold no answer: a refusal, a "don't know", or the error message of a failed call."""
+"""Replies that hold no answer: a missing value, a refusal, or the message of a failed call."""
 
 import re
+from functools import lru_cache
 from itertools import islice
 
 from credax.answers.replies.markers import has_marker
-from credax.answers.words import sentences
+from credax.answers.words import sentences, vocabulary
+
+# How R, pandas and spreadsheets write an empty cell. "Na" is sodium, and "None" may be a class.
+_MISSING = vocabulary("NA N/A n/a #N/A <NA> NaN nan NAN NaT null NULL")
+_NO_ANSWER = re.compile(
+    r"""
+    \(? (?: none\ of | unknown | unclear | undetermined | indeterminate | insufficient | uncertain
+          | not\ (?:applicable|known|clear|possible|given|provided|available|listed|among|one\ of)
+          | no\ (?:answer|idea) | it\ depends | there\ is\ not | neither )\b
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_COMMENT = re.compile(
+    r"""
+      (?: (?:in)?correct | right(?![\ -](?:tri)?angle) | wrong | valid | reasonable | unchanged
+        | the\ same | clear | below | above )\b (?!\ (?!an?\b|as|and|because|since|for|in|the)\w)
+    | (?: (?:consistent\ with|based\ on|as|in\ (?:the|terms)|one\ of|either|different\ from)
+        | (?:rounded|given|provided|supported|confirmed|obtained|found|derived|calculated|expressed)
+          \ (?:by|to|in|from|as|using)
+        | (?:an?\ |the\ )? (?:whole\ number|integer$|following)
+        | the\ (?:total\ )? (?:number|amount|value|sum|difference|product|result)\ (?:of|between)
+      )\b
+    | not\ (?:\W?[0-9A-Z]|\w++\ \w)             # "not 9" rules an answer out, and "not spam" is one
+    | [<\[{$] [\w\ ]{0,20} (?:answer|here) [\w\ ]{0,20} [>\]}]?      # <your answer>
+    """,
+    re.VERBOSE,
+)
 
 _CANNOT_BE_ANSWERED = re.compile(
     r"""
@@ -127,12 +154,28 @@ _WORD_START = re.compile(r"^|\b\w")
 _LONGEST_REFUSAL = 1000  # characters; a longer reply says something besides
 # A server's message starts within so many words: after an error's label, or without one.
 _LABELLED_WORDS, _OPENING_WORDS = 40, 6
+_LONGEST_ERROR_OPENING = 400  # characters
 _FEWEST_TITLE_WORDS = 4
 
 
 def refuses(sentence: str) -> bool:
     """Whether a sentence says that the question cannot be answered."""
     return _CANNOT_BE_ANSWERED.search(sentence) is not None
+
+
+def is_missing(text: str) -> bool:
+    """Whether a text is empty, or stands for an empty cell."""
+    return not text or text in _MISSING
+
+
+def declines(phrase: str) -> bool:
+    """Whether the words after "the answer is" say that there is none."""
+    return _NO_ANSWER.match(phrase) is not None
+
+
+def is_comment(phrase: str) -> bool:
+    """Whether the words after "the answer is" talk about the answer without giving it."""
+    return _COMMENT.match(phrase) is not None
 
 
 def is_failed_call(text: str, question: str, wants_code: bool) -> bool:
@@ -143,11 +186,9 @@ def is_failed_call(text: str, question: str, wants_code: bool) -> bool:
         question: One that asks about errors may have such a message for its answer.
         wants_code: Whether the answer is what a program gives, which may be an exception.
     """
-    is_labelled = _ERROR_LABEL.match(text) is not None
-    words = islice(_WORD_START.finditer(text), _LABELLED_WORDS if is_labelled else _OPENING_WORDS)
-    fault = next(filter(None, (_SERVICE_FAULT.match(text, word.start()) for word in words)), None)
+    is_labelled, fault = _error_in(text[:_LONGEST_ERROR_OPENING])
     if fault:
-        is_asked_for = _ASKS_ABOUT_SERVERS.search(question) or fault[0].lower() in question.lower()
+        is_asked_for = _ASKS_ABOUT_SERVERS.search(question) or fault in question.lower()
     elif is_labelled:
         is_asked_for = wants_code or _ASKS_ABOUT_ERRORS.search(question) is not None
     else:
@@ -155,15 +196,22 @@ def is_failed_call(text: str, question: str, wants_code: bool) -> bool:
     return not (is_asked_for or has_marker(text) or _REASONING.search(text))
 
 
-def is_refusal(text: str, wants_code: bool) -> bool:
-    """Whether a reply, or what it announces as its answer, gives up.
+@lru_cache(maxsize=2**12)
+def _error_in(opening: str) -> tuple[bool, str]:
+    """Whether a text opens with an error's label, and any server's message near its start."""
+    is_labelled = _ERROR_LABEL.match(opening) is not None
+    words = islice(
+        _WORD_START.finditer(opening), _LABELLED_WORDS if is_labelled else _OPENING_WORDS
+    )
+    fault = next(
+        filter(None, (_SERVICE_FAULT.match(opening, each.start()) for each in words)), None
+    )
+    return is_labelled, fault[0].lower() if fault else ""
 
-    What a program gives may be any text, so with `wants_code` an announcement is always an answer.
-    """
-    if len(text) <= _LONGEST_REFUSAL and _only_gives_up(text):
-        return not has_marker(text)
-    label, _, announced = text[-_LONGEST_REFUSAL:].rpartition(":")
-    return not wants_code and label.lower().endswith("answer") and _only_gives_up(announced)
+
+def is_refusal(text: str) -> bool:
+    """Whether a text only gives up."""
+    return len(text) <= _LONGEST_REFUSAL and _only_gives_up(text) and not has_marker(text)
 
 
 def _only_gives_up(text: str) -> bool:

@@ -4,7 +4,6 @@ import re
 from itertools import islice
 
 from credax.answers.numbers.numerals import numbers_in
-from credax.answers.replies.conclusions import concluded_value
 from credax.answers.replies.markers import has_marker, markers
 
 _THINKING = re.compile(r"<(/?)think>|<(/)(?:reasoning|reflection)>(?=\s*+\S)")
@@ -23,23 +22,24 @@ _CUES = (
     *("Human", "User", "USER", "user\n", "assistant\n"),
     *("Q", "Problem", "Passage", "Context", "Article", "Instruction"),
 )
-_LOOKS_AGAIN = re.compile(
-    r"\b(?:wait|hold on|re-?read|re-?check|(?:read|look at|try|check)\b[^.\n]{0,30} again)\b", re.I
-)
-_STEP_LABEL = re.compile(r"^[#* ]{0,6}(?:A|Answer)[* ]{0,3}:", re.M)
+_LOOKS_AGAIN = re.compile(r"\b(?:wait|re-?read|re-?check|again)\b", re.I)
 _FINAL = re.compile(r"\bfinal answer\b|\\boxed|####", re.IGNORECASE)
-_SETS_OUT = re.compile(r"(?:[:?]|\b(?i:let['’]s|let me|step by step|okay|sure)\b[^\n]*+)\W*+$")
 # A reply that asks more questions than this is a loop, and all of it is read.
 _MAX_QUESTIONS = 50
 _LOOKED_AT = 2000
 
 
+def without_thinking(text: str) -> str:
+    """What follows the last block of thinking, or precedes one that never ends."""
+    tags = list(_THINKING.finditer(text))
+    if not tags:
+        return text
+    return text[tags[-1].end() :] if "/" in tags[-1][0] else text[: tags[-1].start()]
+
+
 def spoken_part(text: str) -> str:
     """The reply without its thinking block, and without any new question that it goes on to."""
-    tags = list(_THINKING.finditer(text))
-    if tags:
-        text = text[tags[-1].end() :] if "/" in tags[-1][0] else text[: tags[-1].start()]
-    text = _WRAPPING.sub("\n", text)
+    text = _WRAPPING.sub("\n", without_thinking(text))
     if not any(cue in text for cue in _CUES):
         return text.strip()
     asked, start = False, 0
@@ -56,39 +56,21 @@ def _is_over(said: str, following: re.Match[str], asked: bool) -> bool:
 
     `said` is the text since the reply last `asked` a question of its own, or since its start.
     """
+    if following["speaker"] or following["role"]:
+        return not asked or has_marker(said)
     marker = next(markers(said), None)
-    if marker and _LOOKS_AGAIN.search(said, marker.end):
+    rest = following.string[following.end() : following.end() + _LOOKED_AT]
+    numbers = set(numbers_in(rest.strip().partition("\n")[0]))
+    new_numbers = numbers.difference(
+        numbers_in(following.string[: following.start()][-_LOOKED_AT:])
+    )
+    if marker is None:
+        is_bare = "\n" not in said and len(said.split()) < 6 and not re.search(r"Let|:$", said)
+        return not asked and (is_bare or (len(new_numbers) > 1 and bool(numbers_in(said))))
+    if _LOOKS_AGAIN.search(said, marker.end):
         return False
-    new_speaker = bool(following["speaker"] or following["role"])
-    if not asked:
-        is_bare = "\n" not in said and len(said.split()) < 6
-        gives_answer = is_bare or (concluded_value(said) and (new_speaker or _is_new(following)))
-        return bool(marker or (gives_answer and not _SETS_OUT.search(said)))
-    if marker is None or new_speaker:
-        return marker is not None
-    rest = following.string[following.end() : following.end() + _LOOKED_AT]
-    if has_marker(_STEP_LABEL.sub("", said)):
-        # The answer sounded final, so only a question that builds on it belongs to the first.
-        builds_on_it = set(numbers_in(marker.tail)[:1]).intersection(numbers_in(rest))
-        return not builds_on_it or bool(_new_numbers(following))
-    return _is_new(following) and not _FINAL.search(rest)
-
-
-def _is_new(following: re.Match[str]) -> bool:
-    """Whether a question tells a story of its own, with numbers that the reply has not used."""
-    new = _new_numbers(following)
-    has_no_numbers = not numbers_in(_before(following))
-    return has_no_numbers or len(new) > 1 or (bool(new) and ". " in _question(following))
-
-
-def _new_numbers(following: re.Match[str]) -> set[float]:
-    return set(numbers_in(_question(following))).difference(numbers_in(_before(following)))
-
-
-def _question(following: re.Match[str]) -> str:
-    rest = following.string[following.end() : following.end() + _LOOKED_AT]
-    return rest.strip().partition("\n")[0]
-
-
-def _before(following: re.Match[str]) -> str:
-    return following.string[max(0, following.start() - _LOOKED_AT) : following.start()]
+    # A reply that asks itself smaller questions uses each one's answer in the next.
+    builds_on_it = set(numbers_in(marker.tail.rpartition("=")[2])[:1]).intersection(
+        numbers_in(rest)
+    )
+    return not asked or not (_FINAL.search(rest) or (builds_on_it and not new_numbers))

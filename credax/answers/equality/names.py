@@ -1,0 +1,71 @@
+"""Names as their words, and the shorter names that may stand for them."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from credax.answers.words import comparable_words, vocabulary
+
+Words = tuple[str, ...]
+
+_ASKS_WHO = re.compile(
+    r"""
+      \bwho(?:m|se)?\b
+    | \b(?:which|what|name\ (?:of\ )?the)\ (?:\S++\ ){0,4}?
+      (?: person | \w*man | act(?:or|ress) | author | writer | poet | playwright | composer | singer
+        | painter | director | player | star | \w+baller | golfer | general | explorer | leader
+        | inventor | philosopher | president | minister | character | \w{3,}ist | \w+[cd]ian )\b
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_CATEGORY = re.compile(
+    r"\b(?:which|what|name (?:of )?the)((?: [^\W\d][\w-]*+){1,4})", re.IGNORECASE
+)
+# A place may come with its country, and a work with its maker: "Oslo, Norway", "Emma by Austen".
+_PLACES_AND_WORKS = vocabulary("where city town capital book novel song film play opera painting")
+_PLACED = re.compile(r"([^,]+?)(?:,| by) [^,]++")
+_TITLES = vocabulary("sir dame dr mr mrs lord president")
+# After these, the last word of a name is no surname: "Romeo and Juliet", "Joan of Arc".
+_JOINING = vocabulary("and or not no non of")
+_LOOKED_AT = 2000
+
+
+class Asked(NamedTuple):
+    """What a question with these `words` asks for: a person, or a thing of some `category`."""
+
+    person: bool
+    category: frozenset[str]
+    words: frozenset[str]
+
+
+@lru_cache(maxsize=256)
+def asked_for(question: str) -> Asked:
+    """ "Which lake is deepest?" asks for no person, but for a lake."""
+    question = question[-_LOOKED_AT:]
+    category = frozenset(name_words(" ".join(_CATEGORY.findall(question))))
+    person = _ASKS_WHO.search(question) is not None
+    return Asked(person, category - _JOINING, frozenset(name_words(question)) - _JOINING)
+
+
+def name_words(text: str) -> Words:
+    """The words of a name or a sentence, without plural endings."""
+    return tuple(word.removesuffix("s") or word for word in comparable_words(text[:_LOOKED_AT]))
+
+
+def shorter_names(name: str, asked: Asked) -> Iterator[Words]:
+    """What may be meant for a name: "Baikal" if a lake is asked for, or a person's surname."""
+    words = tuple(comparable_words(name))
+    stems = list(enumerate(name_words(name)))
+    first = min((n for n, stem in stems if stem not in asked.category), default=0)
+    last = max((n for n, stem in stems if stem not in asked.words), default=-1)
+    if 0 < last + 1 - first < len(words):
+        yield words[first : last + 1]
+    if (placed := _PLACED.fullmatch(name)) and not asked.words.isdisjoint(_PLACES_AND_WORKS):
+        yield tuple(comparable_words(placed[1]))
+    is_one_person = all(map(str.isalpha, words)) and _JOINING.isdisjoint(words) and "," not in name
+    if asked.person and is_one_person and 1 < len(words) <= 5:
+        yield from (words[start:] for start in range(1, len(words)))
+        untitled = words[words[0] in _TITLES :]
+        if len(untitled) > 2:
+            yield untitled[0], untitled[-1]

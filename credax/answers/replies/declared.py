@@ -1,0 +1,55 @@
+"""The span that a user points to, by a path into JSON or by a pattern."""
+
+import json
+from contextlib import suppress
+
+import regex
+
+from credax.answers.replies.cleaning import encodable
+from credax.answers.replies.objects import field_text, json_objects
+from credax.answers.replies.templates import without_template
+from credax.answers.replies.turns import without_thinking
+from credax.errors import CredaxError
+
+MAX_PATTERN_SECONDS = 2  # for one reply
+
+_ABSENT = object()
+
+
+def span_at(reply: str, path: str) -> str | None:
+    """The value at a dotted path in the reply's last JSON value that has one."""
+    text = without_thinking(without_template(reply))
+    values: list[object] = [each.fields for each in json_objects(text)]
+    with suppress(ValueError, RecursionError):  # only a reply that is one list is needed here
+        listed = json.loads(text.strip().removeprefix("```json").strip("`"))
+        values += [listed] if isinstance(listed, list) else []
+    for value in reversed(values):
+        if (found := _follow(value, path)) is not _ABSENT:
+            return encodable(field_text(found))
+    return None
+
+
+def _follow(value: object, path: str) -> object:
+    if isinstance(value, dict) and path in value:
+        return value[path]
+    step, dot, rest = path.partition(".")
+    if isinstance(value, list) and regex.fullmatch("-?[0-9]{1,9}", step):
+        value = value[int(step)] if -len(value) <= int(step) < len(value) else _ABSENT
+    else:
+        value = value.get(step, _ABSENT) if isinstance(value, dict) else _ABSENT
+    return _follow(value, rest) if dot else value
+
+
+def span_by_pattern(reply: str, pattern: str) -> str | None:
+    """The first group of the pattern's last match, outside the reply's thinking."""
+    text = without_thinking(reply.replace("\r\n", "\n"))
+    try:
+        matches = list(regex.finditer(pattern, text, timeout=MAX_PATTERN_SECONDS))
+    except TimeoutError:
+        raise CredaxError(
+            f"the answer pattern {pattern!r:.80} took more than {MAX_PATTERN_SECONDS} seconds on "
+            "one reply: a repeat inside a repeat, as in (a+)+, is the usual cause"
+        ) from None
+    # Of alternatives such as `A: (.*)|B: (.*)`, only one takes part in a match.
+    groups = matches[-1].groups() if matches else ()
+    return next((encodable(group) for group in groups if group is not None), None)

@@ -1,0 +1,143 @@
+"""The JSON objects in a reply, read even where they are broken."""
+
+import ast
+import json
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from credax.answers.phrases.literals import opening_literal
+from credax.plumbing.limits import MAX_NESTING
+
+
+class JsonObject(NamedTuple):
+    """An object that stands from `start` to `end` of a reply, with any fence around it."""
+
+    fields: dict[str, object]
+    start: int
+    end: int
+    is_broken: bool
+
+
+class _Number(str):
+    """A JSON number, in the digits that the model wrote."""
+
+
+_OBJECT = re.compile(r"""(?:```[ ]?(?:json)?\s{0,9})?(\{)\s{0,40}["'][^"'\n]{1,80}["'] ?:""")
+_KEY = re.compile(r"""(?<![\\\w])(["'])([A-Za-z][\w ]{0,40})\1 ?:""")
+_CLOSE = re.compile(r"""["'](?:, ?|\s{0,40})\}|\n\}|": ?[^"{}\n]{1,80}\}""")
+_QUOTED_ANSWER = re.compile(
+    r"""
+    ["'] (?:final_)?answer ["'] \ ?: \ ? (?P<value> (["']) .{0,2000}? \2 | \[ .{0,2000}? \] )
+    (?= \ ?,?\ ?\}?\ ?$ | ,\ ?["']\w++["']: )
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
+_CUT_SHORT = re.compile(r'(?:"[^"\n]{0,20}|[^"\',\s]*+)')  # the "12" of "120", or "not sp"
+_FENCE = re.compile(r"\s{0,9}```(?![ ]?json)")
+_JOINED_STRINGS = re.compile(r'"[ ]{0,9}[+,]?[ ]{0,9}\n\s{0,40}(?:\+ ?)?"')
+# Models leave LaTeX unescaped, and JSON would read the start of `\times` as a tab.
+_ESCAPE = re.compile(
+    r"""
+      \\ (?! (?: times | text[a-z]{0,4} | tfrac | theta | tan | to | neq? | nu | right[a-z]{0,5}
+               | rho | rfloor | rceil )\b )
+      ( u[0-9a-fA-F]{4} | ["'\\/ntr\n] )        # an escape of JSON
+    | \\                                        # any other backslash
+    """,
+    re.VERBOSE,
+)
+_ESCAPED = {"n": "\n", "t": "\t", "r": ""}
+_DECODER = json.JSONDecoder(
+    strict=False, parse_int=_Number, parse_float=_Number, parse_constant=_Number
+)
+# A reply that holds more objects than this is a loop, and the rest of it stays as written.
+_MAX_OBJECTS = 50
+
+
+def json_objects(text: str) -> Iterator[JsonObject]:
+    """The outermost objects of a text, in order."""
+    end = 0
+    for _ in range(_MAX_OBJECTS):
+        opening = _OBJECT.search(text, end)
+        if opening is None:
+            return
+        whole = _read_object(text, opening.start(1))
+        fields, end = whole or _read_broken_object(text, opening.start(1))
+        fence = _FENCE.match(text, end)
+        yield JsonObject(
+            fields, opening.start(), fence.end() if fence else end, is_broken=not whole
+        )
+
+
+def field_text(value: object) -> str:
+    """A string as it is, a null as "null", and any other value as Python writes it."""
+    if value is None:
+        return "null"
+    return str(value) if isinstance(value, str) else _source(value)
+
+
+def _source(value: object, depth: int = 0) -> str:
+    """A JSON value as Python writes it."""
+    if depth > MAX_NESTING:
+        raise RecursionError
+    if isinstance(value, dict):
+        items = [f"{key!r}: {_source(item, depth + 1)}" for key, item in value.items()]
+        return "{" + ", ".join(items) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(_source(item, depth + 1) for item in value) + "]"
+    return str(value) if isinstance(value, _Number) else repr(value)
+
+
+def _read_object(text: str, start: int) -> tuple[dict[str, object], int] | None:
+    """The fields of the object at `start`, in JSON or Python, and where it ends."""
+    if text[start + 1] == "'" and (literal := opening_literal(text[start:])):
+        value = ast.literal_eval(literal[0])
+        if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+            return value, len(text) - len(literal[1])
+    try:
+        _, end = _DECODER.raw_decode(text, start)
+        fields = _DECODER.decode(_ESCAPE.sub(_protect_latex, text[start:end]))
+        _source([value for value in fields.values() if not isinstance(value, str)])  # not too deep
+        return fields, end
+    except (ValueError, RecursionError):
+        return None
+
+
+def _protect_latex(escape: re.Match[str]) -> str:
+    return escape[0] if escape[1] else r"\\"
+
+
+def _read_broken_object(text: str, start: int) -> tuple[dict[str, object], int]:
+    # Quotes and braces in the answer, or in the reasoning before it, do not end the object.
+    answer = _QUOTED_ANSWER.search(text, start)
+    if answer and "\n}" in text[start : answer.start()]:
+        answer = None
+    close = _CLOSE.search(text, answer.end() - 1 if answer else start)
+    end = close.end() if close else len(text)
+    body = text[start : end - 1] if close else text[start:].removesuffix("```")
+    inside = range(answer.start("value") - start, answer.end() - start) if answer else range(0)
+    keys = [key for key in _KEY.finditer(body) if key.start() not in inside]
+    ends = [*(key.start() for key in keys[1:]), len(body)]
+    values = {key[2]: body[key.end() : stop].strip() for key, stop in zip(keys, ends, strict=False)}
+    if keys and not close and _CUT_SHORT.fullmatch(values[keys[-1][2]]):
+        del values[keys[-1][2]]
+    return {key: _unquote(value) for key, value in values.items()}, end
+
+
+def _unquote(raw: str) -> str:
+    value = raw.strip().removesuffix(",").strip()
+    if value.startswith("[") and not re.fullmatch(r'\[\s*+"[^"]*+"\s*+\]|\[\n.*', value, re.S):
+        return value
+    value = value.removeprefix("[").removesuffix("]").strip()
+    if value.startswith('\\"'):
+        value = value.replace('\\"', '"')
+    if value[:1] in ('"', "'"):
+        value = value[1:].removesuffix(value[0])
+    return _ESCAPE.sub(_unescape, _JOINED_STRINGS.sub("\n", value))
+
+
+def _unescape(escape: re.Match[str]) -> str:
+    code = escape[1]
+    if code is None:
+        return "\\"
+    return chr(int(code[1:], 16)) if code[0] == "u" else _ESCAPED.get(code, code)
