@@ -54,6 +54,7 @@ class Band(NamedTuple):
     """
 
     questions: int
+    midpoint: float
     lower: float
     upper: float
     accuracy: float
@@ -187,7 +188,9 @@ def band(lower: ArrayLike, upper: ArrayLike, credit: ArrayLike) -> Band:
     count, right = np.size(credit), round(float(np.sum(credit)))
     too_few = bdtr(right, count, min(max(low, 0), 1))
     too_many = bdtr(count - right, count, min(max(1 - high, 0), 1))
-    return Band(count, low, high, accuracy, error, holds, float(min(too_few, too_many)))
+    return Band(
+        count, (low + high) / 2, low, high, accuracy, error, holds, float(min(too_few, too_many))
+    )
 
 
 def bands(lower: ArrayLike, upper: ArrayLike, right: ArrayLike) -> list[Band]:
@@ -234,29 +237,16 @@ def vote(
     answers: Int[np.ndarray, "questions candidates"],
     gold: Gold,
     weights: ArrayLike = 1.0,
-    tie_break: Float[np.ndarray, "questions candidates"] | None = None,
 ) -> Vote:
-    """The answer of most weight wins; among equals, the one with the highest `tie_break` score.
+    """The answer of most weight wins.
 
     Answers are numbered from 0 within each question. Candidates without one cast no vote.
     """
     cast = np.where(answers == MISSING, 0.0, weights)
     totals = _per_answer(np.add, answers, cast, 0.0)
     winners = _leaders(totals, totals > 0)
-    if tie_break is not None:
-        winners = _leaders(_best_scores(answers, tie_break), winners)
     share = totals.max(axis=1) / np.maximum(cast.sum(axis=1), np.finfo(float).tiny)
     return Vote(_credit(winners, gold), share)
-
-
-def best_scored(
-    answers: Int[np.ndarray, "questions candidates"],
-    gold: Gold,
-    scores: Float[np.ndarray, "questions candidates"],
-) -> Float[np.ndarray, " questions"]:
-    """The credit for taking the answer of the highest-scored candidate. NaN scores rank last."""
-    given = _per_answer(np.add, answers, np.ones(answers.shape), 0.0) > 0
-    return _credit(_leaders(_best_scores(answers, scores), given), gold)
 
 
 def held_out_accuracy(
@@ -283,10 +273,6 @@ def _per_answer(
     questions, candidates = np.nonzero(answers != MISSING)
     combine.at(table, (questions, answers[questions, candidates]), values[questions, candidates])
     return table
-
-
-def _best_scores(answers: np.ndarray, scores: np.ndarray) -> Float[np.ndarray, "questions answers"]:
-    return _per_answer(np.fmax, answers, np.asarray(scores, float), -np.inf)
 
 
 def _leaders(values: np.ndarray, among: np.ndarray) -> Bool[np.ndarray, "questions answers"]:

@@ -111,7 +111,7 @@ class Run(Displayed):
         return str(item) in self._decided.index_of
 
     def __iter__(self) -> Iterator[Decision]:
-        yield from self.decisions
+        return iter(self.decisions)
 
     def __getitem__(self, id: str) -> Decision:
         return self.decisions[self._position(id)]
@@ -151,19 +151,12 @@ class Run(Displayed):
             risk: Accept only picks of which, with 90% confidence, at most this share is wrong.
                 Later fits keep it, until 0 withdraws it.
             progress: Show progress on standard error.
-
-        Example:
-            >>> print(run.label({"q7": "spam", "q12": "ham"}))
-            >>> run.final("q7")
         """
         return labelling.label(self, labels, risk, progress)
 
     def case(self, id: str) -> Case:
         """One question's claim graph and stored scores."""
-        index = self._position(id)
-        at = self._decided.positions[index]
-        journal = Journal(self.folder.journal, range(at, at + 1))
-        return self._case(at, self.questions[index], self.decisions[index], journal)[0]
+        return next(self.cases(ids=[self[id].id]))
 
     def cases(
         self, agents: Collection[str] | None = None, ids: Collection[str] | None = None
@@ -176,13 +169,19 @@ class Run(Displayed):
 
     def explain(self, id: str) -> Explanation:
         """The graph behind a decision, the claims that move it, and its network as `.lcn`."""
-        return self._explain([(self.case(id), self[id])])[0]
+        return next(self.explanations([self[id].id]))
 
     def explanations(self, ids: Collection[str] | None = None) -> Iterator[Explanation]:
         """`explain` for every question, or for those in `ids`, in input order and in batches."""
         pairs = self._pairs(ids=ids)
         while batch := list(islice(pairs, BLOCK)):
-            yield from self._explain(batch)
+            # What failed to be solved in the run is not solved now.
+            solved = [pair for pair in batch if pair[1].status != "error"]
+            cases, decisions = [case for case, _ in solved], [decision for _, decision in solved]
+            explained = iter(explain(cases, decisions, self.calibration, self.options))
+            for case, decision in batch:
+                failed = decision.status == "error"
+                yield Explanation(decision, case.graph) if failed else next(explained)
 
     def to_dataframe(self) -> Any:
         """A pandas DataFrame with a row for each question, indexed by id."""
@@ -210,17 +209,15 @@ class Run(Displayed):
     def _pairs(
         self, agents: Collection[str] | None = None, ids: Collection[str] | None = None
     ) -> Iterator[tuple[Case, Decision]]:
-        wanted = None if ids is None else set(ids)
+        index_of = self._decided.index_of
+        wanted = index_of.keys() if ids is None else index_of.keys() & ids
         stale, block = 0, None
-        for index, question, decision in zip(
-            self._decided.positions, self.questions, self, strict=True
-        ):
-            if wanted is not None and question.id not in wanted:
-                continue
+        for place in sorted(map(index_of.__getitem__, wanted)):
+            index, decision = self._decided.positions[place], self.decisions[place]
             if block != index // BLOCK:
                 block = index // BLOCK
                 journal = Journal(self.folder.journal, range(index, (block + 1) * BLOCK))
-            case, missed = self._case(index, question, decision, journal, agents)
+            case, missed = self._case(index, self.questions[place], decision, journal, agents)
             stale += missed
             yield case, decision
         if stale:
@@ -230,16 +227,6 @@ class Run(Displayed):
                 CredaxWarning,
                 stacklevel=2,
             )
-
-    def _explain(self, pairs: Sequence[tuple[Case, Decision]]) -> list[Explanation]:
-        # What failed to be solved in the run is not solved now.
-        solved = [pair for pair in pairs if pair[1].status != "error"]
-        cases, decisions = [case for case, _ in solved], [decision for _, decision in solved]
-        explained = iter(explain(cases, decisions, self.calibration, self.options))
-        return [
-            Explanation(decision, case.graph) if decision.status == "error" else next(explained)
-            for case, decision in pairs
-        ]
 
     def _case(
         self,

@@ -6,34 +6,9 @@ from dataclasses import dataclass, field
 
 from credax.inputs import Question
 from credax.runs.review.sample import Sample
-from credax.runs.store.schema import Manifest
+from credax.runs.store.schema import Manifest, Usage
 from credax.runs.unread import Unread
 from credax.selection import Calibration, Decision
-
-
-@dataclass(frozen=True)
-class Usage:
-    """The model calls behind a run's decisions, whichever command made them.
-
-    `cut_off` counts the replies that reached the token limit, `stopped_early` the questions that
-    were settled before their last reply, `calls_saved` the replies that they did without, and
-    `fallbacks` the `extractions` that were unusable. `rated_tokens` were read for the `verdicts`
-    and `rewards`.
-    """
-
-    replies: int = 0
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
-    cut_off: int = 0
-    stopped_early: int = 0
-    scores: int = 0
-    scored_tokens: int = 0
-    extractions: int = 0
-    fallbacks: int = 0
-    calls_saved: int = 0
-    verdicts: int = 0
-    rewards: int = 0
-    rated_tokens: int = 0
 
 
 @dataclass(frozen=True)
@@ -49,24 +24,24 @@ class Summary:
         earlier: The decisions that the last command found, if it added to them or `changed` any.
     """
 
-    questions: int
-    accepted: int
-    review: int
-    failed: int
-    labelled: int
-    correct: int
-    accepted_labelled: int
-    accepted_correct: int
     reasons: Mapping[str, int]
     usage: Usage
+    unread: Unread = field(compare=False, repr=False)
+    copies: tuple[tuple[str, ...], ...]
     new_calls: int
-    used: int = 0
-    learnt_from: int = 0
+    learnt_from: int
+    earlier: int
+    changed: int
+    questions: int = 0
+    accepted: int = 0
+    review: int = 0
     by_label: int = 0
-    copies: tuple[tuple[str, ...], ...] = ()
-    earlier: int = 0
-    changed: int = 0
-    unread: Unread = field(default_factory=Unread, compare=False, repr=False)
+    failed: int = 0
+    labelled: int = 0
+    correct: int = 0
+    accepted_labelled: int = 0
+    accepted_correct: int = 0
+    used: int = 0
 
     @property
     def accuracy(self) -> float | None:
@@ -94,29 +69,20 @@ def summarise(
         counts["accepted_labelled"] += accepted and labelled
         counts["accepted_correct"] += accepted and correct
         unread.add(question, decision)
-        if sample.labels.get(question.id):
+        if question.id in sample.labelled:
             counts["by_label"] += 1
         else:
             counts["accepted" if accepted else "review"] += 1
             reasons.update(sorted(decision.codes))
     survey = calibration.survey if manifest.learnt else None
     return Summary(
-        questions=counts["questions"],
-        accepted=counts["accepted"],
-        review=counts["review"],
-        failed=counts["failed"],
-        labelled=counts["labelled"],
-        correct=counts["correct"],
-        accepted_labelled=counts["accepted_labelled"],
-        accepted_correct=counts["accepted_correct"],
         reasons=dict(reasons.most_common()),
-        usage=Usage(**manifest.usage.model_dump()),
-        new_calls=manifest.new_calls,
-        used=counts["used"],
-        learnt_from=survey.questions if survey else 0,
-        by_label=counts["by_label"],
+        usage=manifest.usage,
+        unread=unread,
         copies=calibration.copies,
+        new_calls=manifest.new_calls,
+        learnt_from=survey.questions if survey else 0,
         earlier=manifest.earlier,
         changed=manifest.changed,
-        unread=unread,
+        **counts,
     )

@@ -52,7 +52,7 @@ def test_risk_does_not_depend_on_the_order_of_tied_questions():
 
 def test_bins_leave_out_empty_ones_and_keep_certainty():
     low, high = statistics.midpoint_bins([0.1, 0.1, 0.8, 1], [0.12, 0.28, 1, 1], [0, 1, 1, 1])
-    assert low[:4] == pytest.approx((2, 0.1, 0.2, 0.5))
+    assert low[:5] == pytest.approx((2, 0.15, 0.1, 0.2, 0.5))
     assert high[:4] == pytest.approx((2, 0.9, 1, 1))
 
 
@@ -63,7 +63,7 @@ def test_a_third_holds_within_two_standard_errors_of_its_mean_bounds():
     order = np.random.default_rng(0).permutation(300)
     found = statistics.thirds(lower[order], upper[order], credit[order])
     assert [third.holds for third in found] == [False, True, True]
-    assert found[0][:5] == pytest.approx((100, 0.3, 0.5, 0.61, 0.05))
+    assert found[0][:6] == pytest.approx((100, 0.4, 0.3, 0.5, 0.61, 0.05))
     assert statistics.thirds([0.1, 0.2], [0.3, 0.4], [0, 1]) == []
 
 
@@ -89,14 +89,6 @@ def test_weights_that_differ_by_rounding_alone_tie():
     assert statistics.vote(answers, gold, weights).credit == pytest.approx([0.5, 1])
 
 
-def test_a_tie_break_never_overrules_a_majority_but_an_argmax_does():
-    answers = np.array([[0, 0, 1, MISSING], [0, 1, MISSING, MISSING], [0, 1, 2, MISSING]])
-    scores = np.array([[-3, -3, -1, 0], [-2, -1, 0, 0], [np.nan] * 4])
-    gold = np.array([1, 1, 1])
-    assert statistics.vote(answers, gold, tie_break=scores).credit == pytest.approx([0, 1, 1 / 3])
-    assert statistics.best_scored(answers, gold, scores) == pytest.approx([1, 1, 1 / 3])
-
-
 def test_held_out_accuracy_ignores_the_questions_own_fold():
     credit, folds = np.array([[1.0], [1.0], [0.0], [0.0]]), np.array([0, 0, 1, 1])
     assert statistics.held_out_accuracy(credit, folds)[:, 0].tolist() == [0.25, 0.25, 0.75, 0.75]
@@ -117,3 +109,27 @@ def test_the_bands_test_leaves_out_small_bands_and_answers_without_bounds():
     lower = np.repeat([0.0, 0.45, 0.94, math.nan], [30, 19, 20, 40])
     found = statistics.bands(lower, lower + 0.04, lower > 0.5)
     assert [(band.questions, band.accuracy) for band in found] == [(30, 0), (20, 1)]
+
+
+def test_wilsons_interval_agrees_with_scipy():
+    expected = stats.binomtest(27, 30).proportion_ci(method="wilson")
+    assert statistics.wilson(0.9, 30)[1:] == pytest.approx(tuple(expected), abs=1e-4)
+
+
+@pytest.mark.parametrize("bias", [0, 0.15])
+def test_predictions_narrow_an_interval_which_holds_even_if_they_are_too_sure(bias):
+    rng = np.random.default_rng(0)
+    chances = rng.beta(0.6, 0.3, 2000)
+    right, centres = rng.random(2000) < chances, np.minimum(chances + bias, 1)
+    drawn = [rng.choice(2000, 60, replace=False) for _ in range(500)]
+    found = [statistics.checked_accuracy(centres, (right - centres)[rows]) for rows in drawn]
+    assert np.mean([low <= right.mean() <= high for _, low, high in found]) >= 0.93
+    _, low, high = statistics.wilson(right.mean(), 60)
+    assert np.mean([each.high - each.low for each in found]) < 0.85 * (high - low)
+
+
+def test_answers_that_nobody_could_tell_may_be_all_wrong_or_all_right():
+    centres, misses = [0.5] * 100, [0.5, -0.5] * 15
+    told = statistics.checked_accuracy(centres, misses)
+    untold = statistics.checked_accuracy(centres, misses + [math.nan] * 10)
+    assert untold == pytest.approx((0.5, 0.75 * told.low, 0.75 * told.high + 0.25))

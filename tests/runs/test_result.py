@@ -11,7 +11,6 @@ from credax.errors import CredaxError, CredaxWarning
 from credax.lm import Sampling
 from credax.runs.stages.debate import Debate
 from credax.runs.store import schema
-from credax.runs.summary import Usage
 from credax.selection import Options, decide
 from tests.runs.fakes import calls_made, panel, sums
 
@@ -150,7 +149,6 @@ def test_a_missing_key_means_its_default(original, folder):
         (schema.Options, Options),
         (schema.Debate, Debate),
         (schema.Sampling, Sampling),
-        (schema.Usage, Usage),
         (schema.Decision, credax.Decision),
         (schema.Question, credax.Question),
         (schema.Candidate, Candidate),

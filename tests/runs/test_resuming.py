@@ -1,4 +1,5 @@
 import json
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -164,3 +165,41 @@ def test_a_run_across_journal_blocks_finds_all_its_calls(tmp_path, monkeypatch):
     assert len(list((tmp_path / "journal").iterdir())) == 3
     assert calls_made(team) == 0
     assert all(None not in case.scores["b"] for case in run.cases())
+
+
+def test_a_folder_without_its_journal_is_not_replaced(tmp_path):
+    recorded, generated = tmp_path / "recorded", tmp_path / "generated"
+    decisions = list(credax.run(sums(3, recorded=True), out=recorded))
+    credax.run(sums(2), panel=panel(), out=generated)
+    replies = (generated / "candidates.jsonl").read_bytes()
+    for folder in (recorded, generated):
+        shutil.rmtree(folder / "journal")
+
+    with pytest.raises(CredaxError, match="another input"):
+        credax.run(sums(5, recorded=True)[2:], out=recorded)
+    assert list(credax.run(sums(3, recorded=True), out=recorded)) == decisions
+    with pytest.raises(CredaxError, match="lost its journal"):
+        credax.run(sums(2), panel=panel(), out=generated)
+    assert (generated / "candidates.jsonl").read_bytes() == replies
+
+
+def test_many_classes_are_stored_once_and_the_folders_input_still_runs(tmp_path):
+    classes = [f"kind {n}" for n in range(10_000)]
+    questions = [{"question": f"{n}?", "candidates": [f"Kind {n}"]} for n in range(5)]
+    run = credax.run(questions, classes=classes, out=tmp_path / "run")
+    assert (run.path / "questions.jsonl").stat().st_size < 2000
+    assert [question.classes for question in run.questions] == [tuple(classes)] * 5
+    assert list(credax.run(run.path / "questions.jsonl")) == list(run)
+
+    next(run.path.glob("classes-*.json")).write_text('["kind 1"]')
+    with pytest.raises(CredaxError, match="missing or damaged"):
+        credax.open_run(run.path).questions[0]
+
+
+def test_a_declaration_decides_again_unless_the_replies_were_asked_for_without_it(tmp_path):
+    question = {"id": "q", "question": "Which?", "candidates": ["7", "7", "3"]}
+    assert credax.run([question], out=tmp_path / "a")["q"].answer == "7"
+    assert credax.run([question], out=tmp_path / "a", abstain=["7"])["q"].answer == "3"
+    credax.run(sums(2), panel=panel(), out=tmp_path / "b")
+    with pytest.raises(CredaxError, match="candidates.jsonl into another folder"):
+        credax.run(sums(2), panel=panel(), out=tmp_path / "b", classes=["10", "11"])

@@ -7,20 +7,19 @@ on average. So labels go further than in a plain count, and none are needed for 
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
-from credax.inputs import Question
 from credax.plumbing import statistics
-from credax.runs.evaluation.polls import last_round
+from credax.runs.evaluation.polls import Poll, group_rows
 from credax.runs.evaluation.result import Estimate, Estimates, Threshold
 from credax.runs.review.sample import Sample
-from credax.selection import Calibration, Decision
+from credax.selection import Calibration
 from credax.selection.calibration.risk import acceptable_at
 
 THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
-NO_GROUP = "(no group)"
 
 
 class Prediction(NamedTuple):
@@ -32,85 +31,66 @@ class Prediction(NamedTuple):
     grade: float
 
 
-class Predictions(NamedTuple):
-    """A question's pick and each agent's answer. Thresholds up to `acceptable_at` accept it."""
-
-    pick: Prediction
-    agents: dict[str, Prediction]
-    accepted: bool
-    acceptable_at: float
-
-
-def predictions(
-    question: Question,
-    decision: Decision,
-    answers: Sequence[str | None],
-    grades: Sequence[bool] | None,
-) -> Predictions:
-    """What the bounds say of a question whose replies give `answers`, and earn `grades`."""
-    bounds = {each.answer: (each.lower or 0.0, each.upper or 1.0) for each in decision.answers}
-    # An answer that was not heard has at most the chance that the others leave.
-    unheard = 0.0, max(1 - sum(lower for lower, _ in bounds.values()), 0.0)
-    samples = defaultdict(list)
-    for at in last_round(question.candidates):
-        answer = answers[at]
-        lower, upper = (0.0, 0.0) if answer is None else bounds.get(answer, unheard)
-        samples[question.candidates[at].agent].append(
-            (lower, upper, grades[at] if grades else math.nan)
-        )
-    agents = {
-        agent: Prediction(
-            question.id, *(sum(column) / len(own) for column in zip(*own, strict=True))
-        )
-        for agent, own in samples.items()
-    }
-    grade = math.nan if grades is None else question.is_right(decision.answer)
-    pick = Prediction(question.id, decision.lower, decision.upper, grade)
-    return Predictions(pick, agents, not decision.review, acceptable_at(decision))
-
-
 def estimate_all(
-    questions: Sequence[Predictions], sample: Sample, seen: set[str], calibration: Calibration
+    polls: Sequence[Poll], sample: Sample, seen: set[str], calibration: Calibration
 ) -> Estimates:
     """The estimates of a run. The questions that its calibration has `seen` check nothing."""
     estimator = _Estimator(sample, seen)
-    agents, groups = defaultdict(list), defaultdict(list)
-    for question in questions:
-        groups[sample.groups[question.pick.id] or NO_GROUP].append(question)
-        for agent, prediction in question.agents.items():
+    agents = defaultdict(list)
+    for poll in polls:
+        for agent, prediction in _of_agents(poll).items():
             agents[agent].append(prediction)
-    named = {} if set(groups) == {NO_GROUP} else dict(sorted(groups.items()))
+    groups = {name: [polls[row] for row in rows] for name, rows in group_rows(polls).items()}
     return Estimates(
         checked=len(sample.checked - seen),
         covered=sample.check.covered,
-        other_labels=sum(
-            bool(gold) and id not in sample.checked for id, gold in sample.labels.items()
+        other_labels=len(sample.labelled - sample.checked),
+        copies=calibration.copies,
+        picks=estimator.of(map(_of_pick, polls)),
+        accepted=estimator.of(
+            (_of_pick(p) for p in polls if not p.decision.review), unlabelled=True
         ),
-        copies=tuple(calibration.copies),
-        picks=estimator.of(question.pick for question in questions),
-        accepted=estimator.of((q.pick for q in questions if q.accepted), unlabelled=True),
         agents={agent: estimator.of(own) for agent, own in agents.items()},
-        groups={name: estimator.of(q.pick for q in own) for name, own in named.items()},
+        groups={name: estimator.of(map(_of_pick, own)) for name, own in groups.items()},
         thresholds=tuple(
             estimator.at_threshold(threshold, name, own)
-            for name, own in [(None, questions), *named.items()]
+            for name, own in [(None, polls), *groups.items()]
             for threshold in THRESHOLDS
         ),
     )
 
 
+def _of_pick(poll: Poll) -> Prediction:
+    decision = poll.decision
+    grade = decision.answer in poll.right if poll.graded else math.nan
+    return Prediction(decision.id, decision.lower, decision.upper, grade)
+
+
+def _of_agents(poll: Poll) -> dict[str, Prediction]:
+    """By agent, the mean over its samples."""
+    bounds = {each.answer: (each.lower or 0, each.upper or 1) for each in poll.decision.answers}
+    # An answer that was not heard has at most the chance that the others leave.
+    unheard = 0, max(1 - sum(lower for lower, _ in bounds.values()), 0)
+    samples = defaultdict(list)
+    for reply in poll.replies:
+        lower, upper = (0, 0) if reply.answer is None else bounds.get(reply.answer, unheard)
+        samples[reply.agent].append((lower, upper, reply.is_right if poll.graded else math.nan))
+    return {
+        agent: Prediction(poll.decision.id, *map(fmean, zip(*own, strict=True)))
+        for agent, own in samples.items()
+    }
+
+
 class _Estimator:
     def __init__(self, sample: Sample, seen: set[str]) -> None:
-        self._labelled = {id for id, gold in sample.labels.items() if gold}
+        self._labelled = sample.labelled
         self._checked = set(sample.check.ids) - seen
         self._added_later = set(list(sample.groups)[sample.check.covered :])
 
-    def at_threshold(
-        self, threshold: float, group: str | None, questions: Sequence[Predictions]
-    ) -> Threshold:
-        accepted = [each.pick for each in questions if each.acceptable_at >= threshold]
+    def at_threshold(self, threshold: float, group: str | None, polls: Sequence[Poll]) -> Threshold:
+        accepted = [_of_pick(poll) for poll in polls if acceptable_at(poll.decision) >= threshold]
         estimate = self.of(accepted, unlabelled=True)
-        unlabelled = sum(each.pick.id not in self._labelled for each in questions)
+        unlabelled = sum(poll.decision.id not in self._labelled for poll in polls)
         return Threshold(threshold, group, estimate.questions / max(unlabelled, 1), estimate)
 
     def of(self, predictions: Iterable[Prediction], unlabelled: bool = False) -> Estimate:

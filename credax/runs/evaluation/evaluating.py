@@ -1,10 +1,9 @@
 """A run's decisions, set against its gold answers and against the baselines."""
 
 import warnings
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
-from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool
@@ -14,8 +13,8 @@ from credax.inputs import Question
 from credax.plumbing import statistics
 from credax.runs.evaluation import result
 from credax.runs.evaluation.baselines import Credits, baselines
-from credax.runs.evaluation.estimates import NO_GROUP, estimate_all, predictions
-from credax.runs.evaluation.polls import Poll, Scores, grade_replies, poll, read_answers
+from credax.runs.evaluation.estimates import estimate_all
+from credax.runs.evaluation.polls import Poll, Scores, group_rows, poll
 from credax.runs.evaluation.result import COVERAGE, Evaluation
 from credax.runs.result import Run, as_run
 from credax.runs.review.sample import Sample
@@ -27,15 +26,6 @@ BETAS = (0.0, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0, 2.0)
 _CURVE_POINTS = 200  # enough to plot, however large the run
 # So few right replies, on at least so many questions, suggest a fault in the gold.
 _SUSPECT_SHARE, _FEWEST_TO_DOUBT = 0.05, 5
-
-
-class _Outcome(NamedTuple):
-    """What is kept of a labelled question: its texts are not, so large runs fit in memory."""
-
-    group: str | None
-    right: set[str]
-    decision: Decision
-    poll: Poll
 
 
 def evaluate(run: Run | str | PathLike[str]) -> Evaluation:
@@ -74,61 +64,51 @@ def evaluate_records(
     calls: result.Savings | None = None,
 ) -> Evaluation:
     """`evaluate` for decisions that `calibration` made outside a run folder."""
-    outcomes: list[_Outcome] = []
-    predicted, seen, unread = [], set(), Unread()
+    polls, seen, unread = [], set(), Unread()
     for question, decision, scores in records:
         unread.add(question, decision)
-        answers = read_answers(question, decision)
-        grades = grade_replies(question) if sample.grades(question.id) else None
-        predicted.append(predictions(question, decision, answers, grades))
-        if grades is None:
-            continue
-        right = _right_answers(question, decision, answers)
-        placed = _spread(scores, decision, answers)
-        votes = poll(question, answers, grades, right, placed, calibration.per)
-        outcomes.append(_Outcome(question.group, right, decision, votes))
-        # A label's own decision is from a fit that did not see it.
-        if not sample.labels.get(question.id) and calibration.has_seen(question.question):
+        polls.append(poll(question, decision, sample.grades(question.id), scores, calibration.per))
+        # A labelled question's decision is from a fit that did not see it.
+        has_gold = question.id in sample.golds and question.id not in sample.labelled
+        if has_gold and calibration.has_seen(question.question):
             seen.add(question.id)
-    if not predicted:
+    if not polls:
         raise CredaxError("the run has decided no question yet")
-    _check_unseen(len(seen), len(outcomes))
-    _check_gold(outcomes)
+    graded = [each for each in polls if each.graded]
+    _check_gold(graded, len(seen))
 
-    decisions = [outcome.decision for outcome in outcomes]
-    credit = _credit([decision.answer for decision in decisions], outcomes)
-    others = baselines([outcome.poll for outcome in outcomes])
+    decisions = [each.decision for each in graded]
+    credit = _credit([decision.answer for decision in decisions], graded)
+    others = baselines(graded)
     methods = {"credax": credit, **others.methods}
     rankings = {name: _ranking(signal, credit) for name, signal in _signals(decisions).items()}
     rankings["vote_share"] = _ranking(others.vote_share, methods["majority"])
     beta = float(np.asarray(calibration.beta))
-    replied = Counter(agent for outcome in outcomes for agent in set(outcome.poll.agents))
+    replied = Counter(agent for each in graded for agent in {reply.agent for reply in each.replies})
     return Evaluation(
-        estimates=estimate_all(predicted, sample, seen, calibration),
+        estimates=estimate_all(polls, sample, seen, calibration),
         overall=_compare(methods, others.agents, slice(None)),
         groups={
             group: _compare(methods, others.agents, rows)
-            for group, rows in _group_rows(outcomes).items()
+            for group, rows in group_rows(graded).items()
         },
         ranking=rankings,
-        intervals=_intervals(outcomes, credit),
+        intervals=_intervals(graded, credit),
         beta=beta,
-        sweep=tuple(_at_beta(b, outcomes, calibration) for b in sorted({*BETAS, beta})),
+        sweep=tuple(_at_beta(b, graded, calibration) for b in sorted({*BETAS, beta})),
         review=_reviews(decisions, credit),
         calls=calls,
-        judge=_judge_effect(outcomes, credit),
+        judge=_judge_effect(graded, credit),
         unread=dict(unread.counts.most_common()),
         unread_share=unread.shares,
         unread_advice=unread.advice,
         no_answer=sum(decision.answer is None for decision in decisions),
-        scored=sum(bool(outcome.poll.token_scores) for outcome in outcomes),
+        scored=sum(any(reply.token_scores for reply in each.replies) for each in graded),
         seen=len(seen),
-        unlabelled=len(predicted) - len(outcomes),
+        unlabelled=len(polls) - len(graded),
         complete=complete,
         best_agent=others.best_agent,
-        absent={
-            agent: len(outcomes) - n for agent, n in sorted(replied.items()) if n < len(outcomes)
-        },
+        absent={agent: len(graded) - n for agent, n in sorted(replied.items()) if n < len(graded)},
     )
 
 
@@ -142,53 +122,26 @@ def _calls(run: Run) -> result.Savings | None:
     )
 
 
-def _spread(scores: Scores, decision: Decision, answers: Sequence[str | None]) -> Scores:
-    """Scores of the replies heard, in their places among all replies."""
-    if not decision.heard:
-        return scores
-    placed = {name: dict(zip(decision.heard, row, strict=False)) for name, row in scores.items()}
-    return {name: [row.get(at) for at in range(len(answers))] for name, row in placed.items()}
-
-
-def _right_answers(
-    question: Question, decision: Decision, answers: Iterable[str | None]
-) -> set[str]:
-    """The right ones of all the answers that credax or a baseline could pick."""
-    possible = {decision.answer, *(entry.answer for entry in decision.answers), *answers}
-    return {answer for answer in possible if answer is not None and question.is_right(answer)}
-
-
-def _check_unseen(seen: int, labelled: int) -> None:
+def _check_gold(graded: Sequence[Poll], seen: int) -> None:
     if seen:
         warnings.warn(
-            f"the calibration was fitted on {seen:,} of these {labelled:,} questions, so credax's "
-            "figures may be too good. Evaluate on questions that the fit did not see",
+            f"the calibration was fitted on {seen:,} of these {len(graded):,} questions, so "
+            "credax's figures may be too good. Evaluate on questions that the fit did not see",
             CredaxWarning,
             stacklevel=4,
         )
-
-
-def _check_gold(outcomes: Sequence[_Outcome]) -> None:
-    matched = sum(bool(outcome.right) for outcome in outcomes)
-    if len(outcomes) >= _FEWEST_TO_DOUBT and matched <= _SUSPECT_SHARE * len(outcomes):
+    matched = sum(bool(each.right) for each in graded)
+    if len(graded) >= _FEWEST_TO_DOUBT and matched <= _SUSPECT_SHARE * len(graded):
         warnings.warn(
-            f"only {matched:,} of {len(outcomes):,} labelled questions have a reply that matches "
+            f"only {matched:,} of {len(graded):,} labelled questions have a reply that matches "
             "the gold. Check that the gold is the right column, and that --kind suits the answers",
             CredaxWarning,
             stacklevel=4,
         )
 
 
-def _credit(answers: Sequence[str | None], outcomes: Sequence[_Outcome]) -> Credits:
-    return np.array([a in o.right for a, o in zip(answers, outcomes, strict=True)], float)
-
-
-def _group_rows(outcomes: Sequence[_Outcome]) -> dict[str, list[int]]:
-    rows: dict[str, list[int]] = defaultdict(list)
-    if any(outcome.group for outcome in outcomes):
-        for row, outcome in enumerate(outcomes):
-            rows[outcome.group or NO_GROUP].append(row)
-    return dict(sorted(rows.items()))
+def _credit(answers: Sequence[str | None], graded: Sequence[Poll]) -> Credits:
+    return np.array([a in o.right for a, o in zip(answers, graded, strict=True)], float)
 
 
 def _accuracy(credit: Credits, ours: Credits) -> result.Accuracy:
@@ -240,42 +193,32 @@ def _mean(values: np.ndarray) -> float:
     return statistics.mean_with_error(values).mean
 
 
-def _intervals(outcomes: Sequence[_Outcome], credit: Credits) -> result.BoundsCheck:
-    decisions = [outcome.decision for outcome in outcomes]
-    answers = [
-        (a.lower, a.upper, a.answer in o.right) for o in outcomes for a in o.decision.answers
-    ]
+def _intervals(graded: Sequence[Poll], credit: Credits) -> result.BoundsCheck:
+    decisions = [each.decision for each in graded]
+    answers = [(a.lower, a.upper, a.answer in o.right) for o in graded for a in o.decision.answers]
     picked = _picked(decisions)
     lower, upper = np.reshape([(d.lower, d.upper) for d in decisions], (-1, 2))[picked].T
     midpoint, right = (lower + upper) / 2, credit[picked]
-    bins = _bins(statistics.midpoint_bins(lower, upper, right))
+    bins = tuple(statistics.midpoint_bins(lower, upper, right))
     gaps = [abs(each.midpoint - each.accuracy) for each in bins]
     return result.BoundsCheck(
         mean_width=_mean(upper - lower),
         calibration_error=_mean(np.repeat(gaps, [each.questions for each in bins])),
         brier=_mean(np.square(midpoint - right)),
         bins=bins,
-        thirds=_bins(statistics.thirds(lower, upper, right)),
-        bands=_bins(statistics.bands(*np.array(answers, float).reshape(-1, 3).T)),
+        thirds=tuple(statistics.thirds(lower, upper, right)),
+        bands=tuple(statistics.bands(*np.array(answers, float).reshape(-1, 3).T)),
     )
 
 
-def _bins(bands: Iterable[statistics.Band]) -> tuple[result.Bin, ...]:
-    return tuple(
-        result.Bin(midpoint=(band.lower + band.upper) / 2, **band._asdict()) for band in bands
-    )
-
-
-def _at_beta(
-    beta: float, outcomes: Sequence[_Outcome], calibration: Calibration
-) -> result.SweepPoint:
+def _at_beta(beta: float, graded: Sequence[Poll], calibration: Calibration) -> result.SweepPoint:
     picks = [
         pick(d.id, d.answers, d.status or "", beta, calibration.review, method=d.method)
         if d.answers
         else d
-        for d in (outcome.decision for outcome in outcomes)
+        for d in (each.decision for each in graded)
     ]
-    credit = _credit([decision.answer for decision in picks], outcomes)
+    credit = _credit([decision.answer for decision in picks], graded)
     ranking = _ranking(_signals(picks)["confidence"], credit)
     return result.SweepPoint(beta, _mean(credit), ranking.auroc, ranking.accuracy_at_80)
 
@@ -292,13 +235,13 @@ def _reviews(decisions: Sequence[Decision], credit: Credits) -> result.Reviews:
     )
 
 
-def _judge_effect(outcomes: Sequence[_Outcome], credit: Credits) -> result.JudgeEffect | None:
-    decisions = [outcome.decision for outcome in outcomes]
+def _judge_effect(graded: Sequence[Poll], credit: Credits) -> result.JudgeEffect | None:
+    decisions = [each.decision for each in graded]
     asked = np.array([bool(decision.judge) for decision in decisions])
     if not asked.any():
         return None
     before = [d.judge["before"] if d.judge else d.answer for d in decisions]
-    earlier = _credit(before, outcomes)
+    earlier = _credit(before, graded)
     return result.JudgeEffect(
         asked=int(asked.sum()),
         changed=sum(answer != d.answer for answer, d in zip(before, decisions, strict=True)),

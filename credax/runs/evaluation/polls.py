@@ -1,44 +1,81 @@
-"""What the baselines need of a question: who gave which answer, and with what scores."""
+"""What an evaluation keeps of a question: who gave which answer, with what scores and grade."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from statistics import multimode
+from statistics import fmean, multimode
 from typing import Any, NamedTuple
-
-import numpy as np
-from jaxtyping import Float
 
 from credax.claims import Candidate
 from credax.errors import CredaxError
 from credax.inputs import Question
 from credax.lm import TokenScores
 from credax.plumbing.limits import MAX_CHARACTERS
-from credax.plumbing.statistics import MISSING
 from credax.selection import Decision
 
-TOKEN_SCORES = ("log_likelihood", "entropy", "gini", "self_certainty")
-
 Scores = Mapping[str, Sequence[TokenScores | None]]
-"""By scorer, the scores of each of a question's candidates."""
-Column = Float[np.ndarray, " candidates"]
+"""By scorer, the scores of each reply that was heard."""
+
+
+class Reply(NamedTuple):
+    """One reply, with the `scores` that came with it and the scorers' means. Higher is better."""
+
+    agent: str
+    answer: str | None
+    is_right: bool
+    scores: Mapping[str, float]
+    token_scores: Mapping[str, float]
 
 
 class Poll(NamedTuple):
-    """Each agent's last replies to a question, with their answers numbered from 0.
+    """A decision and each agent's last replies. It holds no text, so large runs fit in memory.
 
-    `right` has the numbers of the right answers, and `grades` says whether each reply gives the
-    gold. `verbatim` is the credit of a vote on the replies' texts, which no reader can spoil.
-    Higher scores win, and NaN is a gap.
+    Attributes:
+        graded: Whether the question has a gold that counts. If not, nothing is right.
+        right: The right ones of all the answers that credax or a baseline could pick.
+        verbatim: The credit of a vote on the replies' texts, which no misreading can spoil.
     """
 
-    agents: tuple[str, ...]
-    answers: tuple[int, ...]
-    right: tuple[int, ...]
-    grades: tuple[bool, ...]
+    decision: Decision
+    group: str | None
+    replies: list[Reply]
+    graded: bool
+    right: set[str]
     verbatim: float
-    token_scores: Mapping[str, Column]
-    given_scores: Mapping[str, Column]
+
+
+def poll(question: Question, decision: Decision, graded: bool, scores: Scores, per: str) -> Poll:
+    """The poll of one question. Log-likelihoods are averaged `per` token or byte."""
+    candidates, answers = question.candidates, read_answers(question, decision)
+    last_round = {c.agent: c.round for c in sorted(candidates, key=lambda c: c.round)}
+    last = [at for at, c in enumerate(candidates) if c.round == last_round[c.agent]]
+    grades = _grades(question) if graded else [False] * len(candidates)
+    heard = decision.heard or range(len(candidates))
+    means = _token_scores(
+        [dict(zip(heard, row, strict=False)) for row in scores.values()], last, per
+    )
+    replies = [
+        Reply(candidates[at].agent, answers[at], grades[at], _scores(candidates[at]), means[at])
+        for at in last
+    ]
+    if not graded:
+        return Poll(decision, question.group, replies, graded, right=set(), verbatim=0)
+
+    possible = {decision.answer, *(entry.answer for entry in decision.answers), *answers}
+    right = {answer for answer in possible if answer is not None and question.is_right(answer)}
+    commonest = multimode(text for at in last if (text := candidates[at].text.strip().casefold()))
+    verbatim = commonest.count(str(question.gold).casefold()) / max(len(commonest), 1)
+    return Poll(decision, question.group, replies, graded, right, verbatim)
+
+
+def group_rows(polls: Sequence[Poll]) -> dict[str, list[int]]:
+    """The positions of each group's polls, by name; nothing if no question has a group."""
+    rows = defaultdict(list)
+    if any(poll.group for poll in polls):
+        for row, poll in enumerate(polls):
+            rows[poll.group or "(no group)"].append(row)
+    return dict(sorted(rows.items()))
 
 
 def read_answers(question: Question, decision: Decision) -> list[str | None]:
@@ -53,101 +90,52 @@ def read_answers(question: Question, decision: Decision) -> list[str | None]:
     return [found.answer for found in _within_limits(question).found]
 
 
-def grade_replies(question: Question) -> list[bool]:
+def _grades(question: Question) -> list[bool]:
     """Whether each candidate gives the gold. In a question past the limits, none does."""
-    readable, count = _within_limits(question), len(question.candidates)
     try:
-        return [readable.reply_is_right(at) for at in range(count)]
+        return list(map(_within_limits(question).reply_is_right, range(len(question.candidates))))
     except CredaxError:
-        return [False] * count
+        return [False] * len(question.candidates)
 
 
 def _within_limits(question: Question) -> Question:
-    candidates = tuple(
-        candidate if len(candidate.text) <= MAX_CHARACTERS else replace(candidate, text="")
-        for candidate in question.candidates
-    )
-    # The same question keeps the answers that it has read already.
-    return (
-        question if candidates == question.candidates else replace(question, candidates=candidates)
-    )
+    kept = [
+        c if len(c.text) <= MAX_CHARACTERS else replace(c, text="") for c in question.candidates
+    ]
+    return replace(question, candidates=tuple(kept))
 
 
-def last_round(candidates: Sequence[Candidate]) -> list[int]:
-    """The positions of each agent's last replies."""
-    last = {c.agent: c.round for c in sorted(candidates, key=lambda c: c.round)}
-    return [at for at, c in enumerate(candidates) if c.round == last[c.agent]]
-
-
-def poll(
-    question: Question,
-    answers: Sequence[str | None],
-    grades: Sequence[bool],
-    right: Collection[str],
-    scores: Scores,
-    per: Any,
-) -> Poll:
-    """The poll of a question's replies, which give `answers`. Those in `right` are right."""
-    candidates = question.candidates
-    kept = last_round(candidates)
-    distinct = dict.fromkeys(answers[index] for index in kept if answers[index] is not None)
-    codes = {answer: code for code, answer in enumerate(distinct)}
-    return Poll(
-        agents=tuple(candidates[index].agent for index in kept),
-        answers=tuple(codes.get(answers[index], MISSING) for index in kept),
-        right=tuple(code for answer, code in codes.items() if answer in right),
-        grades=tuple(grades[index] for index in kept),
-        verbatim=_verbatim_vote([candidates[index].text for index in kept], question.gold or ""),
-        token_scores=_mean_scores([row for row in scores.values() if row], kept, per),
-        given_scores=_given_scores([candidates[index] for index in kept]),
-    )
-
-
-def _verbatim_vote(texts: Sequence[str], gold: str) -> float:
-    votes = [vote for text in texts if (vote := text.strip().casefold())]
-    winners = multimode(votes)
-    return winners.count(gold.casefold()) / max(len(winners), 1)
-
-
-def _given_scores(candidates: Sequence[Candidate]) -> dict[str, Column]:
+def _scores(candidate: Candidate) -> dict[str, float]:
     """A scorer that rated only a reply's steps gives the reply its weakest step's score."""
-    columns: dict[str, Column] = {}
-    for index, candidate in enumerate(candidates):
-        weakest = {
-            name: min((score for score in steps if score is not None), default=None)
-            for name, steps in candidate.step_scores.items()
-        }
-        for name, score in [*weakest.items(), *candidate.scores.items()]:
-            if score is not None and not math.isnan(score):
-                if name not in columns:
-                    columns[name] = np.full(len(candidates), math.nan)
-                columns[name][index] = score
-    return columns
+    weakest = {
+        name: min((score for score in steps if score is not None), default=math.nan)
+        for name, steps in candidate.step_scores.items()
+    }
+    both = [*weakest.items(), *candidate.scores.items()]
+    return {name: score for name, score in both if not math.isnan(score)}
 
 
-def _mean_scores(
-    rows: Sequence[Sequence[TokenScores | None]], kept: list[int], per: Any
-) -> dict[str, Column]:
-    """Means over the scorers that read every candidate that any scorer read.
+def _token_scores(
+    scorers: Sequence[Mapping[int, TokenScores | None]], positions: Sequence[int], per: Any
+) -> dict[int, dict[str, float]]:
+    """By position, the means over the scorers that read every reply that any scorer read.
 
-    Scorers differ in level, so a mean over other scorers for each candidate would rank scorers.
+    Scorers differ in level, so a mean over other scorers for each reply would rank the scorers.
     """
-    signed = [[_signed(row[index], per) for index in kept] for row in rows]
-    table = np.array(signed).reshape(len(rows), len(kept), len(TOKEN_SCORES))
-    known = ~np.isnan(table)
-    complete = (known == known.any(axis=0)).all(axis=1, keepdims=True)
-    with np.errstate(invalid="ignore"):
-        means = np.where(complete, table, 0).sum(axis=0) / complete.sum(axis=0)
-    columns = zip(TOKEN_SCORES, means.T, strict=True)
-    return {name: column for name, column in columns if not np.isnan(column).all()}
-
-
-def _signed(scores: TokenScores | None, per: Any) -> list[float]:
-    """In the order of `TOKEN_SCORES`, with signs that make higher better."""
-    if scores is None:
-        return [math.nan] * len(TOKEN_SCORES)
-    entropy, gini, certainty = (
-        math.nan if value is None else value
-        for value in (scores.entropy, scores.gini, scores.self_certainty)
-    )
-    return [scores.mean(per=per), -entropy, -gini, certainty]
+    measures = {
+        "log_likelihood": lambda scores: scores.mean(per=per),
+        "entropy": lambda scores: scores.entropy and -scores.entropy,
+        "gini": lambda scores: scores.gini and -scores.gini,
+        "self_certainty": lambda scores: scores.self_certainty,
+    }
+    means: dict[int, dict[str, float]] = {at: {} for at in positions}
+    for name, measure in measures.items() if scorers else ():
+        rows = [{at: measure(own) for at in positions if (own := row.get(at))} for row in scorers]
+        rows = [
+            {at: x for at, x in row.items() if x is not None and not math.isnan(x)} for row in rows
+        ]
+        read = set().union(*rows)
+        complete = [row for row in rows if row.keys() == read]
+        for at in read if complete else ():
+            means[at][name] = fmean(row[at] for row in complete)
+    return means

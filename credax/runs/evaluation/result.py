@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from credax.plumbing.display import Displayed
+from credax.plumbing.statistics import Band
 from credax.runs.evaluation.printers import as_text
 from credax.runs.evaluation.tables import evaluation_tables
 
@@ -44,24 +45,6 @@ class Ranking:
 
 
 @dataclass(frozen=True)
-class Bin:
-    """Picks with about the same midpoint: their mean bounds, and how often they are right.
-
-    The bin `holds` if its accuracy is within two standard errors of the mean bounds or, in the
-    bands test, if `p_value` is at least 2.5%.
-    """
-
-    questions: int
-    midpoint: float
-    accuracy: float
-    lower: float
-    upper: float
-    error: float
-    holds: bool
-    p_value: float
-
-
-@dataclass(frozen=True)
 class BoundsCheck:
     """The picks' bounds against the outcomes, from the lowest midpoints up.
 
@@ -72,9 +55,9 @@ class BoundsCheck:
     mean_width: float
     calibration_error: float
     brier: float
-    bins: tuple[Bin, ...]
-    thirds: tuple[Bin, ...]
-    bands: tuple[Bin, ...]
+    bins: tuple[Band, ...]
+    thirds: tuple[Band, ...]
+    bands: tuple[Band, ...]
 
 
 @dataclass(frozen=True)
@@ -241,6 +224,8 @@ class Evaluation(Displayed):
 
 def as_json(value: Any) -> Any:
     """`value` with lists for its tuples, and None for each figure that is undefined."""
+    if isinstance(value, Band):
+        return as_json(value._asdict())
     if isinstance(value, Mapping):
         return {key: as_json(item) for key, item in value.items()}
     if isinstance(value, tuple):

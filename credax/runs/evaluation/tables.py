@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from credax.plumbing.printing import counted
+from credax.plumbing.statistics import Band
 from credax.runs.evaluation import cells
 from credax.runs.evaluation.baselines import BEST_OF_N, SCORE_VOTE
 from credax.runs.evaluation.cells import percent
@@ -195,7 +196,7 @@ def _thresholds(estimates: result.Estimates, by_group: bool) -> Table:
 def _bounds(evaluation: result.Evaluation) -> list[Table]:
     """The picks in thirds, and the stricter test of all answers in bands."""
 
-    def row(name: str | Figure, band: result.Bin) -> Row:
+    def row(name: str | Figure, band: Band) -> Row:
         return [
             name,
             cells.count(band.questions),

@@ -36,7 +36,6 @@ class Changes:
         new: Labels for questions that had none. `replaced` ones contradict an earlier label.
         skipped: Rows that could not be read, each of which got a notice.
         corrected: How many of the labels just given differ from the pick that the run had.
-        checked: All the folder's labels that were drawn at random.
         picks_changed: Unlabelled questions with another pick. Likewise for the last two.
     """
 
@@ -44,7 +43,6 @@ class Changes:
     replaced: int
     skipped: int
     corrected: int
-    checked: int
     picks_changed: int
     now_accepted: int
     now_in_review: int
@@ -78,14 +76,13 @@ def label(run: "Run", sources: Labels | None, risk: float | None, progress: bool
         refit(run, risk or None, progress)
 
     after = verdicts(run)
-    others = [(before[id], after[id]) for id in before if not run.sample.labels.get(id)]
-    answered = {each.id for each in given if run.sample.labels[each.id]}
+    others = [(before[id], after[id]) for id in before if id not in run.sample.labelled]
+    answered = run.sample.labelled & {each.id for each in given}
     return Changes(
         new=new,
         replaced=replaced,
         skipped=skipped,
         corrected=sum(not run.question(id).is_right(before[id][0]) for id in answered),
-        checked=len(run.sample.checked),
         picks_changed=sum(old != now for (old, _), (now, _) in others),
         now_accepted=sum(old and not now for (_, old), (_, now) in others),
         now_in_review=sum(now and not old for (_, old), (_, now) in others),
@@ -126,13 +123,9 @@ def _name(words: str, ids: Sequence[str]) -> None:
         warnings.warn(message, CredaxWarning, stacklevel=5)
 
 
-def _random_labels(run: "Run") -> int:
-    return len(run.sample.checked & run.sample.labels.keys())
-
-
 def _check_risk(run: "Run", risk: float) -> None:
     check_request(risk, seed=0)
-    if (count := _random_labels(run)) < MIN_LABELS_FOR_RISK:
+    if (count := len(run.sample.checked & run.sample.labelled)) < MIN_LABELS_FOR_RISK:
         raise CredaxError(
             f"a risk needs {MIN_LABELS_FOR_RISK} labels that follow the run's random order, and "
             f"there are {count}. The labels are kept. `credax label DIR` fits them without a risk, "
@@ -151,7 +144,7 @@ def refit(run: "Run", risk: float | None, progress: bool) -> None:
     from credax.runs.fit import Given, fit_given
 
     sample, manifest = run.sample, run.manifest
-    labelled = {id for id, gold in sample.labels.items() if gold}
+    labelled = sample.labelled
     cases = {case.id: case for case in run.cases(ids=labelled)}
     givens = (
         Given(question, cases[question.id], random=question.id in sample.checked)

@@ -44,6 +44,11 @@ class Sample:
         return random_order(self.groups.items())
 
     @cached_property
+    def labelled(self) -> frozenset[str]:
+        """The ids of the questions that a label settles."""
+        return frozenset(id for id, gold in self.labels.items() if gold)
+
+    @cached_property
     def check(self) -> Check:
         """The questions that start the order and have all been looked at."""
         known = self.golds | self.labels.keys()
@@ -60,7 +65,7 @@ class Sample:
     @cached_property
     def checked(self) -> frozenset[str]:
         """The ids of the check that have a right answer. Only these support an estimate."""
-        return frozenset(id for id in self.check.ids if id in self.golds or self.labels.get(id))
+        return (self.labelled | self.golds).intersection(self.check.ids)
 
     def grades(self, id: str) -> bool:
         """Whether a question counts in a figure. One that a person chose to label does not."""

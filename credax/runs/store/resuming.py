@@ -16,6 +16,7 @@ from credax.runs.store.schema import Settings
 _ASKED = ("id", "question", "choices", "candidates", "images", "images_sha256")
 _REPLY = ("agent", "text", "round")
 _DECLARED = ("kind", "classes", "answer_at", "answer_pattern", "abstain", "fields")
+_PROMPTED = ("classes", "fields")
 _LABELS = ("gold", "aliases", "group")
 
 
@@ -103,6 +104,12 @@ def _is_relabelled(folder: Folder, line: bytes, record: Mapping[str, Any], numbe
             f"{folder.path} holds a run on another input: question {number} "
             f"({record['id']!r}) differs in its {' and '.join(changed)}. "
             "Give the same input and agents to resume it, or choose another folder"
+        )
+    is_generated = folder.candidates.exists() and not record.get("candidates")
+    if is_generated and any(old.get(key) != record.get(key) for key in _PROMPTED):
+        raise CredaxError(
+            f"other classes or fields change the prompt, so {folder.path} would ask for every reply "
+            f"again. To read its replies with them, run {folder.candidates} into another folder"
         )
     return any(old.get(key) != record.get(key) for key in _LABELS)
 

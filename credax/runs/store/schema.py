@@ -97,6 +97,14 @@ class Options(_Stored):
 
 
 class Usage(_Stored):
+    """The model calls behind a run's decisions, whichever command made them.
+
+    `cut_off` counts the replies that reached the token limit, `stopped_early` the questions that
+    were settled before their last reply, `calls_saved` the replies that they did without, and
+    `fallbacks` the `extractions` that were unusable. `rated_tokens` were read for the `verdicts`
+    and `rewards`.
+    """
+
     replies: int = 0
     prompt_tokens: int = 0
     completion_tokens: int = 0

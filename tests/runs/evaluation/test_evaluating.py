@@ -88,7 +88,7 @@ def test_flagging_figures_on_a_case_worked_by_hand(four):
     assert four.intervals.calibration_error == pytest.approx((0.1 + 0.4 + 0.45) / 3)
     assert (four.review.accepted, four.review.accepted_accuracy) == (1, 1)
     assert four.review.reasons == {"wide_interval": 1, "low_confidence": 1, "no_answer": 1}
-    assert (four.no_answer, four.unread) == (1, {"a": 1, "b": 1, "c": 1})
+    assert (four.no_answer, four.unread) == (1, {})  # an empty reply declines to answer
 
 
 def test_the_sweep_picks_again_from_the_stored_bounds(four):
@@ -258,3 +258,36 @@ def test_bounds_that_are_too_sure_do_not_hold():
     evaluation = evaluate(*too_sure, *honest)
     assert [third.holds for third in evaluation.intervals.thirds] == [True, True, False]
     assert "held in 2 of 3 thirds, at a mean width of 0.150" in str(evaluation)
+    assert [band.holds for band in evaluation.intervals.bands] == [True, False]
+
+
+def test_an_agent_is_graded_by_its_own_reply():
+    replies = {"a": "The answer is 3 days.", "b": "The answer is 3 weeks."}
+    run = credax.run([{"question": "How long?", "gold": "3 days", "candidates": replies}])
+    assert accuracies(credax.evaluate(run).overall.agents) == {"a": 1, "b": 0}
+
+
+def test_a_vote_on_the_texts_shows_a_misreading():
+    replies = [Candidate(agent, "Not spam", answer="spam") for agent in "ab"]
+    evaluation = evaluate(with_candidates(replies, gold="not spam", kind="exact"))
+    assert accuracies(evaluation.overall.methods)["verbatim_vote"] == 1
+    assert "may be misread" in " ".join(str(evaluation).split())
+
+
+def test_run_and_eval_name_unread_replies_and_copies_without_gold(tmp_path):
+    def question(n):
+        replies = {"ann": n, "twin": n, "bob": n + n % 2, "cy": n + (n % 3 == 0)}
+        replies = {agent: f"The answer is {answer}." for agent, answer in replies.items()}
+        odd = json.dumps({"out": {"x": n, "y": 7}, "sure": True}) if n % 2 else f"It is {n}."
+        return json.dumps({"question": f"Echo {n}", "candidates": replies | {"jay": odd}})
+
+    (tmp_path / "in.jsonl").write_text("\n".join(map(question, range(120))))
+    folder = str(tmp_path / "run")
+    ran = CliRunner().invoke(app, ["run", str(tmp_path / "in.jsonl"), "--out", folder])
+    for printed in (ran, CliRunner().invoke(app, ["eval", folder])):
+        text = " ".join(printed.stdout.split())
+        assert "50.0%" in text and "--answer-at" in text and '"sure": true}' in text
+        assert "ann, twin" in text
+    figures = json.loads(CliRunner().invoke(app, ["eval", folder, "--json"]).stdout)
+    assert (figures["unread"], figures["unread_share"]["jay"]) == ({"jay": 60}, 0.5)
+    assert figures["estimates"]["copies"] == [["ann", "twin"]] and figures["accuracy"] is None
