@@ -53,7 +53,7 @@ def test_risk_does_not_depend_on_the_order_of_tied_questions():
 def test_bins_leave_out_empty_ones_and_keep_certainty():
     low, high = statistics.midpoint_bins([0.1, 0.1, 0.8, 1], [0.12, 0.28, 1, 1], [0, 1, 1, 1])
     assert low[:5] == pytest.approx((2, 0.15, 0.1, 0.2, 0.5))
-    assert high[:4] == pytest.approx((2, 0.9, 1, 1))
+    assert high[:5] == pytest.approx((2, 0.95, 0.9, 1, 1))
 
 
 def test_a_third_holds_within_two_standard_errors_of_its_mean_bounds():

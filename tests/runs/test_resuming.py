@@ -201,5 +201,5 @@ def test_a_declaration_decides_again_unless_the_replies_were_asked_for_without_i
     assert credax.run([question], out=tmp_path / "a")["q"].answer == "7"
     assert credax.run([question], out=tmp_path / "a", abstain=["7"])["q"].answer == "3"
     credax.run(sums(2), panel=panel(), out=tmp_path / "b")
-    with pytest.raises(CredaxError, match="candidates.jsonl into another folder"):
+    with pytest.raises(CredaxError, match="jsonl into another folder"):
         credax.run(sums(2), panel=panel(), out=tmp_path / "b", classes=["10", "11"])

@@ -17,7 +17,6 @@ from credax.runs.review.reading import Labels, read_labels
 from credax.runs.store import schema
 from credax.runs.store.jsonl import digest, encode
 from credax.selection import Calibration, Decision
-from credax.selection.calibration.fit import MIN_LABELS_FOR_RISK, check_request
 
 if TYPE_CHECKING:
     from credax.runs.result import Run
@@ -124,6 +123,8 @@ def _name(words: str, ids: Sequence[str]) -> None:
 
 
 def _check_risk(run: "Run", risk: float) -> None:
+    from credax.selection.calibration.fit import MIN_LABELS_FOR_RISK, check_request
+
     check_request(risk, seed=0)
     if (count := len(run.sample.checked & run.sample.labelled)) < MIN_LABELS_FOR_RISK:
         raise CredaxError(

@@ -108,8 +108,8 @@ def _is_relabelled(folder: Folder, line: bytes, record: Mapping[str, Any], numbe
     is_generated = folder.candidates.exists() and not record.get("candidates")
     if is_generated and any(old.get(key) != record.get(key) for key in _PROMPTED):
         raise CredaxError(
-            f"other classes or fields change the prompt, so {folder.path} would ask for every reply "
-            f"again. To read its replies with them, run {folder.candidates} into another folder"
+            f"other classes or fields change the prompt, so {folder.path} would ask for every "
+            f"reply again. To read its replies with them, run {folder.candidates} into another folder"
         )
     return any(old.get(key) != record.get(key) for key in _LABELS)
 

@@ -278,7 +278,8 @@ def test_run_and_eval_name_unread_replies_and_copies_without_gold(tmp_path):
     def question(n):
         replies = {"ann": n, "twin": n, "bob": n + n % 2, "cy": n + (n % 3 == 0)}
         replies = {agent: f"The answer is {answer}." for agent, answer in replies.items()}
-        odd = json.dumps({"out": {"x": n, "y": 7}, "sure": True}) if n % 2 else f"It is {n}."
+        record = {"why": "I repeat what I hear. " * 20, "out": {"x": n, "y": 7}, "sure": True}
+        odd = json.dumps(record) if n % 2 else f"It is {n}."
         return json.dumps({"question": f"Echo {n}", "candidates": replies | {"jay": odd}})
 
     (tmp_path / "in.jsonl").write_text("\n".join(map(question, range(120))))
