@@ -13,26 +13,23 @@ import numpy as np
 from jaxtyping import Float
 
 from credax.solver.compiler.structure.rows import Scope
+from credax.solver.outer.relevance import EPSILON
 from credax.solver.outer.tables import Table
 
 # Other ratios than 0 and UNBOUNDED stay within this factor of 1, so that neither a product nor a
 # sum can take one kind for another.
 _RANGE, UNBOUNDED, _ZERO = 1e40, 1e140, 1e-90
-# More than the rounding errors of one table's ratios, or of one transport.
-ROUNDED_UP = 1 + 2e-12
-# The most ratios in one array. More would tighten the bounds on wide networks, and take longer.
-MOST_RATIOS = 2**21
-# The most cells of a message whose ratios are also tightened by way of every third cell.
-_MOST_CLOSED = 64
+# The pair of axes along which each of two cells tries each vertex of its row.
+_VERTEX = -2
 
 Sizes = Mapping[int, int]
 
 
 class Message(NamedTuple):
-    """`ratios` has the axes of `scope` twice. It is None if they would be too many."""
+    """A factor of the ratios of the whole message. `ratios` has the axes of `scope` twice."""
 
     scope: Scope
-    ratios: Float[np.ndarray, "*cells"] | None
+    ratios: Float[np.ndarray, "*cells"]
 
 
 def spread(scope: Sequence[Hashable], array: np.ndarray, onto: Sequence[Hashable]) -> np.ndarray:
@@ -42,45 +39,46 @@ def spread(scope: Sequence[Hashable], array: np.ndarray, onto: Sequence[Hashable
     return array[tuple(slice(None) if each in scope else None for each in onto)]
 
 
-def passed(messages: list[Message], table: Table, kept: Scope, sizes: Sizes) -> list[Message]:
-    """The messages after they take in `table`, whose variables that are not `kept` are summed."""
-    family = table.parents + table.own
-    summed = set(family).difference(kept)
-    joined = [m for m in messages if summed.intersection(m.scope) or set(m.scope) <= set(family)]
-    others = [m for m in messages if not any(m is each for each in joined)]
-    scope = tuple(dict.fromkeys(family + tuple(x for message in joined for x in message.scope)))
-    left = tuple(x for x in scope if x not in summed)
-    count = table.vertices.shape[-1]
-    if not left:
-        return others
-    if (count * prod(sizes[x] for x in scope)) ** 2 > MOST_RATIOS:
-        return [*others, Message(left, None)]
+def passed(
+    messages: list[Message], table: Table, kept: Scope, sizes: Sizes, most: int
+) -> list[Message]:
+    """The factors after they take in `table`, whose variables that are not `kept` are summed.
 
-    # Each of the two cells tries each vertex, along one more pair of axes.
-    vertex = max(scope) + 1
-    scope = (vertex, *scope)
-    entries = Message((*family, vertex), _quotients(table.vertices))
-    ratios = product_ratios([*joined, entries], (), scope, sizes)
-    for variable in summed.intersection(table.own):
-        scope, ratios = _summed(scope, ratios, variable)
-    # Two cells that use the same row use the same vertex.
-    rows = table.vertices.shape[: len(table.parents)]
-    possible = 1 - np.kron(np.eye(prod(rows)), 1 - np.eye(count)).reshape((*rows, count) * 2)
-    ratios = ratios * spread(_twice((*table.parents, vertex)), possible, _twice(scope))
-    scope, ratios = scope[1:], ratios.max((0, len(scope)))
-    for variable in summed.intersection(table.parents):
-        scope, ratios = _summed(scope, ratios, variable)
+    No array gets more than `most` ratios.
+    """
+    parents, own, vertices = table
+    sizes = {**sizes, _VERTEX: vertices.shape[-1]}
+    summed = [x for x in own + parents if x not in kept]
 
-    square = ratios.reshape(prod(sizes[x] for x in scope), -1) * ROUNDED_UP
-    np.fill_diagonal(square, np.minimum(square.diagonal(), 1))
-    if len(square) <= _MOST_CLOSED:
-        # No bound by way of a cell that is 0 is still no bound.
-        square = (square[:, :, None] * np.maximum(square, 1 / _RANGE)).min(1) * ROUNDED_UP
-    return [*others, Message(scope, _in_range(square).reshape(ratios.shape))]
+    def fits(factors: list[Message]) -> bool:
+        return prod(sizes[x] for x in _scope(factors)) ** 2 <= most
+
+    if vertices.size**2 > most:
+        messages = messages + [_unbounded(x, sizes) for x in parents + own]
+    else:
+        entries = Message((*parents, *own, _VERTEX), _quotients(vertices))
+        below = [message for message in messages if own and own[0] in message.scope]
+        # The sum over a row's values is tighter while each of the two cells keeps to one vertex.
+        if own and own[0] in summed and fits([entries, *below]):
+            entries = _summed([entries, *below], summed.pop(0))
+            messages = [message for message in messages if own[0] not in message.scope]
+        messages = [*messages, _at_any_vertex(entries, parents, sizes)]
+
+    for variable in summed:
+        bucket = [message for message in messages if variable in message.scope]
+        messages = [message for message in messages if variable not in message.scope]
+        if fits(bucket):
+            messages.append(_summed(bucket, variable))
+        else:
+            messages += [_apart(message, variable) for message in bucket]
+    by_scope: dict[frozenset[int], list[Message]] = {}
+    for message in (message for message in messages if message.scope):
+        by_scope.setdefault(frozenset(message.scope), []).append(message)
+    return [_joined(alike) for alike in by_scope.values()]
 
 
 def product_ratios(
-    messages: list[Message], held: Scope, moving: Scope, sizes: Sizes
+    messages: list[Message], held: Scope, moving: Scope
 ) -> Float[np.ndarray, "*cells"]:
     """The ratios of a product of messages, between cells that agree on the variables `held`.
 
@@ -89,12 +87,6 @@ def product_ratios(
     onto = (*held, *_twice(moving))
     result = np.ones([1] * len(onto))
     for scope, ratios in messages:
-        if set(scope).issubset(held) and ratios is None:
-            continue
-        if ratios is None:
-            scope = tuple(x for x in scope if x not in held)
-            shape = [sizes[x] for x in scope]
-            ratios = np.where(np.eye(prod(shape)), 1, UNBOUNDED).reshape(shape * 2)
         axes = [x if x in held else (side, x) for side, x in _twice(scope)]
         once = list(dict.fromkeys(axes))
         ratios = np.einsum(ratios, list(map(once.index, axes)), list(range(len(once))))
@@ -102,12 +94,43 @@ def product_ratios(
     return result
 
 
+def _scope(factors: list[Message]) -> Scope:
+    return tuple(dict.fromkeys(x for factor in factors for x in factor.scope))
+
+
+def _joined(factors: list[Message]) -> Message:
+    scope = _scope(factors)
+    return Message(scope, product_ratios(factors, (), scope)) if factors[1:] else factors[0]
+
+
+def _at_any_vertex(entries: Message, parents: Scope, sizes: Sizes) -> Message:
+    """The worst ratios over all pairs of vertices. Cells of the same row have the same vertex."""
+    rows, count = [sizes[x] for x in parents], sizes[_VERTEX]
+    possible = 1 - np.kron(np.eye(prod(rows)), 1 - np.eye(count)).reshape((*rows, count) * 2)
+    scope, ratios = entries
+    ratios = ratios * spread(_twice((*parents, _VERTEX)), possible, _twice(scope))
+    axis = scope.index(_VERTEX)
+    return Message(scope[:axis] + scope[axis + 1 :], ratios.max((axis, len(scope) + axis)))
+
+
+def _apart(factor: Message, variable: int) -> Message:
+    """A factor of a sum that is too large: no quotient of sums passes that of its worst term."""
+    kept = tuple(x for x in factor.scope if x != variable)
+    return Message(kept, product_ratios([factor], (variable,), kept).max(0))
+
+
+def _unbounded(variable: int, sizes: Sizes) -> Message:
+    return Message((variable,), np.where(np.eye(sizes[variable]), 1, UNBOUNDED))
+
+
 def _twice(scope: Scope) -> list[tuple[int, int]]:
     return [(side, variable) for side in (0, 1) for variable in scope]
 
 
 def _in_range(ratios: np.ndarray) -> np.ndarray:
-    return np.where(ratios > _RANGE, UNBOUNDED, np.maximum(ratios, (ratios > _ZERO) / _RANGE))
+    """Raised by more than rounding has just lost, and then to a value that a ratio may have."""
+    raised = np.maximum(ratios * (1 + 16 * EPSILON), 1 / _RANGE) * (ratios > _ZERO)
+    return np.where(raised > _RANGE, UNBOUNDED, raised)
 
 
 def _quotients(entries: np.ndarray) -> np.ndarray:
@@ -117,12 +140,13 @@ def _quotients(entries: np.ndarray) -> np.ndarray:
     return _in_range(quotients.clip(1 / _RANGE, UNBOUNDED)) * positive
 
 
-def _summed(scope: Scope, ratios: np.ndarray, variable: int) -> tuple[Scope, np.ndarray]:
-    """The ratios after a sum over `variable`, whose values are added in pairs.
+def _summed(factors: list[Message], variable: int) -> Message:
+    """The product of `factors`, summed over `variable`, whose values are added in pairs.
 
     Given p0 <= min(a·n0, b·n1) and p1 <= min(c·n0, d·n1), the quotient (p0 + p1) / (n0 + n1) is
     greatest where one p meets both of its limits: at n1 / n0 = a / b or c / d.
     """
+    scope, ratios = _joined(factors)
     axis = scope.index(variable)
     ratios = np.moveaxis(ratios, (axis, len(scope) + axis), (0, 1))
     while len(ratios) > 1:
@@ -135,4 +159,4 @@ def _summed(scope: Scope, ratios: np.ndarray, variable: int) -> tuple[Scope, np.
                 (np.minimum(a, b * t) + np.minimum(c, d * t)) / (1 + t) for t in (a / b, c / d)
             ]
         ratios = _in_range(np.maximum(*peaks))
-    return scope[:axis] + scope[axis + 1 :], ratios[0, 0]
+    return Message(scope[:axis] + scope[axis + 1 :], ratios[0, 0])

@@ -15,14 +15,16 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from credax.solver.compiler.structure.rows import Scope
-from credax.solver.outer.ratios import MOST_RATIOS, Message, Sizes, passed, spread
+from credax.solver.outer.ratios import Message, Sizes, passed, spread
 from credax.solver.outer.tables import QUERY, Table
 from credax.solver.outer.transport import Transport, rounded_up
 
 # The cells times vertices of all steps together. More would free fewer variables, and take longer.
 _MOST_CELLS = 2**21
+# The ratios in one array, and in one for each table. More would tighten wide networks' bounds.
+_MOST_RATIOS, _ALL_RATIOS = 2**21, 2**25
 # What a table's distance from the query counts in the order, beside the bits of its frontier.
-_NEARNESS = 1.5
+_NEARNESS = 3
 # After every so many tables, the sweep looks whether the payoff is already covered.
 _LOOK_EVERY = 4
 # Payoffs are rounded up to 0 or to this size, and table entries must be 0 or larger.
@@ -48,6 +50,7 @@ class _Step:
     sizes: Sizes
     messages: list[Message]
     central: np.ndarray
+    most_flows: int
 
     @cached_property
     def scope(self) -> Scope:
@@ -69,9 +72,9 @@ class _Step:
         return self._transport(self.after, 0, self.central)
 
     def _transport(self, scope: Scope, held: int, centre: np.ndarray) -> Transport:
+        """Flows between cells that agree on the first `held` variables, or on more if need be."""
         while (
-            centre.size * prod(self.sizes[x] for x in scope[held:]) > MOST_RATIOS // 4
-            and scope[held:]
+            scope[held:] and centre.size * prod(map(self.sizes.get, scope[held:])) > self.most_flows
         ):
             held += 1
         return Transport(self.messages, scope[:held], scope[held:], self.sizes, centre)
@@ -118,6 +121,7 @@ class Sweep:
 
         self._steps: list[_Step] = []
         starts = np.cumsum([0, *(prod(sizes[x] for x in table.parents) for table in ordered)])
+        most = min(_MOST_RATIOS, _ALL_RATIOS // len(tables))
         messages: list[Message] = []
         central = np.ones(())
         for number, table in reversed(list(enumerate(ordered))):
@@ -130,8 +134,9 @@ class Sweep:
             total = max(mass.sum(), _LEAST_MASS)
             scaled = table._replace(vertices=table.vertices / total)
             rows = slice(*starts[number : number + 2])
-            self._steps.insert(0, _Step(scaled, before, after, rows, sizes, messages, central))
-            messages = passed(messages, table, before, sizes)
+            step = _Step(scaled, before, after, rows, sizes, messages, central, most // 4)
+            self._steps.insert(0, step)
+            messages = passed(messages, table, before, sizes, most)
             central = np.maximum(mass / total, _LEAST_MASS)
         self.widest = max(step.centre.size for step in self._steps)
 

@@ -145,6 +145,8 @@ class Tables:
             if vertices.shape[axis] > 1:
                 hidden.append(QUERY if variable == self._query else variable)
         own = int(vertices.shape[-2] > 1)
+        if not own and vertices.shape[-1] > 2:
+            vertices = np.stack([vertices.min(-1), vertices.max(-1)], -1)
         shape = [size for size in vertices.shape[:-1] if size > 1]
         parents = tuple(hidden[: len(hidden) - own])
         return Table(parents, tuple(hidden[len(parents) :]), vertices.reshape(*shape, -1))

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float
 
 from credax.solver.compiler.structure.rows import Scope
-from credax.solver.outer.ratios import ROUNDED_UP, UNBOUNDED, Message, Sizes, product_ratios
+from credax.solver.outer.ratios import UNBOUNDED, Message, Sizes, product_ratios
 from credax.solver.outer.relevance import EPSILON
 
 # How strongly a flow prefers low ratios. A sharper one is tighter, but needs more balancings.
@@ -35,7 +35,7 @@ class Transport:
         cells = prod(sizes[x] for x in moving)
         self.centre = centre = centre.reshape(-1, cells, 1)
         shape = [sizes[x] for x in held + moving * 2]
-        ratios = np.broadcast_to(product_ratios(messages, held, moving, sizes), shape)
+        ratios = np.broadcast_to(product_ratios(messages, held, moving), shape)
         ratios = ratios.reshape(-1, cells, cells)
         scaled = np.maximum(ratios * centre.swapaxes(1, 2) / centre, 1)
         logs, mass = np.log(scaled), centre / centre.sum(1, keepdims=True)
@@ -61,7 +61,11 @@ class Transport:
             loads = arriving * share / np.maximum(loss, _LEAST)
             load = np.minimum(load, loads.max(1, keepdims=True))
             share = loss / np.maximum(arriving, 1 / UNBOUNDED)
-        return ~stranded * (load < 1 / _LEAST) / np.maximum(load * ROUNDED_UP, 1)
+        return (
+            ~stranded
+            * (load < 1 / _LEAST)
+            / np.maximum(rounded_up(load, 2 * gain.shape[1] + 16), 1)
+        )
 
     def above_both(self, one: Payoffs, other: Payoffs) -> Payoffs:
         """Payoffs that are worth as much as the better of the two, on every message.

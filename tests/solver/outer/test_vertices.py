@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from credax.lcn import Network, parse, parse_formula
-from credax.solver.outer import one_pass, outer_bounds, ratios, sweep
+from credax.solver.outer import one_pass, outer_bounds, sweep
 from credax.solver.outer.tables import Tables
 from tests.solver.outer.members import NAN
 
@@ -62,8 +62,7 @@ def random_query(rng, kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_no_level_inside_the_truth_is_proved(kind, small_arrays, monkeypatch, count=12, seed=0):
     if small_arrays:
-        monkeypatch.setattr(ratios, "MOST_RATIOS", 300)
-        monkeypatch.setattr(sweep, "MOST_RATIOS", 200)
+        monkeypatch.setattr(sweep, "_MOST_RATIOS", 200)
     rng, closed = np.random.default_rng([seed, KINDS.index(kind)]), 0
     for _ in range(count):
         network, query, given, values = random_query(rng, kind)
