@@ -11,12 +11,13 @@ from credax.solver.outer.tables import Tables
 
 # Cells times nodes in one sweep. More spread the cost of each call, and fewer stay in the cache.
 _CELLS_AT_ONCE = 2**15
-# The first sweep tries this many levels for each bound, from the first gap up to the whole range.
-_LEVELS, _FEWEST_LEVELS = 16, 5
+# The first sweep tries this many levels for each bound, down to this share of the open range.
+_LEVELS, _FEWEST_LEVELS, _FINEST = 16, 8, 1e-3
 # It is made again, at most so often, while it meets members beyond the best known.
 _REPEATS = 8
-# Each stage of branching leaves this share of the gap: little while stages are cheap, then more.
-_FIRST_STAGES, _LATER_STAGES, _CHEAP_NODES = 0.4, 0.7, 100
+# A stage of branching aims to leave this share of the gap. It lowers its aim whenever it has swept
+# so many times the nodes that it began with, since an unfinished stage proves nothing.
+_STAGE_SHARE, _PATIENCE = 0.4, 6
 # While fewer nodes wait than this, a failed one is split on up to so many rows at once.
 _FEW_NODES, _SPLITS = 16, 3
 
@@ -62,11 +63,10 @@ class VertexSearch:
 
     def _try_levels(self) -> None:
         count = int(np.clip(_CELLS_AT_ONCE // self._sweep.widest, _FEWEST_LEVELS, _LEVELS))
-        room = np.maximum(self.proved - self.reached, self.gap)
-        gaps = np.geomspace(self.gap, room, count, endpoint=False)
+        gaps = np.outer(np.geomspace(_FINEST, 1, count, endpoint=False), self.proved - self.reached)
         # Where the best known values are true, one of these often proves it nearly to the digit.
         close = np.outer([1e-11, 1e-7], np.abs(self.reached))
-        levels = self.reached + np.concatenate([close, gaps])
+        levels = self.reached + np.vstack([close, [self.gap] * 2, gaps])
         ends = np.tile([0, 1], len(levels))
         allowed = self._sweep.everything().repeat(levels.size, 2)
         proved, _, picks = self._sweep.prove(_payoffs(ends, levels.ravel()), allowed)
@@ -81,24 +81,26 @@ class VertexSearch:
 
     def _branch(self, end: int) -> Iterator[bool]:
         """Prove lower and lower levels, each from the leaves of the proof before."""
-        leaves, swept = self._sweep.everything(), 0
+        leaves = self._sweep.everything()
         batch = max(_CELLS_AT_ONCE // self._sweep.widest, 8)
         while self.proved[end] > self.reached[end] + self.gap:
-            share = _FIRST_STAGES if swept < _CHEAP_NODES else _LATER_STAGES
-            gap = max(share * (self.proved[end] - self.reached[end]), self.gap)
-            waiting, done = leaves, []
+            open_range = self.proved[end] - self.reached[end]
+            gap = max(_STAGE_SHARE * open_range, self.gap)
+            waiting, done, swept = leaves, [], 0
             while waiting.size:
                 nodes, waiting = waiting[..., -batch:], waiting[..., :-batch]
                 level, count = self.reached[end] + gap, nodes.shape[-1]
                 payoffs = _payoffs(np.full(count, end), np.full(count, level))
                 proved, slack, picks = self._sweep.prove(payoffs, nodes)
-                swept += count
+                if (swept := swept + count) > _PATIENCE * (leaves.shape[-1] + _FEW_NODES):
+                    gap, swept = (gap + open_range) / 2, 0
                 done.append(nodes[..., proved])
                 if not proved.all():
                     nodes, slack, picks = (each[..., ~proved] for each in (nodes, slack, picks))
+                    before = self.reached[end]
                     self._meet(picks[:, : 2 * _FEW_NODES])
                     parts = _split(nodes, slack, picks, min(_FEW_NODES, batch) - waiting.shape[-1])
-                    if parts.shape == nodes.shape and self.reached[end] + gap == level:
+                    if parts.shape == nodes.shape and self.reached[end] == before:
                         return
                     waiting = np.dstack([waiting, parts])
                 if not waiting.size:
