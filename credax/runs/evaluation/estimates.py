@@ -68,7 +68,9 @@ def _of_pick(poll: Poll) -> Prediction:
 
 def _of_agents(poll: Poll) -> dict[str, Prediction]:
     """By agent, the mean over its samples."""
-    bounds = {each.answer: (each.lower or 0, each.upper or 1) for each in poll.decision.answers}
+    bounds = {
+        a.answer: (a.lower or 0, 1 if a.upper is None else a.upper) for a in poll.decision.answers
+    }
     # An answer that was not heard has at most the chance that the others leave.
     unheard = 0, max(1 - sum(lower for lower, _ in bounds.values()), 0)
     samples = defaultdict(list)

@@ -190,7 +190,12 @@ def _thresholds(estimates: result.Estimates, by_group: bool) -> Table:
     ]
     breaks = [at for at in range(1, len(rows)) if rows[at][0] != rows[at - 1][0]]
     header = ["group", "min. confidence", "accepted %", "of which wrong %"]
-    return Table("What each threshold would accept, with 95% intervals", header, rows, breaks)
+    return Table(
+        "What each threshold would accept; --risk can promise about the upper ends",
+        header,
+        rows,
+        breaks,
+    )
 
 
 def _bounds(evaluation: result.Evaluation) -> list[Table]:

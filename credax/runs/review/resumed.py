@@ -1,9 +1,10 @@
 """What a `run` command owes a folder that holds decisions or labels already."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from credax.errors import CredaxError
+from credax.errors import CredaxError, CredaxWarning
 from credax.runs.result import Run
 from credax.runs.review.labelling import fit_key, refit, verdicts
 from credax.runs.store.folder import Folder
@@ -22,7 +23,10 @@ def following_up(folder: Folder, leads: bool, progress: bool) -> Iterator[None]:
     run = Run(folder.path)
     fit = run.manifest.fit
     if run.sample.labels and not (fit and fit.key == fit_key(run)):
-        refit(run, fit and fit.risk, progress)
+        try:
+            refit(run, fit and fit.risk, progress)
+        except CredaxError as error:
+            warnings.warn(f"the labels were not fitted: {error}", CredaxWarning, stacklevel=2)
     after = verdicts(run)
     changed = sum(after.get(id) != verdict for id, verdict in before.items())
     if changed or len(before) < len(after):

@@ -109,7 +109,7 @@ def _is_relabelled(folder: Folder, line: bytes, record: Mapping[str, Any], numbe
     if is_generated and any(old.get(key) != record.get(key) for key in _PROMPTED):
         raise CredaxError(
             f"other classes or fields change the prompt, so {folder.path} would ask for every "
-            f"reply again. To read its replies with them, run {folder.candidates} into another folder"
+            f"reply again. To read its replies so, run {folder.candidates} into another folder"
         )
     return any(old.get(key) != record.get(key) for key in _LABELS)
 

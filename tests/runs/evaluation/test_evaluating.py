@@ -278,8 +278,8 @@ def test_run_and_eval_name_unread_replies_and_copies_without_gold(tmp_path):
     def question(n):
         replies = {"ann": n, "twin": n, "bob": n + n % 2, "cy": n + (n % 3 == 0)}
         replies = {agent: f"The answer is {answer}." for agent, answer in replies.items()}
-        record = {"why": "I repeat what I hear. " * 20, "out": {"x": n, "y": 7}, "sure": True}
-        odd = json.dumps(record) if n % 2 else f"It is {n}."
+        odd = "First I listen, and then I repeat it. " * 5 + f"<v>{n}</v> is what I would"
+        odd = odd if n % 2 else f"It is {n}."
         return json.dumps({"question": f"Echo {n}", "candidates": replies | {"jay": odd}})
 
     (tmp_path / "in.jsonl").write_text("\n".join(map(question, range(120))))
@@ -287,7 +287,7 @@ def test_run_and_eval_name_unread_replies_and_copies_without_gold(tmp_path):
     ran = CliRunner().invoke(app, ["run", str(tmp_path / "in.jsonl"), "--out", folder])
     for printed in (ran, CliRunner().invoke(app, ["eval", folder])):
         text = " ".join(printed.stdout.split())
-        assert "50.0%" in text and "--answer-at" in text and '"sure": true}' in text
+        assert "50.0%" in text and "--answer-pattern" in text and "</v> is what I would" in text
         assert "ann, twin" in text
     figures = json.loads(CliRunner().invoke(app, ["eval", folder, "--json"]).stdout)
     assert (figures["unread"], figures["unread_share"]["jay"]) == ({"jay": 60}, 0.5)
