@@ -191,9 +191,10 @@ def test_many_classes_are_stored_once_and_the_folders_input_still_runs(tmp_path)
     assert [question.classes for question in run.questions] == [tuple(classes)] * 5
     assert list(credax.run(run.path / "questions.jsonl")) == list(run)
 
-    next(run.path.glob("classes-*.json")).write_text('["kind 1"]')
+    copy = shutil.copytree(run.path, tmp_path / "copy")
+    next(copy.glob("classes-*.json")).write_text('["kind 1"]')
     with pytest.raises(CredaxError, match="missing or damaged"):
-        credax.open_run(run.path).questions[0]
+        credax.open_run(copy).questions[0]
 
 
 def test_a_declaration_decides_again_unless_the_replies_were_asked_for_without_it(tmp_path):

@@ -51,9 +51,10 @@ def evaluate(run: Run | str | PathLike[str]) -> Evaluation:
     cases = run.cases(ids=graded)
     scores = (next(cases).scores if id in graded else {} for id in run.sample.groups)
     records = zip(run.questions, run.decisions, scores, strict=True)
-    return evaluate_records(
-        records, run.sample, run.options.applied_to(run.calibration), run.complete, _calls(run)
-    )
+    calibration = run.options.applied_to(run.calibration)
+    evaluation = evaluate_records(records, run.sample, calibration, run.complete, _calls(run))
+    next(cases, None)  # its notice of missing scores comes at its end
+    return evaluation
 
 
 def evaluate_records(

@@ -28,17 +28,14 @@ class LineStart(NamedTuple):
     offset: int
 
 
+@dataclass(eq=False, repr=False)
 class Records(Sequence[Record]):
-    """Some `lines` of a JSON Lines file. `owner` is what must stay alive for the file to exist."""
+    """Some lines of a JSON Lines file. The owner is what must stay alive for the file to exist."""
 
-    def __init__(
-        self,
-        path: Path,
-        lines: Sequence[LineStart],
-        read: Callable[[Any, str], Record],
-        owner: object,
-    ) -> None:
-        self._path, self._lines, self._read, self._owner = path, lines, read, owner
+    _path: Path
+    _lines: Sequence[LineStart]
+    _read: Callable[[Any, str], Record]
+    _owner: object
 
     def __len__(self) -> int:
         return len(self._lines)
@@ -130,11 +127,12 @@ def decided(
             stored.used = candidates.get(stored.id, 0)
         return Decision.from_json(stored.model_dump())
 
-    reader = _QuestionReader(questions.parent)
+    def read_question(record: Any, place: str) -> Question:
+        schema.checked(schema.Question, record, place)
+        return amend(Question.from_json(_with_classes(record, questions.parent)))
+
     return Decided(
-        questions=Records(
-            questions, question_lines, lambda *line: amend(reader.read(*line)), owner
-        ),
+        questions=Records(questions, question_lines, read_question, owner),
         decisions=Records(decisions, decision_lines, read_decision, owner),
         index_of=index_of,
         positions=[line.number - 1 for line in question_lines],
@@ -145,9 +143,7 @@ def decided(
 
 def stored_questions(path: Path) -> Iterator[Question]:
     """Every question in a file that this command has written, and so need not check."""
-    reader = _QuestionReader(path.parent)
-    for _, record in scan(path):
-        yield Question.from_json(reader.with_classes(record, str(path)))
+    return (Question.from_json(_with_classes(record, path.parent)) for _, record in scan(path))
 
 
 def stored_form(question: Question) -> dict[str, Any]:
@@ -163,29 +159,19 @@ def classes_file(classes: tuple[str, ...]) -> str:
     return CLASSES.format(digest(classes))
 
 
-class _QuestionReader:
-    """Reads the questions of a folder. Those that name one file of classes share one tuple."""
+def _with_classes(record: dict[str, Any], folder: Path) -> dict[str, Any]:
+    if isinstance(name := record.get("classes"), str):
+        return record | {"classes": _classes_in(folder / Path(name).name)}
+    return record
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._classes: dict[str, tuple[str, ...]] = {}
 
-    def read(self, record: dict[str, Any], place: str) -> Question:
-        """The question of a line that anybody may have changed."""
-        named = isinstance(record.get("classes"), str)
-        schema.checked(schema.Question, record | {"classes": ()} if named else record, place)
-        return Question.from_json(self.with_classes(record, place))
-
-    def with_classes(self, record: dict[str, Any], place: str) -> dict[str, Any]:
-        if not isinstance(name := record.get("classes"), str):
-            return record
-        if name not in self._classes:
-            with suppress(OSError, ValueError, TypeError):
-                classes = tuple(json.loads((self._folder / Path(name).name).read_bytes()))
-                self._classes[classes_file(classes)] = classes
-        if name not in self._classes:
-            raise CredaxError(f"{place}: its classes in {name} are missing or damaged. {_REMEDY}")
-        return record | {"classes": self._classes[name]}
+@lru_cache(maxsize=64)
+def _classes_in(path: Path) -> tuple[str, ...]:
+    """One tuple for all the questions that name a file, whose name is a digest of its content."""
+    with suppress(OSError, ValueError, TypeError):
+        if classes_file(classes := tuple(json.loads(path.read_bytes()))) == path.name:
+            return classes
+    raise CredaxError(f"{path} is missing or damaged. {_REMEDY}")
 
 
 def scan(path: Path) -> Iterator[tuple[LineStart, dict[str, Any]]]:

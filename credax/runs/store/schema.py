@@ -198,7 +198,7 @@ class Candidate(_Stored):
 
 
 class Question(_Stored):
-    """A line of questions.jsonl or candidates.jsonl."""
+    """A line of questions.jsonl or candidates.jsonl. Its `classes` may be a file's name."""
 
     id: str
     question: str
@@ -206,7 +206,7 @@ class Question(_Stored):
     gold: str | None = None
     aliases: tuple[str, ...] = ()
     kind: str = "auto"
-    classes: tuple[str, ...] = ()
+    classes: str | tuple[str, ...] = ()
     answer_at: str | None = None
     answer_pattern: str | None = None
     abstain: tuple[str, ...] = ()
