@@ -107,9 +107,11 @@ def _checked(name: str, value: Any) -> Any:
             raise CredaxError(f"{name} must be a function, not {excerpt(value)}")
         return value
     names = listed(value, name)
-    if name == "classes" and len(names) == 1:
+    if name == "classes" and len(names) < 2:
         raise CredaxError(f"the classes must be two or more, or a file, not {excerpt(value)}")
     if name == "fields":
+        if not all(step for field in names for step in field.split(".")):
+            raise CredaxError(f"each field must be a key or a dotted path, not {excerpt(value)}")
         refuse_past(MAX_FIELDS, len(names), "fields", "decide them in several runs")
     return names
 

@@ -16,31 +16,26 @@ class IdRegister:
     """
 
     def __init__(self, database: sqlite3.Connection | None) -> None:
-        self._places: dict[bytes, str] | _PlacesOnDisk = _PlacesOnDisk(database) if database else {}
+        self._database = database
+        self._places: dict[bytes, str] = {}
         self.counts: Counter[str] = Counter()
+        if database:
+            database.execute("CREATE TABLE ids (id PRIMARY KEY, place) WITHOUT ROWID")
 
     def register(self, question: Question, place: str, stem: str) -> Question:
         """The question with an id that no earlier one has. `place` is where it was found."""
         if not question.id:
             question = replace(question, id=f"{stem}-{self.counts[stem]}")
         self.counts[stem] += 1
-        key = question.id.encode(errors="backslashreplace")
-        if first := self._places.get(key):
+        if first := self._earlier_place(question.id.encode(errors="backslashreplace"), place):
             raise CredaxError(f"{place}: duplicate id {excerpt(question.id)}, first at {first}")
-        self._places[key] = place
         return question
 
-
-class _PlacesOnDisk:
-    """Where each id was found, as a dict would hold it, but in constant memory."""
-
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._run = database.execute
-        self._run("CREATE TABLE ids (id PRIMARY KEY, place) WITHOUT ROWID")
-
-    def get(self, key: bytes) -> str | None:
-        found = self._run("SELECT place FROM ids WHERE id = ?", (key,)).fetchone()
-        return found[0] if found else None
-
-    def __setitem__(self, key: bytes, place: str) -> None:
-        self._run("INSERT INTO ids VALUES (?, ?)", (key, place))
+    def _earlier_place(self, key: bytes, place: str) -> str | None:
+        if self._database is None:
+            earlier, self._places[key] = self._places.get(key), place
+            return earlier
+        run = self._database.execute
+        if run("INSERT OR IGNORE INTO ids VALUES (?, ?)", (key, place)).rowcount:
+            return None
+        return str(run("SELECT place FROM ids WHERE id = ?", (key,)).fetchone()[0])

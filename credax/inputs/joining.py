@@ -2,32 +2,32 @@
 
 import hashlib
 import json
+import pickle
 import sqlite3
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import groupby
 from string import ascii_uppercase
-from typing import Any
+from typing import NamedTuple
 
 from credax.answers import same_answer
-from credax.errors import CredaxError, CredaxWarning
+from credax.errors import CredaxError
 from credax.inputs.logs import harness
 from credax.inputs.option_order import reordered
 from credax.inputs.question import Question
-from credax.inputs.records import Entry
-from credax.inputs.rows import Notices, Origin, Row, excerpt
+from credax.inputs.rows import Notices, Origin, Row, excerpt, notice
 
 _SCHEMA = """
-CREATE TABLE questions (number INTEGER PRIMARY KEY, digest, gold, record, place, stem);
+CREATE TABLE questions (number INTEGER PRIMARY KEY, digest);
 CREATE INDEX by_digest ON questions (digest);
-CREATE TABLE parts (question INTEGER, file INTEGER, id, part, replies, place);
+CREATE TABLE parts (question INTEGER, file INTEGER, id, turn, place, part);
 CREATE INDEX by_question ON parts (question, file);
 CREATE INDEX by_id ON parts (file, id);
 """
 # The index is named because `by_id` would scan a whole file for each question.
 _MATCH = """
-SELECT number, gold, record, place FROM questions
+SELECT number FROM questions
 WHERE digest = :digest AND NOT EXISTS (
     SELECT 1 FROM parts INDEXED BY by_question
     WHERE question = number AND file = :file AND id != :id
@@ -37,7 +37,17 @@ ORDER BY EXISTS (
 ) DESC, number
 LIMIT 1
 """
-_PARTS = "SELECT file, part, replies, place FROM parts WHERE question = ? ORDER BY rowid"
+_EARLIER = "SELECT place FROM parts WHERE file = ? AND id = ? AND turn = ?"
+_IN_ORDER = "SELECT question, part FROM parts ORDER BY question, rowid"
+
+
+class _Part(NamedTuple):
+    """One row's part of a question."""
+
+    question: Question
+    sample: str
+    file: int
+    place: str
 
 
 class RowJoin:
@@ -54,100 +64,84 @@ class RowJoin:
         self._files: dict[Origin, int] = {}
         self._notices = Notices()
 
-    def add(self, entry: Entry, row: Row) -> None:
+    def add(self, question: Question, sample: str, row: Row) -> None:
         """Keep one agent's part of a question. `row` is where it was found."""
-        question = entry.question
         file = self._files.setdefault(row.origin, len(self._files))
-        digest = _digest(question)
-        match = self._run(_MATCH, {"digest": digest, "file": file, "id": question.id}).fetchone()
-        if match and question.choices:
-            question = self._in_order(question, tuple(json.loads(match[2])["choices"]), row)
-        replies = json.dumps(question.to_json().get("candidates", []))
-        part = json.dumps([entry.sample, *((c.agent, c.round) for c in question.candidates[:1])])
-        earlier = None
-        if question.id:
-            earlier = self._run(
-                "SELECT place FROM parts WHERE file = ? AND id = ? AND part = ?",
-                (file, question.id, part),
-            ).fetchone()
-        if earlier:
+        turn = json.dumps([sample, *((c.agent, c.round) for c in question.candidates[:1])])
+        if earlier := question.id and self._run(_EARLIER, (file, question.id, turn)).fetchone():
             raise CredaxError(
                 f"{row.place}: duplicate id {excerpt(question.id)} for one agent, first at "
                 f"{earlier[0]}. If these are several samples, number them in a 'sample' column"
             )
-        number = (
-            self._update(match, question, row) if match else self._insert(digest, question, row)
-        )
-        self._run(
-            "INSERT INTO parts VALUES (?, ?, ?, ?, ?, ?)",
-            (number, file, question.id, part, replies, row.place),
-        )
-
-    def _in_order(self, question: Question, choices: tuple[str, ...], row: Row) -> Question:
-        if question.choices == choices:
-            return question
-        self._notices.give(
-            "order",
-            f"{row.place} has its options in another order than an earlier row. In such rows, the "
-            "letters of the gold and of the replies are changed to fit the earlier order",
-        )
-        return reordered(question, choices)
-
-    def _insert(self, digest: bytes, question: Question, row: Row) -> int | None:
-        record = json.dumps(replace(question, candidates=()).to_json())
-        return self._run(
-            "INSERT INTO questions VALUES (NULL, ?, ?, ?, ?, ?)",
-            (digest, question.gold, record, row.place, row.origin.stem),
-        ).lastrowid
-
-    def _update(self, match: tuple[Any, ...], question: Question, row: Row) -> int:
-        number, gold, record, place = match
-        if question.aliases or question.kind != "auto":
-            record = json.dumps(
-                _completed(Question.from_json(json.loads(record)), question).to_json()
-            )
-            self._run("UPDATE questions SET record = ? WHERE number = ?", (record, number))
-        if gold is None:
-            self._run("UPDATE questions SET gold = ? WHERE number = ?", (question.gold, number))
-        elif not _has_gold(question, gold):
-            raise CredaxError(
-                f"{row.place}: the gold is {excerpt(question.gold)}, "
-                f"but {excerpt(gold)} for the same question at {place}"
-            )
-        return int(number)
+        key = {"digest": _digest(question), "file": file, "id": question.id}
+        if match := self._run(_MATCH, key).fetchone():
+            number = match[0]
+        else:
+            number = self._run("INSERT INTO questions VALUES (NULL, :digest)", key).lastrowid
+        part = pickle.dumps(_Part(question, sample, file, row.place))
+        values = (number, file, question.id, turn, row.place, part)
+        self._run("INSERT INTO parts VALUES (?, ?, ?, ?, ?, ?)", values)
 
     def questions(self) -> Iterator[tuple[Question, str, str]]:
         """Each joined question, with the place and the file stem of its first row."""
-        names = _agent_names(list(self._files))
+        files = list(self._files)
+        names = _agent_names(files)
         answered: Counter[str] = Counter()
         total = doubled = 0
-        stored = self._run("SELECT number, gold, record, place, stem FROM questions")
-        for number, gold, record, place, stem in stored:
-            parts = self._run(_PARTS, (number,)).fetchall()
-            self._note_copies(parts)
-            replies = [
-                (file, reply | {"agent": reply["agent"] or names[file]})
-                for file, _, listed, _ in parts
-                for reply in json.loads(listed)
-            ]
-            turns_by_file = {(file, reply["agent"], reply["round"]) for file, reply in replies}
-            turns = {(agent, turn) for _, agent, turn in turns_by_file}
+        for _, rows in groupby(self._run(_IN_ORDER), key=lambda row: row[0]):
+            parts = [pickle.loads(part) for _, part in rows]
+            question = self._joined(parts, names)
+            turns = {(c.agent, c.round) for c in question.candidates}
+            turns_by_file = {
+                (part.file, c.agent, c.round) for part in parts for c in part.question.candidates
+            }
             doubled += len(turns_by_file) > len(turns)
             answered.update({agent for agent, _ in turns})
             total += 1
-            joined = {"gold": gold, "candidates": [reply for _, reply in replies]}
-            yield Question.from_json(json.loads(record) | joined), place, stem
-        _note_gaps(answered, total, doubled)
-
-    def _note_copies(self, parts: list[tuple[Any, ...]]) -> None:
-        """Rows without an id may be an agent's samples, or one row that was saved again."""
-        copies = Counter(part[:3] for part in parts if part[2] != "[]")
-        if repeated := next((part for part in parts if copies[part[:3]] > 1), None):
-            self._notices.give(
-                "copies",
-                f"{repeated[3]}: this row stands {copies[repeated[:3]]} times, and each duplicate "
-                "counts as a sample of its agent. Remove them, or number them in a 'sample' column",
+            yield question, parts[0].place, files[parts[0].file].stem
+        if gaps := [f"{agent} {n:,}" for agent, n in sorted(answered.items()) if n < total]:
+            notice(
+                f"of {total:,} joined questions, some agents answered fewer: {', '.join(gaps)}. "
+                "Rows are joined where their question and options read the same"
             )
+        if doubled:
+            notice(
+                f"one agent answers in several files on {doubled:,} questions, and these count as "
+                "its samples. If they are different models, give each its own name or folder"
+            )
+
+    def _joined(self, parts: list[_Part], names: list[str]) -> Question:
+        """The first row's question, with all replies, and any gold or kind that others add."""
+        first, gold_place = parts[0].question, parts[0].place
+        gold, kind, aliases, candidates = first.gold, first.kind, [], []
+        # Rows without an id may be an agent's samples, or one row that was saved again.
+        copies = Counter((part.file, part.sample, part.question.candidates) for part in parts)
+        for question, sample, file, place in parts:
+            if question.candidates and (count := copies[file, sample, question.candidates]) > 1:
+                self._notices.give(
+                    "copies",
+                    f"{place}: this row stands {count} times, and each duplicate counts as a "
+                    "sample of its agent. Remove them, or number them in a 'sample' column",
+                )
+            if first.choices and question.choices != first.choices:
+                self._notices.give(
+                    "order",
+                    f"{place} has its options in another order than an earlier row. In such rows, "
+                    "the letters of the gold and of the replies are changed to fit that order",
+                )
+                question = reordered(question, first.choices)
+            if gold is None:
+                gold, gold_place = question.gold, place
+            elif not _has_gold(question, gold):
+                raise CredaxError(
+                    f"{place}: the gold is {excerpt(question.gold)}, "
+                    f"but {excerpt(gold)} for the same question at {gold_place}"
+                )
+            kind = question.kind if kind == "auto" else kind
+            aliases += question.aliases
+            candidates += [replace(c, agent=c.agent or names[file]) for c in question.candidates]
+        distinct = tuple(dict.fromkeys(aliases))
+        return replace(first, gold=gold, kind=kind, aliases=distinct, candidates=tuple(candidates))
 
 
 def _digest(question: Question) -> bytes:
@@ -166,41 +160,12 @@ def _has_gold(question: Question, gold: str) -> bool:
     return same_answer(question.gold, gold, question.kind)
 
 
-def _completed(first: Question, later: Question) -> Question:
-    """A question with the kind and the aliases that a later row adds."""
-    return replace(
-        first,
-        kind=later.kind if first.kind == "auto" else first.kind,
-        aliases=tuple(dict.fromkeys(first.aliases + later.aliases)),
-    )
-
-
 def _agent_names(files: list[Origin]) -> list[str]:
     """For rows that name no agent: their file's name, or its folder's where that tells more."""
     stems = Counter(file.file_stem for file in files if file.path)
-
-    def name(file: Origin) -> str:
-        if file.path is None:
-            return file.stem
-        if harness.task_of(file.path) or stems[file.file_stem] > 1:
-            return file.path.absolute().parent.name
-        return file.file_stem
-
-    return [name(file) for file in files]
-
-
-def _note_gaps(answered: Counter[str], total: int, doubled: int) -> None:
-    if gaps := [f"{agent} {count:,}" for agent, count in sorted(answered.items()) if count < total]:
-        warnings.warn(
-            f"of {total:,} joined questions, some agents answered fewer: {', '.join(gaps)}. "
-            "Rows are joined where their question and options read the same",
-            CredaxWarning,
-            stacklevel=2,
-        )
-    if doubled:
-        warnings.warn(
-            f"one agent answers in several files on {doubled:,} questions, and these count as its "
-            "samples. If they are different models, give each its own name or folder",
-            CredaxWarning,
-            stacklevel=2,
-        )
+    return [
+        file.folder.absolute().name
+        if harness.task_of(file.path) or stems[file.file_stem] > 1
+        else file.file_stem
+        for file in files
+    ]

@@ -4,14 +4,13 @@ import io
 import sqlite3
 import tempfile
 import unicodedata
-import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from os import PathLike
 from typing import Any, Unpack
 
-from credax.errors import CredaxError, CredaxWarning
+from credax.errors import CredaxError
 from credax.inputs.classes import with_classes_found
 from credax.inputs.declared import Declarations, Declared
 from credax.inputs.fields.columns import check_fields, list_keys
@@ -22,7 +21,7 @@ from credax.inputs.joining import RowJoin
 from credax.inputs.logs.recognising import with_logs_read
 from credax.inputs.question import Question
 from credax.inputs.records import RecordReader
-from credax.inputs.rows import Origin, Row, excerpt
+from credax.inputs.rows import Origin, Row, excerpt, notice
 
 Source = str | PathLike[str] | Mapping[str, Any] | Question
 Sources = Source | Iterable[Source]
@@ -77,7 +76,7 @@ def read_records(records: Sources, kind: str | None = None, **declared: Any) -> 
 
         whole = _assembled(rows, reader, IdRegister(None), database, split=None)
         questions = [question for each in whole for question in reader.finish(each)]
-    return with_classes_found(questions, io.BytesIO())
+    return with_classes_found(iter(questions), io.BytesIO())
 
 
 def each_source(sources: Any) -> Iterator[Any]:
@@ -162,7 +161,7 @@ def _assembled(
             yield ids.register(entry.question, row.place, row.origin.stem)
         else:
             join = join or RowJoin(database())
-            join.add(entry, row)
+            join.add(entry.question, entry.sample, row)
     for joined in join.questions() if join else ():
         yield ids.register(*joined)
 
@@ -179,11 +178,9 @@ def _noting_spellings(questions: Iterator[Question]) -> Iterator[Question]:
             seen.add((kind, name))
             plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
             if (first := spellings.setdefault((kind, plain), name)) != name:
-                warnings.warn(
+                notice(
                     f"{first!r} and {name!r} (question {question.id}) count as two {kind}; "
-                    "spell them alike if they are one",
-                    CredaxWarning,
-                    stacklevel=2,
+                    "spell them alike if they are one"
                 )
         yield question
 

@@ -32,11 +32,17 @@ from credax.inputs.option_order import as_if_shown_in_order, shuffled
 from credax.inputs.own_answers import with_own_answers
 from credax.inputs.question import Question
 from credax.inputs.replies.details import DetailReader
-from credax.inputs.replies.drafts import DraftCandidate, agent_drafts, nested_drafts
+from credax.inputs.replies.drafts import (
+    DraftCandidate,
+    agent_drafts,
+    nested_drafts,
+    plain_candidates,
+)
 from credax.inputs.replies.lists import replies_in
 from credax.inputs.rows import Notices, Row
 from credax.inputs.splitting import by_field, is_whole, whole_gold
 
+_OWN_KEYS = {"id", "question", "choices", "gold", "group", "candidates"}
 _MMLU_KEYS = {"question", "subject", "choices", "answer"}
 _TOTALS = ("total", "totals", "subtotal", "grand total")
 _DOUBTS_NAMED = 20  # doubtful golds that get a notice each
@@ -95,6 +101,11 @@ class RecordReader:
             yield with_own_answers(part, declared.read_answer, declared.same_answer)
 
     def _entry(self, row: Row) -> Entry:
+        if row.data.keys() <= _OWN_KEYS and "question" in row.data and not self.columns:
+            # Credax's own form needs no search for names, and is read at twice the speed.
+            plain = plain_candidates(row.data.get("candidates"))
+            if plain is not None:
+                return Entry(self._question(row.data, self._declared, plain, row), None, None)
         layout = find_layout(row.data, self.columns)
         if "question" not in layout:
             raise CredaxError(
@@ -142,7 +153,13 @@ class RecordReader:
 
     def _declared_in(self, fields: Mapping[str, Any], row: Row) -> Declared:
         """What the record declares, in place of what is declared for the whole input."""
-        cells = {name: fields[name] for name in IN_RECORDS if not values.is_blank(fields.get(name))}
+        cells = {
+            name: fields[name]
+            for name in IN_RECORDS
+            if name in fields and not values.is_blank(fields[name])
+        }
+        if fields.get("classes_found") is True:  # by an earlier run, as this one will again
+            cells.pop("classes", None)
         if not cells:
             return self._declared
         # A record mostly says what the one before it did, and classes are slow to check.

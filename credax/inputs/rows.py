@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,7 +26,7 @@ class Origin:
     path: Path | None = None
     split: str | None = None
 
-    @property
+    @cached_property
     def folder(self) -> Path:
         """Where the files that its rows name are looked for."""
         return self.path.parent if self.path else Path()
@@ -67,6 +68,11 @@ def laid_out_as(layout: str, place: str) -> Iterator[None]:
         raise CredaxError(f"{place}: not laid out as in {layout} ({error!r})") from None
 
 
+def notice(message: str) -> None:
+    """Tell the user of something that was read in one of two ways, or left out."""
+    warnings.warn(message, CredaxWarning, stacklevel=2)
+
+
 class Notices:
     """Gives the first notice on each topic, so that a file's every row does not repeat it."""
 
@@ -76,7 +82,7 @@ class Notices:
     def give(self, topic: str, message: str) -> None:
         if topic not in self._topics:
             self._topics.add(topic)
-            warnings.warn(message, CredaxWarning, stacklevel=2)
+            notice(message)
 
 
 def excerpt(value: object) -> str:

@@ -3,6 +3,8 @@
 import base64
 import re
 
+MAX_IMAGE_BYTES = 50_000_000  # of a file
+
 # How an image that is given as a URL starts. Any other is a file's path.
 IMAGE_URLS = ("http://", "https://", "data:image/")
 

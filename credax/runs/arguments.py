@@ -1,28 +1,15 @@
 """From what a caller names to what it stands for: a panel, an agent, a calibration."""
 
-import os
 from os import PathLike
 from pathlib import Path
 
 from credax.errors import CredaxError
 from credax.lm import Agent, Panel, load_panel
 from credax.plumbing.data import MODELS
+from credax.plumbing.forks import refuse_after_fork  # noqa: F401
 from credax.selection import Calibration
 
 BATCH_WITH_MODELS, BATCH_WITHOUT_MODELS = 64, 256
-
-_calling_process: int | None = None
-
-
-def refuse_after_fork() -> None:
-    """Raise in a copy of a process that has used credax. JAX's threads are not copied with it."""
-    global _calling_process
-    _calling_process = _calling_process or os.getpid()
-    if _calling_process != os.getpid():
-        raise CredaxError(
-            "this process was forked from one that had used JAX, so it would hang. Start workers "
-            'with spawn: multiprocessing.get_context("spawn")'
-        )
 
 
 def find_calibration(

@@ -9,11 +9,12 @@ from typing import Any, Unpack, overload
 from credax.errors import CredaxError
 from credax.inputs import Declarations, Question, read_records
 from credax.lm import Failure
+from credax.plumbing.forks import refuse_after_fork
 from credax.runs import chain
 from credax.runs.arguments import (
     BATCH_WITHOUT_MODELS,
     find_calibration,
-    refuse_after_fork,
+   
     stop_margin_of,
 )
 from credax.selection import Calibration, Decision, Options

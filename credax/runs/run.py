@@ -14,6 +14,7 @@ from typing import Any, Unpack
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Declarations, Declared, Question, Sources, read_questions
 from credax.lm import Agent, Panel, RewardModel, Verifier
+from credax.plumbing.forks import refuse_after_fork
 from credax.plumbing.interrupts import keeping_interrupts
 from credax.runs import chain
 from credax.runs.arguments import (
@@ -22,7 +23,6 @@ from credax.runs.arguments import (
     find_agent,
     find_calibration,
     find_panel,
-    refuse_after_fork,
     stop_margin_of,
 )
 from credax.runs.result import Run
@@ -216,6 +216,8 @@ def run(
             costs=team.costs,
             learns=chosen.learns and (learn is None or bool(learn)),
         )
+        if plan.debate:
+            plan.debate.check_size(len(plan.generators))
         wanted = Wanted(plan, templates, chose_calibration=calibration is not None or bool(learn))
         reading = {"split": split, "columns": columns, "limit": limit, **declared}
         stream = _read(questions, team, agents, seed=seed, **reading)

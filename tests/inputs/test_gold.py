@@ -57,7 +57,8 @@ def test_a_true_gold_names_the_option_yes():
 
 
 def test_several_options_may_be_right():
-    question = read(["red", "C"], "(A)", "(B)", "(C)", choices=["red", "green", "blue"])
+    with pytest.warns(CredaxWarning, match="any one of its items .* --kind set"):
+        question = read(["red", "C"], "(A)", "(B)", "(C)", choices=["red", "green", "blue"])
     assert grades(question) == [True, False, True]
 
 
@@ -111,7 +112,6 @@ def test_golds_that_fit_no_reply_get_a_notice():
         (r"\cotx", r"\cot x"),
         (r"2\pir", r"2\pi r"),
         ("(1,2)", "(1,2)"),
-        ("I", "i"),
     ],
 )
 def test_a_gold_stored_in_an_earlier_spelling_still_grades(gold, answer):

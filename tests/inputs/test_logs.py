@@ -1,7 +1,7 @@
 """The logs of inspect_ai, lighteval and OpenAI's batches, and options in different orders.
 
-inspect_ai 0.3.298 wrote the files in `inspect_logs`, with its mock model. lighteval's own loggers
-wrote those in `lighteval_details`, from made-up replies.
+inspect_ai 0.3 wrote the files in `inspect_logs`, with its mock model; their tracebacks are blanked.
+lighteval's own loggers wrote those in `lighteval_details`, from made-up replies.
 """
 
 import json
@@ -71,6 +71,38 @@ def test_a_cut_off_inspect_log_is_refused(save, name):
         read(save(name, (LOGS / name).read_bytes()[:9000]))
 
 
+def test_several_right_options_are_a_set_as_inspect_grades_them():
+    partly, wholly = read(LOGS / "multiple-correct.eval")
+    assert (partly.kind, partly.reply_is_right(0), wholly.reply_is_right(0)) == ("set", False, True)
+
+
+def test_a_retry_does_not_repeat_the_finished_samples():
+    with pytest.warns(CredaxWarning, match="sample 3, epoch 1 has no reply"):
+        questions = read(*sorted(LOGS.glob("retried-*")))
+    assert [len(question.candidates) for question in questions] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("name", ["errored-midway", "invalidated"])
+def test_a_sample_that_crashed_or_was_invalidated_is_no_reply(name):
+    with pytest.warns(CredaxWarning, match="has no reply"):
+        assert [question.candidates for question in read(LOGS / f"{name}.eval")] == [()]
+
+
+@pytest.mark.parametrize("name", ["shuffle-unparsed", "shuffle-cot"])
+def test_replies_to_shuffled_options_keep_their_option(name):
+    for question in read(LOGS / f"{name}.eval"):
+        assert (question.choices[0], question.gold, answers(question)) == ("Paris", "A", ["A"])
+
+
+def test_a_question_keeps_its_earlier_turns():
+    first, second = read(LOGS / "multi-turn.eval")
+    assert first.question == (
+        "system: Be brief.\n\nuser: Tom has 3 apples.\n\nassistant: Noted.\n\n"
+        "user: How many after eating one?"
+    )
+    assert "9 apples" in second.question
+
+
 def test_logs_with_options_in_other_orders_are_joined():
     with pytest.warns(CredaxWarning, match="another order"):
         (question,) = read(*(LOGS / f"planets-{name}.eval" for name in ("ann", "bob", "cy")))
@@ -132,6 +164,14 @@ def test_requests_with_one_prompt_are_samples_and_a_failed_one_is_left_out(save)
         assert [(q.id, answers(q)) for q in read(requests, results)] == [("a", ["2", "3"])]
     with pytest.raises(CredaxError, match="give its input file too"):
         read(results)
+
+
+def test_a_batch_keeps_a_passage_in_the_system_turn(save):
+    requests = [request(name, "Who left?") for name in ("Ann", "Bob")]
+    for each in requests:
+        each["body"]["messages"][0]["content"] = f"{each['custom_id']} left."
+    path = save("both.jsonl", [*requests, result("Ann", "Ann"), result("Bob", "Bob")])
+    assert [q.question for q in read(path)] == ["Ann left.\n\nWho left?", "Bob left.\n\nWho left?"]
 
 
 def test_a_batch_of_responses(save):

@@ -123,6 +123,13 @@ def test_one_row_per_answer_in_a_table(save):
     ]
 
 
+def test_a_row_that_stands_several_times_gets_a_notice_unless_it_is_numbered(save):
+    rows = "?,a,cat,1\n?,b,dog,1\n?,b,dog,2\n?,b,dog,3\n"
+    assert len(read(save("q.csv", "question,agent,text,sample\n" + rows))[0].candidates) == 4
+    with pytest.warns(CredaxWarning, match="line 3: this row stands 3 times"):
+        read(save("q.csv", "question,agent,text,gold\n" + "?,a,cat,1\n" + "?,b,dog,1\n" * 3))
+
+
 def test_a_named_reply_column_takes_the_files_name_as_agent(save):
     files = [save(f"{name}.csv", f"question,out\n?,{name}!\n") for name in "ab"]
     (question,) = read(*files, columns={"text": "out"})

@@ -281,6 +281,13 @@ def test_choices_may_be_an_array_as_numpy_prints_it(save):
     assert next(iter(read_questions(path))).choices == ("dark red", "it's", "blue")
 
 
+def test_a_packed_file_that_is_read_whole_is_refused_at_its_limit(save):
+    path = save("spaces.gz", gzip.compress(b" " * 1001))
+    assert len(_text.read_text(path, most=1001)) == 1001
+    with pytest.raises(CredaxError, match="longer than 1,000 characters"):
+        _text.read_text(path, most=1000)
+
+
 def test_excels_code_page_is_read_with_a_notice(save):
     path = save("q.csv", "question\n" + "Plain?\n" * 50_000 + "Janet’s café 3 × 4?", "cp1252")
     with pytest.warns(CredaxWarning, match="Windows-1252"):

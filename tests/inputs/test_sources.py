@@ -4,6 +4,7 @@ import datetime
 import io
 import json
 import sys
+import zipfile
 
 import openpyxl
 import pytest
@@ -11,6 +12,7 @@ import pytest
 from credax.claims import Candidate
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question, read_questions
+from credax.inputs.formats import workbooks
 
 pytestmark = pytest.mark.filterwarnings("error::credax.errors.CredaxWarning")
 
@@ -76,6 +78,40 @@ def test_a_formula_that_was_never_calculated_gets_a_notice(tmp_path):
     path = workbook(tmp_path / "q.xlsx", Quiz=[["question", "gold"], ["Sum?", "=1+2"]])
     with pytest.warns(CredaxWarning, match=r"cell B2: the formula '=1\+2' is saved as empty"):
         assert read(path)[0].gold is None
+
+
+@pytest.mark.parametrize(
+    ("limit", "message"),
+    [
+        ("MAX_UNPACKED_BYTES", "bytes when unpacked, and the limit is 50"),
+        ("MAX_RECORD_CHARACTERS", "100 characters, and the limit is 50"),
+    ],
+)
+def test_a_workbook_past_a_limit_is_refused(tmp_path, monkeypatch, limit, message):
+    monkeypatch.setattr(workbooks, limit, 50)
+    with pytest.raises(CredaxError, match=f"q.xlsx.*{message}"):
+        read(workbook(tmp_path / "q.xlsx", Quiz=[["question"], ["x" * 100]]))
+
+
+def test_a_row_past_a_sheets_end_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(workbooks, "_MAX_ROWS", 100)
+    sound = workbook(tmp_path / "sound.xlsx", Quiz=[["question"], ["Far?"]])
+    with zipfile.ZipFile(sound) as old, zipfile.ZipFile(tmp_path / "q.xlsx", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b'<row r="2"', b'<row r="2000000000"'))
+    with pytest.raises(CredaxError, match="rows or more, and the limit is 100"):
+        read(tmp_path / "q.xlsx")
+
+
+def test_an_image_past_the_limit_is_refused_unread(save):
+    with save("huge.png", b"\x89PNG").open("ab") as image:
+        image.truncate(60_000_000)
+    with pytest.raises(CredaxError, match=r"huge\.png, and the limit is 50,000,000"):
+        read(save("q.jsonl", [{"question": "?", "image": "huge.png"}]))
+
+
+def test_a_limit_past_any_count_takes_all(save):
+    assert len(read(save("q.csv", CSV), limit=10**20)) == 4
 
 
 @pytest.mark.parametrize("text", ["id;question\n1;Café?\n", '{"id": 1, "question": "Café?"}'])

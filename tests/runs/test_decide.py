@@ -1,5 +1,7 @@
+import os
 import pickle
 import sqlite3
+import sys
 import tempfile
 import warnings
 from pathlib import Path
@@ -25,6 +27,28 @@ def test_replies_in_any_form_give_one_decision_and_touch_no_file(monkeypatch):
     ]
     assert pickle.loads(pickle.dumps(decision)).answers[0].candidates == (0, 2)
     assert credax.decide("How many?", list(REPLIES.values())).answer == "14"
+
+
+def test_a_dict_passes_through_no_file_reader():
+    record = {"question": "How many?", "gold": 14, "candidates": REPLIES}
+    credax.decide(record)  # so that importing is not counted
+    files = set()
+    sys.setprofile(lambda frame, *_: files.add(Path(frame.f_code.co_filename)))
+    try:
+        credax.decide(record)
+    finally:
+        sys.setprofile(None)
+    places = {file.parts[-3:-1] for file in files}
+    assert ("credax", "inputs") in places
+    assert not places & {("inputs", "formats"), ("inputs", "logs")}
+
+
+@pytest.mark.parametrize("call", [credax.decide, credax.run, credax.fit])
+def test_a_forked_process_is_told_to_use_spawn(monkeypatch, call):
+    credax.decide("How many?", REPLIES)
+    monkeypatch.setattr(os, "getpid", lambda parent=os.getpid(): parent + 1)  # noqa: B008
+    with pytest.raises(CredaxError, match="spawn"):
+        call(sums(1, recorded=True))
 
 
 @pytest.mark.parametrize("settings", [{}, {"learn": False}, {"early_stop": True}, {"beta": 0.1}])

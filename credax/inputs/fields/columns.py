@@ -22,6 +22,7 @@ _NAMES = {
     "aliases": ("aliases",),
     "kind": ("kind",),
     "classes": ("classes",),
+    "classes_found": ("classesfound",),
     "answer_at": ("answerat",),
     "answer_pattern": ("answerpattern",),
     "abstain": ("abstain",),

@@ -2,17 +2,18 @@
 
 import math
 import re
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import lru_cache
+from itertools import chain
 from string import ascii_uppercase
 from typing import Any, NamedTuple
 
 from credax.answers import AnswerForm, extract_answer, normalise_gold, same_answer
 from credax.answers.replies.code import is_about_code
-from credax.errors import CredaxError, CredaxWarning
+from credax.errors import CredaxError
 from credax.inputs.fields.spreadsheets import is_spreadsheet_date
 from credax.inputs.fields.values import (
     MAX_NAME_CHARACTERS,
@@ -24,7 +25,7 @@ from credax.inputs.fields.values import (
     unpacked,
 )
 from credax.inputs.question import Question
-from credax.inputs.rows import SheetDate, excerpt
+from credax.inputs.rows import SheetDate, excerpt, notice
 from credax.plumbing.limits import MAX_LITERAL_CHARACTERS, refuse_past
 
 _EXPONENT = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?[eE][-+]?[0-9]{1,2}")
@@ -73,10 +74,6 @@ class GoldReader:
     form: AnswerForm
     verbatim: bool = False
 
-    def __post_init__(self) -> None:
-        if isinstance(self.form, str):
-            object.__setattr__(self, "form", AnswerForm(self.form))
-
     def read_fields(self, fields: Mapping[str, Any]) -> Golds:
         """From a record's gold, or from the number that it has in a gold's place."""
         gold = fields.get("gold")
@@ -92,6 +89,8 @@ class GoldReader:
         Raises:
             DoubtfulGoldError: If the gold is in doubt, or every item of a list of golds.
         """
+        if aliases is None and isinstance(gold, str) and gold in self.options:
+            return self._option(gold), ()
         gold, kind = gold.tolist() if hasattr(gold, "tolist") else gold, self.form.kind
         if isinstance(gold, dict) and "value" in gold and kind != "literal":  # TriviaQA
             gold = [gold["value"], *_listed(gold.get("aliases"))]
@@ -226,6 +225,10 @@ def read_gold(question: Question, written: Any, verbatim: bool = False) -> Golds
         DoubtfulGoldError: If it is no answer to this question, or can be read in two ways.
     """
     options = dict(zip(ascii_uppercase, question.choices or (), strict=False))
+    if question.classes_found:
+        gold, aliases = read_gold(replace(question, classes=(), classes_found=False), written)
+        named = tuple(as_class(alias, question.classes) for alias in aliases)
+        return gold and as_class(gold, question.classes), named
     reader = GoldReader(question.question, options, question.form, verbatim)
     gold, aliases = reader.read(written, None)
     if has_printed_list(replace(question, gold=gold)):
@@ -233,13 +236,11 @@ def read_gold(question: Question, written: Any, verbatim: bool = False) -> Golds
     return gold, aliases
 
 
-def with_printed_list_read(question: Question) -> Question:
-    gold, aliases = (
-        read_gold(question, question.gold)
-        if has_printed_list(question)
-        else (question.gold, question.aliases)
-    )
-    return replace(question, gold=gold, aliases=aliases)
+@lru_cache(maxsize=4096)
+def as_class(gold: str, found: tuple[str, ...]) -> str:
+    """A gold as one of the classes that were `found`. One that no agent gave stays as it is."""
+    spelt_alike = (name for name in found if name.casefold() == gold.casefold())
+    return next(chain(spelt_alike, (name for name in found if same_answer(name, gold))), gold)
 
 
 def has_printed_list(question: Question) -> bool:
@@ -286,9 +287,7 @@ def noting_unmatched(questions: Iterable[Question]) -> Iterator[Question]:
                     )
         yield question
     if compared >= _FEWEST_COMPARED and matched <= _ALMOST_NONE * compared:
-        warnings.warn(
+        notice(
             f"almost no reply matches any gold: only on {matched} of the first {compared} labelled "
-            f"questions. For one, {example}. Check the gold's column, and the kind (--kind)",
-            CredaxWarning,
-            stacklevel=2,
+            f"questions. For one, {example}. Check the gold's column, and the kind (--kind)"
         )

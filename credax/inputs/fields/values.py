@@ -17,8 +17,8 @@ from typing import Any
 from credax.answers.form import check_kind
 from credax.errors import CredaxError
 from credax.inputs.rows import excerpt
-from credax.plumbing.images import IMAGE_URLS, data_url, image_format
-from credax.plumbing.limits import MAX_CHOICES
+from credax.plumbing.images import IMAGE_URLS, MAX_IMAGE_BYTES, data_url, image_format
+from credax.plumbing.limits import MAX_CHOICES, refuse_past
 from credax.plumbing.text import well_formed
 
 MAX_NAME_CHARACTERS = 1_000
@@ -40,7 +40,7 @@ def is_missing(text: str) -> bool:
 
 def is_list(value: Any) -> bool:
     """Whether a value is a list, a tuple or an array."""
-    return isinstance(value, list | tuple) or bool(getattr(value, "ndim", 0))
+    return isinstance(value, (list, tuple)) or bool(getattr(value, "ndim", 0))
 
 
 def as_text(value: Any, field: str) -> str:
@@ -49,7 +49,7 @@ def as_text(value: Any, field: str) -> str:
         if not value.isascii():
             # A reply cut off inside an emoji leaves half a pair, which no file could store.
             value = unicodedata.normalize("NFC", well_formed(value))
-        return value.replace("\r\n", "\n").replace("\r", "\n")
+        return value.replace("\r\n", "\n").replace("\r", "\n") if "\r" in value else value
     if is_blank(value):
         return ""
     if isinstance(value, float) and math.isfinite(value):
@@ -69,6 +69,8 @@ def as_name(value: Any, field: str) -> str:
 
 def as_count(value: Any, field: str) -> int:
     """A whole number from 0; 0 if the cell is empty."""
+    if value is None:
+        return 0
     text = as_name(value, field).removesuffix(".0") or "0"
     if not re.fullmatch("[0-9]{1,6}", text):
         raise CredaxError(f"the {field} must be a whole number from 0, not {excerpt(value)}")
@@ -106,21 +108,22 @@ def as_choices(value: Any) -> dict[str, str]:
     value = unpacked(value)
     if is_blank(value):
         return {}
-    if isinstance(value, Mapping) and "text" in value:
-        labels, texts = unpacked(value.get("label")), unpacked(value["text"])
-    elif isinstance(value, Mapping):
+    labels, texts = None, value
+    if isinstance(value, Mapping):
         labels, texts = list(value), list(value.values())
-    elif isinstance(value, list | tuple) and all(isinstance(v, Mapping) for v in value):
+        if "text" in value:
+            labels, texts = unpacked(value.get("label")), unpacked(value["text"])
+    elif is_list(value) and all(isinstance(v, dict) for v in value):
         labels, texts = [v.get("label") for v in value], [v.get("text", v) for v in value]
-    else:
-        labels, texts = None, value
-    if not isinstance(texts, list | tuple):
+    if not is_list(texts):
         raise CredaxError(
             f'the choices must be a list such as ["red", "green"], not {excerpt(value)}'
         )
     texts = [as_text(text, "option").strip() for text in texts]
     labels = [as_name(label, "option's label").upper() for label in labels or ()]
     if not labels or not all(labels):
+        if 1 < len(texts) <= MAX_CHOICES and texts[-1]:
+            return dict(zip(ascii_uppercase, texts, strict=False))
         labels = list(ascii_uppercase[: len(texts)])
     if len(texts) > MAX_CHOICES:
         raise CredaxError(
@@ -140,14 +143,13 @@ def as_choices(value: Any) -> dict[str, str]:
 
 def as_images(value: Any, folder: Path) -> list[str]:
     """URLs as they are, stored bytes as data URLs, and paths made absolute from `folder`."""
-    value = unpacked(value)
+    if is_blank(value := unpacked(value)):
+        return []
     if isinstance(value, list | tuple):
         return [image for item in value for image in as_images(item, folder)]
     if isinstance(value, Mapping) and isinstance(data := value.get("bytes"), bytes):
         kind = image_format(data) or "jpeg"
         return [data_url(data, kind)]
-    if is_blank(value):
-        return []
     if not isinstance(value, str | Path):
         raise CredaxError(f"an image must be a path or a URL, not {excerpt(value)}")
     name = str(value).strip()
@@ -160,4 +162,5 @@ def as_images(value: Any, folder: Path) -> list[str]:
     path = (folder / as_name(name, "image's path")).absolute()
     if not path.is_file():
         raise CredaxError(f"the image {path} does not exist")
+    refuse_past(MAX_IMAGE_BYTES, path.stat().st_size, f"bytes in {path}", "scale the image down")
     return [str(path)]

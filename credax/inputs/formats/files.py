@@ -7,13 +7,13 @@ from collections.abc import Iterator, Mapping
 from os import PathLike, fspath
 from pathlib import Path
 
-from credax.errors import CredaxError, CredaxWarning
+from credax.errors import CredaxError
 from credax.inputs.formats import hub
 from credax.inputs.formats.json_files import json_rows
 from credax.inputs.formats.tables import table_rows
 from credax.inputs.formats.workbooks import workbook_rows
 from credax.inputs.logs import inspect_ai, lighteval
-from credax.inputs.rows import Origin, Row
+from credax.inputs.rows import Origin, Row, notice
 from credax.plumbing.run_files import QUESTIONS, written_by_a_run
 from credax.plumbing.text import STANDARD_INPUT, open_text, start_of, unzipped
 
@@ -79,11 +79,7 @@ def find_files(source: str | PathLike[str], split: str | None) -> list[Origin]:
     splits_found = {min(splits) for splits in map(named_splits, files) if splits}
     if split is None and len(splits_found) > 1:
         split = "test"
-        warnings.warn(
-            f"{name} holds several splits: reading 'test'. Choose another with --split",
-            CredaxWarning,
-            stacklevel=2,
-        )
+        notice(f"{name} holds several splits: reading 'test'. Choose another with --split")
     if split is not None:
         files = [file for file in files if split in (named_splits(file) or {split})]
     return [Origin(str(file), _stem(file), file) for file in files]
@@ -140,7 +136,7 @@ def _folder_files(folder: Path) -> list[Path]:
         remark = f"; {passed_over}" if others else ""
         raise CredaxError(f"{folder}: the folder holds no {suffixes} files{remark}")
     if others:
-        warnings.warn(f"{folder}: {passed_over}", CredaxWarning, stacklevel=2)
+        notice(f"{folder}: {passed_over}")
     return files
 
 

@@ -1,13 +1,12 @@
 """Where a table starts, what separates its cells, and whether its columns have names."""
 
 import re
-import warnings
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from credax.errors import CredaxError, CredaxWarning
+from credax.errors import CredaxError
 from credax.inputs.fields.columns import header_score, list_keys
-from credax.inputs.rows import Origin, excerpt
+from credax.inputs.rows import Origin, excerpt, notice
 
 HEAD_LINES = 50
 MMLU_HEADER = ["question", "A", "B", "C", "D", "gold"]
@@ -93,11 +92,9 @@ def _check_headerless(rows: list[TableRow], origin: Origin) -> None:
             "names the columns, such as id,question,A,B,C,gold"
         )
     if not MMLU_SPLIT.search(origin.file_stem):
-        warnings.warn(
+        notice(
             f"{origin.name} has no header, and is read as MMLU is: {','.join(MMLU_HEADER)}. "
-            "If the columns are others, add a first line that names them",
-            CredaxWarning,
-            stacklevel=2,
+            "If the columns are others, add a first line that names them"
         )
 
 

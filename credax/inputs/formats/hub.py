@@ -57,8 +57,8 @@ def _name_and_subsets(source: str) -> tuple[str, list[str]]:
     address, _, listed = source.removeprefix(_PREFIX).removeprefix("datasets/").partition(":")
     steps = address.split("/")
     name, path = "/".join(steps[:2]), "/".join(steps[2:])
-    subsets = (subset.strip(" /") for subset in [path, *listed.split(",")])
-    return name, [subset for subset in subsets if subset]
+    subsets = filter(None, (subset.strip(" /") for subset in [path, *listed.split(",")]))
+    return name, [_NO_SUBSET if subset == "default" else subset for subset in subsets]
 
 
 def _patterns(short_name: str, subset: str, split: str) -> dict[str, bool]:

@@ -53,7 +53,9 @@ def json_records(stream: TextIO, name: str, *, keep_going: bool = False) -> Iter
     for number, line in enumerate(limited_lines(stream, name), 1):
         if text := line.strip(_BETWEEN_RECORDS):
             try:
-                value = _shallow(json.loads(text, object_pairs_hook=_without_repeats))
+                value = _DECODER.decode(text)
+                if text.count("{") + text.count("[") > _MAX_DEPTH:
+                    _check_depth(value)
             except (CredaxError, ValueError, RecursionError) as error:
                 if not keep_going:
                     raise CredaxError(f"{name}, line {number}: {_cause(error)}") from None
@@ -123,8 +125,11 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return record
 
 
-def _shallow(value: Any) -> Any:
-    """The value, unless it is nested so deeply that later steps would run out of stack."""
+_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
+
+
+def _check_depth(value: Any) -> None:
+    """Refuse a value that is nested so deeply that later steps would run out of stack."""
     level: Iterable[Any] = [[value]]
     for _ in range(_MAX_DEPTH + 1):
         level = [
@@ -134,7 +139,7 @@ def _shallow(value: Any) -> Any:
             if isinstance(child, (dict, list))
         ]
         if not level:
-            return value
+            return
     raise CredaxError(_TOO_DEEP)
 
 

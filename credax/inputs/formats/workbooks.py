@@ -2,19 +2,24 @@
 
 import datetime
 import warnings
+import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager
 from fractions import Fraction
 from itertools import chain, islice
 from typing import Any
 
-from credax.errors import CredaxError, CredaxWarning
+from credax.errors import CredaxError
 from credax.inputs.fields.columns import list_keys
 from credax.inputs.fields.values import as_text
 from credax.inputs.formats.headers import HEAD_LINES, TableRow, find_start
+from credax.inputs.formats.json_records import MAX_RECORD_CHARACTERS
 from credax.inputs.formats.tables import rows_from
-from credax.inputs.rows import Origin, Row, SheetDate, excerpt
+from credax.inputs.rows import Origin, Row, SheetDate, excerpt, notice
+from credax.plumbing.limits import refuse_past
 
+MAX_UNPACKED_BYTES = 200_000_000  # some hundred thousand rows
+_MAX_ROWS = 1_048_576  # as in Excel
 _DIGITS = 15  # as many as Excel keeps
 _LARGEST_DENOMINATOR = 9_999  # of a cell that is formatted as a fraction
 
@@ -35,7 +40,7 @@ def workbook_rows(origin: Origin, columns: Mapping[str, str]) -> Iterator[Row]:
                 continue
             if others := [other.title for other in filled if other is not sheet]:
                 message = f"reading the sheet {sheet.title!r}, not {list_keys(others)}"
-                warnings.warn(f"{origin.name}: {message}", CredaxWarning, stacklevel=2)
+                notice(f"{origin.name}: {message}")
             _note_uncalculated(sheet, origin)
             width = max(len(line.cells) for line in head)
             padded = (
@@ -55,6 +60,9 @@ def _opened(origin: Origin, saved_values: bool) -> AbstractContextManager[Any]:
 
     path = origin.path or origin.name
     with _reading(origin), warnings.catch_warnings(action="ignore"):  # on styles and macros
+        with zipfile.ZipFile(path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+        refuse_past(MAX_UNPACKED_BYTES, size, "bytes when unpacked", "it is too large")
         return closing(openpyxl.load_workbook(path, read_only=True, data_only=saved_values))
 
 
@@ -63,15 +71,15 @@ def _note_uncalculated(sheet: Any, origin: Origin) -> None:
     with _opened(origin, saved_values=False) as book, _reading(origin):
         written = book[sheet.title]
         written.reset_dimensions()
-        values = chain.from_iterable(sheet.iter_rows(values_only=True))
-        cells = zip(chain.from_iterable(written.iter_rows()), values, strict=False)
+        values = chain.from_iterable(islice(sheet.iter_rows(values_only=True), _MAX_ROWS))
+        cells = zip(
+            chain.from_iterable(islice(written.iter_rows(), _MAX_ROWS)), values, strict=False
+        )
         found = next((c for c, value in cells if c.data_type == "f" and value in (None, 0)), None)
     if found is not None:
-        warnings.warn(
+        notice(
             f"{origin.name}, cell {found.coordinate}: the formula {excerpt(found.value)} is saved "
-            "as empty or 0. If that is wrong, open the workbook in a spreadsheet and save it again",
-            CredaxWarning,
-            stacklevel=2,
+            "as empty or 0. If that is wrong, open the workbook in a spreadsheet and save it again"
         )
 
 
@@ -89,7 +97,11 @@ def _lines(sheet: Any, origin: Origin) -> Iterator[TableRow]:
     with _reading(origin):
         sheet.reset_dimensions()  # some programs record the sheet's size wrongly
         for number, row in enumerate(sheet.iter_rows(), 1):
+            refuse_past(_MAX_ROWS, number, "rows or more", "it is too long")
             cells = [_shown(cell.value, cell.number_format or "") for cell in row]
+            refuse_past(
+                MAX_RECORD_CHARACTERS, sum(map(len, cells)), "characters", "a row is too long"
+            )
             if any(cell.strip() for cell in cells):
                 yield TableRow(number, cells)
 

@@ -46,7 +46,7 @@ class DetailReader:
             names = [listed] if listed in cells else listed.split(",")
             for name in names:
                 self._read_named(detail, name.strip(), drafts, cells, row)
-        if row.fields is None:  # a log's own scores are grades against the gold
+        if cells and row.fields is None:  # a log's own scores are grades against the gold
             self._read_usual(drafts, cells, row)
         for draft in drafts:
             self._read_usual([draft], draft.cells, row, own=True)

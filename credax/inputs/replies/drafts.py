@@ -11,8 +11,10 @@ from credax.inputs.fields.columns import candidate_layout, list_keys
 from credax.inputs.replies.scores import as_scores, as_step_scores
 from credax.inputs.rows import excerpt
 
+_PLAIN_KEYS = {"agent", "text"}
 
-@dataclass
+
+@dataclass(slots=True)
 class DraftCandidate:
     """A candidate that is still being put together. `cells` is its own object, if it has one."""
 
@@ -69,6 +71,20 @@ def agent_drafts(agent: str, texts: Any, turn: int = 0) -> list[DraftCandidate]:
         DraftCandidate(agent, values.as_text(text, "reply"), turn, listed=True)
         for text in values.unpacked(texts)
     ]
+
+
+def plain_candidates(candidates: Any) -> list[Candidate] | None:
+    """The usual list of agents and texts, read without drafts. None if it has anything else."""
+    if not isinstance(candidates, list):
+        return None
+    plain = []
+    for item in candidates:
+        if not isinstance(item, dict) or item.keys() != _PLAIN_KEYS:
+            return None
+        if not (agent := values.as_name(item["agent"], "agent")):
+            return None
+        plain.append(Candidate(agent, values.as_text(item["text"], "reply")))
+    return plain
 
 
 def nested_drafts(candidates: Any) -> list[DraftCandidate]:

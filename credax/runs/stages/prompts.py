@@ -1,9 +1,11 @@
 """What the agents are asked. A panel file's `[prompts]` table replaces any of the templates."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from string import ascii_uppercase
+from typing import Any
 
 from credax.errors import CredaxError
 from credax.inputs import Question
@@ -89,14 +91,54 @@ class Prompts:
         return [{"role": "user", "content": _fill(self.verdict, answer=reply, **parts)}]
 
     def _first_turn(self, question: Question) -> str:
-        template = self.multiple_choice if question.choices else self.question
-        return _fill(template, **_parts(question))
+        name = "multiple_choice" if question.choices else "question"
+        template = getattr(self, name)
+        closing = _declared_closing(question)
+        if closing is None or template != getattr(Prompts, name):
+            return _fill(template, **_parts(question))
+        # The default template's last paragraph would ask for an answer in another form.
+        return _fill(template.rpartition("\n\n")[0], **_parts(question)) + closing
 
 
 def _parts(question: Question) -> dict[str, str]:
+    """The values of the placeholders. Any template gets the classes and fields with the question."""
     options = zip(ascii_uppercase, question.choices or (), strict=False)
     choices = "\n".join(f"({letter}) {text}" for letter, text in options)
-    return {"question": question.question, "choices": choices}
+    paragraphs = [question.question]
+    # Found classes are what other agents said, which a new agent must not be told.
+    if question.classes and not question.classes_found:
+        listed = "".join(f"\n- {name}" for name in question.classes)
+        paragraphs.append(f"The possible answers are:{listed}")
+    if question.answer_at:
+        shape = json.dumps(_shape(question.fields or [question.answer_at]), ensure_ascii=False)
+        paragraphs.append(f"Answer with a JSON object of this form: {shape}")
+    return {"question": "\n\n".join(paragraphs), "choices": choices}
+
+
+def _declared_closing(question: Question) -> str | None:
+    """How a default prompt ends for a question with declared answers; None for any other."""
+    if question.answer_at:
+        return "\n\nReply with that JSON object alone."
+    if question.answer_pattern:
+        return ""  # no words describe a pattern, so the question has to ask for its form
+    if question.kind != "set":
+        return None
+    items = "the letters of all right options" if question.choices else "all right answers"
+    return (
+        '\n\nReason step by step, then end with a line of the form "The answer is X.", '
+        f"where X lists {items}, with commas between them."
+    )
+
+
+def _shape(paths: Sequence[str]) -> Any:
+    """An example of the JSON that has a value at each dotted path. A number leads into a list."""
+    rests: dict[str, list[str]] = {}
+    for key, _, rest in (path.partition(".") for path in paths if path):
+        rests.setdefault(key, []).append(rest)
+    inner = {key: _shape(rest) for key, rest in rests.items()}
+    if inner and all(key.removeprefix("-").isdecimal() for key in inner):
+        return list(inner.values())
+    return inner or "..."
 
 
 def _fill(template: str, **values: str) -> str:

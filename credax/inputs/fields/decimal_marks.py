@@ -1,1 +1,0 @@
-from credax.inputs.fields.spreadsheets import note_doubtful_marks  # noqa: F401
