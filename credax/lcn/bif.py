@@ -1,7 +1,7 @@
 """Reading Bayesian networks in the Bayesian Interchange Format (BIF)."""
 
 import re
-from itertools import product
+from itertools import groupby, product
 from math import prod
 
 from credax.lcn.network import Network
@@ -186,10 +186,5 @@ class _Reader:
 
 
 def _between_commas(words: list[str]) -> list[str]:
-    groups: list[list[str]] = [[]]
-    for word in words:
-        if word in (",", "|"):
-            groups.append([])
-        else:
-            groups[-1].append(word)
-    return [" ".join(group) for group in groups if group]
+    groups = groupby(words, lambda word: word in (",", "|"))
+    return [" ".join(group) for separates, group in groups if not separates]

@@ -7,7 +7,7 @@ from numbers import Real
 import numpy as np
 
 from credax.errors import CredaxError
-from credax.lcn.network import ManyValuedNetwork, Network
+from credax.lcn.network import Network
 from credax.lcn.sentences import VertexList
 
 # Lower ends that sum to within this of 1 leave a row a single distribution.
@@ -24,9 +24,6 @@ def contaminated(network: Network, share: float) -> Network:
     widened = network.with_bounds(
         (kept * network.lower).tolist(), np.minimum(kept * network.upper + share, 1).tolist()
     )
-    if not isinstance(widened, ManyValuedNetwork):
-        return widened
-    assert isinstance(network, ManyValuedNetwork)
     _check_precise(network)
 
     def moved(row: VertexList) -> VertexList:
@@ -38,7 +35,7 @@ def contaminated(network: Network, share: float) -> Network:
     return replace(widened, vertex_lists=tuple(map(moved, network.vertex_lists)))
 
 
-def _check_precise(network: ManyValuedNetwork) -> None:
+def _check_precise(network: Network) -> None:
     """With three values or more, widening the intervals of any other row would admit too much."""
     totals: dict[tuple, float] = defaultdict(float)
     for sentence in (each for each in network.sentences if not each.formula.operands):

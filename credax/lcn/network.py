@@ -44,9 +44,15 @@ class Independence(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Network(Displayed):
-    """Every distribution that meets the sentences and the Markov condition."""
+    """Every distribution that meets the sentences and the Markov condition.
+
+    Only a `ManyValuedNetwork` has variables with `declared` values, and lists of vertices.
+    """
 
     sentences: tuple[Sentence, ...]
+    declared: Declared = ()
+    vertex_lists: tuple[VertexList, ...] = ()
+    _kind = "atom"
 
     @classmethod
     def from_sentences(
@@ -95,18 +101,22 @@ class Network(Displayed):
 
     @cached_property
     def atoms(self) -> tuple[str, ...]:
-        """In order of first appearance."""
-        return tuple(self.parents)
+        """Each value of each declared variable, and then the Boolean ones as they first appear."""
+        return tuple(self.places if self.declared else self.parents)
 
     @cached_property
     def parents(self) -> Mapping[str, tuple[str, ...]]:
-        found: dict[str, tuple[str, ...]] = {}
-        for sentence in self.sentences:
-            own, given = sentence.formula.atoms, sentence.given.atoms if sentence.given else ()
+        found: dict[str, tuple[str, ...]] = {name: () for name, _ in self.declared}
+        links = [(each.formula.atoms, each.given, each.coupled) for each in self.sentences]
+        links += [((row.variable,), row.given, False) for row in self.vertex_lists]
+        for own, condition, coupled in links:
+            given = condition.atoms if condition else ()
+            if self.declared:
+                own, given = variables_of(own), variables_of(given)
             for atom in own + given:
                 if atom not in found:
                     found[atom] = ()
-            linked = given + own if sentence.coupled and len(own) > 1 else given
+            linked = given + own if coupled and len(own) > 1 else given
             for atom in own:
                 # Most sentences are a further row of a table, and name no new parent.
                 if found[atom] != linked:
@@ -118,12 +128,18 @@ class Network(Displayed):
     @cached_property
     def values(self) -> Mapping[str, Values]:
         """The values of each variable. Those of a Boolean one are False and True."""
-        return MappingProxyType(dict.fromkeys(self.parents, (False, True)))
+        return MappingProxyType(dict.fromkeys(self.parents, (False, True)) | dict(self.declared))
 
     @cached_property
     def places(self) -> Mapping[str, tuple[str, int]]:
         """Each atom's variable, and the position of the value at which the atom is true."""
-        return MappingProxyType({atom: (atom, 1) for atom in self.parents})
+        found = {
+            value_atom(name, value): (name, position)
+            for name, values in self.declared
+            for position, value in enumerate(values)
+        }
+        declared = dict(self.declared)
+        return MappingProxyType(found | {x: (x, 1) for x in self.parents if x not in declared})
 
     @cached_property
     def children(self) -> Mapping[str, tuple[str, ...]]:
@@ -166,10 +182,12 @@ class Network(Displayed):
 
     def check_atoms(self, formula: Formula) -> None:
         """Raise `CredaxError` if `formula` has an atom that the network lacks."""
-        for atom in formula.atoms:
-            if atom not in self.parents:
-                known = listed(self.atoms)
-                raise CredaxError(f"the network has no atom {atom!r}; its atoms are {known}")
+        for atom in (atom for atom in formula.atoms if atom not in self.places):
+            name = split_atom(atom)[0]
+            if name not in self.parents:
+                kind, known = self._kind, listed(map(written_name, self.parents))
+                raise CredaxError(f"the network has no {kind} {name!r}; its {kind}s are {known}")
+            check_declared(atom, dict(self.declared))
 
     def descendants(self, atom: str) -> set[str]:
         """The atoms reached from `atom` without passing through one of its parents."""
@@ -185,16 +203,23 @@ class Network(Displayed):
         return found
 
     def to_text(self) -> str:
-        return "".join(f"{sentence}\n" for sentence in self.sentences)
+        lines = [
+            f"{written_name(name)} in {{{', '.join(map(written_value, values))}}}"
+            for name, values in self.declared
+        ]
+        return "".join(f"{line}\n" for line in (*lines, *self.sentences, *self.vertex_lists))
 
     def save(self, path: str | PathLike[str]) -> None:
         replace_file(Path(path), [self.to_text().encode()])
 
     def __reduce__(self) -> tuple:
-        return Network, (self.sentences,)
+        return type(self), (self.sentences, self.declared, self.vertex_lists)
 
     def __repr__(self) -> str:
-        return f"<Network: {len(self.atoms)} atoms, {len(self.sentences)} sentences>"
+        parts = [counted(len(self.parents), self._kind), counted(len(self.sentences), "sentence")]
+        if self.vertex_lists:
+            parts.append(counted(len(self.vertex_lists), "vertex list"))
+        return f"<Network: {', '.join(parts)}>"
 
 
 class VertexListError(CredaxError):
@@ -213,8 +238,7 @@ class ManyValuedNetwork(Network):
     `children` and the Markov condition speak of variables.
     """
 
-    declared: Declared
-    vertex_lists: tuple[VertexList, ...] = ()
+    _kind = "variable"
 
     def __post_init__(self) -> None:
         for name, values in self.declared:
@@ -228,58 +252,8 @@ class ManyValuedNetwork(Network):
         self._check_vertex_lists(declared)
 
     @cached_property
-    def parents(self) -> Mapping[str, tuple[str, ...]]:
-        found: dict[str, dict[str, None]] = {name: {} for name, _ in self.declared}
-        links = [(variables_of(s.formula.atoms), s.given, s.coupled) for s in self.sentences]
-        links += [((row.variable,), row.given, False) for row in self.vertex_lists]
-        for own, condition, coupled in links:
-            given = variables_of(condition.atoms) if condition else ()
-            for name in own + given:
-                found.setdefault(name, {})
-            linked = given + own if coupled else given
-            for name in own:
-                found[name].update((other, None) for other in linked if other != name)
-        return MappingProxyType({name: tuple(parents) for name, parents in found.items()})
-
-    @cached_property
-    def values(self) -> Mapping[str, Values]:
-        return MappingProxyType(dict.fromkeys(self.parents, (False, True)) | dict(self.declared))
-
-    @cached_property
-    def atoms(self) -> tuple[str, ...]:
-        """Each value of each declared variable, and then the Boolean variables."""
-        return tuple(self.places)
-
-    @cached_property
-    def places(self) -> Mapping[str, tuple[str, int]]:
-        found = {
-            value_atom(name, value): (name, position)
-            for name, values in self.declared
-            for position, value in enumerate(values)
-        }
-        declared = dict(self.declared)
-        return MappingProxyType(found | {x: (x, 1) for x in self.parents if x not in declared})
-
-    @cached_property
     def acyclic(self) -> bool:
         return not graph.cycle(self.parents)
-
-    def check_atoms(self, formula: Formula) -> None:
-        for atom in (atom for atom in formula.atoms if atom not in self.places):
-            name = split_atom(atom)[0]
-            if name not in self.parents:
-                known = listed(map(written_name, self.parents))
-                raise CredaxError(
-                    f"the network has no variable {name!r}; its variables are {known}"
-                )
-            check_declared(atom, dict(self.declared))
-
-    def to_text(self) -> str:
-        declarations = [
-            f"{written_name(name)} in {{{', '.join(map(written_value, values))}}}"
-            for name, values in self.declared
-        ]
-        return "".join(f"{line}\n" for line in (*declarations, *self.sentences, *self.vertex_lists))
 
     def _check_vertex_lists(self, declared: Mapping[str, tuple[str, ...]]) -> None:
         seen = set()
@@ -299,15 +273,6 @@ class ManyValuedNetwork(Network):
                 seen.add(place)
                 continue
             raise VertexListError(f"{row.label}: {cause}", position)
-
-    def __reduce__(self) -> tuple:
-        return ManyValuedNetwork, (self.sentences, self.declared, self.vertex_lists)
-
-    def __repr__(self) -> str:
-        parts = [counted(len(self.parents), "variable"), counted(len(self.sentences), "sentence")]
-        if self.vertex_lists:
-            parts.append(counted(len(self.vertex_lists), "vertex list"))
-        return f"<Network: {', '.join(parts)}>"
 
 
 def network_of(

@@ -23,17 +23,13 @@ Item = TypeVar("Item")
 
 MAX_LINES = 1_100_000
 
-_RELATIONS = {
-    "<=": "<=",
-    "≤": "<=",
-    "⩽": "<=",
-    ">=": ">=",
-    "≥": ">=",
-    "⩾": ">=",
-    "=": "=",
-    "==": "=",
+# The ends that each comparison bounds, with the probability on its left.
+_BOUNDED = {
+    **dict.fromkeys(["<=", "≤", "⩽"], ("upper",)),
+    **dict.fromkeys([">=", "≥", "⩾"], ("lower",)),
+    **dict.fromkeys(["=", "=="], ("lower", "upper")),
 }
-_BOTH = ["lower", "upper"]
+_OPPOSITE = {"lower": "upper", "upper": "lower"}
 
 # my rule:
 _LABEL = re.compile(r"\s*([^:\s][^:]*):")
@@ -160,8 +156,8 @@ def _sentence(line: str, masked: str, start: int, label: str) -> Sentence:
     ends: dict[str, float] = {}
     if not (opening := _OPEN.match(line, at)):
         value, at = _probability(line, at, "a number or P(...)")
-        relation, at = _relation(line, at)
-        ends = dict.fromkeys({"<=": ["lower"], ">=": ["upper"]}.get(relation, _BOTH), value)
+        sides, at = _relation(line, at)
+        ends = {_OPPOSITE[side]: value for side in sides}
         opening = _OPEN.match(line, at) or expected(line, at, "P(...)")
     close = masked.rfind(")")
     if close < opening.end():
@@ -170,9 +166,8 @@ def _sentence(line: str, masked: str, start: int, label: str) -> Sentence:
 
     at = close + 1
     if not ends or (at < len(line) and not _FLAG.match(line, at)):
-        relation, after = _relation(line, at)
+        sides, after = _relation(line, at)
         value, after = _probability(line, after, "a number")
-        sides = {"<=": ["upper"], ">=": ["lower"]}.get(relation, _BOTH)
         if not ends.keys().isdisjoint(sides):
             expected(line, at, "both comparisons to point the same way")
         ends.update(dict.fromkeys(sides, value))
@@ -215,9 +210,9 @@ def _probability(line: str, at: int, wanted: str) -> tuple[float, int]:
     return abs(value), end
 
 
-def _relation(line: str, at: int) -> tuple[str, int]:
+def _relation(line: str, at: int) -> tuple[tuple[str, ...], int]:
     relation = _RELATION.match(line, at) or expected(line, at, "'<=', '>=' or '='")
-    return _RELATIONS[relation[1]], relation.end()
+    return _BOUNDED[relation[1]], relation.end()
 
 
 def _vertex_list(line: str, masked: str, at: int, label: str, braces: re.Match[str]) -> VertexList:

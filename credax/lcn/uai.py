@@ -56,17 +56,15 @@ def _scopes(tokens: Tokens, sizes: dict[str, int]) -> tuple[dict[str, list[str]]
     """Each variable's parents, in the order of the tables, and the offset of each scope's child."""
     parents: dict[str, list[str]] = {}
     starts, ends, entries = {}, [], 0
-
-    def variable() -> str:
-        return f"X{tokens.count('a variable', 0, len(sizes) - 1)}"
-
     for _ in sizes:
         at = tokens.at
         length = tokens.count("the size of a scope", 1, len(sizes))
-        given = [variable() for _ in range(length - 1)]
-        ends.append(tokens.at)
-        name = variable()
-        scope = [*given, name]
+        scope = []
+        for _ in range(length):
+            end = tokens.at
+            scope.append(f"X{tokens.count('a variable', 0, len(sizes) - 1)}")
+        *given, name = scope
+        ends.append(end)
         if len(set(scope)) < length:
             tokens.refuse("the scope names a variable twice", at)
         if name in parents:

@@ -6,8 +6,7 @@ from time import monotonic
 
 import numpy as np
 
-from credax.lcn import Formula, ManyValuedNetwork, Network
-from credax.lcn.formula import conjunction
+from credax.lcn import Formula, Network
 from credax.solver.compiler.structure.rows import Scope
 from credax.solver.outer.branch_and_bound import BranchAndBound
 from credax.solver.outer.linear_program import LinearProgram
@@ -57,7 +56,7 @@ def outer_bounds(
     search = VertexSearch(network, query, given, inner, GAP)
     known = np.fmax(inner * SIGNS, [-1, 0])
     # The linear programs heed every sentence, and offer better witnesses, but need Boolean atoms.
-    boolean = not isinstance(network, ManyValuedNetwork)
+    boolean = not network.declared
     while not search.done:
         in_vain = boolean and (search.reached > known + GAP).any()
         if monotonic() - start >= time_limit * (_VERTEX_SHARE if in_vain else 1):
@@ -69,7 +68,7 @@ def outer_bounds(
     # Here both ends are minima: of the query, and of minus the query.
     proved, reached, deadline = list(-search.proved), list(-known), start + time_limit
     graph = Relevance(network)
-    stages = _stages(graph, query, conjunction(graph.requisite(query, given)))
+    stages = _stages(graph, query, given)
     while monotonic() < deadline and any(p < r - GAP for p, r in zip(proved, reached, strict=True)):
         relaxation, last = next(stages)
         stop = deadline if last else (monotonic() + deadline) / 2

@@ -16,7 +16,7 @@ from credax.solver.compiler.formulas import FormulaEvent
 from credax.solver.compiler.structure.rows import Scope
 from credax.solver.compiler.structure.worlds import project
 from credax.solver.outer.junction_tree import Cluster, cluster_tree
-from credax.solver.outer.relevance import EPSILON, Relevance, complement
+from credax.solver.outer.relevance import EPSILON, Relevance
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,11 +78,9 @@ def relax(graph: Relevance, atoms: Collection[int], goal: FormulaEvent) -> Relax
     model.ratios.append(model.fraction(goal))
     model.box.append((0.0, 1.0))
     sources = [(s.sentence, model.bound(s.event, s.lower, s.upper)) for s in statements]
-    for atom in atoms:
-        if atom >= graph.own and atoms.issuperset(graph.parents[atom]):
-            rows = np.arange(1 << len(graph.parents[atom]))
-            wrong = rows + len(rows) * (graph.box(atom)[0] == 0)
-            model.rule_out((*graph.parents[atom], atom), wrong.tolist())
+    for atom, worlds in graph.excluded.items():
+        if atoms.issuperset(family := (*graph.parents[atom], atom)):
+            model.rule_out(family, worlds)
     descendants, extreme, seen = graph.descendants(), [], set()
     for cluster in model.tree:
         for atom in cluster.scope:
@@ -158,7 +156,13 @@ class _Model:
         scope, fails, holds = event
         # P(x | pa) and P(¬x | pa) must be one ratio for a sentence on either to reach the products.
         if max(fails, default=-1) > max(holds, default=-1):
-            fails, holds, (lower, upper) = holds, fails, complement(lower, upper)
+            fails, holds = holds, fails
+            # Rounded outwards, but 0 and 1 stay exact.
+            least, most = (
+                1 - upper - EPSILON * (0 < upper < 1),
+                1 - lower + EPSILON * (0 < lower < 1),
+            )
+            lower, upper = max(least, 0.0), min(most, 1.0)
         self.rule_out(scope, [*(fails if lower == 1 else ()), *(holds if upper == 0 else ())])
         number = self.ratio(*self.fraction(FormulaEvent(scope, fails, holds)))
         self.box[number] = max(self.box[number][0], lower), min(self.box[number][1], upper)

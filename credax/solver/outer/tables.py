@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-from credax.lcn import Formula, ManyValuedNetwork, Network, graph
+from credax.lcn import Formula, Network, graph
 from credax.lcn.formula import OPERATORS
 from credax.solver.compiler.structure.rows import Scope
 from credax.solver.outer.relevance import EPSILON
@@ -112,8 +112,9 @@ class Tables:
                 return None
             return self._index[name], tuple(values[parent] for parent in parents)
 
-        listed = network.vertex_lists if isinstance(network, ManyValuedNetwork) else ()
-        self._listed = {place(row.variable, row.given): row.vertices for row in listed}
+        self._listed = {
+            place(row.variable, row.given): row.vertices for row in network.vertex_lists
+        }
         self._intervals: dict[object, dict[int, tuple[float, float]]] = defaultdict(dict)
         for sentence in network.sentences:
             if len(own := setting(sentence.formula) or {}) == 1:
