@@ -98,11 +98,11 @@ def bif_with_parents(count: int) -> str:
     return "\n".join([*lines, f"probability ( X | {', '.join(parents)} ) {{ default 0.3, 0.7; }}"])
 
 
-def write_inputs(folder: Path, port: int) -> None:
+def write_inputs(folder: Path, url: str) -> None:
     recorded = {"question": "2 + 2?", "candidates": {"ann": "4", "bob": "4"}}
     texts = {
         "asked.jsonl": json.dumps({"question": "2 + 2?"}),
-        "endless.toml": f'[agents.ann]\nmodel = "ann"\nurl = "http://127.0.0.1:{port}/v1"\nscore = false',
+        "endless.toml": f'[agents.ann]\nmodel = "ann"\nurl = "{url}"\nscore = false',
         "recorded.jsonl": json.dumps(recorded),
         "image.jsonl": json.dumps(recorded | {"image": "huge.png"}),
         "wide.lcn": f"0.2 <= P({' or '.join(f'a{n}' for n in range(9_000))}) <= 0.5",
@@ -153,7 +153,7 @@ def main() -> None:
     server = ThreadingHTTPServer(("127.0.0.1", 0), EndlessReply)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     with tempfile.TemporaryDirectory() as folder:
-        write_inputs(Path(folder), server.server_port)
+        write_inputs(Path(folder), f"http://127.0.0.1:{server.server_port}/v1")
         for name, command in COMMANDS.items():
             ended_well, cells = measure(command, Path(folder))
             table.row(name, "yes" if ended_well else "NO", *cells)

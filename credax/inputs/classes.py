@@ -11,7 +11,7 @@ from credax.answers import AnswerForm, Found
 from credax.claims import Candidate, candidate_answers
 from credax.claims.graph import NOT_GIVEN
 from credax.errors import CredaxError
-from credax.inputs.fields.gold import as_class
+from credax.inputs.fields.gold import answers_of, as_class
 from credax.inputs.question import Question
 
 # Each of these guards against taking open answers for classes, and misses some real class tables.
@@ -102,10 +102,7 @@ def _may_have_classes(question: Question) -> bool:
 def _spans(question: Question) -> list[str]:
     """What stands for each reply: the answer that the user points to, or else its whole text."""
     if question.answer_at or question.answer_pattern:
-        try:
-            return [found.answer for found in question.found if found.answer]
-        except CredaxError:  # a reply past the limits fails its own question, later
-            return []
+        return list(filter(None, answers_of(question)))
     spans = (each.text if each.answer is NOT_GIVEN else each.answer for each in question.candidates)
     return [span.strip() for span in spans if span]
 

@@ -3,23 +3,23 @@
 import csv
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypedDict
 
 from credax.answers import UNDECLARED, AnswerForm
 from credax.errors import CredaxError
-from credax.inputs.fields.values import as_kind, as_name, is_list, unpacked
+from credax.inputs.fields.values import as_kind, as_name, is_blank, is_list, unpacked
 from credax.inputs.own_answers import ReadAnswer, SameAnswer
-from credax.inputs.rows import excerpt
+from credax.inputs.rows import Notices, Row, excerpt
 from credax.plumbing.limits import refuse_past
 from credax.plumbing.text import read_text
 
 MAX_FIELDS = 100
-IN_RECORDS = ("kind", "classes", "answer_at", "answer_pattern", "abstain", "fields")
+_IN_RECORDS = ("kind", "classes", "answer_at", "answer_pattern", "abstain", "fields")
 # Classes go into prompts, so a data file must not be able to name any other local file.
 _CLASS_FILE = re.compile(r"classes[\w.-]*\.(?:json|txt)")
 
@@ -65,69 +65,97 @@ class Declared:
         """Check a caller's keywords. A mistake is refused before any input is read."""
         if unknown := declarations.keys() - Declarations.__optional_keys__:
             raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
-        given: dict[str, Any] = {k: v for k, v in declarations.items() if v is not None}
-        classes = given.get("classes")
-        if isinstance(classes, PathLike) or (isinstance(classes, str) and os.path.isfile(classes)):  # noqa: PTH113
-            given["classes"] = _listed_in(Path(classes))
-        return cls()._changed(given)
+        declared = cls()
+        for name, value in declarations.items():
+            if name == "classes" and isinstance(value, str | PathLike) and os.path.isfile(value):  # noqa: PTH113
+                value = _listed_in(Path(value))
+            declared = declared if value is None else declared.changed(name, value)
+        return declared
 
     @property
     def has_own_rules(self) -> bool:
         """Whether the user's functions read or compare the answers."""
         return self.read_answer is not None or self.same_answer is not None
 
-    def with_cell(self, name: str, cell: Any, folder: Path) -> "Declared":
-        """With what a record in `folder` says under `name`, which is one of `IN_RECORDS`."""
-        if name == "classes" and isinstance(cell, str) and _CLASS_FILE.fullmatch(cell):
-            cell = _listed_in(folder / cell)
-        return self._changed({name: cell})
-
-    def _changed(self, given: Mapping[str, Any]) -> "Declared":
-        parts = {name: _checked(name, value) for name, value in given.items()}
-        of_form = {name: parts.pop(name) for name in vars(self.form) if name in parts}
-        changed = replace(self, form=_checked_form(**vars(self.form) | of_form), **parts)
+    def changed(self, name: str, value: Any) -> "Declared":
+        """With one of the `Declarations` checked and put in."""
+        parts = {name: _checked(name, value)}
+        if hasattr(self.form, name):
+            parts = {"form": AnswerForm.checked(**vars(self.form) | parts)}
+        changed = replace(self, **parts)
         if changed.fields and (changed.read_answer or changed.form.answer_pattern):
             raise CredaxError("fields are read from JSON, so give no answer_pattern or read_answer")
         return changed
 
 
-# The questions of a file mostly repeat one list of classes, and so come to share one tuple.
-_checked_form = lru_cache(maxsize=64)(AnswerForm.checked)
+class RecordDeclarations:
+    """Puts what a record declares in the place of what is declared for the `whole` input.
+
+    Data sets use names such as "kind" for their own ends. So a cell that makes no sense gets
+    just a notice, unless the user has `named` its column or it can mean nothing else.
+    """
+
+    def __init__(self, whole: Declared, named: Collection[str], notices: Notices) -> None:
+        self._whole, self._named, self._notices = whole, named, notices
+        self._known: dict[str, Declared] = {}  # records mostly repeat each other
+
+    def of(self, fields: Mapping[str, Any], row: Row) -> Declared:
+        """What holds for the `row` that has these `fields`."""
+        cells = {name: unpacked(fields[name]) for name in _IN_RECORDS if name in fields}
+        if not cells:
+            return self._whole
+        if fields.get("classes_found") is True:  # by an earlier run, as this one will again
+            cells.pop("classes", None)
+        said = repr([row.origin.folder, cells])
+        if said not in self._known:
+            if len(self._known) > MAX_FIELDS:
+                self._known.clear()
+            self._known[said] = self._read(cells, row)
+        return self._known[said]
+
+    def _read(self, cells: Mapping[str, Any], row: Row) -> Declared:
+        declared = self._whole
+        for name, cell in cells.items():
+            is_named = name in self._named
+            if name == "classes" and isinstance(cell, str) and _CLASS_FILE.fullmatch(cell):
+                cell = _listed_in(row.origin.folder / cell)
+            # A run writes `fields` beside `answer_at`. Data sets have flags under "abstain".
+            is_foreign = {"fields": "answer_at" not in cells, "abstain": not is_list(cell)}
+            if is_blank(cell) or (is_foreign.get(name) and not is_named):
+                continue
+            try:
+                declared = declared.changed(name, cell)
+            except CredaxError as error:
+                if is_named or name.startswith("answer_") or (is_list(cell) and len(cell) > 1):
+                    raise
+                self._notices.give(name, f"{row.place}: {name!r} is not read: {error}")
+        return declared
 
 
 def _checked(name: str, value: Any) -> Any:
-    if name == "kind":
-        return as_kind(value)
-    if name in ("answer_at", "answer_pattern"):
-        if not isinstance(value, str):
-            raise CredaxError(f"{name} must be text, not {excerpt(value)}")
-        return value
-    if name in ("read_answer", "same_answer"):
-        if not callable(value):
-            raise CredaxError(f"{name} must be a function, not {excerpt(value)}")
-        return value
-    names = listed(value, name)
+    if name in ("read_answer", "same_answer") and not callable(value):
+        raise CredaxError(f"{name} must be a function, not {excerpt(value)}")
+    if name not in ("classes", "abstain", "fields"):
+        return as_kind(value) if name == "kind" else value
+    names = _names(value, name)
     if name == "classes" and len(names) < 2:
         raise CredaxError(f"the classes must be two or more, or a file, not {excerpt(value)}")
     if name == "fields":
-        if not all(step for field in names for step in field.split(".")):
-            raise CredaxError(f"each field must be a key or a dotted path, not {excerpt(value)}")
         refuse_past(MAX_FIELDS, len(names), "fields", "decide them in several runs")
+        for path in names:
+            AnswerForm.checked(answer_at=path)
     return names
 
 
-def listed(value: Any, field: str) -> tuple[str, ...]:
+def _names(value: Any, field: str) -> tuple[str, ...]:
     """The distinct names in a list, or in a text. There, one that holds a comma is in quotes."""
     items = unpacked(value)
-    if isinstance(items, str):
-        items = next(
-            csv.reader([items.replace("\n", ",").replace("\r", "")], skipinitialspace=True)
-        )
-    elif isinstance(items, bool | Mapping):
+    if isinstance(items, str | PathLike):
+        items = chain(*csv.reader(str(items).splitlines(), skipinitialspace=True))
+    elif isinstance(items, Mapping):
         raise CredaxError(f"{field} must be a list, not {excerpt(value)}")
-    elif not isinstance(items, Iterable):
-        items = [items]
-    return tuple(dict.fromkeys(filter(None, (as_name(item, field) for item in items))))
+    names = (as_name(item, field) for item in (items if isinstance(items, Iterable) else [items]))
+    return tuple(dict.fromkeys(filter(None, names)))
 
 
 def _listed_in(path: Path) -> list[str]:

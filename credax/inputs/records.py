@@ -7,24 +7,10 @@ from typing import Any, NamedTuple
 
 from credax.claims.graph import NOT_GIVEN, Candidate
 from credax.errors import CredaxError
-from credax.inputs.declared import IN_RECORDS, Declared
+from credax.inputs.declared import Declared, RecordDeclarations
+from credax.inputs.fields import gold as golds
 from credax.inputs.fields import values
-from credax.inputs.fields.columns import (
-    Layout,
-    cells_of,
-    find_layout,
-    list_keys,
-    named_layout,
-    plain_name,
-)
-from credax.inputs.fields.gold import (
-    DoubtfulGoldError,
-    GoldReader,
-    Golds,
-    NumberedGold,
-    has_printed_list,
-    read_gold,
-)
+from credax.inputs.fields.columns import Layout, cells_of, find_layout, list_keys, named_layout
 from credax.inputs.fields.paths import at_paths, dotted_names
 from credax.inputs.fields.spreadsheets import note_changed_cells
 from credax.inputs.fields.unused import UnusedFields
@@ -37,13 +23,12 @@ from credax.inputs.replies.drafts import (
     agent_drafts,
     nested_drafts,
     plain_candidates,
+    replies_in,
 )
-from credax.inputs.replies.lists import replies_in
 from credax.inputs.rows import Notices, Row
 from credax.inputs.splitting import by_field, is_whole, whole_gold
 
 _OWN_KEYS = {"id", "question", "choices", "gold", "group", "candidates"}
-_MMLU_KEYS = {"question", "subject", "choices", "answer"}
 _TOTALS = ("total", "totals", "subtotal", "grand total")
 _DOUBTS_NAMED = 20  # doubtful golds that get a notice each
 
@@ -73,7 +58,7 @@ class RecordReader:
         self._doubts = 0
         self._notices = Notices()
         self._unused = UnusedFields(columns, self._notices)
-        self._latest: tuple[str, Declared] = ("", declared)
+        self._in_records = RecordDeclarations(declared, columns, self._notices)
         self.details = DetailReader(columns, self._notices)
 
     def read(self, row: Row) -> Entry:
@@ -93,7 +78,7 @@ class RecordReader:
             question = replace(question, classes=declared.form.classes)
         if is_whole(question.fields, question.answer_at):
             parts = [self._with_gold(*part) for part in by_field(question)]
-        elif has_printed_list(question):
+        elif golds.has_printed_list(question):
             parts = [self._with_gold(question, question.gold)]
         else:
             parts = [question]
@@ -101,7 +86,8 @@ class RecordReader:
             yield with_own_answers(part, declared.read_answer, declared.same_answer)
 
     def _entry(self, row: Row) -> Entry:
-        if row.data.keys() <= _OWN_KEYS and "question" in row.data and not self.columns:
+        is_own = row.data.keys() <= _OWN_KEYS and isinstance(row.data.get("question"), str)
+        if is_own and not self.columns:
             # Credax's own form needs no search for names, and is read at twice the speed.
             plain = plain_candidates(row.data.get("candidates"))
             if plain is not None:
@@ -113,8 +99,8 @@ class RecordReader:
             )
         fields = cells_of(row.data, layout)
         if "gold" in fields and "gold" not in self.columns and "gold_index" not in fields:
-            fields |= _numbered_gold(row, layout["gold"][0])
-        declared = self._declared_in(fields, row)
+            fields |= golds.numbered_gold(row, layout["gold"][0])
+        declared = self._in_records.of(fields, row)
         gives_answer = "answer" in self.columns and "candidates" not in fields
         if "text" in fields or gives_answer:
             drafts = self._row_drafts(fields, declared.form.kind, row)
@@ -143,39 +129,13 @@ class RecordReader:
     def _log_entry(self, row: Row, known: Mapping[str, Any]) -> Entry:
         """A row of another tool's log. The user's columns win over what its layout says."""
         fields = {**known, **cells_of(row.data, named_layout(list(row.data), self.columns))}
-        declared = self._declared_in(fields, row)
+        declared = self._in_records.of(fields, row)
         drafts = self._row_drafts(fields, declared.form.kind, row)
         candidates = self.details.candidates(drafts, row.data, row)
         question = self._question(fields, declared, candidates, row)
         if shown := known.get("shown"):
             question = as_if_shown_in_order(question, shown)
         return Entry(question, split=None, sample=values.as_name(fields.get("sample"), "sample"))
-
-    def _declared_in(self, fields: Mapping[str, Any], row: Row) -> Declared:
-        """What the record declares, in place of what is declared for the whole input."""
-        cells = {
-            name: fields[name]
-            for name in IN_RECORDS
-            if name in fields and not values.is_blank(fields[name])
-        }
-        if fields.get("classes_found") is True:  # by an earlier run, as this one will again
-            cells.pop("classes", None)
-        if not cells:
-            return self._declared
-        # A record mostly says what the one before it did, and classes are slow to check.
-        said = repr([row.origin.folder, {name: values.unpacked(cells[name]) for name in cells}])
-        if said != self._latest[0]:
-            declared = self._declared
-            for name, cell in cells.items():
-                try:
-                    declared = declared.with_cell(name, cell, row.origin.folder)
-                except CredaxError as error:
-                    if name in self.columns:
-                        raise
-                    # Data sets have columns of these names for their own ends.
-                    self._notices.give(name, f"{row.place}: {name!r} is not read: {error}")
-            self._latest = said, declared
-        return self._latest[1]
 
     def _with_options_shuffled(self, fields: dict[str, Any]) -> dict[str, Any]:
         """GPQA has a column for the right option and one for each wrong one, and no letters."""
@@ -231,7 +191,7 @@ class RecordReader:
                 lambda: (whole_gold(fields.get("gold")), ()), row.place
             )
         else:
-            reader = GoldReader(text, options, form, declared.has_own_rules)
+            reader = golds.GoldReader(text, options, form, declared.has_own_rules)
             gold, aliases = self._unless_in_doubt(partial(reader.read_fields, fields), row.place)
         if aliases and (options or form.classes) and values.is_blank(fields.get("aliases")):
             self._notices.give(
@@ -258,15 +218,15 @@ class RecordReader:
 
     def _with_gold(self, question: Question, written: Any) -> Question:
         """The question with a gold that could not be read together with its record."""
-        read = partial(read_gold, question, written, self._declared.has_own_rules)
+        read = partial(golds.read_gold, question, written, self._declared.has_own_rules)
         gold, aliases = self._unless_in_doubt(read, f"question {question.id}")
         return replace(question, gold=gold, aliases=aliases + question.aliases if gold else ())
 
-    def _unless_in_doubt(self, read: Callable[[], Golds], place: str) -> Golds:
+    def _unless_in_doubt(self, read: Callable[[], golds.Golds], place: str) -> golds.Golds:
         """The gold and its aliases. One that is in doubt gets a notice, and is left out."""
         try:
             return read()
-        except DoubtfulGoldError as doubt:
+        except golds.DoubtfulGoldError as doubt:
             self._doubts += 1
             if self._doubts <= _DOUBTS_NAMED:
                 message = f"{place}: {doubt}. The question is left unlabelled"
@@ -275,17 +235,6 @@ class RecordReader:
                 message = f"from {place} on, doubtful golds are left out without a notice each"
                 self._notices.give("doubts", message)
             return None, ()
-
-
-def _numbered_gold(row: Row, key: str) -> dict[str, Any]:
-    """The field for a gold under `key`, if data sets use that for an option's position."""
-    data = row.data
-    is_mmlu = data.keys() >= _MMLU_KEYS and type(data["answer"]) is int
-    if is_mmlu and data.keys() == _MMLU_KEYS and row.origin.name.lower().endswith(".parquet"):
-        return {"gold_index": data["answer"]}  # as it is published
-    if is_mmlu or (plain_name(key) == "label" and str(data[key]).isdecimal()):
-        return {"numbered": NumberedGold(key, data[key], is_position=is_mmlu)}
-    return {}
 
 
 def _without_gaps(question: Question, classes: tuple[str, ...]) -> Question:

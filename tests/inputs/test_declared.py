@@ -44,7 +44,7 @@ def test_classes_as_a_keyword_or_in_a_record(save, monkeypatch, written):
 
 
 def test_a_records_own_declarations_win_and_survive_a_second_reading():
-    own = {"classes": [0, 1], "abstain": -1, "answer_at": "tag", "gold_index": 1}
+    own = {"classes": [0, 1], "abstain": [-1], "answer_at": "tag", "gold_index": 1}
     first, second, lettered = read(
         {"question": "a"} | own,
         {"question": "b"},
@@ -55,6 +55,13 @@ def test_a_records_own_declarations_win_and_survive_a_second_reading():
     assert (first.classes, first.abstain, first.gold) == (("0", "1"), ("-1",), "1")
     assert (second.classes, second.abstain, lettered.classes) == (("p", "q"), ("skip",), ())
     assert read(first, second, lettered) == [first, second, lettered]
+
+
+def test_a_data_sets_own_columns_declare_nothing_but_a_faulty_pattern_is_refused():
+    (question,) = read({"question": "?", "abstain": "TRUE", "fields": ["Medicine"]})
+    assert (question.id, question.abstain, question.fields) == ("question-0", (), ())
+    with pytest.raises(CredaxError, match=r"record 1: .*is not valid"):
+        read({"question": "?", "answer_pattern": "(open"})
 
 
 def test_a_record_cannot_name_any_file_as_its_classes(save):
@@ -71,7 +78,7 @@ def test_a_record_cannot_name_any_file_as_its_classes(save):
         ({"classes": range(10_001)}, "the limit is 10,000"),
         ({"classes": {"size": ["S", "L"]}}, "must be a list"),
         ({"answer_pattern": "(open"}, "is not valid"),
-        ({"answer_at": ["tag"]}, "must be text"),
+        ({"answer_at": ["tag"]}, "dotted path"),
         ({"fields": "a,b", "answer_pattern": "(.)"}, "give no answer_pattern"),
         ({"fields": "a..b"}, "dotted path"),
     ],

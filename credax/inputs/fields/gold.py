@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import lru_cache
@@ -11,9 +10,10 @@ from itertools import chain
 from string import ascii_uppercase
 from typing import Any, NamedTuple
 
-from credax.answers import AnswerForm, extract_answer, normalise_gold, same_answer
+from credax.answers import AnswerForm, normalise_gold, same_answer
 from credax.answers.replies.code import is_about_code
 from credax.errors import CredaxError
+from credax.inputs.fields.columns import plain_name
 from credax.inputs.fields.spreadsheets import is_spreadsheet_date
 from credax.inputs.fields.values import (
     MAX_NAME_CHARACTERS,
@@ -25,9 +25,10 @@ from credax.inputs.fields.values import (
     unpacked,
 )
 from credax.inputs.question import Question
-from credax.inputs.rows import SheetDate, excerpt, notice
+from credax.inputs.rows import Row, SheetDate, excerpt, notice
 from credax.plumbing.limits import MAX_LITERAL_CHARACTERS, refuse_past
 
+_MMLU_KEYS = {"question", "subject", "choices", "answer"}
 _EXPONENT = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?[eE][-+]?[0-9]{1,2}")
 _NOT_A_VALUE = re.compile(r"#(n/a|[a-z/0]+[!?])|n/a|nan|null|(?-i:NA|<NA>)", re.IGNORECASE)
 _ACCOUNTING = re.compile(
@@ -60,6 +61,17 @@ class NumberedGold(NamedTuple):
     key: str
     value: int | str
     is_position: bool
+
+
+def numbered_gold(row: Row, key: str) -> dict[str, Any]:
+    """The field for a gold under `key`, if data sets use that for an option's position."""
+    data = row.data
+    is_mmlu = data.keys() >= _MMLU_KEYS and type(data["answer"]) is int
+    if is_mmlu and data.keys() == _MMLU_KEYS and row.origin.name.lower().endswith(".parquet"):
+        return {"gold_index": data["answer"]}  # as it is published
+    if is_mmlu or (plain_name(key) == "label" and str(data[key]).isdecimal()):
+        return {"numbered": NumberedGold(key, data[key], is_position=is_mmlu)}
+    return {}
 
 
 @dataclass(frozen=True)
@@ -251,21 +263,17 @@ def has_printed_list(question: Question) -> bool:
     gold = question.gold or ""
     if question.kind in ("literal", "exact", "set") or not _PRINTED_LIST.match(gold):
         return False
-    return is_list(unpacked(gold)) and not (
-        question.kind == "auto" and _list_is_the_answer(question)
-    )
+    gives_list = any((answer or "").startswith("[") for answer in answers_of(question))
+    is_the_answer = question.kind == "auto" and (gives_list or is_about_code(question.question))
+    return is_list(unpacked(gold)) and not is_the_answer
 
 
-def _list_is_the_answer(question: Question) -> bool:
-    if is_about_code(question.question):
-        return True
-    for candidate in question.candidates:
-        with suppress(CredaxError):  # a reply past the limits fails its own question, later
-            given = candidate.answer
-            answer = given if isinstance(given, str) else extract_answer(candidate.text)
-            if answer and answer.startswith("["):
-                return True
-    return False
+def answers_of(question: Question) -> list[str | None]:
+    """Each reply's answer; none if one is past a limit, which fails its own question later."""
+    try:
+        return [found.answer for found in question.found]
+    except CredaxError:
+        return []
 
 
 def noting_unmatched(questions: Iterable[Question]) -> Iterator[Question]:
@@ -274,17 +282,15 @@ def noting_unmatched(questions: Iterable[Question]) -> Iterator[Question]:
     example = ""
     for question in questions:
         is_settled = compared >= _MOST_COMPARED or matched > _ALMOST_NONE * _MOST_COMPARED
-        if not is_settled and question.gold is not None and question.candidates:
-            with suppress(CredaxError):
-                answers = [found.answer for found in question.found]
-                compared += 1
-                if any(map(question.is_right, answers)):
-                    matched += 1
-                elif not example:
-                    example = (
-                        f"question {question.id} has the gold {excerpt(question.gold)} "
-                        f"and the answers {excerpt(list(dict.fromkeys(answers)))}"
-                    )
+        if not is_settled and question.gold is not None and (answers := answers_of(question)):
+            compared += 1
+            if any(map(question.is_right, answers)):
+                matched += 1
+            elif not example:
+                example = (
+                    f"question {question.id} has the gold {excerpt(question.gold)} "
+                    f"and the answers {excerpt(list(dict.fromkeys(answers)))}"
+                )
         yield question
     if compared >= _FEWEST_COMPARED and matched <= _ALMOST_NONE * compared:
         notice(

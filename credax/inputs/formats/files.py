@@ -6,14 +6,16 @@ import zipfile
 from collections.abc import Iterator, Mapping
 from os import PathLike, fspath
 from pathlib import Path
+from typing import TextIO
 
 from credax.errors import CredaxError
+from credax.inputs.fields.columns import header_score
 from credax.inputs.formats import hub
-from credax.inputs.formats.json_files import json_rows
+from credax.inputs.formats.json_records import json_records
 from credax.inputs.formats.tables import table_rows
 from credax.inputs.formats.workbooks import workbook_rows
 from credax.inputs.logs import inspect_ai, lighteval
-from credax.inputs.rows import Origin, Row, notice
+from credax.inputs.rows import Origin, Row, excerpt, notice
 from credax.plumbing.run_files import QUESTIONS, written_by_a_run
 from credax.plumbing.text import STANDARD_INPUT, open_text, start_of, unzipped
 
@@ -30,6 +32,7 @@ _LOG_LISTINGS = ("logs.json", "listing.json", "eval-set.json")  # inspect_ai's, 
 # Files that a folder of data holds for other ends, so that passing them over needs no notice.
 _NOT_DATA = re.compile(r"(readme|licen[cs]e|notice).*|.*\.(md|py|png|jpe?g|gif|webp)", re.I)
 _NAMED_IN_NOTICE = 10
+_WRAPPERS = ("questions", "data", "rows", "records", "items", "examples")
 
 
 def canonical_split(name: str) -> str:
@@ -106,7 +109,7 @@ def file_rows(origin: Origin, columns: Mapping[str, str]) -> Iterator[Row]:
             if inspect_ai.is_json_log(start):
                 yield from inspect_ai.json_log_rows(stream, origin)
             elif suffix in _JSON or (suffix not in _TABLES and start.startswith(("{", "["))):
-                yield from json_rows(stream, origin, columns)
+                yield from _json_rows(stream, origin, columns)
             else:
                 yield from table_rows(stream, origin, columns)
 
@@ -176,6 +179,21 @@ def _stem(path: Path) -> str:
     if canonical_split(stem.partition(".")[0]) in _SPLITS:
         return f"{path.absolute().parent.name}-{stem}"
     return stem
+
+
+def _json_rows(stream: TextIO, origin: Origin, columns: Mapping[str, str]) -> Iterator[Row]:
+    """The objects of a file that holds them one after another, in a list, or under a key."""
+    for number, (value, line, item) in enumerate(json_records(stream, origin.name)):
+        listed = [(item, value)]
+        may_wrap = number == 0 and item is None and isinstance(value, dict)
+        if may_wrap and not header_score(list(value), columns):
+            lists = (value[key] for key in _WRAPPERS if isinstance(value.get(key), list))
+            listed = next((list(enumerate(each, 1)) for each in lists), listed)
+        for count, data in listed:
+            row = Row(data, origin, f"line {line}, record {count}" if count else f"line {line}")
+            if not isinstance(data, dict):
+                raise CredaxError(f"{row.place}: expected a JSON object, found {excerpt(data)}")
+            yield row
 
 
 def _parquet_rows(path: Path, origin: Origin) -> Iterator[Row]:

@@ -1,5 +1,6 @@
 """The replies of a record in any layout, each as the cells that were saved for it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,8 +10,9 @@ from credax.errors import CredaxError
 from credax.inputs.fields import values
 from credax.inputs.fields.columns import candidate_layout, list_keys
 from credax.inputs.replies.scores import as_scores, as_step_scores
-from credax.inputs.rows import excerpt
+from credax.inputs.rows import Notices, Row, excerpt
 
+_OPENS_LIST = re.compile(r"""\s*+(?:[\[(]\s*+['"]|\[[-0-9. ]++,)""")  # ['a', ("a" or [1,
 _PLAIN_KEYS = {"agent", "text"}
 
 
@@ -61,6 +63,28 @@ class DraftCandidate:
             steps=self.steps,
             step_scores=self.step_scores,
         )
+
+
+def replies_in(cell: Any, kind: str, row: Row, notices: Notices) -> Any:
+    """The replies of a table's cell that is a list of texts. Any other cell stays as it is."""
+    if not isinstance(cell, str) or kind == "literal" or row.fields is not None:
+        return cell
+    listed: Any = values.unpacked(cell) if row.separator else None
+    given = [item for item in listed if item is not None] if values.is_list(listed) else []
+    if given and all(isinstance(item, str) for item in given):  # a failed call leaves None
+        notices.give(
+            "printed list",
+            f"{row.place}: a list of texts in a cell is read as several replies. "
+            "If the list is itself the answer, say --kind literal",
+        )
+        return listed
+    if _OPENS_LIST.match(cell):
+        notices.give(
+            "unread list",
+            f"{row.place}: {excerpt(cell)} is read as one reply. "
+            'If it holds several, save them as a JSON list of texts: ["...", "..."]',
+        )
+    return cell
 
 
 def agent_drafts(agent: str, texts: Any, turn: int = 0) -> list[DraftCandidate]:

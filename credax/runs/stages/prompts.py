@@ -101,7 +101,7 @@ class Prompts:
 
 
 def _parts(question: Question) -> dict[str, str]:
-    """The values of the placeholders. Any template gets the classes and fields with the question."""
+    """The values of the placeholders. The classes and the fields go with the question."""
     options = zip(ascii_uppercase, question.choices or (), strict=False)
     choices = "\n".join(f"({letter}) {text}" for letter, text in options)
     paragraphs = [question.question]
