@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from credax.answers.equality.grouping import are_same, fullest_answers
-from credax.answers.finding import UNREAD, Finding, find_answer
+from credax.answers.finding import DECLINED, UNREAD, Finding, find_answer
 from credax.answers.form import AnswerForm, Found, check_kind
 from credax.answers.numbers.numerals import is_number
 from credax.answers.phrases.formulas import spell_formula, without_layout
@@ -94,11 +94,11 @@ def compare(
 ) -> Compared:
     """`read_together`, along with what grading needs."""
     check_kind(form.kind)
-    findings = _findings(replies, reader_for(options, form), form, question)
+    findings = _findings(replies, reader_for(options, form), question)
     kind = "exact" if options or form.classes else form.kind
     if kind == "auto" and _look_like_code(replies, findings, question):
-        kind, form = "literal", replace(form, kind="literal")
-        findings = _findings(replies, reader_for(None, form), form, question)
+        kind = "literal"
+        findings = _findings(replies, reader_for(None, replace(form, kind=kind)), question)
     if kind in ("auto", "maths"):
         findings = [_with_asked_value(finding, question) for finding in findings]
     if kind == "text" or (kind == "auto" and _look_like_free_text(findings, question)):
@@ -115,18 +115,13 @@ def compare(
     )
 
 
-def _findings(
-    replies: Sequence[Reply], reader: Reader, form: AnswerForm, question: str
-) -> list[Finding]:
+def _findings(replies: Sequence[Reply], reader: Reader, question: str) -> list[Finding]:
     def finding(reply: Reply) -> Finding:
-        if reply is None:
-            return Finding(None, "declined")
-        found = find_answer(reply, reader, form)
-        if isinstance(reply, str) or found.source == "given":
+        found = DECLINED if reply is None else find_answer(reply, reader)
+        if not isinstance(reply, Cleaned) or found.source == "given":
             return found
-        has_failed = is_failed_call(reply.text, question, form.kind == "literal")
-        is_string = form.kind == "literal" and reply.text[0] in "'\"" if has_failed else False
-        return UNREAD if has_failed and not (is_string or reader.known(reply.text)) else found
+        has_failed = is_failed_call(reply.text, question, reader.form.kind == "literal")
+        return UNREAD if has_failed and not reader.known(reply.text) else found
 
     return list(map(finding, replies))
 

@@ -3,232 +3,194 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Protocol
 
 from credax.answers.form import AnswerForm
+from credax.answers.numbers.numerals import is_number
 from credax.answers.phrases.classes import Classes
 from credax.answers.phrases.decoration import asserted, first_clause, plain
 from credax.answers.phrases.literals import is_code, is_ordinary, listed_literals
 from credax.answers.phrases.options import LetteredOptions
+from credax.answers.phrases.programs import is_program
 from credax.answers.phrases.values import Answer, read_value, with_currency
 from credax.answers.replies.code import announced_literal, concluded_literal
 from credax.answers.replies.conclusions import concluded_class, concluded_value, is_prose
-from credax.answers.replies.spans import COMPARISON, Span, polar_value
+from credax.answers.replies.spans import Span, polar_value, winner
 from credax.answers.words import first_sentence
 
 EMPTY_SET = "none"
 
 _TIE = re.compile(r"\b(?:tied?|equal(?:ly)?|same|draw|both|neither)\b", re.IGNORECASE)
-_EXCLAIMED = re.compile(r"(?<![-+*/^×] )((?:^|(?<= ))\**+\$?[0-9][0-9,.]*+\**+)!++(?=$| [A-Z])")
+_EXCLAIMED = re.compile(r"^(\W*+[0-9][0-9,.]*+\**+)!++(?=$| [A-Z])")  # "42!" in prose is joy
 _TERM_IN_MATHS = re.compile(r"(?:\$|\\\() ?(-?[0-9]++[a-zA-Z]) ?(?:\$|\\\))")  # $2m$ is no length
-_BETWEEN_MEMBERS = re.compile(r"(?:[;\n]|,(?![0-9]{3}\b))\s*+(?:and )?| (?:and|&) ")
+_BETWEEN_MEMBERS = re.compile(r"(?:;|,(?![0-9]{3}\b))\s*+(?:and )?| (?:and|&) ")
+_NEXT_LINE = re.compile(r"(?:^|,?\n)\s*+(?:[-*•] |[0-9]++[.)] )?")
 _NO_MEMBERS = re.compile(r"none(?: of (?:them|these|the \w++))?\.?|\[\]|\{\}|∅", re.IGNORECASE)
-_LETTERS = re.compile(r"[A-Z]{2,26}|[A-Z](?: [A-Z])++")
+_LONGEST_MARK = 200  # characters of a reply that abstains
 
 
-class Reader(Protocol):
-    """Reads the answers of one form of question. Each method gives None where it finds none."""
+class Reader:
+    """Reads the answers of an open question: numbers, formulas, texts or Python values.
+
+    Each method gives None where it finds no answer.
+    """
+
+    def __init__(self, form: AnswerForm) -> None:
+        self.form = form
+        self._marks = {read_value(mark) or mark for mark in form.abstain}
+
+    def abstains(self, text: str) -> bool:
+        """Whether a text is one that the user said means "no answer"."""
+        may_be_mark = bool(self._marks) and len(text) <= _LONGEST_MARK
+        return may_be_mark and (read_value(text) or text) in self._marks
 
     def known(self, text: str) -> Answer | None:
-        """The class or option that is all of a text, whatever its words would mean elsewhere."""
+        """The number, class or option that is all of a text, whatever it would mean elsewhere."""
+        return self.whole(text) if is_number(text) else None
 
     def whole(self, text: str) -> Answer | None:
         """The answer that is all of a text, such as a gold."""
+        side = winner(text) if self.form.kind in ("auto", "text") else None
+        return Answer(side) if side else read_value(text, self.form.kind)
 
     def announced(self, span: Span) -> Answer | None:
         """The answer with which a span opens. An explanation may follow it."""
-
-    def concluded(self, text: str) -> Answer | None:
-        """A guess at the answer of finished prose."""
-
-    def offers_several(self, phrase: str) -> bool:
-        """Whether a phrase that gave no answer puts forward more than one."""
-
-
-class ValueReader:
-    """For an open question: any number, formula, text or Python value may be the answer."""
-
-    def __init__(self, kind: str) -> None:
-        self.kind = kind
-
-    def known(self, text: str) -> Answer | None:
-        return None
-
-    def whole(self, text: str) -> Answer | None:
-        if self.kind in ("auto", "text") and (winner := _winner(text)):
-            return Answer(winner)
-        return read_value(text, self.kind)
-
-    def announced(self, span: Span) -> Answer | None:
-        text = span.text
-        if self.kind == "literal" and span.is_field:
-            return self.whole(text)
-        if literal := self._literal(span):
-            return read_value(literal, "literal")
-        if self.kind in ("literal", "exact"):
-            if is_prose(text) and not span.delimited:
-                return self.concluded(text)
-            return self.whole(text.strip("*` ") if span.delimited else first_sentence(plain(text)))
-        if polar := polar_value(plain(text)):
+        text, kind = span.text, self.form.kind
+        if literal := self._literal(announced_literal(span), text if span.labelled else ""):
+            return literal
+        if kind in ("literal", "exact") and not span.delimited:
+            is_said = is_prose(text) and text[0] not in "'\""
+            return self.concluded(text) if is_said else self.whole(first_sentence(plain(text)))
+        if kind in ("auto", "maths", "text") and (polar := polar_value(plain(text))):
             return Answer(polar.lower())
         if term := _TERM_IN_MATHS.match(text):
             return self.whole(term[1])
-        if span.delimited or COMPARISON.fullmatch(text) or not re.search(r"\w", text):
+        if is_program(text):
+            return self.whole(text.removesuffix("."))
+        if span.delimited or winner(text) or not re.search(r"\w", text):
             return self.whole(text)
-        phrase = asserted(text if span.labelled else _EXCLAIMED.sub(r"\1.", text))
+        return self._in_phrase(text if span.labelled else _EXCLAIMED.sub(r"\1.", text))
+
+    def concluded(self, text: str) -> Answer | None:
+        """A guess at the answer of finished prose."""
+        literal = self._literal(concluded_literal(text))
+        return literal or (None if self.form.kind == "literal" else concluded_value(text))
+
+    def listed(self, phrase: str) -> list[str]:
+        """The classes or options that a phrase opens by listing."""
+        return []
+
+    def _in_phrase(self, text: str) -> Answer | None:
+        """The first clause of a phrase, or the amount that it is about if it is a sentence."""
+        phrase = asserted(text)
         clause = first_clause(phrase)
-        is_amount = re.match(r"[-\\$€£(]*+[0-9]", clause)
-        if (not is_amount and is_prose(clause + "." * phrase.startswith(f"{clause}."))) or (
-            text.startswith("that ") and len(clause.split()) > 3
-        ):
+        sentence = clause + "." * phrase.startswith(f"{clause}.")
+        if text.startswith("that "):
+            sentence = sentence[:1].upper() + sentence[1:]
+        if is_prose(sentence) and not re.match(r"[-\\$€£(]*+[0-9]", clause):
             stated = self.concluded(first_sentence(text) + ".")
             if stated or clause[0].isupper():
                 return stated
-        answer = read_value(clause, self.kind, delimited=False)
+        answer = read_value(clause, self.form.kind, delimited=False)
         return answer and with_currency(answer, text)
 
-    def concluded(self, text: str) -> Answer | None:
-        literal = concluded_literal(text) if self.kind in ("auto", "literal") else None
-        if literal and (self.kind == "literal" or _is_only_code(literal)):
-            return read_value(literal, "literal")
-        return None if self.kind == "literal" else concluded_value(text)
-
-    def offers_several(self, phrase: str) -> bool:
-        return re.match(r"[-$0-9]", phrase) is not None
-
-    def _literal(self, span: Span) -> str | None:
-        """Prose quotes a name too, so under "auto" only a label makes 'Paris' a Python string."""
-        literal = announced_literal(span) if self.kind in ("auto", "literal") else None
-        if literal is None or self.kind == "literal" or "assert " in span.text[:30]:
-            return literal
-        is_labelled_string = (
-            span.labelled and literal == span.text and re.match("'.*[a-zA-Z]", literal)
-        )
-        return literal if is_labelled_string or _is_only_code(literal) else None
-
-
-def _is_only_code(literal: str) -> bool:
-    return is_code(literal) and not (literal[0] == "'" and is_ordinary(literal[1:-1]))
-
-
-def _winner(text: str) -> str | None:
-    """The side that a judge's `A>B` prefers, or "tie"."""
-    comparison = COMPARISON.fullmatch(text.strip("[]"))
-    if comparison is None:
+    def _literal(self, written: str | None, labelled: str = "") -> Answer | None:
+        """Prose quotes names too, so under "auto" 'Paris' is code only if it is all `labelled`."""
+        if written is None or self.form.kind not in ("auto", "literal"):
+            return None
+        is_name = written[0] == "'" and is_ordinary(written[1:-1])
+        is_string = written == labelled and any(map(str.isalpha, written))
+        if self.form.kind == "literal" or (is_code(written) and (is_string or not is_name)):
+            return read_value(written, "literal")
         return None
-    left, relation, right = comparison.groups()
-    return {">": left, "≫": left, "<": right}.get(relation[0], "tie")
 
 
-class ClassReader:
-    """For a question with classes or options, of which one is the answer."""
-
-    def __init__(self, classes: Classes) -> None:
-        self.classes = classes
-
-    def known(self, text: str) -> Answer | None:
-        return self._answer(self.classes.with_text(text))
-
-    def whole(self, text: str) -> Answer | None:
-        return self.known(text) or self._answer(self._preferred(text) or self._listed(text))
-
-    def announced(self, span: Span) -> Answer | None:
-        phrase = asserted(span.text)
-        if self._listed(phrase):
-            return self.whole(phrase)
-        mentioned = self.classes.mentioned(first_sentence(phrase))
-        return self.whole(span.text) or self._answer([mentioned] if mentioned else [])
-
-    def concluded(self, text: str) -> Answer | None:
-        answer = concluded_class(text, self.classes)
-        return self._answer([answer] if answer else [])
-
-    def offers_several(self, phrase: str) -> bool:
-        return bool(self.classes.opening(phrase) or _winner(phrase))
-
-    def _listed(self, phrase: str) -> list[str]:
-        if (items := listed_literals(phrase)) is None:
-            return self.classes.opening(phrase)
-        named = [self.classes.opening(item) for item in items]
-        return [answer for each in named for answer in each] if all(named) else []
-
-    def _answer(self, named: Sequence[str]) -> Answer | None:
-        return Answer(named[0]) if len(named) == 1 else None
-
-    def _preferred(self, text: str) -> list[str]:
-        """The answers that a judge's `A>B` stands for: "A>B", "Assistant A" or else option A."""
-        winner = _winner(text)
-        if winner is None:
-            return []
-        texts = self.classes.texts
-        found = [
-            answer
-            for answer, own in texts.items()
-            if _winner(own) == winner
-            or (_TIE.search(own) if winner == "tie" else re.search(rf"(?i)[ _(]{winner}\b", own))
-        ]
-        return found or self.classes.with_text(winner)
-
-
-class ClassSetReader(ClassReader):
-    """For a question with classes or options, of which several are right together."""
-
-    def known(self, text: str) -> Answer | None:
-        found = self.classes.with_text(text)
-        if not found and _NO_MEMBERS.fullmatch(text):
-            return Answer(EMPTY_SET)
-        return self._answer(found) if len(found) == 1 else None
-
-    def announced(self, span: Span) -> Answer | None:
-        return self.whole(span.text) or self.whole(asserted(span.text))
-
-    def concluded(self, text: str) -> Answer | None:
-        return None  # prose does not show where its list is complete
-
-    def _listed(self, phrase: str) -> list[str]:
-        clause = first_sentence(phrase)
-        if isinstance(self.classes, LetteredOptions) and _LETTERS.fullmatch(clause):
-            phrase = ", ".join(clause.replace(" ", ""))
-        listed = super()._listed(phrase.replace("\n", ", "))
-        # A member that is no class, or one that is only offered, leaves the set in doubt.
-        said = first_clause(phrase)
-        for place in reversed(list(self.classes.places(said))):
-            said = said[: place.start] + said[place.end :]
-        is_whole = " or " not in said and len(_BETWEEN_MEMBERS.split(said)) <= len(listed)
-        return listed if is_whole else []
-
-    def _answer(self, named: Sequence[str]) -> Answer | None:
-        members = sorted(set(named), key=self.classes.positions.__getitem__)
-        return Answer(", ".join(members)) if members else None
-
-
-class ValueSetReader(ValueReader):
+class _OpenSetReader(Reader):
     """For an open question whose answer is a list in no order."""
 
     def whole(self, text: str) -> Answer | None:
         if _NO_MEMBERS.fullmatch(text.strip()):
             return Answer(EMPTY_SET)
-        items = listed_literals(text) or _BETWEEN_MEMBERS.split(plain(text).strip("\\{}[]. "))
+        line = _on_one_line(plain(text)).strip("\\{}[]. ")
+        items = listed_literals(text) or _BETWEEN_MEMBERS.split(line)
         members = {member.whole for item in items if (member := read_value(item))}
         return Answer(", ".join(sorted(members))) if members else None
 
     def announced(self, span: Span) -> Answer | None:
-        is_whole = span.delimited or listed_literals(span.text) is not None
-        clause = span.text if is_whole else first_clause(asserted(span.text))
-        return None if not is_whole and is_prose(clause) else self.whole(clause)
+        if span.delimited or "\n" in span.text or listed_literals(span.text) is not None:
+            return self.whole(span.text)
+        clause = first_clause(asserted(span.text))
+        return None if is_prose(clause) else self.whole(clause)
 
     def concluded(self, text: str) -> Answer | None:
-        return None
+        return None  # prose does not show where its list is complete
 
 
-def reader_for(options: LetteredOptions | None, form: AnswerForm) -> Reader:
-    """The reader for a question's options, or else for its classes or its kind."""
-    return _reader(options, () if options else form.classes, form.kind)
+class _ClassReader(Reader):
+    """For a question with classes or options: one of them, or under the kind "set" several."""
+
+    def __init__(self, form: AnswerForm, classes: Classes) -> None:
+        super().__init__(form)
+        self._classes, self._is_set = classes, form.kind == "set"
+
+    def known(self, text: str) -> Answer | None:
+        found = self._classes.with_text(text)
+        if not found and self._is_set and _NO_MEMBERS.fullmatch(text):
+            return Answer(EMPTY_SET)
+        return Answer(found[0]) if len(found) == 1 else None
+
+    def whole(self, text: str) -> Answer | None:
+        return self.known(text) or self._answer(self._preferred(text) or self.listed(text))
+
+    def announced(self, span: Span) -> Answer | None:
+        phrase = asserted(span.text)
+        answer = self.whole(phrase) or self.whole(span.text)
+        if answer or self._is_set or not span.rest or self.listed(phrase):
+            return answer
+        mentioned = self._classes.mentioned(first_sentence(phrase))
+        return Answer(mentioned) if mentioned else None
+
+    def concluded(self, text: str) -> Answer | None:
+        answer = None if self._is_set else concluded_class(text, self._classes)
+        return Answer(answer) if answer else None
+
+    def listed(self, phrase: str) -> list[str]:
+        if (items := listed_literals(phrase)) is not None:
+            named = [self._classes.opening(item) for item in items]
+            return [answer for each in named for answer in each] if all(named) else []
+        if not self._is_set:
+            return self._classes.opening(phrase)
+        said = first_clause(phrase) if "\n" not in phrase else _on_one_line(phrase)
+        if isinstance(self._classes, LetteredOptions) and re.fullmatch("(?:[A-Z] ?){2,26}", said):
+            said = ", ".join(said.replace(" ", ""))
+        listed = self._classes.opening(said)
+        # A member that is no class, or one that is only offered, leaves the set in doubt.
+        for place in reversed(list(self._classes.places(said))):
+            said = said[: place.start] + said[place.end :]
+        is_whole = " or " not in said and len(_BETWEEN_MEMBERS.split(said)) <= len(listed)
+        return listed if is_whole else []
+
+    def _answer(self, named: Sequence[str]) -> Answer | None:
+        members = sorted(set(named), key=self._classes.positions.__getitem__)
+        return Answer(", ".join(members)) if members and (self._is_set or not members[1:]) else None
+
+    def _preferred(self, text: str) -> list[str]:
+        """The answers that a judge's `A>B` stands for: "A>B", "Assistant A" or else option A."""
+        side = winner(text)
+        if side is None:
+            return []
+        names_side = _TIE if side == "tie" else re.compile(rf"[ _(]{side}\b", re.IGNORECASE)
+        texts = self._classes.texts.items()
+        found = [answer for answer, own in texts if winner(own) == side or names_side.search(own)]
+        return found or self._classes.with_text(side)
+
+
+def _on_one_line(text: str) -> str:
+    return _NEXT_LINE.sub(", ", text).removeprefix(", ")
 
 
 @lru_cache(maxsize=64)
-def _reader(options: LetteredOptions | None, names: tuple[str, ...], kind: str) -> Reader:
-    classes = options or (Classes({name: name for name in names}) if names else None)
-    if classes is None:
-        return ValueSetReader(kind) if kind == "set" else ValueReader(kind)
-    return ClassSetReader(classes) if kind == "set" else ClassReader(classes)
+def reader_for(options: LetteredOptions | None, form: AnswerForm) -> Reader:
+    """The reader for a question's options, or else for its classes or its kind."""
+    if options or form.classes:
+        return _ClassReader(form, options or Classes({name: name for name in form.classes}))
+    return _OpenSetReader(form) if form.kind == "set" else Reader(form)

@@ -30,6 +30,11 @@ def answers_and_question(question, gold, *replies, kind="auto"):
         (CAPITAL, "Canberra", "The government sits in Sydney or in Canberra.", False),
         (CAPITAL, "Canberra", "Sydney or Canberra", False),
         (CAPITAL, "Canberra", "not Canberra", False),
+        (CAPITAL, "Canberra", "The capital of Australia is Canberra. It was chosen in", True),
+        ("Where is Pago Pago?", "Samoa", "Pago Pago lies in American Samoa.", False),
+        ("Who wrote Aida?", "Giuseppe Verdi", "It was by Giuseppe Fortunino Verdi.", True),
+        ("How many moons has Mars?", "2", "Mars has two moons. One was found in 1877.", True),
+        ("How many are left?", "3", "She had 3 bags. So 14 are left.", False),
         ("Which state?", "Virginia", "West Virginia", False),
         ("What is in soot?", "carbon", "carbon monoxide", False),
         ("Which king?", "Henry", "Henry VIII", False),
@@ -38,7 +43,16 @@ def answers_and_question(question, gold, *replies, kind="auto"):
 )
 def test_free_text(question, gold, reply, right):
     answers, read = answers_and_question(question, gold, reply, "Somewhere Else")
-    assert read.is_right(answers[0]) == right
+    assert read.is_right(answers[0]) == read.reply_is_right(0) == right
+
+
+def test_a_reply_is_graded_by_its_own_sentence_and_a_pick_by_most_of_its_replies():
+    place = "Leeds lies on the Aire"
+    replies = [f"{place} in Yorkshire.", f"{place} in Kent.", f"{place} in Essex.", "Aire"]
+    answers, read = answers_and_question("Where is Leeds?", "Yorkshire", *replies)
+    assert set(answers) == {"aire"}
+    assert [read.reply_is_right(n) for n in range(4)] == [True, False, False, False]
+    assert not read.is_right("aire")
 
 
 @pytest.mark.parametrize(

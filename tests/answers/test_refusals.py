@@ -97,8 +97,10 @@ def test_a_reply_may_repeat_a_servers_phrase_from_the_question():
     assert answers("The maximum context length is 1024 tokens.", question=question) == ["1024"]
 
 
-def test_one_word_is_a_label_where_spelling_counts():
-    assert answers("ERROR", "timeout", "unsure", kind="exact") == [None, None, None]
+@pytest.mark.parametrize("text", ["ERROR", "timeout", "unsure"])
+def test_any_word_may_be_a_class(text):
+    assert extract_answer(text) is None
+    assert extract_answer(text, classes=["ERROR", "timeout", "unsure"]) == text
 
 
 @pytest.mark.parametrize("text", ["'timeout'", "'Request failed'", "'not sure'", "'???'"])

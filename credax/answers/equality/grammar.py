@@ -130,7 +130,11 @@ _OPENING, _CLOSING = frozenset("([{⦃⟦"), frozenset(")]}⦄⟧")
 
 def parse(formula: str) -> Tree | None:
     """The tree of a formula, or None if it is malformed or past the limits."""
-    symbols = _symbols(formula)
+    return parse_symbols(_symbols(formula) or [])
+
+
+def parse_symbols(symbols: list[str]) -> Tree | None:
+    """`parse` for a formula that is already in the grammar's symbols."""
     if not symbols or len(symbols) > MAX_FORMULA_TOKENS:
         return None
     depth = 0

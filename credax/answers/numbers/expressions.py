@@ -1,11 +1,14 @@
 """Arithmetic inside prose and LaTeX: tokens, and their exact value. Nothing is passed to `eval`."""
 
 import math
+import operator
 import re
 import unicodedata
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import NamedTuple
+from functools import lru_cache
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from credax.answers.numbers.numerals import (
     DIGITS,
@@ -16,7 +19,10 @@ from credax.answers.numbers.numerals import (
     read_digits,
     read_vulgar,
 )
-from credax.plumbing.limits import MAX_DIGITS, MAX_NESTING
+from credax.plumbing.limits import MAX_DIGITS
+
+if TYPE_CHECKING:
+    from lark import Tree
 
 
 class Token(NamedTuple):
@@ -75,7 +81,9 @@ _SPELLINGS = {
 _KINDS = {spelling: kind for kind, spellings in _SPELLINGS.items() for spelling in spellings}
 _INTEGER = re.compile("[0-9]+")
 _MAX_BITS = math.ceil(MAX_DIGITS * math.log2(10))
-_PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2}
+_OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+# Each kind of token in the grammar of formulas, whose degree sign binds as a percent sign does.
+_SYMBOLS = {"number": "", "frac": "÷", "sqrt": "√", "%": "°"} | {kind: kind for kind in "+-*/^()"}
 
 
 def tokenize(text: str) -> list[Token]:
@@ -133,79 +141,69 @@ def _literal(group: str, written: str) -> Fraction | None:
 
 def evaluate(tokens: Sequence[Token], percent: Fraction = Fraction(1, 100)) -> Fraction | None:
     """The value of an expression, or None if it is malformed, too large or too deeply nested."""
-    if len(tokens) == 1:
-        return tokens[0].value if tokens[0].kind == "number" else None
-    parser = _Parser(tokens, percent)
+    kinds, values = tuple(token.kind for token in tokens), [token.value for token in tokens]
     try:
-        value = parser.expression(1, 0)
+        # The two commonest shapes need no parser, which takes a moment to load.
+        if kinds == ("number",):
+            return values[0]
+        if len(kinds) == 3 and kinds[::2] == ("number", "number") and kinds[1] in _OPERATIONS:
+            return _checked(_OPERATIONS[kinds[1]](values[0], values[2]))
+        tree = _tree(kinds)
+        return None if tree is None else _value(tree, values, percent)
     except ArithmeticError:
         return None
-    return value if parser.position == len(tokens) else None
 
 
-class _Parser:
-    """Precedence climbing. Whatever cannot be evaluated raises ArithmeticError."""
+@lru_cache(maxsize=2**12)
+def _tree(kinds: tuple[str, ...]) -> "Tree | None":
+    """One tree for all expressions of a shape: each number is written as its token's position."""
+    pairs = set(pairwise(kinds))
+    if not _SYMBOLS.keys() >= set(kinds) or pairs & {
+        (end, "number") for end in ("number", ")", "%")
+    }:
+        return None
+    from credax.answers.equality.grammar import parse_symbols
 
-    def __init__(self, tokens: Sequence[Token], percent: Fraction) -> None:
-        self.tokens = tokens
-        self.kinds = [*(token.kind for token in tokens), "end"]
-        self.percent = percent
-        self.position = 0
+    return parse_symbols([_SYMBOLS[kind] or str(position) for position, kind in enumerate(kinds)])
 
-    def take(self, kind: str) -> bool:
-        found = self.kinds[self.position] == kind
-        self.position += found
-        return found
 
-    def expression(self, precedence: int, depth: int) -> Fraction:
-        value = self.power(depth)
-        while True:
-            kind = self.kinds[self.position]
-            operator = "*" if kind in ("(", "frac", "sqrt") else kind
-            if _PRECEDENCE.get(operator, 0) < precedence:
-                return value
-            self.take(operator)
-            other = self.expression(_PRECEDENCE[operator] + 1, depth)
-            if operator in "+-":
-                value = value + other if operator == "+" else value - other
-            else:
-                value = value * other if operator == "*" else value / other
-            if _bits(value) > _MAX_BITS:
-                raise OverflowError
-
-    def power(self, depth: int) -> Fraction:
-        if depth > MAX_NESTING:
-            raise OverflowError
-        if self.take("-"):
-            return -self.power(depth + 1)
-        self.take("+")
-        value = self.atom(depth)
-        if self.take("%"):
-            value *= self.percent
-        if not self.take("^"):
+def _value(tree: "Tree", values: list[Fraction], percent: Fraction) -> Fraction:
+    """Whatever has no exact value raises ArithmeticError."""
+    parts: list[Any] = [
+        each if isinstance(each, str) else _value(each, values, percent) for each in tree.children
+    ]
+    match tree.data, parts:
+        case "number", [position]:
+            return values[int(position)]
+        case ("items", [value]) | ("brackets", [_, value, _]):
             return value
-        exponent = self.power(depth + 1)
-        if exponent.denominator != 1 or abs(exponent) * (_bits(value) - 1 or 1) > _MAX_BITS:
-            raise OverflowError
-        return value**exponent.numerator
-
-    def atom(self, depth: int) -> Fraction:
-        if depth > MAX_NESTING:
-            raise OverflowError
-        if self.take("number"):
-            return self.tokens[self.position - 1].value
-        if self.take("frac"):
-            return self.atom(depth + 1) / self.atom(depth + 1)
-        if self.take("sqrt"):
-            square = self.atom(depth + 1)
+        case "signed", [sign, value]:
+            return -value if sign == "-" else value
+        case "sum", [first, *rest]:
+            signed = zip(rest[::2], rest[1::2], strict=True)
+            return _checked(first + sum(-term if sign == "-" else term for sign, term in signed))
+        case "product", factors:
+            return _checked(math.prod(factors))
+        case "divisor", [value]:
+            return 1 / value
+        case "fraction", [numerator, denominator]:
+            return _checked(numerator / denominator)
+        case "degrees", [value]:
+            return value * percent
+        case "power", [base, exponent] if exponent.denominator == 1:
+            if abs(exponent) * (_bits(base) - 1 or 1) <= _MAX_BITS:
+                return base**exponent.numerator
+        case "square_root", [square]:
             root = Fraction(math.isqrt(abs(square.numerator)), math.isqrt(square.denominator))
             if root * root == square:
                 return root
-        elif self.take("("):
-            value = self.expression(1, depth + 1)
-            if self.take(")"):
-                return value
-        raise ArithmeticError
+    raise ArithmeticError
+
+
+def _checked(value: Fraction) -> Fraction:
+    if _bits(value) > _MAX_BITS:
+        raise OverflowError
+    return value
 
 
 def _bits(value: Fraction) -> int:

@@ -30,7 +30,7 @@ _COUNTS = {name: value for value, name in enumerate(_SMALL_NAMES.split())} | {
 }
 _PARTS = {name: value for value, name in enumerate(_PART_NAMES.split(), 2)} | {"quarter": 4}
 SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
-SCALES |= {"lakh": 10**5, "lakhs": 10**5, "crore": 10**7, "crores": 10**7}
+SCALES |= {"dozen": 12, "lakh": 10**5, "lakhs": 10**5, "crore": 10**7, "crores": 10**7}
 # What may follow an amount of money, as in $2.5M.
 SUFFIXES = {"k": 10**3, "K": 10**3, "M": 10**6, "B": 10**9, "bn": 10**9}
 SUFFIX = "(?:{})".format("|".join(SUFFIXES))

@@ -169,10 +169,12 @@ def _put_forward(sentence: str, places: list[Place], endorsed_only: bool) -> str
     kept, endorsed = set(), set()
     for answer, start, end in places:
         before = sentence[max(0, start - 50) : start]
-        if _REJECTED_BEFORE.search(before) or _REJECTED_AFTER.match(sentence, end):
+        is_offered = _OFFERED.match(sentence, end)
+        is_rejected = _REJECTED_AFTER.match(sentence, end) and not is_offered
+        if is_rejected or _REJECTED_BEFORE.search(before):
             continue
         kept.add(answer)
-        concludes = _ENDORSED_BEFORE.search(before) and not _OFFERED.match(sentence, end)
+        concludes = _ENDORSED_BEFORE.search(before) and not is_offered
         if _ENDORSED_AFTER.match(sentence, end) or (concludes and not endorsed_only):
             endorsed.add(answer)
     chosen = endorsed if endorsed or endorsed_only else kept

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable
+from functools import lru_cache
 
 from credax.answers.words import vocabulary
 
@@ -15,7 +16,7 @@ _SPELLINGS = """
     ml mL milliliter millilitre, l L liter litre, gal gallon, cup, pint, quart,
     ms millisecond, s sec second, min minute, h hr hour, day, wk week, month, yr year, decade,
     century centuries, N newton, J joule, W watt, V volt, A amp ampere, Ω ohm omega, Hz hertz,
-    Pa pascal, mol mole, cal calorie, person people,
+    Pa pascal, mol mole, cal calorie, person people, unit,
     square sq squared ² ^2, cubic cu cubed ³ ^3, per / a an each every,
     increase rise higher, decrease drop lower, profit gain, loss, more, less fewer
 """
@@ -50,6 +51,7 @@ def spell_unit(written: str) -> str:
     return " ".join(written.strip(" .,;:!*_\"'’”\\").split())
 
 
+@lru_cache(maxsize=2**10)
 def unit_parts(unit: str) -> frozenset[Hashable]:
     """What is compared of a unit: each of its signs, and its words as one part."""
     words: list[str] = []

@@ -24,7 +24,7 @@ from credax.answers.phrases.formulas import (
 )
 from credax.answers.phrases.literals import is_code, spell_literal
 from credax.answers.phrases.programs import is_program, spell_program
-from credax.answers.phrases.units import known_unit, spell_unit
+from credax.answers.phrases.units import known_unit, opening_measure, spell_unit
 from credax.plumbing.limits import MAX_DIGITS, MAX_FORMULA_CHARACTERS
 
 
@@ -147,7 +147,8 @@ def read_value(span: str, kind: str = "auto", delimited: bool = True) -> Answer 
     if not re.search(r"[\w∞∅]", phrase):
         return Answer(phrase) if phrase.strip(".,;:?!-–—…\\ ") else None
     if letter := _LETTER.match(phrase):
-        return Answer("".join(letter.groups("")).upper())
+        species = phrase[letter.end() :] if letter[4] and phrase[3].islower() else ""  # E. coli
+        return Answer("".join(letter.groups("")).upper(), unit=species)
     if roughly := _ROUGHLY.match(phrase):
         phrase = phrase[roughly.end() :]
     answer = _mathematical_value(phrase, delimited)
@@ -176,7 +177,8 @@ def _mathematical_value(phrase: str, delimited: bool) -> Answer | None:
         number = leading_number(formula or counted)
     value = formula if number is None else write_number(number)
     unit = _unit_after(_result(counted), delimited)
-    if value is None or unit is None:
+    # Any word may count things, but a formula is followed only by a measure.
+    if value is None or unit is None or (number is None and unit and not opening_measure(unit)):
         return Answer(spell_text(phrase))
     if number is not None and _BELOW_ZERO.search(unit):
         value, unit = write_number(-number), _BELOW_ZERO.sub("", unit)
@@ -201,7 +203,9 @@ def _unit_after(result: str, delimited: bool) -> str | None:
         words = words[: aside.start()]
     words = _SCALE.sub("", words)
     is_measure = " " in words and all(map(known_unit, words.split()))  # 20 Degrees Celsius
-    if _NO_UNIT.match(words) and not is_measure:
+    is_joined = value.endswith(("+", "-")) and not opening_measure(words)  # 5+, 2-propanol
+    more = re.search(r"\b(?:and|or) $", value) or in_digits(words, opening_only=True) != words
+    if is_joined or more or (_NO_UNIT.match(words) and not is_measure):
         return None
     sign = _SIGN_AT_END.search(value)
     return spell_unit(f"{sign[0] if sign else ''}{words}")

@@ -1,6 +1,7 @@
 """A guess at the answer of finished prose that announces none: what its last sentence concludes."""
 
 import re
+from itertools import islice
 
 from credax.answers.numbers.numerals import (
     DIGITS,
@@ -14,22 +15,24 @@ from credax.answers.phrases.classes import Classes
 from credax.answers.phrases.dates import DATE
 from credax.answers.phrases.decoration import asserted, first_clause, plain, spell_words
 from credax.answers.phrases.formulas import opening_formula
+from credax.answers.phrases.literals import opening_literal
 from credax.answers.phrases.programs import is_program
 from credax.answers.phrases.units import opening_measure
 from credax.answers.phrases.values import Answer, number_list, read_value, with_currency
 from credax.answers.replies.languages import is_foreign, misleads
-from credax.answers.replies.markers import markers
+from credax.answers.replies.markers import has_marker, markers
 from credax.answers.replies.refusals import refuses
-from credax.answers.replies.spans import CLOSING_LENGTH
+from credax.answers.replies.spans import CLOSING_LENGTH, has_label
 from credax.answers.words import first_sentence, has_verb, sentences, vocabulary
+from credax.plumbing.limits import MAX_LITERAL_CHARACTERS
 
 _DANGLING = re.compile(
     r"""
     (?: [=:,(\[{×÷^\\] | \ [-+/*<] | <<[^>]*+                   # 3 * 4 =
       | \\(?:times|cdot|frac|div|boxed) | \\(?:boxed|frac)\{[^}]*+
-      | \ (?: the | a | an | of | to | is | are | be | was | we | and | or | so | by | that | then
-            | which | with | for | in | has | have | gets? | need | each | than | from | she | he
-            | they | Therefore | Thus | So | The | We | Then | Now )
+      | \ (?: the | (?<!,\ )a | an | of | to | is | are | be | was | we | and | or | but | so | by
+            | if | because | that | then | which | with | for | in | has | have | gets? | need
+            | each | than | from | she | he | they | Therefore | Thus | So | The | We | Then | Now )
     )
     \s? \$? $
     """,
@@ -72,7 +75,8 @@ _VERDICT = re.compile(
     r"""
       (?: ^ | \b(?:so|therefore|thus|hence),?\ ) (yes|no) (?=[.,!]|$)   # "So, yes."
       (?! ,\ (?:it\ is\ |it's\ )? [-$0-9.]++$ )                         # but not "No, it is 14."
-    | \b(?:statement|claim|argument|this|it)\ is\ (true|false|(?:in)?valid) [.!]?$
+    | \b(?:statement|claim|argument|response|(?:this|it)(?!.*correct))
+      \ is\ (true|false|(?:in)?(?:valid|correct)) [.!]?$
     """,
     re.VERBOSE | re.IGNORECASE,
 )
@@ -93,6 +97,7 @@ _SEVERAL_NUMBERS = re.compile(r"[0-9](?:, | or |, and )-?\$?[0-9][0-9.]*+(?:[,.]
 _LISTED_OPTION = re.compile(r"^\W{0,4}[A-Z][.):]", re.M)
 _SMALL_WORDS = vocabulary("a an the and or of in on at to for by with from de da la le van von")
 _OPENS_SENTENCE = re.compile(r"(?:It['’]s|So,?|Therefore,?|Thus,?) ")
+_LABEL_AND_REASON = re.compile(r"(?:[Nn]ot )?[^ ,]++,? (?:because|since|as it|as the) ")
 _LONGEST_NAME = 8  # words, or characters in a script without spaces
 _SHORT_REPLY = 300  # characters
 
@@ -113,6 +118,18 @@ def is_prose(text: str) -> bool:
         return False
     tells_number = re.search(r" [a-z]{2,} -?[$€£]?[0-9]", text)  # "Jenny eats 9 cookies"
     return bool(tells_number) or len(words) > (3 if has_stop else _LONGEST_NAME)
+
+
+def is_bare(text: str, kind: str) -> bool:
+    """Whether a reply is its own answer: a program, or a line that is no sentence."""
+    if is_program(text) or (kind == "literal" and text[0] in "'\"[{(" and opening_literal(text)):
+        return True
+    is_one_line = "\n" not in text and len(list(islice(sentences(text), 2))) < 2
+    if len(text) > MAX_LITERAL_CHARACTERS or not (is_one_line or kind == "set"):
+        return False
+    is_sentence = is_prose(plain(text)) and not _LABEL_AND_REASON.match(text)
+    is_announced = has_marker(text) or has_label(text)
+    return not (is_sentence or is_announced or dangles(text) or misleads(text, text))
 
 
 def dangles(text: str) -> bool:

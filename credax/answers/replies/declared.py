@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import regex
 
+from credax.answers.form import AnswerForm
 from credax.answers.replies.cleaning import encodable
 from credax.answers.replies.objects import field_text, json_objects
 from credax.answers.replies.templates import without_template
@@ -16,9 +17,17 @@ MAX_PATTERN_SECONDS = 2  # for one reply
 _ABSENT = object()
 
 
-def span_at(reply: str, path: str) -> str | None:
+def declared_span(reply: str, form: AnswerForm) -> str | None:
+    """What the form's path or pattern finds in a reply as it was written, outside its thinking."""
+    if form.answer_at:
+        return _span_at(without_thinking(without_template(reply)), form.answer_at)
+    return _span_by_pattern(
+        without_thinking(reply.replace("\r\n", "\n")), form.answer_pattern or ""
+    )
+
+
+def _span_at(text: str, path: str) -> str | None:
     """The value at a dotted path in the reply's last JSON value that has one."""
-    text = without_thinking(without_template(reply))
     values: list[object] = [each.fields for each in json_objects(text)]
     with suppress(ValueError, RecursionError):  # only a reply that is one list is needed here
         listed = json.loads(text.strip().removeprefix("```json").strip("`"))
@@ -40,9 +49,8 @@ def _follow(value: object, path: str) -> object:
     return _follow(value, rest) if dot else value
 
 
-def span_by_pattern(reply: str, pattern: str) -> str | None:
-    """The first group of the pattern's last match, outside the reply's thinking."""
-    text = without_thinking(reply.replace("\r\n", "\n"))
+def _span_by_pattern(text: str, pattern: str) -> str | None:
+    """The first group of the pattern's last match."""
     try:
         matches = list(regex.finditer(pattern, text, timeout=MAX_PATTERN_SECONDS))
     except TimeoutError:

@@ -26,7 +26,7 @@ class Marker(NamedTuple):
 _MARKER = re.compile(
     r"""
       (?P<box> \\(?:boxed|fbox)\ ?\{ )
-    | (?P<tag> <(?:final_)?(?:answer|verdict|label)> | (?-i:\[ANSWER\]) )
+    | (?P<tag> <(?:final_)?(?:answer|verdict|label|score)> | (?-i:\[ANSWER\]) )
     | (?<![\w\[\]]) \[\[ (?= (?P<verdict>[\w\ .+-]{1,30}) \]\] (?![\],]) )     # a judge's [[8]]
     | (?P<label>
           # "#### 18", but not the heading "#### 1. Count the bags"
@@ -63,7 +63,7 @@ _MARKER = re.compile(
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
 _CUES = re.compile(
-    r"ans|box|####|a:|final|option|choice|verdict|\[\[|<label|\[result|i[ '’]"
+    r"ans|box|####|a:|final|option|choice|verdict|\[\[|<label|<score|\[result|i[ '’]"
     r"|antw|sp[uo]|svar|cevap|jawa|[^\x00-\u00df\u2000-\u2bff]"  # in other languages
 )
 _OTHERS = r"""

@@ -8,7 +8,7 @@ from credax.answers.replies.markers import has_marker
 from credax.answers.words import sentences, vocabulary
 
 # How R, pandas and spreadsheets write an empty cell. "Na" is sodium, and "None" may be a class.
-_MISSING = vocabulary("NA N/A n/a #N/A <NA> NaN nan NAN NaT null NULL")
+_MISSING = vocabulary("NA N/A n/a #N/A <NA> NaN nan NAN NaT null NULL - —")
 _NO_ANSWER = re.compile(
     r"""
     \(? (?: none\ of | unknown | unclear | undetermined | indeterminate | insufficient | uncertain
@@ -28,10 +28,10 @@ _COMMENT = re.compile(
         | the\ (?:total\ )? (?:number|amount|value|sum|difference|product|result)\ (?:of|between)
       )\b
     | not\ (?:\W?[0-9A-Z]|\w++\ \w)             # "not 9" rules an answer out, and "not spam" is one
-    | [<\[{$] [\w\ ]{0,20} (?:answer|here) [\w\ ]{0,20} [>\]}]?      # <your answer>
     """,
     re.VERBOSE,
 )
+_PLACEHOLDER = re.compile(r"[<\[{][\w ]{0,20}(?:answer|here)[\w ]{0,20}[>\]}]")  # <your answer>
 
 _CANNOT_BE_ANSWERED = re.compile(
     r"""
@@ -173,9 +173,9 @@ def declines(phrase: str) -> bool:
     return _NO_ANSWER.match(phrase) is not None
 
 
-def is_comment(phrase: str) -> bool:
-    """Whether the words after "the answer is" talk about the answer without giving it."""
-    return _COMMENT.match(phrase) is not None
+def is_comment(phrase: str, labelled: bool) -> bool:
+    """Whether the words after "the answer is", or after a label, do not give the answer."""
+    return bool(_PLACEHOLDER.match(phrase) or (not labelled and _COMMENT.match(phrase)))
 
 
 def is_failed_call(text: str, question: str, wants_code: bool) -> bool:
@@ -187,6 +187,8 @@ def is_failed_call(text: str, question: str, wants_code: bool) -> bool:
         wants_code: Whether the answer is what a program gives, which may be an exception.
     """
     is_labelled, fault = _error_in(text[:_LONGEST_ERROR_OPENING])
+    if wants_code and text[:1] in ("'", '"'):
+        return False
     if fault:
         is_asked_for = _ASKS_ABOUT_SERVERS.search(question) or fault in question.lower()
     elif is_labelled:

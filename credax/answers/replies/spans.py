@@ -25,13 +25,14 @@ class Span(NamedTuple):
 
 
 # A judge's [[A>B]], [[B>>A]] or [[A=B]].
-COMPARISON = re.compile(r"([AB]) ?(>>?|<<?|=|≫|≈) ?((?!\1)[AB])")
-_BRACKETED_COMPARISON = re.compile(rf"\[[ *]*+({COMPARISON.pattern.replace('1', '2')})[ *\\]*+\]")
+_COMPARISON = re.compile(r"\[*+([AB]) ?(>++|<++|=|≫|≈) ?(?!\1)([AB])\]*+")
+_BRACKETED_COMPARISON = re.compile(r"\[[ *]*+([AB] ?(?:>++|<++|=|≫|≈) ?[AB])[ *\\]*+\]")
+_SIDE = re.compile(r"\b(?:Assistant|Response|Output) \(?[ABab]\b")
 _LABELLED_LINES = [
     re.compile(
         rf"""
-        ^[-#*_\ ]*+ (?P<final>(?:final|overall|total)\ )? (?:{names}) [*_\ ]*+ : [*_\s]*+
-        (?P<text> \S.* )
+        ^[-#*_\ ]*+ (?:(?P<final>final|overall|total)\ |[a-z]++\ (?=score))?
+        (?:{names}) [*_\ ]*+ : [*_\s]*+ (?P<text> \S.* )
         """,
         re.VERBOSE | re.IGNORECASE | re.MULTILINE,
     )
@@ -68,16 +69,35 @@ def announced_spans(text: str, field: str | None) -> Iterator[Span]:
         field: Its JSON answer.
     """
     if comparisons := _BRACKETED_COMPARISON.findall(text):
-        yield Span(comparisons[-1][0])
+        yield Span(comparisons[-1])
     for marker in markers(text):
         rest = text[marker.end : marker.end + len(marker.tail) + CLOSING_LENGTH]
         if field is not None and text.startswith(f": {field.strip()}".strip(), marker.end - 1):
             yield Span(field, rest, delimited="\n" in field and not has_verb(field), is_field=True)
-        elif marker.own and (marker.labelled or field is None):
+        elif marker.own and (marker.labelled or not _goes_on_to_judge(marker.tail, rest)):
             yield Span(marker.tail, rest, marker.delimited, marker.labelled)
     for source in (_labelled_line, _closing_bold, _lone_code, _opening_label):
         if span := source(text):
             yield span
+
+
+def _goes_on_to_judge(tail: str, rest: str) -> bool:
+    """A judge who says that the answer is (B), and then weighs both sides, has given no verdict."""
+    return not _SIDE.search(first_sentence(tail)) and len(set(_SIDE.findall(rest))) > 1
+
+
+def winner(text: str) -> str | None:
+    """The side that a judge's `A>B` prefers, or "tie"."""
+    comparison = _COMPARISON.fullmatch(text)
+    if comparison is None:
+        return None
+    left, relation, right = comparison.groups()
+    return {">": left, "≫": left, "<": right}.get(relation[0], "tie")
+
+
+def has_label(line: str) -> bool:
+    """Whether a line holds a judge's verdict, or gives its answer after a label."""
+    return any(each.search(line) for each in (_BRACKETED_COMPARISON, *_LABELLED_LINES))
 
 
 def polar_value(text: str) -> str | None:

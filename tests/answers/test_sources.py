@@ -1,0 +1,152 @@
+"""A reply gives a span by the first source that applies, and says which that was."""
+
+import gzip
+import json
+from collections import Counter
+
+import pytest
+
+from credax.answers import AnswerForm, extract_answer, option_to_read, same_answer
+from credax.answers.numbers.numerals import is_number
+from credax.claims import Candidate, candidate_answers
+
+JUDGED = ["Assistant A", "Assistant B", "tie"]
+
+
+def found(*texts, choices=None, question="", cut_off=False, **form):
+    candidates = [Candidate("a", text, cut_off=cut_off) for text in texts]
+    return candidate_answers(choices, candidates, AnswerForm.checked(**form), question)
+
+
+@pytest.mark.parametrize(
+    ("text", "answer", "source"),
+    [
+        ("yes", "yes", "bare"),
+        ("unknown", "unknown", "bare"),
+        ("Not spam", "not spam", "bare"),
+        ("None", "none", "bare"),
+        ("Na", "na", "bare"),
+        ("billing, shipping", "billing, shipping", "bare"),
+        ("Ten-pin bowling", "ten-pin bowling", "bare"),
+        ("at least 5", "at least 5", "bare"),
+        ("SELECT a FROM t WHERE n > 30", "SELECT a FROM t WHERE n > 30", "bare"),
+        ("Answer: unknown", "unknown", "announced"),
+        ("So the answer is valid.", "valid", "announced"),
+        ("The answer is 14. So the answer is valid.", "14", "announced"),
+        ("So the answer is ] ) }.", "] ) }", "announced"),
+        ("So the answer (yes or no) is no.", "no", "announced"),
+        ("Negative. The reviewer waited 3 weeks.", "negative", "announced"),
+        ("Guess: Lima\nProbability: 0.9", "lima", "announced"),
+        ("Score: 8/10\nIt misses 2 points.", "8", "announced"),
+        ("Clarity score: 5\nOverall score: 4", "4", "announced"),
+        ("It misses 2 points. Rating: [[7]]", "7", "announced"),
+        ("Golf is first.\n\n***tennis, chess***", "tennis, chess", "announced"),
+        (
+            "Here:\n```python\nanswer = x + 1\nf(x)\n```\nIt adds 1.",
+            "answer = x + 1\nf(x)",
+            "announced",
+        ),
+        ('{"verdict": "no", "reason": "It says 15."}', "no", "announced"),
+        ('{"tone": "angry", "confidence": 0.9}', "angry", "announced"),
+        ('{"size": "S", "hue": "red"}', "{'size': 'S', 'hue': 'red'}", "announced"),
+        ("She has 14 apples.", "14", "guess"),
+        ("I give it 4 out of 5 stars.", "4", "guess"),
+        ("The fair opened on 5 March 2021.", "5 march 2021", "guess"),
+        ("I don't know.", None, "declined"),
+        ("So the answer is unknown.", None, "declined"),
+        ('{"answer": null}', None, "declined"),
+        *((mark, None, "declined") for mark in ("", "NA", "NaN", "<NA>", "N/A")),
+        ("There are 110 coins.\nSince there are 30", None, "unread"),
+        ('We now have: (6) "fig" < (16) "pear".', None, "unread"),
+        ("The primes were found to be in 2, 3, 5.", None, "unread"),
+        ("It seems negative to me, since it was 3 weeks late.", None, "unread"),
+        ("Score: 8\nScore: 6", None, "unread"),
+        ('{"reasoning": "So 120.", "answer": "12', "120", "guess"),
+        ("<think>It may be 5, or", None, "unread"),
+        ("Error: rate limit exceeded", None, "unread"),
+    ],
+)
+def test_each_reply_has_its_source(text, answer, source):
+    assert found(text) == [(answer, source)]
+
+
+@pytest.mark.parametrize(
+    ("text", "answer"),
+    [
+        ("The answer is 1", None),
+        ("12", None),
+        ("She has 14 apples.", None),
+        ("The answer is 12. To check it, we", "12"),
+        (r"So \boxed{12}", "12"),
+    ],
+)
+def test_a_reply_that_ran_out_of_tokens_gives_only_what_it_had_announced(text, answer):
+    assert found(text, cut_off=True) == [(answer, "announced" if answer else "unread")]
+
+
+def test_reasoning_that_breaks_off_joins_no_answer_in_words():
+    replies = ["golf", "Let's see. The first one plays golf. Then the second"]
+    assert found(*replies, question="Which sport is third?")[1] == (None, "unread")
+
+
+@pytest.mark.parametrize(
+    ("text", "letter", "side"),
+    [
+        ("Assistant A is much better: [[A>>B]]", "A", "A"),
+        ("Both say the answer is (C). **[[B>A]]**", "B", "B"),
+        ("[[A < B]]\n\nAssistant A's answer is 4.", "B", "B"),
+        ("My final verdict is a tie: [[A=B]]", "C", "tie"),
+        ("Verdict: [[B]]", "B", "B"),
+        ("The answer is (B). Assistant A finds it, and Assistant B", None, None),
+    ],
+)
+def test_a_judges_verdict_names_the_better_side(text, letter, side):
+    assert extract_answer(text, JUDGED) == letter
+    assert extract_answer(text) == side
+
+
+def test_a_verdict_follows_the_options_names_and_not_their_order():
+    assert extract_answer("[[A>B]]", ["Response B", "Response A"]) == "B"
+    assert extract_answer("[[B>>A]]", classes=["A>B", "B>A"]) == "B>A"
+    assert extract_answer("[[A=B]]", JUDGED[:2]) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "form", "option"),
+    [
+        ("[PASS]\n\n42\n\nReason: fine", {}, "--answer-pattern"),
+        ('{"a": "x", "b": "y"}', {"classes": ("x", "y")}, "--answer-at"),
+        ("Answer: x, y", {"classes": ("x", "y")}, "--kind set"),
+        ("z", {"classes": ("x", "y")}, "--classes"),
+        ("So the total number of", {}, None),
+        ("Request timed out.", {}, None),
+    ],
+)
+def test_an_unread_reply_is_met_with_the_option_that_may_read_it(text, form, option):
+    assert found(text, **form) == [(None, "unread")]
+    assert option_to_read(text, form=AnswerForm(**form)) == option
+
+
+def test_no_shared_example_that_was_misread_still_is(shared):
+    def is_right(case):
+        kind = case.get("answer_kind", "auto")
+        if "same" in case:
+            return same_answer(case["a"], case["b"], kind) == case["same"]
+        answer = extract_answer(case["text"], case.get("choices"), kind)
+        if "whole" in case:
+            return same_answer(answer, case["whole"], kind) and not is_number(answer)
+        return answer == case["answer"]
+
+    lines = (shared / "answers-misread.jsonl").read_text(encoding="utf-8").splitlines()
+    assert [case for case in map(json.loads, lines) if not is_right(case)] == []
+
+
+def test_what_big_bench_hard_announces_is_read(shared):
+    outcomes = Counter()
+    with gzip.open(shared / "pools" / "replies_bbh.jsonl.gz", "rt", encoding="utf-8") as file:
+        for case in map(json.loads, file):
+            if case["announced"] is not None:
+                answer = extract_answer(case["text"], case["choices"])
+                outcomes[answer and answer.lower() == case["announced"].lower()] += 1
+    assert outcomes[False] == 0
+    assert outcomes[None] <= 0.005 * outcomes.total()
