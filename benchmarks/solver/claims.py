@@ -15,14 +15,14 @@ from credax.selection.network.answer_bounds import AnswerBounds
 from credax.selection.network.method import prepare
 from credax.solver import pack_tables, table_bounds
 from credax.solver.inner.starts import Effort
-from credax.solver.inner.table_driver import EFFORT
+from credax.solver.inner.tables import EFFORT
 
-_EFFORTS = {"64 starts": Effort(64, 64), "one start": Effort(1, 1), "default": EFFORT}
+_EFFORTS = {"256 starts": Effort(256, 256), "one start": Effort(1, 1), "default": EFFORT}
 
 
 def report(pools: Sequence[Path], count: int) -> None:
     table.header(
-        "Claim graphs under the default calibration, against 64 starts in each lane.",
+        "Claim graphs under the default calibration, against 256 starts.",
         *("Pool", "Search", "Bounds", "Over 1e-4 short", "Over 1e-3", "Most", "CPU ms a question"),
     )
     calibration = Calibration.default()

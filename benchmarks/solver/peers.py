@@ -124,8 +124,17 @@ def ipopt_joint(network: Network, query: Formula, given: Formula | None) -> tupl
     )
 
 
-def scip(network: Network, query: Formula, given: Formula | None) -> tuple[float, float]:
-    """Spatial branch and bound to a gap of 1e-4, on the masses of variable elimination."""
+def scip(
+    network: Network,
+    query: Formula,
+    given: Formula | None,
+    seconds: float = SCIP_SECONDS,
+    outer: bool = False,
+) -> tuple[float, float]:
+    """Spatial branch and bound to a gap of 1e-4, on the masses of variable elimination.
+
+    Each bound gets `seconds`. With `outer`, the bounds are those proved, and not those attained.
+    """
     tables = _Tables(network, query, given)
     model = pyscipopt.Model()
     theta = np.array([model.addVar(lb=low, ub=high) for low, high in tables.box.T])
@@ -153,12 +162,14 @@ def scip(network: Network, query: Formula, given: Formula | None) -> tuple[float
     for row in theta:
         model.chgVarBranchPriority(row, 1)
     model.hideOutput()
-    model.setParams({"limits/absgap": 1e-4, "limits/time": SCIP_SECONDS, "timing/clocktype": 1})
+    model.setParams({"limits/absgap": 1e-4, "limits/time": seconds, "timing/clocktype": 1})
 
     def optimum(sense: str) -> float:
         model.freeTransform()
         model.setObjective(value, sense)
         model.optimize()
+        if outer:
+            return float(np.clip(model.getDualbound(), 0, 1))
         return model.getObjVal() if model.getNSols() else np.nan
 
     return optimum("minimize"), optimum("maximize")

@@ -1,7 +1,7 @@
 """Bounds on queries to Logical Credal Networks."""
 
-from credax.solver.ahead import compile_ahead
 from credax.solver.api import bounds, bounds_many
+from credax.solver.assignments import MostProbable, most_probable
 from credax.solver.compiled import CompiledQuery, compile
 from credax.solver.compiler.from_tables import (
     ALWAYS,
@@ -13,9 +13,8 @@ from credax.solver.compiler.from_tables import (
 )
 from credax.solver.compiler.treewidth import MAX_WIDTH, TooWide
 from credax.solver.device.hardware import tracing
-from credax.solver.inner.table_driver import TableBatch, pack_tables, table_bounds
+from credax.solver.inner.tables import TableBatch, pack_tables, table_bounds
 from credax.solver.inner.witness import Witness
-from credax.solver.many_valued.most_probable import MostProbable, most_probable
 from credax.solver.reasons import Sensitivity
 from credax.solver.result import Bounds, Status
 from credax.solver.solution import Solution, Solutions
@@ -39,7 +38,6 @@ __all__ = [
     "bounds",
     "bounds_many",
     "compile",
-    "compile_ahead",
     "compile_tables",
     "most_probable",
     "pack_tables",

@@ -2,28 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from credax.errors import CredaxError
 from credax.lcn import Formula, Network
-from credax.solver import status
-from credax.solver.compiler.from_network import Algorithm
-from credax.solver.compiler.structure.parts import side_part, split
-from credax.solver.compiler.structure.rows import Numbered
-from credax.solver.compiler.treewidth import TooWide
-from credax.solver.inner.host_driver import Inquiry, search
-from credax.solver.many_valued.batch import ManyValuedBatch
-from credax.solver.queries import (
-    TIME_LIMIT,
-    Method,
-    Query,
-    Settings,
-    read_query,
-    refuse_unless_propagated,
-)
-from credax.solver.reasons import BooleanReasons
+from credax.solver.inner.plan import Algorithm
+from credax.solver.queries import TIME_LIMIT, Method, Settings, read_query
+from credax.solver.query_batch import QueryBatch
 from credax.solver.result import Status
 from credax.solver.solution import Solution, Solutions
 
@@ -39,7 +26,7 @@ def bounds(
     method: Method = "exact",
     algorithm: Algorithm = "auto",
     starts: int | None = None,
-    certify: bool = False,
+    certify: bool | None = None,
     time_limit: float = TIME_LIMIT,
     start: Solution | None = None,
 ) -> Solution:
@@ -57,7 +44,8 @@ def bounds(
         algorithm: The search for sentences that span several table rows: "slp" for sequential
             linear programming, "lagrangian" for the augmented Lagrangian, or "auto".
         starts: The local searches for each bound. By default, more are made when they disagree.
-        certify: Also prove outer bounds, and search on from the best points of that proof.
+        certify: By default, one quick pass gives outer bounds that the truth lies within. True
+            tightens them until they meet the bounds or the time is up, and False skips them.
         time_limit: Seconds for the search, and as many again for each proof.
         start: The solution for the same sentences with other intervals, to continue from.
 
@@ -67,9 +55,9 @@ def bounds(
     Example:
         network = credax.parse("0.2 <= P(rain) <= 0.4 \\n 0.8 <= P(wet | rain) <= 0.9")
         found = credax.bounds(network, "rain and wet")
-        print(found.lower, found.upper, found.proved)  # 0.16 0.36 False
+        print(found.lower, found.upper, found.proved)  # 0.16 0.36 True
     """
-    batch = new_batch(Settings(method, algorithm, starts, certify, time_limit))
+    batch = QueryBatch(Settings(method, algorithm, starts, certify, time_limit))
     return batch.solve([batch.prepare(read_query(network, query, given), start)])[0]
 
 
@@ -79,7 +67,7 @@ def bounds_many(
     method: Method = "exact",
     algorithm: Algorithm = "auto",
     starts: int | None = None,
-    certify: bool = False,
+    certify: bool | None = False,
     time_limit: float = TIME_LIMIT,
     start: Solutions | None = None,
 ) -> Solutions:
@@ -92,7 +80,7 @@ def bounds_many(
         method: "exact", "propagate" or "auto", as for `bounds`.
         algorithm: "auto", "slp" or "lagrangian", as for `bounds`.
         starts: The local searches for each bound. By default, more are made when they disagree.
-        certify: Also prove outer bounds for each item.
+        certify: As for `bounds`, but with no outer bounds by default. None gives the quick pass.
         time_limit: Seconds for each item's search, and as many again for each of its proofs.
         start: The solutions for the same items with other intervals, to continue from.
 
@@ -108,7 +96,7 @@ def bounds_many(
     numbered = enumerate(items)
     solutions: list[Solution] = []
     while window := list(islice(numbered, _WINDOW)):
-        batch = new_batch(settings)
+        batch = QueryBatch(settings)
         prepared: list[Any] = []
         for index, item in window:
             try:
@@ -122,82 +110,4 @@ def bounds_many(
     return Solutions.of(solutions)
 
 
-def new_batch(settings: Settings) -> ManyValuedBatch:
-    """A batch for queries on networks of any kind."""
-    return ManyValuedBatch(BooleanBatch(settings), settings)
-
-
-class PreparedQuery(NamedTuple):
-    """A query with the searches of its own part and then the others, or with what propagated."""
-
-    asked: Query
-    inquiries: tuple[Inquiry, ...]
-    propagated: Solution | None = None
-
-
-class BooleanBatch:
-    """Queries that are solved together. What concerns a whole network is done once for all."""
-
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._conflicts = status.conflict_finder(settings.time_limit)
-        # By the identity of a network, which its entry keeps alive.
-        self._numbered: dict[int, Numbered] = {}
-        self._sides: dict[tuple[int, int], Inquiry] = {}
-
-    def prepare(self, asked: Query, start: Solution | None = None) -> PreparedQuery:
-        """Compile a query. Raises `CredaxError` if it cannot be answered."""
-        if self._settings.method != "propagate":
-            try:
-                return PreparedQuery(asked, self._inquiries(asked, _earlier(asked, start)))
-            except TooWide as refusal:
-                refuse_unless_propagated(asked, self._settings.method, refusal)
-        from credax.solver.propagation import propagate
-
-        found = propagate(*asked)
-        return PreparedQuery(asked, (), asked.answered(found.lower, found.upper, found.code))
-
-    def solve(self, prepared: Sequence[PreparedQuery]) -> list[Solution]:
-        inquiries = list(dict.fromkeys(each for item in prepared for each in item.inquiries))
-        search(inquiries)
-        codes = dict(zip(inquiries, status.codes(inquiries), strict=True))
-        solutions = []
-        for asked, own, propagated in prepared:
-            solution = propagated or status.conclude(asked, own, codes[own[0]], self._conflicts)
-            if self._settings.certify:
-                seconds = self._settings.time_limit
-                solution = status.certified(asked, own, solution, self._conflicts, seconds)
-            solutions.append(solution)
-        return solutions
-
-    def _inquiries(self, asked: Query, earlier: Inquiry | None) -> tuple[Inquiry, ...]:
-        settings, key = self._settings, id(asked.network)
-        if key not in self._numbered:
-            self._numbered[key] = Numbered(asked.network)
-        whole = self._numbered[key]
-        part, apart = split(whole, asked.query, asked.given, intervals_fixed=True)
-        inquiries = [
-            Inquiry(part, settings.algorithm, settings.starts, settings.time_limit, earlier)
-        ]
-        for atoms in apart:
-            # Which atoms lie apart does not depend on the query that they lie apart from.
-            if (key, min(atoms)) not in self._sides:
-                side = Inquiry(
-                    side_part(whole, atoms), "auto", None, settings.time_limit, any_member=True
-                )
-                self._sides[key, min(atoms)] = side
-            inquiries.append(self._sides[key, min(atoms)])
-        return tuple(inquiries)
-
-
-def _earlier(asked: Query, start: Solution | None) -> Inquiry | None:
-    """The search that a warm start continues, if the earlier solution had one."""
-    if start is None or not isinstance(reasons := start._reasons, BooleanReasons):
-        return None
-    if _shape(asked) != _shape(read_query(reasons.network, start.query or "", start.given)):
-        raise CredaxError("`start` must answer the same query on the same sentences")
-    return reasons.inquiries[0]
-
-
-def _shape(asked: Query) -> tuple:
-    return [(s.formula, s.given, s.coupled) for s in asked.network.sentences], *asked[1:]
+new_batch = QueryBatch

@@ -1,4 +1,4 @@
-"""Checking a caller's query and options, and choosing between the exact method and propagation."""
+"""Checking a caller's query and options."""
 
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -9,8 +9,7 @@ import numpy as np
 from credax.errors import CredaxError
 from credax.lcn import Formula, Network
 from credax.lcn.formula_text import as_formula
-from credax.solver.compiler.from_network import Algorithm
-from credax.solver.compiler.treewidth import TooWide
+from credax.solver.inner.plan import Algorithm
 from credax.solver.result import Status
 from credax.solver.solution import Solution
 
@@ -27,7 +26,7 @@ class Settings:
     method: Method = "exact"
     algorithm: Algorithm = "auto"
     starts: int | None = None
-    certify: bool = False
+    certify: bool | None = False
     time_limit: float = TIME_LIMIT
 
     def __post_init__(self) -> None:
@@ -75,19 +74,3 @@ def read_query(network: Network, query: str | Formula, given: str | Formula | No
     for formula in filter(None, (asked.query, asked.given)):
         network.check_atoms(formula)
     return asked
-
-
-def refuse_unless_propagated(asked: Query, method: Method, refusal: TooWide) -> None:
-    """For a query past the size limit: return if it is to be propagated, and else say what can."""
-    from credax.solver.propagation.rows import NotRows, read_rows
-
-    try:
-        read_rows(*asked)
-    except NotRows as error:
-        advice = (
-            f'The method "propagate" cannot take it either, since {error.reason}. '
-            "Remove sentences that link distant atoms."
-        )
-        raise TooWide(refusal.cause, refusal.width, advice) from None
-    if method != "auto":
-        raise refusal

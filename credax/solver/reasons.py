@@ -5,8 +5,7 @@ from typing import Literal, NamedTuple, Protocol
 import numpy as np
 
 from credax.lcn import Network, Sentence
-from credax.solver.compiler.structure.rows import sentence_ends
-from credax.solver.inner.host_driver import Inquiry
+from credax.solver.inner.inquiry import Finding
 from credax.solver.inner.witness import Witness, witness_for
 
 End = Literal["lower", "upper"]
@@ -39,22 +38,17 @@ class BooleanReasons(NamedTuple):
     """The search of the query's own part of a network, and then those of the other parts."""
 
     network: Network
-    inquiries: tuple[Inquiry, ...]
+    findings: tuple[Finding, ...]
 
     def witness(self, sense: int) -> Witness:
-        return witness_for(self.network, self.inquiries, sense)
+        return witness_for(self.network, self.findings, sense)
 
     def sensitivities(self) -> list[Sensitivity]:
-        own = self.inquiries[0]
+        own = self.findings[0]
         sentences = [self.network.sentences[number] for number in own.part.sentences]
-        count = len(own.part.numbered.network.sentences)
         found = []
-        for sense, extreme in enumerate(own.best):
-            if not extreme.found:
-                continue
-            ends, slopes = sentence_ends(*extreme.slopes(), count)
-            # A lower bound is one less the largest share of the query's negation.
-            by_end = (2 * sense - 1) * np.bincount(ends, slopes, 2 * count).reshape(2, -1)
+        for sense in np.flatnonzero(~np.isnan(own.bounds)).tolist():
+            by_end = own.slopes(sense)
             for end, number in np.argwhere(np.abs(by_end[:, : len(sentences)]) > NEGLIGIBLE):
                 slope = float(by_end[end, number])
                 found.append(Sensitivity(sentences[number], ENDS[sense], ENDS[end], slope))

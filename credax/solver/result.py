@@ -12,10 +12,7 @@ from credax.plumbing.display import Displayed
 
 
 class Status(IntEnum):
-    """How a solve ended. A member prints as its lower-case name and equals it and its code.
-
-    In a set or as a key it stands for its name, which is what a result's `status` holds.
-    """
+    """How a solve ended. A member equals a result's `code`, and prints as its `status`."""
 
     CONVERGED = 0
     APPROXIMATE = 1
@@ -30,15 +27,6 @@ class Status(IntEnum):
 
     def __format__(self, spec: str) -> str:
         return format(str(self), spec)
-
-    def __eq__(self, other: object) -> bool:
-        return str(self) == other if isinstance(other, str) else int.__eq__(self, other)
-
-    def __ne__(self, other: object) -> bool:
-        return str(self) != other if isinstance(other, str) else int.__ne__(self, other)
-
-    def __hash__(self) -> int:
-        return hash(str(self))
 
     @staticmethod
     def decode(codes: ArrayLike) -> Any:

@@ -1,20 +1,22 @@
 """From finished searches to a solution. What it calls proved, inconsistent or impossible, is."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from math import isnan
 
 import numpy as np
 
 from credax.lcn import Network, Sentence, VertexList
-from credax.solver.compiler.circuit import CONSTANTS, ONE, Circuit
-from credax.solver.inner.host_driver import Inquiry
-from credax.solver.inner.optimum import FAINTEST, SAME
-from credax.solver.queries import Query
-from credax.solver.reasons import BooleanReasons
-from credax.solver.result import Status, status_code
+from credax.solver.inner.inquiry import Finding, Inquiry
+from credax.solver.optimum import FAINTEST, SAME
+from credax.solver.queries import Query, Settings
+from credax.solver.reasons import BooleanReasons, Reasons
+from credax.solver.result import Status
 from credax.solver.solution import Solution
 
+# More than the relative error of a bound that was proved without outer bounds.
+_ROUNDING = 1e-10
 # Evidence this rare at a witness may owe all its mass to the tolerance on the constraints.
 _SUSPECT_MASS = 1e-4
 _SUSPECT_SECONDS = 1.0
@@ -23,83 +25,100 @@ _SUSPECT_SECONDS = 1.0
 Conflicts = Callable[[Network], tuple[int, ...] | None]
 
 
-def codes(inquiries: Sequence[Inquiry]) -> list[int]:
-    """The status that each inquiry's own search earns."""
-    endings = [[(each.found, each.converged) for each in inquiry.best] for inquiry in inquiries]
-    found, converged = np.array(endings, bool).reshape(-1, 2, 2).transpose(2, 0, 1)
-    result: list[int] = status_code(True, found, converged, Status.NO_FEASIBLE_POINT).tolist()
-    return result
-
-
 def conclude(
-    asked: Query, inquiries: tuple[Inquiry, ...], code: int, conflicts: Conflicts
+    asked: Query, findings: tuple[Finding, ...], conflicts: Conflicts, settings: Settings
 ) -> Solution:
-    """The solution from the search of the query's part, with the status `code`, and the others'."""
-    own, *others = inquiries
-    if code == Status.NO_FEASIBLE_POINT.value or not all(other.any_found for other in others):
-        return _without_witness(asked, inquiries, conflicts)
-    if asked.given and own.plan.first.constraints:
-        mass = max(extreme.mass for extreme in own.best if extreme.found)
-        if mass < _SUSPECT_MASS and _proves_impossible(asked, min(own.seconds, _SUSPECT_SECONDS)):
-            return _refuted(asked, conflicts) or impossible(asked)
+    """The solution from the finding on the query's part, and those on the other parts."""
+    own, reasons, seconds = (
+        findings[0],
+        BooleanReasons(asked.network, findings),
+        settings.time_limit,
+    )
+    failed = [
+        each for each in findings if isinstance(each, Inquiry) and all(map(isnan, each.bounds))
+    ]
+    if failed:
+        return _without_witness(asked, failed, failed[0] is own, conflicts, seconds)
+    if not isinstance(own, Inquiry):
+        return attained(asked, own.bounds, True, (True, True), False, reasons)
+    is_suspect = own.constrained and max(each.mass for each in own.best) < _SUSPECT_MASS
+    if is_suspect and _proves_impossible(asked, min(seconds, _SUSPECT_SECONDS)):
+        return _refuted(asked, conflicts) or impossible(asked)
+    proved = own.attains(0), own.attains(1)
+    converged = all(each.converged or sure for each, sure in zip(own.best, proved, strict=True))
+    return attained(asked, own.bounds, converged, proved, own.late, reasons)
 
-    lower, upper = own.best[0].value, own.best[1].value
+
+def attained(
+    asked: Query,
+    bounds: tuple[float, float],
+    converged: bool,
+    proved: tuple[bool, bool],
+    late: bool,
+    reasons: Reasons,
+) -> Solution:
+    """The solution for bounds of which at least one has a witness."""
+    lower, upper = bounds
     if lower > upper:  # The ends of a point, a tolerance apart.
         lower = upper = (lower + upper) / 2
-    lower_proved, upper_proved = own.attains(0), own.attains(1)
-    late = own.out_of_time and not (lower_proved and upper_proved)
+    message = None
+    if late and not all(proved):
+        message = "the time limit ended the search, so the true range may be wider"
+    elif not converged:
+        message = "the search stopped short of an optimum, so the true range may be wider"
     return asked.answered(
         lower,
         upper,
-        code,
-        message=why_short(late=late, converged=code == Status.CONVERGED.value),
-        lower_proved=lower_proved,
-        upper_proved=upper_proved,
-        _reasons=BooleanReasons(asked.network, inquiries),
+        (Status.CONVERGED if converged else Status.NOT_CONVERGED).value,
+        message=message,
+        lower_proved=proved[0],
+        upper_proved=proved[1],
+        _reasons=reasons,
     )
-
-
-def why_short(*, late: bool, converged: bool) -> str | None:
-    """The message for a search that ran out of time or of steps."""
-    if late:
-        return "the time limit ended the search, so the true range may be wider"
-    if not converged:
-        return "the search stopped short of an optimum, so the true range may be wider"
-    return None
 
 
 def certified(
     asked: Query,
-    inquiries: tuple[Inquiry, ...],
+    findings: tuple[Finding, ...],
     solution: Solution,
     conflicts: Conflicts,
-    seconds: float,
+    settings: Settings,
 ) -> Solution:
-    """`solution` with outer bounds. The points at which their search ends may better its own."""
-    if solution.code in (Status.INCONSISTENT, Status.IMPOSSIBLE_EVIDENCE):
+    """`solution` with the outer bounds that were asked for. Their search may better its own."""
+    is_refuted = solution.code in (Status.INCONSISTENT, Status.IMPOSSIBLE_EVIDENCE)
+    if settings.certify is False or is_refuted:
         return solution
-    from credax.solver.outer import outer_bounds
+    if solution.proved:
+        widened = solution.lower * (1 - _ROUNDING), min(solution.upper * (1 + _ROUNDING), 1)
+        return _with_outer(solution, *widened)
+    from credax.solver.outer import one_pass, outer_bounds
 
-    if not inquiries:
-        # Propagation's values have no witness, so they cannot tell the proof where to stop.
-        lower, upper = outer_bounds(*asked, (np.nan, np.nan), seconds)
-        return replace(solution, outer_lower=lower, outer_upper=upper)
-    own = inquiries[0]
-    if own.exact and solution.proved:
-        lower, upper = own.exact_enclosure()
+    own, seconds = findings[0] if findings else None, settings.time_limit
+    about = (own.part.numbered.network, own.part.query, own.part.given) if own else asked
+    # Propagation's values have no witness, so they cannot tell a proof where to stop.
+    is_propagated = not (own or solution._reasons)
+    inner = (np.nan, np.nan) if is_propagated else (solution.lower, solution.upper)
+    if not settings.certify:
+        lower, upper = one_pass(*about, inner)
+    elif isinstance(own, Inquiry):
+        before = own.best
+        lower, upper = outer_bounds(*about, inner, seconds, partial(own.improve, seconds))
+        if own.best is not before:
+            solution = conclude(asked, findings, conflicts, settings)
     else:
-        part, searched = own.part, len(own.results)
-        inner = own.best[0].value, own.best[1].value
-        lower, upper = outer_bounds(
-            part.numbered.network, part.query, part.given, inner, seconds, own.improve
-        )
-        if len(own.results) > searched:
-            solution = conclude(asked, inquiries, codes([own])[0], conflicts)
-    return with_outer(solution, lower, upper)
+        lower, upper = outer_bounds(*about, inner, seconds)
+    if is_propagated:
+        return replace(solution, outer_lower=lower, outer_upper=upper)
+
+    solution = _with_outer(solution, lower, upper)
+    if solution.proved or isnan(solution.gap) or not settings.certify:
+        return solution
+    message = f"a gap of {solution.gap:.2g} is left between the inner and the outer bounds"
+    return replace(solution, message="; ".join(filter(None, (solution.message, message))))
 
 
-def with_outer(solution: Solution, lower: float, upper: float) -> Solution:
-    """`solution` with these outer bounds, and with what they prove or leave open."""
+def _with_outer(solution: Solution, lower: float, upper: float) -> Solution:
+    """`solution` with these outer bounds, and with what they prove."""
     lower, upper = float(np.fmin(lower, solution.lower)), float(np.fmax(upper, solution.upper))
     solution = replace(
         solution,
@@ -109,28 +128,25 @@ def with_outer(solution: Solution, lower: float, upper: float) -> Solution:
         upper_proved=solution.upper_proved or upper - solution.upper <= SAME,
     )
     if solution.proved:
-        return replace(solution, message=None) if solution.code == Status.CONVERGED else solution
-    if np.isnan(solution.gap):
-        return solution
-    message = f"a gap of {solution.gap:.2g} is left between the inner and the outer bounds"
-    return replace(solution, message="; ".join(filter(None, (solution.message, message))))
+        return replace(solution, code=Status.CONVERGED.value, message=None)
+    return solution
 
 
 def _without_witness(
-    asked: Query, inquiries: tuple[Inquiry, ...], conflicts: Conflicts
+    asked: Query, failed: list[Inquiry], own_failed: bool, conflicts: Conflicts, seconds: float
 ) -> Solution:
-    own, failed = inquiries[0], [inquiry for inquiry in inquiries if not inquiry.any_found]
-    constrained = any(inquiry.plan.first.constraints for inquiry in failed)
+    """Why some parts have no witness. The query's own, if it is among them, comes first."""
+    constrained = any(inquiry.constrained for inquiry in failed)
     if constrained and (conflict := _refuted(asked, conflicts)):
         return conflict
-    if asked.given and own in failed and not _has_support(own):
+    if asked.given and own_failed and not failed[0].has_support():
         return impossible(asked)
     if not constrained:
         return too_faint(asked)
-    if asked.given and _proves_impossible(asked, own.seconds):
+    if _proves_impossible(asked, seconds):
         return impossible(asked)
     message = "no distribution was found that meets the sentences, and no proof that none does"
-    late = any(inquiry.out_of_time for inquiry in failed)
+    late = any(inquiry.late for inquiry in failed)
     return asked.unanswered(Status.NO_FEASIBLE_POINT, message + ", within the time limit" * late)
 
 
@@ -171,20 +187,3 @@ def impossible(asked: Query) -> Solution:
 def too_faint(asked: Query) -> Solution:
     message = f"the evidence is less likely than floating point can hold, about {FAINTEST:g}"
     return asked.unanswered(Status.NOT_CONVERGED, message)
-
-
-def _has_support(inquiry: Inquiry) -> bool:
-    """Whether the boxes may leave the evidence any world at all. Logic cannot underflow."""
-    problem = inquiry.results[-1][0].problem
-    circuit, ends = problem.circuit, inquiry.job(problem).intervals()
-    if not isinstance(circuit, Circuit):
-        return True
-    positive = [False] * circuit.size
-    positive[ONE] = True
-    positive[CONSTANTS : CONSTANTS + 2 * circuit.rows] = [
-        *(ends.row_upper > 0),
-        *(ends.row_lower < 1),
-    ]
-    for node, (a, b, c, d) in zip(circuit.nodes.tolist(), circuit.operands.tolist(), strict=True):
-        positive[node] = (positive[a] and positive[b]) or (positive[c] and positive[d])
-    return any(positive[node] for node in circuit.outputs[:2])

@@ -9,7 +9,8 @@ import pytest
 
 from credax import CredaxError, bounds, bounds_many, parse
 from credax.solver import TooWide
-from credax.solver.inner.optimum import GAP
+from credax.solver.device.launch import watching
+from credax.solver.optimum import GAP
 from tests.solver.reference import chain, probability, residual, wrapped
 
 TWO_CAUSES = "P(a)=.5\nP(b)=.5\n.8<=P(c|a)<=.9\n.8<=P(c|b)<=.9"
@@ -150,15 +151,17 @@ def test_sensitivities_are_the_derivatives_of_the_bounds():
 
 @pytest.mark.parametrize("algorithm", ["slp", "lagrangian"])
 def test_a_warm_start_reaches_the_same_bounds_in_fewer_steps(algorithm):
-    def steps(found):
-        return sum(extreme.optimum.steps for extreme in found._reasons.inquiries[0].best)
+    def solved(start):
+        with watching() as launches:
+            found = bounds(moved, "x4", algorithm=algorithm, start=start)
+        return found, sum(launch.steps for launch in launches)
 
     network, _ = wrapped(np.random.default_rng(2))
     first = bounds(network, "x4", algorithm=algorithm)
     moved = network.with_bounds(network.lower + 1e-3, network.upper + 1e-3)
-    cold, warm = (bounds(moved, "x4", algorithm=algorithm, start=start) for start in (None, first))
+    (cold, cold_steps), (warm, warm_steps) = solved(None), solved(first)
     assert (warm.lower, warm.upper) == pytest.approx((cold.lower, cold.upper), abs=1e-4)
-    assert steps(warm) < steps(cold)
+    assert warm_steps < cold_steps
     with pytest.raises(CredaxError, match="same query"):
         bounds(moved, "x3", start=first)
 

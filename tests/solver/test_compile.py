@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import credax
-from credax.solver.inner.searches import small
+from credax.solver.inner import stack
 from tests.solver.reference import chain, wrapped
 from tests.solver.test_bounds import FORCED_ZERO
 from tests.solver.test_exactness import ring
@@ -59,7 +59,7 @@ def test_jit_vmap_and_grad_together_match_finite_differences():
 
 def test_new_intervals_and_several_queries_trace_the_search_once(monkeypatch):
     chex.clear_trace_counter()
-    monkeypatch.setattr(small, "solve", chex.assert_max_traces(small.solve, n=1))
+    monkeypatch.setattr(stack, "solve", chex.assert_max_traces(stack.solve, n=1))
     several = credax.compile(TWO_PEAKS, ["a", "a and b", "a xnor b"])
     for low, high in [(0.1, 0.8), (0.3, 0.9)]:
         found = several(np.full(2, low), np.full(2, high))

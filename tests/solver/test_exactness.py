@@ -1,8 +1,11 @@
 """Bounds that reach the true ones, and results that say whether they are known to."""
 
+import random
+
 import numpy as np
 import pytest
 
+from benchmarks.solver.networks import loopy
 from credax import CredaxError, Status, bounds, bounds_many, parse
 from credax.solver import TooWide
 from tests.solver.propagation.test_networks import enumerated, random_polytree
@@ -34,7 +37,7 @@ def check_witnesses(network, found, *asked):
 
 
 def test_more_starts_find_what_one_misses_and_neither_claims_a_proof():
-    one, usual = bounds(LOOP, *ASKED, starts=1), bounds(LOOP, *ASKED)
+    one, usual = (bounds(LOOP, *ASKED, starts=starts, certify=False) for starts in (1, None))
     assert one.upper < 0.7
     assert (usual.lower, usual.upper) == pytest.approx(TRUTH, abs=1e-6)
     assert not (one.upper_proved or usual.proved) and np.isnan(usual.gap)
@@ -47,11 +50,14 @@ def test_the_proof_hands_its_best_point_to_the_inner_bound():
     check_witnesses(LOOP, found, *ASKED)
 
 
-def test_a_gap_that_is_left_is_pointed_out():
-    found = bounds(LOOP, *ASKED, certify=True, time_limit=1e-9)
-    assert found.gap > 1e-2 and not found.proved
-    assert "a gap of" in found.message
-    assert found.outer_lower <= TRUTH[0] and TRUTH[1] <= found.outer_upper
+def test_a_gap_that_is_left_is_pointed_out_where_a_proof_was_asked_for():
+    asked = loopy(random.Random(0), 30).parsed()
+    quick, cut = bounds(*asked), bounds(*asked, certify=True, time_limit=1e-9)
+    for found in (quick, cut):
+        assert found.gap > 1e-3 and not found.proved
+        assert found.outer_lower <= found.lower < found.upper <= found.outer_upper
+    assert quick.message is None and "a gap of" in cut.message
+    assert np.isnan(bounds_many([asked])[0].gap)
 
 
 @pytest.mark.parametrize(
@@ -135,8 +141,8 @@ def test_stubborn_networks_reach_their_known_bounds(shared, name, query, given, 
 
 
 def test_the_time_limit_ends_a_search_and_says_so():
-    found = bounds(LOOP, *ASKED, starts=1_000_000, time_limit=1e-9)
-    assert len(found._reasons.inquiries[0].results) == 1 and "time limit" in found.message
+    found = bounds(LOOP, *ASKED, starts=1_000_000, time_limit=1e-9, certify=False)
+    assert "time limit" in found.message
     assert (found.lower, found.upper) == pytest.approx(TRUTH, abs=1e-6)
     stalled = bounds(ring(7, reach=2), "x3", time_limit=1e-9)
     assert stalled.status != "converged" and "time limit" in stalled.message
@@ -149,7 +155,7 @@ def test_a_query_searches_only_its_own_part_but_its_witness_is_a_member_of_the_w
     network = parse(apart + screened + own)
     found = bounds(network, "a", "e and b and !f")
     assert found.proved and (found.lower, found.upper) == pytest.approx((0.1 / 0.18, 0.18 / 0.25))
-    assert set(found._reasons.inquiries[0].part.numbered.network.atoms) == {"a", "b", "e"}
+    assert set(found._reasons.findings[0].part.numbered.network.atoms) == {"a", "b", "e"}
     check_witnesses(network, found, "a", "e and b and !f")
     assert found.sensitivities(1)[0].sentence is network.sentences[-1]
 
@@ -179,6 +185,7 @@ def test_a_network_that_neither_method_can_take_is_not_sent_from_one_to_the_othe
     assert "Use the exact method" not in str(refusal.value)
 
 
-def test_a_status_stands_for_its_word_in_a_set():
-    assert Status.CONVERGED == "converged" and Status.CONVERGED in {"converged"}
-    assert {Status.ERROR: 1}["error"] == 1
+def test_a_status_equals_its_code_and_prints_as_its_word():
+    found = bounds(LOOP, "x0")
+    assert found.code == Status.CONVERGED and found.code in {Status.CONVERGED}
+    assert f"{Status.CONVERGED}" == str(Status.CONVERGED) == found.status

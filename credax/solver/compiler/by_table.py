@@ -17,7 +17,7 @@ import numpy as np
 from jaxtyping import Int
 
 from credax.lcn import Formula, graph
-from credax.solver.compiler.problem import Problem
+from credax.solver.compiler.problem import Outline, Problem
 from credax.solver.compiler.structure.rows import FREE, Numbered, Scope, assignment, literal
 
 # Nodes 0 and 1 hold those numbers. Row r's complement is node 2 + 2r, and the row itself the next.
@@ -33,15 +33,6 @@ _MAX_JOINED = 8
 _KINDS = 4
 _CONSTANT, _LEFT, _RIGHT, _OWN = range(_KINDS)
 _NOTHING, _UNIT = _KINDS * ZERO + _CONSTANT, _KINDS * ONE + _CONSTANT
-
-
-class Outline(NamedTuple):
-    """A circuit as its steps. Each has a template, and four `bases`: one for each kind."""
-
-    templates: list[Int[np.ndarray, "gates 4"]]
-    bases: list[int]
-    outputs: list[int]
-    gates: int
 
 
 class _Template(NamedTuple):

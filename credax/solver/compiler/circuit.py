@@ -54,6 +54,14 @@ class Circuit:
         self._run(values, slice(self.forward, None))
         return values[self.gradient]
 
+    def can_be_positive(self, true: np.ndarray, false: np.ndarray) -> np.ndarray:
+        """For each output, given whether each row and each row's complement can be."""
+        values = np.zeros((self.size, 1), bool)
+        values[ONE] = True
+        values[CONSTANTS : CONSTANTS + 2 * self.rows, 0] = np.concatenate([true, false])
+        self._run(values, slice(self.forward))
+        return values[self.outputs, 0]
+
     def _run(self, values: Float[np.ndarray, "size points"], layers: slice) -> None:
         stops = np.cumsum(self.layers)
         for start, stop in zip((stops - self.layers)[layers], stops[layers], strict=True):
@@ -109,10 +117,7 @@ class Builder:
         return self.dot([(node, ONE) for node in nodes if node != ZERO])
 
     def finish(self, outputs: Sequence[int], differentiable: int | None = None) -> Circuit:
-        """Add the backward pass from the first `differentiable` outputs and drop unused gates.
-
-        The builder is left as it was, so it can be finished again with other outputs.
-        """
+        """Add the backward pass from the first `differentiable` outputs and drop unused gates."""
         gates, depth, dot = self.gates, self.depth, self.dot
         first = len(gates)
         forward = max((depth[node] for node in outputs), default=0)
@@ -149,7 +154,7 @@ class Builder:
         order = np.argsort(depths, kind="stable")
         operands = np.fromiter(chain.from_iterable(gates), np.int32, 4 * len(gates))
         nodes = np.array(kept, np.int32)[order]
-        circuit = Circuit(
+        return Circuit(
             rows=self.rows,
             size=len(gates),
             nodes=nodes,
@@ -160,5 +165,3 @@ class Builder:
             seeds=np.array(seeds, np.int32),
             gradient=np.array(gradient, np.int32),
         )
-        del gates[first:], depth[first:]
-        return circuit

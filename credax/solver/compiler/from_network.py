@@ -1,122 +1,31 @@
-"""A query on a network, compiled to the problems whose searches answer it."""
+"""The general compiler: a query on any Boolean network as a circuit, by variable elimination."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import cached_property
 from itertools import accumulate
-from typing import Literal
 
-from credax.errors import CredaxError
 from credax.lcn import Formula
 from credax.lcn.graph import ancestors
-from credax.solver.compiler import by_table
-from credax.solver.compiler.circuit import Builder
+from credax.solver.compiler.circuit import ZERO, Builder
 from credax.solver.compiler.elimination import Factor, marginals
 from credax.solver.compiler.formulas import Events, FormulaEvent
 from credax.solver.compiler.problem import Problem
-from credax.solver.compiler.structure.cycles import Factorisation, factorisations
-from credax.solver.compiler.structure.fields import (
-    MAX_CONSTRAINTS,
-    MAX_VARIABLES,
-    Field,
-    find_fields,
-)
-from credax.solver.compiler.structure.parts import Part
+from credax.solver.compiler.structure.cycles import Factorisation
+from credax.solver.compiler.structure.fields import Field
+from credax.solver.compiler.structure.parts import Part, observations
 from credax.solver.compiler.structure.rows import FREE, HALF, Numbered, Scope
-from credax.solver.compiler.treewidth import (
-    MAX_WIDTH,
-    Order,
-    TooWide,
-    check_size,
-    elimination_order,
-)
+from credax.solver.compiler.treewidth import Order, check_size, elimination_order
 
-Algorithm = Literal["auto", "slp", "lagrangian"]
-
-# With more constraints than this on undirected components, the augmented Lagrangian stalls.
-_MANAGEABLE = 64
+# With this many observed atoms their chances are scaled, lest the product underflow.
+MANY_OBSERVATIONS = 8
 
 
-class QueryPlan:
-    """The problems for one query. A bound is the best over those that are searched.
-
-    `first` always is, and so are the `rivals`, which cover members that it leaves out. The
-    `fallback` is searched if `first` fails. Nothing here reads a sentence's interval.
-
-    Raises `TooWide` before any table is built if the network is past the size limit.
-    """
-
-    def __init__(self, part: Part, algorithm: Algorithm) -> None:
-        numbered, query, given = part.numbered, part.query, part.given
-        self._numbered, self._query, self._given = numbered, query, given
-        self._algorithm = algorithm
-        _check_parents(numbered)
-        self._plain, *self._wider = factorisations(numbered, numbered.atoms_of(query, given))
-        self.rivals: list[Problem] = []
-        self._general_first = False
-        self.first = self._small() or self._larger()
-        for form in self._wider if algorithm != "slp" else ():
-            with suppress(TooWide):
-                self.rivals.append(self._compile(form))
-
-    @cached_property
-    def fallback(self) -> Problem | None:
-        if not (self._general_first or (self._algorithm == "slp" and self.first.constraints)):
-            with suppress(TooWide):
-                return self._compile(self._plain)
-        return None
-
-    def _small(self) -> Problem | None:
-        if self._plain.independent or self._algorithm == "lagrangian":
-            return None
-        return by_table.compile_small(self._numbered, self._plain.tables, self._query, self._given)
-
-    def _larger(self) -> Problem:
-        """Undirected components go by their potentials, alone where they are many constraints."""
-        by_potentials = self._by_potentials() if self._algorithm == "auto" else None
-        if by_potentials and self._constraints_on(by_potentials.fields) > _MANAGEABLE:
-            return by_potentials
-        if by_potentials and self._plain.independent:
-            self.rivals.append(by_potentials)
-        general, self._general_first = self._compile(self._plain), True
-        if self._algorithm == "slp" and general.constraints:
-            raise CredaxError(
-                f'the algorithm "slp" takes up to {by_table.MAX_ROWS} rows in narrow tables, '
-                f"{by_table.MAX_CONSTRAINTS} sentences on several rows, and no cycle with an "
-                'independence to impose. This query needs "auto" or "lagrangian"'
-            )
-        return general
-
-    def _by_potentials(self) -> Problem | None:
-        fields = find_fields(self._numbered, self._plain)
-        if not fields:
-            return None
-        problem = self._compile(Factorisation(self._plain.tables, {}), fields)
-        inside = {atom for field in fields for atom in field.atoms}
-        free_rows = sum(1 << len(problem.tables[x]) for x in problem.first_row if x not in inside)
-        variables = free_rows + sum(len(field.terms) for field in fields)
-        nonlinear = len(problem.constraints) - sum(len(field.sources) for field in fields)
-        return problem if variables <= MAX_VARIABLES and nonlinear <= MAX_CONSTRAINTS else None
-
-    def _constraints_on(self, fields: Sequence[Field]) -> int:
-        """How many constraints the general problem would need to describe `fields`."""
-        parents, independent = self._numbered.parents, self._plain.independent
-        independences = sum(1 << len(parents[x] + others) for x, others in independent.items())
-        return independences + sum(len(field.sources) for field in fields)
-
-    def _compile(self, form: Factorisation, fields: tuple[Field, ...] = ()) -> Problem:
-        return _Compiler(self._numbered, form, fields).compile(self._query, self._given)
-
-
-def _check_parents(numbered: Numbered) -> None:
-    widest = max(numbered.parents, key=len)
-    if len(widest) > MAX_WIDTH:
-        atom = numbered.parents.index(widest)
-        check_size({atom: set(widest)}, culprit=numbered.network.atoms[atom])
+def compile_general(part: Part, form: Factorisation, fields: tuple[Field, ...] = ()) -> Problem:
+    """The problem over the tables of `form`. Raises `TooWide` before any table is built."""
+    return _Compiler(part.numbered, form, fields).compile(part.query, part.given)
 
 
 class _Compiler:
-    """The general compiler. With constraints, the mass of each row follows the paired outputs."""
+    """With constraints, the mass of each row follows the paired outputs."""
 
     def __init__(self, numbered: Numbered, form: Factorisation, fields: tuple[Field, ...]) -> None:
         self.numbered, self.fields = numbered, fields
@@ -149,7 +58,8 @@ class _Compiler:
         first_row = dict(zip(own, starts, strict=False))
         first_conditional = {atom: first_row[atom] for atom in own if atom in self.boxed}
         first_conditional |= dict(zip(self.ties, starts[len(own) :], strict=False))
-        builder = Builder(starts[-1])
+        scaled = self._scaled(given)
+        builder = Builder(starts[-1] + len(scaled))
         factors = {atom: self.events.helpers[atom] for atom in atoms if atom not in first_row}
         for atom, start, stop in zip(own, starts, starts[1:], strict=False):
             factors[atom] = Factor((*self.tables[atom], atom), builder.table(start, stop))
@@ -159,6 +69,9 @@ class _Compiler:
         masses = dict(zip(wanted, marginals(builder, factors.values(), wanted, order), strict=True))
         if evidence:
             atoms, order = self._needed(asked) if targets else (atoms, order)
+            for row, (atom, value) in enumerate(scaled.items(), starts[-1]):
+                scale = builder.row(row)[True]
+                evidence.append(Factor((atom,), [ZERO, scale] if value else [scale, ZERO], False))
             observed = [*(factors[atom] for atom in atoms), *evidence]
             outputs = _pair(builder, goal, marginals(builder, observed, [goal.scope], order)[0])
         else:
@@ -170,7 +83,7 @@ class _Compiler:
             outputs += _independence(builder, masses[scope], first_conditional[atom], rows)
         row_masses = [node for scope in weighed for node in masses[scope]]
 
-        sources = [FREE] * builder.rows
+        sources = [FREE] * starts[-1] + [HALF] * len(scaled)
         for atom, first in first_conditional.items():
             for position, source in self.numbered.boxes[atom].items():
                 sources[first + position] = source
@@ -178,12 +91,25 @@ class _Compiler:
         constraints += [HALF] * (len(outputs) // 2 - 1 - len(constraints))
         return Problem(
             circuit=builder.finish(outputs + row_masses, len(outputs)),
-            rows=sources,
+            rows=sources + [FREE for field in self.fields for _ in field.terms],
             constraints=constraints + [source for field in self.fields for source in field.sources],
             tables=self.tables,
             first_row=first_row,
             fields=self.fields,
+            scales=list(enumerate(map(self._chances, scaled.items()), starts[-1])),
         )
+
+    def _scaled(self, given: Formula | None) -> dict[int, bool]:
+        """The observed atoms whose chances are to be scaled, and their values."""
+        observed, _ = observations(self.numbered, given)
+        if len(observed) < MANY_OBSERVATIONS or self.fields:
+            return {}
+        return {atom: value for atom, value in observed.items() if atom in self.boxed}
+
+    def _chances(self, observation: tuple[int, bool]) -> list[int]:
+        """For each row of an observed atom, the source of the chance of its observed value."""
+        atom, value = observation
+        return [each if value or each == FREE else each ^ 1 for each in self.numbered.sources(atom)]
 
     def _needed(self, scopes: list[Scope], also: set[int] | None = None) -> tuple[list[int], Order]:
         """The ancestors of `scopes` and `also`, helpers included, and an elimination order."""

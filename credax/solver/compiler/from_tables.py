@@ -1,13 +1,11 @@
 """Separately specified credal networks, given as tables: the fast entry for claim graphs."""
 
-from dataclasses import dataclass
-
-import numpy as np
-from jaxtyping import Int
+from dataclasses import dataclass, replace
 
 from credax.lcn.graph import ancestors
-from credax.solver.compiler.circuit import ONE, ZERO, Builder, Circuit
+from credax.solver.compiler.circuit import ONE, ZERO, Builder
 from credax.solver.compiler.elimination import Factor, marginals
+from credax.solver.compiler.problem import Problem
 from credax.solver.compiler.treewidth import (
     MAX_CELLS,
     MAX_WIDTH,
@@ -16,11 +14,8 @@ from credax.solver.compiler.treewidth import (
     elimination_order,
     width,
 )
-from credax.solver.device.buckets import LANES
 
 NEVER, ALWAYS = -1, -2
-
-_QUERIES_PER_CIRCUIT = LANES // 2
 
 
 @dataclass(frozen=True)
@@ -40,10 +35,10 @@ class Tables:
 
 @dataclass(frozen=True, eq=False)
 class TableCircuit:
-    """Circuits for up to four queries each, and the slot that each of their rows reads."""
+    """A problem for each query. They share their gates, and a slot stands for a sentence."""
 
-    parts: tuple[Circuit, ...]
-    slots: Int[np.ndarray, " rows"]
+    problems: tuple[Problem, ...]
+    slots: int
     width: int
 
 
@@ -78,11 +73,12 @@ def compile_tables(
         for atom, value in tables.evidence
     ]
     masses = marginals(builder, factors, [(query,) for query in tables.queries], order)
-    parts = tuple(
-        builder.finish([node for pair in masses[at : at + _QUERIES_PER_CIRCUIT] for node in pair])
-        for at in range(0, len(masses), _QUERIES_PER_CIRCUIT)
-    )
-    return TableCircuit(parts, np.array(slots, np.int32), width(order))
+    shared = builder.finish([node for pair in masses for node in pair])
+    pairs = zip(shared.outputs.reshape(-1, 2), shared.seeds.reshape(-1, 2), strict=True)
+    circuits = (replace(shared, outputs=outputs, seeds=seeds) for outputs, seeds in pairs)
+    sources = [2 * slot for slot in slots]
+    problems = tuple(Problem(each, sources, (), tables={}, first_row={}) for each in circuits)
+    return TableCircuit(problems, tables.slots, width(order))
 
 
 def _ancestors(tables: Tables) -> list[int]:

@@ -4,17 +4,23 @@ Nothing here holds a sentence's interval, so one problem serves all intervals.
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
+from credax.solver.compiler.circuit import Circuit
+from credax.solver.compiler.structure.fields import Field
 from credax.solver.compiler.structure.rows import Scope
 
-if TYPE_CHECKING:
-    from credax.solver.compiler.by_table import Outline
-    from credax.solver.compiler.circuit import Circuit
-    from credax.solver.compiler.structure.fields import Field
+
+class Outline(NamedTuple):
+    """A small circuit as the steps of `by_table`. Each has a template, and four `bases`."""
+
+    templates: list[Int[np.ndarray, "gates 4"]]
+    bases: list[int]
+    outputs: list[int]
+    gates: int
 
 
 class IntervalEnds(NamedTuple):
@@ -31,21 +37,48 @@ class IntervalEnds(NamedTuple):
         return cls(ends[0][rows], ends[1][rows], ends[0][constraints], ends[1][constraints])
 
 
+class Boxes(NamedTuple):
+    """The values that Boolean rows may take, as the `Region` of the vertex climb."""
+
+    low: Float[Any, "rows 1"]
+    high: Float[Any, "rows 1"]
+
+    @property
+    def unit(self) -> np.ndarray:
+        return np.arange(len(self.low), dtype=np.int32)[:, None]
+
+    def furthest(self, direction: Any) -> Any:
+        return direction.__array_namespace__().where(direction > 0, self.high, self.low)
+
+    def gains(self, by_entry: Any) -> Any:
+        return by_entry
+
+    def by_row(self, numbers: Any) -> Any:
+        return numbers
+
+    def start_near(self, rows: Any, number: Any) -> Any:
+        return rows
+
+
 class Problem(NamedTuple):
     """The circuit's outputs come in pairs (fails, holds): the query, then each constraint.
 
     A constraint bounds `holds / (fails + holds)`. `rows` and `constraints` hold the source of
     each one's interval. `tables` gives each atom's conditioning atoms, and `first_row` where its
     table starts, for the atoms that the circuit needs. The tables of the atoms of `fields` are
-    not free, but follow from potentials.
+    not free, but follow from potentials, whose weights are the last of the `rows`.
+
+    Each of `scales` is a row that multiplies one observation, and the sources of that observation's
+    chances. The row is set so that the greatest becomes 1, which keeps their product in range.
     """
 
-    circuit: "Circuit | Outline"
+    circuit: Circuit | Outline
     rows: Sequence[int]
     constraints: Sequence[int]
     tables: dict[int, Scope]
     first_row: dict[int, int]
-    fields: tuple["Field", ...] = ()
+    fields: tuple[Field, ...] = ()
+    scales: Sequence[tuple[int, Sequence[int]]] = ()
 
     def intervals(self, ends: Float[np.ndarray, "2 sources"]) -> IntervalEnds:
         return IntervalEnds.read(ends, np.array(self.rows, int), np.array(self.constraints, int))

@@ -1,7 +1,7 @@
 """Where kernels run, and every setting that depends on the hardware.
 
-A kernel is written for one problem, or one chunk of circuits. A CPU runs these one after another,
-inside a single native function. An accelerator runs many in lockstep.
+A kernel is written for one problem. A CPU runs problems one after another, inside a single native
+function. An accelerator runs many in lockstep, under `vmap`.
 """
 
 from collections.abc import Callable
@@ -15,6 +15,9 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 from credax.solver.device.padding import round_up
 
+# One AVX2 register of float32. XLA's CPU gather is four times slower per value on wider rows.
+LANES = 8
+
 
 class Tuning(NamedTuple):
     """The shape that kernels take on one kind of device."""
@@ -24,22 +27,21 @@ class Tuning(NamedTuple):
     # Whether loops over gates run to their bucket's end. A trip count that is data saves that
     # padding, but makes an accelerator wait for the host on every pass.
     fixed_trips: bool
-    # The most small problems in one call on one device, and whether fewer make a smaller call.
-    small_problems: int
+    # The most tapes and general circuits in one call on one device, and whether fewer make a
+    # smaller call. Problems in lockstep wait for the slowest.
+    tapes: int
+    circuits: int
     sized_to_batch: bool
-    # Circuit nodes that run side by side. A chunk waits for its slowest member.
-    chunk_nodes: int
-    # The most attempts of the augmented Lagrangian in a chunk. Their lengths differ widely.
-    attempts: int
-    # Table rows of the chunks that take turns in one call, to spread the cost of the call.
-    call_rows: int
+    # The most values, which are nodes times lanes, that the circuits of one call hold together.
+    chunk_values: int
+    # The most lanes of one circuit. Each makes a start of its own.
+    lanes: int
     # The nodes and rows of the first buckets for boxes alone. Later ones grow fourfold. Each
     # bucket is a program to compile, so there are few where padding is nearly free.
     rungs: tuple[tuple[int, int], ...]
     # Gates of one circuit in a wave, for circuits up to each number of nodes.
     wave_widths: tuple[tuple[float, int], ...]
-    # Nodes in a sheet of noisy-OR graphs, and edges whose removal is tried side by side.
-    sheet_nodes: int
+    # Edges of a noisy-OR graph whose removal is tried side by side.
     removals: int
 
     def wave_width(self, nodes: int) -> int:
@@ -47,33 +49,30 @@ class Tuning(NamedTuple):
 
     def call_size(self, wanted: int, most: int) -> int:
         """How many items a device takes side by side, when it has `wanted` to do."""
-        return min(round_up(wanted), most) if self.sized_to_batch else most
-
-    def chunk(self, nodes: int, wanted: int) -> int:
-        """How many circuits with this many nodes a device runs side by side."""
-        return self.call_size(wanted, max(self.chunk_nodes // nodes, 1))
+        return min(round_up(wanted, factor=4), most) if self.sized_to_batch else most
 
 
 CPU = Tuning(
     fused=True,
     fixed_trips=False,
-    small_problems=32,
+    tapes=32,
+    circuits=4,
     sized_to_batch=False,
-    chunk_nodes=1,
-    attempts=8,
-    call_rows=4096,
+    chunk_values=2**19,
+    lanes=LANES,
     rungs=((2**14, 256), (2**17, 1024), (2**20, 4096)),
     wave_widths=((np.inf, 2),),
-    sheet_nodes=2**10,
     removals=16,
 )
 # Each operation is then a call of its own, so several problems must share it. A chunk's values
 # stay in the second-level cache.
 UNFUSED_CPU = CPU._replace(
     fused=False,
-    small_problems=16,
-    chunk_nodes=12_288,
-    call_rows=1,
+    tapes=16,
+    circuits=16,
+    sized_to_batch=True,
+    chunk_values=2**17,
+    lanes=32,
     rungs=((384, 32),),
     wave_widths=((1536, 4), (49_152, 8), (np.inf, 32)),
 )
@@ -81,14 +80,13 @@ UNFUSED_CPU = CPU._replace(
 ACCELERATOR = Tuning(
     fused=False,
     fixed_trips=True,
-    small_problems=4096,
+    tapes=4096,
+    circuits=4096,
     sized_to_batch=True,
-    chunk_nodes=2**21,
-    attempts=1024,
-    call_rows=1,
+    chunk_values=2**24,
+    lanes=128,
     rungs=((512, 32),),
     wave_widths=((2**10, 4), (2**13, 8), (np.inf, 32)),
-    sheet_nodes=2**14,
     removals=256,
 )
 # Fewer problems than this cannot fill an accelerator, and stay on the CPU beside it.
@@ -117,9 +115,6 @@ class Hardware(NamedTuple):
     def has_float64(self) -> bool:
         """A TPU rewrites 64-bit floats as pairs of narrower ones, without their range."""
         return bool(self.devices[0].platform != "tpu")
-
-    def unfused(self) -> "Hardware":
-        return self._replace(tuning=UNFUSED_CPU) if self.tuning.fused else self
 
 
 def default_hardware() -> Hardware:
@@ -166,10 +161,17 @@ def fuse(kernel: Callable[..., Any]) -> Callable[..., Any]:
     """
     from jax.experimental.xla_metadata import set_xla_metadata
 
+    # XLA aborts on an argument that the function does not read. So it reads a little of each, and
+    # makes its own copies of the empty ones, which JAX then leaves out.
+    def reading_all(*arguments: Any) -> tuple[Any, Any]:
+        read = sum(a.ravel()[0].astype("float32") for a in jax.tree.leaves(arguments) if a.size)
+        own = jax.tree.map(lambda a: a if a.size else lax.full(a.shape, 0, a.dtype), arguments)
+        return read, kernel(*own)
+
     def fused(*arguments: Any) -> Any:
-        (first, *rest), structure = jax.tree.flatten(jax.jit(kernel)(*arguments))
-        tagged = set_xla_metadata(first, xla_cpu_small_call="true", inlineable="false")
-        return jax.tree.unflatten(structure, [tagged, *rest])
+        read, results = jax.jit(reading_all)(*arguments)
+        tagged = set_xla_metadata(read, xla_cpu_small_call="true", inlineable="false")
+        return lax.optimization_barrier((tagged, results))[1]
 
     return fused
 

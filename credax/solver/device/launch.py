@@ -1,10 +1,12 @@
 """Running a kernel over many problems: on all devices, or inside a caller's trace."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache, partial
 from threading import local
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -68,21 +70,61 @@ class Stopwatch:
         return monotonic() - _COMPILING.seconds - self._started
 
 
-def each(tuning: Tuning, kernel: Callable[[Any], Any], items: Any, at_once: int) -> Any:
+class Launch(NamedTuple):
+    """Some problems that were searched together, and where: "cpu", "gpu", "tpu" or "numpy"."""
+
+    search: str
+    platform: str
+    dtype: str
+    problems: int
+    steps: int
+
+
+_WATCHED: ContextVar[list[Launch] | None] = ContextVar("launches", default=None)
+
+
+@contextmanager
+def watching() -> Iterator[list[Launch]]:
+    """Collects the searches that run meanwhile, other than those inside a caller's `jit`."""
+    launches: list[Launch] = []
+    token = _WATCHED.set(launches)
+    try:
+        yield launches
+    finally:
+        _WATCHED.reset(token)
+
+
+def record(search: object, result: Any, problems: int, steps: Any) -> None:
+    """Tell `watching` of a search, going by where an array of its result lies."""
+    if (launches := _WATCHED.get()) is not None:
+        is_numpy = isinstance(result, np.ndarray)
+        platform = "numpy" if is_numpy else next(iter(result.devices())).platform
+        launches.append(
+            Launch(type(search).__name__, platform, str(result.dtype), problems, int(np.sum(steps)))
+        )
+
+
+# From a count for one problem to the greatest among the problems that run in lockstep with it.
+Longest = Callable[[Any], Any]
+
+
+def each(tuning: Tuning, kernel: Callable[[Longest, Any], Any], items: Any, at_once: int) -> Any:
     """`kernel` on every item along the leading axis: in turn if fused, else `at_once` at a time."""
-    if tuning.fused:
-        return fuse(partial(lax.map, kernel))(items)
     count = len(jax.tree.leaves(items)[0])
     at_once = min(at_once, count)
-    if at_once == 1:
-        return lax.map(kernel, items)
+    if tuning.fused or at_once == 1:
+        in_turn = partial(lax.map, partial(kernel, lambda own: own))
+        return (fuse(in_turn) if tuning.fused else in_turn)(items)
 
     def in_blocks(array: Any) -> Any:
         spare = [(0, -count % at_once)] + [(0, 0)] * (array.ndim - 1)
         blocks = -(-count // at_once)
         return jnp.pad(array, spare, "edge").reshape(blocks, at_once, *array.shape[1:])
 
-    done = lax.map(jax.vmap(kernel), jax.tree.map(in_blocks, items))
+    # With trip counts of their own, each pass of a loop would select between whole arrays.
+    longest = partial(lax.pmax, axis_name="lockstep")
+    in_lockstep = jax.vmap(partial(kernel, longest), axis_name="lockstep")
+    done = lax.map(in_lockstep, jax.tree.map(in_blocks, items))
     return jax.tree.map(lambda array: lax.collapse(array, 0, 2)[:count], done)
 
 
@@ -94,7 +136,7 @@ def batchable(kernel: Callable[[Any], Any], tuning: Tuning, at_once: int) -> Cal
 
     @jax.custom_batching.custom_vmap
     def on_items(items: Any) -> Any:
-        return each(tuning, kernel, items, at_once)
+        return each(tuning, lambda _, item: kernel(item), items, at_once)
 
     @on_items.def_vmap
     def _(size: int, batched: list, items: Any) -> tuple[Any, Any]:
@@ -121,10 +163,12 @@ def deal(items: Int[np.ndarray, " items"], devices: int, per_call: int) -> np.nd
 
 
 def collect(results: list[Any], places: np.ndarray) -> Any:
-    """The records that calls gave for the items at `places`, as one record in the items' order."""
+    """What calls gave for the items at `places`, as NumPy arrays in the items' order."""
     taken = np.flatnonzero(places >= 0)
     order = taken[np.argsort(places.ravel()[taken])]
-    stacked = (np.stack(parts) for parts in zip(*results, strict=True))
-    return type(results[0])(
-        *(a.reshape(places.size, *a.shape[places.ndim :])[order] for a in stacked)
-    )
+
+    def in_order(*parts: Any) -> np.ndarray:
+        stacked = np.array(parts)
+        return stacked.reshape(places.size, *stacked.shape[places.ndim :])[order]
+
+    return jax.tree.map(in_order, *results)

@@ -6,13 +6,13 @@ padding, so the last lane holds the outputs themselves.
 """
 
 from collections.abc import Sequence
-from itertools import chain
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from credax.solver.compiler.by_table import (
     FIRST_GATE,
@@ -21,28 +21,62 @@ from credax.solver.compiler.by_table import (
     MAX_GATES,
     MAX_ROWS,
     ONE,
-    Outline,
     expand,
 )
-from credax.solver.compiler.problem import Problem
-from credax.solver.compiler.structure.rows import FREE, PADDING
-from credax.solver.device.buckets import LANES
+from credax.solver.compiler.problem import Boxes, IntervalEnds, Outline, Problem
+from credax.solver.device.hardware import LANES, Tuning
+from credax.solver.device.launch import Longest
+from credax.solver.device.padding import ragged
+from credax.solver.optimum import share_weights
 
 
-class TapeSize(NamedTuple):
+class Tape(NamedTuple):
+    """`outputs` has the first members of the pairs (fails, holds), and then the second."""
+
+    operands: Int[Any, "... gates 4"]
+    length: Int[Any, "..."]
+    outputs: Int[Any, "... 2 pairs"]
+
+
+@dataclass(frozen=True)
+class TapeSize:
     """The padded sizes that small problems share in order to share one XLA program."""
 
     rows: int
     constraints: int
     gates: int
+    # A tape's own lanes hold derivatives, so a search sees a single one.
+    lanes: ClassVar[int] = 1
 
     @property
     def first_gate(self) -> int:
         return FIRST_LEAF + 2 * self.rows
 
+    @property
+    def nodes(self) -> int:
+        return self.first_gate + self.gates
 
-# Tapes that the host differentiates together. Each point takes a copy of the nodes for each row.
-DIFFERENTIATED_AT_ONCE = 64
+    def at_once(self, tuning: Tuning) -> int:
+        """The most problems that one device takes together."""
+        return tuning.tapes
+
+    def assemble(self, outlines: Sequence[Outline]) -> tuple[Tape, np.ndarray]:
+        """The outlines' tapes along a leading axis, and their lengths."""
+
+        def placed(nodes: np.ndarray) -> np.ndarray:
+            return np.where(nodes >= FIRST_GATE, nodes - FIRST_GATE + self.first_gate, nodes)
+
+        length = np.array([outline.gates for outline in outlines], np.int32)
+        operands = np.zeros((len(outlines), self.gates, 4), np.uint16)
+        operands[np.arange(self.gates) < length[:, None]] = placed(expand(outlines))
+        pairs = 1 + self.constraints
+        outputs = placed(ragged([outline.outputs for outline in outlines], 2 * pairs, ONE))
+        by_side = outputs.reshape(-1, pairs, 2).swapaxes(1, 2).astype(np.uint16)
+        return Tape(operands, length, by_side), length
+
+    def take(self, tapes: Tape, places: np.ndarray) -> Tape:
+        return Tape(*(array[places] for array in tapes))
+
 
 _LARGEST = MAX_ROWS + 1
 _BOX_SIZES = TapeSize(32, 0, 256), TapeSize(_LARGEST, 0, MAX_GATES)
@@ -53,14 +87,6 @@ _SIZES = (
     TapeSize(40, 19, 512),
     TapeSize(_LARGEST, MAX_CONSTRAINTS, MAX_GATES),
 )
-
-
-class Tape(NamedTuple):
-    """`outputs` has the first members of the pairs (fails, holds), and then the second."""
-
-    operands: Int[Any, "... gates 4"]
-    length: Int[Any, "..."]
-    outputs: Int[Any, "... 2 pairs"]
 
 
 def tape_size(problem: Problem) -> TapeSize:
@@ -84,71 +110,75 @@ def least_size(problems: Sequence[Problem]) -> TapeSize:
     )
 
 
-def pack(problems: Sequence[Problem], size: TapeSize) -> tuple[Tape, np.ndarray, np.ndarray]:
-    """The problems' tapes, the sources of their rows, and those of their constraints."""
+class TapeModel:
+    """The model of one tape, for the upper bound if `affirmed` and else for the lower.
 
-    def placed(nodes: np.ndarray) -> np.ndarray:
-        return np.where(nodes >= FIRST_GATE, nodes - FIRST_GATE + size.first_gate, nodes)
+    `longest` gives the trip count that problems in lockstep share, or is None for a fixed one.
+    """
 
-    outlines: list[Any] = [problem.circuit for problem in problems]
-    length = np.array([outline.gates for outline in outlines], np.int32)
-    operands = np.zeros((len(problems), size.gates, 4), np.uint16)
-    operands[np.arange(size.gates) < length[:, None]] = placed(expand(outlines))
-    pairs = 1 + size.constraints
-    outputs = placed(_ragged([outline.outputs for outline in outlines], 2 * pairs, ONE))
-    return (
-        Tape(operands, length, outputs.reshape(-1, pairs, 2).swapaxes(1, 2).astype(np.uint16)),
-        _ragged([problem.rows for problem in problems], size.rows, PADDING),
-        _ragged([problem.constraints for problem in problems], size.constraints, FREE),
-    )
+    lanes = 1
 
+    def __init__(
+        self,
+        size: TapeSize,
+        tape: Tape,
+        ends: IntervalEnds,
+        longest: Longest | None,
+        affirmed: Bool[Any, ""] = True,
+    ) -> None:
+        self.size, self.tape, self.ends, self.affirmed = size, tape, ends, affirmed
+        self.region = Boxes(ends.row_lower[:, None], ends.row_upper[:, None])
+        self._gates = longest(tape.length) if longest else size.gates
 
-def _ragged(lists: list[Sequence[int]], width: int, fill: int) -> Int[np.ndarray, "lists width"]:
-    lengths = np.array(list(map(len, lists)))
-    result = np.full((len(lists), width), fill)
-    result[np.arange(width) < lengths[:, None]] = list(chain.from_iterable(lists))
-    return result
+    def blank(self) -> Float[Array, "nodes rows"]:
+        """Room for every node's lanes, with the constants in place."""
+        nodes = lax.broadcasted_iota(jnp.int32, (self.size.nodes, self.size.rows), 0)
+        return (nodes == ONE).astype(self.ends.row_lower.dtype)
 
+    def share(self, values: Array, rows: Array) -> tuple[Array, Array, Array, Array]:
+        """For a problem with no constraints: the two masses, and the gradient of the share."""
+        values, (fails,), (holds,) = self.run(values, rows[:, 0])
+        favoured = jnp.where(self.affirmed, holds, fails)
+        opposed = jnp.where(self.affirmed, fails, holds)
+        by_favoured, by_opposed = share_weights(favoured[-1], opposed[-1])
+        gradient = by_favoured * (favoured - favoured[-1]) + by_opposed * (opposed - opposed[-1])
+        return values, favoured[-1:], opposed[-1:], gradient[:, None]
 
-def blank(size: TapeSize, dtype: Any) -> Float[Array, "nodes rows"]:
-    """Room for every node's lanes, with the constants in place."""
-    nodes = lax.broadcasted_iota(jnp.int32, (size.first_gate + size.gates, size.rows), 0)
-    return (nodes == ONE).astype(dtype)
+    def pairs(self, points: Float[Array, "points rows"]) -> Float[Array, "points pairs 2"]:
+        """The pairs (fails, holds) at a few points."""
+        return lax.map(lambda rows: jnp.stack(self.run(self.blank(), rows)[1:])[..., -1].T, points)
 
+    def run(
+        self, values: Float[Array, "nodes rows"], rows: Float[Array, " rows"]
+    ) -> tuple[Float[Array, "nodes rows"], Float[Array, "pairs rows"], Float[Array, "pairs rows"]]:
+        """All nodes' values, and the lanes of the first and second members of each pair."""
+        raised = np.eye(len(rows), dtype=rows.dtype)
+        raised = np.stack([-raised, raised], 1).reshape(-1, len(rows))
+        leaves = jnp.stack([1 - rows, rows], 1).reshape(-1, 1) + raised
+        values = lax.dynamic_update_slice_in_dim(values, leaves, FIRST_LEAF, 0)
 
-def run(
-    tape: Tape, values: Float[Array, "nodes rows"], rows: Float[Array, " rows"]
-) -> tuple[Float[Array, "nodes rows"], Float[Array, "pairs rows"], Float[Array, "pairs rows"]]:
-    """All nodes' values, and the lanes of the first and second members of the outputs' pairs."""
-    lanes = len(rows)
-    raised = np.eye(lanes, dtype=rows.dtype)
-    raised = np.stack([-raised, raised], 1).reshape(-1, lanes)
-    leaves = jnp.stack([1 - rows, rows], 1).reshape(-1, 1) + raised
-    values = lax.dynamic_update_slice_in_dim(values, leaves, FIRST_LEAF, 0)
+        def evaluate(values: Array, gate: Array) -> Array:
+            nodes = lax.dynamic_index_in_dim(
+                self.tape.operands, gate, 0, False, allow_negative_indices=False
+            )
+            a, b, c, d = (
+                lax.dynamic_slice_in_dim(values, nodes[k], 1, allow_negative_indices=False)
+                for k in range(4)
+            )
+            return a * b + c * d
 
-    def evaluate(values: Array, gate: Array) -> Array:
-        nodes = lax.dynamic_index_in_dim(
-            tape.operands, gate, 0, False, allow_negative_indices=False
-        )
-        a, b, c, d = (
-            lax.dynamic_slice_in_dim(values, nodes[k], 1, allow_negative_indices=False)
-            for k in range(4)
-        )
-        return a * b + c * d
+        # Each pass stores one gate and then evaluates the next. In the natural order XLA fuses the
+        # reads with the store, and then has to copy all the values for every gate.
+        def store(gate: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            values, result = carry
+            values = lax.dynamic_update_slice_in_dim(
+                values, result, self.size.first_gate + gate, 0, allow_negative_indices=False
+            )
+            return values, evaluate(values, gate + 1)
 
-    # Each pass stores one gate and then evaluates the next. In the natural order XLA fuses the
-    # reads with the store, and then has to copy all the values for every gate.
-    def store(gate: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        values, result = carry
-        node = FIRST_LEAF + 2 * lanes + gate
-        values = lax.dynamic_update_slice_in_dim(
-            values, result, node, 0, allow_negative_indices=False
-        )
-        return values, evaluate(values, gate + 1)
-
-    values, _ = lax.fori_loop(0, tape.length, store, (values, evaluate(values, jnp.int32(0))))
-    fails, holds = (values.at[side].get(mode="promise_in_bounds") for side in tape.outputs)
-    return values, fails, holds
+        values, _ = lax.fori_loop(0, self._gates, store, (values, evaluate(values, jnp.int32(0))))
+        fails, holds = (values.at[side].get(mode="promise_in_bounds") for side in self.tape.outputs)
+        return values, fails, holds
 
 
 def evaluate_on_host(
@@ -167,15 +197,3 @@ def evaluate_on_host(
         a, b, c, d = flat.take(operands, 0)
         values[gate] = a * b + c * d
     return values[tapes.outputs, own[:, None, None]].swapaxes(1, 3)
-
-
-def differentiate_on_host(
-    tapes: Tape, rows: Float[np.ndarray, "tapes points rows"]
-) -> tuple[
-    Float[np.ndarray, "tapes points pairs 2"], Float[np.ndarray, "tapes points rows pairs 2"]
-]:
-    """What `evaluate_on_host` gives, and its derivatives by each row."""
-    count, _, lanes = rows.shape
-    raised = (rows[:, :, None] + np.eye(lanes)).reshape(count, -1, lanes)
-    pairs = evaluate_on_host(tapes, raised).reshape(*rows.shape, -1, 2)
-    return pairs[:, :, -1], pairs - pairs[:, :, -1:]

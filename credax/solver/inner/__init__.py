@@ -1,1 +1,1 @@
-"""The search for inner bounds: values that some distribution of the network attains."""
+"""Inner bounds: local searches among a network's members, and the driver that runs them."""

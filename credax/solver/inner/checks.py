@@ -1,7 +1,7 @@
-"""The checks of a witness, in NumPy and float64, from its table rows and nothing else.
+"""The checks of a witness, which no search is trusted to make for itself.
 
 They read a circuit's outputs at the witness as *pairs* (fails, holds): first the query's, and then
-each constraint's.
+each constraint's. Outside a trace those come from `recheck`, in float64.
 """
 
 from collections.abc import Callable
@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-from credax.solver.compiler.problem import IntervalEnds
-from credax.solver.inner.optimum import FAINTEST, residuals
+from credax.solver.compiler.circuit import Circuit
+from credax.solver.compiler.problem import IntervalEnds, Problem
+from credax.solver.optimum import CONVERGED, FAINT, FAINTEST, LocalOptimum, residuals
 
 # The largest residual that a witness may have.
 TOLERANCE = 1e-5
@@ -21,25 +22,26 @@ _STRAIN = 3e-4
 _HARMLESS = 3e-4
 # A condition or an interval's end this near 0 is within reach of the tolerance.
 VANISHING = 1e-4
+# Box ends at 0 or 1 move inwards by this share of the box, so that no condition loses all its mass.
+# Those at 0 move less where a constraint has an end below `_SMALL_END`.
+INSET, _SMALL_END = 1e-6, 1e-2
+# Nearer to 1 than this, float32 keeps about one digit of a probability's complement.
+_NEARLY_SURE = 5e-7
 # Strained constraints that are differentiated at once. Each takes a copy of the circuit's nodes.
 _AT_ONCE = 16
 
-Pairs = Float[np.ndarray, "... pairs 2"]
-Ends = Float[np.ndarray, "... constraints"]
+Pairs = Float[Any, "... pairs 2"]
+Ends = Float[Any, "... constraints"]
 # From weights on the flattened pairs to the gradient of each weighted sum.
 Jacobian = Callable[[Float[np.ndarray, "outputs sums"]], Float[np.ndarray, "rows sums"]]
 
 
 class Checked(NamedTuple):
-    """The query's `value`, the `mass` of the evidence, and the largest residual.
-
-    `rarest` is the least mass that the condition of any constraint has.
-    """
+    """The query's `value`, the `mass` of the evidence, and the largest residual."""
 
     value: Any
     mass: Any
     violation: Any
-    rarest: Any
 
     @property
     def sound(self) -> Any:
@@ -54,6 +56,69 @@ def exact_rows(rough: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarr
     return rows
 
 
+def evaluate(problem: Problem, points: Float[np.ndarray, "points rows"], count: int) -> Pairs:
+    """A general circuit's pairs in NumPy. Zeros follow up to `count`, and break no constraint."""
+    circuit = problem.circuit
+    assert isinstance(circuit, Circuit)
+    values = circuit.evaluate(points[:, : circuit.rows].T)
+    pairs = values[circuit.outputs[: len(circuit.seeds)]].T.reshape(len(points), -1, 2)
+    return np.pad(pairs, ((0, 0), (0, count - pairs.shape[1]), (0, 0)))
+
+
+def inset_boxes(ends: IntervalEnds, reach: float = 1) -> tuple[Any, Any]:
+    """The boxes without what lies within `reach` insets of 0 and 1."""
+    xp = ends.lower.__array_namespace__()
+    stated = xp.concatenate([ends.lower, ends.upper], -1)
+    least_end = xp.where(stated > 0, stated, 1).min(-1, keepdims=True, initial=1)
+    from_zero = reach * INSET * xp.minimum(least_end / _SMALL_END, 1) * ends.row_upper
+    from_one = reach * INSET * (1 - ends.row_lower)
+    return xp.maximum(ends.row_lower, from_zero), xp.minimum(ends.row_upper, 1 - from_one)
+
+
+def on_edges(rows: Float[Any, "problems 2 rows"], ends: IntervalEnds) -> Any:
+    """The witnesses, with the rows that an inset kept off 0 or 1 moved there."""
+    xp, (low, high) = rows.__array_namespace__(), inset_boxes(ends, reach=2)
+    rows = xp.where(rows >= high[:, None], ends.row_upper[:, None], rows)
+    return xp.where(rows <= low[:, None], ends.row_lower[:, None], rows)
+
+
+def beyond_float32(optima: LocalOptimum, ends: IntervalEnds) -> Bool[Any, "problems 2"]:
+    """Where the evidence is too faint for float32, or an end lies too close below 1."""
+    stated = ends.lower.__array_namespace__().concatenate(ends, -1)
+    return (optima.mass < FAINT) | ((stated > 1 - _NEARLY_SURE) & (stated < 1)).any(
+        -1, keepdims=True
+    )
+
+
+def after_inset(optima: LocalOptimum, pairs: Pairs, ends: IntervalEnds) -> tuple[LocalOptimum, Any]:
+    """For sequential LP: its optima, less any doubtful claim to converge, and which are reliable.
+
+    It can stall among tangled ends, and it keeps every condition possible. One that has become
+    very rare may do better still at probability 0, where its sentence says nothing.
+    """
+    withheld = (optima.row_slopes * (on_edges(optima.rows, ends) - optima.rows)).sum(-1)
+    optima = optima.doubted(
+        has_tangled_ends(ends.lower, ends.upper)[:, None] | (withheld > _HARMLESS)
+    )
+    rarest_condition = pairs[..., 1:, :].sum(-1).min(-1)
+    is_plain = (rarest_condition >= VANISHING) & ~beyond_float32(optima, ends)
+    return optima, is_plain & (optima.outcome == CONVERGED)
+
+
+def may_exploit_tolerance(
+    pairs: Pairs, middle: Pairs, ends: IntervalEnds
+) -> Bool[Any, "problems 2"]:
+    """The cautious form of `exploits_tolerance`, for a trace, which needs no derivatives.
+
+    It holds where a constraint is strained and anything is rare: an end, or a condition at the
+    `middle` of the boxes. Otherwise a strained constraint is one whose condition is vanishing.
+    """
+    stated = ends.lower.__array_namespace__().concatenate(ends, -1)
+    masses = middle[:, 1:].sum(-1)
+    is_delicate = _vanishing(stated, 1 - stated).any(-1) | _vanishing(masses, masses).any(-1)
+    return is_delicate[:, None] & strained(pairs, ends.lower[:, None], ends.upper[:, None]).any(-1)
+
+
 def check(pairs: Pairs, lower: Ends, upper: Ends) -> Checked:
     fails, holds = pairs[..., 0], pairs[..., 1]
     masses = fails + holds
@@ -63,7 +128,6 @@ def check(pairs: Pairs, lower: Ends, upper: Ends) -> Checked:
             value=holds[..., 0] / masses[..., 0],
             mass=masses[..., 0],
             violation=np.maximum(off.under, off.over).max(-1, initial=0),
-            rarest=masses[..., 1:].min(-1, initial=1),
         )
 
 
@@ -115,13 +179,13 @@ def exploits_tolerance(
     return False
 
 
-def has_tangled_ends(lower: Ends, upper: Ends) -> Bool[np.ndarray, "..."]:
+def has_tangled_ends(lower: Ends, upper: Ends) -> Bool[Any, "..."]:
     """Whether one constraint keeps an event barely possible, while another makes one rare or
     impossible. Such ends hold each other in place, which no single one's slopes show.
     """
     keeping, capping = _vanishing(lower, 1 - upper), _capping(lower, upper)
     are_several = (keeping | capping).sum(-1) > 1
-    return np.asarray(keeping.any(-1) & capping.any(-1) & are_several)
+    return keeping.any(-1) & capping.any(-1) & are_several
 
 
 def _escapes_a_rare_condition(pairs: Pairs, ends: IntervalEnds) -> bool:

@@ -1,8 +1,8 @@
 """A member of a whole network, put together from the searches of its parts."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from math import prod
+from math import isnan, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +10,8 @@ from jaxtyping import Float
 
 from credax.errors import CredaxError
 from credax.lcn import Network
-from credax.solver.compiler.structure.parts import Part
 from credax.solver.compiler.structure.rows import Numbered, source_ends
-from credax.solver.compiler.structure.worlds import project
-from credax.solver.inner.host_driver import Inquiry
-from credax.solver.inner.jobs import Extreme
+from credax.solver.inner.inquiry import Finding
 
 _MAX_JOINT_ATOMS = 22
 
@@ -73,13 +70,16 @@ class ManyValuedWitness(Witness):
         return joint
 
 
-def witness_for(network: Network, inquiries: Sequence[Inquiry], sense: int) -> Witness:
-    """The first inquiry's witness for a bound, with any member that each of the others found."""
-    own, *others = inquiries
-    extremes = [own.best[sense], *(max(other.best, key=lambda e: e.found) for other in others)]
-    searched: dict[str, WitnessTable] = {}
-    for inquiry, extreme in zip(inquiries, extremes, strict=True):
-        searched.update(_tables(inquiry.part, extreme))
+def witness_for(network: Network, findings: Sequence[Finding], sense: int) -> Witness:
+    """The first finding's witness for a bound, with any member that each of the others has."""
+    senses = [sense, *(int(isnan(other.bounds[0])) for other in findings[1:])]
+    chosen = list(zip(findings, senses, strict=True))
+    searched = {
+        name: WitnessTable(*table)
+        for finding, own in chosen
+        for name, table in finding.tables(own).items()
+        if name not in finding.part.stand_ins
+    }
 
     # Any other atom may take any value within its boxes. The middle keeps all evidence possible.
     whole, middles = Numbered(network), source_ends(network.lower, network.upper).mean(0)
@@ -87,14 +87,4 @@ def witness_for(network: Network, inquiries: Sequence[Inquiry], sense: int) -> W
         name: searched.get(name) or WitnessTable(parents, middles[whole.sources(atom)])
         for atom, (name, parents) in enumerate(network.parents.items())
     }
-    return Witness(tables, max(extreme.violation for extreme in extremes))
-
-
-def _tables(part: Part, extreme: Extreme) -> Iterator[tuple[str, WitnessTable]]:
-    problem, rows, names = extreme.problem, extreme.optimum.rows, part.numbered.network.atoms
-    for atom in problem.first_row:
-        scope, parents = problem.tables[atom], part.numbered.parents[atom]
-        given = parents if set(scope) == set(parents) else scope
-        table = rows[problem.table_rows(atom)][project(given, scope)]
-        if names[atom] not in part.stand_ins:
-            yield names[atom], WitnessTable(tuple(names[other] for other in given), table)
+    return Witness(tables, max(finding.violation(own) for finding, own in chosen))

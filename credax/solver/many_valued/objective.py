@@ -12,7 +12,14 @@ from credax.lcn.graph import ancestors
 from credax.lcn.values import variables_of
 from credax.solver.compiler.structure.rows import Scope
 from credax.solver.many_valued.contraction import MAX_CELLS, Contraction, too_wide
-from credax.solver.many_valued.tables import Entries, NotTables, TableEntries, ValueTables
+from credax.solver.many_valued.tables import (
+    Entries,
+    NotTables,
+    TableEntries,
+    TableRegion,
+    ValueTables,
+)
+from credax.solver.optimum import share_weights
 
 # A conjunct of a formula is a truth table. The encoding in bits takes those that are larger.
 _MAX_WORLDS = 2**16
@@ -23,16 +30,16 @@ _CELLS_AT_ONCE = 2**19
 
 
 class Aims(NamedTuple):
-    """What each lane maximises: `sign` times the probability of a query.
+    """What each lane maximises: the share of a query if `affirmed`, and else of its negation.
 
     `truths` has a table for each scope of the objective. The query is their product.
     """
 
-    sign: Float[Any, " lanes"]
+    affirmed: Bool[np.ndarray, " lanes"]
     truths: tuple[Float[Any, "cells lanes"], ...]
 
     def take(self, lanes: Any) -> "Aims":
-        return Aims(self.sign[lanes], tuple(truth[:, lanes] for truth in self.truths))
+        return Aims(self.affirmed[lanes], tuple(truth[:, lanes] for truth in self.truths))
 
 
 def scopes_of(tables: ValueTables, formula: Formula) -> frozenset[frozenset[str]]:
@@ -47,7 +54,8 @@ class Objective:
     """The probability, given some evidence, of any query whose conjuncts have these `scopes`.
 
     Only the ancestors of queries and evidence take part. An observed variable has no axis: its
-    tables are cut to the observed value. Raises `TooWide` past the size limit.
+    tables are cut to the observed value, and its own is scaled so that its greatest chance is 1,
+    lest many observations underflow. Raises `TooWide` past the size limit.
     """
 
     def __init__(
@@ -74,6 +82,7 @@ class Objective:
         self.rows = TableEntries(tables, families)
         self._evidence = [truth[:, None] for truth in self._truths(given, seen)] if given else []
         self._gathers = [self._entries(name, family) for name, family in families.items()]
+        self._scaled = [k for k, name in enumerate(families) if name in self._observed]
         # The entries that the evidence leaves, and for each entry its place among them or -1.
         self.used = np.concatenate(self._gathers)
         self._places = np.full(len(self.rows.row), -1)
@@ -88,43 +97,66 @@ class Objective:
         truths = zip(*(self._truths(query, self._scopes) for query in queries), strict=True)
         sides = (np.stack(each * 2, 1) for each in truths)
         return Aims(
-            sign=np.repeat(np.array([-1, 1], dtype), len(queries)),
+            affirmed=np.repeat([False, True], len(queries)),
             truths=tuple(
                 np.concatenate([side, np.ones_like(side)]).astype(dtype) for side in sides
             ),
         )
 
-    def evaluate(self, entries: Entries, aims: Aims, xp: Any = np) -> tuple[Any, Any, Entries]:
-        """In each lane: the probability, the mass of the evidence, and the gradient of the aim."""
-        values = self._forward(entries, aims.truths)
-        both, mass = values[-1].reshape(2, -1)
-        divisor = xp.where(mass > 0, mass, 1)
-        value = both / divisor
-        weights = xp.stack([aims.sign, -aims.sign * value])
-        return value, mass, self._backward(values, weights, xp) / divisor
+    def share(self, entries: Entries, aims: Aims) -> tuple[Any, Any, Entries]:
+        """By lane: the favoured and the opposed mass, both scaled, and the share's gradient."""
+        xp = entries.__array_namespace__()
+        values, scales = self._forward(entries, aims.truths)
+        holds, mass = values[-1].reshape(2, -1)
+        fails = xp.maximum(mass - holds, 0)
+        favoured, opposed = (
+            xp.where(aims.affirmed, *pair) for pair in ((holds, fails), (fails, holds))
+        )
+        by_holds, by_fails = share_weights(holds, fails)
+        weights = xp.stack([by_holds - by_fails, by_fails])
+        return (
+            favoured,
+            opposed,
+            self._backward(values, xp.where(aims.affirmed, weights, -weights), scales),
+        )
 
-    def evidence(self, entries: Entries) -> tuple[float, Entries]:
-        """The mass of the evidence at one point, and its gradient."""
-        values = self._forward(entries, self._anything())
-        return values[-1].item(-1), self._backward(values, np.array([[0.0], [1.0]]), np)
+    def log_evidence(self, entries: Entries) -> tuple[float, Entries]:
+        """The log of the evidence's mass at one point, and the direction of its gradient."""
+        values, scales = self._forward(entries, self._anything())
+        with np.errstate(divide="ignore"):
+            log_mass = np.log(
+                [values[-1].item(-1), *(each.item() for each in scales.values())]
+            ).sum()
+        return log_mass, self._backward(values, np.array([[0.0], [1.0]]), scales)
 
     def possible(self) -> bool:
         """Whether some member gives the evidence any mass. Logic cannot underflow."""
-        support = self.rows.centre(self.tables.ends) > 0
-        return bool(self._forward(support, self._anything())[-1].any())
+        support = TableRegion(self.rows, self.tables.ends).centre > 0
+        tables = [support[gather] for gather in self._gathers]
+        arrays = [*tables, *self._evidence, *self._anything()]
+        return bool(self._contraction.forward(arrays)[-1].any())
 
     def _anything(self) -> list[Bool[np.ndarray, "cells 1"]]:
         """The truths of a query that always holds."""
         return [np.tile(self._everywhere(names), 2)[:, None] for names in self._scopes]
 
-    def _backward(self, values: list[Any], weights: Float[Any, "2 lanes"], xp: Any) -> Entries:
+    def _forward(self, entries: Entries, truths: Sequence[Any]) -> tuple[list[Any], dict[int, Any]]:
+        """Every array of the contraction, and what each observed table was divided by."""
+        xp, tables = entries.__array_namespace__(), [entries[gather] for gather in self._gathers]
+        scales = {
+            k: xp.maximum(tables[k].max(0), xp.finfo(entries.dtype).tiny) for k in self._scaled
+        }
+        tables = [table / scales[k] if k in scales else table for k, table in enumerate(tables)]
+        return self._contraction.forward([*tables, *self._evidence, *truths]), scales
+
+    def _backward(
+        self, values: list[Any], weights: Float[Any, "2 lanes"], scales: dict[int, Any]
+    ) -> Entries:
+        xp = weights.__array_namespace__()
         parts = self._contraction.backward(values, weights, len(self._gathers), xp)
         flat = [part.reshape(-1, weights.shape[1]) for part in parts]
+        flat = [part / scales[k] if k in scales else part for k, part in enumerate(flat)]
         return xp.concatenate([*flat, xp.zeros_like(weights[:1])])[self._places]
-
-    def _forward(self, entries: Entries, truths: Sequence[Any]) -> list[Any]:
-        tables = [entries[gather] for gather in self._gathers]
-        return self._contraction.forward([*tables, *self._evidence, *truths])
 
     def _scope(self, names: Iterable[str]) -> Scope:
         return tuple(sorted(self._axes[name] for name in names if name not in self._observed))

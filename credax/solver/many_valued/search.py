@@ -1,126 +1,159 @@
-"""The host's search on tables: which starts each bound gets, and the solutions that they give.
+"""The vertex climb on many-valued tables: on the host for `bounds`, and in JAX for `compile`.
 
-It runs in NumPy and float64. Each network and evidence would be a new XLA program, which takes
-far longer to compile than to run.
+`bounds` runs it in NumPy and float64, since each network and evidence would be a new XLA program,
+which takes far longer to compile than to run.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
 from time import monotonic
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 
+from credax.lcn import Formula
 from credax.solver import status
-from credax.solver.inner.optimum import FAINTEST, SAME
-from credax.solver.inner.searches.vertex import REDRAWN
-from credax.solver.inner.starts import uniform
+from credax.solver.device.launch import record
+from credax.solver.inner.envelope import Slopes
+from credax.solver.inner.plan import VERTEX
+from credax.solver.inner.solve import HURRY, Allowance, Request, solve
+from credax.solver.inner.starts import Effort
 from credax.solver.inner.witness import ManyValuedWitness, WitnessTable
-from credax.solver.many_valued import climb
-from credax.solver.many_valued.climb import NO_MERIT, Climb
 from credax.solver.many_valued.contraction import MAX_CELLS, too_wide
 from credax.solver.many_valued.objective import Aims, Objective
-from credax.solver.many_valued.tables import FREE, TableEntries
+from credax.solver.many_valued.tables import FREE, SentenceEnds, TableEntries, TableRegion
+from credax.solver.optimum import CONVERGED, DROPPED, FAINT, FAINTEST, NO_SHARE, LocalOptimum
 from credax.solver.queries import Query, Settings
 from credax.solver.reasons import NEGLIGIBLE, Sensitivity
-from credax.solver.result import Status
+from credax.solver.result import Status, are_intervals, status_code
 from credax.solver.solution import Solution
 
-# A bound gets a second round if its starts disagree, and further ones while they improve it.
-_STARTS_IN_ROUND, _ROUNDS = 32, 8
+_EFFORT = Effort(least=32, most=128)
 # A climb overlooks gains of about 1e-15, divided by the share of its mass that the evidence keeps.
 _MASS_KEPT = 1e-9
 
 
-def solve(objective: Objective, queries: Sequence[Query], settings: Settings) -> list[Solution]:
+class _Model(NamedTuple):
+    """An objective with an aim in each lane."""
+
+    objective: Objective
+    region: TableRegion
+    aims: Aims
+
+    @property
+    def lanes(self) -> int:
+        return len(self.aims.affirmed)
+
+    def blank(self) -> None:
+        return None
+
+    def share(self, scratch: None, entries: Any) -> tuple:
+        return scratch, *self.objective.share(entries, self.aims)
+
+    def only(self, lanes: np.ndarray) -> "_Model":
+        return self._replace(aims=self.aims.take(lanes))
+
+
+def _climb(
+    objective: Objective,
+    queries: Sequence[Formula],
+    ends: SentenceEnds,
+    starts: int | None,
+    used: Allowance = lambda steps: 0.0,
+) -> tuple[LocalOptimum, Any]:
+    """The best climb for each query's lower bound and then each upper bound, and the steps."""
+    xp, bounds = ends.lower.__array_namespace__(), 2 * len(queries)
+    effort = Effort(starts, starts) if starts else _EFFORT
+    side_by_side = max(min(objective.lanes_at_once // bounds, effort.least), 1)
+    aims = objective.aims(queries, ends.lower.dtype).take(np.tile(np.arange(bounds), side_by_side))
+    region = TableRegion(objective.rows, ends)
+    to_beat = xp.full(bounds, NO_SHARE, ends.lower.dtype)
+    request = Request(region.centre.repeat(bounds, 1), to_beat[None][:0], effort, to_beat)
+    return solve(VERTEX, _Model(objective, region, aims), request, used)
+
+
+def search(objective: Objective, queries: Sequence[Query], settings: Settings) -> list[Solution]:
     """The solutions to queries that `objective` covers."""
-    exact = _has_one_optimum(objective, queries[0])
-    aims = objective.aims([asked.query for asked in queries])
-    deadline = monotonic() + settings.time_limit * len(queries)
-    best, late = _search(objective, aims, 1 if exact else settings.starts, deadline)
-    return [
-        _solution(asked, _Optima(objective, best.take([k, k + len(queries)])), exact, late)
-        for k, asked in enumerate(queries)
-    ]
+    exact, at_once = _has_one_optimum(objective, queries[0]), max(objective.lanes_at_once // 2, 1)
+    solutions = []
+    for chunk in (queries[first : first + at_once] for first in range(0, len(queries), at_once)):
+        used = _clock(settings.time_limit * len(chunk))
+        formulas, starts = [asked.query for asked in chunk], 1 if exact else settings.starts
+        best, steps = _climb(objective, formulas, objective.tables.ends, starts, used)
+        record(VERTEX, best.rows, len(chunk), steps)
+        for number, asked in enumerate(chunk):
+            own = LocalOptimum(*(array[..., number :: len(chunk)] for array in best))
+            solutions.append(_solution(asked, _Optima(objective, own), exact, used(0) >= HURRY))
+    return solutions
+
+
+def _clock(seconds: float) -> Allowance:
+    started = monotonic()
+    return lambda steps: (monotonic() - started) / seconds
+
+
+def traced_bounds(
+    objective: Objective,
+    queries: list[Formula],
+    starts: int | None,
+    _: None,
+    lower: Array,
+    upper: Array,
+) -> tuple[tuple, Callable[[], Slopes]]:
+    """The queries' bounds and statuses for these intervals, as `differentiable` wants them."""
+    valid = are_intervals(lower, upper).all()
+    valid &= objective.tables.can_sum_to_one(SentenceEnds.of(lower, upper, jnp))
+    ends = SentenceEnds.of(jnp.where(valid, lower, 0), jnp.where(valid, upper, 1), jnp)
+    best, _steps = _climb(objective, queries, ends, starts)
+    best = best.doubted(best.mass < (FAINT if lower.dtype == np.float32 else FAINTEST))
+
+    found = valid & (best.outcome != DROPPED)
+    low, high = jnp.where(found, _values(best), jnp.nan).reshape(2, -1)
+    by_query = found.reshape(2, -1).T, (best.outcome == CONVERGED).reshape(2, -1).T
+    code = status_code(valid, *by_query, Status.NO_FEASIBLE_POINT, jnp)
+
+    def slopes() -> Slopes:
+        stated = np.flatnonzero(objective.rows.sentence != FREE)
+        rising = jnp.where(
+            found, TableRegion(objective.rows, ends).slopes(best.row_slopes)[stated], 0
+        )
+        # A lower bound is one less the largest share of the query's negation.
+        sign = np.repeat(np.array([-1, 1], lower.dtype), len(queries))
+        return Slopes(
+            bounds=jnp.tile(jnp.arange(len(sign)), len(stated)),
+            ends=(objective.rows.sentence[stated, None] + len(lower) * (rising > 0)).ravel(),
+            slopes=(rising * sign).ravel(),
+        )
+
+    return (jnp.where(low > high, high, low), high, (code, None)), slopes
+
+
+def _values(best: LocalOptimum) -> Any:
+    """The lower bounds and then the upper bounds."""
+    is_upper = np.arange(len(best.mass)) >= len(best.mass) // 2
+    return best.mass.__array_namespace__().where(is_upper, best.favoured, best.opposed) / best.mass
 
 
 def _has_one_optimum(objective: Objective, asked: Query) -> bool:
     """With one table left to choose, the probability is a ratio of linear functions, and a local
     optimum is the global one. A climb is sure to reach it if the evidence keeps some of its mass.
     """
-    rows, used, ends = objective.rows, objective.used, objective.tables.ends
-    imprecise = len(np.unique(rows.table[used[rows.imprecise(ends)[used]]]))
+    region, used = TableRegion(objective.rows, objective.tables.ends), objective.used
+    imprecise = len(np.unique(objective.rows.table[used[region.imprecise()[used]]]))
     if imprecise != 1 or asked.given is None:
         return imprecise <= 1
-    _, slopes = objective.evidence(rows.centre(ends))
-    least, most = (objective.evidence(rows.best(sign * slopes, ends))[0] for sign in (-1, 1))
-    return least >= _MASS_KEPT * most
-
-
-def _search(
-    objective: Objective, aims: Aims, starts: int | None, deadline: float
-) -> tuple[Climb, bool]:
-    """Each aim's best climb, and whether the deadline cut the starts short."""
-    rows, ends, count = objective.rows, objective.tables.ends, len(aims.sign)
-    best = climb.begin(rows, ends, rows.centre(ends).repeat(count, 1))
-    best = Climb(*map(np.copy, best))
-    wanted, total = np.arange(count), starts or _STARTS_IN_ROUND * _ROUNDS
-    for first in range(0, total, _STARTS_IN_ROUND):
-        draws = np.arange(first, min(first + _STARTS_IN_ROUND, total))
-        fresh = climb.drawn(rows, ends, draws)
-        # In later rounds, every other start keeps most rows of the best point so far.
-        redrawn = uniform(len(rows.row), ~draws, np)[rows.row] < REDRAWN
-        kept = ~redrawn & (draws % 2 == 1) & (first > 0)
-        leaders, before, worst = best.entries.copy(), best.merit.copy(), np.ones(count)
-        # Draw by draw, so that every aim has had a start when the time is up.
-        lanes = np.arange(len(draws) * len(wanted))
-        for chunk in np.array_split(lanes, -(-len(lanes) // objective.lanes_at_once)):
-            if (first or chunk[0] >= count) and monotonic() > deadline:
-                return best, True
-            draw, aim = chunk // len(wanted), wanted[chunk % len(wanted)]
-            near = np.where(kept[:, draw], leaders[:, aim], fresh[:, draw])
-            found = _climb(objective, aims.take(aim), climb.begin(rows, ends, near, draws[draw]))
-            np.minimum.at(worst, aim, np.where(found.merit > NO_MERIT, found.merit, 1))
-            _keep_best(best, found, aim)
-        if not starts:
-            # Relative to the bound, so that a rare event is searched as well as a likely one.
-            rival = before if first else worst
-            wanted = wanted[(best.merit - rival > SAME * np.abs(best.merit))[wanted]]
-            if not len(wanted):
-                break
-    return best, False
-
-
-def _climb(objective: Objective, aims: Aims, state: Climb) -> Climb:
-    """Step until every lane has converged. Lanes that have are set aside."""
-    ended, active = Climb(*map(np.empty_like, state)), np.arange(len(state.merit))
-    for steps in range(1, climb.MAX_STEPS + 1):
-        with np.errstate(over="ignore", invalid="ignore"):
-            state = climb.step(objective, objective.tables.ends, aims, state)
-        done = state.converged | (steps == climb.MAX_STEPS)
-        if 3 * done.sum() >= len(done):
-            for whole, part in zip(ended, state.take(done), strict=True):
-                whole[..., active[done]] = part
-            state, aims, active = state.take(~done), aims.take(~done), active[~done]
-            if not len(active):
-                break
-    return ended
-
-
-def _keep_best(best: Climb, found: Climb, aim: np.ndarray) -> None:
-    """Put each aim's best lane into `best`, if it is better. The earlier start wins a tie."""
-    ranked = np.argsort(-found.merit, kind="stable")
-    winners = ranked[np.unique(aim[ranked], return_index=True)[1]]
-    winners = winners[found.merit[winners] > best.merit[aim[winners]]]
-    for whole, part in zip(best, found.take(winners), strict=True):
-        whole[..., aim[winners]] = part
+    _, slopes = objective.log_evidence(region.centre)
+    least, most = (objective.log_evidence(region.furthest(sign * slopes))[0] for sign in (-1, 1))
+    return bool(least >= np.log(_MASS_KEPT) + most)
 
 
 class _Optima(NamedTuple):
     """The best climbs for the lower and the upper bound of one query."""
 
     objective: Objective
-    best: Climb
+    best: LocalOptimum
 
     def witness(self, sense: int) -> ManyValuedWitness:
         """A table that cannot move the query is at its centre."""
@@ -129,9 +162,9 @@ class _Optima(NamedTuple):
         if sum(map(prod, shapes.values())) > MAX_CELLS:
             raise too_wide(max(map(len, shapes.values())) - 1)
         whole = TableEntries(tables, shapes)
-        entries = whole.centre(tables.ends)[:, 0]
+        entries = TableRegion(whole, tables.ends).centre[:, 0]
         for name, span in spans.items():
-            entries[whole.spans[name]] = self.best.entries[span, sense]
+            entries[whole.spans[name]] = self.best.rows[span, sense]
         found = {
             name: WitnessTable(parents, entries[whole.spans[name]].reshape(shapes[name]))
             for name, parents in tables.network.parents.items()
@@ -143,7 +176,7 @@ class _Optima(NamedTuple):
 
     def sensitivities(self) -> list[Sensitivity]:
         rows, tables = self.objective.rows, self.objective.tables
-        slopes = rows.slopes(self.best.gradient, tables.ends)
+        slopes = TableRegion(rows, tables.ends).slopes(self.best.row_slopes)
         steep = (np.abs(slopes) > NEGLIGIBLE) & (rows.sentence != FREE)[:, None]
         return [
             Sensitivity(
@@ -158,17 +191,9 @@ class _Optima(NamedTuple):
 
 def _solution(asked: Query, optima: _Optima, exact: bool, late: bool) -> Solution:
     best = optima.best
-    if (best.merit == NO_MERIT).any() or (best.mass < FAINTEST).any():
+    if not (best.mass >= FAINTEST).all():
         return status.too_faint(asked) if optima.objective.possible() else status.impossible(asked)
-
-    lower, upper = sorted(np.minimum(np.abs(best.merit), 1).tolist())
-    converged = bool(best.converged.all())
-    return asked.answered(
-        lower,
-        upper,
-        (Status.CONVERGED if converged else Status.NOT_CONVERGED).value,
-        message=status.why_short(late=late, converged=converged),
-        lower_proved=(exact and converged) or lower == 0,
-        upper_proved=(exact and converged) or upper == 1,
-        _reasons=optima,
-    )
+    lower, upper = sorted(_values(best).tolist())
+    converged = bool((best.outcome == CONVERGED).all())
+    proved = (exact and converged) or lower == 0, (exact and converged) or upper == 1
+    return status.attained(asked, (lower, upper), converged, proved, late, optima)

@@ -20,6 +20,11 @@ _PADDING, FREE = -2, -1
 _ROUNDING = 1e-6
 # In rows up to this long, comparing every pair of entries is quicker than sorting them.
 _SHORT_ROW = 12
+# A start lies this share of the way from a vertex to the centre, so the evidence stays possible.
+_INWARD = 0.01
+# But one start in this many is at its vertex. Beside a vertex at which the evidence is far less
+# likely than at the centre, that vertex has no effect that floating point could show.
+_AT_VERTEX = 4
 
 Entries = Float[Any, "entries lanes"]
 
@@ -191,37 +196,60 @@ class TableEntries:
                     )
             count = span.stop
 
-        self._blocks: list[_IntervalRows | _VertexRows] = []
+        self.blocks: list[_IntervalRows | _VertexRows] = []
         self.sentence, self.row = np.full(count, FREE), np.zeros(count, int)
         for rows in intervals.values():
             block = _IntervalRows(*map(np.array, zip(*rows, strict=True)))
             self.sentence[block.entries] = block.sentences
-            self._blocks.append(block)
+            self.blocks.append(block)
         for size, rows in listed.items():
             shape = max(len(each) for _, each in rows), size
             repeated = np.array([np.resize(each, shape) for _, each in rows])
-            self._blocks.append(_VertexRows(np.array([each for each, _ in rows]), repeated))
-        for each in self._blocks:
+            self.blocks.append(_VertexRows(np.array([each for each, _ in rows]), repeated))
+        for each in self.blocks:
             self.row[each.entries] = each.entries[:, :1]
         lengths = [span.stop - span.start for span in self.spans.values()]
         self.table = np.repeat(np.arange(len(lengths)), lengths)
-        self._order = np.argsort(np.concatenate([each.entries.ravel() for each in self._blocks]))
+        self.order = np.argsort(np.concatenate([each.entries.ravel() for each in self.blocks]))
 
-    def centre(self, ends: SentenceEnds, xp: Any = np) -> Float[Any, "entries 1"]:
-        """A member in which every entry that can be positive is."""
-        return self._joined([block.centre(ends, xp) for block in self._blocks], xp)
 
-    def best(self, gradient: Entries, ends: SentenceEnds, xp: Any = np) -> Entries:
-        """The vertex of each row that lies furthest along `gradient`."""
-        return self._joined([b.best(gradient[b.entries], ends, xp) for b in self._blocks], xp)
+class TableRegion:
+    """The values that these entries may take, as the `Region` of the vertex climb.
 
-    def slopes(self, gradient: Entries, ends: SentenceEnds, xp: Any = np) -> Entries:
+    A unit is a whole table, in which the probability is a ratio of linear functions.
+    """
+
+    def __init__(self, entries: TableEntries, ends: SentenceEnds) -> None:
+        self._entries, self._ends, self._xp = entries, ends, ends.lower.__array_namespace__()
+        self.unit = entries.table[:, None]
+        # A member in which every entry that can be positive is.
+        self.centre = self._joined([block.centre(ends, self._xp) for block in entries.blocks])
+
+    def furthest(self, direction: Entries) -> Entries:
+        blocks, ends = self._entries.blocks, self._ends
+        return self._joined([each.best(direction[each.entries], ends, self._xp) for each in blocks])
+
+    def gains(self, by_entry: Entries) -> Entries:
+        by_table = [by_entry[span].sum(0) for span in self._entries.spans.values()]
+        return self._xp.stack(by_table)[self._entries.table]
+
+    def by_row(self, numbers: Entries) -> Entries:
+        return numbers[self._entries.row]
+
+    def start_near(self, rows: Entries, number: Int[Any, " lanes"]) -> Entries:
+        return self._xp.where(number % _AT_VERTEX == 2, rows, rows + _INWARD * (self.centre - rows))
+
+    def slopes(self, gradient: Entries) -> Entries:
         """At a maximum, its slope in the upper end of an entry if positive, else in the lower."""
-        return self._joined([b.slopes(gradient[b.entries], ends, xp) for b in self._blocks], xp)
+        blocks, ends = self._entries.blocks, self._ends
+        return self._joined(
+            [each.slopes(gradient[each.entries], ends, self._xp) for each in blocks]
+        )
 
-    def imprecise(self, ends: SentenceEnds) -> np.ndarray:
+    def imprecise(self) -> np.ndarray:
         """Whether each entry can take more than one value."""
-        return self._joined([block.spread(ends) for block in self._blocks], np)[:, 0] > 0
+        return self._joined([block.spread(self._ends) for block in self._entries.blocks])[:, 0] > 0
 
-    def _joined(self, blocks: Sequence[Any], xp: Any) -> Entries:
-        return xp.concatenate([each.reshape(-1, each.shape[-1]) for each in blocks])[self._order]
+    def _joined(self, blocks: Sequence[Any]) -> Entries:
+        flat = [each.reshape(-1, each.shape[-1]) for each in blocks]
+        return self._xp.concatenate(flat)[self._entries.order]

@@ -12,7 +12,7 @@ from credax.lcn import Formula, Network
 from credax.lcn.graph import has_loop
 from credax.solver.compiler.from_tables import Tables, compile_tables, table_width
 from credax.solver.device.hardware import float64_hardware, hardware_for, tracing
-from credax.solver.inner.table_driver import pack_tables, table_bounds
+from credax.solver.inner.tables import pack_tables, table_bounds
 from credax.solver.propagation.fixed_point import MAX_ITERATIONS
 from credax.solver.propagation.rows import StatedRows, read_rows
 from credax.solver.propagation.two_u import lay_out, padded_slots, posterior

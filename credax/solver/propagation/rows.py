@@ -12,6 +12,7 @@ from credax.lcn import Formula, Network, Sentence
 from credax.lcn.graph import ancestors
 from credax.solver.compiler.from_tables import ALWAYS, NEVER, Tables
 from credax.solver.compiler.structure.rows import Numbered, TableRow, literal
+from credax.solver.compiler.treewidth import TooWide
 
 MAX_PARENTS = 10
 
@@ -82,6 +83,22 @@ def read_rows(network: Network, query: Formula, given: Formula | None) -> Stated
     sentences, slots, negations = np.array(used, np.int32).reshape(-1, 3).T
     tables = Tables(tuple(parents), tuple(rows), first[-1], queries, evidence)
     return StatedRows(tables, len(index), sentences, slots, negations.astype(bool))
+
+
+def refuse_unless_propagated(
+    network: Network, query: Formula, given: Formula | None, method: str, refusal: TooWide
+) -> None:
+    """For a query past the size limit: return if it is to be propagated, and else say what can."""
+    try:
+        read_rows(network, query, given)
+    except NotRows as error:
+        advice = (
+            f'The method "propagate" cannot take it either, since {error.reason}. '
+            "Remove sentences that link distant atoms."
+        )
+        raise TooWide(refusal.cause, refusal.width, advice) from None
+    if method != "auto":
+        raise refusal
 
 
 def _row(numbered: Numbered, number: int) -> TableRow:

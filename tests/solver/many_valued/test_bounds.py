@@ -113,10 +113,14 @@ def test_evidence_that_only_some_members_allow():
     assert ends(credax.bounds(credax.parse(text), "A=x", "E")) == (0, 1)
 
 
-def test_evidence_too_faint_for_floating_point_is_not_called_impossible():
-    text = SKY + "".join(f"P(E{k}) = 1e-90\n" for k in range(4))
-    found = credax.bounds(credax.parse(text), "Wet", "E0 and E1 and E2 and E3")
-    assert found.status == "not_converged" and np.isnan(found.upper)
+@pytest.mark.parametrize("other", [1e-3, 1e-90])
+def test_evidence_too_faint_for_floating_point_is_not_called_impossible(other):
+    # Scaling cannot help observations that speak strongly for different values.
+    rows = [f"P(E{k} | A={x}) = {(1, other)[(x == 'x') == k % 2]}" for k in range(8) for x in "xy"]
+    network = credax.parse("\n".join(["A in {x, y}", "P(A=x) = .3", *rows]))
+    found = credax.bounds(network, "A=x", " and ".join(f"E{k}" for k in range(8)))
+    assert found.status == ("converged" if other == 1e-3 else "not_converged")
+    np.testing.assert_allclose(found.upper, 0.3 if other == 1e-3 else np.nan)
 
 
 @pytest.mark.parametrize(
@@ -156,7 +160,7 @@ def test_outer_bounds_enclose_the_truth():
     found = credax.bounds(case.network, "V0=a", "V1=a", certify=True, time_limit=2)
     lower, upper = case.bounds("V0=a", "V1=a")
     assert lower - 0.02 < found.outer_lower <= lower and upper <= found.outer_upper < upper + 0.02
-    assert not credax.bounds(case.network, "V0=a", "V1=a").proved
+    assert not credax.bounds(case.network, "V0=a", "V1=a", certify=False).proved
     assert credax.bounds(credax.parse(SKY), "Wet").proved
 
 

@@ -5,8 +5,8 @@ import pytest
 
 import credax
 from credax import CredaxError
+from credax.solver import assignments as module
 from credax.solver import most_probable
-from credax.solver.many_valued import most_probable as module
 from tests.solver.many_valued.enumeration import Case
 from tests.solver.many_valued.test_bounds import SKY
 

@@ -1,49 +1,39 @@
-"""Spectral projected gradient inside an augmented Lagrangian, for a chunk of problems.
+"""Spectral projected gradient inside an augmented Lagrangian, for constraints of any number.
 
-Constraints enter as their `residuals`. A round takes Barzilai–Borwein steps on the rows, in a
-metric that weighs each row by its mass, and then updates the multipliers and the penalty.
+Constraints enter as their `residuals`. A step of the search is a *round*: some Barzilai–Borwein
+steps on the rows, in a metric that weighs each row by its mass, and then an update of the
+multipliers and the penalty. The model is a `Machine`, whose first pair of outputs is the query's.
 """
 
-import jax
+from dataclasses import dataclass
+from typing import NamedTuple
+
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float, Int
 
-from credax.solver.compiler.problem import IntervalEnds
-from credax.solver.device.buckets import Bucket, Program
-from credax.solver.device.hardware import Tuning
-from credax.solver.device.interpreter import (
-    Machine,
-    Pairs,
-    Values,
-    blank,
-    fold,
-    from_lanes,
-    to_lanes,
-)
-from credax.solver.inner.optimum import (
+from credax.solver.device.interpreter import Machine, Pairs, Values, fold
+from credax.solver.inner.solve import Start
+from credax.solver.inner.starts import scattered
+from credax.solver.optimum import (
     CONVERGED,
     DROPPED,
     FEASIBLE,
     GAP,
     NO_SHARE,
-    RUNNING,
     SAME,
     VIOLATION,
+    LocalOptimum,
     Residuals,
     residuals,
 )
-from credax.solver.inner.searches.attempts import STARTS, State
 
 # Besides `VIOLATION` and `GAP`, a lane converges only once its residuals are worth less share
 # than this, to first order.
 _SLACK = 2e-5
 
-# Gradient steps in a round. After `ROUNDS` rounds a lane gives up the query, and has some more
-# in which to find any feasible point.
+# Gradient steps in a round.
 _STEPS = 9
-ROUNDS, _RESTORING_ROUNDS = 160, 20
-MAX_ROUNDS = ROUNDS + _RESTORING_ROUNDS
 # A lane that takes more rounds than this is slow. It updates its multipliers less often.
 _PATIENCE, _SLOW_UPDATES = 16, 4
 
@@ -64,53 +54,78 @@ _MEMORY = 0.95
 Lanes = Float[Array, " lanes"]
 
 
-def advance(
-    tuning: Tuning,
-    bucket: Bucket,
-    rounds: int | Array,
-    program: Program,
-    ends: IntervalEnds,
-    state: State,
-) -> State:
-    """Run a chunk of attempts until no lane is running, or `rounds` are done."""
-    import chex  # Slow to import, and most queries never come here.
+class _State(NamedTuple):
+    """The rows are those of `found`. `to_beat` is the best share that any lane after the same bound
+    has converged to. The multipliers are for each pair's lower end, and then for its upper end.
+    """
 
-    chex.assert_shape(state.rows, (len(program.forward), bucket.rows, 2 * STARTS))
-    machine = Machine(tuning, bucket, program)
-    ends, state = jax.tree.map(to_lanes, (ends, state))
+    found: LocalOptimum
+    running: Bool[Array, " lanes"]
+    multipliers: Float[Array, "2 pairs lanes"]
+    violation: Lanes
+    penalty: Lanes
+    step: Lanes
+    to_beat: Lanes
+    rounds: Int[Array, " lanes"]
 
-    def unfinished(carry: tuple[int, Values, State]) -> Array:
-        done, _, state = carry
-        return (done < rounds) & (state.outcome == RUNNING).any()
 
-    def one_round(carry: tuple[int, Values, State]) -> tuple[int, Values, State]:
-        done, values, old = carry
-        values, new = _round(machine, ends, values, old)
-        running = old.outcome == RUNNING
-        return done + 1, values, jax.tree.map(lambda a, b: jnp.where(running, a, b), new, old)
+@dataclass(frozen=True)
+class AugmentedLagrangian:
+    max_steps: int = 212
+    evaluations: int = _STEPS + 3
+    precision: float = 2 * SAME
+    enough: int = 4
 
-    fresh = state.rounds == 0
-    state = state._replace(
-        penalty=jnp.where(fresh, _MIN_PENALTY, state.penalty),
-        step=jnp.where(fresh, _FIRST_STEP, state.step),
-        violation=jnp.where(fresh, jnp.inf, state.violation),
-    )
-    values = blank(bucket, machine.circuits, state.rows.dtype)
-    return jax.tree.map(from_lanes, lax.while_loop(unfinished, one_round, (0, values, state))[2])
+    def init(self, model: Machine, start: Start) -> _State:
+        is_first, best, zero = start.number == 0, start.best, jnp.zeros_like(start.to_beat)
+        drawn = scattered(model.ends.row_lower, model.ends.row_upper, start.number)
+        found = best._replace(
+            rows=jnp.where(is_first, best.rows, drawn), slopes=jnp.where(is_first, best.slopes, 0)
+        )
+        return _State(
+            found=found,
+            running=zero == 0,
+            multipliers=jnp.zeros((2, 1 + len(best.slopes), model.lanes), zero.dtype),
+            violation=zero + jnp.inf,
+            penalty=zero + _MIN_PENALTY,
+            step=zero + _FIRST_STEP,
+            to_beat=start.to_beat,
+            rounds=jnp.zeros_like(start.number),
+        )
+
+    def step(self, model: Machine, scratch: Values, state: _State, hurry: Array) -> tuple:
+        return _round(model, scratch, state, trying=~hurry)
 
 
 class _Merit:
-    """The augmented Lagrangian of one round, as a function of the circuit's outputs."""
+    """The augmented Lagrangian of one round, as a function of the circuit's outputs.
 
-    def __init__(self, ends: IntervalEnds, state: State, fails: Pairs, holds: Pairs) -> None:
-        self.lower, self.upper = ends.lower, ends.upper
-        # A lane that is out of rounds gives up the query and looks only for a feasible point.
-        self.ambition = (state.rounds < ROUNDS).astype(fails.dtype)
-        self.multipliers = [side * self.ambition for side in state.multipliers]
+    Unless it is still `trying`, it gives up the query and asks only for a feasible point.
+    """
+
+    def __init__(
+        self, machine: Machine, state: _State, fails: Pairs, holds: Pairs, trying: Array
+    ) -> None:
+        # The query's own pair is constrained to [0, 1], which says nothing.
+        self.lower = jnp.pad(machine.ends.lower, (1, 0))[:, None]
+        self.upper = jnp.pad(machine.ends.upper, (1, 0), constant_values=1)[:, None]
+        self.ambition, self.affirmed = trying.astype(fails.dtype), machine.affirmed
+        self.standing = jnp.where(
+            state.rounds == 0,
+            self._from_slopes(state.found.slopes, fails, holds),
+            state.multipliers,
+        )
+        self.multipliers = [side * self.ambition for side in self.standing]
         rarity = 1 + (fails[0] + holds[0]) / (fails + holds)
         self.weight = state.penalty * jnp.minimum(rarity, _MAX_WEIGHT)
         self.reciprocal = 0.5 / self.weight
-        self.affirmed = jnp.arange(len(state.share)) % 2 == 1
+
+    def _from_slopes(self, slopes: Array, fails: Pairs, holds: Pairs) -> Array:
+        """The multipliers that an earlier search ended with."""
+        found = residuals(fails, holds, fails[0] + holds[0], self.lower, self.upper)
+        per_mass = jnp.pad(slopes, ((1, 0), (0, 0))) / (fails + holds)
+        sides = jnp.stack([-per_mass / found.under_scale, per_mass / found.over_scale])
+        return jnp.where(sides > 0, sides, 0)
 
     def measure(self, fails: Pairs, holds: Pairs) -> tuple[Lanes, Lanes, Residuals, Pairs, Pairs]:
         """Share, mass of the evidence, residuals, and the next multipliers for both ends."""
@@ -140,56 +155,56 @@ class _Merit:
         )
 
 
-def _round(
-    machine: Machine, ends: IntervalEnds, values: Values, state: State
-) -> tuple[Values, State]:
-    values, fails, holds = machine.forward(values, state.rows)
-    merit = _Merit(ends, state, fails, holds)
+def _round(machine: Machine, values: Values, state: _State, trying: Array) -> tuple[Values, _State]:
+    values, fails, holds = machine.forward(values, state.found.rows)
+    merit, (low, high) = _Merit(machine, state, fails, holds, trying), machine.region
     masses = machine.unweighted(values)
     metric = jnp.maximum(masses / (masses + fails[0] + holds[0]), _MIN_METRIC)
-    values, rows, gradient, step = _minimise(machine, ends, merit, metric, values, state)
+    values, rows, gradient, step = _minimise(machine, merit, metric, values, state)
 
     values, fails, holds = machine.forward(values, rows)
     share, mass, found, up, down = merit.measure(fails, holds)
     violation = fold(jnp.maximum(found.under, found.over), jnp.maximum)
     slack = fold(up * jnp.abs(found.under) + down * jnp.abs(found.over))
-    gap = fold(gradient * (rows - jnp.where(gradient > 0, ends.row_lower, ends.row_upper)))
+    gap = fold(gradient * (rows - jnp.where(gradient > 0, low, high)))
 
     # A slow lane is in a flat valley, where multipliers from a rough inner solution are noise.
     update = (state.rounds < _PATIENCE) | (state.rounds % _SLOW_UPDATES == 0) | (gap < GAP)
     penalty = jnp.where(update, _next_penalty(state, violation, gap, slack), state.penalty)
 
-    feasible, trying = violation < VIOLATION, merit.ambition > 0
+    feasible = violation < VIOLATION
     converged = trying & feasible & (slack < _SLACK) & (gap < GAP)
-    arrived = (state.outcome == RUNNING) & converged
-    to_beat = _best_of_sense(jnp.maximum(state.to_beat, jnp.where(arrived, share, NO_SHARE)))
+    arrived = jnp.where(state.running & converged, share, NO_SHARE)
+    to_beat = _best_for_each_bound(jnp.maximum(state.to_beat, arrived))
 
     estimate = share - fold(up * found.under + down * found.over)
     hope = jnp.where(trying, _hope(estimate, gap, state.rounds), share)
-    hopeless = jnp.minimum(hope, 1) < to_beat + SAME
-    spent = ~(mass > 0) | (state.rounds + 1 >= MAX_ROUNDS)
-    outcome = jnp.where(hopeless | spent, DROPPED, RUNNING)
-    outcome = jnp.where(feasible & ~trying, FEASIBLE, outcome)
-    outcome = jnp.where(converged, CONVERGED, outcome)
+    hopeless = (jnp.minimum(hope, 1) < to_beat + SAME) | ~(mass > 0)
+    outcome = jnp.where(converged, CONVERGED, jnp.where(feasible & ~hopeless, FEASIBLE, DROPPED))
 
+    share = jnp.where(trying, jnp.clip(estimate, 0, 1), share)
     slopes = (down * found.over_scale - up * found.under_scale) * (fails + holds)
-    return values, State(
+    optimum = LocalOptimum(
         rows=rows,
-        multipliers=jnp.where(update, jnp.stack([up, down]), state.multipliers),
-        row_slopes=jnp.where(trying, -gradient, state.row_slopes),
-        slopes=jnp.where(trying, slopes, state.slopes),
-        share=jnp.where(trying, jnp.clip(estimate, 0, 1), share),
-        mass=mass,
+        row_slopes=jnp.where(trying, -gradient, state.found.row_slopes),
+        slopes=jnp.where(trying, slopes[1:], state.found.slopes),
+        favoured=share * mass,
+        opposed=(1 - share) * mass,
+        outcome=outcome.astype(jnp.int32),
+    )
+    return values, _State(
+        found=optimum,
+        running=~(converged | hopeless | (feasible & ~trying)),
+        multipliers=jnp.where(update, jnp.stack([up, down]), merit.standing),
         violation=violation,
         penalty=penalty,
         step=step * state.penalty / penalty,
         to_beat=to_beat,
         rounds=state.rounds + 1,
-        outcome=outcome.astype(jnp.int32),
     )
 
 
-def _next_penalty(state: State, violation: Lanes, gap: Lanes, slack: Lanes) -> Lanes:
+def _next_penalty(state: _State, violation: Lanes, gap: Lanes, slack: Lanes) -> Lanes:
     """Higher when the constraints lag behind the inner problem, and lower in the opposite case:
     a stiff penalty makes progress along the constraints slow.
     """
@@ -209,14 +224,13 @@ def _hope(estimate: Lanes, gap: Lanes, rounds: Array) -> Lanes:
     return estimate + trust * gap
 
 
-def _best_of_sense(share: Lanes) -> Lanes:
-    """The largest share among the lanes of an attempt that are after the same bound."""
-    by_start = share.reshape(-1, STARTS, 2)
-    return jnp.broadcast_to(by_start.max(1, keepdims=True), by_start.shape).ravel()
+def _best_for_each_bound(share: Lanes) -> Lanes:
+    """The largest share among the lanes that are after the same bound."""
+    return jnp.tile(share.reshape(-1, 2).max(0), len(share) // 2)
 
 
 def _minimise(
-    machine: Machine, ends: IntervalEnds, merit: _Merit, metric: Array, values: Values, state: State
+    machine: Machine, merit: _Merit, metric: Array, values: Values, state: _State
 ) -> tuple[Values, Array, Array, Lanes]:
     """Non-monotone projected steps. The first has a zero gradient, and only evaluates the start."""
     inverse = 1 / metric
@@ -224,7 +238,7 @@ def _minimise(
 
     def one_step(index: Array, carry: tuple) -> tuple:
         values, rows, gradient, step, reference = carry
-        trial = jnp.clip(rows - step * gradient * inverse, ends.row_lower, ends.row_upper)
+        trial = jnp.clip(rows - step * gradient * inverse, *machine.region)
         values, fails, holds = machine.forward(values, trial)
         value, *weights = merit.value_and_weights(fails, holds)
         values, slope = machine.backward(values, *weights)
@@ -247,5 +261,5 @@ def _minimise(
         )
 
     unbounded = jnp.full_like(state.step, jnp.inf)
-    start = values, state.rows, jnp.zeros_like(state.rows), state.step, unbounded
+    start = values, state.found.rows, jnp.zeros_like(metric), state.step, unbounded
     return lax.fori_loop(0, _STEPS + 1, one_step, start)[:4]

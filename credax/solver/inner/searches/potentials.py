@@ -4,22 +4,20 @@ The variables are the fields' weights, and the rows of all other tables. A sente
 field is linear in them, and no independence is left to impose.
 """
 
-from time import monotonic
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from credax.solver.compiler.circuit import Circuit
 from credax.solver.compiler.problem import IntervalEnds, Problem
 from credax.solver.compiler.structure.fields import FieldTables
-from credax.solver.inner.checks import TOLERANCE
-from credax.solver.inner.jobs import Extremes, Job, extremes, recheck, stack
-from credax.solver.inner.optimum import CONVERGED, DROPPED, FEASIBLE, SAME, VIOLATION, LocalOptimum
-from credax.solver.inner.searches.sequential_lp import INSET
-from credax.solver.inner.starts import Effort, scattered
+from credax.solver.inner.checks import INSET, TOLERANCE
+from credax.solver.inner.solve import Allowance, Start
+from credax.solver.inner.starts import scattered
+from credax.solver.optimum import CONVERGED, DROPPED, FEASIBLE, SAME, VIOLATION, LocalOptimum
 
-EFFORT = Effort(least=2, most=6)
 _MAX_STEPS = 300
 # SLSQP stops when a step gains less than this. It begins with a unit Hessian, and the share is
 # nearly flat in the weights, so the share is scaled up to make the first steps longer.
@@ -41,58 +39,55 @@ class _Point(NamedTuple):
     jacobian: Float[np.ndarray, "pairs variables"]
 
 
-def search(job: Job) -> Extremes:
-    """The host's driver."""
-    warm = job.warm and [start.resume for start in job.warm]
-    optima, variables = solve(job.problem, job.intervals(), job.effort(EFFORT), job.seconds, warm)
-    return extremes([job], *recheck([job], stack([optima])), resume=[variables])[0]
+class _State(NamedTuple):
+    found: LocalOptimum
+    running: Bool[np.ndarray, " lanes"]
+    variables: Float[np.ndarray, " variables"]
 
 
-def solve(
-    problem: Problem,
-    ends: IntervalEnds,
-    effort: Effort,
-    seconds: float,
-    warm: Any = None,
-) -> tuple[LocalOptimum, Float[np.ndarray, "2 variables"]]:
-    """Both bounds' optima along a leading axis, and the variables at them."""
-    model, deadline = _Model(problem, ends), monotonic() + seconds
-    found: list[list[tuple[LocalOptimum, np.ndarray]]] = [[], []]
-    for made in range(effort.most):
-        for sense, earlier in enumerate(found):
-            with np.errstate(all="ignore"):
-                shares = [float(optimum.converged_share()) for optimum, _ in earlier]
-            agreed = made > 0 and min(shares) >= 0 and max(shares) - min(shares) < SAME
-            if made and (monotonic() > deadline or (made >= effort.least and agreed)):
-                continue
-            start = warm[sense] if warm and not made else None
-            start = model.start(effort.first + made) if start is None else start
-            # The lower bound's first search leaves time for the upper bound's.
-            stop = deadline if made or sense else monotonic() + seconds / 2
-            earlier.append(model.climb(start, sense, stop))
-    with np.errstate(all="ignore"):
-        best = [max(each, key=lambda pair: float(pair[0].rank())) for each in found]
-    return stack([optimum for optimum, _ in best]), np.array([variables for _, variables in best])
+@dataclass(frozen=True)
+class Potentials:
+    """SciPy cannot be paused, so a step is a whole run of SLSQP."""
+
+    max_steps: int = 1
+    evaluations: int = _MAX_STEPS
+    precision: float = SAME
+    enough: int = 6
+
+    def init(self, model: "FieldModel", start: Start) -> _State:
+        low, high = model.start_box()
+        drawn = scattered(low, high, start.number)[:, 0]
+        variables = drawn if start.number else model.variables_at(start.best.rows[:, 0])
+        return _State(start.best, np.ones(1, bool), variables)
+
+    def step(self, model: "FieldModel", scratch: None, state: _State, hurry: Any) -> tuple:
+        found = LocalOptimum(*(field[..., None] for field in model.climb(state.variables)))
+        return scratch, state._replace(found=found, running=np.zeros(1, bool))
 
 
-class _Model:
-    """One problem as a smooth program. `margins` are its constraints, each at least 0."""
+class FieldModel:
+    """The lower (0) or upper (1) bound of one problem as a smooth program, with the time `used`.
 
-    def __init__(self, problem: Problem, ends: IntervalEnds) -> None:
+    `margins` are its constraints, each at least 0. A problem's last rows hold the weights.
+    """
+
+    lanes = 1
+
+    def __init__(self, problem: Problem, ends: IntervalEnds, sense: int, used: Allowance) -> None:
         from scipy.linalg import block_diag
         from scipy.special import logit
 
         assert isinstance(problem.circuit, Circuit)
-        self.problem, self.circuit = problem, problem.circuit
+        self.problem, self.circuit, self.sense, self.used = problem, problem.circuit, sense, used
         self.fields = [FieldTables(field, problem.tables) for field in problem.fields]
-        self.free = np.ones(len(problem.rows), bool)
+        self.free = np.ones(self.circuit.rows, bool)
         for atom in (atom for field in problem.fields for atom in field.atoms):
             self.free[problem.table_rows(atom)] = False
         self.log_odds = block_diag(
             np.zeros((0, self.free.sum())), *(f.log_odds for f in problem.fields)
         )
         weights = np.full(self.log_odds.shape[1] - self.free.sum(), _MAX_WEIGHT)
-        low, high = ends.row_lower[self.free], ends.row_upper[self.free]
+        low, high = (end[: self.circuit.rows][self.free] for end in ends[:2])
         self.low = np.concatenate([np.maximum(low, INSET * high), -weights])
         self.high = np.concatenate([np.minimum(high, 1 - INSET * (1 - low)), weights])
 
@@ -105,13 +100,18 @@ class _Model:
         self.limits = np.where(self.linear, logit(self.ends), self.ends)[self.sides, self.owners]
         self._last: tuple[bytes, _Point] | None = None
 
-    def start(self, number: int) -> np.ndarray:
-        fraction = scattered(len(self.low), np.array(number), np) if number else 0.5
-        low, high = (
-            np.where(self.low < 0, end.clip(-_START_WEIGHT, _START_WEIGHT), end)
-            for end in (self.low, self.high)
+    def blank(self) -> None:
+        return None
+
+    def start_box(self) -> tuple[np.ndarray, np.ndarray]:
+        is_weight = self.low < 0
+        return np.where(is_weight, -_START_WEIGHT, self.low), np.where(
+            is_weight, _START_WEIGHT, self.high
         )
-        return low + (high - low) * fraction
+
+    def variables_at(self, rows: np.ndarray) -> np.ndarray:
+        tables, weights = np.split(rows, [self.circuit.rows])
+        return np.concatenate([tables[self.free], (2 * weights - 1) * _MAX_WEIGHT])
 
     def point(self, variables: np.ndarray) -> _Point:
         if self._last is None or self._last[0] != variables.tobytes():
@@ -145,13 +145,11 @@ class _Model:
         slopes = np.concatenate([self.point(variables).jacobian[1:], self.log_odds])
         return self.signs[:, None] * slopes[self.owners]
 
-    def climb(
-        self, start: np.ndarray, sense: int, deadline: float
-    ) -> tuple[LocalOptimum, np.ndarray]:
+    def climb(self, start: np.ndarray) -> LocalOptimum:
         """One local search. If it stops early, its last feasible point stands."""
         from scipy.optimize import Bounds, minimize
 
-        sign, feasible = _SCALE * (1 - 2 * sense), [start]
+        sign, feasible = _SCALE * (1 - 2 * self.sense), [start]
 
         def loss(variables: np.ndarray) -> tuple[float, np.ndarray]:
             point = self.point(variables)
@@ -160,7 +158,7 @@ class _Model:
         def after_step(variables: np.ndarray) -> None:
             if self.margins(variables).min(initial=0) > -VIOLATION:
                 feasible.append(variables.copy())
-            if monotonic() > deadline:
+            if self.used(0) >= 1:
                 raise TimeoutError
 
         constraints = {"type": "ineq", "fun": self.margins, "jac": self.margin_slopes}
@@ -182,19 +180,18 @@ class _Model:
         outcome = CONVERGED if converged else FEASIBLE
         if not self.margins(variables).min(initial=0) > -TOLERANCE:
             outcome = DROPPED
-        return self._optimum(variables, sense, outcome, len(feasible)), variables
+        return self._optimum(variables, outcome)
 
-    def _optimum(self, variables: np.ndarray, sense: int, outcome: int, steps: int) -> LocalOptimum:
-        point = self.point(variables)
-        row_slopes, slopes = np.zeros(len(self.free)), np.zeros(len(self.linear))
+    def _optimum(self, variables: np.ndarray, outcome: int) -> LocalOptimum:
+        point, weights = self.point(variables), variables[self.free.sum() :]
+        rows = np.concatenate([point.rows, (weights / _MAX_WEIGHT + 1) / 2])
+        row_slopes, slopes = np.zeros(len(rows)), np.zeros(len(self.linear))
         if outcome != DROPPED:
-            row_slopes[self.free], slopes = self._slopes(variables, sense)
-        favoured, opposed = point.masses[0, [sense, 1 - sense]]
-        return LocalOptimum(
-            point.rows, row_slopes, slopes, favoured, opposed, np.int32(outcome), np.int32(steps)
-        )
+            row_slopes[np.flatnonzero(self.free)], slopes = self._slopes(variables)
+        favoured, opposed = point.masses[0, [self.sense, 1 - self.sense]]
+        return LocalOptimum(rows, row_slopes, slopes, favoured, opposed, np.int32(outcome))
 
-    def _slopes(self, variables: np.ndarray, sense: int) -> tuple[np.ndarray, np.ndarray]:
+    def _slopes(self, variables: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The multipliers that best explain the share's gradient by the active constraints."""
         from scipy.optimize import nnls
 
@@ -207,7 +204,7 @@ class _Model:
                 box_signs[:, None] * np.eye(len(variables))[boxed],
             ]
         )
-        gradient = (2 * sense - 1) * self.point(variables).jacobian[0]
+        gradient = (2 * self.sense - 1) * self.point(variables).jacobian[0]
         multipliers = (
             nnls(-normals.T, gradient, maxiter=100 * len(normals))[0]
             if len(normals)

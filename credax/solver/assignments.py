@@ -10,11 +10,10 @@ from credax.errors import CredaxError
 from credax.lcn import Formula, Network
 from credax.lcn.formula import conjunction
 from credax.lcn.graph import ancestors
-from credax.lcn.network import value_formulas
-from credax.lcn.values import listed
-from credax.solver.api import new_batch
-from credax.solver.compiler.from_network import Algorithm
+from credax.lcn.values import listed, value_formulas
+from credax.solver.inner.plan import Algorithm
 from credax.solver.queries import TIME_LIMIT, Method, Settings, check_network, read_query
+from credax.solver.query_batch import Prepared, QueryBatch
 from credax.solver.result import Status
 from credax.solver.solution import Solution
 
@@ -144,7 +143,7 @@ class _Search:
         self.names = sorted(names, key=lambda name: len(ancestors([name], network.parents)))
         self._formulas = [value_formulas(name, network.values[name]) for name in self.names]
         self._network, self._given, self._criterion = network, given, criterion
-        self._batch, self._seconds = new_batch(settings), settings.time_limit
+        self._batch, self._seconds = QueryBatch(settings), settings.time_limit
         self.solutions: dict[Partial, Solution] = {}
         self.best: Partial = ()
         self.doubt: str | None = None
@@ -205,7 +204,7 @@ class _Search:
             self.solutions.update(zip(chunk, solved, strict=True))
         return True
 
-    def _prepare(self, partial: Partial) -> object:
+    def _prepare(self, partial: Partial) -> Prepared:
         parts = [values[value] for values, value in zip(self._formulas, partial, strict=False)]
         query = conjunction(parts)
         assert query

@@ -6,11 +6,10 @@ the query, and for the lower bound the query's negation.
 
 from typing import Any, NamedTuple
 
-import numpy as np
 from jaxtyping import Float
 
-# What became of a search. FEASIBLE ran out of steps, and DROPPED has no witness to offer.
-RUNNING, CONVERGED, FEASIBLE, DROPPED = range(4)
+# What a search has to offer: a local optimum, some other member of the network, or nothing.
+CONVERGED, FEASIBLE, DROPPED = range(3)
 
 # Shares closer than this count as the same optimum.
 SAME = 1e-4
@@ -30,8 +29,8 @@ class LocalOptimum(NamedTuple):
     """`row_slopes` and `slopes` are derivatives of the share by the end of each row's and each
     constraint's interval that holds it back: positive for an upper end, negative for a lower.
 
-    The two masses are corrected for what the residuals still give or withhold. Searches that run
-    side by side add a last axis to every field.
+    The two masses are corrected for what the residuals still give or withhold. Inside a search
+    each field has a last axis of lanes, and in a batch leading axes for the problem and the bound.
     """
 
     rows: Float[Any, "rows ..."]
@@ -40,27 +39,42 @@ class LocalOptimum(NamedTuple):
     favoured: Any
     opposed: Any
     outcome: Any
-    steps: Any
 
     @property
     def mass(self) -> Any:
         return self.favoured + self.opposed
 
-    def converged_share(self, xp: Any = np) -> Any:
-        return xp.where(self.outcome == CONVERGED, self.favoured / self.mass, NO_SHARE)
+    def doubted(self, where: Any) -> "LocalOptimum":
+        """Without the claim to have converged, `where` that cannot be trusted."""
+        xp, claimed = self.outcome.__array_namespace__(), self.outcome == CONVERGED
+        return self._replace(outcome=xp.where(where & claimed, FEASIBLE, self.outcome))
 
-    def trusted(self, has_float64: bool, xp: Any = np) -> "LocalOptimum":
-        """Without the claim to have converged where the evidence is too faint for the precision."""
-        if has_float64 and self.favoured.dtype == np.float64:
-            return self
-        doubtful = (self.outcome == CONVERGED) & (self.mass < FAINT)
-        return self._replace(outcome=xp.where(doubtful, FEASIBLE, self.outcome))
+    def dropped(self, where: Any) -> "LocalOptimum":
+        xp = self.outcome.__array_namespace__()
+        return self._replace(outcome=xp.where(where, DROPPED, self.outcome))
 
-    def rank(self, xp: Any = np) -> Any:
-        """Orders searches by their odds: -1 without a witness, and convergence wins a near tie."""
-        handicap = xp.where(self.outcome == CONVERGED, 0, SAME * self.mass)
-        odds = xp.maximum(self.favoured - handicap, 0) / (self.opposed + handicap)
-        return xp.where((self.outcome != DROPPED) & (self.mass > 0), odds, -1)
+
+def rank(found: Any) -> Any:
+    """Orders optima by their odds: -1 without a witness, and convergence wins a near tie."""
+    xp, mass = found.outcome.__array_namespace__(), found.favoured + found.opposed
+    handicap = xp.where(found.outcome == CONVERGED, 0, SAME * mass)
+    odds = xp.maximum(found.favoured - handicap, 0) / (found.opposed + handicap)
+    return xp.where((found.outcome != DROPPED) & (mass > 0), odds, -1)
+
+
+def converged_share(found: Any) -> Any:
+    """The share that a later search has to beat."""
+    xp, share = (
+        found.outcome.__array_namespace__(),
+        found.favoured / (found.favoured + found.opposed),
+    )
+    return xp.where(found.outcome == CONVERGED, share, NO_SHARE)
+
+
+def share_weights(favoured: Any, opposed: Any) -> tuple[Any, Any]:
+    """The derivatives of the share by its two masses."""
+    mass = favoured.__array_namespace__().where(favoured + opposed > 0, favoured + opposed, 1)
+    return (opposed / mass) / mass, -(favoured / mass) / mass
 
 
 class Residuals(NamedTuple):

@@ -1,0 +1,138 @@
+"""Queries on networks of any kind, from their compiling to their solutions."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from credax.errors import CredaxError
+from credax.lcn import ManyValuedNetwork
+from credax.solver import status
+from credax.solver.compiler.structure.parts import Part, side_part, split
+from credax.solver.compiler.structure.rows import Numbered
+from credax.solver.compiler.treewidth import TooWide
+from credax.solver.inner.inquiry import Finding, Inquiry, search, solved_exactly
+from credax.solver.many_valued import search as on_tables
+from credax.solver.many_valued.bits import Encoding
+from credax.solver.many_valued.forms import Decoded, Forms, in_bits
+from credax.solver.many_valued.objective import Objective
+from credax.solver.many_valued.tables import NotTables
+from credax.solver.propagation import propagate, refuse_unless_propagated
+from credax.solver.queries import Query, Settings, read_query
+from credax.solver.reasons import BooleanReasons
+from credax.solver.solution import Solution
+
+
+class Prepared(NamedTuple):
+    """A query, and one of three ways to its solution.
+
+    `findings` are the search of the query's own part of a Boolean network, and then those of the
+    other parts. With an `encoding`, they are about the bits of a many-valued network.
+    """
+
+    asked: Query
+    findings: tuple[Finding, ...] = ()
+    encoding: Encoding | None = None
+    objective: Objective | None = None
+    propagated: Solution | None = None
+
+
+class QueryBatch:
+    """Queries that are solved together. What concerns a whole network is done once for all."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._conflicts = status.conflict_finder(settings.time_limit)
+        # By the identity of a network, which its entry keeps alive.
+        self._numbered: dict[int, Numbered] = {}
+        self._forms: dict[int, Forms] = {}
+        self._sides: dict[tuple[int, int], Finding] = {}
+
+    def prepare(self, asked: Query, start: Solution | None = None) -> Prepared:
+        """Compile a query for `solve`. Raises `CredaxError` if it cannot be answered."""
+        if start is not None and not isinstance(start, Solution):
+            raise CredaxError("`start` must be an earlier result of the same function")
+        network = asked.network
+        if not isinstance(network, ManyValuedNetwork):
+            return self._boolean(asked, start)
+        if id(network) not in self._forms:
+            self._forms[id(network)] = Forms(network, self._settings)
+        forms = self._forms[id(network)]
+        with suppress(NotTables):
+            return Prepared(asked, objective=forms.objective([asked.query], asked.given))
+        reasons = start._reasons if start else None
+        with in_bits():
+            earlier = reasons.found if isinstance(reasons, Decoded) else None
+            encoded = self._boolean(forms.encoding.query(asked), earlier)
+        return encoded._replace(asked=asked, encoding=forms.encoding)
+
+    def solve(self, prepared: Sequence[Prepared]) -> list[Solution]:
+        settings = self._settings
+        findings = dict.fromkeys(each for item in prepared for each in item.findings)
+        inquiries = [each for each in findings if isinstance(each, Inquiry)]
+        search(inquiries, settings.starts, settings.time_limit)
+
+        solutions: dict[int, Solution] = {}
+        by_objective: dict[Objective, list[int]] = defaultdict(list)
+        for number, item in enumerate(prepared):
+            if item.objective:
+                by_objective[item.objective].append(number)
+            elif item.encoding:
+                in_code = self._concluded(item._replace(asked=item.encoding.query(item.asked)))
+                solutions[number] = Decoded(item.encoding, in_code).solution(item.asked)
+            else:
+                solutions[number] = self._concluded(item)
+        for objective, numbers in by_objective.items():
+            queries = [prepared[number].asked for number in numbers]
+            found = on_tables.search(objective, queries, settings)
+            for number, asked, solution in zip(numbers, queries, found, strict=True):
+                solutions[number] = status.certified(asked, (), solution, self._conflicts, settings)
+        return [solutions[number] for number in range(len(prepared))]
+
+    def _concluded(self, item: Prepared) -> Solution:
+        asked, findings, settings = item.asked, item.findings, self._settings
+        solution = item.propagated or status.conclude(asked, findings, self._conflicts, settings)
+        return status.certified(asked, findings, solution, self._conflicts, settings)
+
+    def _boolean(self, asked: Query, start: Solution | None) -> Prepared:
+        if self._settings.method != "propagate":
+            try:
+                return Prepared(asked, self._findings(asked, _earlier(asked, start)))
+            except TooWide as refusal:
+                refuse_unless_propagated(*asked, self._settings.method, refusal)
+        found = propagate(*asked)
+        return Prepared(asked, propagated=asked.answered(found.lower, found.upper, found.code))
+
+    def _findings(self, asked: Query, earlier: Inquiry | None) -> tuple[Finding, ...]:
+        key, algorithm = id(asked.network), self._settings.algorithm
+        if key not in self._numbered:
+            self._numbered[key] = Numbered(asked.network)
+        whole = self._numbered[key]
+        part, apart = split(whole, asked.query, asked.given, intervals_fixed=True)
+        findings = [self._exactly(part) or Inquiry(part, algorithm, earlier)]
+        for atoms in apart:
+            # Which atoms lie apart does not depend on the query that they lie apart from.
+            if (key, min(atoms)) not in self._sides:
+                side = side_part(whole, atoms)
+                finding = self._exactly(side) or Inquiry(side, "auto", any_member=True)
+                self._sides[key, min(atoms)] = finding
+            findings.append(self._sides[key, min(atoms)])
+        return tuple(findings)
+
+    def _exactly(self, part: Part) -> Finding | None:
+        settings = self._settings
+        return solved_exactly(part, settings.time_limit) if settings.algorithm == "auto" else None
+
+
+def _earlier(asked: Query, start: Solution | None) -> Inquiry | None:
+    """The search that a warm start continues, if the earlier solution had one."""
+    if start is None or not isinstance(reasons := start._reasons, BooleanReasons):
+        return None
+    if _shape(asked) != _shape(read_query(reasons.network, start.query or "", start.given)):
+        raise CredaxError("`start` must answer the same query on the same sentences")
+    own = reasons.findings[0]
+    return own if isinstance(own, Inquiry) else None
+
+
+def _shape(asked: Query) -> tuple:
+    return [(s.formula, s.given, s.coupled) for s in asked.network.sentences], *asked[1:]
