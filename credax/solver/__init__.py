@@ -15,6 +15,8 @@ from credax.solver.compiler.treewidth import MAX_WIDTH, TooWide
 from credax.solver.device.hardware import tracing
 from credax.solver.inner.tables import TableBatch, pack_tables, table_bounds
 from credax.solver.inner.witness import Witness
+from credax.solver.queries import Settings, read_query
+from credax.solver.query_batch import QueryBatch
 from credax.solver.reasons import Sensitivity
 from credax.solver.result import Bounds, Status
 from credax.solver.solution import Solution, Solutions
@@ -26,7 +28,9 @@ __all__ = [
     "Bounds",
     "CompiledQuery",
     "MostProbable",
+    "QueryBatch",
     "Sensitivity",
+    "Settings",
     "Solution",
     "Solutions",
     "Status",
@@ -41,6 +45,7 @@ __all__ = [
     "compile_tables",
     "most_probable",
     "pack_tables",
+    "read_query",
     "table_bounds",
     "table_width",
     "tracing",

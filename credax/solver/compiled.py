@@ -12,6 +12,7 @@ from jaxtyping import Array, ArrayLike, Float
 
 from credax.errors import CredaxError
 from credax.lcn import Formula, ManyValuedNetwork, Network
+from credax.plumbing.forks import refuse_after_fork
 from credax.solver.compiler.structure.parts import Part, side_part, split
 from credax.solver.compiler.structure.rows import Numbered
 from credax.solver.compiler.treewidth import TooWide
@@ -62,6 +63,7 @@ def compile(
         f = credax.compile(network, "rain", given="wet")
         slopes = jax.grad(lambda upper: f(network.lower, upper).upper)(network.upper)
     """
+    refuse_after_fork()
     several = isinstance(query, list | tuple)
     formulas: list[Any] = list(query) if isinstance(query, list | tuple) else [query]
     if not formulas:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from credax.errors import CredaxError
 from credax.lcn import ManyValuedNetwork
+from credax.plumbing.forks import refuse_after_fork
 from credax.solver import status
 from credax.solver.compiler.structure.parts import Part, side_part, split
 from credax.solver.compiler.structure.rows import Numbered
@@ -41,6 +42,7 @@ class QueryBatch:
     """Queries that are solved together. What concerns a whole network is done once for all."""
 
     def __init__(self, settings: Settings) -> None:
+        refuse_after_fork()
         self._settings = settings
         self._conflicts = status.conflict_finder(settings.time_limit)
         # By the identity of a network, which its entry keeps alive.
