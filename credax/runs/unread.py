@@ -35,7 +35,8 @@ class Unread:
                 if self._endings.total() < _SAMPLED:
                     text = candidate.text
                     self._endings[" ".join(text.rstrip()[-_ENDING:].split())] += 1
-                    self._options[option_to_read(text, question.choices, question.form)] += 1
+                    option = option_to_read(text, question.choices, question.form)
+                    self._options[None if candidate.cut_off else option] += 1
 
     @property
     def share(self) -> float:
@@ -58,7 +59,11 @@ class Unread:
             f"{ending!r} ({count / self._endings.total():.0%})" for ending, count in endings
         )
         [(option, _)] = self._options.most_common(1)
-        remedy = f"`credax run {option}` may read them" if option else "Most break off or failed"
+        remedy = (
+            f"`credax run {option}` may read them"
+            if option
+            else "Most break off or failed; see --max-tokens"
+        )
         return f"The commonest endings are {shown}. {remedy}."
 
     def __str__(self) -> str:
