@@ -3,12 +3,13 @@
 import math
 import threading
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
+from typing import NamedTuple
 
 from pydantic import ValidationError
 
@@ -34,6 +35,8 @@ Batch = dict[int, Question]
 # for a slow reply or is being decided, and holds its replies in memory.
 _SPARE_LANES = 2
 _MOST_LANES = 128
+# Batches that the leader holds back for a slower process's, before it waits for that one.
+_MOST_HELD = 64
 
 
 @dataclass
@@ -53,8 +56,7 @@ class Totals:
     to_retry: int = 0
 
 
-@dataclass(frozen=True)
-class _Open:
+class _Open(NamedTuple):
     """A batch in hand. No other has its `lane`, and so none writes to the same journal file."""
 
     number: int
@@ -66,6 +68,15 @@ class _Open:
     def close(self) -> None:
         with self.journal:
             self.calls.close()
+
+
+class _Finished(NamedTuple):
+    """A batch's outcomes, and the calls made for them. Another process's batch has none yet."""
+
+    number: int
+    questions: Batch
+    outcomes: Sequence[Outcome] = ()
+    calls: int = 0
 
 
 @dataclass(frozen=True)
@@ -85,85 +96,102 @@ class Schedule:
 
     def work(self) -> Totals:
         """Work on this process's batches. The leader publishes everyone's, and has the totals."""
-        with closing(self._own_work()) as own_work:
+        with closing(self._work_through()) as batches:
             if self.hosts.leads:
-                return self._lead(own_work)
-            for number, calls in own_work:
-                self.hosts.send(f"{self.name}/{number}", calls)
+                return self._lead(batches)
+            for batch in batches:
+                if batch.outcomes:
+                    self.hosts.send(f"{self.name}/{batch.number}", batch.calls)
         return Totals()
 
-    def _lead(self, own_work: Iterator[tuple[int, int]]) -> Totals:
-        finished: dict[int, int] = {}
-
-        def calls_of(number: int) -> int:
-            """Work on until this batch is finished, and give the calls that it took."""
-            topic = f"{self.name}/{number}"
-            while number not in finished:
-                if not self.hosts.owns(number) and (calls := self.hosts.poll(topic)) is not None:
-                    return int(calls)
-                if (done := next(own_work, None)) is None:
-                    return int(self.hosts.wait(topic))
-                finished.update([done])
-            return finished.pop(number)
-
-        # Batches are published in order, so publishing lags behind the work on a second reader.
+    def _lead(self, batches: Iterator[_Finished]) -> Totals:
+        held: dict[int, _Finished] = {}
         with closing(_Publisher(self.folder)) as publisher:
-            for number, batch in self._batches():
-                calls = calls_of(number)
-                publisher.publish(batch, self._finished(batch), calls)
-                self.progress.advance(len(batch))
+
+            def publish_in_order(waiting: bool) -> None:
+                while (due := held.get(publisher.batches)) and (due := self._filled(due, waiting)):
+                    del held[due.number]
+                    publisher.publish(due)
+                    self.progress.advance(len(due.questions))
+
+            for batch in batches:
+                held[batch.number] = batch
+                publish_in_order(waiting=len(held) > _MOST_HELD * self.hosts.size)
+            publish_in_order(waiting=True)
             if self.first is None:
                 publisher.end()
         return publisher.totals
 
-    def _own_work(self) -> Generator[tuple[int, int], None, None]:
-        """Bring this process's batches into the journal. Gives each one's number and new calls."""
+    def _filled(self, batch: _Finished, waiting: bool) -> _Finished | None:
+        """The batch with its outcomes; None while another process is at work on it."""
+        if batch.outcomes:
+            return batch
+        calls = (self.hosts.wait if waiting else self.hosts.poll)(f"{self.name}/{batch.number}")
+        if calls is None:
+            return None
+        journal = self._journal(batch.questions)
+        outcomes = [found for index in batch.questions if (found := self._stored(journal, index))]
+        if len(outcomes) < len(batch.questions):
+            raise CredaxError(
+                f"results are missing from {self.folder.journal}: all processes of a run must see "
+                "the same folder, and nothing else may change it"
+            )
+        return batch._replace(outcomes=outcomes, calls=calls)
+
+    def _work_through(self) -> Generator[_Finished, None, None]:
+        """Every batch, in the order in which this process is done with them."""
         halt, lanes = threading.Event(), _lanes(self.plan)
         in_hand: dict[int, _Open] = {}
         asking: dict[Future[Asked], _Open] = {}
 
-        def decide(batch: _Open, asked: Asked) -> tuple[int, int]:
-            self._decide(batch, asked)
+        def finish(batch: _Open, asked: Asked) -> _Finished:
+            outcomes = self._decide(batch, asked)
             in_hand.pop(batch.lane).close()
-            return batch.number, batch.calls.made
+            return _Finished(batch.number, batch.questions, outcomes, batch.calls.made)
 
-        def decide_the_first_asked() -> tuple[int, int]:
+        def finish_the_first_asked() -> _Finished:
             done, _ = wait(asking, return_when=FIRST_COMPLETED)
             future = next(future for future in asking if future in done)
-            return decide(asking.pop(future), future.result())
+            return finish(asking.pop(future), future.result())
 
         with ExitStack() as at_the_end, Crew(halt, self.progress.note) as crew:
             at_the_end.callback(lambda: [batch.close() for batch in in_hand.values()])
             for number, questions in self._batches():
                 if not self.hosts.owns(number):
+                    yield _Finished(number, questions)
                     continue
                 self.hosts.check()
                 lane = min(set(range(lanes)) - in_hand.keys())
                 journal = self._journal(questions, lane)
-                if all(_is_final(self._stored(journal, index)) for index in questions):
-                    yield number, 0
+                final = [found for index in questions if (found := self._final(journal, index))]
+                if len(final) == len(questions):
+                    yield _Finished(number, questions, final)
                     continue
                 calls = Calls(journal, self.progress, self.memory.passing, self.plan.history, halt)
                 in_hand[lane] = batch = _Open(number, questions, lane, journal, calls)
                 # The whole batch is solved again, so that it rounds as in an unbroken run.
                 ask = partial(ask_batch, questions, self.plan, calls)
                 if lanes == 1:
-                    yield decide(batch, ask())
+                    yield finish(batch, ask())
                     continue
                 asking[crew.start(ask)] = batch
                 if len(asking) == lanes:
-                    yield decide_the_first_asked()
+                    yield finish_the_first_asked()
             while asking:
-                yield decide_the_first_asked()
+                yield finish_the_first_asked()
 
-    def _decide(self, batch: _Open, asked: Asked) -> None:
-        outcomes = decide_batch(asked, self.plan, batch.calls, self.memory.told)
-        for index, outcome in zip(batch.questions, outcomes, strict=True):
-            if not _is_final(self._stored(batch.journal, index)):
-                fields = {"key": self.plan.fingerprint, "outcome": outcome.model_dump()}
-                if earlier := len(batch.journal.entries(index, "outcome")):
-                    fields["earlier"] = earlier
+    def _decide(self, batch: _Open, asked: Asked) -> list[Outcome]:
+        """Bring the batch's outcomes into the journal, where it has no final ones."""
+        outcomes = []
+        decided = decide_batch(asked, self.plan, batch.calls, self.memory.told)
+        for index, new in zip(batch.questions, decided, strict=True):
+            final = self._final(batch.journal, index)
+            outcomes.append(final or new)
+            if final is None:
+                earlier = len(batch.journal.entries(index, "outcome"))
+                fields = {"key": self.plan.fingerprint, "earlier": earlier, "outcome": vars(new)}
                 batch.journal.add(index, "outcome", fields)
+        return outcomes
 
     def _batches(self) -> Iterator[tuple[int, Batch]]:
         questions = enumerate(islice(stored_questions(self.folder.questions), self.first))
@@ -184,15 +212,9 @@ class Schedule:
                     outcomes.append(Outcome.model_validate(entry.get("outcome")))
         return min(reversed(outcomes), key=lambda outcome: outcome.retry, default=None)
 
-    def _finished(self, questions: Batch) -> list[Outcome]:
-        journal = self._journal(questions)
-        outcomes = [outcome for index in questions if (outcome := self._stored(journal, index))]
-        if len(outcomes) < len(questions):
-            raise CredaxError(
-                f"results are missing from {self.folder.journal}: all processes of a run must see "
-                "the same folder, and nothing else may change it"
-            )
-        return outcomes
+    def _final(self, journal: Journal, index: int) -> Outcome | None:
+        outcome = self._stored(journal, index)
+        return None if outcome is None or outcome.retry else outcome
 
 
 def _lanes(plan: Plan) -> int:
@@ -206,21 +228,18 @@ def _lanes(plan: Plan) -> int:
     return min(filling + _SPARE_LANES, _MOST_LANES)
 
 
-def _is_final(outcome: Outcome | None) -> bool:
-    return outcome is not None and not outcome.retry
-
-
 class _Publisher:
     """Writes the files that users read."""
 
     def __init__(self, folder: Folder) -> None:
-        self.totals = Totals()
+        self.totals, self.batches = Totals(), 0
         self._candidates = Rewriter(folder.candidates)
         self._decisions = Rewriter(folder.decisions)
 
-    def publish(self, questions: Batch, outcomes: list[Outcome], calls: int) -> None:
-        self.totals.new_calls += calls
-        for question, outcome in zip(questions.values(), outcomes, strict=True):
+    def publish(self, batch: _Finished) -> None:
+        self.batches += 1
+        self.totals.new_calls += batch.calls
+        for question, outcome in zip(batch.questions.values(), batch.outcomes, strict=True):
             if outcome.candidates is not None:
                 bare = stored_form(replace(question, candidates=()))
                 self._candidates.write(encode(bare | {"candidates": outcome.candidates}))

@@ -33,7 +33,6 @@ class Debate:
     rounds: int = 1
     samples: int = 1
     early_stop: bool = False
-    in_waves: bool = True
     warms_up: bool = True
     join: bool = False
     seed: int = 0
