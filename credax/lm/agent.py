@@ -1,9 +1,11 @@
 """The interface that local and remote models share."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from typing import Protocol, runtime_checkable
+from threading import Event
+from typing import NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from credax.errors import CredaxWarning
 from credax.lm.records import (
@@ -19,6 +21,7 @@ from credax.lm.records import (
     VerdictRequest,
 )
 
+Result = TypeVar("Result")
 Scored = list[TokenScores | Failure]
 OnScored = Callable[[int, Scored], None]
 OnReply = Callable[[int, Reply | Failure], None]
@@ -68,9 +71,43 @@ class RewardModel(Protocol):
     ) -> list[Rating | Failure]: ...
 
 
-@runtime_checkable
-class _MayNotScore(Protocol):
-    def scoring_obstacle(self) -> str | None: ...
+def in_order(
+    results: Iterable[tuple[int, Result]], on_result: Callable[[int, Result], None] | None
+) -> list[Result]:
+    """Report each result as it comes, with its request's position, and return them all in order."""
+    found = {}
+    for position, result in results:
+        found[position] = result
+        if on_result:
+            on_result(position, result)
+    return [found[position] for position in range(len(found))]
+
+
+def by_request(
+    requests: Sequence[ScoreRequest], scores: Iterable[tuple[int, str, TokenScores | Failure]]
+) -> Iterator[tuple[int, Scored]]:
+    """From a result for each distinct text of a request to its list, as soon as that is whole."""
+    yield from ((r, []) for r, request in enumerate(requests) if not request.texts)
+    found: list[dict[str, TokenScores | Failure]] = [{} for _ in requests]
+    for r, text, result in scores:
+        found[r][text] = result
+        if found[r].keys() == set(requests[r].texts):
+            yield r, [found[r][each] for each in requests[r].texts]
+
+
+class Halted(Exception):
+    """Work was cut short by Ctrl-C, or by a fault elsewhere."""
+
+
+class Oversight(NamedTuple):
+    """Once `halt` is set, no call starts. An agent sets `queued` when its calls are in line."""
+
+    halt: Event
+    queued: Event
+
+
+OVERSIGHT: ContextVar[Oversight] = ContextVar("oversight")
+"""How a run and the server that works for it on this thread signal to each other."""
 
 
 @dataclass(frozen=True)
@@ -97,8 +134,8 @@ class Panel:
         """Without the scorers whose servers, asked once, give no prompt log-probabilities."""
         scorers = []
         for name in self.scorers:
-            agent = self.agents[name]
-            if isinstance(agent, _MayNotScore) and (obstacle := agent.scoring_obstacle()):
+            check = getattr(self.agents[name], "scoring_obstacle", None)
+            if check and (obstacle := check()):
                 warnings.warn(
                     f"agent {name!r} will not score: {obstacle}. vLLM, SGLang and llama.cpp "
                     "can score; "

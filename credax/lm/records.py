@@ -4,8 +4,8 @@ import hashlib
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Literal, Self
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -17,7 +17,19 @@ Message = Mapping[str, str]
 
 
 @dataclass(frozen=True)
-class Identity:
+class _Record:
+    """Its JSON has each field under the field's own name."""
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(**{field.name: data[field.name] for field in fields(cls)})
+
+
+@dataclass(frozen=True)
+class Identity(_Record):
     """What an agent's output depends on. It never holds a key."""
 
     model: str
@@ -32,12 +44,9 @@ class Identity:
             revision += f"+{hashlib.sha256(encoded).hexdigest()[:12]}"
         return cls(model, revision, dtype)
 
-    def to_json(self) -> dict[str, str]:
-        return asdict(self)
-
 
 @dataclass(frozen=True)
-class Sampling:
+class Sampling(_Record):
     """How replies are drawn. Temperature 0 is greedy; `top_k` 0 keeps every token."""
 
     temperature: float = 0.7
@@ -54,9 +63,6 @@ class Sampling:
             raise CredaxError(f"top_k must be 0 (no limit) or more, not {self.top_k}")
         if self.max_tokens < 1:
             raise CredaxError(f"max_tokens must be 1 or more, not {self.max_tokens}")
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
 
 
 @dataclass(frozen=True)
@@ -125,7 +131,7 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Reply:
+class Reply(_Record):
     """A generated turn. `finish` is "length" where a limit cut it off."""
 
     text: str
@@ -133,16 +139,9 @@ class Reply:
     completion_tokens: int = 0
     finish: Literal["stop", "length"] = "stop"
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> "Reply":
-        return cls(data["text"], data["prompt_tokens"], data["completion_tokens"], data["finish"])
-
 
 @dataclass(frozen=True)
-class Rating:
+class Rating(_Record):
     """One number for a whole reply, the higher the better, and the tokens read to find it.
 
     `value` is a verdict's probability of "yes" against "no", or a reward model's raw output.
@@ -150,13 +149,6 @@ class Rating:
 
     value: float
     prompt_tokens: int = 0
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> "Rating":
-        return cls(data["value"], data["prompt_tokens"])
 
 
 @dataclass(frozen=True, eq=False)

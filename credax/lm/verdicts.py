@@ -14,6 +14,7 @@ YES = ("Yes", "yes", " Yes", " yes")
 NO = ("No", "no", " No", " no")
 
 
+@np.errstate(invalid="ignore")
 def probability_of_yes(yes: Sequence[float], no: Sequence[float]) -> float:
     """P(yes) / (P(yes) + P(no)), from the log-probabilities of each word's spellings.
 

@@ -63,6 +63,11 @@ def test_it_passes_the_first_check(llama):
     assert remote(llama).scoring_obstacle() is None
 
 
+def test_an_unlikely_part_of_a_character_is_looked_up_in_a_longer_list(llama):
+    llama.scores = lambda body: complete(body, listed=range(min(body["logprobs"], 256)))
+    assert scored(llama, "中").logprobs[0] == pytest.approx(logprob(0xE4, 0))
+
+
 def test_part_of_a_character_that_is_not_listed_gets_the_most_that_it_can_have(llama):
     llama.scores = lambda body: complete(body, listed=range(100))
     assert scored(llama, "é").logprobs == pytest.approx([logprob(99, 0), logprob(99, 1)])

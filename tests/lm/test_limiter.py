@@ -8,7 +8,6 @@ from email.utils import formatdate
 import pytest
 
 from credax.lm import Failure, Sampling
-from credax.lm.remote.server import _limiter, event_loop
 from tests.lm import standin
 from tests.lm.standin import RateLimit, Response, completion, numbered, question, remote, status
 
@@ -101,10 +100,7 @@ def test_a_call_that_hangs_times_out_while_others_are_answered(server):
     assert "timed out" in replies[0].reason and order[-1] != 0
 
 
-def test_refusals_that_no_pace_avoids_do_not_slow_the_calls_ever_further(server):
-    server.faults += [None, None, status(429, retry_after=0.01)] * 30
-    assert (
-        texts(remote(server, retries=5).generate(numbered(60), Sampling()))
-        == ["The answer is 4."] * 60
-    )
-    assert _limiter(server.url, event_loop())._gap <= 0.01
+def test_a_control_that_meets_the_rate_limit_does_not_stop_the_run(server):
+    server.faults += [*[status(500, retry_after="")] * 3, status(429)]
+    [failure] = remote(server, retries=2).generate(numbered(1), Sampling())
+    assert "answered 500" in failure.reason and len(server.calls) == 5

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from credax.errors import CredaxWarning
+from credax.errors import CredaxError, CredaxWarning
 from credax.lm import Reply, Sampling, VerdictRequest
 from tests.lm.standin import Response, StandIn, ask, completion, question, remote
 
@@ -76,3 +76,8 @@ def test_an_ollama_that_is_too_old_for_its_own_api_is_named(ollama):
     ollama.answer = lambda _: Response(completion("4").body | {"system_fingerprint": "fp_ollama"})
     with pytest.warns(CredaxWarning, match="cuts long prompts"):
         assert remote(ollama).generate([ask("?")], Sampling())[0].text == "4"
+
+
+def test_an_extra_field_of_the_wrong_form_is_named(ollama):
+    with pytest.raises(CredaxError, match="a table in `extra` in place of 'json'"):
+        remote(ollama, extra={"response_format": "json"}).generate([ask("?")], Sampling())

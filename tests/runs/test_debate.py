@@ -1,6 +1,7 @@
 import pytest
 
 import credax
+from credax.errors import CredaxError
 from credax.lm import Failure, Reply
 from tests.runs.fakes import FakeAgent, calls_made, panel, sums
 
@@ -119,3 +120,40 @@ def test_an_agent_that_refuses_an_image_drops_out_and_the_reason_is_kept(tmp_pat
     figure.write_bytes(b"\x89PNG\r\n\x1a\ntwo")
     with pytest.raises(credax.CredaxError, match="differs in its images"):
         credax.run(questions, panel=team(), rounds=2, out=tmp_path / "run")
+
+
+@pytest.mark.parametrize(
+    "size", [{"samples": 501}, {"samples": 10**9}, {"samples": 2, "rounds": 251}]
+)
+def test_a_debate_past_the_limit_is_refused_before_any_call_or_folder(tmp_path, size):
+    team = panel()
+    with pytest.raises(CredaxError, match=r"agents × samples × rounds.* the limit is 1,000"):
+        credax.run(sums(1), panel=team, out=tmp_path / "run", **size)
+    assert calls_made(team) == 0 and not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "answer"),
+    [
+        ("First we note that 0 + 1 = 1, and 3 + 4 = 7", None),
+        ("The answer is 1", None),
+        ("The answer is 10. To check this, we take 3", "10"),
+    ],
+)
+def test_a_reply_that_was_cut_off_gives_only_an_answer_that_it_had_announced(text, answer):
+    agent = FakeAgent("a", hook=lambda kind, request: Reply(text, finish="length"))
+    run = credax.run(sums(1), panel=panel(agent, scorers=()))
+    assert (run["q0"].answer, run.questions[0].found[0].answer) == (answer, answer)
+
+
+def test_one_reply_serves_all_its_fields_and_is_counted_once(tmp_path):
+    team = panel(
+        *(FakeAgent(name, hook=lambda *_: Reply('{"size": 3, "hue": "red"}')) for name in "ab"),
+        scorers=(),
+    )
+    questions = [{"id": name, "question": f"What is {name} like?"} for name in "xy"]
+    arguments = {"panel": team, "rounds": 2, "fields": ["size", "hue"], "out": tmp_path}
+    run = credax.run(questions, **arguments)
+    assert [decision.answer for decision in run] == ["3", "red"] * 2
+    assert calls_made(team) == run.summary.usage.replies == run.summary.new_calls == 8
+    assert credax.run(questions, beta=0.1, **arguments).summary.new_calls == 0

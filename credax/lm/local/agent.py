@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import jax
 import numpy as np
 
 from credax.errors import CredaxError
-from credax.lm.agent import OnRating, OnReply, OnScored, Scored
+from credax.lm.agent import OnRating, OnReply, OnScored, Scored, by_request, in_order
 from credax.lm.checkpoint import Checkpoint
 from credax.lm.local.decoding import generate_tokens
 from credax.lm.local.devices import Devices
@@ -33,8 +34,7 @@ from credax.lm.records import (
     TokenScores,
     VerdictRequest,
 )
-from credax.lm.results import InOrder, ScoresInOrder
-from credax.lm.tokenizer import ImageTokens, Tokenizer
+from credax.lm.tokenizer import Tokenizer
 from credax.lm.verdicts import NO, YES, probability_of_yes
 
 DTYPES = ("float32", "bfloat16", "float16")
@@ -75,34 +75,18 @@ class LocalAgent:
         self, requests: Sequence[Request], sampling: Sampling, on_result: OnReply | None = None
     ) -> list[Reply | Failure]:
         self._start_batch()
-        results = InOrder[Reply | Failure](on_result)
-        ready, prompts = [], []
-        for r, request in enumerate(requests):
-            prompt = self._tokens(self._tokenizer.prompt, request, may_think=True)
-            if isinstance(prompt, Failure):
-                results.add(r, prompt)
-            elif failure := self._unreadable([*prompt, 0], "the prompt and one token of reply"):
-                results.add(r, failure)
-            else:
-                ready.append(r)
-                prompts.append(prompt)
-        if ready:
-            seeds, stops = [requests[r].seed for r in ready], self._stops
-            with self._loaded() as (decoder, devices):
-                memory = spare_memory()
-                written = generate_tokens(
-                    decoder, devices, prompts, seeds, sampling, stops, memory, self._pictured
-                )
-                for i, tokens in written:
-                    results.add(ready[i], self._reply(prompts[i], tokens))
-        return results.all()
+        chats = [self._tokens(self._tokenizer.prompt, each, may_think=True) for each in requests]
+        failed, ready, prompts = self._readable(chats, [0], "the prompt and one token of reply")
+        seeds = [requests[r].seed for r in ready]
+        written = self._run(generate_tokens, prompts, seeds, sampling, self._stops)
+        replies = ((ready[i], self._reply(prompts[i], tokens)) for i, tokens in written)
+        return in_order(chain(failed, replies), on_result)
 
     def score(
         self, requests: Sequence[ScoreRequest], on_result: OnScored | None = None
     ) -> list[Scored]:
         self._start_batch()
-        results = ScoresInOrder(requests, on_result)
-        pairs, places = [], []
+        failed, pairs, places = [], [], []
         for r, request in enumerate(requests):
             # A text that ends a thought goes on from the one that the template may have opened.
             ends_thought = {text: self._tokenizer.ends_a_thought(text) for text in request.texts}
@@ -113,75 +97,57 @@ class LocalAgent:
             for text, may_think in ends_thought.items():
                 prompt = prompts[may_think]
                 tokens, offsets = self._tokenizer.text(text)
-                if isinstance(prompt, Failure):
-                    results.add(r, text, prompt)
-                elif not tokens:
-                    results.add(r, text, Failure("the text is empty"))
-                elif failure := self._unreadable([*prompt, *tokens], "the prompt and the text"):
-                    results.add(r, text, failure)
+                failure = self._fault(prompt, tokens, "the prompt and the text")
+                if failure or not tokens:
+                    failed.append((r, text, failure or Failure("the text is empty")))
                 else:
                     pairs.append((prompt, tokens))
                     places.append((r, text, offsets))
-        for i, statistics in self._statistics(pairs):
-            r, text, offsets = places[i]
-            results.add(r, text, self._scores(text, statistics, offsets))
-        return results.all()
+
+        def scored() -> Iterator[tuple[int, str, TokenScores | Failure]]:
+            for i, statistics in self._run(score_tokens, pairs):
+                r, text, offsets = places[i]
+                yield r, text, self._scores(text, statistics, offsets)
+
+        return in_order(by_request(requests, chain(failed, scored())), on_result)
 
     def verdicts(
         self, requests: Sequence[VerdictRequest], on_result: OnRating | None = None
     ) -> list[Rating | Failure]:
         """Scores each spelling of "yes" and "no". One of a single token adds nothing to read."""
         self._start_batch()
-        results = InOrder[Rating | Failure](on_result)
         yes, no = self._spellings(YES), self._spellings(NO)
         spellings = yes + no
+        chats = [self._tokens(self._tokenizer.prompt, r, enable_thinking=False) for r in requests]
         longest = max(spellings, key=len)
-        ready, pairs = [], []
-        for r, request in enumerate(requests):
-            prompt = self._tokens(self._tokenizer.prompt, request, enable_thinking=False)
-            if isinstance(prompt, Failure):
-                results.add(r, prompt)
-            elif failure := self._unreadable([*prompt, *longest], "the prompt and the verdict"):
-                results.add(r, failure)
-            else:
-                ready.append(r)
-                pairs += [(prompt, spelling) for spelling in spellings]
+        failed, ready, prompts = self._readable(chats, longest, "the prompt and the verdict")
+        pairs = [(prompt, spelling) for prompt in prompts for spelling in spellings]
 
-        found: list[dict[int, float]] = [{} for _ in ready]
-        for i, statistics in self._statistics(pairs):
-            asked, spelling = divmod(i, len(spellings))
-            found[asked][spelling] = statistics[:, 0].sum(dtype=np.float64)
-            if len(found[asked]) == len(spellings):
-                totals = [found[asked][s] for s in range(len(spellings))]
-                with np.errstate(invalid="ignore"):
+        def rated() -> Iterator[tuple[int, Rating | Failure]]:
+            found: list[dict[int, float]] = [{} for _ in ready]
+            for i, statistics in self._run(score_tokens, pairs):
+                asked, spelling = divmod(i, len(spellings))
+                found[asked][spelling] = statistics[:, 0].sum(dtype=np.float64)
+                if len(found[asked]) == len(spellings):
+                    totals = [found[asked][s] for s in range(len(spellings))]
                     probability = probability_of_yes(totals[: len(yes)], totals[len(yes) :])
-                results.add(ready[asked], self._rating(probability, pairs[i][0]))
-        return results.all()
+                    yield ready[asked], self._rating(probability, prompts[asked])
+
+        return in_order(chain(failed, rated()), on_result)
 
     def rewards(
         self, requests: Sequence[RewardRequest], on_result: OnRating | None = None
     ) -> list[Rating | Failure]:
         self._start_batch(reward=True)
-        results = InOrder[Rating | Failure](on_result)
-        ready, chats = [], []
-        for r, request in enumerate(requests):
-            chat = self._tokens(self._tokenizer.answered, request, reply=request.text)
-            if isinstance(chat, Failure):
-                results.add(r, chat)
-            elif failure := self._unreadable(chat, "the prompt and the text"):
-                results.add(r, failure)
-            else:
-                # The head was trained on the last token that is not padding, which may end a turn.
-                while len(chat) > 1 and chat[-1] == self._config.pad_token:
-                    chat.pop()
-                ready.append(r)
-                chats.append(chat)
-        if ready:
-            with self._loaded() as (decoder, devices):
-                rated = rate_tokens(decoder, devices, chats, spare_memory(), self._pictured)
-                for i, reward in rated:
-                    results.add(ready[i], self._rating(reward, chats[i]))
-        return results.all()
+        answered = [self._tokens(self._tokenizer.answered, r, reply=r.text) for r in requests]
+        failed, ready, chats = self._readable(answered, [], "the prompt and the text")
+        for chat in chats:
+            # The head was trained on the last token that is not padding, which may end a turn.
+            while len(chat) > 1 and chat[-1] == self._config.pad_token:
+                chat.pop()
+        rewards = self._run(rate_tokens, chats)
+        rated = ((ready[i], self._rating(reward, chats[i])) for i, reward in rewards)
+        return in_order(chain(failed, rated), on_result)
 
     @cached_property
     def _checkpoint(self) -> Checkpoint:
@@ -254,40 +220,48 @@ class LocalAgent:
         **options: Any,
     ) -> list[int] | Failure:
         """The request's chat and images, as one of the tokenizer's methods writes them."""
-        images = self._images(request.images)
-        if isinstance(images, Failure):
-            return images
+        images = []
+        if request.images:
+            if self._pictures is None:
+                return Failure.text_only(self.name)
+            with self._loaded() as (decoder, _):
+                assert decoder.vision is not None
+                try:
+                    images = [
+                        self._pictures.tokens(each, decoder.vision) for each in request.images
+                    ]
+                except CredaxError as error:
+                    # The file may be back when the run resumes.
+                    return Failure(str(error), transient=True)
         try:
             tokens = render(request.messages, images=images, **options)
         except CredaxError as error:
             return Failure(str(error))
         return tokens or Failure("the prompt is empty")
 
-    def _images(self, images: Sequence[str]) -> list[ImageTokens] | Failure:
-        if not images:
-            return []
-        if self._pictures is None:
-            return Failure.text_only(self.name)
-        with self._loaded() as (decoder, _):
-            assert decoder.vision is not None
-            try:
-                return [self._pictures.tokens(image, decoder.vision) for image in images]
-            except CredaxError as error:
-                # The file may be back when the run resumes.
-                return Failure(str(error), transient=True)
-
     def _spellings(self, word: Sequence[str]) -> list[Tokens]:
         """Without repeats: a tokenizer that adds a leading space gives two spellings alike."""
         return list(dict.fromkeys(tuple(self._tokenizer.text(each)[0]) for each in word))
 
-    def _statistics(
-        self, pairs: Sequence[tuple[Tokens, Tokens]]
-    ) -> Iterator[tuple[int, Statistics]]:
-        if pairs:
+    def _run(self, work: Callable[..., Iterator[Any]], items: Sequence[Any], *more: Any) -> Any:
+        """The results of `work` on the loaded model. Without `items`, none is loaded."""
+        if items:
             with self._loaded() as (decoder, devices):
-                yield from score_tokens(decoder, devices, pairs, spare_memory(), self._pictured)
+                yield from work(decoder, devices, items, *more, spare_memory(), self._pictured)
 
-    def _unreadable(self, tokens: Tokens, what: str) -> Failure | None:
+    def _readable(
+        self, chats: Sequence[list[int] | Failure], after: Tokens, what: str
+    ) -> tuple[list[tuple[int, Failure]], list[int], list[list[int]]]:
+        """The positions of the chats that fail, each with its cause; the others'; and those."""
+        faults = [self._fault(chat, after, what) for chat in chats]
+        ready = {r: c for r, c in enumerate(chats) if isinstance(c, list) and not faults[r]}
+        return [(r, f) for r, f in enumerate(faults) if f], list(ready), list(ready.values())
+
+    def _fault(self, chat: Tokens | Failure, after: Tokens, what: str) -> Failure | None:
+        """Why the model cannot read `chat` and the tokens `after` it, which are `what`."""
+        if isinstance(chat, Failure):
+            return chat
+        tokens = [*chat, *after]
         if len(tokens) > self._config.context:
             return Failure(
                 f"{what} take {len(tokens):,} tokens, and the context of {self.model} is "

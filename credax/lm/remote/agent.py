@@ -6,10 +6,9 @@ from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from credax.errors import CredaxError
-from credax.lm.agent import OnRating, OnReply, OnScored, Scored
+from credax.lm.agent import OnRating, OnReply, OnScored, Result, Scored, by_request, in_order
 from credax.lm.checkpoint import Checkpoint
 from credax.lm.images import with_images
-from credax.lm.oversight import Halted
 from credax.lm.records import (
     Failure,
     Identity,
@@ -27,8 +26,7 @@ from credax.lm.remote.chat import NO_THINKING, ChatForm, Messages
 from credax.lm.remote.connection import Address
 from credax.lm.remote.echo import scores_by_count, scores_by_spelling
 from credax.lm.remote.forcing import Step, forcing_call, is_llama_cpp
-from credax.lm.remote.server import COMPLETIONS, Call, Result, Server
-from credax.lm.results import InOrder, ScoresInOrder
+from credax.lm.remote.server import COMPLETIONS, Call, Server
 from credax.lm.tokenizer import Tokenizer, plain_chat
 from credax.plumbing.text import well_formed
 
@@ -103,30 +101,18 @@ class RemoteAgent:
         texts = [
             (r, text) for r, request in enumerate(requests) for text in dict.fromkeys(request.texts)
         ]
-        # Loading takes long. After it, only the event loop's thread uses the tokenizer.
-        tokenizer = self._tokenizer
-
-        def call(item: tuple[int, str]) -> Call[TokenScores] | Failure:
-            return self._scoring_call(requests[item[0]], item[1], tokenizer)
-
-        results = ScoresInOrder(requests, on_result)
-        try:
-            for i, result in self._caller.each("a likelihood", call, texts):
-                results.add(*texts[i], result)
-        except (CredaxError, Halted) as error:
-            results.break_off(Failure(str(error), transient=True))
-            raise
-        return results.all()
+        # Loaded here, as that would hold up every server. The event loop's thread alone uses it.
+        _ = self._tokenizer
+        scored = self._caller.each("a likelihood", partial(self._scoring_call, requests), texts)
+        return in_order(by_request(requests, ((*texts[i], each) for i, each in scored)), on_result)
 
     def scoring_obstacle(self) -> str | None:
         """Why the server cannot score, or None. Some answer 200 and leave the numbers out."""
         # A server that refuses a chat too has some other fault, such as a wrong model name.
         chat = self._form.reply(_PROBE_CHAT, Sampling(), seed=0)
 
-        def probe(tokenizer: Tokenizer | None) -> Call[TokenScores]:
-            return replace(self._likelihood(_PROBE_CHAT, _PROBE_TEXT, tokenizer), control=chat)
-
-        [(_, result)] = self._caller.each("a first check", probe, [self._tokenizer])
+        probe = replace(self._likelihood(_PROBE_CHAT, _PROBE_TEXT), control=chat)
+        [(_, result)] = self._caller.each("a first check", lambda call: call, [probe])
         if not isinstance(result, Failure):
             return None
         if result.transient:
@@ -154,10 +140,7 @@ class RemoteAgent:
             except CredaxError as error:
                 return Failure(str(error), transient=True)
 
-        results = InOrder(on_result)
-        for r, result in self._caller.each(purpose, call_with_images, requests):
-            results.add(r, result)
-        return results.all()
+        return in_order(self._caller.each(purpose, call_with_images, requests), on_result)
 
     @cached_property
     def _tokenizer(self) -> Tokenizer | None:
@@ -166,22 +149,20 @@ class RemoteAgent:
         return Tokenizer(Checkpoint.find(self.tokenizer), self.extra.get("chat_template_kwargs"))
 
     def _scoring_call(
-        self, request: ScoreRequest, text: str, tokenizer: Tokenizer | None
+        self, requests: Sequence[ScoreRequest], item: tuple[int, str]
     ) -> Call[TokenScores] | Failure:
+        request, text = requests[item[0]], well_formed(item[1])
         if request.images:
             return Failure("a server cannot score a question with images")
         if not text:
             return Failure("the text is empty")
-        control = self._likelihood(_PROBE_CHAT, _PROBE_TEXT, tokenizer)
+        control = self._likelihood(_PROBE_CHAT, _PROBE_TEXT)
         try:
-            call = self._likelihood(request.messages, well_formed(text), tokenizer)
+            return replace(self._likelihood(request.messages, text), control=control)
         except CredaxError as error:
             return Failure(str(error))
-        return replace(call, control=control)
 
-    def _likelihood(
-        self, messages: Sequence[Message], text: str, tokenizer: Tokenizer | None
-    ) -> Call[TokenScores]:
+    def _likelihood(self, messages: Sequence[Message], text: str) -> Call[TokenScores]:
         """A call for the prompt's echo, unless the server has turned out to be llama.cpp."""
         variables = NO_THINKING | self.extra.get("chat_template_kwargs", {})
         chat = {"messages": with_images(messages, ()), "chat_template_kwargs": variables}
@@ -189,7 +170,7 @@ class RemoteAgent:
         if self._is_llama_cpp:
             return forcing
         prompt: str | list[int]
-        if tokenizer is None:
+        if (tokenizer := self._tokenizer) is None:
             plain = well_formed(plain_chat(messages))
             prompt, scores = plain + text, partial(scores_by_spelling, prompt=plain, text=text)
         else:

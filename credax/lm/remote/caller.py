@@ -19,10 +19,10 @@ from typing import Any, TypeVar
 import httpx2
 
 from credax.errors import CredaxError, CredaxWarning
-from credax.lm.oversight import OVERSIGHT, Halted, Oversight
+from credax.lm.agent import OVERSIGHT, Halted, Oversight, Result
 from credax.lm.records import Failure
 from credax.lm.remote.faults import Refusal
-from credax.lm.remote.server import CHAT, Call, Result, Server, event_loop
+from credax.lm.remote.server import CHAT, Call, Server, event_loop
 
 Item = TypeVar("Item")
 
@@ -77,7 +77,7 @@ class Caller:
         """
         if not items:
             return
-        oversight = OVERSIGHT.get(Oversight())
+        oversight = OVERSIGHT.get(Oversight(threading.Event(), threading.Event()))
         batch = _Batch(
             headline=f"agent {self._agent} failed on every call for {purpose}",
             server=self._server,

@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from credax.errors import CredaxWarning
+from credax.lm.agent import Result
 from credax.lm.records import Failure, Rating, Reply, Sampling
 from credax.lm.remote.caller import TOKEN_LIMITS
 from credax.lm.remote.faults import LONGEST_QUOTE, Refusal
-from credax.lm.remote.server import CHAT, Call, Result
+from credax.lm.remote.server import CHAT, Call
 from credax.lm.verdicts import probability_of_yes
 from credax.plumbing.text import well_formed
 

@@ -8,7 +8,7 @@ import ssl
 from contextlib import aclosing, suppress
 from functools import cache
 from typing import Any
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import httpx2
@@ -36,7 +36,7 @@ class Address:
         if not valid:
             raise CredaxError("url must look like http://localhost:8000/v1")
         # Azure wants the version of its API in the query.
-        if parts.username or parts.password or (parts.query and _query(url) != {"api-version"}):
+        if parts.username or parts.password or set(self._url.params) - {"api-version"}:
             raise CredaxError("url must hold no login or query; name the key with api_key_env")
         if api_key_env and not api_key_env.isidentifier():
             raise CredaxError("api_key_env takes the name of an environment variable, not the key")
@@ -119,10 +119,6 @@ async def _text(response: httpx2.Response) -> str:
             if len(content) > MAX_REPLY_BYTES:
                 raise EndlessReply
     return content.decode("utf-8-sig", errors="replace")
-
-
-def _query(url: str) -> set[str]:
-    return set(parse_qs(urlsplit(url).query, keep_blank_values=True))
 
 
 def _is_this_machine(host: str) -> bool:

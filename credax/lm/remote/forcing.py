@@ -14,9 +14,9 @@ from credax.lm.records import Failure, TokenScores
 from credax.lm.remote.echo import UNCOVERED, checked_scores
 from credax.lm.remote.server import COMPLETIONS, Call
 
-# Tokens listed where part of a character is looked up. One that is not among them gets the
-# probability of the last, which is the most that it can have.
-_LISTED = 1000
+# Tokens listed where part of a character is looked up: first a few, and then a reply of 5 MB. A
+# token in neither list gets the probability of the last, which is the most that it can have.
+_FEW, _MANY = 200, 50_000
 
 Step = Call[TokenScores] | TokenScores | Failure
 
@@ -50,31 +50,31 @@ class _Forcing:
     tokens: Sequence[Mapping[str, Any]]
     logprobs: tuple[float, ...] = ()
 
-    def step(self) -> Step:
+    def step(self, listing: int = _FEW) -> Step:
         left = self.tokens[len(self.logprobs) :]
         if not left:
             return checked_scores(self.text, self.logprobs, self._offsets())
         whole = [int(token["id"]) for token in takewhile(_is_whole, left)]
 
-        def read_forced(written: Sequence[Any]) -> list[float]:
-            as_asked = [token["id"] for token in written] == whole
-            return [token["logprob"] for token in written] if as_asked else []
-
-        def look_up(written: Sequence[Any]) -> list[float]:
-            listed = {top["id"]: top["logprob"] for top in written[0]["top_logprobs"]}
-            return [listed.get(left[0]["id"], min(listed.values()))]
-
         def read(reply: Any) -> Step:
             written = reply["choices"][0]["logprobs"]["content"]
-            found = read_forced(written) if whole else look_up(written)
-            return replace(self, logprobs=(*self.logprobs, *found)).step() if found else UNCOVERED
+            if whole:
+                if [token["id"] for token in written] != whole:
+                    return UNCOVERED
+                found = [token["logprob"] for token in written]
+            else:
+                listed = {top["id"]: top["logprob"] for top in written[0]["top_logprobs"]}
+                if left[0]["id"] not in listed and listing < _MANY:
+                    return self.step(_MANY)
+                found = [listed.get(left[0]["id"], min(listed.values()))]
+            return replace(self, logprobs=(*self.logprobs, *found)).step()
 
         body = {
             "model": self.model,
             "prompt": [self.prompt, *(token["id"] for token in self.tokens[: len(self.logprobs)])],
             "grammar": "root ::= " + (" ".join(f"<[{number}]>" for number in whole) or '"."'),
             "max_tokens": len(whole) or 1,
-            "logprobs": 1 if whole else _LISTED,
+            "logprobs": 1 if whole else listing,
             "temperature": 0,
         }
         return Call(COMPLETIONS, body, read)

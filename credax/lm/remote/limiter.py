@@ -4,19 +4,20 @@ import asyncio
 import math
 import threading
 import time
+from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 
-from credax.lm.oversight import Halted
+from credax.lm.agent import Halted
 
-# The most seconds between two requests, outside a pause.
-_LONGEST_GAP = 10.0
-# Seconds without a pause in which the gap halves. Fewer notice a higher limit sooner, and meet
+# Seconds without a pause in which the pace doubles. Fewer notice a higher limit sooner, and meet
 # the present one more often.
-_RECOVERY = 30.0
+_RECOVERY = 10.0
+# Our span of time is this much longer than the server's, since requests arrive unevenly.
+_MARGIN = 1.05
 # Seconds by which the request that began a pause goes ahead of the others, as it ends.
 _HEAD_START = 0.01
-# Seconds after which a pause looks whether the run was halted.
+# Seconds after which a wait looks whether the run was halted.
 _GLANCE = 0.1
 
 
@@ -24,22 +25,18 @@ class Limiter:
     """The calls to one server, all on one event loop.
 
     A server that took n requests and then asked for a pause gets n in each such span afterwards.
-
-    Attributes:
-        line: Held by the batch whose calls start next. Batches take turns, so that a server need
-            not swap its models from call to call.
-        paused_at: When the latest pause began.
+    Batches take turns to hold the `line` and start their calls, so that the server need not swap
+    its models from call to call.
     """
 
     def __init__(self) -> None:
-        self.line = asyncio.Lock()
-        self.paused_at = -math.inf
-        self._under_way = 0
-        self._one_ended = asyncio.Event()
-        self._next_to_start = asyncio.Lock()
-        self._last_start = self._pause_ends = self._gap = 0.0
-        # The seconds of a pause that has yet to set the gap, and the requests taken before it.
-        self._span, self._taken = 0.0, 0
+        self.line, self._next_to_start = asyncio.Lock(), asyncio.Lock()
+        self._under_way, self._one_ended = 0, asyncio.Event()
+        self._paused_at = self._pause_ends = -math.inf
+        self._span, self._allowed = 0.0, 1
+        # The times of the last span's requests, and the count of all since the last pause.
+        self._sent: deque[float] = deque()
+        self._count = 0
         # For each time limit: its seconds, and how many replies may still restart it.
         self._clocks: dict[asyncio.Timeout, tuple[float, int]] = {}
 
@@ -57,20 +54,35 @@ class Limiter:
     async def turn(self, halt: threading.Event, first: bool = False) -> float:
         """Wait until a request may go, and give that time. The `first` goes as a pause ends."""
         async with nullcontext() if first else self._next_to_start:
-            while (left := self._next_start(first) - time.monotonic()) > 0:
+            while (left := self._seconds_to_wait(first)) > 0 or halt.is_set():
                 await sleep(min(left, _GLANCE), halt)
-            if halt.is_set():
-                raise Halted
-            if self._span and self._taken > 0:
-                self._gap = min(self._span / self._taken, _LONGEST_GAP)
-                self._taken = 0
-            self._span, self._taken, self._last_start = 0.0, self._taken + 1, time.monotonic()
-            return self._last_start
+            self._count += 1
+            self._sent.append(time.monotonic())
+            return self._sent[-1]
 
-    def pause(self, asked: float, seconds: float) -> None:
-        """A request was turned away and `asked` to wait. Let none go for so many `seconds`."""
-        self._span, self._taken = asked, max(self._taken - 1, 0)
-        self._pause_ends = max(self._pause_ends, time.monotonic() + seconds)
+    def pause(self, sent_at: float, asked: float, seconds: float) -> bool:
+        """A request was turned away and `asked` to wait. Let none go for so many `seconds`.
+
+        Returns whether it begins a pause. If not, it had left before the pause was known.
+        """
+        begins = sent_at >= self._paused_at
+        if begins:
+            self._paused_at, self._span = time.monotonic(), asked * _MARGIN
+            self._allowed, self._count = self._count, 0
+            self._sent.clear()
+        self._allowed = max(self._allowed - 1, 1)
+        self._pause_ends = max(self._pause_ends, time.monotonic() + (seconds if begins else asked))
+        return begins
+
+    def _seconds_to_wait(self, first: bool) -> float:
+        now = time.monotonic()
+        calm = now - self._pause_ends - (0 if first else _HEAD_START)
+        if calm < 0 or first:
+            return -calm
+        while self._sent and self._sent[0] <= now - self._span:
+            self._sent.popleft()
+        has_room = math.log2((len(self._sent) + 1) / self._allowed) <= calm / _RECOVERY
+        return 0 if has_room else self._sent[0] + self._span - now
 
     @asynccontextmanager
     async def time_limit(self, seconds: float, others: int) -> AsyncIterator[None]:
@@ -91,13 +103,6 @@ class Limiter:
             if others and not clock.expired():
                 clock.reschedule(now + seconds)
                 self._clocks[clock] = seconds, others - 1
-
-    def _next_start(self, first: bool) -> float:
-        if first:
-            return self._pause_ends
-        calm = max(time.monotonic() - self._pause_ends, 0)
-        gap = self._gap * 0.5 ** (calm / _RECOVERY)
-        return max(self._last_start + gap, self._pause_ends + _HEAD_START)
 
 
 async def sleep(seconds: float, halt: threading.Event) -> None:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from credax.errors import CredaxError
+
 VERSION, CHAT = "../api/version", "../api/chat"
 # Earlier versions may lack `truncate` or `logprobs`. A build from source calls itself 0.0.
 _OLDEST = (0, 13)
@@ -27,18 +29,21 @@ def request(body: Mapping[str, Any]) -> dict[str, Any]:
     options = {_OPTIONS[name]: value for name, value in body.items() if name in _OPTIONS}
     if isinstance(options.get("stop"), str):
         options["stop"] = [options["stop"]]
-    own = {"stream": False, "truncate": False, "shift": False}
-    wanted = body.get("response_format") or {}
-    schema = wanted.get("json_schema", {}).get("schema")
-    effort = body.get("reasoning_effort") or body.get("reasoning", {}).get("effort")
-    thinks = body.get("chat_template_kwargs", {}).get("enable_thinking", False)
+    try:
+        wanted = body.get("response_format", {})
+        schema = wanted.get("json_schema", {}).get("schema")
+        effort = body.get("reasoning_effort") or body.get("reasoning", {}).get("effort")
+        thinks = body.get("chat_template_kwargs", {}).get("enable_thinking", False)
+        options.update(body.get("options", {}).items())
+    except AttributeError as error:
+        raise CredaxError(f"Ollama needs a table in `extra` in place of {error.obj!r}") from None
     return {
-        **own,
+        **{"stream": False, "truncate": False, "shift": False},
         "think": effort if effort and effort != "none" else thinks,
         "format": schema or ("json" if wanted.get("type") == "json_object" else None),
         **{name: value for name, value in body.items() if name not in _OPTIONS},
         "messages": [_message(message) for message in body["messages"]],
-        "options": options | body.get("options", {}),
+        "options": options,
     }
 
 

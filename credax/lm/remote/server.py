@@ -5,23 +5,21 @@ import json
 import os
 import random
 import threading
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic
 
 import httpx2
 
 from credax.errors import CredaxError
+from credax.lm.agent import Result
 from credax.lm.records import Failure
 from credax.lm.remote import faults, ollama
 from credax.lm.remote.connection import MAX_REPLY_BYTES, Address, EndlessReply
 from credax.lm.remote.faults import Busy, Refusal, Unreachable
 from credax.lm.remote.limiter import Limiter, sleep
-
-Result = TypeVar("Result")
 
 CHAT, COMPLETIONS = "chat/completions", "completions"
 
@@ -34,6 +32,8 @@ _LONGER, _LONGEST_PAUSE = 3, 60.0
 _PATIENCE = 120.0
 # Seconds that a server has to say whether it is Ollama.
 _ASKING_WHO = 10.0
+_BROKEN_OFF = (httpx2.ReadError, httpx2.ProtocolError, httpx2.DecodingError)
+_starting = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,8 @@ class Server:
     ) -> Result | Failure | Call[Result]:
         """What the call makes of its reply. After a passing fault it is asked for again.
 
+        A busy server is up, so it gets all of the panel's retries, however few `retries` are.
+
         Raises:
             CredaxError: For a fault that plainly fails every request, such as a refused key.
         """
@@ -86,15 +88,13 @@ class Server:
                 return result
             if isinstance(result, Busy):
                 self._check_patience(result)
-                if sent_at < limiter.paused_at:
-                    # It left before the pause was known, so this try does not count.
-                    limiter.pause(result.pause, result.pause)
+                retries = self.retries
+                longer = min(result.pause * _LONGER ** min(retried, 10), _LONGEST_PAUSE)
+                # Only the request that begins a pause uses up one of its tries.
+                if not limiter.pause(sent_at, result.pause, max(result.pause, longer)):
                     sent_at = await limiter.turn(halt)
                     continue
-                longer = min(result.pause * _LONGER ** min(retried, 10), _LONGEST_PAUSE)
-                limiter.pause(result.pause, max(result.pause, longer))
-                limiter.paused_at = time.monotonic()
-            if retried == retries or not result.transient:
+            if retried >= retries or not result.transient:
                 return self._given_up(result)
             if not isinstance(result, Busy):
                 backoff = min(_FIRST_BACKOFF * 2 ** min(retried, 10), _LONGEST_BACKOFF)
@@ -121,9 +121,8 @@ class Server:
         address, is_chat = self.address, call.path == CHAT
         try:
             native = is_chat and await self._runs_ollama(client)
-            path, body = (
-                (ollama.CHAT, ollama.request(call.body)) if native else (call.path, call.body)
-            )
+            path = ollama.CHAT if native else call.path
+            body = ollama.request(call.body) if native else call.body
             async with self.limiter.time_limit(self.timeout, others=self.concurrency - 1):
                 response, text = await address.fetch(client, path, body)
         except TimeoutError:
@@ -141,13 +140,9 @@ class Server:
         try:
             reply = json.loads(text)
         except (ValueError, RecursionError):
-            return Failure(
-                f"{address} sent a cut-off reply, or one that is no JSON", transient=True
-            )
+            return Failure(f"{address} sent a cut-off reply, or no JSON", transient=True)
         try:
             return call.read(ollama.reply(reply) if native else reply)
-        except CredaxError:
-            raise
         except (ValueError, LookupError, TypeError, AttributeError):
             quote = address.without_key(text)[: faults.LONGEST_QUOTE]
             reason = f"{address} sent a malformed reply: {quote}"
@@ -170,16 +165,10 @@ class Server:
             return self._is_ollama
 
 
-_BROKEN_OFF = (httpx2.ReadError, httpx2.ProtocolError, httpx2.DecodingError)
-
-
 def event_loop() -> asyncio.AbstractEventLoop:
     """It runs on a thread of its own, as a notebook's thread has a loop already."""
     with _starting:
         return _event_loop(os.getpid())
-
-
-_starting = threading.Lock()
 
 
 @cache

@@ -19,7 +19,7 @@ from credax.plumbing.progress import Progress
 from credax.runs.schedule.hosts import Hosts
 from credax.runs.schedule.plan import Plan
 from credax.runs.stages.pipeline import Asked, ask_batch, decide_batch
-from credax.runs.stages.together import Crew
+from credax.runs.stages.together import crew
 from credax.runs.store.calls import Calls, Passing
 from credax.runs.store.folder import Folder
 from credax.runs.store.history import Served
@@ -154,7 +154,7 @@ class Schedule:
             future = next(future for future in asking if future in done)
             return finish(asking.pop(future), future.result())
 
-        with ExitStack() as at_the_end, Crew(halt, self.progress.note) as crew:
+        with ExitStack() as at_the_end, crew(halt, self.progress) as start:
             at_the_end.callback(lambda: [batch.close() for batch in in_hand.values()])
             for number, questions in self._batches():
                 if not self.hosts.owns(number):
@@ -174,7 +174,7 @@ class Schedule:
                 if lanes == 1:
                     yield finish(batch, ask())
                     continue
-                asking[crew.start(ask)] = batch
+                asking[start(ask)] = batch
                 if len(asking) == lanes:
                     yield finish_the_first_asked()
             while asking:

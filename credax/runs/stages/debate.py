@@ -73,15 +73,6 @@ class _Floor:
             seen[candidate.agent, candidate.round] += 1
             self.turns.setdefault((candidate.agent, sample), {})[candidate.round] = place
 
-    def count_others(self, agents: Sequence[Agent], debate: Debate) -> int:
-        """The replies on record that take the place of no turn of the debate."""
-        names = {agent.name for agent in agents}
-        return sum(
-            not (agent in names and sample < debate.samples and round < debate.rounds)
-            for (agent, sample), rounds in self.turns.items()
-            for round in rounds
-        )
-
     def open_round(self, debaters: Sequence[Debater], round: int) -> None:
         self.waiting = [debater for debater in debaters if self.is_due(*debater, round)]
         if self.stopping:
@@ -141,18 +132,15 @@ def hold_debate(
     calls: Calls,
 ) -> dict[int, Question]:
     """`questions`, by position in the input, with the candidates that `agents` write for them."""
-    floors = []
+    floors, names = [], {agent.name for agent in agents}
     for index, question in questions.items():
         if debate.join or not question.candidates:
-            floor = _Floor(
-                index, question, list(question.candidates), stopping and stopping.at(index)
-            )
+            recorded = list(question.candidates)
             try:
-                debate.check_size(len(agents), floor.count_others(agents, debate))
+                debate.check_size(len(agents), sum(each.agent not in names for each in recorded))
+                floors.append(_Floor(index, question, recorded, stopping and stopping.at(index)))
             except CredaxError as error:
                 calls.fail(index, Failure(str(error)))
-            else:
-                floors.append(floor)
     debaters = [(agent.name, sample) for agent in agents for sample in range(debate.samples)]
     active = floors
     for round in range(debate.rounds):

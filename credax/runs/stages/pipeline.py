@@ -1,15 +1,14 @@
 """One batch of questions through every stage: candidates, graphs, scores, ratings, decisions."""
 
-import threading
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Future
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from credax.claims.building import reply_texts
 from credax.inputs import Question
 from credax.lm import Failure
+from credax.lm.agent import Halted
 from credax.runs import chain
 from credax.runs.schedule.plan import Plan
 from credax.runs.stages.choose import choose_answers
@@ -17,6 +16,7 @@ from credax.runs.stages.debate import hold_debate
 from credax.runs.stages.extract import Extractions, extract_claims
 from credax.runs.stages.rate import rate_candidates
 from credax.runs.stages.score import score_candidates
+from credax.runs.stages.together import in_background
 from credax.runs.store.calls import Calls
 from credax.runs.store.schema import Outcome
 from credax.selection import Case, Decision
@@ -47,13 +47,20 @@ def ask_batch(questions: Mapping[int, Question], plan: Plan, calls: Calls) -> As
     readable = {index: questions[index] for index in texts}
     asked = {index: chain.only(question, heard[index]) for index, question in readable.items()}
     extractions = extract_claims(asked, plan.extractor, calls) if plan.extractor else {}
-    with _reading_claims(readable, heard, extractions) as reading:
-        scores = score_candidates(asked, texts, plan.scorers, plan.prompts, calls)
-        rated = rate_candidates(
-            readable, heard, plan.verifiers, plan.reward_models, plan.prompts, calls
-        )
-        cases = _when_read(reading, extractions, calls)
-    for index, case in cases.items():
+    # Claim graphs are built on a second thread, so that no device or server waits for that.
+    reading = in_background(partial(_read_claims, readable, heard, extractions, calls))
+    scores = score_candidates(asked, texts, plan.scorers, plan.prompts, calls)
+    rated = rate_candidates(
+        readable, heard, plan.verifiers, plan.reward_models, plan.prompts, calls
+    )
+    calls.progress.note("reading claims")
+    cases = {}
+    for index, case in reading.result().items():
+        if isinstance(case, Failure):
+            calls.fail(index, case)
+            continue
+        if found := extractions.get(index):
+            calls.usage[index].update(extractions=len(found), fallbacks=case.graph.fallbacks)
         candidates = chain.only(rated[index], heard[index]).candidates
         cases[index] = replace(case, candidates=candidates, scores=scores[index])
     return Asked({**questions, **rated}, cases)
@@ -92,50 +99,18 @@ def _texts(questions: Mapping[int, Question], heard: Heard, calls: Calls) -> dic
     return texts
 
 
-@contextmanager
-def _reading_claims(
-    questions: Mapping[int, Question], heard: Heard, extractions: Mapping[int, Extractions]
-) -> Iterator[dict[int, Future[Case]]]:
-    """Build claim graphs on a second thread, so that no device or server waits for that.
-
-    The thread works on text alone. Models stay on the caller's thread, where Ctrl-C arrives.
-    """
-    reading: dict[int, Future[Case]] = {index: Future() for index in questions}
-
-    def read_all() -> None:
-        for index, future in reading.items():
-            if not future.set_running_or_notify_cancel():
-                return
-            try:
-                case = chain.read_case(questions[index], heard[index], extractions.get(index))
-            except BaseException as error:
-                future.set_exception(error)
-            else:
-                future.set_result(case)
-
-    # A daemon thread, where an executor would hold up Ctrl-C until a large graph was built.
-    threading.Thread(target=read_all, daemon=True).start()
-    try:
-        yield reading
-    finally:
-        for future in reading.values():
-            future.cancel()
-
-
-def _when_read(
-    reading: Mapping[int, Future[Case]], extractions: Mapping[int, Extractions], calls: Calls
-) -> dict[int, Case]:
-    """Wait for the claim graphs. A question whose graph cannot be built fails alone."""
-    calls.progress.note("reading claims")
-    cases = {}
-    for index, future in reading.items():
+def _read_claims(
+    questions: Mapping[int, Question], heard: Heard, found: Mapping[int, Extractions], calls: Calls
+) -> dict[int, Case | Failure]:
+    """A question whose graph cannot be built fails alone."""
+    cases: dict[int, Case | Failure] = {}
+    for index, question in questions.items():
+        if calls.halt.is_set():
+            raise Halted
         try:
-            cases[index] = case = future.result()
+            cases[index] = chain.read_case(question, heard[index], found.get(index))
         except Exception as error:
-            calls.fail(index, chain.as_failure(error))
-            continue
-        if found := extractions.get(index):
-            calls.usage[index].update(extractions=len(found), fallbacks=case.graph.fallbacks)
+            cases[index] = chain.as_failure(error)
     return cases
 
 

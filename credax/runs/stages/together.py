@@ -1,64 +1,68 @@
 """Asking several agents at the same time, and stopping them all without losing a paid call."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any
 
 from credax.lm import Agent
-from credax.lm.oversight import OVERSIGHT, Halted, Oversight
+from credax.lm.agent import OVERSIGHT, Halted, Oversight, Result
+from credax.plumbing.progress import Progress
 from credax.runs.store.calls import Calls
 from credax.runs.store.history import Served
-
-Result = TypeVar("Result")
 
 # Seconds that Ctrl-C waits for the calls under way. A longer wait saves slower replies.
 GRACE = 10.0
 
 
-class Crew:
-    """Threads that stop together. An error in one, or in the `with` block, sets `halt`.
+def in_background(job: Callable[[], Result]) -> Future[Result]:
+    """Do `job` on a daemon thread. An executor's threads would hold up Ctrl-C."""
+    future: Future[Result] = Future()
 
-    The block then ends when they all have, with the error that caused the halt. After Ctrl-C it
-    waits only briefly, which is why the threads are daemons and no executor's.
+    def work() -> None:
+        try:
+            future.set_result(job())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return future
+
+
+@contextmanager
+def crew(
+    halt: threading.Event, progress: Progress
+) -> Iterator[Callable[[Callable[[], Any]], Future[Any]]]:
+    """Gives a function that starts jobs. An error in one of them, or in the block, sets `halt`.
+
+    The block then ends when all jobs have, with the error that caused the halt. After Ctrl-C it
+    waits only briefly.
     """
+    open_or_failed: set[Future[Any]] = set()
 
-    def __init__(self, halt: threading.Event, note: Callable[[str], None]) -> None:
-        self._halt, self._note = halt, note
-        self._running: set[Future[Any]] = set()
-        self._errors: list[BaseException] = []
-
-    def start(self, job: Callable[[], Result]) -> Future[Result]:
-        future: Future[Result] = Future()
-
-        def work() -> None:
-            try:
-                future.set_result(job())
-            except BaseException as error:
-                self._errors.append(error)
-                self._halt.set()
-                future.set_exception(error)
-
-        self._running = {other for other in self._running if not other.done()} | {future}
-        threading.Thread(target=work, daemon=True).start()
+    def start(job: Callable[[], Any]) -> Future[Any]:
+        open_or_failed.add(future := in_background(job))
+        future.add_done_callback(
+            lambda f: halt.set() if f.exception() else open_or_failed.remove(f)
+        )
         return future
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if error is None:
-            return
-        self._halt.set()
-        if not isinstance(error, Exception):
-            self._note(f"waiting up to {GRACE:g} s for calls under way; Ctrl-C again leaves them")
-            wait(self._running, GRACE)
-            return
-        wait(self._running)
-        causes = [cause for cause in self._errors if not isinstance(cause, Halted)]
-        if isinstance(error, Halted) and causes:
+    try:
+        yield start
+    except Exception as error:
+        halt.set()
+        errors = [future.exception() for future in open_or_failed.copy()]
+        causes = [cause for cause in (error, *errors) if cause and not isinstance(cause, Halted)]
+        if causes and causes[0] is not error:
             raise causes[0] from None
+        raise
+    except BaseException:
+        halt.set()
+        progress.note(f"waiting up to {GRACE:g} s for calls under way; Ctrl-C again leaves them")
+        wait(open_or_failed.copy(), GRACE)
+        raise
 
 
 def together(jobs: Sequence[tuple[Agent, Callable[[], Result]]], calls: Calls) -> list[Result]:
@@ -68,11 +72,11 @@ def together(jobs: Sequence[tuple[Agent, Callable[[], Result]]], calls: Calls) -
     device.
     """
     served: dict[int, Future[Result]] = {}
-    with Crew(calls.halt, calls.progress.note) as crew:
+    with crew(calls.halt, calls.progress) as start:
         for position, (agent, job) in enumerate(jobs):
             if isinstance(agent, Served):
-                oversight = Oversight(calls.halt)
-                served[position] = crew.start(partial(_overseen, job, oversight))
+                oversight = Oversight(calls.halt, threading.Event())
+                served[position] = start(partial(_overseen, job, oversight))
                 # Agents that share a server get in line in the panel's order.
                 oversight.queued.wait()
         local = {at: job() for at, (_, job) in enumerate(jobs) if at not in served}

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from credax.lm import Failure
-from credax.lm.oversight import Halted
+from credax.lm.agent import Halted
 from credax.plumbing.progress import Progress
 from credax.runs.store.journal import Journal
 from credax.runs.store.schema import History
@@ -50,7 +50,7 @@ class Calls:
         if failure not in self.failures[question]:
             self.failures[question].append(failure)
 
-    def count(self, question: int, key: str, **amounts: int) -> None:
+    def count(self, question: int, key: str, amounts: Mapping[str, int]) -> None:
         """A call that serves several questions counts for the first."""
         with self._lock:
             if key not in self._counted:
