@@ -10,7 +10,6 @@ import numpy as np
 from credax.claims.graph import ClaimGraph
 from credax.lcn import Network
 from credax.runs.evaluation import Evaluation
-from credax.runs.evaluation.tables import evaluation_tables
 from credax.runs.result import Run
 from credax.selection import Calibration, Decision
 from credax.selection.explanation import Explanation
@@ -72,10 +71,6 @@ def _run(run: Run) -> str:
     return render("records.html", "run", run, first)
 
 
-def _evaluation(evaluation: Evaluation) -> str:
-    return render("records.html", "evaluation", evaluation_tables(evaluation), _ROWS)
-
-
 _DISPLAYS: tuple[tuple[type, Callable[[Any], str | None]], ...] = (
     (Network, _plain("network")),
     (Bounds, _bounds),
@@ -84,5 +79,5 @@ _DISPLAYS: tuple[tuple[type, Callable[[Any], str | None]], ...] = (
     (Explanation, _plain("explanation")),
     (Calibration, _calibration),
     (Run, _run),
-    (Evaluation, _evaluation),
+    (Evaluation, _plain("evaluation")),
 )

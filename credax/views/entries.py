@@ -21,6 +21,7 @@ from string import ascii_uppercase
 from typing import Any
 
 from credax.answers import AnswerForm
+from credax.answers.readers import EMPTY_SET
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question
 from credax.lm.images import image_bytes
@@ -62,7 +63,7 @@ class Entries:
 
     def __init__(self, run: Run, held: Collection[str]) -> None:
         self._run, self._held = run, held
-        self._review = run.options.applied_to(run.calibration).review
+        self.review = run.options.applied_to(run.calibration).review
         self._opening = preamble([q.question for q in run.questions if q.id in held], _PREAMBLE)
         # A question that the page lacks would be a gap, after which no label counts as random.
         check = takewhile(held.__contains__, next_to_check(run))
@@ -82,7 +83,7 @@ class Entries:
             "folder": shlex.quote(relpath(self._run.path)),
             "checked": checked,
             "enough": ENOUGH,
-            "emptySet": "none",
+            "emptySet": EMPTY_SET,
             "forms": [form for _, form in self._forms.values()],
             "others": [self._identity(q) for q in self._run.questions if q.id not in self._held],
         }
@@ -100,19 +101,18 @@ class Entries:
         decision, maths = explanation.decision, question.kind != "literal"
         readable = on_a_line if maths else str
         answers = [answer.text for answer in ranked_answers(decision)[:_BUTTONS]]
-        right_labels = _labels_for(question, decision.answer, answers)
         start = question.question.removeprefix(self._opening)[: 5 * _PREVIEW]  # LaTeX shrinks
         replies = [reply.text for reply in explanation.graph.readings or question.candidates]
         texts = [question.question, *(question.choices or ()), *replies]
         searched = [question.id, question.group or "", *decision.reasons]
-        searched += [plain_text(shorten(text, _SHOWN), maths) for text in texts]
+        searched += [plain_text(text[:_SHOWN], maths) for text in texts]
         return {
             "preview": shorten(plain_text(start, maths), _PREVIEW),
-            "pick": decision.answer and shorten(readable(decision.answer), _PREVIEW),
+            "pick": decision.answer,
             "gold": question.gold and shorten(readable(question.gold), _PREVIEW),
             "right": None if question.gold is None else question.is_right(decision.answer),
-            "rightLabels": right_labels,
-            "wrongLabels": [answer for answer in answers if answer not in right_labels],
+            "rightLabels": _labels_for(question, decision.answer, answers),
+            "answers": [(answer, shorten(readable(answer), _PREVIEW)) for answer in answers],
             "confidence": decision.confidence,
             "review": decision.review,
             "failed": "error" in decision.codes,
@@ -127,14 +127,14 @@ class Entries:
         heard = only(question, explanation.decision.heard or None).candidates
         images = [_embedded(image) for image in question.images]
         label = self._run.sample.labels.get(question.id)
-        classes = question.classes if len(question.classes) <= _CLASSES_IN_A_LINE else ()
-        shown = (question, explanation, label, heard, self._review, images, _SHOWN)
+        record = replace(question, gold=None, aliases=(), images=())
+        if question.classes_found or len(question.classes) > _CLASSES_IN_A_LINE:
+            record = replace(record, classes=(), classes_found=False)
+        shown = (question, explanation, label, heard, self.review, images, _SHOWN)
         parts = {
             "page": render("question.html", "question", *shown),
             "buttons": render("question.html", "buttons", question, answers),
-            "record": replace(
-                question, gold=None, aliases=(), images=(), classes=classes
-            ).to_json(),
+            "record": record.to_json(),
         }
         return base64.b64encode(gzip.compress(json.dumps(parts).encode(), 6, mtime=0)).decode()
 
@@ -143,7 +143,8 @@ class Entries:
         options = len(question.choices or ())
         if (key := (question.form, options)) not in self._forms:
             form = {
-                "names": list(ascii_uppercase[:options] or question.classes) or None,
+                "names": list(ascii_uppercase[:options] or question.classes),
+                "isClosed": bool(options or question.classes) and not question.classes_found,
                 "isSet": question.kind == "set",
                 "refused": [text for text in _NON_ANSWERS if _labelled(question, text) is None],
             }

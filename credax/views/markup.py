@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from credax.plumbing.images import data_url
 from credax.plumbing.printing import counted, showable, span
+from credax.runs.evaluation import tables
 from credax.views import formulas, palette, prose, question, text
 from credax.views.graph import drawing, routing
 
@@ -39,6 +40,7 @@ def environment() -> Environment:
     )
     helpers = (
         *(counted, span, static, svg_head, svg_line, svg_url),
+        *(tables.estimate_tables, tables.evaluation_tables, tables.findings, tables.warnings_about),
         *(drawing.draw, drawing.text_width),
         *(text.note_in_words, text.reason_in_brief, text.reason_in_words, text.trust_in_words),
         *(text.shorten, text.some, text.told_apart),

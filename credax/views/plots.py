@@ -16,7 +16,7 @@ from credax.selection.explanation import Explanation
 from credax.views.formulas import on_a_line
 from credax.views.palette import BLUE, GREEN, GREY, ORANGE, PURPLE
 from credax.views.question import ranked_answers
-from credax.views.text import told_apart
+from credax.views.text import reason_in_brief, told_apart
 
 Record = TypeVar("Record")
 
@@ -179,7 +179,7 @@ def _expect(record: Any, kind: type[Record], source: str) -> Record:
 
 
 def _verdict(decision: Decision, names: list[str]) -> str:
-    codes = [code.replace("_", " ") for code in decision.codes]
+    codes = map(reason_in_brief, decision.codes)
     verdict = f"Review: {', '.join(codes)}" if decision.review else "Accept"
     if decision.answer is None:
         return verdict

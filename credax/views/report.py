@@ -18,7 +18,6 @@ from credax.errors import CredaxError, CredaxWarning
 from credax.plumbing.files import Output
 from credax.plumbing.progress import Progress
 from credax.runs.evaluation import Evaluation, evaluate
-from credax.runs.evaluation.tables import evaluation_tables, findings, warnings_about
 from credax.runs.result import Run, as_run
 from credax.selection import Decision
 from credax.views.entries import ENOUGH, Entries, Entry, next_to_check
@@ -97,7 +96,7 @@ def _held(run: Run, review_only: bool, limit: int | None) -> set[str]:
 
 def _page(run: Run, held: set[str], bar: Progress) -> Iterator[str]:
     evaluation = evaluate(run) if len(run) else None
-    graded = evaluation if evaluation and evaluation.questions else None
+    checked = evaluation.estimates.checked if evaluation else 0
     entries, script = Entries(run, held), static(*_SCRIPTS)
     yield render(
         "report.html",
@@ -105,21 +104,17 @@ def _page(run: Run, held: set[str], bar: Progress) -> Iterator[str]:
         run=run,
         held=len(held),
         can_check=bool(entries.turns),
+        checked=checked,
         enough=ENOUGH,
-        review=run.options.applied_to(run.calibration).review,
+        review=entries.review,
         evaluation=evaluation,
-        said=dict(warnings_about(evaluation)) if evaluation else {},
-        findings=list(findings(graded)) if graded else [],
-        tables=evaluation_tables(graded) if graded else [],
-        plots=_plots(run, graded),
+        plots=_plots(run, evaluation),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     for entry in entries:
         yield _json_element('class="entry"', entry)
         bar.advance()
-    yield _json_element(
-        'id="run"', entries.shared(evaluation.estimates.checked if evaluation else 0)
-    )
+    yield _json_element('id="run"', entries.shared(checked))
     yield render("report.html", "closing", script)
 
 
@@ -131,7 +126,7 @@ def _json_element(attribute: str, data: Entry) -> str:
 
 def _plots(run: Run, evaluation: Evaluation | None) -> dict[str, str]:
     plots = {}
-    if evaluation:
+    if evaluation and evaluation.questions:
         if evaluation.intervals.thirds:
             plots["Did the bounds hold?"] = _image(plot_bounds, evaluation)
         plots["Risk against coverage"] = _image(plot_risk, evaluation)

@@ -1,16 +1,13 @@
 """Making users' and models' text fit, and putting a decision's codes into words."""
 
 from collections.abc import Sequence
-from itertools import takewhile
+from os.path import commonprefix
 from string import digits
-from typing import TYPE_CHECKING
 
 from rich.cells import chop_cells
 
 from credax.plumbing.printing import plain, showable
-
-if TYPE_CHECKING:
-    from credax.selection.calibration.parameters import Review, Trust
+from credax.selection.calibration.parameters import Review, Trust
 
 _REASONS = {
     "low_confidence": "The best answer's confidence is below the threshold",
@@ -52,7 +49,7 @@ def told_apart(answers: Sequence[str], length: int) -> list[str]:
     found = []
     for answer in answers:
         others = (other for other in answers if other != answer)
-        shared = max((_shared_start(answer, other) for other in others), default=0)
+        shared = max((len(commonprefix([answer, other])) for other in others), default=0)  # noqa: RUF071
         if len(answer) > length and shared >= length - 2:
             start = min(shared - head, len(answer) - (length - head - 1))
             answer = f"{answer[:head]}…{answer[start:]}"
@@ -62,17 +59,9 @@ def told_apart(answers: Sequence[str], length: int) -> list[str]:
 
 def preamble(texts: Sequence[str], least: int) -> str:
     """The whole lines that open every one of `texts`, if they come to `least` characters."""
-    if len(set(texts)) < 2:
-        return ""
-    # What the first and the last in order share, all share.
-    first = min(texts)
-    shared = first[: _shared_start(first, max(texts))]
+    shared = commonprefix(texts) if len(set(texts)) > 1 else ""  # noqa: RUF071
     lines = shared[: shared.rfind("\n") + 1]
     return lines if len(lines) >= least else ""
-
-
-def _shared_start(one: str, other: str) -> int:
-    return sum(takewhile(bool, map(str.__eq__, one, other)))
 
 
 def wrap(text: str, columns: int, lines: int) -> tuple[str, ...]:
@@ -120,7 +109,7 @@ def reason_in_brief(code: str) -> str:
     return _BRIEF_REASONS.get(code, code.replace("_", " "))
 
 
-def reason_in_words(reason: str, review: "Review | None" = None) -> str:
+def reason_in_words(reason: str, review: Review | None = None) -> str:
     """A review reason as a sentence, with the threshold that was missed if `review` is known."""
     code, _, detail = reason.partition(":")
     words = _REASONS.get(code, code.replace("_", " "))
@@ -133,7 +122,7 @@ def reason_in_words(reason: str, review: "Review | None" = None) -> str:
     return f"{words}: {shorten(detail, 600)}" if detail else f"{words}."
 
 
-def trust_in_words(trust: "Trust") -> str:
+def trust_in_words(trust: Trust) -> str:
     """Why an agent's vote has the weight that it has."""
     causes = []
     if abs(trust.from_agreement) >= _NOTABLE_TRUST:

@@ -58,7 +58,8 @@ def test_relations_differ_in_colour_and_style_and_pruned_edges_are_faint(odd_run
 @pytest.mark.parametrize("id", ["silent", "crowd", "planet", MARKUP])
 def test_odd_questions_can_be_plotted(odd_run, id):
     assert drawn(plot_answers, odd_run[id]).get_title("left").startswith("Review")
-    assert drawn(plot_graph, odd_run.explain(id)).texts
+    ax = drawn(plot_graph, odd_run.explain(id))
+    assert ax.texts or ax.get_legend().get_title().get_text() == "No claims and no answers."
 
 
 def test_curves_hold_the_records_figures(odd_run, evaluation):
@@ -73,10 +74,9 @@ def test_curves_hold_the_records_figures(odd_run, evaluation):
 
 def test_each_third_has_a_bar_for_its_bounds_and_a_mark_for_its_accuracy(evaluation):
     low, middle, high = evaluation.intervals.thirds
-    thirds = replace(low, holds=True), replace(middle, holds=True), replace(high, holds=False)
-    ax = drawn(
-        plot_bounds, replace(evaluation, intervals=replace(evaluation.intervals, thirds=thirds))
-    )
+    thirds = low._replace(holds=True), middle._replace(holds=True), high._replace(holds=False)
+    intervals = replace(evaluation.intervals, thirds=thirds)
+    ax = drawn(plot_bounds, replace(evaluation, intervals=intervals))
     for bar, third in zip(ax.patches, thirds, strict=True):
         assert tuple(bar.get_bbox().intervaly) == pytest.approx((third.lower, third.upper))
     marks = {each.get_label(): each[0] for each in ax.containers}

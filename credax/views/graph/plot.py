@@ -5,6 +5,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
 from matplotlib.colors import to_rgba
+from matplotlib.lines import Line2D
 from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon, Rectangle
 from matplotlib.path import Path
 from matplotlib.text import Text
@@ -29,7 +30,7 @@ from credax.views.palette import FAINT, GREY, NODES, STROKES
 from credax.views.plots import AS_TEXT, new_axes
 
 _CODES = {"M": Path.MOVETO, "L": Path.LINETO, "Q": Path.CURVE3}
-_PIXELS_PER_INCH, _KEY_LINE, _NARROWEST = 84, 16, 330
+_PIXELS_PER_INCH, _KEY_INCHES, _NARROWEST = 84, 0.6, 330
 
 
 class _Label(Text):
@@ -56,53 +57,37 @@ def plot_graph(
         raise CredaxError(f"max_claims must be at least 1, not {max_claims}")
     drawing = draw(subject, max_claims)
     width = max(drawing.width, _NARROWEST)
-    key = _key(drawing, width)
-    height = drawing.height + 8 + _KEY_LINE * (1 + max((row for _, row, *_ in key), default=0))
-    ax = ax or new_axes(width / _PIXELS_PER_INCH, height / _PIXELS_PER_INCH)
+    ax = ax or new_axes(width / _PIXELS_PER_INCH, drawing.height / _PIXELS_PER_INCH + _KEY_INCHES)
     for (kind, pruned), arrows in drawing.layers.items():
         _arrows(ax, arrows, kind, pruned)
     for node in drawing.nodes:
         _node(ax, node)
-    for x, row, words, kind, pruned in key:
-        y = drawing.height + _KEY_LINE * (row + 1)
-        if kind:
-            ax.add_artist(_line(Path([(x, y - 3), (x + 24, y - 3)]), kind, pruned))
-        ax.add_artist(_Label(x + 29 * bool(kind), y, words, 9.5))
-    ax.set(xlim=(0, width), ylim=(height, 0), aspect="equal")
+    ax.set(xlim=(0, width), ylim=(drawing.height, 0), aspect="equal")
     ax.set_axis_off()
+    _legend(ax, drawing)
     return ax
 
 
-def _key(drawing: Drawing, width: float) -> list[tuple[float, int, str, str, bool]]:
-    """The legend's entries, each with its place. It scales with the drawing, as `legend` won't."""
-    kinds = {kind for kind, _ in drawing.layers}
-    entries = [(stroke.label, kind, False) for kind, stroke in STROKES.items() if kind in kinds]
-    if any(pruned for _, pruned in drawing.layers):
-        entries.append(("pruned", "support", True))
-    if any(node.kind == "failed" for node in drawing.nodes):
-        entries.append(("✗ arithmetic fails", "", False))
-    if note := drawing.left_out if drawing.nodes else "No claims and no answers.":
-        entries.append((note, "", False))
-    placed, x, row = [], 2.0, 0
-    for words, kind, pruned in entries:
-        length = 29 * bool(kind) + 5.4 * len(words)
-        if x + length > width:
-            x, row = 2.0, row + 1
-        placed.append((x, row, words, kind, pruned))
-        x += length + 14
-    return placed
+def _legend(ax: Axes, drawing: Drawing) -> None:
+    lines = {
+        "pruned" if pruned else STROKES[kind].label: Line2D([], [], **_looks(kind, pruned))
+        for kind, pruned in drawing.layers
+    }
+    notes = [drawing.left_out if drawing.nodes else "No claims and no answers."]
+    notes += ["✗ arithmetic fails"] * any(node.kind == "failed" for node in drawing.nodes)
+    place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (0, 0), "fontsize": 8}
+    title = " ".join(notes).strip()
+    ax.legend(lines.values(), lines, title=title, frameon=False, ncols=3, title_fontsize=8, **place)
 
 
-def _line(path: Path, kind: str, pruned: bool) -> PathPatch:
+def _looks(kind: str, pruned: bool) -> dict[str, Any]:
     _, colour, width, dashes = STROKES[kind]
-    return PathPatch(
-        path,
-        fill=False,
-        edgecolor=colour,
-        linewidth=0.8 * width,
-        linestyle=(0, [dash / width for dash in dashes]) if dashes else "-",
-        alpha=FAINT if pruned else 1,
-    )
+    return {
+        "color": colour,
+        "linewidth": 0.8 * width,
+        "linestyle": (0, [dash / width for dash in dashes]) if dashes else "-",
+        "alpha": FAINT if pruned else 1,
+    }
 
 
 def _arrows(ax: Axes, arrows: list[Arrow], kind: str, pruned: bool) -> None:
@@ -110,7 +95,7 @@ def _arrows(ax: Axes, arrows: list[Arrow], kind: str, pruned: bool) -> None:
     steps = [step for arrow in arrows for step in rounded(arrow.points)]
     vertices = [point for _, points in steps for point in points]
     codes = [_CODES[command] for command, points in steps for _ in points]
-    line = _line(Path(vertices, codes), kind, pruned)
+    line = PathPatch(Path(vertices, codes), fill=False, **_looks(kind, pruned))
     line.set_label(f"pruned {kind}" if pruned else kind)
     ax.add_artist(line)
     for head in dict.fromkeys(arrowhead(arrow.points) for arrow in arrows):

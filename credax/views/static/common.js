@@ -8,10 +8,14 @@ const counted = (n, word) => `${n.toLocaleString("en")} ${word}${n === 1 ? "" : 
 const run = JSON.parse($("run").textContent);
 const entries = Array.from(document.querySelectorAll("script.entry"), (element) => {
   element.remove();
-  return JSON.parse(element.textContent);
+  const entry = JSON.parse(element.textContent);
+  return { ...entry, answers: new Map(entry.answers), own: null };
 });
 const byKey = new Map(entries.map((entry) => [entry.key, entry]));
 const byId = new Map(entries.map((entry) => [entry.id, entry]));
+
+// An answer without its LaTeX, if the run knows it.
+const readable = (entry, answer) => entry.answers.get(answer) ?? answer;
 
 // The open question's entry, and what `unpack` gave for it.
 let current = null;

@@ -10,7 +10,7 @@ let classesShown = null; // what the class buttons were made for
 const typed = () => $("typed").value.trim();
 
 function record(label) {
-  if ((current.own ?? null) !== label) changes.push({ entry: current, before: current.own ?? null });
+  if (current.own !== label) changes.push({ entry: current, before: current.own });
   setLabel(current, label);
   dropTyped();
 }
@@ -42,14 +42,18 @@ function saveTyped() {
   if (!typed()) return;
   if (typed() === "?") return record(CANNOT_TELL);
   const form = formOf(current, opened);
-  const name = form.names && named(typed(), form);
+  const name = named(typed(), form);
   if (name) return choose(name);
   const { label, problem } = asLabel(typed(), form);
-  if (!problem) return record(label);
-  const completions = form.names && !form.texts ? matchingClasses(form) : [];
-  if (completions.length !== 1) return warn(`Not recorded: ${problem}`);
-  $("typed").value = current.draft = completions[0];
-  warn(`Press Enter again to record “${completions[0]}”.`);
+  // Where the box searches the classes, a part of a name is not yet a label.
+  const isSearch = !form.texts && (problem || form.names.length > MOST_CLASSES);
+  const completions = isSearch ? matchingClasses(form) : [];
+  if (completions.length === 1) {
+    $("typed").value = current.draft = completions[0];
+    warn(`Press Enter again to record “${completions[0]}”.`);
+  } else if (problem) warn(`Not recorded: ${problem}`);
+  else if (completions.length) warn("Not recorded: choose one of the classes that match.");
+  else record(label);
 }
 
 // Whether the box is empty. What stands in it is neither recorded nor dropped in silence.
@@ -73,9 +77,8 @@ function matchingClasses({ names }) {
 function showClasses(form, chosen) {
   let names = form.names;
   if (names.length > MOST_CLASSES) {
-    const given = [...current.rightLabels, ...current.wrongLabels];
-    const members = form.isSet ? given.flatMap((answer) => membersOf(answer, form)) : given;
-    const likely = new Set([...members, ...chosen].filter((name) => form.names.includes(name)));
+    const given = [...current.answers.keys()].flatMap((answer) => membersOf(answer, form));
+    const likely = new Set([...given, ...chosen]);
     names = (typed() ? matchingClasses(form) : [...likely]).slice(0, MOST_CLASSES);
   }
   if (classesShown === (classesShown = JSON.stringify([current.key, names]))) return;
@@ -89,8 +92,8 @@ function showClasses(form, chosen) {
 
 function labelInWords(entry) {
   if (!hasLabel(entry)) return "";
-  const label = labelOf(entry);
-  const state = (entry.own ?? null) === null ? "Kept in the run" : "Recorded";
+  const label = readable(entry, labelOf(entry));
+  const state = entry.own === null ? "Kept in the run" : "Recorded";
   if (label === CANNOT_TELL) return `${state}: can't tell`;
   if (isRight(entry) === null) return `${state} as typed: ${label}. credax label will read it.`;
   return `${state}: ${label}. The pick is ${isRight(entry) ? "right" : "wrong"}.`;
@@ -102,20 +105,20 @@ function openBar() {
   classesShown = null;
   $("caption").textContent = isSet ? "Right answers" : "Right answer";
   $("typed").value = current.draft ?? "";
-  $("typed").placeholder = !names ? "another answer" : texts ? "a letter" : "find a class";
+  $("typed").placeholder = texts ? "a letter" : names.length ? "find a class" : "other answer";
 }
 
 function showBar() {
   const [form, label] = [formOf(current, opened), labelOf(current)];
-  const chosen = !label ? [] : form.isSet && form.names ? membersOf(label, form) : [label];
-  if (form.names && !form.texts) showClasses(form, chosen);
+  const chosen = membersOf(label ?? "", form);
+  if (!form.texts) showClasses(form, chosen);
   for (const button of $("label").querySelectorAll("[data-answer], [data-name]")) {
     const { answer, name } = button.dataset;
     button.setAttribute("aria-pressed", answer === label || chosen.includes(name));
   }
   $("recorded").textContent = typed() ? "Enter saves it, Escape drops it." : labelInWords(current);
   $("undo").disabled = !changes.length;
-  $("clear").disabled = (current.own ?? null) === null;
+  $("clear").disabled = current.own === null;
 }
 
 // Sees every click first, since a double tap may begin on the list and end on the bar.

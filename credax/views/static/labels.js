@@ -9,7 +9,7 @@ const LABEL = "credax-label-v1:";
 // For a label that was downloaded, what the run's folder held at the time.
 const DOWNLOADED_OVER = "credax-downloaded-v1:";
 // Labels may have been made in another report of the run, on questions that this one lacks.
-const everyQuestion = [...entries, ...run.others];
+const everyQuestion = [...entries, ...run.others.map((other) => ({ ...other, own: null }))];
 let unsaved = false;
 
 // `kept` is the label in the run's folder, and `own` the one in this browser. Null is none.
@@ -20,7 +20,8 @@ const hasLabel = (entry) => labelOf(entry) !== null;
 function isRight(entry) {
   if (!entry.own) return entry.right;
   if (entry.rightLabels.includes(entry.own)) return true;
-  return run.forms[entry.form].names || entry.wrongLabels.includes(entry.own) ? false : null;
+  const isKnown = run.forms[entry.form].names.includes(entry.own) || entry.answers.has(entry.own);
+  return isKnown || run.forms[entry.form].isClosed ? false : null;
 }
 
 function withStorage(use) {
@@ -62,9 +63,10 @@ function named(text, { names, texts }) {
 
 // A set is spelt as in a decision: its members in their declared order, with commas between.
 const spelt = (members, { names }) =>
-  names.filter((name) => members.includes(name)).join(", ") || run.emptySet;
+  names.filter((name) => members.includes(name)).join(", ");
 
-function membersOf(label, { names }) {
+function membersOf(label, { names, isSet }) {
+  if (!isSet) return names.filter((name) => name === label);
   const inside = (long, short) => `, ${long}, `.includes(`, ${short}, `);
   const found = names.filter((name) => inside(label, name));
   return found.filter((name) => !found.some((other) => other !== name && inside(other, name)));
@@ -76,18 +78,16 @@ const formOf = (entry, { record }) => ({ ...run.forms[entry.form], texts: record
 // Gives { label } for a typed or loaded text, or else { problem }.
 function asLabel(text, form) {
   const refused = (why) => ({ problem: `“${text.slice(0, 60)}” ${why}.` });
-  if (!form.names) {
-    const isRefused = form.refused.includes(text.toLowerCase());
-    return isRefused ? refused("is not an answer; choose Can't tell") : { label: text };
-  }
-  if (form.isSet && text === run.emptySet) return { label: text };
   const pieces = form.isSet && !named(text, form) ? text.split(",") : [text];
   const members = pieces.map((piece) => named(piece.trim(), form));
   if (!members.includes(null)) return { label: spelt(members, form) };
-  return refused(`is not one of the ${form.texts ? "options" : "classes"}`);
+  if (form.isSet && text === run.emptySet) return { label: text };
+  if (form.isClosed) return refused(`is not one of the ${form.texts ? "options" : "classes"}`);
+  const isRefused = form.refused.includes(text.toLowerCase());
+  return isRefused ? refused("is not an answer; choose Can't tell") : { label: text };
 }
 
-const ownLabels = () => everyQuestion.filter((entry) => (entry.own ?? null) !== null);
+const ownLabels = () => everyQuestion.filter((entry) => entry.own !== null);
 
 async function download() {
   const lines = [];
@@ -104,64 +104,35 @@ async function download() {
   tell("Give the labels to the run, and write this page again: ", element("code", "", commands));
 }
 
-// Gives { entry, label } for a line of a file, or the reason why it is { skipped }.
-async function labelOfLine(line) {
+// Takes the label on a line of a file, and says what became of it.
+async function loadLine(line) {
   const entry = byId.get(String(line.id));
   const unpacked = entry && (await unpack(entry));
   const differs = (field) => line[field] && String(line[field]) !== String(unpacked.record[field]);
-  if (!entry || differs("question") || differs("choices")) {
-    return { skipped: "for a question that this report lacks" };
-  }
+  if (!entry || differs("question") || differs("choices")) return "Not in this report";
   const form = formOf(entry, unpacked);
   // JSON.parse may have rounded a long number, and only a set's gold is a list.
   const isRounded = typeof line.gold === "number" && Math.abs(line.gold) > Number.MAX_SAFE_INTEGER;
   const isNested = line.gold instanceof Object && !(form.isSet && Array.isArray(line.gold));
-  if (isRounded || isNested) return { skipped: "that only credax label can read" };
+  if (isRounded || isNested) return "Only for credax label";
   const gold = String(line.gold ?? "").trim();
-  if (!gold) return line.cannot_tell ? { entry, label: CANNOT_TELL } : { skipped: "without gold" };
-  const { label, problem } = asLabel(gold, form);
-  return problem ? { skipped: "whose gold is no answer to its question" } : { entry, label };
-}
-
-function parsedLine(text) {
-  try {
-    const line = JSON.parse(text);
-    return ["string", "number"].includes(typeof line.id) ? line : null;
-  } catch {
-    return null;
-  }
+  if (!gold && !line.cannot_tell) return "Without gold";
+  const { label, problem } = gold ? asLabel(gold, form) : { label: CANNOT_TELL };
+  if (problem) return "No answer to its question";
+  if (hasLabel(entry)) return labelOf(entry) === label ? "Nothing new" : "Your other label stays";
+  setLabel(entry, label);
+  return "Loaded";
 }
 
 async function load(file) {
-  const lines = [];
-  for (const [index, text] of (await file.text()).split("\n").entries()) {
-    if (!text.trim()) continue;
-    const line = parsedLine(text);
-    if (!line) return tell(`Nothing was loaded: line ${index + 1} of ${file.name} is not a label.`);
-    lines.push(line);
+  const outcomes = new Map([["Loaded", []]]); // the ids of the lines, by what became of them
+  const lines = (await file.text()).split("\n").filter((text) => text.trim());
+  for (const [index, text] of lines.entries()) {
+    const line = await new Response(text).json().catch(() => null);
+    const outcome = line?.id === undefined ? "Not a label in JSON" : await loadLine(line);
+    if (!outcomes.has(outcome)) outcomes.set(outcome, []);
+    outcomes.get(outcome).push(String(line?.id ?? `line ${index + 1}`).slice(0, 40));
   }
-
-  let [loaded, known] = [0, 0];
-  const skips = new Map();
-  for (const line of lines) {
-    let { entry, label, skipped } = await labelOfLine(line);
-    if (!skipped && labelOf(entry) === label) {
-      known += 1;
-    } else if (!skipped && !hasLabel(entry)) {
-      setLabel(entry, label);
-      loaded += 1;
-    } else {
-      skipped ??= "for a question that has another label, which stays";
-      if (!skips.has(skipped)) skips.set(skipped, []);
-      skips.get(skipped).push(String(line.id).slice(0, 40));
-    }
-  }
-
-  const sentences = [`Loaded ${counted(loaded, "label")}.`];
-  if (known) sentences.push(`${counted(known, "line")} gave nothing new.`);
-  for (const [why, ids] of skips) {
-    const some = ids.slice(0, 3).join(", ") + (ids.length > 3 ? ", …" : "");
-    sentences.push(`Skipped ${counted(ids.length, "line")} ${why} (${some}).`);
-  }
-  tell(sentences.join(" "));
+  const some = (ids) => (ids.length ? ` (${ids.slice(0, 3).join(", ")}${ids[3] ? ", …" : ""})` : "");
+  tell(...Array.from(outcomes, ([outcome, ids]) => `${outcome}: ${ids.length}${some(ids)}. `));
 }

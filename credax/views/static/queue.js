@@ -110,10 +110,11 @@ function row(entry) {
   const head = element("span", "head", element("b", "", entry.id));
   const badge = (kind, words) => head.append(element("span", `badge ${kind}`, words));
   if (entry.draft && entry !== current) badge("review", `not saved: ${entry.draft}`);
-  else if (hasLabel(entry)) badge("labelled", labelOf(entry) || "can't tell");
+  else if (hasLabel(entry)) badge("labelled", readable(entry, labelOf(entry)) || "can't tell");
   else if (entry.gold !== null) badge("", `gold: ${entry.gold}`);
   const grade = { true: "✓ ", false: "✗ " }[isRight(entry)] ?? "";
-  const pick = entry.pick === null ? "no pick" : `${entry.pick} (${entry.confidence.toFixed(2)})`;
+  const confidence = entry.confidence.toFixed(2);
+  const pick = entry.pick === null ? "no pick" : `${readable(entry, entry.pick)} (${confidence})`;
   const verdict = hasLabel(entry) ? "labelled" : entry.reasons || "accepted";
   const start = element("span", "start", entry.preview);
   const link = element("a", "", head, start, element("span", "dim", `${grade}${pick} · ${verdict}`));

@@ -1,81 +1,48 @@
-// The claim graph opens legibly at the pick. It zooms by buttons, a double click or a pinch.
+// The claim graph opens legibly at the pick. Buttons zoom it, and a claim's row leads to its box.
 
-const ZOOM_STEP = 1.6;
-const MOST_ZOOM = 3;
-const LEGIBLE = 1.1; // times the drawn size, which gives its text 11 pixels
-let isFitted = false;
+// In times the drawn size. At LEGIBLE, the graph's text is 11 pixels high.
+const [LEGIBLE, MOST_ZOOM, ZOOM_STEP] = [1.1, 3, 1.6];
 
 const graphFrame = () => document.querySelector("#zoom + .scroll");
 
-// A `factor` of 0 fits the graph. The point at (x, y) of the frame stays where it is.
-function zoom(factor, x, y) {
+// Shows the graph at `scale`, but no smaller than fits the frame, with `box` in the middle.
+// Without a box, the point in the middle stays there.
+function zoom(scale, box) {
   const frame = graphFrame();
-  if (!frame?.clientWidth) return;
   const graph = frame.firstElementChild;
   const { width, height } = graph.viewBox.baseVal;
   const tallest = parseFloat(getComputedStyle(frame).maxHeight) - 4;
-  const fitted = Math.min(1.25 * width, frame.offsetWidth - 4, (tallest * width) / height);
-  x ??= frame.clientWidth / 2;
-  y ??= frame.clientHeight / 2;
-
-  const [before, { left, top }] = [graph.getBoundingClientRect(), frame.getBoundingClientRect()];
-  const wanted = Math.max(fitted, Math.min(before.width * factor, MOST_ZOOM * width));
-  graph.style.width = `${wanted}px`;
-  isFitted = wanted === fitted;
-  const growth = wanted / before.width;
-  frame.scrollTo((left + x - before.left) * growth - x, (top + y - before.top) * growth - y);
-}
-
-function zoomAt(factor, { clientX, clientY }) {
-  const { left, top } = graphFrame().getBoundingClientRect();
-  zoom(factor, clientX - left, clientY - top);
-}
-
-function centre(box) {
-  const frame = graphFrame();
-  const graph = frame.firstElementChild;
-  zoom(Math.max(1, (LEGIBLE * graph.viewBox.baseVal.width) / graph.getBoundingClientRect().width));
-  const [inner, outer] = [box.getBoundingClientRect(), frame.getBoundingClientRect()];
-  frame.scrollBy(
-    inner.left - outer.left - (frame.clientWidth - inner.width) / 2,
-    inner.top - outer.top - (frame.clientHeight - inner.height) / 2,
-  );
+  const fitted = Math.min(1.25, (frame.offsetWidth - 4) / width, tallest / height);
+  let across = (frame.scrollLeft + frame.clientWidth / 2) / frame.scrollWidth;
+  let down = (frame.scrollTop + frame.clientHeight / 2) / frame.scrollHeight;
+  if (box) {
+    across = (box.x.baseVal.value + box.width.baseVal.value / 2) / width;
+    down = (box.y.baseVal.value + box.height.baseVal.value / 2) / height;
+  }
+  graph.style.width = `${width * Math.max(fitted, Math.min(scale, MOST_ZOOM))}px`;
+  frame.scrollLeft = across * frame.scrollWidth - frame.clientWidth / 2;
+  frame.scrollTop = down * frame.scrollHeight - frame.clientHeight / 2;
 }
 
 function goToBox(node) {
-  const box = graphFrame()?.querySelector(`[data-node="${node}"]`);
-  if (!box) return;
-  centre(box);
-  graphFrame().scrollIntoView({ block: "center" });
+  const box = graphFrame().querySelector(`[data-node="${node}"]`);
   graphFrame().querySelector(".sought")?.classList.remove("sought");
-  box.classList.add("sought");
+  box?.classList.add("sought");
+  zoom(LEGIBLE, box);
+  graphFrame().scrollIntoView({ block: "center" });
 }
 
 function enableZoom() {
   const frame = graphFrame();
   if (!frame) return;
-  zoom(0);
-  centre(frame.querySelector(".pick-box") ?? frame.querySelector("[data-node]"));
+  const graph = frame.firstElementChild;
+  zoom(LEGIBLE, frame.querySelector(".pick-box"));
   $("zoom").onclick = ({ target }) => {
     const factor = { in: ZOOM_STEP, out: 1 / ZOOM_STEP, fit: 0 }[target.dataset.zoom];
-    if (factor !== undefined) zoom(factor);
+    const scale = graph.getBoundingClientRect().width / graph.viewBox.baseVal.width;
+    if (factor !== undefined) zoom(factor * scale);
   };
-  frame.ondblclick = (event) => zoomAt(ZOOM_STEP, event);
   frame.onpointermove = ({ pointerType, buttons, movementX, movementY }) => {
     if (pointerType === "mouse" && buttons === 1) frame.scrollBy(-movementX, -movementY);
   };
-
-  let spread = null; // between two fingers
-  frame.addEventListener("touchend", () => (spread = null));
-  frame.addEventListener("touchmove", (event) => {
-    if (event.touches.length !== 2) return;
-    event.preventDefault();
-    const [a, b] = event.touches;
-    const now = Math.hypot(a.clientX - b.clientX, a.clientY - b.clientY);
-    const middle = { clientX: (a.clientX + b.clientX) / 2, clientY: (a.clientY + b.clientY) / 2 };
-    if (spread) zoomAt(now / spread, middle);
-    spread = now;
-  });
 }
-
-addEventListener("resize", () => isFitted && zoom(0));

@@ -58,8 +58,12 @@ class Chromium(Browser):
             self.page.keyboard.press(key)
 
     def tap_twice(self, x, y):
-        self.page.touchscreen.tap(x, y)
-        self.page.touchscreen.tap(x, y)
+        """The touches bear their own times, which a busy machine does not stretch."""
+        session, now = self.page.context.new_cdp_session(self.page), time.time()
+        for step, kind in enumerate(["touchStart", "touchEnd"] * 2):
+            points = [{"x": x, "y": y}] if kind == "touchStart" else []
+            touch = {"type": kind, "touchPoints": points, "timestamp": now + 0.05 * step}
+            session.send("Input.dispatchTouchEvent", touch)
 
 
 class Firefox(Browser):

@@ -6,6 +6,7 @@ import json
 import pytest
 
 import credax
+from credax.views import write_report
 from tests.runs.fakes import invoke, write_lines
 from tests.views.samples import CLASSES, messages
 
@@ -91,11 +92,13 @@ def test_only_a_click_or_enter_records_and_a_label_can_be_undone(browser, maths_
     assert browser.value('one("#download").disabled')
 
 
-def test_a_double_tap_on_the_list_labels_nothing(browser, maths_report):
-    browser.goto(f"{maths_report}#queue&filter=all")
-    browser.value('one("#list li").style.cssText = "position: fixed; bottom: 40px; height: 50px"')
-    browser.double_tap("#list a")
-    browser.wait_until("document.body.dataset.view", "question")
+def test_a_double_tap_that_opens_a_question_does_not_label_it(browser, maths_report):
+    browser.goto(f"{maths_report}#queue&filter=all&order=input")
+    # An event takes its time when it is made, so these two are close however slow the machine.
+    tap = 'new MouseEvent("click", { detail: 1, bubbles: true, cancelable: true })'
+    browser.value(f'(window.second = {tap}), one("#list a").dispatchEvent({tap})')
+    browser.wait_for_question("roots")
+    browser.value('one("#choices button").dispatchEvent(window.second)')
     assert browser.value('one("#download").disabled')
 
 
@@ -113,3 +116,35 @@ def test_labels_outlast_a_reload_and_can_be_downloaded_cleared_and_loaded(browse
     assert browser.text("#download") == "Download 1 label"
     browser.upload("#file", browser.downloads / "labels.jsonl")
     browser.wait_until('one("#download").textContent', "Download 2 labels")
+
+
+def test_one_of_ten_thousand_classes_is_found_and_a_set_is_ticked(browser, tmp_path):
+    classes = [f"part {number}" for number in range(9_999)] + ["Washer, split"]
+    replies = {"ann": "part 1", "bob": "part 2"}
+    questions = [
+        {"id": "one", "question": "Which part?", "classes": classes, "candidates": replies},
+        {
+            "id": "several",
+            "question": "Which are planets?",
+            "kind": "set",
+            "choices": ["Mars", "Moon", "Venus"],
+            "candidates": {"ann": "A, C", "bob": "A", "cat": "C, A"},
+        },
+    ]
+    run = credax.run(questions, out=tmp_path / "run")
+    path = write_report(run)
+    assert path.read_text().count("part 9998") == 1
+    browser.visit(path.as_uri(), "one")
+    assert sorted(browser.value('all("#names *").map((b) => b.textContent)')) == classes[1:3]
+    browser.press(*"part", "Enter")
+    assert "is not one of the classes" in browser.text("#recorded")
+    browser.press("Escape", *"wash", "Enter")
+    assert browser.value('one("#download").disabled')
+    browser.press("Enter")
+
+    browser.visit(path.as_uri(), "several")
+    for letter in "CBAB":
+        browser.double_tap(f"[data-name={letter}]")
+    assert browser.text("#recorded") == "Recorded: A, C. The pick is right."
+    run.label(browser.download())
+    assert [run.final(id).answer for id in ("one", "several")] == ["Washer, split", "A, C"]

@@ -148,10 +148,10 @@ def test_loading_checks_each_line_and_counts_truly(page, maths_report, tmp_path)
     page.locator("#file").set_input_files(write_lines(tmp_path / "labels.jsonl", lines))
     expect(page.locator("#recorded")).to_contain_text("Recorded: B")
     message = page.locator("#message").inner_text()
-    assert message.startswith("Loaded 2 labels. 1 line gave nothing new.")
-    assert "another label, which stays (q0, hostile)" in message
-    assert "no answer to its question (q1, planet)" in message
-    assert "that this report lacks (q1, planet)" in message
+    assert message.startswith("Loaded: 2 (q0, planet). Nothing new: 1 (q0).")
+    assert "Your other label stays: 2 (q0, hostile)" in message
+    assert "No answer to its question: 2 (q1, planet)" in message
+    assert "Not in this report: 2 (q1, planet)" in message
 
 
 def test_the_controls_survive_back_and_a_reload_and_a_lost_address_says_so(page, maths_report):
