@@ -1,4 +1,4 @@
-"""The families on which local searches stop short or stall, and proofs leave a gap."""
+"""The families on which local searches stop short or stall."""
 
 import random
 import time
@@ -15,7 +15,7 @@ _WIDE_FOR_EACH = 100
 _MANY_VERTICES, _MANY_POTENTIALS = 1024, 6
 
 
-def report(count: int, seconds: float, seed: int) -> None:
+def report(count: int, seed: int) -> None:
     rng = random.Random(seed)
     wide, truth = zip(*(networks.wide(rng) for _ in range(_WIDE_FOR_EACH * count)), strict=True)
     loopy = {size: [networks.loopy(rng, size) for _ in range(count)] for size in (10, 20, 100)}
@@ -29,17 +29,6 @@ def report(count: int, seconds: float, seed: int) -> None:
     for size, queries in loopy.items():
         _inner(f"loops and evidence, {size} atoms", queries, _best(queries, _MANY_VERTICES))
     _inner("undirected, 10 atoms", rings, _best(rings, _MANY_POTENTIALS))
-
-    table.header(
-        f"Outer bounds on loops with evidence, at {seconds:g} s a query.",
-        *("Atoms", "Proved", "Mean inner width", "Mean outer width", "Largest gap"),
-    )
-    for size, queries in loopy.items():
-        items = [query.parsed() for query in queries]
-        found = credax.bounds_many(items, certify=True, time_limit=seconds)
-        outer = found.outer_upper - found.outer_lower
-        proved = f"{found.proved.sum()} of {count}"
-        table.row(size, proved, found.width.mean(), outer.mean(), max(each.gap for each in found))
 
 
 def _best(queries: list[networks.Query], starts: int) -> np.ndarray:

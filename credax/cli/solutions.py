@@ -17,7 +17,7 @@ _STANDING = {
 }
 
 
-def solution_record(name: Any, solution: Solution, certify: bool, explain: int) -> dict[str, Any]:
+def solution_record(name: Any, solution: Solution, outer: bool, explain: int) -> dict[str, Any]:
     """What `--json` prints, with the `explain` steepest sensitivities. NaN becomes None."""
 
     def number(field: str) -> float | None:
@@ -27,7 +27,7 @@ def solution_record(name: Any, solution: Solution, certify: bool, explain: int) 
     record = {"id": name, "query": solution.query}
     record |= {"lower": number("lower"), "upper": number("upper"), "status": solution.status}
     record |= {"lower_proved": solution.lower_proved, "upper_proved": solution.upper_proved}
-    if certify:
+    if outer:
         record |= {field: number(field) for field in ("outer_lower", "outer_upper")}
     if solution.given:
         record["evidence"] = solution.given
@@ -44,8 +44,13 @@ def solution_record(name: Any, solution: Solution, certify: bool, explain: int) 
     return record
 
 
-def solution_text(prefix: str, solution: Solution, explain: int, repeated: bool) -> str:
-    """The bounds on one line, and notes below. A `repeated` message is not given again."""
+def solution_text(
+    prefix: str, solution: Solution, explain: int, repeated: bool, certify: bool = False
+) -> str:
+    """The bounds on one line, and notes below. A `repeated` message is not given again.
+
+    Outer bounds that add nothing to a proof are shown only under `certify`.
+    """
 
     def interval(*ends: float) -> str:
         return "[{}, {}]".format(*("?" if math.isnan(end) else f"{end:.4f}" for end in ends))
@@ -57,7 +62,7 @@ def solution_text(prefix: str, solution: Solution, explain: int, repeated: bool)
     head += f" {solution.status}"
     if solution.status == "converged":
         head += f", {_STANDING[solution.lower_proved, solution.upper_proved]}"
-    if not math.isnan(solution.outer_lower):
+    if not math.isnan(solution.outer_lower) and (certify or not solution.proved):
         # Rounded outwards, so that what is printed is still proved.
         lower, upper = math.floor(solution.outer_lower * 1e4), math.ceil(solution.outer_upper * 1e4)
         head += f"; outer bounds {interval(lower / 1e4, upper / 1e4)}"
@@ -77,5 +82,5 @@ def assignment_line(name: str, found: MostProbable, explain: int, as_json: bool)
         solution = replace(solution, query=None)
     if not as_json:
         return solution_text(f"{found.criterion}: ", solution, explain, repeated=False)
-    record = solution_record(name, solution, certify=False, explain=explain)
+    record = solution_record(name, solution, outer=False, explain=explain)
     return json.dumps(record | {"criterion": found.criterion, "assignment": found.assignment})

@@ -24,7 +24,6 @@ from credax.lcn.values import (
     listed,
     split_atom,
     value_atom,
-    value_formulas,  # noqa: F401
     variables_of,
     written_name,
     written_value,

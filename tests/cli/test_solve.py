@@ -38,10 +38,20 @@ def test_json_with_evidence_outer_bounds_and_sensitivities(tmp_path):
 def test_the_search_can_be_steered_and_says_what_it_proved(tmp_path):
     text = ".1 <= P(a) <= .8\n.3 <= P(b) <= .85"
     options = "--query", "a xnor b", "--algorithm", "lagrangian", "--time-limit", "5"
-    (one,) = solve(tmp_path, "two.lcn", text, *options[:2], "--starts", "1")
+    (one,) = solve(tmp_path, "two.lcn", text, *options[:2], "--starts", "1", "--no-certify")
     assert one == "P(a xnor b) in [0.2200, 0.7100]  converged, local optima"
     (line,) = solve(tmp_path, "two.lcn", text, *options, "--certify")
     assert line.startswith("P(a xnor b) in [0.2200, 0.7100]  converged, proved; outer bounds [0.2")
+
+
+def test_a_result_says_by_default_how_far_off_it_can_be(tmp_path):
+    text = ".2 <= P(a) <= .8 \n P(b | a) = .9 \n P(b | !a) = .1 \n .4 <= P(b) <= .6 \n P(c) = .5"
+    (line,) = solve(tmp_path, "tied.lcn", text, "--query", "a and c")
+    assert line.endswith("[0.1875, 0.3125]  converged, local optima; outer bounds [0.0999, 0.4001]")
+    (line,) = solve(tmp_path, "tied.lcn", text, "--query", "a and c", "--json")
+    assert json.loads(line)["outer_upper"] == pytest.approx(0.4)
+    (line,) = solve(tmp_path, "tied.lcn", text, "--query", "a and c", "--json", "--no-certify")
+    assert "outer_upper" not in json.loads(line)
 
 
 def test_an_inconsistent_network_shows_its_conflict_once(tmp_path):

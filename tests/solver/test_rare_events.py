@@ -6,6 +6,7 @@ import pytest
 
 import credax
 from credax import bounds, parse
+from tests.solver.outer.members import conditional
 
 RARE = pytest.mark.parametrize("rare", [1e-4, 1e-5, 1e-6, 1e-9])
 # Each pins P(a) to [0.2, 0.4] through events of probability about `r`.
@@ -29,20 +30,60 @@ OUT_OF_REACH = {
 
 
 @RARE
-@pytest.mark.parametrize("kind", PINNED)
+@pytest.mark.parametrize("kind", PINNED | OUT_OF_REACH)
 def test_a_sentence_on_a_rare_event_still_binds(kind, rare):
-    found = bounds(parse(PINNED[kind](rare)), "a")
+    found = bounds(parse((PINNED | OUT_OF_REACH)[kind](rare)), "a")
     assert found.status == "converged"
     assert (found.lower, found.upper) == pytest.approx((0.2, 0.4), abs=1e-4)
 
 
 @RARE
-@pytest.mark.parametrize("algorithm", ["auto", "lagrangian"])
+@pytest.mark.parametrize("algorithm", ["slp", "lagrangian"])
 @pytest.mark.parametrize("kind", PINNED | OUT_OF_REACH)
-def test_no_bound_comes_from_breaking_a_sentence_on_a_rare_event(kind, algorithm, rare):
+def test_a_search_on_a_rare_event_is_right_or_says_that_it_failed(kind, algorithm, rare):
     found = bounds(parse((PINNED | OUT_OF_REACH)[kind](rare)), "a", algorithm=algorithm)
-    assert not (found.lower < 0.2 - 1e-3 or found.upper > 0.4 + 1e-3)
-    assert found.status in ("converged", "not_converged", "no_feasible_point")
+    if found.status == "converged":
+        assert (found.lower, found.upper) == pytest.approx((0.2, 0.4), abs=1e-3)
+    else:
+        assert found.status in ("not_converged", "no_feasible_point")
+        assert not (found.lower < 0.2 - 1e-3 or found.upper > 0.4 + 1e-3)
+
+
+COUPLED = """
+    2.67e-05 <= P(a) <= 4.75e-05 \n 0.56 <= P(a or b or c) <= 0.819
+    0.568 <= P(c | a) <= 0.816 \n 0.248 <= P(b | a) <= 0.456 \n 0.619 <= P(c | a and b) <= 0.765
+"""
+
+
+@pytest.mark.parametrize("scale", ["e-05", "e-40"])
+def test_coupled_atoms_are_solved_exactly_however_rare(scale):
+    network = parse(COUPLED.replace("e-05", scale))
+    found = bounds(network, "b and c", "a")
+    assert (found.status, found.proved) == ("converged", True)
+    assert (found.lower, found.upper) == pytest.approx((0.248 * 0.619, 0.456 * 0.765), rel=1e-12)
+    slopes = {(s.sentence.label, s.bound, s.end): s.slope for s in found.sensitivities()}
+    assert slopes == pytest.approx(
+        {
+            ("s4", "lower", "lower"): 0.619,
+            ("s5", "lower", "lower"): 0.248,
+            ("s4", "upper", "upper"): 0.765,
+            ("s5", "upper", "upper"): 0.456,
+        }
+    )
+    for witness, bound in zip(found.witnesses, (found.lower, found.upper), strict=True):
+        joint = witness.joint()
+        assert conditional(network, joint, "b and c", "a") == pytest.approx(bound)
+        for each in network.sentences:
+            value = conditional(network, joint, str(each.formula), each.given and str(each.given))
+            assert each.lower * (1 - 1e-9) <= value <= each.upper * (1 + 1e-9)
+
+
+def test_the_last_digits_of_computed_ends_rule_nothing_out():
+    text = f"P(a or b) <= 1 \n P(b | a) = {1 / 3} \n P(!b | a) = {2 / 3}"
+    assert bounds(parse(text), "a").upper == 1
+    written = bounds(parse("P(a) = .3 \n P(a and b) = .1 \n P(a and !b) = .2"), "b", "a")
+    assert written.proved
+    assert written.lower == written.upper == pytest.approx(1 / 3)
 
 
 @RARE
@@ -92,7 +133,7 @@ def test_a_search_that_may_have_stalled_among_rare_ends_does_not_claim_to_have_c
         2.83e-08 <= P(r) <= 4.7e-08 \n 4.55e-08 <= P(r | a) <= 9.42e-08
         .555 <= P(a or b or r) <= .818 \n P(b | r and a) = 0 \n P(r and a and b) = 0
     """)
-    found = bounds(network, "b", "a")
+    found = bounds(network, "b", "a", algorithm="slp")
     assert found.upper > 0.999 or found.status != "converged"
 
 
@@ -115,7 +156,7 @@ def test_a_value_that_makes_the_evidence_very_unlikely_is_still_tried(chance, pr
         P(E | A=x) = {chance} \n P(E | A=y) = .5 \n P(E | A=z) = .3
         P(B | A=x) = .9 \n P(B | A=y) = .5 \n P(B | A=z) = .6
     """)
-    found = bounds(network, "B", "E")
+    found = bounds(network, "B", "E", certify=False)
     assert (found.lower, found.upper) == pytest.approx((0.5, 0.9))
     assert found.proved == proved
 

@@ -68,7 +68,13 @@ def command(
         int | None,
         typer.Option(min=1, help="Local searches for each bound. Default: more while in doubt."),
     ] = None,
-    certify: Annotated[bool, typer.Option("--certify", help="Add proved outer bounds.")] = False,
+    certify: Annotated[
+        bool | None,
+        typer.Option(
+            "--certify/--no-certify",
+            help="Tighten the outer bounds until the time limit, or skip them. Default: one pass.",
+        ),
+    ] = None,
     time_limit: Annotated[
         float, typer.Option(help="Seconds for each query's search, and again for each proof.")
     ] = 10.0,
@@ -95,13 +101,14 @@ def command(
     if most_probable is not None and (query or certify):
         raise CredaxError("--most-probable finds its own query; leave out --query and --certify")
 
+    # A faulty file is refused before the solver's slow import.
+    network = None if cases else load(file, contamination=contamination)
     from credax.cli.cases import solve_cases
     from credax.cli.solutions import assignment_line, solution_record, solution_text
 
-    if cases:
+    if network is None:
         results = solve_cases(file, options)
     else:
-        network = load(file, contamination=contamination)
         evidence = _all_of(given or [])
         if most_probable is not None:
             del options["certify"]
@@ -115,11 +122,11 @@ def command(
     last_message = None
     for name, solution in results:
         if as_json:
-            print(json.dumps(solution_record(name, solution, certify, explain)))
-        elif cases:
-            print(solution_text(f"{name}: ", solution, explain, repeated=False))
+            print(json.dumps(solution_record(name, solution, certify is not False, explain)))
         else:
-            print(solution_text("", solution, explain, repeated=solution.message == last_message))
+            repeated = not cases and solution.message == last_message
+            prefix = f"{name}: " if cases else ""
+            print(solution_text(prefix, solution, explain, repeated, certify=bool(certify)))
         statuses[solution.status] += 1
         last_message = solution.message
     if not statuses:
@@ -138,10 +145,9 @@ def _all_of(formulas: list[str]) -> str:
 def _solve_network(
     file: Path, network: Network, queries: list[str] | None, evidence: str, options: dict[str, Any]
 ) -> Iterator[tuple[Any, "Solution"]]:
-    from credax.solver.api import new_batch
-    from credax.solver.queries import Settings, read_query
+    from credax.solver import QueryBatch, Settings, read_query
 
-    batch = new_batch(Settings(**options))
+    batch = QueryBatch(Settings(**options))
     try:
         # A network past the size limit is refused before any query is solved.
         asked = [read_query(network, query, evidence) for query in queries or network.atoms]
