@@ -16,7 +16,6 @@ from credax.runs.store.schema import Settings
 _ASKED = ("id", "question", "choices", "candidates", "images", "images_sha256")
 _REPLY = ("agent", "text", "round")
 _DECLARED = ("kind", "classes", "answer_at", "answer_pattern", "abstain", "fields")
-_PROMPTED = ("classes", "fields")
 _LABELS = ("gold", "aliases", "group")
 
 
@@ -106,12 +105,18 @@ def _is_relabelled(folder: Folder, line: bytes, record: Mapping[str, Any], numbe
             "Give the same input and agents to resume it, or choose another folder"
         )
     is_generated = folder.candidates.exists() and not record.get("candidates")
-    if is_generated and any(old.get(key) != record.get(key) for key in _PROMPTED):
+    if is_generated and _prompted(old) != _prompted(record):
         raise CredaxError(
-            f"other classes or fields change the prompt, so {folder.path} would ask for every "
-            f"reply again. To read its replies so, run {folder.candidates} into another folder"
+            f"these declared answers change the prompt, so {folder.path} would ask for "
+            f"every reply again. To read its replies, run {folder.candidates} into another folder"
         )
     return any(old.get(key) != record.get(key) for key in _LABELS)
+
+
+def _prompted(record: Mapping[str, Any]) -> list[Any]:
+    """The declarations that a panel's prompt tells of."""
+    told = [record.get(key) for key in ("classes", "fields", "answer_at", "answer_pattern")]
+    return [*told, record.get("kind") == "set"]
 
 
 def _asked(record: Mapping[str, Any]) -> dict[str, Any]:
