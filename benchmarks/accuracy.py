@@ -10,12 +10,12 @@ import numpy as np
 from benchmarks import table
 from benchmarks.pools import (
     HELP,
+    Graded,
     Votes,
     agents_of,
     cross_validated,
     labelled,
     load_pool,
-    picked,
     surveyed,
 )
 from credax.plumbing import statistics
@@ -35,7 +35,9 @@ def row(source: str, folds: int, splits: int) -> dict[str, str]:
         "Majority": votes.vote(),
         "Weighted vote": np.mean(weighted, axis=0),
         "Best agent": votes.best_agent(votes.right.mean(axis=0)),
-        "credax, no labels": picked(examples, surveyed(Calibration.default(), examples))[2],
+        "credax, no labels": Graded.of(examples, surveyed(Calibration.default(), examples)).picks[
+            2
+        ],
         "credax, fitted": np.mean(fitted, axis=0),
     }
     better = max(credits["Majority"], credits["Weighted vote"], key=np.mean)

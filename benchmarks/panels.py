@@ -1,8 +1,7 @@
 """Random panels drawn from the pools: those that the prior is fitted on, and those that test it.
 
 The prior sees even-numbered questions alone. Its panels are of several sorts, so that it suits
-several uses: plain ones, final answers without reasoning, many samples, debates, and
-agents who mostly guess.
+several uses: plain ones, many samples, and debates.
 """
 
 import pickle
@@ -11,18 +10,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from string import ascii_uppercase
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from benchmarks.pools import agents_of, labelled, with_agents
-from credax.claims import Candidate
 from credax.inputs import Question, read_questions
 from credax.runs import chain
 from credax.selection import Case
 from credax.selection.calibration.fit import Example
-from credax.selection.evidence.survey import Ballot, Survey
+from credax.selection.evidence.ballot import Ballot
 
 TASKS = ("gsm8k", "math", "crux", "mmlupro")
 TEST_SIZES = (3, 4, 5, 6, 7, 8)
@@ -30,10 +27,9 @@ SAMPLED = "samples_gpqa"
 
 _PRIOR_SEED, _TEST_SEED = 0, 1
 _MOST_QUESTIONS = 360
-_PANELS_A_TASK, _LABELS_A_PANEL = 48, 32
-_GUESSING_PANELS = 8
+_PANELS_A_TASK, _LABELS_A_PANEL = 36, 32
 _SIZES = (1, 2, 2, 3, 3, 3, 4, 4, 5, 5, 6, 7, 8, 10)
-_SORTS = ("plain",) * 7 + ("bare", "bare", "samples", "debate", "debate")
+_SORTS = ("plain",) * 7 + ("samples", "debate", "debate")
 _SURVEYED = (0, 0, 20, 60, 300, 300, 300, 300, 300, 300, 300)
 
 
@@ -76,17 +72,12 @@ class Task:
         sizes = TEST_SIZES[:: 1 + tuning]
         return [rng.choice(self.agents, size, replace=False).tolist() for size in sizes]
 
-    def sampled_models(self, fitted: bool) -> list[str]:
-        """Every other model is for the prior, and the rest test it."""
-        return self.agents[0 if fitted else 1 :: 2]
-
 
 class Panel(NamedTuple):
-    """Labelled questions with one panel's replies, and what a run would know of that panel."""
+    """Labelled questions with one panel's replies, and the ballots that a run would survey."""
 
-    task: str
     questions: list[Question]
-    survey: Survey | None
+    ballots: list[Ballot]
 
 
 class Trial(NamedTuple):
@@ -128,47 +119,19 @@ def cached(folder: Path | None, name: str, make: Callable[[Any], Any], argument:
 def prior_panels(task: Task) -> Iterator[Panel]:
     """Panels for the prior's fit. None is one of the task's test panels."""
     rng = np.random.default_rng([_PRIOR_SEED, *task.name.encode()])
-    count = _PANELS_A_TASK // 3 if task.name == SAMPLED else _PANELS_A_TASK
-    for number in range(count):
-        order = rng.permutation(len(task.even))
+    for number in range(_PANELS_A_TASK):
+        order, sort = rng.permutation(len(task.even)), _SORTS[number % len(_SORTS)]
         questions = [task.even_answered[index] for index in order[: max(_SURVEYED)]]
-        if task.name == SAMPLED:
-            models = rng.choice(task.sampled_models(True), rng.choice([1, 1, 2, 3]), replace=False)
-            samples = int(rng.choice([1, 3, 5, 8, 16, 40] if len(models) < 3 else [1, 3, 8]))
-            questions = [some_samples(question, models, samples, rng) for question in questions]
-            sort = "plain"
-        else:
-            sort = _SORTS[number % len(_SORTS)]
-            questions = with_agents(questions, _draw_agents(task, sort, rng))
+        questions = with_agents(questions, _draw_agents(task, sort, rng))
         if sort == "samples":
             questions = list(map(_as_one_agent, questions))
-        survey = Survey.of(map(_ballot, questions[: rng.choice(_SURVEYED)]))
+        ballots = list(map(_ballot, questions[: rng.choice(_SURVEYED)]))
 
         questions = questions[:_LABELS_A_PANEL]
-        if sort == "bare":
-            questions = list(map(_bare, questions))
         if sort == "debate":
             rounds, copying = int(rng.choice([2, 3])), rng.uniform(0.3, 0.9)
             questions = [debated(question, rounds, copying, rng) for question in questions]
-        yield Panel(task.name, questions, survey)
-    if task.questions[0].choices:
-        yield from (_guessers(task, rng) for _ in range(_GUESSING_PANELS))
-
-
-def _guessers(task: Task, rng: np.random.Generator) -> Panel:
-    """A panel most of whose answers are replaced by random options, as no pool is that poor."""
-    agents = task.sampled_models(True) if task.name == SAMPLED else task.agents
-    agents = rng.choice(agents, rng.choice([2, 3]), replace=False).tolist()
-    guessing, questions = rng.uniform(0.6, 1.0), []
-    for index in rng.permutation(len(task.even))[: max(_SURVEYED)]:
-        question = some_samples(task.even_answered[index], agents, 1, rng)
-        letters = list(ascii_uppercase[: len(question.choices or ())])
-        replies = [
-            replace(reply, answer=str(rng.choice(letters))) if rng.random() < guessing else reply
-            for reply in question.candidates
-        ]
-        questions.append(replace(question, candidates=tuple(replies)))
-    return Panel(task.name, questions[:_LABELS_A_PANEL], Survey.of(map(_ballot, questions)))
+        yield Panel(questions, ballots)
 
 
 def some_samples(
@@ -213,13 +176,6 @@ def _as_one_agent(question: Question) -> Question:
     return replace(question, candidates=tuple(replace(c, agent="one") for c in question.candidates))
 
 
-def _bare(question: Question) -> Question:
-    replies = [
-        Candidate(c.agent, f"{c.answer or ''}", answer=c.answer) for c in question.candidates
-    ]
-    return replace(question, candidates=tuple(replies))
-
-
 def _ballot(question: Question) -> Ballot:
     answers = [candidate.answer for candidate in question.candidates]
-    return Ballot.of(question.candidates, answers, len(question.choices or ()))
+    return Ballot.of(question.candidates, answers, len(question.choices or ()), {})

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from credax.selection.evidence.survey import Survey
 
 HELP = "a pool or a run folder; POOL:3 keeps a pool's first three agents"
 
+Row = dict[str, str]
+
 
 def agents_of(questions: Iterable[Question]) -> list[str]:
     return list(dict.fromkeys(c.agent for question in questions for c in question.candidates))
@@ -27,7 +30,7 @@ def with_agents(questions: Iterable[Question], agents: Collection[str]) -> list[
 
 
 def labelled(questions: Sequence[Question], cases: Sequence[Case] | None = None) -> list[Example]:
-    """The questions that have a readable answer, compiled for any calibration with doubt."""
+    """The questions that have a readable answer, compiled for any calibration."""
     cases = cases or [chain.read_case(question) for question in questions]
     right = [
         list(filter(question.is_right, case.graph.answers))
@@ -55,21 +58,55 @@ def load_pool(source: str) -> tuple[str, list[Question], list[Case]]:
     return name + (f", first {first}" if first else ""), questions, cases
 
 
-def picked(tested: Sequence[Example], calibration: Calibration) -> np.ndarray:
-    """Three rows: each pick's lower bound, its upper bound, and whether it is right."""
-    pairs = zip(decide_examples(tested, calibration), tested, strict=True)
-    return np.array([(d.lower, d.upper, example.is_right(d.answer)) for d, example in pairs]).T
+class Graded(NamedTuple):
+    """For the picks, and for all the answers: rows of lower bounds, upper bounds and grades."""
+
+    picks: np.ndarray
+    answers: np.ndarray
+    texts: np.ndarray
+
+    @classmethod
+    def of(cls, tested: Sequence[Example], calibration: Calibration) -> "Graded":
+        pairs = list(zip(decide_examples(tested, calibration), tested, strict=True))
+        picks = [(d.lower, d.upper, example.is_right(d.answer)) for d, example in pairs]
+        answers = [(a, example.is_right(a.answer)) for d, example in pairs for a in d.answers]
+        rows = np.array([(a.lower, a.upper, right) for a, right in answers], float).T
+        return cls(np.array(picks).T, rows, np.array([a.answer for a, _ in answers]))
+
+    @property
+    def accuracy(self) -> float:
+        return float(self.picks[2].mean())
+
+
+def holding(panels: Sequence[Graded]) -> Row:
+    """The shares of the panels' bands and thirds that hold, and the picks' mean width."""
+    bands = [band.holds for each in panels for band in statistics.bands(*each.answers)]
+    thirds = [third.holds for each in panels for third in statistics.thirds(*each.picks)]
+    width = np.mean([(each.picks[1] - each.picks[0]).mean() for each in panels])
+    return {
+        "Bands that hold": f"{np.mean(bands):.0%}" if bands else "-",
+        "Thirds that hold": f"{np.mean(thirds):.0%}",
+        "Width": f"{width:.2f}",
+    }
+
+
+def gain(differences: Sequence[float]) -> str:
+    """The mean over the panels, in points, with its standard error."""
+    mean = f"{100 * np.mean(differences):+.1f}"
+    if len(differences) == 1:
+        return mean
+    return f"{mean} ± {100 * np.std(differences, ddof=1) / len(differences) ** 0.5:.1f}"
 
 
 def cross_validated(questions: Sequence[Example], fold_of: np.ndarray) -> np.ndarray:
-    """As `picked`, with each fold decided by a fit on the labels of the others."""
+    """As `Graded.picks`, with each fold decided by a fit on the labels of the others."""
     picks = np.zeros((3, len(questions)))
     for fold in np.unique(fold_of):
         tested = list(compress(questions, fold_of == fold))
         fitted = list(compress(questions, fold_of != fold))
         unlabelled = [example.ballot for example in tested]
         calibration = fit_examples(fitted, Calibration.default(), unlabelled=unlabelled)
-        picks[:, fold_of == fold] = picked(tested, calibration)
+        picks[:, fold_of == fold] = Graded.of(tested, calibration).picks
     return picks
 
 

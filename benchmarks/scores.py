@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks import table
-from benchmarks.pools import cross_validated, labelled, load_pool, picked, surveyed
+from benchmarks.pools import Graded, cross_validated, labelled, load_pool, surveyed
 from credax.claims import Candidate
 from credax.inputs import Question
 from credax.selection import Calibration, Case
@@ -45,7 +45,7 @@ def report(source: str) -> None:
     for variant, change in VARIANTS.items():
         changed = [replace(case, candidates=tuple(map(change, case.candidates))) for case in cases]
         examples = labelled(questions, changed)
-        unfitted = picked(examples, surveyed(Calibration.default(), examples))[2]
+        unfitted = Graded.of(examples, surveyed(Calibration.default(), examples)).picks[2]
         fitted = cross_validated(examples, np.arange(len(examples)) % 2)[2]
         cells = (f"{100 * right.sum() / len(questions):.1f}" for right in (unfitted, fitted))
         table.row(variant, *cells)

@@ -7,7 +7,6 @@ majority, with ties sharing the credit.
 import argparse
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,13 +15,12 @@ from matplotlib.figure import Figure
 from scipy.special import betainc
 
 from benchmarks import table
-from benchmarks.bounds import holding, with_labels
+from benchmarks.bounds import with_labels
 from benchmarks.panels import SAMPLED, TASKS, Task, some_samples, trials
-from benchmarks.pools import labelled, picked
+from benchmarks.pools import Graded, holding, labelled
 from credax.inputs import Question
 from credax.runs import chain
 from credax.selection import Calibration
-from credax.selection.stopping import Stopping
 
 SAMPLES, ORDERS = 40, 2
 MARGINS = (0.5, 1.0, 2.0)
@@ -36,19 +34,16 @@ class Point(NamedTuple):
 
     calls: float
     accuracy: float
-    picks: np.ndarray | None = None
+    picks: Graded | None = None
 
 
 def stopped(questions: Sequence[Question], calibration: Calibration, margin: float) -> Point:
     """What `credax run --stop-margin` gives on these questions."""
-    stopping = Stopping(calibration, margin)
-    if calibration.learns:
-        first = (chain.first_wave(question, stopping) for question in questions)
-        calibration = replace(calibration, survey=chain.survey(first, len(questions)))
-    heard = [chain.only(question, chain.replay(question, stopping)) for question in questions]
-    picks = picked(labelled(heard), calibration)
+    calibration, stopping = chain.learnt(questions, calibration, margin, learn=True)
+    heard = [chain.only(q, chain.replay(q, stopping.at(at))) for at, q in enumerate(questions)]
+    picks = Graded.of(labelled(heard), calibration)
     calls = np.mean([len(question.candidates) for question in heard])
-    return Point(float(calls), picks[2].sum() / len(questions), picks)
+    return Point(float(calls), picks.picks[2].sum() / len(questions), picks)
 
 
 def beta_rule(answers: Sequence[str | None], threshold: float) -> int:
@@ -102,20 +97,21 @@ def plot(points: dict[tuple[str, float], list[Point]], path: Path) -> None:
 
 
 def on_panels(pools: Path, cache: Path | None) -> None:
-    """Print what stopping saves and loses on the larger test panels, fitted on 350 labels."""
-    shares, losses, picks = [], [], []
-    for name in TASKS:
-        for trial in trials(Task(pools, name), False, cache):
-            if len(trial.agents) >= LARGE_PANEL:
-                calibration = with_labels(trial, 350)
-                point = stopped(trial.questions, calibration, 1.0)
-                whole = picked(trial.tested, calibration)[2].sum() / len(trial.questions)
-                shares.append(point.calls / len(trial.agents))
-                losses.append(100 * (whole - point.accuracy))
-                picks.append(point.picks)
-    row = {"Fitted panels": str(len(picks)), "Calls": f"{np.mean(shares):.0%}"}
-    row |= {"Points lost": f"{np.mean(losses):.2f}", **holding(picks)}
-    table.print_rows("The larger panels.", [row])
+    """Print what stopping saves and loses on the larger test panels."""
+    panels = [trial for name in TASKS for trial in trials(Task(pools, name), False, cache)]
+    rows = []
+    for labels in (0, 350):
+        shares, losses, picks = [], [], []
+        for trial in (trial for trial in panels if len(trial.agents) >= LARGE_PANEL):
+            calibration = with_labels(trial, labels)
+            point = stopped(trial.questions, calibration if labels else Calibration.default(), 1.0)
+            whole = Graded.of(trial.tested, calibration).picks[2].sum() / len(trial.questions)
+            shares.append(point.calls / len(trial.agents))
+            losses.append(100 * (whole - point.accuracy))
+            picks.append(point.picks)
+        row = {"Labels": str(labels), "Calls": f"{np.mean(shares):.0%}"}
+        rows.append(row | {"Points lost": f"{np.mean(losses):.2f}", **holding(picks)})
+    table.print_rows("The larger panels.", rows)
 
 
 def main() -> None:
@@ -126,12 +122,10 @@ def main() -> None:
     args = parser.parse_args()
 
     points = on_samples(args.pools)
-    table.header(
-        "Samples of one model.", "Rule", "Calls", "Accuracy %", "Thirds that hold", "Width"
-    )
+    table.header("Samples of one model.", "Rule", "Calls", "Accuracy %", "Bands", "Thirds", "Width")
     for (rule, setting), each in points.items():
         calls, accuracy = np.mean([(point.calls, point.accuracy) for point in each], axis=0)
-        held = holding([point.picks for point in each]).values() if rule == "credax" else ("", "")
+        held = holding([point.picks for point in each]).values() if rule == "credax" else [""] * 3
         table.row(f"{rule}, {setting}", f"{calls:.1f}", f"{100 * accuracy:.1f}", *held)
     if args.plot:
         plot(points, args.plot)

@@ -6,6 +6,7 @@ question → the replies heard → case → (survey of many questions) → decis
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from credax.claims import build_graph
 from credax.errors import CredaxError
@@ -13,10 +14,11 @@ from credax.inputs import Question
 from credax.lm import Failure
 from credax.runs.store.jsonl import digest
 from credax.selection import Calibration, Case, Decision, Options, decide
-from credax.selection.evidence.survey import Ballot, Survey
-from credax.selection.stopping import Stopping, Vote
+from credax.selection.evidence.ballot import Ballot, class_names
+from credax.selection.evidence.survey import Survey
+from credax.selection.stopping import Stopping, Vote, warm_up_for
 
-SURVEYED = 1000
+SURVEYED = 2000
 """About how many questions a survey reads. More would cost time and tell little more."""
 
 
@@ -74,6 +76,7 @@ def replay(question: Question, stopping: Stopping) -> tuple[int, ...] | None:
 
 def _in_order(question: Question, round: int, stopping: Stopping) -> list[int]:
     positions = [at for at, candidate in enumerate(question.candidates) if candidate.round == round]
+    positions.sort(key=lambda at: question.candidates[at].agent)
     order = stopping.order([question.candidates[at].agent for at in positions])
     return [positions[index] for index in order]
 
@@ -93,20 +96,47 @@ def first_wave(question: Question, stopping: Stopping, size: int | None = None) 
 
 def ballot(question: Question) -> Ballot:
     """The question's part in a survey, which needs its answers and no claims."""
-    answers = [answer for _, answer in votes(question)]
-    return Ballot.of(question.candidates, answers, len(question.choices or ()))
+    answers, shape = [found.answer for found in question.found], _possible_answers(question)
+    classes = class_names(shape["choices"], shape["classes"])
+    return Ballot.of(question.candidates, answers, shape["options"], classes)
+
+
+def _possible_answers(question: Question) -> dict[str, Any]:
+    """The fields of a `Case` that tell of them. A set of options is an open answer."""
+    is_open = question.kind == "set"
+    choices, classes = (
+        () if is_open else tuple(each or ()) for each in (question.choices, question.classes)
+    )
+    return {"choices": choices, "classes": classes, "options": len(choices or classes)}
 
 
 def survey(questions: Iterable[Question], count: int) -> Survey | None:
-    """The survey of `count` questions, or of a sample that depends on their text alone."""
-    ballots = []
+    """The survey of `count` questions, or of a sample that their replies play no part in."""
+    ballots, seen = [], set()
     for question in questions:
-        texts = [question.question, *(candidate.text for candidate in question.candidates)]
-        if count <= SURVEYED or int(digest(texts), 16) % count < SURVEYED:
+        # An id may be a mere position, so it only tells apart questions with the same text.
+        text = digest(question.question)
+        lot = int(digest(question.id) if text in seen else text, 16) % max(count, 1)
+        seen.add(text)
+        if lot < SURVEYED:
             # A question past a limit fails when its turn comes to be decided.
             with suppress(CredaxError):
                 ballots.append(ballot(question))
     return Survey.of(ballots)
+
+
+def learnt(
+    questions: Sequence[Question], calibration: Calibration, margin: float | None, learn: bool
+) -> tuple[Calibration, Stopping | None]:
+    """The calibration with what it learns from recorded replies, and any rule for stopping."""
+    learns = learn and calibration.learns
+    warm_up = warm_up_for(len(questions)) if learns else 0
+    if learns and margin is not None:
+        rule = Stopping(calibration, margin, warm_up=warm_up).at(0)
+        questions = [first_wave(question, rule) for question in questions[:warm_up]]
+    if learns:
+        calibration = replace(calibration, survey=survey(questions, len(questions)))
+    return calibration, None if margin is None else Stopping(calibration, margin, warm_up=warm_up)
 
 
 def read_case(
@@ -115,17 +145,20 @@ def read_case(
     extractions: Sequence[str | None] | None = None,
 ) -> Case:
     """The claim graph of the replies at the positions `heard`, or of all. It has no scores yet."""
-    candidates = only(question, heard).candidates
+    asked = only(question, heard)
     graph = build_graph(
-        question.question, question.choices, candidates, form=question.form, extractions=extractions
+        asked.question,
+        asked.choices,
+        asked.candidates,
+        answers=asked.found,
+        extractions=extractions,
     )
     return Case(
         id=question.id,
         question=question.question,
         graph=graph,
-        candidates=candidates,
-        options=len(question.choices or ()),
-        classes=question.classes,
+        candidates=asked.candidates,
+        **_possible_answers(question),
         heard=None if heard is None else tuple(heard),
     )
 

@@ -10,25 +10,20 @@ import numpy as np
 
 from credax.selection.calibration.parameters import Calibration
 from credax.selection.case import Case
-from credax.selection.decision import SOLVED, AnswerInterval, Decision, pick
+from credax.selection.decision import SOLVED, TIE, AnswerInterval, Decision, pick
+from credax.selection.evidence.survey import Survey
 from credax.selection.network.answer_bounds import AnswerBounds
 from credax.selection.network.method import Prepared, prepare
 from credax.selection.network.pairwise import pairwise_bounds, prepare_pairwise
-from credax.selection.notices import give_notices
 from credax.selection.options import Options
 from credax.solver import Bounds
 
 
 def decide(
-    cases: Sequence[Case],
-    calibration: Calibration,
-    options: Options | None = None,
-    told: set[str] | None = None,
+    cases: Sequence[Case], calibration: Calibration, options: Options | None = None
 ) -> list[Decision]:
-    """Decide `cases` in one batch. Pass the same `told` with each batch to get each notice once."""
+    """Decide `cases` in one batch."""
     options = options or Options()
-    if told is not None:
-        give_notices(cases, calibration, options, told)
     calibration = options.applied_to(calibration)
     answered = [case for case in cases if case.graph.answers]
     if not answered:
@@ -41,52 +36,62 @@ def decide(
         found = picks(questions, AnswerBounds(questions, calibration)(calibration), calibration)
     picked = iter(found)
     return [
-        _with_candidates(next(picked) if case.graph.answers else _unanswered(case), case)
+        next(picked)
+        if case.graph.answers
+        else Decision.without_pick(case.id, "no_answer", **_heard(case))
         for case in cases
     ]
-
-
-def _with_candidates(decision: Decision, case: Case) -> Decision:
-    """Add which candidates were heard, and which of them give each answer."""
-    readings = case.graph.readings
-    givers = defaultdict(list)
-    for position, reading in zip(case.heard or range(len(readings)), readings, strict=True):
-        givers[reading.answer].append(position)
-    answers = tuple(AnswerInterval(*each, givers[each.answer]) for each in decision.answers)
-    return replace(decision, answers=answers, used=len(readings), heard=case.heard or ())
-
-
-def _unanswered(case: Case) -> Decision:
-    return Decision.without_pick(case.id, "no_answer")
 
 
 def picks(
     questions: Sequence[Prepared], bounds: Bounds, calibration: Calibration
 ) -> list[Decision]:
     """The decisions that follow from `bounds`, which has the questions' answers end to end."""
-    lowers, uppers = _rounded(bounds.lower), _rounded(bounds.upper)
-    statuses, beta = bounds.status.tolist(), float(np.asarray(calibration.beta))
-    decisions, first = [], 0
+    ends = zip(_rounded(bounds.lower), _rounded(bounds.upper), bounds.status.tolist(), strict=True)
+    beta, decisions = float(np.asarray(calibration.beta)), []
     for question in questions:
-        answers = question.evidence.graph.answers
-        own = slice(first, first + len(answers))
-        first = own.stop
-        faults = [status for status in statuses[own] if status not in SOLVED]
-        is_point = calibration.doubt is None and not question.evidence.candidates.has_spread
-        decisions.append(
-            pick(
-                id=question.id,
-                answers=list(map(AnswerInterval, answers, lowers[own], uppers[own])),
-                status=faults[0] if faults else statuses[own.start],
-                beta=beta,
-                review=calibration.review,
-                method=question.method,
-                notes=question.notes + (("point",) if is_point else ()),
-                pruned=question.pruned,
-            )
+        case = question.evidence.case
+        readings, givers = case.graph.readings, defaultdict(list)
+        for position, reading in zip(case.heard or range(len(readings)), readings, strict=True):
+            givers[reading.answer].append(position)
+        own = [(answer, *next(ends)) for answer in case.graph.answers]
+        faults = [status for *_, status in own if status not in SOLVED]
+        decision = pick(
+            id=question.id,
+            answers=[AnswerInterval(a, low, high, tuple(givers[a])) for a, low, high, _ in own],
+            status=faults[0] if faults else own[0][-1],
+            beta=beta,
+            review=calibration.review,
+            method=question.method,
+            notes=question.notes,
+            pruned=question.pruned,
+            **_heard(case),
         )
+        if None in givers and _unread_could_overturn(decision.answer, case, calibration):
+            decision = replace(decision, review=True, reasons=(*decision.reasons, "unread"))
+        decisions.append(decision)
     return decisions
 
 
+def _heard(case: Case) -> dict[str, Any]:
+    return {"used": len(case.graph.readings), "heard": case.heard or ()}
+
+
+def _unread_could_overturn(picked: str | None, case: Case, calibration: Calibration) -> bool:
+    """Whether the unread replies, all behind one rival, would weigh as much as the pick's lead."""
+    readings, unread = case.graph.readings, 0.0
+    support: dict[str | None, float] = defaultdict(float)
+    for reading, counts in zip(
+        readings, (calibration.survey or Survey()).counted(readings), strict=True
+    ):
+        weight = counts * math.exp(calibration.trust(reading.agent))
+        if reading.answer is not None:
+            support[reading.answer] += weight
+        elif reading.source == "unread":
+            unread += weight
+    lead = support.pop(picked, 0.0) - max(support.values(), default=0.0)
+    return picked is not None and unread > 0 and unread >= lead - TIE
+
+
 def _rounded(ends: Any) -> list[float | None]:
-    return [None if math.isnan(end) else round(end, 6) for end in np.asarray(ends).tolist()]
+    return [None if math.isnan(end) else end for end in np.asarray(ends, float).round(6).tolist()]

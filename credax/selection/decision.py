@@ -1,8 +1,8 @@
 """The pick among a question's answers, and the reasons to have a person look at it."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple, Self, TypeVar
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
 
 from jaxtyping import Array
 
@@ -18,33 +18,16 @@ SOLVED = ("converged", "approximate")
 """The solver's statuses that give no reason for a review."""
 
 
-class _Interval(NamedTuple):
+class AnswerInterval(NamedTuple):
+    """The bounds on the probability that one answer is right; None where none was found.
+
+    `candidates` are the positions, from 0, of the question's candidates that give this answer.
+    """
+
     answer: str
     lower: float | None
     upper: float | None
-
-
-class AnswerInterval(_Interval):
-    """The bounds on the probability that one answer is right; None where none was found.
-
-    It unpacks as `answer, lower, upper`. `candidates` are the positions, from 0, of the question's
-    candidates that give this answer.
-    """
-
     candidates: tuple[int, ...] = ()
-
-    def __new__(
-        cls, answer: str, lower: float | None, upper: float | None, candidates: Iterable[int] = ()
-    ) -> Self:
-        interval = super().__new__(cls, answer, lower, upper)
-        interval.candidates = tuple(candidates)
-        return interval
-
-    def __repr__(self) -> str:
-        return f"{super().__repr__().removesuffix(')')}, candidates={self.candidates})"
-
-    def to_json(self) -> dict[str, Any]:
-        return {**self._asdict(), "candidates": list(self.candidates)}
 
 
 class RemovedEdge(NamedTuple):
@@ -104,9 +87,9 @@ class Decision(Displayed):
 
     def to_json(self) -> dict[str, Any]:
         """The line's content. The fields that few lines have are left out when empty."""
-        line = asdict(self) | {
+        line = vars(self) | {
             "reasons": list(self.reasons),
-            "answers": [answer.to_json() for answer in self.answers],
+            "answers": [a._asdict() | {"candidates": list(a.candidates)} for a in self.answers],
             "notes": list(self.notes),
             "pruned": [edge._asdict() for edge in self.pruned],
             "heard": list(self.heard),
@@ -119,7 +102,10 @@ class Decision(Displayed):
         """The inverse of `to_json`."""
         sequences = {
             "reasons": tuple(line["reasons"]),
-            "answers": tuple(AnswerInterval(**answer) for answer in line["answers"]),
+            "answers": tuple(
+                AnswerInterval(**answer | {"candidates": tuple(answer.get("candidates", ()))})
+                for answer in line["answers"]
+            ),
             "notes": tuple(line.get("notes", ())),
             "pruned": tuple(RemovedEdge(**edge) for edge in line.get("pruned", ())),
             "heard": tuple(line.get("heard", ())),
@@ -146,8 +132,15 @@ def pick(
     review: Review,
     **rest: Any,
 ) -> Decision:
-    """Take the most confident answer, the earliest among equals. `rest` are further fields."""
-    bounded = [(a, low, high) for a, low, high in answers if low is not None and high is not None]
+    """Take the most confident answer. `rest` are further fields.
+
+    Among equals it is the one that most replies give, and then the first in alphabetical order.
+    """
+    bounded = [
+        (answer, lower, upper)
+        for answer, lower, upper, _ in sorted(answers, key=lambda a: (-len(a.candidates), a.answer))
+        if lower is not None and upper is not None
+    ]
     fields = {"status": status, "answers": tuple(answers), **rest}
     if len(bounded) < len(answers):
         return Decision.without_pick(id, status, **fields)

@@ -1,26 +1,21 @@
 """Many questions' evidence as arrays, in which a calibration's numbers are known by position."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
+from scipy.sparse import csr_array
 
 from credax.claims.graph import ClaimGraph
-from credax.selection.calibration.parameters import (
-    STRENGTHS,
-    UNSEEN_AGENT_DOUBT,
-    Calibration,
-    Doubt,
-    Sigmoid,
-)
+from credax.selection.calibration.parameters import STRENGTHS, UNSEEN_DOUBT, Calibration, Sigmoid
 from credax.selection.case import Case
-from credax.selection.evidence.judges import SCORE, Column, Judged, kind_of
-from credax.selection.evidence.judges import judge as hear_judges
-from credax.selection.evidence.survey import Scale, Survey
-from credax.selection.evidence.traits import none_ceiling, traits
+from credax.selection.evidence.judges import AGENT, SCORE, Column, Scale, kind_of, scored
+from credax.selection.evidence.survey import Survey
+from credax.selection.evidence.terms import Terms, Views, add_agreement, add_habits
+from credax.selection.evidence.traits import Heard, Replies, traits
 from credax.selection.network.noisy_or import (
     CANDIDATE,
     CLAIM,
@@ -30,83 +25,94 @@ from credax.selection.network.noisy_or import (
     wire,
     with_stand_ins,
 )
-from credax.solver.device.padding import round_up
 
-ZERO, ONE, FIRST_NUMBER = 0, 1, 2
-"""Places in the vector of numbers: two constants, and then the leaves of the calibration."""
+CLASS = NONE + 1
+"""The kind of item that comes after those of `Wiring`."""
 
-# Columns are padded to a multiple of this, so that panels of like size share compiled code.
-_COLUMNS = 8
+ZERO, FIRST_NUMBER = 0, 1
+"""Places in the vector of numbers: a zero, and then the leaves of the calibration."""
+
+_LEAST_PADDED, _TERMS_AN_ITEM = 4096, 4
+_UNSURVEYED = Survey()
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
     """All that one question's intervals depend on, besides the calibration.
 
-    A `survey` replaces the calibration's, so that one fit can take questions of many panels.
+    `scores` has, by judge, those of the candidates and those of the claims. A `survey` replaces
+    the calibration's, so that one fit can take questions of many panels.
     """
 
-    graph: ClaimGraph
-    options: int
-    candidates: Judged
-    claims: Judged
+    case: Case
+    scores: tuple[Mapping[str, Column], Mapping[str, Column]]
     wiring: Wiring
     survey: Survey | None = None
+
+    @property
+    def graph(self) -> ClaimGraph:
+        return self.case.graph
 
 
 def gather_evidence(case: Case, calibration: Calibration) -> Evidence:
     """Wire a question's graph and collect what its judges say. No number of it is read."""
-    graph, doubting = with_stand_ins(case.graph), calibration.doubt is not None
-    candidates, claims = hear_judges(graph, case.scores, case.candidates, calibration.per, doubting)
-    return Evidence(graph, case.options, candidates, claims, wire(graph, with_none=doubting))
+    graph = with_stand_ins(case.graph)
+    scores = scored(graph, case.scores, case.candidates, calibration.per)
+    return Evidence(replace(case, graph=graph), scores, wire(graph, with_none=True))
 
 
 class Items(NamedTuple):
-    """Candidates, claims or the answers "none of these". Each `_at` holds places of numbers.
+    """Whatever has an interval, kind after kind.
 
-    `shares` is one over the count of a question's judges of that kind, and 0 for no view.
-    `variance` is the doubt about the sum of an item's weighted features and scores. `repeats`
-    counts the other answers by a candidate's agent, and no centre lies above its `ceiling`.
+    `repeats` counts the other answers by a candidate's agent, and no centre lies above its
+    `ceiling`. A candidate backs its `outcome`, and a class tilts it, each with its `share`.
     """
 
-    features: Float[np.ndarray, "items features"]
-    weights_at: Int[np.ndarray, " features"]
-    scores: Float[np.ndarray, "items judges"]
-    shares: Float[np.ndarray, "items judges"]
-    slopes_at: Int[np.ndarray, "items judges"]
-    authors: Float[np.ndarray, "items agents"]
-    reliability_at: Int[np.ndarray, " agents"]
-    trust_at: Int[np.ndarray, ""]
+    kind: Int[np.ndarray, " items"]
+    question: Int[np.ndarray, " items"]
     variance: Float[np.ndarray, " items"]
     repeats: Float[np.ndarray, " items"]
-    repeat_at: Int[np.ndarray, ""]
     ceiling: Float[np.ndarray, " items"]
+    outcome: Int[np.ndarray, " items"]
+    share: Float[np.ndarray, " items"]
 
 
-_SHARED = ("weights_at", "reliability_at", "trust_at", "repeat_at")
-ITEM_AXES = Items._make(None if name in _SHARED else 0 for name in Items._fields)
-"""The axis along which each field runs over the items, for `jax.vmap`."""
+class Products(NamedTuple):
+    """Each `item` gets `value` times the number at `place`."""
+
+    item: Int[np.ndarray, " terms"]
+    place: Int[np.ndarray, " terms"]
+    value: Float[np.ndarray, " terms"]
+
+
+class Outcomes(NamedTuple):
+    """Each question's answers and then its "none of these"."""
+
+    question: Int[np.ndarray, " outcomes"]
+    slot: Int[np.ndarray, " outcomes"]
+    is_answer: Bool[np.ndarray, " outcomes"]
+    is_none: Bool[np.ndarray, " outcomes"]
+    options: Int[np.ndarray, " outcomes"]
 
 
 class Inputs(NamedTuple):
     """The questions one after another, padded so that batches of like size share compiled code.
 
-    `none` is left out for a calibration without doubt. The last three fields are the terms of
-    `Wiring`.
+    `terms` sum to the items' centres. `views` are the judges' terms among them, whose scores are
+    weighted by `view_shares`. `slot`, `item` and `share` are the terms of `Wiring`, and `tail` is
+    the calibration's.
     """
 
-    candidates: Items
-    claims: Items
-    none: Items | None
-    strengths_at: Int[np.ndarray, " strengths"]
+    items: Items
+    terms: Products
+    views: Products
+    view_shares: Float[np.ndarray, " views"]
+    outcomes: Outcomes
     slot: Int[np.ndarray, " terms"]
     item: Int[np.ndarray, " terms"]
     share: Float[np.ndarray, " terms"]
-
-
-def padded_size(size: int) -> int:
-    """The next power of four, and at least 1,024: padding costs far less than compiling."""
-    return round_up(size, least=1024, factor=4)
+    repeat_at: int
+    tail: float
 
 
 def offsets(sizes: Sequence[int]) -> Int[np.ndarray, " n_plus_1"]:
@@ -114,163 +120,173 @@ def offsets(sizes: Sequence[int]) -> Int[np.ndarray, " n_plus_1"]:
     return np.concatenate([[0], np.cumsum(sizes)]).astype(int)
 
 
+def places(calibration: Calibration, names: Iterable[str]) -> Int[np.ndarray, " names"]:
+    """Where these numbers lie in the vector. One that the calibration lacks counts as 0."""
+    at = {name: place for place, name in enumerate(calibration.names(), FIRST_NUMBER)}
+    return np.array([at.get(name, ZERO) for name in names], int)
+
+
+class Layout:
+    """The items of some questions and their named `terms`. `first[kind][question]` is an item."""
+
+    def __init__(self, questions: Sequence[Evidence], calibration: Calibration) -> None:
+        common = calibration.survey or _UNSURVEYED
+        if common.habits and not calibration.habits:
+            common = replace(common, habits=())
+        heard = [Heard.of(question.case, question.survey or common) for question in questions]
+        self.replies = replies = Replies([question.case for question in questions], heard)
+        claims = [claim for question in questions for claim in question.graph.claims]
+        self.counts = np.ones((NONE + 1, len(questions)), int)
+        self.counts[CONSTANT] = len(STRENGTHS)
+        self.counts[CANDIDATE] = [len(question.graph.readings) for question in questions]
+        self.counts[CLAIM] = [len(question.graph.claims) for question in questions]
+        self.first = offsets(self.counts.ravel())[:-1].reshape(self.counts.shape)
+        start = self.first[:, 0]
+
+        self.terms = terms = Terms()
+        constant = np.arange(len(STRENGTHS))
+        names = [f"strengths.{name}" for name in STRENGTHS]
+        terms.add(names, constant, self.first[CONSTANT, :, None] + constant, 1.0)
+        of_candidates, of_none, self.none_ceiling = traits(replies)
+        terms.add_columns("candidate", start[CANDIDATE], of_candidates)
+        terms.add_columns("none", start[NONE], of_none)
+        # That an answer comes without reasoning says nothing where they all do.
+        pairs = zip(replies.readings, of_candidates["bare"].tolist(), strict=True)
+        features = [{} if bare else reading.features for reading, bare in pairs]
+        terms.add_features("candidate", start[CANDIDATE], features, but=of_candidates)
+        authors = [f"reliability.{name}" for name in replies.names]
+        terms.add_each(authors, start[CANDIDATE] + np.arange(len(authors)), 1.0)
+        terms.add(["claim.bias"], 0, start[CLAIM] + np.arange(len(claims)), 1.0)
+        terms.add_features("claim", start[CLAIM], [claim.features for claim in claims], but=())
+        self.classes = add_habits(terms, self.counts.sum(), replies)
+
+
 def encode(questions: Sequence[Evidence], calibration: Calibration) -> Inputs:
     """Lay questions out for `intervals`. All of the calibration is read but its numbers."""
-    encoder = _Encoder(calibration)
-    candidates, none = [question.candidates for question in questions], []
-    if calibration.doubt:
-        for index, question in enumerate(questions):
-            judged, survey = question.candidates, question.survey or calibration.survey
-            own, of_none = traits(question.graph, judged.features, question.options, survey)
-            candidates[index] = Judged(judged.columns, tuple(own))
-            none.append(Judged({}, (of_none,)))
+    layout = Layout(questions, calibration)
+    replies, first = layout.replies, layout.first
+    item, name, value = layout.terms.columns()
+    place = places(calibration, layout.terms.names)[name]
+    views, view_shares = _views(questions, layout, calibration)
+    known = (part[place != ZERO] for part in (item, place, value))
+    terms = Products(*map(np.concatenate, zip(known, views, strict=True)))
 
-    authors = [_authors(question.graph, encoder.agents) for question in questions]
-    candidate_items = encoder.items("candidate", candidates, [pair[0] for pair in authors])
-    repeats = _padded(np.concatenate([_repeats(question.graph) for question in questions]))
-    claims = [question.claims for question in questions]
-    claim_items = encoder.items("claim", claims, [pair[1] for pair in authors])
-    no_authors = [np.zeros((len(none), len(encoder.agents)))]
-    none_items = encoder.items("none", none, no_authors) if none else None
-    if none_items:
-        none_items.ceiling[: len(none)] = [none_ceiling(q.graph, q.options) for q in questions]
+    items = _items(layout)
+    doubted = dict.fromkeys(calibration.doubt.names)
+    unseen = np.array([0.0 if each in doubted else _unseen(each) for each in layout.terms.names])
+    items.variance[:] = np.bincount(item, (value * unseen[name]) ** 2, len(items.kind))
+    # An item's centre is linear in the numbers, x · θ, and so has the variance x Σ x.
+    shape = len(items.kind), FIRST_NUMBER + len(calibration.names())
+    x = csr_array((terms.value, (terms.item, terms.place)), shape)[:, places(calibration, doubted)]
+    items.variance[:] += np.maximum((x * (x @ calibration.doubt.matrix)).sum(axis=1), 0)
 
-    # Terms point into one row of constants, candidates, claims and "none", in that order.
-    first_candidate = len(STRENGTHS)
-    first_claim = first_candidate + len(candidate_items.features)
-    first_none = first_claim + len(claim_items.features)
-    first = np.empty((len(questions), 4), int)
-    first[:, CONSTANT] = 0
-    first[:, CANDIDATE] = first_candidate + offsets([len(q.graph.readings) for q in questions])[:-1]
-    first[:, CLAIM] = first_claim + offsets([len(q.graph.claims) for q in questions])[:-1]
-    first[:, NONE] = first_none + np.arange(len(questions))
     wirings = [question.wiring for question in questions]
+    question = np.repeat(np.arange(len(questions)), [len(wiring.slot) for wiring in wirings])
+    slot, kind, wired, share = (
+        np.concatenate([getattr(wiring, part) for wiring in wirings])
+        for part in ("slot", "kind", "item", "share")
+    )
+    wired = wired + first[kind, question]
     first_slot = offsets([wiring.graph.slots for wiring in wirings])
+    is_copy = (kind == CANDIDATE) & (items.share[wired] == 0)
+    outcomes = _outcomes(replies, first_slot[:-1] + layout.counts[CLAIM])
+    # One size sets the length of every array, so that few programs have to be compiled.
+    longest = max(len(terms.item), _TERMS_AN_ITEM * max(len(items.kind), len(slot)), _LEAST_PADDED)
+    size = 4 ** (((longest - 1).bit_length() + 1) // 2)
+    long, short = partial(_padded, size), partial(_padded, size // _TERMS_AN_ITEM)
     return Inputs(
-        candidates=candidate_items._replace(repeats=repeats),
-        claims=claim_items,
-        none=none_items,
-        strengths_at=np.array([encoder.at[f"strengths.{name}"] for name in STRENGTHS], np.int32),
-        slot=_padded(np.concatenate([w.slot + first_slot[i] for i, w in enumerate(wirings)])),
-        item=_padded(np.concatenate([w.item + first[i, w.kind] for i, w in enumerate(wirings)])),
-        share=_padded(np.concatenate([wiring.share for wiring in wirings])),
+        items=Items(*map(short, items)),
+        terms=Products(*map(long, terms)),
+        views=Products(*map(long, views)),
+        view_shares=long(view_shares),
+        outcomes=Outcomes(*map(short, outcomes)),
+        slot=short(slot + first_slot[question]),
+        item=short(wired),
+        share=short(share * ~is_copy),
+        repeat_at=places(calibration, ["repeat"]).item(),
+        tail=calibration.tail,
     )
 
 
-class _Encoder:
-    def __init__(self, calibration: Calibration) -> None:
-        self._calibration = calibration
-        self.at = {name: FIRST_NUMBER + index for index, name in enumerate(calibration.names())}
-        self.agents = {name: index for index, name in enumerate(sorted(calibration.reliability))}
-
-    def items(self, level: str, questions: Sequence[Judged], authors: list[np.ndarray]) -> Items:
-        """The items of one `level`, which names a sigmoid of the calibration."""
-        sigmoid: Sigmoid = getattr(self._calibration, level)
-        names = sorted(sigmoid.weights)
-        features = [
-            [1.0, *[own.get(name, 0.0) for name in names]]
-            for question in questions
-            for own in question.features
-        ]
-        weights = [f"{level}.bias", *(f"{level}.weights.{name}" for name in names)]
-        scores, shares, slopes_at = self._views(level, sigmoid, questions)
-        # An author's reliability counts in full for a candidate, and by a weight for a claim.
-        trust = ONE if level == "candidate" else self.at.get(f"{level}.weights.reliability", ZERO)
-        padded = _padded(np.array(features).reshape(len(features), len(weights)))
-        items = Items(
-            features=padded,
-            weights_at=self._places(weights),
-            scores=_padded(scores),
-            shares=_padded(shares),
-            slopes_at=_padded(slopes_at),
-            authors=_padded(np.concatenate(authors)),
-            reliability_at=self._places([f"reliability.{agent}" for agent in self.agents]),
-            trust_at=np.array(trust, np.int32),
-            variance=np.zeros(len(padded), np.float32),
-            repeats=np.zeros(len(padded), np.float32),
-            repeat_at=np.array(self.at.get("repeat", ZERO), np.int32),
-            ceiling=np.full(len(padded), np.inf, np.float32),
-        )
-        doubt = self._calibration.doubt
-        if doubt is None or level == "claim":
-            return items
-        variance = self._variance(items, doubt)
-        if level == "candidate":
-            variance += (1 - items.authors.sum(axis=1)) * UNSEEN_AGENT_DOUBT**2
-        return items._replace(variance=variance.astype(np.float32))
-
-    def _views(
-        self, level: str, sigmoid: Sigmoid, questions: Sequence[Judged]
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The standardised scores, their shares, and the places of their slopes."""
-        first = offsets([len(question.features) for question in questions])
-        shape = first[-1], max(len(question.columns) for question in questions)
-        scores, shares, slopes_at = np.full(shape, np.nan), np.zeros(shape), np.zeros(shape, int)
-        for index, question in enumerate(questions):
-            rows = slice(first[index], first[index + 1])
-            of_a_kind = Counter(map(kind_of, question.columns))
-            for column, (judge, raw) in enumerate(question.columns.items()):
-                known_as = judge if judge in sigmoid.slopes else kind_of(judge)
-                scores[rows, column] = _standardised(judge, raw, sigmoid, self._calibration.survey)
-                shares[rows, column] = 1 / of_a_kind[kind_of(judge)]
-                slopes_at[rows, column] = self.at[f"{level}.slopes.{known_as}"]
-        seen = np.isfinite(scores)
-        return np.where(seen, scores, 0.0), shares * seen, slopes_at
-
-    def _variance(self, items: Items, doubt: Doubt) -> Float[np.ndarray, " items"]:
-        """An item's sum is linear in the numbers, x · θ, and so has the variance x Σ x."""
-        rows = np.arange(len(items.features))[:, None]
-        x = np.zeros((len(rows), FIRST_NUMBER + len(self.at)))
-        x[:, items.weights_at] = items.features
-        x[:, items.reliability_at] = items.authors
-        np.add.at(x, (rows, items.slopes_at), items.shares * items.scores)
-        # A user may have taken a number out of the calibration, and its doubt goes with it.
-        x[:, ZERO] = 0
-        doubted = x[:, [self.at.get(name, ZERO) for name in doubt.names]]
-        covariance = np.array(doubt.covariance).reshape(len(doubt.names), len(doubt.names))
-        return np.maximum((doubted @ covariance * doubted).sum(axis=1), 0)
-
-    def _places(self, names: Sequence[str]) -> Int[np.ndarray, " padded"]:
-        places = np.full(_columns(len(names)), ZERO, np.int32)
-        places[: len(names)] = [self.at[name] for name in names]
-        return places
+def _unseen(name: str) -> float:
+    return next((doubt for start, doubt in UNSEEN_DOUBT.items() if name.startswith(start)), 0.0)
 
 
-def _standardised(judge: str, raw: Column, sigmoid: Sigmoid, survey: Survey | None) -> Column:
+def _items(layout: Layout) -> Items:
+    replies, counts, classes = layout.replies, layout.counts, layout.classes
+    kind, question = (index.ravel().repeat(counts.ravel()) for index in np.indices(counts.shape))
+    kind = np.append(kind, np.full(len(classes.question), CLASS))
+    items = Items(
+        kind=kind,
+        question=np.append(question, classes.question),
+        variance=np.zeros(len(kind)),
+        repeats=np.zeros(len(kind)),
+        ceiling=np.full(len(kind), np.inf),
+        outcome=np.zeros(len(kind), int),
+        share=np.zeros(len(kind)),
+    )
+    items.repeats[kind == CANDIDATE] = np.maximum(
+        replies.among(replies.voice, replies.votes) - 1, 0
+    )
+    items.ceiling[kind == NONE] = layout.none_ceiling
+    items.outcome[kind == CANDIDATE] = np.maximum(replies.answer, 0)
+    items.share[kind == CANDIDATE] = replies.votes
+    items.outcome[kind == CLASS] = classes.outcome
+    items.share[kind == CLASS] = 1 / np.bincount(classes.outcome)[classes.outcome]
+    return items
+
+
+def _outcomes(replies: Replies, first_slot: Int[np.ndarray, " questions"]) -> Outcomes:
+    question = np.repeat(np.arange(len(first_slot)), replies.outcomes)
+    position = np.arange(len(question)) - offsets(replies.outcomes)[question]
+    is_none = position == replies.outcomes[question] - 1
+    options = np.array([heard.options for heard in replies.heard])[question]
+    return Outcomes(question, first_slot[question] + position, ~is_none, is_none, options)
+
+
+def _views(
+    questions: Sequence[Evidence], layout: Layout, calibration: Calibration
+) -> tuple[Products, Float[np.ndarray, " views"]]:
+    """The judges' terms, with standardised scores, and the share of each."""
+    sigmoids = {"candidate": calibration.candidate, "claim": calibration.claim}
+    views = [Views([], [], [], []) for _ in sigmoids]
+    firsts = layout.first[[CANDIDATE, CLAIM]].T.tolist()
+    for question, heard, first in zip(questions, layout.replies.heard, firsts, strict=True):
+        add_agreement(question.graph, heard.counted, views, first)
+        for own, sigmoid, columns, start in zip(views, sigmoids.values(), question.scores, first):  # noqa: B905
+            if columns:
+                scores = {
+                    j: _standardised(j, raw, sigmoid, heard.survey) for j, raw in columns.items()
+                }
+                own.add_columns(start, scores)
+
+    parts = []
+    for (level, sigmoid), own in zip(sigmoids.items(), views, strict=True):
+        judges = list({AGENT, *own.judge})
+        names = [f"{level}.slopes.{j if j in sigmoid.slopes else kind_of(j)}" for j in judges]
+        at = dict(zip(judges, places(calibration, names).tolist(), strict=True))
+        place, share = np.array([at[judge] for judge in own.judge], int), np.array(own.share)
+        _, mean, scale = sigmoid.standard(AGENT)
+        score = np.array(own.score, float)
+        score = np.where(place == at[AGENT], (score - (mean or 0)) / scale, score)
+        parts.append((np.array(own.item, int), place, share * score, share))
+    *products, shares = map(np.concatenate, zip(*parts, strict=True))
+    return Products(*products), shares
+
+
+def _standardised(judge: str, raw: Column, sigmoid: Sigmoid, survey: Survey) -> Column:
     """Where the calibration does not know a judge's scale, the question supplies one."""
     seen = raw[np.isfinite(raw)]
     if not len(seen):
         return raw
     if kind_of(judge) == SCORE:
-        known = survey.scales.get(judge) if survey else None
-        return (known or Scale.of(seen)).standardise(raw)
+        return (survey.scales.get(judge) or Scale.of(seen)).standardise(raw)
     _, mean, scale = sigmoid.standard(judge)
     return (raw - (seen.mean() if mean is None else mean)) / scale
 
 
-def _authors(graph: ClaimGraph, agents: Mapping[str, int]) -> tuple[np.ndarray, np.ndarray]:
-    """Each known agent's share in each candidate and claim. Unseen agents count as neutral."""
-    candidates = np.zeros((len(graph.readings), len(agents)))
-    made = np.zeros((len(graph.claims), len(graph.readings)))
-    for index, reading in enumerate(graph.readings):
-        made[[mention.claim for mention in reading.mentions], index] = 1
-        if reading.agent in agents:
-            candidates[index, agents[reading.agent]] = 1
-    return candidates, made @ candidates / np.maximum(made.sum(axis=1, keepdims=True), 1)
-
-
-def _repeats(graph: ClaimGraph) -> Float[np.ndarray, " candidates"]:
-    answers = Counter(reading.agent for reading in graph.readings if reading.answer is not None)
-    return np.array([max(answers[reading.agent] - 1, 0) for reading in graph.readings], float)
-
-
-def _columns(count: int) -> int:
-    return max(1, -(-count // _COLUMNS)) * _COLUMNS
-
-
-def _padded(array: np.ndarray) -> np.ndarray:
-    """A vector or matrix with zeros after it, in 32 bits."""
-    shape = padded_size(len(array)), *map(_columns, array.shape[1:])
-    padded = np.zeros(shape, np.float32 if array.dtype.kind == "f" else np.int32)
-    padded[tuple(map(slice, array.shape))] = array
+def _padded(size: int, array: np.ndarray) -> np.ndarray:
+    """A vector in 32 bits, with zeros after it: they cost far less than compiling."""
+    padded = np.zeros(size, {"f": np.float32, "b": bool}.get(array.dtype.kind, np.int32))
+    padded[: len(array)] = array
     return padded

@@ -39,7 +39,7 @@ class Explanation(Displayed):
     """The graph that was solved. `decision.pruned` has the edges that are missing from `links`.
 
     `influence` is, per claim, the slope of the pick's midpoint in that claim's own interval.
-    `none` bounds the chance that no answer is right, where the network has a node for that.
+    `none` bounds the chance that no answer is right, under noisy-or semantics.
     """
 
     decision: Decision
@@ -145,4 +145,4 @@ def _solve_again(
         for graph, first in zip(graphs, bounds.first_slot, strict=False)
     ]
     last = np.stack([lower, upper], axis=1)[bounds.first_outcome[1:] - 1].tolist()
-    return influences, [(low, high) if calibration.doubt else None for low, high in last]
+    return influences, [(low, high) for low, high in last]

@@ -34,8 +34,6 @@ def _notices(cases: Sequence[Case], calibration: Calibration, options: Options) 
     in_another_unit = bool(scorers) and options.per not in (None, calibration.per)
     if in_another_unit:
         yield f"the calibration was fitted on scores per {calibration.per}, not per {options.per}"
-    if calibration.doubt is None:
-        yield from _limits_of_version_1(cases)
 
     review = calibration.review
     as_tested = replace(options, per=None) == Options(method=review.method, prune=review.prune)
@@ -51,20 +49,6 @@ def _unseen_agents(cases: Sequence[Case], calibration: Calibration) -> Iterator[
     for name in dict.fromkeys(name for case in cases for name in _agents(case)):
         if name not in known:
             yield f"the calibration has not seen the agent {name!r}; it counts as an average one"
-
-
-def _limits_of_version_1(cases: Sequence[Case]) -> Iterator[str]:
-    # Its judges are the scorers or, where there are none, the other agents.
-    if any((len(_scorers(case)) or len(_agents(case)) - 1) < 2 for case in cases):
-        yield (
-            "some answers have fewer than two judges, so there is no spread to measure: a "
-            "narrow interval there is not certainty. Use two scorers, or three agents"
-        )
-    if any(c.scores or c.step_scores for case in cases for c in case.candidates):
-        yield (
-            "a calibration of version 1 does not use given scores; `credax fit` writes one "
-            "that does"
-        )
 
 
 def _agents(case: Case) -> list[str]:

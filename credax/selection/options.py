@@ -60,13 +60,13 @@ class Options:
             )
 
     def applied_to(self, calibration: Calibration) -> Calibration:
-        """The calibration with these options' values in place of its own."""
+        """The calibration with these options' values in place of its own, ready to decide."""
 
         def given(*names: str) -> dict[str, Any]:
             return {name: value for name in names if (value := getattr(self, name)) is not None}
 
         review = replace(calibration.review, **given("min_confidence", "max_width"))
-        return replace(calibration, review=review, **given("beta", "per"))
+        return replace(calibration, review=review, **given("beta", "per")).within_limits()
 
 
 _FIELDS: dict[str, Any] = {field.name: (field.type, ...) for field in fields(Options)}

@@ -8,15 +8,26 @@ take long, so they count as no more than two votes: the imprecise Dirichlet mode
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from credax.selection.calibration.parameters import Calibration
+from credax.selection.evidence.survey import MIN_QUESTIONS
 
 _UNHEARD_VOTES = 2
+# Without a fit, every agent answers this share of the questions, but no more than so many. More
+# learns better whom to ask first, and saves fewer calls.
+_WARM_UP_SHARE, _LONGEST_WARM_UP = 0.2, 200
 _ROUNDING = 1e-9
 
 Vote = tuple[str, str | None]
 """An agent and its answer."""
+
+
+def warm_up_for(questions: int) -> int:
+    """On how many questions a run hears every agent, to learn whom to ask first."""
+    wanted = min(max(int(_WARM_UP_SHARE * questions), MIN_QUESTIONS), _LONGEST_WARM_UP)
+    return wanted if wanted <= questions else 0
 
 
 @dataclass(frozen=True)
@@ -28,19 +39,30 @@ class Stopping:
         margin: The lead that settles a question, as a multiple of the unheard weight. Less saves
             calls, and more keeps accuracy.
         costs: By agent, what a call costs, in any unit; 1 where it is not given.
+        warm_up: How many of the run's first questions the calibration's survey comes from.
+        hears_all: Whether every agent is asked once before a question can be settled.
     """
 
     calibration: Calibration
     margin: float = 1.0
     costs: Mapping[str, float] = field(default_factory=dict)
+    warm_up: int = 0
+    hears_all: bool = False
 
     def at(self, index: int) -> "Stopping":
         """The rule for the question at this position in the run."""
-        return self
+        return self._warming_up if index < self.warm_up else self
+
+    @cached_property
+    def _warming_up(self) -> "Stopping":
+        """It never reads the survey, which would change the calls that the survey comes from."""
+        return replace(self, calibration=replace(self.calibration, survey=None), hears_all=True)
 
     def weight(self, agent: str) -> float:
-        """What a vote of this agent weighs, beside those of the others."""
-        return math.exp(self.calibration.trust(agent))
+        """What a vote of this agent weighs, beside the others'. A copy adds next to nothing."""
+        survey = self.calibration.survey
+        is_copy = survey is not None and agent in survey.originals
+        return _ROUNDING if is_copy else math.exp(self.calibration.trust(agent))
 
     def order(self, agents: Sequence[str]) -> list[int]:
         """The positions of the replies of `agents`, in the order to ask for them.
@@ -62,7 +84,8 @@ class Stopping:
         waves makes no call that asking one at a time would have saved. `later` has an agent for
         each reply of the rounds to come.
         """
-        return min(self._needed(heard, [*waiting, *later]), len(waiting))
+        everyone = len(set(waiting)) if self.hears_all and not heard else 0
+        return min(max(self._needed(heard, [*waiting, *later]), everyone), len(waiting))
 
     def ends_debate(self, heard: Sequence[Vote], later: Sequence[str]) -> bool:
         """Whether the votes of a whole round make the `later` ones needless."""

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import jax
 import numpy as np
+import optax
 import pytest
 from typer.testing import CliRunner
 
@@ -86,7 +87,7 @@ def test_a_fit_reads_any_iterable_that_a_run_reads(tmp_path):
 def test_the_output_path_is_checked_before_the_input_is_read(tmp_path):
     (tmp_path / "file").touch()
     result = CliRunner().invoke(app, ["fit", "missing.jsonl", "--out", f"{tmp_path}/file/c.json"])
-    assert "--out: cannot write" in str(result.exception)
+    assert "cannot write" in str(result.exception)
 
 
 @pytest.mark.parametrize("gold", [True, False])
@@ -116,9 +117,70 @@ def test_a_fit_overwrites_no_file_but_a_calibration(tmp_path, content):
     out = tmp_path / "kept.json"
     out.write_text(content)
     result = CliRunner().invoke(app, ["fit", "pool.jsonl", "--out", str(out)])
-    assert "would overwrite" in str(result.exception) and out.read_text() == content
+    assert "not a calibration" in str(result.exception) and out.read_text() == content
 
 
 def test_a_run_is_compiled_from_its_folder(tmp_path):
     run = credax.run(pool(range(2)), out=tmp_path)
     assert credax.compile_run(tmp_path).answers == credax.compile_run(run).answers
+
+
+def test_a_compiled_run_has_its_golds_and_the_loss_that_a_fit_minimises():
+    questions = pool(range(30)) + pool([31], gold=False)
+    fitted = credax.fit(questions)
+    run = credax.run(questions, calibration=fitted)
+    f = credax.compile_run(run)
+    assert f.question[:4].tolist() == [0, 0, 1, 1]
+    np.testing.assert_array_equal(f.gold[-4:], [1, 0, np.nan, np.nan])
+    assert f.confidence(fitted)[f.question == 7].max() == pytest.approx(
+        run["7"].confidence, abs=1e-5
+    )
+    assert jax.grad(lambda c: f.confidence(c).sum())(fitted).beta < 0
+    for change in (-0.3, 0.3):
+        moved = fitted.reliability | {"expert": fitted.reliability["expert"] + change}
+        assert f.loss(replace(fitted, reliability=moved)) > f.loss(fitted)
+
+
+@pytest.mark.parametrize("own_loss", [False, True])
+def test_any_steps_of_optax_give_a_calibration_that_is_saved_and_used_alike(tmp_path, own_loss):
+    run = credax.run(pool(range(20)))
+    f, calibration, adam = credax.compile_run(run), run.calibration, optax.adam(0.1)
+    loss = (
+        (lambda c: ((0.5 - f.gold) * f.confidence(c) ** 3).sum() + c.beta) if own_loss else f.loss
+    )
+
+    @jax.jit
+    def step(calibration, state):
+        updates, state = adam.update(jax.grad(loss)(calibration), state)
+        return optax.apply_updates(calibration, updates), state
+
+    state = adam.init(calibration)
+    for _ in range(100):
+        calibration, state = step(calibration, state)
+    assert loss(calibration) < loss(run.calibration) and (calibration.beta < 0 or not own_loss)
+    calibration.save(tmp_path / "stepped.json")
+    loaded = credax.Calibration.load(tmp_path / "stepped.json")
+    np.testing.assert_array_equal(f(loaded).lower, f(calibration).lower)
+    again = credax.run(pool(range(20)), calibration=calibration)
+    assert list(again) == credax.decide(pool(range(20)), calibration=loaded)
+    np.testing.assert_allclose(
+        [a.upper for d in again for a in d.answers], f(loaded).upper, atol=1e-5
+    )
+
+
+def test_labels_lift_the_ceiling_or_lower_it():
+    def surest(right):
+        rng = np.random.default_rng(0)
+        votes = np.where(rng.random((150, 6)) < 0.93, "(A)", "(B)")
+        questions = [
+            {
+                "question": f"Claim {n}",
+                "choices": [f"so {n}", f"not {n}"],
+                "candidates": dict(zip("abcdef", own.tolist(), strict=True)),
+                **({} if right is None else {"gold": "A" if rng.random() < right else "B"}),
+            }
+            for n, own in enumerate(votes)
+        ]
+        return max(d.lower for d in credax.decide(questions, calibration=credax.fit(questions)))
+
+    assert surest(0.75) < 0.8 < surest(None) <= 0.88 < 0.95 < surest(1.0)

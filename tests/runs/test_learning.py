@@ -16,15 +16,15 @@ pytestmark = pytest.mark.filterwarnings("ignore::credax.errors.CredaxWarning")
 
 
 def uneven(count):
-    """`good` is the last to answer, so that only what is learnt can break a tie in its favour."""
+    """The gold sorts last, so that only what is learnt can break a tie in its favour."""
     rng, chances = np.random.default_rng(0), {"poor": 0.4, "fair": 0.55, "good": 0.95}
     return [
         {
             "id": number,
             "question": f"Riddle {number}",
-            "gold": 1,
+            "gold": 99,
             "candidates": {
-                agent: f"The answer is {1 if rng.random() < chance else rng.integers(2, 999)}."
+                agent: f"The answer is {99 if rng.random() < chance else rng.integers(2, 99)}."
                 for agent, chance in chances.items()
             },
         }

@@ -8,7 +8,7 @@ from credax.claims import Candidate, build_graph
 from credax.claims.graph import Claim, ClaimGraph, Mention, Reading
 from credax.lm import TokenScores
 from credax.selection import Calibration, Case
-from credax.selection.calibration.parameters import Standard
+from credax.selection.calibration.parameters import Doubt, Sigmoid, Standard
 
 APPLES = "Ana buys 3 bags of 4 apples, then 2 more apples. How many apples does she have?"
 RIGHT = "The bags hold 3 * 4 = 12 apples. With the others, 12 + 2 = 14. The answer is 14."
@@ -26,7 +26,8 @@ def scored_case(id, scores):
     count = scores.shape[1]
     graph = ClaimGraph(
         tuple(
-            Reading(f"agent{c}", 0, "ab", str(c), (Mention(c, 0, 1),), {}, {}) for c in range(count)
+            Reading(f"agent{c}", 0, "ab", str(c), "bare", (Mention(c, 0, 1),), {}, {})
+            for c in range(count)
         ),
         tuple(Claim("a", None, {}, {}) for _ in range(count)),
         (),
@@ -44,25 +45,19 @@ def scored_case(id, scores):
 
 
 def planted(slopes, bias=0.0, beta=0.0):
-    """A calibration of version 1 for standard normal scores, whose claims almost surely hold."""
-    initial = Calibration.initial()
+    """A calibration for standard normal scores, with no doubt and all but certain claims."""
+    prior = Calibration.default()
     named = {f"scorer:judge{j}": slope for j, slope in enumerate(slopes)}
-    standards = (*initial.candidate.standards, *(Standard(key, 0.0, 1.0) for key in named))
+    standards = tuple(sorted([*prior.claim.standards, *(Standard(key, 0.0, 1.0) for key in named)]))
+    agents = [f"reliability.agent{number}" for number in range(8)]
     return replace(
-        initial,
+        prior,
         beta=beta,
-        candidate=replace(
-            initial.candidate,
-            bias=bias,
-            slopes=initial.candidate.slopes | named,
-            standards=standards,
-        ),
-        claim=replace(
-            initial.claim,
-            bias=4.0,
-            slopes=initial.claim.slopes | dict.fromkeys(named, 0.0),
-            standards=standards,
-        ),
+        candidate=Sigmoid(bias, prior.candidate.slopes | named, {}, standards),
+        claim=Sigmoid(4.0, prior.claim.slopes | dict.fromkeys(named, 0.0), {}, standards),
+        none=Sigmoid(0.0, {}, {}),
+        doubt=Doubt.of(agents, np.zeros((8, 8))),
+        tail=0.0,
     )
 
 

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -7,8 +8,8 @@ import credax
 from credax import Calibration, CredaxError
 from tests.selection.planted import planted
 
-VERSION_1 = Path(__file__).parents[1] / "runs" / "fixtures" / "calibration_v1.json"
-INITIAL = Calibration.initial().to_json()
+FIXTURES = Path(__file__).parents[1] / "runs" / "fixtures"
+INITIAL = Calibration.default().to_json()
 
 
 def test_a_saved_calibration_loads_as_it_was(tmp_path):
@@ -22,13 +23,19 @@ def test_a_saved_calibration_loads_as_it_was(tmp_path):
 @pytest.mark.parametrize(
     "change, message",
     [
-        ({"version": 3}, "version 3.*upgrade"),
+        ({"version": 4}, "version 4.*upgrade"),
         ({"format": "other"}, "not a credax calibration"),
         ({"beta": -1}, "beta must be at least 0"),
         ({"beta": float("nan")}, "beta must be a finite"),
         ({"strengths": {"leak": 0.1}}, "strengths must be"),
         ({"betta": 1}, "betta"),
-        ({"repeat": 0.5}, "none, repeat and doubt must all be given"),
+        ({"repeat": 1.5}, "repeat must be at most 1"),
+        ({"survey": {"skills": {"a": float("inf")}}}, "survey.skills.a must be a finite"),
+        ({"survey": {"scales": {"a": {"scores": "2 1", "ranks": "0 1"}}}}, "scores must rise"),
+        (
+            {"survey": {"habits": [{"classes": ["a", "b"], "shares": "1", "confusions": {}}]}},
+            "habits",
+        ),
         ({"claim": INITIAL["claim"] | {"weights": {"finale_step": 1}}}, "no feature 'finale_step'"),
         ({"doubt": {"names": ["a", "b"], "covariance": ["1", "2"]}}, "doubt: the n-th row"),
     ],
@@ -48,22 +55,37 @@ def test_a_missing_or_damaged_file_is_refused(tmp_path, content):
         Calibration.load(tmp_path / "bad.json")
 
 
-def test_a_file_of_format_version_1_opens_whole():
-    calibration = Calibration.load(VERSION_1)
+def test_a_file_of_version_1_keeps_its_settings_and_trust_and_loses_its_risk_aloud():
+    with pytest.warns(credax.CredaxWarning, match="5.0% risk is withdrawn"):
+        calibration = Calibration.load(FIXTURES / "calibration_v1.json")
     assert (calibration.beta, calibration.reliability) == (0.3, {"ada": 0.4, "bo": -0.25})
-    assert (calibration.review.min_confidence, calibration.review.risk) == (0.71, 0.05)
+    assert (calibration.review.min_confidence, calibration.review.risk) == (0.71, None)
     assert calibration.has_seen("What is 2 + 2?")
-    assert calibration.to_json() == json.loads(VERSION_1.read_text())
+    assert credax.decide("Which?", {"bo": "1", "ada": "2"}, calibration).answer == "2"
+    assert Calibration.from_json(calibration.to_json()) == calibration
 
 
-def test_a_stored_calibration_is_unmoved_by_features_that_it_lacks():
-    replies = {
-        "a": "We get 3 * 4 = 12. The answer is (B).",
-        "b": "We get 3 + 4 + 6 = 13. The answer is (C).",
-        "c": "The answer is (A).",
-    }
-    question = {"question": "What is 3 * 4?", "choices": ["7", "12", "15"], "candidates": replies}
-    with pytest.warns(credax.CredaxWarning, match="has not seen"):
-        (decision,) = credax.run([question], calibration=VERSION_1).decisions
-    lower = [answer.lower for answer in decision.answers]
-    assert lower == pytest.approx([0.357837, 0.201015, 0.045666], abs=1e-5)
+def test_a_fitted_file_of_version_2_decides_as_it_did():
+    calibration, stored = Calibration.load(FIXTURES / "calibration_v2.json"), FIXTURES / "fitted_v2"
+    questions, before = (
+        list(map(json.loads, (stored / name).read_text().splitlines()))
+        for name in ("questions.jsonl", "decisions.jsonl")
+    )
+    calibration = Calibration.from_json(calibration.to_json())
+    for now, then in zip(credax.decide(questions, calibration=calibration), before, strict=True):
+        assert (now.answer, now.review) == (then["answer"], then["review"])
+        # Its sums contradict each other, which the claim graph now reads in both directions.
+        alike = 0.05 if "+" in questions[int(now.id[1:])]["question"] else 1e-4
+        assert (now.lower, now.upper) == pytest.approx((then["lower"], then["upper"]), abs=alike)
+
+
+def test_a_risk_holds_through_a_file_and_is_withdrawn_when_a_number_changes():
+    tested = Calibration.load(FIXTURES / "calibration_risk_v2.json")
+    assert Calibration.from_json(tested.to_json()).review.risk == 0.2
+    with pytest.warns(credax.CredaxWarning, match="risk is withdrawn"):
+        assert replace(tested, repeat=0.9).to_json()["review"]["risk"] is None
+
+
+def test_a_change_to_the_default_calibration_stays_with_its_caller():
+    Calibration.default().reliability["ada"] = 3.0
+    assert Calibration.default().reliability == {}

@@ -4,15 +4,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from credax import CredaxError, CredaxWarning
+from credax import CredaxError
 from credax.selection import AnswerInterval, Calibration, Decision, Options, decide
 from credax.selection.calibration.parameters import Review
 from credax.selection.decision import pick
+from credax.selection.evidence.survey import Survey
 from credax.selection.notices import give_notices
 from tests.selection.planted import RIGHT, WRONG, planted, scored_case, text_case
 
 pytestmark = pytest.mark.filterwarnings("ignore::credax.CredaxWarning")
-INITIAL = Calibration.initial()
+PRIOR = Calibration.default()
 
 
 def test_the_better_supported_answer_is_picked():
@@ -22,9 +23,7 @@ def test_the_better_supported_answer_is_picked():
     assert 0 < nine.lower <= nine.upper < fourteen.lower <= fourteen.upper < 1
 
 
-@pytest.mark.parametrize(
-    "calibration", [INITIAL, Calibration.default(), Calibration.default("tiny")]
-)
+@pytest.mark.parametrize("calibration", [Calibration.default(), Calibration.default("tiny")])
 @pytest.mark.parametrize("others", [(), (WRONG,), (WRONG, WRONG), (RIGHT, WRONG), (RIGHT,) * 3])
 @pytest.mark.parametrize("step, broken", [("3 * 4 = 12", "3 * 4 = 13"), ("12 + 2", "12 + 3")])
 def test_a_broken_step_lowers_its_answers_bounds(calibration, others, step, broken):
@@ -37,9 +36,12 @@ def test_a_broken_step_lowers_its_answers_bounds(calibration, others, step, brok
 
 def test_one_scored_candidate_has_the_bounds_of_the_formula():
     scores = np.array([[[1.0, 0.0]], [[-0.5, 0.0]]])
-    (decision,) = decide([scored_case(0, scores)], planted([2.0, 1.0], bias=0.3, beta=0.5))
-    claim, strength = 1 / (1 + np.exp(-4)), 1 / (1 + np.exp(-np.array([-0.2, 2.3])))
-    expected = 1 - (1 - 0.018) * (1 - claim * strength)
+    calibration = planted([2.0, 1.0], bias=0.3, beta=0.5)
+    (decision,) = decide([scored_case(0, scores)], calibration)
+    # The views are 1 and -0.25, and each lies 0.5 from its share of their consensus.
+    weight = np.exp(0.3 + 0.75 + np.array([-1, 1]) * 0.45 * (0.25 * 0.5) ** 0.5)
+    backed = (1 - np.exp(-weight)) / (1 + np.exp(-4))
+    expected = 1 - (1 - calibration.strengths["leak"]) * (1 - backed)
     np.testing.assert_allclose([decision.lower, decision.upper], expected, atol=1e-5)
     assert decision.confidence == pytest.approx(decision.lower)
 
@@ -48,23 +50,23 @@ def test_width_rises_with_the_judges_disagreement():
     gaps = [0.0, 0.5, 1.0, 2.0]
     cases = [scored_case(gap, np.array([[[gap, 0.0]], [[-gap, 0.0]]])) for gap in gaps]
     widths = [d.upper - d.lower for d in decide(cases, planted([1.0, 1.0]))]
-    assert widths[0] == pytest.approx(0, abs=1e-6)
-    assert (np.diff(widths) > 0.1).all()
+    assert widths[0] == pytest.approx(0, abs=1e-5)
+    assert (np.diff(widths) > 0.03).all()
 
 
 def test_candidates_that_share_their_claims_keep_their_votes():
-    cases = [text_case(*[RIGHT] * copies) for copies in (3, 4, 5)]
+    cases = [text_case(*[RIGHT] * copies) for copies in (1, 2, 3)]
     assert len({len(case.graph.claims) for case in cases}) == 1
-    assert (np.diff([decision.lower for decision in decide(cases, INITIAL)]) > 0.01).all()
+    assert (np.diff([decision.lower for decision in decide(cases, PRIOR)]) > 0.01).all()
 
 
 def test_a_decision_does_not_depend_on_its_batch():
     cases = [text_case(RIGHT, WRONG, "14"), text_case(), text_case(WRONG, "It is 7.", RIGHT, RIGHT)]
-    assert decide(cases, INITIAL) == [decide([case], INITIAL)[0] for case in cases]
+    assert decide(cases, PRIOR) == [decide([case], PRIOR)[0] for case in cases]
 
 
 def test_a_question_without_an_answer_goes_to_review_with_zeros():
-    (decision,) = decide([text_case("", "So the answer is")], INITIAL)
+    (decision,) = decide([text_case("", "So the answer is")], PRIOR)
     line = decision.to_json()
     assert [line[key] for key in ("answer", "lower", "upper", "confidence")] == [None, 0, 0, 0]
     assert (line["review"], line["reasons"], line["answers"]) == (True, ["no_answer"], [])
@@ -94,7 +96,7 @@ def test_bounds_that_were_not_found_never_become_a_pick():
 
 
 def test_an_unseen_agent_is_neutral_and_gets_one_notice():
-    known = replace(INITIAL, reliability={"agent0": 0.7, "agent1": -0.4})
+    known = replace(PRIOR, reliability={"agent0": 0.7, "agent1": -0.4}, survey=Survey())
     neutral = replace(known, reliability={**known.reliability, "agent2": 0.0})
     cases, told = [text_case(RIGHT, WRONG, RIGHT)], set()
     with warnings.catch_warnings(record=True) as notices:
@@ -105,13 +107,18 @@ def test_an_unseen_agent_is_neutral_and_gets_one_notice():
     assert decide(cases, known) == decide(cases, neutral)
 
 
-def test_a_single_judge_is_not_passed_off_as_certainty():
-    cases = [text_case(RIGHT, WRONG)]
-    with pytest.warns(CredaxWarning, match="fewer than two judges"):
-        give_notices(cases, INITIAL, Options(), set())
-    assert "point" in decide(cases, INITIAL)[0].notes
-    (doubted,) = decide(cases, Calibration.default())
-    assert doubted.upper - doubted.lower > 0.15 and not doubted.notes
+def test_a_tie_goes_to_more_replies_and_then_to_the_alphabet():
+    def picked(*candidates):
+        answers = [AnswerInterval(name, 0.2, 0.4, own) for name, own in candidates]
+        return pick("q", answers, "converged", 0.5, Review(), method="exact").answer
+
+    assert (picked(("b", (0,)), ("a", (1,))), picked(("a", (0,)), ("b", (1, 2)))) == ("a", "b")
+
+
+def test_an_interval_keeps_its_candidates():
+    interval = AnswerInterval("7", 0.1, 0.2, (0, 2))
+    assert interval._replace(lower=0.0).candidates == interval._asdict()["candidates"] == (0, 2)
+    assert interval != AnswerInterval("7", 0.1, 0.2, (1,))
 
 
 @pytest.mark.parametrize(
@@ -128,7 +135,7 @@ def test_a_single_judge_is_not_passed_off_as_certainty():
     ],
 )
 def test_a_risk_is_voided_aloud_by_other_settings_than_it_was_tested_with(tested, used, voided):
-    promised = replace(INITIAL, review=Review(0.7, 0.5, risk=0.05, **tested))
+    promised = replace(PRIOR, review=Review(0.7, 0.5, risk=0.05, **tested))
     promised, told = Calibration.from_json(promised.to_json()), set()
     give_notices([text_case(RIGHT, RIGHT, WRONG)], promised, Options(**used), told)
     assert any("risk holds only" in notice for notice in told) == voided

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 import credax
-from credax.selection import Calibration
+from credax.answers import Found
+from credax.claims import Candidate, build_graph
+from credax.selection import Calibration, Case, decide
 from credax.selection.calibration.parameters import Doubt, Sigmoid
 
 QUESTION = "What is the least value of f?"
@@ -32,7 +34,7 @@ def test_one_answer_has_the_bounds_of_the_formula():
         repeat=0.5,
         strengths=prior.strengths | {"leak": 0.2},
         reliability={"ada": 0.1},
-        doubt=Doubt(("candidate.bias", "none.bias"), ((0.25, 0.0), (0.0, 1.0))),
+        doubt=Doubt.of(["candidate.bias", "none.bias", "reliability.ada"], np.diag([0.25, 1, 0])),
     )
     decision = credax.decide(QUESTION, [{"agent": "ada", "text": "7"}] * 3, calibration)
 
@@ -101,3 +103,50 @@ def test_agents_who_guess_are_given_the_chance_of_a_guess():
     decisions = credax.decide(questions)
     assert np.mean([decision.lower for decision in decisions]) == pytest.approx(0.25, abs=0.07)
     assert all(decision.review for decision in decisions)
+
+
+def read_as(*found):
+    """The decision on replies of which each is an answer and its source."""
+    candidates = tuple(
+        Candidate(f"agent{at}", answer or "") for at, (answer, _) in enumerate(found)
+    )
+    graph = build_graph(QUESTION, None, candidates, answers=[Found(*each) for each in found])
+    return decide([Case("q", QUESTION, graph, candidates=candidates)], Calibration.default())[0]
+
+
+def test_a_guess_is_weaker_than_an_announced_answer():
+    assert read_as(("7", "guess"), ("9", "announced")).answer == "9"
+    assert read_as(*[("7", "guess")] * 3).lower < read_as(*[("7", "bare")] * 3).lower - 0.05
+
+
+def test_an_unread_reply_widens_the_bounds_and_one_that_declines_does_not():
+    unread, declined = (
+        read_as(*[("7", "bare")] * 3, (None, why)) for why in ("unread", "declined")
+    )
+    assert unread.lower < declined.lower - 0.005 and unread.upper > declined.upper
+
+
+@pytest.mark.parametrize(
+    "answers, unread, flagged",
+    [("77", 3, True), ("77", 2, True), ("777", 2, False), ("779", 1, True), ("7779", 1, False)],
+)
+def test_a_pick_that_the_unread_replies_could_overturn_goes_to_review(answers, unread, flagged):
+    decision = read_as(*[(answer, "bare") for answer in answers], *[(None, "unread")] * unread)
+    assert ("unread" in decision.reasons) == flagged and decision.review >= flagged
+
+
+@pytest.mark.parametrize("said, other", [("yes", "no"), ("spam", "ham")])
+def test_five_bare_words_have_the_same_bounds_with_and_without_choices(said, other):
+    bare, listed = (credax.decide("Is it?", [said] * 5, choices=c) for c in (None, [said, other]))
+    assert (bare.lower, bare.upper) == (listed.lower, listed.upper)
+
+
+@pytest.mark.parametrize(
+    "answer, choices, ceiling", [(7, None, 0.98), ("(A)", list("wxyz"), 0.93), ("(A)", "xy", 0.88)]
+)
+def test_without_labels_no_lower_bound_passes_the_ceiling(answer, choices, ceiling):
+    few, many = (
+        credax.decide(QUESTION, replies([answer] * count), choices=choices and list(choices))
+        for count in (12, 60)
+    )
+    assert few.lower < many.lower <= ceiling < many.upper

@@ -23,9 +23,8 @@ def solved(explanation):
     return credax.bounds_many([(network, f"A{i}", explanation.evidence) for i in answers])
 
 
-@pytest.mark.parametrize("calibration", [Calibration.initial(), Calibration.default()])
-def test_the_exported_network_has_the_decisions_bounds(calibration):
-    explanation = explained(Options(), RIGHT, RIVAL, WRONG, calibration=calibration)
+def test_the_exported_network_has_the_decisions_bounds():
+    explanation = explained(Options(), RIGHT, RIVAL, WRONG)
     assert "contradict" in {link.relation for link in explanation.links}
     found = solved(explanation)
     expected = [(answer.lower, answer.upper) for answer in explanation.decision.answers]
@@ -50,11 +49,11 @@ def test_the_pairwise_reading_bounds_one_sentence_per_edge():
 
 def test_an_inconsistent_pairwise_graph_goes_to_review():
     texts = ["3 * 4 = 12. The answer is 12."] * 3 + ["3 + 4 = 7. The answer is 7."] * 3
-    initial = Calibration.initial()
+    prior = Calibration.default()
     sure = replace(
-        initial,
-        candidate=replace(initial.candidate, bias=4.0),
-        claim=replace(initial.claim, bias=4.0),
+        prior,
+        candidate=replace(prior.candidate, bias=4.0),
+        claim=replace(prior.claim, bias=4.0),
     )
     (decision,) = decide([text_case(*texts)], sure, Options(semantics="pairwise"))
     assert (decision.answer, decision.review, decision.reasons) == (None, True, ("inconsistent",))

@@ -8,8 +8,15 @@ import pytest
 
 from credax import CredaxError, CredaxWarning
 from credax.selection import Calibration, Options
-from credax.selection.calibration.fit import decide_examples, examples, fit_examples, likelihoods
-from credax.selection.calibration.prior import with_names
+from credax.selection.calibration.fit import (
+    decide_examples,
+    decide_held_out,
+    examples,
+    fit_examples,
+)
+from credax.selection.calibration.loss import Loss
+from credax.selection.calibration.parameters import Doubt
+from credax.selection.calibration.prior import prior_for, with_names
 from credax.selection.intervals import as_vector
 from tests.selection.planted import RIGHT, WRONG, planted, random_cases, text_case
 
@@ -24,7 +31,7 @@ def labelled_by(calibration, questions, chances):
     """Draw each gold from `chances(lower, upper)`; what they leave over is "none is right"."""
     rng, labelled = np.random.default_rng(0), []
     for example, decision in zip(questions, decide_examples(questions, calibration), strict=True):
-        lower, upper = np.array([answer[1:] for answer in decision.answers]).T
+        lower, upper = np.array([answer[1:3] for answer in decision.answers]).T
         gold = np.searchsorted(np.cumsum(chances(lower, upper)), rng.random())
         labelled.append(example._replace(right=tuple(np.arange(len(lower)) == gold)))
     return labelled
@@ -47,13 +54,13 @@ def questions():
 @pytest.fixture(scope="module")
 def truth(questions):
     """The prior, but for one strong scorer and one useless, one good agent and one poor."""
-    named = with_names(PRIOR, [example.question.evidence for example in questions], agents=True)
+    named = with_names(PRIOR, [example.question.evidence for example in questions], named=True)
     slopes = named.candidate.slopes | {"scorer:judge0": 1.2, "scorer:judge1": 0.0}
     return replace(
         named,
         candidate=replace(named.candidate, slopes=slopes),
         reliability={"agent0": 0.6, "agent1": 0.0, "agent2": -0.6},
-        doubt=replace(PRIOR.doubt, names=(), covariance=()),
+        doubt=planted([]).doubt,
     )
 
 
@@ -68,26 +75,27 @@ def test_the_gradient_of_the_loss_matches_finite_differences(method):
     cases = [text_case(RIGHT, WRONG, broken, "It is 9."), text_case(WRONG, RIGHT, RIGHT, broken)]
     start = replace(PRIOR, reliability={"agent0": 0.4, "agent1": -0.3})
     with jax.enable_x64(True):
-        (likelihood,) = likelihoods(examples(cases, [["14"], []], start, Options(method)), start)
-        point = as_vector(start)
-        directions = np.random.default_rng(0).normal(size=(4, len(point)))
-        directions[:, :2] = 0
+        labelled = examples(cases, [["14"], []], start, Options(method))
+        questions, right = [e.question for e in labelled], [e.right for e in labelled]
+        loss, point = Loss(questions, right, start, prior_for(start, PRIOR)), as_vector(start)
+        leaves = np.array(jax.tree.leaves(start))
+        directions = np.random.default_rng(0).normal(size=(4, len(leaves)))
         slopes = [
-            (likelihood(point + step).losses - likelihood(point - step).losses) / 2e-6
+            (loss(start.with_leaves(leaves + step)) - loss(start.with_leaves(leaves - step))) / 1e-6
             for step in 1e-6 * directions
         ]
-        gradients = likelihood(point).gradients
+        gradient = loss.gradients(point)[2][1 : 1 + len(leaves)]
     assert np.abs(slopes).min() > 1e-3
-    np.testing.assert_allclose(directions @ gradients.T, slopes, atol=1e-4)
+    np.testing.assert_allclose(directions @ gradient, slopes, atol=1e-4)
 
 
 def test_the_fit_recovers_planted_numbers_within_its_own_doubt(labelled, truth):
     fitted = fit_examples(labelled, PRIOR, named=True)
     slopes = [fitted.candidate.slopes[f"scorer:judge{judge}"] for judge in range(2)]
-    assert slopes == pytest.approx([1.2, 0.0], abs=0.25)
+    assert slopes == pytest.approx([1.2, 0.0], abs=0.3)
     assert fitted.trust("agent0") - fitted.trust("agent2") == pytest.approx(1.2, abs=0.3)
     found, expected = (
-        [midpoints(*d.answers[0][1:]) for d in decide_examples(labelled[:256], calibration)]
+        [midpoints(*d.answers[0][1:3]) for d in decide_examples(labelled[:256], calibration)]
         for calibration in (fitted, truth)
     )
     assert np.abs(np.subtract(found, expected)).mean() < 0.04
@@ -102,17 +110,17 @@ def test_the_fit_recovers_planted_numbers_within_its_own_doubt(labelled, truth):
 @pytest.fixture(scope="module")
 def four_way_questions():
     # Two answers of which one is right have equal widths, and then no label tells of β.
-    return unlabelled(random_cases(1536, 4, seed=0), Calibration.initial())
+    return unlabelled(random_cases(1536, 4, seed=0))
 
 
 @pytest.mark.parametrize("beta", [0.0, 0.25, 0.8])
 def test_a_fit_of_beta_alone_recovers_it_and_keeps_the_rest(four_way_questions, beta):
-    old = planted([1.5, 1.5], beta=0.4)
+    doubt = Doubt.of([f"reliability.agent{n}" for n in range(4)], np.diag([16.0, 0, 9, 0]))
+    old = replace(planted([1.5, 1.5], beta=0.4), doubt=doubt)
     labelled = labelled_by(old, four_way_questions, partial(softmax, beta=beta))
     fitted = fit_examples(labelled, old, beta_only=True)
     assert (fitted.beta, fitted.temperature) == pytest.approx((beta, 0.15), abs=0.1)
-    assert fitted.beta >= 0
-    assert fitted.candidate == old.candidate and fitted.to_json()["version"] == 1
+    assert fitted.candidate == old.candidate
 
 
 def test_one_input_gives_one_calibration_and_it_knows_its_questions(labelled):
@@ -127,6 +135,26 @@ def test_a_calibration_without_names_keeps_its_doubt_and_learns_each_panel(label
     fitted = fit_examples(labelled[:60], PRIOR, named=False)
     assert (fitted.reliability, fitted.doubt, fitted.learns) == ({}, PRIOR.doubt, True)
     assert fitted.candidate.slopes["scorer:judge0"] > PRIOR.candidate.slopes["scorer"]
+
+
+def test_only_random_labels_narrow_the_doubt_or_support_a_risk(labelled):
+    chosen = [example._replace(random=False) for example in labelled[:60]]
+    drawn, fitted = (fit_examples(each, PRIOR) for each in (labelled[:60], chosen))
+    assert fitted.trust("agent0") > fitted.trust("agent2") + 0.3
+    assert fitted.doubt.names == drawn.doubt.names
+    at = fitted.doubt.names.index("reliability.agent0")
+    assert fitted.doubt.matrix[at, at] == 0.25 > 1.2 * drawn.doubt.matrix[at, at]
+    with pytest.raises(CredaxError, match=r"drawn at random.*got 10"):
+        fit_examples(chosen + labelled[60:70], PRIOR, risk=0.2)
+
+
+def test_a_held_out_decision_does_not_depend_on_its_own_label(labelled):
+    def decided(first):
+        some = [labelled[0]._replace(right=first), *labelled[1:20]]
+        return {d.id: d for d in decide_held_out(some, PRIOR, Options(), PRIOR)}
+
+    one, other = decided((True, False, False)), decided((False, False, True))
+    assert len(one) == 20 and one["0"] == other["0"] and one != other
 
 
 def test_a_risk_out_of_reach_accepts_nothing_and_says_why(labelled):

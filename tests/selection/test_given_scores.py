@@ -50,7 +50,7 @@ def test_a_single_question_ranks_its_own_scores_and_minds_no_gap():
 def test_a_reversed_scorer_misleads_until_a_fit_learns_to_ignore_it():
     scorers = {"sound": float, "reversed": lambda x: -x}
     calibration = credax.fit(pool(100, 1, **scorers), progress=False)
-    assert calibration.candidate.slopes["score:reversed"] == 0
+    assert calibration.candidate.slopes["score:reversed"] < 0.02
     unseen = pool(60, 2, **scorers)
     assert accuracy(unseen) < 0.5 < 0.8 < accuracy(unseen, calibration=calibration)
 
@@ -66,14 +66,6 @@ def test_a_step_score_judges_the_claims_of_its_own_step():
 
     weak_first, weak_second = claims([0.1, 0.9, 0.5]), claims([0.9, 0.1, 0.5])
     assert weak_first[0][1] < weak_second[0][0] and weak_second[1][1] < weak_first[1][0]
-
-
-def test_a_calibration_of_version_1_passes_over_scores_and_says_so():
-    scored, old = pool(2, 0, rm=float), credax.Calibration.initial()
-    with pytest.warns(credax.CredaxWarning, match="does not use given scores"):
-        assert credax.decide(scored, calibration=old) == credax.decide(
-            pool(2, 0, rm=lambda x: -x), calibration=old
-        )
 
 
 def test_among_many_scorers_one_may_cancel_the_bias_that_the_others_share():

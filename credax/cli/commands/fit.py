@@ -1,18 +1,30 @@
 """`credax fit`: a calibration for a panel, from its answers and any labels."""
 
-import math
-import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from credax.cli.options import Agents, Columns, Kind, Seed, Split, names
-from credax.errors import CredaxError
+from credax.cli.options import (
+    Abstain,
+    Agents,
+    AnswerAt,
+    AnswerPattern,
+    Classes,
+    Columns,
+    Fields,
+    Kind,
+    Seed,
+    Split,
+    names,
+)
+from credax.plumbing.files import Output
 from credax.plumbing.printing import plain
 
 if TYPE_CHECKING:
     from credax.selection import Calibration
+
+_CALIBRATION = Output("a calibration", rb'\s*\{\s*"format":\s*"credax-calibration"')
 
 
 def command(
@@ -47,12 +59,18 @@ def command(
     split: Split = None,
     column: Columns = None,
     kind: Kind = "auto",
+    classes: Classes = None,
+    answer_at: AnswerAt = None,
+    answer_pattern: AnswerPattern = None,
+    fields: Fields = None,
+    abstain: Abstain = None,
+    force: Annotated[bool, typer.Option("--force", help="Overwrite any file at --out.")] = False,
 ) -> None:
     """Fit a calibration to your panel. Labels narrow its bounds."""
     from credax.inputs import parse_columns
     from credax.runs.fit import fit
 
-    _check_output(out)
+    _CALIBRATION.check(out, force)
     calibration = fit(
         inputs,
         agents=None if agents is None else names(agents),
@@ -66,30 +84,15 @@ def command(
         split=split,
         columns=parse_columns(column or []),
         kind=kind,
+        classes=classes,
+        answer_at=answer_at,
+        answer_pattern=answer_pattern,
+        fields=fields,
+        abstain=abstain,
     )
     calibration.save(out)
     for label, text in (*_summary(calibration), ("Calibration", str(out))):
         print(f"{label:<12} {plain(text)}")
-
-
-def _check_output(out: Path) -> None:
-    """Refuse a path that the calibration cannot be written to, before any slow work."""
-    from credax.selection import Calibration
-
-    if out.is_dir():
-        raise CredaxError(f"--out names a file, such as calibration.json, but {out} is a folder")
-    if out.is_file() and out.stat().st_size:
-        try:
-            Calibration.load(out)
-        except CredaxError:
-            raise CredaxError(
-                f"--out would overwrite {out}, which is not a calibration that credax can read"
-            ) from None
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.NamedTemporaryFile(prefix=out.name, dir=out.parent).close()
-    except OSError as error:
-        raise CredaxError(f"--out: cannot write {out}: {error.strerror}") from None
 
 
 def _summary(calibration: "Calibration") -> list[tuple[str, str]]:
@@ -105,9 +108,8 @@ def _summary(calibration: "Calibration") -> list[tuple[str, str]]:
         loss, expected = fitted_on.history[-1]
         rows.append(("Loss", f"{loss:.3f} on the labels, and {expected:.3f} expected on new ones"))
     rows.append(("Beta", f"{calibration.beta:.3f}"))
-    ranked = sorted(calibration.agents, key=calibration.trust, reverse=True)
-    for rank, agent in enumerate(ranked):
-        share = math.exp(calibration.trust(agent) - calibration.trust(ranked[0]))
-        rows.append(("" if rank else "Vote weight", f"{share:.2f} {agent}"))
+    for rank, trust in enumerate(calibration.explain_trust()):
+        copies = f", as one with {', '.join(trust.copies)}" if trust.copies else ""
+        rows.append(("" if rank else "Vote weight", f"{trust.weight:.2f} {trust.agent}{copies}"))
     threshold = "every question" if review.min_confidence > 1 else below
     return [*rows, ("Review", f"{threshold} ({promise})")]

@@ -2,11 +2,13 @@
 
 What a run learns needs the replies to all its questions. Where models have yet to give them, a
 first pass does that, and decides with what is known so that an unfinished run can be read. The
-second pass then decides again from the stored calls.
+second pass then decides again from the stored calls. A run that stops early learns from its first
+questions alone, on which it hears every agent.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 from credax.inputs import Question
 from credax.plumbing.progress import Progress
@@ -23,17 +25,17 @@ def work_through(folder: Folder, plan: Plan, hosts: Hosts, shown: bool) -> None:
     """Bring the folder to its final decisions."""
     memory = Memory()
 
-    def one_pass(plan: Plan, title: str) -> Totals:
+    def one_pass(plan: Plan, title: str, first: int | None = None) -> Totals:
         if hosts.leads:
             folder.begin(plan.manifest())
-        with Progress(title, plan.questions, shown and hosts.leads) as progress:
-            return Schedule(title, folder, plan, hosts, progress, memory).work()
+        with Progress(title, first or plan.questions, shown and hosts.leads) as progress:
+            return Schedule(title, folder, plan, hosts, progress, memory, first).work()
 
     first = Totals()
     if plan.learns and not plan.surveyed:
         if plan.changes_candidates:
             # A chooser waits for the final bounds, or its calls would be wasted.
-            first = one_pass(replace(plan, choosing=None), "Asking")
+            first = one_pass(replace(plan, choosing=None), "Asking", _warm_up(plan))
         plan = _with_survey(folder, replace(plan, surveyed=not first.to_retry), hosts)
     last = one_pass(plan, "Deciding")
 
@@ -45,22 +47,26 @@ def work_through(folder: Folder, plan: Plan, hosts: Hosts, shown: bool) -> None:
         hosts.wait("end")
 
 
+def _warm_up(plan: Plan) -> int | None:
+    return (plan.stopping and plan.stopping.warm_up) or None
+
+
 def _with_survey(folder: Folder, plan: Plan, hosts: Hosts) -> Plan:
     if not hosts.leads:
         return replace(plan, survey=Calibration.from_json(hosts.wait("survey")).survey)
-    plan = replace(plan, survey=chain.survey(_surveyed(folder, plan), plan.questions))
-    hosts.send("survey", plan.learnt_calibration.to_json())
-    return plan
+    survey = chain.survey(_surveyed(folder, plan), _warm_up(plan) or plan.questions)
+    hosts.send("survey", replace(plan.calibration, survey=survey).to_json())
+    return replace(plan, survey=survey)
 
 
 def _surveyed(folder: Folder, plan: Plan) -> Iterator[Question]:
     questions = stored_questions(folder.candidates if plan.changes_candidates else folder.questions)
-    if (stopping := plan.stopping) is None:
+    if plan.stopping is None:
         return questions
-    size = None
+    stopping, size = plan.stopping.at(0), None
     if debate := plan.debate:
         # The folder holds only the replies that were asked for, so the plan must tell the wave.
         agents = [agent.name for agent in plan.generators] * debate.samples
         waiting = [agents[index] for index in stopping.order(agents)]
         size = stopping.wave([], waiting, agents * (debate.rounds - 1))
-    return (chain.first_wave(question, stopping, size) for question in questions)
+    return (chain.first_wave(each, stopping, size) for each in islice(questions, _warm_up(plan)))

@@ -8,27 +8,28 @@ from typing import NamedTuple
 import numpy as np
 
 from credax.errors import CredaxError, CredaxWarning
-from credax.selection.calibration.beta import fit_beta
-from credax.selection.calibration.likelihood import Likelihood
-from credax.selection.calibration.optimiser import Posterior, Progress
-from credax.selection.calibration.parameters import (
-    Calibration,
-    Provenance,
-    Review,
-    question_hash,
-)
-from credax.selection.calibration.prior import doubt_left, leeway, with_names
+from credax.selection.calibration.loss import Loss
+from credax.selection.calibration.optimiser import History, Progress, minimise
+from credax.selection.calibration.parameters import Calibration, Provenance, Review, question_hash
+from credax.selection.calibration.prior import doubt_left, prior_for, prior_on_beta, with_names
 from credax.selection.calibration.risk import choose_threshold, labels_needed
 from credax.selection.case import Case
 from credax.selection.deciding import picks
 from credax.selection.decision import Decision
-from credax.selection.evidence.survey import Ballot, Survey
+from credax.selection.evidence.ballot import Ballot
+from credax.selection.evidence.survey import Survey
+from credax.selection.evidence.traits import Heard
+from credax.selection.intervals import as_vector, ceiling_gap, lowered
 from credax.selection.network.answer_bounds import AnswerBounds
 from credax.selection.network.method import Prepared, prepare
 from credax.selection.options import Options
 
 BATCH = 256
 MIN_LABELS_FOR_RISK = 40
+FOLDS = 5
+# The ceiling starts as if so many sure picks had been wrong, at the rate that it allows for. More
+# makes labels lift it more slowly.
+_TAIL_ERRORS = 2
 # So many labels that match no answer point to a wrong column rather than to a weak panel.
 _SUSPICIOUS_MISSES = 20
 
@@ -36,13 +37,15 @@ _SUSPICIOUS_MISSES = 20
 class Example(NamedTuple):
     """A labelled question with its structure compiled.
 
-    `key` is the hash of its text, and `right` tells which of its answers are right.
+    `key` is the hash of its text, and `right` tells which of its answers are right. Only a label
+    that was drawn at `random` tells how good the other picks are.
     """
 
     key: str
     question: Prepared
     right: tuple[bool, ...]
     ballot: Ballot
+    random: bool = True
 
     def is_right(self, answer: str | None) -> bool:
         return answer is not None and self.right[self.question.evidence.graph.answers.index(answer)]
@@ -82,50 +85,53 @@ def fit_examples(
     description: str = "",
     progress: Progress | None = None,
 ) -> Calibration:
-    """Move `start` towards the labels and, given a `risk`, choose a threshold on half of them.
+    """Move `start` towards the labels, less half of the random ones if they are to test a `risk`.
 
-    The `unlabelled` questions join the survey. With `named` off, the calibration knows no agent
-    by name and suits any panel.
+    The `unlabelled` questions join the survey, unless `start` has one, on which its numbers rest.
+    With `named` off, the calibration knows no agent by name and suits any panel.
     """
     check_request(risk, seed)
     _check_labels(labelled, risk)
     options = options or Options()
     tested, fitted = ([], list(labelled)) if risk is None else _halves(labelled, seed)
-    calibration, history = options.applied_to(start), start.fitted_on.history
+    calibration = options.applied_to(start)
     keys = frozenset(example.key for example in labelled)
     if beta_only:
         _check_unseen(tested, start)
+        calibration, history = _fit_beta(calibration, fitted), start.fitted_on.history
         keys |= start.fitted_on.questions
     else:
         # A threshold holds only for the bounds that it was tested on, so one that comes without
         # names must do without a survey.
-        if named or risk is None:
+        if not start.survey and (named or risk is None):
             survey = Survey.of([*(example.ballot for example in fitted), *unlabelled])
             calibration = replace(calibration, survey=survey)
         calibration, history = _fit_numbers(calibration, fitted, named, progress)
+        if not named:
+            calibration = replace(calibration, survey=None)
 
-    decisions = decide_examples(fitted, calibration)
-    calibration = replace(
-        fit_beta(calibration, decisions, [example.right for example in fitted]),
-        review=Calibration.default().review if calibration.doubt else Review(),
-        fitted_on=Provenance(description, seed, history, keys),
-    )
-    if not (named or beta_only):
-        calibration = replace(calibration, survey=None)
+    provenance = Provenance(description, seed, history, keys)
+    calibration = replace(calibration, review=Calibration.default().review, fitted_on=provenance)
     if risk is not None:
         review = _review(calibration, fitted, tested, risk)
         review = replace(review, method=options.method, prune=options.prune)
-        calibration = replace(calibration, review=review)
+        calibration = replace(calibration, review=review).as_tested()
     return calibration
 
 
-def likelihoods(labelled: Sequence[Example], calibration: Calibration) -> list[Likelihood]:
-    """The labels in batches."""
-    batches = [labelled[first : first + BATCH] for first in range(0, len(labelled), BATCH)]
-    return [
-        Likelihood([e.question for e in batch], [e.right for e in batch], calibration)
-        for batch in batches
-    ]
+def decide_held_out(
+    labelled: Sequence[Example], start: Calibration, options: Options, fitted: Calibration
+) -> list[Decision]:
+    """Each question's decision under a fit on the other `FOLDS`, with `fitted`'s thresholds."""
+    start = replace(start, survey=fitted.survey)
+    fold_of = {key: at % FOLDS for at, key in enumerate(sorted({e.key for e in labelled}))}
+    decisions = []
+    for fold in sorted(set(fold_of.values())):
+        rest = [example for example in labelled if fold_of[example.key] != fold]
+        blind = replace(_fit_numbers(start, rest, named=True)[0], review=fitted.review)
+        own = [example for example in labelled if fold_of[example.key] == fold]
+        decisions += decide_examples(own, options.applied_to(blind))
+    return decisions
 
 
 def decide_examples(labelled: Sequence[Example], calibration: Calibration) -> list[Decision]:
@@ -146,31 +152,52 @@ def check_request(risk: float | None, seed: int) -> None:
 
 
 def _fit_numbers(
-    start: Calibration, labelled: Sequence[Example], named: bool, progress: Progress | None
-) -> tuple[Calibration, tuple[tuple[float, float], ...]]:
+    start: Calibration, labelled: Sequence[Example], named: bool, progress: Progress | None = None
+) -> tuple[Calibration, History]:
     if not labelled:
         return start, ()
-    start = with_names(start, [example.question.evidence for example in labelled], named)
-    prior, batches = leeway(start), likelihoods(labelled, start)
-    posterior = Posterior(start, prior, batches)
-    if named:
-        # Width moves the midpoints, so the fit needs about the width that it will end with.
-        narrowed = replace(start, doubt=doubt_left(start, prior, posterior.information_at_start()))
-        for batch in batches:
-            batch.bounds.encode_for(narrowed)
-    calibration, information, history = posterior.maximise(progress)
+    questions, random = [e.question for e in labelled], np.array([e.random for e in labelled])
+    start = with_names(start, [question.evidence for question in questions], named)
+    prior = prior_for(start, start)
+    loss = Loss(questions, [example.right for example in labelled], start, prior)
+    of_all, of_random = loss.information(as_vector(start), np.ones_like(random), random)
     # A calibration for any panel keeps all its doubt: the labels were about another one.
-    if named:
-        calibration = replace(calibration, doubt=doubt_left(start, prior, information))
-    return calibration, tuple(history)
+    if not named:
+        return minimise(loss, start, of_all, progress)
+
+    # Width moves the midpoints, so the fit needs about the width that it will end with.
+    loss.bounds.encode_for(replace(start, doubt=doubt_left(start, prior, of_random)))
+    fitted, history = minimise(loss, start, of_all, progress)
+    (of_random,) = loss.information(as_vector(fitted), random)
+    fitted = replace(fitted, doubt=doubt_left(start, prior, of_random))
+    return replace(fitted, tail=_tail(fitted, [e for e in labelled if e.random])), history
+
+
+def _fit_beta(start: Calibration, labelled: Sequence[Example]) -> Calibration:
+    prior = prior_on_beta(start)
+    loss = Loss([e.question for e in labelled], [e.right for e in labelled], start, prior)
+    return minimise(loss, start, np.zeros_like(prior.precision))[0]
+
+
+def _tail(calibration: Calibration, labelled: Sequence[Example]) -> float:
+    """The errors among the picks that reach the ceiling, as a multiple of what it allows for."""
+    survey = calibration.survey or Survey()
+    decisions = decide_examples(labelled, replace(calibration, tail=0.0))
+    wrong, allowed = _TAIL_ERRORS * calibration.tail, float(_TAIL_ERRORS)
+    for example, decision in zip(labelled, decisions, strict=True):
+        gap = ceiling_gap(Heard.of(example.question.evidence.case, survey).options)
+        if lowered(decision.lower, gap, np) < decision.lower:
+            wrong, allowed = wrong + (not example.is_right(decision.answer)), allowed + gap
+    return round(float(wrong / allowed), 4)
 
 
 def _check_labels(labelled: Sequence[Example], risk: float | None) -> None:
     count = len({example.key for example in labelled})
-    if risk is not None and count < MIN_LABELS_FOR_RISK:
+    random = len({example.key for example in labelled if example.random})
+    if risk is not None and random < MIN_LABELS_FOR_RISK:
         raise CredaxError(
-            f"too few labels: a risk needs at least {MIN_LABELS_FOR_RISK} different questions "
-            f"that have a `gold` and a readable answer, and got {count}"
+            f"too few labels: a risk needs at least {MIN_LABELS_FOR_RISK} different questions, "
+            f"drawn at random, that have a `gold` and a readable answer, and got {random}"
         )
     if count >= _SUSPICIOUS_MISSES and not any(any(example.right) for example in labelled):
         raise CredaxError(
@@ -188,8 +215,8 @@ def _check_unseen(tested: Sequence[Example], calibration: Calibration) -> None:
 
 
 def _halves(labelled: Sequence[Example], seed: int) -> tuple[list[Example], list[Example]]:
-    """A random half and the rest. Copies of one question stay on one side."""
-    keys = sorted({example.key for example in labelled})
+    """Half of the random labels, and all the rest. Copies of one question stay on one side."""
+    keys = sorted({example.key for example in labelled if example.random})
     order = np.random.default_rng(seed).permutation(len(keys))
     chosen = {keys[index] for index in order[: round(len(keys) / 2)]}
     return [e for e in labelled if e.key in chosen], [e for e in labelled if e.key not in chosen]
@@ -202,7 +229,8 @@ def _review(
     tested = list({example.key: example for example in tested}.values())
     decisions = decide_examples(tested, calibration)
     right = [e.is_right(decision.answer) for decision, e in zip(decisions, tested, strict=True)]
-    found = choose_threshold(decide_examples(fitted, calibration), decisions, right, risk)
+    typical = decide_examples([example for example in fitted if example.random], calibration)
+    found = choose_threshold(typical, decisions, right, risk)
     if found.min_confidence is not None:
         return replace(calibration.review, min_confidence=found.min_confidence, risk=risk)
     needed = labels_needed(found, risk)

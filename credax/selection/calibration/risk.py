@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import binom
+from scipy.special import bdtr
 
 from credax.selection.decision import Decision
 
@@ -38,7 +38,7 @@ def choose_threshold(
     for threshold in np.quantile([d.confidence for d in fitted], 1 - COVERAGES).round(6).tolist():
         accepted = confidences >= threshold
         found = Threshold(threshold, int(accepted.sum()), int(wrong[accepted].sum()))
-        if binom.cdf(found.wrong, found.accepted, risk) > 1 - CONFIDENCE:
+        if bdtr(found.wrong, found.accepted, risk) > 1 - CONFIDENCE:
             return passed or found._replace(min_confidence=None)
         passed = found
     assert passed is not None
@@ -58,5 +58,5 @@ def labels_needed(failed: Threshold, risk: float) -> int | None:
     rate = failed.wrong / max(failed.accepted, 1)
     sizes = np.unique(np.geomspace(1, 1e7, 2000).astype(int))
     sizes = sizes[sizes > failed.accepted]
-    passing = sizes[binom.cdf(np.ceil(rate * sizes), sizes, risk) <= 1 - CONFIDENCE]
+    passing = sizes[bdtr(np.ceil(rate * sizes), sizes, risk) <= 1 - CONFIDENCE]
     return 4 * int(passing[0]) if rate < risk and len(passing) else None

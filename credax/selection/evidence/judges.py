@@ -1,15 +1,17 @@
 """What the judges say about each candidate and claim of a question.
 
 There are three kinds of judge: an agent, by how far its own reasoning agrees; a scorer, by the
-likelihood of the text; and a given score, such as a reward model's or a verdict. Each is a named
-column of numbers, in which higher is better and NaN is no view.
+likelihood of the text; and a given score, such as a reward model's or a verdict. The claim graph
+holds the first kind. The others are columns, in which higher is better and NaN is no view.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 from jaxtyping import Float
+from pydantic import BeforeValidator, PlainSerializer
 
 from credax.claims.graph import Candidate, ClaimGraph, Reading
 from credax.lm import TokenScores
@@ -17,6 +19,17 @@ from credax.lm import TokenScores
 AGENT, SCORER, SCORE = "agent", "scorer", "score"
 
 Column = Float[np.ndarray, " items"]
+
+Row = Annotated[
+    tuple[float, ...],
+    BeforeValidator(lambda row: row.split() if isinstance(row, str) else row),
+    PlainSerializer(lambda row: " ".join(map(str, row))),
+]
+"""Numbers that a file holds as one string, which keeps it short to read."""
+
+_KNOTS = 33
+# Ranks spread evenly from -√3 to √3 have a standard deviation of 1.
+_RANK_RANGE = 12**0.5
 
 
 def judge_key(kind: str, name: str) -> str:
@@ -28,54 +41,52 @@ def kind_of(judge: str) -> str:
     return judge.partition(":")[0]
 
 
-@dataclass(frozen=True, eq=False)
-class Judged:
-    """The judges' raw scores of some items, and the features of the same items."""
+@dataclass(frozen=True)
+class Scale:
+    """Some of a judge's scores in rising order, and the standardised rank of each."""
 
-    columns: Mapping[str, Column]
-    features: tuple[Mapping[str, float], ...]
+    scores: Row
+    ranks: Row
 
-    @property
-    def has_spread(self) -> bool:
-        """Whether some item has two judges."""
-        views = np.sum([np.isfinite(column) for column in self.columns.values()], axis=0)
-        return bool(np.any(views > 1))
+    def __post_init__(self) -> None:
+        if not 0 < len(self.scores) == len(self.ranks) or (np.diff(self.scores) <= 0).any():
+            raise ValueError("the scores must rise, and each needs a rank")
+
+    @classmethod
+    def of(cls, scores: Sequence[float] | Column) -> "Scale":
+        ordered = np.sort(scores)
+        knots = np.unique(np.quantile(ordered, np.linspace(0, 1, _KNOTS), method="nearest"))
+        # Equal scores, such as verdicts, share the middle of their ranks.
+        middle = (ordered.searchsorted(knots, "left") + ordered.searchsorted(knots, "right")) / 2
+        ranks = (middle / len(ordered) - 0.5) * _RANK_RANGE
+        return cls(tuple(knots.tolist()), tuple(ranks.round(4).tolist()))
+
+    def standardise(self, scores: Column) -> Column:
+        ranks = np.interp(scores, self.scores, self.ranks)
+        return np.where(np.isnan(scores), np.nan, ranks)
 
 
-def judge(
+def scored(
     graph: ClaimGraph,
     token_scores: Mapping[str, Sequence[TokenScores | None]],
     replies: Sequence[Candidate],
     per: str,
-    together: bool,
-) -> tuple[Judged, Judged]:
-    """The candidates and the claims of `graph`, as its judges see them.
-
-    `replies` carry the given scores. Unless all kinds are heard `together`, the scorers replace
-    the agents and given scores are left out, which is how a calibration of version 1 decides.
-    """
-    candidates, claims = _agreement(graph)
-    candidate_features = _with_mean_agreement([r.features for r in graph.readings], candidates)
-    claim_features = _with_mean_agreement([claim.features for claim in graph.claims], claims)
-
-    scorers = {
-        name: each for name, each in token_scores.items() if any(s is not None for s in each)
-    }
-    if scorers and not together:
-        candidates, claims = {}, {}
-    for name, scores in scorers.items():
-        key = judge_key(SCORER, name)
-        candidates[key], claims[key] = _likelihoods(graph, scores, per)
-    if together:
-        candidates |= given_scores(replies)
-        claims |= _step_scores(graph, replies)
-    return Judged(candidates, candidate_features), Judged(claims, claim_features)
+) -> tuple[dict[str, Column], dict[str, Column]]:
+    """By judge, the scores of the candidates and of the claims. `replies` carry the given ones."""
+    candidates, claims = given_scores(replies), _step_scores(graph, replies)
+    for name, scores in token_scores.items():
+        if any(each is not None for each in scores):
+            key = judge_key(SCORER, name)
+            candidates[key], claims[key] = _likelihoods(graph, scores, per)
+    return candidates, claims
 
 
 def given_scores(candidates: Sequence[Candidate]) -> dict[str, Column]:
     """The scores that candidates carry. A scorer of steps rates a reply by its weakest step."""
     columns: dict[str, Column] = {}
     for index, candidate in enumerate(candidates):
+        if not (candidate.scores or candidate.step_scores):
+            continue
         scores = {judge_key(SCORE, name): value for name, value in candidate.scores.items()}
         for name, values in rated_steps(candidate).items():
             scores[f"{name}, the weakest"] = min(values)
@@ -95,39 +106,6 @@ def rated_steps(candidate: Candidate) -> dict[str, list[float]]:
 
 def _step_judge(name: str) -> str:
     return judge_key(SCORE, f"{name} on steps")
-
-
-def _agreement(graph: ClaimGraph) -> tuple[dict[str, Column], dict[str, Column]]:
-    """An agent judges an item only if someone else is among its authors."""
-    claim_authors: list[set[str]] = [set() for _ in graph.claims]
-    for reading in graph.readings:
-        for mention in reading.mentions:
-            claim_authors[mention.claim].add(reading.agent)
-
-    candidates, claims = {}, {}
-    for agent in dict.fromkeys(reading.agent for reading in graph.readings):
-        on_readings = [
-            np.nan if reading.agent == agent else reading.agreement.get(agent, np.nan)
-            for reading in graph.readings
-        ]
-        on_claims = [
-            np.nan if authors == {agent} else claim.agreement.get(agent, np.nan)
-            for claim, authors in zip(graph.claims, claim_authors, strict=True)
-        ]
-        candidates[judge_key(AGENT, agent)] = np.array(on_readings, float)
-        claims[judge_key(AGENT, agent)] = np.array(on_claims, float)
-    return candidates, claims
-
-
-def _with_mean_agreement(
-    features: Sequence[Mapping[str, float]], agreement: Mapping[str, Column]
-) -> tuple[Mapping[str, float], ...]:
-    """Add the agents' mean view, from -1 to 1, for a calibration that hears only the extremes."""
-    views = 2 * np.array(list(agreement.values())).reshape(len(agreement), len(features)) - 1
-    means = np.nansum(views, axis=0) / np.maximum(np.isfinite(views).sum(axis=0), 1)
-    return tuple(
-        {**own, "agreement": mean} for own, mean in zip(features, means.tolist(), strict=True)
-    )
 
 
 def _likelihoods(
@@ -151,8 +129,8 @@ def _step_scores(graph: ClaimGraph, candidates: Sequence[Candidate]) -> dict[str
     """A claim gets the score of the step that makes it, or of the weakest if it spans several."""
     views: dict[str, list[list[float]]] = {}
     for reading, candidate in zip(graph.readings, candidates, strict=False):
-        spans = _step_spans(reading, candidate.steps)
         for name, scores in candidate.step_scores.items():
+            spans = _step_spans(reading, candidate.steps)
             by_claim = views.setdefault(_step_judge(name), [[] for _ in graph.claims])
             for claim, start, end in reading.mentions:
                 within = [

@@ -1,147 +1,276 @@
 """What many questions tell about a panel without any label.
 
-Good agents agree with one another more than poor ones do. If agents i and j are right with the
-chances u_i and u_j, and seldom wrong in the same way, they agree at a rate of about u_i · u_j.
-Least squares on the logs of the rates gives each agent's u, and its logit is the agent's *skill*.
-A survey also records how each given score is distributed, so that its scale does not matter.
+A survey finds the agents that are copies of each other, and weighs the rest by their agreement.
+It learns their habits where questions share their classes. It also records how each given score
+is distributed, so that its scale does not matter.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
+from functools import cached_property
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logit
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 
-from credax.claims.graph import Candidate
-from credax.selection.evidence.judges import Column, given_scores, rated_steps
+from credax.claims.graph import Reading
+from credax.selection.evidence import habits
+from credax.selection.evidence.agreement import NO_ANSWER, NOBODY, Agreement, Table, compare
+from credax.selection.evidence.ballot import Ballot
+from credax.selection.evidence.habits import Habits
+from credax.selection.evidence.judges import Scale
+from credax.selection.evidence.weighing import Layers, bundled_layers, weigh
 
 MIN_QUESTIONS = 10
 """Fewer questions tell too little to be surveyed."""
 
-# Every pair of agents starts as if it had agreed at this rate on so many questions.
-_TYPICAL_RATE, _TYPICAL_QUESTIONS = 0.5, 5
-# Agreement cannot tell apart agents who are better or worse than this.
-_LEAST_CHANCE, _MOST_CHANCE = 0.05, 0.98
-_KNOTS = 33
-# Ranks spread evenly from -√3 to √3 have a standard deviation of 1.
-_RANK_RANGE = 12**0.5
-
-Pair = tuple[str, str]
+# Copies differ on at most this share of the questions that both answered.
+_COPIES_DIFFER = 0.01
+# To agree where everybody does shows little. Copies meet on so many questions on which somebody
+# dissents, or else on very many.
+_CONTESTED, _VERY_MANY = 3, 100
 
 
-class Ballot(NamedTuple):
-    """One question's part in a survey: who answered what on their own, and the given scores."""
+@dataclass(frozen=True)
+class Standing:
+    """An agent's log-weight and its spread; whom it agrees with most, and on what share."""
 
-    votes: tuple[tuple[str, str | None], ...]
-    options: int
-    scores: Mapping[str, Sequence[float]]
-
-    @classmethod
-    def of(
-        cls, candidates: Sequence[Candidate], answers: Sequence[str | None], options: int
-    ) -> "Ballot":
-        """Later rounds cast no vote, as agents who have read each other agree without skill."""
-        first_round = min((candidate.round for candidate in candidates), default=0)
-        votes = tuple(
-            (candidate.agent, answer)
-            for candidate, answer in zip(candidates, answers, strict=True)
-            if candidate.round == first_round
-        )
-        scores: dict[str, list[float]] = defaultdict(list)
-        for key, column in given_scores(candidates).items():
-            scores[key] += column[np.isfinite(column)].tolist()
-        for candidate in candidates:
-            for key, values in rated_steps(candidate).items():
-                scores[key] += values
-        return cls(votes, options, scores)
+    weight: float = 0.0
+    spread: float = 0.0
+    closest: str | None = None
+    likeness: float | None = None
 
 
-class Scale(NamedTuple):
-    """Some of a judge's scores in rising order, and the standardised rank of each."""
+@dataclass(frozen=True)
+class Panel:
+    """The fields of `Weighed.panel`, its `none_spread`, and how many agents a question has."""
 
-    scores: tuple[float, ...]
-    ranks: tuple[float, ...]
-
-    @classmethod
-    def of(cls, scores: Sequence[float] | Column) -> "Scale":
-        ordered = np.sort(scores)
-        knots = np.unique(np.quantile(ordered, np.linspace(0, 1, _KNOTS), method="nearest"))
-        # Equal scores, such as verdicts, share the middle of their ranks.
-        middle = (ordered.searchsorted(knots, "left") + ordered.searchsorted(knots, "right")) / 2
-        ranks = (middle / len(ordered) - 0.5) * _RANK_RANGE
-        return cls(tuple(knots.tolist()), tuple(ranks.round(4).tolist()))
-
-    def standardise(self, scores: Column) -> Column:
-        ranks = np.interp(scores, self.scores, self.ranks)
-        return np.where(np.isnan(scores), np.nan, ranks)
+    none: float = 0.0
+    distinct: float = 0.0
+    allies: float = 0.0
+    spread: float = 0.0
+    size: float | None = None
 
 
 @dataclass(frozen=True)
 class Survey:
-    """The `skills` of agents and the `scales` of given scores, learnt from so many `questions`."""
+    """What so many `questions` told.
+
+    Each group of `copies` counts as one agent, under its first name. The samples of a `steady`
+    agent are copies of one another.
+    """
 
     questions: int = 0
-    skills: Mapping[str, float] = field(default_factory=dict, hash=False)
-    scales: Mapping[str, Scale] = field(default_factory=dict, hash=False)
+    skills: dict[str, float] = field(default_factory=dict, hash=False)
+    scales: dict[str, Scale] = field(default_factory=dict, hash=False)
+    standings: dict[str, Standing] = field(default_factory=dict, hash=False)
+    panel: Panel = Panel()
+    copies: tuple[tuple[str, ...], ...] = ()
+    steady: tuple[str, ...] = ()
+    habits: tuple[Habits, ...] = ()
 
     @classmethod
-    def of(cls, ballots: Iterable[Ballot]) -> "Survey | None":
+    def of(cls, ballots: Iterable[Ballot], layers: Layers | None = None) -> "Survey | None":
         """The survey of some questions, in any order; None if they are too few."""
-        questions = 0
-        rates: dict[Pair, list[float]] = defaultdict(list)
+        ballots = [ballot for ballot in ballots if ballot.votes]
+        if len(ballots) < MIN_QUESTIONS:
+            return None
         scores: dict[str, list[float]] = defaultdict(list)
         for ballot in ballots:
-            questions += bool(ballot.votes)
-            for pair, rate in _agreement(ballot).items():
-                rates[pair].append(rate)
             for key, values in ballot.scores.items():
                 scores[key] += values
-        if questions < MIN_QUESTIONS:
-            return None
-        scales = {key: Scale.of(values) for key, values in sorted(scores.items()) if values}
-        return cls(questions, _skills(rates), scales)
+
+        poll = Poll.of(ballots)
+        found = poll.agreement
+        weighed = weigh(layers or bundled_layers(), found.features)
+        columns = _rounded([weighed.standing, weighed.spread, found.likeness]), found.closest
+        standings = [
+            Standing(weight, spread, *(() if other == NOBODY else (poll.names[other], likeness)))
+            for weight, spread, likeness, other in zip(*columns[0], columns[1], strict=True)
+        ]
+        size = np.median((poll.table.agents != NOBODY).sum(axis=1))
+        return cls(
+            questions=len(ballots),
+            skills=dict(zip(poll.names, _rounded(found.skill), strict=True)),
+            scales={key: Scale.of(values) for key, values in sorted(scores.items()) if values},
+            standings=dict(zip(poll.names, standings, strict=True)),
+            panel=Panel(*_rounded([*weighed.panel, weighed.none_spread, size])),
+            copies=poll.copies,
+            steady=poll.steady,
+            habits=_habits(ballots, poll),
+        )
+
+    @cached_property
+    def originals(self) -> dict[str, str]:
+        """For each copy, the name that it counts under."""
+        return {name: group[0] for group in self.copies for name in group[1:]}
+
+    def traits(self, agent: str) -> dict[str, float]:
+        """How an agent compares with its panel. One that was not surveyed counts as average."""
+        return self._traits.get(agent) or self._traits[None]
+
+    def habits_on(self, classes: Collection[str]) -> Habits | None:
+        """The habits on exactly these classes, in any order."""
+        return self._by_classes.get(frozenset(classes))
+
+    def counted(self, readings: Sequence[Reading]) -> list[bool]:
+        """Which replies to a question count. One that only repeats its original does not."""
+        if not (self.copies or self.steady):
+            return [True] * len(readings)
+        speakers: dict[tuple, str] = {}
+        counts = [False] * len(readings)
+        for at in sorted(range(len(readings)), key=lambda i: (readings[i].agent, readings[i].text)):
+            agent = readings[at].agent
+            said = self.originals.get(agent, agent), readings[at].round, readings[at].answer
+            is_sample = speakers.get(said) == agent and agent not in self.steady
+            counts[at] = is_sample or said not in speakers
+            speakers.setdefault(said, agent)
+        return counts
+
+    @cached_property
+    def _traits(self) -> dict[str | None, dict[str, float]]:
+        skills = list(self.skills.values()) or [0.0]
+        mean, best = fmean(skills), max(skills)
+        known = [(own.weight, own.spread) for own in self.standings.values()] or [(0.0, 0.0)]
+        average = Standing(*np.mean(known, axis=0).tolist())
+        return {
+            agent: {
+                "skill": skill - mean,
+                "behind_best": best - skill,
+                "standing": self.standings.get(agent, average).weight,
+                "spread": self.standings.get(agent, average).spread,
+            }
+            for agent, skill in {**self.skills, None: mean}.items()
+        }
+
+    @cached_property
+    def _by_classes(self) -> dict[frozenset[str], Habits]:
+        return {frozenset(each.classes): each for each in self.habits}
 
 
-def _agreement(ballot: Ballot) -> dict[Pair, float]:
-    """How often each two agents' replies agree, beyond what guessing would give.
+class Poll(NamedTuple):
+    """Ballots as a table without the copies. `names` and `answers` tell what its numbers mean."""
 
-    An agent that answers alone is compared with its own other samples.
-    """
-    answers: dict[str, Counter[str | None]] = defaultdict(Counter)
-    for agent, answer in ballot.votes:
-        answers[agent][answer] += 1
+    table: Table
+    names: list[str]
+    answers: list[str]
+    copies: tuple[tuple[str, ...], ...]
+    steady: tuple[str, ...]
+    agreement: Agreement
 
-    rates = {}
-    for first, second in combinations(sorted(answers), 2):
-        own, other = answers[first], answers[second]
-        same = sum(count * other[answer] for answer, count in own.items() if answer is not None)
-        rates[first, second] = same / (own.total() * other.total())
-    if len(answers) == 1 and len(ballot.votes) > 1:
-        ((agent, own),) = answers.items()
-        same = sum(count * (count - 1) for answer, count in own.items() if answer is not None)
-        rates[agent, agent] = same / (own.total() * (own.total() - 1))
+    @classmethod
+    def of(cls, ballots: Sequence[Ballot]) -> "Poll":
+        """An agent with several samples votes for the answer that it gave most often."""
+        names = sorted({agent for ballot in ballots for agent in ballot.votes})
+        given = {answer for ballot in ballots for own in ballot.votes.values() for answer in own}
+        answers = sorted(answer for answer in given if answer is not None)
+        agent_at, answer_at = ({x: at for at, x in enumerate(each)} for each in (names, answers))
+        seats = np.full((2, len(ballots), max(len(ballot.votes) for ballot in ballots)), NOBODY)
+        for row, ballot in enumerate(ballots):
+            for seat, agent in enumerate(sorted(ballot.votes)):
+                answer = _commonest(ballot.votes[agent])
+                seats[:, row, seat] = agent_at[agent], answer_at.get(answer or "", NO_ANSWER)
+        table = Table(*seats, np.array([ballot.options for ballot in ballots]))
 
-    guessing = 1 / ballot.options if ballot.options > 1 else 0.0
-    return {pair: (rate - guessing) / (1 - guessing) for pair, rate in rates.items()}
+        contested = ((table.answers != table.answers.max(1, keepdims=True)) & (seats[1] >= 0)).any(
+            1
+        )
+        group = _groups_of_copies(table, contested)
+        members = defaultdict(list)
+        for name, number in zip(names, group, strict=True):
+            members[number].append(name)
+        table = _merged(table, group)
+        steady, own_agreement = _samples(ballots, contested)
+        return cls(
+            table=table,
+            names=[own[0] for own in members.values()],
+            answers=answers,
+            copies=tuple(tuple(own) for own in members.values() if len(own) > 1),
+            steady=steady,
+            agreement=compare(table, own_agreement),
+        )
 
 
-def _skills(rates: Mapping[Pair, Sequence[float]]) -> dict[str, float]:
-    """Two agents alone cannot be told apart, and least squares gives them the same skill."""
-    agents = sorted({agent for pair in rates for agent in pair})
-    if not agents:
-        return {}
-    design, log_rates = np.zeros((len(rates), len(agents))), np.zeros(len(rates))
-    for row, (pair, seen) in enumerate(sorted(rates.items())):
-        count = len(seen) + _TYPICAL_QUESTIONS
-        rate = (sum(seen) + _TYPICAL_RATE * _TYPICAL_QUESTIONS) / count
-        # A pair that met on more questions has more say.
-        say = len(seen) ** 0.5
-        for agent in pair:
-            design[row, agents.index(agent)] += say
-        log_rates[row] = say * np.log(max(rate, _LEAST_CHANCE**2))
-    chances = np.exp(np.linalg.lstsq(design, log_rates)[0])
-    skills = logit(chances.clip(_LEAST_CHANCE, _MOST_CHANCE))
-    return dict(zip(agents, skills.round(4).tolist(), strict=True))
+def _commonest(samples: Sequence[str | None]) -> str | None:
+    if len(samples) == 1:
+        return samples[0]
+    counts = Counter(sorted(answer for answer in samples if answer is not None))
+    return max(counts, key=counts.__getitem__, default=None)
+
+
+def _are_copies(met: np.ndarray, alike: np.ndarray, contested: np.ndarray) -> np.ndarray:
+    tested = (met >= MIN_QUESTIONS) & ((contested >= _CONTESTED) | (met >= _VERY_MANY))
+    return tested & (met - alike <= _COPIES_DIFFER * met)
+
+
+def _groups_of_copies(table: Table, contested: np.ndarray) -> np.ndarray:
+    """A number for each agent, in order of first appearance, which copies share."""
+    met = table.meetings()
+    (first, second), counts, answered = met.tocoo().coords, met.tocoo().data, met.diagonal()
+    # In a crowd, some two who seldom met have always agreed by luck.
+    often = counts >= np.maximum(answered[first], answered[second]) / 2
+    first, second, counts = first[often], second[often], counts[often]
+    if not len(counts):
+        return np.arange(len(answered))
+    alike, in_contest = table.meetings(alike=True), table.meetings(contested[:, None])
+    copy = _are_copies(counts, alike[first, second], in_contest[first, second])
+    links = csr_array((counts[copy], (first[copy], second[copy])), met.shape)
+    return connected_components(links, directed=False)[1]
+
+
+def _merged(table: Table, group: np.ndarray) -> Table:
+    """Each group keeps one seat on a question, and one with an answer if it can."""
+    agents = np.append(group, NOBODY)[table.agents]
+    order = np.lexsort((table.answers == NO_ANSWER, agents))
+    agents, answers = (np.take_along_axis(part, order, 1) for part in (agents, table.answers))
+    again = np.diff(agents, prepend=NOBODY) == 0
+    return Table(
+        np.where(again, NOBODY, agents), np.where(again, NO_ANSWER, answers), table.options
+    )
+
+
+def _samples(ballots: Sequence[Ballot], contested: np.ndarray) -> tuple[tuple[str, ...], float]:
+    """The steady agents, and how often two samples of any other agree, beyond guessing."""
+    seen: dict[str, list[tuple[float, float, bool]]] = defaultdict(list)
+    for ballot, dissent in zip(ballots, contested, strict=True):
+        guess = 1 / ballot.options if ballot.options > 1 else 0.0
+        for agent, own in ballot.votes.items():
+            if len(own) > 1:
+                same = sum(n * (n - 1) for n in Counter(own).values()) / len(own) / (len(own) - 1)
+                seen[agent].append((same == 1, (same - guess) / (1 - guess), dissent))
+    steady, rates = [], [0.5]
+    for agent, rows in sorted(seen.items()):
+        alike, beyond_guessing, dissents = np.array(rows).T
+        if _are_copies(np.array(len(rows)), alike.sum(), dissents.sum()):
+            steady.append(agent)
+        else:
+            rates += beyond_guessing.tolist()
+    return tuple(steady), float(np.mean(rates))
+
+
+def _habits(ballots: Sequence[Ballot], poll: Poll) -> tuple[Habits, ...]:
+    """The habits on each set of classes that enough questions share."""
+    sharing = defaultdict(list)
+    for row, ballot in enumerate(ballots):
+        if 1 < len(ballot.classes) <= habits.MAX_CELLS**0.5:
+            sharing[tuple(sorted(ballot.classes.values()))].append(row)
+    found = []
+    for classes, rows in sorted(sharing.items()):
+        number = {name: at for at, name in enumerate(classes)}
+        votes = [
+            (row, agent, number[name])
+            for row in rows
+            for agent, answer in zip(poll.table.agents[row], poll.table.answers[row], strict=True)
+            if answer != NO_ANSWER and (name := ballots[row].classes.get(poll.answers[answer]))
+        ]
+        questions, agents = (len({vote[part] for vote in votes}) for part in range(2))
+        if questions >= habits.MIN_QUESTIONS and 1 < agents <= habits.MAX_CELLS / len(classes) ** 2:
+            found.append(Habits.of(classes, poll.names, np.array(votes).T))
+    return tuple(found)
+
+
+def _rounded(values: object) -> list:
+    return np.array(values, float).round(4).tolist()

@@ -1,0 +1,150 @@
+"""The loss of a calibration on labelled questions, with derivatives through the solver."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+from scipy.sparse import csr_array, vstack
+
+from credax.selection.calibration.parameters import Calibration
+from credax.selection.calibration.prior import Prior
+from credax.selection.decision import confidence
+from credax.selection.encoding import Outcomes, places
+from credax.selection.intervals import EPSILON, Numbers, as_vector, intervals, pulled_back
+from credax.selection.network.answer_bounds import AnswerBounds
+from credax.selection.network.method import Prepared
+
+# How much the ranking by confidence counts beside the midpoints. It alone tells of β.
+_RANKING = 0.3
+
+
+class Labels(NamedTuple):
+    """What the loss needs besides the bounds and the numbers. `right` is padded as `outcomes` are."""
+
+    outcomes: Outcomes
+    right: Bool[np.ndarray, " outcomes"]
+    beta_at: Int[np.ndarray, "2"]
+    centre: Float[np.ndarray, " numbers"]
+    precision: Float[np.ndarray, "numbers numbers"]
+
+
+class Loss:
+    """Minus the log of the posterior, for each labelled question. It has three parts.
+
+    1. A question's outcomes are its answers and "none of these". Their midpoints, scaled to sum to
+       one, are their chances, and the log-loss is that of the right ones.
+    2. Where some answer is right, a softmax over the answers' confidences should choose it.
+    3. The `prior` keeps the numbers near where they start.
+
+    A call passes through `jax.jit` as a whole, which compiles the solver for these questions. A fit
+    chains the same three steps' compiled derivatives instead, as they serve any questions.
+    """
+
+    def __init__(
+        self,
+        questions: Sequence[Prepared],
+        right: Sequence[Sequence[bool]],
+        calibration: Calibration,
+        prior: Prior,
+    ) -> None:
+        """`right` tells for each question which of its answers are right."""
+        self.bounds, self.prior = AnswerBounds(questions, calibration), prior
+        self.questions, outcomes = len(questions), self.bounds.inputs.outcomes
+        marks = np.concatenate([[*own, not any(own)] for own in right]).astype(bool)
+        self._padding = 0, len(outcomes.question) - len(marks)
+        beta_at = places(calibration, ["beta", "temperature"])
+        marks = np.pad(marks, self._padding)
+        self._labels = Labels(outcomes, marks, beta_at, prior.centre, prior.precision)
+
+    def __call__(self, calibration: Calibration) -> Float[Array, ""]:
+        numbers = as_vector(calibration)
+        ends = self.bounds.outcome_ends(*intervals(numbers, self.bounds.inputs).slots)
+        (total, _), _ = _total(
+            jnp.pad(jnp.stack(ends), [(0, 0), self._padding]), numbers, self._labels
+        )
+        mean: Array = total / self.questions
+        return mean
+
+    def gradients(self, numbers: Numbers) -> tuple[float, float, np.ndarray, csr_array]:
+        """The total, the mean log-loss, the total's gradient, and each question's part in that."""
+        (total, _, log_loss), gradient, parts = self._derivatives(numbers)(
+            1.0, 0 * self._labels.right
+        )
+        return float(total), float(log_loss) / self.questions, gradient, parts
+
+    def information(self, numbers: Numbers, *among: Bool[np.ndarray, " questions"]) -> list[Any]:
+        """The Fisher information of the labels `among` each set of questions.
+
+        Questions share no item, so one backward pass serves the n-th outcome of all of them.
+        """
+        outcomes, first = self._labels.outcomes, self.bounds.first_outcome
+        rank = np.arange(len(outcomes.question)) - first[outcomes.question]
+        rank[first[-1] :] = -1
+        derivatives = self._derivatives(numbers)
+        roots = np.exp(np.asarray(derivatives(0.0, 0 * rank)[0][1]) / 2)
+        rows = [derivatives(0.0, roots * (rank == n))[2] for n in range(rank.max() + 1)]
+        chosen = (vstack(rows, "csr")[np.tile(which, len(rows))] for which in among)
+        return [(each.T @ each).toarray() for each in chosen]
+
+    def _derivatives(self, numbers: Numbers) -> Callable[[float, np.ndarray], tuple]:
+        """Solve once, and give the function from weights on the total and on the log-chances to
+        the values of `_total`, the gradient of that weighted sum, and each question's part in it.
+        """
+        inputs = self.bounds.inputs
+        ends, through_solver = jax.vjp(self.bounds.outcome_ends, *intervals(numbers, inputs).slots)
+        padded, (item, place, value) = np.pad(ends, [(0, 0), self._padding]), inputs.terms
+
+        def derivatives(of_total: float, of_chances: np.ndarray) -> tuple:
+            weights = of_total, of_chances.astype(numbers.dtype)
+            values, (in_ends, direct) = _total_and_slopes(padded, numbers, self._labels, weights)
+            in_slots = np.array(through_solver(tuple(np.asarray(in_ends)[:, : len(ends[0])])))
+            in_numbers, in_items = map(np.asarray, pulled_back(numbers, inputs, in_slots))
+            entries = in_items[item] * value.astype(float), (inputs.items.question[item], place)
+            parts = csr_array(entries, (self.questions, len(numbers)))
+            return values, in_numbers + np.asarray(direct), parts
+
+        return derivatives
+
+
+@jax.jit
+def _total_and_slopes(ends: Array, numbers: Array, labels: Labels, weights: tuple) -> tuple:
+    values, pull_back, log_loss = jax.vjp(
+        partial(_total, labels=labels), ends, numbers, has_aux=True
+    )
+    return (*values, log_loss), pull_back(weights)
+
+
+@jax.jit
+def _total(ends: Float[Array, "2 outcomes"], numbers: Array, labels: Labels) -> tuple:
+    """The loss of all the questions and the log of each outcome's chance; and their log-loss."""
+    (lower, upper), (outcomes, right, beta_at, centre, precision) = ends, labels
+    question, size = outcomes.question, len(lower)
+
+    def log_sum(logs: Array, included: Array) -> Array:
+        """For each question, the log of the sum of the included exponentials; 0 with none."""
+        logs = jnp.where(included, logs, -1e9)
+        top = jax.ops.segment_max(jax.lax.stop_gradient(logs), question, size).clip(-1e9)
+        sums = jax.ops.segment_sum(included * jnp.exp(logs - top[question]), question, size)
+        return jnp.where(sums > 0, top + jnp.log(jnp.where(sums > 0, sums, 1.0)), 0.0)
+
+    # A question that the solver failed on has even chances, and so teaches nothing.
+    failed = jax.ops.segment_sum(jnp.isnan(lower + upper) * 1, question, size)[question] > 0
+    lower, upper = (jnp.where(failed, 0.5, end) for end in (lower, upper))
+    log_midpoints = jnp.log((lower + upper) / 2 + EPSILON**2)
+    log_chances = (
+        log_midpoints - log_sum(log_midpoints, outcomes.is_answer | outcomes.is_none)[question]
+    )
+    log_losses = -log_sum(log_chances, right)
+
+    beta, temperature = numbers[beta_at]
+    logits, to_choose = confidence(lower, upper, beta) / temperature, right & outcomes.is_answer
+    has_right = jax.ops.segment_sum(to_choose * 1, question, size) > 0
+    misranking = has_right * (log_sum(logits, outcomes.is_answer) - log_sum(logits, to_choose))
+
+    moved = numbers - centre
+    total = log_losses.sum() + _RANKING * misranking.sum() + moved @ precision @ moved / 2
+    return (total, log_chances), log_losses.sum()

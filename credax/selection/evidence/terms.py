@@ -1,0 +1,175 @@
+"""All the evidence on some questions, as terms: an item, the name of a number, and its multiplier.
+
+An item's centre is the sum of its terms. The items are the edges' constants, the candidates, the
+claims, each question's "none of these", and the classes of the questions that have habits.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from credax.claims.graph import ClaimGraph
+from credax.selection.evidence.habits import Habits
+from credax.selection.evidence.judges import AGENT, Column, kind_of
+from credax.selection.evidence.traits import Replies
+
+HABIT_TRAITS = ("accuracy", "confusion", "frequency")
+
+# Habits add up as if the agents were independent, so a larger panel has the say of so many.
+_INDEPENDENT = 4
+
+
+class Terms:
+    """Three columns that grow. A term's `name` is its position among the `names`."""
+
+    def __init__(self) -> None:
+        self.names: dict[str, int] = {}
+        self._parts = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0))]
+
+    def add(self, names: Sequence[str], which: object, items: object, values: object) -> None:
+        """Add terms, given as arrays that broadcast. `which` has positions in `names`."""
+        known = np.array([self.names.setdefault(name, len(self.names)) for name in names], int)
+        which, items, values = (x.ravel() for x in np.broadcast_arrays(which, items, values))
+        kept = np.flatnonzero(values)
+        self._parts.append((items[kept].astype(int), known[which[kept].astype(int)], values[kept]))
+
+    def add_each(self, names: Sequence[str], items: object, values: object) -> None:
+        """Add terms that each come with their name."""
+        distinct: dict[str, int] = {}
+        which = [distinct.setdefault(name, len(distinct)) for name in names]
+        self.add(list(distinct), which, items, values)
+
+    def add_columns(self, level: str, first: int, columns: Mapping[str, np.ndarray]) -> None:
+        """Add the bias and the features of the items from `first` on."""
+        values = np.array(list(columns.values()), float)
+        items = first + np.arange(values.shape[1])
+        names = [f"{level}.weights.{name}" for name in columns]
+        self.add(names, np.arange(len(names))[:, None], items, values)
+        self.add([f"{level}.bias"], 0, items, 1.0)
+
+    def add_features(
+        self, level: str, first: int, features: Iterable[Mapping[str, float]], but: Collection[str]
+    ) -> None:
+        """As `add_columns`, with a mapping for each item."""
+        terms = [
+            (f"{level}.weights.{name}", item, value)
+            for item, own in enumerate(features, first)
+            for name, value in own.items()
+            if name not in but
+        ]
+        if terms:
+            self.add_each(*zip(*terms, strict=True))
+
+    def columns(self) -> tuple[np.ndarray, ...]:
+        """Each term's item, name and value."""
+        return tuple(map(np.concatenate, zip(*self._parts, strict=True)))
+
+
+class Views(NamedTuple):
+    """Judges' scores of items. A view's `share` is one over the question's judges of its kind."""
+
+    judge: list[str]
+    item: list[int]
+    share: list[float]
+    score: list[float]
+
+    def add_columns(self, first: int, columns: Mapping[str, Column]) -> None:
+        of_a_kind = Counter(map(kind_of, columns))
+        for judge, scores in columns.items():
+            seen = np.flatnonzero(np.isfinite(scores))
+            self.add(judge, (first + seen).tolist(), 1 / of_a_kind[kind_of(judge)], scores[seen])
+
+    def add(self, judge: str, items: Sequence[int], share: float, scores: Iterable[float]) -> None:
+        self.judge.extend([judge] * len(items))
+        self.item.extend(items)
+        self.share.extend([share] * len(items))
+        self.score.extend(scores)
+
+
+def add_agreement(
+    graph: ClaimGraph, counted: Sequence[bool], views: Sequence[Views], first: Sequence[int]
+) -> None:
+    """Add the agents' `views` of the candidates and of the claims. None judges its own alone."""
+    readings = [reading for reading, counts in zip(graph.readings, counted, strict=True) if counts]
+    judges = {reading.agent for reading in readings}
+    author: dict[int, str | None] = {}
+    for reading in readings:
+        for claim, _, _ in reading.mentions:
+            author[claim] = (
+                reading.agent if author.get(claim, reading.agent) == reading.agent else None
+            )
+    levels = (
+        [(reading.agreement, reading.agent) for reading in graph.readings],
+        [(claim.agreement, author.get(at)) for at, claim in enumerate(graph.claims)],
+    )
+    for items, own, start in zip(levels, views, first, strict=True):
+        seen = [
+            (item, score)
+            for item, (agreement, sole_author) in enumerate(items, start)
+            for agent, score in agreement.items()
+            if agent != sole_author and agent in judges
+        ]
+        own.add(AGENT, [item for item, _ in seen], 1 / len(judges), [score for _, score in seen])
+
+
+class Classes(NamedTuple):
+    """For each class of each question with habits: the question, and the class's outcome."""
+
+    question: Int[np.ndarray, " classes"]
+    outcome: Int[np.ndarray, " classes"]
+
+
+def add_habits(terms: Terms, first: int, replies: Replies) -> Classes:
+    """Add an item for each class. A class that no reply gives belongs to "none of these"."""
+    sharing = defaultdict(list)
+    for question, heard in enumerate(replies.heard):
+        if heard.habits:
+            sharing[id(heard.habits)].append(question)
+    shares = replies.once(replies.voice, replies.votes & ~replies.is_later)
+    found = [Classes(np.zeros(0, int), np.zeros(0, int))]
+    for questions in sharing.values():
+        found.append(_add_classes(terms, first, replies, np.array(questions), shares))
+        first += len(found[-1].question)
+    return Classes(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def _add_classes(
+    terms: Terms, first: int, replies: Replies, questions: np.ndarray, shares: np.ndarray
+) -> Classes:
+    """The same, for questions with the same classes. An agent's replies have `shares` of a vote."""
+    habits: Habits = replies.heard[questions[0]].habits  # type: ignore[assignment]
+    size, number = len(habits.classes), {name: at for at, name in enumerate(habits.classes)}
+    agents = {name: at for at, name in enumerate(habits.confusions)}
+    votes = [
+        (at, agents.get(replies.names[at], len(agents)), number[name])
+        for at in np.flatnonzero(np.isin(replies.question, questions) & (replies.answer >= 0))
+        if (name := replies.heard[replies.question[at]].classes.get(replies.readings[at].answer))
+    ]
+    reply, agent, said = np.array(votes, int).reshape(-1, 3).T
+    row, share = questions.searchsorted(replies.question[reply]), shares[reply, None]
+    items = first + np.arange(len(questions) * size).reshape(-1, size)
+
+    say = _INDEPENDENT / np.maximum(np.bincount(row, share[:, 0])[row, None], _INDEPENDENT)
+    for name, evidence in habits.evidence.items():
+        terms.add([f"habits.{name}"], 0, items[row], say * share * evidence[agent, said])
+    log_shares: Float[np.ndarray, " classes"] = np.log(habits.shares)
+    terms.add(["habits.frequency"], 0, items, log_shares - log_shares.mean())
+    terms.add([f"habits.class {name}" for name in habits.classes], np.arange(size), items, 1.0)
+
+    known = agent < len(agents)
+    cells, cell = np.unique((agent * size + said)[known], return_inverse=True)
+    speakers = list(agents)
+    names = [
+        f"habits.vote of {speakers[each // size]} for {habits.classes[each % size]}, if {true}"
+        for each in cells
+        for true in habits.classes
+    ]
+    which = cell[:, None] * size + np.arange(size)
+    terms.add(names, which, items[row[known]], (np.sqrt(say) * share)[known])
+
+    outcome = np.repeat(replies.outcomes.cumsum()[questions, None] - 1, size, axis=1)
+    outcome[row, said] = replies.answer[reply]
+    return Classes(questions.repeat(size), outcome.ravel())
