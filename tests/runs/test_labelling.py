@@ -260,3 +260,26 @@ def test_a_fit_takes_ids_and_golds_beside_a_run(run, tmp_path):
     write_lines(path, [{"id": f"m{n}", "gold": GOLDS[f"m{n}"]} for n in range(3)])
     fitted = credax.fit([run, path], progress=False)
     assert [fitted.has_seen(each["question"]) for each in QUESTIONS[2:4]] == [True, False]
+
+
+def test_labels_refine_the_calibration_that_a_run_was_given():
+    fitted = credax.fit([q | {"gold": GOLDS[q["id"]]} for q in QUESTIONS[20:]], progress=False)
+    run = credax.run(QUESTIONS[:20], calibration=fitted, progress=False)
+    run.label({"m0": GOLDS["m0"]}, progress=False)
+    assert run.calibration.trust("ann") == pytest.approx(fitted.trust("ann"), abs=0.05)
+    assert run.calibration.survey == fitted.survey
+
+
+def test_a_risk_is_kept_by_later_fits_until_it_is_withdrawn(checked, tmp_path):
+    run = copied(checked, tmp_path)
+    run.label(golds_of(run.sample.to_label()[:40]), risk=0.3, progress=False)
+    run.label(golds_of(run.sample.to_label()[:1]), progress=False)
+    review = run.calibration.review
+    assert review.risk == 0.3 and review.min_confidence < 1
+    assert all(
+        each.review == (each.confidence < review.min_confidence)
+        for each in run
+        if each.upper - each.lower < 0.5
+    )
+    run.label(risk=0, progress=False)
+    assert run.calibration.review.risk is None

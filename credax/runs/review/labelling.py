@@ -13,10 +13,12 @@ from credax.plumbing.printing import counted
 from credax.plumbing.progress import Progress
 from credax.runs import chain
 from credax.runs.arguments import BATCH_WITHOUT_MODELS
+from credax.runs.given import Given, fit_given
 from credax.runs.review.reading import Labels, read_labels
 from credax.runs.store import schema
 from credax.runs.store.jsonl import digest, encode
 from credax.selection import Calibration, Decision
+from credax.selection.calibration.fit import MIN_LABELS_FOR_RISK, check_request
 
 if TYPE_CHECKING:
     from credax.runs.result import Run
@@ -123,8 +125,6 @@ def _name(words: str, ids: Sequence[str]) -> None:
 
 
 def _check_risk(run: "Run", risk: float) -> None:
-    from credax.selection.calibration.fit import MIN_LABELS_FOR_RISK, check_request
-
     check_request(risk, seed=0)
     if (count := len(run.sample.checked & run.sample.labelled)) < MIN_LABELS_FOR_RISK:
         raise CredaxError(
@@ -142,8 +142,6 @@ def fit_key(run: "Run") -> str:
 
 def refit(run: "Run", risk: float | None, progress: bool) -> None:
     """Fit to the folder's labels, and replace its decisions. The caller holds the folder."""
-    from credax.runs.fit import Given, fit_given
-
     sample, manifest = run.sample, run.manifest
     labelled = sample.labelled
     cases = {case.id: case for case in run.cases(ids=labelled)}
@@ -157,6 +155,7 @@ def refit(run: "Run", risk: float | None, progress: bool) -> None:
     calibration, held_out = fit_given(
         givens,
         replace(run.options, semantics="noisy-or"),
+        start=_start(run),
         risk=risk,
         description=f"{counted(len(labelled), 'label')} of {run.path.name}",
         progress=progress,
@@ -189,6 +188,17 @@ def refit(run: "Run", risk: float | None, progress: bool) -> None:
             CredaxWarning,
             stacklevel=2,
         )
+
+
+def _start(run: "Run") -> Calibration:
+    """The run's own calibration, unless it is an earlier release's default or saw the labels."""
+    manifest = run.manifest
+    own = Calibration.from_json(manifest.calibration)
+    if manifest.learnt:
+        own = replace(own, survey=None)
+    is_outdated = manifest.keeps_calibration or (own.learns and not manifest.basis)
+    has_seen = any(own.has_seen(run.question(id).question) for id in run.sample.labelled)
+    return Calibration.default(manifest.panel) if is_outdated or has_seen else own
 
 
 def _decided_again(

@@ -17,7 +17,7 @@ from credax.runs.store import schema
 from credax.runs.store.jsonl import digest
 from credax.selection import Calibration, Decision, Options
 from credax.selection.evidence.survey import Survey
-from credax.selection.stopping import Stopping
+from credax.selection.stopping import Stopping, warm_up_for
 
 
 @dataclass(frozen=True)
@@ -81,10 +81,13 @@ class Plan:
 
     @cached_property
     def stopping(self) -> Stopping | None:
-        """It never reads what the run learns, which would change the calls to be made."""
+        """It reads only what a warm-up learnt, whose calls do not depend on that."""
         if self.options.stop_margin is None:
             return None
-        return Stopping(self.calibration, self.options.stop_margin, self.costs)
+        warms_up = self.learns and (self.debate is None or self.debate.warms_up)
+        calibration = self._unfitted if warms_up else self.calibration
+        warm_up = warm_up_for(self.questions) if warms_up else 0
+        return Stopping(calibration, self.options.stop_margin, self.costs, warm_up)
 
     @cached_property
     def settings(self) -> schema.Settings:
