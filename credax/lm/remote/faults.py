@@ -59,7 +59,7 @@ def connection_fault(error: BaseException, address: Address) -> Failure:
     if isinstance(error, httpx2.ProxyError):
         return Unreachable(f"cannot connect to {address}, which says {error}", transient=True)
     if isinstance(error, httpx2.ConnectError):
-        detail = f" by https: {cause.reason}" if cause else ""
+        detail = f" by https: {cause.reason}" if isinstance(cause, ssl.SSLError) else ""
         return Unreachable(f"cannot connect to {address}{detail}", transient=True)
     return Failure(f"the connection to {address} broke", transient=True)
 

@@ -23,8 +23,8 @@ Step = Call[TokenScores] | TokenScores | Failure
 
 def is_llama_cpp(completion: Any) -> bool:
     """It lists a completion's log-probabilities as a chat's, and with each token's id."""
-    listed = (completion["choices"][0].get("logprobs") or {}).get("content")
-    return bool(listed) and "id" in listed[0]
+    listed = (completion["choices"][0].get("logprobs") or {}).get("content") or [{}]
+    return "id" in listed[0]
 
 
 def forcing_call(model: str, chat: Mapping[str, Any], text: str) -> Call[TokenScores]:
