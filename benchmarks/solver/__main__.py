@@ -45,7 +45,6 @@ def _arguments() -> argparse.Namespace:
         default=4,
         help="networks of each large kind; wide ones get 100 times as many",
     )
-    add("--seconds", type=float, default=5.0, help="for the outer bounds of one query")
     add = parser.add_argument_group("claims").add_argument
     add("--questions", type=int, default=200, help="of each pool, evenly spaced")
     add = parser.add_argument_group("scale").add_argument
@@ -84,7 +83,7 @@ def main() -> None:
         }
         speed.compare(args.sizes, args.batches, peers, args.proof, args.seed)
     if args.part in (None, "hard"):
-        hard.report(args.count, args.seconds, args.seed)
+        hard.report(args.count, args.seed)
     if args.part == "cold":
         speed.cold()
     if args.part == "claims":

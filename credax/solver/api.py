@@ -108,6 +108,3 @@ def bounds_many(
         solved = iter(batch.solve([each for each in prepared if not isinstance(each, Solution)]))
         solutions += [each if isinstance(each, Solution) else next(solved) for each in prepared]
     return Solutions.of(solutions)
-
-
-new_batch = QueryBatch

@@ -3,16 +3,18 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import copy
 from typing import NamedTuple
 
 from credax.errors import CredaxError
-from credax.lcn import ManyValuedNetwork
+from credax.lcn import ManyValuedNetwork, Network
 from credax.plumbing.forks import refuse_after_fork
 from credax.solver import status
 from credax.solver.compiler.structure.parts import Part, side_part, split
-from credax.solver.compiler.structure.rows import Numbered
+from credax.solver.compiler.structure.rows import Numbered, same_structure
 from credax.solver.compiler.treewidth import TooWide
 from credax.solver.inner.inquiry import Finding, Inquiry, search, solved_exactly
+from credax.solver.inner.plan import Plan, plan_for
 from credax.solver.many_valued import search as on_tables
 from credax.solver.many_valued.bits import Encoding
 from credax.solver.many_valued.forms import Decoded, Forms, in_bits
@@ -49,6 +51,9 @@ class QueryBatch:
         self._numbered: dict[int, Numbered] = {}
         self._forms: dict[int, Forms] = {}
         self._sides: dict[tuple[int, int], Finding] = {}
+        # Networks that differ only in their intervals share a numbering, and then their plans.
+        self._latest_of_length: dict[int, Numbered] = {}
+        self._plans: dict[tuple, Plan] = {}
 
     def prepare(self, asked: Query, start: Solution | None = None) -> Prepared:
         """Compile a query for `solve`. Raises `CredaxError` if it cannot be answered."""
@@ -106,20 +111,38 @@ class QueryBatch:
         return Prepared(asked, propagated=asked.answered(found.lower, found.upper, found.code))
 
     def _findings(self, asked: Query, earlier: Inquiry | None) -> tuple[Finding, ...]:
-        key, algorithm = id(asked.network), self._settings.algorithm
-        if key not in self._numbered:
-            self._numbered[key] = Numbered(asked.network)
-        whole = self._numbered[key]
+        key, whole = id(asked.network), self._whole(asked.network)
         part, apart = split(whole, asked.query, asked.given, intervals_fixed=True)
-        findings = [self._exactly(part) or Inquiry(part, algorithm, earlier)]
+        findings = [self._exactly(part) or self._inquiry(whole, part, earlier)]
         for atoms in apart:
             # Which atoms lie apart does not depend on the query that they lie apart from.
             if (key, min(atoms)) not in self._sides:
                 side = side_part(whole, atoms)
-                finding = self._exactly(side) or Inquiry(side, "auto", any_member=True)
+                finding = self._exactly(side) or Inquiry(
+                    side, plan_for(side, "auto", any_member=True)
+                )
                 self._sides[key, min(atoms)] = finding
             findings.append(self._sides[key, min(atoms)])
         return tuple(findings)
+
+    def _whole(self, network: Network) -> Numbered:
+        if id(network) not in self._numbered:
+            like = self._latest_of_length.get(len(network.sentences))
+            whole = (
+                copy(like) if like and same_structure(like.network, network) else Numbered(network)
+            )
+            whole.network = network
+            self._numbered[id(network)] = self._latest_of_length[len(network.sentences)] = whole
+        return self._numbered[id(network)]
+
+    def _inquiry(self, whole: Numbered, part: Part, earlier: Inquiry | None) -> Inquiry:
+        algorithm = self._settings.algorithm
+        if earlier and earlier.plan.algorithm == algorithm and earlier.part[1:] == part[1:]:
+            return Inquiry(part, earlier.plan, earlier.endings())
+        key = id(whole.boxes), *part[1:]
+        if not (plan := self._plans.get(key)):
+            plan = self._plans[key] = plan_for(part, algorithm)
+        return Inquiry(part, plan)
 
     def _exactly(self, part: Part) -> Finding | None:
         settings = self._settings
@@ -130,11 +153,8 @@ def _earlier(asked: Query, start: Solution | None) -> Inquiry | None:
     """The search that a warm start continues, if the earlier solution had one."""
     if start is None or not isinstance(reasons := start._reasons, BooleanReasons):
         return None
-    if _shape(asked) != _shape(read_query(reasons.network, start.query or "", start.given)):
+    before = read_query(reasons.network, start.query or "", start.given)
+    if asked[1:] != before[1:] or not same_structure(asked.network, before.network):
         raise CredaxError("`start` must answer the same query on the same sentences")
     own = reasons.findings[0]
     return own if isinstance(own, Inquiry) else None
-
-
-def _shape(asked: Query) -> tuple:
-    return [(s.formula, s.given, s.coupled) for s in asked.network.sentences], *asked[1:]

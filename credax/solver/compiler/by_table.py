@@ -9,8 +9,7 @@ this goes to the general compiler.
 """
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
-from itertools import repeat
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +17,7 @@ from jaxtyping import Int
 
 from credax.lcn import Formula, graph
 from credax.solver.compiler.problem import Outline, Problem
-from credax.solver.compiler.structure.rows import FREE, Numbered, Scope, assignment, literal
+from credax.solver.compiler.structure.rows import FREE, Numbered, Scope
 
 # Nodes 0 and 1 hold those numbers. Row r's complement is node 2 + 2r, and the row itself the next.
 ZERO, ONE, FIRST_LEAF = 0, 1, 2
@@ -119,25 +118,29 @@ class _Compiler:
         if first + (1 << len(scope)) > MAX_ROWS:
             raise _TooLarge
         own = self._bit[atom] = 1 << (_MAX_ATOMS - 1 - len(self._bit))
-        bits = tuple(map(self._bit.__getitem__, scope))
-        lineage = own
+        self.first_row[atom], first_leaf = first, FIRST_LEAF + 2 * first
+        if not scope:
+            self._lineage[own], self._built[own], self.scopes[atom] = own, first_leaf, ()
+            self.rows.append(boxes.get(0, FREE))
+            return
+        bits, lineage = tuple([self._bit[parent] for parent in scope]), own
         for bit in bits:
             lineage |= self._lineage[bit]
-        self._lineage[own] = lineage
-        self._family[own] = sum(bits), FIRST_LEAF + 2 * first
-        if not scope:
-            self._built[own] = FIRST_LEAF + 2 * first
+        self._lineage[own], self._family[own] = lineage, (sum(bits), first_leaf)
         order, positions = _by_bit(bits)
-        self.rows += map(boxes.get, positions, repeat(FREE))
-        self.scopes[atom], self.first_row[atom] = tuple(map(scope.__getitem__, order)), first
+        self.rows += [boxes.get(position, FREE) for position in positions]
+        self.scopes[atom] = tuple([scope[parent] for parent in order])
 
     def add_event(self, formula: Formula, given: Formula | None, atoms: list[int]) -> None:
-        """Add the outputs P(not formula, given) and P(formula, given)."""
-        bits = tuple(dict.fromkeys(map(self._bit.__getitem__, atoms)))
-        if len(bits) > _MAX_JOINED:
-            raise _TooLarge
-        first = self._table(sum(bits))
-        template, fails, holds = _event(formula, given, _ranks(bits))
+        """Add the outputs P(not formula, given) and P(formula, given), whose `atoms` may repeat."""
+        mask, columns = _columns(tuple(map(self._bit.__getitem__, atoms)))
+        first = self._built.get(mask) or self._table(mask)
+        # A set of worlds is the bits of one number, on which the formulas' operators work as well.
+        worlds = dict(
+            zip(formula.atoms + given.atoms if given else formula.atoms, columns, strict=True)
+        )
+        truth, allowed = formula.evaluate(worlds), given.evaluate(worlds) if given else -1
+        template, fails, holds = _sums(1 << mask.bit_count(), ~truth & allowed, truth & allowed)
         if template:
             first = self._step(template, first, ZERO)
         self.outputs += first + fails, first + holds
@@ -182,9 +185,17 @@ class _Compiler:
 
 
 @lru_cache(maxsize=4096)
-def _ranks(bits: tuple[int, ...]) -> tuple[int, ...]:
-    """The place of each bit in a table over all of them."""
-    return tuple(map(sorted(bits).index, bits))
+def _columns(bits: tuple[int, ...]) -> tuple[int, tuple[int, ...]]:
+    """The mask of these atoms, and for each atom the worlds of their table in which it is true."""
+    in_order = sorted(set(bits))
+    if len(in_order) > _MAX_JOINED:
+        raise _TooLarge
+    return sum(in_order), tuple(_column(len(in_order), in_order.index(bit)) for bit in bits)
+
+
+@cache
+def _column(atoms: int, place: int) -> int:
+    return sum(1 << world for world in range(1 << atoms) if world >> place & 1)
 
 
 @lru_cache(maxsize=4096)
@@ -197,30 +208,13 @@ def _by_bit(bits: tuple[int, ...]) -> tuple[list[int], list[int]]:
     return order, positions
 
 
-@lru_cache(maxsize=8192)
-def _event(
-    formula: Formula, given: Formula | None, ranks: tuple[int, ...]
-) -> tuple[_Template | None, int, int]:
-    """The step that sums an event's worlds, if it needs one, and the two sums' places."""
-    names = dict.fromkeys(formula.atoms + given.atoms if given else formula.atoms)
-    true, values = literal(formula), assignment(given) if given else {}
-    if true is not None and values is not None and len(values) < len(names):
-        # One literal given others has a single world on each side.
-        world = sum(values.get(name, 0) << rank for name, rank in zip(names, ranks, strict=True))
-        return None, world | (not true) << ranks[0], world | true << ranks[0]
-    scope = [name for _, name in sorted(zip(ranks, names, strict=True))]
-    truth = formula.truth(scope).tolist()
-    worlds = np.flatnonzero(given.truth(scope)).tolist() if given else range(len(truth))
-    fails = tuple(world for world in worlds if not truth[world])
-    holds = tuple(world for world in worlds if truth[world])
+@lru_cache(maxsize=4096)
+def _sums(worlds: int, *sides: int) -> tuple[_Template | None, int, int]:
+    """The step that sums two sets of worlds, if they need one, and the two sums' places."""
+    fails, holds = ([world for world in range(worlds) if side >> world & 1] for side in sides)
     if len(fails) == len(holds) == 1:
         return None, fails[0], holds[0]
-    return _sums(fails, holds), 0, 1
-
-
-@lru_cache(maxsize=4096)
-def _sums(*sides: tuple[int, ...]) -> _Template:
-    return _template([[(_KINDS * world + _LEFT, _UNIT) for world in side] for side in sides])
+    return _template([[(_KINDS * w + _LEFT, _UNIT) for w in side] for side in (fails, holds)]), 0, 1
 
 
 @lru_cache(maxsize=16384)

@@ -15,7 +15,7 @@ from credax.solver.compiler.structure.parts import Part
 from credax.solver.compiler.structure.rows import Scope, sentence_ends, source_ends
 from credax.solver.compiler.structure.worlds import project
 from credax.solver.inner.batch import Batch, Ending, Outcome, Result
-from credax.solver.inner.plan import Algorithm, Plan, plan_for, stage_for
+from credax.solver.inner.plan import Plan, plan_for, stage_for
 from credax.solver.inner.recheck import jacobian
 from credax.solver.inner.searches import polytree
 from credax.solver.inner.stack import Stack
@@ -94,23 +94,13 @@ class Inquiry:
     """One part's plan, and after `search` the `best` witness for each bound.
 
     `exact` holds the true bounds where they are known, and `late` whether the time ran out.
-    One with an `earlier` inquiry on the same sentences continues from that one's witnesses.
+    The search continues from `points`, where there are any.
     """
 
     best: list[Extreme]
 
-    def __init__(
-        self,
-        part: Part,
-        algorithm: Algorithm,
-        earlier: "Inquiry | None" = None,
-        any_member: bool = False,
-    ) -> None:
-        if earlier and (earlier.algorithm != algorithm or earlier.part[1:] != part[1:]):
-            earlier = None
-        self.part, self.algorithm = part, algorithm
-        self.plan: Plan = earlier.plan if earlier else plan_for(part, algorithm, any_member)
-        self.points: Points = earlier.endings() if earlier else {}
+    def __init__(self, part: Part, plan: Plan, points: Points | None = None) -> None:
+        self.part, self.plan, self.points = part, plan, points or {}
         self.exact: tuple[float, float] | None = None
         self.late = False
 

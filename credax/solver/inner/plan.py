@@ -34,6 +34,8 @@ _LAGRANGIAN, _POTENTIALS = AugmentedLagrangian(), Potentials()
 
 # With more constraints than this on undirected components, the augmented Lagrangian stalls.
 _MANAGEABLE = 64
+# The probability of a formula on more atoms can be beyond floating point, and its proofs are slow.
+MAX_SENTENCE_ATOMS = 1000
 
 
 class Stage(NamedTuple):
@@ -70,6 +72,7 @@ class Plan:
     rivals: Sequence[Stage] = ()
     compile_fallback: Callable[[], Problem] | None = None
     any_member: bool = False
+    algorithm: Algorithm = "auto"
 
     @cached_property
     def fallback(self) -> Stage | None:
@@ -91,7 +94,7 @@ class Plan:
 def plan_for(part: Part, algorithm: Algorithm, any_member: bool = False) -> Plan:
     """Raises `TooWide` before any table is built if the network is past the size limit."""
     numbered, conditional = part.numbered, part.given is not None
-    _check_parents(part)
+    _check_limits(part)
     plain, *wider = factorisations(numbered, numbered.atoms_of(part.query, part.given))
     general = partial(compile_general, part, plain)
 
@@ -116,10 +119,16 @@ def plan_for(part: Part, algorithm: Algorithm, any_member: bool = False) -> Plan
         with suppress(TooWide):
             rivals.append(compile_general(part, form))
     stages = [stage_for(rival, conditional) for rival in rivals]
-    return Plan(stage_for(first, conditional), stages, fallback, any_member)
+    return Plan(stage_for(first, conditional), stages, fallback, any_member, algorithm)
 
 
-def _check_parents(part: Part) -> None:
+def _check_limits(part: Part) -> None:
+    for number, atoms in zip(part.numbered.others, part.numbered.other_atoms, strict=True):
+        if len(atoms) > MAX_SENTENCE_ATOMS:
+            label = part.numbered.network.sentences[number].label
+            raise CredaxError(
+                f"sentence {label} has {len(atoms):,} atoms, and the limit is {MAX_SENTENCE_ATOMS:,}"
+            )
     parents = part.numbered.parents
     widest = max(parents, key=len)
     if len(widest) > MAX_WIDTH:

@@ -130,4 +130,4 @@ def _part(
     unmentioned = {names[atom] for atom in atoms}.difference(*(sentence.atoms for sentence in own))
     own += [Sentence(name, Formula(name), None, 0, 1) for name in sorted(unmentioned)]
     own += [Sentence(name, Formula(name), None, 0.5, 0.5) for name in sorted(stand_ins)]
-    return Part(Numbered(Network(tuple(own))), query, given, numbers, stand_ins)
+    return Part(Numbered(Network(tuple(own))), query, given, tuple(numbers), stand_ins)

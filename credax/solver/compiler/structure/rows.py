@@ -38,26 +38,23 @@ class Numbered:
 
     def __init__(self, network: Network) -> None:
         self.network = network
-        named_parents = network.parents
-        self.index = index = {name: atom for atom, name in enumerate(named_parents)}
-        self.parents = [tuple(map(index.__getitem__, given)) for given in named_parents.values()]
+        names_above = list(network.parents.values())
+        self.index = index = {name: atom for atom, name in enumerate(network.parents)}
+        self.parents = [tuple(map(index.__getitem__, given)) for given in names_above]
         self.blocks = graph.components(self.parents)
+        self.acyclic = len(self.blocks) == len(self.parents)
         self.boxes: list[dict[int, int]] = [{} for _ in index]
         self.others: list[int] = []
+        self.other_atoms: list[list[int]] = []
         for number, sentence in enumerate(network.sentences):
-            name = sentence.formula.atoms[0]
-            found = _addressed(sentence.formula, sentence.given, named_parents[name])
-            boxes = self.boxes[index[name]]
+            formula, given = sentence.formula, sentence.given
+            atom = index[formula.atoms[0]]
+            boxes, found = self.boxes[atom], _addressed(formula, given, names_above[atom])
             if found is None or found[0] in boxes:
                 self.others.append(number)
+                self.other_atoms.append(self.atoms_of(formula, given))
             else:
                 boxes[found[0]] = 2 * number + found[1]
-        others = (network.sentences[number] for number in self.others)
-        self.other_atoms = [self.atoms_of(each.formula, each.given) for each in others]
-
-    @property
-    def acyclic(self) -> bool:
-        return len(self.blocks) == len(self.parents)
 
     def row(self, number: int) -> TableRow | None:
         """The one row that a sentence bounds, if there is one."""
@@ -75,6 +72,14 @@ class Numbered:
         """The numbers of the atoms in a formula and its condition."""
         names = formula.atoms + given.atoms if given else formula.atoms
         return list(map(self.index.__getitem__, names))
+
+
+def same_structure(first: Network, second: Network) -> bool:
+    """Whether two networks differ in nothing but their intervals and labels."""
+    pairs = zip(first.sentences, second.sentences, strict=False)
+    return len(first.sentences) == len(second.sentences) and all(
+        (a.formula, a.given, a.coupled) == (b.formula, b.given, b.coupled) for a, b in pairs
+    )
 
 
 def source_ends(
@@ -103,37 +108,35 @@ def sentence_ends(
 _MOST_ENUMERATED = 16
 
 
-@lru_cache(maxsize=8192)
 def _addressed(
     formula: Formula, given: Formula | None, parents: tuple[str, ...]
 ) -> tuple[int, bool] | None:
     """The row that a sentence on one literal addresses, and whether the literal is negated."""
     names = given.atoms if given else ()
-    if len(formula.atoms) > 1 or len(names) != len(parents) or formula.atoms[0] in names:
+    if len(names) != len(parents) or len(formula.atoms) > 1 or formula.atoms[0] in names:
         return None
-    true = literal(formula)
-    values = assignment(given) if given else {}
-    if true is None or values is None:
-        return None
-    return sum(values[parent] << bit for bit, parent in enumerate(parents)), not true
+    true, position = literal(formula), _position(given, parents) if given else 0
+    return None if true is None or position is None else (position, not true)
+
+
+@lru_cache(maxsize=8192)
+def _position(given: Formula, parents: tuple[str, ...]) -> int | None:
+    """The one world over `parents`, which are its atoms, in which `given` is true."""
+    parts = given.conjuncts()
+    if not any(part.operands for part, _ in parts):
+        values = {part.symbol: value for part, value in parts}
+        if len(values) < len(parts) and any(values[part.symbol] != value for part, value in parts):
+            return None
+        return sum([values[parent] << bit for bit, parent in enumerate(parents)])
+    worlds = np.flatnonzero(given.truth(parents)) if len(parents) <= _MOST_ENUMERATED else ()
+    return int(worlds[0]) if len(worlds) == 1 else None
 
 
 def literal(formula: Formula) -> bool | None:
     """The value of its only atom that makes `formula` true, if there is just one."""
-    values = assignment(formula) if len(formula.atoms) == 1 else None
-    return None if values is None else values[formula.atoms[0]]
-
-
-@lru_cache(maxsize=8192)
-def assignment(formula: Formula) -> dict[str, bool] | None:
-    """The values of its atoms that make `formula` true, if only one assignment does."""
-    parts = formula.conjuncts()
-    if not any(part.operands for part, _ in parts):
-        values = {part.symbol: value for part, value in parts}
-        return values if all(values[part.symbol] == value for part, value in parts) else None
-    if len(formula.atoms) > _MOST_ENUMERATED:
+    if not formula.operands:
+        return True
+    if len(formula.atoms) > 1:
         return None
-    worlds = np.flatnonzero(formula.truth(formula.atoms)).tolist()
-    if len(worlds) != 1:
-        return None
-    return {name: bool(worlds[0] >> bit & 1) for bit, name in enumerate(formula.atoms)}
+    # The two low bits are the formula's values where its atom is false, and where it is true.
+    return {0b10: True, 0b01: False}.get(formula.evaluate({formula.atoms[0]: 0b10}) & 0b11)

@@ -8,9 +8,11 @@ The model is a tape, which has one lane and gives the whole Jacobian.
 """
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from credax.solver.compiler.problem import IntervalEnds
@@ -102,11 +104,15 @@ def _units(
     effect = (jnp.abs(slopes) * (ends.row_upper - ends.row_lower)).max(1)
     size = jnp.maximum(effect, holding)
     usual = jnp.where((size < _RARE) & (size > _TINY), size / _RARE, 1)
-    own = jnp.maximum(holding, ends.lower)
-    is_rare = (own < _RARE) & (own > _TINY) & (ends.upper > 0)
-    constraints = jnp.where(is_fine & is_rare, own, usual)
-    steepest = (jnp.abs(slopes) / constraints[:, None]).max(0)
-    return _Units(rows=jnp.where(is_fine, 1 / jnp.maximum(steepest, 1), 1), constraints=constraints)
+
+    def when_fine() -> _Units:
+        own = jnp.maximum(holding, ends.lower)
+        constraints = jnp.where((own < _RARE) & (own > _TINY) & (ends.upper > 0), own, usual)
+        # Row by row, as XLA's own reduction is scalar on a CPU.
+        steepest = reduce(jnp.maximum, jnp.abs(slopes) / constraints[:, None])
+        return _Units(rows=1 / jnp.maximum(steepest, 1), constraints=constraints)
+
+    return lax.cond(is_fine, when_fine, lambda: _Units(jnp.ones_like(ends.row_lower), usual))
 
 
 def _step(fails_lanes: Array, holds_lanes: Array, affirmed: Array, state: _State) -> _State:
