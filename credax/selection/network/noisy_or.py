@@ -46,7 +46,7 @@ class Wiring:
         )
 
 
-def wire(graph: ClaimGraph, with_none: bool) -> Wiring:
+def wire(graph: ClaimGraph, with_none: bool = True) -> Wiring:
     """Claims come first, then the answers and, if asked for, "none of these".
 
     Every reading with an answer must make a claim.

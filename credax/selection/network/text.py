@@ -1,7 +1,8 @@
 """A question's claim graph as sentences and `.lcn` text, under either semantics."""
 
 from collections import defaultdict
-from itertools import combinations
+from collections.abc import Sequence
+from itertools import combinations, zip_longest
 from typing import Any
 
 import numpy as np
@@ -27,14 +28,17 @@ def answer_names(graph: ClaimGraph) -> list[str]:
     return [f"A{number}" for number in range(1, len(graph.answers) + 1)]
 
 
-def condition(evidence: Evidence) -> str | None:
-    """The formula under which a noisy-OR network is read: at most one answer holds, or just one."""
-    exhaustive = evidence.wiring.graph.exhaustive
-    outcomes = answer_names(evidence.graph) + [_NONE] * exhaustive
+def condition(evidence: Evidence, kept: Sequence[float] = ()) -> str:
+    """The formula under which a noisy-OR network is read: just one outcome holds."""
+    outcomes = _outcome_names(evidence.graph, kept)
     parts = [f"!({first} and {second})" for first, second in combinations(outcomes, 2)]
-    if exhaustive:
-        parts.append(f"({' or '.join(outcomes)})")
-    return " and ".join(parts) or None
+    return " and ".join([*parts, f"({' or '.join(outcomes)})"])
+
+
+def _outcome_names(graph: ClaimGraph, kept: Sequence[float]) -> list[str]:
+    """An answer `Ai` at the ceiling gets an atom of its own, and its node is called `Bi`."""
+    pairs = zip_longest(answer_names(graph), kept, fillvalue=1.0)
+    return [*(f"B{name[1:]}" if share < 1 else name for name, share in pairs), _NONE]
 
 
 def _text(graph: ClaimGraph, remark: str, network: Network) -> str:
@@ -45,18 +49,27 @@ def _text(graph: ClaimGraph, remark: str, network: Network) -> str:
     return "\n".join([*lines, f"# {remark}", network.to_text()])
 
 
-def noisy_or_text(evidence: Evidence, slots: Float[np.ndarray, "2 slots"]) -> str:
-    """The network that the solver bounds, with a helper atom H per edge."""
+def noisy_or_text(
+    evidence: Evidence, slots: Float[np.ndarray, "2 slots"], kept: Sequence[float] = ()
+) -> str:
+    """The network that the solver bounds, with a helper atom H per edge.
+
+    `kept` has, for each answer, the share of its lower bound that the ceiling leaves.
+    """
     tables, literals = as_tables(evidence.wiring.graph)
     # The atoms after the last node's only express the condition.
     names = [(f"H{atom + 1}", True) for atom in range(literals[-1].atom + 1)]
-    nodes = node_names(evidence.graph) + [_NONE] * evidence.wiring.graph.exhaustive
+    claims = node_names(evidence.graph)[: len(evidence.graph.claims)]
+    nodes = claims + _outcome_names(evidence.graph, kept)
     for (atom, holds), name in zip(literals, nodes, strict=True):
         names[atom] = name, holds
-    network = Network.from_sentences(as_sentences(tables, names, _rounded(slots)))
-    formula = condition(evidence)
-    remark = f'Solve with --given "{formula}".' if formula else "Solve with no evidence."
-    return _text(evidence.graph, remark, network)
+    sentences = list(as_sentences(tables, names, _rounded(slots)))
+    for number, share in enumerate(kept, 1):
+        if share < 1:
+            answer, backed = Formula.atom(f"A{number}"), Formula.atom(f"B{number}")
+            sentences += [(answer, backed, round(share, 6), 1.0), (answer, ~backed, 0.0, 0.0)]
+    remark = f'Solve with --given "{condition(evidence, kept)}".'
+    return _text(evidence.graph, remark, Network.from_sentences(sentences))
 
 
 def pairwise_text(graph: ClaimGraph, candidates: Ends, claims: Ends) -> str:
