@@ -2,8 +2,10 @@
 
 python -m benchmarks.answers POOL.jsonl.gz[:KIND]... [--half even|odd]
 python -m benchmarks.answers POOL.jsonl.gz[:KIND]... --picks
+python -m benchmarks.answers POOL.jsonl.gz[:KIND]... --agents [--half even|odd]
 
 With --picks, a calibration is fitted on the even lines, and the pool grades the picks on the odd.
+With --agents, each agent's accuracy is also graded by a plain search for the gold in its reply.
 """
 
 import argparse
@@ -33,6 +35,7 @@ GROUPING = [
     "Too kind",
     "CPU ms",
 ]
+AGENTS = ["Agents", "By the pool", "By credax", "By a plain search"]
 PICKS = ["Picks right", "Best agent", "Lead", "Picks right by credax's grade"]
 
 
@@ -46,9 +49,9 @@ def measure(records: list[dict[str, Any]], kind: str) -> list[str]:
     for record, question in zip(records, read_records(records, kind), strict=True):
         answers = [found.answer for found in replace(question, kind=kind).found]
         graded = list(zip(record["candidates"], answers, strict=True))
-        for reference, answer in graded:
+        for position, (reference, _) in enumerate(graded):
             replies[reference["agent"]] += 1
-            difference = question.is_right(answer) - reference["correct"]
+            difference = question.reply_is_right(position) - reference["correct"]
             surplus[reference["agent"]] += difference
             differences[difference] += 1
         for (first, one), (second, other) in combinations(graded, 2):
@@ -101,14 +104,31 @@ def measure_picks(records: list[dict[str, Any]], kind: str) -> list[str]:
     ]
 
 
+def measure_agents(records: list[dict[str, Any]], kind: str) -> list[str]:
+    """The accuracies of the agents, in the pool's order, by each way of grading."""
+    grades = defaultdict(list)
+    for record, question in zip(records, read_records(records, kind), strict=True):
+        golds = [gold.lower() for gold in (record["gold"], *record.get("aliases", ()))]
+        for position, reply in enumerate(record["candidates"]):
+            by_search = any(gold in reply["text"].lower() for gold in golds)
+            by_credax = question.reply_is_right(position)
+            grades[reply["agent"]].append((reply["correct"], by_credax, by_search))
+    accuracies = [list(map(fmean, zip(*each, strict=True))) for each in grades.values()]
+    columns = zip(*accuracies, strict=True)
+    return [", ".join(grades), *(", ".join(f"{each:.1%}" for each in way) for way in columns)]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pools", nargs="+")
     parser.add_argument("--half", choices=["even", "odd"], help="only these lines, counted from 0")
     parser.add_argument("--picks", action="store_true", help="fit, decide and grade the picks")
+    parser.add_argument("--agents", action="store_true", help="grade each agent in three ways")
     arguments = parser.parse_args()
     lines = {"even": slice(0, None, 2), "odd": slice(1, None, 2), None: slice(None)}[arguments.half]
     header, row = (PICKS, measure_picks) if arguments.picks else (GROUPING, measure)
+    if arguments.agents:
+        header, row = AGENTS, measure_agents
     table.header("Beside each pool's own grades.", "Pool", "Kind", *header)
     for pool in arguments.pools:
         path, _, kind = pool.partition(":")

@@ -150,8 +150,6 @@ def _spellings(counts: Counter[Answer], fullest: dict[Answer, Answer]) -> dict[A
     short = {
         top: commonest(group) if group[1:] else group[0].short for top, group in members.items()
     }
-    if len(set(short.values())) == len(short):
-        return short
     sharing = Counter(short.values())
     return {top: top.whole if sharing[each] > 1 else each for top, each in short.items()}
 
@@ -197,14 +195,14 @@ def _look_like_free_text(findings: Sequence[Finding], question: str) -> bool:
 
 def _look_like_code(replies: Sequence[Reply], findings: Sequence[Finding], question: str) -> bool:
     """Whether all replies are best read as Python values, the unquoted ones too."""
-    read = [pair for pair in zip(replies, findings, strict=True) if isinstance(pair[0], Cleaned)]
     if is_about_code(question):
         return any(
             reply.field is not None or _ENDS_IN_CODE.search(reply.text[-_QUESTION_LENGTH:])
             for reply in replies
             if isinstance(reply, Cleaned)
         )
-    values = [each.answer.value for _, each in read if each.answer and is_code(each.answer.value)]
+    read = [each.answer.value for each in findings if each.answer and each.source != "given"]
+    values = list(filter(is_code, read))
     differ_in_case = len({value.lower() for value in values}) < len(set(values))
     odd = [value for value in values if value[0] == "'" and not is_ordinary(value[1:-1])]
     return differ_in_case or len(odd) > _CODE_SHARE * len(replies)

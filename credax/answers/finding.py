@@ -88,10 +88,11 @@ def _settled(text: str, reader: Reader, source: Source) -> Finding | None:
 
 def _given(span: str, reader: Reader) -> Finding:
     """The user's word. Only a marker inside it is dropped, as from "The answer is 17"."""
-    is_verbatim = reader.form.kind in ("literal", "exact")
-    if settled := _settled(span.strip() or '""' * is_verbatim, reader, "given"):
+    kind = reader.form.kind
+    is_empty_string = kind == "literal" and not span.strip()
+    if not is_empty_string and (settled := _settled(span.strip(), reader, "given")):
         return settled
-    marker = None if is_verbatim else next(markers(span), None)
+    marker = None if kind in ("literal", "exact") else next(markers(span), None)
     answer = reader.announced(Span(marker.tail, span, marker.delimited)) if marker else None
     answer = answer or reader.whole(span)
     return Finding(answer, "given") if answer else UNREAD

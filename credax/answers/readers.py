@@ -64,9 +64,10 @@ class Reader:
             return Answer(polar.lower())
         if term := _TERM_IN_MATHS.match(text):
             return self.whole(term[1])
+        is_block = "\n" in text and not span.is_field
         if is_program(text):
             return self.whole(text.removesuffix("."))
-        if span.delimited or winner(text) or not re.search(r"\w", text):
+        if span.delimited or is_block or winner(text) or not re.search(r"\w", text):
             return self.whole(text)
         return self._in_phrase(text if span.labelled else _EXCLAIMED.sub(r"\1.", text))
 

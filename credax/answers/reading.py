@@ -1,8 +1,8 @@
 """The final answer of a reply, and gold answers in the same form."""
 
-import json
 import re
 from collections.abc import Sequence
+from textwrap import shorten
 
 from credax.answers.comparing import read_together
 from credax.answers.form import UNDECLARED, AnswerForm
@@ -13,9 +13,8 @@ from credax.answers.readers import reader_for
 from credax.answers.replies.cleaning import clean_reply, clean_text
 from credax.answers.replies.markers import markers
 from credax.answers.replies.refusals import is_refusal
+from credax.answers.replies.spans import polar_value
 from credax.errors import CredaxError
-
-_CLASSES_LISTED = 8  # in a message
 
 
 def extract_answer(
@@ -54,9 +53,7 @@ def extract_answer(
 
 
 def normalise_gold(
-    value: str | float | Sequence[str],
-    choices: Sequence[str] | None = None,
-    form: AnswerForm | str = UNDECLARED,
+    value: object, choices: Sequence[str] | None = None, form: AnswerForm | str = UNDECLARED
 ) -> str:
     """A gold answer in credax's spelling, with any unit or variable that it has.
 
@@ -67,9 +64,7 @@ def normalise_gold(
         CredaxError: If it is no answer, may be read in two ways, or names no option or class.
     """
     form = AnswerForm(form) if isinstance(form, str) else form
-    is_list = isinstance(value, list | tuple) and form.kind == "set"
-    written = json.dumps(list(map(str, value))) if is_list else str(value)  # type: ignore[arg-type]
-    options = as_options(choices)
+    written, options = str(value), as_options(choices)
     if options or form.classes:
         return _named_gold(written.strip(), options, form)
     if form.kind == "exact":
@@ -79,16 +74,16 @@ def normalise_gold(
     text = clean_text(written)
     if not text:
         raise CredaxError("the gold answer is empty: leave it out if it is unknown")
-    if has_decimal_comma(text) and (
-        form.kind not in ("maths", "set") or re.search("[^-0-9,]", text)
-    ):
+    is_list = form.kind in ("maths", "set") and re.fullmatch("[-0-9,]+", text)
+    if has_decimal_comma(text) and not is_list:
         raise CredaxError(
             f"the gold answer {text[:80]!r} may hold a decimal comma or two numbers: "
             "write a decimal point, or a space after the comma"
         )
     marker = next(markers(text), None)
-    answer = reader_for(None, form).whole(marker.tail if marker else text)
-    if (is_refusal(text.lower()) and text.islower()) or not (answer or re.search(r"\w", text)):
+    opens_with_verdict = form.kind != "set" and polar_value(text)
+    answer = reader_for(None, form).whole(marker.tail if marker else opens_with_verdict or text)
+    if is_refusal(text) or not (answer or re.search(r"\w", text)):
         raise CredaxError(f"the gold {text[:80]!r} is not an answer: leave it out if it is unknown")
     # A gold's dollar sign is as often LaTeX's, so it is never held against a reply.
     return answer._replace(currency=answer.currency.strip("$")).whole if answer else text
@@ -97,13 +92,10 @@ def normalise_gold(
 def _named_gold(text: str, options: LetteredOptions | None, form: AnswerForm) -> str:
     """The letter or class that a gold names, or the set of them."""
     reader = reader_for(options, form)
-    answer = reader.whole(text) if form.kind == "set" else reader.known(text)
-    if answer:
+    if answer := reader.whole(text) if form.kind == "set" else reader.known(text):
         return answer.value
     if options is None:
-        listed = ", ".join(form.classes[:_CLASSES_LISTED]) + ", ..." * bool(
-            form.classes[_CLASSES_LISTED:]
-        )
+        listed = shorten(", ".join(form.classes), width=200, placeholder=" ...")
         raise CredaxError(f"the gold answer {text[:80]!r} is not one of the classes: {listed}")
     fits = options.with_text(text)
     cause = f"fits the options {' and '.join(fits)}" if fits else "is not one of the options"

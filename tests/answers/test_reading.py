@@ -119,7 +119,7 @@ NUMBERS = [
     ("The answer is 3x as many.", "3"),
     ("The answer is -2 1/2.", "-2.5"),
     ("The answer is a dozen.", "12"),
-    ("The answer is half.", "0.5"),
+    ("The answer is half.", "half"),
     ("I disagree with Agent 1, whose answer is 9. I get 14.", "14"),
     ("The answer is 14, unlike Agent 2, who says the answer is 9.", "14"),
     ("Agent 1: The answer is 9.\nAgent 2: The answer is 14.\nI side with Agent 2, so 14.", "14"),
@@ -221,7 +221,7 @@ TEXTS = [
     ("The answer is 2 and 3, because both are prime.", "2, 3"),
     (r"\boxed{x_1 = 2, x_2 = 3}", "2, 3"),
     (r"\boxed{2,3}", "2, 3"),
-    ("The answer is 3 to 4 hours.", "3 to 4"),
+    ("The answer is 3 to 4 hours.", "3 to 4 hours"),
     ("The answer is 3.11.2.", "3.11.2"),
 ]
 
@@ -271,7 +271,7 @@ OPTIONS = [
     ("My answer is (C), while Agent B claims the answer is (A).", "C"),
     ("The answer is (A). Wait, no, it should be (B).", "B"),
     ("I would go with D.", "D"),
-    ("The answer is the second option.", "B"),
+    ("The answer is the second option.", None),
     ("The hottest planet is Venus.", "B"),
     ("Venus is hotter than Mercury.", "B"),
     ("mars", "D"),

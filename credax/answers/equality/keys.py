@@ -1,5 +1,6 @@
 """What is compared in place of an answer's spelling."""
 
+from collections import Counter
 from collections.abc import Hashable
 from fractions import Fraction
 from typing import NamedTuple
@@ -38,4 +39,4 @@ def list_key(keys: list[Hashable]) -> Hashable:
     """The key of several values in no order, such as the roots of an equation."""
     if len(keys) == 1:
         return keys[0]
-    return "list", frozenset((key, keys.count(key)) for key in keys)
+    return "list", frozenset(Counter(keys).items())

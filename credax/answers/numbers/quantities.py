@@ -11,7 +11,6 @@ from credax.answers.words import vocabulary
 _DEGREES = re.compile(r"\^ ?\{?\\circ\}?|°")
 _SPELLED = re.compile(rf"\b(?:((?i:negative|minus)) )?(?!(?i:one (?:of|another))\b)({SPELLED})")
 _SPACED_THOUSANDS = re.compile(r"^-?[1-9][0-9]{0,2}(?: [0-9]{3}){1,9}(?![0-9/])")
-_IDIOM = re.compile(r"^(?:(?:a|one) (dozen)\b|(?:a )?half$)", re.I)
 _REFERENCE = re.compile(
     r"""
       # "Agent 2", "Steps 1 and 3", but not "Round 3 up" or "pays the agent 50"
@@ -38,22 +37,8 @@ _MAX_TOKENS = 60
 
 
 def leading_number(phrase: str) -> Fraction | None:
-    """The number, or the result of the calculation, with which a phrase opens."""
-    tokens = tokenize(in_digits(_DEGREES.sub(" degrees ", phrase), opening_only=True))
-    equals = [i for i, token in enumerate(tokens) if token.kind in ("=", "≈")]
-    if not equals:
-        return _number_at(tokens, 0)
-    # "3 bags * 4 = 12" and "n = 12" end on their result; "12 (as 3 * 4 = 12)" opens with it.
-    before = tokens[: equals[0]]
-    depth = sum((token.kind == "(") - (token.kind == ")") for token in before)
-    aside = any(t.kind == "stop" or t.text in ("because", "since", "as", "from") for t in before)
-    if depth > 0 or aside:
-        return _number_at(tokens, 0)
-    end = next((i for i in range(equals[0], len(tokens)) if tokens[i].kind == "stop"), len(tokens))
-    exact = [i for i in equals if i < end and tokens[i].kind == "="]
-    start = exact[-1] + 1 if exact else 0
-    value = _number_at(tokens, start)
-    return value if value is not None else _number_at(tokens, equals[-1] + 1)
+    """The number, or the value of the arithmetic, with which a phrase opens."""
+    return _number_at(tokenize(in_digits(_DEGREES.sub(" degrees ", phrase), opening_only=True)), 0)
 
 
 def without_references(sentence: str) -> str:
@@ -124,7 +109,6 @@ def in_digits(text: str, opening_only: bool) -> str:
     text = re.sub(r"^(?i:negative|minus) (?=[0-9])", "-", text)
     if not opening_only:
         return _SPELLED.sub(digits, text)
-    text = _IDIOM.sub(lambda idiom: "12" if idiom[1] else "1/2", text)
     text = _SPACED_THOUSANDS.sub(lambda number: number[0].replace(" ", ""), text)
     opening = _SPELLED.match(text)
     is_title = opening and re.match(" [A-Z]", text[opening.end() :])

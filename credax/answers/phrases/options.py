@@ -40,8 +40,6 @@ _MENTION = re.compile(
     """,
     re.VERBOSE,
 )
-_ORDINALS = ("first", "second", "third", "fourth", "fifth")
-_ORDINAL = re.compile(rf"(?:[Tt]he )?({'|'.join(_ORDINALS)}) (?:option|choice|one)")
 _MATHS = re.compile(r"[=<>\\^∨∧⊃]|\$[^0-9]")
 _QUANTITY = re.compile(r"(?!.*, )[^a-zA-Z]*+(?:frac[^a-zA-Z]*+)?[a-zA-Z ./²³]{0,30}")
 
@@ -92,7 +90,8 @@ class LetteredOptions(Classes):
         match = _LETTER.match(phrase)
         letter = match and (match["bracketed"] or match["bare"]).upper()
         if not match or letter not in self.texts:
-            return self._item_without_letter(phrase)
+            named = self.with_text(clause := first_clause(phrase))
+            return Place(named[0], 0, len(clause)) if len(named) == 1 else super()._item(phrase)
         if match["bare"] and not match["word"] and re.match(r" \w", phrase[match.end() :]):
             # An option's text may open with a lone letter, and "A" and "I" are also words.
             is_word = match["bare"].islower() or letter in "AI"
@@ -103,13 +102,6 @@ class LetteredOptions(Classes):
         start, text = gap.end() if gap else match.end(), self.texts[letter]
         has_text = phrase[start:].lower().startswith(text.lower())
         return Place(letter, 0, start + len(text) if has_text else match.end())
-
-    def _item_without_letter(self, phrase: str) -> Place | None:
-        clause = first_clause(phrase)
-        named = self.with_text(clause)
-        if not named and (ordinal := _ORDINAL.fullmatch(clause)):
-            named = list(self.texts)[_ORDINALS.index(ordinal[1]) :][:1]
-        return Place(named[0], 0, len(clause)) if len(named) == 1 else super()._item(phrase)
 
     def _mentions(self, sentence: str) -> list[list[Place]]:
         (texts,) = super()._mentions(sentence)

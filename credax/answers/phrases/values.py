@@ -55,7 +55,7 @@ class Answer(NamedTuple):
 
 _ROUGHLY = re.compile(
     r"""
-    (?: [~≈\#\ ] | \\approx | US(?![a-zA-Z])
+    ^(?: [~≈\#\ ] | \\approx | US(?![a-zA-Z])
       | (?i: about | approx(?:imately|\.)? | around | roughly | exactly | nearly | just | only
            | a\ total\ of | an?(?=\ \S++\ [a-z]{3}) )\ )++       # "a 15% tip"
     (?= [-−$\\€£]{0,3} [0-9] )
@@ -97,12 +97,15 @@ _MEMBER = rf"(?:[a-z](?:_?\{{?[0-9]\}}?)? ?= ?)?({_ITEM})(?:%|°|\^\{{?\\circ\}}
 _LIST = re.compile(
     rf"(?![0-9]++ and [0-9]++/){_MEMBER}(?:(?:,? (?:and|or) |[,;] ?){_MEMBER})++(?P<unit> [a-z]++)?"
 )
-_RANGE = re.compile(rf"({_ITEM}) to ({_ITEM})(?P<unit> [a-z]++)?")
 _EITHER = re.compile(r"[^=]* or (?:maybe |possibly |perhaps )?-?[0-9][^=]*+$")
 # With a unit or a currency, or with a zero that no list has, the comma is surely a decimal one.
 _SURELY_DECIMAL = re.compile(r"-?(?:[€£]|0,[0-9]{2}|[0-9]++,0[0-9]|.*\.[0-9]{3}|[0-9,]++ ?[^\d\s])")
+_EQUALS = re.compile(r"=|≈|\\approx")
+_WORKING_IN_BRACKETS = re.compile(r" \([^()]*[=≈][^()]*+\)$")
+_CONDITION = re.compile(r"(?:[^\W\d]++ ){4}[^=0-9]*+=")  # all x except for x = 4
 _VARIABLE = re.compile(r"(?!(?i:total|answer|result)\b)(\\?[^\W\d_]++(?:_\{?\w++\}?)?) ?[=≈]")
 _CODES = {"USD": "$", "EUR": "€", "GBP": "£", "Rs": "₹"}
+_CURRENCY_CODE = re.compile(rf"^(?:{'|'.join(_CODES)})\.? ?(?=[0-9])")
 _MONEY = re.compile(
     rf"""
     (?: (?P<sign> [€£¥₹] | (?<=\\)\$ | \b(?:{"|".join(_CODES)}) ) \.?\ ?
@@ -149,47 +152,44 @@ def read_value(span: str, kind: str = "auto", delimited: bool = True) -> Answer 
     if letter := _LETTER.match(phrase):
         species = phrase[letter.end() :] if letter[4] and phrase[3].islower() else ""  # E. coli
         return Answer("".join(letter.groups("")).upper(), unit=species)
-    if roughly := _ROUGHLY.match(phrase):
-        phrase = phrase[roughly.end() :]
-    answer = _mathematical_value(phrase, delimited)
-    return answer and with_currency(answer, span)
-
-
-def _mathematical_value(phrase: str, delimited: bool) -> Answer | None:
-    """The value of a phrase if it is a formula, a list or an amount, and else its words."""
-    if has_decimal_comma(result := re.sub(r"^[^=,]*+= ?", "", phrase).replace("{,}", ",")):
-        if "{,}" in phrase or _SURELY_DECIMAL.match(result):
-            phrase = re.sub(r"(?<=[0-9])[ .'’](?=[0-9]{3})", "", result).replace(",", ".", 1)
-        elif not delimited:
-            return None
-    if not delimited and _EITHER.match(phrase):
+    pointed = _without_decimal_comma(_ROUGHLY.sub("", phrase), delimited)
+    if pointed is None or (not delimited and _EITHER.match(pointed)):
         return None
-    if listed := number_list(phrase):
-        return listed
-    counted = in_digits(
-        re.sub(rf"^(?:{'|'.join(_CODES)})\.? ?(?=[0-9])", "", phrase), opening_only=True
-    )
-    formula = opening_formula(counted, delimited)
-    is_formula = formula is not None and opening_formula(formula, delimited=True) is not None
-    number = None
-    is_condition = re.match(r"(?:[^\W\d]++ ){4}[^=0-9]*+=", counted)  # all x except for x = 4
-    if not is_formula and not is_condition and not _NOT_ONE_NUMBER.match(formula or counted):
-        number = leading_number(formula or counted)
-    value = formula if number is None else write_number(number)
-    unit = _unit_after(_result(counted), delimited)
-    # Any word may count things, but a formula is followed only by a measure.
-    if value is None or unit is None or (number is None and unit and not opening_measure(unit)):
-        return Answer(spell_text(phrase))
-    if number is not None and _BELOW_ZERO.search(unit):
-        value, unit = write_number(-number), _BELOW_ZERO.sub("", unit)
-    named = _VARIABLE.match(phrase) if "=" not in value else None
-    return Answer(value, named[1] if named else "", unit=unit)
+    answer = number_list(pointed) or _amount(pointed, delimited)
+    return with_currency(answer, span) if answer else Answer(spell_text(phrase))
 
 
-def _result(phrase: str) -> str:
-    """What follows the last equals sign of a calculation, and else the whole phrase."""
-    outside_brackets = re.sub(r" \([^()]*[=≈][^()]*+\)$", "", phrase)
-    return re.split(r"=|≈|\\approx", outside_brackets)[-1].strip()
+def _without_decimal_comma(phrase: str, delimited: bool) -> str | None:
+    """With a point for a comma that is surely a decimal one. None where prose leaves it open."""
+    result = re.sub(r"^[^=,]*+= ?", "", phrase).replace("{,}", ",")
+    if not has_decimal_comma(result):
+        return phrase
+    if "{,}" in phrase or _SURELY_DECIMAL.match(result):
+        return re.sub(r"(?<=[0-9])[ .'’](?=[0-9]{3})", "", result).replace(",", ".", 1)
+    return phrase if delimited else None
+
+
+def _amount(phrase: str, delimited: bool) -> Answer | None:
+    """A number or a formula with its variable and unit, if the phrase is no more than that."""
+    phrase = in_digits(_CURRENCY_CODE.sub("", phrase), opening_only=True)
+    result = _EQUALS.split(_WORKING_IN_BRACKETS.sub("", phrase))[-1].strip()
+    formula = opening_formula(phrase, delimited)
+    unit = _unit_after(result, delimited)
+    if unit is None or _CONDITION.match(phrase):
+        return None
+    # What is left of `x = 2` is no longer a formula, but a number.
+    if formula is not None and opening_formula(formula, delimited=True) is not None:
+        # Any word may count things, but a formula is followed only by a measure.
+        value = formula if not unit or opening_measure(unit) else None
+    else:
+        number = (
+            None if _NOT_ONE_NUMBER.match(formula or result) else leading_number(formula or result)
+        )
+        if number is not None and _BELOW_ZERO.search(unit):
+            number, unit = -number, _BELOW_ZERO.sub("", unit)
+        value = formula if number is None else write_number(number)
+    named = _VARIABLE.match(phrase) if value and "=" not in value else None
+    return Answer(value, named[1] if named else "", unit=unit) if value else None
 
 
 def _unit_after(result: str, delimited: bool) -> str | None:
@@ -204,8 +204,8 @@ def _unit_after(result: str, delimited: bool) -> str | None:
     words = _SCALE.sub("", words)
     is_measure = " " in words and all(map(known_unit, words.split()))  # 20 Degrees Celsius
     is_joined = value.endswith(("+", "-")) and not opening_measure(words)  # 5+, 2-propanol
-    more = re.search(r"\b(?:and|or) $", value) or in_digits(words, opening_only=True) != words
-    if is_joined or more or (_NO_UNIT.match(words) and not is_measure):
+    goes_on = value.endswith((" and ", " or ")) or in_digits(words, opening_only=True) != words
+    if is_joined or goes_on or (_NO_UNIT.match(words) and not is_measure):
         return None
     sign = _SIGN_AT_END.search(value)
     return spell_unit(f"{sign[0] if sign else ''}{words}")
@@ -221,24 +221,16 @@ def with_currency(answer: Answer, span: str) -> Answer:
 
 
 def number_list(phrase: str) -> Answer | None:
-    """One spelling for a list of numbers, or a range: "2, 3, 5" or "3 to 4"."""
-    if listed := _RANGE.fullmatch(phrase):
-        items, separator = list(listed.groups()[:2]), " to "
-    elif listed := _LIST.fullmatch(phrase):
-        items, separator = re.findall(_MEMBER, phrase), ", "
-    else:
-        return None
-    values: list[Fraction] = [each for each in map(leading_number, items) if each is not None]
+    """One spelling for a list of numbers, which may be values of one variable: "2, 3, 5"."""
+    listed = _LIST.fullmatch(phrase)
     variables = set(re.findall("[a-z](?= ?=)", phrase))
-    is_amount_and_remark = listed["unit"] and not re.search(" (?:and|to) ", phrase)
-    if (
-        is_amount_and_remark
-        or len(values) < len(items)
-        or len(variables) > 1
-        or re.fullmatch(DIGITS, phrase)
-    ):
+    # "1,200" is one number, and "14, 100% sure" a number and a remark.
+    if not listed or re.fullmatch(DIGITS, phrase) or (listed["unit"] and " and " not in phrase):
         return None
-    value = separator.join(map(write_number, values))
+    values = [leading_number(item) for item in re.findall(_MEMBER, phrase)]
+    if None in values or len(variables) > 1:
+        return None
+    value = ", ".join(write_number(each) for each in values if each is not None)
     return Answer(value, "".join(variables), unit=spell_unit(listed["unit"] or ""))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from credax.answers.replies.objects import field_text, json_objects
-from credax.answers.replies.templates import without_template
+from credax.answers.replies.turns import without_template
 from credax.errors import CredaxError
 from credax.plumbing.limits import MAX_CHARACTERS, refuse_past
 

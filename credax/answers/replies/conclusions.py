@@ -124,6 +124,8 @@ def is_bare(text: str, kind: str) -> bool:
     """Whether a reply is its own answer: a program, or a line that is no sentence."""
     if is_program(text) or (kind == "literal" and text[0] in "'\"[{(" and opening_literal(text)):
         return True
+    if text.startswith(('{"', '["')):
+        return opening_literal(text) is not None  # and else it is JSON that breaks off
     is_one_line = "\n" not in text and len(list(islice(sentences(text), 2))) < 2
     if len(text) > MAX_LITERAL_CHARACTERS or not (is_one_line or kind == "set"):
         return False

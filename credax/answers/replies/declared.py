@@ -1,15 +1,11 @@
 """The span that a user points to, by a path into JSON or by a pattern."""
 
-import json
-from contextlib import suppress
-
 import regex
 
 from credax.answers.form import AnswerForm
 from credax.answers.replies.cleaning import encodable
 from credax.answers.replies.objects import field_text, json_objects
-from credax.answers.replies.templates import without_template
-from credax.answers.replies.turns import without_thinking
+from credax.answers.replies.turns import without_template, without_thinking
 from credax.errors import CredaxError
 
 MAX_PATTERN_SECONDS = 2  # for one reply
@@ -28,12 +24,12 @@ def declared_span(reply: str, form: AnswerForm) -> str | None:
 
 def _span_at(text: str, path: str) -> str | None:
     """The value at a dotted path in the reply's last JSON value that has one."""
-    values: list[object] = [each.fields for each in json_objects(text)]
-    with suppress(ValueError, RecursionError):  # only a reply that is one list is needed here
-        listed = json.loads(text.strip().removeprefix("```json").strip("`"))
-        values += [listed] if isinstance(listed, list) else []
-    for value in reversed(values):
-        if (found := _follow(value, path)) is not _ABSENT:
+    # A reply that is one list is read as the only field of an object.
+    unfenced = text.strip().removeprefix("```json").strip("`\n ")
+    if unfenced.startswith("[") and path[0] in "-0123456789":
+        text, path = '{"list": ' + unfenced + "}", f"list.{path}"
+    for each in reversed(list(json_objects(text))):
+        if (found := _follow(each.fields, path)) is not _ABSENT:
             return encodable(field_text(found))
     return None
 

@@ -61,7 +61,9 @@ _OPENERS = vocabulary(
     "according based during after before sure hello hi yes no well actually i im however many "
     "some unlike although while today"
 )
+_ENDINGS = ("", "e", "n", "an", "ing", "ity")  # that a name of five letters or more may take
 _SAME_WORD = 0.85  # how alike two spellings must be to count as one word with a slip
+_LONGEST_SPAN = 100  # characters
 _WORDS_BETWEEN = 3  # that a paraphrase may add to a name
 _LOOKED_AT = 2000  # characters at either end of a passage
 _SENTENCES_TRIED = 3  # at its start
@@ -89,6 +91,7 @@ def answers_in_sentences(
     """
     asked = _stems(question) if " or " not in question[-80:] else frozenset()
     given = [answer for answer in short if not (asked and _stems(answer.value) <= asked)]
+    given = [answer for answer in given if len(answer.value) <= _LONGEST_SPAN]
     found = [answering_sentence(passage, question) for passage in passages]
     own = [sentence and read_value(sentence.span, "text") for sentence in found]
     offered = {*given, *filter(None, own)}
@@ -149,14 +152,13 @@ def paraphrases(text: str, name: Words) -> bool:
 
 def _starts(words: Words, part: Words) -> list[int]:
     """Where a name stands among words, however it is split or ends: "sang froid", "Colombian"."""
-    spelled = re.compile(re.escape("".join(part)) + "(?:e|a?n|ing|ity)?" * (len("".join(part)) > 4))
+    joined = "".join(part)
+    spellings = {joined + ending for ending in _ENDINGS if not ending or len(joined) > 4}
     return [
         start
-        for start, word in enumerate(words if part else ())
-        if word[0] == part[0][0]
-        and any(
-            spelled.fullmatch("".join(words[start : start + n])) for n in range(1, len(part) + 2)
-        )
+        for start, word in enumerate(words)
+        if word[0] == joined[:1]
+        and any("".join(words[start : start + n + 1]) in spellings for n in range(len(part) + 1))
     ]
 
 
@@ -189,7 +191,7 @@ def answering_sentence(passage: str, question: str) -> Sentence | None:
         if not takes_up and breaks_off(passage):
             continue
         for span, is_stated in _spans(clause, question):
-            if _is_news(span, asked) and span not in ("a", "A"):
+            if len(span) <= _LONGEST_SPAN and span.lower() != "a" and _is_news(span, asked):
                 return Sentence(clause, span, is_stated)
     return None
 

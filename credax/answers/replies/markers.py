@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
+from credax.answers.phrases.programs import is_program
 from credax.answers.replies.languages import FOREIGN_MARKER
 from credax.plumbing.limits import MAX_LITERAL_CHARACTERS
 
@@ -35,7 +36,7 @@ _MARKER = re.compile(
         | ^(?-i:A): | (?-i:\[RESULT\])
           # "Answer: 18", "**Answer (in dollars)** - 18"
         | \b(?:answer|ans|final\ (?:result|choice|verdict)) (?:\ ?\([^()\n]{1,30}\))?
-          (?:\\?")? [*_\ ]{0,4} (?:[:：=]|[-–—]\ |→)
+          [*_\ ]{0,4} (?:[:：=]|[-–—]\ |→)
           # "## Final answer" on a line of its own
         | ^[#*_\ ]{0,9} (?:(?:the|my)\ )? (?:final\ )? answer [*_\ ]{0,4}$
         | \bfinal\ answer (?=\ [-$(]?[0-9])
@@ -130,7 +131,10 @@ _BOX = r"\boxed{"
 _BRACE = re.compile(r"(?<!\\)[{}]")
 _LEAD = re.compile(r"(?:[\s:：]|[*_]{1,3}(?=[\s:]|$)|\\\[|\$\$)*+")
 CODE_BLOCK = re.compile(r"^ *+```(?P<language>[\w+#-]*+) *+\n(?P<code>.*?)\n? *```", re.M | re.S)
+_PROSE = ("", "text", "plaintext", "markdown", "json", "latex")  # as the language of a block
 _ITEM = re.compile(r" *+[-•*] ++((?:[^\s:=]++ ?){1,4})(?<![.])(?:\n|$)")
+# The lines of a table or a grid are one answer. These show that a line is none of them.
+_ENDS_BLOCK = re.compile(r"^\W*+(?:confidence|reason|explanation|$)|[=\\]|[.!]$", re.I | re.M)
 # A label such as "Answer:" may head a whole worked solution, or a list of the options.
 _WORKING = re.compile(
     r"""
@@ -160,7 +164,9 @@ def _may_hold_marker(text: str) -> bool:
 
 def markers(text: str) -> Iterator[Marker]:
     """Each announcement of an answer, last first."""
-    programs = [block.span() for block in CODE_BLOCK.finditer(text) if _is_program(block)]
+    programs = [
+        block.span() for block in CODE_BLOCK.finditer(text) if block["language"] not in _PROSE
+    ]
     for match in islice(_matches_backward(text), _MAX_MARKERS):
         rest = text[match.end() : match.end() + _TAIL_LENGTH]
         is_in_program = any(start < match.start() < end for start, end in programs)
@@ -182,10 +188,6 @@ def markers(text: str) -> Iterator[Marker]:
         )
 
 
-def _is_program(block: re.Match[str]) -> bool:
-    return block["language"] not in ("", "text", "plaintext", "markdown", "json", "latex")
-
-
 def _delimited_tail(text: str, match: re.Match[str], rest: str) -> str | None:
     """What a box, a pair of tags or brackets, or a block of code holds."""
     if match["box"]:
@@ -197,13 +199,16 @@ def _delimited_tail(text: str, match: re.Match[str], rest: str) -> str | None:
 
 
 def _open_tail(rest: str) -> str | None:
-    """The line or the list that follows a marker, or None if a worked solution does."""
+    """The line, list or block that follows a marker, or None if a worked solution does."""
+    is_below = not rest.partition("\n")[0].strip(" :*_")
     rest = _LEAD.sub("", rest, count=1)
     if items := listed_items(rest):
         return items
     if _WORKING.match(rest):
         return None
-    tail = rest.partition("\n")[0]
+    tail, _, more = rest.partition("\n\n")[0].partition("\n")
+    if more and (is_program(tail) or (is_below and not _ENDS_BLOCK.search(more))):
+        return f"{tail}\n{more}"
     following = _may_hold_marker(tail) and not tail.startswith("<") and _MARKER.search(tail, 1)
     return tail[: following.start()] if following else tail
 

@@ -33,7 +33,7 @@ _QUOTED_ANSWER = re.compile(
     """,
     re.MULTILINE | re.VERBOSE,
 )
-_CUT_SHORT = re.compile(r'(?:"[^"\n]{0,20}|[^"\',\s]*+)')  # the "12" of "120", or "not sp"
+_CUT_SHORT = re.compile(r'"[^"\n]{0,100}|\[[^]]{0,100}|[^"\',\s]*+')  # "not sp, [1, 2 or 12 of 120
 _FENCE = re.compile(r"\s{0,9}```(?![ ]?json)")
 _JOINED_STRINGS = re.compile(r'"[ ]{0,9}[+,]?[ ]{0,9}\n\s{0,40}(?:\+ ?)?"')
 # Models leave LaTeX unescaped, and JSON would read the start of `\times` as a tab.
@@ -64,9 +64,7 @@ def json_objects(text: str) -> Iterator[JsonObject]:
         whole = _read_object(text, opening.start(1))
         fields, end = whole or _read_broken_object(text, opening.start(1))
         fence = _FENCE.match(text, end)
-        yield JsonObject(
-            fields, opening.start(), fence.end() if fence else end, is_broken=not whole
-        )
+        yield JsonObject(fields, opening.start(), fence.end() if fence else end, not whole)
 
 
 def field_text(value: object) -> str:
@@ -121,7 +119,7 @@ def _read_broken_object(text: str, start: int) -> tuple[dict[str, object], int]:
     values = {key[2]: body[key.end() : stop].strip() for key, stop in zip(keys, ends, strict=False)}
     if keys and not close and _CUT_SHORT.fullmatch(values[keys[-1][2]]):
         del values[keys[-1][2]]
-    return {key: _unquote(value) for key, value in values.items()}, end
+    return {key: _unquote(value) for key, value in values.items() if value != "{"}, end
 
 
 def _unquote(raw: str) -> str:

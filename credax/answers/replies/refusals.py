@@ -5,7 +5,7 @@ from functools import lru_cache
 from itertools import islice
 
 from credax.answers.replies.markers import has_marker
-from credax.answers.words import sentences, vocabulary
+from credax.answers.words import vocabulary
 
 # How R, pandas and spreadsheets write an empty cell. "Na" is sodium, and "None" may be a class.
 _MISSING = vocabulary("NA N/A n/a #N/A <NA> NaN nan NAN NaT null NULL - —")
@@ -126,17 +126,10 @@ _GIVES_UP = re.compile(
         | no\ (?:idea|clue|comment|information(?:\ available)?)
         | not\ sure | unsure | don['’]?t\ know
         | (?:it(?:['’]s|\ is)\ )? (?:hard|impossible)\ to\ (?:say|tell|know) )
-      \W*+$
+      (?:\W*+$|[.!]\ )
     | (?:huh|what|pardon|which\ one)?\?++$
       # A question in return: "Could you rephrase that?"
     | (?:what|which|how|can|could|would|do|did|is|are)\b [^?]*? \b(?:you|your|I)\b [^?]*+ \?$
-    """,
-    re.VERBOSE | re.IGNORECASE,
-)
-_ADVICE = re.compile(
-    r"""
-      \b(?: please | if\ you | let\ me\ know | feel\ free | I\ (?:suggest|recommend)
-          | you\ (?:can|could|may|might|should)\ (?:try|check|consult|search|ask|contact|want) )\b
     """,
     re.VERBOSE | re.IGNORECASE,
 )
@@ -147,15 +140,13 @@ _ANSWERS_ANYWAY = re.compile(
     | = | [,;:—]\ ?(?:so\ )?(?:it(?:['’]s|\ is)\b|\$?[0-9])     # "I am not sure, it's 14"
     | \b(?: is | gets? | gives | makes | equals | remains | (?:answer|result|total)\ of )
       \ \$?-?[0-9]                                              # "... and the total is 14"
+    | \.\ .*\b(?:is|was)\ (?-i:[A-Z])                           # "... The capital is Paris."
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_WORD_START = re.compile(r"^|\b\w")
 _LONGEST_REFUSAL = 1000  # characters; a longer reply says something besides
-# A server's message starts within so many words: after an error's label, or without one.
-_LABELLED_WORDS, _OPENING_WORDS = 40, 6
-_LONGEST_ERROR_OPENING = 400  # characters
-_FEWEST_TITLE_WORDS = 4
+# A server's message starts within so many words, or so many characters after an error's label.
+_OPENING_WORDS, _LONGEST_ERROR_OPENING = 6, 300
 
 
 def refuses(sentence: str) -> bool:
@@ -186,9 +177,9 @@ def is_failed_call(text: str, question: str, wants_code: bool) -> bool:
         question: One that asks about errors may have such a message for its answer.
         wants_code: Whether the answer is what a program gives, which may be an exception.
     """
-    is_labelled, fault = _error_in(text[:_LONGEST_ERROR_OPENING])
     if wants_code and text[:1] in ("'", '"'):
         return False
+    is_labelled, fault = _error_in(text[:_LONGEST_ERROR_OPENING])
     if fault:
         is_asked_for = _ASKS_ABOUT_SERVERS.search(question) or fault in question.lower()
     elif is_labelled:
@@ -199,39 +190,19 @@ def is_failed_call(text: str, question: str, wants_code: bool) -> bool:
 
 
 @lru_cache(maxsize=2**12)
-def _error_in(opening: str) -> tuple[bool, str]:
+def _error_in(text: str) -> tuple[bool, str]:
     """Whether a text opens with an error's label, and any server's message near its start."""
-    is_labelled = _ERROR_LABEL.match(opening) is not None
-    words = islice(
-        _WORD_START.finditer(opening), _LABELLED_WORDS if is_labelled else _OPENING_WORDS
-    )
-    fault = next(
-        filter(None, (_SERVICE_FAULT.match(opening, each.start()) for each in words)), None
-    )
-    return is_labelled, fault[0].lower() if fault else ""
+    is_labelled = _ERROR_LABEL.match(text) is not None
+    words = islice(re.finditer(r"^|\b\w", text), None if is_labelled else _OPENING_WORDS)
+    faults = filter(None, (_SERVICE_FAULT.match(text, word.start()) for word in words))
+    return is_labelled, next((fault[0].lower() for fault in faults), "")
 
 
 def is_refusal(text: str) -> bool:
-    """Whether a text only gives up."""
-    return len(text) <= _LONGEST_REFUSAL and _only_gives_up(text) and not has_marker(text)
-
-
-def _only_gives_up(text: str) -> bool:
-    """Whether a text does nothing but apologise, give up, ask back and send the user elsewhere."""
-    gives_up = False
-    for start, end in sentences(text):
-        said = _APOLOGY.sub("", text[start:end], count=1)
-        if _GIVES_UP.match(said):
-            gives_up = True
-        elif said and not _ADVICE.search(said):
-            return False
-        if _ANSWERS_ANYWAY.search(said):
-            return False
-    return gives_up and not _is_title(text)
-
-
-def _is_title(text: str) -> bool:
-    """As "Are You Being Served?" is."""
-    words = text.split()
-    capitals = sum(word[0].isupper() for word in words)
-    return len(words) >= _FEWEST_TITLE_WORDS and capitals >= len(words) - 1 and not text.isupper()
+    """Whether a text gives up after any apology, and gives no answer all the same."""
+    if len(text) > _LONGEST_REFUSAL:
+        return False
+    said = _APOLOGY.sub("", text, count=1)
+    if not _GIVES_UP.match(said) or _ANSWERS_ANYWAY.search(said) or has_marker(text):
+        return False
+    return not (text.istitle() and len(text.split()) > 3)  # "Are You Being Served?"
