@@ -58,7 +58,7 @@ def gather_evidence(case: Case, calibration: Calibration) -> Evidence:
     """Wire a question's graph and collect what its judges say. No number of it is read."""
     graph = with_stand_ins(case.graph)
     scores = scored(graph, case.scores, case.candidates, calibration.per)
-    return Evidence(replace(case, graph=graph), scores, wire(graph, with_none=True))
+    return Evidence(replace(case, graph=graph), scores, wire(graph))
 
 
 class Items(NamedTuple):

@@ -1,7 +1,7 @@
 """Why a question was decided as it was: its intervals, and the claims that its pick rests on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import jax
@@ -13,7 +13,7 @@ from credax.selection.calibration.parameters import Calibration
 from credax.selection.case import Case
 from credax.selection.decision import Decision
 from credax.selection.encoding import Evidence
-from credax.selection.intervals import as_vector, intervals, intervals_by_question
+from credax.selection.intervals import as_vector, intervals, intervals_by_question, under_ceiling
 from credax.selection.network.answer_bounds import AnswerBounds
 from credax.selection.network.method import Prepared, prepare
 from credax.selection.network.noisy_or import Wiring
@@ -48,7 +48,7 @@ class Explanation(Displayed):
     claims: tuple[Interval, ...] = ()
     links: tuple[Link, ...] = ()
     influence: tuple[float, ...] = ()
-    _source: tuple[Evidence, np.ndarray] | str = field(default="", repr=False)
+    _source: tuple[Evidence, np.ndarray, Sequence[float]] | str = field(default="", repr=False)
     none: Interval | None = None
 
     @property
@@ -62,7 +62,15 @@ class Explanation(Displayed):
     @property
     def evidence(self) -> str | None:
         """The formula to solve `lcn` under."""
-        return None if isinstance(self._source, str) else condition(self._source[0])
+        return None if isinstance(self._source, str) else condition(*self._source[::2])
+
+
+class _Solved(NamedTuple):
+    """What solving again tells. `kept` is the share of each lower bound that the ceiling leaves."""
+
+    influence: tuple[float, ...] = ()
+    none: Interval | None = None
+    kept: Sequence[float] = ()
 
 
 def explain(
@@ -84,20 +92,23 @@ def _explain(
 ) -> list[Explanation]:
     cases, decisions = zip(*pairs, strict=True)
     pairwise = options.semantics == "pairwise"
-    influences: list[tuple[float, ...]] = [()] * len(cases)
-    nones: list[Interval | None] = [None] * len(cases)
+    solved = [_Solved()] * len(cases)
     if pairwise:
         questions = [prepare_pairwise(case, calibration) for case in cases]
     else:
         questions = prepare(cases, calibration, options)
-        influences, nones = _solve_again(questions, decisions, calibration)
+        solved = _solve_again(questions, decisions, calibration)
 
     explanations = []
     found = intervals_by_question([question.evidence for question in questions], calibration)
     for index, (question, ends) in enumerate(zip(questions, found, strict=True)):
         evidence, graph = question.evidence, question.evidence.graph
         candidates, claims, slots = map(np.asarray, ends)
-        source = pairwise_text(graph, candidates, claims) if pairwise else (evidence, slots)
+        source = (
+            pairwise_text(graph, candidates, claims)
+            if pairwise
+            else (evidence, slots, solved[index].kept)
+        )
         explanations.append(
             Explanation(
                 decision=decisions[index],
@@ -105,8 +116,8 @@ def _explain(
                 candidates=tuple(zip(*candidates.tolist(), strict=True)),
                 claims=tuple(zip(*claims.tolist(), strict=True)),
                 links=_links(evidence.wiring, slots),
-                influence=influences[index],
-                none=nones[index],
+                influence=solved[index].influence,
+                none=solved[index].none,
                 _source=source,
             )
         )
@@ -123,12 +134,9 @@ def _links(wiring: Wiring, slots: np.ndarray) -> tuple[Link, ...]:
 
 def _solve_again(
     questions: Sequence[Prepared], decisions: Sequence[Decision], calibration: Calibration
-) -> tuple[list[tuple[float, ...]], list[Interval | None]]:
-    """Each question's influences, and its bounds on "none of these".
-
-    Questions share no slot, so one backward pass serves them all.
-    """
-    bounds = AnswerBounds(questions, calibration)
+) -> list[_Solved]:
+    """Solve without the ceiling. Questions share no slot, so one backward pass serves them all."""
+    bounds = AnswerBounds(questions, replace(calibration, tail=0.0))
     graphs = [question.evidence.graph for question in questions]
     slots = intervals(as_vector(calibration), bounds.inputs).slots
     (lower, upper), pull_back = jax.vjp(bounds.outcome_ends, *slots)
@@ -140,9 +148,16 @@ def _solve_again(
         for answer in graph.answers
     ]
     slopes = np.sum(pull_back((half, half)), axis=0)
-    influences = [
-        tuple(slopes[first : first + len(graph.claims)].tolist())
-        for graph, first in zip(graphs, bounds.first_slot, strict=False)
+    lower, upper = np.asarray(lower), np.asarray(upper)
+    lowered = under_ceiling(lower, bounds.inputs._replace(tail=calibration.tail))
+    kept = np.where(lowered < lower, lowered / np.maximum(lower, 0.1), 1).tolist()
+    return [
+        _Solved(
+            influence=tuple(slopes[slot : slot + len(graph.claims)].tolist()),
+            none=(float(lower[none]), float(upper[none])),
+            kept=kept[none - len(graph.answers) : none],
+        )
+        for graph, slot, none in zip(
+            graphs, bounds.first_slot, bounds.first_outcome[1:] - 1, strict=False
+        )
     ]
-    last = np.stack([lower, upper], axis=1)[bounds.first_outcome[1:] - 1].tolist()
-    return influences, [(low, high) for low, high in last]

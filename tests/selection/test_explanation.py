@@ -63,3 +63,12 @@ def test_with_one_answer_none_of_these_has_the_rest():
     explanation = explained(Options(), RIGHT, RIGHT)
     decision = explanation.decision
     assert explanation.none == pytest.approx((1 - decision.upper, 1 - decision.lower), abs=1e-5)
+
+
+def test_the_exported_network_has_the_ceiling_too():
+    explanation = explained(Options(), *["14"] * 12, "9")
+    found, answers = solved(explanation), explanation.decision.answers
+    assert 0.97 < answers[0].lower < 0.98 and "B1" in explanation.evidence
+    np.testing.assert_allclose(
+        np.c_[found.lower, found.upper], [a[1:3] for a in answers], atol=1e-4
+    )

@@ -23,7 +23,7 @@ _RANKING = 0.3
 
 
 class Labels(NamedTuple):
-    """What the loss needs besides the bounds and the numbers. `right` is padded as `outcomes` are."""
+    """What the loss needs besides the bounds and the numbers, padded as the inputs are."""
 
     outcomes: Outcomes
     right: Bool[np.ndarray, " outcomes"]
