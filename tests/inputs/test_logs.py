@@ -47,7 +47,7 @@ def test_inspect_logs_of_both_formats_join_with_epochs_as_samples(tmp_path):
 @pytest.mark.parametrize("name", ["sums-ann.eval", "sums-bob.json"])
 def test_an_inspect_log_past_the_limit_is_refused_with_a_remedy(monkeypatch, name):
     monkeypatch.setattr(inspect_ai, "MAX_LOG_CHARACTERS", 3_000)
-    with pytest.raises(CredaxError, match=f"{name}.* longer than 3,000 characters: "):
+    with pytest.raises(CredaxError, match=f"{name}.*, and the limit is 3,000: "):
         read(LOGS / name)
 
 

@@ -127,6 +127,21 @@ def test_a_gold_that_no_agent_gives_changes_no_decision():
     assert decided("mixed") == decided("good") == decided(None)
 
 
+def test_a_label_may_add_a_class_to_found_ones_but_not_to_declared_ones(tmp_path):
+    moods = ["Good", "Bad", "Good"]
+    records = [
+        {"id": str(n), "question": "?", "candidates": {"a": moods[n % 2], "b": moods[n % 3]}}
+        for n in range(12)
+    ]
+    labels = [{"id": "0", "gold": "good"}, {"id": "1", "gold": "mixed"}]
+    golds = []
+    for name, classes in (("found", None), ("declared", ["Good", "Bad"])):
+        result = credax.run(records, out=tmp_path / name, classes=classes, progress=False)
+        result.label(labels, progress=False)
+        golds.append([question.gold for question in credax.open_run(result.path).questions[:2]])
+    assert golds == [["Good", "mixed"], ["Good", None]]
+
+
 def test_a_table_of_classes_is_level_with_a_vote_on_its_cells(run, shared, tmp_path):
     with gzip.open(shared / "pools" / "classes_aspects.jsonl.gz") as lines:
         records = list(map(json.loads, lines))

@@ -98,6 +98,8 @@ def _lines(sheet: Any, origin: Origin) -> Iterator[TableRow]:
         sheet.reset_dimensions()  # some programs record the sheet's size wrongly
         for number, row in enumerate(sheet.iter_rows(), 1):
             refuse_past(_MAX_ROWS, number, "rows or more", "it is too long")
+            if not row:  # openpyxl fills a gap with empty rows
+                continue
             cells = [_shown(cell.value, cell.number_format or "") for cell in row]
             refuse_past(
                 MAX_RECORD_CHARACTERS, sum(map(len, cells)), "characters", "a row is too long"

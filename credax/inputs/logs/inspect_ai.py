@@ -1,6 +1,5 @@
 """inspect_ai's logs: a zip of JSON files (.eval), or one JSON object (.json)."""
 
-import io
 import json
 import re
 import sys
@@ -12,6 +11,7 @@ from typing import Any, TextIO
 from credax.errors import CredaxError
 from credax.inputs.logs import chats
 from credax.inputs.rows import Origin, Row, laid_out_as
+from credax.plumbing.limits import refuse_past
 
 if sys.version_info >= (3, 14):
     import zipfile
@@ -37,7 +37,10 @@ def is_json_log(start: str) -> bool:
 
 def json_log_rows(stream: TextIO, origin: Origin) -> Iterator[Row]:
     """A row for each sample in each epoch."""
-    log = _loaded(stream, origin.name, "convert the log with `inspect log convert --to eval`")
+    text = stream.read(MAX_LOG_CHARACTERS + 1)
+    remedy = "convert it with `inspect log convert --to eval`"
+    refuse_past(MAX_LOG_CHARACTERS, len(text), f"characters or more in {origin.name}", remedy)
+    log = _loaded(text, origin.name)
     for sample in log.get("samples") or ():
         yield _row(sample, log, origin)
 
@@ -46,8 +49,9 @@ def eval_log_rows(origin: Origin) -> Iterator[Row]:
     """As `json_log_rows`, and in its order: by epoch, and then by id."""
 
     def member(name: str) -> Any:
-        with io.TextIOWrapper(archive.open(name), encoding="utf-8") as stream:
-            return _loaded(stream, f"{origin.name}, {name}", "take that sample out of the log")
+        place, size = f"{origin.name}, {name}", archive.getinfo(name).file_size
+        refuse_past(MAX_LOG_CHARACTERS, size, f"bytes in {place}", "take that sample out")
+        return _loaded(archive.read(name), place)
 
     try:
         with zipfile.ZipFile(origin.path or origin.name) as archive:
@@ -67,10 +71,7 @@ def _epoch_and_id(name: re.Match[str]) -> tuple[int, str]:
     return int(name["epoch"]), name["id"].zfill(_ID_WIDTH)
 
 
-def _loaded(stream: TextIO, place: str, remedy: str) -> Any:
-    text = stream.read(MAX_LOG_CHARACTERS + 1)
-    if len(text) > MAX_LOG_CHARACTERS:
-        raise CredaxError(f"{place} is longer than {MAX_LOG_CHARACTERS:,} characters: {remedy}")
+def _loaded(text: str | bytes, place: str) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
