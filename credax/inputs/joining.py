@@ -12,6 +12,7 @@ from string import ascii_uppercase
 from typing import NamedTuple
 
 from credax.answers import same_answer
+from credax.claims import Candidate
 from credax.errors import CredaxError
 from credax.inputs.logs import harness
 from credax.inputs.option_order import reordered
@@ -113,7 +114,8 @@ class RowJoin:
     def _joined(self, parts: list[_Part], names: list[str]) -> Question:
         """The first row's question, with all replies, and any gold or kind that others add."""
         first, gold_place = parts[0].question, parts[0].place
-        gold, kind, aliases, candidates = first.gold, first.kind, [], []
+        gold, kind = first.gold, first.kind
+        aliases, candidates = list[str](), list[Candidate]()
         # Rows without an id may be an agent's samples, or one row that was saved again.
         copies = Counter((part.file, part.sample, part.question.candidates) for part in parts)
         for question, sample, file, place in parts:

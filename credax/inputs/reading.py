@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from os import PathLike
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 from credax.errors import CredaxError
 from credax.inputs.classes import with_classes_found
@@ -67,7 +67,7 @@ def read_questions(
 
 def read_records(records: Sources, kind: str | None = None, **declared: Any) -> Iterator[Question]:
     """As `read_questions`, for a few dicts, `Question`s or data frames. No file is involved."""
-    reader = RecordReader(Declared.of({"kind": kind, **declared}), columns={})
+    reader = RecordReader(Declared.of(cast(Declarations, {"kind": kind, **declared})), columns={})
     rows = (_record_row(record, number) for number, record in enumerate(each_source(records), 1))
     with ExitStack() as stack:
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from credax.errors import CredaxError
 from credax.lm import Agent, Panel, load_panel
 from credax.plumbing.data import MODELS
-from credax.plumbing.forks import refuse_after_fork  # noqa: F401
 from credax.selection import Calibration
 
 BATCH_WITH_MODELS, BATCH_WITHOUT_MODELS = 64, 256

@@ -1,7 +1,6 @@
 """`decide`: replies in, decision out, in memory."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from itertools import islice
 from os import PathLike
 from typing import Any, Unpack, overload
@@ -11,15 +10,9 @@ from credax.inputs import Declarations, Question, read_records
 from credax.lm import Failure
 from credax.plumbing.forks import refuse_after_fork
 from credax.runs import chain
-from credax.runs.arguments import (
-    BATCH_WITHOUT_MODELS,
-    find_calibration,
-   
-    stop_margin_of,
-)
+from credax.runs.arguments import BATCH_WITHOUT_MODELS, find_calibration, stop_margin_of
 from credax.selection import Calibration, Decision, Options
 from credax.selection.notices import give_notices
-from credax.selection.stopping import Stopping
 
 Record = Mapping[str, Any] | Question
 Replies = Mapping[str, Any] | Sequence[Any]
@@ -110,7 +103,7 @@ def decide(  # type: ignore[misc]
         raise CredaxError("there are no replies to decide between: give them as `candidates`")
 
     decisions = _decide(questions, find_calibration(calibration), options, learn)
-    if not single or (declared.get("fields") or len(decisions) > 1):
+    if not single or declared.get("fields") or len(decisions) > 1:
         return decisions
     if decisions[0].status == "error" and decisions[0].errors:
         raise CredaxError(decisions[0].errors[0])
@@ -134,19 +127,14 @@ def _checked(record: object) -> Record:
 def _decide(
     questions: Sequence[Question], calibration: Calibration, options: Options, learn: bool
 ) -> list[Decision]:
-    margin = options.stop_margin
-    stopping = None if margin is None else Stopping(calibration, margin)
-    if learn and calibration.learns:
-        surveyed = (chain.first_wave(q, stopping) if stopping else q for q in questions)
-        calibration = replace(calibration, survey=chain.survey(surveyed, len(questions)))
-
+    calibration, stopping = chain.learnt(questions, calibration, options.stop_margin, learn)
     results: dict[int, Decision | Failure] = {}
     numbered, told = enumerate(questions), set[str]()
     while batch := list(islice(numbered, BATCH_WITHOUT_MODELS)):
         cases = {}
         for index, question in batch:
             try:
-                heard = chain.replay(question, stopping) if stopping else None
+                heard = chain.replay(question, stopping.at(index)) if stopping else None
                 cases[index] = chain.read_case(question, heard)
             except CredaxError as error:
                 results[index] = chain.as_failure(error)

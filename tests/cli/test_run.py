@@ -92,9 +92,6 @@ def test_a_judge_from_a_panel_file_is_added_to_a_finished_run(run, tmp_path):
         "candidates": [{"agent": "ann", "text": "It is 10."}, {"agent": "bob", "text": "It is 12."}]
     }
     pool = write_lines(tmp_path / "split.jsonl", [question])
-    # Before fitting, the two answers tie.
-    credax.Calibration.initial().save(unfitted := tmp_path / "unfitted.json")
-    run = partial(run, "--calibration", unfitted)
     run(pool)
     assert credax.open_run(tmp_path / "run")["q0"].judge is None
     with StandIn(lambda body: "B") as server:

@@ -88,8 +88,8 @@ def test_a_notice_that_is_made_an_error_reaches_the_caller(call, count):
     with warnings.catch_warnings(), pytest.raises(CredaxWarning, match="holds only"):
         warnings.simplefilter("error", CredaxWarning)
         warnings.filterwarnings("ignore", "the calibration has not seen")
-        old = Path(__file__).parent / "fixtures" / "calibration_v1.json"
-        call(sums(count, recorded=True), calibration=old, beta=1.0)
+        tested = Path(__file__).parent / "fixtures" / "calibration_risk_v2.json"
+        call(sums(count, recorded=True), calibration=tested, beta=1.0)
 
 
 @pytest.mark.parametrize("call", [credax.decide, credax.run])

@@ -43,7 +43,9 @@ def sample_row(row: Row, columns: Mapping[str, str]) -> Row:
         doc = cells_of(asked, find_layout(asked, named | {"gold": "target"}))
         requests = [each if is_list(each) else [each] for each in line["resps"]]
         # Each request is a context and then an option to score, or the settings for a reply.
-        arguments = [list(each.values()) for each in _arguments(line)]
+        arguments = line.get("arguments") or []
+        if isinstance(arguments, dict):  # early releases wrote lists
+            arguments = [list(each.values()) for each in arguments.values()]
         fields = {
             "id": f"{task}-{line['doc_id']}" if task else line["doc_id"],
             "question": _question(doc, line) or arguments[0][0],
@@ -66,14 +68,6 @@ def likeliest_reply(likelihoods: list[float]) -> str:
     return f"The answer is ({ascii_uppercase[likelihoods.index(max(likelihoods))]})."
 
 
-def _arguments(line: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-    """Early releases wrote them as lists."""
-    given = line.get("arguments") or {}
-    return (
-        list(given.values()) if isinstance(given, Mapping) else [dict(enumerate(a)) for a in given]
-    )
-
-
 def _question(doc: Mapping[str, Any], line: Mapping[str, Any]) -> Any:
     """The doc's own question, which is free of a model's chat template and of examples."""
     question, passages = doc.get("question"), map(line["doc"].get, _PASSAGES)
@@ -87,7 +81,7 @@ def _target(line: Mapping[str, Any], choices: Any) -> dict[str, Any]:
     """The gold of a task with written replies. The harness logs any target as text."""
     target = line.get("target")
     if choices and str(target).isdecimal():
-        return {"numbered": NumberedGold("target", target, is_position=True)}
+        return {"numbered": NumberedGold("target", str(target), is_position=True)}
     # A task that checks replies by a program, as IFEval does, has 0 for a target.
     is_placeholder = target == "0" and "metrics" in line and "exact_match" not in line
     return {"gold": None if is_placeholder else target}
@@ -100,7 +94,7 @@ def _ranking(
     if "acc_mutual_info" in line:  # the options were scored again without the question
         requests, arguments = requests[: len(requests) // 2], arguments[: len(requests) // 2]
     likelihoods = [float(request[0][0]) for request in requests]
-    scored = [continuation.removeprefix(" ") for _, continuation in arguments]
+    scored = [text.removeprefix(" ") for _, text in arguments if isinstance(text, str)]
     listed = list(as_choices(choices).values())
     # Some tasks score the options' letters, and Winogrande one ending after each option.
     stand_in = len(set(scored)) == 1 or all(map(_LABEL.fullmatch, scored))
