@@ -16,7 +16,7 @@ import warnings
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import takewhile
-from os.path import relpath
+from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
 
@@ -79,8 +79,9 @@ class Entries:
 
     def shared(self, checked: int) -> Entry:
         """Call it after the entries were read, as they refer to its `forms`."""
-        return {
-            "folder": shlex.quote(relpath(self._run.path)),
+        path, here = self._run.path, Path.cwd()
+        return {  # a page is passed on, so it names no folder outside the working one
+            "folder": shlex.quote(str(path.relative_to(here))) if here in path.parents else "DIR",
             "checked": checked,
             "enough": ENOUGH,
             "emptySet": EMPTY_SET,

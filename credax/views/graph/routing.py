@@ -13,6 +13,7 @@ Point = tuple[float, float]
 
 BOX_WIDTH, _NARROWEST = 190, 130
 _TRACK, _MARGIN, _RADIUS, _HEAD = 6, 11, 6, 7
+_ASIDE = 14  # or a line to another answer would seem to run on into the answer straight below
 # Where a line meets a box, from the middle of that side. Kinds never share a point.
 _BELOW = {"support": 0, "refine": -22, "contradict": 22}
 _BESIDE = {"support": -16, "refine": -6, "contradict": 4, "answer": 17}
@@ -147,6 +148,7 @@ class Grid:
         bottom, beside = source.y + source.height, _BESIDE[join.kind]
         if join.kind == "answer":
             across = self._gap_y[-1] + self._gaps[self._rows - 1].offsets[join.target]
+            x += _ASIDE * (x != to_x)
             start = [(x, bottom)]
             if gutter is not None:
                 x = self._gutter_x[gutter] + self._gutters[gutter].offsets[join.target]
