@@ -61,9 +61,8 @@ def _bounds(bounds: Bounds) -> str | None:
 def _calibration(calibration: Calibration) -> str | None:
     if not all(_holds(leaf, "fiu") and not np.ndim(leaf) for leaf in jax.tree.leaves(calibration)):
         return None
-    trust = {agent: calibration.trust(agent) for agent in calibration.agents}
-    ranked = dict(sorted(trust.items(), key=lambda item: -item[1]))
-    return render("records.html", "calibration", jax.tree.map(float, calibration), ranked, _ROWS)
+    weights = {trust.agent: trust.weight for trust in calibration.explain_trust()}
+    return render("records.html", "calibration", jax.tree.map(float, calibration), weights, _ROWS)
 
 
 def _run(run: Run) -> str:

@@ -31,7 +31,6 @@ _BRIEF_REASONS = {
 _NOTABLE_TRUST = 0.1  # in the logarithm of a vote's weight; a smaller change is not put into words
 _NOTES = {
     "held_out": "This decision comes from a fit that did not see the question's label",
-    "point": "There are fewer than two judges, so a narrow interval is not certainty",
     "final_steps": "Only each reply's final steps were kept, as the whole graph is too wide",
     "no_claims": "The replies count as wholes, as the graph of their claims is too wide",
 }
