@@ -244,12 +244,12 @@ def _cost(edges: int) -> list[float]:
     graph, slots = random_graph(edges)
     batch = pack_graphs([graph], [0])
 
-    def bounds(slots: Any, batch: Any) -> Any:
+    def bounds(slots: Any) -> Any:
         return graph_bounds(batch, *slots).lower[0]
 
-    programs = [jax.jit(f).lower(slots, batch).compile() for f in (bounds, jax.grad(bounds))]
+    programs = [jax.jit(f).lower(slots).compile() for f in (bounds, jax.grad(bounds))]
     memory = [program.memory_analysis() for program in programs]
-    return [1e3 * _seconds(lambda run=run: run(slots, batch), 20) for run in programs] + [
+    return [1e3 * _seconds(lambda run=run: run(slots), 20) for run in programs] + [
         (m.temp_size_in_bytes + m.argument_size_in_bytes + m.output_size_in_bytes) / 1e3
         for m in memory
     ]

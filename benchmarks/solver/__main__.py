@@ -22,13 +22,13 @@ def _arguments() -> argparse.Namespace:
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
     parser.add_argument(
-        "part", nargs="?", choices=["compare", "hard", "scale", "cold", "cases", "claims"]
+        "part", nargs="?", choices=["compare", "hard", "scale", "cold", "cases", "claims", "run"]
     )
     parser.add_argument(
         "files",
         nargs="*",
         type=Path,
-        help="for `cases`, JSON Lines with answers; for `claims`, pools",
+        help="for `cases`, JSON Lines with answers; for `claims` and `run`, pools",
     )
     parser.add_argument("--seed", type=int, default=0, help="of the networks and the directions")
     add = parser.add_argument_group("compare").add_argument
@@ -54,9 +54,12 @@ def _arguments() -> argparse.Namespace:
     add("--time-limit", type=float, help="of outer bounds, if not credax's own; 0 skips them")
     add("--blind", action="store_true", help="hide the inner bounds from the outer ones")
     add("--gradients", type=int, default=60, help="cases of each file to differentiate")
+    add = parser.add_argument_group("run").add_argument
+    add("--beside", type=Path, help="another checkout of credax, to be timed on the same input")
+    add("--short", type=int, default=20_000, help="made-up questions with five short replies")
     args = parser.parse_args()
-    if bool(args.files) != (args.part in ("cases", "claims")):
-        parser.error("`cases` and `claims` need files, and no other part takes any")
+    if args.part != "run" and bool(args.files) != (args.part in ("cases", "claims")):
+        parser.error("`cases` and `claims` need files, and only they and `run` take any")
     args.sizes = [_sizes(size) if isinstance(size, str) else size for size in args.sizes]
     return args
 
@@ -69,7 +72,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     import jax
 
-    from benchmarks.solver import cases, claims, hard, speed
+    from benchmarks.solver import cases, claims, hard, speed, whole_run
     from credax.solver.queries import TIME_LIMIT
 
     cached = ", compiling through a cache" if jax.config.jax_compilation_cache_dir else ""
@@ -86,6 +89,8 @@ def main() -> None:
         hard.report(args.count, args.seed)
     if args.part == "cold":
         speed.cold()
+    if args.part == "run":
+        whole_run.report(args.files, args.short, args.beside, args.seed)
     if args.part == "claims":
         claims.report(args.files, args.questions)
     if args.part in (None, "scale"):

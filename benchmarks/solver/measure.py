@@ -7,13 +7,13 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from benchmarks.solver.networks import Query
 
-CREDAX = "credax"
+CREDAX, UNTAGGED, VMAPPED = "credax", "credax without the tag", "credax.compile under vmap"
 _MEGABYTE = 2**20
 
 
@@ -45,20 +45,38 @@ def measure(contender: str, queries: list[Query]) -> Measurement:
 def converged_bounds(problems: list) -> np.ndarray:
     import credax
 
-    result = credax.bounds_many(problems)
+    return _converged(credax.bounds_many(problems))
+
+
+def _converged(result: Any) -> np.ndarray:
     bounds = np.stack([result.lower, result.upper], axis=1)
     return np.where((result.status == "converged")[:, None], bounds, np.nan)
 
 
+class _Vmapped:
+    """For networks that differ only in their intervals. The first call compiles their structure."""
+
+    _function: Callable | None = None
+
+    def __call__(self, problems: list) -> np.ndarray:
+        import jax
+
+        import credax
+
+        self._function = self._function or jax.jit(jax.vmap(credax.compile(*problems[0])))
+        ends = np.array([(network.lower, network.upper) for network, *_ in problems], np.float32)
+        return _converged(self._function(ends[:, 0], ends[:, 1]))
+
+
 def _measure(contender: str, queries: list[Query]) -> Measurement:
-    solve = _load(contender)
+    solve, is_ours = _load(contender), contender.startswith(CREDAX)
     before = _peak_memory()
     # credax compiles every shape on the first run; a peer only has libraries to load.
-    rehearsal = [query.renamed() for query in queries[: None if contender == CREDAX else 1]]
+    rehearsal = [query.renamed() for query in queries[: None if is_ours else 1]]
     _, first, _ = _timed(solve, rehearsal)
     bounds, cpu, wall = _timed(solve, queries)
     compiling, device = np.nan, np.nan
-    if contender == CREDAX:
+    if is_ours:
         import jax
 
         statistics = jax.local_devices()[0].memory_stats() or {}
@@ -68,13 +86,15 @@ def _measure(contender: str, queries: list[Query]) -> Measurement:
 
 
 def _load(contender: str) -> Callable[[list], np.ndarray]:
-    if contender == CREDAX:
+    if contender.startswith(CREDAX):
         import jax
 
-        import credax.solver  # noqa: F401
+        from credax.solver.device import hardware
 
         jax.local_devices()
-        return converged_bounds
+        if contender == UNTAGGED:
+            hardware.can_fuse = lambda: False  # type: ignore[assignment]
+        return _Vmapped() if contender == VMAPPED else converged_bounds
     from benchmarks.solver.peers import PEERS
 
     return lambda problems: np.array([PEERS[contender](*problem) for problem in problems])

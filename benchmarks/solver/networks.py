@@ -40,6 +40,19 @@ def batch(count: int, sizes: Sequence[int], seed: int) -> list[Query]:
     return [_small(rng, FAMILIES[k % len(FAMILIES)], rng.choice(sizes)) for k in range(count)]
 
 
+def one_structure(count: int, sizes: Sequence[int], seed: int) -> list[Query]:
+    """A network of the family "evidence", each time with its intervals widened by up to 0.03."""
+    rng = random.Random(f"{seed} {list(sizes)}")
+    query = _small(rng, "evidence", sizes[len(sizes) // 2])
+    network, widen = parse(query.lcn), np.random.default_rng(seed).uniform
+    lower = (network.lower - widen(0, 0.03, (count, len(network.sentences)))).clip(0.001).round(3)
+    upper = (network.upper + widen(0, 0.03, lower.shape)).clip(max=0.999).round(3)
+    return [
+        query._replace(lcn=network.with_bounds(*e).to_text())
+        for e in zip(lower, upper, strict=True)
+    ]
+
+
 def large(atoms: int, marginals: bool, seed: int) -> Query:
     """Whole tables on a chain with shortcuts, asked about its last atom, so none can be dropped.
 

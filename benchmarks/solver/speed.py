@@ -9,9 +9,21 @@ import numpy as np
 
 from benchmarks import table
 from benchmarks.solver import networks
-from benchmarks.solver.measure import CREDAX, Measurement, measure
+from benchmarks.solver.measure import CREDAX, UNTAGGED, VMAPPED, Measurement, measure
 
 _OUTWARDS = np.array([-1, 1])
+_IPOPT = "Ipopt on tables"
+_COLUMNS = (
+    *("Atoms", "Solver", "Networks", "Within 1e-3", "Within 1e-4", "CPU ms a bound"),
+    *(
+        "Wall ms a bound",
+        "CPU / credax's",
+        "Ipopt's CPU / this",
+        "Compile s",
+        "Peak MB",
+        "Device MB",
+    ),
+)
 
 _FIRST_BOUND = """
 import sys, time, credax.solver
@@ -39,29 +51,44 @@ def compare(
         "Different networks, both bounds of one query each. A slow peer runs only on the first\n"
         "networks of the batch. Times include preparing each network and leave out parsing and\n"
         "compiling. Accuracy is against the best value that anyone found, counting failures.",
-        *("Atoms", "Solver", "Networks", "Within 1e-3", "Within 1e-4", "CPU ms a bound"),
-        *("Wall ms a bound", "CPU / credax's", "Compile s", "Peak MB", "Device MB"),
+        *_COLUMNS,
     )
     notes = []
     for size in sizes:
         queries = networks.batch(max(batches), size, seed)
-        runs = [(CREDAX, measure(CREDAX, queries[:count])) for count in sorted(batches)]
-        ours = runs[-1][1]
-        runs += [(peer, measure(peer, queries[:count])) for peer, count in peers.items() if count]
-        label = f"{size[0]}-{size[-1]}" if len(size) > 1 else str(size[0])
-        best = _best([run for _, run in runs], len(queries))
-        for name, run in runs:
-            error = np.abs(run.bounds - best[: len(run.bounds)])
-            table.row(
-                *(label, name, len(run.bounds)),
-                *(table.share((error <= limit).sum(), error.size) for limit in (1e-3, 1e-4)),
-                *(1e3 * run.cpu_per_bound, 1e3 * run.wall / run.bounds.size),
-                *(run.cpu_per_bound / ours.cpu_per_bound, run.compiling, run.memory, run.device),
-            )
+        counts = [(CREDAX, count) for count in sorted(batches)] + [(UNTAGGED, len(queries))]
+        best = _rows(size, queries, [*counts, *peers.items()])
         if proof_seconds:
-            notes.append(f"{_proved(queries, best, proof_seconds)} at {label} atoms")
+            notes.append(f"{_proved(queries, best, proof_seconds)} at {_label(size)} atoms")
     if notes:
         print(f"\nBest values proved within 1e-3 of the truth: {', '.join(notes)}.")
+
+    table.header("One structure, with evidence and other intervals each time.", *_COLUMNS)
+    for size in sizes:
+        queries = networks.one_structure(max(batches), size, seed)
+        counts = [(CREDAX, len(queries)), (VMAPPED, len(queries)), (_IPOPT, peers[_IPOPT])]
+        _rows(size[len(size) // 2 :][:1], queries, counts)
+
+
+def _rows(size: range, queries: list[networks.Query], counts: list[tuple[str, int]]) -> np.ndarray:
+    """Print a row for each contender on its first queries. Returns the best values of all."""
+    runs = [(name, measure(name, queries[:count])) for name, count in counts if count]
+    cost = {name: run.cpu_per_bound for name, run in runs}
+    best = _best([run for _, run in runs], len(queries))
+    for name, run in runs:
+        error = np.abs(run.bounds - best[: len(run.bounds)])
+        table.row(
+            *(_label(size), name, len(run.bounds)),
+            *(table.share((error <= limit).sum(), error.size) for limit in (1e-3, 1e-4)),
+            *(1e3 * run.cpu_per_bound, 1e3 * run.wall / run.bounds.size),
+            *(run.cpu_per_bound / cost[CREDAX], cost.get(_IPOPT, np.nan) / run.cpu_per_bound),
+            *(run.compiling, run.memory, run.device),
+        )
+    return best
+
+
+def _label(size: range) -> str:
+    return f"{size[0]}-{size[-1]}" if len(size) > 1 else str(size[0])
 
 
 def _best(runs: list[Measurement], count: int) -> np.ndarray:

@@ -23,7 +23,7 @@ class AnswerBounds:
     """The bounds of some questions' answers as a differentiable function of a calibration.
 
     Answers come flat, question after question; question i has `first[i]` to `first[i + 1]`.
-    Its *outcomes* are its answers and then, where the network has it, "none of these".
+    Its *outcomes* are its answers and then "none of these".
     Any calibration that differs from the one given here in its numbers alone may be passed.
     """
 
@@ -33,8 +33,7 @@ class AnswerBounds:
         self.first = offsets([len(evidence.graph.answers) for evidence in self._evidence])
         self.first_outcome = offsets([network.answers for network in networks])
         self.first_slot = offsets([network.slots for network in networks])
-        nones = self.first_outcome[1:][[network.exhaustive for network in networks]] - 1
-        self.answers_at = np.delete(np.arange(self.first_outcome[-1]), nones)
+        self.answers_at = np.delete(np.arange(self.first_outcome[-1]), self.first_outcome[1:] - 1)
         self.encode_for(calibration)
 
         self._max_iterations = max(question.max_iterations for question in questions)
@@ -54,10 +53,8 @@ class AnswerBounds:
 
     def __call__(self, calibration: Calibration) -> Bounds:
         lower, upper = intervals(as_vector(calibration), self.inputs).slots
-        answers: Bounds = jax.tree.map(
-            lambda part: _arrays(part).asarray(part)[self.answers_at], self.outcomes(lower, upper)
-        )
-        return answers
+        found = self.outcomes(lower, upper)
+        return Bounds(*(part[self.answers_at] for part in (found.lower, found.upper, found.code)))
 
     def outcome_ends(self, lower: Slots, upper: Slots) -> tuple[Array, Array]:
         """`outcomes` without the status, for `jax.vjp`."""

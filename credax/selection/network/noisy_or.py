@@ -46,8 +46,8 @@ class Wiring:
         )
 
 
-def wire(graph: ClaimGraph, with_none: bool = True) -> Wiring:
-    """Claims come first, then the answers and, if asked for, "none of these".
+def wire(graph: ClaimGraph) -> Wiring:
+    """Claims come first, then the answers and "none of these".
 
     Every reading with an answer must make a claim.
     """
@@ -56,20 +56,16 @@ def wire(graph: ClaimGraph, with_none: bool = True) -> Wiring:
         (number.get(reading.answer), tuple(mention.claim for mention in reading.mentions))
         for reading in graph.readings
     )
-    return _wire(len(graph.claims), len(graph.answers), tuple(graph.arrows()), readings, with_none)
+    return _wire(len(graph.claims), len(graph.answers), tuple(graph.arrows()), readings)
 
 
 @lru_cache(maxsize=512)
-def _wire(
-    claims: int, answers: int, edges: tuple[Edge, ...], readings: _Backing, with_none: bool
-) -> Wiring:
+def _wire(claims: int, answers: int, edges: tuple[Edge, ...], readings: _Backing) -> Wiring:
     """Cached, as most questions with short replies have one of a few structures."""
-    outcomes = answers + with_none
-    nodes = claims + outcomes
+    nodes = claims + answers + 1
     terms = [(claim, CLAIM, claim, 1.0) for claim in range(claims)]
     terms += [(claims + k, CONSTANT, STRENGTHS.index("leak"), 1.0) for k in range(answers)]
-    if with_none:
-        terms.append((nodes - 1, NONE, 0, 1.0))
+    terms.append((nodes - 1, NONE, 0, 1.0))
     slots: dict[tuple[int, int], int] = {}
     relations: list[str] = []
 
@@ -88,7 +84,7 @@ def _wire(
     sources, targets = np.array(list(slots), np.int32).reshape(-1, 2).T
     inhibits = np.array([relation == "contradict" for relation in relations], bool)
     term_slot, kind, item, shares = map(np.array, zip(*terms, strict=True))
-    network = NoisyOr(nodes, outcomes, sources, targets, inhibits, exhaustive=with_none)
+    network = NoisyOr(nodes, answers + 1, sources, targets, inhibits)
     return Wiring(network, tuple(relations), term_slot, kind, item, shares)
 
 

@@ -60,7 +60,7 @@ def on_loops(graph: NoisyOr, edges: Int[np.ndarray, " edges"]) -> Int[np.ndarray
     """Those of `edges` that lead to an answer and lie on or between loops.
 
     Removing any other would lose evidence and save no width. The answers count as linked to one
-    another, as "at most one" links them.
+    another, as "exactly one" links them.
     """
     while True:
         source, target = graph.source[edges], graph.target[edges]

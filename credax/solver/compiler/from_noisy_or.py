@@ -20,8 +20,8 @@ class NoisyOr:
     """A node holds if its leak or a true supporter fires, and no true inhibitor fires.
 
     Edges run from lower to higher nodes, one per pair at most. The last `answers` nodes have
-    neither children nor inhibitors, and are conditioned on "at most one of them holds".
-    If they are `exhaustive`, the last stands for "none of these", and exactly one holds.
+    neither children nor inhibitors, and are conditioned on "exactly one of them holds".
+    There are at least two, and the last stands for "none of these".
     Slot `i` of a bound vector is node i's leak, and slot `nodes + e` is edge e's strength.
     """
 
@@ -30,7 +30,6 @@ class NoisyOr:
     source: Int[np.ndarray, " edges"]
     target: Int[np.ndarray, " edges"]
     inhibits: Bool[np.ndarray, " edges"]
-    exhaustive: bool = False
 
     @property
     def slots(self) -> int:
@@ -98,14 +97,10 @@ def as_tables(graph: NoisyOr) -> tuple[Tables, list[Literal]]:
 
     answers = literals[graph.nodes - graph.answers :]
     evidence, some = [], answers[0]
-    for answer in answers[1:]:
-        last = answer == answers[-1]
-        if last and graph.exhaustive:
-            evidence.append(add(_EITHER_ALONE, some, answer))
-        else:
-            evidence.append(negated(add(_BOTH, some, answer)))
-        if not last:
-            some = add(_EITHER, some, answer)
+    for answer in answers[1:-1]:
+        evidence.append(negated(add(_BOTH, some, answer)))
+        some = add(_EITHER, some, answer)
+    evidence.append(add(_EITHER_ALONE, some, answers[-1]))
     tables = Tables(
         parents=tuple(parents),
         rows=tuple(rows),

@@ -125,9 +125,9 @@ def plan_for(part: Part, algorithm: Algorithm, any_member: bool = False) -> Plan
 def _check_limits(part: Part) -> None:
     for number, atoms in zip(part.numbered.others, part.numbered.other_atoms, strict=True):
         if len(atoms) > MAX_SENTENCE_ATOMS:
-            label = part.numbered.network.sentences[number].label
+            label, most = part.numbered.network.sentences[number].label, MAX_SENTENCE_ATOMS
             raise CredaxError(
-                f"sentence {label} has {len(atoms):,} atoms, and the limit is {MAX_SENTENCE_ATOMS:,}"
+                f"sentence {label} has {len(atoms):,} atoms, and the limit is {most:,}"
             )
     parents = part.numbered.parents
     widest = max(parents, key=len)

@@ -1,7 +1,7 @@
 """Messages on noisy-OR graphs, in time linear in the number of edges.
 
-A node's message is the interval of its probability. The only evidence is that at most one answer
-holds, or exactly one. It is applied to the answers' odds once the messages have settled, so
+A node's message is the interval of its probability. The only evidence is that exactly one answer
+holds. It is applied to the answers' odds once the messages have settled, so
 messages run from parents to children only. Arrays are NumPy's or JAX's.
 """
 
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
 from credax.solver.compiler.from_noisy_or import NoisyOr
 from credax.solver.device.padding import padded, ranges, round_up
@@ -31,15 +31,13 @@ class Sheet(NamedTuple):
     """Graphs side by side as one, padded with nodes and edges that never fire.
 
     An inhibitor's `port` is its target plus the number of nodes. Padding belongs to the last
-    question, which is no real one. A question is `exhaustive` if exactly one answer holds.
-    `depth` counts the edges of the longest path, which is the sweeps that messages need.
+    question, which is no real one. `depth` counts the edges of the longest path.
     """
 
     source: Int[Any, " edges"]
     port: Int[Any, " edges"]
     owner: Int[Any, " nodes"]
     answer: Int[Any, " answers"]
-    exhaustive: Bool[Any, " questions"]
     depth: Int[Any, ""]
 
 
@@ -72,7 +70,6 @@ def lay_out(
         port=padded(target + size * inhibits, places, size - 1),
         owner=padded(node_owner, size, questions - 1),
         answer=padded(answer, questions, size - 1),
-        exhaustive=padded([graph.exhaustive for graph in graphs], questions, False),
         depth=np.int32(max(graph.depth for graph in graphs)),
     )
     leaks = padded(first_slot[node_owner] + own_node, size, -1)
@@ -103,14 +100,14 @@ class Odds(NamedTuple):
         That is least when its own odds are least and its rivals' are greatest.
         """
         xp = self.own.__array_namespace__()
-        return xp.exp(-xp.logaddexp(0, self.rivals[:, ::-1] - self.own))
+        return xp.exp(-xp.logaddexp(0, self.rivals[..., ::-1] - self.own))
 
 
 def answer_odds(sheet: Sheet, leak: Ends, strength: Ends, holds: Ends) -> Odds:
     xp = holds.__array_namespace__()
     idle = xp.minimum(_log_idle(sheet, leak, strength, holds)[0][sheet.answer], -_FLOOR)
     own = xp.log(-xp.expm1(idle)) - idle
-    return Odds(own, _log_sum_of_rivals(own, sheet.owner[sheet.answer], ~sheet.exhaustive[:, None]))
+    return Odds(own, _log_sum_of_rivals(own, sheet.owner[sheet.answer]))
 
 
 def _log_idle(sheet: Sheet, leak: Ends, strength: Ends, holds: Ends) -> tuple[Ends, Ends]:
@@ -124,16 +121,13 @@ def _log_idle(sheet: Sheet, leak: Ends, strength: Ends, holds: Ends) -> tuple[En
     return log_idle(leak) + sums[:nodes], sums[nodes:]
 
 
-def _log_sum_of_rivals(
-    log_odds: Ends, question: Int[Any, " answers"], plus_one: Bool[Any, "questions 1"]
-) -> Ends:
+def _log_sum_of_rivals(log_odds: Ends, question: Int[Any, " answers"]) -> Ends:
     """For each answer, the log of the summed odds of its question's other answers."""
     xp = log_odds.__array_namespace__()
 
     def log_sum(terms: Ends) -> Ends:
         top = greatest(terms, question, len(terms))
-        one = xp.where(plus_one, xp.exp(-top), 0)
-        return top + xp.log(one + _sums(xp.exp(terms - top[question]), question, len(terms)))
+        return top + xp.log(_sums(xp.exp(terms - top[question]), question, len(terms)))
 
     total = log_sum(log_odds)[question]
     share = xp.exp(log_odds - total)

@@ -20,14 +20,13 @@ def propagated(pairs, **options):
 
 
 def forest(seed, claims=7):
-    """Each claim has one child, so that no two paths meet, even through "at most one"."""
+    """Each claim has one child, so that no two paths meet, even through "exactly one"."""
     rng = np.random.default_rng(seed)
-    answers = 1 + seed % 3
+    answers = 2 + seed % 3
     source = np.arange(claims)
     target = rng.integers(source + 1, claims + answers)
     inhibits = (target < claims) & (rng.random(claims) < 0.5)
-    exhaustive = answers > 1 and seed % 2 == 0
-    graph = NoisyOr(claims + answers, answers, source, target, inhibits, exhaustive)
+    graph = NoisyOr(claims + answers, answers, source, target, inhibits)
     return graph, np.sort(rng.uniform(0.05, 0.95, (2, graph.slots)), 0).astype(np.float32)
 
 
@@ -62,14 +61,14 @@ def test_hundreds_of_votes_keep_the_odds_between_answers():
 
 
 def test_failures_are_reported_for_their_own_graph_only():
-    chain = NoisyOr(30, 1, np.arange(29), np.arange(1, 30), np.zeros(29, bool))
-    slow = np.float32([[0.9] + [0.01] * 29 + [0.99] * 29] * 2)
+    chain = NoisyOr(31, 2, np.arange(29), np.arange(1, 30), np.zeros(29, bool))
+    slow = np.float32([[0.9] + [0.01] * 30 + [0.99] * 29] * 2)
     broken = forest(0)
     broken[1][0, -1] = np.nan
     found = propagated([(chain, slow), broken, forest(3)], max_iterations=10)
-    assert found.status.tolist() == ["not_converged", "error", "approximate"]
-    assert np.isnan(found.lower).tolist() == [False, True, False]
-    assert propagated([(chain, slow)], max_iterations=31).status.tolist() == ["approximate"]
+    assert found.status.tolist() == np.repeat(["not_converged", "error", "approximate"], 2).tolist()
+    assert np.isnan(found.lower).tolist() == [False, False, True, True, False, False]
+    assert propagated([(chain, slow)], max_iterations=31).status.tolist() == ["approximate"] * 2
 
 
 def test_gradients_match_finite_differences_in_both_modes():
@@ -93,7 +92,7 @@ def test_gradients_match_finite_differences_in_both_modes():
 
 
 def test_votes_have_the_slopes_of_the_exact_solver_with_and_without_jit():
-    votes = NoisyOr(7, 3, np.arange(4), np.array([4, 5, 4, 4]), np.zeros(4, bool), True)
+    votes = NoisyOr(7, 3, np.arange(4), np.array([4, 5, 4, 4]), np.zeros(4, bool))
     graphs, rng = [votes, votes], np.random.default_rng(0)
     slots = np.sort(rng.uniform(0.05, 0.95, (2, 2 * votes.slots)), 0).astype(np.float32)
     weights = rng.normal(size=(2, 6))
@@ -118,11 +117,11 @@ def test_all_removals_at_once_match_propagating_each_smaller_graph():
         for edge in edges
     ]
     expected = propagated([(graph, slots), *smaller])
-    found = np.concatenate([before[None], after])[:, :-1].reshape(-1, 2)
+    found = np.concatenate([before[None], after]).reshape(-1, 2)
     np.testing.assert_allclose(found, np.c_[expected.lower, expected.upper], atol=1e-6)
 
 
-def test_the_chance_of_no_answer_is_what_the_answers_leave():
+def test_the_answers_of_a_single_member_sum_to_one():
     graph, slots = random_graph(40, answers=3)
     before, _ = bounds_without(graph, slots[[0, 0]], np.arange(1))
     np.testing.assert_allclose(before.sum(0), 1, atol=1e-6)
