@@ -3,7 +3,8 @@
 python -m benchmarks.accelerator
 python -m benchmarks.accelerator --size tiny
 
-The models have random weights, so nothing is downloaded. It exits with 1 if a check fails.
+The models have random weights, so nothing is downloaded. It exits with 1 if a result differs
+from the CPU's, or if some of the solver's work launched no kernel on the device.
 """
 
 import argparse
@@ -21,8 +22,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-import credax
+from benchmarks.accelerator_solver import Work, workloads
 from benchmarks.lm import LLAMA_8B, random_decoder, random_questions
+from credax.cli.cluster import join_cluster
 from credax.lm import Sampling
 from credax.lm.local.decoding import generate_tokens
 from credax.lm.local.devices import Devices, device_memory
@@ -54,7 +56,6 @@ class Size:
     questions: int
     new_tokens: int
     queries: int
-    atoms: int
     matrix: int
 
 
@@ -67,15 +68,15 @@ SIZES = {
         questions=64,
         new_tokens=256,
         queries=1024,
-        atoms=6,
         matrix=8192,
     ),
-    "tiny": Size(_TINY, _TINY, _TINY, questions=2, new_tokens=16, queries=2, atoms=2, matrix=256),
+    "tiny": Size(_TINY, _TINY, _TINY, questions=2, new_tokens=16, queries=2, matrix=256),
 }
-CHECKED_QUESTIONS, CHECKED_QUERIES, CHECKED_TOKENS = 2, 32, 16
-# What is compared with the CPU, and the largest difference that passes.
+CHECKED_QUESTIONS, CHECKED_TOKENS = 2, 16
+# Enough that the solver does not keep them on the CPU.
+CHECKED_QUERIES, SOLVER_TOLERANCE = 128, 1e-3
+# What else is compared with the CPU, and the largest difference that passes.
 TOLERANCES = {
-    "Bounds": 1e-3,
     "Log-probabilities, float32": 1e-3,
     "Log-probabilities, bfloat16": 0.15,
     "Sampled tokens, float32": 0,
@@ -109,19 +110,6 @@ def timed(work: Callable[[], object]) -> Timing:
     return Timing(time.perf_counter() - wall, time.thread_time() - host, sum(compiling))
 
 
-def chain_queries(count: int, atoms: int) -> list[tuple]:
-    """For chains with random intervals: the first atom, given the last."""
-    rng = np.random.default_rng(0)
-
-    def sentence(event: str) -> str:
-        lower = rng.uniform(0.1, 0.7)
-        return f"{lower:.3f} <= P({event}) <= {lower + 0.1:.3f}"
-
-    links = [f"X{i} | {sign}X{i - 1}" for i in range(1, atoms) for sign in ("", "!")]
-    texts = ["\n".join(map(sentence, ["X0", *links])) for _ in range(count)]
-    return [(credax.parse(text), "X0", f"X{atoms - 1}") for text in texts]
-
-
 def scoring_pairs(config: Config, questions: int) -> list[tuple[list[int], list[int]]]:
     asked = random_questions(config.vocab, questions)
     return [(prompt, text) for prompt, texts in asked for text in texts]
@@ -136,9 +124,7 @@ def write(decoder, devices: Devices, replies: int, tokens: int, memory: int) -> 
 
 
 def results(size: Size, devices: Devices, half: str) -> dict[str, np.ndarray]:
-    """What this process's device computes, under the names of `TOLERANCES`."""
-    queries = chain_queries(min(size.queries, CHECKED_QUERIES), size.atoms)
-    bounds = [(found.lower, found.upper) for found in credax.bounds_many(queries)]
+    """What this process's device computes for a model, under the names of `TOLERANCES`."""
     pairs = scoring_pairs(size.checked, CHECKED_QUESTIONS)
 
     def log_probabilities(dtype: str) -> np.ndarray:
@@ -147,8 +133,12 @@ def results(size: Size, devices: Devices, half: str) -> dict[str, np.ndarray]:
 
     decoder = random_decoder(size.checked, "float32", devices)
     tokens = write(decoder, devices, CHECKED_QUESTIONS, CHECKED_TOKENS, device_memory() // 2)
-    found = np.array(bounds, float), log_probabilities("float32"), log_probabilities(half), tokens
+    found = log_probabilities("float32"), log_probabilities(half), tokens
     return dict(zip(TOLERANCES, map(np.asarray, found), strict=True))
+
+
+def checked_workloads(size: Size) -> dict[str, Work]:
+    return workloads(min(size.queries, CHECKED_QUERIES))
 
 
 def check_against_cpu(name: str, devices: Devices) -> bool:
@@ -158,13 +148,23 @@ def check_against_cpu(name: str, devices: Devices) -> bool:
         command = [sys.executable, "-m", "benchmarks.accelerator", "--size", name, "--save", file]
         subprocess.run(command, env=os.environ | {"JAX_PLATFORMS": "cpu"}, check=True)
         expected = dict(np.load(file))
-    print("\nLargest difference from the CPU")
-    passed = True
-    for what, found in results(SIZES[name], devices, half="bfloat16").items():
+    print("\nLargest difference from the CPU, and the problems that kernels solved at each place")
+
+    def check(what: str, found: np.ndarray, tolerance: float, ran: bool = True, note="") -> bool:
         difference = np.abs(found - expected[what]).max()
-        agrees = bool(difference <= TOLERANCES[what])
-        print(f"  {what:30}{difference:9.1e}  {'ok' if agrees else 'FAILED'}", flush=True)
-        passed &= agrees
+        verdict = "FAILED" if not difference <= tolerance else "ok" if ran else "NOT ON THE DEVICE"
+        print(f"  {what:30}{difference:9.1e}  {verdict}  {note}".rstrip(), flush=True)
+        return verdict == "ok"
+
+    passed, platform = True, jax.local_devices()[0].platform
+    for what, work in checked_workloads(SIZES[name]).items():
+        values, places = work.run()
+        # A TPU has no true float64, so the solver leaves that to the CPU.
+        due = "cpu" if (platform, work.dtype) == ("tpu", "float64") else platform
+        note = ", ".join(f"{count} on {' in '.join(place)}" for place, count in places.items())
+        passed &= check(what, values, SOLVER_TOLERANCE, (due, work.dtype) in places, note)
+    for what, found in results(SIZES[name], devices, half="bfloat16").items():
+        passed &= check(what, found, TOLERANCES[what])
     return passed
 
 
@@ -182,15 +182,15 @@ def measure(size: Size, devices: Devices) -> None:
     measured = product_rate(size.matrix, dtype)
     print(f"\nA matrix product in {dtype}: {measured / 1e12:.3g} TFLOP/s")
     print(f"Peak: {peak / 1e12:.0f} TFLOP/s, as published" if peak else "Peak: that product's rate")
-    print(f"{'':12}{'a second':>20}{'of peak':>9}{'compiling':>11}")
+    print(f"{'':22}{'a second':>20}{'of peak':>9}{'compiling':>11}")
 
     def report(what: str, count: int, unit: str, timing: Timing, flops: float = 0) -> None:
         rate = f"{count / timing.seconds:,.0f} {unit}"
         share = f"{flops / timing.seconds / (peak or measured):.1%}" if flops else ""
-        print(f"{what:12}{rate:>20}{share:>9}{timing.compiling:9.1f} s", flush=True)
+        print(f"{what:22}{rate:>20}{share:>9}{timing.compiling:9.1f} s", flush=True)
 
-    queries = chain_queries(size.queries, size.atoms)
-    report("Solver", size.queries, "queries", timed(lambda: credax.bounds_many(queries)))
+    for what, work in workloads(size.queries).items():
+        report(what, size.queries, work.unit, timed(work.run))
 
     decoder = random_decoder(config, dtype, devices)
     memory = device_memory() - config.parameters * jnp.dtype(dtype).itemsize
@@ -224,11 +224,14 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("--save", type=Path, help="only write the checked results, to this file")
     args = parser.parse_args(arguments)
     started = time.perf_counter()
+    # This gives JAX the memory settings of a run.
+    join_cluster(detect=False, coordinator=None, processes=None, process_id=None)
     devices = Devices.local(devices=jax.local_devices()[:1])
     name = args.size or ("tiny" if devices.cpu else "full")
     size = SIZES[name]
     if args.save:
-        np.savez(args.save, **results(size, devices, half="float32"))
+        solved = {what: work.run().values for what, work in checked_workloads(size).items()}
+        np.savez(args.save, **solved, **results(size, devices, half="float32"))
         return 0
 
     kind, millions = jax.local_devices()[0].device_kind, size.timed.parameters / 1e6
