@@ -110,6 +110,8 @@ class Network(Displayed):
         links += [((row.variable,), row.given, False) for row in self.vertex_lists]
         for own, condition, coupled in links:
             given = condition.atoms if condition else ()
+            if len(own) == 1 and found.get(own[0]) == given:
+                continue  # Most sentences are a further row of a table, and name no new parent.
             if self.declared:
                 own, given = variables_of(own), variables_of(given)
             for atom in own + given:
@@ -117,7 +119,6 @@ class Network(Displayed):
                     found[atom] = ()
             linked = given + own if coupled and len(own) > 1 else given
             for atom in own:
-                # Most sentences are a further row of a table, and name no new parent.
                 if found[atom] != linked:
                     merged = dict.fromkeys(found[atom] + linked)
                     merged.pop(atom, None)
@@ -181,11 +182,12 @@ class Network(Displayed):
 
     def check_atoms(self, formula: Formula) -> None:
         """Raise `CredaxError` if `formula` has an atom that the network lacks."""
-        for atom in (atom for atom in formula.atoms if atom not in self.places):
+        known = self.places if self.declared else self.parents
+        for atom in (atom for atom in formula.atoms if atom not in known):
             name = split_atom(atom)[0]
             if name not in self.parents:
-                kind, known = self._kind, listed(map(written_name, self.parents))
-                raise CredaxError(f"the network has no {kind} {name!r}; its {kind}s are {known}")
+                kind, names = self._kind, listed(map(written_name, self.parents))
+                raise CredaxError(f"the network has no {kind} {name!r}; its {kind}s are {names}")
             check_declared(atom, dict(self.declared))
 
     def descendants(self, atom: str) -> set[str]:

@@ -51,10 +51,11 @@ def applies(part: Part) -> bool:
     if numbered.acyclic and not numbered.others:
         return False
     kept, parents = _relevant(part), numbered.parents
-    if len(kept) > MAX_ATOMS:
+    # Without a cycle the last atom has no descendant, so all the others must be its parents.
+    if len(kept) > (1 + max(map(len, parents)) if numbered.acyclic else MAX_ATOMS):
         return False
     children = graph.children_of(parents)
-    return all(
+    return len(kept) <= MAX_ATOMS and all(
         len(parents[atom]) + len(graph.descendants(atom, parents, children, kept)) + 1 == len(kept)
         for atom in kept
     )
