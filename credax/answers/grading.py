@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from fractions import Fraction
 from functools import cached_property
 
 from credax.answers.comparing import CALCULATION, as_answer
 from credax.answers.equality.grouping import are_same
-from credax.answers.equality.names import Words, asked_for, name_words, shorter_names
-from credax.answers.numbers.numerals import as_float, is_number, numbers_in, spelled_numbers_in
+from credax.answers.equality.names import Asked, Words, asked_for, name_words, shorter_names
+from credax.answers.numbers.numerals import DIGITS, numbers_in
+from credax.answers.numbers.quantities import in_digits
 from credax.answers.phrases.decoration import first_clause
 from credax.answers.phrases.literals import is_code
+from credax.answers.phrases.units import opening_measure
 from credax.answers.phrases.values import Answer
 from credax.answers.replies.code import is_about_code
 from credax.answers.replies.free_text import answering_sentence, main_clauses, names, paraphrases
@@ -27,6 +28,8 @@ _FORMULA = re.compile(
 _YEAR = re.compile(r"[12][0-9]{3}s?")
 _VERDICTS = ("yes", "no", "true", "false", "none")
 _ASIDE = re.compile(r" ?\((?P<accepted>(?:also )?accept |or )?(?P<words>[^()]*+)\)")
+# "Cher, in 1998, with the song Believe" and "In Mississippi, as Thomas Williams"
+_EXPLAINED = re.compile(r"(?:in |on |at )?([^,.]++)[,.] (?:in|on|at|as|he|she|it) .++")
 _LONGEST = 300  # characters
 
 
@@ -55,32 +58,41 @@ class Gold:
             return False
         clauses = list(main_clauses(prose, self._question))
         if not any(map(self._is_named, clauses)):
-            return bool(clauses) and self._is_only_number(clauses[0])
+            is_paraphrase = any(paraphrases(" ".join(clauses), name) for name in self._names)
+            return is_paraphrase or any(map(self._is_first_number, clauses[:1]))
         sentence = answering_sentence(prose, self._question)
-        return not (sentence and sentence.is_stated) or self._is_named(sentence.span)
+        if sentence is None or not sentence.is_stated or self._is_named(sentence.span):
+            return True
+        # "The capital is Canberra" answers only a question that asks for a capital.
+        asked = asked_for(self._question)
+        return not asked.person and content_words(sentence.text).isdisjoint(asked.category)
 
     def _is_named(self, clause: str) -> bool:
-        return any(
-            names(clause, name, self._question) or paraphrases(clause, name) for name in self._names
-        )
+        return any(names(clause, name, asked) for name, asked in self._names.items())
 
-    def _is_only_number(self, clause: str) -> bool:
-        """Whether the gold is the one number that a clause adds to the question's."""
-        golds = [each.value for each in self._answers if is_number(each.value) and not each.unit]
-        said = _numbers(clause) - _numbers(self._question) if golds else set()
-        return len(said) == 1 and said <= {as_float(Fraction(gold)) for gold in golds}
+    def _is_first_number(self, clause: str) -> bool:
+        """Whether the gold is the first amount that a clause adds to the question's."""
+        clause, known = in_digits(clause, opening_only=False), numbers_in(self._question)
+        for amount in re.finditer(DIGITS, clause):
+            if numbers_in(amount[0])[0] not in known and not _YEAR.fullmatch(amount[0]):
+                sign = "-" * clause.endswith(" -", 0, amount.start())
+                written = f"{sign}{amount[0]} {opening_measure(clause[amount.end() :])}"
+                return self.is_same_as(as_answer(written, self._kind))
+        return False
 
     @cached_property
-    def _names(self) -> set[Words]:
-        """The golds to look for. One that the question names must be given alone."""
-        asked = asked_for(self._question)._replace(person=False)
-        shorter = [" ".join(each) for text in self._texts for each in shorter_names(text, asked)]
-        spellings = map(name_words, [*self._texts, *shorter])
-        return {words for words in spellings if not set(name_words(self._question)) >= set(words)}
+    def _names(self) -> dict[Words, Asked]:
+        """The names to look for. A gold that the question names must be given alone.
 
-
-def _numbers(text: str) -> set[float]:
-    return {*numbers_in(text), *spelled_numbers_in(text)}
+        A whole name of a person may have more words before it, and a surname may not.
+        """
+        asked = asked_for(self._question)
+        strictly = asked._replace(person=False)
+        shorter = (" ".join(each) for text in self._texts for each in shorter_names(text, asked))
+        found = dict.fromkeys(map(name_words, filter(_is_words, shorter)), strictly)
+        found |= dict.fromkeys(map(name_words, self._texts), asked)
+        known = set(name_words(self._question))
+        return {name: how for name, how in found.items() if not known.issuperset(name)}
 
 
 def _is_words(text: str) -> bool:
@@ -94,3 +106,5 @@ def _forms(gold: str) -> Iterator[str]:
         yield gold
         yield from (aside["words"] for aside in _ASIDE.finditer(gold) if aside["accepted"])
         yield from filter(_is_words, first_clause(_ASIDE.sub("", gold)).split(" or "))
+        if explained := _EXPLAINED.fullmatch(gold):
+            yield from filter(_is_words, [explained[1]])

@@ -33,6 +33,8 @@ def answers_and_question(question, gold, *replies, kind="auto"):
         (CAPITAL, "Canberra", "The capital of Australia is Canberra. It was chosen in", True),
         ("Where is Pago Pago?", "Samoa", "Pago Pago lies in American Samoa.", False),
         ("Who wrote Aida?", "Giuseppe Verdi", "It was by Giuseppe Fortunino Verdi.", True),
+        ("Who wrote Aida?", "Giuseppe Verdi", "In 1871 Verdi wrote it for Cairo.", True),
+        ("Who wrote Emma?", "Jane Austen", "It was written by Paul Austen.", False),
         ("How many moons has Mars?", "2", "Mars has two moons. One was found in 1877.", True),
         ("How many are left?", "3", "She had 3 bags. So 14 are left.", False),
         ("Which state?", "Virginia", "West Virginia", False),

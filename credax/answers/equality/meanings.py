@@ -21,6 +21,7 @@ from credax.plumbing.limits import MAX_FORMULA_CHARACTERS
 _IN_BASE = re.compile(r"\(?([0-9A-Fa-f.]++)\)?(?:_\{?\(?([0-9]++|[b-z]++)\)?\}?|([₀-₉]++))")
 _SIGN_OF_FORMULA = re.compile(r"[0-9\\+*/^=<>|(√∞π∅ℝ≤≥α-ω²³]|\b[a-z]\b|^-?(?:pi|inf)")
 _DATE_OR_RANGE = re.compile(r"[0-9]++(?:[-–][0-9]++)++|[0-9]++/[0-9]++/[0-9]++")
+_VECTOR = re.compile(r"\[((?:[^][(),]++,){2,}+[^][(),]++)\]")  # too long for an interval
 _QUALIFIED = re.compile(r"(.+?) \([^()]++\)")
 _LETTERS = re.compile("[a-z]{2,4}")
 _STATES = re.compile(r"[^,;]+? (?:is|was|are|were) (?!not\b|no\b)([^,;]++)")  # the capital is paris
@@ -61,6 +62,8 @@ def _meaning(value: str, kind: str) -> Meaning:
         return Meaning(("program", program_key(value)))
     if date := date_key(value):
         return Meaning(date)
+    if kind == "maths" and (vector := _VECTOR.fullmatch(value)):
+        value = f"({vector[1]})"
     is_letters = kind != "text" and _LETTERS.fullmatch(value) and not is_word(value)
     if is_letters and (product := _formula_meaning(" ".join(value))):
         # Letters side by side are a product in maths, and elsewhere may be a string.

@@ -23,8 +23,13 @@ _CATEGORY = re.compile(
     r"\b(?:which|what|name (?:of )?the)((?: [^\W\d][\w-]*+){1,4})", re.IGNORECASE
 )
 # A place may come with its country, and a work with its maker: "Oslo, Norway", "Emma by Austen".
-_PLACES_AND_WORKS = vocabulary("where city town capital book novel song film play opera painting")
-_PLACED = re.compile(r"([^,]+?)(?:,| by) [^,]++")
+_PLACES_AND_WORKS = vocabulary(
+    "where place city town capital book novel song film play opera painting"
+)
+_PLACED = re.compile(r"([^,]+?)(?:, [^,]++| (?:by|in) .++)")
+_KIND_OF = re.compile(
+    r"(?:the )?(\w++) of (.++)"
+)  # the Battle of Waterloo, if battles are spoken of
 _TITLES = vocabulary("sir dame dr mr mrs lord president")
 # After these, the last word of a name is no surname: "Romeo and Juliet", "Joan of Arc".
 _JOINING = vocabulary("and or not no non of")
@@ -63,6 +68,8 @@ def shorter_names(name: str, asked: Asked) -> Iterator[Words]:
         yield words[first : last + 1]
     if (placed := _PLACED.fullmatch(name)) and not asked.words.isdisjoint(_PLACES_AND_WORKS):
         yield tuple(comparable_words(placed[1]))
+    if (kind_of := _KIND_OF.fullmatch(name)) and kind_of[1] in asked.words:
+        yield tuple(comparable_words(kind_of[2]))
     is_one_person = all(map(str.isalpha, words)) and _JOINING.isdisjoint(words) and "," not in name
     if asked.person and is_one_person and 1 < len(words) <= 5:
         yield from (words[start:] for start in range(1, len(words)))

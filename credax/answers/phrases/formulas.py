@@ -71,6 +71,8 @@ _NO_FORMULA = re.compile(
     re.VERBOSE,
 )
 _RELATION = re.compile(r"(?<![<>!=])=(?![=>])|≈|\\approx|\\(?:long)?mapsto")
+# A sum of lengths, such as AB^2+BC^2, is what a geometry question asks for and no curve.
+_SEGMENTS = re.compile(r"(?:[A-Z]{2}(?:\^[0-9])?(?:[-+/]|\\cdot ?)?)++")
 _NAME = re.compile(
     r"""
       \\?[^\W\d_]++ (?:_\{?[\w,+-]++\}?)? [0-9]? '*+ (?:\^\{-1\})? \(.*\)   # f(x), P(A)
@@ -225,7 +227,8 @@ def _stated_value(item: str) -> str:
     has_variable = re.search(r"[^\W\d_]", _GREEK_OR_FUNCTION.sub("", _TIMES.sub("*", sides[0])))
     ends_in_value = not re.search("[a-zA-Z]", _GREEK_OR_FUNCTION.sub("", sides[-1]))
     is_working = ends_in_value and (len(sides) > 2 or not has_variable)
-    first_is_name = _NAME.fullmatch(sides[0]) and _is_one_term(sides[0])
+    is_measure = _SEGMENTS.fullmatch(sides[0]) and not re.search("[A-Z]{2}", sides[-1])
+    first_is_name = is_measure or (_NAME.fullmatch(sides[0]) and _is_one_term(sides[0]))
     return sides[-1] if not sides[0] or first_is_name or is_working else exact
 
 

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from itertools import groupby, islice
 from typing import NamedTuple
 
-from credax.answers.equality.names import Words, asked_for, name_words
+from credax.answers.equality.names import Asked, Words, asked_for, name_words
 from credax.answers.phrases.values import Answer, read_value
 from credax.answers.replies.conclusions import IS_DATA, breaks_off
 from credax.answers.replies.refusals import refuses
@@ -37,7 +37,8 @@ _PREDICATE = re.compile(
 _SIDE_REMARK = re.compile(
     r"""
     (?: \b(?: not | never | neither | nor | unlike | than | instead\ of | although | though
-            | whereas | while | despite | except | Unlike | Although | Though | While | Despite
+            | whereas | (?<=,\ )while | despite | except
+            | Unlike | Although | Though | While | Despite
             | Not\ (?=[A-Z]\w++,) | (?:people|[Mm]any|[Ss]ome)
               \ (?:\w++\ )?(?:think|believe|assume|say) )\b
       | n['’]t\b )
@@ -47,7 +48,8 @@ _SIDE_REMARK = re.compile(
 )
 _DENIED_SUBJECT = re.compile(r"(?:^|(?<=[,;]))[^,;]*? (?:is|was|are|were)(?= not\b|n['’]t\b)")
 _AROUND_NAME = re.compile(r"^(?:In|On|At|By|From|During|After|As|For|With) (?=[A-Z0-9])|['’]s$")
-_CITATION = re.compile(r"\[\^?[0-9]{1,2}\^?\]|(?<=[a-z]{3})[0-9]{1,3}\b")  # Paris[1], Paris1
+_ABBREVIATION = re.compile(r"\b[A-Z][A-Z0-9-]++ ")  # the RMS of RMS Titanic makes no other name
+_CITATION = re.compile(r"\[\^?[0-9]{1,2}\^?\]|(?<=[a-z]{2})[0-9]{1,3}\b")  # Paris[1], Paris1
 _CONCLUDES = re.compile(r"\W*+(?:So|Therefore|Thus|Hence|In conclusion)\b")
 _SETS_OUT = re.compile(r"\b(?:[Ll]et(?:['’]s| me| us)|[Ww]e (?:must|need|will|can)|step by step)\b")
 _OFFERS_SEVERAL = re.compile(r"\b(?:either|(?:could|might|may) be|maybe|perhaps)\b.* or ")
@@ -115,10 +117,10 @@ def _gives(sentence: Sentence, answer: Answer, question: str) -> bool:
     words, own = name_words(answer.whole), name_words(sentence.span)
     if sentence.is_stated and not (_starts(own, words) or _starts(words, own)):
         return False
-    return names(sentence.text, words, question)
+    return names(sentence.text, words, asked_for(question))
 
 
-def names(text: str, name: Words, question: str) -> bool:
+def names(text: str, name: Words, asked: Asked) -> bool:
     """Whether a text holds a name, and not as one of two that it offers.
 
     Unless a person is asked for, it must not end a longer name, as in "American Samoa".
@@ -129,13 +131,12 @@ def names(text: str, name: Words, question: str) -> bool:
     free = [
         start
         for start in _starts(words, name)
-        if "or" not in words[max(start - 2, 0) : start]
-        and (is_glossed or "or" not in words[start + len(name) :][:1])
+        if is_glossed or "or" not in words[max(start - 2, 0) : start + len(name) + 1]
     ]
-    asked = asked_for(question)
     if not free or asked.person:
         return bool(free)
-    longer = [name_words(_AROUND_NAME.sub("", each["name"] or "")) for each in _SPAN.finditer(text)]
+    spans = _SPAN.finditer(_ABBREVIATION.sub("", text))
+    longer = [name_words(_AROUND_NAME.sub("", span["name"] or "")) for span in spans]
     before = [each[start - 1] for each in longer for start in _starts(each, name) if start]
     return len(free) > sum(word not in asked.words | {"of", "and"} for word in before)
 
@@ -143,11 +144,12 @@ def names(text: str, name: Words, question: str) -> bool:
 def paraphrases(text: str, name: Words) -> bool:
     """Whether a text has a name's words close together, in another order or with a slip."""
     words, wanted = name_words(text), set(name) - {"of", "and"}
-    if len(wanted) < 2 or "or" in words or _starts(words, name) or wanted.isdisjoint(words):
+    if len(wanted) < 2 or _starts(words, name) or wanted.isdisjoint(words):
         return False
     slips = {word: get_close_matches(word, words, 1, _SAME_WORD) for word in wanted if word[4:]}
     wanted = {(slips.get(word) or [word])[0] for word in wanted}
-    return any(wanted <= set(words[n : n + len(name) + _WORDS_BETWEEN]) for n in range(len(words)))
+    windows = (set(words[n : n + len(name) + _WORDS_BETWEEN]) for n in range(len(words)))
+    return any(wanted <= window and "or" not in window for window in windows)
 
 
 def _starts(words: Words, part: Words) -> list[int]:
@@ -167,15 +169,19 @@ def _stems(text: str) -> frozenset[str]:
 
 
 def main_clauses(passage: str, question: str) -> Iterator[str]:
-    """What each sentence asserts, up to any doubt. Of reasoning, only its conclusion counts."""
+    """What each sentence asserts, unless the first is in doubt.
+
+    Of a passage that reasons, only the conclusion counts.
+    """
     passage = _CITATION.sub("", passage[:_LOOKED_AT] + passage[_LOOKED_AT:][-_LOOKED_AT:])
     parts = [passage[start:end] for start, end in sentences(passage)]
     if parts and (_CONCLUDES.match(parts[-1]) or _SETS_OUT.search(parts[0])):
         parts = [] if breaks_off(passage) else parts[-1:]
-    for part in parts:
-        if refuses(part) or _OFFERS_SEVERAL.search(part) or IS_DATA.search(part):
+    for position, part in enumerate(parts):
+        is_doubtful = refuses(part) or _OFFERS_SEVERAL.search(part) or IS_DATA.search(part)
+        if is_doubtful and position == 0:
             return
-        if not part.endswith("?"):
+        if not is_doubtful and not part.endswith("?"):
             yield _main_clause(part, question)
 
 
