@@ -42,7 +42,7 @@ Columns = Annotated[
 ]
 Kind = Annotated[
     str,
-    option(_ANSWERS, "auto|maths|literal|text|exact|set", "How answers are compared."),
+    option(_ANSWERS, "KIND", "How answers are compared: auto, maths, literal, text, exact or set."),
 ]
 Classes = Annotated[
     str | None, option(_ANSWERS, "A,B|FILE", "All possible answers, or a file with one a line.")

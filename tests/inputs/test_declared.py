@@ -5,6 +5,7 @@ import json
 import pandas as pd
 import pytest
 
+from credax.answers.replies import declared as declared_reading
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import read_questions, read_records
 
@@ -86,6 +87,12 @@ def test_a_record_cannot_name_any_file_as_its_classes(save):
 def test_a_faulty_declaration_is_refused_before_any_file_is_read(declared, message):
     with pytest.raises(CredaxError, match=message):
         read_questions("no such file", **declared)
+
+
+def test_a_pattern_that_takes_too_long_stops_the_reading_at_once(monkeypatch):
+    monkeypatch.setattr(declared_reading, "MAX_PATTERN_SECONDS", 0.01)
+    with pytest.raises(CredaxError, match=r"question question-0: .* took more than"):
+        read(*table(["a" * 60 + "!"]), answer_pattern="^((a|aa)+)+$")
 
 
 def test_a_misspelt_keyword_is_refused():

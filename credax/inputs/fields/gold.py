@@ -269,10 +269,16 @@ def has_printed_list(question: Question) -> bool:
 
 
 def answers_of(question: Question) -> list[str | None]:
-    """Each reply's answer; none if one is past a limit, which fails its own question later."""
+    """Each reply's answer; none if one is past a limit, which fails its own question later.
+
+    Raises:
+        CredaxError: If the answer pattern is too slow, as it would be on other questions too.
+    """
     try:
         return [found.answer for found in question.found]
-    except CredaxError:
+    except CredaxError as error:
+        if isinstance(error.__context__, TimeoutError):
+            raise CredaxError(f"question {question.id}: {error}") from None
         return []
 
 
