@@ -63,8 +63,8 @@ def candidate_features(givens: Givens, replies: Sequence[ParsedReply]) -> list[d
         found["round"] = min(reply.candidate.round, _LAST_ROUND) / 2
         found["hedging"] = bool(_HEDGE.search(reply.text[-REASONING_LENGTH:].lower()))
         found["length"] = _clip(math.log1p(len(reply.text)) / 2 - 3)
-        if endings and reply.answer is not None:
-            found["ends_on_option"] = endings.reaches(reply.text, reply.answer)
+        if endings and (letter := _one_option(givens, reply)):
+            found["ends_on_option"] = endings.reaches(reply.text, letter)
         if others and reply.answer is not None:
             found["same_answer"] = (len(allies[reply.answer]) - 1) / others
             found["relative_steps"] = _clip(own_steps - (all_steps - own_steps) / others)
@@ -129,9 +129,15 @@ def _forms_in_use(number: float) -> tuple[float, ...]:
     return number, number / 100, 1 + number / 100, (100 - number) / 100, 1 / number
 
 
+def _one_option(givens: Givens, reply: ParsedReply) -> str | None:
+    """The letter that a reply gives, unless it gives none or a set of several."""
+    return reply.answer if givens.options and reply.answer in givens.options.texts else None
+
+
 def _of_answer(givens: Givens, reply: ParsedReply) -> dict[str, float]:
-    if givens.options is not None and reply.answer is not None:
-        return _of_option(givens.options, reply, reply.answer)
+    if givens.options is not None:
+        letter = _one_option(givens, reply)
+        return _of_option(givens.options, reply, letter) if letter else {}
     value = _value(reply.answer)
     if value is None:
         return {}

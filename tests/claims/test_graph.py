@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from credax.answers import extract_answer, normalise_gold
+from credax.answers import Found, extract_answer, normalise_gold
 from credax.claims import (
     CANDIDATE_FEATURES,
     CLAIM_FEATURES,
@@ -71,6 +71,14 @@ def test_a_claim_counts_against_its_rival_only_if_it_stands_better():
     assert relations(WRONG, RIGHT) == relations(WRONG, RIGHT, RIGHT) == ["support"]
     assert relations(WRONG, RIGHT, REWORDED) == ["support", "contradict"]
     assert "contradict" in relations(BROKEN, RIGHT)
+
+
+def test_a_set_of_options_has_no_features_of_one_option():
+    candidates = [Candidate("a", "Mars orbits the sun. So does Venus. The answer is A, C.")]
+    answers = [Found("A, C", "announced")]
+    graph = build_graph("Planets?", ["Mars", "Moon", "Venus"], candidates, answers=answers)
+    assert graph.answers == ("A, C",)
+    assert [name for name in graph.readings[0].features if "option" in name] == []
 
 
 def test_a_quoted_mistake_is_not_held_against_the_quoter():
