@@ -26,7 +26,6 @@ def build_graph(
     choices: Sequence[str] | None,
     candidates: Sequence[Candidate],
     *,
-    form: AnswerForm = UNDECLARED,
     answers: Sequence[Found] | None = None,
     extractions: Sequence[str | None] | None = None,
 ) -> ClaimGraph:
@@ -44,7 +43,7 @@ def build_graph(
     if extractions is not None and len(extractions) != len(candidates):
         raise CredaxError(f"{len(extractions)} extractions for {len(candidates)} candidates")
     if answers is None:
-        answers = candidate_answers(choices, candidates, form, question=question)
+        answers = candidate_answers(choices, candidates, question=question)
     givens = Givens.read(question, choices)
     outputs = [None] * len(candidates) if extractions is None else extractions
     parsed = _read_replies(givens, candidates, texts, answers, outputs)
