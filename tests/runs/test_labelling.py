@@ -218,9 +218,11 @@ def test_labels_and_their_fit_outlast_a_resume_and_an_extension(checked, tmp_pat
 
 
 def test_an_extension_says_how_many_earlier_decisions_changed(tmp_path, monkeypatch, capsys):
-    """ann outweighs bob only once the later questions show that the others side with her."""
-    split = [{"ann": "1", "bob": "2"}, {"ann": "2", "bob": "1"}] * 2
-    later = [{"ann": str(n), "bob": "0", "cat": str(n), "dan": str(n)} for n in range(1, 40)]
+    """ann and bob are tied, until the later questions show that bob is unreliable."""
+    split = [{"bob": "2", "ann": "1"}, {"ann": "2", "bob": "1"}] * 2
+    later = [
+        {"ann": str(n), "bob": "0", "cat": str(n), "dan": str(n + n % 5 // 4)} for n in range(1, 40)
+    ]
     path = tmp_path / "in.jsonl"
     write_lines(path, [{"question": f"{n}?", "candidates": c} for n, c in enumerate(split + later)])
     before = list(credax.run(path, out=tmp_path / "run", limit=4))

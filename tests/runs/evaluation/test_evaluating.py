@@ -279,7 +279,7 @@ def test_run_and_eval_name_unread_replies_and_copies_without_gold(tmp_path):
         replies = {"ann": n, "twin": n, "bob": n + n % 2, "cy": n + (n % 3 == 0)}
         replies = {agent: f"The answer is {answer}." for agent, answer in replies.items()}
         odd = "First I listen, and then I repeat it. " * 5 + f"<v>{n}</v> is what I would"
-        odd = odd if n % 2 else f"It is {n}."
+        odd = odd if n % 2 else f"It is {n + (n % 5 == 0)}."
         return json.dumps({"question": f"Echo {n}", "candidates": replies | {"jay": odd}})
 
     (tmp_path / "in.jsonl").write_text("\n".join(map(question, range(120))))
