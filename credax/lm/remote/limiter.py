@@ -13,7 +13,7 @@ from credax.lm.agent import Halted
 # Seconds without a pause in which the pace doubles. Fewer notice a higher limit sooner, and meet
 # the present one more often.
 _RECOVERY = 10.0
-# Our span of time is this much longer than the server's, since requests arrive unevenly.
+# Pauses and spans are this much longer than the server's: it rounds, and requests arrive unevenly.
 _MARGIN = 1.05
 # Seconds by which the request that began a pause goes ahead of the others, as it ends.
 _HEAD_START = 0.01
@@ -71,7 +71,8 @@ class Limiter:
             self._allowed, self._count = self._count, 0
             self._sent.clear()
         self._allowed = max(self._allowed - 1, 1)
-        self._pause_ends = max(self._pause_ends, time.monotonic() + (seconds if begins else asked))
+        ends = time.monotonic() + _MARGIN * (seconds if begins else asked)
+        self._pause_ends = max(self._pause_ends, ends)
         return begins
 
     def _seconds_to_wait(self, first: bool) -> float:
