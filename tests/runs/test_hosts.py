@@ -63,7 +63,7 @@ def assert_close(run, reference):
     ]
 
     def bounds(run):
-        return [interval[1:] for decision in run for interval in decision.answers]
+        return [(each.lower, each.upper) for decision in run for each in decision.answers]
 
     def logprobs(run):
         rows = (row for case in run.cases() for row in case.scores.values())
