@@ -45,7 +45,8 @@ def workloads(count: int) -> dict[str, Work]:
         for seed in range(count)
     ]
     faint = [_with_faint_evidence(*item) for item in loopy]
-    graphs = credax.compile_run(credax.run([_question(rng, number) for number in range(count)]))
+    questions = [_question(rng, number) for number in range(count)]
+    graphs = credax.compile_run(credax.run(questions, progress=False))
     calibration = credax.Calibration.default()
 
     def on_networks(items: list[tuple], dtype: str) -> Work:

@@ -22,8 +22,6 @@ _NOT_READ = {
     "XML": r"<\?xml",
     "Hugin's .net": r"(?:net|class \w+)\s*\{",
     "GeNIe's DSL": r"net \w+\s*\{",
-    "Netica's .dne": r"bnet \w+\s*\{",
-    "Microsoft's .dsc": r"belief network\b",
 }
 _START = 4096
 

@@ -12,6 +12,7 @@ from credax.solver.outer.branch_and_bound import BranchAndBound
 from credax.solver.outer.linear_program import LinearProgram
 from credax.solver.outer.relaxation import Relaxation, relax
 from credax.solver.outer.relevance import Relevance
+from credax.solver.outer.tables import Tables
 from credax.solver.outer.vertex_search import SIGNS, VertexSearch
 
 # The search stops once an outer bound is this close to the inner one.
@@ -29,13 +30,10 @@ Improve = Callable[[int, Callable[[int, Scope], np.ndarray]], float]
 
 
 def one_pass(
-    network: Network,
-    query: Formula,
-    given: Formula | None,
-    inner: tuple[float, float],
+    network: Network, query: Formula, given: Formula | None, inner: tuple[float, float]
 ) -> tuple[float, float]:
     """Outer bounds from the rows of the tables alone, with no branching. `inner` may be NaN."""
-    return _enclosing(inner, VertexSearch(network, query, given, inner, GAP).proved)
+    return _enclosing(inner, VertexSearch(Tables(network, query, given), inner, GAP).proved)
 
 
 def outer_bounds(
@@ -53,7 +51,7 @@ def outer_bounds(
     search offers its best point to `improve`.
     """
     start = monotonic()
-    search = VertexSearch(network, query, given, inner, GAP)
+    search = VertexSearch(Tables(network, query, given), inner, GAP)
     known = np.fmax(inner * SIGNS, [-1, 0])
     # The linear programs heed every sentence, and offer better witnesses, but need Boolean atoms.
     boolean = not network.declared

@@ -19,16 +19,19 @@ from credax.solver.outer.ratios import Message, Sizes, passed, spread
 from credax.solver.outer.tables import QUERY, Table
 from credax.solver.outer.transport import Transport, rounded_up
 
-# The cells times vertices of all steps together. More would free fewer variables, and take longer.
-_MOST_CELLS = 2**21
+# The cells times vertices of one step and of all, and the vertices of a row. More would free fewer
+# variables, and take longer.
+_STEP_CELLS, _MOST_CELLS, _MOST_VERTICES = 2**18, 2**21, 256
 # The ratios in one array, and in one for each table. More would tighten wide networks' bounds.
 _MOST_RATIOS, _ALL_RATIOS = 2**21, 2**25
-# What a table's distance from the query counts in the order, beside the bits of its frontier.
-_NEARNESS = 3
+# What counts in the order, beside the bits of a table's frontier: its distance from the query, and
+# that its own variable leaves the frontier, so that fewer contexts can disagree.
+_NEARNESS, _CLOSING = 3, 0.3
 # After every so many tables, the sweep looks whether the payoff is already covered.
 _LOOK_EVERY = 4
 # Payoffs are rounded up to 0 or to this size, and table entries must be 0 or larger.
 _TINY = 1e-100
+# The floor under a central message, which has to be positive.
 _LEAST_MASS = 1e-60
 
 # A node of a search allows some of the vertices of each row.
@@ -39,8 +42,8 @@ Nodes = Bool[np.ndarray, "rows vertices nodes"]
 class _Step:
     """One table. The frontier is the variables that both the earlier and the later tables have.
 
-    `messages` enclose the product of the later tables, and `centre` is that product, over the
-    table's parents and the rest of `after`, when each row is at the mean of its vertices.
+    `messages` enclose the product of the later tables. `central` is that product with each row at
+    the mean of its vertices, and `centre` is the same, laid out by this table's rows.
     """
 
     table: Table
@@ -73,10 +76,9 @@ class _Step:
 
     def _transport(self, scope: Scope, held: int, centre: np.ndarray) -> Transport:
         """Flows between cells that agree on the first `held` variables, or on more if need be."""
-        while (
-            scope[held:] and centre.size * prod(map(self.sizes.get, scope[held:])) > self.most_flows
-        ):
-            held += 1
+        flows = centre.size * prod(self.sizes[x] for x in scope[held:])
+        while scope[held:] and flows > self.most_flows:
+            flows, held = flows // self.sizes[scope[held]], held + 1
         return Transport(self.messages, scope[:held], scope[held:], self.sizes, centre)
 
     def push(self, payoffs: np.ndarray, entries: np.ndarray) -> np.ndarray:
@@ -103,7 +105,7 @@ class Swept(NamedTuple):
 
 
 class Sweep:
-    """The steps for some tables. Raises `OverflowError` if they would be too large."""
+    """The steps for some tables. Raises `OverflowError` if they are past a limit."""
 
     def __init__(self, tables: list[Table]) -> None:
         sizes = {
@@ -115,8 +117,12 @@ class Sweep:
         for table, after in _outwards(tables, sizes):
             ordered.append(table)
             frontiers.append(after)
-            work += prod(sizes[x] for x in {*after, *table.parents}) * table.vertices.shape[-1]
-            if work > _MOST_CELLS or ((table.vertices > 0) & (table.vertices < _TINY)).any():
+            parents, own, vertices = table
+            count = vertices.shape[-1]
+            cells = prod(sizes[x] for x in {*after, *parents, *own}) * count
+            work += cells
+            too_large = cells > _STEP_CELLS or work > _MOST_CELLS or count > _MOST_VERTICES
+            if too_large or ((vertices > 0) & (vertices < _TINY)).any():
                 raise OverflowError
 
         self._steps: list[_Step] = []
@@ -173,6 +179,7 @@ class Sweep:
                 break
         return Swept(proved, np.concatenate(slacks), np.concatenate(picks))
 
+    @np.errstate(over="ignore", invalid="ignore")
     def attained(self, picks: Int[np.ndarray, "rows nodes"]) -> Float[np.ndarray, " nodes"]:
         """P(query | evidence) with the first rows at `picks` and the rest central, or NaN."""
         masses = np.eye(2)[..., None]
@@ -236,9 +243,8 @@ def _outwards(tables: list[Table], sizes: Sizes) -> Iterator[tuple[Table, Scope]
     def cost(number: int) -> float:
         kept, family = after(number), left[number]
         far = sum(distance[x] for x in family) / len(family)
-        # A table whose own variable leaves the frontier has fewer contexts that can disagree.
         closes = kept.isdisjoint(tables[number].own)
-        return log2(prod(sizes[x] for x in kept)) + _NEARNESS * far - 0.3 * closes
+        return log2(prod(sizes[x] for x in kept)) + _NEARNESS * far - _CLOSING * closes
 
     while left:
         number = min(sorted({number for x in frontier for number in users[x]}), key=cost)

@@ -22,7 +22,8 @@ from credax.solver.outer.relevance import EPSILON
 QUERY = -1
 # Intervals on more values than this have too many vertices, and only their lower ends are used.
 _MOST_VALUES = 6
-_MOST_ROWS = 2**14
+# A table's entries times its values, which is about what its vertices hold.
+_MOST_ENTRIES = 2**17
 _ASSOCIATIVE = ("and", "or", "xor", "xnor")
 
 
@@ -59,11 +60,13 @@ class Tables:
         blocks = [block for block in graph.components(self._parents) if block[0] in relevant]
         self.upwards = [variable for block in reversed(blocks) for variable in block]
         self._undefined = [x for block in blocks for x in block if len(block) > 1]
-        self._undefined += [x for x in relevant if prod(self._shape(x)[:-1]) > _MOST_ROWS]
+        self._undefined += [
+            x for x in relevant if prod(self._shape(x)) * self._sizes[x] > _MOST_ENTRIES
+        ]
         self._read_rows(relevant)
 
     def without(self, freed: Collection[int]) -> list[Table]:
-        """The tables that the evidence does not cut off from the query, whose own comes first.
+        """The tables that the evidence does not cut off from the query.
 
         At and above the variables `freed`, a cycle or a huge table, the joint distribution may be
         anything. Its extremes are single worlds, so those variables become roots with no bounds.
@@ -73,7 +76,7 @@ class Tables:
             self._observed((x,), np.eye(self._sizes[x]))
             if x in free
             else self._observed((*self._parents[x], x), self._vertices(x))
-            for x in sorted(self.upwards, key=lambda x: x != self._query)
+            for x in self.upwards
         ]
         near = set(graph.connected([QUERY], [table.parents + table.own for table in tables]))
         return [table for table in tables if not near.isdisjoint(table.parents + table.own)]

@@ -5,7 +5,6 @@ from contextlib import suppress
 
 import numpy as np
 
-from credax.lcn import Formula, Network
 from credax.solver.outer.sweep import Nodes, Sweep
 from credax.solver.outer.tables import Tables
 
@@ -31,24 +30,15 @@ class VertexSearch:
     only tell the search where to look. It is done once the two are within `gap`.
     """
 
-    def __init__(
-        self,
-        network: Network,
-        query: Formula,
-        given: Formula | None,
-        inner: tuple[float, float],
-        gap: float,
-    ) -> None:
+    def __init__(self, tables: Tables, inner: tuple[float, float], gap: float) -> None:
         self.reached, self.proved = np.fmax(inner * SIGNS, [-1, 0]), np.array([0.0, 1.0])
         self.gap = gap
-        self._sweep = _largest_sweep(Tables(network, query, given))
+        self._sweep = _largest_sweep(tables)
         self._branchings = {end: self._branch(end) for end in (0, 1)} if self._sweep else {}
-        for _ in range(_REPEATS * bool(self._sweep)):
-            before = self.reached.copy()
+        for _ in range(_REPEATS if self._sweep else 0):
+            before = self.reached
             self._try_levels()
-            if (
-                (self.reached <= before + gap / 10) | (self.proved <= self.reached + gap / 1e3)
-            ).all():
+            if (self.reached <= before + gap / 10).all():
                 break
 
     @property

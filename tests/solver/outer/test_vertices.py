@@ -11,7 +11,7 @@ from credax.solver.outer.tables import Tables
 from tests.solver.outer.members import NAN
 
 KINDS = "wide", "narrow", "zeros", "rare", "very rare", "many-valued", "many-valued zeros"
-MOST_MEMBERS = 2**10
+CASES, MOST_MEMBERS = 12, 2**10
 
 
 def random_row(rng, kind, size, count):
@@ -60,11 +60,11 @@ def random_query(rng, kind):
 
 @pytest.mark.parametrize("small_arrays", [False, True])
 @pytest.mark.parametrize("kind", KINDS)
-def test_no_level_inside_the_truth_is_proved(kind, small_arrays, monkeypatch, count=12, seed=0):
+def test_no_level_inside_the_truth_is_proved(kind, small_arrays, monkeypatch):
     if small_arrays:
         monkeypatch.setattr(sweep, "_MOST_RATIOS", 200)
-    rng, closed = np.random.default_rng([seed, KINDS.index(kind)]), 0
-    for _ in range(count):
+    rng, closed = np.random.default_rng([0, KINDS.index(kind)]), 0
+    for _ in range(CASES):
         network, query, given, values = random_query(rng, kind)
         if not len(values):
             closed += 1
@@ -74,11 +74,11 @@ def test_no_level_inside_the_truth_is_proved(kind, small_arrays, monkeypatch, co
         levels = np.array([-low - 1e-12, high - 1e-12])
         payoffs = np.stack([-levels, [-1, 1] - levels])
         assert not steps.prove(payoffs, steps.everything().repeat(2, 2)).proved.any()
-        lower, upper = outer_bounds(network, query, given, NAN, 1)
+        lower, upper = outer_bounds(network, query, given, NAN, 20)
         assert lower <= low * (1 + 1e-14)
         assert upper >= high * (1 - 1e-14)
         closed += max(low - lower, upper - high) <= 1e-4
-    assert closed >= 0.75 * count
+    assert closed == CASES
 
 
 def quick(text, query, given=None):
@@ -110,3 +110,11 @@ def test_one_pass_keeps_a_row_from_choosing_anew_in_each_context():
         P(e | a and b) = .9 \n P(e | a and !b) = .1 \n P(e | !a and b) = .9 \n P(e | !a and !b) = .1
     """
     assert quick(text, "a", "e") == pytest.approx((0.5, 0.5), abs=1e-4)
+
+
+def test_a_table_too_large_for_a_sweep_only_loosens_the_bounds():
+    wide = np.zeros((60, 60)), np.full((60, 60), 0.5)
+    tables = {"x": ([], wide[0][0], wide[1][0]), "y": (["x"], *wide)}
+    tables["z"] = ["y"], np.linspace(0.2, 0.3, 60), np.linspace(0.3, 0.4, 60)
+    network = Network.from_tables(tables, {"x": range(60), "y": range(60)})
+    assert one_pass(network, parse_formula("z"), None, NAN) == pytest.approx((0.2, 0.4))
