@@ -4,7 +4,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
 from typing import NamedTuple
 
 from credax.answers.equality.grouping import are_same, fullest_answers
@@ -76,7 +75,6 @@ def same_answer(a: str | float | None, b: str | float | None, kind: str = "auto"
     return are_same(as_answer(str(a), kind), as_answer(str(b), kind), kind)
 
 
-@lru_cache(maxsize=2**12)
 def as_answer(text: str, kind: str) -> Answer:
     """A text that is all answer, such as a gold. What cannot be read stays as it is."""
     return reader_for(None, AnswerForm(kind)).whole(text) or Answer(text.strip())

@@ -47,10 +47,14 @@ class Gold:
         self._is_text = kind == "text" or (kind == "auto" and not is_about_code(question))
         self._texts = {form for gold in golds if self._is_text for form in _forms(gold)}
         self._answers = {as_answer(gold, kind) for gold in {*golds, *self._texts}}
+        self._is_same = dict.fromkeys(self._answers, True)
 
     def is_same_as(self, answer: Answer) -> bool:
         """Whether an answer would form a group with the gold or with an alias."""
-        return any(are_same(answer, gold, self._kind, self._question) for gold in self._answers)
+        if answer not in self._is_same:
+            fits = (are_same(answer, gold, self._kind, self._question) for gold in self._answers)
+            self._is_same[answer] = any(fits)
+        return self._is_same[answer]
 
     def is_given_in(self, prose: str) -> bool:
         """Whether sentences give the gold, and neither deny it nor state another answer."""

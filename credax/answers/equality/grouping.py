@@ -29,7 +29,7 @@ def fullest_answers(answers: Collection[Answer], kind: str, question: str) -> di
     titles = {answer.value.lower(): answer for answer in answers if not answer.unit}
     meant = {each: titles.get(each.whole.lower(), each) if each.unit else each for each in answers}
     meanings = {answer: meaning(meant[answer].value, kind, question) for answer in answers}
-    variables = defaultdict(set)
+    variables: dict[Hashable, set[str]] = defaultdict(set)
     for answer in answers:
         variables[meanings[answer].key].update(filter(None, [answer.variable]))
 

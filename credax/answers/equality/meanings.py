@@ -36,6 +36,7 @@ class _Text(NamedTuple):
     letters: str
 
 
+@lru_cache(maxsize=2**10)
 def meaning(value: str, kind: str, question: str) -> Meaning:
     """What is compared for a value in credax's spelling. The question may allow a shorter name."""
     found = _meaning(value, kind)

@@ -183,7 +183,7 @@ def _value(tree: "Tree", values: list[Fraction], percent: Fraction) -> Fraction:
             signed = zip(rest[::2], rest[1::2], strict=True)
             return _checked(first + sum(-term if sign == "-" else term for sign, term in signed))
         case "product", factors:
-            return _checked(math.prod(factors))
+            return _checked(Fraction(math.prod(factors)))
         case "divisor", [value]:
             return 1 / value
         case "fraction", [numerator, denominator]:

@@ -2,6 +2,7 @@
 
 import re
 from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple
 
 from credax.answers.numbers.numerals import (
@@ -127,6 +128,7 @@ _KEEPS_CASE = re.compile(
 )
 
 
+@lru_cache(maxsize=2**11)
 def read_value(span: str, kind: str = "auto", delimited: bool = True) -> Answer | None:
     """A number, formula, date, list, program or text. None if the span does not say which.
 
