@@ -53,7 +53,7 @@ def extract_answer(
 
 
 def normalise_gold(
-    value: object, choices: Sequence[str] | None = None, form: AnswerForm = UNDECLARED
+    value: object, choices: Sequence[str] | None = None, form: AnswerForm | str = UNDECLARED
 ) -> str:
     """A gold answer in credax's spelling, with any unit or variable that it has.
 
@@ -63,6 +63,7 @@ def normalise_gold(
     Raises:
         CredaxError: If it is no answer, may be read in two ways, or names no option or class.
     """
+    form = AnswerForm(form) if isinstance(form, str) else form
     written, options = str(value), as_options(choices)
     if options or form.classes:
         return _named_gold(written.strip(), options, form)
