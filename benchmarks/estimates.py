@@ -2,7 +2,8 @@
 
 Each draw shuffles a pool, which gives the run another random order, and goes round the review loop
 as a user would: run without gold, label the next questions, evaluate. Replies are read once, and
-the runs get their answers alone. Last, only the least sure questions of each pool are labelled.
+the runs get their answers alone. Fits are slow, so each also serves many *redraws*: fresh samples,
+with replacement, of the questions that it did not see. Last, only the least sure are labelled.
 """
 
 import argparse
@@ -20,15 +21,22 @@ from benchmarks import table
 from credax.claims import Candidate
 from credax.inputs import Question, read_questions
 from credax.plumbing import statistics
+from credax.runs.evaluation.estimates import Prediction, of_agents, of_pick
+from credax.runs.evaluation.polls import poll
+from credax.runs.evaluation.result import Estimates
 
 LABELS = (0, 30, 100)
 
+REDRAWS = 20
+FIGURES = ("agents", "accepted", "agents, redrawn", "accepted, redrawn", "width", "Wilson's")
+
+Grades = Mapping[tuple[str, str], list[Prediction]]
 Truth = Mapping[str, Question]
 
 
-def answers_alone(path: Path, first: int, count: int) -> Iterator[Question]:
+def answers_alone(path: Path, first: int) -> Iterator[Question]:
     """Every second question from `first`, with right answers spelled as the gold is."""
-    for question in islice(read_questions(path), first, 2 * count, 2):
+    for question in islice(read_questions(path), first, None, 2):
         candidates = tuple(
             Candidate(
                 each.agent, "", answer=question.gold if question.reply_is_right(at) else answer
@@ -49,48 +57,64 @@ def drawn(pool: list[Question], seed: int) -> tuple[credax.Run, Truth]:
     return credax.run([replace(each, gold=None) for each in truth.values()], progress=False), truth
 
 
-def intervals(run: credax.Run, truth: Truth) -> Iterator[tuple[str, bool, float, float]]:
-    """For each estimate: its kind, whether it holds the truth, its width, and Wilson's width."""
-    estimates = credax.evaluate(run).estimates
-    picks = {id: question.is_right(run[id].answer) for id, question in truth.items()}
-    accepted = {id: right for id, right in picks.items() if run.final(id).source == "accepted"}
-    agents = defaultdict(dict)
-    for id, question in truth.items():
-        for at, candidate in enumerate(question.candidates):
-            agents[candidate.agent][id] = question.reply_is_right(at)
-    cases = [("picks", estimates.picks, picks), ("accepted", estimates.accepted, accepted)]
-    cases += [("agents", estimates.agents[name], own) for name, own in agents.items()]
-    for kind, estimate, grades in cases:
-        if not grades:
-            continue
-        counted = [right for id, right in grades.items() if id in run.sample.checked]
-        plain = statistics.wilson(np.mean(counted), len(counted)) if counted else None
-        holds = estimate.low <= np.mean(list(grades.values())) <= estimate.high
-        yield kind, holds, estimate.high - estimate.low, plain.high - plain.low if plain else np.nan
+def loop(pool: list[Question], seed: int) -> Iterator[tuple[int, Estimates, Grades, set[str]]]:
+    """At each number of labels: the estimates, every answer's true grade, and the labelled ids."""
+    run, truth = drawn(pool, seed)
+    for count in LABELS:
+        if ids := run.sample.to_label()[: count - len(run.sample.labels)]:
+            run.label({id: truth[id].gold for id in ids}, progress=False)
+        grades = defaultdict(list)
+        for decision in run:
+            graded = poll(truth[decision.id], decision, True, {}, "token")
+            if run.final(decision.id).source == "accepted":
+                grades["accepted", ""].append(of_pick(graded))
+            for agent, prediction in of_agents(graded).items():
+                grades["agents", agent].append(prediction)
+        yield count, credax.evaluate(run).estimates, grades, set(run.sample.labelled)
 
 
-def coverage(pool: list[Question], draws: int) -> dict[tuple[int, str], list[list[float]]]:
-    """By number of labels and kind of estimate, each draw's mean figures."""
-    found = defaultdict(list)
-    for seed in range(draws):
-        run, truth = drawn(pool, seed)
-        for count in LABELS:
-            if ids := run.sample.to_label()[: count - len(run.sample.labels)]:
-                run.label({id: truth[id].gold for id in ids}, progress=False)
-            by_kind = defaultdict(list)
-            for kind, *figures in intervals(run, truth):
-                by_kind[kind].append(figures)
-            for kind, rows in by_kind.items():
-                holds, width, plain = np.array(rows, float).T
-                both = ~np.isnan(plain)  # an agent may have no labelled question
-                ratio = width[both].mean() / plain[both].mean()
-                found[count, kind].append([holds.mean(), width.mean(), ratio])
-    return found
+def scored(estimates: Estimates, grades: Grades, labelled: set[str]) -> dict[str, float]:
+    """One draw's share of intervals that hold the truth, and its agents' widths."""
+    found, rng = defaultdict(list), np.random.default_rng(0)
+    for (kind, name), answers in grades.items():
+        estimate = estimates.agents[name] if name else estimates.accepted
+        found[kind].append(estimate.low <= np.mean([a.grade for a in answers]) <= estimate.high)
+        if name and (counted := [each.grade for each in answers if each.id in labelled]):
+            plain = statistics.wilson(np.mean(counted), len(counted))
+            found["width"].append(estimate.high - estimate.low)
+            found["Wilson's"].append(plain.high - plain.low)
+
+        unseen = [each[1:] for each in answers if each.id not in labelled]
+        lower, upper, right = np.reshape(unseen, (-1, 3)).T
+        centres = (lower + upper) / 2
+        for _ in range(REDRAWS if estimate.checked and unseen else 0):
+            misses = rng.choice(right - centres, estimate.checked)
+            _, low, high = statistics.checked_accuracy(centres, misses)
+            found[f"{kind}, redrawn"].append(low <= right.mean() <= high)
+    return {figure: float(np.mean(values)) for figure, values in found.items()}
 
 
-def after_least_sure(pool: list[Question], count: int) -> dict[str, object]:
+def means(draws: list[dict[str, float]]) -> dict[str, object]:
+    """The figures of some draws, of which a few may have accepted no pick."""
+    mean = {name: np.mean([d[name] for d in draws if name in d] or [np.nan]) for name in FIGURES}
+    shares = {name: f"{mean[name]:.1%}" for name in FIGURES[:4]}
+    return {
+        "draws": len(draws),
+        **shares,
+        "width ÷ Wilson's": float(mean["width"] / mean["Wilson's"]),
+    }
+
+
+def halves(path: Path, even: bool) -> list[Question]:
+    """A pool's odd or even lines; all of them if 100 labels would leave too few."""
+    pool = list(answers_alone(path, 1 - even))
+    return pool if len(pool) > 2 * max(LABELS) else [*pool, *answers_alone(path, int(even))]
+
+
+def after_least_sure(pool: list[Question]) -> dict[str, object]:
     """Whether the bounds of the other questions hold, before and after such labels."""
     run, truth = drawn(pool, seed=0)
+    count = len(pool) // 4
     ids = [each.id for each in sorted(run, key=lambda each: each.confidence)]
 
     def held() -> str:
@@ -112,38 +136,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pools", nargs="+", type=Path, metavar="POOL")
     parser.add_argument("--draws", type=int, default=20, help="for each pool")
-    parser.add_argument("--questions", type=int, default=400, help="the most taken from a pool")
     parser.add_argument("--even", action="store_true", help="the lines that settings are chosen on")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
 
-    columns = [(count, kind) for count in LABELS for kind in ("agents", "accepted")]
-    headings = [f"{kind}, {count}" for count, kind in columns]
-    table.header("Intervals that hold, by labels", "pool", *headings, "width ÷ Wilson's, 100")
-    totals, least_sure = defaultdict(list), []
-    for path in args.pools:
-        pool, name = (
-            list(answers_alone(path, 1 - args.even, args.questions)),
-            path.name.split(".")[0],
-        )
-        if len(pool) < 2 * max(LABELS):  # too few to leave any unlabelled, so both halves serve
-            pool += answers_alone(path, int(args.even), args.questions)
-        found = coverage(pool, args.draws)
-        for key, rows in found.items():
-            totals[key] += rows
-        shares = [
-            table.share(sum(row[0] for row in found[key]), len(found[key])) for key in columns
-        ]
-        table.row(name, *shares, float(np.mean(found[max(LABELS), "agents"], axis=0)[2]))
-        least_sure.append({"pool": name, **after_least_sure(pool, min(100, len(pool) // 3))})
-
-    table.header("All draws", "labels", "estimate", "draws", "hold", "width", "÷ Wilson's")
-    for (count, kind), rows in sorted(totals.items()):
-        holds, width, ratio = np.mean(rows, axis=0).tolist()
-        table.row(
-            count, kind, len(rows), f"{holds:.1%}", width, ratio if kind != "accepted" else "-"
-        )
-    table.print_rows("Labels on the least sure questions alone", least_sure)
+    pools = {path.name.split(".")[0]: halves(path, args.even) for path in args.pools}
+    found = defaultdict(list)
+    for name, pool in pools.items():
+        for seed in range(args.draws):
+            for count, *state in loop(pool, seed):
+                found[name, count].append(figures := scored(*state))
+                found["all", count].append(figures)
+    rows = ({"pool": name, "labels": n, **means(own)} for (name, n), own in sorted(found.items()))
+    table.print_rows("The share of 95% intervals that hold the truth", rows)
+    rows = ({"pool": name, **after_least_sure(pool)} for name, pool in pools.items())
+    table.print_rows("Labels on the least sure quarter alone", rows)
 
 
 if __name__ == "__main__":

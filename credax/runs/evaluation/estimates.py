@@ -38,7 +38,7 @@ def estimate_all(
     estimator = _Estimator(sample, seen)
     agents = defaultdict(list)
     for poll in polls:
-        for agent, prediction in _of_agents(poll).items():
+        for agent, prediction in of_agents(poll).items():
             agents[agent].append(prediction)
     groups = {name: [polls[row] for row in rows] for name, rows in group_rows(polls).items()}
     return Estimates(
@@ -46,12 +46,12 @@ def estimate_all(
         covered=sample.check.covered,
         other_labels=len(sample.labelled - sample.checked),
         copies=calibration.copies,
-        picks=estimator.of(map(_of_pick, polls)),
+        picks=estimator.of(map(of_pick, polls)),
         accepted=estimator.of(
-            (_of_pick(p) for p in polls if not p.decision.review), unlabelled=True
+            (of_pick(p) for p in polls if not p.decision.review), unlabelled=True
         ),
         agents={agent: estimator.of(own) for agent, own in agents.items()},
-        groups={name: estimator.of(map(_of_pick, own)) for name, own in groups.items()},
+        groups={name: estimator.of(map(of_pick, own)) for name, own in groups.items()},
         thresholds=tuple(
             estimator.at_threshold(threshold, name, own)
             for name, own in [(None, polls), *groups.items()]
@@ -60,14 +60,15 @@ def estimate_all(
     )
 
 
-def _of_pick(poll: Poll) -> Prediction:
+def of_pick(poll: Poll) -> Prediction:
+    """What the bounds say of the pick."""
     decision = poll.decision
     grade = decision.answer in poll.right if poll.graded else math.nan
     return Prediction(decision.id, decision.lower, decision.upper, grade)
 
 
-def _of_agents(poll: Poll) -> dict[str, Prediction]:
-    """By agent, the mean over its samples."""
+def of_agents(poll: Poll) -> dict[str, Prediction]:
+    """What they say of each agent's answer, as a mean over its samples."""
     bounds = {
         a.answer: (a.lower or 0, 1 if a.upper is None else a.upper) for a in poll.decision.answers
     }
@@ -90,7 +91,7 @@ class _Estimator:
         self._added_later = set(list(sample.groups)[sample.check.covered :])
 
     def at_threshold(self, threshold: float, group: str | None, polls: Sequence[Poll]) -> Threshold:
-        accepted = [_of_pick(poll) for poll in polls if acceptable_at(poll.decision) >= threshold]
+        accepted = [of_pick(poll) for poll in polls if acceptable_at(poll.decision) >= threshold]
         estimate = self.of(accepted, unlabelled=True)
         unlabelled = sum(poll.decision.id not in self._labelled for poll in polls)
         return Threshold(threshold, group, estimate.questions / max(unlabelled, 1), estimate)

@@ -110,7 +110,7 @@ def _is_relabelled(folder: Folder, line: bytes, record: Mapping[str, Any], numbe
             f"these declared answers change the prompt, so {folder.path} would ask for "
             f"every reply again. To read its replies, run {folder.candidates} into another folder"
         )
-    return any(old.get(key) != record.get(key) for key in _LABELS)
+    return any(str(old.get(key)).lower() != str(record.get(key)).lower() for key in _LABELS)
 
 
 def _prompted(record: Mapping[str, Any]) -> list[Any]:
