@@ -91,5 +91,5 @@ def _golds_to_compare(question: Question) -> list[str]:
     golds = [] if question.gold is None else [question.gold, *question.aliases]
     if not question.candidates or any(each.answer is NOT_GIVEN for each in question.candidates):
         with suppress(CredaxError):
-            return [normalise_gold(gold, None, question.kind) for gold in golds]
+            return [normalise_gold(gold, None, question.form) for gold in golds]
     return golds
