@@ -36,7 +36,7 @@ from credax.selection.deciding import picks
 from credax.selection.network.answer_bounds import AnswerBounds
 from credax.selection.network.method import prepare
 from credax.solver.propagation import graph_bounds, pack_graphs, propagate
-from credax.solver.propagation.rows import read_rows
+from credax.solver.propagation.networks import read_rows
 
 Row = dict[str, Any]
 BATCH = 256

@@ -28,7 +28,7 @@ from credax.solver import (
     pack_tables,
     table_bounds,
 )
-from credax.solver.compiler.to_sentences import as_sentences
+from credax.solver.compiler.from_tables import as_sentences
 from credax.solver.device.padding import round_up
 
 Interval = tuple[float, float]

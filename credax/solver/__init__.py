@@ -9,15 +9,13 @@ from credax.solver.compiler.from_tables import (
     TableCircuit,
     Tables,
     compile_tables,
-    table_width,
 )
 from credax.solver.compiler.treewidth import MAX_WIDTH, TooWide
 from credax.solver.device.hardware import tracing
 from credax.solver.inner.tables import TableBatch, pack_tables, table_bounds
-from credax.solver.inner.witness import Witness
 from credax.solver.queries import Settings, read_query
 from credax.solver.query_batch import QueryBatch
-from credax.solver.reasons import Sensitivity
+from credax.solver.reasons import Sensitivity, Witness
 from credax.solver.result import Bounds, Status
 from credax.solver.solution import Solution, Solutions
 
@@ -47,6 +45,5 @@ __all__ = [
     "pack_tables",
     "read_query",
     "table_bounds",
-    "table_width",
     "tracing",
 ]

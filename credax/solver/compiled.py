@@ -16,6 +16,7 @@ from credax.plumbing.forks import refuse_after_fork
 from credax.solver.compiler.structure.parts import Part, side_part, split
 from credax.solver.compiler.structure.rows import Numbered
 from credax.solver.compiler.treewidth import TooWide
+from credax.solver.device.padding import padded
 from credax.solver.inner.batch import Batch, Ending
 from credax.solver.inner.envelope import Slopes, differentiable
 from credax.solver.inner.plan import Algorithm, Plan, plan_for
@@ -150,14 +151,11 @@ def _searched(
     parts: Sequence[Part], plans: Sequence[Plan], queries: int, starts: int | None
 ) -> _Solver:
     """The first plans are those of the queries. The others' parts need only have some member."""
-    # Each distinct part reads its sentences from the whole. Any further ones are [0, 1], at -1.
-    offsets: dict[int, int] = {}
-    sentences: list[int] = []
-    for part in parts:
-        if offsets.setdefault(id(part.numbered), len(sentences)) == len(sentences):
-            further = len(part.numbered.network.sentences) - len(part.sentences)
-            sentences += [*part.sentences, *[-1] * further]
-    batch = Batch(plans, [offsets[id(part.numbered)] for part in parts], starts)
+    # Each part reads its sentences from the whole. Its further ones are [0, 1], and stand at -1.
+    counts = [len(part.numbered.network.sentences) for part in parts]
+    pairs = zip(parts, counts, strict=True)
+    read = np.concatenate([padded(np.array(part.sentences, int), n, -1) for part, n in pairs])
+    batch = Batch(plans, np.cumsum(counts) - counts, starts)
 
     @differentiable
     def bounds(known: tuple, lower: Array, upper: Array) -> tuple[tuple, Callable[[], Slopes]]:
@@ -172,11 +170,9 @@ def _searched(
         return (jnp.where(low > high, high, low), high, (code, state)), slopes
 
     def solver(earlier: Any, lower: Array, upper: Array) -> Any:
-        valid, read = are_intervals(lower, upper).all(), np.array(sentences)
-        low, high = (
-            jnp.where(valid & (read >= 0), end[read], free)
-            for free, end in enumerate((lower, upper))
-        )
+        valid = are_intervals(lower, upper).all()
+        is_stated = valid & (read >= 0)
+        low, high = jnp.where(is_stated, lower[read], 0), jnp.where(is_stated, upper[read], 1)
         return bounds((valid, earlier), low, high)
 
     return solver

@@ -6,14 +6,17 @@ from contextlib import suppress
 from copy import copy
 from typing import NamedTuple
 
+import numpy as np
+
 from credax.errors import CredaxError
 from credax.lcn import ManyValuedNetwork, Network
 from credax.plumbing.forks import refuse_after_fork
-from credax.solver import status
+from credax.solver import exact, status
 from credax.solver.compiler.structure.parts import Part, side_part, split
 from credax.solver.compiler.structure.rows import Numbered, same_structure
 from credax.solver.compiler.treewidth import TooWide
-from credax.solver.inner.inquiry import Finding, Inquiry, search, solved_exactly
+from credax.solver.inner.checks import are_rare
+from credax.solver.inner.inquiry import ExactFinding, Finding, Inquiry, search
 from credax.solver.inner.plan import Plan, plan_for
 from credax.solver.many_valued import search as on_tables
 from credax.solver.many_valued.bits import Encoding
@@ -117,11 +120,7 @@ class QueryBatch:
         for atoms in apart:
             # Which atoms lie apart does not depend on the query that they lie apart from.
             if (key, min(atoms)) not in self._sides:
-                side = side_part(whole, atoms)
-                finding = self._exactly(side) or Inquiry(
-                    side, plan_for(side, "auto", any_member=True)
-                )
-                self._sides[key, min(atoms)] = finding
+                self._sides[key, min(atoms)] = self._any_member(side_part(whole, atoms))
             findings.append(self._sides[key, min(atoms)])
         return tuple(findings)
 
@@ -144,9 +143,17 @@ class QueryBatch:
             plan = self._plans[key] = plan_for(part, algorithm)
         return Inquiry(part, plan)
 
-    def _exactly(self, part: Part) -> Finding | None:
-        settings = self._settings
-        return solved_exactly(part, settings.time_limit) if settings.algorithm == "auto" else None
+    def _any_member(self, side: Part) -> Finding:
+        """A search finds some member far sooner than the linear program, unless events are rare."""
+        ends = np.append(side.numbered.network.lower, side.numbered.network.upper)
+        solved = are_rare(ends, 1 - ends).any() and self._exactly(side)
+        return solved or Inquiry(side, plan_for(side, "auto", any_member=True))
+
+    def _exactly(self, part: Part) -> ExactFinding | None:
+        """The true bounds, if the part is one linear program that takes at most half the time."""
+        applies = self._settings.algorithm == "auto" and exact.applies(part)
+        solved = exact.solve(part, self._settings.time_limit / 2) if applies else None
+        return solved and ExactFinding(part, solved)
 
 
 def _earlier(asked: Query, start: Solution | None) -> Inquiry | None:

@@ -65,11 +65,6 @@ class Bounds(Displayed):
     message: Any = field(default=None, metadata={"static": True})
     state: Any = field(default=None, kw_only=True)
 
-    @staticmethod
-    def empty() -> "Bounds":
-        """The result for no queries."""
-        return Bounds(np.zeros(0, np.float32), np.zeros(0, np.float32), np.zeros(0, np.int32))
-
     @property
     def status(self) -> Any:
         """The status as a word or an array of words; the integer code while JAX is tracing."""

@@ -3,18 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Final
 
 import jax
 import numpy as np
 from jaxtyping import Bool
 
 from credax.lcn import Network, Sentence
-from credax.solver.inner.witness import Witness
-from credax.solver.reasons import Reasons, Sensitivity
+from credax.solver.reasons import Reasons, Sensitivity, Witness
 from credax.solver.result import Bounds
 
 _STATIC = {"static": True}
+_ENDS: Final = "lower", "upper"
+# Slopes below the solver's own tolerance are noise.
+_NEGLIGIBLE = 1e-4
 
 
 @jax.tree_util.register_dataclass
@@ -23,7 +25,7 @@ class Solution(Bounds):
     """The answer to one query.
 
     A bound is a local optimum, unless `lower_proved` or `upper_proved` says that it is the true
-    one, to within 1e-4. The outer bounds are NaN unless they were asked for. `conflict` holds
+    one, to within 1e-4. The outer bounds are NaN where `certify` left them out. `conflict` holds
     sentences, or lists of vertices, that cannot be met together, if the status is `inconsistent`.
     """
 
@@ -58,7 +60,13 @@ class Solution(Bounds):
 
     def sensitivities(self, top: int | None = None) -> list[Sensitivity]:
         """The sentence ends that the bounds depend on, steepest first, and at most `top`."""
-        found = self._reasons.sensitivities() if self._reasons else []
+        found = []
+        for sense, bound in enumerate((self.lower, self.upper)):
+            if self._reasons and self.network and not np.isnan(bound):
+                slopes = self._reasons.slopes(sense)
+                for end, number in np.argwhere(np.abs(slopes) > _NEGLIGIBLE):
+                    sentence, slope = self.network.sentences[number], float(slopes[end, number])
+                    found.append(Sensitivity(sentence, _ENDS[sense], _ENDS[end], slope))
         return sorted(found, key=lambda each: -abs(each.slope))[:top]
 
     def __repr__(self) -> str:

@@ -29,14 +29,10 @@ def conclude(
     asked: Query, findings: tuple[Finding, ...], conflicts: Conflicts, settings: Settings
 ) -> Solution:
     """The solution from the finding on the query's part, and those on the other parts."""
-    own, reasons, seconds = (
-        findings[0],
-        BooleanReasons(asked.network, findings),
-        settings.time_limit,
-    )
-    failed = [
-        each for each in findings if isinstance(each, Inquiry) and all(map(isnan, each.bounds))
-    ]
+    own, seconds = findings[0], settings.time_limit
+    reasons = BooleanReasons(asked.network, findings)
+    searched = (each for each in findings if isinstance(each, Inquiry))
+    failed = [each for each in searched if all(map(isnan, each.bounds))]
     if failed:
         return _without_witness(asked, failed, failed[0] is own, conflicts, seconds)
     if not isinstance(own, Inquiry):

@@ -16,7 +16,7 @@ from credax.selection.encoding import gather_evidence
 from credax.selection.explanation import explain
 from credax.selection.network.answer_bounds import AnswerBounds
 from credax.selection.network.method import prepare
-from credax.solver import compile_tables, table_width
+from credax.solver import compile_tables
 from credax.solver.compiler.from_noisy_or import as_tables
 from tests.selection.planted import RIGHT, WRONG, text_case
 
@@ -67,7 +67,7 @@ def test_auto_declines_a_graph_that_is_within_the_width_but_too_long():
     case = debate_case(1, 1, 600, 1)[0]
     band = [Edge(i, i + gap, "support") for i in range(592) for gap in (1, 3, 5, 7)]
     case = replace(case, graph=replace(case.graph, edges=tuple(band)))
-    assert table_width(as_tables(gather_evidence(case, START).wiring.graph)[0]) <= 16
+    assert compile_tables(as_tables(gather_evidence(case, START).wiring.graph)[0]).width <= 16
     (problem,) = prepare([case], START, Options(max_treewidth=16, prune_budget=0))
     assert problem.method == "propagate"
 

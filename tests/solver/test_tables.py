@@ -14,7 +14,6 @@ from credax.solver import (
     compile_tables,
     pack_tables,
     table_bounds,
-    table_width,
 )
 
 
@@ -147,7 +146,7 @@ def test_a_wide_network_is_refused_with_its_width():
         0,
         tuple(range(8, 8 + len(pairs))),
     )
-    assert table_width(tables) == 7
+    assert compile_tables(tables).width == 7
     with pytest.raises(TooWide, match="treewidth about 7") as refusal:
         compile_tables(tables, max_width=6)
     assert refusal.value.width == 7

@@ -13,7 +13,7 @@ from credax.lcn import Formula, Network
 from credax.selection.encoding import Evidence
 from credax.selection.intervals import Ends
 from credax.solver.compiler.from_noisy_or import as_tables
-from credax.solver.compiler.to_sentences import as_sentences
+from credax.solver.compiler.from_tables import as_sentences
 
 _NONE = "None"
 

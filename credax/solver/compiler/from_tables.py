@@ -1,7 +1,13 @@
 """Separately specified credal networks, given as tables: the fast entry for claim graphs."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+from jaxtyping import Float
+
+from credax.lcn import Formula, Sentence
+from credax.lcn.formula import conjunction
 from credax.lcn.graph import ancestors
 from credax.solver.compiler.circuit import ONE, ZERO, Builder
 from credax.solver.compiler.elimination import Factor, marginals
@@ -9,7 +15,6 @@ from credax.solver.compiler.problem import Problem
 from credax.solver.compiler.treewidth import (
     MAX_CELLS,
     MAX_WIDTH,
-    Order,
     check_size,
     elimination_order,
     width,
@@ -42,11 +47,6 @@ class TableCircuit:
     width: int
 
 
-def table_width(tables: Tables) -> int:
-    """An upper estimate of the treewidth of the part of the network that the queries need."""
-    return width(_order(tables, _ancestors(tables)))
-
-
 def compile_tables(
     tables: Tables, max_width: int = MAX_WIDTH, max_cells: int = MAX_CELLS
 ) -> TableCircuit:
@@ -54,8 +54,9 @@ def compile_tables(
 
     Raises `TooWide` before building anything if the network is past either limit.
     """
-    atoms = _ancestors(tables)
-    order = _order(tables, atoms)
+    asked = [*tables.queries, *(atom for atom, _ in tables.evidence)]
+    atoms = sorted(ancestors(asked, tables.parents))
+    order = elimination_order((*tables.parents[atom], atom) for atom in atoms)
     check_size(order, max_width, max_cells)
     slots = [slot for atom in atoms for slot in tables.rows[atom] if slot >= 0]
     builder = Builder(len(slots))
@@ -81,10 +82,25 @@ def compile_tables(
     return TableCircuit(problems, tables.slots, width(order))
 
 
-def _ancestors(tables: Tables) -> list[int]:
-    asked = [*tables.queries, *(atom for atom, _ in tables.evidence)]
-    return sorted(ancestors(asked, tables.parents))
+_FIXED = {NEVER: (0.0, 0.0), ALWAYS: (1.0, 1.0)}
 
 
-def _order(tables: Tables, atoms: list[int]) -> Order:
-    return elimination_order((*tables.parents[atom], atom) for atom in atoms)
+def as_sentences(
+    tables: Tables, names: Sequence[tuple[str, bool]], slots: Float[np.ndarray, "2 slots"]
+) -> Iterator[Sentence]:
+    """A sentence for each row of the first atoms, labelled with the atom's name and the row.
+
+    `names` has, for each of those atoms, a name and the value of the atom that it stands for.
+    """
+
+    def literal(atom: int, value: bool) -> Formula:
+        name, stands_for = names[atom]
+        return Formula.atom(name) if value == stands_for else ~Formula.atom(name)
+
+    for atom, (name, _) in enumerate(names):
+        for row, slot in enumerate(tables.rows[atom]):
+            parents = enumerate(tables.parents[atom])
+            given = [literal(parent, bool(row >> bit & 1)) for bit, parent in parents]
+            lower, upper = _FIXED.get(slot) or slots[:, slot].tolist()
+            label = f"{name.lower()}{'_' * name[-1].isdigit()}{row}"
+            yield Sentence(label, literal(atom, True), conjunction(given), lower, upper)

@@ -69,6 +69,10 @@ class Stopwatch:
     def seconds(self) -> float:
         return monotonic() - _COMPILING.seconds - self._started
 
+    def allowance(self, seconds: float) -> Callable[[Any], float]:
+        """A function for the share of these seconds that is used, whatever the steps taken."""
+        return lambda steps: self.seconds / seconds if seconds > 0 else 1
+
 
 class Launch(NamedTuple):
     """Some problems that were searched together, and where: "cpu", "gpu", "tpu" or "numpy"."""

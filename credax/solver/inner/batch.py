@@ -23,9 +23,8 @@ from credax.solver.inner import checks
 from credax.solver.inner.envelope import Slopes
 from credax.solver.inner.plan import FALLBACK, FIRST, FIRST_RIVAL, Plan, Stage
 from credax.solver.inner.recheck import recheck
-from credax.solver.inner.solve import HURRY, Request
+from credax.solver.inner.solve import HURRY, Effort, Request
 from credax.solver.inner.stack import Size, Stack, Task, size_for
-from credax.solver.inner.starts import Effort
 from credax.solver.optimum import CONVERGED, DROPPED, LocalOptimum, converged_share, rank
 
 
@@ -144,7 +143,7 @@ class Batch:
     def __init__(
         self,
         plans: Sequence[Plan],
-        offsets: Sequence[int],
+        offsets: Any,
         starts: int | None = None,
         rechecked: bool = False,
     ) -> None:
@@ -235,8 +234,7 @@ class Batch:
         if self._starts:
             least, most = np.full_like(most, self._starts), np.where(any_member, most, self._starts)
         counts = xp.where(any_member, 1, least), most
-        effort = Effort(*(xp.where(wanted[owners, None], count, 0) for count in counts))
-        effort = Effort(*(count.astype("int32") for count in effort))
+        effort = Effort(*((count * wanted[owners, None]).astype("int32") for count in counts))
 
         to_beat = converged_share(best)[owners].astype(rows.dtype)
         unlimited = xp.full(len(owners), np.inf, rows.dtype)
@@ -248,14 +246,12 @@ class Batch:
         """Without a `dtype` to search in, the tasks' first points are taken as they are."""
         owners, clock = stack.owners, Stopwatch()
         if dtype is None:
-            rows, slopes, _, zero = tasks.request
-            optima = LocalOptimum(
-                rows, np.nan * rows, slopes, zero, zero, np.full(zero.shape, CONVERGED)
-            )
+            rows, slopes, _, unknown = tasks.request
+            claimed = np.full(unknown.shape, CONVERGED)
+            optima = LocalOptimum(rows, np.nan * rows, slopes, unknown, unknown, claimed)
         else:
-            optima, _, late = stack.now(
-                tasks, seconds - outcome.used[owners], dtype, len(self.plans)
-            )
+            left = seconds - outcome.used[owners]
+            optima, _, late = stack.now(tasks, left, dtype, batch=len(self.plans))
             outcome.late[owners] |= late
         pairs = violation = None
         if self._rechecked:

@@ -5,13 +5,12 @@ each constraint's. Outside a trace those come from `recheck`, in float64.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float
 
-from credax.solver.compiler.circuit import Circuit
-from credax.solver.compiler.problem import IntervalEnds, Problem
+from credax.solver.compiler.problem import IntervalEnds
 from credax.solver.optimum import CONVERGED, FAINT, FAINTEST, LocalOptimum, residuals
 
 # The largest residual that a witness may have.
@@ -36,35 +35,6 @@ Ends = Float[Any, "... constraints"]
 Jacobian = Callable[[Float[np.ndarray, "outputs sums"]], Float[np.ndarray, "rows sums"]]
 
 
-class Checked(NamedTuple):
-    """The query's `value`, the `mass` of the evidence, and the largest residual."""
-
-    value: Any
-    mass: Any
-    violation: Any
-
-    @property
-    def sound(self) -> Any:
-        return (self.violation <= TOLERANCE) & (self.mass >= FAINTEST)
-
-
-def exact_rows(rough: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """Rows in float64. One that rests at the rounded end of its box moves to the true end."""
-    rows = rough.astype(np.float64).clip(low, high)
-    for end in (low, high):
-        rows = np.where(rough == end.astype(rough.dtype), end, rows)
-    return rows
-
-
-def evaluate(problem: Problem, points: Float[np.ndarray, "points rows"], count: int) -> Pairs:
-    """A general circuit's pairs in NumPy. Zeros follow up to `count`, and break no constraint."""
-    circuit = problem.circuit
-    assert isinstance(circuit, Circuit)
-    values = circuit.evaluate(points[:, : circuit.rows].T)
-    pairs = values[circuit.outputs[: len(circuit.seeds)]].T.reshape(len(points), -1, 2)
-    return np.pad(pairs, ((0, 0), (0, count - pairs.shape[1]), (0, 0)))
-
-
 def inset_boxes(ends: IntervalEnds, reach: float = 1) -> tuple[Any, Any]:
     """The boxes without what lies within `reach` insets of 0 and 1."""
     xp = ends.lower.__array_namespace__()
@@ -85,9 +55,8 @@ def on_edges(rows: Float[Any, "problems 2 rows"], ends: IntervalEnds) -> Any:
 def beyond_float32(optima: LocalOptimum, ends: IntervalEnds) -> Bool[Any, "problems 2"]:
     """Where the evidence is too faint for float32, or an end lies too close below 1."""
     stated = ends.lower.__array_namespace__().concatenate(ends, -1)
-    return (optima.mass < FAINT) | ((stated > 1 - _NEARLY_SURE) & (stated < 1)).any(
-        -1, keepdims=True
-    )
+    is_nearly_sure = (stated > 1 - _NEARLY_SURE) & (stated < 1)
+    return (optima.mass < FAINT) | is_nearly_sure.any(-1, keepdims=True)
 
 
 def after_inset(optima: LocalOptimum, pairs: Pairs, ends: IntervalEnds) -> tuple[LocalOptimum, Any]:
@@ -97,45 +66,41 @@ def after_inset(optima: LocalOptimum, pairs: Pairs, ends: IntervalEnds) -> tuple
     very rare may do better still at probability 0, where its sentence says nothing.
     """
     withheld = (optima.row_slopes * (on_edges(optima.rows, ends) - optima.rows)).sum(-1)
-    optima = optima.doubted(
-        has_tangled_ends(ends.lower, ends.upper)[:, None] | (withheld > _HARMLESS)
-    )
+    is_tangled = _has_tangled_ends(ends.lower, ends.upper)[:, None]
+    optima = optima.doubted(is_tangled | (withheld > _HARMLESS))
     rarest_condition = pairs[..., 1:, :].sum(-1).min(-1)
     is_plain = (rarest_condition >= VANISHING) & ~beyond_float32(optima, ends)
     return optima, is_plain & (optima.outcome == CONVERGED)
 
 
-def may_exploit_tolerance(
-    pairs: Pairs, middle: Pairs, ends: IntervalEnds
-) -> Bool[Any, "problems 2"]:
-    """The cautious form of `exploits_tolerance`, for a trace, which needs no derivatives.
+def may_exploit_tolerance(pairs: Pairs, middle: Pairs, ends: IntervalEnds) -> Bool[Any, "... 2"]:
+    """The cautious form of `exploits_tolerance` for a trace, which needs no derivatives.
 
-    It holds where a constraint is strained and anything is rare: an end, or a condition at the
-    `middle` of the boxes. Otherwise a strained constraint is one whose condition is vanishing.
+    It holds if a strained constraint is about anything rare: going by its own ends, by its masses
+    at the `middle` of the boxes, or by its condition at the witness while any end is rare.
     """
     stated = ends.lower.__array_namespace__().concatenate(ends, -1)
-    masses = middle[:, 1:].sum(-1)
-    is_delicate = _vanishing(stated, 1 - stated).any(-1) | _vanishing(masses, masses).any(-1)
-    return is_delicate[:, None] & strained(pairs, ends.lower[:, None], ends.upper[:, None]).any(-1)
+    lower, upper = ends.lower[:, None], ends.upper[:, None]
+    by_ends = are_rare(lower, upper) | are_rare(1 - lower, 1 - upper)
+    by_masses = are_rare(middle[:, None, 1:, 0], middle[:, None, 1:, 1])
+    any_end_is_rare = are_rare(stated, 1 - stated).any(-1)[:, None, None]
+    by_condition = any_end_is_rare & (pairs[..., 1:, :].sum(-1) < VANISHING)
+    return (strained(pairs, lower, upper) & (by_ends | by_masses | by_condition)).any(-1)
 
 
-def check(pairs: Pairs, lower: Ends, upper: Ends) -> Checked:
-    fails, holds = pairs[..., 0], pairs[..., 1]
-    masses = fails + holds
-    with np.errstate(all="ignore"):
-        off = residuals(fails[..., 1:], holds[..., 1:], masses[..., :1], lower, upper)
-        return Checked(
-            value=holds[..., 0] / masses[..., 0],
-            mass=masses[..., 0],
-            violation=np.maximum(off.under, off.over).max(-1, initial=0),
-        )
+def violation(pairs: Pairs, lower: Ends, upper: Ends) -> Float[np.ndarray, "..."]:
+    """The largest residual, or infinity where the evidence is too faint to tell."""
+    mass = pairs[..., :1, :].sum(-1)
+    off = residuals(pairs[..., 1:, 0], pairs[..., 1:, 1], mass, lower, upper)
+    return np.where(
+        mass[..., 0] >= FAINTEST, np.maximum(off.under, off.over).max(-1, initial=0), np.inf
+    )
 
 
 def strained(pairs: Pairs, lower: Ends, upper: Ends) -> Bool[np.ndarray, "... constraints"]:
     """The constraints that are missed by much, measured by their own masses alone."""
-    with np.errstate(all="ignore"):
-        off = residuals(pairs[..., 1:, 0], pairs[..., 1:, 1], 0, lower, upper)
-        return (off.under > _STRAIN) | (off.over > _STRAIN)
+    off = residuals(pairs[..., 1:, 0], pairs[..., 1:, 1], 0, lower, upper)
+    return (off.under > _STRAIN) | (off.over > _STRAIN)
 
 
 def exploits_tolerance(
@@ -157,8 +122,7 @@ def exploits_tolerance(
     (fails, holds), mass = pairs[0], pairs[0].sum()
     by_query = np.zeros((pairs.size, 1))
     by_query[:2, 0] = -holds / mass, fails / mass
-    with np.errstate(divide="ignore", over="ignore"):
-        harmless = np.inf if any_member else _HARMLESS * mass / np.abs(jacobian(by_query)[:, 0])
+    harmless = np.inf if any_member else _HARMLESS * mass / np.abs(jacobian(by_query)[:, 0])
     rise = np.minimum(ends.row_upper - rows, harmless)
     fall = np.minimum(rows - ends.row_lower, harmless)
 
@@ -179,11 +143,11 @@ def exploits_tolerance(
     return False
 
 
-def has_tangled_ends(lower: Ends, upper: Ends) -> Bool[Any, "..."]:
+def _has_tangled_ends(lower: Ends, upper: Ends) -> Bool[Any, "..."]:
     """Whether one constraint keeps an event barely possible, while another makes one rare or
     impossible. Such ends hold each other in place, which no single one's slopes show.
     """
-    keeping, capping = _vanishing(lower, 1 - upper), _capping(lower, upper)
+    keeping, capping = are_rare(lower, 1 - upper), _capping(lower, upper)
     are_several = (keeping | capping).sum(-1) > 1
     return keeping.any(-1) & capping.any(-1) & are_several
 
@@ -193,18 +157,18 @@ def _escapes_a_rare_condition(pairs: Pairs, ends: IntervalEnds) -> bool:
     such as P(r) >= 1e-6, may be keeping that condition possible.
     """
     lower, upper = ends.lower, ends.upper
-    keeping = _vanishing(lower, 1 - upper)
+    keeping = are_rare(lower, 1 - upper)
     masses, broken = pairs[1:].sum(1), strained(pairs, lower, upper)
     while_rare = keeping.any() and broken[masses < VANISHING].any()
     by_vanishing = broken[keeping].any() and (masses == 0).any()
     # Among tangled ends that keep some event rare, even a tiny excess can free the query.
-    is_delicate = has_tangled_ends(lower, upper) and _vanishing(upper, 1 - lower).any()
+    is_delicate = _has_tangled_ends(lower, upper) and are_rare(upper, 1 - lower).any()
     while_tangled = is_delicate and broken[keeping | _capping(lower, upper)].any()
     return bool(while_rare or by_vanishing or while_tangled)
 
 
-def _vanishing(first: Ends, second: Ends) -> Bool[np.ndarray, "... constraints"]:
-    """The constraints for which either of two chances is tiny, and yet not 0."""
+def are_rare(first: Ends, second: Ends) -> Bool[np.ndarray, "... constraints"]:
+    """Where either of two chances is tiny, and yet not 0."""
     return ((first > 0) & (first < VANISHING)) | ((second > 0) & (second < VANISHING))
 
 

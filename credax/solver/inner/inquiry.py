@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import accumulate
 from math import isnan
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -14,12 +15,12 @@ from credax.solver.compiler.problem import IntervalEnds, Problem
 from credax.solver.compiler.structure.parts import Part
 from credax.solver.compiler.structure.rows import Scope, sentence_ends, source_ends
 from credax.solver.compiler.structure.worlds import project
-from credax.solver.inner.batch import Batch, Ending, Outcome, Result
+from credax.solver.inner.batch import Batch, Ending, Result
 from credax.solver.inner.plan import Plan, plan_for, stage_for
 from credax.solver.inner.recheck import jacobian
 from credax.solver.inner.searches import polytree
 from credax.solver.inner.stack import Stack
-from credax.solver.optimum import DROPPED, SAME, share_weights
+from credax.solver.optimum import SAME, share_weights
 
 # A witness this near an exact bound, relative to it, attains it.
 _ATTAINED, _ROUNDING = 1e-6, 1e-11
@@ -32,38 +33,15 @@ Hint = Callable[[int, Scope], np.ndarray]
 Points = dict[int, Ending]
 
 
-class Finding(Protocol):
-    """What is known of a part's lower (0) and upper (1) bound. A bound with no witness is NaN."""
+class ExactFinding:
+    """A part's true bounds, from one linear program. Its methods are those of an `Inquiry`."""
 
-    @property
-    def part(self) -> Part: ...
-
-    @property
-    def bounds(self) -> tuple[float, float]: ...
-
-    def tables(self, sense: int) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
-        """The witness: for each atom that matters, its conditioning atoms and its rows."""
-
-    def violation(self, sense: int) -> float:
-        """The witness's largest residual."""
-
-    def slopes(self, sense: int) -> Float[np.ndarray, "end=2 sentences"]:
-        """The derivatives of the bound by each end of the part's sentences."""
-
-
-class _Exactly:
     def __init__(self, part: Part, solved: exact.Exact) -> None:
         self.part, self.bounds, self.tables = part, solved.bounds, solved.tables
         self.slopes = solved.slopes.__getitem__
 
     def violation(self, sense: int) -> float:
         return 0.0
-
-
-def solved_exactly(part: Part, seconds: float) -> Finding | None:
-    """The true bounds, if the part is one linear program and that is solved in half the time."""
-    solved = exact.solve(part, seconds / 2) if exact.applies(part) else None
-    return solved and _Exactly(part, solved)
 
 
 class Extreme(NamedTuple):
@@ -132,8 +110,8 @@ class Inquiry:
 
     def improve(self, seconds: float, sense: int, hint: Hint) -> float:
         """Search from a point that a proof has found. Returns the best value for that bound."""
-        stages = self.plan.first, *self.plan.rivals
-        problems = [stage.problem for stage in stages] + [e.problem for e in self.best if e.found]
+        problems = [stage.problem for stage in (self.plan.first, *self.plan.rivals)]
+        problems += [each.problem for each in self.best if each.found]
         for problem in {id(each): each for each in problems if not each.fields}.values():
             ends, best = self.intervals(problem), self.best[sense]
             rows = (ends.row_lower + ends.row_upper) / 2
@@ -160,6 +138,7 @@ class Inquiry:
         return float(extreme.result.violation[extreme.place, sense])
 
     def tables(self, sense: int) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
+        """A bound's witness: for each atom that was searched, its conditioning atoms and rows."""
         extreme, numbered = self.best[sense], self.part.numbered
         problem, names = extreme.problem, numbered.network.atoms
         rows, tables = extreme.result.optima.rows[extreme.place, sense], {}
@@ -171,6 +150,7 @@ class Inquiry:
         return tables
 
     def slopes(self, sense: int) -> Float[np.ndarray, "end=2 sentences"]:
+        """The derivatives of a bound by each end of the part's sentences."""
         extreme, count = self.best[sense], len(self.part.numbered.network.sentences)
         problem, stack, place = extreme.problem, extreme.result.stack, extreme.place
         rows, by_row, by_constraint, favoured, opposed, _ = (
@@ -185,6 +165,9 @@ class Inquiry:
         ends, slopes = sentence_ends(sources, np.concatenate(by_source), count)
         # A lower bound is one less the largest share of the query's negation.
         return (2 * sense - 1) * np.bincount(ends, slopes, 2 * count).reshape(2, -1)
+
+
+Finding = Inquiry | ExactFinding
 
 
 def search(inquiries: Sequence[Inquiry], starts: int | None, seconds: float) -> None:
@@ -232,20 +215,21 @@ def _solve(
 ) -> tuple[list[list[Extreme]], list[bool]]:
     """Each inquiry's two extremes under its plan, and whether its time ran out."""
     networks = [inquiry.part.numbered.network for inquiry in inquiries]
-    first_sentence: dict[int, int] = {}
-    sentences = []
-    for network in networks:
-        if first_sentence.setdefault(id(network), len(sentences)) == len(sentences):
-            sentences += network.sentences
-    lower = np.array([sentence.lower for sentence in sentences], float)
-    upper = np.array([sentence.upper for sentence in sentences], float)
-
-    offsets = [first_sentence[id(network)] for network in networks]
+    # A network that many queries share is read once.
+    distinct = {id(network): network.sentences for network in networks}
+    first = dict(zip(distinct, accumulate(map(len, distinct.values()), initial=0), strict=False))
+    lower = np.array([each.lower for own in distinct.values() for each in own], float)
+    upper = np.array([each.upper for own in distinct.values() for each in own], float)
     warm = partial(_warm_start, points) if any(points) else None
-    outcome = Batch(plans, offsets, starts, rechecked=True).solve(
-        lower, upper, warm, seconds, optimal
-    )
-    return _extremes(outcome), outcome.late.tolist()
+    batch = Batch(plans, [first[id(network)] for network in networks], starts, rechecked=True)
+    outcome = batch.solve(lower, upper, warm, seconds, optimal)
+
+    best = outcome.best
+    results = [outcome.results[number] for number in best.result.ravel().tolist()]
+    fields = outcome.values, outcome.converged, best.favoured + best.opposed, best.place
+    values, converged, masses, places = (field.ravel().tolist() for field in fields)
+    extremes = list(map(Extreme, values, converged, masses, results, places))
+    return [extremes[k : k + 2] for k in range(0, len(extremes), 2)], outcome.late.tolist()
 
 
 def _warm_start(points: Sequence[Points], stack: Stack, _: int) -> Ending:
@@ -254,20 +238,9 @@ def _warm_start(points: Sequence[Points], stack: Stack, _: int) -> Ending:
     start = Ending(rows, slopes, np.zeros(shape, bool))
     for place, (owner, problem) in enumerate(zip(stack.owners, stack.problems, strict=True)):
         if earlier := points[owner].get(id(problem)):
-            own_rows = earlier.rows[:, : len(problem.rows)]
-            own_slopes = earlier.slopes[:, : len(problem.constraints)]
-            start.rows[place, :, : own_rows.shape[1]] = own_rows
-            start.slopes[place, :, : own_slopes.shape[1]] = own_slopes
+            # The earlier search may have had other padding, or no constraints.
+            for own, given in zip(start[:2], earlier, strict=False):
+                count = min(own.shape[2], given.shape[1])
+                own[place, :, :count] = given[:, :count]
             start.found[place] = earlier.found
     return start
-
-
-def _extremes(outcome: Outcome) -> list[list[Extreme]]:
-    best = outcome.best
-    results = [outcome.results[number] for number in best.result.ravel().tolist()]
-    mass = np.where(best.outcome == DROPPED, 0, best.favoured + best.opposed)
-    values, converged, masses, places = (
-        array.ravel().tolist() for array in (outcome.values, outcome.converged, mass, best.place)
-    )
-    extremes = list(map(Extreme, values, converged, masses, results, places))
-    return [extremes[first : first + 2] for first in range(0, len(extremes), 2)]

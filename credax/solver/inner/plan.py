@@ -21,8 +21,7 @@ from credax.solver.inner.searches.lagrangian import AugmentedLagrangian
 from credax.solver.inner.searches.potentials import Potentials
 from credax.solver.inner.searches.sequential_lp import SequentialLP
 from credax.solver.inner.searches.vertex import VertexClimb
-from credax.solver.inner.solve import Search
-from credax.solver.inner.starts import Effort
+from credax.solver.inner.solve import Effort, Search
 
 Algorithm = Literal["auto", "slp", "lagrangian"]
 

@@ -1,63 +1,63 @@
 """Evaluating a stack's witnesses again, in NumPy and float64, from their rows and nothing else."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from credax.solver.compiler.circuit import Circuit
 from credax.solver.compiler.problem import IntervalEnds
 from credax.solver.device.tape import TapeSize, evaluate_on_host
 from credax.solver.inner import checks
-from credax.solver.inner.checks import TOLERANCE, Checked, Jacobian, Pairs
+from credax.solver.inner.checks import TOLERANCE, Jacobian, Pairs
 from credax.solver.inner.stack import Stack
 from credax.solver.optimum import DROPPED, VIOLATION, LocalOptimum
 
 
 def recheck(
-    stack: Stack,
-    optima: LocalOptimum,
-    ends: IntervalEnds,
-    any_member: Bool[np.ndarray, " problems"],
+    stack: Stack, optima: LocalOptimum, ends: IntervalEnds, any_member: np.ndarray
 ) -> tuple[LocalOptimum, Pairs, np.ndarray]:
     """The optima with their witnesses' own masses, less the unsound; their pairs and violations."""
-    points = optima.rows
+    # A row that rests at the rounded end of its box moves to the true end.
+    low, high, lower, upper = (end[:, None] for end in ends)
+    points = optima.rows.clip(low, high)
+    for end in (low, high):
+        points = np.where(optima.rows == end.astype(np.float32), end, points)
     # Sequential LP keeps rows off 0 and 1, so each of its witnesses is also tried with them there.
     if stack.is_inset:
         points = np.concatenate([points, checks.on_edges(points, ends)], 1)
-    pairs, (lower, upper) = _pairs(stack, points), (ends.lower[:, None], ends.upper[:, None])
-    checked = checks.check(pairs, lower, upper)
+    pairs = _pairs(stack, points)
+    violation = checks.violation(pairs, lower, upper)
 
-    suspects = checked.sound & checks.strained(pairs, lower, upper).any(-1)
-    for place, point in np.argwhere(suspects & (optima.outcome != DROPPED).any(1)[:, None]):
-        own = IntervalEnds(*(end[place] for end in ends))
-        rows, at = points[place, point], pairs[place, point]
-        if checks.exploits_tolerance(
-            rows, at, jacobian(stack, place, rows), own, any_member[place]
-        ):
-            checked.violation[place, point] = np.inf
+    is_witness = (violation <= TOLERANCE) & (optima.outcome != DROPPED).any(1, keepdims=True)
+    for place, point in np.argwhere(is_witness & checks.strained(pairs, lower, upper).any(-1)):
+        own, rows = IntervalEnds(*(end[place] for end in ends)), points[place, point]
+        slopes = jacobian(stack, place, rows)
+        if checks.exploits_tolerance(rows, pairs[place, point], slopes, own, any_member[place]):
+            violation[place, point] = np.inf
 
     if stack.is_inset:
-        inside, on_edge = (Checked(*(a[:, own] for a in checked)) for own in ([0, 1], [2, 3]))
-        loss = (inside.value - on_edge.value) * [-1, 1]
-        is_sound = on_edge.violation <= np.maximum(inside.violation, VIOLATION)
-        chosen = np.arange(len(points))[:, None], np.arange(2) + 2 * (is_sound & (loss < TOLERANCE))
-        points, pairs, checked = (
-            points[chosen],
-            pairs[chosen],
-            Checked(*(a[chosen] for a in checked)),
-        )
+        value = pairs[..., 0, 1] / pairs[..., 0, :].sum(-1)
+        loses_nothing = (value[:, :2] - value[:, 2:]) * [-1, 1] < TOLERANCE
+        is_as_sound = violation[:, 2:] <= np.maximum(violation[:, :2], VIOLATION)
+        chosen = np.arange(len(points))[:, None], np.arange(2) + 2 * (loses_nothing & is_as_sound)
+        points, pairs, violation = points[chosen], pairs[chosen], violation[chosen]
     favoured, opposed = pairs[:, [0, 1], 0, [0, 1]], pairs[:, [0, 1], 0, [1, 0]]
     optima = optima._replace(rows=points, favoured=favoured, opposed=opposed)
-    return optima.dropped(~checked.sound), pairs, checked.violation
+    return optima.dropped(~(violation <= TOLERANCE)), pairs, violation
 
 
 def _pairs(stack: Stack, points: Float[np.ndarray, "problems points rows"]) -> Pairs:
+    """Zeros stand for padding and for the sentences on a field's rows, and break no constraint."""
     if isinstance(stack.size, TapeSize):
         return evaluate_on_host(stack.programs[0], points)
-    count = 1 + stack.size.constraints
-    both = zip(stack.problems, points, strict=True)
-    return np.array([checks.evaluate(problem, own, count) for problem, own in both])
+    pairs = np.zeros((*points.shape[:2], 1 + stack.size.constraints, 2))
+    for problem, rows, own in zip(stack.problems, points, pairs, strict=True):
+        circuit: Any = problem.circuit
+        outputs = circuit.evaluate(rows[:, : circuit.rows].T)[circuit.outputs[: len(circuit.seeds)]]
+        own[:, : len(outputs) // 2] = outputs.T.reshape(len(rows), -1, 2)
+    return pairs
 
 
 def jacobian(stack: Stack, place: int, rows: Float[np.ndarray, " rows"]) -> Jacobian:

@@ -7,6 +7,7 @@ becomes part of the caller's program. Arrays have leading axes for the problem a
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -15,21 +16,11 @@ import numpy as np
 from jax import lax
 from jaxtyping import Bool, Float, Int
 
-from credax.solver.compiler.problem import IntervalEnds, Outline, Problem
+from credax.solver.compiler.problem import IntervalEnds, Outline
 from credax.solver.compiler.structure.rows import FREE, PADDING
-from credax.solver.device.buckets import Bucket, bucket_for
+from credax.solver.device import launch
 from credax.solver.device.hardware import Hardware, Tuning, float64_hardware, hardware_for
-from credax.solver.device.interpreter import Machine
-from credax.solver.device.launch import (
-    Longest,
-    Stopwatch,
-    across_devices,
-    batchable,
-    collect,
-    deal,
-    each,
-    record,
-)
+from credax.solver.device.machine import Bucket, Machine, bucket_for
 from credax.solver.device.padding import ragged
 from credax.solver.device.tape import TapeModel, TapeSize, tape_size
 from credax.solver.inner import checks
@@ -132,28 +123,23 @@ class Stack:
         low, high = (xp.where(greatest > 0, scale, end) for end in ends[:2])
         return ends._replace(row_lower=low, row_upper=high)
 
-    def in_trace(self, tuning: Tuning, tasks: Task) -> tuple[LocalOptimum, checks.Pairs]:
-        """The optima, and the circuits' outputs at the two of them and at the boxes' midpoint."""
+    def in_trace(self, tuning: Tuning, tasks: Task) -> tuple[LocalOptimum, checks.Pairs | None]:
+        """The optima. With constraints, also the outputs at them and at the boxes' midpoint."""
         if isinstance(self.size, OnHost):
-            return self._by_callback(tasks)
+            return self._by_callback(tasks), None
         programs = self.size.take(self.programs[0], np.arange(len(self.problems)))
-        kernel, at_once = (
-            partial(_with_pairs, tuning, self.search, self.size),
-            self.size.at_once(tuning),
-        )
+        kernel = partial(_with_pairs, tuning, self.search, self.size)
+        at_once = self.size.at_once(tuning)
 
         def over_stack(tasks: Task) -> Any:
-            return each(tuning, kernel, (programs, tasks), at_once)
+            return launch.each(tuning, kernel, (programs, tasks), at_once)
 
-        return batchable(over_stack, tuning, max(at_once // len(self.problems), 1))(tasks)
+        return launch.batchable(over_stack, tuning, max(at_once // len(self.problems), 1))(tasks)
 
     def now(self, tasks: Task, seconds: np.ndarray, dtype: Any, batch: int) -> Searched:
         """The optima in float64. What float32 could not resolve has been searched again."""
         if isinstance(self.size, OnHost):
-            task = jax.tree.map(lambda array: array[0], tasks)
-            found, steps = _on_host(self.search, self.problems[0], task, seconds[0])
-            record(self.search, found.rows, 1, steps)
-            return jax.tree.map(lambda array: array[None], Searched(found, steps, np.False_))
+            return self._on_host(tasks, seconds[0])
         hardware, everyone = hardware_for(batch), np.arange(len(self.problems))
         searched = self._in_time(hardware, tasks, everyone, seconds, dtype)
         if dtype == np.float64 and hardware.has_float64:
@@ -173,7 +159,7 @@ class Stack:
         assert not isinstance(self.size, OnHost)
         first_steps = max(_FIRST_WORK // (self.size.nodes * self.search.evaluations), _FIRST_STEPS)
         tasks = tasks._replace(steps=np.where(np.isinf(seconds), np.inf, first_steps))
-        clock = Stopwatch()
+        clock = launch.Stopwatch()
         searched = self._launch(hardware, tasks, places, dtype)
         if searched.late.any():
             spent = clock.seconds
@@ -187,51 +173,54 @@ class Stack:
 
     def _launch(self, hardware: Hardware, tasks: Task, places: np.ndarray, dtype: Any) -> Searched:
         size: Any = self.size
-        (programs, lengths), devices = self.programs, len(hardware.devices)
-        per_call = hardware.tuning.call_size(
-            -(-len(places) // devices), size.at_once(hardware.tuning)
-        )
+        (programs, lengths), tuning = self.programs, hardware.tuning
+        devices = len(hardware.devices)
+        per_call = tuning.call_size(-(-len(places) // devices), size.at_once(tuning))
         # Problems in lockstep run as far as the longest, so those of like length share a call.
-        seats = deal(np.argsort(lengths[places], kind="stable"), devices, per_call)
+        seats = launch.deal(np.argsort(lengths[places], kind="stable"), devices, per_call)
         seated = np.where(seats < 0, -1, places[seats])
-        dealt = jax.tree.map(lambda array: _narrowed(array, dtype)[seated], tasks)
+        dealt = jax.tree.map(lambda array: _typed(dtype, array)[seated], tasks)
         for count in dealt.request.effort:
             count[seats < 0] = 0
 
-        kernel = across_devices(_solve_each, hardware, self.search, size)
+        kernel = launch.across_devices(_solve_each, hardware, self.search, size)
         leaves, structure = jax.tree.flatten(dealt)
         with jax.enable_x64(dtype == np.float64):
             results = [
                 kernel(size.take(programs, own), jax.tree.unflatten(structure, call))
                 for own, *call in zip(seated, *leaves, strict=True)
             ]
-        optima, steps = collect(results, seats)
-        record(self.search, results[0][0].rows, len(places), steps)
-        low, high = (end[places, None] for end in tasks.ends[:2])
-        rows = checks.exact_rows(optima.rows, low, high)
-        optima = LocalOptimum(rows, *(each.astype(float) for each in optima[1:-1]), optima.outcome)
+        optima, steps = launch.collect(results, seats)
+        launch.record(self.search, results[0][0].rows, len(places), steps)
+        optima = jax.tree.map(partial(_typed, float), optima)
         return Searched(optima, steps, late=steps.max(1) >= HURRY * tasks.steps[places])
 
-    def _by_callback(self, tasks: Task) -> tuple[LocalOptimum, checks.Pairs]:
-        """A call back to the host, which also evaluates the witnesses."""
-        (problem,), request = self.problems, tasks.request
-        pairs = jnp.zeros((1, 3, 1 + len(problem.constraints), 2), request.rows.dtype)
-        masses = request.to_beat, request.to_beat
-        optima = LocalOptimum(
-            request.rows, request.rows, request.slopes, *masses, request.effort.most
-        )
-        like = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype), (optima, pairs))
+    def _on_host(self, tasks: Task, seconds: float) -> Searched:
+        """The one problem's bounds in NumPy. The lower leaves half of the time to the upper."""
+        ends, request, _ = jax.tree.map(lambda array: _typed(float, np.asarray(array)[0]), tasks)
+        clock, solved = launch.Stopwatch(), []
+        for sense, share in enumerate((0.5, 1)):
+            used = clock.allowance(share * seconds)
+            own = jax.tree.map(itemgetter(np.s_[sense, ..., None]), request)
+            solved.append(
+                solve(self.search, FieldModel(self.problems[0], ends, sense, used), own, used)
+            )
+        found, steps = zip(*solved, strict=True)
+        optima = jax.tree.map(lambda *bounds: np.array(bounds)[None, ..., 0], *found)
+        launch.record(self.search, optima.rows, 1, steps)
+        return Searched(optima, np.array([steps]), np.zeros(1, bool))
 
-        def on_host(tasks: Task) -> Any:
-            task = jax.tree.map(lambda array: _narrowed(np.asarray(array)[0], float), tasks)
-            found, _ = _on_host(self.search, problem, task, np.inf)
-            pairs = checks.evaluate(problem, found.rows[[0, 1, 1]], 1 + len(problem.constraints))
-            return jax.tree.map(lambda a, b: a[None].astype(b.dtype), (found, pairs), like)
+    def _by_callback(self, tasks: Task) -> LocalOptimum:
+        rows, slopes, (count, _), share = tasks.request
+        like = jax.eval_shape(LocalOptimum, rows, rows, slopes, share, share, count)
+
+        def on_host(tasks: Task) -> LocalOptimum:
+            return jax.tree.map(partial(_typed, share.dtype), self._on_host(tasks, np.inf).optima)
 
         return jax.pure_callback(on_host, like, tasks, vmap_method="sequential")
 
 
-def _narrowed(array: np.ndarray, dtype: Any) -> np.ndarray:
+def _typed(dtype: Any, array: np.ndarray) -> np.ndarray:
     return array.astype(dtype if array.dtype.kind == "f" else np.int32)
 
 
@@ -243,11 +232,11 @@ def _put(whole: Any, places: np.ndarray, part: Any) -> None:
 def _solve_each(tuning: Tuning, search: Search, size: Any, programs: Any, tasks: Task) -> Any:
     """The kernel of one call on one device."""
     kernel = partial(_solve_one, tuning, search, size)
-    return each(tuning, kernel, (programs, tasks), size.at_once(tuning))
+    return launch.each(tuning, kernel, (programs, tasks), size.at_once(tuning))
 
 
 def _solve_one(
-    tuning: Tuning, search: Search, size: Any, longest: Longest, item: tuple[Any, Task]
+    tuning: Tuning, search: Search, size: Any, longest: launch.Longest, item: tuple[Any, Task]
 ) -> tuple[LocalOptimum, Int[Any, "2"]]:
     """Both bounds of one problem: side by side in a machine's lanes, or on a tape in turn."""
     program, (ends, request, allowed) = item
@@ -269,7 +258,7 @@ def _solve_one(
 
 
 def _with_pairs(
-    tuning: Tuning, search: Search, size: Any, longest: Longest, item: tuple[Any, Task]
+    tuning: Tuning, search: Search, size: Any, longest: launch.Longest, item: tuple[Any, Task]
 ) -> tuple[LocalOptimum, checks.Pairs | None]:
     (program, task), (found, _) = item, _solve_one(tuning, search, size, longest, item)
     if not size.constraints:
@@ -278,20 +267,6 @@ def _with_pairs(
     model = kind(size, program, task.ends, None if tuning.fixed_trips else longest)
     middle = (task.ends.row_lower + task.ends.row_upper) / 2
     return found, model.pairs(jnp.concatenate([found.rows, middle[None]]))
-
-
-def _on_host(search: Search, problem: Problem, task: Task, seconds: float) -> tuple[Any, Any]:
-    """Both bounds in NumPy. The lower bound leaves half of the time to the upper."""
-    clock, solved = Stopwatch(), []
-    for sense, share in enumerate((0.5, 1)):
-
-        def used(_: Any, limit: float = share * seconds) -> float:
-            return clock.seconds / limit if limit > 0 else 1
-
-        request = jax.tree.map(lambda array, own=sense: array[own, ..., None], task.request)
-        found, steps = solve(search, FieldModel(problem, task.ends, sense, used), request, used)
-        solved.append((jax.tree.map(lambda array: array[..., 0], found), steps))
-    return jax.tree.map(lambda *bounds: np.array(bounds), *solved)
 
 
 def _turned(arrays: Any) -> Any:

@@ -14,7 +14,7 @@ from credax.solver.device.hardware import tracing
 from credax.solver.inner.batch import Batch
 from credax.solver.inner.envelope import Slopes, differentiable
 from credax.solver.inner.plan import VERTEX, Plan, Stage
-from credax.solver.inner.starts import Effort
+from credax.solver.inner.solve import Effort
 from credax.solver.result import Bounds, Status, are_intervals, status_code
 
 # Claim graphs hardly ever have a second local optimum, so one round of lanes is enough.
@@ -47,13 +47,13 @@ def table_bounds(
 
     A network with an interval outside 0 <= lower <= upper <= 1 gets the status `error`.
     """
-    slots = batch.stops.max(initial=0)
+    slots = batch.stops.max()
     if np.shape(lower) != np.shape(upper) or np.ndim(lower) != 1 or np.size(lower) < slots:
         raise CredaxError(
             f"lower and upper must be vectors of one length, at least {slots}; "
             f"got shapes {np.shape(lower)} and {np.shape(upper)}"
         )
-    return Bounds(*_bounds(batch, lower, upper)) if len(batch.stops) else Bounds.empty()
+    return Bounds(*_bounds(batch, lower, upper))
 
 
 @differentiable

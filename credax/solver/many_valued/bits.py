@@ -18,8 +18,8 @@ from credax.lcn import Formula, ManyValuedNetwork, Network, Sentence, VertexList
 from credax.lcn.formula import conjunction
 from credax.lcn.values import variables_of
 from credax.solver.compiler.treewidth import MAX_WIDTH, TooWide
-from credax.solver.inner.witness import ManyValuedWitness, Witness, WitnessTable
 from credax.solver.queries import Query
+from credax.solver.reasons import ManyValuedWitness, Witness, WitnessTable
 
 # The rows that the encoding may have to write, each as a sentence.
 MAX_ROWS = 1 << MAX_WIDTH

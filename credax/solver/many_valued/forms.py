@@ -6,16 +6,17 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from credax.errors import CredaxError
-from credax.lcn import Formula, ManyValuedNetwork, Sentence
+from credax.lcn import Formula, ManyValuedNetwork
 from credax.solver import status
 from credax.solver.compiler.treewidth import TooWide
-from credax.solver.inner.witness import Witness
 from credax.solver.many_valued.bits import Encoding
 from credax.solver.many_valued.objective import Objective, scopes_of
 from credax.solver.many_valued.tables import NotTables, ValueTables
 from credax.solver.queries import Query, Settings
-from credax.solver.reasons import Sensitivity
+from credax.solver.reasons import Witness
 from credax.solver.result import Status
 from credax.solver.solution import Solution
 
@@ -73,12 +74,9 @@ class Decoded(NamedTuple):
         witness = self.found.witnesses[sense]
         return witness and self.encoding.witness(witness)
 
-    def sensitivities(self) -> list[Sensitivity]:
-        return [
-            each._replace(sentence=origin)
-            for each in self.found.sensitivities()
-            if isinstance(origin := self.encoding.origin(each.sentence), Sentence)
-        ]
+    def slopes(self, sense: int) -> np.ndarray:
+        assert self.found._reasons
+        return self.found._reasons.slopes(sense)[:, : len(self.encoding.network.sentences)]
 
     def solution(self, asked: Query) -> Solution:
         found = self.found

@@ -5,8 +5,8 @@ which takes far longer to compile than to run.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from math import prod
-from time import monotonic
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -15,18 +15,16 @@ from jaxtyping import Array
 
 from credax.lcn import Formula
 from credax.solver import status
-from credax.solver.device.launch import record
+from credax.solver.device.launch import Stopwatch, record
 from credax.solver.inner.envelope import Slopes
 from credax.solver.inner.plan import VERTEX
-from credax.solver.inner.solve import HURRY, Allowance, Request, solve
-from credax.solver.inner.starts import Effort
-from credax.solver.inner.witness import ManyValuedWitness, WitnessTable
+from credax.solver.inner.solve import HURRY, Allowance, Effort, Request, solve
 from credax.solver.many_valued.contraction import MAX_CELLS, too_wide
 from credax.solver.many_valued.objective import Aims, Objective
 from credax.solver.many_valued.tables import FREE, SentenceEnds, TableEntries, TableRegion
 from credax.solver.optimum import CONVERGED, DROPPED, FAINT, FAINTEST, NO_SHARE, LocalOptimum
 from credax.solver.queries import Query, Settings
-from credax.solver.reasons import NEGLIGIBLE, Sensitivity
+from credax.solver.reasons import ManyValuedWitness, WitnessTable
 from credax.solver.result import Status, are_intervals, status_code
 from credax.solver.solution import Solution
 
@@ -79,7 +77,7 @@ def search(objective: Objective, queries: Sequence[Query], settings: Settings) -
     exact, at_once = _has_one_optimum(objective, queries[0]), max(objective.lanes_at_once // 2, 1)
     solutions = []
     for chunk in (queries[first : first + at_once] for first in range(0, len(queries), at_once)):
-        used = _clock(settings.time_limit * len(chunk))
+        used = Stopwatch().allowance(settings.time_limit * len(chunk))
         formulas, starts = [asked.query for asked in chunk], 1 if exact else settings.starts
         best, steps = _climb(objective, formulas, objective.tables.ends, starts, used)
         record(VERTEX, best.rows, len(chunk), steps)
@@ -89,20 +87,11 @@ def search(objective: Objective, queries: Sequence[Query], settings: Settings) -
     return solutions
 
 
-def _clock(seconds: float) -> Allowance:
-    started = monotonic()
-    return lambda steps: (monotonic() - started) / seconds
-
-
 def traced_bounds(
-    objective: Objective,
-    queries: list[Formula],
-    starts: int | None,
-    _: None,
-    lower: Array,
-    upper: Array,
+    objective: Objective, queries: list[Formula], starts: int | None, _: Any, *stated: Array
 ) -> tuple[tuple, Callable[[], Slopes]]:
-    """The queries' bounds and statuses for these intervals, as `differentiable` wants them."""
+    """The bounds and statuses for the two `stated` ends, as `differentiable` wants them."""
+    lower, upper = stated
     valid = are_intervals(lower, upper).all()
     valid &= objective.tables.can_sum_to_one(SentenceEnds.of(lower, upper, jnp))
     ends = SentenceEnds.of(jnp.where(valid, lower, 0), jnp.where(valid, upper, 1), jnp)
@@ -114,20 +103,22 @@ def traced_bounds(
     by_query = found.reshape(2, -1).T, (best.outcome == CONVERGED).reshape(2, -1).T
     code = status_code(valid, *by_query, Status.NO_FEASIBLE_POINT, jnp)
 
-    def slopes() -> Slopes:
-        stated = np.flatnonzero(objective.rows.sentence != FREE)
-        rising = jnp.where(
-            found, TableRegion(objective.rows, ends).slopes(best.row_slopes)[stated], 0
-        )
-        # A lower bound is one less the largest share of the query's negation.
-        sign = np.repeat(np.array([-1, 1], lower.dtype), len(queries))
-        return Slopes(
-            bounds=jnp.tile(jnp.arange(len(sign)), len(stated)),
-            ends=(objective.rows.sentence[stated, None] + len(lower) * (rising > 0)).ravel(),
-            slopes=(rising * sign).ravel(),
-        )
-
+    slopes = partial(_slopes, objective, ends, jnp.where(found, best.row_slopes, 0))
     return (jnp.where(low > high, high, low), high, (code, None)), slopes
+
+
+def _slopes(objective: Objective, ends: SentenceEnds, gradients: Any) -> Slopes:
+    """From the gradient of the share at the optimum for each lower bound and each upper bound."""
+    sentence, bounds = objective.rows.sentence, np.arange(gradients.shape[1])
+    stated = np.flatnonzero(sentence != FREE)
+    rising = TableRegion(objective.rows, ends).slopes(gradients)[stated]
+    # A lower bound is one less the largest share of the query's negation.
+    sign = np.where(bounds < len(bounds) // 2, -1, 1).astype(rising.dtype)
+    return Slopes(
+        bounds=np.tile(bounds, len(stated)),
+        ends=(sentence[stated, None] + (len(ends.lower) - 2) * (rising > 0)).ravel(),
+        slopes=(rising * sign).ravel(),
+    )
 
 
 def _values(best: LocalOptimum) -> Any:
@@ -174,19 +165,10 @@ class _Optima(NamedTuple):
         violation = np.max([low - entries, entries - high, np.abs(totals - 1)])
         return ManyValuedWitness(found, float(violation))
 
-    def sensitivities(self) -> list[Sensitivity]:
-        rows, tables = self.objective.rows, self.objective.tables
-        slopes = TableRegion(rows, tables.ends).slopes(self.best.row_slopes)
-        steep = (np.abs(slopes) > NEGLIGIBLE) & (rows.sentence != FREE)[:, None]
-        return [
-            Sensitivity(
-                sentence=tables.network.sentences[rows.sentence[entry]],
-                bound="upper" if sense else "lower",
-                end="upper" if slopes[entry, sense] > 0 else "lower",
-                slope=float(slopes[entry, sense] * (1 if sense else -1)),
-            )
-            for entry, sense in np.argwhere(steep)
-        ]
+    def slopes(self, sense: int) -> np.ndarray:
+        ends, count = self.objective.tables.ends, len(self.objective.tables.network.sentences)
+        bounds, by_end, slopes = _slopes(self.objective, ends, self.best.row_slopes)
+        return np.bincount(by_end, slopes * (bounds == sense), 2 * count).reshape(2, -1)
 
 
 def _solution(asked: Query, optima: _Optima, exact: bool, late: bool) -> Solution:

@@ -2,9 +2,12 @@
 
 from credax.solver.propagation.batch import GraphBatch, graph_bounds, pack_graphs
 from credax.solver.propagation.fixed_point import MAX_ITERATIONS
-from credax.solver.propagation.networks import compile_propagation, propagate
+from credax.solver.propagation.networks import (
+    compile_propagation,
+    propagate,
+    refuse_unless_propagated,
+)
 from credax.solver.propagation.removal import bounds_without
-from credax.solver.propagation.rows import refuse_unless_propagated
 
 __all__ = [
     "MAX_ITERATIONS",

@@ -81,9 +81,9 @@ def lay_out(tables: Tables) -> PaddedTables:
 
 @jax.jit
 def posterior(
-    layout: PaddedTables, ends: Float[Array, "slots 2"], cap: ArrayLike
-) -> tuple[Float[Array, "2"], Int[Array, ""]]:
-    """The query's interval and a status code. `ends` has two spare rows, for NEVER and ALWAYS."""
+    layout: PaddedTables, cap: ArrayLike, ends: Float[Array, "slots 2"]
+) -> tuple[Array, Array, Array]:
+    """The query's two bounds and a status code. `ends` has two spare rows, for NEVER and ALWAYS."""
     log_rows = _log_rows(ends.at[NEVER].set(0).at[ALWAYS].set(1))
     tables = [log_rows[group.rows] for group in layout.groups]
     # Message m goes to the atom `receiver[m]`: first from its own table, then from its children's.
@@ -122,7 +122,7 @@ def posterior(
     )
     bounds = jax.nn.sigmoid(_log_odds(totals[layout.query]))
     return (
-        jnp.where(impossible, jnp.nan, bounds),
+        *jnp.where(impossible, jnp.nan, bounds),
         jnp.where(impossible, Status.IMPOSSIBLE_EVIDENCE.value, code).astype(jnp.int32),
     )
 

@@ -12,9 +12,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from credax.solver.device.interpreter import Machine, Pairs, Values, fold
-from credax.solver.inner.solve import Start
-from credax.solver.inner.starts import scattered
+from credax.solver.device.machine import Machine, Pairs, Values, fold
+from credax.solver.inner.solve import Start, scattered
 from credax.solver.optimum import (
     CONVERGED,
     DROPPED,

@@ -14,8 +14,7 @@ from credax.solver.compiler.circuit import Circuit
 from credax.solver.compiler.problem import IntervalEnds, Problem
 from credax.solver.compiler.structure.fields import FieldTables
 from credax.solver.inner.checks import INSET, TOLERANCE
-from credax.solver.inner.solve import Allowance, Start
-from credax.solver.inner.starts import scattered
+from credax.solver.inner.solve import Allowance, Start, scattered
 from credax.solver.optimum import CONVERGED, DROPPED, FEASIBLE, SAME, VIOLATION, LocalOptimum
 
 _MAX_STEPS = 300
@@ -26,8 +25,6 @@ _PRECISION, _SCALE = 1e-6, 20
 _MAX_WEIGHT, _START_WEIGHT = 30.0, 0.7
 # Room around a point interval, in probability, so that its two inequalities can both be met.
 _ROOM = 2e-7
-# A constraint that is this near its end may hold the optimum back.
-_ACTIVE = 1e-5
 
 
 class _Point(NamedTuple):
@@ -180,39 +177,22 @@ class FieldModel:
         outcome = CONVERGED if converged else FEASIBLE
         if not self.margins(variables).min(initial=0) > -TOLERANCE:
             outcome = DROPPED
-        return self._optimum(variables, outcome)
+        multipliers = result.multipliers if result and converged else np.zeros(len(self.owners))
+        return self._optimum(variables, multipliers / _SCALE, outcome)
 
-    def _optimum(self, variables: np.ndarray, outcome: int) -> LocalOptimum:
-        point, weights = self.point(variables), variables[self.free.sum() :]
-        rows = np.concatenate([point.rows, (weights / _MAX_WEIGHT + 1) / 2])
-        row_slopes, slopes = np.zeros(len(rows)), np.zeros(len(self.linear))
-        if outcome != DROPPED:
-            row_slopes[np.flatnonzero(self.free)], slopes = self._slopes(variables)
+    def _optimum(
+        self, variables: np.ndarray, multipliers: np.ndarray, outcome: int
+    ) -> LocalOptimum:
+        point, free = self.point(variables), np.flatnonzero(self.free)
+        rows = np.concatenate([point.rows, (variables[len(free) :] / _MAX_WEIGHT + 1) / 2])
+        # What the constraints do not explain of the share's gradient is held back by the boxes.
+        gradient = (2 * self.sense - 1) * point.jacobian[0]
+        row_slopes = np.zeros(len(rows))
+        row_slopes[free] = (gradient + multipliers @ self.margin_slopes(variables))[: len(free)]
+
+        end = self.ends[self.sides, self.owners]
+        per_probability = np.where(self.linear[self.owners], 1 / (end * (1 - end)), 1)
+        by_end = -self.signs * multipliers * per_probability
+        slopes = np.bincount(self.owners, by_end, len(self.linear)).astype(float)
         favoured, opposed = point.masses[0, [self.sense, 1 - self.sense]]
         return LocalOptimum(rows, row_slopes, slopes, favoured, opposed, np.int32(outcome))
-
-    def _slopes(self, variables: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The multipliers that best explain the share's gradient by the active constraints."""
-        from scipy.optimize import nnls
-
-        active = np.flatnonzero(self.margins(variables) < _ACTIVE)
-        sides, boxed = np.nonzero(np.abs(variables - [self.low, self.high]) < _ACTIVE)
-        box_signs = 1.0 - 2 * sides
-        normals = np.concatenate(
-            [
-                self.margin_slopes(variables)[active],
-                box_signs[:, None] * np.eye(len(variables))[boxed],
-            ]
-        )
-        gradient = (2 * self.sense - 1) * self.point(variables).jacobian[0]
-        multipliers = (
-            nnls(-normals.T, gradient, maxiter=100 * len(normals))[0]
-            if len(normals)
-            else np.zeros(0)
-        )
-
-        owners, end = self.owners[active], self.ends[self.sides[active], self.owners[active]]
-        per_probability = np.where(self.linear[owners], 1 / (end * (1 - end)), 1)
-        by_end = -self.signs[active] * multipliers[: len(active)] * per_probability
-        by_box = np.bincount(boxed, -box_signs * multipliers[len(active) :], len(variables))
-        return by_box[: self.free.sum()], np.bincount(owners, by_end, len(self.linear))

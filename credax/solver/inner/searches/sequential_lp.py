@@ -19,8 +19,7 @@ from credax.solver.compiler.problem import IntervalEnds
 from credax.solver.device.tape import TapeModel
 from credax.solver.inner.checks import INSET, VANISHING, inset_boxes
 from credax.solver.inner.searches.simplex import UNBOUNDED, maximise
-from credax.solver.inner.solve import Start
-from credax.solver.inner.starts import scattered
+from credax.solver.inner.solve import Start, scattered
 from credax.solver.optimum import (
     CONVERGED,
     DROPPED,

@@ -14,8 +14,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from credax.solver.inner.solve import Start
-from credax.solver.inner.starts import uniform
+from credax.solver.inner.solve import Start, uniform
 from credax.solver.optimum import CONVERGED, DROPPED, FEASIBLE, LocalOptimum
 
 Rows = Float[Any, "entries lanes"]

@@ -1,0 +1,268 @@
+"""General circuits as padded index arrays, and the loop that runs them forwards and backwards.
+
+Different circuits share one XLA program, that of their *bucket*. The gates of a layer are cut into
+waves of a fixed width. The number of waves is data, so spare capacity costs memory but little time.
+The last axis of every value is `lanes`: even ones are after the lower bound, odd ones the upper.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import chain, count
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+from credax.solver.compiler.circuit import CONSTANTS, MINUS_ONE, ONE, Circuit
+from credax.solver.compiler.problem import Boxes, IntervalEnds
+from credax.solver.device.hardware import LANES, Tuning
+from credax.solver.device.launch import Longest
+from credax.solver.device.padding import padded
+from credax.solver.optimum import share_weights
+
+# The nodes of the first bucket for circuits with constraints, and its nodes for each table row.
+_SMALLEST_CONSTRAINED, _NODES_PER_ROW = 384, 12
+
+
+class Program(NamedTuple):
+    """A circuit in a bucket's numbering.
+
+    Weighted outputs come in pairs (fails, holds). `outputs` lists all the first members, all the
+    second members, and then the outputs without a weight. `forward` and `backward` count the waves
+    up to the end of each pass.
+    """
+
+    operands: Int[Any, "... waves 4 width"]
+    forward: Int[Any, "..."]
+    backward: Int[Any, "..."]
+    outputs: Int[Any, "... outputs"]
+    gradient: Int[Any, "... rows"]
+
+
+@dataclass(frozen=True)
+class Bucket:
+    """The padded sizes that circuits share in order to share one XLA program."""
+
+    nodes: int
+    rows: int
+    outputs: int
+    seeds: int
+    width: int
+    lanes: int
+
+    @property
+    def constraints(self) -> int:
+        return self.seeds // 2 - 1
+
+    @property
+    def first_gate(self) -> int:
+        return CONSTANTS + 2 * self.rows + self.seeds
+
+    @property
+    def waves(self) -> int:
+        return (self.nodes - self.first_gate) // self.width
+
+    def fits(self, circuit: Circuit) -> bool:
+        """The forward pass must end within half of the waves, which is where a fixed loop stops."""
+        waves = -(-circuit.layers // self.width)
+        return (
+            circuit.rows <= self.rows
+            and len(circuit.outputs) - len(circuit.seeds) <= self.outputs - self.seeds
+            and len(circuit.seeds) <= self.seeds
+            and max(waves.sum(), 2 * waves[: circuit.forward].sum()) <= self.waves
+        )
+
+    def at_once(self, tuning: Tuning) -> int:
+        """The most problems that one device takes together."""
+        return max(min(tuning.chunk_values // (self.nodes * self.lanes), tuning.circuits), 1)
+
+    def assemble(self, circuits: Sequence[Circuit]) -> tuple[list[Program], np.ndarray]:
+        """The circuits' programs, not yet padded to the bucket's waves, and their lengths."""
+        distinct = {circuit: _assemble(circuit, self) for circuit in dict.fromkeys(circuits)}
+        programs = [distinct[circuit] for circuit in circuits]
+        return programs, np.array([program.backward for program in programs])
+
+    def take(self, programs: list[Program], places: np.ndarray) -> Program:
+        """The programs at these places, as arrays with the axes of `places` in front."""
+        chosen = [programs[place] for place in places.ravel()]
+        operands = np.zeros((len(chosen), self.waves, 4, self.width), chosen[0].operands.dtype)
+        for own, program, place in zip(operands, chosen, places.ravel(), strict=True):
+            own[: program.backward] = program.operands if place >= 0 else 0
+        rest = map(np.array, zip(*(program[1:] for program in chosen), strict=True))
+        return Program(*(a.reshape(places.shape + a.shape[1:]) for a in (operands, *rest)))
+
+
+def bucket_for(circuit: Circuit, tuning: Tuning, starts: int) -> Bucket:
+    """The first bucket that holds a circuit, with lanes for up to `starts` of each bound."""
+    lanes = min(max(2 * starts, LANES), tuning.lanes)
+    has_constraints = len(circuit.outputs) > 2
+    ladder = _constrained_rungs() if has_constraints else _box_rungs(tuning)
+    buckets = (Bucket(*sizes, tuning.wave_width(sizes[0]), lanes) for sizes in ladder)
+    return next(bucket for bucket in buckets if bucket.fits(circuit))
+
+
+def _box_rungs(tuning: Tuning) -> Iterator[tuple[int, int, int, int]]:
+    """The nodes, rows, outputs and seeds of ever larger buckets for boxes alone."""
+    last_nodes, last_rows = tuning.rungs[-1]
+    later = ((last_nodes * 4**step, last_rows * 4**step) for step in count(1))
+    for nodes, rows in chain(tuning.rungs, later):
+        yield nodes, rows, 2, 2
+
+
+def _constrained_rungs() -> Iterator[tuple[int, int, int, int]]:
+    """These only double, since the augmented Lagrangian pays for every row of padding."""
+    for step in count():
+        nodes = _SMALLEST_CONSTRAINED << step
+        rows = nodes // _NODES_PER_ROW
+        yield nodes, rows, 2 * rows, rows
+
+
+def _assemble(circuit: Circuit, bucket: Bucket) -> Program:
+    """Renumber a circuit's nodes so that each wave writes one contiguous block."""
+    rows, layers = circuit.rows, circuit.layers
+    waves = -(-layers // bucket.width)
+    padding = waves * bucket.width - layers
+    place = np.arange(len(circuit.nodes)) + np.repeat(np.cumsum(padding) - padding, layers)
+
+    pair, side = np.divmod(np.arange(len(circuit.seeds)), 2)
+    paired = side * (bucket.seeds // 2) + pair
+    # The weights of any other query that shares these gates get the number of the constant 0.
+    number = np.zeros(circuit.size, np.min_scalar_type(bucket.nodes))
+    number[: CONSTANTS + rows] = np.arange(CONSTANTS + rows)
+    number[CONSTANTS + rows : CONSTANTS + 2 * rows] = CONSTANTS + bucket.rows + np.arange(rows)
+    number[circuit.seeds] = CONSTANTS + 2 * bucket.rows + paired
+    number[circuit.nodes] = bucket.first_gate + place
+
+    operands = np.zeros((waves.sum() * bucket.width, 4), number.dtype)
+    operands[place] = number[circuit.operands]
+    outputs = np.zeros(bucket.outputs, number.dtype)
+    plain = number[circuit.outputs[len(paired) :]]
+    outputs[paired] = number[circuit.outputs[: len(paired)]]
+    outputs[bucket.seeds : bucket.seeds + len(plain)] = plain
+    return Program(
+        operands.reshape(-1, bucket.width, 4).transpose(0, 2, 1),
+        np.int32(waves[: circuit.forward].sum()),
+        np.int32(waves.sum()),
+        outputs,
+        padded(number[circuit.gradient], bucket.rows),
+    )
+
+
+Values = Float[Array, "nodes lanes"]
+Pairs = Float[Array, "pairs lanes"]
+
+
+class Machine:
+    """The model of one problem in a bucket. Make it outside the kernel's loops.
+
+    `longest` gives the trip counts that problems in lockstep share, or is None for fixed ones.
+    """
+
+    def __init__(
+        self, bucket: Bucket, program: Program, ends: IntervalEnds, longest: Longest | None
+    ) -> None:
+        self.bucket, self.program, self.ends, self.lanes = bucket, program, ends, bucket.lanes
+        self.region = Boxes(ends.row_lower[:, None], ends.row_upper[:, None])
+        self.affirmed = np.arange(bucket.lanes) % 2 == 1
+        splits = [bucket.seeds // 2, bucket.seeds]
+        self.fails, self.holds, self.plain = jnp.split(program.outputs, splits)
+        # Circuits turn round at different waves. Repeating a forward wave is harmless, and so is
+        # running a backward wave early, since it is run again once the weights are known.
+        self.forward_waves: tuple[int | Array, int | Array] = 0, bucket.waves // 2
+        self.backward_waves: tuple[int | Array, int | Array] = 0, bucket.waves
+        self.once: int | Array = 1
+        if longest:
+            earliest_turn, end = -longest(-program.forward), longest(program.backward)
+            self.forward_waves = 0, longest(program.forward)
+            self.backward_waves = earliest_turn, end
+            self.once = jnp.minimum(end + 1, 1)
+
+    def blank(self) -> Values:
+        """Room for the values of all nodes, with the constants in place."""
+        node = lax.broadcasted_iota(jnp.int32, (self.bucket.nodes, self.lanes), 0)
+        dtype = self.ends.row_lower.dtype
+        return (node == ONE).astype(dtype) - (node == MINUS_ONE).astype(dtype)
+
+    def share(self, values: Values, rows: Array) -> tuple[Values, Array, Array, Array]:
+        """For a problem with no constraints: the two masses, and the gradient of the share."""
+
+        def oriented(first: Array, second: Array) -> tuple[Array, Array]:
+            return jnp.where(self.affirmed, second, first), jnp.where(self.affirmed, first, second)
+
+        values, fails, holds = self.forward(values, rows)
+        favoured, opposed = oriented(fails, holds)
+        values, gradient = self.backward(values, *oriented(*share_weights(favoured, opposed)))
+        return values, favoured[0], opposed[0], gradient
+
+    def pairs(self, points: Float[Array, "points rows"]) -> Float[Array, "points pairs 2"]:
+        """The pairs (fails, holds) at a few points."""
+        rows = jnp.pad(points.T, ((0, 0), (0, self.lanes - len(points))))
+        return jnp.stack(self.forward(self.blank(), rows)[1:]).T[: len(points)]
+
+    def forward(
+        self, values: Values, rows: Float[Array, "rows lanes"]
+    ) -> tuple[Values, Pairs, Pairs]:
+        """The values of all nodes, and the first and second members of the pairs of outputs."""
+        values = self._write(values, CONSTANTS, rows, 1 - rows)
+        values = self._run(values, *self.forward_waves)
+        return values, _gather(values, self.fails), _gather(values, self.holds)
+
+    def unweighted(self, values: Values) -> Float[Array, "outputs lanes"]:
+        return _gather(values, self.plain)
+
+    def backward(
+        self, values: Values, fails: Pairs, holds: Pairs
+    ) -> tuple[Values, Float[Array, "rows lanes"]]:
+        """The gradient of the outputs' sum with these weights, after `forward`."""
+        values = self._write(values, self.bucket.first_gate - self.bucket.seeds, fails, holds)
+        values = self._run(values, *self.backward_waves)
+        return values, _gather(values, self.program.gradient)
+
+    def _write(self, values: Values, node: int, *blocks: Float[Array, "n lanes"]) -> Values:
+        """Store blocks one after the other, from `node` on."""
+
+        def store(_: Array, carry: tuple[Values, tuple]) -> tuple[Values, tuple]:
+            values, blocks = carry
+            for index, block in enumerate(blocks):
+                values = lax.dynamic_update_slice_in_dim(
+                    values, block, node + index * len(block), 0
+                )
+            return values, blocks[::-1]
+
+        # A loop of one pass, which XLA cannot see through as long as its carry changes. Otherwise
+        # it computes the blocks inside the store, in the store's shape, and does not vectorise.
+        return lax.fori_loop(0, self.once, store, (values, blocks))[0]
+
+    def _run(self, values: Values, start: int | Array, stop: int | Array) -> Values:
+        def operands(values: Values, index: Array) -> Array:
+            addresses = lax.dynamic_index_in_dim(
+                self.program.operands, index, keepdims=False, allow_negative_indices=False
+            )
+            return _gather(values, addresses)
+
+        # Each pass stores one wave and then gathers for the next. In the natural order XLA may
+        # fuse the gather with the store, and then has to copy all the values for every wave.
+        def wave(index: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            values, (a, b, c, d) = carry
+            place = self.bucket.first_gate + index * self.bucket.width
+            values = lax.dynamic_update_slice_in_dim(
+                values, a * b + c * d, place, 0, allow_negative_indices=False
+            )
+            return values, operands(values, index + 1)
+
+        first, last = (np.int32(end) if isinstance(end, int) else end for end in (start, stop))
+        return lax.fori_loop(first, last, wave, (values, operands(values, jnp.asarray(first))))[0]
+
+
+def _gather(values: Values, addresses: Int[Array, "..."]) -> Float[Array, "... lanes"]:
+    return values.at[addresses.astype("uint32")].get(mode="promise_in_bounds")
+
+
+def fold(array: Float[Array, "n lanes"], combine: Callable = jnp.add) -> Float[Array, " lanes"]:
+    """Reduce over the first axis, of a power of two. XLA's own reduction is scalar on a CPU."""
+    while len(array) > 1:
+        array = reduce(combine, jnp.split(array, min(len(array), 4)))
+    return array[0]
