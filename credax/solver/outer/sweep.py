@@ -113,7 +113,8 @@ class Sweep:
             for parents, own, vertices in tables
             for x, size in zip(parents + own, vertices.shape, strict=False)
         }
-        ordered, frontiers, work = [], [(QUERY,)], 0
+        frontiers: list[Scope] = [(QUERY,)]
+        ordered, work = [], 0
         for table, after in _outwards(tables, sizes):
             ordered.append(table)
             frontiers.append(after)

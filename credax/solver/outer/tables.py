@@ -4,7 +4,7 @@ Sentences that bound no single entry of a table are left out, which can only wid
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from functools import cache
 from itertools import product
 from math import fsum, prod
@@ -156,7 +156,7 @@ class Tables:
         return Table(parents, tuple(hidden[len(parents) :]), vertices.reshape(*shape, -1))
 
 
-def _corners(ends: list[tuple[float, float]]) -> Iterable[tuple[float, ...]]:
+def _corners(ends: list[tuple[float, float]]) -> list[tuple[float, ...]]:
     """The vertices of the distributions within these intervals, each entry correctly rounded."""
     lower = tuple(low for low, _ in ends)
     room = fsum([1, *(-low for low in lower)])

@@ -34,8 +34,8 @@ class VertexSearch:
         self.reached, self.proved = np.fmax(inner * SIGNS, [-1, 0]), np.array([0.0, 1.0])
         self.gap = gap
         self._sweep = _largest_sweep(tables)
-        self._branchings = {end: self._branch(end) for end in (0, 1)} if self._sweep else {}
-        for _ in range(_REPEATS if self._sweep else 0):
+        self._branchings = {end: self._branch(end) for end in (0, 1)}
+        for _ in range(_REPEATS):
             before = self.reached
             self._try_levels()
             if (self.reached <= before + gap / 10).all():
@@ -119,11 +119,11 @@ def _split(nodes: Nodes, slack: np.ndarray, picks: np.ndarray, room: int) -> Nod
     return nodes
 
 
-def _largest_sweep(tables: Tables) -> Sweep | None:
+def _largest_sweep(tables: Tables) -> Sweep:
     """The sweep over all tables or, if that is too large, over the lower half, quarter, ..."""
     kept = len(tables.upwards)
     while kept:
         with suppress(OverflowError):
             return Sweep(tables.without(tables.upwards[kept:]))
         kept //= 2
-    return None
+    return Sweep(tables.without(tables.upwards))
