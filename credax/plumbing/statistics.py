@@ -27,6 +27,7 @@ PANEL_LEVEL = 0.001
 _Z = 1.96  # standard errors either side of a 95% interval
 # The bounds' own variance counts as so many labels, so that a few lucky ones promise little.
 _PRIOR_LABELS = 10
+_NEAR_AN_END = 0.1  # of an accuracy; more holds the truth more often, in wider intervals
 
 Gold = Int[np.ndarray, " questions"] | Int[np.ndarray, "questions right"]
 """The code of each question's right answer, or a row of codes where several may be right."""
@@ -137,9 +138,14 @@ def checked_accuracy(centres: ArrayLike, misses: ArrayLike, apart: bool = False)
     # How many labels a plain count would need for the same error.
     inner = np.clip(estimate, 0.5 / count, 1 - 0.5 / count)
     size = count * max(inner * (1 - inner) / max(variance, 1e-6), 1)
-    if apart:
-        size /= 1 + count / predicted.size
-    _, low, high = wilson(estimate, float(size))
+    inflation = 1 + apart * count / predicted.size
+    _, low, high = wilson(estimate, float(size / inflation))
+    # Wilson's interval closes in on 0 and 1, but the predictions' own noise does not.
+    reach = _Z * math.sqrt(inflation * variance / count)
+    if estimate > 1 - _NEAR_AN_END:
+        high = min(max(high, estimate + reach), 1.0)
+    if estimate < _NEAR_AN_END:
+        low = max(min(low, estimate - reach), 0.0)
 
     # Questions that nobody could tell are no random ones: they may be all wrong, or all right.
     untold = 1 - count / sample.size

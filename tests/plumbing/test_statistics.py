@@ -133,3 +133,10 @@ def test_answers_that_nobody_could_tell_may_be_all_wrong_or_all_right():
     told = statistics.checked_accuracy(centres, misses)
     untold = statistics.checked_accuracy(centres, misses + [math.nan] * 10)
     assert untold == pytest.approx((0.5, 0.75 * told.low, 0.75 * told.high + 0.25))
+
+
+@pytest.mark.parametrize("truth", [0, 1])
+def test_a_sample_without_an_exception_does_not_rule_out_that_there_is_none(truth):
+    centres = abs(1 - truth - np.linspace(0.7, 1, 100))
+    _, low, high = statistics.checked_accuracy(centres, truth - centres[40::2][:20])
+    assert low <= truth <= high
