@@ -104,3 +104,15 @@ def test_a_control_that_meets_the_rate_limit_does_not_stop_the_run(server):
     server.faults += [*[status(500, retry_after="")] * 3, status(429)]
     [failure] = remote(server, retries=2).generate(numbered(1), Sampling())
     assert "answered 500" in failure.reason and len(server.calls) == 5
+
+
+def test_a_server_that_took_nothing_before_its_pause_is_not_slowed_after_it(server):
+    meeting = threading.Barrier(4, timeout=0.8)
+
+    def answer(body):
+        meeting.wait()
+        return "Yes"
+
+    server.answer = answer
+    server.faults += [status(402, retry_after=1)] * 4
+    assert texts(remote(server, retries=1).generate(numbered(4), Sampling())) == ["Yes"] * 4

@@ -33,7 +33,7 @@ class Limiter:
         self.line, self._next_to_start = asyncio.Lock(), asyncio.Lock()
         self._under_way, self._one_ended = 0, asyncio.Event()
         self._paused_at = self._pause_ends = -math.inf
-        self._span, self._allowed = 0.0, 1
+        self._span, self._allowed = 0.0, 0
         # The times of the last span's requests, and the count of all since the last pause.
         self._sent: deque[float] = deque()
         self._count = 0
@@ -70,7 +70,7 @@ class Limiter:
             self._paused_at, self._span = time.monotonic(), asked * _MARGIN
             self._allowed, self._count = self._count, 0
             self._sent.clear()
-        self._allowed = max(self._allowed - 1, 1)
+        self._allowed -= 1
         ends = time.monotonic() + _MARGIN * (seconds if begins else asked)
         self._pause_ends = max(self._pause_ends, ends)
         return begins
@@ -82,8 +82,11 @@ class Limiter:
             return -calm
         while self._sent and self._sent[0] <= now - self._span:
             self._sent.popleft()
-        has_room = math.log2((len(self._sent) + 1) / self._allowed) <= calm / _RECOVERY
-        return 0 if has_room else self._sent[0] + self._span - now
+        doublings = calm / _RECOVERY
+        # A server that took none before its pause has told nothing of its rate.
+        if self._allowed < 1 or math.log2((len(self._sent) + 1) / self._allowed) <= doublings:
+            return 0
+        return self._sent[0] + self._span - now
 
     @asynccontextmanager
     async def time_limit(self, seconds: float, others: int) -> AsyncIterator[None]:
