@@ -1,6 +1,6 @@
 """How near the outer bounds come to the inner ones, by default and with `certify`, beside SCIP.
 
-python -m benchmarks.proofs [DATA] [--count 20] [--scip 4] [--seconds 5] [--only loopy]
+python -m benchmarks.proofs [DATA] [--count 20] [--scip 3] [--seconds 5] [--only loopy]
 """
 
 import argparse
@@ -82,18 +82,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", nargs="?", type=Path, help="holds credal/crepo and credal/bif")
     parser.add_argument("--count", type=int, default=20, help="queries of each drawn family")
-    parser.add_argument("--scip", type=int, default=4, help="of those, how many SCIP gets")
+    parser.add_argument("--scip", type=int, default=3, help="of those, how many SCIP gets")
     parser.add_argument("--seconds", type=float, default=5.0, help="for both bounds of a query")
     parser.add_argument("--only", default="", help="the families whose names hold this")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     count, seed = args.count, args.seed
 
-    # The slower families get half as many queries.
-    boolean = {f"loopy, {atoms} atoms": loopy(atoms, count, seed) for atoms in (10, 20)}
-    boolean["loopy, 100 atoms"] = loopy(100, count // 2, seed)
-    boolean["constrained, 10 atoms"] = constrained(count // 2, seed)
-    families = dict(boolean)
+    # The slower families get half as many queries. At 100 atoms, SCIP's model fills gigabytes.
+    for_scip = {f"loopy, {atoms} atoms": loopy(atoms, count, seed) for atoms in (10, 20)}
+    for_scip["constrained, 10 atoms"] = constrained(count // 2, seed)
+    families = for_scip | {"loopy, 100 atoms": loopy(100, count // 2, seed)}
     if args.data:
         families["CREPO"] = crepo(args.data / "credal/crepo")
         for name in ("alarm", "hepar2", "insurance"):
@@ -109,7 +108,7 @@ def main() -> None:
             cases = list(drawn)
             report(family, "default", cases, ours)
             report(family, "certify", cases, certify)
-            if family in boolean and args.scip:
+            if family in for_scip and args.scip:
                 scip = partial(peers.scip, seconds=args.seconds / 2, outer=True)
                 report(family, "SCIP", cases[: args.scip], lambda item, scip=scip: scip(*item))
 
