@@ -1,5 +1,6 @@
 """The `credax` command: its subcommands, and how errors and notices reach the terminal."""
 
+import gc
 import sys
 import warnings
 from importlib.metadata import version
@@ -61,6 +62,8 @@ def _show_notices_once() -> None:
 @keeping_interrupts()
 def main() -> None:
     """Run the command line. A user's mistake exits 2 with a message and no traceback."""
+    # Full collections walk all of JAX's modules, and took a tenth of a run at the usual rate.
+    gc.set_threshold(50_000, 20, 100)
     use_compilation_cache()
     _show_notices_once()
     try:
