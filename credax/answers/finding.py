@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from credax.answers.form import Source
-from credax.answers.numbers.numerals import numbers_in
+from credax.answers.numbers.numerals import is_number, numbers_in
 from credax.answers.phrases.decoration import asserted, first_clause
 from credax.answers.phrases.values import Answer
 from credax.answers.readers import Reader
@@ -106,10 +106,8 @@ def _announced(text: str, reply: Cleaned, reader: Reader) -> Finding | None:
             return Finding(reader.whole(span.text), "announced")
         if not span.delimited:
             span = span._replace(text=with_decimal_point(span.text, text))
-            is_last = not span.is_field and text.endswith(span.text)
-            is_cut = is_last and dangles(span.text) and dangles(first_clause(span.text))
-            if is_cut or (reply.cut_off and not _IS_COMPLETE.search(span.rest)):
-                continue
+        if not (span.delimited or span.is_field) and _is_cut(span, text, reply.cut_off):
+            continue
         phrase = asserted(span.text)
         if not is_comment(phrase, span.labelled) or reader.known(first_clause(phrase)):
             if span.text.strip(". …") and (found := _read_span(span, phrase, text, reader)):
@@ -120,29 +118,38 @@ def _announced(text: str, reply: Cleaned, reader: Reader) -> Finding | None:
     return remark
 
 
+def _is_cut(span: Span, text: str, cut_off: bool) -> bool:
+    """Whether the reply `text` stops inside a span."""
+    if cut_off and not _IS_COMPLETE.search(span.rest):
+        return True
+    return text.endswith(span.text) and dangles(span.text) and dangles(first_clause(span.text))
+
+
 def _read_span(span: Span, phrase: str, text: str, reader: Reader) -> Finding | None:
     """What a span of the reply `text` gives, or None if the next source is to be tried."""
     taken_back = _TAKES_BACK.search(span.rest)
     if taken_back and (correction := _guessed(span.rest[taken_back.start() :], reader)).answer:
         return correction
     clause = first_clause(phrase)
-    if any(map(str.isalnum, clause)) and (settled := _settled(clause, reader, "announced")):
+    # A number is left to the reader, which also sees the currency before it.
+    has_words = any(map(str.isalnum, clause)) and (reader.abstains(clause) or not is_number(clause))
+    if has_words and (settled := _settled(clause, reader, "announced")):
         return settled
     if refuses(clause) or (declines(phrase) and not span.labelled):
         return DECLINED
     if misleads(clause, text):
         return UNREAD
-    if span.labelled and not span.delimited and _heads_working(span.rest.strip()):
-        return _guessed(
-            f"{span.text.rstrip('. ')}." if span.is_field else span.rest.strip(), reader
-        )
-    answer = reader.announced(span)
+    rest = span.rest.strip()
+    if span.labelled and not span.delimited and _heads_working(rest):
+        return _guessed(span.text.rstrip(". ") + "." if span.is_field else rest, reader)
     prose = f"{first_sentence(phrase)}." if is_prose(clause) and clause[0].isupper() else None
-    if answer is None and not prose and len(clause.split()) > _WORDS_OF_AN_ANSWER:
+    if answer := reader.announced(span):
+        return Finding(answer, "announced", prose)
+    if not prose and len(clause.split()) > _WORDS_OF_AN_ANSWER:
         return None
-    if answer is None and span.rest.strip()[len(first_sentence(span.rest.strip())) + 1 :]:
-        return _guessed(span.rest.strip(), reader) if not reader.listed(phrase) else UNREAD
-    return Finding(answer, "announced" if answer else "unread", prose)
+    # "The answer is 12.3. The closest is (B)." goes on to choose, and "(A) or (B)" does not.
+    goes_on = len(rest) > len(first_sentence(rest)) + 1 and not reader.listed(phrase)
+    return _guessed(rest, reader) if goes_on else Finding(None, "unread", prose)
 
 
 def _heads_working(rest: str) -> bool:

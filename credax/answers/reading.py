@@ -53,7 +53,7 @@ def extract_answer(
 
 
 def normalise_gold(
-    value: object, choices: Sequence[str] | None = None, form: AnswerForm | str = UNDECLARED
+    value: object, choices: Sequence[str] | None = None, form: AnswerForm = UNDECLARED
 ) -> str:
     """A gold answer in credax's spelling, with any unit or variable that it has.
 
@@ -63,7 +63,6 @@ def normalise_gold(
     Raises:
         CredaxError: If it is no answer, may be read in two ways, or names no option or class.
     """
-    form = AnswerForm(form) if isinstance(form, str) else form
     written, options = str(value), as_options(choices)
     if options or form.classes:
         return _named_gold(written.strip(), options, form)
@@ -85,8 +84,10 @@ def normalise_gold(
     answer = reader_for(None, form).whole(marker.tail if marker else opens_with_verdict or text)
     if is_refusal(text) or not (answer or re.search(r"\w", text)):
         raise CredaxError(f"the gold {text[:80]!r} is not an answer: leave it out if it is unknown")
-    # A gold's dollar sign is as often LaTeX's, so it is never held against a reply.
-    return answer._replace(currency=answer.currency.strip("$")).whole if answer else text
+    if answer is None:
+        return text
+    # Data sets write a plain number as $1,200 too, so a lone dollar sign is no unit of a gold.
+    return answer.value if answer.whole == f"${answer.value}" else answer.whole
 
 
 def _named_gold(text: str, options: LetteredOptions | None, form: AnswerForm) -> str:

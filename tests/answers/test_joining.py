@@ -75,6 +75,7 @@ def test_comparing_grouping_and_grading_agree(a, b):
 
 def test_a_unit_is_shown_only_where_it_tells_answers_apart():
     assert shown("3 days", "3", "4 weeks") == ["3", "3", "4"]
+    assert shown("The answer is $5.", "It costs €5.") == ["$5", "€5"]
     assert shown("3 days", "It takes 3 weeks.", "3") == ["3 days", "3 weeks", "3"]
 
 

@@ -104,7 +104,9 @@ _SURELY_DECIMAL = re.compile(r"-?(?:[€£]|0,[0-9]{2}|[0-9]++,0[0-9]|.*\.[0-9]{
 _EQUALS = re.compile(r"=|≈|\\approx")
 _WORKING_IN_BRACKETS = re.compile(r" \([^()]*[=≈][^()]*+\)$")
 _CONDITION = re.compile(r"(?:[^\W\d]++ ){4}[^=0-9]*+=")  # all x except for x = 4
-_VARIABLE = re.compile(r"(?!(?i:total|answer|result)\b)(\\?[^\W\d_]++(?:_\{?\w++\}?)?) ?[=≈]")
+_VARIABLE = re.compile(
+    r"(?!(?i:total|answer|result)\b)(?:\\mathbf ?)?(\\?[^\W\d_]++(?:_\{?\w++\}?)?) ?[=≈]"
+)
 _CODES = {"USD": "$", "EUR": "€", "GBP": "£", "Rs": "₹"}
 _CURRENCY_CODE = re.compile(rf"^(?:{'|'.join(_CODES)})\.? ?(?=[0-9])")
 _MONEY = re.compile(
