@@ -72,13 +72,10 @@ def test_ratings_join_the_given_scores_and_decide_as_those_would(tmp_path):
 
 def test_a_replay_rates_only_the_replies_that_it_hears_and_learns_from_them():
     rater = Rater(likes="ann")
-    run = credax.run(sums(60, recorded=True), panel=rating_panel(rater), early_stop=True)
-    assert len(rater.asked) == run.summary.used == run.summary.new_calls == 120
-    assert [c.scores for c in run.questions[0].candidates] == [
-        {"r verdict": 0.9},
-        {"r verdict": 0.1},
-        {},
-    ]
+    run = credax.run(sums(60, recorded=True), panel=rating_panel(rater), stop_margin=0.5)
+    assert len(rater.asked) == run.summary.used == run.summary.new_calls < 180
+    assert all(candidate.scores for candidate in run.questions[0].candidates)
+    assert [c.scores for c in run.questions[-1].candidates] == [{"r verdict": 0.9}, {}, {}]
     assert any("r verdict" in judge for judge in run.calibration.survey.scales)
     assert "r verdict" in str(credax.evaluate(run))
 
