@@ -32,7 +32,9 @@ from credax.selection.intervals import as_vector
 # `python -m benchmarks.bounds --even` shows what other values would give.
 BETA, REVIEW = 0.5, Review(min_confidence=0.6, max_width=0.5)
 # Chosen with `python -m benchmarks.trust --even`, as nothing bundled is fitted on classes.
-HABITS = {"accuracy": 0.13, "confusion": 0.45, "frequency": 0.25}
+HABITS = {"accuracy": 0.17, "confusion": 0.42, "frequency": 0.2}
+# Habits weigh the votes again, so the log of each vote's own weight falls by this much.
+BESIDE_HABITS = -0.5
 
 # How far one panel lies from the prior, as standard deviations. The loss would shrink them to
 # nothing, so they are set, and tested on unseen panels.
@@ -78,7 +80,12 @@ def for_bare_answers(trained: Mapping[str, float]) -> Calibration:
         ("spread", "guessing", "panel_size", "unknown_panel", "unheard_agents", "bare"), 0.0
     )
     candidate = both | _OF_TEXT | {"skill": 0.0, "behind_best": 0.0, "allies": 0.0, "guess": -0.5}
-    claim = dict.fromkeys(CLAIM_FEATURES, 0.0) | {"failed_arithmetic": -3.0, "stand_in": 3.0}
+    candidate["habits"] = BESIDE_HABITS
+    claim = dict.fromkeys(CLAIM_FEATURES, 0.0) | {
+        "failed_arithmetic": -3.0,
+        "stand_in": 3.0,
+        "restates": 4.0,
+    }
     slopes = {AGENT: training.AGENT_SLOPE, SCORE: 1.0, SCORER: 0.1}
     prior = Calibration(
         beta=BETA,
@@ -148,24 +155,18 @@ def fit_default(pools: Path, cache: Path | None) -> Calibration:
     return with_text(for_bare_answers(trained["numbers"]), panels)
 
 
-def fit_tiny(folders: Sequence[str]) -> Calibration:
-    """The prior, with what the even-numbered questions of some debates tell of the two models.
+def for_tiny(prior: Calibration, fitted: Calibration) -> Calibration:
+    """The prior, with what a fit to the two small models' debates told of them.
 
     Their numbers go to their names alone, since the same models also score other agents' answers.
     """
-    prior, debates = Calibration.default(), []
-    for _, questions, cases in map(load_pool, folders):
-        debates += labelled(questions[::2], cases[::2])
-    fitted = fit_examples(debates, prior)
 
     def with_scorers(own: Sigmoid, named: Sigmoid) -> Sigmoid:
         # Others' texts are less likely than the models' own, so each question supplies its mean.
         standards = [s._replace(mean=None) if ":" in s.judge else s for s in named.standards]
         return replace(own, slopes=named.slopes | own.slopes, standards=tuple(standards))
 
-    description = (
-        f"{prior.fitted_on.description}; the tiny models on {len(debates)} of their debates"
-    )
+    description = f"{prior.fitted_on.description}; the tiny models on some of their debates"
     keys = prior.fitted_on.questions | fitted.fitted_on.questions
     return replace(
         prior,
@@ -185,11 +186,16 @@ def main() -> None:
     parser.add_argument("--cache", type=Path, help="a folder that keeps the slow steps' results")
     args = parser.parse_args()
     if args.name == "tiny":
-        calibration = fit_tiny(args.sources)
+        prior, debates = Calibration.default(), []
+        for _, questions, cases in map(load_pool, args.sources):
+            debates += labelled(questions[::2], cases[::2])
+        of_models = fit_examples(debates, prior)
     else:
-        calibration = fit_default(Path(args.sources[0]), args.cache)
-    calibration.save(MODELS / f"{args.name}.json")
-    print(calibration.fitted_on.description)
+        prior = fit_default(Path(args.sources[0]), args.cache)
+        prior.save(MODELS / "default.json")
+        of_models = Calibration.default("tiny")
+    for_tiny(prior, of_models).save(MODELS / "tiny.json")
+    print(prior.fitted_on.description)
 
 
 if __name__ == "__main__":

@@ -169,10 +169,11 @@ def read_classes(path: Path) -> Panel:
     return Panel(answers, np.arange(len(agents)), gold, np.full(len(rows), len(classes)))
 
 
-def with_classes(pools: Path, even: bool, draws: int = 3) -> Iterator[Row]:
+def with_classes(pools: Path, even: bool, draws: int = 2) -> Iterator[Row]:
     """Questions that share their classes, under the bundled prior, which saw none of them."""
     prior, rng = Blind(Calibration.default()), np.random.default_rng(0)
     results: dict[str, list[Result]] = {"No labels": [], "100 labels": [], "The 100 least sure": []}
+    copied = []
     for path in sorted(pools.glob("classes_*")):
         pool = read_classes(path).on(EVEN if even else slice(None))
         spare, tested = (as_examples(pool.on(lines), asked=False) for lines in (EVEN, ODD))
@@ -190,6 +191,14 @@ def with_classes(pools: Path, even: bool, draws: int = 3) -> Iterator[Row]:
             own = [Result.of(pool.on(ODD), Graded.of(tested, fit)) for fit in fits]
             results[name] += own
             yield _by_class(f"{path.name.partition('.')[0]}, {name.lower()}", own)
+        # Two partial copies of the weakest agent, who otherwise guess.
+        panel, shares = pool.on(ODD), rng.uniform(0.6, 0.95, 2)
+        if len(panel.agents) <= max(SIZES):
+            weakest = panel.answers[:, [panel.right.mean(axis=0).argmin()]]
+            guesses = rng.integers(panel.options[0], size=(len(weakest), 2))
+            copies = np.where(rng.random(guesses.shape) < shares, weakest, guesses)
+            copied.append(prior.result(panel.of(np.hstack([panel.answers, copies]))))
+    yield _by_class("No labels, two partial copies", copied)
     yield from (_by_class(name, own) for name, own in results.items())
 
 

@@ -209,7 +209,7 @@ def outcomes(prior: Prior, panel: Example) -> tuple[jax.Array, ...]:
     (low, none_low), (middle, none), (high, none_high) = map(odds, (-1, 0, 1))
     rivals = 1 - np.eye(MOST_REPLIES, dtype=np.float32)
     lower = lowered(
-        low / (low + high @ rivals + none_high), ceiling_gap(options, jnp)[:, None], jnp
+        low / (low + high @ rivals + none_high), ceiling_gap(options, xp=jnp)[:, None], jnp
     )
     upper = high / (high + low @ rivals + none_low)
     return lower, middle / (middle.sum(-1, keepdims=True) + none), upper, first

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +12,9 @@ from scipy.sparse import csr_array
 from credax.claims.graph import ClaimGraph
 from credax.selection.calibration.parameters import STRENGTHS, UNSEEN_DOUBT, Calibration, Sigmoid
 from credax.selection.case import Case
-from credax.selection.evidence.judges import AGENT, SCORE, Column, Scale, kind_of, scored
+from credax.selection.evidence.judges import AGENT, SCORE, Column, Scale, agreement, kind_of, scored
 from credax.selection.evidence.survey import Survey
-from credax.selection.evidence.terms import Terms, Views, add_agreement, add_habits
+from credax.selection.evidence.terms import Terms, add_habits
 from credax.selection.evidence.traits import Heard, Replies, traits
 from credax.selection.network.noisy_or import (
     CANDIDATE,
@@ -32,8 +32,7 @@ CLASS = NONE + 1
 ZERO, FIRST_NUMBER = 0, 1
 """Places in the vector of numbers: a zero, and then the leaves of the calibration."""
 
-_LEAST_PADDED, _TERMS_AN_ITEM = 4096, 4
-_UNSURVEYED = Survey()
+_SMALL_SIZES, _TERMS_AN_ITEM = (2**12, 2**14, 2**16), 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,9 +129,7 @@ class Layout:
     """The items of some questions and their named `terms`. `first[kind][question]` is an item."""
 
     def __init__(self, questions: Sequence[Evidence], calibration: Calibration) -> None:
-        common = calibration.survey or _UNSURVEYED
-        if common.habits and not calibration.habits:
-            common = replace(common, habits=())
+        common = calibration.survey or Survey()
         heard = [Heard.of(question.case, question.survey or common) for question in questions]
         self.replies = replies = Replies([question.case for question in questions], heard)
         claims = [claim for question in questions for claim in question.graph.claims]
@@ -158,7 +155,16 @@ class Layout:
         terms.add_each(authors, start[CANDIDATE] + np.arange(len(authors)), 1.0)
         terms.add(["claim.bias"], 0, start[CLAIM] + np.arange(len(claims)), 1.0)
         terms.add_features("claim", start[CLAIM], [claim.features for claim in claims], but=())
-        self.classes = add_habits(terms, self.counts.sum(), replies)
+        # A reply that is just its answer claims nothing that could fail apart from that answer.
+        restated = {
+            first + mention.claim
+            for first, question in zip(self.first[CLAIM].tolist(), questions, strict=True)
+            for reading in question.graph.readings
+            if reading.source == "bare" or reading.text == reading.answer
+            for mention in reading.mentions
+        }
+        terms.add(["claim.weights.restates"], 0, sorted(restated), 1.0)
+        self.classes = add_habits(terms, self.counts.sum(), replies, calibration.habits)
 
 
 def encode(questions: Sequence[Evidence], calibration: Calibration) -> Inputs:
@@ -191,8 +197,8 @@ def encode(questions: Sequence[Evidence], calibration: Calibration) -> Inputs:
     is_copy = (kind == CANDIDATE) & (items.share[wired] == 0)
     outcomes = _outcomes(replies, first_slot[:-1] + layout.counts[CLAIM])
     # One size sets the length of every array, so that few programs have to be compiled.
-    longest = max(len(terms.item), _TERMS_AN_ITEM * max(len(items.kind), len(slot)), _LEAST_PADDED)
-    size = 4 ** (((longest - 1).bit_length() + 1) // 2)
+    longest = max(len(terms.item), _TERMS_AN_ITEM * max(len(items.kind), len(slot)))
+    size = next((size for size in _SMALL_SIZES if size >= longest), 2 ** longest.bit_length())
     long, short = partial(_padded, size), partial(_padded, size // _TERMS_AN_ITEM)
     return Inputs(
         items=Items(*map(short, items)),
@@ -225,9 +231,8 @@ def _items(layout: Layout) -> Items:
         outcome=np.zeros(len(kind), int),
         share=np.zeros(len(kind)),
     )
-    items.repeats[kind == CANDIDATE] = np.maximum(
-        replies.among(replies.voice, replies.votes) - 1, 0
-    )
+    answers_of_agent = replies.among(replies.voice, replies.votes)
+    items.repeats[kind == CANDIDATE] = np.maximum(answers_of_agent - 1, 0)
     items.ceiling[kind == NONE] = layout.none_ceiling
     items.outcome[kind == CANDIDATE] = np.maximum(replies.answer, 0)
     items.share[kind == CANDIDATE] = replies.votes
@@ -248,30 +253,31 @@ def _views(
     questions: Sequence[Evidence], layout: Layout, calibration: Calibration
 ) -> tuple[Products, Float[np.ndarray, " views"]]:
     """The judges' terms, with standardised scores, and the share of each."""
-    sigmoids = {"candidate": calibration.candidate, "claim": calibration.claim}
-    views = [Views([], [], [], []) for _ in sigmoids]
-    firsts = layout.first[[CANDIDATE, CLAIM]].T.tolist()
-    for question, heard, first in zip(questions, layout.replies.heard, firsts, strict=True):
-        add_agreement(question.graph, heard.counted, views, first)
-        for own, sigmoid, columns, start in zip(views, sigmoids.values(), question.scores, first):  # noqa: B905
-            if columns:
-                scores = {
-                    j: _standardised(j, raw, sigmoid, heard.survey) for j, raw in columns.items()
-                }
-                own.add_columns(start, scores)
+    levels = {"candidate": calibration.candidate, "claim": calibration.claim}
 
-    parts = []
-    for (level, sigmoid), own in zip(sigmoids.items(), views, strict=True):
-        judges = list({AGENT, *own.judge})
-        names = [f"{level}.slopes.{j if j in sigmoid.slopes else kind_of(j)}" for j in judges]
-        at = dict(zip(judges, places(calibration, names).tolist(), strict=True))
-        place, share = np.array([at[judge] for judge in own.judge], int), np.array(own.share)
-        _, mean, scale = sigmoid.standard(AGENT)
-        score = np.array(own.score, float)
-        score = np.where(place == at[AGENT], (score - (mean or 0)) / scale, score)
-        parts.append((np.array(own.item, int), place, share * score, share))
-    *products, shares = map(np.concatenate, zip(*parts, strict=True))
-    return Products(*products), shares
+    @cache
+    def slope_at(level: str, judge: str) -> int:
+        known_as = judge if judge in levels[level].slopes else kind_of(judge)
+        return int(places(calibration, [f"{level}.slopes.{known_as}"])[0])
+
+    rows, firsts = [], layout.first[[CANDIDATE, CLAIM]].T.tolist()
+    for question, heard, starts in zip(questions, layout.replies.heard, firsts, strict=True):
+        agents, agreed = agreement(question.graph, heard.counted)
+        for level, first, views, columns in zip(
+            levels, starts, agreed, question.scores, strict=True
+        ):
+            (_, mean, scale), at = levels[level].standard(AGENT), slope_at(level, AGENT)
+            rows += [(first + i, at, (score - (mean or 0)) / scale, agents) for i, score in views]
+            for judge, raw in columns.items():
+                scores = _standardised(judge, raw, levels[level], heard.survey).tolist()
+                at, peers = (
+                    slope_at(level, judge),
+                    sum(kind_of(j) == kind_of(judge) for j in columns),
+                )
+                rows += [(i, at, score, peers) for i, score in enumerate(scores, first)]
+    table = np.array(rows, float).reshape(-1, 4)
+    item, place, score, judges_of_kind = table[np.isfinite(table[:, 2])].T
+    return Products(item.astype(int), place.astype(int), score / judges_of_kind), 1 / judges_of_kind
 
 
 def _standardised(judge: str, raw: Column, sigmoid: Sigmoid, survey: Survey) -> Column:

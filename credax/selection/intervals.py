@@ -113,9 +113,10 @@ def intervals_by_question(
     return [OwnIntervals(*each) for each in zip(*parts, strict=True)]
 
 
-def ceiling_gap(options: Any, xp: ModuleType = np) -> Any:
-    """How far below 1 a lower bound stays without labels, by the question's number of options."""
-    return _OPEN_GAP + _GUESSING_GAP * (options > 1) / xp.maximum(options, 1)
+def ceiling_gap(options: Any, tail: float = 1.0, xp: ModuleType = np) -> Any:
+    """How far below 1 a lower bound stays, by the question's number of options; a half at most."""
+    gap = _OPEN_GAP + _GUESSING_GAP * (options > 1) / xp.maximum(options, 1)
+    return xp.minimum(tail * gap, 0.5)
 
 
 def lowered(lower: Any, gap: Any, xp: ModuleType) -> Any:
@@ -125,8 +126,10 @@ def lowered(lower: Any, gap: Any, xp: ModuleType) -> Any:
 
 def under_ceiling(lower: Any, inputs: Inputs) -> Any:
     """The outcomes' lower bounds, kept below what their evidence can promise."""
-    gap = np.minimum(inputs.tail * ceiling_gap(inputs.outcomes.options[: len(lower)]), 0.5)
-    return lowered(lower, gap.astype(lower.dtype), jnp if tracing(lower) else np)
+    if not inputs.tail:
+        return lower
+    gap = ceiling_gap(inputs.outcomes.options[: len(lower)], inputs.tail).astype(lower.dtype)
+    return lowered(lower, gap, jnp if tracing(lower) else np)
 
 
 @jax.jit

@@ -141,13 +141,13 @@ def test_a_compiled_run_has_its_golds_and_the_loss_that_a_fit_minimises():
         assert f.loss(replace(fitted, reliability=moved)) > f.loss(fitted)
 
 
-@pytest.mark.parametrize("own_loss", [False, True])
-def test_any_steps_of_optax_give_a_calibration_that_is_saved_and_used_alike(tmp_path, own_loss):
+def test_any_steps_of_optax_give_a_calibration_that_is_saved_and_used_alike(tmp_path):
     run = credax.run(pool(range(20)))
     f, calibration, adam = credax.compile_run(run), run.calibration, optax.adam(0.1)
-    loss = (
-        (lambda c: ((0.5 - f.gold) * f.confidence(c) ** 3).sum() + c.beta) if own_loss else f.loss
-    )
+
+    def loss(calibration):
+        """The added terms push numbers past their limits."""
+        return f.loss(calibration) + calibration.beta + calibration.temperature - calibration.repeat
 
     @jax.jit
     def step(calibration, state):
@@ -157,7 +157,9 @@ def test_any_steps_of_optax_give_a_calibration_that_is_saved_and_used_alike(tmp_
     state = adam.init(calibration)
     for _ in range(100):
         calibration, state = step(calibration, state)
-    assert loss(calibration) < loss(run.calibration) and (calibration.beta < 0 or not own_loss)
+    assert (
+        loss(calibration) < loss(run.calibration) and calibration.beta < 0 < 1 < calibration.repeat
+    )
     calibration.save(tmp_path / "stepped.json")
     loaded = credax.Calibration.load(tmp_path / "stepped.json")
     np.testing.assert_array_equal(f(loaded).lower, f(calibration).lower)

@@ -80,6 +80,17 @@ def test_agents_who_agree_only_where_everybody_does_are_no_copies():
     assert credax.fit(questions).copies == ()
 
 
+def test_an_agent_that_skips_the_hard_questions_makes_no_copies_of_the_others():
+    def replies(n):
+        return {"ann": n, "bob": n + n % 2, "jay": "I don't know." if n % 2 else n, "twin": n}
+
+    asked = [
+        {"question": f"{n}?", "candidates": {a: str(x) for a, x in replies(n).items()}}
+        for n in range(40)
+    ]
+    assert credax.fit(asked).copies == (("ann", "twin"),)
+
+
 def test_partial_copies_of_a_weak_agent_do_not_outvote_the_rest():
     questions, others, rng = (
         sums(0, 300, bare=True),

@@ -123,7 +123,7 @@ class File(_Strict):
             raise ValueError(f"strengths must be exactly {', '.join(STRENGTHS)}")
         kinds = AGENT, SCORER, SCORE
         self.candidate.check("candidate", kinds, (*CANDIDATE_FEATURES, *CANDIDATE_TRAITS))
-        self.claim.check("claim", kinds, (*CLAIM_FEATURES, "stand_in"))
+        self.claim.check("claim", kinds, (*CLAIM_FEATURES, "stand_in", "restates"))
         self.none.check("none", (), NONE_TRAITS)
         return self
 

@@ -166,7 +166,7 @@ def _fit_numbers(
         return minimise(loss, start, of_all, progress)
 
     # Width moves the midpoints, so the fit needs about the width that it will end with.
-    loss.bounds.encode_for(replace(start, doubt=doubt_left(start, prior, of_random)))
+    loss.bounds.encode_for(replace(start, doubt=doubt_left(start, prior, of_random), tail=0.0))
     fitted, history = minimise(loss, start, of_all, progress)
     (of_random,) = loss.information(as_vector(fitted), random)
     fitted = replace(fitted, doubt=doubt_left(start, prior, of_random))

@@ -1,6 +1,7 @@
 """The loss of a calibration on labelled questions, with derivatives through the solver."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,7 +15,15 @@ from credax.selection.calibration.parameters import Calibration
 from credax.selection.calibration.prior import Prior
 from credax.selection.decision import confidence
 from credax.selection.encoding import Outcomes, places
-from credax.selection.intervals import EPSILON, Numbers, as_vector, intervals, pulled_back
+from credax.selection.intervals import (
+    EPSILON,
+    Numbers,
+    as_vector,
+    ceiling_gap,
+    intervals,
+    lowered,
+    pulled_back,
+)
 from credax.selection.network.answer_bounds import AnswerBounds
 from credax.selection.network.method import Prepared
 
@@ -27,6 +36,7 @@ class Labels(NamedTuple):
 
     outcomes: Outcomes
     right: Bool[np.ndarray, " outcomes"]
+    gap: Float[np.ndarray, " outcomes"]
     beta_at: Int[np.ndarray, "2"]
     centre: Float[np.ndarray, " numbers"]
     precision: Float[np.ndarray, "numbers numbers"]
@@ -52,13 +62,15 @@ class Loss:
         prior: Prior,
     ) -> None:
         """`right` tells for each question which of its answers are right."""
-        self.bounds, self.prior = AnswerBounds(questions, calibration), prior
+        # The ceiling is applied in the compiled step.
+        self.bounds, self.prior = AnswerBounds(questions, replace(calibration, tail=0.0)), prior
         self.questions, outcomes = len(questions), self.bounds.inputs.outcomes
         marks = np.concatenate([[*own, not any(own)] for own in right]).astype(bool)
         self._padding = 0, len(outcomes.question) - len(marks)
         beta_at = places(calibration, ["beta", "temperature"])
         marks = np.pad(marks, self._padding)
-        self._labels = Labels(outcomes, marks, beta_at, prior.centre, prior.precision)
+        gap = ceiling_gap(outcomes.options, calibration.tail)
+        self._labels = Labels(outcomes, marks, gap, beta_at, prior.centre, prior.precision)
 
     def __call__(self, calibration: Calibration) -> Float[Array, ""]:
         numbers = as_vector(calibration)
@@ -121,7 +133,7 @@ def _total_and_slopes(ends: Array, numbers: Array, labels: Labels, weights: tupl
 @jax.jit
 def _total(ends: Float[Array, "2 outcomes"], numbers: Array, labels: Labels) -> tuple:
     """The loss of all the questions and the log of each outcome's chance; and their log-loss."""
-    (lower, upper), (outcomes, right, beta_at, centre, precision) = ends, labels
+    (lower, upper), (outcomes, right, gap, beta_at, centre, precision) = ends, labels
     question, size = outcomes.question, len(lower)
 
     def log_sum(logs: Array, included: Array) -> Array:
@@ -134,6 +146,7 @@ def _total(ends: Float[Array, "2 outcomes"], numbers: Array, labels: Labels) -> 
     # A question that the solver failed on has even chances, and so teaches nothing.
     failed = jax.ops.segment_sum(jnp.isnan(lower + upper) * 1, question, size)[question] > 0
     lower, upper = (jnp.where(failed, 0.5, end) for end in (lower, upper))
+    lower = lowered(lower, gap, jnp)
     log_midpoints = jnp.log((lower + upper) / 2 + EPSILON**2)
     log_chances = (
         log_midpoints - log_sum(log_midpoints, outcomes.is_answer | outcomes.is_none)[question]

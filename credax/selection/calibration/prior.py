@@ -74,17 +74,21 @@ def with_names(start: Calibration, questions: Sequence[Evidence], named: bool) -
     )
     if not named:
         return start
-    terms = Layout(questions, start).terms
+    surveyed = start.survey.habits if start.survey else ()
+    habits = {f"class {name}": 0.0 for each in surveyed for name in each.classes} | start.habits
+    terms = Layout(questions, replace(start, habits=habits)).terms
     _, name, value = terms.columns()
     say = dict(zip(terms.names, np.bincount(name, value**2, len(terms.names)), strict=True))
 
-    def new(group: str, kind: str = "", most: int | None = None) -> dict[str, float]:
-        names = sorted(name for name in say if name.startswith(group + kind))
-        names.sort(key=lambda name: -say[name])
-        return {name.removeprefix(group): 0.0 for name in names[:most]}
+    def new(group: str, kind: str = "") -> list[str]:
+        names = sorted((-say[name], name) for name in say if name.startswith(group + kind))
+        return [name.removeprefix(group) for _, name in names]
 
-    habits = new("habits.", "class ") | new("habits.", "vote ", _MOST_VOTES) | start.habits
-    return replace(start, reliability=new("reliability.") | start.reliability, habits=habits)
+    return replace(
+        start,
+        reliability=dict.fromkeys(new("reliability."), 0.0) | start.reliability,
+        habits=dict.fromkeys(new("habits.", "vote ")[:_MOST_VOTES], 0.0) | habits,
+    )
 
 
 def _with_judges(sigmoid: Sigmoid, questions: Sequence[Mapping[str, Column]]) -> Sigmoid:

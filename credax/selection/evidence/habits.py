@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Float, Int
 from scipy.sparse import csr_array
-from scipy.special import softmax
+from scipy.special import gammaln, softmax
 
 from credax.selection.evidence.judges import Row
 
@@ -23,6 +23,8 @@ MAX_CELLS = 250_000
 
 # Each true class starts with so many answers without habit. Fewer lets chance pass for a habit.
 _PLAIN_ANSWERS = 8
+# Habits count in full once they explain the votes better by so many nats a vote.
+_CLEAR_GAIN = 0.02
 _SWEEPS = 30
 
 Confusions = Float[np.ndarray, "agents true said"]
@@ -30,11 +32,15 @@ Confusions = Float[np.ndarray, "agents true said"]
 
 @dataclass(frozen=True)
 class Habits:
-    """The `shares` of some `classes`. By agent, `confusions[true][said]` is a chance."""
+    """The `shares` of some `classes`. By agent, `confusions[true][said]` is a chance.
+
+    `strength` runs from 0, where the votes look like those of agents without habits, to 1.
+    """
 
     classes: tuple[str, ...]
     shares: Row
     confusions: dict[str, tuple[Row, ...]] = field(hash=False)
+    strength: float = 1.0
 
     def __post_init__(self) -> None:
         rows = [self.shares, *(row for rows in self.confusions.values() for row in rows)]
@@ -56,16 +62,27 @@ class Habits:
             shares = (belief.sum(axis=0) + 1) / (questions + size)
             counts = (said.T @ belief).reshape(agents, size, size).swapaxes(1, 2)
             accuracy = (np.einsum("ayy->a", counts) + 1) / (counts.sum(axis=(1, 2)) + 1.5)
-            counts = counts + _PLAIN_ANSWERS * _without_habit(accuracy, size)
-            confusions = counts / counts.sum(axis=2, keepdims=True)
+            plain = _without_habit(accuracy, size)
+            rows = counts.sum(axis=2, keepdims=True) + _PLAIN_ANSWERS
+            confusions = (counts + _PLAIN_ANSWERS * plain) / rows
             evidence = np.log(confusions).swapaxes(1, 2).reshape(-1, size)
             belief = softmax(said @ evidence + np.log(shares), axis=1)
+
+        # The log of the Bayes factor for habits: a Dirichlet prior about `plain`, against `plain`.
+        cells = gammaln(counts + _PLAIN_ANSWERS * plain) - gammaln(_PLAIN_ANSWERS * plain)
+        gain = (cells - counts * np.log(plain)).sum() - (
+            gammaln(rows) - gammaln(_PLAIN_ANSWERS)
+        ).sum()
+        # Classes that are not equally common are a habit of the questions.
+        gain += questions * (shares @ np.log(shares * size)) - size
+        strength = round(float(np.clip(gain / len(question) / _CLEAR_GAIN, 0, 1)), 4)
 
         def kept(chances: np.ndarray) -> tuple[float, ...]:
             return tuple(chances.round(4).clip(1e-4).tolist())
 
         own = zip(np.unique(votes[1]), confusions, strict=True)
-        return cls(classes, kept(shares), {names[at]: tuple(map(kept, rows)) for at, rows in own})
+        by_name = {names[at]: tuple(map(kept, chances)) for at, chances in own}
+        return cls(classes, kept(shares), by_name, strength)
 
     @cached_property
     def evidence(self) -> dict[str, Float[np.ndarray, "agents_plus_1 said true"]]:

@@ -7,13 +7,14 @@ holds the first kind. The others are columns, in which higher is better and NaN 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Annotated
 
 import numpy as np
 from jaxtyping import Float
 from pydantic import BeforeValidator, PlainSerializer
 
-from credax.claims.graph import Candidate, ClaimGraph, Reading
+from credax.claims.graph import Candidate, Claim, ClaimGraph, Reading
 from credax.lm import TokenScores
 
 AGENT, SCORER, SCORE = "agent", "scorer", "score"
@@ -79,6 +80,31 @@ def scored(
             key = judge_key(SCORER, name)
             candidates[key], claims[key] = _likelihoods(graph, scores, per)
     return candidates, claims
+
+
+def agreement(
+    graph: ClaimGraph, counted: Sequence[bool]
+) -> tuple[int, list[list[tuple[int, float]]]]:
+    """How many agents judge; and their views of the candidates and of the claims, by position.
+
+    A copy is no judge, and an agent judges an item only if someone else is among its authors.
+    """
+    readings = list(compress(graph.readings, counted))
+    judges, sole_author = {reading.agent for reading in readings}, {}
+    for reading in readings:
+        for claim, _, _ in reading.mentions:
+            is_sole = sole_author.get(claim, reading.agent) == reading.agent
+            sole_author[claim] = reading.agent if is_sole else None
+
+    def views(items: Sequence[Reading | Claim], authors: Mapping[int, str | None]) -> list:
+        return [
+            (at, score)
+            for at, item in enumerate(items)
+            for agent, score in item.agreement.items()
+            if agent in judges and agent != authors.get(at)
+        ]
+
+    return len(judges), [views(graph.readings, {}), views(graph.claims, sole_author)]
 
 
 def given_scores(candidates: Sequence[Candidate]) -> dict[str, Column]:

@@ -13,8 +13,6 @@ from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
 
 from credax.claims.graph import Reading
 from credax.selection.evidence import habits
@@ -29,6 +27,9 @@ MIN_QUESTIONS = 10
 
 # Copies differ on at most this share of the questions that both answered.
 _COPIES_DIFFER = 0.01
+# They answer this share of each other's questions. A cautious agent agrees wherever it answers, and
+# in a crowd some two who seldom met have always agreed by luck.
+_SAME_QUESTIONS = 0.9
 # To agree where everybody does shows little. Copies meet on so many questions on which somebody
 # dissents, or else on very many.
 _CONTESTED, _VERY_MANY = 3, 100
@@ -208,17 +209,18 @@ def _are_copies(met: np.ndarray, alike: np.ndarray, contested: np.ndarray) -> np
 
 def _groups_of_copies(table: Table, contested: np.ndarray) -> np.ndarray:
     """A number for each agent, in order of first appearance, which copies share."""
-    met = table.meetings()
-    (first, second), counts, answered = met.tocoo().coords, met.tocoo().data, met.diagonal()
-    # In a crowd, some two who seldom met have always agreed by luck.
-    often = counts >= np.maximum(answered[first], answered[second]) / 2
-    first, second, counts = first[often], second[often], counts[often]
-    if not len(counts):
-        return np.arange(len(answered))
-    alike, in_contest = table.meetings(alike=True), table.meetings(contested[:, None])
-    copy = _are_copies(counts, alike[first, second], in_contest[first, second])
-    links = csr_array((counts[copy], (first[copy], second[copy])), met.shape)
-    return connected_components(links, directed=False)[1]
+    met = table.meetings().tocoo()
+    group, answered = np.arange(met.shape[0]), met.diagonal()
+    often = met.data >= _SAME_QUESTIONS * np.maximum(answered[met.row], answered[met.col])
+    first, second, counts = (part[often & (met.row < met.col)] for part in (*met.coords, met.data))
+    if len(counts):
+        alike, in_contest = table.meetings(alike=True), table.meetings(contested[:, None])
+        copy = _are_copies(counts, alike[first, second], in_contest[first, second])
+        # Each is a copy of its group's first, so that no chain of likenesses joins unlike agents.
+        for original, other in sorted(zip(first[copy], second[copy], strict=True)):
+            if group[original] == original and group[other] == other:
+                group[other] = original
+    return np.unique(group, return_inverse=True)[1]
 
 
 def _merged(table: Table, group: np.ndarray) -> Table:

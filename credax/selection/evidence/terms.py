@@ -4,22 +4,21 @@ An item's centre is the sum of its terms. The items are the edges' constants, th
 claims, each question's "none of these", and the classes of the questions that have habits.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
-from credax.claims.graph import ClaimGraph
 from credax.selection.evidence.habits import Habits
-from credax.selection.evidence.judges import AGENT, Column, kind_of
 from credax.selection.evidence.traits import Replies
-
-HABIT_TRAITS = ("accuracy", "confusion", "frequency")
 
 # Habits add up as if the agents were independent, so a larger panel has the say of so many.
 _INDEPENDENT = 4
+# They would also take partial copies for experts. So an agent that the survey gives less than this
+# share of the best one's weight has less say here too.
+_HEEDED = 0.3
 
 
 class Terms:
@@ -68,53 +67,6 @@ class Terms:
         return tuple(map(np.concatenate, zip(*self._parts, strict=True)))
 
 
-class Views(NamedTuple):
-    """Judges' scores of items. A view's `share` is one over the question's judges of its kind."""
-
-    judge: list[str]
-    item: list[int]
-    share: list[float]
-    score: list[float]
-
-    def add_columns(self, first: int, columns: Mapping[str, Column]) -> None:
-        of_a_kind = Counter(map(kind_of, columns))
-        for judge, scores in columns.items():
-            seen = np.flatnonzero(np.isfinite(scores))
-            self.add(judge, (first + seen).tolist(), 1 / of_a_kind[kind_of(judge)], scores[seen])
-
-    def add(self, judge: str, items: Sequence[int], share: float, scores: Iterable[float]) -> None:
-        self.judge.extend([judge] * len(items))
-        self.item.extend(items)
-        self.share.extend([share] * len(items))
-        self.score.extend(scores)
-
-
-def add_agreement(
-    graph: ClaimGraph, counted: Sequence[bool], views: Sequence[Views], first: Sequence[int]
-) -> None:
-    """Add the agents' `views` of the candidates and of the claims. None judges its own alone."""
-    readings = [reading for reading, counts in zip(graph.readings, counted, strict=True) if counts]
-    judges = {reading.agent for reading in readings}
-    author: dict[int, str | None] = {}
-    for reading in readings:
-        for claim, _, _ in reading.mentions:
-            author[claim] = (
-                reading.agent if author.get(claim, reading.agent) == reading.agent else None
-            )
-    levels = (
-        [(reading.agreement, reading.agent) for reading in graph.readings],
-        [(claim.agreement, author.get(at)) for at, claim in enumerate(graph.claims)],
-    )
-    for items, own, start in zip(levels, views, first, strict=True):
-        seen = [
-            (item, score)
-            for item, (agreement, sole_author) in enumerate(items, start)
-            for agent, score in agreement.items()
-            if agent != sole_author and agent in judges
-        ]
-        own.add(AGENT, [item for item, _ in seen], 1 / len(judges), [score for _, score in seen])
-
-
 class Classes(NamedTuple):
     """For each class of each question with habits: the question, and the class's outcome."""
 
@@ -122,24 +74,29 @@ class Classes(NamedTuple):
     outcome: Int[np.ndarray, " classes"]
 
 
-def add_habits(terms: Terms, first: int, replies: Replies) -> Classes:
-    """Add an item for each class. A class that no reply gives belongs to "none of these"."""
+def add_habits(terms: Terms, first: int, replies: Replies, fitted: Collection[str]) -> Classes:
+    """Add an item for each class. A class that no reply gives belongs to "none of these".
+
+    `fitted` are the names of the calibration's numbers for habits.
+    """
     sharing = defaultdict(list)
     for question, heard in enumerate(replies.heard):
-        if heard.habits:
+        # Where the votes show no habits, only labels can give the classes a say.
+        if (
+            fitted
+            and (own := heard.habits)
+            and (own.strength or f"class {own.classes[0]}" in fitted)
+        ):
             sharing[id(heard.habits)].append(question)
-    shares = replies.once(replies.voice, replies.votes & ~replies.is_later)
     found = [Classes(np.zeros(0, int), np.zeros(0, int))]
     for questions in sharing.values():
-        found.append(_add_classes(terms, first, replies, np.array(questions), shares))
+        found.append(_add_classes(terms, first, replies, np.array(questions)))
         first += len(found[-1].question)
     return Classes(*map(np.concatenate, zip(*found, strict=True)))
 
 
-def _add_classes(
-    terms: Terms, first: int, replies: Replies, questions: np.ndarray, shares: np.ndarray
-) -> Classes:
-    """The same, for questions with the same classes. An agent's replies have `shares` of a vote."""
+def _add_classes(terms: Terms, first: int, replies: Replies, questions: np.ndarray) -> Classes:
+    """The same, for questions with the same classes."""
     habits: Habits = replies.heard[questions[0]].habits  # type: ignore[assignment]
     size, number = len(habits.classes), {name: at for at, name in enumerate(habits.classes)}
     agents = {name: at for at, name in enumerate(habits.confusions)}
@@ -149,16 +106,21 @@ def _add_classes(
         if (name := replies.heard[replies.question[at]].classes.get(replies.readings[at].answer))
     ]
     reply, agent, said = np.array(votes, int).reshape(-1, 3).T
-    row, share = questions.searchsorted(replies.question[reply]), shares[reply, None]
+    row, share = questions.searchsorted(replies.question[reply]), replies.share_of_vote[reply, None]
     items = first + np.arange(len(questions) * size).reshape(-1, size)
 
     say = _INDEPENDENT / np.maximum(np.bincount(row, share[:, 0])[row, None], _INDEPENDENT)
+    survey = replies.heard[questions[0]].survey
+    standings = np.array([survey.traits(name)["standing"] for name in [*agents, ""]])
+    heed = np.minimum(np.exp(standings - standings.max()) / _HEEDED, 1)[agent, None]
+    heed *= habits.strength
     for name, evidence in habits.evidence.items():
-        terms.add([f"habits.{name}"], 0, items[row], say * share * evidence[agent, said])
-    log_shares: Float[np.ndarray, " classes"] = np.log(habits.shares)
-    terms.add(["habits.frequency"], 0, items, log_shares - log_shares.mean())
+        terms.add([f"habits.{name}"], 0, items[row], heed * say * share * evidence[agent, said])
+    log_shares = np.log(habits.shares)
+    terms.add(["habits.frequency"], 0, items, habits.strength * (log_shares - log_shares.mean()))
     terms.add([f"habits.class {name}" for name in habits.classes], np.arange(size), items, 1.0)
 
+    # What labels add for one agent's vote, by the class that it names and the true one.
     known = agent < len(agents)
     cells, cell = np.unique((agent * size + said)[known], return_inverse=True)
     speakers = list(agents)

@@ -22,6 +22,7 @@ PANEL_TRAITS = (
     "unread",
     "guessing",
     "bare",
+    "habits",
 )
 AGENT_TRAITS = ("skill", "behind_best", "standing", "spread")
 REPLY_TRAITS = ("allies", "relative_length", "later_round", "changed_answer", "guess")
@@ -102,6 +103,7 @@ class Replies:
         self.round = np.array([reading.round for reading in self.readings])
         starts = self.question.searchsorted(np.arange(len(cases)))
         self.is_later = self.round > np.minimum.reduceat(self.round, starts)[self.question]
+        self.share_of_vote = self.once(self.voice, self.votes & ~self.is_later)
 
     def total(self, values: np.ndarray) -> Float[np.ndarray, " questions"]:
         """Sums over each question's replies that count."""
@@ -170,6 +172,7 @@ def _panel_traits(replies: Replies, told: Columns, options: np.ndarray) -> Colum
         "unheard_agents": np.maximum(told["size"] - asked, 0) / np.maximum(told["size"], 1),
         "unread": np.sqrt(replies.total(unread) / replies.total(replies.counted)),
         "guessing": np.where(options > 1, np.maximum(options, 1) ** -0.5, 0),
+        "habits": np.array([own.habits.strength if own.habits else 0.0 for own in replies.heard]),
         "bare": np.array([own.bare for own in replies.heard], float),
     }
 
