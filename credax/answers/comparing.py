@@ -158,7 +158,7 @@ def _is_shorter_name(answer: Answer, fullest: Answer) -> bool:
 
 
 def _with_asked_value(finding: Finding, question: str) -> Finding:
-    """ "a+b=7" is no equation but the value 7, if the question asks for a + b."""
+    """The answer a+b=7 is no equation but the value 7, if the question asks for a + b."""
     if finding.answer is None or "=" not in finding.answer.value:
         return finding
     quantity, _, value = finding.answer.value.partition("=")

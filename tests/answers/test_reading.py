@@ -71,6 +71,7 @@ NUMBERS = [
     ("The answer, in dollars, is 17.", "17"),
     ("Answer (in dollars): 17", "17"),
     ("Answer - 17", "17"),
+    ('The final answer is: `"answer": "17"`', "17"),
     ("ANSWER = 17", "17"),
     ("<answer>17</answer>", "17"),
     ("答案是 17。", "17"),

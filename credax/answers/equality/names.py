@@ -46,7 +46,7 @@ class Asked(NamedTuple):
 
 @lru_cache(maxsize=256)
 def asked_for(question: str) -> Asked:
-    """ "Which lake is deepest?" asks for no person, but for a lake."""
+    """What a question asks for: "Which lake is deepest?" asks for a lake, and no person."""
     question = question[-_LOOKED_AT:]
     category = frozenset(name_words(" ".join(_CATEGORY.findall(question))))
     person = _ASKS_WHO.search(question) is not None

@@ -26,7 +26,7 @@ _BEFORE_UNIT = re.compile(
 )
 _FILLER = re.compile(
     r"""
-    (?: [\s,:*_\"“'‘] | \.\.\.
+    (?: [\s,:*_\"“'‘] | \.\.\. | answer":
       | (?: simply | still | now | then | also | again | indeed | therefore | thus | hence
           | actually | clearly | definitely | certainly | obviously | probably | (?:most\ )?likely
           | of\ course | equal\ to | that | as\ follows ) (?=[,:]?\ )

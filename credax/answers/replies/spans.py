@@ -107,7 +107,7 @@ def polar_value(text: str) -> str | None:
 
 
 def _labelled_line(text: str) -> Span | None:
-    """ "Verdict: guilty" or "Score: 8", unless such lines disagree and none is final."""
+    """A line such as "Verdict: guilty" or "Score: 8", unless several disagree and none is final."""
     for pattern in _LABELLED_LINES:
         lines = list(pattern.finditer(text))
         final = [line for line in lines if line["final"]]
