@@ -1,4 +1,5 @@
 import base64
+import math
 import subprocess
 import sys
 from dataclasses import replace
@@ -36,7 +37,7 @@ def test_each_record_shows_its_own_figures(odd_run, evaluation):
 def test_a_calibration_shows_whom_it_trusts_most_first():
     calibration = replace(credax.Calibration.default(), reliability={"ann": -1.0, "bob": 2.0})
     trust = calibration.trust
-    assert f"bob {trust('bob'):.3f} 2.000 ann {trust('ann'):.3f} -1.000" in text_of(calibration)
+    assert f"bob 1.000 ann {math.exp(trust('ann') - trust('bob')):.3f}" in text_of(calibration)
 
 
 def test_a_many_valued_network_shows_its_variables_and_vertices():

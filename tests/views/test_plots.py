@@ -27,7 +27,7 @@ def test_bars_span_the_bounds_with_the_pick_first(odd_run):
     decision = odd_run["q0"]
     ax = drawn(plot_answers, replace(decision, answers=decision.answers[::-1]))
     assert [label.get_text() for label in ax.get_yticklabels()] == ["10", "11"]
-    for bar, (_, lower, upper) in zip(ax.patches, decision.answers, strict=True):
+    for bar, (_, lower, upper, _) in zip(ax.patches, decision.answers, strict=True):
         assert tuple(bar.get_bbox().intervalx) == pytest.approx((lower, upper))
 
 

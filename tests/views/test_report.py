@@ -5,9 +5,11 @@ import shutil
 import pytest
 
 import credax
+from credax.claims import Candidate
 from credax.views import report, write_report
+from credax.views.question import weakest_steps
 from tests.runs.fakes import invoke
-from tests.views.samples import MARKUP, Page, maths_questions, unlabelled
+from tests.views.samples import CLASSES, MARKUP, Page, maths_questions, messages, unlabelled
 
 pytestmark = pytest.mark.filterwarnings("ignore::credax.CredaxWarning")
 
@@ -26,6 +28,31 @@ def test_the_page_has_the_baselines_and_refers_to_nothing_outside(page):
     assert "Credax is level with the majority vote, which is within noise" in page.text
     links = [found[key] for _, found in page.elements for key in ("src", "href") if key in found]
     assert links and all(link.startswith(("data:", "#")) for link in links)
+
+
+def test_the_summary_names_the_trusted_the_copies_and_the_unread(tmp_path):
+    questions, _ = messages(150)
+    for number, question in enumerate(questions):
+        replies = question["candidates"]
+        replies["echo"] = replies["cat"]
+        if number % 5 == 0:
+            replies["bob"] = (
+                "On the one hand the message could be read as a complaint, but then the"
+            )
+    run = credax.run(questions, classes=CLASSES, out=tmp_path)
+    page = read(write_report(run, limit=2))
+    text, estimates = " ".join(page.text.split()), credax.evaluate(run).estimates
+    best, picks = run.calibration.explain_trust()[0].agent, estimates.picks
+    assert f"interval {best} 1.00 0.0% {estimates.agents[best].accuracy:.0%}" in text
+    assert f"All picks {picks.accuracy:.0%} {picks.low:.0%} to {picks.high:.0%}" in text
+    assert re.search(r"bob \S+ 20\.0%", text) and "Counts as one with echo" in text
+    assert "What each threshold would accept" in text
+
+
+def test_the_weakest_step_is_not_cut_inside_a_formula():
+    steps = ("Halve it.", "So \\[ a = 1", "+ 2 \\] holds.", "Done.")
+    reply = Candidate("ann", "\n\n".join(steps), steps=steps, step_scores={"prm": (1, 0, 1, 1)})
+    assert weakest_steps(reply)[0].text == "So \\[ a = 1\n\n+ 2 \\]"
 
 
 def test_a_question_shows_its_reason_texts_bounds_and_influential_claims(odd_run, page):

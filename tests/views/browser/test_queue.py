@@ -162,10 +162,11 @@ def test_the_controls_survive_back_and_a_reload_and_a_lost_address_says_so(page,
     page.reload()
     expect(page.locator("#page h3")).to_have_text("q1")
     page.get_by_role("link", name="Summary").click()
+    expect(page.locator("#overview")).to_be_visible()
     page.get_by_label("Order").select_option("sure")
     page.get_by_label("Search").fill("adds & #")
     page.go_back()
-    expect(page.locator("#page h3")).to_have_text("q1")
+    expect(page.get_by_role("heading", name="q1")).to_be_visible()
     page.reload()
     for name, value in (("Show", "missed"), ("Order", "sure"), ("Search", "adds & #")):
         expect(page.get_by_label(name)).to_have_value(value)
