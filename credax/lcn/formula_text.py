@@ -98,7 +98,8 @@ class _FormulaReader:
             while self.symbol == operator:
                 self.advance()
                 operands.append(self.expression(level + 1, nesting + 1))
-            formula = self.checked(Formula(operator, tuple(operands)))
+            formula = Formula(operator, tuple(operands))
+        self.limit(formula.depth)
         return formula
 
     def operand(self, nesting: int) -> Formula:
@@ -114,17 +115,13 @@ class _FormulaReader:
             raise MisreadError(self.at, f"there is no constant {symbol!r}: leave it out")
         self.advance()
         if symbol == "not":
-            return self.checked(Formula("not", (self.operand(nesting + 1),)))
+            return Formula("not", (self.operand(nesting + 1),))
         if symbol != "(":
             return Formula(symbol)
         formula = self.expression(0, nesting + 1)
         if self.symbol != ")":
             self.refuse("an operator or ')'")
         self.advance()
-        return formula
-
-    def checked(self, formula: Formula) -> Formula:
-        self.limit(formula.depth)
         return formula
 
     def limit(self, depth: int) -> None:

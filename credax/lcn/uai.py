@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from credax.errors import CredaxError
 from credax.lcn.network import Network
 from credax.lcn.tokens import MAX_ENTRIES, Tokens
 from credax.lcn.values import MAX_VALUES
@@ -15,6 +16,7 @@ _TOKEN = re.compile(r"(?:\s+|\#[^\r\n]*)*+([^\s#]*)")
 # The comment after a scope. pyAgrum writes `3 0 1 2   # Busy`, with exactly three spaces.
 _SCOPE_COMMENT = re.compile(r"\d+([^\S\r\n]*\#.?)")
 _PYAGRUM_COMMENT = "   # "
+_OTHER_ORDER = ". The child's value must change fastest; from pgmpy, save the network as .bif"
 
 
 def parse_uai(text: str, source: str) -> Network:
@@ -34,7 +36,7 @@ def parse_uai(text: str, source: str) -> Network:
     scopes, ends = _scopes(tokens, sizes)
     # With fewer than two parents, the rows have only one order.
     order_matters = not credal and any(len(parents) > 1 for parents in scopes.values())
-    first_fastest = order_matters and _is_pyagrums(tokens, text, ends)
+    first_fastest = order_matters and _is_pyagrums(tokens, text, list(ends.values()))
     for name, parents in scopes.items():
         shape, size = [sizes[parent] for parent in parents], sizes[name]
         if credal:
@@ -43,7 +45,10 @@ def parse_uai(text: str, source: str) -> Network:
         else:
             entries = prod(shape) * size
             tokens.count(f"the number of entries of {name}", entries, entries)
-            table = [_distribution(tokens, name, size) for _ in range(prod(shape))]
+            try:
+                table = [_distribution(tokens, name, size) for _ in range(prod(shape))]
+            except CredaxError as error:
+                raise CredaxError(f"{error}{_OTHER_ORDER if parents else ''}") from None
             if first_fastest:
                 table = [table[place] for place in _row_numbers(shape[::-1]).ravel(order="F")]
             tables[name] = parents, table, table
@@ -52,10 +57,10 @@ def parse_uai(text: str, source: str) -> Network:
     return Network.from_tables(tables, {name: range(size) for name, size in sizes.items()})
 
 
-def _scopes(tokens: Tokens, sizes: dict[str, int]) -> tuple[dict[str, list[str]], list[int]]:
-    """Each variable's parents, in the order of the tables, and the offset of each scope's child."""
+def _scopes(tokens: Tokens, sizes: dict[str, int]) -> tuple[dict[str, list[str]], dict[str, int]]:
+    """Each variable's parents, in the order of the tables, and where its scope names it."""
     parents: dict[str, list[str]] = {}
-    starts, ends, entries = {}, [], 0
+    ends, entries = {}, 0
     for _ in sizes:
         at = tokens.at
         length = tokens.count("the size of a scope", 1, len(sizes))
@@ -64,7 +69,6 @@ def _scopes(tokens: Tokens, sizes: dict[str, int]) -> tuple[dict[str, list[str]]
             end = tokens.at
             scope.append(f"X{tokens.count('a variable', 0, len(sizes) - 1)}")
         *given, name = scope
-        ends.append(end)
         if len(set(scope)) < length:
             tokens.refuse("the scope names a variable twice", at)
         if name in parents:
@@ -72,8 +76,8 @@ def _scopes(tokens: Tokens, sizes: dict[str, int]) -> tuple[dict[str, list[str]]
         entries += prod(sizes[each] for each in scope)
         if entries > MAX_ENTRIES:
             tokens.refuse(f"the tables have more than {MAX_ENTRIES:,} entries", at)
-        parents[name], starts[name] = given, at
-    tokens.refuse_cycles(parents, starts)
+        parents[name], ends[name] = given, end
+    tokens.refuse_cycles(parents, ends)
     return parents, ends
 
 

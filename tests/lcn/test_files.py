@@ -90,6 +90,11 @@ def test_v_credal_rows_come_in_cremas_order():
     assert settings == ["00", "11", "10", "02", "01", "12"]
 
 
+def test_a_bayes_file_with_the_child_slowest_is_refused_with_the_cause():
+    with pytest.raises(CredaxError, match=r"sum to 1\.7.*from pgmpy"):
+        parse_uai("BAYES 2 2 2 2 1 0 2 0 1 2 .5 .5 4 .9 .8 .1 .2", "")
+
+
 def test_a_bayes_file_has_the_last_parent_fastest():
     text = "BAYES 3 2 2 2 3 1 0 1 1 3 0 1 2 2 .5 .5 2 .5 .5 8 .1 .9 .2 .8 .3 .7 .4 .6"
     assert "0.2 <= P(X2=0 | X0=0 and X1=1) <= 0.2" in parse_uai(text, "").to_text()
