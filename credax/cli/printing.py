@@ -69,6 +69,7 @@ def print_labelled(run: "Run", changes: "Changes") -> None:
     """What labels changed, and how good the run now is."""
     from credax.runs.evaluation import cells, evaluate
     from credax.runs.evaluation.tables import basis_of
+    from credax.runs.review.labelling import voids_a_risk
 
     print(changes)
     rows, estimates = _queue(run), evaluate(run).estimates
@@ -78,7 +79,7 @@ def print_labelled(run: "Run", changes: "Changes") -> None:
             rows.append(("Right %", f"{right} of {words}, with a 95% interval"))
     rows.append(("", basis_of(estimates)))
     review = run.calibration.review
-    if review.risk is not None and review.min_confidence <= 1:
+    if review.risk is not None and review.min_confidence <= 1 and not voids_a_risk(run.options):
         rows.append(("Risk", f"at most {review.risk:.1%} of accepted picks, with 90% confidence"))
     _print(rows)
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
 MISSING = -1
@@ -28,9 +28,6 @@ _Z = 1.96  # standard errors either side of a 95% interval
 # The bounds' own variance counts as so many labels, so that a few lucky ones promise little.
 _PRIOR_LABELS = 10
 _NEAR_AN_END = 0.1  # of an accuracy; more holds the truth more often, in wider intervals
-
-Gold = Int[np.ndarray, " questions"] | Int[np.ndarray, "questions right"]
-"""The code of each question's right answer, or a row of codes where several may be right."""
 
 
 class Estimate(NamedTuple):
@@ -241,18 +238,18 @@ def midpoint_bins(
 
 def vote(
     answers: Int[np.ndarray, "questions candidates"],
-    gold: Gold,
+    gold: Int[np.ndarray, " questions"],
     weights: ArrayLike = 1.0,
 ) -> Vote:
-    """The answer of most weight wins.
-
-    Answers are numbered from 0 within each question. Candidates without one cast no vote.
-    """
+    """The answer of most weight wins. Answers are numbered from 0 within each question."""
     cast = np.where(answers == MISSING, 0.0, weights)
-    totals = _per_answer(np.add, answers, cast, 0.0)
-    winners = _leaders(totals, totals > 0)
-    share = totals.max(axis=1) / np.maximum(cast.sum(axis=1), np.finfo(float).tiny)
-    return Vote(_credit(winners, gold), share)
+    codes = np.arange(answers.max(initial=0) + 1)
+    totals = np.stack([(cast * (answers == code)).sum(axis=1) for code in codes], axis=1)
+    highest = totals.max(axis=1)
+    # Sums that differ only by their order are tied.
+    winners = (totals > 0) & np.isclose(totals, highest[:, None], rtol=1e-9, atol=0)
+    credit = (winners & (codes == gold[:, None])).sum(axis=1) / winners.sum(axis=1).clip(1)
+    return Vote(credit, highest / cast.sum(axis=1).clip(np.finfo(float).tiny))
 
 
 def held_out_accuracy(
@@ -270,23 +267,3 @@ def _tied_levels(confidence: ArrayLike, credit: ArrayLike) -> tuple[np.ndarray, 
     """The size and total credit of each level of confidence, from the highest."""
     _, level = np.unique(-np.asarray(confidence, float), return_inverse=True)
     return np.bincount(level), np.bincount(level, np.asarray(credit, float))
-
-
-def _per_answer(
-    combine: np.ufunc, answers: np.ndarray, values: np.ndarray, start: float
-) -> Float[np.ndarray, "questions answers"]:
-    table = np.full((len(answers), answers.max(initial=0) + 1), start)
-    questions, candidates = np.nonzero(answers != MISSING)
-    combine.at(table, (questions, answers[questions, candidates]), values[questions, candidates])
-    return table
-
-
-def _leaders(values: np.ndarray, among: np.ndarray) -> Bool[np.ndarray, "questions answers"]:
-    best = np.where(among, values, -np.inf).max(axis=1, keepdims=True)
-    return among & np.isclose(values, best, rtol=1e-9, atol=0)  # sums differ by their order
-
-
-def _credit(winners: np.ndarray, gold: np.ndarray) -> Float[np.ndarray, " questions"]:
-    codes = np.arange(winners.shape[1])[:, None]
-    right = winners & (codes == gold.reshape(len(winners), 1, -1)).any(axis=2)
-    return right.sum(axis=1) / np.maximum(winners.sum(axis=1), 1)

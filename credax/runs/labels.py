@@ -36,8 +36,7 @@ def label_files(runs: Sequence[Run], sources: list[Any]) -> tuple[list[Question]
 def with_labels(
     runs: Sequence[Run], questions: Iterable[Question], agents: Collection[str] | None = None
 ) -> Iterator[tuple[Question, Case | None, bool]]:
-    """The `questions` that stand alone, and then those of the runs, each with its case and whether
-    its gold is part of a random sample.
+    """The `questions` that stand alone, and then the runs', each as the fit's `Given`.
 
     A question with the id and text of one in a run is a label, unless it brings other candidates.
     It gives its gold to the run's question, which counts once. A run's question comes with its

@@ -71,11 +71,6 @@ def test_certainty_does_not_hold_against_one_wrong_pick():
     assert not statistics.band([1] * 99, [1] * 99, [0] + [1] * 98).holds
 
 
-def test_a_tie_between_two_right_answers_earns_full_credit():
-    answers, right = np.array([[0, 1], [0, 1]]), np.array([[0, 1], [1, MISSING]])
-    assert statistics.vote(answers, right).credit.tolist() == [1, 0.5]
-
-
 def test_tied_votes_share_the_credit_and_missing_answers_cast_none():
     answers = np.array([[0, 0, 1], [0, 1, 2], [MISSING, MISSING, 0], [MISSING] * 3, [0, 0, 0]])
     credit, share = statistics.vote(answers, np.array([1, 2, 0, MISSING, MISSING]))

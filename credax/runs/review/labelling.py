@@ -17,7 +17,7 @@ from credax.runs.given import Given, fit_given
 from credax.runs.review.reading import Labels, read_labels
 from credax.runs.store import schema
 from credax.runs.store.jsonl import digest, encode
-from credax.selection import Calibration, Decision
+from credax.selection import Calibration, Decision, Options
 from credax.selection.calibration.fit import MIN_LABELS_FOR_RISK, check_request
 
 if TYPE_CHECKING:
@@ -63,9 +63,7 @@ def label(run: "Run", sources: Labels | None, risk: float | None, progress: bool
         run.reload()
         given, skipped = ([], 0) if sources is None else read_labels(sources, run)
         if not given and (sources is not None or not run.sample.labels):
-            cause = (
-                f"all {skipped:,} were skipped" if skipped else "no row has anything under `gold`"
-            )
+            cause = f"all {skipped:,} were skipped" if skipped else "no row has a `gold`"
             raise CredaxError(f"there is no label to keep: {cause}")
         before = verdicts(run)
         new, replaced = _keep(run, given)
@@ -101,10 +99,8 @@ def _keep(run: "Run", given: Sequence[schema.Label]) -> tuple[int, int]:
     count = len(kept)
     for each in given:
         # A gold that came with the input is overruled as an earlier label is.
-        earlier = (
-            kept[each.id].gold if each.id in kept else each.gold and run.question(each.id).gold
-        )
-        if earlier not in (None, each.gold, *each.aliases):
+        earlier = kept.get(each.id) or (run.question(each.id) if each.gold else each)
+        if earlier.gold not in (None, each.gold, *each.aliases):
             replaced.append(each.id)
         kept[each.id] = each
     run.folder.write_labels(kept.values())
@@ -124,8 +120,19 @@ def _name(words: str, ids: Sequence[str]) -> None:
         warnings.warn(message, CredaxWarning, stacklevel=5)
 
 
+def voids_a_risk(options: Options) -> bool:
+    """Whether a run accepts other picks than those that a risk was tested on."""
+    has_thresholds = (options.min_confidence, options.max_width) != (None, None)
+    return has_thresholds or options.semantics == "pairwise"
+
+
 def _check_risk(run: "Run", risk: float) -> None:
     check_request(risk, seed=0)
+    if voids_a_risk(run.options):
+        raise CredaxError(
+            "a risk sets the thresholds itself: repeat the run's command without --min-confidence, "
+            "--max-width or --semantics. The labels are kept"
+        )
     if (count := len(run.sample.checked & run.sample.labelled)) < MIN_LABELS_FOR_RISK:
         raise CredaxError(
             f"a risk needs {MIN_LABELS_FOR_RISK} labels that follow the run's random order, and "
@@ -142,6 +149,10 @@ def fit_key(run: "Run") -> str:
 
 def refit(run: "Run", risk: float | None, progress: bool) -> None:
     """Fit to the folder's labels, and replace its decisions. The caller holds the folder."""
+    if run.options.semantics == "pairwise":
+        message = "the labels are kept and counted, but a fit needs --semantics noisy-or"
+        warnings.warn(message, CredaxWarning, stacklevel=2)
+        return
     sample, manifest = run.sample, run.manifest
     labelled = sample.labelled
     cases = {case.id: case for case in run.cases(ids=labelled)}
@@ -154,7 +165,7 @@ def refit(run: "Run", risk: float | None, progress: bool) -> None:
     )
     calibration, held_out = fit_given(
         givens,
-        replace(run.options, semantics="noisy-or"),
+        run.options,
         start=_start(run),
         risk=risk,
         description=f"{counted(len(labelled), 'label')} of {run.path.name}",

@@ -235,6 +235,12 @@ def test_votes_group_equal_answers_and_are_graded_by_aliases_too():
     assert accuracies(overall.agents) == {"a": 1, "b": 1, "c": 0}
 
 
+def test_a_tie_between_two_right_answers_earns_full_credit():
+    replies = [Candidate("a", "1"), Candidate("b", "2")]
+    overall = evaluate(with_candidates(replies, aliases=("2",))).overall
+    assert overall.methods["majority"].accuracy == 1
+
+
 def test_after_a_replay_the_baselines_see_every_reply_and_scores_keep_their_places():
     question, decision, _ = record("a=2 b=2 c=1 d=2", {"1": (0.6, 0.7)}, heard=(0, 2))
     answers = (AnswerInterval("2", 0.1, 0.2, [0]), AnswerInterval("1", 0.6, 0.7, [2]))
