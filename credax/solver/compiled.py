@@ -120,7 +120,8 @@ class CompiledQuery:
 
 def _boolean(queries: Sequence[Query], settings: Settings) -> _Solvers:
     """One solver for all the queries that are searched, and one for each that is propagated."""
-    whole, solvers = Numbered(queries[0].network), []
+    whole = Numbered(queries[0].network)
+    solvers: _Solvers = []
     own: dict[int, tuple[Part, Plan]] = {}
     sides: dict[int, tuple[Part, Plan]] = {}
     for number, asked in enumerate(queries):

@@ -124,7 +124,7 @@ def test_gradients_pass_through_a_batch_of_mixed_methods(cases):
     direction = np.random.default_rng(0).normal(size=len(point)).astype(np.float32)
 
     def first_answers(flat):
-        return bounds(unravel(flat)).midpoint[bounds.first[:-1]]
+        return bounds(unravel(flat)).midpoint[bounds.first_outcome[:-1] - np.arange(3)]
 
     _, pull_back = jax.vjp(first_answers, point)
     slopes = [pull_back(row)[0] @ direction for row in np.eye(3, dtype=np.float32)]

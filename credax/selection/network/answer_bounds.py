@@ -22,15 +22,13 @@ Slots = Float[Array | np.ndarray, " slots"]
 class AnswerBounds:
     """The bounds of some questions' answers as a differentiable function of a calibration.
 
-    Answers come flat, question after question; question i has `first[i]` to `first[i + 1]`.
-    Its *outcomes* are its answers and then "none of these".
+    Answers come flat, question after question. So do *outcomes*: the answers and "none of these".
     Any calibration that differs from the one given here in its numbers alone may be passed.
     """
 
     def __init__(self, questions: Sequence[Prepared], calibration: Calibration) -> None:
         self._evidence = [question.evidence for question in questions]
         networks = [evidence.wiring.graph for evidence in self._evidence]
-        self.first = offsets([len(evidence.graph.answers) for evidence in self._evidence])
         self.first_outcome = offsets([network.answers for network in networks])
         self.first_slot = offsets([network.slots for network in networks])
         self.answers_at = np.delete(np.arange(self.first_outcome[-1]), self.first_outcome[1:] - 1)
@@ -45,7 +43,9 @@ class AnswerBounds:
         # The outcomes of circuits come before those of messages, and this puts them back in order.
         outcomes = np.diff(self.first_outcome)
         self._in_order = by_messages.repeat(outcomes).argsort(stable=True).argsort()
-        self._solved = np.array([question.solved for question in questions]).repeat(outcomes)
+        # Only the bounds of a question's whole graph are called converged.
+        is_whole = np.array([each.method == "exact" and not each.notes for each in questions])
+        self._solved = np.where(is_whole.repeat(outcomes), Status.CONVERGED, Status.APPROXIMATE)
 
     def encode_for(self, calibration: Calibration) -> None:
         """Serve a calibration with other names, survey or doubt, on the same networks."""
@@ -68,13 +68,9 @@ class AnswerBounds:
             parts.append(graph_bounds(self._graphs, lower, upper, self._max_iterations))
         found = jax.tree.map(self._merged, *parts) if len(parts) > 1 else parts[0]
         is_solved = found.code <= Status.APPROXIMATE.value
-        code = _arrays(found.code).where(is_solved, self._solved, found.code)
+        code = found.code.__array_namespace__().where(is_solved, self._solved, found.code)
         return Bounds(under_ceiling(found.lower, self.inputs), found.upper, code.astype(np.int32))
 
     def _merged(self, *parts: Any) -> Any:
-        return _arrays(parts).concatenate(parts)[self._in_order]
-
-
-def _arrays(*parts: Any) -> Any:
-    """NumPy outside a trace, as JAX would compile for each size of batch."""
-    return jnp if tracing(parts) else np
+        # In NumPy outside a trace, as JAX would compile for each size of batch.
+        return (jnp if tracing(parts) else np).concatenate(parts)[self._in_order]

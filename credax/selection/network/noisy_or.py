@@ -11,8 +11,6 @@ from credax.selection.calibration.parameters import STRENGTHS
 from credax.solver.compiler.from_noisy_or import NoisyOr
 
 CONSTANT, CANDIDATE, CLAIM, NONE = range(4)
-# For each reading, the number of its answer if it has one, and those of its claims.
-_Backing = tuple[tuple[int | None, tuple[int, ...]], ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,16 +49,17 @@ def wire(graph: ClaimGraph) -> Wiring:
 
     Every reading with an answer must make a claim.
     """
-    number = {answer: index for index, answer in enumerate(graph.answers)}
+    node = {answer: index for index, answer in enumerate(graph.answers, len(graph.claims))}
     readings = tuple(
-        (number.get(reading.answer), tuple(mention.claim for mention in reading.mentions))
-        for reading in graph.readings
+        (index, node[reading.answer], tuple(mention.claim for mention in reading.mentions))
+        for index, reading in enumerate(graph.readings)
+        if reading.answer is not None
     )
     return _wire(len(graph.claims), len(graph.answers), tuple(graph.arrows()), readings)
 
 
 @lru_cache(maxsize=512)
-def _wire(claims: int, answers: int, edges: tuple[Edge, ...], readings: _Backing) -> Wiring:
+def _wire(claims: int, answers: int, edges: tuple[Edge, ...], readings: tuple) -> Wiring:
     """Cached, as most questions with short replies have one of a few structures."""
     nodes = claims + answers + 1
     terms = [(claim, CLAIM, claim, 1.0) for claim in range(claims)]
@@ -78,9 +77,9 @@ def _wire(claims: int, answers: int, edges: tuple[Edge, ...], readings: _Backing
     for source, target, relation in edges:
         if source < target and (source, target) not in slots:
             terms.append((slot(source, target, relation), CONSTANT, STRENGTHS.index(relation), 1.0))
-    for index, (answer, made) in enumerate(readings):
-        for claim in made if answer is not None else ():
-            terms.append((slot(claim, claims + answer, "support"), CANDIDATE, index, 1 / len(made)))
+    for index, answer, made in readings:
+        for claim in made:
+            terms.append((slot(claim, answer, "support"), CANDIDATE, index, 1 / len(made)))
     sources, targets = np.array(list(slots), np.int32).reshape(-1, 2).T
     inhibits = np.array([relation == "contradict" for relation in relations], bool)
     term_slot, kind, item, shares = map(np.array, zip(*terms, strict=True))

@@ -20,13 +20,12 @@ MAX_PARENTS = 6
 
 def prepare_pairwise(case: Case, calibration: Calibration) -> Prepared:
     """The case, cut to its final steps where an atom would have too many parents."""
-    if _most_parents(case.graph) <= MAX_PARENTS:
-        return Prepared(case.id, gather_evidence(case, calibration), None)
-    graph = final_steps(case.graph, 2)
-    if _most_parents(graph) > MAX_PARENTS:
-        graph = final_steps(case.graph, 1)
+    graph, notes = case.graph, tuple[str, ...]()
+    for steps in (2, 1):
+        if _most_parents(graph) > MAX_PARENTS:
+            graph, notes = final_steps(case.graph, steps), ("final_steps",)
     evidence = gather_evidence(replace(case, graph=graph), calibration)
-    return Prepared(case.id, evidence, None, notes=("final_steps",))
+    return Prepared(case.id, evidence, None, notes=notes)
 
 
 def _most_parents(graph: ClaimGraph) -> int:

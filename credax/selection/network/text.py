@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import combinations, zip_longest
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,6 @@ from credax.selection.encoding import Evidence
 from credax.selection.intervals import Ends
 from credax.solver.compiler.from_noisy_or import as_tables
 from credax.solver.compiler.from_tables import as_sentences
-
-_NONE = "None"
 
 
 def node_names(graph: ClaimGraph) -> list[str]:
@@ -37,8 +35,8 @@ def condition(evidence: Evidence, kept: Sequence[float] = ()) -> str:
 
 def _outcome_names(graph: ClaimGraph, kept: Sequence[float]) -> list[str]:
     """An answer `Ai` at the ceiling gets an atom of its own, and its node is called `Bi`."""
-    pairs = zip_longest(answer_names(graph), kept, fillvalue=1.0)
-    return [*(f"B{name[1:]}" if share < 1 else name for name, share in pairs), _NONE]
+    shares = enumerate(kept or [1.0] * len(graph.answers), 1)
+    return [*(f"{'B' if share < 1 else 'A'}{number}" for number, share in shares), "None"]
 
 
 def _text(graph: ClaimGraph, remark: str, network: Network) -> str:
@@ -63,7 +61,7 @@ def noisy_or_text(
     nodes = claims + _outcome_names(evidence.graph, kept)
     for (atom, holds), name in zip(literals, nodes, strict=True):
         names[atom] = name, holds
-    sentences = list(as_sentences(tables, names, _rounded(slots)))
+    sentences: list[Any] = list(as_sentences(tables, names, _rounded(slots)))
     for number, share in enumerate(kept, 1):
         if share < 1:
             answer, backed = Formula.atom(f"A{number}"), Formula.atom(f"B{number}")

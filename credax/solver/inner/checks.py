@@ -97,7 +97,7 @@ def violation(pairs: Pairs, lower: Ends, upper: Ends) -> Float[np.ndarray, "..."
     )
 
 
-def strained(pairs: Pairs, lower: Ends, upper: Ends) -> Bool[np.ndarray, "... constraints"]:
+def strained(pairs: Pairs, lower: Ends, upper: Ends) -> Bool[Any, "... constraints"]:
     """The constraints that are missed by much, measured by their own masses alone."""
     off = residuals(pairs[..., 1:, 0], pairs[..., 1:, 1], 0, lower, upper)
     return (off.under > _STRAIN) | (off.over > _STRAIN)
@@ -167,11 +167,11 @@ def _escapes_a_rare_condition(pairs: Pairs, ends: IntervalEnds) -> bool:
     return bool(while_rare or by_vanishing or while_tangled)
 
 
-def are_rare(first: Ends, second: Ends) -> Bool[np.ndarray, "... constraints"]:
+def are_rare(first: Ends, second: Ends) -> Bool[Any, "... constraints"]:
     """Where either of two chances is tiny, and yet not 0."""
     return ((first > 0) & (first < VANISHING)) | ((second > 0) & (second < VANISHING))
 
 
-def _capping(lower: Ends, upper: Ends) -> Bool[np.ndarray, "... constraints"]:
+def _capping(lower: Ends, upper: Ends) -> Bool[Any, "... constraints"]:
     """The constraints that make their event, or its opposite, rare or impossible."""
     return (upper < VANISHING) | (1 - lower < VANISHING)

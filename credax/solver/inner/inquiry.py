@@ -122,7 +122,8 @@ class Inquiry:
                 rows[place] = np.where(np.isnan(hinted), rows[place], hinted)
             plans, points = [Plan(stage_for(problem, True))], [_at(problem, np.array([rows, rows]))]
             (found,), _ = _solve([self], plans, points, 1, _IMPROVING_SHARE * seconds)
-            self.best = [max(self.best[k], found[k], key=lambda e, k=k: e.merit(k)) for k in (0, 1)]
+            pairs = enumerate(zip(self.best, found, strict=True))
+            self.best = [new if new.merit(k) > old.merit(k) else old for k, (old, new) in pairs]
         return self.best[sense].value
 
     def has_support(self) -> bool:
@@ -130,7 +131,7 @@ class Inquiry:
         problem = plan_for(self.part, "lagrangian").first.problem
         assert isinstance(problem.circuit, Circuit)
         ends = self.intervals(problem)
-        return problem.circuit.can_be_positive(ends.row_upper > 0, ends.row_lower < 1)[:2].any()
+        return any(problem.circuit.can_be_positive(ends.row_upper > 0, ends.row_lower < 1)[:2])
 
     def violation(self, sense: int) -> float:
         extreme = self.best[sense]
@@ -172,7 +173,7 @@ Finding = Inquiry | ExactFinding
 
 def search(inquiries: Sequence[Inquiry], starts: int | None, seconds: float) -> None:
     """Give every inquiry its `best` witnesses. Those that are known need only be evaluated."""
-    known = {each: points for each in inquiries if (points := _known_optima(each))}
+    known = {each: optima for each in inquiries if (optima := _known_optima(each))}
     if known:
         plans = [each.plan for each in known]
         extremes, _ = _solve(list(known), plans, list(known.values()), optimal=True)

@@ -5,7 +5,7 @@ A *search* is a value with `init` and `step`. A *model* evaluates one problem, i
 runs under `jit` and `vmap`. With NumPy's it runs on the host.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -39,7 +39,7 @@ class Start(NamedTuple):
     to_beat: Float[Any, " lanes"]
 
 
-class Search(Protocol):
+class Search(Hashable, Protocol):
     """A local search. It must be hashable, as equal searches share an XLA program.
 
     Its state is a named tuple with at least `found`, the `LocalOptimum` that stands if the search
@@ -72,7 +72,8 @@ class Search(Protocol):
 class Model(Protocol):
     """What `solve` needs of a model. Each search says what more it needs."""
 
-    lanes: int
+    @property
+    def lanes(self) -> int: ...
 
     def blank(self) -> Any:
         """Scratch space for evaluating the problem."""

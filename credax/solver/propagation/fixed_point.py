@@ -12,7 +12,7 @@ MAX_ITERATIONS = 200
 
 _TANGENT_TOLERANCE = 1e-6
 
-Sweep = Callable[[Array], Array]
+Sweep = Callable[[Any], Any]
 Moving = Callable[[Array, Array], Array]
 
 

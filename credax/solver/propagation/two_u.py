@@ -82,7 +82,7 @@ def lay_out(tables: Tables) -> PaddedTables:
 @jax.jit
 def posterior(
     layout: PaddedTables, cap: ArrayLike, ends: Float[Array, "slots 2"]
-) -> tuple[Array, Array, Array]:
+) -> tuple[Array, ...]:
     """The query's two bounds and a status code. `ends` has two spare rows, for NEVER and ALWAYS."""
     log_rows = _log_rows(ends.at[NEVER].set(0).at[ALWAYS].set(1))
     tables = [log_rows[group.rows] for group in layout.groups]

@@ -128,7 +128,9 @@ def _position(given: Formula, parents: tuple[str, ...]) -> int | None:
         if len(values) < len(parts) and any(values[part.symbol] != value for part, value in parts):
             return None
         return sum([values[parent] << bit for bit, parent in enumerate(parents)])
-    worlds = np.flatnonzero(given.truth(parents)) if len(parents) <= _MOST_ENUMERATED else ()
+    worlds = (
+        np.flatnonzero(given.truth(parents)) if len(parents) <= _MOST_ENUMERATED else np.zeros(0)
+    )
     return int(worlds[0]) if len(worlds) == 1 else None
 
 
