@@ -103,7 +103,7 @@ function openBar() {
   const { names, texts, isSet } = formOf(current, opened);
   $("choices").innerHTML = opened.buttons;
   classesShown = null;
-  $("caption").textContent = isSet ? "Right answers" : "Right answer";
+  $("caption").textContent = isSet ? "Every right answer" : "Right answer";
   $("typed").value = current.draft ?? "";
   $("typed").placeholder = texts ? "a letter" : names.length ? "find a class" : "other answer";
 }
