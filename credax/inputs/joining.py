@@ -134,6 +134,8 @@ class RowJoin:
                 question = reordered(question, first.choices)
             if gold is None:
                 gold, gold_place = question.gold, place
+            elif question.gold and gold in question.aliases:  # a list in another order
+                aliases.append(question.gold)
             elif not _has_gold(question, gold):
                 raise CredaxError(
                     f"{place}: the gold is {excerpt(question.gold)}, "
@@ -142,7 +144,7 @@ class RowJoin:
             kind = question.kind if kind == "auto" else kind
             aliases += question.aliases
             candidates += [replace(c, agent=c.agent or names[file]) for c in question.candidates]
-        distinct = tuple(dict.fromkeys(aliases))
+        distinct = tuple(dict.fromkeys(alias for alias in aliases if alias != gold))
         return replace(first, gold=gold, kind=kind, aliases=distinct, candidates=tuple(candidates))
 
 

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from credax.answers import extract_answer, normalise_gold
+from credax.answers import normalise_gold
+from credax.claims import candidate_answers
 from credax.claims.graph import NOT_GIVEN, Candidate
 from credax.errors import CredaxError
 from credax.inputs.question import Question
@@ -57,12 +58,7 @@ def _read(question: Question, read_answer: ReadAnswer) -> Question:
 
 def _grouped(question: Question, same_answer: SameAnswer) -> Question:
     """Give each group one spelling, and the question the kind that compares nothing else."""
-    answers = [
-        extract_answer(candidate.text, kind=question.kind)
-        if candidate.answer is NOT_GIVEN
-        else candidate.answer
-        for candidate in question.candidates
-    ]
+    answers = [_own_answer(candidate, question) for candidate in question.candidates]
     counts = Counter(answer for answer in answers if answer is not None)
     shown: dict[str, str] = {}
     groups: list[str] = []
@@ -84,6 +80,12 @@ def _grouped(question: Question, same_answer: SameAnswer) -> Question:
             for candidate, answer in zip(question.candidates, answers, strict=True)
         ),
     )
+
+
+def _own_answer(candidate: Candidate, question: Question) -> str | None:
+    """Read alone, so that credax joins it with no other. A given answer keeps its spelling."""
+    answer = candidate_answers(None, [candidate], question.form)[0].answer
+    return candidate.answer if answer and isinstance(candidate.answer, str) else answer
 
 
 def _golds_to_compare(question: Question) -> list[str]:

@@ -59,6 +59,10 @@ class SheetDate(str):
     """A workbook's cell that holds a date or a time, which may have been typed as 3/4 or 3:4."""
 
 
+class CutOff(str):
+    """A reply's text, of which its log says that it met the token limit."""
+
+
 @contextmanager
 def laid_out_as(layout: str, place: str) -> Iterator[None]:
     """Refuse a record whose parts are missing or are not of the types that `layout` has."""

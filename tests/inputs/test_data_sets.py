@@ -84,6 +84,7 @@ def test_hub_names(hub):
     assert read("mmlu") == [Question("mmlu-test-0", "1+1?", ("1", "4", "2", "3"), "C", "sums")]
     assert read("cais/mmlu:sums")[0].id == "sums-test-0"
     assert read("hf://me/quiz")[0].images == ("data:image/png;base64,iVBORw==",)
+    assert read("hf://me/quiz:default") == read("hf://me/quiz")
     assert read(hub / "cais/mmlu/sums")[0].gold == "C"
 
 

@@ -30,7 +30,7 @@ def candidate(**fields):
 
 
 def test_every_field_survives_a_second_reading(save):
-    full = Candidate("a", "x y", 1, "2k", {"rm": 0.9}, ("x", "y"), {"prm": (0.9, None)})
+    full = Candidate("a", "x y", 1, "2k", {"rm": 0.9}, ("x", "y"), {"prm": (0.9, None)}, True)
     candidates = (full, Candidate("b", "?", answer=None), Candidate("c", "z"))
     question = Question("q", "?", gold="7", candidates=candidates, kind="maths", aliases=("8",))
     assert read(question) == read(save("q.jsonl", [question.to_json()])) == question

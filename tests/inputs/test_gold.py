@@ -161,3 +161,18 @@ def test_a_fault_in_the_users_function_names_the_question():
         read("1", "1", read_answer=lambda text: 1 / 0)
     with pytest.raises(CredaxError, match="same_answer must be a function"):
         read("1", "1", same_answer="maths")
+
+
+@pytest.mark.parametrize(
+    ("declared", "gold", "replies", "expected"),
+    [
+        ({"answer_pattern": "<v>(.*?)</v>"}, "7", ["<v>7</v> The answer is 3."], ["7"]),
+        ({"answer_at": "tag"}, "7", ['{"answer": 3, "tag": 7}'], ["7"]),
+        ({"fields": "a,b"}, {"a": 7, "b": 2}, ['{"a": 7, "b": 2}'], ["7"]),
+        ({"abstain": -7}, "7", ["7", "-7", "-7"], ["7", None, None]),
+    ],
+)
+def test_the_users_test_compares_the_answers_that_are_declared(declared, gold, replies, expected):
+    question = read(gold, *replies, same_answer=lambda a, b: a[-1] == b[-1], **declared)
+    assert [found.answer for found in question.found] == expected
+    assert question.reply_is_right(0)

@@ -186,6 +186,24 @@ def test_a_batch_of_responses(save):
     assert read(path) == [Question("a", "1+1?", candidates=(Candidate("o3", "2"),))]
 
 
+def test_a_reply_that_met_the_token_limit_is_cut_off(save):
+    text = "6 * 2 = 12. The answer is 1"
+    chat = result("a", text, text)
+    for choice, reason in zip(chat["response"]["body"]["choices"], ("length", "stop"), strict=True):
+        choice["finish_reason"] = reason
+    message = {"type": "message", "content": [{"type": "output_text", "text": text}]}
+    body = {"output": [message], "incomplete_details": {"reason": "max_output_tokens"}}
+    response = {"custom_id": "a", "response": {"body": body}}
+    (question,) = read(save("both.jsonl", [request("a", "6 * 2?"), chat, response]))
+    assert [candidate.cut_off for candidate in question.candidates] == [True, False, True]
+    assert answers(question) == [None, "1", None]
+
+    log = json.loads((LOGS / "sums-bob.json").read_text())
+    log["samples"][0]["output"]["choices"][0]["stop_reason"] = "max_tokens"
+    question = read(save("log.json", json.dumps(log)))[0]
+    assert [candidate.cut_off for candidate in question.candidates] == [True, False]
+
+
 @pytest.fixture
 def details(tmp_path):
     def write(model, *records):

@@ -157,3 +157,11 @@ def test_files_that_disagree_are_refused(save, replies, message):
     first = save("a.json", zeroeval("a", (1, "?", 1, ["1"])))
     with pytest.raises(CredaxError, match=message):
         read(first, save("b.json", zeroeval("b", *replies)))
+
+
+def test_rows_may_list_the_right_answers_in_different_orders():
+    rows = [
+        {"question": "?", "gold": gold, "agent": agent, "text": "3"}
+        for agent, gold in (("a", [2, 3]), ("b", [3, 2]))
+    ]
+    assert [(q.gold, q.aliases) for q in read(*rows)] == [("2", ("3",))]

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from credax.inputs.rows import CutOff
 from credax.plumbing.images import IMAGE_URLS
 
 _TEXT_PARTS = ("text", "input_text", "output_text")
+_TOKEN_LIMITS = ("length", "model_length", "max_tokens", "max_output_tokens")
 
 Resolve = Callable[[str], str]
 """From what a log has in the place of a text or an image to the thing itself."""
@@ -16,6 +18,11 @@ def content_text(content: Any, resolve: Resolve = str) -> str:
     if content is None or isinstance(content, str):
         return resolve(content or "")
     return "\n".join(resolve(part["text"]) for part in content if part.get("type") in _TEXT_PARTS)
+
+
+def as_reply(text: str, stop_reason: str | None) -> str:
+    """The text, marked if the model stopped because it had no tokens left."""
+    return CutOff(text) if stop_reason in _TOKEN_LIMITS else text
 
 
 def as_chat(prompt: Any) -> list[Mapping[str, Any]]:

@@ -105,10 +105,12 @@ def _row(sample: Mapping[str, Any], header: Mapping[str, Any], origin: Origin) -
 
 
 def _replies(output: Mapping[str, Any], attached: chats.Resolve) -> list[str]:
-    messages = [each["message"] for each in output.get("choices", ())]
-    texts = [chats.content_text(message["content"], attached) for message in messages]
-    # Solvers rewrite the completion, as when they undo a shuffle of the options.
-    return [attached(output["completion"]), *texts[1:]] if output.get("completion") else texts
+    choices = output.get("choices", ())
+    texts = [chats.content_text(each["message"]["content"], attached) for each in choices]
+    if output.get("completion"):  # solvers rewrite it, as when they undo a shuffle of the options
+        texts[:1] = [attached(output["completion"])]
+    stop_reasons = [each.get("stop_reason") for each in choices] or [None]
+    return list(map(chats.as_reply, texts, stop_reasons))
 
 
 def _as_shown(sample: Mapping[str, Any], attached: chats.Resolve) -> list[int] | None:

@@ -150,10 +150,10 @@ def _replies(body: Mapping[str, Any]) -> list[str]:
             for item in body["output"]
             if item.get("type") == "message" and item.get("phase") != "commentary"
         ]
-        return ["\n".join(chats.content_text(message["content"]) for message in messages)]
-    return [
-        chats.content_text(
-            choice["message"].get("content") if "message" in choice else choice["text"]
-        )
-        for choice in body.get("choices", ())
-    ]
+        text = "\n".join(chats.content_text(message["content"]) for message in messages)
+        return [chats.as_reply(text, (body.get("incomplete_details") or {}).get("reason"))]
+    replies = []
+    for choice in body.get("choices", ()):
+        content = choice["message"].get("content") if "message" in choice else choice["text"]
+        replies.append(chats.as_reply(chats.content_text(content), choice.get("finish_reason")))
+    return replies

@@ -10,7 +10,7 @@ from credax.errors import CredaxError
 from credax.inputs.fields import values
 from credax.inputs.fields.columns import candidate_layout, list_keys
 from credax.inputs.replies.scores import as_scores, as_step_scores
-from credax.inputs.rows import Notices, Row, excerpt
+from credax.inputs.rows import CutOff, Notices, Row, excerpt
 
 _OPENS_LIST = re.compile(r"""\s*+(?:[\[(]\s*+['"]|\[[-0-9. ]++,)""")  # ['a', ("a" or [1,
 _PLAIN_KEYS = {"agent", "text"}
@@ -25,6 +25,7 @@ class DraftCandidate:
     round: int = 0
     cells: Mapping[str, Any] = field(default_factory=dict)
     listed: bool = False  # whether it was one of a list of its agent's replies
+    cut_off: bool = False
     answer: Any = NOT_GIVEN
     scores: dict[str, float] = field(default_factory=dict)
     steps: tuple[str, ...] = ()
@@ -62,6 +63,7 @@ class DraftCandidate:
             scores=self.scores,
             steps=self.steps,
             step_scores=self.step_scores,
+            cut_off=self.cut_off,
         )
 
 
@@ -89,11 +91,12 @@ def replies_in(cell: Any, kind: str, row: Row, notices: Notices) -> Any:
 
 def agent_drafts(agent: str, texts: Any, turn: int = 0) -> list[DraftCandidate]:
     """One agent's reply, or each of a list of them."""
-    if not values.is_list(texts):
-        return [DraftCandidate(agent, values.as_text(texts, "reply"), turn)]
+    listed = values.is_list(texts)
     return [
-        DraftCandidate(agent, values.as_text(text, "reply"), turn, listed=True)
-        for text in values.unpacked(texts)
+        DraftCandidate(
+            agent, values.as_text(text, "reply"), turn, listed=listed, cut_off=type(text) is CutOff
+        )
+        for text in (values.unpacked(texts) if listed else [texts])
     ]
 
 
@@ -154,7 +157,8 @@ def _draft(item: Any, number: int) -> DraftCandidate:
     text = None
     if "text" in fields:
         text = values.as_text(fields["text"], f"text of candidate {number}")
-    return DraftCandidate(agent, text, values.as_count(fields.get("round"), "round"), cells=item)
+    turn = values.as_count(fields.get("round"), "round")
+    return DraftCandidate(agent, text, turn, cells=item, cut_off=item.get("cut_off") is True)
 
 
 def as_answer(value: Any) -> Any:
