@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
+from pathlib import Path
 from string import ascii_uppercase
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,7 @@ from credax.inputs.fields.columns import find_key, header_score
 from credax.inputs.fields.gold import read_gold
 from credax.inputs.fields.spreadsheets import note_doubtful_marks
 from credax.inputs.fields.values import as_choices, as_name, as_text, is_blank
-from credax.inputs.formats.files import file_rows, find_files
+from credax.inputs.formats.files import file_rows
 from credax.inputs.rows import Notices, Origin, Row, excerpt
 from credax.runs.store.schema import Label
 
@@ -103,9 +104,11 @@ def _rows(sources: Labels) -> Iterator[Row]:
         if isinstance(source, Mapping):
             yield Row(source, in_memory, f"record {number}")
         elif isinstance(source, str | PathLike):
-            for origin in find_files(source, split=None):
-                # The readers find a table's header by its question, which here is named by its id.
-                yield from file_rows(origin, {"question": "id"})
+            path = Path(source).expanduser()
+            if not path.is_file():
+                raise CredaxError(f"{source}: no such file")
+            # The readers find a table's header by its question, which here is named by its id.
+            yield from file_rows(Origin(str(source), path.stem, path), {"question": "id"})
         else:
             raise CredaxError(f"expected a file or a dict with an id, not {excerpt(source)}")
 
