@@ -16,9 +16,6 @@ from credax.selection.evidence.traits import Replies
 
 # Habits add up as if the agents were independent, so a larger panel has the say of so many.
 _INDEPENDENT = 4
-# They would also take partial copies for experts. So an agent that the survey gives less than this
-# share of the best one's weight has less say here too.
-_HEEDED = 0.3
 
 
 class Terms:
@@ -90,12 +87,14 @@ def add_habits(terms: Terms, first: int, replies: Replies, fitted: Collection[st
             sharing[id(heard.habits)].append(question)
     found = [Classes(np.zeros(0, int), np.zeros(0, int))]
     for questions in sharing.values():
-        found.append(_add_classes(terms, first, replies, np.array(questions)))
+        found.append(_add_classes(terms, first, replies, np.array(questions), fitted))
         first += len(found[-1].question)
     return Classes(*map(np.concatenate, zip(*found, strict=True)))
 
 
-def _add_classes(terms: Terms, first: int, replies: Replies, questions: np.ndarray) -> Classes:
+def _add_classes(
+    terms: Terms, first: int, replies: Replies, questions: np.ndarray, fitted: Collection[str]
+) -> Classes:
     """The same, for questions with the same classes."""
     habits: Habits = replies.heard[questions[0]].habits  # type: ignore[assignment]
     size, number = len(habits.classes), {name: at for at, name in enumerate(habits.classes)}
@@ -110,15 +109,14 @@ def _add_classes(terms: Terms, first: int, replies: Replies, questions: np.ndarr
     items = first + np.arange(len(questions) * size).reshape(-1, size)
 
     say = _INDEPENDENT / np.maximum(np.bincount(row, share[:, 0])[row, None], _INDEPENDENT)
-    survey = replies.heard[questions[0]].survey
-    standings = np.array([survey.traits(name)["standing"] for name in [*agents, ""]])
-    heed = np.minimum(np.exp(standings - standings.max()) / _HEEDED, 1)[agent, None]
-    heed *= habits.strength
+    strength = habits.strength
     for name, evidence in habits.evidence.items():
-        terms.add([f"habits.{name}"], 0, items[row], heed * say * share * evidence[agent, said])
+        terms.add([f"habits.{name}"], 0, items[row], strength * say * share * evidence[agent, said])
     log_shares = np.log(habits.shares)
-    terms.add(["habits.frequency"], 0, items, habits.strength * (log_shares - log_shares.mean()))
-    terms.add([f"habits.class {name}" for name in habits.classes], np.arange(size), items, 1.0)
+    terms.add(["habits.frequency"], 0, items, strength * (log_shares - log_shares.mean()))
+    # Until labels tell of the classes, they are only as doubtful as the panel has habits.
+    doubted = 1.0 if f"class {habits.classes[0]}" in fitted else strength
+    terms.add([f"habits.class {name}" for name in habits.classes], np.arange(size), items, doubted)
 
     # What labels add for one agent's vote, by the class that it names and the true one.
     known = agent < len(agents)
