@@ -43,6 +43,7 @@ DOUBT = training.DOUBT | {
     "candidate.weights.unheard_agents": 0.4,
     "candidate.slopes.scorer": 0.2,
     "candidate.slopes.score": 0.7,
+    "habits.accuracy": 0.2,
     "none.weights.spread": 1.0,
     "none.weights.unheard_agents": 0.7,
 }

@@ -58,8 +58,10 @@ def test_agents_that_agree_are_asked_three_times_and_never_again(tmp_path, agent
 
     first, second = team(), team()
     run = credax.run(sums(12), panel=first, samples=16, early_stop=True, out=tmp_path)
-    assert calls_made(first) == 12 * 3 and {decision.used for decision in run} == {3}
-    assert run.summary.usage.calls_saved == 12 * (16 * len(agents) - 3)
+    # The first ten questions hear every agent.
+    used = [max(3, len(agents))] * 10 + [3] * 2
+    assert calls_made(first) == sum(used) and [decision.used for decision in run] == used
+    assert run.summary.usage.calls_saved == 12 * 16 * len(agents) - sum(used)
     credax.run(sums(12), panel=second, samples=16, early_stop=True, out=tmp_path, beta=0.1)
     assert calls_made(second) == 0
 
@@ -71,11 +73,22 @@ def test_a_wave_spans_the_open_questions_and_a_replay_hears_the_same_replies():
         sizes.append(len(requests)) or generate(requests, *rest)
     )
     live = credax.run(sums(20), panel=panel(agent, scorers=()), samples=9, early_stop=True)
-    assert sizes[0] == 20 * 3 and len(sizes) <= 5
+    assert sizes[0] == 10 * 3 and len(sizes) <= 10
 
     whole = credax.run(sums(20), panel=panel(FakeAgent("a"), scorers=()), samples=9)
     replayed = credax.decide(whole.questions, early_stop=True)
     assert [replace(decision, heard=()) for decision in replayed] == list(live)
+
+
+def test_without_a_fit_the_first_questions_tell_whom_to_ask_first():
+    agents = [
+        FakeAgent(name, error_rate=rate)
+        for name, rate in zip("abcde", (0.6, 0.6, 0.6, 0.1, 0.1), strict=True)
+    ]
+    run = credax.run(sums(100), panel=panel(*agents, scorers=()), early_stop=True)
+    asked = [{candidate.agent for candidate in each.candidates} for each in run.questions]
+    assert run.summary.learnt_from == 20 and all(len(own) == 5 for own in asked[:20])
+    assert all({"d", "e"} <= own for own in asked[20:]) and sum(map(len, asked[20:])) < 4 * 80
 
 
 def test_cheap_agents_are_asked_first():
