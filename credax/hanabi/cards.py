@@ -6,11 +6,12 @@ A card is `5 * colour + rank - 1`, as in OpenSpiel. A set of cards is an integer
 import random
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from credax.errors import CredaxError
 
 Cards = int
+Numbers = tuple[int, ...]
 
 COLOURS = ("red", "yellow", "green", "white", "blue")
 NAMES = tuple(f"{colour[0].upper()}{rank}" for colour in COLOURS for rank in range(1, 6))
@@ -40,7 +41,8 @@ class Pile(int):
     def without(self, cards: Iterable[int]) -> "Pile":
         bits = int(self)
         for card in cards:
-            bits ^= 1 << (bits & _THRICE << card).bit_length() - 1
+            copies = bits & (_THRICE << card)
+            bits ^= 1 << (copies.bit_length() - 1)  # the highest one goes
         return Pile(bits)
 
     def count(self, cards: Cards) -> int:
@@ -58,8 +60,8 @@ class Board(NamedTuple):
     A card is `needed` if it can still be played, and `critical` if it is also the last copy.
     """
 
-    fireworks: tuple[int, ...]
-    discards: tuple[int, ...]
+    fireworks: Numbers
+    discards: Numbers
     lives: int
     tokens: int
     deck: int
@@ -69,14 +71,7 @@ class Board(NamedTuple):
     critical: Cards
 
     @classmethod
-    def of(
-        cls,
-        fireworks: tuple[int, ...],
-        discards: tuple[int, ...],
-        lives: int,
-        tokens: int,
-        deck: int,
-    ) -> "Board":
+    def of(cls, fireworks: Numbers, discards: Numbers, lives: int, tokens: int, deck: int) -> Self:
         return cls(fireworks, discards, lives, tokens, deck, *_standing(fireworks, discards))
 
 
@@ -84,14 +79,13 @@ _FULL = Pile.of(DECK)
 
 
 @lru_cache(maxsize=4096)
-def _standing(
-    fireworks: tuple[int, ...], discards: tuple[int, ...]
-) -> tuple[Pile, Cards, Cards, Cards]:
+def _standing(fireworks: Numbers, discards: Numbers) -> tuple[Pile, Cards, Cards, Cards]:
+    """The cards that are left, and of those the playable, the needed and the critical ones."""
     played = [5 * colour + rank for colour, top in enumerate(fireworks) for rank in range(top)]
     left = _FULL.without([*played, *discards])
     playable = needed = 0
     for colour, top in enumerate(fireworks):
-        playable |= 1 << 5 * colour + top & OF_COLOUR[colour]
+        playable |= (1 << (5 * colour + top)) & OF_COLOUR[colour]
         for card in range(5 * colour + top, 5 * colour + 5):
             if not left >> card & 1:
                 break

@@ -62,10 +62,7 @@ Notes = tuple[Hand, ...]
 
 def chop(hand: Sequence[Note]) -> int | None:
     """The oldest untouched slot, which a player discards when it knows no better."""
-    for slot, note in enumerate(hand):
-        if not note.touched:
-            return slot
-    return None
+    return next((slot for slot, note in enumerate(hand) if not note.touched), None)
 
 
 def lined_up(notes: Notes, board: Board) -> tuple[Cards, Cards]:
@@ -78,7 +75,8 @@ def lined_up(notes: Notes, board: Board) -> tuple[Cards, Cards]:
     queued, following = 0, board.playable
     while ready := following & known:
         queued |= ready
-        following = following ^ ready | (ready & ~OF_RANK[4]) << 1 & board.needed
+        one_rank_up = (ready & ~OF_RANK[4]) << 1
+        following = (following ^ ready) | (one_rank_up & board.needed)
     return queued, following
 
 

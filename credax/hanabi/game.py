@@ -11,7 +11,7 @@ from numbers import Integral
 from typing import Any, Literal, NamedTuple
 
 from credax.errors import CredaxError
-from credax.hanabi.cards import COLOURS, DECK, NAMES, OF_COLOUR, OF_RANK, Board, Cards
+from credax.hanabi.cards import COLOURS, DECK, NAMES, OF_COLOUR, OF_RANK, Board, Cards, Pile
 
 _CARD = {name: card for card, name in enumerate(NAMES)}
 
@@ -61,6 +61,11 @@ class View(NamedTuple):
     hands: tuple[tuple[int, ...], ...]
     moves: tuple[Move, ...]
     history: tuple[Event, ...]
+
+    def unseen(self, seat: int) -> Pile:
+        """The copies that the player at `seat` cannot see, as far as this one can tell."""
+        seen = [card for other, hand in enumerate(self.hands) if other != seat for card in hand]
+        return self.board.left.without(seen)
 
 
 def check_players(players: int) -> None:

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from textwrap import indent
 from typing import Any
@@ -122,46 +122,30 @@ def play(
         print(hanabi.play(players=3, games=100).mean_score)
     """
     check_match(players, games, noise)
-    played = [Played(deal) for deal in range(seed, seed + games)]
+    mind, gate = mind or Mind(), gate or Gate()
+    results = [Played(deal) for deal in range(seed, seed + games)]
     for first in range(0, games, _GAMES_IN_STEP):
-        batch = played[first : first + _GAMES_IN_STEP]
-        for _ in _in_step(batch, players, mind or Mind(), gate or Gate(), chooser, noise, record):
-            if on_game:
-                on_game()
-    return Match(players, tuple(played))
+        batch = results[first : first + _GAMES_IN_STEP]
+        live = [(each, Game(players, shuffled(each.seed)), blank_notes(players)) for each in batch]
+        while live:
+            graphs = believe([game.view for _, game, _ in live], mind, [n for _, _, n in live])
+            keys = [f"{played.seed} {played.moves}" for played, _, _ in live]
+            turns = take_turns(graphs, keys, gate, chooser)
+            stepping, live = live, []
+            for (played, game, notes), turn, key in zip(stepping, turns, keys, strict=True):
+                event = _apply(_with_noise(turn.move, game.view, noise, key), turn, game, played)
+                if record:
+                    played.turns.append(turn)
+                    played.events.append(event)
+                if not game.over:
+                    live.append((played, game, after_events(notes, [event], mind)))
+                elif on_game:
+                    on_game()
+    return Match(players, tuple(results))
 
 
-def _in_step(
-    batch: Sequence[Played],
-    players: int,
-    mind: Mind,
-    gate: Gate,
-    chooser: Generate | None,
-    noise: float,
-    record: bool,
-) -> Iterator[Played]:
-    """Fills in the records, and yields each as its game ends."""
-    live = [(each, Game(players, shuffled(each.seed)), blank_notes(players)) for each in batch]
-    while live:
-        graphs = believe([game.view for _, game, _ in live], mind, [notes for *_, notes in live])
-        keys = [f"{played.seed} {played.moves}" for played, _, _ in live]
-        turns = take_turns(graphs, keys, gate, chooser)
-        stepping, live = live, []
-        for (played, game, notes), turn, key in zip(stepping, turns, keys, strict=True):
-            _count(played, turn, game)
-            event = game.apply(_with_noise(turn.move, game.view, noise, key))
-            played.strikes += event.is_strike
-            if record:
-                played.turns.append(turn)
-                played.events.append(event)
-            if game.over:
-                played.score = game.score
-                yield played
-            else:
-                live.append((played, game, after_events(notes, [event], mind)))
-
-
-def _count(played: Played, turn: Turn, game: Game) -> None:
+def _apply(move: Move, turn: Turn, game: Game, played: Played) -> Event:
+    """Make the `move` that came of a `turn`, and count it in the game's record."""
     played.moves += 1
     played.asked += turn.choice.asked
     played.unread += "no_choice" in turn.choice.reasons
@@ -169,6 +153,11 @@ def _count(played: Played, turn: Turn, game: Game) -> None:
     if advice.kind == "play" and game.view.board.playable >> game.hidden_hand()[advice.value] & 1:
         played.sound += 1
         played.defied += turn.move != advice
+    event = game.apply(move)
+    played.strikes += event.is_strike
+    if game.over:
+        played.score = game.score
+    return event
 
 
 def _with_noise(move: Move, view: View, noise: float, key: str) -> Move:

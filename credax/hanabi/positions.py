@@ -126,9 +126,7 @@ class Trial:
     def by_depth(self) -> dict[int, float]:
         """Accuracy on the scenarios of each depth."""
         depths = np.array([scenario.depth for scenario in self.scenarios])
-        return {
-            d: float(np.mean(self.right, where=depths == d)) for d in sorted({*depths.tolist()})
-        }
+        return {int(d): float(np.mean(self.right, where=depths == d)) for d in np.unique(depths)}
 
     @property
     def defiance(self) -> float:

@@ -1,9 +1,13 @@
-"""What a user declares about the answers: once for a whole input, or in a question's record."""
+"""What a user declares about the answers, for a whole input or in a question's record.
+
+A question with `fields` is split into one for each field of its JSON replies.
+"""
 
 import csv
+import json
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
 from os import PathLike
@@ -11,9 +15,13 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from credax.answers import UNDECLARED, AnswerForm
+from credax.claims.graph import NOT_GIVEN, Candidate
 from credax.errors import CredaxError
+from credax.inputs.fields.columns import at_paths
+from credax.inputs.fields.gold import DoubtfulGoldError, Golds
 from credax.inputs.fields.values import as_kind, as_name, is_blank, is_list, unpacked
 from credax.inputs.own_answers import ReadAnswer, SameAnswer
+from credax.inputs.question import Question
 from credax.inputs.rows import Notices, Row, excerpt
 from credax.plumbing.limits import refuse_past
 from credax.plumbing.text import read_text
@@ -162,3 +170,40 @@ def _listed_in(path: Path) -> list[str]:
     """The lines of a file, or the JSON list that it holds."""
     text = read_text(path)
     return items if is_list(items := unpacked(text)) else text.splitlines()
+
+
+def is_whole(fields: tuple[str, ...], answer_at: str | None) -> bool:
+    """Whether a question has yet to be split. One that a run has stored is a field's already."""
+    return bool(fields) and answer_at not in fields
+
+
+def whole_gold(fields: Mapping[str, Any]) -> Golds:
+    """The object with each field's gold, as the text that it is kept in until the split."""
+    if is_blank(cell := fields.get("gold")):
+        return None, ()
+    if not isinstance(golds := unpacked(cell), Mapping):
+        raise DoubtfulGoldError(
+            f"the gold {excerpt(cell)} is no object with a value for each field"
+        )
+    return json.dumps({str(key): golds[key] for key in sorted(golds, key=str)}, default=str), ()
+
+
+def by_field(question: Question) -> Iterator[tuple[Question, Any]]:
+    """Each field's question, and its gold as it was written. The paths start at `answer_at`."""
+    start = f"{question.answer_at}." if question.answer_at else ""
+    paths = tuple(start + field for field in question.fields)
+    written = json.loads(question.gold or "{}")
+    golds = {**written, **at_paths(written, [*question.fields, *paths])}
+    shared = replace(
+        question, fields=paths, gold=None, candidates=tuple(map(_as_json, question.candidates))
+    )
+    for field, path in zip(question.fields, paths, strict=True):
+        own = replace(shared, id=f"{question.id}/{field}", group=field, answer_at=path)
+        yield own, golds.get(field, golds.get(path))
+
+
+def _as_json(candidate: Candidate) -> Candidate:
+    """An answer that came with a reply holds all the fields, so it is read in the text's place."""
+    if not isinstance(candidate.answer, str):
+        return candidate
+    return replace(candidate, text=candidate.answer, answer=NOT_GIVEN, steps=(), step_scores={})

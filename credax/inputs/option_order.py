@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from string import ascii_uppercase
+from typing import Any
 
 from credax.claims import candidate_answers
 from credax.claims.graph import NOT_GIVEN, Candidate
 from credax.errors import CredaxError
+from credax.inputs.fields.values import as_text, is_blank
 from credax.inputs.question import Question
 
 # A letter that can only be an option's. "Compound (A)" and "A cat" are left alone.
@@ -25,12 +27,20 @@ _LETTER = re.compile(
 )
 
 
-def shuffled(right: str, wrong: Sequence[str], question: str, seed: int) -> tuple[list[str], int]:
-    """The options, and the right one's position. No other question changes their order."""
-    options = [right, *wrong]
+def with_options_shuffled(fields: dict[str, Any], seed: int) -> dict[str, Any]:
+    """Options for a row that has a column for the right one and for each wrong one, as in GPQA.
+
+    Their order follows from the seed and this question alone.
+    """
+    listed = fields["wrong_options"]
+    cells = listed if isinstance(listed, list) else [listed]
+    options = [fields.get("gold"), *(cell for cell in cells if not is_blank(cell))]
+    if "choices" in fields or is_blank(options[0]) or len(options) < 2:
+        return fields
+    question = " ".join(as_text(fields["question"], "question").split())
     order = list(range(len(options)))
     random.Random(f"{seed} {question}").shuffle(order)
-    return [options[index] for index in order], order.index(0)
+    return fields | {"choices": [options[index] for index in order], "gold_index": order.index(0)}
 
 
 def reordered(question: Question, choices: Sequence[str]) -> Question:

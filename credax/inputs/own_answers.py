@@ -12,8 +12,8 @@ from credax.answers import normalise_gold
 from credax.claims import candidate_answers
 from credax.claims.graph import NOT_GIVEN, Candidate
 from credax.errors import CredaxError
+from credax.inputs.fields.replies import as_answer
 from credax.inputs.question import Question
-from credax.inputs.replies.drafts import as_answer
 
 ReadAnswer = Callable[[str], object]
 SameAnswer = Callable[[str, str], object]

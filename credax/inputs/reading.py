@@ -3,10 +3,11 @@
 import io
 import sqlite3
 import tempfile
-import unicodedata
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from typing import Any, Unpack, cast
 
@@ -14,20 +15,18 @@ from credax.errors import CredaxError
 from credax.inputs.classes import with_classes_found
 from credax.inputs.declared import Declarations, Declared
 from credax.inputs.fields.columns import check_fields, list_keys
-from credax.inputs.fields.gold import noting_unmatched
 from credax.inputs.formats.files import canonical_split, file_rows, find_files, is_of_split
-from credax.inputs.ids import IdRegister
 from credax.inputs.joining import RowJoin
 from credax.inputs.logs.recognising import with_logs_read
+from credax.inputs.notices import noting_spellings, noting_unmatched
 from credax.inputs.question import Question
 from credax.inputs.records import RecordReader
-from credax.inputs.rows import Origin, Row, excerpt, notice
+from credax.inputs.rows import Origin, Row, excerpt
 
 Source = str | PathLike[str] | Mapping[str, Any] | Question
 Sources = Source | Iterable[Source]
 
 _IN_MEMORY = Origin("the input", "question")
-_REMEMBERED_NAMES = 10_000
 
 
 def read_questions(
@@ -70,11 +69,7 @@ def read_records(records: Sources, kind: str | None = None, **declared: Any) -> 
     reader = RecordReader(Declared.of(cast(Declarations, {"kind": kind, **declared})), columns={})
     rows = (_record_row(record, number) for number, record in enumerate(each_source(records), 1))
     with ExitStack() as stack:
-
-        def database() -> sqlite3.Connection:
-            return stack.enter_context(closing(sqlite3.connect(":memory:")))
-
-        whole = _assembled(rows, reader, IdRegister(None), database, split=None)
+        whole = _assembled(rows, reader, _Ids(None), partial(_database, stack, ":memory:"))
         questions = [question for each in whole for question in reader.finish(each)]
     return with_classes_found(iter(questions), io.BytesIO())
 
@@ -91,6 +86,38 @@ def each_source(sources: Any) -> Iterator[Any]:
             yield source
 
 
+class _Ids:
+    """The ids seen so far. With a `database`, they take no memory.
+
+    `counts` tells how many questions have come under each file's stem.
+    """
+
+    def __init__(self, database: sqlite3.Connection | None) -> None:
+        self._database = database
+        self._places: dict[bytes, str] = {}
+        self.counts: Counter[str] = Counter()
+        if database:
+            database.execute("CREATE TABLE ids (id PRIMARY KEY, place) WITHOUT ROWID")
+
+    def register(self, question: Question, place: str, stem: str) -> Question:
+        """The question with an id that no earlier one has. `place` is where it was found."""
+        if not question.id:
+            question = replace(question, id=f"{stem}-{self.counts[stem]}")
+        self.counts[stem] += 1
+        if first := self._earlier_place(question.id.encode(errors="backslashreplace"), place):
+            raise CredaxError(f"{place}: duplicate id {excerpt(question.id)}, first at {first}")
+        return question
+
+    def _earlier_place(self, key: bytes, place: str) -> str | None:
+        if self._database is None:
+            earlier, self._places[key] = self._places.get(key), place
+            return earlier
+        run = self._database.execute
+        if run("INSERT OR IGNORE INTO ids VALUES (?, ?)", (key, place)).rowcount:
+            return None
+        return str(run("SELECT place FROM ids WHERE id = ?", (key,)).fetchone()[0])
+
+
 def _streamed(
     sources: Sources,
     reader: RecordReader,
@@ -100,19 +127,14 @@ def _streamed(
 ) -> Iterator[Question]:
     origins: list[Origin] = []
     with ExitStack() as stack:
-
-        def database() -> sqlite3.Connection:
-            # An unnamed one spills to a temporary file, which no crash can leave behind.
-            return stack.enter_context(closing(sqlite3.connect("", check_same_thread=False)))
-
-        ids = IdRegister(database())
-        rows = with_logs_read(
-            _rows(sources, split, reader.columns, origins), reader.columns, database
-        )
+        database = partial(_database, stack)
+        ids = _Ids(database())
+        rows = _rows(sources, split, reader.columns, origins)
+        rows = with_logs_read(rows, reader.columns, database)
         whole = _assembled(rows, reader, ids, database, split)
         if limit is not None:  # `islice` takes no number past the machine's word
             whole = (question for _, question in zip(range(limit), whole, strict=False))
-        whole = _noting_spellings(whole)
+        whole = noting_spellings(whole)
         kept = whole if agents is None else _only_agents(whole, agents)
         questions = (question for each in kept for question in reader.finish(each))
         spool = stack.enter_context(tempfile.TemporaryFile())
@@ -121,6 +143,11 @@ def _streamed(
         names = ", ".join(origin.name for origin in origins[:5]) or "the input"
         raise CredaxError(f"{names}: no questions" + (f" of the split {split!r}" if split else ""))
     reader.details.check_names()
+
+
+def _database(stack: ExitStack, name: str = "") -> sqlite3.Connection:
+    """One without a name spills to a temporary file, which no crash can leave behind."""
+    return stack.enter_context(closing(sqlite3.connect(name, check_same_thread=False)))
 
 
 def _rows(
@@ -139,7 +166,7 @@ def _rows(
 
 def _record_row(record: Any, number: int) -> Row:
     if not isinstance(record, Question | Mapping):
-        raise CredaxError(f"expected a path or a dict with a question, not {excerpt(record)}")
+        raise CredaxError(f"record {number} is no dict with a question, but {excerpt(record)}")
     data = record.to_json() if isinstance(record, Question) else record
     return Row(data, _IN_MEMORY, f"record {number}")
 
@@ -147,9 +174,9 @@ def _record_row(record: Any, number: int) -> Row:
 def _assembled(
     rows: Iterable[Row],
     reader: RecordReader,
-    ids: IdRegister,
+    ids: _Ids,
     database: Callable[[], sqlite3.Connection],
-    split: str | None,
+    split: str | None = None,
 ) -> Iterator[Question]:
     """The questions of `rows`, each with an id of its own and with all its replies."""
     join = None
@@ -164,25 +191,6 @@ def _assembled(
             join.add(entry.question, entry.sample, row)
     for joined in join.questions() if join else ():
         yield ids.register(*joined)
-
-
-def _noting_spellings(questions: Iterator[Question]) -> Iterator[Question]:
-    """Names are kept as written, so one that is spelled in two ways splits a group or an agent."""
-    seen: set[tuple[str, str]] = set()
-    spellings: dict[tuple[str, str], str] = {}
-    for question in questions:
-        names = {("agents", c.agent) for c in question.candidates}
-        names.add(("groups", question.group or ""))
-        new_names = sorted(names - seen) if len(seen) < _REMEMBERED_NAMES else []
-        for kind, name in new_names:
-            seen.add((kind, name))
-            plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-            if (first := spellings.setdefault((kind, plain), name)) != name:
-                notice(
-                    f"{first!r} and {name!r} (question {question.id}) count as two {kind}; "
-                    "spell them alike if they are one"
-                )
-        yield question
 
 
 def _only_agents(questions: Iterator[Question], agents: Collection[str]) -> Iterator[Question]:

@@ -7,26 +7,32 @@ from typing import Any, NamedTuple
 
 from credax.claims.graph import NOT_GIVEN, Candidate
 from credax.errors import CredaxError
-from credax.inputs.declared import Declared, RecordDeclarations
+from credax.inputs.declared import Declared, RecordDeclarations, by_field, is_whole, whole_gold
 from credax.inputs.fields import gold as golds
 from credax.inputs.fields import values
-from credax.inputs.fields.columns import Layout, cells_of, find_layout, list_keys, named_layout
-from credax.inputs.fields.paths import at_paths, dotted_names
-from credax.inputs.fields.spreadsheets import note_changed_cells
-from credax.inputs.fields.unused import UnusedFields
-from credax.inputs.option_order import as_if_shown_in_order, shuffled
-from credax.inputs.own_answers import with_own_answers
-from credax.inputs.question import Question
-from credax.inputs.replies.details import DetailReader
-from credax.inputs.replies.drafts import (
-    DraftCandidate,
+from credax.inputs.fields.columns import (
+    Layout,
+    at_paths,
+    cells_of,
+    dotted_names,
+    find_layout,
+    list_keys,
+    named_layout,
+)
+from credax.inputs.fields.details import DetailReader
+from credax.inputs.fields.replies import (
+    Draft,
     agent_drafts,
     nested_drafts,
     plain_candidates,
     replies_in,
 )
+from credax.inputs.fields.spreadsheets import note_changed_cells
+from credax.inputs.notices import UnusedFields
+from credax.inputs.option_order import as_if_shown_in_order, with_options_shuffled
+from credax.inputs.own_answers import with_own_answers
+from credax.inputs.question import Question
 from credax.inputs.rows import Notices, Row
-from credax.inputs.splitting import by_field, is_whole, whole_gold
 
 _OWN_KEYS = {"id", "question", "choices", "gold", "group", "candidates"}
 _TOTALS = ("total", "totals", "subtotal", "grand total")
@@ -108,7 +114,7 @@ class RecordReader:
         else:
             drafts, sample = nested_drafts(self._nested(layout, declared.form.kind, row)), None
         if "wrong_options" in fields and not drafts:  # replies would have seen some other order
-            fields = self._with_options_shuffled(fields)
+            fields = with_options_shuffled(fields, self._seed)
 
         taken = {key for keys in layout.values() for key in keys}
         taken |= {path.partition(".")[0] for path in self._paths if path in row.data}
@@ -137,18 +143,7 @@ class RecordReader:
             question = as_if_shown_in_order(question, shown)
         return Entry(question, split=None, sample=values.as_name(fields.get("sample"), "sample"))
 
-    def _with_options_shuffled(self, fields: dict[str, Any]) -> dict[str, Any]:
-        """GPQA has a column for the right option and one for each wrong one, and no letters."""
-        listed = fields["wrong_options"]
-        cells = listed if isinstance(listed, list) else [listed]
-        wrong = [cell for cell in cells if not values.is_blank(cell)]
-        if "choices" in fields or values.is_blank(fields.get("gold")) or not wrong:
-            return fields
-        question = " ".join(values.as_text(fields["question"], "question").split())
-        choices, position = shuffled(fields["gold"], wrong, question, self._seed)
-        return fields | {"choices": choices, "gold_index": position}
-
-    def _row_drafts(self, fields: Mapping[str, Any], kind: str, row: Row) -> list[DraftCandidate]:
+    def _row_drafts(self, fields: Mapping[str, Any], kind: str, row: Row) -> list[Draft]:
         """The replies of a row that holds one agent's part of a question."""
         agent = values.as_name(fields.get("agent"), "agent")
         if "agent" in fields and not agent:
@@ -161,7 +156,7 @@ class RecordReader:
                 "the field 'answer' is a reply's answer, and needs an agent or a text beside it. "
                 f"For the right answer, say --column gold={self.columns['answer']}"
             )
-        return [DraftCandidate(agent, None, turn)]
+        return [Draft(agent, None, turn)]
 
     def _nested(self, layout: Layout, kind: str, row: Row) -> Any:
         """A row's candidates: one cell that has them all, or a column for each agent."""
@@ -186,13 +181,9 @@ class RecordReader:
             raise CredaxError(f"{text!r} is a spreadsheet's sum and no question; remove the row")
         options, form = values.as_choices(fields.get("choices")), declared.form
         has_own_classes = form.classes != self._declared.form.classes and not options
-        if is_whole(declared.fields, form.answer_at):
-            gold, aliases = self._unless_in_doubt(
-                lambda: (whole_gold(fields.get("gold")), ()), row.place
-            )
-        else:
-            reader = golds.GoldReader(text, options, form, declared.has_own_rules)
-            gold, aliases = self._unless_in_doubt(partial(reader.read_fields, fields), row.place)
+        reader = golds.GoldReader(text, options, form, declared.has_own_rules)
+        read = whole_gold if is_whole(declared.fields, form.answer_at) else reader.read_fields
+        gold, aliases = self._unless_in_doubt(partial(read, fields), row.place)
         if aliases and (options or form.classes) and values.is_blank(fields.get("aliases")):
             self._notices.give(
                 "several right",

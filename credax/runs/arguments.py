@@ -1,12 +1,15 @@
-"""From what a caller names to what it stands for: a panel, an agent, a calibration."""
+"""From what a caller names to what it stands for: a panel, an agent, a calibration, options."""
 
+from collections.abc import Mapping
+from dataclasses import fields
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from credax.errors import CredaxError
 from credax.lm import Agent, Panel, load_panel
 from credax.plumbing.data import MODELS
-from credax.selection import Calibration
+from credax.selection import Calibration, Options
 
 BATCH_WITH_MODELS, BATCH_WITHOUT_MODELS = 64, 256
 
@@ -24,9 +27,12 @@ def find_calibration(
     return given
 
 
-def stop_margin_of(early_stop: bool, stop_margin: float | None) -> float | None:
-    """The margin at which questions stop; None if they do not. A margin asks for stopping."""
-    return 1.0 if early_stop and stop_margin is None else stop_margin
+def options_among(arguments: Mapping[str, Any]) -> Options:
+    """The `Options` among a call's arguments, which have their names. A margin asks to stop."""
+    given = {each.name: arguments[each.name] for each in fields(Options) if each.name in arguments}
+    if arguments["early_stop"] and given["stop_margin"] is None:
+        given["stop_margin"] = 1.0
+    return Options(**given)
 
 
 def find_panel(panel: str | PathLike[str] | Panel | None, dtype: str | None) -> Panel:

@@ -10,7 +10,7 @@ from credax.inputs import Declarations, Question, read_records
 from credax.lm import Failure
 from credax.plumbing.forks import refuse_after_fork
 from credax.runs import chain
-from credax.runs.arguments import BATCH_WITHOUT_MODELS, find_calibration, stop_margin_of
+from credax.runs.arguments import BATCH_WITHOUT_MODELS, find_calibration, options_among
 from credax.selection import Calibration, Decision, Options
 from credax.selection.notices import give_notices
 
@@ -79,31 +79,18 @@ def decide(  # type: ignore[misc]
         CredaxError: For a faulty record. In a list, a question past a limit fails alone.
     """
     refuse_after_fork()
-    options = Options(
-        method=method,
-        prune=prune,
-        semantics=semantics,
-        beta=beta,
-        min_confidence=min_confidence,
-        max_width=max_width,
-        stop_margin=stop_margin_of(early_stop, stop_margin),
-    )
-    single = False
-    if isinstance(question, str | Mapping | Question):
-        single = True
-        records: Any = [_record(question, candidates, choices)]
-    elif candidates is not None or choices is not None:
+    options = options_among(locals())
+    is_single = isinstance(question, str | Mapping | Question)
+    if not is_single and (candidates is not None or choices is not None):
         raise CredaxError("in a list of questions, each one has its own `candidates` and `choices`")
-    else:
-        records = question if hasattr(question, "itertuples") else list(map(_checked, question))
-    if not len(records):
+    records = _record(question, candidates, choices) if is_single else question
+    if not (questions := list(read_records(records, **declared))):
         return []
-    questions = list(read_records(records, **declared))
     if not any(each.candidates for each in questions):
         raise CredaxError("there are no replies to decide between: give them as `candidates`")
 
     decisions = _decide(questions, find_calibration(calibration), options, learn)
-    if not single or declared.get("fields") or len(decisions) > 1:
+    if not is_single or declared.get("fields") or len(decisions) > 1:
         return decisions
     if decisions[0].status == "error" and decisions[0].errors:
         raise CredaxError(decisions[0].errors[0])
@@ -116,12 +103,6 @@ def _record(question: Any, candidates: Replies | None, choices: Sequence[str] | 
     record = {"question": question} if isinstance(question, str) else dict(question)
     given = {"candidates": candidates, "choices": choices}
     return record | {name: value for name, value in given.items() if value is not None}
-
-
-def _checked(record: object) -> Record:
-    if not isinstance(record, Mapping | Question):
-        raise CredaxError(f"a list of questions holds dicts, not a {type(record).__name__}")
-    return record
 
 
 def _decide(

@@ -23,7 +23,7 @@ from credax.runs.arguments import (
     find_agent,
     find_calibration,
     find_panel,
-    stop_margin_of,
+    options_among,
 )
 from credax.runs.result import Run
 from credax.runs.review.resumed import following_up
@@ -150,6 +150,7 @@ def run(
         CredaxError: For a mistake in the arguments, the input or the folder.
     """
     refuse_after_fork()
+    options = options_among(locals())
     answers = Declared.of(declared)
     _check_counts(rounds=rounds, samples=samples, limit=limit, batch_size=batch_size)
     sampling = _given(temperature=temperature, top_p=top_p, top_k=top_k, max_tokens=max_tokens)
@@ -157,32 +158,13 @@ def run(
     _check_needs("a panel (--panel)", panel, **for_a_panel)
     _check_needs("a panel (--panel)", panel or judge or extract, dtype=dtype)
     _check_needs("a judge (--judge)", judge, condition=condition, shortlist=shortlist)
-    options = Options(
-        method=method,
-        prune=prune,
-        semantics=semantics,
-        beta=beta,
-        per=per,
-        min_confidence=min_confidence,
-        max_width=max_width,
-        max_treewidth=max_treewidth,
-        max_iterations=max_iterations,
-        prune_budget=prune_budget,
-        prune_cost=prune_cost,
-        prune_divergence=prune_divergence,
-        prune_rise=prune_rise,
-        prune_entropy_weight=prune_entropy_weight,
-        prune_width_weight=prune_width_weight,
-        stop_margin=stop_margin_of(early_stop, stop_margin),
-    )
     stops = options.stop_margin is not None
     # Later waves hold only the unsettled questions, so it takes more questions to fill them.
     usual_batch = BATCH_WITHOUT_MODELS if panel is None or stops else BATCH_WITH_MODELS
     # The fields of one reply stay in one batch, where that reply is asked for once.
     fields = len(answers.fields) or 1
     batch_size = fields * math.ceil((batch_size or usual_batch) / fields)
-    if isinstance(agents, str):
-        agents = [agents]
+    agents = [agents] if isinstance(agents, str) else agents
 
     hosts = Hosts.current()
     with keeping_interrupts(), hosts.together():

@@ -72,7 +72,7 @@ def test_a_question_past_a_limit_raises_alone_and_spoils_no_list():
     ("arguments", "message"),
     [
         (("Why?",), "no replies"),
-        ((["Why?"],), "holds dicts, not a str"),
+        ((["Why?"],), "record 1 is no dict with a question, but 'Why"),
         ((sums(1), REPLIES), "each one has its own"),
         (("Why?", REPLIES, 3), "a calibration or its file, not a int"),
     ],

@@ -1,12 +1,15 @@
-"""Which of a record's keys or columns holds which field of a question."""
+"""Which of a record's keys, columns or dotted paths holds which field of a question."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
+from itertools import takewhile
 from string import ascii_lowercase
 from typing import Any
 
 from credax.errors import CredaxError
+from credax.inputs.fields.values import is_list, unpacked
 from credax.inputs.rows import excerpt
 
 # Names are compared in lower case, without spaces and punctuation. A field's own name comes first.
@@ -48,6 +51,8 @@ _FIELDS = (*_NAMES, *DETAILS)
 _CANDIDATE_NAMES = {field: _NAMES[field] for field in ("agent", "text", "round")} | DETAILS
 _SEVERAL = ("choices", "candidates", "images")
 _NEVER_GUESSED = ("question", "gold")
+# Other tools use these names too, so two keys with one of them must not stop a file from opening.
+_COMMON_WORDS = ("kind", "aliases", "classes", "abstain", "fields", *DETAILS)
 _OPTION = re.compile(r"(?:option|choice|answer)?([a-z])|(?:option|choice)([0-9]{1,2})")
 _WRONG_OPTION = re.compile(r"incorrectanswer[0-9]")
 _GPQA_NAMES = {"id": "Record ID", "group": "High-level domain"}
@@ -58,7 +63,7 @@ Layout = dict[str, tuple[str, ...]]
 
 def parse_columns(options: Iterable[str] | None) -> dict[str, str]:
     """Turn the command line's `FIELD=NAME` options into the `columns` of `read_questions`."""
-    columns = {}
+    columns: dict[str, str] = {}
     for option in options or ():
         field, _, name = (part.strip() for part in option.partition("="))
         field = field.lower().replace("-", "_")
@@ -102,8 +107,7 @@ def _layout(all_keys: tuple[Any, ...], named: tuple[tuple[str, str], ...]) -> La
     taken = {key for found in layout.values() for key in found}
     # A reply's "answer" or "label" could pass for the gold, unless each reply has its own.
     if "candidates" not in columns and not find_key(keys, "candidates"):
-        details = [name for field in DETAILS for name in columns.get(field, "").split(",") if name]
-        taken |= {key for name in details if (key := find_key(keys, name))}
+        taken |= {key for name in detail_names(columns) if (key := find_key(keys, name))}
     free = [key for key in keys if key not in taken]
     if wrong := tuple(key for key in free if _WRONG_OPTION.fullmatch(plain_name(key))):
         layout = {field: (key,) for field, key in _GPQA_NAMES.items() if key in free} | layout
@@ -113,14 +117,8 @@ def _layout(all_keys: tuple[Any, ...], named: tuple[tuple[str, str], ...]) -> La
     for field, names in _NAMES.items():
         if field in layout or (field == "gold" and "gold_index" in layout):
             continue
-        found = [key for name in names for key in free if plain_name(key) == name]
-        if len(found) > 1 and _are_rivals(field, *found[:2]):
-            raise CredaxError(
-                f"both {found[0]!r} and {found[1]!r} could hold the {field}; "
-                f"choose with --column {field}=NAME"
-            )
-        if found:
-            layout[field] = (found[0],)
+        if key := _usual_key(field, names, free, f"; choose with --column {field}=NAME"):
+            layout[field] = (key,)
     if "choices" not in layout and (options := _option_columns(free)):
         layout["choices"] = options
     # Without an agent beside it, a column such as "output" is as likely a reference solution.
@@ -145,31 +143,24 @@ def named_layout(keys: Sequence[str], columns: Mapping[str, str]) -> Layout:
     return {field: _named(keys, field, name) for field, name in columns.items() if field in _NAMES}
 
 
-def _are_rivals(field: str, first: str, second: str) -> bool:
-    """Whether the user has to choose between two keys, of which `first` has the better name."""
-    if field in ("kind", "aliases", "classes", "abstain", "fields"):
-        return False  # other tools' keys of these names must not stop a file from opening
-    if plain_name(first) == plain_name(second):
-        return True
-    return field in _NEVER_GUESSED and plain_name(first) != field
+def _usual_key(
+    field: str, names: Sequence[str], keys: Sequence[str], remedy: str = ""
+) -> str | None:
+    """The key with the best of a field's `names`. Between two that are as good, the user picks."""
+    found = [key for name in names for key in keys if plain_name(key) == name]
+    if len(found) > 1 and field not in _COMMON_WORDS:
+        best, second = map(plain_name, found[:2])
+        if best == second or (field in _NEVER_GUESSED and best != field):
+            raise CredaxError(f"both {found[0]!r} and {found[1]!r} could hold the {field}{remedy}")
+    return found[0] if found else None
 
 
 @lru_cache(maxsize=256)
-def candidate_layout(keys: tuple[Any, ...]) -> dict[str, str]:
+def candidate_layout(all_keys: tuple[Any, ...]) -> dict[str, str]:
     """The key that holds each field of a candidate."""
-    layout = {}
-    for field, names in _CANDIDATE_NAMES.items():
-        found = [
-            key
-            for name in names
-            for key in keys
-            if isinstance(key, str) and plain_name(key) == name
-        ]
-        if field not in DETAILS and len(found) > 1 and plain_name(found[0]) == plain_name(found[1]):
-            raise CredaxError(f"both {found[0]!r} and {found[1]!r} could hold the {field}")
-        if found:
-            layout[field] = found[0]
-    return layout
+    keys = [key for key in all_keys if isinstance(key, str)]
+    found = {field: _usual_key(field, names, keys) for field, names in _CANDIDATE_NAMES.items()}
+    return {field: key for field, key in found.items() if key}
 
 
 def find_key(keys: Collection[Any], name: str) -> str | None:
@@ -215,11 +206,42 @@ def _option_columns(keys: Sequence[str]) -> tuple[str, ...]:
         if (match := _OPTION.fullmatch(plain_name(key)))
     }
     for labels in (ascii_lowercase, map(str, range(100)), map(str, range(1, 100))):
-        found = []
-        for label in labels:
-            if label not in by_label:
-                break
-            found.append(by_label[label])
+        found = tuple(by_label[label] for label in takewhile(by_label.__contains__, labels))
         if len(found) > 1:
-            return tuple(found)
+            return found
     return ()
+
+
+def detail_names(columns: Mapping[str, str]) -> list[str]:
+    """The names in `columns` for what a reply has beside its text."""
+    return [name for detail in DETAILS for name in columns.get(detail, "").split(",") if name]
+
+
+def dotted_names(columns: Mapping[str, str]) -> list[str]:
+    """The names in `columns` that may be paths. One field may have several, between commas."""
+    names = (name.strip() for listed in columns.values() for name in listed.split(","))
+    return [name for name in names if "." in name]
+
+
+def at_paths(data: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    """The value at each of `names` that leads to one, and is not itself a key of `data`."""
+    found = {}
+    for name in names:
+        if find_key(data, name) is None:
+            with suppress(LookupError):
+                found[name] = _follow(data, name.split("."))
+    return found
+
+
+def _follow(value: Any, steps: list[str]) -> Any:
+    """A number picks from a list, and a key is looked up in each of its items. Null stays null."""
+    if not steps or value is None:
+        return value
+    value, (step, *rest) = unpacked(value), steps
+    if isinstance(value, Mapping):
+        return _follow(value[find_key(value, step) or step], rest)
+    if not is_list(value):
+        raise LookupError(step)
+    if step.removeprefix("-").isdecimal():
+        return _follow(value[int(step)], rest)
+    return [_follow(item, steps) for item in value]

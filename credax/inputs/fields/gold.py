@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import lru_cache
@@ -25,7 +25,7 @@ from credax.inputs.fields.values import (
     unpacked,
 )
 from credax.inputs.question import Question
-from credax.inputs.rows import Row, SheetDate, excerpt, notice
+from credax.inputs.rows import Row, SheetDate
 from credax.plumbing.limits import MAX_LITERAL_CHARACTERS, refuse_past
 
 _MMLU_KEYS = {"question", "subject", "choices", "answer"}
@@ -40,9 +40,6 @@ _ACCOUNTING = re.compile(
 )
 _SOLUTION_END = re.compile(r"(?:^|\s)####([^#\n]+)$")
 _PRINTED_LIST = re.compile(r"""\[\s*+(?:['"]|[-0-9.]++\]$)""")
-# So many labelled questions are looked at to see whether the golds fit the replies at all.
-_FEWEST_COMPARED, _MOST_COMPARED = 5, 60
-_ALMOST_NONE = 0.05  # of those questions
 
 Golds = tuple[str | None, tuple[str, ...]]
 """A question's gold, and its other right answers."""
@@ -280,26 +277,3 @@ def answers_of(question: Question) -> list[str | None]:
         if isinstance(error.__context__, TimeoutError):
             raise CredaxError(f"question {question.id}: {error}") from None
         return []
-
-
-def noting_unmatched(questions: Iterable[Question]) -> Iterator[Question]:
-    """Pass the questions on, with a notice if almost no recorded reply matches any gold."""
-    compared = matched = 0
-    example = ""
-    for question in questions:
-        is_settled = compared >= _MOST_COMPARED or matched > _ALMOST_NONE * _MOST_COMPARED
-        if not is_settled and question.gold is not None and (answers := answers_of(question)):
-            compared += 1
-            if any(map(question.is_right, answers)):
-                matched += 1
-            elif not example:
-                example = (
-                    f"question {question.id} has the gold {excerpt(question.gold)} "
-                    f"and the answers {excerpt(list(dict.fromkeys(answers)))}"
-                )
-        yield question
-    if compared >= _FEWEST_COMPARED and matched <= _ALMOST_NONE * compared:
-        notice(
-            f"almost no reply matches any gold: only on {matched} of the first {compared} labelled "
-            f"questions. For one, {example}. Check the gold's column, and the kind (--kind)"
-        )

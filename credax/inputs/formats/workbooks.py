@@ -12,9 +12,8 @@ from typing import Any
 from credax.errors import CredaxError
 from credax.inputs.fields.columns import list_keys
 from credax.inputs.fields.values import as_text
-from credax.inputs.formats.headers import HEAD_LINES, TableRow, find_start
 from credax.inputs.formats.json_records import MAX_RECORD_CHARACTERS
-from credax.inputs.formats.tables import rows_from
+from credax.inputs.formats.tables import HEAD_LINES, TableRow, find_start, rows_from
 from credax.inputs.rows import Origin, Row, SheetDate, excerpt, notice
 from credax.plumbing.limits import refuse_past
 

@@ -7,9 +7,8 @@ from string import ascii_uppercase
 from typing import Any
 
 from credax.errors import CredaxError
-from credax.inputs.fields.columns import cells_of, find_layout
+from credax.inputs.fields.columns import at_paths, cells_of, dotted_names, find_layout
 from credax.inputs.fields.gold import NumberedGold
-from credax.inputs.fields.paths import at_paths, dotted_names
 from credax.inputs.fields.values import as_choices, is_list, unpacked
 from credax.inputs.rows import Row, laid_out_as
 from credax.plumbing.text import unzipped

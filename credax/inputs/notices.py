@@ -1,12 +1,22 @@
-"""Notices for the fields of a record that go unused, but look as if they were meant for use."""
+"""Notices for input that reads without an error, but probably not as it was meant."""
 
 import re
-from collections.abc import Iterable, Mapping
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from credax.claims.graph import Candidate
-from credax.inputs.fields.columns import DETAILS, NO_COLUMN, candidate_layout, list_keys, plain_name
-from credax.inputs.rows import Notices, Row
+from credax.inputs.fields.columns import (
+    DETAILS,
+    NO_COLUMN,
+    candidate_layout,
+    detail_names,
+    list_keys,
+    plain_name,
+)
+from credax.inputs.fields.gold import answers_of
+from credax.inputs.question import Question
+from credax.inputs.rows import Notices, Row, excerpt, notice
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _REPLIES = re.compile(r"(response|output|completion|generation)s?|reply|replies|answers|samples")
@@ -25,20 +35,20 @@ _WORDING = {
     "scores": ("scores", ""),
 }
 
+# So many labelled questions are looked at to see whether the golds fit the replies at all.
+_FEWEST_COMPARED, _MOST_COMPARED = 5, 60
+_ALMOST_NONE = 0.05  # of those questions
+_REMEMBERED_NAMES = 10_000  # of agents and groups, whose spellings are compared
+
 
 class UnusedFields:
-    """Looks at each key once, in the first record that fills it."""
+    """Names the keys that go unused but look like replies or scores, where each is first filled."""
 
     def __init__(self, columns: Mapping[str, str], notices: Notices) -> None:
         self._columns = columns
         self._notices = notices
         self._seen: set[Any] = set()
-        self._named = [
-            plain_name(name.partition(".")[0])
-            for detail in DETAILS
-            for name in columns.get(detail, "").split(",")
-            if name
-        ]
+        self._named = [plain_name(name.partition(".")[0]) for name in detail_names(columns)]
 
     def note(self, rest: Mapping[str, Any], replies: list[Mapping[str, Any]], row: Row) -> None:
         """`rest` are the cells that no field has taken, and `replies` each reply's own cells."""
@@ -92,3 +102,45 @@ class UnusedFields:
             return "answer" if has_replies else "candidates"
         wants_scores = has_replies and self._columns.get("scores") != NO_COLUMN
         return "scores" if wants_scores and any(map(_SCORES.fullmatch, words)) else None
+
+
+def noting_unmatched(questions: Iterable[Question]) -> Iterator[Question]:
+    """Pass the questions on, with a notice if almost no recorded reply matches any gold."""
+    compared = matched = 0
+    example = ""
+    for question in questions:
+        is_settled = compared >= _MOST_COMPARED or matched > _ALMOST_NONE * _MOST_COMPARED
+        if not is_settled and question.gold is not None and (answers := answers_of(question)):
+            compared += 1
+            if any(map(question.is_right, answers)):
+                matched += 1
+            elif not example:
+                example = (
+                    f"question {question.id} has the gold {excerpt(question.gold)} "
+                    f"and the answers {excerpt(list(dict.fromkeys(answers)))}"
+                )
+        yield question
+    if compared >= _FEWEST_COMPARED and matched <= _ALMOST_NONE * compared:
+        notice(
+            f"almost no reply matches any gold: only on {matched} of the first {compared} labelled "
+            f"questions. For one, {example}. Check the gold's column, and the kind (--kind)"
+        )
+
+
+def noting_spellings(questions: Iterator[Question]) -> Iterator[Question]:
+    """Names are kept as written, so one that is spelled in two ways splits a group or an agent."""
+    seen: set[tuple[str, str]] = set()
+    spellings: dict[tuple[str, str], str] = {}
+    for question in questions:
+        names = {("agents", c.agent) for c in question.candidates}
+        names.add(("groups", question.group or ""))
+        new_names = sorted(names - seen) if len(seen) < _REMEMBERED_NAMES else []
+        for kind, name in new_names:
+            seen.add((kind, name))
+            plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+            if (first := spellings.setdefault((kind, plain), name)) != name:
+                notice(
+                    f"{first!r} and {name!r} (question {question.id}) count as two {kind}; "
+                    "spell them alike if they are one"
+                )
+        yield question

@@ -10,16 +10,15 @@ from credax.inputs.fields import values
 from credax.inputs.fields.columns import (
     DETAILS,
     NO_COLUMN,
+    at_paths,
     candidate_layout,
+    dotted_names,
     find_key,
     list_keys,
     plain_name,
 )
-from credax.inputs.fields.paths import at_paths, dotted_names
-from credax.inputs.replies.drafts import DraftCandidate
+from credax.inputs.fields.replies import SCORE_READERS, Draft
 from credax.inputs.rows import Notices, Row, excerpt
-
-_SCORES = ("scores", "step_scores")
 
 
 class DetailReader:
@@ -34,7 +33,7 @@ class DetailReader:
         self._wanted: dict[tuple[str, str], str] = {}
 
     def candidates(
-        self, drafts: list[DraftCandidate], cells: Mapping[str, Any], row: Row
+        self, drafts: list[Draft], cells: Mapping[str, Any], row: Row
     ) -> list[Candidate]:
         """The finished candidates. `cells` are those of `row` that no other field has taken."""
         if not drafts:
@@ -43,20 +42,13 @@ class DetailReader:
             for draft in drafts:
                 draft.cells = {**draft.cells, **at_paths(draft.cells, self._paths)}
         for detail, listed in self._named.items():
-            names = [listed] if listed in cells else listed.split(",")
-            for name in names:
+            for name in [listed] if listed in cells else listed.split(","):
                 self._read_named(detail, name.strip(), drafts, cells, row)
         if cells and row.fields is None:  # a log's own scores are grades against the gold
             self._read_usual(drafts, cells, row)
         for draft in drafts:
             self._read_usual([draft], draft.cells, row, own=True)
-        finished = []
-        for number, draft in enumerate(drafts, 1):
-            try:
-                finished.append(draft.finish())
-            except CredaxError as error:
-                raise CredaxError(f"candidate {number}{_by(draft)}: {error}") from None
-        return finished
+        return [draft.finish() for draft in drafts]
 
     def check_names(self) -> None:
         """Raise if a name in `columns` was in none of the records."""
@@ -65,23 +57,14 @@ class DetailReader:
                 raise CredaxError(f"no column is named {name!r} for the {detail}; {sample}")
 
     def _read_named(
-        self,
-        detail: str,
-        name: str,
-        drafts: list[DraftCandidate],
-        cells: Mapping[str, Any],
-        row: Row,
+        self, detail: str, name: str, drafts: list[Draft], cells: Mapping[str, Any], row: Row
     ) -> None:
+        """Read the user's column `name` in each reply's own object, or else in the row."""
         if (detail, name) not in self._wanted:
-            self._wanted[detail, name] = (
-                f"{row.place} has {list_keys([*row.data, *drafts[0].cells])}"
-            )
+            keys = list_keys([*row.data, *drafts[0].cells])
+            self._wanted[detail, name] = f"{row.place} has {keys}"
         agents = list(dict.fromkeys(draft.agent for draft in drafts))
-        shares: list[tuple[DraftCandidate, Any, str]] = [
-            (draft, draft.cells[key], key)
-            for draft in drafts
-            if (key := find_key(draft.cells, name))
-        ]
+        shares = [(d, d.cells[key], key) for d in drafts if (key := find_key(d.cells, name))]
         if not shares:
             for key, agent, scorer in _row_columns(name, cells, agents):
                 own = [draft for draft in drafts if agent in (None, draft.agent)]
@@ -89,15 +72,13 @@ class DetailReader:
                 shares += [(draft, value, scorer) for draft, value in zip(own, dealt, strict=True)]
         for draft, value, scorer in shares:
             self._found.add((detail, name))
-            _give(draft, detail, value, scorer)
+            draft.give(detail, value, scorer)
 
     def _read_usual(
-        self, drafts: list[DraftCandidate], cells: Mapping[str, Any], row: Row, own: bool = False
+        self, drafts: list[Draft], cells: Mapping[str, Any], row: Row, own: bool = False
     ) -> None:
         """Read keys such as "scores": a candidate's `own`, or a row's for all of its replies."""
         layout = candidate_layout(tuple(cells))
-        if layout.keys().isdisjoint(DETAILS):
-            return
         has_step_scores = "step_scores" in layout or "step_scores" in self._named
         for detail in DETAILS:
             key = layout.get(detail)
@@ -116,35 +97,21 @@ class DetailReader:
             is_bare = plain_name(key) == "score"
             beside_candidates = not own and bool(drafts[0].cells)
             doubtful = is_bare or beside_candidates or (detail == "steps" and not has_step_scores)
+            dealt = None  # a cell that does not fit the replies is another tool's as well
             try:
                 dealt = [cells[key]] if own else _deal(cells[key], drafts, detail, key)
-            except CredaxError as error:
-                self._notices.give(key, f"{row.place}: {key!r} is not read: {error}")
-                continue
-            try:
                 for draft, value in zip(drafts, dealt, strict=True):
-                    _give(draft, detail, value, key)
+                    draft.give(detail, value, key)
             except CredaxError as error:
-                if not doubtful:
+                if dealt and not doubtful:
                     raise
                 self._notices.give(key, f"{row.place}: {key!r} is not read: {error}")
-            if is_bare and not own and drafts[0].scores.get(key) in (0, 1):
+            if is_bare and not own and drafts[0].details.get("scores", {}).get(key) in (0, 1):
                 self._notices.give(
                     "grade",
                     f"{row.place}: {key!r} counts as evidence. If it is a grade against the "
                     f"right answer, leave it out with --column scores={NO_COLUMN}",
                 )
-
-
-def _give(draft: DraftCandidate, detail: str, value: Any, column: str) -> None:
-    try:
-        draft.give(detail, value, column)
-    except CredaxError as error:
-        raise CredaxError(f"a reply{_by(draft)}: {error}") from None
-
-
-def _by(draft: DraftCandidate) -> str:
-    return f" by {excerpt(draft.agent)}" if draft.agent else ""
 
 
 def _row_columns(
@@ -171,7 +138,7 @@ def _row_columns(
     yield key, None, key
 
 
-def _deal(value: Any, drafts: list[DraftCandidate], detail: str, key: str) -> list[Any]:
+def _deal(value: Any, drafts: list[Draft], detail: str, key: str) -> list[Any]:
     """Each reply's share of one cell: from a list in their order, by agent, or by scorer."""
     alone = len(drafts) == 1
     if alone and detail == "answer" and not drafts[0].listed:
@@ -185,7 +152,7 @@ def _deal(value: Any, drafts: list[DraftCandidate], detail: str, key: str) -> li
             own = [draft for draft in drafts if draft.agent == agent]
             by_agent[agent] = iter(_deal(cell.get(agent), own, detail, key))
         return [next(by_agent[draft.agent]) for draft in drafts]
-    if isinstance(cell, Mapping) and detail in _SCORES:
+    if isinstance(cell, Mapping) and detail in SCORE_READERS:
         by_scorer = {name: _deal(each, drafts, detail, key) for name, each in cell.items()}
         return [{name: each[n] for name, each in by_scorer.items()} for n in range(len(drafts))]
     if values.is_list(cell) and len(cell) == len(drafts):

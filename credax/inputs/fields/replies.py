@@ -9,15 +9,16 @@ from credax.claims.graph import NOT_GIVEN, Candidate
 from credax.errors import CredaxError
 from credax.inputs.fields import values
 from credax.inputs.fields.columns import candidate_layout, list_keys
-from credax.inputs.replies.scores import as_scores, as_step_scores
+from credax.inputs.fields.scores import as_scores, as_step_scores
 from credax.inputs.rows import CutOff, Notices, Row, excerpt
 
 _OPENS_LIST = re.compile(r"""\s*+(?:[\[(]\s*+['"]|\[[-0-9. ]++,)""")  # ['a', ("a" or [1,
 _PLAIN_KEYS = {"agent", "text"}
+SCORE_READERS: dict[str, Any] = {"scores": as_scores, "step_scores": as_step_scores}
 
 
 @dataclass(slots=True)
-class DraftCandidate:
+class Draft:
     """A candidate that is still being put together. `cells` is its own object, if it has one."""
 
     agent: str
@@ -25,46 +26,37 @@ class DraftCandidate:
     round: int = 0
     cells: Mapping[str, Any] = field(default_factory=dict)
     listed: bool = False  # whether it was one of a list of its agent's replies
-    cut_off: bool = False
-    answer: Any = NOT_GIVEN
-    scores: dict[str, float] = field(default_factory=dict)
-    steps: tuple[str, ...] = ()
-    step_scores: dict[str, tuple[float | None, ...]] = field(default_factory=dict)
+    details: dict[str, Any] = field(default_factory=dict)  # the other fields of its `Candidate`
 
     def give(self, detail: str, value: Any, column: str) -> None:
         """Check `value` and keep it as the answer, scores, steps or step scores."""
-        if detail == "answer":
-            self.answer = as_answer(value)
-        elif detail == "scores":
-            self.scores |= as_scores(value, column)
-        elif detail == "steps":
-            self.steps = _as_steps(value)
-        else:
-            self.step_scores |= as_step_scores(value, column)
+        try:
+            if detail in SCORE_READERS:
+                scores = SCORE_READERS[detail](value, column)
+                self.details[detail] = self.details.get(detail, {}) | scores
+            else:
+                self.details[detail] = as_answer(value) if detail == "answer" else _as_steps(value)
+        except CredaxError as error:
+            raise self._fault(str(error)) from None
 
     def finish(self) -> Candidate:
         """The candidate. Without a text of its own, it has its steps or its answer as one."""
-        for scorer, scores in self.step_scores.items():
-            if len(scores) != len(self.steps):
-                raise CredaxError(
-                    f"{excerpt(scorer)} has {len(scores)} step scores for {len(self.steps)} "
+        text, steps = self.text, self.details.get("steps", ())
+        for scorer, scores in self.details.get("step_scores", {}).items():
+            if len(scores) != len(steps):
+                raise self._fault(
+                    f"{excerpt(scorer)} has {len(scores)} step scores for {len(steps)} "
                     "steps; give 'steps' with one score for each, or null for a gap"
                 )
-        text = self.text
         if text is None:
-            if self.answer is NOT_GIVEN and not self.steps:
-                raise CredaxError(f"it needs a 'text', and has {list_keys(self.cells)}")
-            text = "\n".join(self.steps) or self.answer or ""
-        return Candidate(
-            agent=self.agent,
-            text=text,
-            round=self.round,
-            answer=self.answer,
-            scores=self.scores,
-            steps=self.steps,
-            step_scores=self.step_scores,
-            cut_off=self.cut_off,
-        )
+            if self.details.get("answer", NOT_GIVEN) is NOT_GIVEN and not steps:
+                raise self._fault(f"it needs a 'text', and has {list_keys(self.cells)}")
+            text = "\n".join(steps) or self.details.get("answer") or ""
+        return Candidate(self.agent, text, self.round, **self.details)
+
+    def _fault(self, cause: str) -> CredaxError:
+        by = f" by {excerpt(self.agent)}" if self.agent else ""
+        return CredaxError(f"a reply{by}: {cause}")
 
 
 def replies_in(cell: Any, kind: str, row: Row, notices: Notices) -> Any:
@@ -89,15 +81,14 @@ def replies_in(cell: Any, kind: str, row: Row, notices: Notices) -> Any:
     return cell
 
 
-def agent_drafts(agent: str, texts: Any, turn: int = 0) -> list[DraftCandidate]:
+def agent_drafts(agent: str, texts: Any, turn: int = 0) -> list[Draft]:
     """One agent's reply, or each of a list of them."""
     listed = values.is_list(texts)
-    return [
-        DraftCandidate(
-            agent, values.as_text(text, "reply"), turn, listed=listed, cut_off=type(text) is CutOff
-        )
-        for text in (values.unpacked(texts) if listed else [texts])
-    ]
+    drafts = []
+    for reply in values.unpacked(texts) if listed else [texts]:
+        text, details = str(values.as_text(reply, "reply")), {"cut_off": isinstance(reply, CutOff)}
+        drafts.append(Draft(agent, text, turn, listed=listed, details=details))
+    return drafts
 
 
 def plain_candidates(candidates: Any) -> list[Candidate] | None:
@@ -114,7 +105,7 @@ def plain_candidates(candidates: Any) -> list[Candidate] | None:
     return plain
 
 
-def nested_drafts(candidates: Any) -> list[DraftCandidate]:
+def nested_drafts(candidates: Any) -> list[Draft]:
     """From a list of objects or texts, or from an object that has each agent's replies."""
     candidates = values.unpacked(candidates)
     if values.is_blank(candidates):
@@ -128,8 +119,8 @@ def nested_drafts(candidates: Any) -> list[DraftCandidate]:
     return [_draft(item, number) for number, item in enumerate(candidates, 1)]
 
 
-def _drafts_by_agent(replies_by_agent: Mapping[Any, Any]) -> list[DraftCandidate]:
-    drafts: list[DraftCandidate] = []
+def _drafts_by_agent(replies_by_agent: Mapping[Any, Any]) -> list[Draft]:
+    drafts: list[Draft] = []
     for agent, replies in replies_by_agent.items():
         listed = values.is_list(replies)
         for reply in values.unpacked(replies) if listed else [replies]:
@@ -140,9 +131,9 @@ def _drafts_by_agent(replies_by_agent: Mapping[Any, Any]) -> list[DraftCandidate
     return drafts
 
 
-def _draft(item: Any, number: int) -> DraftCandidate:
+def _draft(item: Any, number: int) -> Draft:
     if isinstance(item, str):
-        return DraftCandidate(f"agent{number}", values.as_text(item, "reply"))
+        return Draft(f"agent{number}", values.as_text(item, "reply"))
     if isinstance(item, Candidate):
         item = vars(item)
     if not isinstance(item, Mapping):
@@ -154,11 +145,9 @@ def _draft(item: Any, number: int) -> DraftCandidate:
             f"candidate {number} needs an 'agent' that is not empty and a 'text'; "
             f"it has {list_keys(item)}"
         )
-    text = None
-    if "text" in fields:
-        text = values.as_text(fields["text"], f"text of candidate {number}")
+    text = values.as_text(fields["text"], f"reply {number}") if "text" in fields else None
     turn = values.as_count(fields.get("round"), "round")
-    return DraftCandidate(agent, text, turn, cells=item, cut_off=item.get("cut_off") is True)
+    return Draft(agent, text, turn, cells=item, details={"cut_off": item.get("cut_off") is True})
 
 
 def as_answer(value: Any) -> Any:
