@@ -113,7 +113,9 @@ def wilson(share: float, size: float) -> Interval:
 
 def bounded_accuracy(lower: ArrayLike, upper: ArrayLike) -> Interval:
     """The accuracy of answers with these bounds, if the bounds hold, with its sampling error."""
-    low, high = (wilson(min(float(np.mean(ends)), 1.0), np.size(ends)) for ends in (lower, upper))
+    low, high = (
+        wilson(min(mean_with_error(ends).mean, 1.0), np.size(ends)) for ends in (lower, upper)
+    )
     return Interval((low.mean + high.mean) / 2, low.low, high.high)
 
 

@@ -33,8 +33,8 @@ def compare(runs: Mapping[str, Run]) -> tuple[dict[str, Any], list[Table]]:
     ]
     paired = _paired(*runs.values()) if len(runs) == 2 else {}
     if paired:
-        right = paired["figures"]["right"]
-        lead = cells.lead_in_words(*runs, right["difference"], right["low"], right["high"])
+        (first, second), right = runs, paired["figures"]["right"]
+        lead = cells.lead_in_words(first, second, right["difference"], right["low"], right["high"])
         facts.append(("Paired", f"On {counted(paired['questions'], 'shared question')}, {lead}"))
     tables = [_methods(evaluations), Table("In short", (), facts)]
     as_data = as_json({"version": FORMAT_VERSION, "runs": figures, **paired})

@@ -69,7 +69,7 @@ def label(run: "Run", sources: Labels | None, risk: float | None, progress: bool
         new, replaced = _keep(run, given)
 
         if risk is None:
-            risk = run.manifest.fit and run.manifest.fit.risk
+            risk = run.manifest.fit.risk if run.manifest.fit else None
         elif risk:
             _check_risk(run, risk)
         refit(run, risk or None, progress)

@@ -24,7 +24,7 @@ def following_up(folder: Folder, leads: bool, progress: bool) -> Iterator[None]:
     fit = run.manifest.fit
     if run.sample.labels and not (fit and fit.key == fit_key(run)):
         try:
-            refit(run, fit and fit.risk, progress)
+            refit(run, fit.risk if fit else None, progress)
         except CredaxError as error:
             warnings.warn(f"the labels were not fitted: {error}", CredaxWarning, stacklevel=2)
     after = verdicts(run)
