@@ -192,8 +192,12 @@ def evaluate_on_host(
     values[FIRST_LEAF + 1 : first_gate : 2] = rows.transpose(2, 0, 1)
     values[FIRST_LEAF:first_gate:2] = 1 - rows.transpose(2, 0, 1)
     flat, own = values.reshape(-1, points), np.arange(count)
-    addresses = tapes.operands[:, :longest].transpose(1, 2, 0).astype(int) * count + own
-    for gate, operands in enumerate(addresses, first_gate):
-        a, b, c, d = flat.take(operands, 0)
-        values[gate] = a * b + c * d
+    # By gate: the two left factors, and then the two right ones.
+    operands = tapes.operands[:, :longest].reshape(count, longest, 2, 2).transpose(1, 3, 2, 0)
+    for result, addresses in zip(
+        values[first_gate:], operands.astype(int, order="C") * count + own, strict=True
+    ):
+        factors = flat.take(addresses, 0)
+        products = factors[0] * factors[1]
+        np.add(products[0], products[1], out=result)
     return values[tapes.outputs, own[:, None, None]].swapaxes(1, 3)

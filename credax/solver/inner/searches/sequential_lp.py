@@ -61,7 +61,7 @@ class SequentialLP:
     max_steps: int = 40
     evaluations: int = 4
     precision: float = GAP
-    enough: int = 8
+    enough: int = 5
 
     def init(self, model: TapeModel, start: Start) -> _State:
         low, high = inset_boxes(model.ends)
