@@ -26,7 +26,9 @@ _STEP_CELLS, _MOST_CELLS, _MOST_VERTICES = 2**18, 2**21, 256
 _MOST_RATIOS, _ALL_RATIOS = 2**21, 2**25
 # What counts in the order, beside the bits of a table's frontier: its distance from the query, and
 # that its own variable leaves the frontier, so that fewer contexts can disagree.
-_NEARNESS, _CLOSING = 3, 0.3
+_NEARNESSES, _CLOSING = (3, 1.5, 0.5, 0), 0.3
+# An order with more cells than this is compared with those that heed the distance less.
+_FEW_CELLS = 2**16
 # After every so many tables, the sweep looks whether the payoff is already covered.
 _LOOK_EVERY = 4
 # Payoffs are rounded up to 0 or to this size, and table entries must be 0 or larger.
@@ -113,18 +115,11 @@ class Sweep:
             for parents, own, vertices in tables
             for x, size in zip(parents + own, vertices.shape, strict=False)
         }
-        frontiers: list[Scope] = [(QUERY,)]
-        ordered, work = [], 0
-        for table, after in _outwards(tables, sizes):
-            ordered.append(table)
-            frontiers.append(after)
-            parents, own, vertices = table
-            count = vertices.shape[-1]
-            cells = prod(sizes[x] for x in {*after, *parents, *own}) * count
-            work += cells
-            too_large = cells > _STEP_CELLS or work > _MOST_CELLS or count > _MOST_VERTICES
-            if too_large or ((vertices > 0) & (vertices < _TINY)).any():
+        for vertices in (table.vertices for table in tables):
+            if vertices.shape[-1] > _MOST_VERTICES or ((vertices > 0) & (vertices < _TINY)).any():
                 raise OverflowError
+        ordered, afters = zip(*_narrow_order(tables, sizes), strict=True)
+        frontiers = [(QUERY,), *afters]
 
         self._steps: list[_Step] = []
         starts = np.cumsum([0, *(prod(sizes[x] for x in table.parents) for table in ordered)])
@@ -224,7 +219,29 @@ def _in_range(payoffs: np.ndarray) -> np.ndarray:
     return np.maximum(np.where(too_large, 1, payoffs), -1 / _TINY)
 
 
-def _outwards(tables: list[Table], sizes: Sizes) -> Iterator[tuple[Table, Scope]]:
+def _narrow_order(tables: list[Table], sizes: Sizes) -> list[tuple[Table, Scope]]:
+    """The first greedy order that has few cells, or else the last that halves them."""
+    best: list[tuple[Table, Scope]] = []
+    least = _MOST_CELLS
+    for nearness in _NEARNESSES:
+        order, work = [], 0
+        for table, after in _outwards(tables, sizes, nearness):
+            order.append((table, after))
+            scope = {*after, *table.parents, *table.own}
+            cells = prod(sizes[x] for x in scope) * table.vertices.shape[-1]
+            work += cells
+            if cells > _STEP_CELLS or work >= least:
+                break
+        else:
+            if work <= _FEW_CELLS:
+                return order
+            best, least = order, work // 2
+    if not best:
+        raise OverflowError
+    return best
+
+
+def _outwards(tables: list[Table], sizes: Sizes, nearness: float) -> Iterator[tuple[Table, Scope]]:
     """The tables in a greedy order from the query, each with the frontier that it leaves."""
     left = {number: {*table.parents, *table.own} for number, table in enumerate(tables)}
     users: dict[int, set[int]] = {x: set() for x in sizes}
@@ -245,7 +262,7 @@ def _outwards(tables: list[Table], sizes: Sizes) -> Iterator[tuple[Table, Scope]
         kept, family = after(number), left[number]
         far = sum(distance[x] for x in family) / len(family)
         closes = kept.isdisjoint(tables[number].own)
-        return log2(prod(sizes[x] for x in kept)) + _NEARNESS * far - _CLOSING * closes
+        return log2(prod(sizes[x] for x in kept)) + nearness * far - _CLOSING * closes
 
     while left:
         number = min(sorted({number for x in frontier for number in users[x]}), key=cost)
