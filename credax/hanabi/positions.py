@@ -8,6 +8,7 @@ import random
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from textwrap import indent
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from credax.hanabi.cards import COLOURS, DECK, parse_cards
 from credax.hanabi.conventions import Mind
 from credax.hanabi.game import Game, Move, View
 from credax.hanabi.turns import Turn, take_turns
+from credax.hanabi.wording import event_text
 from credax.selection.gate import Gate, Generate, defiance
 
 
@@ -134,6 +136,17 @@ class Trial:
         pairs = zip(self.scenarios, self.turns, strict=True)
         overridden = [turn.move != turn.recommended for turn in self.turns]
         return defiance([turn.recommended == each.right for each, turn in pairs], overridden)
+
+    def transcript(self) -> str:
+        """Each scenario's moves so far, the player's beliefs, and whether it chose rightly."""
+        pages = []
+        for scenario, turn in zip(self.scenarios, self.turns, strict=True):
+            view = turn.graph.view
+            verdict = "right" if turn.move == scenario.right else f"wrong: {scenario.right}"
+            lines = [*map(event_text, view.history), str(turn), f"-> {turn.move} ({verdict})\n"]
+            pages.append(f"{scenario.name}, depth {scenario.depth}, P{view.seat + 1} to move")
+            pages.append(indent("\n".join(lines), "  "))
+        return "\n".join(pages)
 
     def to_json(self) -> dict[str, Any]:
         """Defiance is None where it is undefined."""

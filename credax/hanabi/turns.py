@@ -34,18 +34,13 @@ class Turn:
     def __str__(self) -> str:
         view = self.graph.view
         listed = (self.options[index] for index in self.choice.shortlist)
-        return "\n".join(
-            [
-                wording.board_text(view.board),
-                *(
-                    f"P{seat + 1} holds {wording.cards_text(hand)}"
-                    for seat, hand in enumerate(view.hands)
-                    if hand
-                ),
-                *(f"{subject}: {value}" for subject, value in wording.beliefs(self.graph)),
-                "Shortlist: " + ", ".join(f"{o.name} [{span(o.lower, o.upper)}]" for o in listed),
-            ]
-        )
+        lines = [wording.board_text(view.board)]
+        for seat, hand in enumerate(view.hands):
+            if hand:
+                lines.append(f"P{seat + 1} holds {wording.cards_text(hand)}")
+        lines += [f"{subject}: {value}" for subject, value in wording.beliefs(self.graph)]
+        shortlist = ", ".join(f"{each.name} [{span(each.lower, each.upper)}]" for each in listed)
+        return "\n".join([*lines, f"Shortlist: {shortlist}"])
 
 
 def take_turns(

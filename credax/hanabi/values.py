@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from credax.hanabi.beliefs import BeliefGraph, Interval
 from credax.hanabi.cards import OF_RANK, Cards, members
-from credax.hanabi.conventions import Hand, after_hint, chop, lined_up
+from credax.hanabi.conventions import Hand, Notes, after_hint, chop, lined_up
 from credax.hanabi.game import Move, View
 
 # The cost of a strike, by lives left, and the share of it that counts once turns are short.
@@ -137,6 +137,22 @@ class _Partner(NamedTuple):
     distance: int
 
 
+def _partner(view: View, notes: Notes, seat: int) -> _Partner:
+    elsewhere = [
+        (1 << card, note.touched)
+        for other, hand in enumerate(view.hands)
+        if other != seat
+        for card, note in zip(hand, notes[other], strict=False)
+    ]
+    return _Partner(
+        cards=view.hands[seat],
+        unseen=view.unseen(seat).kinds,
+        touched=sum({bit for bit, touched in elsewhere if touched}),
+        held=sum({bit for bit, _ in elsewhere}),
+        distance=(seat - view.seat) % len(view.hands),
+    )
+
+
 class _Prospect(NamedTuple):
     """What a partner's beliefs are worth, and the danger in the slot that it would discard."""
 
@@ -158,22 +174,8 @@ class _Hints:
         self._soon = queued | self._following
         own = zip(graph.taken_for(view.seat), notes[view.seat], strict=True)
         self._own = [cards for cards, note in own if note.touched]
-        self._partners = {}
-        for seat, cards in enumerate(view.hands):
-            if seat != view.seat:
-                others = [
-                    (1 << card, note.touched)
-                    for other, hand in enumerate(view.hands)
-                    if other != seat
-                    for card, note in zip(hand, notes[other], strict=False)
-                ]
-                self._partners[seat] = _Partner(
-                    cards=cards,
-                    unseen=view.unseen(seat).kinds,
-                    touched=sum({bit for bit, touched in others if touched}),
-                    held=sum({bit for bit, _ in others}),
-                    distance=(seat - view.seat) % len(view.hands),
-                )
+        others = [seat for seat in range(len(view.hands)) if seat != view.seat]
+        self._partners = {seat: _partner(view, notes, seat) for seat in others}
         self._before = {
             seat: self._prospect(partner, notes[seat]) for seat, partner in self._partners.items()
         }
@@ -194,6 +196,7 @@ class _Hints:
         return gain * low - cost, gain * high - cost
 
     def _prospect(self, partner: _Partner, hand: Hand) -> _Prospect:
+        """What comes of it if the partner acts on the notes in `hand`, card by card."""
         needed, soon, claimed = self._board.needed, self._soon, partner.touched
         worth, has_play, spare = 0.0, False, None
         for slot, note in enumerate(hand):
@@ -229,6 +232,7 @@ class _Hints:
         return _Prospect(worth + _HAS_A_PLAY * has_play, danger, discard)
 
     def _loss(self, partner: _Partner, card: int, claimed: Cards) -> float:
+        """What is lost if the partner discards `card`, while the `claimed` cards are kept."""
         board, bit, above = self._board, 1 << card, 4 - card % 5
         if not (bit & board.needed and board.deck):
             return 0.0

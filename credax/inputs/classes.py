@@ -40,25 +40,29 @@ class _Tally:
         """The names in alphabetical order, or none if the replies are no small set."""
         if len(self.replies) > _MOST_SPELLINGS or self.questions < _FEWEST_QUESTIONS:
             return ()
-        names: dict[str, str] = {}  # of each answer: its commonest spelling
-        name_of: dict[str, str] = {}  # of each bare reply
-        answered = 0
+        name_of, answered = self._bare_replies(form)
+        classes = tuple(sorted(set(name_of.values()), key=str.casefold))
+        is_small = 2 <= len(classes) <= min(_MOST_CLASSES, self.questions / _QUESTIONS_A_CLASS)
+        if not is_small or sum(self.replies[text] for text in name_of) < _BARE_SHARE * answered:
+            return ()
+        # Classes must neither part replies that are equal, such as 1/2 and 0.5, nor lose any.
+        apart = [found.answer for found in _read(classes, form) if found.answer]
+        named = [found.answer for found in _read(name_of, replace(form, classes=classes))]
+        return classes if len(set(apart)) == len(apart) and named == [*name_of.values()] else ()
+
+    def _bare_replies(self, form: AnswerForm) -> tuple[dict[str, str], int]:
+        """Each bare reply's answer in its commonest spelling, and how many replies give any."""
+        spellings: dict[str, str] = {}
+        name_of, answered = {}, 0
         for text in sorted(self.replies, key=lambda text: (-self.replies[text], text)):
             (answer, source), words = _read([text], form)[0], text.strip("*\"'. ")
             if answer is None and words and words.casefold() in self.golds:
                 answer = words  # "No response" is a class, if it can be right
             answered += self.replies[text] * (answer is not None)
             if answer and (source == "bare" or answer.casefold() == words.casefold()):
-                is_number = re.fullmatch(r"[-+.,\d]+", text)
-                name_of[text] = names.setdefault(answer.casefold(), answer if is_number else words)
-        classes = tuple(sorted(names.values(), key=str.casefold))
-        is_small = 2 <= len(classes) <= min(_MOST_CLASSES, self.questions / _QUESTIONS_A_CLASS)
-        if not is_small or sum(map(self.replies.__getitem__, name_of)) < _BARE_SHARE * answered:
-            return ()
-        # Classes must neither part replies that are equal, such as 1/2 and 0.5, nor lose any.
-        apart = [found.answer for found in _read(classes, form) if found.answer]
-        named = [found.answer for found in _read(name_of, replace(form, classes=classes))]
-        return classes if len(set(apart)) == len(apart) and named == [*name_of.values()] else ()
+                spelling = answer if re.fullmatch(r"[-+.,\d]+", text) else words
+                name_of[text] = spellings.setdefault(answer.casefold(), spelling)
+        return name_of, answered
 
 
 def with_classes_found(questions: Iterator[Question], spool: IO[bytes]) -> Iterator[Question]:

@@ -5,7 +5,6 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from credax.claims.graph import Candidate
 from credax.inputs.fields.columns import (
     DETAILS,
     NO_COLUMN,
@@ -15,6 +14,7 @@ from credax.inputs.fields.columns import (
     plain_name,
 )
 from credax.inputs.fields.gold import answers_of
+from credax.inputs.fields.replies import Draft
 from credax.inputs.question import Question
 from credax.inputs.rows import Notices, Row, excerpt, notice
 
@@ -50,12 +50,25 @@ class UnusedFields:
         self._seen: set[Any] = set()
         self._named = [plain_name(name.partition(".")[0]) for name in detail_names(columns)]
 
-    def note(self, rest: Mapping[str, Any], replies: list[Mapping[str, Any]], row: Row) -> None:
-        """`rest` are the cells that no field has taken, and `replies` each reply's own cells."""
+    def note(
+        self, rest: Mapping[str, Any], fields: Mapping[str, Any], drafts: list[Draft], row: Row
+    ) -> None:
+        """`rest` are the cells of `row` that none of its `fields` has taken."""
+        if rest and fields.keys().isdisjoint(("gold", "gold_index")) and _CANNOT_TELL not in rest:
+            # The other columns of a row with scores or answers are most likely those.
+            has_scores = any(draft.details.get("scores") for draft in drafts)
+            if not has_scores and DETAILS.keys().isdisjoint(self._columns):
+                self._notices.give(
+                    "unused",
+                    f"{row.place} has no gold, and {list_keys(rest)} went unused. "
+                    "If the right answer is there, say --column gold=NAME",
+                )
+        if "wrong_options" in fields and not drafts:
+            return  # GPQA keeps its reviewers' answers too
         found: dict[str, list[str]] = {}
-        for cells in (rest, *replies):
-            for key in self._new_keys(cells, has_replies=bool(replies)):
-                if field := self._looks_like(key, cells[key], bool(replies), cells is rest):
+        for cells in (rest, *(draft.cells for draft in drafts)):
+            for key in self._new_keys(cells, has_replies=bool(drafts)):
+                if field := self._looks_like(key, cells[key], bool(drafts), cells is rest):
                     found.setdefault(field, []).append(key)
         for field, keys in found.items():
             what, other_way = _WORDING[field]
@@ -63,18 +76,6 @@ class UnusedFields:
                 f"unused {field}",
                 f"{row.place}: {list_keys(keys)} went unused, and may hold {what}. "
                 f"If so, name it in --column {field}=NAME{other_way}",
-            )
-
-    def note_no_gold(self, rest: Mapping[str, Any], candidates: list[Candidate], row: Row) -> None:
-        """For a row without a gold, one of whose other cells may hold it."""
-        # The other columns of a row with scores or answers are most likely those.
-        has_details = DETAILS.keys() & self._columns or any(c.scores for c in candidates)
-        is_undecided = _CANNOT_TELL in rest
-        if rest and not has_details and not is_undecided:
-            self._notices.give(
-                "unused",
-                f"{row.place} has no gold, and {list_keys(rest)} went unused. "
-                "If the right answer is there, say --column gold=NAME",
             )
 
     def _new_keys(self, cells: Mapping[str, Any], has_replies: bool) -> Iterable[str]:
@@ -92,6 +93,7 @@ class UnusedFields:
         ]
 
     def _looks_like(self, key: str, cell: Any, has_replies: bool, in_row: bool) -> str | None:
+        """The field that a key's words, or its cell, suggest."""
         words = [word.lower() for word in _WORD.findall(key)] or [""]
         if any(map(_REFERENCE.fullmatch, words)):
             return None

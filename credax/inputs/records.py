@@ -116,14 +116,9 @@ class RecordReader:
         if "wrong_options" in fields and not drafts:  # replies would have seen some other order
             fields = with_options_shuffled(fields, self._seed)
 
-        taken = {key for keys in layout.values() for key in keys}
-        taken |= {path.partition(".")[0] for path in self._paths if path in row.data}
-        rest = {key: cell for key, cell in row.data.items() if key not in taken}
+        rest = self._cells_left(row, layout)
         candidates = self.details.candidates(drafts, rest, row)
-        if "gold" not in fields and "gold_index" not in fields:
-            self._unused.note_no_gold(rest, candidates, row)
-        if drafts or "wrong_options" not in fields:  # GPQA keeps its reviewers' answers too
-            self._unused.note(rest, [draft.cells for draft in drafts], row)
+        self._unused.note(rest, fields, drafts, row)
         if row.separator:
             note_changed_cells(row, layout, self._notices)
         question = self._question(fields, declared, candidates, row)
@@ -131,6 +126,12 @@ class RecordReader:
             question = _without_gaps(question, declared.form.classes)
         split = values.as_name(fields["split"], "split") if "split" in fields else None
         return Entry(question, split, sample)
+
+    def _cells_left(self, row: Row, layout: Layout) -> dict[str, Any]:
+        """Those that no field of the question has taken, and that no dotted path leads into."""
+        taken = {key for keys in layout.values() for key in keys}
+        taken |= {path.partition(".")[0] for path in self._paths if path in row.data}
+        return {key: cell for key, cell in row.data.items() if key not in taken}
 
     def _log_entry(self, row: Row, known: Mapping[str, Any]) -> Entry:
         """A row of another tool's log. The user's columns win over what its layout says."""

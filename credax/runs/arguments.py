@@ -12,6 +12,7 @@ from credax.plumbing.data import MODELS
 from credax.selection import Calibration, Options
 
 BATCH_WITH_MODELS, BATCH_WITHOUT_MODELS = 64, 256
+NO_PANEL = Panel("", {}, (), ())
 
 
 def find_calibration(
@@ -36,8 +37,9 @@ def options_among(arguments: Mapping[str, Any]) -> Options:
 
 
 def find_panel(panel: str | PathLike[str] | Panel | None, dtype: str | None) -> Panel:
+    """The panel that is given, or the one of a preset's name or a file."""
     if panel is None:
-        return Panel("", {}, (), ())
+        return NO_PANEL
     if isinstance(panel, Panel):
         return panel
     return load_panel(panel if isinstance(panel, str) else Path(panel), dtype)

@@ -156,6 +156,15 @@ def test_batches_pair_by_id_and_then_by_model(save, tmp_path):
     assert [c.text for c in second.candidates] == ["four", "4"]
 
 
+def test_batches_of_one_model_with_the_same_ids_pair_by_folder_or_are_refused(save):
+    requests = [save(f"{n}/in.jsonl", [request("1", f"{n}+{n}?")]) for n in (1, 2)]
+    results = [save(f"{n}/out.jsonl", [result("1", str(2 * n))]) for n in (2, 1)]
+    questions = read(*requests, *results, columns={"id": "body.messages.1.content"})
+    assert [(q.question[-4:], answers(q)) for q in questions] == [("1+1?", ["2"]), ("2+2?", ["4"])]
+    with pytest.raises(CredaxError, match="different requests have the custom_id '1'"):
+        read(*requests, save("out.jsonl", [result("1", "2")]))
+
+
 def test_requests_with_one_prompt_are_samples_and_a_failed_one_is_left_out(save):
     requests = save("in.jsonl", [request(name, "1+1?") for name in "abc"])
     failure = {"custom_id": "b", "response": None, "error": {"code": "batch_expired"}}

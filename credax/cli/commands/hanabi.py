@@ -3,7 +3,6 @@
 import json
 import math
 import warnings
-from textwrap import indent
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -14,8 +13,6 @@ from credax.plumbing.printing import counted
 
 if TYPE_CHECKING:
     from credax.hanabi import Gate, Mind
-    from credax.hanabi.positions import Scenario
-    from credax.hanabi.turns import Turn
     from credax.selection.gate import Generate
 
 command = typer.Typer(
@@ -86,7 +83,7 @@ def play(
     gates, ask = _gates(condition, chooser, beta, shortlist, seed), _chooser(chooser)
     games = (1 if show else 100) if games is None else games
     check_match(players, games, noise)
-    baseline = None
+    first, baseline = gates[0].condition, None
     for gate in gates:
         with Progress(f"Playing ({gate.condition})", games) as progress:
             match = hanabi.play(
@@ -114,8 +111,7 @@ def play(
             f"{figures['perfect']:.0%} perfect, {figures['struck_out']:.0%} struck out"
         )
         if difference and games > 1:
-            text += "; {:+.2f} [{:+.2f}, {:+.2f}]".format(*difference)
-            text += f" against {gates[0].condition}"
+            text += "; {:+.2f} [{:+.2f}, {:+.2f}] against {}".format(*difference, first)
         _report(gate, figures, difference, text, as_json)
 
 
@@ -142,31 +138,19 @@ def scenarios(
     mind = _mind(depth, conventions, compliance)
     gates, ask = _gates(condition, chooser, beta, shortlist, seed), _chooser(chooser)
     chosen = hanabi.scenarios((1 if show else 5) if variants is None else variants, seed)
-    baseline = None
+    first, baseline = gates[0].condition, None
     for gate in gates:
         trial = hanabi.try_scenarios(chosen, mind=mind, gate=gate, chooser=ask)
         _check_calls(ask)
         if show:
-            for scenario, turn in zip(chosen, trial.turns, strict=True):
-                typer.echo(_scenario_text(scenario, turn), err=as_json)
+            typer.echo(trial.transcript(), err=as_json)
         difference = paired_accuracy_interval(trial.right, baseline) if baseline else None
         baseline = baseline or trial.right
         depths = ", ".join(f"depth {depth} {share:.0%}" for depth, share in trial.by_depth.items())
         text = f"{trial.accuracy:.0%} of {len(chosen):,} right ({depths})"
         if difference:
-            text += "; {:+.0%} [{:+.0%}, {:+.0%}]".format(*difference)
-            text += f" against {gates[0].condition}"
+            text += "; {:+.0%} [{:+.0%}, {:+.0%}] against {}".format(*difference, first)
         _report(gate, trial.to_json(), difference, text, as_json)
-
-
-def _scenario_text(scenario: "Scenario", turn: "Turn") -> str:
-    from credax.hanabi.wording import event_text
-
-    view = turn.graph.view
-    verdict = "right" if turn.move == scenario.right else f"wrong: {scenario.right}"
-    lines = [*map(event_text, view.history), str(turn), f"-> {turn.move} ({verdict})"]
-    heading = f"{scenario.name}, depth {scenario.depth}, P{view.seat + 1} to move"
-    return heading + "\n" + indent("\n".join(lines), "  ") + "\n"
 
 
 def _mind(depth: int, conventions: str, compliance: str | None) -> "Mind":
@@ -202,14 +186,12 @@ def _gates(listed: str, chooser: str | None, beta: float, size: int, seed: int) 
 def _chooser(name: str | None) -> "Generate | None":
     if name is None:
         return None
-    from credax.lm import Panel
-    from credax.runs.arguments import find_agent
-    from credax.selection import gate
-    from credax.selection.gate import choosers
+    from credax.runs.arguments import NO_PANEL, find_agent
+    from credax.selection.gate import at_random, choosers
 
     if name == "random":
-        return gate.at_random
-    agent, panel = find_agent(name, Panel("", {}, (), ()), None)
+        return at_random
+    agent, panel = find_agent(name, NO_PANEL, dtype=None)
     return choosers.Chooser.load(agent.name, panel)
 
 

@@ -1,1 +1,1 @@
-"""Which cells of a row hold the fields of a question, and how their values are read."""
+"""Which cells of a row hold a question and its replies, and how their values are read."""

@@ -139,6 +139,7 @@ class GoldReader:
         return gold.value
 
     def _each(self, values: Iterable[Any]) -> tuple[list[str], list[DoubtfulGoldError]]:
+        """The right answers among `values`, and the doubt about each of the others."""
         right: list[str | None] = []
         doubts = []
         for value in values:
@@ -149,6 +150,7 @@ class GoldReader:
         return list(filter(None, right)), doubts
 
     def _one(self, value: Any) -> str | None:
+        """One right answer: a set, an option or a class, a literal, or else a value."""
         kind = self.form.kind
         is_container = isinstance(value, list | tuple | dict | set)
         text = repr(value) if is_container else as_text(value, "gold")
@@ -182,6 +184,7 @@ class GoldReader:
         return self._normalised([*map(self._option, items)] if self.options else items, self.form)
 
     def _option(self, text: str) -> str:
+        """The letter of the option that has this label, or else this text or value."""
         if text.upper() in self.options:
             return ascii_uppercase[list(self.options).index(text.upper())]
         texts = tuple(self.options.values())
@@ -195,6 +198,7 @@ class GoldReader:
             raise DoubtfulGoldError(f"{error}{hint if text.isdigit() else ''}") from None
 
     def _value(self, text: str) -> str:
+        """An open answer, unless a spreadsheet may have changed it."""
         if _NOT_A_VALUE.fullmatch(text):
             raise DoubtfulGoldError(f"the gold {text!r} is not an answer")
         if is_spreadsheet_date(text):

@@ -105,40 +105,42 @@ def _printed_array(text: str) -> list[str]:
 
 def as_choices(value: Any) -> dict[str, str]:
     """Each option's text by its label in the file. A plain list is labelled A, B, C..."""
-    value = unpacked(value)
-    if is_blank(value):
+    if is_blank(value := unpacked(value)):
         return {}
-    labels, texts = None, value
-    if isinstance(value, Mapping):
-        labels, texts = list(value), list(value.values())
-        if "text" in value:
-            labels, texts = unpacked(value.get("label")), unpacked(value["text"])
-    elif is_list(value) and all(isinstance(v, dict) for v in value):
-        labels, texts = [v.get("label") for v in value], [v.get("text", v) for v in value]
-    if not is_list(texts):
-        raise CredaxError(
-            f'the choices must be a list such as ["red", "green"], not {excerpt(value)}'
-        )
-    texts = [as_text(text, "option").strip() for text in texts]
-    labels = [as_name(label, "option's label").upper() for label in labels or ()]
-    if not labels or not all(labels):
-        if 1 < len(texts) <= MAX_CHOICES and texts[-1]:
-            return dict(zip(ascii_uppercase, texts, strict=False))
-        labels = list(ascii_uppercase[: len(texts)])
+    labels, texts = _labels_and_texts(value)
     if len(texts) > MAX_CHOICES:
         raise CredaxError(
             f"there are {len(texts)} choices, and at most {MAX_CHOICES} can have a letter"
         )
+    letters = list(ascii_uppercase[: len(texts)])
+    labels = labels if labels and all(labels) else letters
     if len(labels) != len(texts) or len(set(labels)) < len(labels):
         raise CredaxError(f"each choice needs a label of its own, but found {excerpt(labels)}")
     options = list(zip(labels, texts, strict=True))
-    if set(labels) == set(ascii_uppercase[: len(labels)]):
+    if sorted(labels) == letters:
         options.sort()
-    while options and not options[-1][1]:
+    while options and not options[-1][1]:  # a table has more columns than this row has options
         options.pop()
     if len(options) == 1:
         raise CredaxError(f"there is only one choice, {excerpt(options[0][1])}")
     return dict(options)
+
+
+def _labels_and_texts(choices: Any) -> tuple[list[str], list[str]]:
+    """From a list of texts, from {label: text}, or from either of ARC's two layouts."""
+    labels, texts = None, choices
+    if isinstance(choices, Mapping) and "text" in choices:
+        labels, texts = unpacked(choices.get("label")), unpacked(choices["text"])
+    elif isinstance(choices, Mapping):
+        labels, texts = list(choices), list(choices.values())
+    elif is_list(choices) and all(isinstance(each, dict) for each in choices):
+        labels, texts = [c.get("label") for c in choices], [c.get("text", c) for c in choices]
+    if not is_list(texts):
+        raise CredaxError(
+            f'the choices must be a list such as ["red", "green"], not {excerpt(choices)}'
+        )
+    names = [as_name(label, "option's label").upper() for label in labels or ()]
+    return names, [as_text(text, "option").strip() for text in texts]
 
 
 def as_images(value: Any, folder: Path) -> list[str]:

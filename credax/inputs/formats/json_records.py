@@ -23,6 +23,7 @@ _HINTS = {
     "NaN": ". Write null for NaN, or save one record on each line",
     "overflow": ". Put so long a number in quotes, or save one record on each line",
 }
+_TOO_LONG = "the record is longer than {:,} characters"
 _TOO_DEEP = f"the record is nested more than {_MAX_DEPTH} levels deep"
 
 
@@ -67,7 +68,7 @@ def limited_lines(stream: TextIO, name: str) -> Iterator[str]:
     """The lines of a file. One that is too long for a record is refused before it is all read."""
     for number, line in enumerate(iter(lambda: stream.readline(MAX_RECORD_CHARACTERS + 1), ""), 1):
         if len(line) > MAX_RECORD_CHARACTERS:
-            raise CredaxError(f"{name}, line {number}: {_too_long()}")
+            raise CredaxError(f"{name}, line {number}: {_TOO_LONG.format(MAX_RECORD_CHARACTERS)}")
         yield line
 
 
@@ -85,7 +86,7 @@ class _Feed:
             self._ended_line = text.endswith(("\n", "\r"))
         self.record_length += len(text)
         if self.record_length > MAX_RECORD_CHARACTERS:
-            raise CredaxError(_too_long())
+            raise CredaxError(_TOO_LONG.format(MAX_RECORD_CHARACTERS))
         return text.encode()
 
 
@@ -141,10 +142,6 @@ def _check_depth(value: Any) -> None:
         if not level:
             return
     raise CredaxError(_TOO_DEEP)
-
-
-def _too_long() -> str:
-    return f"the record is longer than {MAX_RECORD_CHARACTERS:,} characters"
 
 
 def _cause(error: Exception) -> str:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import sqlite3
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from credax.errors import CredaxError
 from credax.inputs.logs import chats
@@ -31,14 +31,8 @@ _INSTRUCTED = """
 SELECT file FROM requests GROUP BY file
 HAVING min(system) = max(system) AND length(min(system)) <= 300 AND min(prompt) != max(prompt)
 """
+_REQUESTS = "SELECT number, prompt, model, file FROM requests WHERE id = ?"
 _LAYOUT = "an OpenAI batch file"
-
-
-class _Request(NamedTuple):
-    number: int
-    prompt: bytes
-    model: str
-    file: int
 
 
 def is_batch_line(data: Mapping[str, Any]) -> bool:
@@ -101,31 +95,27 @@ class BatchJoin:
         name, model, file, position = self._run(
             "SELECT id, model, file, position FROM results WHERE rowid = ?", (result,)
         ).fetchone()
-        found = self._run("SELECT number, prompt, model, file FROM requests WHERE id = ?", (name,))
-        requests = list(map(_Request._make, found))
-        place = f"{self._files[file].name}, {position}"
+        requests = self._run(_REQUESTS, (name,)).fetchall()
+        place, custom_id = f"{self._files[file].name}, {position}", excerpt(json.loads(name))
         if not requests:
             raise CredaxError(
-                f"{place}: no request has the custom_id {excerpt(json.loads(name))}. A batch's "
-                "output holds no questions, so give its input file too"
+                f"{place}: no request has the custom_id {custom_id}. A batch's output holds no "
+                "questions, so give its input file too"
             )
-
-        def fit(request: _Request) -> tuple[int, bool]:
+        folder = self._files[file].folder.absolute()
+        by_fit: dict[tuple[int, bool], dict[bytes, int]] = {}
+        for number, prompt, asked_model, asked_in in requests:
             # A result names the model's snapshot: gpt-4o-mini-2024-07-18 for gpt-4o-mini.
-            shared = len(request.model) if model.startswith(request.model) else 0
-            return shared, self._folder(request.file) == self._folder(file)
-
-        best = max(requests, key=fit)
-        if any(fit(other) == fit(best) and other.prompt != best.prompt for other in requests):
+            shared = len(asked_model) if model.startswith(asked_model) else 0
+            is_beside = self._files[asked_in].folder.absolute() == folder
+            by_fit.setdefault((shared, is_beside), {}).setdefault(prompt, number)
+        best, *rivals = by_fit[max(by_fit)].values()
+        if rivals:
             raise CredaxError(
-                f"{place}: different requests have the custom_id {excerpt(json.loads(name))}; "
+                f"{place}: different requests have the custom_id {custom_id}; "
                 "read one batch at a time"
             )
-        return best.number
-
-    def _folder(self, file: int) -> object:
-        path = self._files[file].path
-        return path and path.absolute().parent
+        return best
 
 
 def _chat(body: Mapping[str, Any]) -> list[Mapping[str, Any]]:
