@@ -82,11 +82,6 @@ class Builder:
         """The nodes of a row: the probability that its atom is false, and that it is true."""
         return CONSTANTS + self.rows + index, CONSTANTS + index
 
-    def table(self, start: int, stop: int) -> list[int]:
-        """The nodes of a run of rows: all the complements, then all the probabilities."""
-        (false, true), count = self.row(start), stop - start
-        return [*range(false, false + count), *range(true, true + count)]
-
     def dot(self, terms: Sequence[Term]) -> int:
         """The node for a sum of products, added pairwise to keep the circuit shallow."""
         count = len(terms)

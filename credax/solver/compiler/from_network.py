@@ -62,7 +62,8 @@ class _Compiler:
         builder = Builder(starts[-1] + len(scaled))
         factors = {atom: self.events.helpers[atom] for atom in atoms if atom not in first_row}
         for atom, start, stop in zip(own, starts, starts[1:], strict=False):
-            factors[atom] = Factor((*self.tables[atom], atom), builder.table(start, stop))
+            nodes = [builder.row(row)[value] for value in (0, 1) for row in range(start, stop)]
+            factors[atom] = Factor((*self.tables[atom], atom), nodes)
 
         weighed = scopes if targets and not self.fields else []
         wanted = list(dict.fromkeys(targets + weighed + ([] if evidence else [goal.scope])))

@@ -45,7 +45,7 @@ class Result(NamedTuple):
 
     stack: Stack
     optima: LocalOptimum
-    violation: Float[Any, "problems 2"] | None = None
+    violation: Any = None
 
     @property
     def ending(self) -> Ending:

@@ -80,15 +80,11 @@ class Inquiry:
     def __init__(self, part: Part, plan: Plan, points: Points | None = None) -> None:
         self.part, self.plan, self.points = part, plan, points or {}
         self.exact: tuple[float, float] | None = None
-        self.late = False
+        self.constrained, self.late = bool(plan.first.problem.constraints), False
 
     @property
     def bounds(self) -> tuple[float, float]:
         return self.best[0].value, self.best[1].value
-
-    @property
-    def constrained(self) -> bool:
-        return bool(self.plan.first.problem.constraints)
 
     def attains(self, sense: int) -> bool:
         """Whether the best witness for a bound is known to reach the true one."""
@@ -134,9 +130,7 @@ class Inquiry:
         return any(problem.circuit.can_be_positive(ends.row_upper > 0, ends.row_lower < 1)[:2])
 
     def violation(self, sense: int) -> float:
-        extreme = self.best[sense]
-        assert extreme.result.violation is not None
-        return float(extreme.result.violation[extreme.place, sense])
+        return float(self.best[sense].result.violation[self.best[sense].place, sense])
 
     def tables(self, sense: int) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
         """A bound's witness: for each atom that was searched, its conditioning atoms and rows."""

@@ -132,7 +132,7 @@ def _propagate(sheet: Sheet, ends: Ends, sweeps: Any) -> tuple[Any, Any, Any]:
         before, holds = settle(lambda holds: sweep(sheet, leak, strength, holds), leak, sweeps)
     lower, upper = answer_odds(sheet, leak, strength, holds).bounds.T
 
-    # A question gets the worst status of its nodes and edges.
+    # A question gets the worst status of its nodes and edges. No node reads an answer's message.
     is_claim = greatest(xp.ones((len(sheet.answer), 1)), sheet.answer, nodes)[:, 0] == 0
     moving = is_claim & (xp.abs(holds - before) > _TOLERANCE).any(1)
     codes = xp.where(moving, Status.NOT_CONVERGED.value, Status.APPROXIMATE.value)

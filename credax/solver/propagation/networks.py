@@ -1,21 +1,21 @@
 """Propagation on `.lcn` networks whose sentences are table rows."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import ArrayLike, Int
 
 from credax.errors import CredaxError
-from credax.lcn import Formula, Network, Sentence
+from credax.lcn import Formula, Network
 from credax.lcn.graph import ancestors, has_loop
 from credax.solver.compiler.from_tables import ALWAYS, NEVER, Tables, compile_tables
-from credax.solver.compiler.structure.rows import Numbered, TableRow, literal
+from credax.solver.compiler.structure.rows import FREE, Numbered, literal, source_ends
 from credax.solver.compiler.treewidth import TooWide
 from credax.solver.device.hardware import float64_hardware, hardware_for, tracing
 from credax.solver.inner.tables import pack_tables, table_bounds
@@ -24,21 +24,21 @@ from credax.solver.propagation.two_u import lay_out, padded_slots, posterior
 from credax.solver.result import Bounds, Status, are_intervals
 
 MAX_PARENTS = 10
+# Up to this treewidth, a polytree that a formula ties into a loop is solved by elimination.
+_NARROW = 11
+# Sentences on one row may miss each other by this much, from rounding in float32.
+_ROUNDING = 1e-6
 
 
-@dataclass(frozen=True, eq=False)
-class StatedRows:
-    """The tables that one query needs. Sentence `sentence[i]` bounds the slot `slot[i]`.
+class StatedRows(NamedTuple):
+    """The tables that one query needs, and the sources of the sentences that bound each slot.
 
-    Where `negated[i]` it speaks of the atom's negation. A slot with no sentence is [0, 1].
     The tables' first `atoms` atoms are the network's, and the rest stand for formulas.
     """
 
     tables: Tables
     atoms: int
-    sentence: Int[np.ndarray, " stated"]
-    slot: Int[np.ndarray, " stated"]
-    negated: np.ndarray
+    sources: Int[np.ndarray, "slots most_sentences"]
 
 
 class NotRows(CredaxError):
@@ -58,12 +58,11 @@ def read_rows(network: Network, query: Formula, given: Formula | None) -> Stated
     for formula in filter(None, (query, given)):
         network.check_atoms(formula)
     numbered = Numbered(network)
-    for sentence in network.sentences:
-        if literal(sentence.formula) is None:
-            raise NotRows(f"sentence {sentence.label} bounds a formula, not one atom")
-    stated = [_row(numbered, number) for number in range(len(network.sentences))]
-    _check_agreement(network.sentences, stated)
-    _check_acyclic(numbered)
+    stated = _sources_by_row(numbered)
+    try:
+        TopologicalSorter(network.parents).prepare()
+    except CycleError as error:
+        raise NotRows(f"it has the directed cycle {' -> '.join(error.args[1])}") from None
 
     # No atom bears on the answer but the asked ones and their ancestors.
     needed, names = ancestors(numbered.atoms_of(query, given), numbered.parents), network.atoms
@@ -84,14 +83,12 @@ def read_rows(network: Network, query: Formula, given: Formula | None) -> Stated
 
     evidence = tuple((atom_for(part), value) for part, value in given.conjuncts()) if given else ()
     queries = (atom_for(query),)
-    used = [
-        (number, first[index[names[row.atom]]] + row.position, row.negated)
-        for number, row in enumerate(stated)
-        if row.atom in needed
-    ]
-    sentences, slots, negations = np.array(used, np.int32).reshape(-1, 3).T
     tables = Tables(tuple(parents), tuple(rows), first[-1], queries, evidence)
-    return StatedRows(tables, len(index), sentences, slots, negations.astype(bool))
+    sources = np.full((padded_slots(tables), max(map(len, stated.values()))), FREE)
+    for (atom, position), own in stated.items():
+        if atom in needed:
+            sources[first[index[names[atom]]] + position] = np.resize(own, sources.shape[1])
+    return StatedRows(tables, len(index), sources)
 
 
 def refuse_unless_propagated(
@@ -110,46 +107,31 @@ def refuse_unless_propagated(
         raise refusal
 
 
-def _row(numbered: Numbered, number: int) -> TableRow:
-    sentence = numbered.network.sentences[number]
-    (name,) = sentence.formula.atoms
-    parents = numbered.network.parents[name]
-    if len(parents) > MAX_PARENTS:
-        raise NotRows(f"{name} has {len(parents)} parents, and the limit is {MAX_PARENTS}")
-    if sentence.given and name in sentence.given.atoms:
-        raise NotRows(f"sentence {sentence.label} conditions {name} on itself")
-    if row := numbered.row(number):
-        return row
-    raise NotRows(
-        f"sentence {sentence.label} does not fix one value for each parent of {name} "
-        f"({', '.join(parents)})"
-    )
+def _sources_by_row(numbered: Numbered) -> dict[tuple[int, int], list[int]]:
+    """By atom and position, the sources of the sentences on each row."""
+    network, stated = numbered.network, defaultdict(list)
+    for number, sentence in enumerate(network.sentences):
+        name = sentence.formula.atoms[0]
+        parents = network.parents[name]
+        if literal(sentence.formula) is None:
+            raise NotRows(f"sentence {sentence.label} bounds a formula, not one atom")
+        if len(parents) > MAX_PARENTS:
+            raise NotRows(f"{name} has {len(parents)} parents, and the limit is {MAX_PARENTS}")
+        if sentence.given and name in sentence.given.atoms:
+            raise NotRows(f"sentence {sentence.label} conditions {name} on itself")
+        if not (row := numbered.row(number)):
+            fault = f"does not fix one value for each parent of {name} ({', '.join(parents)})"
+            raise NotRows(f"sentence {sentence.label} {fault}")
+        stated[row.atom, row.position].append(2 * number + row.negated)
 
-
-def _check_agreement(sentences: Sequence[Sentence], stated: list[TableRow]) -> None:
-    """Sentences that leave a row no value rule out its parents' values, which no message says."""
-    seen: dict[tuple[int, int], tuple[tuple[float, str], tuple[float, str]]] = {}
-    for sentence, (atom, row, negated) in zip(sentences, stated, strict=True):
-        ends = (sentence.lower, sentence.upper)
-        low, high = (1 - ends[1], 1 - ends[0]) if negated else ends
-        floor, ceiling = seen.get((atom, row), ((0.0, ""), (1.0, "")))
-        floor, ceiling = max(floor, (low, sentence.label)), min(ceiling, (high, sentence.label))
-        if floor[0] > ceiling[0] + 1e-12:
-            raise NotRows(f"sentences {floor[1]} and {ceiling[1]} contradict each other")
-        seen[atom, row] = floor, ceiling
-
-
-def _check_acyclic(numbered: Numbered) -> None:
-    try:
-        TopologicalSorter(numbered.network.parents).prepare()
-    except CycleError as error:
-        raise NotRows(f"it has the directed cycle {' -> '.join(error.args[1])}") from None
-
-
-# Up to this treewidth, a polytree that a formula ties into a loop is solved by elimination.
-_NARROW = 11
-# Sentences on one row may miss each other by this much, from rounding in float32.
-_ROUNDING = 1e-6
+    # Sentences that leave a row no value rule out its parents' values, which no message can say.
+    lower, upper = source_ends(network.lower, network.upper).tolist()
+    for own in stated.values():
+        floor, ceiling = max(own, key=lower.__getitem__), min(own, key=upper.__getitem__)
+        if lower[floor] > upper[ceiling] + 1e-12:
+            first, second = (network.sentences[source // 2].label for source in (floor, ceiling))
+            raise NotRows(f"sentences {first} and {second} contradict each other")
+    return stated
 
 
 def propagate(
@@ -184,14 +166,15 @@ def compile_propagation(
     parents = rows.tables.parents
     is_tied = has_loop(parents) and not has_loop(parents[: rows.atoms])
     cap = max_iterations or MAX_ITERATIONS + len(parents)
-    solve = (is_tied and _by_elimination(rows.tables)) or partial(
-        posterior, lay_out(rows.tables), cap
-    )
+    by_elimination = is_tied and _by_elimination(rows.tables)
+    solve = by_elimination or partial(posterior, lay_out(rows.tables), cap)
 
     def bounds(lower: ArrayLike, upper: ArrayLike) -> Bounds:
         xp: Any = jnp if tracing(lower, upper) else np
         low, high = xp.asarray(lower) * 1.0, xp.asarray(upper) * 1.0
-        ends = _row_ends(rows, low, high, xp)
+        # A row's interval is the part that all of its sentences allow.
+        floors, ceilings = source_ends(low, high, xp)[:, rows.sources]
+        ends = xp.stack([floors.max(1), ceilings.min(1)], -1)
         valid = are_intervals(low, high).all()
         valid &= (ends[:, 0] <= ends[:, 1] + _ROUNDING).all()
         ends = xp.where(ends[:, :1] > ends[:, 1:], ends[:, ::-1], ends)
@@ -200,27 +183,6 @@ def compile_propagation(
         return Bounds(least, most, xp.where(valid, code, Status.ERROR.value))
 
     return bounds
-
-
-def _row_ends(rows: StatedRows, lower: Any, upper: Any, xp: Any) -> Float[Array, "slots 2"]:
-    """Each row's interval: the part of [0, 1] that all its sentences allow."""
-    lower, upper = lower[rows.sentence], upper[rows.sentence]
-    floors = xp.where(rows.negated, 1 - upper, lower)
-    ceilings = xp.where(rows.negated, 1 - lower, upper)
-    size = padded_slots(rows.tables)
-    low: Any
-    high: Any
-    if xp is np:
-        low, high = np.zeros(size, floors.dtype), np.ones(size, floors.dtype)
-        with np.errstate(invalid="ignore"):
-            np.maximum.at(low, rows.slot, floors)
-            np.minimum.at(high, rows.slot, ceilings)
-    else:
-        # Starting outside [0, 1] keeps a sentence at 0 or 1 from sharing its gradient in a tie.
-        stated = np.isin(np.arange(size), rows.slot)
-        low = jnp.asarray(0.0 - stated, floors.dtype).at[rows.slot].max(floors)
-        high = jnp.asarray(1.0 + stated, floors.dtype).at[rows.slot].min(ceilings)
-    return xp.stack([low, high], -1)
 
 
 def _by_elimination(tables: Tables) -> Callable[[Any], tuple] | None:
