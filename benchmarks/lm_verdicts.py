@@ -16,7 +16,7 @@ from scipy.stats import binomtest
 
 from credax.answers import clean_text, extract_answer, normalise_gold
 from credax.inputs import Question, read_questions
-from credax.lm import ScoreRequest, VerdictRequest
+from credax.lm import Request, ScoreRequest
 from credax.lm.local import LocalAgent
 from credax.lm.verdicts import PROMPT
 from credax.runs.stages.prompts import Prompts
@@ -68,7 +68,7 @@ def measure(agent: LocalAgent, pairs: list[Pair]) -> list[dict]:
         for pair in pairs
         for reply in (pair.right, pair.wrong)
     ]
-    verdicts = agent.verdicts([VerdictRequest([{"role": "user", "content": a}]) for a in asked])
+    verdicts = agent.verdicts([Request([{"role": "user", "content": a}]) for a in asked])
     return [
         {
             "model": agent.model,

@@ -13,7 +13,6 @@ from credax.lm.records import (
     Sampling,
     ScoreRequest,
     TokenScores,
-    VerdictRequest,
 )
 
 __all__ = [
@@ -30,7 +29,6 @@ __all__ = [
     "Sampling",
     "ScoreRequest",
     "TokenScores",
-    "VerdictRequest",
     "Verifier",
     "load_panel",
 ]

@@ -18,7 +18,6 @@ from credax.lm.records import (
     Sampling,
     ScoreRequest,
     TokenScores,
-    VerdictRequest,
 )
 
 Result = TypeVar("Result")
@@ -55,10 +54,10 @@ class Agent(Protocol):
 
 @runtime_checkable
 class Verifier(Protocol):
-    """An agent that can also say whether a reply is right. Results come as an `Agent`'s do."""
+    """An agent that can say whether a reply is right, after chats that end by asking so."""
 
     def verdicts(
-        self, requests: Sequence[VerdictRequest], on_result: OnRating | None = None
+        self, requests: Sequence[Request], on_result: OnRating | None = None
     ) -> list[Rating | Failure]: ...
 
 

@@ -84,17 +84,6 @@ class ScoreRequest:
 
 
 @dataclass(frozen=True)
-class VerdictRequest:
-    """A chat that ends by asking whether one reply is right.
-
-    Requests that start alike, as those about one question do, share the work on that start.
-    """
-
-    messages: Sequence[Message]
-    images: Sequence[str] = ()
-
-
-@dataclass(frozen=True)
 class RewardRequest:
     """A text for a reward model to rate, as the assistant's next turn in the chat."""
 

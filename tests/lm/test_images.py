@@ -9,7 +9,7 @@ import pytest
 import torch
 from PIL import Image
 
-from credax.lm import Request, Sampling, ScoreRequest, VerdictRequest
+from credax.lm import Request, Sampling, ScoreRequest
 from credax.lm.local import LocalAgent
 from credax.lm.local.model.vision import VisionEncoder
 from tests.lm.checkpoints import chat, write_smolvlm
@@ -67,7 +67,7 @@ def test_it_writes_as_pytorch_does_and_encodes_an_image_once(smolvlm, tmp_path, 
     assert reply.text == processor.decode(written[0, -6:], skip_special_tokens=True)
 
     monkeypatch.setattr(VisionEncoder, "__call__", lambda *_: pytest.fail("encoded again"))
-    [verdict] = agent.verdicts([VerdictRequest(chat("Is it so?"), images)])
+    [verdict] = agent.verdicts([Request(chat("Is it so?"), images=images)])
     assert 0 < verdict.value < 1
 
 
@@ -113,7 +113,7 @@ def test_a_bad_image_fails_alone(smolvlm, tmp_path):
 def test_image_size_sets_the_number_of_tiles_and_joins_the_identity(smolvlm, tmp_path):
     agent, _, _ = smolvlm
     coarse = LocalAgent("eyes", agent.model, image_size=16)
-    request = VerdictRequest(chat(QUESTION), [noise(tmp_path / "a.png")])
+    request = Request(chat(QUESTION), images=[noise(tmp_path / "a.png")])
     assert coarse.verdicts([request])[0].prompt_tokens < agent.verdicts([request])[0].prompt_tokens
     assert coarse.identity != agent.identity
 

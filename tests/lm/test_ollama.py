@@ -5,7 +5,7 @@ import math
 import pytest
 
 from credax.errors import CredaxError, CredaxWarning
-from credax.lm import Reply, Sampling, VerdictRequest
+from credax.lm import Reply, Request, Sampling
 from tests.lm.standin import Response, StandIn, ask, completion, question, remote
 
 
@@ -40,7 +40,7 @@ def test_it_samples_as_asked_and_does_not_think(ollama):
 
 
 def test_a_prompt_that_outgrows_the_context_gets_no_verdict(ollama):
-    chats = [VerdictRequest(ask(text).messages) for text in ("Long. " * 50, "Short")]
+    chats = [Request(ask(text).messages) for text in ("Long. " * 50, "Short")]
     long, short = remote(ollama).verdicts(chats)
     assert "longer context" in long.reason and long.transient
     assert (short.value, short.prompt_tokens) == (pytest.approx(0.75), 15)

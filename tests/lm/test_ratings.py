@@ -5,7 +5,7 @@ import torch
 import transformers
 
 from credax.errors import CredaxError
-from credax.lm import Request, RewardRequest, Sampling, VerdictRequest, load_panel
+from credax.lm import Request, RewardRequest, Sampling, load_panel
 from credax.lm.local import LocalAgent, scoring
 from credax.lm.verdicts import NO, PROMPT, YES, probability_of_yes
 from tests.lm.checkpoints import chat, write_reward_model
@@ -24,7 +24,7 @@ def test_a_verdict_is_the_probability_of_yes_against_no(agent, twins):
 
     chats = [chat(f"3 * 4 + 2? {reply}") for reply in REPLIES]
     reported = {}
-    ratings = agent.verdicts([VerdictRequest(c) for c in chats], reported.__setitem__)
+    ratings = agent.verdicts([Request(c) for c in chats], reported.__setitem__)
     assert reported == dict(enumerate(ratings))
     for messages, rating in zip(chats, ratings, strict=True):
         prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
@@ -42,7 +42,7 @@ def test_verdicts_on_one_question_read_it_once_in_one_pass(agent, monkeypatch):
 
     monkeypatch.setattr(scoring, "lay_out", spy)
     asked = [PROMPT.format(question="7" * 200, answer=reply) for reply in REPLIES]
-    ratings = agent.verdicts([VerdictRequest(chat(each)) for each in asked])
+    ratings = agent.verdicts([Request(chat(each)) for each in asked])
     [read] = passes
     assert read < sum(rating.prompt_tokens for rating in ratings) - 2 * 200
 
@@ -50,9 +50,9 @@ def test_verdicts_on_one_question_read_it_once_in_one_pass(agent, monkeypatch):
 def test_a_verdict_that_cannot_be_given_fails_alone(agent):
     long, image, fine = agent.verdicts(
         [
-            VerdictRequest(chat("1" * 5000)),
-            VerdictRequest(chat("?"), ["figure.png"]),
-            VerdictRequest(chat("?")),
+            Request(chat("1" * 5000)),
+            Request(chat("?"), images=["figure.png"]),
+            Request(chat("?")),
         ]
     )
     assert "context" in long.reason and "reads text only" in image.reason

@@ -8,7 +8,7 @@ from email.utils import formatdate
 import pytest
 
 from credax.errors import CredaxError, CredaxWarning
-from credax.lm import Panel, Reply, Sampling, ScoreRequest, VerdictRequest
+from credax.lm import Panel, Reply, Request, Sampling, ScoreRequest
 from credax.lm.remote import RemoteAgent
 from credax.lm.remote.echo import IMPOSSIBLE, MISSPELT, UNCOVERED, scores_by_spelling
 from tests.lm import standin
@@ -377,7 +377,7 @@ def test_the_probe_finds_a_server_whose_split_characters_cannot_be_placed(server
 
 
 def verdict(server, **settings):
-    return remote(server, **settings).verdicts([VerdictRequest(ask("Right?").messages)])[0]
+    return remote(server, **settings).verdicts([Request(ask("Right?").messages)])[0]
 
 
 @pytest.mark.parametrize(
@@ -427,7 +427,7 @@ def test_a_server_that_lists_only_five_tokens_is_asked_for_five(server):
 def test_one_provider_without_log_probabilities_does_not_stop_the_verdicts(server):
     server.answer = lambda body: first_token({"Yes": 0.6, "No": 0.2})
     server.faults += [None, completion("Yes")]
-    chats = [VerdictRequest(request.messages) for request in numbered(3)]
+    chats = [Request(request.messages) for request in numbered(3)]
     ratings = remote(server, concurrency=1, retries=1).verdicts(chats)
     assert [rating.value for rating in ratings] == pytest.approx([0.75] * 3)
 

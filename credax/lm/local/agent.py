@@ -32,7 +32,6 @@ from credax.lm.records import (
     Sampling,
     ScoreRequest,
     TokenScores,
-    VerdictRequest,
 )
 from credax.lm.tokenizer import Tokenizer
 from credax.lm.verdicts import NO, YES, probability_of_yes
@@ -112,7 +111,7 @@ class LocalAgent:
         return in_order(by_request(requests, chain(failed, scored())), on_result)
 
     def verdicts(
-        self, requests: Sequence[VerdictRequest], on_result: OnRating | None = None
+        self, requests: Sequence[Request], on_result: OnRating | None = None
     ) -> list[Rating | Failure]:
         """Scores each spelling of "yes" and "no". One of a single token adds nothing to read."""
         self._start_batch()
@@ -216,7 +215,7 @@ class LocalAgent:
     def _tokens(
         self,
         render: Callable[..., list[int]],
-        request: Request | ScoreRequest | VerdictRequest | RewardRequest,
+        request: Request | ScoreRequest | RewardRequest,
         **options: Any,
     ) -> list[int] | Failure:
         """The request's chat and images, as one of the tokenizer's methods writes them."""

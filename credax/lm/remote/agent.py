@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any
 
 from credax.errors import CredaxError
 from credax.lm.agent import OnRating, OnReply, OnScored, Result, Scored, by_request, in_order
@@ -19,7 +19,6 @@ from credax.lm.records import (
     Sampling,
     ScoreRequest,
     TokenScores,
-    VerdictRequest,
 )
 from credax.lm.remote.caller import Caller
 from credax.lm.remote.chat import NO_THINKING, ChatForm, Messages
@@ -29,8 +28,6 @@ from credax.lm.remote.forcing import Step, forcing_call, is_llama_cpp
 from credax.lm.remote.server import COMPLETIONS, Call, Server
 from credax.lm.tokenizer import Tokenizer, plain_chat
 from credax.plumbing.text import well_formed
-
-Chat = TypeVar("Chat", Request, VerdictRequest)
 
 _PROBE_CHAT: list[Message] = [{"role": "user", "content": "What is 4 divided by 2?"}]
 # Most vocabularies split "∴" over several tokens, which each server spells in its own way.
@@ -86,11 +83,11 @@ class RemoteAgent:
         return self._chats("a reply", call, requests, on_result)
 
     def verdicts(
-        self, requests: Sequence[VerdictRequest], on_result: OnRating | None = None
+        self, requests: Sequence[Request], on_result: OnRating | None = None
     ) -> list[Rating | Failure]:
         """Each from the log-probabilities of the first token of a reply."""
 
-        def call(request: VerdictRequest, messages: Messages) -> Call[Rating]:
+        def call(request: Request, messages: Messages) -> Call[Rating]:
             return self._form.verdict(messages)
 
         return self._chats("a verdict", call, requests, on_result)
@@ -128,11 +125,11 @@ class RemoteAgent:
     def _chats(
         self,
         purpose: str,
-        call: Callable[[Chat, Messages], Call[Result]],
-        requests: Sequence[Chat],
+        call: Callable[[Request, Messages], Call[Result]],
+        requests: Sequence[Request],
         on_result: Callable[[int, Result | Failure], None] | None,
     ) -> list[Result | Failure]:
-        def call_with_images(request: Chat) -> Call[Result] | Failure:
+        def call_with_images(request: Request) -> Call[Result] | Failure:
             if request.images and not self.images:
                 return Failure.text_only(self.name)
             try:

@@ -49,8 +49,9 @@ class Memory:
 
 @dataclass
 class Totals:
-    """A pass's usage, the calls that it made, and the questions that a resume would try again."""
+    """A pass's batches, usage and new calls, and the questions that a resume would try again."""
 
+    batches: int = 0
     usage: Counter[str] = field(default_factory=Counter)
     new_calls: int = 0
     to_retry: int = 0
@@ -62,12 +63,7 @@ class _Open(NamedTuple):
     number: int
     questions: Batch
     lane: int
-    journal: Journal
     calls: Calls
-
-    def close(self) -> None:
-        with self.journal:
-            self.calls.close()
 
 
 class _Finished(NamedTuple):
@@ -105,22 +101,37 @@ class Schedule:
         return Totals()
 
     def _lead(self, batches: Iterator[_Finished]) -> Totals:
+        """Write the files that users read, in the order of the input."""
+        totals = Totals()
         held: dict[int, _Finished] = {}
-        with closing(_Publisher(self.folder)) as publisher:
+        candidates, decisions = Rewriter(self.folder.candidates), Rewriter(self.folder.decisions)
 
-            def publish_in_order(waiting: bool) -> None:
-                while (due := held.get(publisher.batches)) and (due := self._filled(due, waiting)):
-                    del held[due.number]
-                    publisher.publish(due)
-                    self.progress.advance(len(due.questions))
+        def publish(batch: _Finished) -> None:
+            for question, outcome in zip(batch.questions.values(), batch.outcomes, strict=True):
+                if outcome.candidates is not None:
+                    bare = stored_form(replace(question, candidates=()))
+                    candidates.write(encode(bare | {"candidates": outcome.candidates}))
+                decisions.write(encode(outcome.decision))
+                totals.usage.update(outcome.usage)
+                totals.to_retry += outcome.retry
+            totals.new_calls += batch.calls
+            totals.batches += 1
+            self.progress.advance(len(batch.questions))
 
+        def publish_in_order(waiting: bool) -> None:
+            while (due := held.get(totals.batches)) and (due := self._filled(due, waiting)):
+                del held[due.number]
+                publish(due)
+
+        with closing(decisions), closing(candidates):
             for batch in batches:
                 held[batch.number] = batch
                 publish_in_order(waiting=len(held) > _MOST_HELD * self.hosts.size)
             publish_in_order(waiting=True)
             if self.first is None:
-                publisher.end()
-        return publisher.totals
+                candidates.cut()
+                decisions.cut()
+        return totals
 
     def _filled(self, batch: _Finished, waiting: bool) -> _Finished | None:
         """The batch with its outcomes; None while another process is at work on it."""
@@ -146,7 +157,7 @@ class Schedule:
 
         def finish(batch: _Open, asked: Asked) -> _Finished:
             outcomes = self._decide(batch, asked)
-            in_hand.pop(batch.lane).close()
+            in_hand.pop(batch.lane).calls.close()
             return _Finished(batch.number, batch.questions, outcomes, batch.calls.made)
 
         def finish_the_first_asked() -> _Finished:
@@ -155,7 +166,7 @@ class Schedule:
             return finish(asking.pop(future), future.result())
 
         with ExitStack() as at_the_end, crew(halt, self.progress) as start:
-            at_the_end.callback(lambda: [batch.close() for batch in in_hand.values()])
+            at_the_end.callback(lambda: [batch.calls.close() for batch in in_hand.values()])
             for number, questions in self._batches():
                 if not self.hosts.owns(number):
                     yield _Finished(number, questions)
@@ -168,7 +179,7 @@ class Schedule:
                     yield _Finished(number, questions, final)
                     continue
                 calls = Calls(journal, self.progress, self.memory.passing, self.plan.history, halt)
-                in_hand[lane] = batch = _Open(number, questions, lane, journal, calls)
+                in_hand[lane] = batch = _Open(number, questions, lane, calls)
                 # The whole batch is solved again, so that it rounds as in an unbroken run.
                 ask = partial(ask_batch, questions, self.plan, calls)
                 if lanes == 1:
@@ -182,15 +193,15 @@ class Schedule:
 
     def _decide(self, batch: _Open, asked: Asked) -> list[Outcome]:
         """Bring the batch's outcomes into the journal, where it has no final ones."""
-        outcomes = []
+        outcomes, journal = [], batch.calls.journal
         decided = decide_batch(asked, self.plan, batch.calls, self.memory.told)
         for index, new in zip(batch.questions, decided, strict=True):
-            final = self._final(batch.journal, index)
+            final = self._final(journal, index)
             outcomes.append(final or new)
             if final is None:
-                earlier = len(batch.journal.entries(index, "outcome"))
+                earlier = len(journal.entries(index, "outcome"))
                 fields = {"key": self.plan.fingerprint, "earlier": earlier, "outcome": vars(new)}
-                batch.journal.add(index, "outcome", fields)
+                journal.add(index, "outcome", fields)
         return outcomes
 
     def _batches(self) -> Iterator[tuple[int, Batch]]:
@@ -226,33 +237,3 @@ def _lanes(plan: Plan) -> int:
         return 1
     filling = math.ceil(max(agent.concurrency for agent in served) / plan.batch_size)
     return min(filling + _SPARE_LANES, _MOST_LANES)
-
-
-class _Publisher:
-    """Writes the files that users read."""
-
-    def __init__(self, folder: Folder) -> None:
-        self.totals, self.batches = Totals(), 0
-        self._candidates = Rewriter(folder.candidates)
-        self._decisions = Rewriter(folder.decisions)
-
-    def publish(self, batch: _Finished) -> None:
-        self.batches += 1
-        self.totals.new_calls += batch.calls
-        for question, outcome in zip(batch.questions.values(), batch.outcomes, strict=True):
-            if outcome.candidates is not None:
-                bare = stored_form(replace(question, candidates=()))
-                self._candidates.write(encode(bare | {"candidates": outcome.candidates}))
-            self._decisions.write(encode(outcome.decision))
-            self.totals.usage.update(outcome.usage)
-            self.totals.to_retry += outcome.retry
-
-    def end(self) -> None:
-        self._candidates.cut()
-        self._decisions.cut()
-
-    def close(self) -> None:
-        try:
-            self._candidates.close()
-        finally:
-            self._decisions.close()

@@ -1,6 +1,6 @@
 """Where the bounds leave several answers standing, an agent chooses among them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from string import ascii_uppercase
@@ -12,8 +12,7 @@ from credax.errors import CredaxError
 from credax.inputs import Question
 from credax.lm import Agent, Failure, Sampling
 from credax.runs.stages.together import together
-from credax.runs.store.calls import Calls
-from credax.runs.store.stored_agent import StoredAgent
+from credax.runs.store.calls import Calls, StoredAgent
 from credax.selection import Calibration, Case, Decision
 from credax.selection.decision import confidence
 from credax.selection.gate import Choice, Condition, Dilemma, Gate
@@ -77,22 +76,20 @@ def choose_answers(
         if (dilemma := open_dilemma(questions[index], cases[index].graph, decision, gate))
     }
     indexes = list(dilemmas)
-    failed: set[int] = set()
+    replies: dict[int, str | Failure] = {}
 
     def generate(prompts: Sequence[Prompt]) -> list[str | None]:
         about = {indexes[prompt.position]: prompt for prompt in prompts}
-        replies = _ask(about, questions, choosing, calls)
-        failed.update(index for index, reply in replies.items() if reply is None)
-        return [replies[index] for index in about]
+        replies.update(_ask(about, questions, choosing, calls))
+        return [reply if isinstance(reply := replies[index], str) else None for index in about]
 
     choices = zip(indexes, gate.choose(list(dilemmas.values()), generate), strict=True)
     promised = calibration.review.risk is not None
-    chosen = {
+    return dict(decisions) | {
         index: _chosen(decisions[index], choice, choosing, gate, promised)
         for index, choice in choices
-        if index not in failed
+        if not isinstance(replies.get(index), Failure)
     }
-    return {**decisions, **chosen}
 
 
 def _ask(
@@ -100,26 +97,20 @@ def _ask(
     questions: Mapping[int, Question],
     choosing: Choosing,
     calls: Calls,
-) -> dict[int, str | None]:
-    """The chooser's reply to each prompt. Where it fails, that is None and `calls` says why."""
+) -> Iterator[tuple[int, str | Failure]]:
+    """Each question's index, with the chooser's reply to its prompt."""
     # A question that has images is answered in writing, which every agent that sees them can do.
     written = [index for index in prompts if questions[index].images or not choosing.scores]
     scored = [index for index in prompts if index not in written]
-    replies: dict[int, str | None] = dict.fromkeys(prompts)
     for indexes, sampling in ((scored, None), (written, greedy(choosing.sampling))):
-        if not indexes:
-            continue
         agent = StoredAgent(choosing.agent, calls, indexes, "judge")
-        images = [questions[index].images for index in indexes]
-        job = partial(ask_agent, agent, [prompts[index] for index in indexes], sampling, images)
-        [found] = together([(choosing.agent, job)], calls)
-        for index, reply in zip(indexes, found, strict=True):
+        asked, images = [prompts[i] for i in indexes], [questions[i].images for i in indexes]
+        job = partial(ask_agent, prompts=asked, sampling=sampling, images=images)
+        [replies] = together([agent], job)
+        for i, reply in enumerate(replies):
             if isinstance(reply, Failure):
-                reason = f"{choosing.agent.name} could not judge: {reply.reason}"
-                calls.fail(index, replace(reply, reason=reason))
-            else:
-                replies[index] = reply
-    return replies
+                agent.fail(i, "could not judge", reply)
+            yield indexes[i], reply
 
 
 def open_dilemma(

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import NamedTuple
 
 from credax.answers import clean_text
@@ -15,9 +14,8 @@ from credax.plumbing.limits import MAX_AGENTS, MAX_CANDIDATES, refuse_past
 from credax.runs import chain
 from credax.runs.stages.prompts import Prompts
 from credax.runs.stages.together import together
-from credax.runs.store.calls import Calls
+from credax.runs.store.calls import Calls, StoredAgent
 from credax.runs.store.jsonl import digest
-from credax.runs.store.stored_agent import StoredAgent
 from credax.selection.stopping import Stopping, Vote
 
 
@@ -167,11 +165,6 @@ def hold_debate(
     }
 
 
-def request_seed(seed: int, *purpose: str | int) -> int:
-    """A seed that depends on what is asked of whom, and on no order or batch."""
-    return int(digest([seed, *purpose]), 16) >> 65
-
-
 class _Turn(NamedTuple):
     """A reply that an agent owes, on a floor and as one of its samples."""
 
@@ -199,25 +192,26 @@ def _hear_wave(
             continue
         # The questions about the fields of one reply send the same request, which is made once.
         whole = question.id.removesuffix(f"/{question.group}") if question.fields else question.id
-        seed = request_seed(debate.seed, whole, question.question, name, round, sample)
+        # The seed has 63 bits, and depends on what is asked of whom, and on no order or batch.
+        seed = int(digest([debate.seed, whole, question.question, name, round, sample]), 16) >> 65
         due[name].append(_Turn(floor, sample, Request(chat, seed, question.images)))
 
-    def speak(agent: Agent) -> list[Reply | Failure]:
+    def stored(agent: Agent) -> StoredAgent:
         turns = due[agent.name]
         labels = [{"round": round, "sample": turn.sample} for turn in turns]
-        stored = StoredAgent(agent, calls, [turn.floor.index for turn in turns], "reply", labels)
-        return stored.generate([turn.request for turn in turns], debate.sampling)
+        return StoredAgent(agent, calls, [turn.floor.index for turn in turns], "reply", labels)
 
-    jobs = [(agent, partial(speak, agent)) for agent in agents]
-    for agent, replies in zip(agents, together(jobs, calls), strict=True):
-        for (floor, sample, _), reply in zip(due[agent.name], replies, strict=True):
-            if isinstance(reply, Failure):
-                reason = f"{agent.name} gave no answer in round {round}: {reply.reason}"
-                calls.fail(floor.index, replace(reply, reason=reason))
+    def speak(agent: StoredAgent) -> list[Reply | Failure]:
+        return agent.generate([turn.request for turn in due[agent.name]], debate.sampling)
+
+    speakers = [stored(agent) for agent in agents]
+    for agent, replies in zip(speakers, together(speakers, speak), strict=True):
+        for i, (floor, sample, _) in enumerate(due[agent.name]):
+            if isinstance(reply := replies[i], Failure):
+                agent.fail(i, f"gave no answer in round {round}", reply)
             else:
-                candidate = Candidate(
-                    agent.name, reply.text, round, cut_off=reply.finish == "length"
-                )
+                cut_off = reply.finish == "length"
+                candidate = Candidate(agent.name, reply.text, round, cut_off=cut_off)
                 floor.replied[agent.name, sample] = candidate
 
 

@@ -1,17 +1,15 @@
 """Claims and relations read by a model, one stored call for each candidate."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from credax.claims import extraction_prompts
 from credax.errors import CredaxError
 from credax.inputs import Question
 from credax.lm import Agent, Failure, Reply, Request, Sampling
 from credax.runs.stages.together import together
-from credax.runs.store.calls import Calls
+from credax.runs.store.calls import Calls, StoredAgent
 from credax.runs.store.journal import Journal
 from credax.runs.store.jsonl import digest
-from credax.runs.store.stored_agent import StoredAgent
 
 SAMPLING = Sampling(temperature=0, top_p=1, max_tokens=1024)
 
@@ -40,13 +38,12 @@ def extract_claims(
             labels.append({"extractor": key, "text": digest(candidate.text)})
             requests.append(Request([{"role": "user", "content": prompt}]))
     stored = StoredAgent(agent, calls, indexes, "extraction", labels)
-    [replies] = together([(agent, lambda: stored.generate(requests, SAMPLING))], calls)
+    [replies] = together([stored], lambda extractor: extractor.generate(requests, SAMPLING))
     found: dict[int, Extractions] = {}
-    for index, reply in zip(indexes, replies, strict=True):
-        found.setdefault(index, []).append(reply.text if isinstance(reply, Reply) else None)
+    for i, reply in enumerate(replies):
+        found.setdefault(indexes[i], []).append(reply.text if isinstance(reply, Reply) else None)
         if isinstance(reply, Failure) and reply.transient:
-            reason = f"{agent.name} could not extract claims: {reply.reason}"
-            calls.fail(index, replace(reply, reason=reason))
+            stored.fail(i, "could not extract claims", reply)
     return found
 
 

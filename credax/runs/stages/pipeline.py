@@ -1,6 +1,6 @@
 """One batch of questions through every stage: candidates, graphs, scores, ratings, decisions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -14,8 +14,7 @@ from credax.runs.schedule.plan import Plan
 from credax.runs.stages.choose import choose_answers
 from credax.runs.stages.debate import hold_debate
 from credax.runs.stages.extract import Extractions, extract_claims
-from credax.runs.stages.rate import rate_candidates
-from credax.runs.stages.score import score_candidates
+from credax.runs.stages.score import rate_candidates, score_candidates
 from credax.runs.stages.together import in_background
 from credax.runs.store.calls import Calls
 from credax.runs.store.schema import Outcome
@@ -68,10 +67,21 @@ def ask_batch(questions: Mapping[int, Question], plan: Plan, calls: Calls) -> As
 
 def decide_batch(asked: Asked, plan: Plan, calls: Calls, told: set[str]) -> list[Outcome]:
     """Each question's outcome. `told` has the notices that the run has given so far."""
-    decisions = _decide(asked.questions, asked.cases, plan, calls, told)
+    calls.progress.note("solving")
+    (questions, cases), calibration = asked, plan.learnt_calibration
+    give_notices(list(cases.values()), calibration, plan.options, told)
+    decisions = {}
+    for index, result in chain.decide_each(cases, calibration, plan.options).items():
+        if isinstance(result, Failure):
+            calls.fail(index, result)
+        else:
+            decisions[index] = result
+    if plan.choosing:
+        calibration = plan.options.applied_to(calibration)
+        decisions = choose_answers(questions, cases, decisions, plan.choosing, calibration, calls)
     return [
         _outcome(index, question, plan.held_out(question.id) or decisions.get(index), plan, calls)
-        for index, question in asked.questions.items()
+        for index, question in questions.items()
     ]
 
 
@@ -114,48 +124,20 @@ def _read_claims(
     return cases
 
 
-def _decide(
-    questions: Mapping[int, Question],
-    cases: Mapping[int, Case],
-    plan: Plan,
-    calls: Calls,
-    told: set[str],
-) -> dict[int, Decision]:
-    """The decisions on `cases`, after any chooser has had its say."""
-    calls.progress.note("solving")
-    calibration = plan.learnt_calibration
-    give_notices(list(cases.values()), calibration, plan.options, told)
-    decisions = {}
-    for index, result in chain.decide_each(cases, calibration, plan.options).items():
-        if isinstance(result, Failure):
-            calls.fail(index, result)
-        else:
-            decisions[index] = result
-    if not plan.choosing:
-        return decisions
-    calibration = plan.options.applied_to(calibration)
-    return choose_answers(questions, cases, decisions, plan.choosing, calibration, calls)
-
-
 def _outcome(
     index: int, question: Question, decision: Decision | None, plan: Plan, calls: Calls
 ) -> Outcome:
+    """Any failure sends the question to review. Without a decision, the failures say why."""
     failures = calls.failures[index]
+    if decision is None:
+        failed = Decision.failed(question.id, "; ".join(failure.reason for failure in failures))
+        decision = replace(failed, used=len(question.candidates))
+    elif failures:
+        reasons = (*decision.reasons, *(f"error: {failure.reason}" for failure in failures))
+        decision = replace(decision, review=True, reasons=reasons)
     return Outcome(
-        decision=_with_failures(question, decision, failures).to_json(),
+        decision=decision.to_json(),
         candidates=question.to_json().get("candidates", []) if plan.changes_candidates else None,
         usage=dict(calls.usage[index]),
         retry=any(failure.transient for failure in failures),
     )
-
-
-def _with_failures(
-    question: Question, decision: Decision | None, failures: Sequence[Failure]
-) -> Decision:
-    if decision is None:
-        failed = Decision.failed(question.id, "; ".join(failure.reason for failure in failures))
-        return replace(failed, used=len(question.candidates))
-    if not failures:
-        return decision
-    reasons = (*decision.reasons, *(f"error: {failure.reason}" for failure in failures))
-    return replace(decision, review=True, reasons=reasons)

@@ -1,21 +1,19 @@
-"""Teacher-forced scores for every candidate, each round after the history that it shares."""
+"""What judges make of each candidate: teacher-forced likelihoods, verdicts and rewards."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
+from credax.answers import clean_text
 from credax.claims.graph import ClaimGraph
 from credax.inputs import Question
-from credax.lm import Agent, Failure, ScoreRequest, TokenScores
-from credax.lm.agent import Scored
+from credax.lm import Agent, Failure, Rating, Request, RewardRequest, ScoreRequest, TokenScores
 from credax.runs.stages.prompts import Prompts
 from credax.runs.stages.together import together
-from credax.runs.store.calls import Calls
+from credax.runs.store.calls import Calls, StoredAgent
 from credax.runs.store.journal import Journal
 from credax.runs.store.jsonl import digest
 from credax.runs.store.schema import Identity
-from credax.runs.store.stored_agent import StoredAgent
 
 Scores = dict[str, list[TokenScores | None]]
 """By scorer, one item for each of a question's candidates."""
@@ -30,6 +28,14 @@ class _Round(NamedTuple):
     request: ScoreRequest
 
 
+class _Text(NamedTuple):
+    """A reply to the question at `position`, and the `places` of the candidates that give it."""
+
+    position: int
+    text: str
+    places: list[int]
+
+
 def score_candidates(
     questions: Mapping[int, Question],
     texts: Mapping[int, Sequence[str]],
@@ -39,7 +45,8 @@ def score_candidates(
 ) -> dict[int, Scores]:
     """The scores of `texts`, which are each question's candidates as prose.
 
-    Where a scorer fails, the score is None and `calls` says why.
+    Each round is scored after the history that it shares. Where a scorer fails, the score is None
+    and `calls` says why.
     """
     scores: dict[int, Scores] = {
         position: {scorer.name: [None] * len(texts[position]) for scorer in scorers}
@@ -52,16 +59,59 @@ def score_candidates(
         for position, question in questions.items()
         for round in _rounds(position, question, texts[position], prompts)
     ]
-    jobs = [(scorer, partial(_score, scorer, rounds, calls)) for scorer in scorers]
-    for scorer, results in zip(scorers, together(jobs, calls), strict=True):
-        for round, scored in zip(rounds, results, strict=True):
-            for place, result in zip(round.places, scored, strict=True):
+    positions = [round.position for round in rounds]
+    labels = [{"round": round.number} for round in rounds]
+    agents = [StoredAgent(scorer, calls, positions, "score", labels) for scorer in scorers]
+    found = together(agents, lambda agent: agent.score([round.request for round in rounds]))
+    for agent, results in zip(agents, found, strict=True):
+        for i, round in enumerate(rounds):
+            for place, result in zip(round.places, results[i], strict=True):
                 if isinstance(result, Failure):
-                    reason = f"{scorer.name} could not score: {result.reason}"
-                    calls.fail(round.position, replace(result, reason=reason))
+                    agent.fail(i, "could not score", result)
                 else:
-                    scores[round.position][scorer.name][place] = result
+                    scores[round.position][agent.name][place] = result
     return scores
+
+
+def rate_candidates(
+    questions: Mapping[int, Question],
+    heard: Mapping[int, Sequence[int] | None],
+    verifiers: Sequence[Agent],
+    reward_models: Sequence[Agent],
+    prompts: Prompts,
+    calls: Calls,
+) -> dict[int, Question]:
+    """`questions`, with the scores "NAME verdict" and "NAME reward" on each candidate `heard`.
+
+    None stands for all of a question's candidates. A rating that fails leaves a gap, and `calls`
+    says why.
+    """
+    if not (verifiers or reward_models):
+        return dict(questions)
+    texts = [text for at in questions for text in _distinct_texts(at, questions[at], heard[at])]
+    positions = [text.position for text in texts]
+    agents = [StoredAgent(agent, calls, positions, "verdict") for agent in verifiers]
+    agents += [StoredAgent(agent, calls, positions, "reward") for agent in reward_models]
+
+    def request(kind: str, question: Question, reply: str) -> Request | RewardRequest:
+        if kind == "verdict":
+            return Request(prompts.verdict_chat(question, reply), images=question.images)
+        return RewardRequest(prompts.opening(question), reply, question.images)
+
+    def rate(agent: StoredAgent) -> list[Rating | Failure]:
+        return agent.rate([request(agent.kind, questions[at], text) for at, text, _ in texts])
+
+    candidates = {position: list(question.candidates) for position, question in questions.items()}
+    for agent, ratings in zip(agents, together(agents, rate), strict=True):
+        for i, (text, rating) in enumerate(zip(texts, ratings, strict=True)):
+            if isinstance(rating, Failure):
+                agent.fail(i, f"gave no {agent.kind}", rating)
+                continue
+            for place in text.places:
+                candidate = candidates[text.position][place]
+                scores = {**candidate.scores, f"{agent.name} {agent.kind}": rating.value}
+                candidates[text.position][place] = replace(candidate, scores=scores)
+    return {at: replace(questions[at], candidates=tuple(candidates[at])) for at in questions}
 
 
 def stored_scores(
@@ -110,8 +160,8 @@ def _rounds(
         earlier.append(said)
 
 
-def _score(scorer: Agent, rounds: Sequence[_Round], calls: Calls) -> list[Scored]:
-    positions = [round.position for round in rounds]
-    labels = [{"round": round.number} for round in rounds]
-    stored = StoredAgent(scorer, calls, positions, "score", labels)
-    return stored.score([round.request for round in rounds])
+def _distinct_texts(position: int, question: Question, heard: Sequence[int] | None) -> list[_Text]:
+    places: dict[str, list[int]] = {}
+    for place in range(len(question.candidates)) if heard is None else heard:
+        places.setdefault(clean_text(question.candidates[place].text), []).append(place)
+    return [_Text(position, text, places[text]) for text in places if text.strip()]

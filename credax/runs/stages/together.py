@@ -7,10 +7,9 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from credax.lm import Agent
 from credax.lm.agent import OVERSIGHT, Halted, Oversight, Result
 from credax.plumbing.progress import Progress
-from credax.runs.store.calls import Calls
+from credax.runs.store.calls import StoredAgent
 from credax.runs.store.history import Served
 
 # Seconds that Ctrl-C waits for the calls under way. A longer wait saves slower replies.
@@ -65,27 +64,29 @@ def crew(
         raise
 
 
-def together(jobs: Sequence[tuple[Agent, Callable[[], Result]]], calls: Calls) -> list[Result]:
-    """Do each agent's job, and give the results in the order of `jobs`.
+def together(agents: Sequence[StoredAgent], job: Callable[[StoredAgent], Result]) -> list[Result]:
+    """Do `job` with each of one batch's agents, and give the results in their order.
 
     Each agent on a server has a thread. Local models take turns in the caller's, as they share a
     device.
     """
-    served: dict[int, Future[Result]] = {}
+
+    def overseen(agent: StoredAgent, oversight: Oversight) -> Result:
+        OVERSIGHT.set(oversight)
+        try:
+            return job(agent)
+        finally:
+            oversight.queued.set()
+
+    if not agents:
+        return []
+    calls, served = agents[0].calls, {}
     with crew(calls.halt, calls.progress) as start:
-        for position, (agent, job) in enumerate(jobs):
-            if isinstance(agent, Served):
+        for at, agent in enumerate(agents):
+            if isinstance(agent.agent, Served):
                 oversight = Oversight(calls.halt, threading.Event())
-                served[position] = start(partial(_overseen, job, oversight))
+                served[at] = start(partial(overseen, agent, oversight))
                 # Agents that share a server get in line in the panel's order.
                 oversight.queued.wait()
-        local = {at: job() for at, (_, job) in enumerate(jobs) if at not in served}
-        return [local[at] if at in local else served[at].result() for at in range(len(jobs))]
-
-
-def _overseen(job: Callable[[], Result], oversight: Oversight) -> Result:
-    OVERSIGHT.set(oversight)
-    try:
-        return job()
-    finally:
-        oversight.queued.set()
+        local = {at: job(agent) for at, agent in enumerate(agents) if at not in served}
+        return [local[at] if at in local else served[at].result() for at in range(len(agents))]

@@ -6,9 +6,11 @@ part of a call's key, so the keys of the earlier settings are looked up too.
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import product
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
-from credax.lm import Agent, Identity
+from credax.lm import Agent, Identity, Sampling
 from credax.runs.store import schema
 
 # What `Identity.of` adds to a revision for the settings in use.
@@ -32,7 +34,7 @@ class Earlier(NamedTuple):
     """Settings under which a call may be stored. With `alike`, today's would give the same."""
 
     identity: dict[str, str]
-    max_tokens: int | None
+    sampling: Sampling | None
     alike: bool
 
 
@@ -83,7 +85,7 @@ def earlier(
     history: schema.History,
     agent: Agent,
     use: Literal["chat", "scoring"],
-    max_tokens: int | None = None,
+    sampling: Sampling | None,
 ) -> Iterator[Earlier]:
     """The settings besides today's under which `agent` was put to this `use`, latest first."""
     today = agent.identity.to_json()
@@ -94,11 +96,13 @@ def earlier(
             for old in reversed(history.servers.get(agent.name, ()))
             if old.identity != now.identity and bare(old.identity) == bare(now.identity)
         ]
-    lower = [limit for limit in history.max_tokens if max_tokens and limit < max_tokens]
-    for limit in (max_tokens, *reversed(lower)):
-        for identity, alike in identities:
-            if (identity, limit) != (today, max_tokens):
-                yield Earlier(identity, limit, alike=alike and limit == max_tokens)
+    samplings = [sampling]
+    if sampling:
+        lower = [limit for limit in reversed(history.max_tokens) if limit < sampling.max_tokens]
+        samplings += [replace(sampling, max_tokens=limit) for limit in lower]
+    for drawn, (identity, alike) in product(samplings, identities):
+        if (identity, drawn) != (today, sampling):
+            yield Earlier(identity, drawn, alike=alike and drawn == sampling)
 
 
 def _setup(agent: Agent) -> schema.Setup | None:
