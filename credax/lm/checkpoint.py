@@ -3,8 +3,6 @@
 import glob
 import hashlib
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -78,22 +76,19 @@ class Checkpoint:
         names = sorted(set(self.json(_INDEX).get("weight_map", {}).values())) or [_WEIGHTS]
         if any(Path(name).name != name for name in names):
             raise CredaxError(f"{self.model}: {_INDEX} names files outside the checkpoint")
-        if self.on_hub and not self._has(names):
+        files = [self.folder / name for name in names]
+        if self.on_hub and not all(map(Path.is_file, files)):
             _download(self.model, self.revision, names)
-        for name in names:
-            if not self._has([name]):
-                raise CredaxError(
-                    f"{self.model} has no {name}. credax reads safetensors weights only: complete "
-                    "the download, or convert the model with transformers' save_pretrained"
-                )
-        return [self.folder / name for name in names]
+        if missing := [path.name for path in files if not path.is_file()]:
+            raise CredaxError(
+                f"{self.model} has no {missing[0]}. credax reads safetensors weights only: "
+                "complete the download, or convert the model with transformers' save_pretrained"
+            )
+        return files
 
     def json(self, name: str) -> dict[str, Any]:
         """One of the checkpoint's JSON files, or nothing if it has none of that name."""
         return _read_json(self.folder / name)
-
-    def _has(self, names: list[str]) -> bool:
-        return all((self.folder / name).is_file() for name in names)
 
 
 def _read_json(path: Path) -> dict[str, Any]:
@@ -109,36 +104,14 @@ def _read_json(path: Path) -> dict[str, Any]:
 def _download(model: str, revision: str | None, names: list[str]) -> Path:
     """The folder in the hub's cache, with those of these files that the model has."""
     patterns = [glob.escape(name) for name in names]
-    with _hub_errors(model, revision):
-        try:
-            folder = huggingface_hub.snapshot_download(
-                model, revision=revision, allow_patterns=patterns
-            )
-        except hub.IncompleteSnapshotError as error:
-            # Offline, a cache that another program filled may lack files that credax can spare.
-            folder = error.snapshot_path
-    return Path(folder)
-
-
-def _digest(folder: Path, settings: list[str]) -> str:
-    """Survives a copy and changes with training: large files are sampled throughout."""
-    digest = hashlib.sha256()
-    files = [*(folder / name for name in settings), *sorted(folder.glob("*.safetensors"))]
-    for path in filter(Path.is_file, files):
-        size = path.stat().st_size
-        digest.update(f"{path.name}:{size}".encode())
-        with path.open("rb") as file:
-            for offset in range(0, size, max(_SAMPLE_BYTES, size // _SAMPLES)):
-                file.seek(offset)
-                digest.update(file.read(_SAMPLE_BYTES))
-    return digest.hexdigest()[:40]
-
-
-@contextmanager
-def _hub_errors(model: str, revision: str | None) -> Iterator[None]:
     login = "run `hf auth login` or set HF_TOKEN"
     try:
-        yield
+        folder = huggingface_hub.snapshot_download(
+            model, revision=revision, allow_patterns=patterns
+        )
+    except hub.IncompleteSnapshotError as error:
+        # Offline, a cache that another program filled may lack files that credax can spare.
+        folder = error.snapshot_path
     except hub.GatedRepoError:
         raise CredaxError(
             f"{model} is gated: accept its terms at https://huggingface.co/{model}, then {login}"
@@ -156,3 +129,18 @@ def _hub_errors(model: str, revision: str | None) -> Iterator[None]:
             f"{model} could not be downloaded ({cause}). Check the connection and the disk, "
             f"{login} if the model needs it, or name a folder that holds a copy"
         ) from None
+    return Path(folder)
+
+
+def _digest(folder: Path, settings: list[str]) -> str:
+    """Survives a copy and changes with training: large files are sampled throughout."""
+    digest = hashlib.sha256()
+    files = [*(folder / name for name in settings), *sorted(folder.glob("*.safetensors"))]
+    for path in filter(Path.is_file, files):
+        size = path.stat().st_size
+        digest.update(f"{path.name}:{size}".encode())
+        with path.open("rb") as file:
+            for offset in range(0, size, max(_SAMPLE_BYTES, size // _SAMPLES)):
+                file.seek(offset)
+                digest.update(file.read(_SAMPLE_BYTES))
+    return digest.hexdigest()[:40]

@@ -22,7 +22,8 @@ def with_images(messages: Sequence[Message], images: Sequence[str]) -> list[dict
         turn = next((message for message in chat if message["role"] == "user"), None)
         if turn is None:
             raise CredaxError("the chat has no user turn to carry its images")
-        parts = [{"type": "image_url", "image_url": {"url": _url(image)}} for image in images]
+        urls = [i if i.startswith(IMAGE_URLS) else data_url(image_bytes(i)) for i in images]
+        parts = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
         turn["content"] = [*parts, {"type": "text", "text": turn["content"]}]
     return chat
 
@@ -33,7 +34,16 @@ def image_bytes(image: str) -> bytes:
         raise CredaxError(
             f"a local agent does not fetch {image[:200]}; download it, and give the file's path"
         )
-    data = _from_data_url(image) if image.startswith("data:image/") else _from_file(image)
+    try:
+        if image.startswith("data:image/"):
+            data = base64.b64decode(image.partition(";base64,")[2])
+        else:
+            with Path(image).open("rb") as file:
+                data = file.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise CredaxError(f"cannot read the image {image[:200]}: {error.strerror}") from None
+    except ValueError:
+        raise CredaxError(f"the image {image[:200]} is not valid base64") from None
     if len(data) > _MAX_BYTES:
         raise CredaxError(
             f"the image {image[:200]} is larger than {_MAX_BYTES >> 20} MB; scale it down"
@@ -42,24 +52,3 @@ def image_bytes(image: str) -> bytes:
     if image_format(data) is None:
         raise CredaxError(f"{image[:200]} is not a PNG, JPEG, GIF or WebP image")
     return data
-
-
-def _url(image: str) -> str:
-    if image.startswith(IMAGE_URLS):
-        return image
-    return data_url(image_bytes(image))
-
-
-def _from_data_url(image: str) -> bytes:
-    try:
-        return base64.b64decode(image.partition(";base64,")[2])
-    except ValueError:
-        raise CredaxError(f"the image {image[:200]} is not valid base64") from None
-
-
-def _from_file(image: str) -> bytes:
-    try:
-        with Path(image).open("rb") as file:
-            return file.read(_MAX_BYTES + 1)
-    except OSError as error:
-        raise CredaxError(f"cannot read the image {image[:200]}: {error.strerror}") from None

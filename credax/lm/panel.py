@@ -1,10 +1,19 @@
 """Panel files: which models take part, in which roles, with which sampling defaults."""
 
+import json
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from credax.errors import CredaxError
 from credax.lm.agent import Agent, Panel
@@ -14,22 +23,15 @@ from credax.plumbing.text import read_text
 
 VERSION = 1
 _WAYS_TO_SCORE = ("likelihood", "verdict", "reward")
+_STRICT = ConfigDict(extra="forbid", strict=True)
+_UNKNOWN = ("extra_forbidden", "unexpected_keyword_argument")
 
 
-class _StrictTable(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
+class _Roles(BaseModel):
+    """What an agent does in its panel. Its other settings are the fields of its own class."""
 
+    model_config = ConfigDict(extra="allow", strict=True)
 
-class _SamplingTable(_StrictTable):
-    temperature: float = Sampling.temperature
-    top_p: float = Sampling.top_p
-    top_k: int = Sampling.top_k
-    max_tokens: int = Sampling.max_tokens
-
-
-class _AgentTable(_StrictTable):
-    model: str = Field(min_length=1)
-    revision: str | None = None
     generate: bool = True
     score: list[str] = ["likelihood"]
     cost: float | None = Field(None, ge=0, allow_inf_nan=False)
@@ -47,48 +49,28 @@ class _AgentTable(_StrictTable):
         return ways
 
     @model_validator(mode="after")
-    def _settle_a_reward_model(self) -> "_AgentTable":
+    def _check_the_rest(self) -> Self:
+        given = self.model_fields_set
+        if {"api_key", "key", "token"} & given:
+            raise ValueError("keep the key in the environment, and name it with api_key_env")
+        if derived := {"name", "reward"} & given:
+            raise ValueError(f"{min(derived)} is an unknown setting")
         if "reward" in self.score:
-            if isinstance(self, _RemoteTable):
+            if "url" in given:
                 raise ValueError('score = "reward" needs a local checkpoint, so leave out the url')
-            if len(self.score) > 1 or (self.generate and "generate" in self.model_fields_set):
+            if len(self.score) > 1 or (self.generate and "generate" in given):
                 raise ValueError("a reward model cannot write, or score in any other way")
             self.generate = False
         return self
 
 
-class _LocalTable(_AgentTable):
-    dtype: str | None = None
-    shard: bool | None = None
-    stop: list[str] = []
-    template: dict[str, Any] = {}
-    image_size: int | None = Field(None, ge=1, le=2048)
+class _PanelFile(BaseModel):
+    model_config = _STRICT
 
-
-class _RemoteTable(_AgentTable):
-    url: str
-    api_key_env: str | None = None
-    tokenizer: str | None = None
-    images: bool = False
-    concurrency: int = Field(8, ge=1)
-    timeout: float = Field(300.0, gt=0)
-    retries: int = Field(5, ge=0)
-    extra: dict[str, Any] = {}
-    omit: list[str] = []
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_keys(cls, table: dict[str, Any]) -> dict[str, Any]:
-        if {"api_key", "key", "token"} & table.keys():
-            raise ValueError("keep the key in the environment, and name it with api_key_env")
-        return table
-
-
-class _PanelFile(_StrictTable):
     version: int = VERSION
-    sampling: _SamplingTable = _SamplingTable()
+    sampling: Sampling = Sampling()
     prompts: dict[str, str] = {}
-    agents: dict[str, dict[str, Any]] = Field(min_length=1)
+    agents: dict[str, _Roles] = Field(min_length=1)
 
 
 def load_panel(name_or_path: str | Path, dtype: str | None = None) -> Panel:
@@ -106,32 +88,21 @@ def load_panel(name_or_path: str | Path, dtype: str | None = None) -> Panel:
             f"{path}: panel format version {data['version']!r} is unknown; "
             f"this credax reads version {VERSION}"
         )
-    file = _validate(_PanelFile, data, path)
-    tables = {
-        name: _validate(
-            _RemoteTable if "url" in table else _LocalTable, table, path, "agents", name
-        )
-        for name, table in file.agents.items()
-    }
+    file = _validate(TypeAdapter(_PanelFile), data, path)
 
     def scoring_by(way: str) -> tuple[str, ...]:
-        return tuple(name for name, table in tables.items() if way in table.score)
+        return tuple(name for name, roles in file.agents.items() if way in roles.score)
 
-    try:
-        sampling = Sampling(**file.sampling.model_dump())
-        agents = {name: _agent(name, table, path.parent, dtype) for name, table in tables.items()}
-    except CredaxError as error:
-        raise CredaxError(f"{path}: {error}") from None
     return Panel(
         name=path.stem,
-        agents=agents,
-        generators=tuple(name for name, table in tables.items() if table.generate),
+        agents={name: _agent(name, roles, path, dtype) for name, roles in file.agents.items()},
+        generators=tuple(name for name, roles in file.agents.items() if roles.generate),
         scorers=scoring_by("likelihood"),
-        sampling=sampling,
+        sampling=file.sampling,
         prompts=file.prompts,
         verifiers=scoring_by("verdict"),
         reward_models=scoring_by("reward"),
-        costs={name: table.cost for name, table in tables.items() if table.cost is not None},
+        costs={name: roles.cost for name, roles in file.agents.items() if roles.cost is not None},
         preset=path.stem if path.resolve().parent == MODELS.resolve() else None,
     )
 
@@ -149,31 +120,40 @@ def _locate(name_or_path: str | Path) -> Path:
     return path
 
 
-def _validate(table: type[_StrictTable], data: dict[str, Any], path: Path, *where: str) -> Any:
+def _validate(reader: TypeAdapter[Any], table: dict[str, Any], path: Path, *where: str) -> Any:
     try:
-        return table.model_validate(data)
+        # Only from JSON does strict validation take a table for a dataclass.
+        return reader.validate_json(json.dumps(table, default=str))
     except ValidationError as error:
         # Values stay out of the message: one of them may be a key.
         problems = []
         for problem in error.errors():
             setting = ".".join(map(str, (*where, *problem["loc"])))
-            cause = "unknown setting" if problem["type"] == "extra_forbidden" else problem["msg"]
+            cause = "unknown setting" if problem["type"] in _UNKNOWN else problem["msg"]
             problems.append(f"{setting}: {cause.removeprefix('Value error, ')}")
         raise CredaxError(f"{path}: {'; '.join(problems)}") from None
 
 
-def _agent(name: str, table: _LocalTable | _RemoteTable, folder: Path, dtype: str | None) -> Agent:
-    settings = table.model_dump(exclude={"generate", "score", "cost"})
-    if isinstance(table, _RemoteTable):
+def _agent(name: str, roles: _Roles, path: Path, dtype: str | None) -> Agent:
+    settings = {"name": name, **(roles.model_extra or {})}
+
+    def build(kind: Any) -> Any:
+        reader = TypeAdapter(dict[str, kind], config=_STRICT)
+        return _validate(reader, {name: settings}, path, "agents")[name]
+
+    if "url" in settings:
         from credax.lm.remote import RemoteAgent
 
-        settings["tokenizer"] = table.tokenizer and _beside(folder, table.tokenizer)
-        return RemoteAgent(name, **settings)
+        agent = build(RemoteAgent)
+        agent.tokenizer = agent.tokenizer and _beside(path.parent, agent.tokenizer)
+        return agent
 
     from credax.lm.local import LocalAgent
 
-    settings |= {"model": _beside(folder, table.model), "dtype": dtype or table.dtype}
-    return LocalAgent(name, reward="reward" in table.score, **settings)
+    settings |= {"reward": "reward" in roles.score} | ({"dtype": dtype} if dtype else {})
+    agent = build(LocalAgent)
+    agent.model = _beside(path.parent, agent.model)
+    return agent
 
 
 def _beside(folder: Path, model: str) -> str:

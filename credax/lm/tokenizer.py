@@ -108,8 +108,7 @@ class Tokenizer:
         Unless the model `may_think`, a thought that the template opens is closed, so that what
         follows is read as the answer. `variables` overrule those of the template.
         """
-        safe, quoted = self._without_control_tokens(messages)
-        text = self._render(safe, len(images), add_generation_prompt=True, **variables)
+        text, quoted = self._render(messages, len(images), add_generation_prompt=True, **variables)
         if not may_think and text.rstrip().endswith(_THOUGHT_START):
             text += f"\n{_THOUGHT_END}\n\n"
         return self._tokens(text, quoted, images)
@@ -119,8 +118,7 @@ class Tokenizer:
     ) -> list[int]:
         """The whole chat, with `reply` as the assistant's last turn."""
         chat = [*messages, {"role": "assistant", "content": reply}]
-        safe, quoted = self._without_control_tokens(chat)
-        text = self._render(safe, len(images), add_generation_prompt=False)
+        text, quoted = self._render(chat, len(images), add_generation_prompt=False)
         return self._tokens(text, quoted, images)
 
     @staticmethod
@@ -144,39 +142,28 @@ class Tokenizer:
     def _encode(self, text: str, **options: bool) -> Any:
         return self._backend(text, add_special_tokens=False, verbose=False, **options)
 
-    def _without_control_tokens(
-        self, messages: Sequence[Message]
-    ) -> tuple[list[Message], list[str]]:
-        """The messages with a numbered stand-in for each control token, and those tokens."""
+    def _render(
+        self, chat: Sequence[Message], images: int, add_generation_prompt: bool, **variables: Any
+    ) -> tuple[str, list[str]]:
+        """The chat's text, with numbered stand-ins for the control tokens in it; and those."""
+        if not chat:
+            raise CredaxError("the chat has no messages")
         quoted: list[str] = []
 
         def stand_in(match: re.Match[str]) -> str:
             quoted.append(match[0])
             return f"\ud800{len(quoted) - 1}\ud801"
 
-        safe: list[Message] = [
+        messages: list[Message] = [
             {**message, "content": self._control.sub(stand_in, well_formed(message["content"]))}
-            for message in messages
+            for message in chat
         ]
-        return safe, quoted
-
-    def _render(
-        self,
-        messages: Sequence[Message],
-        images: int,
-        add_generation_prompt: bool,
-        **variables: Any,
-    ) -> str:
-        if not messages:
-            raise CredaxError("the chat has no messages")
         if not self._backend.chat_template:
-            turns = (
-                plain_chat(messages) if add_generation_prompt else _plain_turns(messages).strip()
-            )
-            return (self._backend.bos_token or "") + turns
+            turns = plain_chat(messages, add_generation_prompt)
+            return (self._backend.bos_token or "") + turns, quoted
         template = self._backend.get_chat_template()
         try:
-            return self._backend.apply_chat_template(
+            text = self._backend.apply_chat_template(
                 _in_parts(messages, images) if self._reads_images else messages,
                 chat_template=_STOPPED_CLOCK + template if "strftime_now" in template else template,
                 tokenize=False,
@@ -185,6 +172,7 @@ class Tokenizer:
             )
         except TemplateError as error:
             raise CredaxError(f"the model's chat template refuses this chat: {error}") from None
+        return text, quoted
 
     def _tokens(self, text: str, quoted: Sequence[str], images: Sequence[ImageTokens]) -> list[int]:
         if images:
@@ -236,10 +224,7 @@ def without_pytorch_notice() -> Iterator[None]:
         logger.removeFilter(relevant)
 
 
-def plain_chat(messages: Sequence[Message]) -> str:
+def plain_chat(messages: Sequence[Message], add_generation_prompt: bool = True) -> str:
     """A chat for a model whose template is not known."""
-    return f"{_plain_turns(messages)}Assistant:\n"
-
-
-def _plain_turns(messages: Sequence[Message]) -> str:
-    return "".join(f"{turn['role'].title()}: {turn['content']}\n\n" for turn in messages)
+    turns = "".join(f"{turn['role'].title()}: {turn['content']}\n\n" for turn in messages)
+    return f"{turns}Assistant:\n" if add_generation_prompt else turns.strip()

@@ -9,11 +9,10 @@ import pytest
 from credax.errors import CredaxWarning
 from credax.lm import Sampling
 from credax.lm.local import decoding, devices, weights
-from credax.lm.local.devices import Devices
+from credax.lm.local.decoding import STEPS_A_CALL, CacheLanes
+from credax.lm.local.devices import ACCELERATOR, Devices, working_bytes
 from credax.lm.local.fused import agrees, attention_kernel
-from credax.lm.local.lanes import STEPS_A_CALL, CacheLanes
 from credax.lm.local.model.config import Config
-from credax.lm.local.sizes import ACCELERATOR, working_bytes
 
 STOP = 1
 # JAX takes three quarters of a card unless it is told otherwise.

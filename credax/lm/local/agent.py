@@ -5,10 +5,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Annotated, Any
 
 import jax
 import numpy as np
+from pydantic import Field
 
 from credax.errors import CredaxError
 from credax.lm.agent import OnRating, OnReply, OnScored, Scored, by_request, in_order
@@ -17,7 +18,7 @@ from credax.lm.local.decoding import generate_tokens
 from credax.lm.local.devices import Devices
 from credax.lm.local.model.config import Config
 from credax.lm.local.model.decoder import Decoder
-from credax.lm.local.packing import Pictured, Tokens
+from credax.lm.local.packing import Tokens
 from credax.lm.local.pictures import Pictures
 from credax.lm.local.sampling import NOT_FINITE
 from credax.lm.local.scoring import Statistics, rate_tokens, score_tokens
@@ -47,13 +48,13 @@ class LocalAgent:
     """
 
     name: str
-    model: str
+    model: Annotated[str, Field(min_length=1)]
     revision: str | None = None
     dtype: str | None = None
     shard: bool | None = None
     stop: Sequence[str] = ()
     template: Mapping[str, Any] = field(default_factory=dict)
-    image_size: int | None = None
+    image_size: Annotated[int, Field(ge=1, le=2048)] | None = None
     reward: bool | None = None
 
     def __post_init__(self) -> None:
@@ -169,10 +170,6 @@ class LocalAgent:
         vision = self._config.vision
         return Pictures(self._checkpoint, vision, self.image_size) if vision else None
 
-    @property
-    def _pictured(self) -> Pictured | None:
-        return self._pictures.embeddings if self._pictures else None
-
     @cached_property
     def _stops(self) -> set[int]:
         stops = self._checkpoint.stop_ids | self._tokenizer.stop_ids
@@ -246,7 +243,8 @@ class LocalAgent:
         """The results of `work` on the loaded model. Without `items`, none is loaded."""
         if items:
             with self._loaded() as (decoder, devices):
-                yield from work(decoder, devices, items, *more, spare_memory(), self._pictured)
+                pictured = self._pictures and self._pictures.embeddings
+                yield from work(decoder, devices, items, *more, spare_memory(), pictured)
 
     def _readable(
         self, chats: Sequence[list[int] | Failure], after: Tokens, what: str

@@ -1,27 +1,68 @@
-"""Writes many replies at once: which of them get a lane, and how large the cache is.
+"""Writes many replies side by side, each in its own lane of a cache.
 
 A finished reply gives its lane to the next one that waits. The cache is as long as the replies
 need now, not as long as they might become. If it cannot grow for all, some wait and are read again.
+`_Scheduler` decides all that, and `CacheLanes` does it on the device.
 """
 
 import math
 from collections.abc import Iterator, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax.sharding import NamedSharding
+from jaxtyping import Array, Bool, Int, UInt32
 
-from credax.lm.local.devices import Devices
-from credax.lm.local.lanes import STEPS_A_CALL, CacheLanes, CacheShape, ReplyDraft
+from credax.lm.local.devices import Devices, round_down, working_bytes
+from credax.lm.local.model.attention import Cache
 from credax.lm.local.model.decoder import Decoder
-from credax.lm.local.packing import Pictured, Tokens
-from credax.lm.local.sampling import NOT_FINITE
-from credax.lm.local.sizes import round_down, working_bytes
+from credax.lm.local.packing import Pictured, Tokens, lay_out, pack
+from credax.lm.local.sampling import NOT_FINITE, draw, seed_key
 from credax.lm.records import Sampling
 
+STEPS_A_CALL = 16
+"""More steps spare the host; fewer let a finished lane take its next reply sooner."""
 # A new cache has room for this many more tokens of each reply, so that it lasts a while.
 _HEADROOM = 128
 # A cache shrinks only to this share of its lanes or less, since the smaller shape has to compile.
 _SHRINK_TO = 1 / 3
+
+
+@dataclass(eq=False)
+class ReplyDraft:
+    """A reply under way: the `index`-th of its batch, which may grow to `limit` tokens."""
+
+    index: int
+    prompt: Tokens
+    seed: int
+    limit: int
+    written: list[int] = field(default_factory=list)
+
+    @property
+    def length(self) -> int:
+        return len(self.prompt) + len(self.written)
+
+    def length_after(self, steps: int) -> int:
+        return min(self.length + steps, len(self.prompt) + self.limit)
+
+
+class CacheShape(NamedTuple):
+    lanes: int
+    slots: int
+
+
+class _Cursors(NamedTuple):
+    """Each lane's last token, which is not in the cache yet, and how many more it may write."""
+
+    tokens: Int[Array, " lanes"]
+    positions: Int[Array, " lanes"]
+    written: Int[Array, " lanes"]
+    allowed: Int[Array, " lanes"]
+    keys: UInt32[Array, "lanes 2"]
 
 
 def generate_tokens(
@@ -88,8 +129,11 @@ class _Scheduler:
             yield from ((draft.index, draft.written) for draft in finished)
             lanes.collect()
             finished = [draft for draft in lanes.drafts.values() if self.is_finished(draft)]
-            too_long = [draft for draft in lanes.drafts.values() if draft.length > longest]
-            lanes.release(finished + too_long)
+            lanes.drafts = {
+                lane: draft
+                for lane, draft in lanes.drafts.items()
+                if draft not in finished and draft.length <= longest
+            }
         yield from ((draft.index, draft.written) for draft in finished)
 
     @property
@@ -119,3 +163,138 @@ class _Scheduler:
 def _in_turn(drafts: list[ReplyDraft]) -> list[ReplyDraft]:
     """Longest first, so that the cache gets shorter, with the samples of one prompt together."""
     return sorted(drafts, key=lambda draft: (-draft.length, tuple(draft.prompt)))
+
+
+# Steps taken, the tokens drawn in each, the cursors and the caches.
+_Loop = tuple[Array, Array, _Cursors, list[Cache]]
+
+
+class CacheLanes:
+    """The caches of all layers, and the draft in each lane that is taken."""
+
+    def __init__(self, decoder: Decoder, devices: Devices, shape: CacheShape):
+        config = decoder.config
+        self.shape = shape
+        self.drafts: dict[int, ReplyDraft] = {}
+        self._decoder, self._devices = decoder, devices
+        heads = "shards" if devices.shards_of(config.kv_heads) > 1 else None
+        self._sharding = devices.sharding("replicas", heads)
+        size = shape.lanes, config.kv_heads, shape.slots, config.head_dim
+        zeros = partial(jnp.zeros, size, decoder.dtype, device=self._sharding)
+        self._caches = [Cache(zeros(), zeros()) for _ in range(config.layers)]
+
+    def reshape(self, shape: CacheShape) -> list[ReplyDraft]:
+        """Keeps the longest drafts, which cost most to read again, and returns any others."""
+        by_length = sorted(self.drafts, key=lambda lane: -self.drafts[lane].length)
+        kept, left_out = by_length[: shape.lanes], by_length[shape.lanes :]
+        order = np.zeros(shape.lanes, np.int32)
+        order[: len(kept)] = kept
+        for layer in range(len(self._caches)):
+            # One layer at a time, so that the old and the new caches never both exist in full.
+            self._caches[layer] = jax.block_until_ready(
+                _reshaped(self._caches[layer], order, shape.slots, self._sharding)
+            )
+        drafts = self.drafts
+        self.shape, self.drafts = shape, {new: drafts[old] for new, old in enumerate(kept)}
+        return [drafts[lane] for lane in left_out]
+
+    def admit(
+        self, drafts: Sequence[ReplyDraft], row_tokens: int, pictured: Pictured | None
+    ) -> None:
+        """Reads drafts into free lanes, packed, so that samples of one prompt pay for it once."""
+        free = [lane for lane in range(self.shape.lanes) if lane not in self.drafts]
+        self.drafts.update(zip(free, drafts, strict=False))
+        sequences = [[*draft.prompt, *draft.written] for draft in drafts]
+        for rows in pack(sequences, self._devices, row_tokens):
+            row_of = np.full(self.shape.lanes, -1, np.int32)
+            paths = np.zeros(self.shape, np.int32)
+            for r, row in enumerate(rows):
+                for i, path in row.paths.items():
+                    row_of[free[i]], paths[free[i], : len(path)] = r, path
+            places = self._devices.split((row_of, paths))
+            read = self._decoder.prefill(lay_out(rows, self._devices, pictured))
+            for layer, packed in enumerate(read):
+                self._caches[layer] = _filled(self._caches[layer], packed, *places, self._sharding)
+
+    def start_writing(self, stops: Bool[Array, " vocab"], sampling: Sampling, longest: int) -> None:
+        """Sets the device to add some tokens to each draft, none after more than `longest`."""
+        tokens, positions, written, allowed = np.zeros((4, self.shape.lanes), np.int32)
+        keys = np.zeros((self.shape.lanes, 2), np.uint32)
+        for lane, draft in self.drafts.items():
+            tokens[lane] = (draft.written or draft.prompt)[-1]
+            positions[lane], written[lane] = draft.length - 1, len(draft.written)
+            allowed[lane] = min(draft.length_after(STEPS_A_CALL), longest + 1) - draft.length
+            keys[lane] = seed_key(draft.seed)
+        cursors = self._devices.split((tokens, positions, written, allowed, keys))
+        self._coming, self._caches = _write(
+            self._decoder, self._caches, _Cursors(*cursors), stops, sampling, self._sharding
+        )
+
+    def collect(self) -> None:
+        """Waits for the tokens that `start_writing` asked for, and adds them to the drafts."""
+        tokens, written = jax.device_get(self._coming)
+        for lane, draft in self.drafts.items():
+            draft.written += tokens[lane, : written[lane] - len(draft.written)].tolist()
+
+
+@partial(jax.jit, donate_argnames="caches", static_argnames=("sampling", "sharding"))
+def _write(
+    decoder: Decoder,
+    caches: list[Cache],
+    cursors: _Cursors,
+    stops: Bool[Array, " vocab"],
+    sampling: Sampling,
+    sharding: NamedSharding,
+) -> tuple[tuple[Int[Array, "lanes steps"], Int[Array, " lanes"]], list[Cache]]:
+    """Steps until no lane may write. Gives the tokens, and each draft's new count of them."""
+
+    def step(state: _Loop) -> _Loop:
+        steps, drawn, at, caches = state
+        logits, caches = decoder.step(at.tokens, at.positions, caches)
+        tokens = draw(logits, at.keys, at.written, sampling).astype(jnp.int32)
+        writes = at.allowed > 0
+        ends = ~writes | stops[tokens] | (tokens == NOT_FINITE)
+        at = at._replace(
+            tokens=jnp.where(writes, tokens, at.tokens),
+            positions=at.positions + writes,
+            written=at.written + writes,
+            allowed=jnp.where(ends, 0, at.allowed - 1),
+        )
+        return steps + 1, drawn.at[:, steps].set(tokens), at, caches
+
+    def any_may_write(state: _Loop) -> Array:
+        _, _, at, _ = state
+        return at.allowed.any()
+
+    drawn = jnp.zeros((len(cursors.tokens), STEPS_A_CALL), jnp.int32)
+    start = jnp.int32(0), drawn, cursors, caches
+    _, drawn, cursors, caches = jax.lax.while_loop(any_may_write, step, start)
+    return (drawn, cursors.written), jax.lax.with_sharding_constraint(caches, sharding)
+
+
+@partial(jax.jit, donate_argnames="cache", static_argnames="sharding")
+def _filled(
+    cache: Cache,
+    packed: Cache,
+    row_of: Int[Array, " lanes"],
+    paths: Int[Array, "lanes slots"],
+    sharding: NamedSharding,
+) -> Cache:
+    """Each lane with a row (not -1) takes the keys and values on its path through that row."""
+
+    def fill(old: Array, new: Array) -> Array:
+        gathered = new[row_of[:, None], :, paths].swapaxes(1, 2)
+        return jnp.where((row_of >= 0)[:, None, None, None], gathered, old)
+
+    return jax.lax.with_sharding_constraint(jax.tree.map(fill, cache, packed), sharding)
+
+
+@partial(jax.jit, static_argnames=("slots", "sharding"))
+def _reshaped(
+    cache: Cache, order: Int[Array, " lanes"], slots: int, sharding: NamedSharding
+) -> Cache:
+    def reshape(old: Array) -> Array:
+        kept = old[order, :, :slots]
+        return jnp.pad(kept, ((0, 0), (0, 0), (0, slots - kept.shape[2]), (0, 0)))
+
+    return jax.lax.with_sharding_constraint(jax.tree.map(reshape, cache), sharding)

@@ -1,5 +1,9 @@
-"""Where a model's weights and rows lie on this host's devices, and how much memory they have."""
+"""This host's devices: their memory, where weights and rows lie, and the sizes of their work.
 
+Each new size compiles, so there are few of them.
+"""
+
+import math
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,12 +15,104 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from credax.lm.local.sizes import ACCELERATOR, CPU, Sizes
+from credax.lm.local.model.config import Config
 
 WEIGHT_SHARE = 0.8
 """The share of a device's memory that weights may take; caches and activations need the rest."""
 # Bytes of a host that does not say how many it has.
 _ASSUMED_MEMORY = 16 << 30
+# Slots past which doubling a cache would waste more memory than a new shape costs time.
+_LARGE_CACHE = 4096
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """The tuning of one kind of device.
+
+    Attributes:
+        row_tokens: Tokens in a packed row, where memory allows.
+        row_unit: The shortest row.
+        block_tokens: Tokens in a block of attention.
+        head_tokens: Positions whose logits exist at once.
+        vocab_tile: Logits taken at once for each position. A CPU's stay in its cache.
+        lanes: The numbers of replies that one replica may write at once.
+        fewest_slots: The shortest cache of a reply.
+        cache_share: The share of the spare memory that the caches may take.
+        rows_ahead: Batches of rows that the device works on while the host files earlier results.
+    """
+
+    row_tokens: int
+    row_unit: int
+    block_tokens: int
+    head_tokens: int
+    vocab_tile: int
+    lanes: tuple[int, ...]
+    fewest_slots: int
+    cache_share: float
+    rows_ahead: int
+
+    def row_tokens_within(self, config: Config, memory: int) -> int:
+        """The longest row whose temporaries take at most half of `memory`."""
+        affordable = memory // 2 // working_bytes(config)
+        return min(self.row_tokens, round_down(affordable, self.row_unit))
+
+    def lanes_for(self, replies: int) -> int:
+        return next((lanes for lanes in self.lanes if lanes >= replies), self.lanes[-1])
+
+    def slots_for(self, tokens: int) -> int:
+        """Doubles from `fewest_slots`, and grows more gently once the caches are large."""
+        if tokens > _LARGE_CACHE:
+            return round_up(tokens, _LARGE_CACHE)
+        return max(self.fewest_slots, 1 << (tokens - 1).bit_length())
+
+
+CPU = Sizes(
+    row_tokens=2048,
+    row_unit=64,
+    block_tokens=32,
+    head_tokens=512,
+    vocab_tile=512,
+    lanes=(1, 4, 8, 16, 32),
+    fewest_slots=256,
+    cache_share=1 / 3,
+    rows_ahead=0,
+)
+ACCELERATOR = Sizes(
+    row_tokens=4096,
+    row_unit=512,
+    block_tokens=512,
+    head_tokens=1024,
+    vocab_tile=32_768,
+    lanes=(8, 32, 64, 128),
+    fewest_slots=512,
+    cache_share=0.8,
+    rows_ahead=1,
+)
+
+
+def working_bytes(config: Config) -> int:
+    """About what one token of a row takes while it goes through a block, in float32."""
+    inner = 3 * config.mlp_width
+    for experts in {block.experts for block in config.blocks if block.experts}:
+        inner = max(inner, 4 * experts.chosen * config.width)
+    return 4 * (inner + 8 * config.width)
+
+
+def round_up(size: int, unit: int) -> int:
+    """The first of 1, 2, 3, 4, 6, 8, 12, ... units that holds `size`.
+
+    Padding costs a model as much as tokens do, so these steps are finer than doubling.
+    """
+    units = max(math.ceil(size / unit), 1)
+    power = 1 << (units - 1).bit_length()
+    return unit * (3 * power // 4 if 3 * power // 4 >= units else power)
+
+
+def round_down(size: int, unit: int) -> int:
+    """The last of the same steps that `size` holds, and at least one unit."""
+    units = max(size // unit, 1)
+    power = 1 << (units.bit_length() - 1)
+    return unit * (3 * power // 2 if 3 * power // 2 <= units else power)
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,9 @@ from itertools import islice, pairwise
 import numpy as np
 from jaxtyping import Float
 
-from credax.lm.local.devices import Devices
+from credax.lm.local.devices import Devices, round_up
 from credax.lm.local.model.attention import Tree
 from credax.lm.local.model.decoder import Packed
-from credax.lm.local.sizes import round_up
 
 Tokens = Sequence[int]
 Pictured = Float[np.ndarray, "tokens width"]

@@ -11,11 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from credax.lm.local.devices import Devices
+from credax.lm.local.devices import Devices, round_up
 from credax.lm.local.model.decoder import Decoder, Head
 from credax.lm.local.model.layers import Hidden
 from credax.lm.local.packing import PackedRow, Pictured, Tokens, lay_out, pack
-from credax.lm.local.sizes import round_up
 
 Statistics = Float[np.ndarray, "tokens 4"]
 """Per token: its log-probability, then entropy, Gini impurity and self-certainty."""

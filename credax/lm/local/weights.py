@@ -1,12 +1,16 @@
-"""Loads weights onto the devices, and keeps those that fit there."""
+"""Loads a checkpoint's tensors onto the devices, and keeps the decoders that fit there."""
 
+import re
 from contextlib import ExitStack
 from dataclasses import replace
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import ml_dtypes  # noqa: F401  (teaches NumPy, and so safetensors, to read bfloat16)
 import numpy as np
 from jaxtyping import Array
+from safetensors import SafetensorError, safe_open
 
 from credax.errors import CredaxError
 from credax.lm.checkpoint import Checkpoint
@@ -14,7 +18,23 @@ from credax.lm.local.devices import WEIGHT_SHARE, Devices, device_memory
 from credax.lm.local.fused import attention_kernel
 from credax.lm.local.model.config import Config
 from credax.lm.local.model.decoder import Decoder
-from credax.lm.local.tensors import Tensors
+
+_HEAD, _EMBEDDING = "lm_head.weight", "model.embed_tokens.weight"
+# Where models with a vision encoder keep their decoder.
+_RENAMED = {
+    "language_model.model.": "model.",
+    "language_model.lm_head.": "lm_head.",
+    "model.language_model.": "model.",
+    "model.text_model.": "model.",
+}
+_UNUSED = re.compile(
+    r"""
+      rotary_emb                            # a table of frequencies, in older exports
+    | ^lm_head\.weight$                     # a tied head stored twice, or a reward model's old one
+    | vision_tower | multi_modal_projector  # Gemma 3's vision encoder
+    """,
+    re.VERBOSE,
+)
 
 # In the order of their last use, each with the bytes it takes on one device.
 _resident: dict[tuple[Checkpoint, str, Devices], tuple[Decoder, int]] = {}
@@ -36,7 +56,7 @@ def resident_decoder(
                 "XLA_CLIENT_MEM_FRACTION=0.95 lets JAX take more of the card"
             )
         # Agents take turns, so the one that ran last is the one that is needed last.
-        while _resident and _resident_bytes() + share > WEIGHT_SHARE * device_memory():
+        while _resident and spare_memory() - share < (1 - WEIGHT_SHARE) * device_memory():
             _resident.popitem()
         _resident[key] = load_decoder(checkpoint, config, dtype, devices), share
     _resident[key] = _resident.pop(key)
@@ -45,17 +65,13 @@ def resident_decoder(
 
 def spare_memory() -> int:
     """Bytes of one device that no resident weights take."""
-    return device_memory() - _resident_bytes()
-
-
-def _resident_bytes() -> int:
-    return sum(share for _, share in _resident.values())
+    return device_memory() - sum(share for _, share in _resident.values())
 
 
 def load_decoder(checkpoint: Checkpoint, config: Config, dtype: str, devices: Devices) -> Decoder:
     """One tensor at a time goes through the host, and each device gets only its own part."""
     with ExitStack() as stack:
-        tensors = Tensors(checkpoint, config, stack)
+        tensors = _Tensors(checkpoint, config, stack)
         # As in transformers, a stored head that differs from the embedding overrules the config.
         if config.tied and tensors.has_own_head((config.vocab, config.width)):
             config = replace(config, tied=False)
@@ -67,3 +83,79 @@ def load_decoder(checkpoint: Checkpoint, config: Config, dtype: str, devices: De
         decoder = Decoder(config, fetch, attention_kernel(config, dtype, devices))
         tensors.check_all_read()
     return decoder
+
+
+class _Tensors:
+    """A checkpoint's tensors under the decoder's names, from files that `stack` keeps open."""
+
+    def __init__(self, checkpoint: Checkpoint, config: Config, stack: ExitStack):
+        self._model = checkpoint.model
+        self._joined = _joined_matrices(config) if config.traits.joins_matrices else {}
+        self._stored: dict[str, tuple[Any, str]] = {}
+        for path in checkpoint.weight_files():
+            try:
+                file = stack.enter_context(safe_open(path, framework="numpy"))
+            except (SafetensorError, OSError) as error:
+                raise CredaxError(f"{path} is damaged ({error}); download it again") from None
+            names = file.keys()
+            self._stored |= {_known_as(name): (file, name) for name in names}
+        self._unread = dict.fromkeys(self._stored)
+
+    def read(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
+        matrix = name.split(".")[-2]
+        if matrix not in self._joined:
+            return self._whole(name, shape)
+        joined, start, rows = self._joined[matrix]
+        whole = self._whole(name.replace(matrix, joined), (rows, *shape[1:]))
+        return whole[start : start + shape[0]]
+
+    def has_own_head(self, shape: tuple[int, ...]) -> bool:
+        """Whether a head is stored that is not a copy of the embedding."""
+        if _HEAD not in self._stored:
+            return False
+        return not np.array_equal(self._whole(_HEAD, shape), self._whole(_EMBEDDING, shape))
+
+    def check_all_read(self) -> None:
+        if unknown := [name for name in self._unread if not _UNUSED.search(name)]:
+            raise CredaxError(
+                f"{self._model}: config.json does not account for the tensor {unknown[0]}, "
+                "so this variant of the model is not supported"
+            )
+
+    def _whole(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
+        if name not in self._stored:
+            raise CredaxError(f"{self._model}: the weights lack the tensor {name}")
+        self._unread.pop(name, None)
+        file, stored_name = self._stored[name]
+        stored = file.get_slice(stored_name)
+        if tuple(stored.get_shape()) != shape:
+            raise CredaxError(
+                f"{self._model}: {stored_name} has shape {tuple(stored.get_shape())}, "
+                f"but config.json implies {shape}"
+            )
+        if stored.get_dtype() not in ("BF16", "F16", "F32", "F64"):
+            raise CredaxError(
+                f"{self._model}: {stored_name} is quantized to {stored.get_dtype()}; "
+                "choose the original weights"
+            )
+        return file.get_tensor(stored_name)
+
+
+def _known_as(name: str) -> str:
+    for stored, known in _RENAMED.items():
+        if name.startswith(stored):
+            return known + name.removeprefix(stored)
+    return name
+
+
+def _joined_matrices(config: Config) -> dict[str, tuple[str, int, int]]:
+    """For each part: the matrix that holds it, its first row there, and all the rows of that."""
+    queries, keys = config.heads * config.head_dim, config.kv_heads * config.head_dim
+    attention, mlp = queries + 2 * keys, 2 * config.mlp_width
+    return {
+        "q_proj": ("qkv_proj", 0, attention),
+        "k_proj": ("qkv_proj", queries, attention),
+        "v_proj": ("qkv_proj", queries + keys, attention),
+        "gate_proj": ("gate_up_proj", 0, mlp),
+        "up_proj": ("gate_up_proj", config.mlp_width, mlp),
+    }

@@ -3,10 +3,20 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from credax.errors import CredaxError
-from credax.lm.agent import OnRating, OnReply, OnScored, Result, Scored, by_request, in_order
+from credax.lm.agent import (
+    OnRating,
+    OnReply,
+    OnScored,
+    Result,
+    Scored,
+    by_request,
+    in_order,
+)
 from credax.lm.checkpoint import Checkpoint
 from credax.lm.images import with_images
 from credax.lm.records import (
@@ -39,15 +49,15 @@ class RemoteAgent:
     """A model on a server. The fields are those of a panel file."""
 
     name: str
-    model: str
+    model: Annotated[str, Field(min_length=1)]
     url: str
     revision: str | None = None
     api_key_env: str | None = None
     tokenizer: str | None = None
     images: bool = False
-    concurrency: int = 8
-    timeout: float = 300.0
-    retries: int = 5
+    concurrency: PositiveInt = 8
+    timeout: PositiveFloat = 300.0
+    retries: NonNegativeInt = 5
     extra: Mapping[str, Any] = field(default_factory=dict)
     omit: Sequence[str] = ()
 

@@ -1,15 +1,22 @@
 """The shape of a model, read from a checkpoint's config.json. What is unknown is refused."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
+
+import jax
 
 from credax.errors import CredaxError
 from credax.lm.local.model.families import FAMILIES, WRAPPERS, Family
-from credax.lm.local.model.layers import ACTIVATIONS
 from credax.lm.local.model.rotation import Rope
 
 ConfigJson = Mapping[str, Any]
+
+ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
+    "silu": jax.nn.silu,
+    "gelu_pytorch_tanh": partial(jax.nn.gelu, approximate=True),
+}
 
 _INSTEAD = "serve it (with vLLM, say) and give the agent a `url` in the panel file"
 _FULL, _SLIDING = "full_attention", "sliding_attention"

@@ -16,8 +16,16 @@ from jaxtyping import Array, Float, Int
 
 from credax.lm.local.model.attention import AttentionKernel, Cache, NextToken, Sight, Tree
 from credax.lm.local.model.config import Config
-from credax.lm.local.model.layers import Fetch, Hidden, Linear, Norm, project, soft_cap
-from credax.lm.local.model.mlp import Experts, Mlp
+from credax.lm.local.model.layers import (
+    Experts,
+    Fetch,
+    Hidden,
+    Linear,
+    Mlp,
+    Norm,
+    project,
+    soft_cap,
+)
 from credax.lm.local.model.rotation import Rope, Rotation, rotate
 from credax.lm.local.model.vision import VisionEncoder
 
@@ -37,10 +45,6 @@ class Packed(NamedTuple):
     pictured: Hidden | None = None
 
 
-def _norm(config: Config, fetch: Fetch, name: str, size: int) -> Norm:
-    return Norm(fetch, name, size, config.norm_eps, config.traits.norm_offset)
-
-
 def _normed(norm: Norm | None, x: Array) -> Array:
     return x if norm is None else norm(x)
 
@@ -57,8 +61,8 @@ class Attention(nnx.Module):
         self.v = Linear(fetch, f"{name}.v_proj", (keys, width), 0, bias)
         self.out = Linear(fetch, f"{name}.o_proj", (width, queries), 1, config.attention_bias)
         q_size, k_size = (queries, keys) if qk_norm == "all heads" else (dim, dim)
-        self.q_norm = _norm(config, fetch, f"{name}.q_norm", q_size) if qk_norm else None
-        self.k_norm = _norm(config, fetch, f"{name}.k_norm", k_size) if qk_norm else None
+        self.q_norm = Norm(config, fetch, f"{name}.q_norm", q_size) if qk_norm else None
+        self.k_norm = Norm(config, fetch, f"{name}.k_norm", k_size) if qk_norm else None
 
     def __call__(
         self, x: Hidden, rotation: Rotation | None, layout: Tree | NextToken
@@ -87,7 +91,7 @@ class Block(nnx.Module):
         name, own = f"model.layers.{layer}", config.blocks[layer]
         self.scale = config.residual_scale
         self.before_attention, self.after_attention, self.before_mlp, self.after_mlp = (
-            _norm(config, fetch, f"{name}.{place}_layernorm", config.width) if place else None
+            Norm(config, fetch, f"{name}.{place}_layernorm", config.width) if place else None
             for place in _NORM_NAMES[config.traits.norms]
         )
         sight = Sight(window=own.window, cap=config.attention_cap, kernel=kernel)
@@ -113,7 +117,7 @@ class Head(nnx.Module):
     """From the residual stream to logits, or to a reward model's one score."""
 
     def __init__(self, config: Config, fetch: Fetch, embedding: Linear):
-        self.norm = _norm(config, fetch, "model.norm", config.width)
+        self.norm = Norm(config, fetch, "model.norm", config.width)
         self.scale = 1.0 if config.reward else config.logit_scale
         self.cap = None if config.reward else config.logit_cap
         if config.reward:

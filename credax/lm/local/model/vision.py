@@ -5,8 +5,8 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
-from credax.lm.local.model.config import VisionConfig
-from credax.lm.local.model.layers import ACTIVATIONS, Fetch, Linear, contract, project
+from credax.lm.local.model.config import ACTIVATIONS, VisionConfig
+from credax.lm.local.model.layers import Fetch, Linear, contract, project
 
 Patches = Float[Array, "patches width"]
 
