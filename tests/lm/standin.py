@@ -15,6 +15,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from credax.lm import Request
 from credax.lm.remote import RemoteAgent
+from credax.lm.remote.server import event_loop
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,9 @@ class Response:
     status: int = 200
     headers: dict = field(default_factory=dict)
     delay: float = 0
+    takes: float = 0  # seconds by the clock of the time limits, which pass at once
     missing_bytes: int = 0
-    trickle: int = 0
+    trickle: int = 0  # spaces that come 100 such seconds apart, before the body fails to come
     endless: bool = False
 
 
@@ -34,6 +36,17 @@ class Call:
     body: dict
     headers: dict
     time: float
+
+
+def let_pass(seconds):
+    """Put the clock of the time limits forward, so that no test needs a tight one."""
+    loop = event_loop()
+
+    def jump():
+        ahead = loop.time() - time.monotonic() + seconds
+        loop.time = lambda: time.monotonic() + ahead
+
+    loop.call_soon_threadsafe(jump)
 
 
 def completion(text, finish="stop", **more):
@@ -107,9 +120,9 @@ class RateLimit:
 
 
 EMPTY = completion("")
-HANG = Response(delay=60)
+HANG = Response(delay=600, takes=3600)
 HANG_UP = Response(status=0)
-TRICKLE = Response(completion("At last.").body, trickle=600)
+TRICKLE = Response(completion("At last.").body, trickle=4)
 ENDLESS = Response(b'{"choices": "', missing_bytes=1 << 40, endless=True)
 CUT_CONNECTION = Response(b'{"choices": [{"mess', missing_bytes=50)
 CUT_JSON = Response(b'{"choices": [{"mess')
@@ -170,6 +183,8 @@ class StandIn:
             self.busy += 1
             self.most_busy = max(self.most_busy, self.busy)
         response = fault or self._respond(request.path, body)
+        if response.takes:
+            let_pass(response.takes)
         self._closed.wait(response.delay)
         with self._lock:
             self.busy -= 1
@@ -184,9 +199,10 @@ class StandIn:
         for name, value in response.headers.items():
             request.send_header(name, value)
         request.end_headers()
-        for _ in range(response.trickle):
+        for left in reversed(range(response.trickle)):
             request.wfile.write(b" ")
-            self._closed.wait(0.1)
+            let_pass(100)
+            self._closed.wait(0.05 if left else 600)
         request.wfile.write(data)
         while response.endless:
             request.wfile.write(b"x" * 65536)

@@ -112,7 +112,7 @@ def test_an_untrusted_certificate_is_named_and_can_be_trusted(tmp_path, monkeypa
 
 def test_https_to_a_server_that_speaks_http_is_named(server):
     with pytest.raises(CredaxError, match=r"cannot connect .* by https"):
-        reply(RemoteAgent("far", "m", server.url.replace("http", "https"), retries=0, timeout=5))
+        reply(RemoteAgent("far", "m", server.url.replace("http", "https"), retries=0))
 
 
 def test_azures_version_stays_in_the_query_and_nothing_else_may(server):

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from credax.lm import ScoreRequest
-from credax.lm.remote.echo import UNCOVERED
+from credax.lm.remote.likelihood import UNCOVERED
 from tests.lm.standin import HANG_UP, Response, StandIn, ask, question, remote
 
 

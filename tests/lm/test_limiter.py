@@ -1,13 +1,16 @@
 """Servers that limit their rate, or serve one call at a time."""
 
+import asyncio
 import threading
 import time
 from dataclasses import replace
 from email.utils import formatdate
+from types import SimpleNamespace
 
 import pytest
 
 from credax.lm import Failure, Sampling
+from credax.lm.remote import limiter
 from tests.lm import standin
 from tests.lm.standin import RateLimit, Response, completion, numbered, question, remote, status
 
@@ -80,24 +83,24 @@ def test_a_call_that_alone_is_always_turned_away_fails_alone(server):
 
 
 def test_time_in_the_servers_queue_is_no_time_out(server):
-    one_at_a_time = threading.Lock()
+    """Eight replies of 100 s each come in turn, under a limit of 300 s."""
+    free = threading.Semaphore()
 
     def answer(body):
-        with one_at_a_time:
-            time.sleep(0.25)
-        return question(body)
+        free.acquire(timeout=60)
+        return replace(completion(question(body)), takes=100)
 
     server.answer = answer
-    replies = remote(server, concurrency=8, timeout=1).generate(numbered(8), Sampling())
+    replies = remote(server).generate(numbered(8), Sampling(), lambda *_: free.release())
     assert (texts(replies), len(server.calls)) == (list("01234567"), 8)
 
 
 def test_a_call_that_hangs_times_out_while_others_are_answered(server):
-    reply, order = replace(completion("Yes"), delay=0.1), []
-    server.answer = lambda body: standin.HANG if question(body) == "0" else reply
-    agent = remote(server, concurrency=2, timeout=1)
-    replies = agent.generate(numbered(25), Sampling(), lambda i, _: order.append(i))
-    assert "timed out" in replies[0].reason and order[-1] != 0
+    hanging, reply = replace(standin.HANG, takes=0), replace(completion("Yes"), takes=100)
+    server.answer = lambda body: hanging if question(body) == "0" else reply
+    # The first reply restarts the limit of 300 s, as it may have been ahead in the queue.
+    replies = remote(server, concurrency=2).generate(numbered(5), Sampling())
+    assert "timed out" in replies[0].reason and texts(replies[1:]) == ["Yes"] * 4
 
 
 def test_a_control_that_meets_the_rate_limit_does_not_stop_the_run(server):
@@ -106,13 +109,23 @@ def test_a_control_that_meets_the_rate_limit_does_not_stop_the_run(server):
     assert "answered 500" in failure.reason and len(server.calls) == 5
 
 
-def test_a_server_that_took_nothing_before_its_pause_is_not_slowed_after_it(server):
-    meeting = threading.Barrier(4, timeout=0.8)
+@pytest.mark.parametrize(("taken", "spans"), [(2, [1, 1, 2, 2]), (0, [1, 1, 1, 1])])
+def test_after_a_pause_a_server_gets_the_pace_that_it_took_if_it_took_any(
+    monkeypatch, taken, spans
+):
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
 
-    def answer(body):
-        meeting.wait()
-        return "Yes"
+    async def sleep(seconds, halt):
+        clock.now += seconds + 1e-6
 
-    server.answer = answer
-    server.faults += [status(402, retry_after=1)] * 4
-    assert texts(remote(server, retries=1).generate(numbered(4), Sampling())) == ["Yes"] * 4
+    async def times_after_the_pause():
+        line, halt = limiter.Limiter(), threading.Event()
+        sent = [await line.turn(halt) for _ in range(4)]
+        await sleep(0, halt)
+        for sent_at in sent[taken:]:
+            line.pause(sent_at, asked=1, seconds=1)
+        return [await line.turn(halt) for _ in range(4)]
+
+    monkeypatch.setattr(limiter, "time", clock)
+    monkeypatch.setattr(limiter, "sleep", sleep)
+    assert [round(at) for at in asyncio.run(times_after_the_pause())] == spans

@@ -1,6 +1,8 @@
 import asyncio
 import base64
+import contextvars
 import json
+import threading
 import time
 from dataclasses import replace
 from email.utils import formatdate
@@ -9,9 +11,11 @@ import pytest
 
 from credax.errors import CredaxError, CredaxWarning
 from credax.lm import Panel, Reply, Request, Sampling, ScoreRequest
+from credax.lm.agent import OVERSIGHT, Oversight
 from credax.lm.remote import RemoteAgent
-from credax.lm.remote.echo import IMPOSSIBLE, MISSPELT, UNCOVERED, scores_by_spelling
+from credax.lm.remote.likelihood import IMPOSSIBLE, MISSPELT, UNCOVERED, scores_by_spelling
 from tests.lm import standin
+from tests.lm.checkpoints import write_checkpoint
 from tests.lm.standin import (
     StandIn,
     ask,
@@ -142,7 +146,7 @@ def test_calls_can_be_made_inside_an_event_loop_as_in_a_notebook(server):
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_passing_fault_is_retried(server, name):
     server.faults.append(FAULTS[name])
-    agent = remote(server, retries=1, timeout=1 if "timed out" in name else 30)
+    agent = remote(server, retries=1)
     assert agent.generate([ask("?")], Sampling())[0].text == "The answer is 4."
     assert len(server.calls) == 2
 
@@ -150,7 +154,7 @@ def test_a_passing_fault_is_retried(server, name):
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_lasting_fault_fails_alone_and_loses_no_finished_reply(server, name):
     server.answer = lambda body: FAULTS[name] if question(body) == "1" else question(body)
-    agent, stored = remote(server, timeout=1 if "timed out" in name else 30), {}
+    agent, stored = remote(server, concurrency=1), {}
     replies = agent.generate([ask(str(i)) for i in range(3)], Sampling(), stored.__setitem__)
     assert (replies[0].text, replies[2].text) == ("0", "2")
     assert name in replies[1].reason and replies[1].transient
@@ -217,7 +221,7 @@ def test_a_model_that_never_gets_past_its_thought_is_not_paid_for_long(server):
 
 def test_concurrency_is_used_and_bounded(server):
     def answer(body):
-        deadline = time.monotonic() + 10
+        deadline = time.monotonic() + 60
         while server.most_busy < 3 and time.monotonic() < deadline:
             time.sleep(0.01)
         return replace(completion(question(body)), delay=0.05)
@@ -230,11 +234,13 @@ def test_concurrency_is_used_and_bounded(server):
 
 def test_a_refused_key_stops_the_batch_but_keeps_replies_under_way(server, monkeypatch):
     monkeypatch.setenv("FAR_KEY", "sk-secret")
-    slow, refusal = replace(completion("kept"), delay=0.5), status(401, "bad key sk-secret")
-    server.answer = lambda body: slow if question(body) == "0" else refusal
+    halt, refusal = threading.Event(), status(401, "bad key sk-secret")
+    server.answer = lambda body: halt.wait(60) and "kept" if question(body) == "0" else refusal
+    overseen = contextvars.copy_context()
+    overseen.run(OVERSIGHT.set, Oversight(halt, threading.Event()))
     agent, stored = remote(server, api_key_env="FAR_KEY", concurrency=2), {}
     with pytest.raises(CredaxError, match=r"bad key \[key\].*FAR_KEY"):
-        agent.generate([ask(str(i)) for i in range(50)], Sampling(), stored.__setitem__)
+        overseen.run(agent.generate, numbered(50), Sampling(), stored.__setitem__)
     assert stored[0].text == "kept"
     assert len(server.calls) == 2
     assert server.calls[0].headers["authorization"] == "Bearer sk-secret"
@@ -308,6 +314,15 @@ def test_with_a_tokenizer_the_server_reads_what_a_local_agent_would(server, agen
     assert server.calls[0].body["prompt"] == agent._tokenizer.prompt(messages) + tokens
     assert scores.logprobs == pytest.approx([-token / 100 for token in tokens])
     assert scores.offsets.tolist() == [list(span) for span in offsets]
+
+
+def test_a_text_that_ends_a_thought_is_scored_inside_it_as_a_local_agent_does(server, tmp_path):
+    write_checkpoint(tmp_path)
+    (tmp_path / "chat_template.jinja").write_text("{{ messages[0].content }}<think>")
+    agent = remote(server, tokenizer=str(tmp_path), concurrency=1)
+    agent.score([ScoreRequest(ask("?").messages, ["Hm</think>4", "4"])])
+    sent = [agent._tokenizer.decode(call.body["prompt"]) for call in server.calls]
+    assert sent == ["?<think>Hm</think>4", "?<think>\n</think>\n\n4"]
 
 
 def echoed(*tokens):
@@ -414,6 +429,14 @@ def test_what_is_no_verdict_is_named(server):
         server.answer = answer
         with pytest.raises(CredaxError, match=r"far.* verdict.*out of its `score`"):
             verdict(server)
+
+
+def test_a_log_probability_past_all_bounds_fails_alone(server):
+    server.faults.append(first_token({"Yes": 0.6, "No": 0.2}))
+    server.faults[0].body["choices"][0]["logprobs"]["content"][0]["top_logprobs"][0]["logprob"] = (
+        999
+    )
+    assert "malformed" in verdict(server).reason
 
 
 def test_a_server_that_lists_only_five_tokens_is_asked_for_five(server):

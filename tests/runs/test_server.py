@@ -55,7 +55,7 @@ def answered(server):
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_costs_one_call_and_the_resumed_run_equals_a_clean_one(tmp_path, server, fault):
-    panel = server_panel(tmp_path, server.url, timeout=2 if fault == "time-out" else 60)
+    panel = server_panel(tmp_path, server.url)
     clean = credax.run(sums(3), panel=panel, rounds=2)
     calls = len(server.calls)
 
@@ -269,7 +269,7 @@ def test_sglangs_split_characters_are_scored(tmp_path, server):
 class Bytes:
     """Stands in for a tokenizer."""
 
-    def prompt(self, messages):
+    def prompt(self, messages, may_think):
         return [1, 2]
 
     def text(self, text):

@@ -7,7 +7,6 @@ import sys
 import threading
 import time
 from collections import Counter
-from dataclasses import replace
 
 import pytest
 
@@ -25,8 +24,8 @@ def server():
 
 
 def when(condition):
-    """An answer that the server holds back until `condition()`, or for 20 s in all."""
-    deadline = time.monotonic() + 20
+    """An answer that the server holds back until `condition()`, or for two minutes in all."""
+    deadline = time.monotonic() + 120
 
     def answer(body):
         while not condition() and time.monotonic() < deadline:
@@ -120,8 +119,8 @@ def test_the_first_signal_waits_for_the_calls_under_way(tmp_path, server, stop):
     signalled = threading.Event()
 
     def answer(body):
-        signalled.wait(60)
-        return replace(completion(served_sum(body)), delay=0.5)
+        signalled.wait(120)
+        return served_sum(body)
 
     server.answer = answer
     panel = panel_file(tmp_path, a={"url": server.url, "concurrency": 4})
@@ -129,14 +128,20 @@ def test_the_first_signal_waits_for_the_calls_under_way(tmp_path, server, stop):
     # A test run started in the background inherits an ignored SIGINT.
     program = (
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
+        "from credax.runs.stages import together; wait = together.wait; "
+        "together.wait = lambda jobs, _: print('waiting', flush=True) or wait(jobs, 120); "
         "from credax.cli.app import main; main()"
     )
     flags = ["run", questions, "--panel", panel, "--out", out, "--batch-size", "3", "--quiet"]
-    with subprocess.Popen([sys.executable, "-c", program, *flags]) as process:
+    with subprocess.Popen(
+        [sys.executable, "-c", program, *flags], stdout=subprocess.PIPE
+    ) as process:
         while server.busy < 4 and process.poll() is None:
             time.sleep(0.01)
         os.kill(process.pid, stop)
+        assert process.stdout.readline() == b"waiting\n"
         signalled.set()
+        process.communicate()
     assert process.returncode == (130 if stop == signal.SIGINT else -stop)
     assert len(server.calls) == 4
     server.answer = served_sum

@@ -1,6 +1,6 @@
 """Models behind OpenAI-compatible servers.
 
-`agent` has `chat`, `echo` and `forcing` write its calls, and `caller` make them. `server` sends one
+`agent` has `chat` and `likelihood` write its calls, and `caller` make them. `server` sends one
 over a `connection`, at the pace of its `limiter`, and `faults` says what went wrong.
 """
 

@@ -1,8 +1,8 @@
 """An agent behind an OpenAI-compatible server."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Annotated, Any
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
@@ -12,7 +12,6 @@ from credax.lm.agent import (
     OnRating,
     OnReply,
     OnScored,
-    Result,
     Scored,
     by_request,
     in_order,
@@ -33,10 +32,9 @@ from credax.lm.records import (
 from credax.lm.remote.caller import Caller
 from credax.lm.remote.chat import NO_THINKING, ChatForm, Messages
 from credax.lm.remote.connection import Address
-from credax.lm.remote.echo import scores_by_count, scores_by_spelling
-from credax.lm.remote.forcing import Step, forcing_call, is_llama_cpp
-from credax.lm.remote.server import COMPLETIONS, Call, Server
-from credax.lm.tokenizer import Tokenizer, plain_chat
+from credax.lm.remote.likelihood import Step, echo_call, forcing_call, is_llama_cpp
+from credax.lm.remote.server import Call, Server
+from credax.lm.tokenizer import Tokenizer
 from credax.plumbing.text import well_formed
 
 _PROBE_CHAT: list[Message] = [{"role": "user", "content": "What is 4 divided by 2?"}]
@@ -64,7 +62,9 @@ class RemoteAgent:
     def __post_init__(self) -> None:
         address = Address(self.url, self.api_key_env)
         self._server = Server(address, self.concurrency, self.timeout, self.retries)
-        self._caller = Caller(self.name, self._server)
+        self._writing = Caller(self.name, "a reply", self._server)
+        self._verifying = Caller(self.name, "a verdict", self._server)
+        self._scoring = Caller(self.name, "a likelihood", self._server)
         self._form = ChatForm(self.name, self.model, self.extra, self.omit, address.is_openai)
         self._is_llama_cpp = False
 
@@ -87,39 +87,55 @@ class RemoteAgent:
     def generate(
         self, requests: Sequence[Request], sampling: Sampling, on_result: OnReply | None = None
     ) -> list[Reply | Failure]:
-        def call(request: Request, messages: Messages) -> Call[Reply]:
-            return self._form.reply(messages, sampling, request.seed)
+        def call(request: Request) -> Call[Reply] | Failure:
+            chat = self._chat(request)
+            return (
+                chat
+                if isinstance(chat, Failure)
+                else self._form.reply(chat, sampling, request.seed)
+            )
 
-        return self._chats("a reply", call, requests, on_result)
+        return in_order(self._writing.each(call, requests), on_result)
 
     def verdicts(
         self, requests: Sequence[Request], on_result: OnRating | None = None
     ) -> list[Rating | Failure]:
         """Each from the log-probabilities of the first token of a reply."""
 
-        def call(request: Request, messages: Messages) -> Call[Rating]:
-            return self._form.verdict(messages)
+        def call(request: Request) -> Call[Rating] | Failure:
+            chat = self._chat(request)
+            return chat if isinstance(chat, Failure) else self._form.verdict(chat)
 
-        return self._chats("a verdict", call, requests, on_result)
+        return in_order(self._verifying.each(call, requests), on_result)
 
     def score(
         self, requests: Sequence[ScoreRequest], on_result: OnScored | None = None
     ) -> list[Scored]:
-        texts = [
-            (r, text) for r, request in enumerate(requests) for text in dict.fromkeys(request.texts)
-        ]
+        texts = [(r, text) for r, each in enumerate(requests) for text in dict.fromkeys(each.texts)]
         # Loaded here, as that would hold up every server. The event loop's thread alone uses it.
         _ = self._tokenizer
-        scored = self._caller.each("a likelihood", partial(self._scoring_call, requests), texts)
-        return in_order(by_request(requests, ((*texts[i], each) for i, each in scored)), on_result)
+
+        def call(item: tuple[int, str]) -> Call[TokenScores] | Failure:
+            request, text = requests[item[0]], well_formed(item[1])
+            if request.images:
+                return Failure("a server cannot score a question with images")
+            if not text:
+                return Failure("the text is empty")
+            control = self._likelihood(_PROBE_CHAT, _PROBE_TEXT)
+            try:
+                return replace(self._likelihood(request.messages, text), control=control)
+            except CredaxError as error:
+                return Failure(str(error))
+
+        scored = ((*texts[i], each) for i, each in self._scoring.each(call, texts))
+        return in_order(by_request(requests, scored), on_result)
 
     def scoring_obstacle(self) -> str | None:
         """Why the server cannot score, or None. Some answer 200 and leave the numbers out."""
         # A server that refuses a chat too has some other fault, such as a wrong model name.
         chat = self._form.reply(_PROBE_CHAT, Sampling(), seed=0)
-
         probe = replace(self._likelihood(_PROBE_CHAT, _PROBE_TEXT), control=chat)
-        [(_, result)] = self._caller.each("a first check", lambda call: call, [probe])
+        [(_, result)] = Caller(self.name, "a first check", self._server).each(lambda c: c, [probe])
         if not isinstance(result, Failure):
             return None
         if result.transient:
@@ -132,42 +148,20 @@ class RemoteAgent:
     def _identity(self, **settings: Any) -> Identity:
         return Identity.of(self.model, self.revision or "unpinned", "server", **settings)
 
-    def _chats(
-        self,
-        purpose: str,
-        call: Callable[[Request, Messages], Call[Result]],
-        requests: Sequence[Request],
-        on_result: Callable[[int, Result | Failure], None] | None,
-    ) -> list[Result | Failure]:
-        def call_with_images(request: Request) -> Call[Result] | Failure:
-            if request.images and not self.images:
-                return Failure.text_only(self.name)
-            try:
-                return call(request, with_images(request.messages, request.images))
-            except CredaxError as error:
-                return Failure(str(error), transient=True)
-
-        return in_order(self._caller.each(purpose, call_with_images, requests), on_result)
+    def _chat(self, request: Request) -> Messages | Failure:
+        if request.images and not self.images:
+            return Failure.text_only(self.name)
+        try:
+            return with_images(request.messages, request.images)
+        except CredaxError as error:
+            # The file may be back when the run resumes.
+            return Failure(str(error), transient=True)
 
     @cached_property
     def _tokenizer(self) -> Tokenizer | None:
         if self.tokenizer is None:
             return None
         return Tokenizer(Checkpoint.find(self.tokenizer), self.extra.get("chat_template_kwargs"))
-
-    def _scoring_call(
-        self, requests: Sequence[ScoreRequest], item: tuple[int, str]
-    ) -> Call[TokenScores] | Failure:
-        request, text = requests[item[0]], well_formed(item[1])
-        if request.images:
-            return Failure("a server cannot score a question with images")
-        if not text:
-            return Failure("the text is empty")
-        control = self._likelihood(_PROBE_CHAT, _PROBE_TEXT)
-        try:
-            return replace(self._likelihood(request.messages, text), control=control)
-        except CredaxError as error:
-            return Failure(str(error))
 
     def _likelihood(self, messages: Sequence[Message], text: str) -> Call[TokenScores]:
         """A call for the prompt's echo, unless the server has turned out to be llama.cpp."""
@@ -176,20 +170,10 @@ class RemoteAgent:
         forcing = forcing_call(self.model, chat, text)
         if self._is_llama_cpp:
             return forcing
-        prompt: str | list[int]
-        if (tokenizer := self._tokenizer) is None:
-            plain = well_formed(plain_chat(messages))
-            prompt, scores = plain + text, partial(scores_by_spelling, prompt=plain, text=text)
-        else:
-            before = tokenizer.prompt(messages)
-            tokens, offsets = tokenizer.text(text)
-            prompt = before + tokens
-            scores = partial(scores_by_count, prompt_tokens=len(before), text=text, offsets=offsets)
+        echo = echo_call(self.model, messages, text, self._tokenizer)
 
         def read(reply: Any) -> Step:
             self._is_llama_cpp = self._is_llama_cpp or is_llama_cpp(reply)
-            return forcing if self._is_llama_cpp else scores(reply)
+            return forcing if self._is_llama_cpp else echo.read(reply)
 
-        # Not every server takes max_tokens = 0.
-        echo = {"echo": True, "logprobs": 1, "max_tokens": 1, "temperature": 0}
-        return Call(COMPLETIONS, {"model": self.model, "prompt": prompt, **echo}, read)
+        return replace(echo, read=read)

@@ -10,7 +10,6 @@ import queue
 import re
 import threading
 import warnings
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -43,48 +42,37 @@ _NO_ROOM_FOR_THE_REPLY = re.compile(
 
 
 @dataclass
-class _Record:
-    """How the calls for one purpose have fared.
+class Caller:
+    """Makes an agent's calls for one purpose. Several threads may each have a batch under way.
 
     Attributes:
+        purpose: What the calls are for, as in "a reply".
         worked: Whether any of them has given a result.
         variant: The place of the first of their `variants` that the server has not refused.
         faults_in_a_row: Tries that met a passing fault since one last worked.
         lost: Calls that failed for good.
     """
 
+    agent: str
+    purpose: str
+    server: Server
     worked: bool = False
     variant: int = 0
     faults_in_a_row: int = 0
     lost: int = 0
     one_control: asyncio.Lock = field(default_factory=asyncio.Lock)
 
-
-class Caller:
-    """Makes an agent's calls. Several threads may each have a batch of them under way."""
-
-    def __init__(self, agent: str, server: Server) -> None:
-        self._agent, self._server = agent, server
-        self._records: defaultdict[str, _Record] = defaultdict(_Record)
-
     def each(
-        self, purpose: str, call: Callable[[Item], Call[Result] | Failure], items: Sequence[Item]
+        self, call: Callable[[Item], Call[Result] | Failure], items: Sequence[Item]
     ) -> Iterator[tuple[int, Result | Failure]]:
         """The result of each item's `call`, as it comes, with the item's position.
 
-        `purpose` is what the calls are for, as in "a reply". An error is raised only after the
-        calls under way have delivered theirs.
+        An error is raised only after the calls under way have delivered theirs.
         """
         if not items:
             return
         oversight = OVERSIGHT.get(Oversight(threading.Event(), threading.Event()))
-        batch = _Batch(
-            headline=f"agent {self._agent} failed on every call for {purpose}",
-            server=self._server,
-            client=self._server.address.client(),
-            record=self._records[purpose],
-            halt=oversight.halt,
-        )
+        batch = _Batch(self, self.server.address.client(), oversight.halt)
         work = asyncio.run_coroutine_threadsafe(batch.work(call, items), event_loop())
         oversight.queued.set()
         try:
@@ -99,10 +87,8 @@ class Caller:
 class _Batch:
     """The calls of one `Caller.each`, on the event loop."""
 
-    headline: str
-    server: Server
+    caller: Caller
     client: httpx2.AsyncClient
-    record: _Record
     halt: threading.Event
     finished: queue.SimpleQueue[tuple[int, Any] | None] = field(default_factory=queue.SimpleQueue)
     errors: list[Exception] = field(default_factory=list)
@@ -111,11 +97,11 @@ class _Batch:
         self, call: Callable[[Item], Call[Any] | Failure], items: Sequence[Item]
     ) -> None:
         """Start each call as the server has room. The next batch need not wait for their ends."""
-        limiter = self.server.limiter
+        limiter = self.caller.server.limiter
         try:
             async with self.client, asyncio.TaskGroup() as under_way, limiter.line:
                 for position, item in enumerate(items):
-                    await limiter.enter(self.server.concurrency)
+                    await limiter.enter(self.caller.server.concurrency)
                     task = under_way.create_task(self._make(position, partial(call, item)))
                     task.add_done_callback(lambda _: limiter.leave())
                     if self.halt.is_set():
@@ -139,35 +125,35 @@ class _Batch:
 
     async def _result(self, call: Call[Result]) -> Result | Failure:
         """A refusal stands only once the server has been seen to take a call of the same form."""
-        variant = self.record.variant
-        result = await self._send(call, variant, self.server.retries)
+        variant = self.caller.variant
+        result = await self._send(call, variant, self.caller.server.retries)
         if not isinstance(result, Refusal):
             return result
-        async with self.record.one_control:
-            if self.record.variant == variant and not await self._takes(call.control or call):
+        async with self.caller.one_control:
+            if self.caller.variant == variant and not await self._takes(call.control or call):
                 return replace(result, transient=True, stubborn=False)
-        return result if self.record.variant == variant else await self._result(call)
+        return result if self.caller.variant == variant else await self._result(call)
 
     async def _takes(self, control: Call[Any]) -> bool:
         """Whether the control works, if need be in another variant; False after a passing fault."""
-        record, plainest = self.record, len(control.variants) - 1
-        send = partial(self._send, control, retries=self.server.retries)
-        variant = record.variant
+        caller, plainest = self.caller, len(control.variants) - 1
+        send = partial(self._send, control, retries=self.caller.server.retries)
+        variant = caller.variant
         result = await send(variant)
         # A form that has worked is not at fault. Nor is any, if the plainest is refused too.
-        if isinstance(result, Refusal) and not record.worked and variant < plainest:
+        if isinstance(result, Refusal) and not caller.worked and variant < plainest:
             variant, result = plainest, await send(plainest)
         if isinstance(result, Refusal):
-            raise self._stop(result, "" if record.worked or result.transient else control.advice)
-        for better in range(record.variant + 1, variant):
+            raise self._stop(result, "" if caller.worked or result.transient else control.advice)
+        for better in range(caller.variant + 1, variant):
             if not isinstance(tried := await send(better), Refusal):
                 variant, result = better, tried
                 break
         if isinstance(result, Failure) and result.transient:
             return False
-        if variant != record.variant:
+        if variant != caller.variant:
             self._tell_of_change(control.variants[0], control.variants[variant])
-            record.variant = variant
+            caller.variant = variant
         return True
 
     def _tell_of_change(self, wanted: Mapping[str, Any], taken: Mapping[str, Any]) -> None:
@@ -178,33 +164,33 @@ class _Batch:
             if value != wanted.get(name)
         )
         outcome = f"it is sent {instead} instead" if instead else "its own defaults apply"
-        message = f"{self.server.address} refuses a chat with {left_out}, so {outcome}"
+        message = f"{self.caller.server.address} refuses a chat with {left_out}, so {outcome}"
         warnings.warn(message, CredaxWarning, stacklevel=1)
 
     async def _keep_watch(self, call: Call[Any], result: object) -> None:
         """Stop the batch if its failures have become the rule."""
-        record = self.record
+        caller = self.caller
         if not isinstance(result, Failure):
-            record.worked, record.faults_in_a_row = True, 0
+            caller.worked, caller.faults_in_a_row = True, 0
         elif not result.transient:
-            record.lost += 1
-            if not record.worked and record.lost >= _HOPELESS:
-                record.lost = 0
+            caller.lost += 1
+            if not caller.worked and caller.lost >= _HOPELESS:
+                caller.lost = 0
                 raise self._stop(result)
         else:
-            record.faults_in_a_row += self.server.retries + 1
-            async with record.one_control:
-                if record.faults_in_a_row < _SUSPECT or self.halt.is_set():
+            caller.faults_in_a_row += self.caller.server.retries + 1
+            async with caller.one_control:
+                if caller.faults_in_a_row < _SUSPECT or self.halt.is_set():
                     return
-                checked = await self._send(call.control or call, record.variant, retries=0)
+                checked = await self._send(call.control or call, caller.variant, retries=0)
                 # Another call may have come through meanwhile.
                 is_down = isinstance(checked, Failure) and checked.transient
-                if is_down and record.faults_in_a_row:
+                if is_down and caller.faults_in_a_row:
                     raise self._stop(result)
-                record.faults_in_a_row = 0
+                caller.faults_in_a_row = 0
 
     async def _send(self, call: Call[Result], variant: int, retries: int) -> Result | Failure:
-        post = partial(self.server.post, self.client, halt=self.halt, retries=retries)
+        post = partial(self.caller.server.post, self.client, halt=self.halt, retries=retries)
         # A call may have fewer variants than its control.
         body = {**call.variants[min(variant, len(call.variants) - 1)], **call.body}
         result = await post(replace(call, body=body))
@@ -219,8 +205,9 @@ class _Batch:
 
     def _stop(self, failure: Failure, advice: str = "") -> CredaxError:
         self.halt.set()
+        agent, purpose = self.caller.agent, self.caller.purpose
         sentences = [
-            f"{self.headline}: {failure.reason.rstrip('.')}",
+            f"agent {agent} failed on every call for {purpose}: {failure.reason.rstrip('.')}",
             advice,
             "A run keeps its finished work, and the same command resumes it",
         ]

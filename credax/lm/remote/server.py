@@ -143,7 +143,7 @@ class Server:
             return Failure(f"{address} sent a cut-off reply, or no JSON", transient=True)
         try:
             return call.read(ollama.reply(reply) if native else reply)
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
             quote = address.without_key(text)[: faults.LONGEST_QUOTE]
             reason = f"{address} sent a malformed reply: {quote}"
             return Failure(reason, transient=True, stubborn=True)
