@@ -18,7 +18,6 @@ from credax.solver.compiler.structure.fields import MAX_CONSTRAINTS, MAX_VARIABL
 from credax.solver.compiler.structure.parts import Part
 from credax.solver.compiler.treewidth import MAX_WIDTH, TooWide, check_size
 from credax.solver.inner.searches.lagrangian import AugmentedLagrangian
-from credax.solver.inner.searches.potentials import Potentials
 from credax.solver.inner.searches.sequential_lp import SequentialLP
 from credax.solver.inner.searches.vertex import VertexClimb
 from credax.solver.inner.solve import Effort, Search
@@ -28,8 +27,7 @@ Algorithm = Literal["auto", "slp", "lagrangian"]
 # When a stage is searched: at once, if the first left doubt, and after both in any case.
 FIRST, FALLBACK, FIRST_RIVAL = range(3)
 
-VERTEX, _SLP = VertexClimb(), SequentialLP()
-_LAGRANGIAN, _POTENTIALS = AugmentedLagrangian(), Potentials()
+VERTEX, _SLP, _LAGRANGIAN = VertexClimb(), SequentialLP(), AugmentedLagrangian()
 
 # With more constraints than this on undirected components, the augmented Lagrangian stalls.
 _MANAGEABLE = 64
@@ -49,7 +47,10 @@ def stage_for(problem: Problem, conditional: bool) -> Stage:
     """Evidence makes local optima far more common, and so does size. Both earn more starts."""
     is_small = isinstance(problem.circuit, Outline)
     if problem.fields:
-        return Stage(problem, _POTENTIALS, Effort(least=2, most=6))
+        # SciPy is slow to load, which no other query should wait for and no time limit count.
+        from credax.solver.inner.searches.potentials import Potentials
+
+        return Stage(problem, Potentials(), Effort(least=2, most=6))
     if problem.constraints and is_small:
         return Stage(problem, _SLP, Effort(5, 24) if conditional else Effort(3, 12))
     if problem.constraints:

@@ -25,7 +25,6 @@ from credax.solver.device.padding import ragged
 from credax.solver.device.tape import TapeModel, TapeSize, tape_size
 from credax.solver.inner import checks
 from credax.solver.inner.plan import Stage
-from credax.solver.inner.searches.potentials import FieldModel
 from credax.solver.inner.searches.sequential_lp import SequentialLP
 from credax.solver.inner.solve import HURRY, Request, Search, solve
 from credax.solver.optimum import LocalOptimum
@@ -197,6 +196,8 @@ class Stack:
 
     def _on_host(self, tasks: Task, seconds: float) -> Searched:
         """The one problem's bounds in NumPy. The lower leaves half of the time to the upper."""
+        from credax.solver.inner.searches.potentials import FieldModel
+
         ends, request, _ = jax.tree.map(lambda array: _typed(float, np.asarray(array)[0]), tasks)
         clock, solved = launch.Stopwatch(), []
         for sense, share in enumerate((0.5, 1)):

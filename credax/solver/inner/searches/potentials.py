@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
+from scipy.linalg import block_diag
+from scipy.optimize import Bounds, minimize
+from scipy.special import logit
 
 from credax.solver.compiler.circuit import Circuit
 from credax.solver.compiler.problem import IntervalEnds, Problem
@@ -71,9 +74,6 @@ class FieldModel:
     lanes = 1
 
     def __init__(self, problem: Problem, ends: IntervalEnds, sense: int, used: Allowance) -> None:
-        from scipy.linalg import block_diag
-        from scipy.special import logit
-
         assert isinstance(problem.circuit, Circuit)
         self.problem, self.circuit, self.sense, self.used = problem, problem.circuit, sense, used
         self.fields = [FieldTables(field, problem.tables) for field in problem.fields]
@@ -144,8 +144,6 @@ class FieldModel:
 
     def climb(self, start: np.ndarray) -> LocalOptimum:
         """One local search. If it stops early, its last feasible point stands."""
-        from scipy.optimize import Bounds, minimize
-
         sign, feasible = _SCALE * (1 - 2 * self.sense), [start]
 
         def loss(variables: np.ndarray) -> tuple[float, np.ndarray]:
