@@ -5,6 +5,8 @@ import chex
 import jax
 import numpy as np
 import pytest
+from scipy.optimize import minimize
+from scipy.special import log_softmax
 
 from credax import CredaxError, CredaxWarning
 from credax.selection import Calibration, Options
@@ -107,20 +109,25 @@ def test_the_fit_recovers_planted_numbers_within_its_own_doubt(labelled, truth):
     assert loss < expected_loss < first_loss
 
 
-@pytest.fixture(scope="module")
-def four_way_questions():
-    # Two answers of which one is right have equal widths, and then no label tells of β.
-    return unlabelled(random_cases(1536, 4, seed=0))
-
-
-@pytest.mark.parametrize("beta", [0.0, 0.25, 0.8])
-def test_a_fit_of_beta_alone_recovers_it_and_keeps_the_rest(four_way_questions, beta):
-    doubt = Doubt.of([f"reliability.agent{n}" for n in range(4)], np.diag([16.0, 0, 9, 0]))
+@pytest.mark.parametrize("beta", [0.0, 2.0])
+def test_a_fit_of_beta_alone_finds_the_likeliest_and_keeps_the_rest(questions, beta):
+    doubt = Doubt.of([f"reliability.agent{n}" for n in range(3)], np.diag([16.0, 0, 4]))
     old = replace(planted([1.5, 1.5], beta=0.4), doubt=doubt)
-    labelled = labelled_by(old, four_way_questions, partial(softmax, beta=beta))
+    labelled = labelled_by(old, questions, partial(softmax, beta=beta))
     fitted = fit_examples(labelled, old, beta_only=True)
-    assert (fitted.beta, fitted.temperature) == pytest.approx((beta, 0.15), abs=0.1)
     assert fitted.candidate == old.candidate
+
+    lower, upper = np.array([[a[1:3] for a in d.answers] for d in decide_examples(labelled, old)]).T
+    right = np.array([example.right for example in labelled]).T
+
+    def loss(point):
+        logits = (midpoints(lower, upper) - point[0] * (upper - lower)) / point[1]
+        moved = (point - [0.4, 0.2]) / [0.5, 0.1]
+        return -0.3 * log_softmax(logits, axis=0)[right].sum() + moved @ moved / 2
+
+    best = minimize(loss, np.array([0.4, 0.2]), bounds=[(0, None), (0.01, None)]).x
+    assert (fitted.beta, fitted.temperature) == pytest.approx(best, abs=0.06)
+    assert (fitted.beta > 0.4) == (beta > 0.4)
 
 
 def test_one_input_gives_one_calibration_and_it_knows_its_questions(labelled):
