@@ -61,7 +61,7 @@ class RunBounds:
 
     def _once(self, build: Callable[[Calibration], Any], calibration: Calibration) -> Any:
         """What `build` makes for the calibrations that differ from this one in their numbers."""
-        structure = jax.tree.structure(calibration)
+        structure: Any = jax.tree.structure(calibration)
         if (build, structure) not in self._compiled:
             with jax.ensure_compile_time_eval():
                 blank = structure.unflatten([0.0] * structure.num_leaves)

@@ -114,7 +114,7 @@ class Inputs(NamedTuple):
     tail: float
 
 
-def offsets(sizes: Sequence[int]) -> Int[np.ndarray, " n_plus_1"]:
+def offsets(sizes: Sequence[int] | np.ndarray) -> Int[np.ndarray, " n_plus_1"]:
     """Where each of several blocks begins, and then where the last one ends."""
     return np.concatenate([[0], np.cumsum(sizes)]).astype(int)
 

@@ -139,7 +139,8 @@ def _solve_again(
     bounds = AnswerBounds(questions, replace(calibration, tail=0.0))
     graphs = [question.evidence.graph for question in questions]
     slots = intervals(as_vector(calibration), bounds.inputs).slots
-    (lower, upper), pull_back = jax.vjp(bounds.outcome_ends, *slots)
+    ends, pull_back = jax.vjp(bounds.outcome_ends, *slots)
+    lower, upper = np.array(ends)
 
     half = np.zeros(len(lower), lower.dtype)
     half[bounds.answers_at] = [
@@ -148,7 +149,6 @@ def _solve_again(
         for answer in graph.answers
     ]
     slopes = np.sum(pull_back((half, half)), axis=0)
-    lower, upper = np.asarray(lower), np.asarray(upper)
     lowered = under_ceiling(lower, bounds.inputs._replace(tail=calibration.tail))
     kept = np.where(lowered < lower, lowered / np.maximum(lower, 0.1), 1).tolist()
     return [

@@ -205,5 +205,6 @@ def _maxima(values: Ends, index: Any, xp: ModuleType) -> Any:
     if xp is jnp:
         return jnp.full_like(values, -20).at[:, index].max(values)
     found = np.full_like(values, -20)
-    np.maximum.at(found, (slice(None), index), values)
+    for row, own in zip(found, values, strict=True):
+        np.maximum.at(row, index, own)
     return found

@@ -147,7 +147,7 @@ def test_any_steps_of_optax_give_a_calibration_that_is_saved_and_used_alike(tmp_
 
     def loss(calibration):
         """The added terms push numbers past their limits."""
-        return f.loss(calibration) + calibration.beta + calibration.temperature - calibration.repeat
+        return f.loss(calibration) + calibration.beta - 5 * calibration.repeat
 
     @jax.jit
     def step(calibration, state):

@@ -99,7 +99,8 @@ class Loss:
         derivatives = self._derivatives(numbers)
         roots = np.exp(np.asarray(derivatives(0.0, 0 * rank)[0][1]) / 2)
         rows = [derivatives(0.0, roots * (rank == n))[2] for n in range(rank.max() + 1)]
-        chosen = (vstack(rows, "csr")[np.tile(which, len(rows))] for which in among)
+        slopes = vstack(rows, "csr")
+        chosen = (slopes[np.tile(which, len(rows))] for which in among)
         return [(each.T @ each).toarray() for each in chosen]
 
     def _derivatives(self, numbers: Numbers) -> Callable[[float, np.ndarray], tuple]:
@@ -108,7 +109,8 @@ class Loss:
         """
         inputs = self.bounds.inputs
         ends, through_solver = jax.vjp(self.bounds.outcome_ends, *intervals(numbers, inputs).slots)
-        padded, (item, place, value) = np.pad(ends, [(0, 0), self._padding]), inputs.terms
+        padded = np.pad(ends, [(0, 0), self._padding])
+        item, place, value = (part[inputs.terms.value != 0] for part in inputs.terms)
 
         def derivatives(of_total: float, of_chances: np.ndarray) -> tuple:
             weights = of_total, of_chances.astype(numbers.dtype)
@@ -136,7 +138,7 @@ def _total(ends: Float[Array, "2 outcomes"], numbers: Array, labels: Labels) -> 
     (lower, upper), (outcomes, right, gap, beta_at, centre, precision) = ends, labels
     question, size = outcomes.question, len(lower)
 
-    def log_sum(logs: Array, included: Array) -> Array:
+    def log_sum(logs: Array, included: Array | np.ndarray) -> Array:
         """For each question, the log of the sum of the included exponentials; 0 with none."""
         logs = jnp.where(included, logs, -1e9)
         top = jax.ops.segment_max(jax.lax.stop_gradient(logs), question, size).clip(-1e9)

@@ -90,7 +90,8 @@ def agreement(
     A copy is no judge, and an agent judges an item only if someone else is among its authors.
     """
     readings = list(compress(graph.readings, counted))
-    judges, sole_author = {reading.agent for reading in readings}, {}
+    judges = {reading.agent for reading in readings}
+    sole_author: dict[int, str | None] = {}
     for reading in readings:
         for claim, _, _ in reading.mentions:
             is_sole = sole_author.get(claim, reading.agent) == reading.agent

@@ -137,15 +137,18 @@ class Survey:
         mean, best = fmean(skills), max(skills)
         known = [(own.weight, own.spread) for own in self.standings.values()] or [(0.0, 0.0)]
         average = Standing(*np.mean(known, axis=0).tolist())
-        return {
-            agent: {
+
+        def of(agent: str, skill: float) -> dict[str, float]:
+            standing = self.standings.get(agent, average)
+            return {
                 "skill": skill - mean,
                 "behind_best": best - skill,
-                "standing": self.standings.get(agent, average).weight,
-                "spread": self.standings.get(agent, average).spread,
+                "standing": standing.weight,
+                "spread": standing.spread,
             }
-            for agent, skill in {**self.skills, None: mean}.items()
-        }
+
+        skills_of: list[tuple[str | None, float]] = [*self.skills.items(), (None, mean)]
+        return {agent: of(agent or "", skill) for agent, skill in skills_of}
 
     @cached_property
     def _by_classes(self) -> dict[frozenset[str], Habits]:
@@ -174,7 +177,7 @@ class Poll(NamedTuple):
             for seat, agent in enumerate(sorted(ballot.votes)):
                 answer = _commonest(ballot.votes[agent])
                 seats[:, row, seat] = agent_at[agent], answer_at.get(answer or "", NO_ANSWER)
-        table = Table(*seats, np.array([ballot.options for ballot in ballots]))
+        table = Table(seats[0], seats[1], np.array([ballot.options for ballot in ballots]))
 
         contested = ((table.answers != table.answers.max(1, keepdims=True)) & (seats[1] >= 0)).any(
             1

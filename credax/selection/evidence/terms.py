@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int
+from numpy.typing import ArrayLike
 
 from credax.selection.evidence.habits import Habits
 from credax.selection.evidence.traits import Replies
@@ -25,14 +26,16 @@ class Terms:
         self.names: dict[str, int] = {}
         self._parts = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0))]
 
-    def add(self, names: Sequence[str], which: object, items: object, values: object) -> None:
+    def add(
+        self, names: Sequence[str], which: ArrayLike, items: ArrayLike, values: ArrayLike
+    ) -> None:
         """Add terms, given as arrays that broadcast. `which` has positions in `names`."""
         known = np.array([self.names.setdefault(name, len(self.names)) for name in names], int)
-        which, items, values = (x.ravel() for x in np.broadcast_arrays(which, items, values))
-        kept = np.flatnonzero(values)
-        self._parts.append((items[kept].astype(int), known[which[kept].astype(int)], values[kept]))
+        name, item, value = (x.ravel() for x in np.broadcast_arrays(which, items, values))
+        kept = np.flatnonzero(value)
+        self._parts.append((item[kept].astype(int), known[name[kept].astype(int)], value[kept]))
 
-    def add_each(self, names: Sequence[str], items: object, values: object) -> None:
+    def add_each(self, names: Sequence[str], items: ArrayLike, values: ArrayLike) -> None:
         """Add terms that each come with their name."""
         distinct: dict[str, int] = {}
         which = [distinct.setdefault(name, len(distinct)) for name in names]
@@ -96,7 +99,7 @@ def _add_classes(
     terms: Terms, first: int, replies: Replies, questions: np.ndarray, fitted: Collection[str]
 ) -> Classes:
     """The same, for questions with the same classes."""
-    habits: Habits = replies.heard[questions[0]].habits  # type: ignore[assignment]
+    habits: Habits = replies.heard[questions[0]].habits
     size, number = len(habits.classes), {name: at for at, name in enumerate(habits.classes)}
     agents = {name: at for at, name in enumerate(habits.confusions)}
     votes = [

@@ -1,6 +1,6 @@
 """Features that come from the panel and the course of a debate, and not from a reply's words."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -57,7 +57,7 @@ class Heard(NamedTuple):
     bare: bool
     options: int
     habits: Habits | None
-    classes: dict[str, str]
+    classes: Mapping[str, str]
 
     @classmethod
     def of(cls, case: Case, survey: Survey) -> "Heard":
@@ -91,7 +91,9 @@ class Replies:
         for case, own, first in zip(
             cases, heard, self.outcomes.cumsum() - self.outcomes, strict=True
         ):
-            number = {answer: first + at for at, answer in enumerate(case.graph.answers)}
+            number: dict[str | None, int] = {
+                answer: first + at for at, answer in enumerate(case.graph.answers)
+            }
             self.readings += case.graph.readings
             self.names += [own.survey.originals.get(r.agent, r.agent) for r in case.graph.readings]
             answers += [number.get(reading.answer, -1) for reading in case.graph.readings]
