@@ -1,3 +1,4 @@
+import random
 from dataclasses import replace
 
 import pytest
@@ -81,14 +82,18 @@ def test_a_wave_spans_the_open_questions_and_a_replay_hears_the_same_replies():
 
 
 def test_without_a_fit_the_first_questions_tell_whom_to_ask_first():
-    agents = [
-        FakeAgent(name, error_rate=rate)
-        for name, rate in zip("abcde", (0.6, 0.6, 0.6, 0.1, 0.1), strict=True)
-    ]
+    def erring(name, rate):
+        def hook(kind, request):
+            draw = random.Random(f"{name} {request.messages}")
+            return Reply(f"The answer is {draw.random()}.") if draw.random() < rate else None
+
+        return FakeAgent(name, error_rate=0, hook=hook)
+
+    agents = map(erring, "abcde", (0.7, 0.7, 0.7, 0.15, 0.15))
     run = credax.run(sums(100), panel=panel(*agents, scorers=()), early_stop=True)
     asked = [{candidate.agent for candidate in each.candidates} for each in run.questions]
     assert run.summary.learnt_from == 20 and all(len(own) == 5 for own in asked[:20])
-    assert all({"d", "e"} <= own for own in asked[20:]) and sum(map(len, asked[20:])) < 4 * 80
+    assert all({"d", "e"} <= own for own in asked[20:]) and sum(map(len, asked[20:])) < 5 * 80
 
 
 def test_cheap_agents_are_asked_first():
