@@ -14,7 +14,6 @@ from credax.lm.records import (
     Rating,
     Reply,
     Request,
-    RewardRequest,
     Sampling,
     ScoreRequest,
     TokenScores,
@@ -63,10 +62,10 @@ class Verifier(Protocol):
 
 @runtime_checkable
 class RewardModel(Protocol):
-    """An agent with a score head. Results come as an `Agent`'s do."""
+    """An agent with a score head, which rates the assistant's turn that ends each chat."""
 
     def rewards(
-        self, requests: Sequence[RewardRequest], on_result: OnRating | None = None
+        self, requests: Sequence[Request], on_result: OnRating | None = None
     ) -> list[Rating | Failure]: ...
 
 

@@ -67,7 +67,7 @@ class Sampling(_Record):
 
 @dataclass(frozen=True)
 class Request:
-    """A chat to continue. `images` (paths, or data or http URLs) join its first user turn."""
+    """A chat to continue or rate. `images` (paths, data or http URLs) join its first user turn."""
 
     messages: Sequence[Message]
     seed: int = 0
@@ -80,15 +80,6 @@ class ScoreRequest:
 
     messages: Sequence[Message]
     texts: Sequence[str]
-    images: Sequence[str] = ()
-
-
-@dataclass(frozen=True)
-class RewardRequest:
-    """A text for a reward model to rate, as the assistant's next turn in the chat."""
-
-    messages: Sequence[Message]
-    text: str
     images: Sequence[str] = ()
 
 

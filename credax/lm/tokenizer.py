@@ -113,11 +113,8 @@ class Tokenizer:
             text += f"\n{_THOUGHT_END}\n\n"
         return self._tokens(text, quoted, images)
 
-    def answered(
-        self, messages: Sequence[Message], reply: str, images: Sequence[ImageTokens] = ()
-    ) -> list[int]:
-        """The whole chat, with `reply` as the assistant's last turn."""
-        chat = [*messages, {"role": "assistant", "content": reply}]
+    def answered(self, chat: Sequence[Message], images: Sequence[ImageTokens] = ()) -> list[int]:
+        """A whole chat, which ends with the assistant's turn."""
         text, quoted = self._render(chat, len(images), add_generation_prompt=False)
         return self._tokens(text, quoted, images)
 

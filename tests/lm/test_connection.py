@@ -47,6 +47,12 @@ def test_nothing_follows_a_redirect_to_another_origin(server, other, monkeypatch
     assert server.calls[0].headers["api-key"] == "gateway-key" and not other.calls
 
 
+def test_openais_key_is_taken_unasked_only_for_openai_over_https():
+    """An address alone connects to nothing."""
+    urls = ["https://api.openai.com/v1", "http://api.openai.com/v1", ELSEWHERE]
+    assert [Address(url, None).api_key_env for url in urls] == ["OPENAI_API_KEY", None, None]
+
+
 def test_a_redirect_within_the_server_is_followed(server):
     server.routes["/v2/chat"] = lambda body: completion(f"Moved {question(body)}")
     server.answer = lambda body: Response({}, 307, {"Location": "/v2/chat"})

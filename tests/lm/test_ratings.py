@@ -5,7 +5,7 @@ import torch
 import transformers
 
 from credax.errors import CredaxError
-from credax.lm import Request, RewardRequest, Sampling, load_panel
+from credax.lm import Request, Sampling, load_panel
 from credax.lm.local import LocalAgent, scoring
 from credax.lm.verdicts import NO, PROMPT, YES, probability_of_yes
 from tests.lm.checkpoints import chat, write_reward_model
@@ -70,9 +70,9 @@ def test_rewards_match_pytorch(tmp_path, family, pad):
     reference = write_reward_model(tmp_path, family, pad_token_id=pad)
     tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path)
     question = chat("3 * 4 + 2?")
-    ratings = LocalAgent("rm", str(tmp_path)).rewards([RewardRequest(question, r) for r in REPLIES])
-    for reply, rating in zip(REPLIES, ratings, strict=True):
-        whole = [*question, {"role": "assistant", "content": reply}]
+    chats = [[*question, {"role": "assistant", "content": reply}] for reply in REPLIES]
+    ratings = LocalAgent("rm", str(tmp_path)).rewards([Request(whole) for whole in chats])
+    for whole, rating in zip(chats, ratings, strict=True):
         tokens = tokenizer.apply_chat_template(whole, return_tensors="pt")["input_ids"]
         assert tokens[0, -1] == 200
         assert rating.value == pytest.approx(reference(tokens).logits.item(), abs=1e-3)

@@ -15,7 +15,6 @@ from credax.lm.agent import OVERSIGHT, Oversight
 from credax.lm.remote import RemoteAgent
 from credax.lm.remote.likelihood import IMPOSSIBLE, MISSPELT, UNCOVERED, scores_by_spelling
 from tests.lm import standin
-from tests.lm.checkpoints import write_checkpoint
 from tests.lm.standin import (
     StandIn,
     ask,
@@ -195,6 +194,8 @@ def test_a_bad_request_is_not_asked_again(server):
     [
         {"error": {"message": "838 tokens are too many", "type": "exceed_context_size_error"}},
         {"detail": "838 tokens are too many (`--max-model-len`)."},
+        {"error": {"message": "838 tokens, and this model's maximum context length is 512"}},
+        {"message": "838 tokens is longer than the model's context length (512 tokens)."},
     ],
 )
 def test_a_context_that_a_restart_can_lengthen_leaves_the_call_for_a_resume(server, body):
@@ -317,6 +318,8 @@ def test_with_a_tokenizer_the_server_reads_what_a_local_agent_would(server, agen
 
 
 def test_a_text_that_ends_a_thought_is_scored_inside_it_as_a_local_agent_does(server, tmp_path):
+    from tests.lm.checkpoints import write_checkpoint
+
     write_checkpoint(tmp_path)
     (tmp_path / "chat_template.jinja").write_text("{{ messages[0].content }}<think>")
     agent = remote(server, tokenizer=str(tmp_path), concurrency=1)

@@ -7,6 +7,7 @@ import pytest
 import credax
 from credax.errors import CredaxError
 from credax.lm import Failure, Identity, Panel, Rating
+from credax.runs.store.jsonl import digest
 from tests.lm.standin import StandIn, first_token
 from tests.runs.fakes import (
     FakeAgent,
@@ -38,7 +39,7 @@ class Rater:
         self._rate([request.messages[-1]["content"] for request in requests], 0.9, 0.1, on_result)
 
     def rewards(self, requests, on_result):
-        self._rate([request.text for request in requests], 7.0, -3.0, on_result)
+        self._rate([request.messages[-1]["content"] for request in requests], 7.0, -3.0, on_result)
 
     def _rate(self, texts, high, low, on_result):
         self.asked += texts
@@ -68,6 +69,18 @@ def test_ratings_join_the_given_scores_and_decide_as_those_would(tmp_path):
     team.agents["r"].asked.clear()
     assert credax.run(questions, panel=team, out=tmp_path, beta=0.1).summary.new_calls == 0
     assert not team.agents["r"].asked
+
+
+def test_ratings_are_filed_under_the_keys_of_earlier_releases(tmp_path):
+    team = rating_panel(Rater(), ("verifiers", "reward_models"))
+    question = {"id": "q", "question": "Q?", "candidates": [{"agent": "a", "text": "A."}]}
+    prompts = {"question": "{question}", "verdict": "{answer}"}
+    credax.run([question], panel=team, prompts=prompts, out=tmp_path)
+    entries = [entry for path in tmp_path.glob("journal/*/*.jsonl") for entry in read_lines(path)]
+    keys = {entry["kind"]: entry["key"] for entry in entries}
+    who = ["r", Rater().identity.to_json()]
+    assert keys["verdict"] == digest([*who, [{"role": "user", "content": "A."}], []])
+    assert keys["reward"] == digest([*who, [{"role": "user", "content": "Q?"}], [], "A."])
 
 
 def test_a_replay_rates_only_the_replies_that_it_hears_and_learns_from_them():

@@ -117,6 +117,16 @@ def test_an_image_reaches_the_server_in_every_round(tmp_path, server):
     assert [encoded in str(call.body["messages"][0]) for call in server.calls] == [True, True]
 
 
+def test_a_resume_takes_the_advice_to_let_a_server_read_images(tmp_path, server):
+    def run(**settings):
+        panel = server_panel(tmp_path, server.url, agents="a", **settings)
+        question = sums(1)[0] | {"images": ["data:image/png;base64,AAAA"]}
+        return credax.run([question], panel=panel, out=tmp_path / "run")["q0"]
+
+    assert "`images = true`" in run().errors[0] and not server.calls
+    assert not run(images=True).errors and len(server.calls) == 1
+
+
 LASTING_FAULTS = {
     "credit balance": status(400, "Your credit balance is too low"),
     "402": status(402),

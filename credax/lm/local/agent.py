@@ -29,7 +29,6 @@ from credax.lm.records import (
     Rating,
     Reply,
     Request,
-    RewardRequest,
     Sampling,
     ScoreRequest,
     TokenScores,
@@ -136,10 +135,10 @@ class LocalAgent:
         return in_order(chain(failed, rated()), on_result)
 
     def rewards(
-        self, requests: Sequence[RewardRequest], on_result: OnRating | None = None
+        self, requests: Sequence[Request], on_result: OnRating | None = None
     ) -> list[Rating | Failure]:
         self._start_batch(reward=True)
-        answered = [self._tokens(self._tokenizer.answered, r, reply=r.text) for r in requests]
+        answered = [self._tokens(self._tokenizer.answered, request) for request in requests]
         failed, ready, chats = self._readable(answered, [], "the prompt and the text")
         for chat in chats:
             # The head was trained on the last token that is not padding, which may end a turn.
@@ -212,7 +211,7 @@ class LocalAgent:
     def _tokens(
         self,
         render: Callable[..., list[int]],
-        request: Request | ScoreRequest | RewardRequest,
+        request: Request | ScoreRequest,
         **options: Any,
     ) -> list[int] | Failure:
         """The request's chat and images, as one of the tokenizer's methods writes them."""

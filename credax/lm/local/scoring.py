@@ -176,8 +176,10 @@ def _statistics(
 
     peak, chosen, mass, moment, square, total = jax.lax.map(sums, jnp.arange(0, vocab, size))
     log_sum = jax.nn.logsumexp(peak, axis=0, b=mass)
-    scale = jnp.exp(peak - log_sum)
-    entropy = -(scale * (moment + mass * (peak - log_sum))).sum(0)
+    # A token's probability is its weight times its tile's `scale`.
+    log_scale = peak - log_sum
+    scale = jnp.exp(log_scale)
+    entropy = -(scale * (moment + mass * log_scale)).sum(0)
     gini = 1 - (scale**2 * square).sum(0)
     certainty = log_sum - total.sum(0) / vocab - jnp.log(vocab)
     return jnp.stack([chosen.sum(0) - log_sum, entropy, gini, certainty], axis=-1)

@@ -150,7 +150,8 @@ class RemoteAgent:
 
     def _chat(self, request: Request) -> Messages | Failure:
         if request.images and not self.images:
-            return Failure.text_only(self.name)
+            # A resume asks again, as `images` may have been set, which is no part of a call's key.
+            return replace(Failure.text_only(self.name), transient=True, stubborn=True)
         try:
             return with_images(request.messages, request.images)
         except CredaxError as error:

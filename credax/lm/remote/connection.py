@@ -40,8 +40,8 @@ class Address:
             raise CredaxError("url must hold no login or query; name the key with api_key_env")
         if api_key_env and not api_key_env.isidentifier():
             raise CredaxError("api_key_env takes the name of an environment variable, not the key")
-        # OpenAI's key goes to no other host unless the panel file says so.
-        if api_key_env is None and parts.hostname == "api.openai.com":
+        # OpenAI's key goes to no other host, nor by plain http, unless the panel file says so.
+        if api_key_env is None and (parts.scheme, parts.hostname) == ("https", "api.openai.com"):
             api_key_env = "OPENAI_API_KEY"
         self.base, self.api_key_env = url.partition("?")[0].rstrip("/"), api_key_env
         self.is_openai = f".{parts.hostname}".endswith(".api.openai.com")

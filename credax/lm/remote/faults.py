@@ -17,11 +17,13 @@ from credax.lm.records import Failure
 from credax.lm.remote.connection import Address
 
 LONGEST_QUOTE = 400
-# How llama.cpp, `transformers serve` and Ollama say that their context is too short.
+# How llama.cpp, `transformers serve`, Ollama, vLLM and SGLang say that their context is too short.
 _SHORT_CONTEXT = (
     "exceed_context_size_error",
     "--max-model-len",
     "input length exceeds the context",
+    "maximum context length",
+    "longer than the model's context length",
 )
 # Gemini gives its pause in the body: "retryDelay": "59s".
 _RETRY_DELAY = re.compile(r'"retryDelay":\s*"([0-9.]+)s"')
@@ -82,7 +84,7 @@ def reported_fault(
     if status in (404, 405) and is_chat:
         raise CredaxError(f"{said}. Check the model, and that the url ends in /v1")
     if any(sign in text for sign in _SHORT_CONTEXT):
-        advice = "Restart it with a longer context, and resume"
+        advice = "If the server is yours, restart it with a longer context, and resume"
         return Refusal(f"{said}. {advice}", transient=True, stubborn=True)
 
     code = _code(error) if response.is_success else status

@@ -165,8 +165,12 @@ class Schedule:
             future = next(future for future in asking if future in done)
             return finish(asking.pop(future), future.result())
 
+        def close_all() -> None:
+            for batch in in_hand.values():
+                batch.calls.close()
+
         with ExitStack() as at_the_end, crew(halt, self.progress) as start:
-            at_the_end.callback(lambda: [batch.calls.close() for batch in in_hand.values()])
+            at_the_end.callback(close_all)
             for number, questions in self._batches():
                 if not self.hosts.owns(number):
                     yield _Finished(number, questions)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from credax.answers import clean_text
 from credax.claims.graph import ClaimGraph
 from credax.inputs import Question
-from credax.lm import Agent, Failure, Rating, Request, RewardRequest, ScoreRequest, TokenScores
+from credax.lm import Agent, Failure, Rating, Request, ScoreRequest, TokenScores
 from credax.runs.stages.prompts import Prompts
 from credax.runs.stages.together import together
 from credax.runs.store.calls import Calls, StoredAgent
@@ -93,10 +93,12 @@ def rate_candidates(
     agents = [StoredAgent(agent, calls, positions, "verdict") for agent in verifiers]
     agents += [StoredAgent(agent, calls, positions, "reward") for agent in reward_models]
 
-    def request(kind: str, question: Question, reply: str) -> Request | RewardRequest:
+    def request(kind: str, question: Question, reply: str) -> Request:
         if kind == "verdict":
-            return Request(prompts.verdict_chat(question, reply), images=question.images)
-        return RewardRequest(prompts.opening(question), reply, question.images)
+            chat = prompts.verdict_chat(question, reply)
+        else:
+            chat = [*prompts.opening(question), {"role": "assistant", "content": reply}]
+        return Request(chat, images=question.images)
 
     def rate(agent: StoredAgent) -> list[Rating | Failure]:
         return agent.rate([request(agent.kind, questions[at], text) for at, text, _ in texts])

@@ -21,7 +21,7 @@ Stored = dict[str, Any]
 """A result or a failure, as JSON."""
 Passing = dict[tuple[int, str], dict[str, Stored]]
 """By question, kind and key, the transient failures of this command, which no journal holds."""
-AnyRequest = lm.Request | lm.ScoreRequest | lm.RewardRequest
+AnyRequest = lm.Request | lm.ScoreRequest
 Result = TypeVar("Result", Reply, Rating, TokenScores)
 
 # The kinds whose finished results outlive a change of settings. The others are asked again.
@@ -139,7 +139,7 @@ class StoredAgent:
         replies = self._results(Reply, "writes", enumerate(requests), ask, sampling)
         return in_order(enumerate(replies), on_result)
 
-    def rate(self, requests: Sequence[AnyRequest]) -> list[Rating | Failure]:
+    def rate(self, requests: Sequence[lm.Request]) -> list[Rating | Failure]:
         """The agent's verdicts or its rewards, as `kind` says."""
         verb = "verifies" if self.kind == "verdict" else "rates"
         ask = getattr(self.agent, f"{self.kind}s")
@@ -156,7 +156,12 @@ class StoredAgent:
             runs = groupby(range(len(missing)), lambda at: at if apart else chats[at])
             groups = [list(places) for _, places in runs]
             asked = [replace(chats[g[0]], texts=[missing[at].texts[0] for at in g]) for g in groups]
-            self.agent.score(asked, lambda g, scored: list(map(store, groups[g], scored)))
+
+            def store_each(group: int, scored: Scored) -> None:
+                for at, result in zip(groups[group], scored, strict=True):
+                    store(at, result)
+
+            self.agent.score(asked, store_each)
 
         singly = [(i, replace(r, texts=[text])) for i, r in enumerate(requests) for text in r.texts]
         scores = iter(self._results(TokenScores, "scores", singly, ask))
@@ -213,14 +218,14 @@ class StoredAgent:
     def _key(self, request: AnyRequest, identity: dict[str, str], sampling: Sampling | None) -> str:
         """A digest of all that the result depends on. A change here loses every stored call."""
         messages = [dict(message) for message in request.messages]
-        parts = [self.name, identity, messages, [image_key(image) for image in request.images]]
+        rest: list[Any] = []
         if isinstance(request, lm.ScoreRequest):
-            parts += request.texts
-        elif isinstance(request, lm.RewardRequest):
-            parts += [request.text]
+            rest = [*request.texts]
         elif sampling:
-            parts += [request.seed, sampling.to_json()]
-        return digest(parts)
+            rest = [request.seed, sampling.to_json()]
+        elif self.kind == "reward":
+            rest = [messages.pop()["content"]]
+        return digest([self.name, identity, messages, [*map(image_key, request.images)], *rest])
 
     def _known(self, need: _Need) -> dict[str, Stored]:
         return self.calls.results(self.questions[need.i], self.kind)

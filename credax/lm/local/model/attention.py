@@ -74,6 +74,7 @@ class Tree(NamedTuple):
         return mixed.reshape(q.shape)
 
     def _blockwise(self, q: Queries, k: Keys, v: Keys, sight: Sight) -> Queries:
+        """A running softmax: the `mass` and the `mixed` values are relative to the `peak` logit."""
         rows, tokens, kv_heads, group, head_dim = q.shape
         blocks = len(self.counts)
         size = tokens // blocks
