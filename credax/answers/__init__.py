@@ -1,9 +1,8 @@
 """From a reply to its final answer, and whether two are the same. No claims, and no JAX."""
 
-from credax.answers.advice import option_to_read
 from credax.answers.comparing import same_answer
 from credax.answers.form import KINDS, UNDECLARED, AnswerForm, Found, Source
-from credax.answers.reading import extract_answer, normalise_gold
+from credax.answers.reading import extract_answer, normalise_gold, option_to_read
 from credax.answers.replies.cleaning import clean_text
 
 __all__ = [

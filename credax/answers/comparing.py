@@ -92,11 +92,12 @@ def compare(
 ) -> Compared:
     """`read_together`, along with what grading needs."""
     check_kind(form.kind)
+    if form.kind == "auto" and not (options or form.classes) and _ask_for_code(replies, question):
+        form = replace(form, kind="literal")
     findings = _findings(replies, reader_for(options, form), question)
     kind = "exact" if options or form.classes else form.kind
-    if kind == "auto" and _look_like_code(replies, findings, question):
-        kind = "literal"
-        findings = _findings(replies, reader_for(None, replace(form, kind=kind)), question)
+    if kind == "auto" and _look_like_code(findings) and not is_about_code(question):
+        return compare(replies, options, replace(form, kind="literal"), question)
     if kind in ("auto", "maths"):
         findings = [_with_asked_value(finding, question) for finding in findings]
     if kind == "text" or (kind == "auto" and _look_like_free_text(findings, question)):
@@ -191,16 +192,19 @@ def _look_like_free_text(findings: Sequence[Finding], question: str) -> bool:
     return any(_NAME.search(value) and not is_code(value) for value in values)
 
 
-def _look_like_code(replies: Sequence[Reply], findings: Sequence[Finding], question: str) -> bool:
+def _ask_for_code(replies: Sequence[Reply], question: str) -> bool:
+    """Whether a question shows a program, and some reply ends on a value that it may give."""
+    return is_about_code(question) and any(
+        reply.field is not None or _ENDS_IN_CODE.search(reply.text[-_QUESTION_LENGTH:])
+        for reply in replies
+        if isinstance(reply, Cleaned)
+    )
+
+
+def _look_like_code(findings: Sequence[Finding]) -> bool:
     """Whether all replies are best read as Python values, the unquoted ones too."""
-    if is_about_code(question):
-        return any(
-            reply.field is not None or _ENDS_IN_CODE.search(reply.text[-_QUESTION_LENGTH:])
-            for reply in replies
-            if isinstance(reply, Cleaned)
-        )
     read = [each.answer.value for each in findings if each.answer and each.source != "given"]
     values = list(filter(is_code, read))
     differ_in_case = len({value.lower() for value in values}) < len(set(values))
     odd = [value for value in values if value[0] == "'" and not is_ordinary(value[1:-1])]
-    return differ_in_case or len(odd) > _CODE_SHARE * len(replies)
+    return differ_in_case or len(odd) > _CODE_SHARE * len(findings)

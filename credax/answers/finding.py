@@ -17,7 +17,8 @@ from credax.answers.replies.markers import markers
 from credax.answers.replies.refusals import declines, is_comment, is_missing, is_refusal, refuses
 from credax.answers.replies.spans import CLOSING_LENGTH, Span, announced_spans
 from credax.answers.replies.turns import spoken_part
-from credax.answers.words import first_sentence
+from credax.answers.replies.verdicts import bracketed_verdict
+from credax.answers.words import first_sentence, is_list
 
 
 class Finding(NamedTuple):
@@ -100,6 +101,8 @@ def _given(span: str, reader: Reader) -> Finding:
 
 def _announced(text: str, reply: Cleaned, reader: Reader) -> Finding | None:
     """What the first span gives that is complete, and more than a remark about the answer."""
+    if (verdict := bracketed_verdict(text)) is not None:
+        return _read_span(Span(verdict), verdict, text, reader) if verdict else UNREAD
     remark = None
     for span in announced_spans(text, reply.field):
         if span.is_field and reader.form.kind == "literal":
@@ -112,7 +115,7 @@ def _announced(text: str, reply: Cleaned, reader: Reader) -> Finding | None:
         if not is_comment(phrase, span.labelled) or reader.known(first_clause(phrase)):
             if span.text.strip(". …") and (found := _read_span(span, phrase, text, reader)):
                 return found
-        elif first_clause(phrase).isalpha():
+        elif first_clause(phrase).rstrip("\"”'").isalpha():
             # "The answer is valid." gives the answer only where nothing else does.
             remark = remark or _read_span(span, phrase, text, reader)
     return remark
@@ -135,7 +138,7 @@ def _read_span(span: Span, phrase: str, text: str, reader: Reader) -> Finding | 
     has_words = any(map(str.isalnum, clause)) and (reader.abstains(clause) or not is_number(clause))
     if has_words and (settled := _settled(clause, reader, "announced")):
         return settled
-    if refuses(clause) or (declines(phrase) and not span.labelled):
+    if refuses(clause) or (declines(phrase) and not span.labelled and not is_list(clause)):
         return DECLINED
     if misleads(clause, text):
         return UNREAD
@@ -147,6 +150,9 @@ def _read_span(span: Span, phrase: str, text: str, reader: Reader) -> Finding | 
         return Finding(answer, "announced", prose)
     if not prose and len(clause.split()) > _WORDS_OF_AN_ANSWER:
         return None
+    # In "Incorrect. The right answer is 5." only the first word is one of the classes.
+    if (opening := first_sentence(text)).isalpha() and (label := reader.known(opening)):
+        return Finding(label, "guess")
     # "The answer is 12.3. The closest is (B)." goes on to choose, and "(A) or (B)" does not.
     goes_on = len(rest) > len(first_sentence(rest)) + 1 and not reader.listed(phrase)
     return _guessed(rest, reader) if goes_on else Finding(None, "unread", prose)

@@ -14,7 +14,13 @@ from credax.answers.phrases.literals import is_code
 from credax.answers.phrases.units import opening_measure
 from credax.answers.phrases.values import Answer
 from credax.answers.replies.code import is_about_code
-from credax.answers.replies.free_text import answering_sentence, main_clauses, names, paraphrases
+from credax.answers.replies.free_text import (
+    answering_sentence,
+    main_clauses,
+    names,
+    paraphrases,
+    predicate,
+)
 from credax.answers.words import content_words
 
 _FORMULA = re.compile(
@@ -63,7 +69,7 @@ class Gold:
         clauses = list(main_clauses(prose, self._question))
         if not any(map(self._is_named, clauses)):
             is_paraphrase = any(paraphrases(" ".join(clauses), name) for name in self._names)
-            return is_paraphrase or any(map(self._is_first_number, clauses[:1]))
+            return is_paraphrase or any(map(self._is_stated, clauses[:1]))
         sentence = answering_sentence(prose, self._question)
         if sentence is None or not sentence.is_stated or self._is_named(sentence.span):
             return True
@@ -73,6 +79,11 @@ class Gold:
 
     def _is_named(self, clause: str) -> bool:
         return any(names(clause, name, asked) for name, asked in self._names.items())
+
+    def _is_stated(self, clause: str) -> bool:
+        """Whether a clause gives a gold that cannot be searched for, such as 97, "of" or K2."""
+        stated = as_answer(predicate(clause), self._kind)
+        return self.is_same_as(stated) or self._is_first_number(clause)
 
     def _is_first_number(self, clause: str) -> bool:
         """Whether the gold is the first amount that a clause adds to the question's."""

@@ -11,10 +11,11 @@ from credax.answers.phrases.decoration import asserted, first_clause, plain
 from credax.answers.phrases.literals import is_code, is_ordinary, listed_literals
 from credax.answers.phrases.options import LetteredOptions
 from credax.answers.phrases.programs import is_program
-from credax.answers.phrases.values import Answer, read_value, with_currency
+from credax.answers.phrases.values import Answer, opening_letter, read_value, with_currency
 from credax.answers.replies.code import announced_literal, concluded_literal
 from credax.answers.replies.conclusions import concluded_class, concluded_value, is_prose
-from credax.answers.replies.spans import Span, polar_value, winner
+from credax.answers.replies.spans import Span, polar_value
+from credax.answers.replies.verdicts import winner
 from credax.answers.words import first_sentence
 
 EMPTY_SET = "none"
@@ -84,6 +85,8 @@ class Reader:
         """The first clause of a phrase, or the amount that it is about if it is a sentence."""
         phrase = asserted(text)
         clause = first_clause(phrase)
+        if letter := opening_letter(clause):
+            return letter
         sentence = clause + "." * phrase.startswith(f"{clause}.")
         if text.startswith("that "):
             sentence = sentence[:1].upper() + sentence[1:]

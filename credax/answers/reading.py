@@ -1,7 +1,8 @@
-"""The final answer of a reply, and gold answers in the same form."""
+"""The final answer of a reply, gold answers in the same form, and advice on an unread reply."""
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from textwrap import shorten
 
 from credax.answers.comparing import read_together
@@ -11,10 +12,15 @@ from credax.answers.phrases.literals import is_code, spell_literal
 from credax.answers.phrases.options import LetteredOptions, as_options
 from credax.answers.readers import reader_for
 from credax.answers.replies.cleaning import clean_reply, clean_text
+from credax.answers.replies.conclusions import dangles
 from credax.answers.replies.markers import markers
-from credax.answers.replies.refusals import is_refusal
+from credax.answers.replies.objects import json_objects
+from credax.answers.replies.refusals import is_failed_call, is_refusal
 from credax.answers.replies.spans import polar_value
+from credax.answers.replies.turns import spoken_part
 from credax.errors import CredaxError
+
+_WORDS_OF_A_CLASS = 5  # a longer reply is no name that the list of classes lacks
 
 
 def extract_answer(
@@ -84,10 +90,7 @@ def normalise_gold(
     answer = reader_for(None, form).whole(marker.tail if marker else opens_with_verdict or text)
     if is_refusal(text) or not (answer or re.search(r"\w", text)):
         raise CredaxError(f"the gold {text[:80]!r} is not an answer: leave it out if it is unknown")
-    if answer is None:
-        return text
-    # Data sets write a plain number as $1,200 too, so a lone dollar sign is no unit of a gold.
-    return answer.value if answer.whole == f"${answer.value}" else answer.whole
+    return answer.whole if answer else text
 
 
 def _named_gold(text: str, options: LetteredOptions | None, form: AnswerForm) -> str:
@@ -103,3 +106,23 @@ def _named_gold(text: str, options: LetteredOptions | None, form: AnswerForm) ->
     raise CredaxError(
         f"the gold answer {text[:80]!r} {cause}: give a letter from A to {max(options.texts)}"
     )
+
+
+def option_to_read(
+    text: str, choices: Sequence[str] | None = None, form: AnswerForm = UNDECLARED
+) -> str | None:
+    """The flag that may read an unread reply. None if it plainly breaks off, or is an error."""
+    reply, options = clean_reply(text), as_options(choices)
+    said = spoken_part(reply.text)
+    if not said or dangles(said) or is_failed_call(said, question="", wants_code=False):
+        return None
+    if form.answer_at or form.answer_pattern:
+        return "--answer-at" if form.answer_at else "--answer-pattern"
+    if options or form.classes:
+        as_set = read_together([reply], options, replace(form, kind="set"), question="")[0]
+        if as_set.answer and ", " in as_set.answer:
+            return "--kind set"
+    if any(json_objects(text)):
+        return "--answer-at"
+    lacks_class = form.classes and not options and len(said.split()) <= _WORDS_OF_A_CLASS
+    return "--classes" if lacks_class else "--answer-pattern"

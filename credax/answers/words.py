@@ -40,6 +40,7 @@ _VERB = re.compile(
     """,
     re.VERBOSE,
 )
+_WORDS_OF_AN_ITEM = 3
 _FUNCTION_WORDS = vocabulary(
     "the an of to in on at by for from with and or but so if then than that this these those it "
     "its is are was were be been being has have had do does did will would can could should "
@@ -70,6 +71,13 @@ def first_sentence(text: str) -> str:
 def has_verb(phrase: str) -> bool:
     """Whether a phrase has a common verb or a subject, and so is a clause of its own."""
     return _VERB.search(phrase) is not None
+
+
+def is_list(phrase: str, fewest: int = 3) -> bool:
+    """Whether a phrase is at least `fewest` short items between commas, and no clause."""
+    items = phrase.split(", ")
+    is_short = all(len(item.split()) <= _WORDS_OF_AN_ITEM for item in items)
+    return len(items) >= fewest and is_short and not has_verb(phrase)
 
 
 def content_words(text: str) -> frozenset[str]:

@@ -24,6 +24,8 @@ METALS = ["iron", "wood", "zinc", "glass"]
         ('{"topic": "card"}', "card"),
         ("1.0", "1"),
         ("-1", "-1"),
+        ("Spam. The right answer is 5.", "Spam"),
+        ("This is not really spam.", None),
         ("ham", None),
         ("non-spam", None),
         ("It isn't spam.", None),

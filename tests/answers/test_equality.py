@@ -15,7 +15,8 @@ from credax.errors import CredaxError
 FORMULAS = [
     [r"\frac{1}{\sqrt2}", "√2/2", "2^(-1/2)", r"\sin 45^\circ", r"\cos\frac{\pi}{4}"],
     ["0.707"],
-    ["2", r"\sqrt[3]{8}", r"\log_2 4", "|-2|", r"\lfloor 2.5 \rfloor", r"\{2\}", "x = 2", "2.0"],
+    ["2", r"\sqrt[3]{8}", r"\sqrt[4]{16}",
+     r"\log_2 4", "|-2|", r"\lfloor 2.5 \rfloor", r"\{2\}", "x = 2", "2.0"],
     ["-2", r"\sqrt[3]{-8}", "2i^2"],
     ["120", "5!", r"\binom{10}{3}", r"120^\circ"],
     ["0", r"\sin\pi", r"e^{i\pi}+1"],
@@ -67,7 +68,7 @@ FORMULAS = [
     [r"\frac{1\pm\sqrt5}{2}", "(1-√5)/2, (1+√5)/2"],
     ["(1,2), (3,4)", r"\{(3,4),(1,2)\}", "(3, 4) and (1, 2)"],
     [r"\begin{pmatrix}1&2\\3&4\end{pmatrix}", r"\begin{bmatrix} 1 & 2 \\ 3 & 4 \\ \end{bmatrix}",
-     "[[1, 2], [3, 4]]", "[1 2; 3 4]", r"\frac12\begin{pmatrix}2&4\\6&8\end{pmatrix}"],
+     "[[1, 2], [3, 4]]"],
     [r"\begin{pmatrix}1&3\\2&4\end{pmatrix}"],
     [r"\begin{pmatrix} -1/3 \\ x \end{pmatrix}", r"\begin{bmatrix}-\frac13\\x\end{bmatrix}"],
     ["101_2", "101_{2}", "101₂"],

@@ -36,6 +36,7 @@ def answers_and_question(question, gold, *replies, kind="auto"):
         ("Who wrote Aida?", "Giuseppe Verdi", "In 1871 Verdi wrote it for Cairo.", True),
         ("Who wrote Emma?", "Jane Austen", "It was written by Paul Austen.", False),
         ("How many moons has Mars?", "2", "Mars has two moons. One was found in 1877.", True),
+        ("Which prime is last of those less than 9?", "7", "The last less than 9 is 7.", True),
         ("How many are left?", "3", "She had 3 bags. So 14 are left.", False),
         ("Which state?", "Virginia", "West Virginia", False),
         ("What is in soot?", "carbon", "carbon monoxide", False),
@@ -46,6 +47,12 @@ def answers_and_question(question, gold, *replies, kind="auto"):
 def test_free_text(question, gold, reply, right):
     answers, read = answers_and_question(question, gold, reply, "Somewhere Else")
     assert read.is_right(answers[0]) == read.reply_is_right(0) == right
+
+
+@pytest.mark.parametrize("reply", ['The second commonest word is "of".', "Second commonest: of"])
+def test_a_gold_that_any_sentence_may_hold_counts_only_where_it_is_stated(reply):
+    _, read = answers_and_question("Which word is second?", "of", reply, "It is one of these: to.")
+    assert [read.reply_is_right(0), read.reply_is_right(1)] == [True, False]
 
 
 def test_a_reply_is_graded_by_its_own_sentence_and_a_pick_by_most_of_its_replies():

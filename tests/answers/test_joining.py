@@ -31,6 +31,10 @@ SAME = [
 DIFFERENT = [
     ("3 days", "3 weeks"),
     ("€5", "£5"),
+    ("€5", "$5"),
+    ("v1.10", "v1.1"),
+    ("1, golf, tea", "1, chess, tea"),
+    ("yes, unknown, no", "yes, no, no"),
     ("5 m", "5 square metres"),
     ("5 km", "5 km per hour"),
     ("5 mW", "5 MW"),
@@ -77,6 +81,12 @@ def test_a_unit_is_shown_only_where_it_tells_answers_apart():
     assert shown("3 days", "3", "4 weeks") == ["3", "3", "4"]
     assert shown("The answer is $5.", "It costs €5.") == ["$5", "€5"]
     assert shown("3 days", "It takes 3 weeks.", "3") == ["3 days", "3 weeks", "3"]
+
+
+@pytest.mark.parametrize(("question", "groups"), [("Sort 2, 1 and 3.", 2), ("Find the roots.", 1)])
+def test_a_list_of_numbers_has_an_order_where_the_question_asks_for_one(question, groups):
+    candidates = (Candidate("a", "1, 2, 3"), Candidate("b", "3, 2, 1"))
+    assert len(set(Question("1", question, candidates=candidates).found)) == groups
 
 
 def test_a_pick_that_is_shown_without_its_unit_is_graded_with_it():

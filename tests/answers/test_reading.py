@@ -369,7 +369,7 @@ def test_an_answer_and_its_gold_agree_and_are_stable(value):
         (18, None, "18"),
         (18.0, None, "18"),
         (1e-7, None, "0.0000001"),
-        ("$1,200", None, "1200"),
+        ("$1,200", None, "$1200"),
         ("3 * 6 = 18\n#### 18", None, "18"),
         (r"\frac{1}{2}", None, "0.5"),
         (" The Pacific Ocean. ", None, "pacific ocean"),
@@ -407,7 +407,9 @@ def test_a_gold_of_several_numbers_is_not_cut_to_its_first(gold):
     assert "4" in normalise_gold(gold)
 
 
-@pytest.mark.parametrize("written", ["3 and 4", "2, 300", "1/3, 2/3 and 1", "3 to 4", "$2.5M"])
+@pytest.mark.parametrize(
+    "written", ["3 and 4", "2, 300", "1/3, 2/3 and 1", "3 to 4", "2.5 million"]
+)
 def test_a_reply_in_the_golds_words_is_right_and_the_gold_can_be_read_again(written):
     gold = normalise_gold(written)
     assert extract_answer(f"The answer is {written}.") == gold == normalise_gold(gold)

@@ -130,11 +130,7 @@ _OPENING, _CLOSING = frozenset("([{⦃⟦"), frozenset(")]}⦄⟧")
 
 def parse(formula: str) -> Tree | None:
     """The tree of a formula, or None if it is malformed or past the limits."""
-    return parse_symbols(_symbols(formula) or [])
-
-
-def parse_symbols(symbols: list[str]) -> Tree | None:
-    """`parse` for a formula that is already in the grammar's symbols."""
+    symbols = _symbols(formula)
     if not symbols or len(symbols) > MAX_FORMULA_TOKENS:
         return None
     depth = 0
@@ -159,8 +155,6 @@ def _symbols(formula: str) -> list[str] | None:
     formula = without_superscripts(formula)
     for pattern, replacement in _REWRITES:
         formula = pattern.sub(replacement, formula)
-    if rows := re.fullmatch(r"\[([^][]*;[^][]*+)\]", formula):  # [1 2; 3 4]
-        formula = "⟦" + re.sub("[, ]++", "&", rows[1]).replace(";", "\\\\") + "⟧"
     if not re.search(r"[(\[]|\\\{", formula):
         formula = _THOUSANDS.sub(lambda number: number[0].replace(",", ""), formula)
     symbols: list[str] = []

@@ -79,8 +79,6 @@ def _key(tree: Any, sign: int = 1) -> Hashable:
         return "union", frozenset(_key(part, sign) for part in parts)
     if tree.data == "set" or (tree.data == "braces" and len(parts[0].children) > 1):
         return "set", list_key(_members([tree]))
-    if tree.data == "product" and parts[-1].data == "matrix":
-        return _key(_scaled(parts[-1], parts[:-1]), sign)
     if tree.data == "matrix":
         return "[", tuple(("[", _keys(row.children, sign), "]") for row in parts), "]"
     if tree.data == "brackets":
@@ -89,13 +87,6 @@ def _key(tree: Any, sign: int = 1) -> Hashable:
             return str(opening), _keys(items.children, sign), str(closing)
         return _key(items.children[0], sign)
     return _values_key([point.value(tree) for point in _points(tree, sign)])
-
-
-def _scaled(matrix: Tree, factors: list[Tree]) -> Tree:
-    rows = [
-        [Tree("product", [*factors, entry]) for entry in row.children] for row in matrix.children
-    ]
-    return Tree("matrix", [Tree("row", entries) for entries in rows])
 
 
 def _keys(trees: list[Tree], sign: int) -> tuple[Hashable, ...]:

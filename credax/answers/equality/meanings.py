@@ -20,12 +20,15 @@ from credax.plumbing.limits import MAX_FORMULA_CHARACTERS
 
 _IN_BASE = re.compile(r"\(?([0-9A-Fa-f.]++)\)?(?:_\{?\(?([0-9]++|[b-z]++)\)?\}?|([₀-₉]++))")
 _SIGN_OF_FORMULA = re.compile(r"[0-9\\+*/^=<>|(√∞π∅ℝ≤≥α-ω²³]|\b[a-z]\b|^-?(?:pi|inf)")
-_DATE_OR_RANGE = re.compile(r"[0-9]++(?:[-–][0-9]++)++|[0-9]++/[0-9]++/[0-9]++")
-_VECTOR = re.compile(r"\[((?:[^][(),]++,){2,}+[^][(),]++)\]")  # too long for an interval
+_DATE_OR_RANGE = re.compile(r"[0-9]++(?:[-–][0-9]++)++|[0-9]++/[0-9]++/[0-9]++|v[0-9]++\.[0-9.]++")
 _QUALIFIED = re.compile(r"(.+?) \([^()]++\)")
 _LETTERS = re.compile("[a-z]{2,4}")
-_STATES = re.compile(r"[^,;]+? (?:is|was|are|were) (?!not\b|no\b)([^,;]++)")  # the capital is paris
+# "the capital is paris", "capital: paris"
+_STATES = re.compile(r"[^,;]+?(?: is| was| are| were|[a-z]{3}:) (?!not\b|no\b)([^,;]++)")
 _HAS_SIGNS = re.compile(r"[\\^=<>+*/|{}\[\]%$@~]|[0-9][-.,!:]|-[0-9]|\w-$|[0-9]\)|\w\(|^\W++$| -\w")
+_ASKS_ORDER = re.compile(
+    r"\b(?:sort|rank|arrange|permutation|respectively)|(?<!any )\border\b(?! to\b)", re.IGNORECASE
+)
 _LONGEST_NAME = 200  # characters
 _VERDICTS = {"true": "yes", "false": "no"}
 
@@ -38,7 +41,13 @@ class _Text(NamedTuple):
 
 @lru_cache(maxsize=2**10)
 def meaning(value: str, kind: str, question: str) -> Meaning:
-    """What is compared for a value in credax's spelling. The question may allow a shorter name."""
+    """What is compared for a value in credax's spelling.
+
+    The question may allow a shorter name, or make the order of a list count.
+    """
+    items = value.split(", ")
+    if items[1:] and kind != "set" and all(map(is_number, items)) and _ASKS_ORDER.search(question):
+        return Meaning(("in order", value))
     found = _meaning(value, kind)
     if " " not in value or not isinstance(found.key, _Text):
         return found
@@ -63,8 +72,6 @@ def _meaning(value: str, kind: str) -> Meaning:
         return Meaning(("program", program_key(value)))
     if date := date_key(value):
         return Meaning(date)
-    if kind == "maths" and (vector := _VECTOR.fullmatch(value)):
-        value = f"({vector[1]})"
     is_letters = kind != "text" and _LETTERS.fullmatch(value) and not is_word(value)
     if is_letters and (product := _formula_meaning(" ".join(value))):
         # Letters side by side are a product in maths, and elsewhere may be a string.

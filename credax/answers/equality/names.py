@@ -53,6 +53,7 @@ def asked_for(question: str) -> Asked:
     return Asked(person, category - _JOINING, frozenset(name_words(question)) - _JOINING)
 
 
+@lru_cache(maxsize=2**10)
 def name_words(text: str) -> Words:
     """The words of a name or a sentence, without plural endings."""
     return tuple(word.removesuffix("s") or word for word in comparable_words(text[:_LOOKED_AT]))

@@ -1,14 +1,15 @@
 """Arithmetic inside prose and LaTeX: tokens, and their exact value. Nothing is passed to `eval`."""
 
+import ast
 import math
-import operator
 import re
 import unicodedata
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import lru_cache
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from operator import add, mul, sub, truediv
+from typing import NamedTuple
 
 from credax.answers.numbers.numerals import (
     DIGITS,
@@ -19,10 +20,7 @@ from credax.answers.numbers.numerals import (
     read_digits,
     read_vulgar,
 )
-from credax.plumbing.limits import MAX_DIGITS
-
-if TYPE_CHECKING:
-    from lark import Tree
+from credax.plumbing.limits import MAX_DIGITS, MAX_FORMULA_TOKENS
 
 
 class Token(NamedTuple):
@@ -58,7 +56,7 @@ _TOKEN = re.compile(
       | \\(?:text[a-z]{{0,2}}|mathrm|mbox)\ ?\{{ (?P<label>[^{{}}0-9]{{0,80}}) \}}
             (?:\^\{{?[23]\}}?)?
       | (?P<raised> ⁻?[⁰¹²³⁴-⁹]{{1,9}} )
-      | (?P<other> \\[a-zA-Z]++ | \\[*%] | \*\* | [<>!]= | [-=]> | \S )
+      | (?P<other> \\sqrt\[ | \\[a-zA-Z]++ | \\[*%] | \*\* | [<>!]= | [-=]> | \S )
     )
     """,
     re.VERBOSE,
@@ -81,9 +79,9 @@ _SPELLINGS = {
 _KINDS = {spelling: kind for kind, spellings in _SPELLINGS.items() for spelling in spellings}
 _INTEGER = re.compile("[0-9]+")
 _MAX_BITS = math.ceil(MAX_DIGITS * math.log2(10))
-_OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
-# Each kind of token in the grammar of formulas, whose degree sign binds as a percent sign does.
-_SYMBOLS = {"number": "", "frac": "÷", "sqrt": "√", "%": "°"} | {kind: kind for kind in "+-*/^()"}
+_OPERATIONS = {ast.Add: add, ast.Sub: sub, ast.Mult: mul, ast.Div: truediv}
+_IN_PYTHON = {kind: kind for kind in ("frac", "sqrt", *"+-*/()")}
+_IN_PYTHON |= {"number": "", "^": "**", "%": ".percent"}
 
 
 def tokenize(text: str) -> list[Token]:
@@ -140,60 +138,65 @@ def _literal(group: str, written: str) -> Fraction | None:
 
 
 def evaluate(tokens: Sequence[Token], percent: Fraction = Fraction(1, 100)) -> Fraction | None:
-    """The value of an expression, or None if it is malformed, too large or too deeply nested."""
-    kinds, values = tuple(token.kind for token in tokens), [token.value for token in tokens]
+    """The value of an expression, or None if it is malformed or too large."""
+    tree = _tree(tuple(token.kind for token in tokens))
     try:
-        # The two commonest shapes need no parser, which takes a moment to load.
-        if kinds == ("number",):
-            return values[0]
-        if len(kinds) == 3 and kinds[::2] == ("number", "number") and kinds[1] in _OPERATIONS:
-            return _checked(_OPERATIONS[kinds[1]](values[0], values[2]))
-        tree = _tree(kinds)
-        return None if tree is None else _value(tree, values, percent)
+        return None if tree is None else _value(tree, tokens, percent)
     except ArithmeticError:
         return None
 
 
 @lru_cache(maxsize=2**12)
-def _tree(kinds: tuple[str, ...]) -> "Tree | None":
-    """One tree for all expressions of a shape: each number is written as its token's position."""
-    pairs = set(pairwise(kinds))
-    if not _SYMBOLS.keys() >= set(kinds) or pairs & {
-        (end, "number") for end in ("number", ")", "%")
-    }:
+def _tree(kinds: tuple[str, ...]) -> ast.expr | None:
+    """Python's syntax tree for all expressions of a shape, in which a number is its position.
+
+    A fraction is written `frac(0)(1)`, and a percentage `(0).percent`.
+    """
+    if len(kinds) > MAX_FORMULA_TOKENS or not _IN_PYTHON.keys() >= set(kinds):
         return None
-    from credax.answers.equality.grammar import parse_symbols
+    source, depth = [], 0
+    fractions: list[int] = []  # the depth of each one that still lacks its denominator
+    for position, (before, kind) in enumerate(pairwise(("stop", *kinds))):
+        if before in ("number", ")", "%") and kind in ("number", "(", "frac", "sqrt"):
+            if kind == "number":
+                return None
+            if fractions[-1:] == [depth]:
+                fractions.pop()
+            else:
+                source.append("*")
+        if kind == "frac":
+            fractions.append(depth)
+        depth += (kind == "(") - (kind == ")")
+        source.append(_IN_PYTHON[kind] or f"({position})")
+    try:
+        return ast.parse(" ".join(source), mode="eval").body
+    except (SyntaxError, MemoryError):
+        return None
 
-    return parse_symbols([_SYMBOLS[kind] or str(position) for position, kind in enumerate(kinds)])
 
-
-def _value(tree: "Tree", values: list[Fraction], percent: Fraction) -> Fraction:
+def _value(tree: ast.expr, tokens: Sequence[Token], percent: Fraction) -> Fraction:
     """Whatever has no exact value raises ArithmeticError."""
-    parts: list[Any] = [
-        each if isinstance(each, str) else _value(each, values, percent) for each in tree.children
-    ]
-    match tree.data, parts:
-        case "number", [position]:
-            return values[int(position)]
-        case ("items", [value]) | ("brackets", [_, value, _]):
-            return value
-        case "signed", [sign, value]:
-            return -value if sign == "-" else value
-        case "sum", [first, *rest]:
-            signed = zip(rest[::2], rest[1::2], strict=True)
-            return _checked(first + sum(-term if sign == "-" else term for sign, term in signed))
-        case "product", factors:
-            return _checked(Fraction(math.prod(factors)))
-        case "divisor", [value]:
-            return 1 / value
-        case "fraction", [numerator, denominator]:
-            return _checked(numerator / denominator)
-        case "degrees", [value]:
-            return value * percent
-        case "power", [base, exponent] if exponent.denominator == 1:
-            if abs(exponent) * (_bits(base) - 1 or 1) <= _MAX_BITS:
-                return base**exponent.numerator
-        case "square_root", [square]:
+
+    def value(part: ast.expr) -> Fraction:
+        return _value(part, tokens, percent)
+
+    match tree:
+        case ast.Constant(int(position)):
+            return tokens[position].value
+        case ast.UnaryOp(sign, operand):
+            return -value(operand) if isinstance(sign, ast.USub) else value(operand)
+        case ast.Attribute(operand):
+            return value(operand) * percent
+        case ast.BinOp(left, ast.Pow(), right):
+            base, power = value(left), value(right)
+            if power.denominator == 1 and abs(power) * (_bits(base) - 1 or 1) <= _MAX_BITS:
+                return base**power.numerator
+        case ast.BinOp(left, operation, right):
+            return _checked(_OPERATIONS[type(operation)](value(left), value(right)))
+        case ast.Call(ast.Call(ast.Name("frac"), [numerator]), [denominator]):
+            return _checked(value(numerator) / value(denominator))
+        case ast.Call(ast.Name("sqrt"), [operand]):
+            square = value(operand)
             root = Fraction(math.isqrt(abs(square.numerator)), math.isqrt(square.denominator))
             if root * root == square:
                 return root

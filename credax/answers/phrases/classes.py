@@ -26,7 +26,7 @@ _REJECTED_BEFORE = re.compile(
     r"""
     (?: \bnot | \bnon | \bno | n['’]t | \bnor | neither | than | unlike | eliminate | rules?\ out
       | exclude | except | instead\ of | \bover )
-    (?: \ be | \ the | \ an? | \ option | \ choice | \ \w++ly | \ very ){0,2}
+    (?: \ be | \ the | \ an? | \ option | \ choice | \ \w+ly | \ very ){0,2}
     [-\ *'"“]*+ $                                                   # "It can't be option [B]"
     | \bnone\ of\b
     """,
@@ -41,7 +41,7 @@ _REJECTED_AFTER = re.compile(
 )
 _ENDORSED_AFTER = re.compile(
     r"""
-      [^.;()]{0,40}? \b(?:is|seems|must\ be|looks) (?:\ the|\ \w++ly)?  # "[B] seems the best"
+      [^.;()]{0,40}? \b(?:is|seems|must\ be|looks) (?:\ the|\ \w+ly)?  # "[B] seems the best"
       \ (?:correct|right|best|better|answer|closest|most)
     | ,?\ (?:fits|matches|remains)\b
     | [^.;()]{0,80}? (?::|\ [-–—]) \ [Cc]orrect\b                       # "[B.] Venus: correct"

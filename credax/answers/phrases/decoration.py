@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 from credax.answers.numbers.numerals import SUFFIX
-from credax.answers.words import first_sentence, has_verb
+from credax.answers.words import first_sentence, has_verb, is_list
 
 _MARKUP = re.compile(
     rf"""
@@ -26,7 +26,7 @@ _BEFORE_UNIT = re.compile(
 )
 _FILLER = re.compile(
     r"""
-    (?: [\s,:*_\"“'‘] | \.\.\. | answer":
+    (?: [\s,:*_\"“'‘] | \.\.\. | answer": | [-\#]++\ (?=(?-i:[A-Z][a-z]))
       | (?: simply | still | now | then | also | again | indeed | therefore | thus | hence
           | actually | clearly | definitely | certainly | obviously | probably | (?:most\ )?likely
           | of\ course | equal\ to | that | as\ follows ) (?=[,:]?\ )
@@ -54,6 +54,7 @@ _OPENS_REMARK = re.compile(
     | (?:[,;]\ |\ \(|\ [-–—]\ |—)
       (?: as | because | since | which | who | whose | where | when | so | but | not | given | with
         | while | al?though | unlike | if | after | for | based | according | i\.e | respectively
+        | [Cc]onfidence | [Pp]robability
         | \w{2,}ing\ (?:an?|the|all|that|to|\d) )\b
     """,
     re.VERBOSE,
@@ -93,7 +94,7 @@ def first_clause(text: str) -> str:
     start, end = introduction.end() if introduction else 0, len(sentence)
     if remark := _OPENS_REMARK.search(sentence, start):
         end = remark.start()
-    if amount := _REMARK_ON_AMOUNT.match(sentence, 0, end):
+    if not is_list(sentence[:end]) and (amount := _REMARK_ON_AMOUNT.match(sentence, 0, end)):
         end = amount.end()
     for pause in _NEW_CLAUSE.finditer(sentence, start, end):
         if has_verb(pause["clause"] + " "):

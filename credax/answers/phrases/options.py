@@ -42,6 +42,7 @@ _MENTION = re.compile(
 )
 _MATHS = re.compile(r"[=<>\\^∨∧⊃]|\$[^0-9]")
 _QUANTITY = re.compile(r"(?!.*, )[^a-zA-Z]*+(?:frac[^a-zA-Z]*+)?[a-zA-Z ./²³]{0,30}")
+_LONGEST_QUANTITY = 200  # characters
 
 
 class LetteredOptions(Classes):
@@ -83,8 +84,9 @@ class LetteredOptions(Classes):
             if fits or spell_text(phrase) not in self._index(spell_text):
                 return [letter] * fits
         found = super().with_text(phrase)
-        value = None if found else _quantity(phrase)
-        return found or [letter for letter, other in self.numbers.items() if other == value]
+        if found or len(phrase) > _LONGEST_QUANTITY or (value := _quantity(phrase)) is None:
+            return found
+        return [letter for letter, other in self.numbers.items() if other == value]
 
     def _item(self, phrase: str) -> Place | None:
         match = _LETTER.match(phrase)
@@ -118,7 +120,7 @@ class LetteredOptions(Classes):
 
 def _quantity(text: str) -> str | None:
     """The value of a text that is one number and at most a unit."""
-    text = plain(text[:200])
+    text = plain(text[:_LONGEST_QUANTITY])
     value = leading_number(text) if _QUANTITY.fullmatch(text) else None
     return None if value is None else write_number(value)
 

@@ -65,9 +65,11 @@ _ROUGHLY = re.compile(
 )
 _LETTER = re.compile(
     r"""
-      (?![iknxyz]$) \(?([A-Za-z])\)?$          # B, (b)
-    | \(([A-Za-z])\)\ (?![-+*/=^(]|(?:and|or)\b) | ([A-Z])\)[ ]
-    | ([A-E])[.:]\ (?![A-Z]\.)                 # C. Copper, but not C. S. Lewis
+    (?: (?:[Oo]ption|[Cc]hoice)\ )?
+    (?: (?![iknxyz]$) \(?([A-Za-z])\)?$ | \[([A-Z])\]$                 # B, (b), [B]
+      | \(([A-Za-z])\)\ (?![-+*/=^(]|(?:and|or)\b) | ([A-Z])\)[ ]      # (B) Venus
+      | \(([A-Z])\) (?: :\  | (?:\ [-–—]\ |\ \()? (?=[A-Za-z]{3}) )    # (B) - Venus
+      | (?P<initial>[A-E]) [.:]\ (?![A-Z]\.) )                         # C. Zinc, not C. S. Lewis
     """,
     re.VERBOSE,
 )
@@ -98,7 +100,13 @@ _MEMBER = rf"(?:[a-z](?:_?\{{?[0-9]\}}?)? ?= ?)?({_ITEM})(?:%|°|\^\{{?\\circ\}}
 _LIST = re.compile(
     rf"(?![0-9]++ and [0-9]++/){_MEMBER}(?:(?:,? (?:and|or) |[,;] ?){_MEMBER})++(?P<unit> [a-z]++)?"
 )
-_EITHER = re.compile(r"[^=]* or (?:maybe |possibly |perhaps )?-?[0-9][^=]*+$")
+_EITHER = re.compile(
+    r"""
+      [^=]*\ or\ (?:maybe\ |possibly\ |perhaps\ )? -?[0-9][^=]*+$      # 14 or 15
+    | (?:\(?[A-Z]\)?|(?i:yes|true)) \ or\  (?:\(?[A-Z]\)?|(?i:no|false))$
+    """,
+    re.VERBOSE,
+)
 # With a unit or a currency, or with a zero that no list has, the comma is surely a decimal one.
 _SURELY_DECIMAL = re.compile(r"-?(?:[€£]|0,[0-9]{2}|[0-9]++,0[0-9]|.*\.[0-9]{3}|[0-9,]++ ?[^\d\s])")
 _EQUALS = re.compile(r"=|≈|\\approx")
@@ -153,14 +161,23 @@ def read_value(span: str, kind: str = "auto", delimited: bool = True) -> Answer 
         return Answer(spell_words(phrase))
     if not re.search(r"[\w∞∅]", phrase):
         return Answer(phrase) if phrase.strip(".,;:?!-–—…\\ ") else None
-    if letter := _LETTER.match(phrase):
-        species = phrase[letter.end() :] if letter[4] and phrase[3].islower() else ""  # E. coli
-        return Answer("".join(letter.groups("")).upper(), unit=species)
+    if letter := opening_letter(phrase):
+        return letter
     pointed = _without_decimal_comma(_ROUGHLY.sub("", phrase), delimited)
     if pointed is None or (not delimited and _EITHER.match(pointed)):
         return None
     answer = number_list(pointed) or _amount(pointed, delimited)
     return with_currency(answer, span) if answer else Answer(spell_text(phrase))
+
+
+def opening_letter(phrase: str) -> Answer | None:
+    """The letter of an option, which its text may follow, where the options are not known."""
+    letter = _LETTER.match(phrase)
+    if letter is None:
+        return None
+    rest = phrase[letter.end() :]
+    species = rest if letter["initial"] and rest[:1].islower() else ""  # E. coli
+    return Answer("".join(letter.groups("")).upper(), unit=species)
 
 
 def _without_decimal_comma(phrase: str, delimited: bool) -> str | None:
@@ -243,7 +260,7 @@ def spell_text(text: str) -> str:
     text = plain(text)
     if _KEEPS_CASE.search(text):
         return " ".join(text.split())
-    words = spell_words(text)
+    words = re.sub(r"^\(([a-z]{3,})\)$", r"\1", spell_words(text))
     if _MATHS.search(words) and not re.search("[a-z]{3} [a-z]{2}|[a-z] [a-z]{3}", words):
         return spell_formula(without_layout(words))
     return words or text

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from credax.answers.replies.objects import field_text, json_objects
 from credax.answers.replies.turns import without_template
+from credax.answers.replies.verdicts import GRADE_NAMES, VERDICT_NAMES
 from credax.errors import CredaxError
 from credax.plumbing.limits import MAX_CHARACTERS, refuse_past
 
@@ -29,13 +30,8 @@ _HARD_SPACE = re.compile(r"(?<![0-9])[\xa0\u202f]|[\xa0\u202f](?![0-9]{3})")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NEEDS_NO_CLEANING = re.compile(r"[\w.,$%+-]{1,20}(?: [\w.,$%+-]{1,20}){0,2}", re.ASCII)
 
-# The names under which a reply gives its answer, as a key or before a colon, the surest first.
+# The keys under which a JSON reply gives its answer, the surest first.
 _ANSWER_KEY = re.compile(r"(?:(?:final|correct|my|the)[ _]?)?answer|final[ _]?result", re.I)
-VERDICT_NAMES = (
-    "verdict|label|class|classification|category|sentiment|decision|judge?ment|winner|prediction"
-    "|guess|choice"
-)
-GRADE_NAMES = "score|rating|grade"
 _ANSWER_KEYS = (
     _ANSWER_KEY,
     re.compile(rf"(?:final[ _]?)?(?:{VERDICT_NAMES}|option|result)", re.I),

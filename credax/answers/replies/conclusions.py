@@ -22,8 +22,9 @@ from credax.answers.phrases.values import Answer, number_list, read_value, with_
 from credax.answers.replies.languages import is_foreign, misleads
 from credax.answers.replies.markers import has_marker, markers
 from credax.answers.replies.refusals import refuses
-from credax.answers.replies.spans import CLOSING_LENGTH, has_label
-from credax.answers.words import first_sentence, has_verb, sentences, vocabulary
+from credax.answers.replies.spans import CLOSING_LENGTH
+from credax.answers.replies.verdicts import bracketed_verdict, stated_verdict
+from credax.answers.words import first_sentence, has_verb, is_list, sentences, vocabulary
 from credax.plumbing.limits import MAX_LITERAL_CHARACTERS
 
 _DANGLING = re.compile(
@@ -94,9 +95,20 @@ _GIVES = re.compile(
     r"|(?:simplifies|factors) (?:to|as)):? "
 )
 _SEVERAL_NUMBERS = re.compile(r"[0-9](?:, | or |, and )-?\$?[0-9][0-9.]*+(?:[,.]|$| and )")
+# A number in one of these is only a part of what the sentence says.
+_MORE_THAN_A_NUMBER = re.compile(
+    r"""
+      (?<![-+*/=0-9.]) [0-9]++ (?: [:–-][0-9]++ | (?:\.[0-9]++){2,} ) (?![-+*/0-9]|\ ?=)  # 3:4, 3-4
+    | [0-9]++ \ (?:hour|minute|f[eo]+t|pound|year)s? (?:,|\ and)?
+      \ [0-9]++ \ (?:minute|second|inch|ounce|month)                    # 2 hours 30 minutes
+    | \bbetween\ \S++\ and\ \S++ | \bis\ (?:less|more|greater|fewer)\ than\ \S++
+    | [0-9.]++\ ?[<>] (?:\ ?[0-9.]++)? | [<>]=?\ ?[0-9.]++ | (?<![\w)])\([0-9]{1,2}\)  # by (2)
+    """,
+    re.VERBOSE,
+)
 _LISTED_OPTION = re.compile(r"^\W{0,4}[A-Z][.):]", re.M)
 _SMALL_WORDS = vocabulary("a an the and or of in on at to for by with from de da la le van von")
-_OPENS_SENTENCE = re.compile(r"(?:It['’]s|So,?|Therefore,?|Thus,?) ")
+_OPENS_SENTENCE = re.compile(r"(?:It['’]s|(?:So|Therefore|Thus)[,:]?) ")
 _LABEL_AND_REASON = re.compile(r"(?:[Nn]ot )?[^ ,]++,? (?:because|since|as it|as the) ")
 _LONGEST_NAME = 8  # words, or characters in a script without spaces
 _SHORT_REPLY = 300  # characters
@@ -113,8 +125,7 @@ def is_prose(text: str) -> bool:
     is_title = all(not word[0].islower() or word in _SMALL_WORDS for word in words[1:])
     if is_title or has_verb(text):
         return not is_title
-    is_list = "," in text and all(len(item.split()) < 4 for item in text.split(","))
-    if is_list or not text.lstrip("\"“'‘*")[:1].isupper():
+    if is_list(text, fewest=2) or not text.lstrip("\"“'‘*")[:1].isupper():
         return False
     tells_number = re.search(r" [a-z]{2,} -?[$€£]?[0-9]", text)  # "Jenny eats 9 cookies"
     return bool(tells_number) or len(words) > (3 if has_stop else _LONGEST_NAME)
@@ -130,7 +141,7 @@ def is_bare(text: str, kind: str) -> bool:
     if len(text) > MAX_LITERAL_CHARACTERS or not (is_one_line or kind == "set"):
         return False
     is_sentence = is_prose(plain(text)) and not _LABEL_AND_REASON.match(text)
-    is_announced = has_marker(text) or has_label(text)
+    is_announced = has_marker(text) or bracketed_verdict(text) is not None or stated_verdict(text)
     return not (is_sentence or is_announced or dangles(text) or misleads(text, text))
 
 
@@ -193,8 +204,10 @@ def _concluding_amount(sentence: str, text: str) -> Answer | None:
     if misleads(sentence, text) or (is_foreign(text) and len(re.findall(DIGITS, sentence)) > 1):
         return None
     results = map(read_digits, _RESULT.findall(text[-CLOSING_LENGTH:])[-1:])
-    number = concluding_number(sentence, frozenset(each for each in results if each is not None))
-    if number is None:
+    known = frozenset(each for each in results if each is not None)
+    number = concluding_number(sentence, known)
+    masked = _MORE_THAN_A_NUMBER.sub("it", sentence)
+    if number is None or (masked != sentence and concluding_number(masked, known) != number):
         return None
     ends = [
         each.end() for each in re.finditer(DIGITS, sentence) if read_digits(each[0]) == abs(number)

@@ -203,10 +203,14 @@ def answering_sentence(passage: str, question: str) -> Sentence | None:
 
 
 def _main_clause(sentence: str, question: str) -> str:
-    """Without what the sentence denies or says in passing, unless the question has the denial."""
+    """Without what the sentence denies or says in passing, unless the question says it too."""
     if is_negated(question) and is_negated(sentence):
         return sentence
-    return _SIDE_REMARK.sub("", _DENIED_SUBJECT.sub("", sentence))
+
+    def unless_asked(remark: re.Match[str]) -> str:
+        return remark[0] if " ".join(remark[0].split()[:2]) in question else ""
+
+    return _SIDE_REMARK.sub(unless_asked, _DENIED_SUBJECT.sub("", sentence))
 
 
 def _is_news(text: str, asked: frozenset[str]) -> bool:
@@ -222,6 +226,12 @@ def _has_content(word: str) -> bool:
     return word[0].isdigit() or (word not in _OPENERS and bool(content_words(word)))
 
 
+def predicate(sentence: str) -> str:
+    """The words with which a sentence ends by equating something, if it does."""
+    found = _PREDICATE.match(sentence)
+    return found[1].strip(" .\"“”'‘’") if found else ""
+
+
 def _spans(sentence: str, question: str) -> Iterator[tuple[str, bool]]:
     """What may be a sentence's answer, likeliest first, and whether it is marked as the answer."""
     by_look: dict[str | None, list[str]] = {"bold": [], "quoted": [], "name": [], "number": []}
@@ -232,8 +242,7 @@ def _spans(sentence: str, question: str) -> Iterator[tuple[str, bool]]:
     yield from ((span, True) for span in by_look["bold"])
     if _ASKS_FOR_NUMBER.search(question):
         yield from ((span, False) for span in reversed(by_look["number"]))
-    predicate = _PREDICATE.match(sentence)
-    stated = predicate[1].strip(' ."“”') if predicate else ""
+    stated = predicate(sentence)
     marked = [*by_look["name"], *(span.strip(".,") for span in by_look["quoted"])]
     if stated in marked and not re.search(r", (?:also|commonly|who) ", sentence):
         yield stated, True

@@ -26,9 +26,11 @@ class Marker(NamedTuple):
 
 _MARKER = re.compile(
     r"""
+    (?: ^ | (?! [a-z](?<=[a-z]{2}) | [\ 0-9] ) )      # for speed: none starts inside a word
+    (?:
       (?P<box> \\(?:boxed|fbox)\ ?\{ )
     | (?P<tag> <(?:final_)?(?:answer|verdict|label|score)> | (?-i:\[ANSWER\]) )
-    | (?<![\w\[\]]) \[\[ (?= (?P<verdict>[\w\ .+-]{1,30}) \]\] (?![\],]) )     # a judge's [[8]]
+    | (?<![\w\[\]]) \[\[ (?= (?P<verdict>[\w\ .+-]{1,30}) \]\] (?!\]|,\ ?\[) )  # a judge's [[8]]
     | (?P<label>
           # "#### 18", but not the heading "#### 1. Count the bags"
           (?<!\#) \#{4} (?!\#)
@@ -60,11 +62,12 @@ _MARKER = re.compile(
           \ (?: pick | choose | select | (?:go|going)\ with | vote\ for
               | (?:classify|label)\ (?:\w++\ ){1,2} as )\b
       )
+    )
     """.replace("FOREIGN_MARKER", FOREIGN_MARKER),
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
 _CUES = re.compile(
-    r"ans|box|####|a:|final|option|choice|verdict|\[\[|<label|<score|\[result|i[ '’]"
+    r"ans(?<![a-z]ans)|box|####|a:|final|option|choice|verdict|\[\[|<label|<score|\[result|i[ '’]"
     r"|antw|sp[uo]|svar|cevap|jawa|[^\x00-\u00df\u2000-\u2bff]"  # in other languages
 )
 _OTHERS = r"""
@@ -89,6 +92,7 @@ _NOT_OWN = re.compile(
       \b(?:{_OTHERS}|who) {_SAYS}                                # Agent 2 says
     | \b(?!they|you|some) {_OTHERS} \ (?:g[ia]ve|got)
     | \b{_OTHERS} (?:['’]s?|:) | \baccording\ to\ {_OTHERS}      # Agent 2's
+    | \b(?: (?:assistant|student|response|model|user|candidate)['’]s | reference )\ (?:final\ )?$
     | \b(?: if | whether | unless | suppose | assume | otherwise | at\ first | initially
           | originally | previously | I\ thought | (?:might|may|could)\ (?:think|say|guess)
           | tempting | wrong(?:ly)?\ to )\b                      # one might think
@@ -210,7 +214,8 @@ def _open_tail(rest: str) -> str | None:
     if more and (is_program(tail) or (is_below and not _ENDS_BLOCK.search(more))):
         return f"{tail}\n{more}"
     following = _may_hold_marker(tail) and not tail.startswith("<") and _MARKER.search(tail, 1)
-    return tail[: following.start()] if following else tail
+    before = tail[: following.start()] if following else tail
+    return tail if before.lower() in ("the ", "my ") else before
 
 
 def listed_items(text: str) -> str:

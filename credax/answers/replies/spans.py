@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from credax.answers.replies.cleaning import GRADE_NAMES, VERDICT_NAMES
+from credax.answers.phrases.decoration import first_clause
 from credax.answers.replies.markers import CODE_BLOCK, listed_items, markers
-from credax.answers.words import first_sentence, has_verb, sentences
+from credax.answers.replies.verdicts import SIDE, stated_verdict
+from credax.answers.words import first_sentence, has_verb, is_list, sentences
 
 
 class Span(NamedTuple):
@@ -24,21 +25,6 @@ class Span(NamedTuple):
     is_field: bool = False
 
 
-# A judge's [[A>B]], [[B>>A]] or [[A=B]].
-_COMPARISON = re.compile(r"\[*+([AB]) ?(>++|<++|=|≫|≈) ?(?!\1)([AB])\]*+")
-_BRACKETED_COMPARISON = re.compile(r"\[[ *]*+([AB] ?(?:>++|<++|=|≫|≈) ?[AB])[ *\\]*+\]")
-_SIDE = re.compile(r"\b(?:Assistant|Response|Output) \(?[ABab]\b")
-_LABELLED_LINES = [
-    re.compile(
-        rf"""
-        ^[-#*_\ ]*+ (?:(?P<final>final|overall|total)\ |[a-z]++\ (?=score))?
-        (?:{names}) [*_\ ]*+ : [*_\s]*+ (?P<text> \S.* )
-        """,
-        re.VERBOSE | re.IGNORECASE | re.MULTILINE,
-    )
-    for names in (VERDICT_NAMES, GRADE_NAMES)
-]
-_SCALE_TOP = re.compile(r"^([0-9.]++) ?/ ?(?=[0-9]++\b)")  # a score of 8/10 is no fraction
 _BOLD = re.compile(r"\*{2,3}([^*\n]{1,300})(?<!:)\*{2,3}(?!:)")
 _CONCLUDES = re.compile(r"\b(?:So|Therefore|Thus|Hence)\b|\b(?:output|result) is\b")
 _POLAR = re.compile(
@@ -58,6 +44,7 @@ _NO_LABEL = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+_JUDGING_LENGTH = 10_000  # characters after an answer, within which a judge gives its verdict
 CLOSING_LENGTH = 1500  # characters at the end of a reply, within which it concludes
 
 
@@ -68,62 +55,45 @@ def announced_spans(text: str, field: str | None) -> Iterator[Span]:
         text: The spoken part of the reply.
         field: Its JSON answer.
     """
-    if comparisons := _BRACKETED_COMPARISON.findall(text):
-        yield Span(comparisons[-1])
     for marker in markers(text):
         rest = text[marker.end : marker.end + len(marker.tail) + CLOSING_LENGTH]
         if field is not None and text.startswith(f": {field.strip()}".strip(), marker.end - 1):
             yield Span(field, rest, delimited="\n" in field and not has_verb(field), is_field=True)
-        elif marker.own and (marker.labelled or not _goes_on_to_judge(marker.tail, rest)):
+        elif marker.own and (marker.labelled or not _goes_on_to_judge(text, marker.end)):
             yield Span(marker.tail, rest, marker.delimited, marker.labelled)
-    for source in (_labelled_line, _closing_bold, _lone_code, _opening_label):
+    for source in (_verdict, _closing_bold, _lone_code, _opening_label):
         if span := source(text):
             yield span
 
 
-def _goes_on_to_judge(tail: str, rest: str) -> bool:
-    """A judge who says that the answer is (B), and then weighs both sides, has given no verdict."""
-    return not _SIDE.search(first_sentence(tail)) and len(set(_SIDE.findall(rest))) > 1
-
-
-def winner(text: str) -> str | None:
-    """The side that a judge's `A>B` prefers, or "tie"."""
-    comparison = _COMPARISON.fullmatch(text)
-    if comparison is None:
-        return None
-    left, relation, right = comparison.groups()
-    return {">": left, "≫": left, "<": right}.get(relation[0], "tie")
-
-
-def has_label(line: str) -> bool:
-    """Whether a line holds a judge's verdict, or gives its answer after a label."""
-    return any(each.search(line) for each in (_BRACKETED_COMPARISON, *_LABELLED_LINES))
+def _goes_on_to_judge(text: str, start: int) -> bool:
+    """Whether what follows "the answer is" goes on to a verdict, or to weigh two sides."""
+    rest = text[start : start + _JUDGING_LENGTH]
+    stated = first_sentence(rest)
+    later = rest.lstrip()[len(stated) :]
+    weighs = not SIDE.search(stated) and len(set(SIDE.findall(later))) > 1
+    return weighs or stated_verdict(later) is not None
 
 
 def polar_value(text: str) -> str | None:
     """The yes, no, true or false with which a text opens."""
     match = _POLAR.match(text)
-    return match[1] if match else None
+    return match[1] if match and not is_list(first_sentence(text)) else None
 
 
-def _labelled_line(text: str) -> Span | None:
-    """A line such as "Verdict: guilty" or "Score: 8", unless several disagree and none is final."""
-    for pattern in _LABELLED_LINES:
-        lines = list(pattern.finditer(text))
-        final = [line for line in lines if line["final"]]
-        if final or len({line["text"] for line in lines}) == 1:
-            line = (final or lines)[-1]
-            span = _SCALE_TOP.sub(r"\1 out of ", line["text"])
-            return Span(span, text[line.start("text") :][:CLOSING_LENGTH], delimited=False)
-    return None
+def _verdict(text: str) -> Span | None:
+    verdict = stated_verdict(text)
+    return verdict and Span(verdict.text, text[verdict.start :][:CLOSING_LENGTH], delimited=False)
 
 
 def _closing_bold(text: str) -> Span | None:
-    """The one bold phrase of the last line, if the reply ends on it."""
+    """The one bold phrase of the last line, if the reply ends on it or on a remark about it."""
     line = text[-CLOSING_LENGTH:].rpartition("\n")[2]
     start = max((start for start, _ in sentences(_BOLD.sub(_masked, line))), default=0)
     bold = list(_BOLD.finditer(line, max(0, start - 1)))
-    if len(bold) != 1 or line[bold[0].end() :].strip(" .!") or bold[0][1].startswith("Step"):
+    if len(bold) != 1 or bold[0][1].startswith("Step"):
+        return None
+    if first_clause(line[bold[0].end() - 1 :]).strip("* .!"):
         return None
     is_denied = re.search(r"(?:\bnot|n['’]t|\bthan|\bor) (?:\w++ )?$", line[: bold[0].start()])
     return None if is_denied else Span(bold[0][1], line[bold[0].start() :], delimited=False)

@@ -50,6 +50,7 @@ _WITHOUT_TOKENS = re.compile("analysis|Thinking")
 _MAX_EMPTY_TURNS = 20
 
 _THINKING = re.compile(r"<(/?)think>|<(/)(?:reasoning|reflection)>(?=\s*+\S)")
+_SHORT_SOLUTION = re.compile(r"<solution>\s*+([^\n<]{1,300})\s*+</solution>")
 _WRAPPING = re.compile(r"</?(?:output|solution|response|reasoning|reflection)>")
 _NEXT = re.compile(
     r"""
@@ -106,7 +107,7 @@ def without_thinking(text: str) -> str:
 
 def spoken_part(text: str) -> str:
     """The reply without its thinking block, and without any new question that it goes on to."""
-    text = _WRAPPING.sub("\n", without_thinking(text))
+    text = _WRAPPING.sub("\n", _SHORT_SOLUTION.sub(r"\nAnswer: \1\n", without_thinking(text)))
     if not any(cue in text for cue in _CUES):
         return text.strip()
     asked, start = False, 0

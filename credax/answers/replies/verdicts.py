@@ -1,0 +1,108 @@
+"""The verdict of a judge, which outranks the answers that it quotes or works out on the way."""
+
+import re
+from typing import NamedTuple
+
+from credax.answers.words import sentences
+
+# The names under which a verdict is given, as a JSON key or before a colon.
+VERDICT_NAMES = (
+    "verdict|label|class|classification|category|sentiment|decision|judge?ment|winner|prediction"
+    "|guess|choice"
+)
+GRADE_NAMES = "score|rating|grade"
+
+SIDE = re.compile(r"\b(?:Assistant|Response|Output) (?:\([ABab]\)|[AB]\b)")
+
+_RELATION = r"\ ?(>++|<++|=|≫|≈)\ ?"
+_COMPARISON = re.compile(rf"\[*+([AB]){_RELATION}(?!\1)([AB])\]*+")
+_BRACKETED = re.compile(
+    rf"""
+      \[ [\ *]*+ (?P<comparison> [AB]{_RELATION}[AB] ) [\ *\\]*+ \]               # [[A>>B]]
+    | (?<![\w\[\]]) \[\[ \ ? (?P<side> (?:Assistant\ )?[A-D] | [Tt]ie ) \ ? \]\]  # [[B]]
+    | \b(?i:{GRADE_NAMES}|verdict) \**+ : [*\s]*+
+      \[\[? (?P<rating> [0-9][0-9./]*+ ) \]                                       # Rating: [[7]]
+    """,
+    re.VERBOSE,
+)
+_LABELLED_LINES = [
+    re.compile(
+        rf"""
+        ^[-#*_\ ]*+ (?:(?P<final>final|overall|total)\ |(?!confidence)[a-z]++\ (?=score))?
+        (?:{names}) [*_\ ]*+ : [*_\s]*+ (?P<text> \S.* )
+        """,
+        re.VERBOSE | re.IGNORECASE | re.MULTILINE,
+    )
+    for names in (VERDICT_NAMES, GRADE_NAMES)
+]
+_SCALE_TOP = re.compile(r"^([0-9.]++) ?/ ?(?=[0-9]++\b)")  # a score of 8/10 is no fraction
+_PREFERS = re.compile(
+    rf"({SIDE.pattern})\**+ is (?:the |\w+ly |much )?\**+(?:better|preferred|winner)\b(?! at| in)"
+)
+_DOUBTS = re.compile(r"\b(?:not|nor|or|if|whether)\b|n['’]t\b", re.IGNORECASE)
+_SIDE_ALONE = re.compile(rf"^[#* ]*+({SIDE.pattern})[*. ]*+$", re.MULTILINE)
+# Between "[[A>B]] or [[B>A]]", and between "[[B]] if B is better, and [[C]]".
+_OFFERS = re.compile(r"""[\]"'* ]*+(?:or|(?:if|for) [^.\n]{1,60}, (?:or|and))[\["'* ]*+""")
+_LOOKED_AT = 1000  # characters at the end of a reply, within which its last sentence starts
+
+
+class Verdict(NamedTuple):
+    """The `text` of a verdict, which stands at character `start` of its reply."""
+
+    text: str
+    start: int
+
+
+def bracketed_verdict(text: str) -> str | None:
+    """The last verdict in brackets. It is empty if the reply only lists the possible ones."""
+    found = list(_BRACKETED.finditer(text)) if "[" in text else []
+    if not found:
+        return None
+    last = found[-1]
+    is_offered = len(found) > 1 and _OFFERS.fullmatch(text, found[-2].end(), last.start())
+    return "" if is_offered else _without_scale(last[last.lastgroup or 0])
+
+
+def stated_verdict(text: str) -> Verdict | None:
+    """A line such as "Verdict: guilty" or "Score: 8", or else the side that a judge prefers.
+
+    Several such lines give none if they disagree and none is called final.
+    """
+    for pattern in _LABELLED_LINES:
+        lines = list(pattern.finditer(text))
+        final = [line for line in lines if line["final"]]
+        if final or len({line["text"] for line in lines}) == 1:
+            line = (final or lines)[-1]
+            stated = _preferred(line["text"]) or _without_scale(line["text"])
+            return Verdict(stated, line.start("text"))
+    if not SIDE.search(text):
+        return None
+    closing = text[-_LOOKED_AT:]
+    start, end = max(sentences(closing), default=(0, 0))
+    if side := _preferred(closing[start:end]):
+        return Verdict(side, len(text) - len(closing) + start)
+    # One side on a line of its own is chosen, and two such lines are headings.
+    alone = list(_SIDE_ALONE.finditer(text))
+    is_chosen = len(alone) == 1 and (alone[0].start() == 0 or alone[0].end() == len(text))
+    return Verdict(alone[0][1], alone[0].start()) if is_chosen else None
+
+
+def _preferred(sentence: str) -> str | None:
+    """The one side that a sentence calls better, with no denial or condition before it."""
+    found = list(_PREFERS.finditer(sentence))
+    if len(found) != 1 or _DOUBTS.search(sentence, 0, found[0].start()) or sentence.endswith("?"):
+        return None
+    return found[0][1]
+
+
+def _without_scale(grade: str) -> str:
+    return _SCALE_TOP.sub(r"\1 out of ", grade)
+
+
+def winner(text: str) -> str | None:
+    """The side that a judge's `A>B` prefers, or "tie"."""
+    comparison = _COMPARISON.fullmatch(text)
+    if comparison is None:
+        return None
+    left, relation, right = comparison.groups()
+    return {">": left, "≫": left, "<": right}.get(relation[0], "tie")
