@@ -117,7 +117,7 @@ def compare(
 def _findings(replies: Sequence[Reply], reader: Reader, question: str) -> list[Finding]:
     def finding(reply: Reply) -> Finding:
         found = DECLINED if reply is None else find_answer(reply, reader)
-        if not isinstance(reply, Cleaned) or found.source == "given":
+        if not isinstance(reply, Cleaned) or reply.field or found.source == "given":
             return found
         has_failed = is_failed_call(reply.text, question, reader.form.kind == "literal")
         return UNREAD if has_failed and not reader.known(reply.text) else found

@@ -56,6 +56,8 @@ class Reader:
     def announced(self, span: Span) -> Answer | None:
         """The answer with which a span opens. An explanation may follow it."""
         text, kind = span.text, self.form.kind
+        if number := self.known(text):
+            return number
         if literal := self._literal(announced_literal(span), text if span.labelled else ""):
             return literal
         if kind in ("literal", "exact") and not span.delimited:

@@ -138,8 +138,11 @@ class Classes:
 
     def mentioned(self, sentence: str, endorsed_only: bool = False) -> str | None:
         """The one answer that a sentence puts forward, leaving aside those that it rejects."""
+        text = plain(sentence)
+        if endorsed_only and not _ENDORSED_AFTER.search(text):
+            return None
         for places in self._mentions(sentence):
-            if chosen := _put_forward(plain(sentence), places, endorsed_only):
+            if chosen := _put_forward(text, places, endorsed_only):
                 return chosen
         return None
 

@@ -68,7 +68,7 @@ def stated_verdict(text: str) -> Verdict | None:
 
     Several such lines give none if they disagree and none is called final.
     """
-    for pattern in _LABELLED_LINES:
+    for pattern in _LABELLED_LINES if ":" in text else ():
         lines = list(pattern.finditer(text))
         final = [line for line in lines if line["final"]]
         if final or len({line["text"] for line in lines}) == 1:
