@@ -148,13 +148,15 @@ def _read_span(span: Span, phrase: str, text: str, reader: Reader) -> Finding | 
     prose = f"{first_sentence(phrase)}." if is_prose(clause) and clause[0].isupper() else None
     if answer := reader.announced(span):
         return Finding(answer, "announced", prose)
+    if reader.listed(phrase):
+        return UNREAD
     if not prose and len(clause.split()) > _WORDS_OF_AN_ANSWER:
         return None
     # In "Incorrect. The right answer is 5." only the first word is one of the classes.
     if (opening := first_sentence(text)).isalpha() and (label := reader.known(opening)):
         return Finding(label, "guess")
-    # "The answer is 12.3. The closest is (B)." goes on to choose, and "(A) or (B)" does not.
-    goes_on = len(rest) > len(first_sentence(rest)) + 1 and not reader.listed(phrase)
+    # "The answer is 12.3. The closest is (B)." goes on to choose.
+    goes_on = len(rest) > len(first_sentence(rest)) + 1
     return _guessed(rest, reader) if goes_on else Finding(None, "unread", prose)
 
 
