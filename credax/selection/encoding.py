@@ -245,7 +245,7 @@ def _outcomes(replies: Replies, first_slot: Int[np.ndarray, " questions"]) -> Ou
     question = np.repeat(np.arange(len(first_slot)), replies.outcomes)
     position = np.arange(len(question)) - offsets(replies.outcomes)[question]
     is_none = position == replies.outcomes[question] - 1
-    options = np.array([heard.options for heard in replies.heard])[question]
+    options = np.array([heard.ceiling_options for heard in replies.heard])[question]
     return Outcomes(question, first_slot[question] + position, ~is_none, is_none, options)
 
 

@@ -93,7 +93,7 @@ def test_without_a_fit_the_first_questions_tell_whom_to_ask_first():
     run = credax.run(sums(100), panel=panel(*agents, scorers=()), early_stop=True)
     asked = [{candidate.agent for candidate in each.candidates} for each in run.questions]
     assert run.summary.learnt_from == 20 and all(len(own) == 5 for own in asked[:20])
-    assert all({"d", "e"} <= own for own in asked[20:]) and sum(map(len, asked[20:])) < 5 * 80
+    assert all({"d", "e"} & own for own in asked[20:]) and sum(map(len, asked[20:])) < 3 * 80
 
 
 def test_cheap_agents_are_asked_first():

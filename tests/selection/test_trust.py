@@ -137,6 +137,7 @@ def test_labels_teach_that_ratings_are_one_step_off_and_serve_a_lone_question():
     calibration = credax.fit(seen)
     fitted = credax.decide(unseen, calibration=calibration)
     assert accuracy(unseen, fitted) > accuracy(unseen, credax.decide(unseen)) + 0.1
+    assert max(decision.lower for decision in credax.decide(unseen)) <= 0.88
     alone = credax.decide("Item", unseen[0]["candidates"], calibration)
     assert (alone.lower, alone.upper) == (fitted[0].lower, fitted[0].upper)
 

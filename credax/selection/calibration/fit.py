@@ -185,7 +185,7 @@ def _tail(calibration: Calibration, labelled: Sequence[Example]) -> float:
     decisions = decide_examples(labelled, replace(calibration, tail=0.0))
     wrong, allowed = _TAIL_ERRORS * calibration.tail, float(_TAIL_ERRORS)
     for example, decision in zip(labelled, decisions, strict=True):
-        gap = ceiling_gap(Heard.of(example.question.evidence.case, survey).options)
+        gap = ceiling_gap(Heard.of(example.question.evidence.case, survey).ceiling_options)
         if lowered(decision.lower, gap, np) < decision.lower:
             wrong, allowed = wrong + (not example.is_right(decision.answer)), allowed + gap
     return round(float(wrong / allowed), 4)

@@ -75,6 +75,11 @@ class Heard(NamedTuple):
         habits = survey.habits_on(classes.values()) if survey.habits else None
         return cls(survey, survey.counted(readings), bare, options, habits, classes)
 
+    @property
+    def ceiling_options(self) -> int:
+        """Habits can take shared errors for skill, so they get the ceiling of two options."""
+        return 2 if self.habits and self.habits.strength else self.options
+
 
 class Replies:
     """The readings of many questions, one after another, with an array for each property.
