@@ -1,49 +1,28 @@
 """Bounds on queries to Logical Credal Networks."""
 
-from credax.solver.api import bounds, bounds_many
-from credax.solver.assignments import MostProbable, most_probable
-from credax.solver.compiled import CompiledQuery, compile
-from credax.solver.compiler.from_tables import (
-    ALWAYS,
-    NEVER,
-    TableCircuit,
-    Tables,
-    compile_tables,
-)
-from credax.solver.compiler.treewidth import MAX_WIDTH, TooWide
-from credax.solver.device.hardware import tracing
-from credax.solver.inner.tables import TableBatch, pack_tables, table_bounds
-from credax.solver.queries import Settings, read_query
-from credax.solver.query_batch import QueryBatch
-from credax.solver.reasons import Sensitivity, Witness
-from credax.solver.result import Bounds, Status
-from credax.solver.solution import Solution, Solutions
-
-__all__ = [
-    "ALWAYS",
-    "MAX_WIDTH",
-    "NEVER",
-    "Bounds",
-    "CompiledQuery",
-    "MostProbable",
-    "QueryBatch",
-    "Sensitivity",
-    "Settings",
-    "Solution",
-    "Solutions",
-    "Status",
-    "TableBatch",
-    "TableCircuit",
-    "Tables",
-    "TooWide",
-    "Witness",
-    "bounds",
-    "bounds_many",
-    "compile",
-    "compile_tables",
-    "most_probable",
-    "pack_tables",
-    "read_query",
-    "table_bounds",
-    "tracing",
-]
+from credax.solver.api import bounds as bounds
+from credax.solver.api import bounds_many as bounds_many
+from credax.solver.assignments import MostProbable as MostProbable
+from credax.solver.assignments import most_probable as most_probable
+from credax.solver.compiled import CompiledQuery as CompiledQuery
+from credax.solver.compiled import compile as compile
+from credax.solver.compiler.from_tables import ALWAYS as ALWAYS
+from credax.solver.compiler.from_tables import NEVER as NEVER
+from credax.solver.compiler.from_tables import TableCircuit as TableCircuit
+from credax.solver.compiler.from_tables import Tables as Tables
+from credax.solver.compiler.from_tables import compile_tables as compile_tables
+from credax.solver.compiler.treewidth import MAX_WIDTH as MAX_WIDTH
+from credax.solver.compiler.treewidth import TooWide as TooWide
+from credax.solver.device.hardware import tracing as tracing
+from credax.solver.inner.tables import TableBatch as TableBatch
+from credax.solver.inner.tables import pack_tables as pack_tables
+from credax.solver.inner.tables import table_bounds as table_bounds
+from credax.solver.queries import Settings as Settings
+from credax.solver.queries import read_query as read_query
+from credax.solver.query_batch import QueryBatch as QueryBatch
+from credax.solver.reasons import Sensitivity as Sensitivity
+from credax.solver.reasons import Witness as Witness
+from credax.solver.result import Bounds as Bounds
+from credax.solver.result import Status as Status
+from credax.solver.solution import Solution as Solution
+from credax.solver.solution import Solutions as Solutions

@@ -40,7 +40,7 @@ def are_intervals(lower: Any, upper: Any) -> Any:
     return (lower >= 0) & (lower <= upper) & (upper <= 1)
 
 
-def status_code(valid: Any, found: Any, converged: Any, otherwise: Status, xp: Any = np) -> Any:
+def status_code(valid: Any, found: Any, converged: Any, otherwise: Status, xp: Any) -> Any:
     """The status of searches, whose last axis has the lower and the upper bound.
 
     `valid` says whether the intervals were. If neither bound was `found`, it is `otherwise`.

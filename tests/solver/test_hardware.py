@@ -39,7 +39,7 @@ def test_without_the_tag_the_same_bounds_come_from_kernels_in_lockstep(monkeypat
     fused = solve_some()
     monkeypatch.setattr(hardware, "fuse", lambda kernel: kernel)
     monkeypatch.setattr(hardware, "can_fuse", hardware.can_fuse.__wrapped__)
-    assert hardware.default_hardware().tuning == UNFUSED_CPU
+    assert hardware.hardware_for(1).tuning == UNFUSED_CPU
     np.testing.assert_allclose(solve_some(), fused, atol=1e-4)
 
 

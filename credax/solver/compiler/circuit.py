@@ -108,9 +108,6 @@ class Builder:
         self.gates.append((a, b, c, d))
         return len(depth) - 1
 
-    def total(self, nodes: Sequence[int]) -> int:
-        return self.dot([(node, ONE) for node in nodes if node != ZERO])
-
     def finish(self, outputs: Sequence[int], differentiable: int | None = None) -> Circuit:
         """Add the backward pass from the first `differentiable` outputs and drop unused gates."""
         gates, depth, dot = self.gates, self.depth, self.dot

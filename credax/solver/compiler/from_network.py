@@ -5,7 +5,7 @@ from itertools import accumulate
 
 from credax.lcn import Formula
 from credax.lcn.graph import ancestors
-from credax.solver.compiler.circuit import ZERO, Builder
+from credax.solver.compiler.circuit import ONE, ZERO, Builder
 from credax.solver.compiler.elimination import Factor, marginals
 from credax.solver.compiler.formulas import Events, FormulaEvent
 from credax.solver.compiler.problem import Problem
@@ -122,7 +122,8 @@ class _Compiler:
 
 
 def _pair(builder: Builder, event: FormulaEvent, masses: Sequence[int]) -> list[int]:
-    return [builder.total([masses[world] for world in side]) for side in (event.fails, event.holds)]
+    sides = ([masses[world] for world in side] for side in (event.fails, event.holds))
+    return [builder.dot([(node, ONE) for node in side if node != ZERO]) for side in sides]
 
 
 def _independence(builder: Builder, masses: Sequence[int], first: int, rows: int) -> list[int]:

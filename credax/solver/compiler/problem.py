@@ -38,25 +38,30 @@ class IntervalEnds(NamedTuple):
 
 
 class Boxes(NamedTuple):
-    """The values that Boolean rows may take, as the `Region` of the vertex climb."""
+    """The region of the vertex climb for Boolean rows, each of which has one entry."""
 
     low: Float[Any, "rows 1"]
     high: Float[Any, "rows 1"]
 
     @property
     def unit(self) -> np.ndarray:
+        """For each entry, the number of the unit that it moves with."""
         return np.arange(len(self.low), dtype=np.int32)[:, None]
 
     def furthest(self, direction: Any) -> Any:
+        """The vertex of each row that lies furthest along `direction`."""
         return direction.__array_namespace__().where(direction > 0, self.high, self.low)
 
     def gains(self, by_entry: Any) -> Any:
+        """For each entry, the sum over its unit."""
         return by_entry
 
     def by_row(self, numbers: Any) -> Any:
+        """For each entry, the number at the first entry of its row."""
         return numbers
 
     def start_near(self, rows: Any, number: Any) -> Any:
+        """Where the start of this number begins, if it was drawn at `rows`."""
         return rows
 
 

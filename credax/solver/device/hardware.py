@@ -27,11 +27,9 @@ class Tuning(NamedTuple):
     # Whether loops over gates run to their bucket's end. A trip count that is data saves that
     # padding, but makes an accelerator wait for the host on every pass.
     fixed_trips: bool
-    # The most tapes and general circuits in one call on one device, and whether fewer make a
-    # smaller call. Problems in lockstep wait for the slowest.
+    # The most tapes and general circuits in one call on one device.
     tapes: int
     circuits: int
-    sized_to_batch: bool
     # The most values, which are nodes times lanes, that the circuits of one call hold together.
     chunk_values: int
     # The most lanes of one circuit. Each makes a start of its own.
@@ -48,8 +46,8 @@ class Tuning(NamedTuple):
         return next(width for most, width in self.wave_widths if nodes <= most)
 
     def call_size(self, wanted: int, most: int) -> int:
-        """How many items a device takes side by side, when it has `wanted` to do."""
-        return min(round_up(wanted, factor=4), most) if self.sized_to_batch else most
+        """How many items a device takes in a call. In lockstep, spare places cost time."""
+        return most if self.fused else min(round_up(wanted, factor=4), most)
 
 
 CPU = Tuning(
@@ -57,7 +55,6 @@ CPU = Tuning(
     fixed_trips=False,
     tapes=32,
     circuits=8,
-    sized_to_batch=False,
     chunk_values=2**20,
     lanes=LANES,
     rungs=((2**14, 256), (2**17, 1024), (2**20, 4096)),
@@ -70,7 +67,6 @@ UNFUSED_CPU = CPU._replace(
     fused=False,
     tapes=16,
     circuits=16,
-    sized_to_batch=True,
     chunk_values=2**17,
     lanes=32,
     rungs=((384, 32),),
@@ -82,7 +78,6 @@ ACCELERATOR = Tuning(
     fixed_trips=True,
     tapes=4096,
     circuits=4096,
-    sized_to_batch=True,
     chunk_values=2**24,
     lanes=128,
     rungs=((512, 32),),
@@ -117,10 +112,6 @@ class Hardware(NamedTuple):
         return bool(self.devices[0].platform != "tpu")
 
 
-def default_hardware() -> Hardware:
-    return _hardware(tuple(jax.local_devices()))
-
-
 def staged_hardware() -> Hardware:
     """For work inside a caller's own `jit`, which decides for itself what to spread over devices.
 
@@ -133,7 +124,7 @@ def staged_hardware() -> Hardware:
 def hardware_for(problems: int) -> Hardware:
     """Where to solve this many problems."""
     small = problems < _SMALL_SOLVE and jax.default_backend() != "cpu"
-    return (_host() if small else None) or default_hardware()
+    return (_host() if small else None) or _hardware(tuple(jax.local_devices()))
 
 
 def float64_hardware(preferred: Hardware) -> Hardware | None:

@@ -79,7 +79,7 @@ class Inquiry:
 
     def __init__(self, part: Part, plan: Plan, points: Points | None = None) -> None:
         self.part, self.plan, self.points = part, plan, points or {}
-        self.exact: tuple[float, float] | None = None
+        self.exact: tuple[float, ...] | None = None
         self.constrained, self.late = bool(plan.first.problem.constraints), False
 
     @property
@@ -191,8 +191,8 @@ def _known_optima(inquiry: Inquiry) -> Points | None:
     if (ends.row_lower == ends.row_upper).all():
         return _at(problem, np.array([ends.row_lower] * 2))
     if known := polytree.solve(inquiry.part, problem, ends):
-        inquiry.exact = known.bounds
-        return _at(problem, known.rows)
+        inquiry.exact, rows = known
+        return _at(problem, rows)
     return None
 
 

@@ -1,13 +1,16 @@
 """`solve`: the best of several starts of a local search. Every bound is found by this function.
 
-A *search* is a value with `init` and `step`. A *model* evaluates one problem, in one or more
-*lanes* side by side: lane k is after bound `k % bounds`. With JAX's arrays `solve` is pure, and
-runs under `jit` and `vmap`. With NumPy's it runs on the host.
+A *search* is a value with `init` and `step`. A *model* evaluates one problem, in `model.lanes`
+side by side: lane k is after bound `k % bounds`. Its `blank()` is scratch space, and each search
+says what more it needs. With JAX's arrays `solve` is pure, and runs under `jit` and `vmap`. With
+NumPy's it runs on the host.
 """
 
-from collections.abc import Callable, Hashable
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -39,44 +42,29 @@ class Start(NamedTuple):
     to_beat: Float[Any, " lanes"]
 
 
-class Search(Hashable, Protocol):
-    """A local search. It must be hashable, as equal searches share an XLA program.
+@dataclass(frozen=True)
+class Search(ABC):
+    """A local search. Equal ones share an XLA program.
 
     Its state is a named tuple with at least `found`, the `LocalOptimum` that stands if the search
     ends now, and `running`, which is false in the lanes that have ended.
     """
 
-    @property
-    def max_steps(self) -> int:
-        """The steps that one start may take."""
+    # The steps that one start may take, and the passes over the circuit in each.
+    max_steps: int
+    evaluations: int
+    # How far apart the shares of two starts may end at one optimum.
+    precision: float
+    # The starts that must reach the best optimum for it to stand though others disagree.
+    enough: int
 
-    @property
-    def evaluations(self) -> int:
-        """The passes over the circuit in one step, by which its time is guessed."""
-
-    @property
-    def precision(self) -> float:
-        """How far apart the shares of two starts may end at one optimum."""
-
-    @property
-    def enough(self) -> int:
-        """The starts that must reach the best optimum for it to stand though others disagree."""
-
+    @abstractmethod
     def init(self, model: Any, start: Start) -> Any:
         """The state before the first step."""
 
+    @abstractmethod
     def step(self, model: Any, scratch: Any, state: Any, hurry: Any) -> tuple[Any, Any]:
         """The model's scratch space and the state, one step later."""
-
-
-class Model(Protocol):
-    """What `solve` needs of a model. Each search says what more it needs."""
-
-    @property
-    def lanes(self) -> int: ...
-
-    def blank(self) -> Any:
-        """Scratch space for evaluating the problem."""
 
 
 class Request(NamedTuple):
@@ -106,7 +94,7 @@ Allowance = Callable[[Any], Any]
 
 
 def solve(
-    search: Search, model: Model, request: Request, used: Allowance = lambda steps: 0.0
+    search: Search, model: Any, request: Request, used: Allowance = lambda steps: 0.0
 ) -> tuple[LocalOptimum, Int[Any, ""]]:
     """Each bound's best optimum, along a last axis, and the steps that were taken in all."""
     xp, bounds = request.rows.__array_namespace__(), len(request.to_beat)

@@ -244,8 +244,10 @@ def _solve_one(
     trips = None if tuning.fixed_trips else longest
 
     def solved(model: Any, request: Request) -> tuple[LocalOptimum, Any]:
-        found, steps = solve(search, model, _turned(request), lambda steps: steps / allowed)
-        return _turned(found), steps
+        # A stack has the bounds first, and `solve` has them last.
+        turned = partial(jax.tree.map, jnp.transpose)
+        found, steps = solve(search, model, turned(request), lambda steps: steps / allowed)
+        return turned(found), steps
 
     def one_bound(own: tuple[Any, Request]) -> Any:
         model = TapeModel(size, program, ends, trips, affirmed=own[0])
@@ -268,8 +270,3 @@ def _with_pairs(
     model = kind(size, program, task.ends, None if tuning.fixed_trips else longest)
     middle = (task.ends.row_lower + task.ends.row_upper) / 2
     return found, model.pairs(jnp.concatenate([found.rows, middle[None]]))
-
-
-def _turned(arrays: Any) -> Any:
-    """Between a stack's layout, which has the bounds first, and that of `solve`."""
-    return jax.tree.map(jnp.transpose, arrays)

@@ -214,7 +214,7 @@ class TableEntries:
 
 
 class TableRegion:
-    """The values that these entries may take, as the `Region` of the vertex climb.
+    """The values that these entries may take in the vertex climb, with the methods of `Boxes`.
 
     A unit is a whole table, in which the probability is a ratio of linear functions.
     """

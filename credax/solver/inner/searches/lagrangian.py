@@ -13,7 +13,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from credax.solver.device.machine import Machine, Pairs, Values, fold
-from credax.solver.inner.solve import Start, scattered
+from credax.solver.inner.solve import Search, Start, scattered
 from credax.solver.optimum import (
     CONVERGED,
     DROPPED,
@@ -69,7 +69,7 @@ class _State(NamedTuple):
 
 
 @dataclass(frozen=True)
-class AugmentedLagrangian:
+class AugmentedLagrangian(Search):
     max_steps: int = 212
     evaluations: int = _STEPS + 3
     precision: float = 2 * SAME

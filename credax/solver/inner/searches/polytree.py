@@ -24,13 +24,6 @@ _SMALLEST = 1e-140
 Message = Float[np.ndarray, "end=2 value=2"]
 
 
-class ExactBounds(NamedTuple):
-    """The true bounds, and rows that attain the lower and the upper one."""
-
-    bounds: tuple[float, float]
-    rows: Float[np.ndarray, "2 rows"]
-
-
 class _Choice(NamedTuple):
     """For each end of a table's message: the end of each message it took, and of each row."""
 
@@ -43,8 +36,8 @@ class _Unsure(Exception):
     """The evidence is impossible, or too rare for floating point."""
 
 
-def solve(part: Part, problem: Problem, ends: IntervalEnds) -> ExactBounds | None:
-    """The bounds of a problem with only boxes, if query and evidence are on atoms of a polytree.
+def solve(part: Part, problem: Problem, ends: IntervalEnds) -> tuple[tuple, np.ndarray] | None:
+    """Both bounds and the rows that attain each, for boxes on a polytree and a query on atoms.
 
     An observed atom passes nothing on to its children, so it breaks any loop through them.
     """
@@ -75,8 +68,7 @@ def solve(part: Part, problem: Problem, ends: IntervalEnds) -> ExactBounds | Non
         low, high = ends.row_lower[choice.rows], ends.row_upper[choice.rows]
         rows[:, choice.rows] = np.where(choice.at_upper[end], high, low)
         wanted |= {atom: chosen[end] for atom, chosen in choice.ends.items()}
-    lower, upper = messages[query][senses, int(true)].tolist()
-    return ExactBounds((lower, upper), rows)
+    return tuple(messages[query][senses, int(true)].tolist()), rows
 
 
 def _walk(problem: Problem, observed: dict[int, bool], query: int) -> list[tuple[int, int]] | None:

@@ -17,7 +17,7 @@ from credax.solver.compiler.circuit import Circuit
 from credax.solver.compiler.problem import IntervalEnds, Problem
 from credax.solver.compiler.structure.fields import FieldTables
 from credax.solver.inner.checks import INSET, TOLERANCE
-from credax.solver.inner.solve import Allowance, Start, scattered
+from credax.solver.inner.solve import Allowance, Search, Start, scattered
 from credax.solver.optimum import CONVERGED, DROPPED, FEASIBLE, SAME, VIOLATION, LocalOptimum
 
 _MAX_STEPS = 300
@@ -46,7 +46,7 @@ class _State(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Potentials:
+class Potentials(Search):
     """SciPy cannot be paused, so a step is a whole run of SLSQP."""
 
     max_steps: int = 1

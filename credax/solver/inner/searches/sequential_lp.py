@@ -19,7 +19,7 @@ from credax.solver.compiler.problem import IntervalEnds
 from credax.solver.device.tape import TapeModel
 from credax.solver.inner.checks import INSET, VANISHING, inset_boxes
 from credax.solver.inner.searches.simplex import UNBOUNDED, maximise
-from credax.solver.inner.solve import Start, scattered
+from credax.solver.inner.solve import Search, Start, scattered
 from credax.solver.optimum import (
     CONVERGED,
     DROPPED,
@@ -57,7 +57,7 @@ class _State(NamedTuple):
 
 
 @dataclass(frozen=True)
-class SequentialLP:
+class SequentialLP(Search):
     max_steps: int = 40
     evaluations: int = 4
     precision: float = GAP

@@ -5,16 +5,16 @@ lie at vertices. The step is projected gradient of infinite length: every row go
 that its gradient points at. If that is no better, only the most promising *unit* moves: a row or a
 table, which cannot fail short of a local optimum.
 
-The model needs `share`, which gives the two masses and the share's gradient, and a `Region`.
+The model needs `share`, for the two masses and the share's gradient, and a `region` like `Boxes`.
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float
 
-from credax.solver.inner.solve import Start, uniform
+from credax.solver.inner.solve import Search, Start, uniform
 from credax.solver.optimum import CONVERGED, DROPPED, FEASIBLE, LocalOptimum
 
 Rows = Float[Any, "entries lanes"]
@@ -22,25 +22,6 @@ Rows = Float[Any, "entries lanes"]
 # Once there is a best vertex, every other start redraws only this share of its rows. In a large
 # network that keeps the parts that are right already, which a fresh draw would seldom all get.
 _REDRAWN = 0.4
-
-
-class Region(Protocol):
-    """The values that the rows may take. `unit` numbers the unit that each entry belongs to."""
-
-    @property
-    def unit(self) -> Int[np.ndarray, "entries 1"]: ...
-
-    def furthest(self, direction: Rows) -> Rows:
-        """The vertex of each row that lies furthest along `direction`."""
-
-    def gains(self, by_entry: Rows) -> Rows:
-        """For each entry, the sum over its unit."""
-
-    def by_row(self, numbers: Rows) -> Rows:
-        """For each entry, the number at the first entry of its row."""
-
-    def start_near(self, rows: Rows, number: Int[Any, " lanes"]) -> Rows:
-        """Where the start of this number begins, if it was drawn at `rows`."""
 
 
 class _State(NamedTuple):
@@ -53,7 +34,7 @@ class _State(NamedTuple):
 
 
 @dataclass(frozen=True)
-class VertexClimb:
+class VertexClimb(Search):
     max_steps: int = 10_000
     evaluations: int = 1
     precision: float = 0.0
