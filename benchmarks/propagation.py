@@ -108,7 +108,7 @@ def _solve(cases: Sequence[Case], calibration: Calibration, options: Options) ->
             questions, AnswerBounds(questions, calibration)(calibration), calibration
         )
         sizes += [
-            (len(p.evidence.wiring.relations), p.circuit.width if p.circuit else np.nan)
+            (len(p.evidence.wiring.relations), p.circuit.width if p.circuit else 1)
             for p in questions
         ]
     return Solved(decisions, *np.transpose(sizes), time.process_time() - start)

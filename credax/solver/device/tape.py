@@ -6,7 +6,7 @@ padding, so the last lane holds the outputs themselves.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
@@ -14,15 +14,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from credax.solver.compiler.by_table import (
-    FIRST_GATE,
-    FIRST_LEAF,
-    MAX_CONSTRAINTS,
-    MAX_GATES,
-    MAX_ROWS,
-    ONE,
-    expand,
-)
+from credax.solver.compiler import by_table
+from credax.solver.compiler.by_table import FIRST_GATE, FIRST_LEAF, ONE, expand
 from credax.solver.compiler.problem import Boxes, IntervalEnds, Outline, Problem
 from credax.solver.device.hardware import LANES, Tuning
 from credax.solver.device.launch import Longest
@@ -78,14 +71,14 @@ class TapeSize:
         return Tape(*(array[places] for array in tapes))
 
 
-_LARGEST = MAX_ROWS + 1
-_BOX_SIZES = TapeSize(32, 0, 256), TapeSize(_LARGEST, 0, MAX_GATES)
+_LARGEST = TapeSize(by_table.MAX_ROWS + 1, by_table.MAX_CONSTRAINTS, by_table.MAX_GATES)
+_BOX_SIZES = TapeSize(32, 0, 256), replace(_LARGEST, constraints=0)
 _SIZES = (
     TapeSize(16, 3, 128),
     TapeSize(32, 7, 256),
     TapeSize(32, 12, 384),
     TapeSize(40, 19, 512),
-    TapeSize(_LARGEST, MAX_CONSTRAINTS, MAX_GATES),
+    _LARGEST,
 )
 
 

@@ -1,6 +1,7 @@
 """Passing messages until they settle, and differentiating the point where they do."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -57,8 +58,6 @@ def settle(sweep: Sweep, start: Any, cap: Any, moving: Moving | None = None) -> 
     def series(residual: Sweep, target: Array) -> Array:
         return iterate(lambda x: target + (x - residual(x)), target, cap, tangent_moving)[1]
 
-    def solve_tangent(residual: Sweep, target: Array) -> Array:
-        return lax.custom_linear_solve(residual, target, series, series)
-
+    solve_tangent = partial(lax.custom_linear_solve, solve=series, transpose_solve=series)
     new, old = lax.custom_root(lambda x: x - sweep(x), start, solve, solve_tangent, has_aux=True)
     return old, new

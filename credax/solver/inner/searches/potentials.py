@@ -55,7 +55,9 @@ class Potentials(Search):
     enough: int = 6
 
     def init(self, model: "FieldModel", start: Start) -> _State:
-        low, high = model.start_box()
+        is_weight = model.low < 0
+        low = np.where(is_weight, -_START_WEIGHT, model.low)
+        high = np.where(is_weight, _START_WEIGHT, model.high)
         drawn = scattered(low, high, start.number)[:, 0]
         variables = drawn if start.number else model.variables_at(start.best.rows[:, 0])
         return _State(start.best, np.ones(1, bool), variables)
@@ -99,12 +101,6 @@ class FieldModel:
 
     def blank(self) -> None:
         return None
-
-    def start_box(self) -> tuple[np.ndarray, np.ndarray]:
-        is_weight = self.low < 0
-        return np.where(is_weight, -_START_WEIGHT, self.low), np.where(
-            is_weight, _START_WEIGHT, self.high
-        )
 
     def variables_at(self, rows: np.ndarray) -> np.ndarray:
         tables, weights = np.split(rows, [self.circuit.rows])
