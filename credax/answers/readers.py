@@ -89,7 +89,7 @@ class Reader:
         clause = first_clause(phrase)
         if letter := opening_letter(clause):
             return letter
-        sentence = clause + "." * phrase.startswith(f"{clause}.")
+        sentence = clause + "." * (phrase.startswith(f"{clause}.") and not clause.istitle())
         if text.startswith("that "):
             sentence = sentence[:1].upper() + sentence[1:]
         if is_prose(sentence) and not re.match(r"[-\\$€£(]*+[0-9]", clause):

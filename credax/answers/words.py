@@ -40,7 +40,6 @@ _VERB = re.compile(
     """,
     re.VERBOSE,
 )
-_WORDS_OF_AN_ITEM = 3
 _FUNCTION_WORDS = vocabulary(
     "the an of to in on at by for from with and or but so if then than that this these those it "
     "its is are was were be been being has have had do does did will would can could should "
@@ -73,10 +72,10 @@ def has_verb(phrase: str) -> bool:
     return _VERB.search(phrase) is not None
 
 
-def is_list(phrase: str, fewest: int = 3) -> bool:
-    """Whether a phrase is at least `fewest` short items between commas, and no clause."""
+def is_list(phrase: str, fewest: int = 3, longest: int = 3) -> bool:
+    """Whether a phrase is no clause, but `fewest` or more items of at most `longest` words."""
     items = phrase.split(", ")
-    is_short = all(len(item.split()) <= _WORDS_OF_AN_ITEM for item in items)
+    is_short = all(len(item.split()) <= longest for item in items)
     return len(items) >= fewest and is_short and not has_verb(phrase)
 
 

@@ -64,6 +64,12 @@ def found(*texts, choices=None, question="", cut_off=False, **form):
         ("The answer is Lima.\nConfidence score: 0.9", "lima", "announced"),
         ("The right answer is 7. So Output (b) is better.", "output (b)", "announced"),
         ("Output (b)\n\nOutput (a) has 2 errors.", "output (b)", "announced"),
+        ("The answer is (B).\nCategory: physics", "B", "announced"),
+        ("(B) Batman\n\nIt was made in 1989.", "B", "announced"),
+        ("The sarcastic statement is (A).", "A", "guess"),
+        ("No, he did not, sadly.", "no", "bare"),
+        ("### Assistant A\nIt is long and it", None, "unread"),
+        ("We end at (0, 4), far away.", None, "unread"),
         ("Neither Output (a) nor Output (b) is better.", None, "unread"),
         ("So the answer is (A) or (B).", None, "unread"),
         *(

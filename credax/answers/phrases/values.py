@@ -68,7 +68,7 @@ _LETTER = re.compile(
     (?: (?:[Oo]ption|[Cc]hoice)\ )?
     (?: (?![iknxyz]$) \(?([A-Za-z])\)?$ | \[([A-Z])\]$                 # B, (b), [B]
       | \(([A-Za-z])\)\ (?![-+*/=^(]|(?:and|or)\b) | ([A-Z])\)[ ]      # (B) Venus
-      | \(([A-Z])\) (?: :\  | (?:\ [-–—]\ |\ \()? (?=[A-Za-z]{3}) )    # (B) - Venus
+      | \(([A-Z])\) (?: :\  | \ (?=-[0-9]|\() | (?:\ [-–—]\ )?(?=[A-Za-z]{3}) )  # (B) - Venus
       | (?P<initial>[A-E]) [.:]\ (?![A-Z]\.) )                         # C. Zinc, not C. S. Lewis
     """,
     re.VERBOSE,
@@ -103,7 +103,8 @@ _LIST = re.compile(
 _EITHER = re.compile(
     r"""
       [^=]*\ or\ (?:maybe\ |possibly\ |perhaps\ )? -?[0-9][^=]*+$      # 14 or 15
-    | (?:\(?[A-Z]\)?|(?i:yes|true)) \ or\  (?:\(?[A-Z]\)?|(?i:no|false))$
+    | .*\([A-Z]\),?\ or\ \([A-Z]\)                                     # (A) or (B)
+    | (?:[A-Z]|(?i:yes|true)) \ or\  (?:[A-Z]|(?i:no|false))$
     """,
     re.VERBOSE,
 )
@@ -176,8 +177,8 @@ def opening_letter(phrase: str) -> Answer | None:
     if letter is None:
         return None
     rest = phrase[letter.end() :]
-    species = rest if letter["initial"] and rest[:1].islower() else ""  # E. coli
-    return Answer("".join(letter.groups("")).upper(), unit=species)
+    may_be_name = letter["initial"] and (rest[:1].islower() or rest.isalpha())  # E. coli
+    return Answer("".join(letter.groups("")).upper(), unit=rest if may_be_name else "")
 
 
 def _without_decimal_comma(phrase: str, delimited: bool) -> str | None:

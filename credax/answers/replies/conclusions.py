@@ -94,7 +94,7 @@ _GIVES = re.compile(
     r"\b(?:is|are|be|equals|get|obtain|with|gives|yields|becomes"
     r"|(?:simplifies|factors) (?:to|as)):? "
 )
-_SEVERAL_NUMBERS = re.compile(r"[0-9](?:, | or |, and )-?\$?[0-9][0-9.]*+(?:[,.]|$| and )")
+_SEVERAL_NUMBERS = re.compile(r"[0-9](?:, | or |, and )-?\$?[0-9][0-9.]*+(?:[,.)]|$| and )")
 # A number in one of these is only a part of what the sentence says.
 _MORE_THAN_A_NUMBER = re.compile(
     r"""
@@ -229,7 +229,8 @@ def _closing_formula(sentence: str) -> Answer | None:
         formula = opening_formula(first_sentence(rest), delimited=False)
         answer = formula and read_value(first_clause(rest), delimited=False)
         if answer and not is_number(answer.value):
-            return Answer(answer.value if answer.unit else str(formula), answer.variable)
+            is_whole = answer.unit or formula == f"({answer.value})"
+            return Answer(answer.value if is_whole else str(formula), answer.variable)
         if formula or re.match(r"[-$0-9]", rest):
             break
     return None

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from credax.answers.phrases.decoration import first_clause
 from credax.answers.replies.markers import CODE_BLOCK, listed_items, markers
-from credax.answers.replies.verdicts import SIDE, stated_verdict
+from credax.answers.replies.verdicts import goes_on_to_judge, stated_verdict
 from credax.answers.words import first_sentence, has_verb, is_list, sentences
 
 
@@ -36,6 +36,7 @@ _POLAR = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _OPENING_LABEL = re.compile(r"[*_\"]*+((?:[Nn]ot |[Vv]ery )?[\w$%.,/+-]+?)[*_\"]*+[.!]?[*_]*+")
+_OPTION = re.compile(r"\**+\(?\b([A-J])\)")
 _NO_LABEL = re.compile(
     r"""
       sure | ok(?:ay)? | alright | certainly | absolutely | hello | hi | hey | thanks | great | well
@@ -44,7 +45,6 @@ _NO_LABEL = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_JUDGING_LENGTH = 10_000  # characters after an answer, within which a judge gives its verdict
 CLOSING_LENGTH = 1500  # characters at the end of a reply, within which it concludes
 
 
@@ -59,26 +59,17 @@ def announced_spans(text: str, field: str | None) -> Iterator[Span]:
         rest = text[marker.end : marker.end + len(marker.tail) + CLOSING_LENGTH]
         if field is not None and text.startswith(f": {field.strip()}".strip(), marker.end - 1):
             yield Span(field, rest, delimited="\n" in field and not has_verb(field), is_field=True)
-        elif marker.own and (marker.labelled or not _goes_on_to_judge(text, marker.end)):
+        elif marker.own and (marker.labelled or not goes_on_to_judge(text, marker.end)):
             yield Span(marker.tail, rest, marker.delimited, marker.labelled)
     for source in (_verdict, _closing_bold, _lone_code, _opening_label):
         if span := source(text):
             yield span
 
 
-def _goes_on_to_judge(text: str, start: int) -> bool:
-    """Whether what follows "the answer is" goes on to a verdict, or to weigh two sides."""
-    rest = text[start : start + _JUDGING_LENGTH]
-    stated = first_sentence(rest)
-    later = rest.lstrip()[len(stated) :]
-    weighs = not SIDE.search(stated) and len(set(SIDE.findall(later))) > 1
-    return weighs or stated_verdict(later) is not None
-
-
 def polar_value(text: str) -> str | None:
     """The yes, no, true or false with which a text opens."""
     match = _POLAR.match(text)
-    return match[1] if match and not is_list(first_sentence(text)) else None
+    return match[1] if match and not is_list(first_sentence(text), longest=1) else None
 
 
 def _verdict(text: str) -> Span | None:
@@ -112,11 +103,13 @@ def _lone_code(text: str) -> Span | None:
 
 
 def _opening_label(text: str) -> Span | None:
-    """A word that stands alone before its explanation: "Negative. The parcel came late." """
+    """A word or an option that stands before its explanation: "Negative. The parcel came late." """
     if (items := listed_items(text)) and items.count(", ") >= text.count("\n"):
         return Span(items)
     if polar := polar_value(text):
         return Span(polar, text[:CLOSING_LENGTH])
+    if (option := _OPTION.match(text)) and not _OPTION.search(text, option.end()):
+        return Span(option[1], text[:CLOSING_LENGTH])
     opening = first_sentence(text[:CLOSING_LENGTH])
     label = _OPENING_LABEL.fullmatch(opening)
     explanation = text[len(opening) :][:CLOSING_LENGTH]

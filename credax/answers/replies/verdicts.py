@@ -3,16 +3,14 @@
 import re
 from typing import NamedTuple
 
-from credax.answers.words import sentences
+from credax.answers.words import first_sentence, sentences
 
 # The names under which a verdict is given, as a JSON key or before a colon.
-VERDICT_NAMES = (
-    "verdict|label|class|classification|category|sentiment|decision|judge?ment|winner|prediction"
-    "|guess|choice"
-)
+_RULINGS = "verdict|decision|judge?ment|winner|label"
+VERDICT_NAMES = f"{_RULINGS}|class|classification|category|sentiment|prediction|guess|choice"
 GRADE_NAMES = "score|rating|grade"
 
-SIDE = re.compile(r"\b(?:Assistant|Response|Output) (?:\([ABab]\)|[AB]\b)")
+_SIDE = re.compile(r"\b(?:Assistant|Response|Output) (?:\([ABab]\)|[AB]\b)")
 
 _RELATION = r"\ ?(>++|<++|=|≫|≈)\ ?"
 _COMPARISON = re.compile(rf"\[*+([AB]){_RELATION}(?!\1)([AB])\]*+")
@@ -35,14 +33,16 @@ _LABELLED_LINES = [
     )
     for names in (VERDICT_NAMES, GRADE_NAMES)
 ]
+_JUDGES = re.compile(rf"(?i:{_RULINGS}|{GRADE_NAMES})[*_ ]*+:|{_SIDE.pattern}")
 _SCALE_TOP = re.compile(r"^([0-9.]++) ?/ ?(?=[0-9]++\b)")  # a score of 8/10 is no fraction
 _PREFERS = re.compile(
-    rf"({SIDE.pattern})\**+ is (?:the |\w+ly |much )?\**+(?:better|preferred|winner)\b(?! at| in)"
+    rf"({_SIDE.pattern})\**+ is (?:the |\w+ly |much )?\**+(?:better|preferred|winner)\b(?! at| in)"
 )
 _DOUBTS = re.compile(r"\b(?:not|nor|or|if|whether)\b|n['’]t\b", re.IGNORECASE)
-_SIDE_ALONE = re.compile(rf"^[#* ]*+({SIDE.pattern})[*. ]*+$", re.MULTILINE)
+_SIDE_ALONE = re.compile(rf"^[#* ]*+({_SIDE.pattern})[*. ]*+$", re.MULTILINE)
 # Between "[[A>B]] or [[B>A]]", and between "[[B]] if B is better, and [[C]]".
 _OFFERS = re.compile(r"""[\]"'* ]*+(?:or|(?:if|for) [^.\n]{1,60}, (?:or|and))[\["'* ]*+""")
+_JUDGING_LENGTH = 10_000  # characters after an answer, within which a judge gives its verdict
 _LOOKED_AT = 1000  # characters at the end of a reply, within which its last sentence starts
 
 
@@ -75,16 +75,25 @@ def stated_verdict(text: str) -> Verdict | None:
             line = (final or lines)[-1]
             stated = _preferred(line["text"]) or _without_scale(line["text"])
             return Verdict(stated, line.start("text"))
-    if not SIDE.search(text):
+    if not _SIDE.search(text):
         return None
     closing = text[-_LOOKED_AT:]
     start, end = max(sentences(closing), default=(0, 0))
     if side := _preferred(closing[start:end]):
         return Verdict(side, len(text) - len(closing) + start)
-    # One side on a line of its own is chosen, and two such lines are headings.
+    # One side on the first or last line is chosen. Two, or one in markup, are headings.
     alone = list(_SIDE_ALONE.finditer(text))
-    is_chosen = len(alone) == 1 and (alone[0].start() == 0 or alone[0].end() == len(text))
+    is_chosen = len(alone) == 1 and (alone[0].start(1) == 0 or alone[0].end() == len(text))
     return Verdict(alone[0][1], alone[0].start()) if is_chosen else None
+
+
+def goes_on_to_judge(text: str, start: int) -> bool:
+    """Whether what follows "the answer is" goes on to a verdict, or to weigh two sides."""
+    rest = text[start : start + _JUDGING_LENGTH]
+    stated = first_sentence(rest)
+    later = rest.lstrip()[len(stated) :]
+    weighs = not _SIDE.search(stated) and len(set(_SIDE.findall(later))) > 1
+    return weighs or bool(_JUDGES.search(later) and stated_verdict(later))
 
 
 def _preferred(sentence: str) -> str | None:
