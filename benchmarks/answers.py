@@ -17,6 +17,7 @@ from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 from statistics import fmean, stdev
+from string import punctuation
 from typing import Any
 
 import credax
@@ -108,14 +109,20 @@ def measure_agents(records: list[dict[str, Any]], kind: str) -> list[str]:
     """The accuracies of the agents, in the pool's order, by each way of grading."""
     grades = defaultdict(list)
     for record, question in zip(records, read_records(records, kind), strict=True):
-        golds = [gold.lower() for gold in (record["gold"], *record.get("aliases", ()))]
+        golds = [searchable(gold) for gold in (record["gold"], *record.get("aliases", ()))]
         for position, reply in enumerate(record["candidates"]):
-            by_search = any(gold in reply["text"].lower() for gold in golds)
+            by_search = any(gold and gold in searchable(reply["text"]) for gold in golds)
             by_credax = question.reply_is_right(position)
             grades[reply["agent"]].append((reply["correct"], by_credax, by_search))
     accuracies = [list(map(fmean, zip(*each, strict=True))) for each in grades.values()]
     columns = zip(*accuracies, strict=True)
     return [", ".join(grades), *(", ".join(f"{each:.1%}" for each in way) for way in columns)]
+
+
+def searchable(text: str) -> str:
+    """Without case, punctuation and articles."""
+    words = text.lower().translate(str.maketrans("", "", punctuation)).split()
+    return " ".join(word for word in words if word not in ("a", "an", "the"))
 
 
 def main() -> None:
