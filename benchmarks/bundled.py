@@ -134,7 +134,7 @@ def with_text(start: Calibration, panels: Sequence[tuple[list[Example], list]]) 
     examples = list(surveyed())
     prior = Prior.of(start, names, mixing @ mixing.T)
     loss = Loss([e.question for e in examples], [e.right for e in examples], start, prior)
-    (information,) = loss.information(as_vector(start), np.ones(len(examples), bool))
+    (information,) = loss.information(as_vector(start), np.ones(len(examples)))
     fitted, history = minimise(loss, start, information)
     description = (
         f"{training.PANELS:,} panels of final answers on eight tasks, and {len(panels)} with "

@@ -151,8 +151,12 @@ class Layout:
         pairs = zip(replies.readings, of_candidates["bare"].tolist(), strict=True)
         features = [{} if bare else reading.features for reading, bare in pairs]
         terms.add_features("candidate", start[CANDIDATE], features, but=of_candidates)
-        authors = [f"reliability.{name}" for name in replies.names]
-        terms.add_each(authors, start[CANDIDATE] + np.arange(len(authors)), 1.0)
+        authors = [
+            (f"reliability.{name}", item, share)
+            for item, agent in enumerate(replies.names, start[CANDIDATE])
+            for name, share in common.members(agent)
+        ]
+        terms.add_each(*zip(*authors, strict=True))
         terms.add(["claim.bias"], 0, start[CLAIM] + np.arange(len(claims)), 1.0)
         terms.add_features("claim", start[CLAIM], [claim.features for claim in claims], but=())
         # A reply that is just its answer claims nothing that could fail apart from that answer.

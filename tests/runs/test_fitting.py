@@ -186,3 +186,26 @@ def test_labels_lift_the_ceiling_or_lower_it():
         return max(d.lower for d in credax.decide(questions, calibration=credax.fit(questions)))
 
     assert surest(0.75) < 0.8 < surest(None) <= 0.88 < 0.95 < surest(1.0)
+
+
+def test_every_copy_keeps_its_name_and_gets_a_gradient():
+    def question(n):
+        answers = {"careful": 2 * n, "hasty": 2 * n + n % 2, "copycat": 2 * n + n % 2}
+        candidates = {agent: f"The answer is {answer}." for agent, answer in answers.items()}
+        return {"question": f"Twice {n}?", "gold": 2 * n, "candidates": candidates}
+
+    calibration = credax.fit(map(question, range(30)))
+    f = credax.compile_run(credax.run([question(101)], calibration=calibration))
+    slopes = jax.grad(lambda c: f(c).lower[0])(calibration).reliability
+    assert calibration.copies == (("copycat", "hasty"),)
+    assert slopes["careful"] > 0 > slopes["hasty"] == slopes["copycat"]
+
+
+def test_labels_for_a_runs_first_questions_narrow_the_bounds():
+    run = credax.run(pool(range(60), gold=False))
+    labels = [{"id": n, "question": f"Add two to {n}.", "gold": n + 2} for n in range(30)]
+    before, after = (
+        each.doubt.matrix[(each.doubt.names.index("none.bias"),) * 2]
+        for each in (run.calibration, credax.fit([run, *labels]))
+    )
+    assert after < before

@@ -144,13 +144,14 @@ def test_a_calibration_without_names_keeps_its_doubt_and_learns_each_panel(label
     assert fitted.candidate.slopes["scorer:judge0"] > PRIOR.candidate.slopes["scorer"]
 
 
-def test_only_random_labels_narrow_the_doubt_or_support_a_risk(labelled):
+def test_chosen_labels_narrow_the_doubt_less_and_support_no_risk(labelled):
     chosen = [example._replace(random=False) for example in labelled[:60]]
     drawn, fitted = (fit_examples(each, PRIOR) for each in (labelled[:60], chosen))
     assert fitted.trust("agent0") > fitted.trust("agent2") + 0.3
     assert fitted.doubt.names == drawn.doubt.names
     at = fitted.doubt.names.index("reliability.agent0")
-    assert fitted.doubt.matrix[at, at] == 0.25 > 1.2 * drawn.doubt.matrix[at, at]
+    assert 0.25 > fitted.doubt.matrix[at, at] > 1.1 * drawn.doubt.matrix[at, at]
+    assert fitted.tail == 1
     with pytest.raises(CredaxError, match=r"drawn at random.*got 10"):
         fit_examples(chosen + labelled[60:70], PRIOR, risk=0.2)
 

@@ -30,6 +30,9 @@ FOLDS = 5
 # The ceiling starts as if so many sure picks had been wrong, at the rate that it allows for. More
 # makes labels lift it more slowly.
 _TAIL_ERRORS = 2
+# A label that was not drawn at random tells less of the other questions, so it removes only this
+# share of the doubt that a random one does.
+_CHOSEN_WORTH = 0.4
 # So many labels that match no answer point to a wrong column rather than to a weak panel.
 _SUSPICIOUS_MISSES = 20
 
@@ -160,16 +163,17 @@ def _fit_numbers(
     start = with_names(start, [question.evidence for question in questions], named)
     prior = prior_for(start, start)
     loss = Loss(questions, [example.right for example in labelled], start, prior)
-    of_all, of_random = loss.information(as_vector(start), np.ones_like(random), random)
+    worth = np.where(random, 1, _CHOSEN_WORTH)
+    of_all, telling = loss.information(as_vector(start), np.ones_like(worth), worth)
     # A calibration for any panel keeps all its doubt: the labels were about another one.
     if not named:
         return minimise(loss, start, of_all, progress)
 
     # Width moves the midpoints, so the fit needs about the width that it will end with.
-    loss.bounds.encode_for(replace(start, doubt=doubt_left(start, prior, of_random), tail=0.0))
+    loss.bounds.encode_for(replace(start, doubt=doubt_left(start, prior, telling), tail=0.0))
     fitted, history = minimise(loss, start, of_all, progress)
-    (of_random,) = loss.information(as_vector(fitted), random)
-    fitted = replace(fitted, doubt=doubt_left(start, prior, of_random))
+    (telling,) = loss.information(as_vector(fitted), worth)
+    fitted = replace(fitted, doubt=doubt_left(start, prior, telling))
     return replace(fitted, tail=_tail(fitted, [e for e in labelled if e.random])), history
 
 

@@ -88,8 +88,8 @@ class Loss:
         )
         return float(total), float(log_loss) / self.questions, gradient, parts
 
-    def information(self, numbers: Numbers, *among: Bool[np.ndarray, " questions"]) -> list[Any]:
-        """The Fisher information of the labels `among` each set of questions.
+    def information(self, numbers: Numbers, *worths: Float[np.ndarray, " questions"]) -> list[Any]:
+        """The Fisher information of the labels, under each way to count their `worths`.
 
         Questions share no item, so one backward pass serves the n-th outcome of all of them.
         """
@@ -100,8 +100,8 @@ class Loss:
         roots = np.exp(np.asarray(derivatives(0.0, 0 * rank)[0][1]) / 2)
         rows = [derivatives(0.0, roots * (rank == n))[2] for n in range(rank.max() + 1)]
         slopes = vstack(rows, "csr")
-        chosen = (slopes[np.tile(which, len(rows))] for which in among)
-        return [(each.T @ each).toarray() for each in chosen]
+        weights = (np.tile(worth, len(rows))[:, None] for worth in worths)
+        return [(slopes.T @ slopes.multiply(each)).toarray() for each in weights]
 
     def _derivatives(self, numbers: Numbers) -> Callable[[float, np.ndarray], tuple]:
         """Solve once, and give the function from weights on the total and on the log-chances to

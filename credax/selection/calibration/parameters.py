@@ -326,7 +326,8 @@ class Calibration(Displayed):
         survey, weights = self.survey or Survey(), self.candidate.weights
         agent = survey.originals.get(agent, agent)
         terms = [weights.get(name, 0.0) * value for name, value in survey.traits(agent).items()]
-        return float(np.array(terms).sum()), float(np.asarray(self.reliability.get(agent, 0.0)))
+        added = [self.reliability.get(name, 0.0) * share for name, share in survey.members(agent)]
+        return float(np.array(terms).sum()), float(np.array(added).sum())
 
 
 @cache

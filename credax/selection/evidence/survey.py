@@ -109,6 +109,14 @@ class Survey:
         """For each copy, the name that it counts under."""
         return {name: group[0] for group in self.copies for name in group[1:]}
 
+    def members(self, original: str) -> list[tuple[str, float]]:
+        """The names that count under this one, and the share of each in their joint reliability.
+
+        The shares' squares sum to 1, so that a group is as doubtful as a single agent.
+        """
+        group = next((group for group in self.copies if group[0] == original), (original,))
+        return [(name, len(group) ** -0.5) for name in group]
+
     def traits(self, agent: str) -> dict[str, float]:
         """How an agent compares with its panel. One that was not surveyed counts as average."""
         return self._traits.get(agent) or self._traits[None]
