@@ -1,4 +1,4 @@
-"""Draw apples.png, the README's picture: `python docs/images/apples.py`.
+"""Draw apples.png: `python docs/images/apples.py`.
 
 Three replies that were written for it, judged from their text with the default calibration.
 """
