@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from credax.answers import normalise_gold, same_answer
+from credax.answers import extract_answer, normalise_gold, same_answer
 from credax.claims import Candidate
 from credax.inputs import Question
 
@@ -142,3 +142,14 @@ def test_a_changed_recorded_answer_never_joins_its_original(shared):
     announced += [found.groups() for found in map(with_unit.fullmatch, texts) if found]
     assert len(announced) > 600
     assert joined_after_a_change(announced) == []
+
+
+@pytest.mark.parametrize(("first", "second"), [("5 (cats)", "5 (dogs)"), ("5 left", "5 right")])
+def test_a_lone_word_after_a_number_counts(first, second):
+    assert not same_answer(first, second)
+    assert same_answer(first, "5")
+
+
+@pytest.mark.parametrize("link", ["; it", " because it"])
+def test_a_number_in_a_reason_is_no_answer(link):
+    assert extract_answer(f"This email is spam{link} has 3 links.") is None

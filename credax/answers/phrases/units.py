@@ -29,9 +29,9 @@ _POWER_FOLLOWS = vocabulary("squared cubed ² ³ ^2 ^3")
 _WORD = re.compile(r"\^[23]|[²³]|[^\W_²³]++|[^\w\s.,{}()\\'’\"*-]")
 _SAYS_NOTHING = re.compile(
     r"""
-      \b(?: (?:in\ )?total | in\ all | altogether | left | remaining | long | old | exactly
+      \b(?: (?:in\ )?total | in\ all | altogether | remaining | long | old | exactly
           | approximately | the )\b
-    | ^(?:st|nd|rd|th)\b
+    | ^(?:st|nd|rd|th)\b | (?<=\w\ )left\b      # "5 left" alone may be a direction
     """,
     re.VERBOSE | re.IGNORECASE,
 )

@@ -222,7 +222,9 @@ def _unit_after(result: str, delimited: bool) -> str | None:
         value, words = "", scaled[1].strip()
     aside = re.search(r"\(([^()]*+)\)?$", words)
     if aside and not known_unit(aside[1]):
-        words = words[: aside.start()]
+        # "5 (cats)" says what is counted, and "5 (five)" or "5 (see above)" only remarks.
+        is_word = aside[1].islower() and in_digits(aside[1], opening_only=True).isalpha()
+        words = aside[1] if is_word and not aside.start() else words[: aside.start()]
     words = _SCALE.sub("", words)
     is_measure = " " in words and all(map(known_unit, words.split()))  # 20 Degrees Celsius
     is_joined = value.endswith(("+", "-")) and not opening_measure(words)  # 5+, 2-propanol

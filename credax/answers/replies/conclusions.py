@@ -63,7 +63,8 @@ _TURN = re.compile(r"\b(?:but|however|whereas|yet)\b|;|, and (?=(?:the|it|she|he
 # What a sentence says in passing, and the marks of working that are no part of it.
 _ASIDE = re.compile(
     r"""
-      (?: ,?\ (?:rather\ than|instead\ of|unlike) | ,\ (?:not|while|whereas|since|because|as) )
+      (?: ,?\ (?:rather\ than|instead\ of|unlike) | ,\ (?:not|while|whereas|since|because|as)
+        | (?<!is)(?<!,)\ because | ;\ (?:it|there) )
       \ (?!.*,\ is\ ) .*
     | \ out\ of\ [0-9]++ | <<[^<>]{0,200}>> | ^(?:Step\ )?[0-9]{1,2}[.):]\ | (?<=[0-9])!++$
     """,
