@@ -31,4 +31,5 @@ def test_the_wheel_holds_one_package_with_its_data(tmp_path):
     assert {name.split("/")[0] for name in names if ".dist-info" not in name} == {"credax"}
     sources = [path for path in (ROOT / "credax").rglob("*.*") if path.suffix != ".pyc"]
     assert {path.relative_to(ROOT).as_posix() for path in sources} <= names
-    assert {f"credax/models/{path.name}" for path in (ROOT / "models").iterdir()} <= names
+    bundled = (ROOT / "models").rglob("*.*")
+    assert {f"credax/{path.relative_to(ROOT).as_posix()}" for path in bundled} <= names

@@ -54,7 +54,9 @@ def test_auto_stops_pruning_once_the_graph_fits(cases):
     (enough,), (all_it_may,) = (
         prepare(cases[2:], START, each) for each in (options, replace(options, prune=True))
     )
-    assert enough.circuit.width == 3 > all_it_may.circuit.width
+    assert enough.circuit.width == 3
+    assert all_it_may.circuit is None  # mere votes are left, which have a closed form
+    assert len(enough.pruned) < len(all_it_may.pruned)
     assert enough.pruned == all_it_may.pruned[: len(enough.pruned)]
 
 
