@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from credax.answers.replies.objects import field_text, json_objects
@@ -56,6 +57,11 @@ def clean_reply(text: str, cut_off: bool = False) -> Cleaned:
     """`clean_text`, along with the JSON answer."""
     if not isinstance(text, str):
         raise CredaxError(f"a reply must be text, not {type(text).__name__}")
+    return _cleaned(text, cut_off)
+
+
+@lru_cache(maxsize=64)  # a reply is cleaned for its answer, and right afterwards for its claims
+def _cleaned(text: str, cut_off: bool) -> Cleaned:
     if _NEEDS_NO_CLEANING.fullmatch(text):
         return Cleaned(text, text, None, cut_off)
     refuse_past(MAX_CHARACTERS, len(text), "characters in one reply", "shorten it or leave it out")
