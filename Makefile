@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 
 # These tests need neither PyTorch nor outside data, and reach every layer.
-QUICK = tests/lcn/test_text.py tests/runs/test_decide.py tests/runs/test_first_release.py
+QUICK = tests/lcn/test_text.py tests/runs/test_decide.py tests/runs/test_migrations.py
 
 .PHONY: demo test test-wheel lint
 
