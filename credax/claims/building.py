@@ -102,8 +102,12 @@ def candidate_answers(
     Answers that are the same have one spelling. The `question` tells a free-text answer from the
     words around it, which only repeat the question.
     """
-    replies = [_cleaned(each) if each.answer is NOT_GIVEN else each.answer for each in candidates]
-    return read_together(replies, as_options(choices), form, question)
+    return read_together(answer_sources(candidates), as_options(choices), form, question)
+
+
+def answer_sources(candidates: Sequence[Candidate]) -> list[Cleaned | str | None]:
+    """What each candidate's answer is read from: the one that the user gave, or else its reply."""
+    return [_cleaned(each) if each.answer is NOT_GIVEN else each.answer for each in candidates]
 
 
 def reply_texts(candidates: Sequence[Candidate]) -> list[str]:

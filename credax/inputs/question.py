@@ -10,7 +10,7 @@ from credax.answers import AnswerForm, Found
 from credax.answers.comparing import Compared, as_answer, compare
 from credax.answers.grading import Gold
 from credax.answers.phrases.options import as_options
-from credax.answers.replies.cleaning import clean_reply
+from credax.claims.building import answer_sources
 from credax.claims.graph import NOT_GIVEN, Candidate
 from credax.errors import CredaxError
 
@@ -88,10 +88,7 @@ class Question:
 
     @cached_property
     def _compared(self) -> Compared:
-        replies = [
-            clean_reply(each.text, each.cut_off) if each.answer is NOT_GIVEN else each.answer
-            for each in self.candidates
-        ]
+        replies = answer_sources(self.candidates)
         return compare(replies, as_options(self.choices), self.form, self.question)
 
     @cached_property

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import credax
 from credax.answers import extract_answer
 from credax.claims import Candidate, build_graph
 from credax.errors import CredaxError
@@ -84,3 +85,8 @@ def test_input_past_a_limit_is_refused(candidates, cause):
 
 def test_a_loop_of_special_tokens_does_not_stall():
     assert graph_of("[INST]" * 200_000).answers == ()
+
+
+def test_a_decision_names_the_agent_whose_reply_is_too_long():
+    with pytest.raises(CredaxError, match=r"agent 'ada'.*characters in one reply"):
+        credax.decide("?", {"ada": "x " * limits.MAX_CHARACTERS, "bo": "1"})
