@@ -2,17 +2,18 @@
 
 Each draw shuffles a pool, which gives the run another random order, and goes round the review loop
 as a user would: run without gold, label the next questions, evaluate. Replies are read once, and
-the runs get their answers alone. Fits are slow, so each also serves many *redraws*: fresh samples,
-with replacement, of the questions that it did not see. Last, only the least sure are labelled.
+the runs get their answers alone. Last, only the least sure are labelled.
 """
 
 import argparse
+import sys
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 
@@ -21,16 +22,11 @@ from benchmarks import table
 from credax.claims import Candidate
 from credax.inputs import Question, read_questions
 from credax.plumbing import statistics
-from credax.runs.evaluation.estimates import Prediction, of_agents, of_pick
-from credax.runs.evaluation.polls import poll
-from credax.runs.evaluation.result import Estimates
+from credax.runs.evaluation.result import Estimate
 
-LABELS = (0, 30, 100)
+LABELS = (30, 100)
+ROUNDING = 1e-9
 
-REDRAWS = 20
-FIGURES = ("agents", "accepted", "agents, redrawn", "accepted, redrawn", "width", "Wilson's")
-
-Grades = Mapping[tuple[str, str], list[Prediction]]
 Truth = Mapping[str, Question]
 
 
@@ -51,57 +47,65 @@ def answers_alone(path: Path, first: int) -> Iterator[Question]:
 
 
 def drawn(pool: list[Question], seed: int) -> tuple[credax.Run, Truth]:
-    """A run on the pool without its gold, and the questions with it."""
+    """A run on the pool without its gold, and by id the questions with it."""
     shuffled = np.random.default_rng(seed).permutation(len(pool))
-    truth = {f"{seed}-{at}": replace(pool[at], id=f"{seed}-{at}") for at in shuffled}
-    return credax.run([replace(each, gold=None) for each in truth.values()], progress=False), truth
+    truth = {f"{seed}-{at}": pool[at] for at in shuffled}
+    hidden = [replace(question, id=id, gold=None) for id, question in truth.items()]
+    return credax.run(hidden, progress=False), truth
 
 
-def loop(pool: list[Question], seed: int) -> Iterator[tuple[int, Estimates, Grades, set[str]]]:
-    """At each number of labels: the estimates, every answer's true grade, and the labelled ids."""
-    run, truth = drawn(pool, seed)
-    for count in LABELS:
-        if ids := run.sample.to_label()[: count - len(run.sample.labels)]:
-            run.label({id: truth[id].gold for id in ids}, progress=False)
-        grades = defaultdict(list)
-        for decision in run:
-            graded = poll(truth[decision.id], decision, True, {}, "token")
-            if run.final(decision.id).source == "accepted":
-                grades["accepted", ""].append(of_pick(graded))
-            for agent, prediction in of_agents(graded).items():
-                grades["agents", agent].append(prediction)
-        yield count, credax.evaluate(run).estimates, grades, set(run.sample.labelled)
+def grades_by_agent(question: Question) -> dict[str, float]:
+    """The share of each agent's samples that are right."""
+    samples = defaultdict(list)
+    for at, candidate in enumerate(question.candidates):
+        samples[candidate.agent].append(question.reply_is_right(at))
+    return {agent: fmean(own) for agent, own in samples.items()}
 
 
-def scored(estimates: Estimates, grades: Grades, labelled: set[str]) -> dict[str, float]:
-    """One draw's share of intervals that hold the truth, and its agents' widths."""
-    found, rng = defaultdict(list), np.random.default_rng(0)
-    for (kind, name), answers in grades.items():
-        estimate = estimates.agents[name] if name else estimates.accepted
-        found[kind].append(estimate.low <= np.mean([a.grade for a in answers]) <= estimate.high)
-        if name and (counted := [each.grade for each in answers if each.id in labelled]):
-            plain = statistics.wilson(np.mean(counted), len(counted))
+def scored(run: credax.Run, truth: Truth) -> dict[str, float]:
+    """The share of a run's intervals that hold the truth, and their widths."""
+    estimates, found = credax.evaluate(run).estimates, defaultdict(list)
+
+    def holds(estimate: Estimate, grades: Iterable[float]) -> bool:
+        return estimate.low - ROUNDING <= fmean(grades) <= estimate.high + ROUNDING
+
+    accepted = [each for each in run if not each.review and each.id not in run.sample.labelled]
+    if grades := [truth[each.id].is_right(each.answer) for each in accepted]:
+        found["accepted"].append(holds(estimates.accepted, grades))
+    by_question = {id: grades_by_agent(question) for id, question in truth.items()}
+    for agent, estimate in estimates.agents.items():
+        own = {id: each[agent] for id, each in by_question.items() if agent in each}
+        found["agents"].append(holds(estimate, own.values()))
+        if counted := [own[id] for id in own.keys() & run.sample.labelled]:
+            plain = statistics.wilson(fmean(counted), len(counted))
             found["width"].append(estimate.high - estimate.low)
             found["Wilson's"].append(plain.high - plain.low)
+    return {figure: fmean(values) for figure, values in found.items()}
 
-        unseen = [each[1:] for each in answers if each.id not in labelled]
-        lower, upper, right = np.reshape(unseen, (-1, 3)).T
-        centres = (lower + upper) / 2
-        for _ in range(REDRAWS if estimate.checked and unseen else 0):
-            misses = rng.choice(right - centres, estimate.checked)
-            _, low, high = statistics.checked_accuracy(centres, misses)
-            found[f"{kind}, redrawn"].append(low <= right.mean() <= high)
-    return {figure: float(np.mean(values)) for figure, values in found.items()}
+
+def loop(pool: list[Question], seed: int) -> Iterator[tuple[int, dict[str, float]]]:
+    """One draw's figures at each number of labels."""
+    run, truth = drawn(pool, seed)
+    if seed == 0:  # without labels, every draw gives the same
+        yield 0, scored(run, truth)
+    for count in LABELS:
+        ids = run.sample.to_label()[: count - len(run.sample.labels)]
+        run.label({id: truth[id].gold for id in ids}, progress=False)
+        yield count, scored(run, truth)
 
 
 def means(draws: list[dict[str, float]]) -> dict[str, object]:
     """The figures of some draws, of which a few may have accepted no pick."""
-    mean = {name: np.mean([d[name] for d in draws if name in d] or [np.nan]) for name in FIGURES}
-    shares = {name: f"{mean[name]:.1%}" for name in FIGURES[:4]}
+
+    def mean(figure: str) -> float:
+        return fmean([draw[figure] for draw in draws if figure in draw] or [np.nan])
+
     return {
         "draws": len(draws),
-        **shares,
-        "width ÷ Wilson's": float(mean["width"] / mean["Wilson's"]),
+        "agents": f"{mean('agents'):.1%}",
+        "with accepted picks": sum("accepted" in draw for draw in draws),
+        "accepted": f"{mean('accepted'):.1%}",
+        "width ÷ Wilson's": mean("width") / mean("Wilson's"),
     }
 
 
@@ -142,11 +146,11 @@ def main() -> None:
 
     pools = {path.name.split(".")[0]: halves(path, args.even) for path in args.pools}
     found = defaultdict(list)
-    for name, pool in pools.items():
-        for seed in range(args.draws):
-            for count, *state in loop(pool, seed):
-                found[name, count].append(figures := scored(*state))
-                found["all", count].append(figures)
+    for seed, (name, pool) in product(range(args.draws), pools.items()):
+        for count, figures in loop(pool, seed):
+            print(name, seed, count, figures, file=sys.stderr)
+            for row in (name, name.partition("_")[0], "all"):
+                found[row, count].append(figures)
     rows = ({"pool": name, "labels": n, **means(own)} for (name, n), own in sorted(found.items()))
     table.print_rows("The share of 95% intervals that hold the truth", rows)
     rows = ({"pool": name, **after_least_sure(pool)} for name, pool in pools.items())

@@ -132,15 +132,21 @@ def checked_accuracy(centres: ArrayLike, misses: ArrayLike, apart: bool = False)
     count = known.size
     estimate = float(np.clip(predicted.mean() + known.mean(), 0, 1))
 
-    prior = _PRIOR_LABELS * np.mean(predicted * (1 - predicted))
-    variance = (count * known.var() + prior) / (count + _PRIOR_LABELS - 1)
+    # Predictions that the labels show to be too sure understate their own noise.
+    corrected = np.clip(predicted + known.mean(), 0, 1)
+    expected = max(np.mean(chances * (1 - chances)) for chances in (predicted, corrected))
+    variance = (count * known.var() + _PRIOR_LABELS * expected) / (count + _PRIOR_LABELS - 1)
     # How many labels a plain count would need for the same error.
     inner = np.clip(estimate, 0.5 / count, 1 - 0.5 / count)
     size = count * max(inner * (1 - inner) / max(variance, 1e-6), 1)
-    inflation = 1 + apart * count / predicted.size
-    _, low, high = wilson(estimate, float(size / inflation))
+    # Wilson's interval is for the sample and the answers together. As the sample is known, the
+    # answers alone must account for any difference, so a few of them may well be all right.
+    stretch = 1 + apart * count / predicted.size
+    together = wilson(estimate, float(size * stretch))
+    low = max(estimate - stretch * (estimate - together.low), 0.0)
+    high = min(estimate + stretch * (together.high - estimate), 1.0)
     # Wilson's interval closes in on 0 and 1, but the predictions' own noise does not.
-    reach = _Z * math.sqrt(inflation * variance / count)
+    reach = _Z * math.sqrt(stretch * variance / count)
     if estimate > 1 - _NEAR_AN_END:
         high = min(max(high, estimate + reach), 1.0)
     if estimate < _NEAR_AN_END:

@@ -135,3 +135,15 @@ def test_a_sample_without_an_exception_does_not_rule_out_that_there_is_none(trut
     centres = abs(1 - truth - np.linspace(0.7, 1, 100))
     _, low, high = statistics.checked_accuracy(centres, truth - centres[40::2][:20])
     assert low <= truth <= high
+
+
+@pytest.mark.parametrize(("labelled", "others", "accuracy"), [(40, 5, 0.85), (15, 200, 0.7)])
+def test_intervals_hold_for_few_answers_and_for_predictions_that_are_too_sure(
+    labelled, others, accuracy
+):
+    right = np.random.default_rng(0).random((1000, labelled + others)) < accuracy
+    centres, held = np.full(others, 0.97), []
+    for sample, rest in zip(*np.split(right, [labelled], axis=1), strict=True):
+        _, low, high = statistics.checked_accuracy(centres, sample - 0.97, apart=True)
+        held.append(low <= rest.mean() <= high)
+    assert np.mean(held) >= 0.93
