@@ -9,18 +9,13 @@ from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question
 from credax.plumbing.progress import Progress
 from credax.runs import chain
-from credax.selection import Calibration, Case, Decision, Options
-from credax.selection.calibration.fit import Example, decide_held_out, examples, fit_examples
+from credax.selection import Calibration, Case, Options
+from credax.selection.calibration.fit import Example, examples, fit_examples
 from credax.selection.calibration.optimiser import MAX_STEPS
 from credax.selection.evidence.ballot import Ballot
 
-
-class Given(NamedTuple):
-    """A question for a fit, with its stored case if any, and whether it was drawn at random."""
-
-    question: Question
-    case: Case | None = None
-    random: bool = True
+Given = tuple[Question, Case | None, bool]
+"""A question for a fit, with its stored case if any, and whether it was drawn at random."""
 
 
 class Read(NamedTuple):
@@ -32,12 +27,7 @@ class Read(NamedTuple):
     skipped: Counter[str]
 
     @classmethod
-    def of(
-        cls,
-        givens: Iterable[tuple[Question, Case | None, bool]],
-        start: Calibration,
-        options: Options,
-    ) -> "Read":
+    def of(cls, givens: Iterable[Given], start: Calibration, options: Options) -> "Read":
         read = cls([], [], set(), Counter())
         for question, case, random in givens:
             read.authors.update(candidate.agent for candidate in question.candidates)
@@ -72,23 +62,3 @@ class Read(NamedTuple):
 
             more |= {"unlabelled": self.unlabelled, "progress": report}
             return fit_examples(self.labelled, start, options, **more)
-
-
-def fit_given(
-    givens: Iterable[Given],
-    options: Options,
-    *,
-    start: Calibration | None = None,
-    progress: bool = False,
-    held_out: bool = False,
-    **more: Any,
-) -> tuple[Calibration, dict[str, Decision]]:
-    """Refine `start`, or the bundled calibration. `more` are keywords of `fit_examples`.
-
-    With `held_out`, each labelled question is also decided by a fit that did not see its label.
-    """
-    start = start or Calibration.default()
-    read = Read.of(givens, start, options)
-    fitted = read.fit(start, options, progress, **more)
-    blind = decide_held_out(read.labelled, start, options, fitted) if held_out else []
-    return fitted, {decision.id: decision for decision in blind}

@@ -13,7 +13,7 @@ from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question
 from credax.runs import chain
 from credax.runs.result import Run
-from credax.runs.review.reading import names_only_ids, read_labels, relabelled
+from credax.runs.review.sheets import names_only_ids, read_labels, relabelled
 from credax.runs.store.jsonl import digest
 from credax.selection import Case
 

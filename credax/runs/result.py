@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
+from itertools import groupby, islice
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -14,18 +14,15 @@ from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question
 from credax.plumbing.display import Displayed
 from credax.runs import chain
-from credax.runs.review import labelling, sheet
-from credax.runs.review.reading import Labels
+from credax.runs.review import labelling, sheets
 from credax.runs.review.sample import Check, Sample
-from credax.runs.stages.extract import stored_extractions
-from credax.runs.stages.score import stored_scores
+from credax.runs.stages.assess import stored_extractions, stored_scores
 from credax.runs.store.folder import Folder
 from credax.runs.store.journal import BLOCK, Journal
-from credax.runs.store.migrations import in_either_case
-from credax.runs.store.records import decided
+from credax.runs.store.records import Decided, Records, decided
 from credax.runs.store.schema import READING_RULES
 from credax.runs.summary import Summary, summarise
-from credax.selection import Calibration, Case, Decision, Options
+from credax.selection import Calibration, Case, Decision
 from credax.selection.explanation import Explanation, explain
 
 
@@ -42,9 +39,9 @@ class Run(Displayed):
     Iterating gives the decisions, and `run[id]` one of them.
     """
 
-    def __init__(self, path: str | PathLike[str], _owner: object = None) -> None:
-        self.path = Path(path).expanduser().absolute()
-        self.folder, self._owner = Folder(self.path), _owner
+    def __init__(self, path: str | PathLike[str] | Folder) -> None:
+        self.folder = path if isinstance(path, Folder) else Folder(path)
+        self.path = self.folder.path
         self.reload()
 
     def reload(self) -> None:
@@ -53,38 +50,28 @@ class Run(Displayed):
             vars(self).pop(cached, None)
         folder = self.folder
         self.manifest = manifest = folder.read_manifest()
-        self.panel = manifest.panel
+        self.panel, self.options = manifest.panel, manifest.options
         self.settings = manifest.settings.model_dump()
         self.scorers = tuple(manifest.settings.scorers)
-        try:
-            self.options = Options(**manifest.options.model_dump())
-        except CredaxError as error:
-            raise CredaxError(f"{folder.manifest} is damaged: options.{error}") from None
+        self._labels = folder.read_labels()
         source = folder.candidates if manifest.settings.changes_candidates else folder.questions
-        labels = folder.read_labels()
-
-        def amend(question: Question) -> Question:
-            if (label := labels.get(question.id)) and label.gold is not None:
-                return replace(question, gold=label.gold, aliases=label.aliases)
-            return in_either_case(question) if manifest.capital_golds else question
-
-        self._decided = found = decided(source, folder.decisions, amend, self._owner)
-        fit = manifest.fit
+        self._decided = found = decided(source, folder.decisions)
+        self._ids, fit = list(found), manifest.fit
         self.sample = Sample(
-            groups=found.groups,
-            golds=found.golds,
-            labels={id: label.gold for id, label in labels.items() if id in found.index_of},
+            groups={id: each.group for id, each in found.items()},
+            golds={id for id, each in found.items() if each.has_gold},
+            labels={id: label.gold for id, label in self._labels.items() if id in found},
             earlier=Check(fit.checked, fit.covered) if fit and self.complete else Check(),
         )
 
     @property
     def questions(self) -> Sequence[Question]:
         """With their candidates both recorded and generated. A label is its question's gold."""
-        return self._decided.questions
+        return Records(self._ids, self.question)
 
     @property
     def decisions(self) -> Sequence[Decision]:
-        return self._decided.decisions
+        return Records(self._ids, self.__getitem__)
 
     @property
     def complete(self) -> bool:
@@ -102,26 +89,29 @@ class Run(Displayed):
         return summarise(pairs, self.sample, self.manifest, self.calibration)
 
     def __len__(self) -> int:
-        return len(self.decisions)
+        return len(self._ids)
 
     def __contains__(self, item: object) -> bool:
         """Whether the run has decided the question with this id, or holds this decision."""
         if isinstance(item, Decision):
             return item.id in self and self[item.id] == item
-        return str(item) in self._decided.index_of
+        return str(item) in self._decided
 
     def __iter__(self) -> Iterator[Decision]:
         return iter(self.decisions)
 
     def __getitem__(self, id: str) -> Decision:
-        return self.decisions[self._position(id)]
+        return self._find(id).decision()
 
     def __repr__(self) -> str:
         return f"<Run of {len(self)} questions in {self.path}>"
 
     def question(self, id: str) -> Question:
         """One of `questions`."""
-        return self.questions[self._position(id)]
+        question, label = self._find(id).question(), self._labels.get(str(id))
+        if label and label.gold is not None:
+            return replace(question, gold=label.gold, aliases=label.aliases)
+        return _in_either_case(question) if self.manifest.capital_golds else question
 
     def final(self, id: str) -> Final:
         """The answer to use for a question: its label if it has one, and else the pick."""
@@ -138,10 +128,14 @@ class Run(Displayed):
             count: How many questions. 30 give a first check.
             force: Replace `out` even if it is not an untouched sheet.
         """
-        return sheet.write_sheet(self, Path(out).expanduser(), count, force)
+        return sheets.write_sheet(self, Path(out).expanduser(), count, force)
 
     def label(
-        self, labels: Labels | None = None, *, risk: float | None = None, progress: bool = True
+        self,
+        labels: sheets.Labels | None = None,
+        *,
+        risk: float | None = None,
+        progress: bool = True,
     ) -> labelling.Changes:
         """Keep labels in the folder, fit to all that it has, and decide again. No model is called.
 
@@ -209,17 +203,16 @@ class Run(Displayed):
     def _pairs(
         self, agents: Collection[str] | None = None, ids: Collection[str] | None = None
     ) -> Iterator[tuple[Case, Decision]]:
-        index_of = self._decided.index_of
-        wanted = index_of.keys() if ids is None else index_of.keys() & ids
-        stale, block = 0, None
-        for place in sorted(map(index_of.__getitem__, wanted)):
-            index, decision = self._decided.positions[place], self.decisions[place]
-            if block != index // BLOCK:
-                block = index // BLOCK
-                journal = Journal(self.folder.journal, range(index, (block + 1) * BLOCK))
-            case, missed = self._case(index, self.questions[place], decision, journal, agents)
-            stale += missed
-            yield case, decision
+        wanted = self._ids if ids is None else self._decided.keys() & ids
+        places, stale = sorted((self._decided[id].position, id) for id in wanted), 0
+        for _, group in groupby(places, lambda place: place[0] // BLOCK):
+            block = dict(group)
+            journal = Journal(self.folder.journal, range(min(block), max(block) + 1))
+            for index, id in block.items():
+                decision = self[id]
+                case, missed = self._case(index, decision, journal, agents)
+                stale += missed
+                yield case, decision
         if stale:
             warnings.warn(
                 f"{stale} scores in {self.path} are missing, or were taken on texts that this "
@@ -229,36 +222,41 @@ class Run(Displayed):
             )
 
     def _case(
-        self,
-        index: int,
-        question: Question,
-        decision: Decision,
-        journal: Journal,
-        agents: Collection[str] | None = None,
+        self, index: int, decision: Decision, journal: Journal, agents: Collection[str] | None
     ) -> tuple[Case, int]:
         """The case of the replies that were heard, and how many of their scores are missing."""
-        heard = chain.heard_from(question, decision, agents)
-        found = None
-        if extractor := self.manifest.extractor:
-            found = stored_extractions(journal, index, chain.only(question, heard), extractor.key)
+        question, manifest = self.question(decision.id), self.manifest
+        positions = chain.heard_from(question, decision, agents)
+        heard, found = chain.only(question, positions), None
+        if manifest.extractor:
+            found = stored_extractions(journal, index, heard, manifest.extractor.key)
         try:
-            case = chain.read_case(question, heard, found)
+            case = chain.read_case(question, positions, found)
         except Exception:
             if not decision.errors:
                 raise
             case = Case(question.id, question.question, ClaimGraph((), (), (), ()))
-        models = self.manifest.settings.models
-        scores, stale = stored_scores(journal, index, case.graph, self.scorers, models)
+            heard = chain.only(question, ())
+        texts = [reading.text for reading in case.graph.readings]
+        scores, stale = stored_scores(journal, index, heard, texts, manifest.settings)
         return replace(case, scores=scores), stale
 
-    def _position(self, id: str) -> int:
-        if id not in self:
+    def _find(self, id: str) -> Decided:
+        if str(id) not in self._decided:
             raise KeyError(f"{self.path} has no decided question with the id {id!r}")
-        return self._decided.index_of[str(id)]
+        return self._decided[str(id)]
+
+
+def _in_either_case(question: Question) -> Question:
+    """A question of a folder with `capital_golds`, whose gold I may be the imaginary unit."""
+    gold = question.gold or ""
+    if question.choices or question.kind != "auto" or len(gold) != 1 or not gold.isupper():
+        return question
+    return replace(question, aliases=(*question.aliases, gold.lower()))
 
 
 def is_run(path: str | PathLike[str]) -> bool:
-    return Folder(Path(path)).manifest.is_file()
+    return Folder(path).manifest.is_file()
 
 
 def as_run(run: Run | str | PathLike[str], taker: str) -> Run:

@@ -1,19 +1,16 @@
 """`run`: from questions to a folder of decisions."""
 
 import math
-import shutil
-import tempfile
 import warnings
-import weakref
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import Any, Unpack
 
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Declarations, Declared, Question, Sources, read_questions
-from credax.lm import Agent, Panel, RewardModel, Verifier
+from credax.lm import Panel, RewardModel, Verifier
 from credax.plumbing.forks import refuse_after_fork
 from credax.plumbing.interrupts import keeping_interrupts
 from credax.runs import chain
@@ -26,16 +23,17 @@ from credax.runs.arguments import (
     options_among,
 )
 from credax.runs.result import Run
-from credax.runs.review.resumed import following_up
+from credax.runs.review.labelling import follow_up, verdicts
+from credax.runs.schedule.batches import Schedule
 from credax.runs.schedule.hosts import Hosts
-from credax.runs.schedule.passes import work_through
-from credax.runs.schedule.plan import Plan
-from credax.runs.schedule.starting import Wanted, join, start
-from credax.runs.stages.choose import Choosing
-from credax.runs.stages.debate import Debate
+from credax.runs.schedule.plan import Choosing, Plan
+from credax.runs.schedule.starting import join, start
+from credax.runs.stages.debate import check_size
 from credax.runs.stages.prompts import Prompts
 from credax.runs.store.folder import Folder
+from credax.runs.store.schema import Debate
 from credax.selection import Calibration, Options
+from credax.selection.gate.choosers import greedy
 
 
 def run(
@@ -168,63 +166,53 @@ def run(
 
     hosts = Hosts.current()
     with keeping_interrupts(), hosts.together():
-        team = find_panel(panel, dtype)
+        team = _taking_part(find_panel(panel, dtype), agents, prompts or {})
         chosen = find_calibration(calibration, team.preset)
         if learn and not chosen.learns:
             raise CredaxError("learn needs a calibration that was not fitted to a panel or a risk")
-        templates = {**team.prompts, **(prompts or {})}
+        debate = Debate(
+            rounds=rounds or 1,
+            samples=samples or 1,
+            early_stop=stops,
+            warms_up=True,
+            join=bool(rounds or samples),
+            seed=seed,
+            sampling=replace(team.sampling, **sampling),
+        )
+        check_size(debate, len(team.generators))
         plan = Plan(
-            panel=team.name or None,
-            generators=tuple(
-                team.agents[name] for name in team.generators if agents is None or name in agents
-            ),
-            scorers=tuple(team.agents[name] for name in team.scorers),
-            verifiers=_raters(team, team.verifiers, Verifier, "verdicts"),
-            reward_models=_raters(team, team.reward_models, RewardModel, "rewards"),
-            debate=Debate(
-                rounds=rounds or 1,
-                samples=samples or 1,
-                early_stop=stops,
-                join=bool(rounds or samples),
-                seed=seed,
-                sampling=replace(team.sampling, **sampling),
-            ),
-            prompts=Prompts.replacing(templates),
-            calibration=chosen,
-            options=options,
-            batch_size=batch_size,
+            panel=team,
+            debate=debate,
             extractor=find_agent(extract, team, dtype)[0] if extract else None,
             choosing=_choosing(judge, team, dtype, condition=condition, size=shortlist, seed=seed),
-            costs=team.costs,
+            calibration=chosen,
+            chose_calibration=calibration is not None or bool(learn),
             learns=chosen.learns and (learn is None or bool(learn)),
+            options=options,
+            batch_size=batch_size,
         )
-        if plan.debate:
-            plan.debate.check_size(len(plan.generators))
-        wanted = Wanted(plan, templates, chose_calibration=calibration is not None or bool(learn))
         reading = {"split": split, "columns": columns, "limit": limit, **declared}
         stream = _read(questions, team, agents, seed=seed, **reading)
-        if answers.has_own_rules and plan.generators:
-            stream = _recorded_only(stream, joined=bool(rounds or samples))
+        if answers.has_own_rules and team.generators:
+            stream = _recorded_only(stream, debate.join)
 
         if out is None and hosts.size > 1:
             raise CredaxError("several processes need `out`: a folder that all of them can reach")
-        scratch = _Scratch() if out is None else None
-        folder = Folder(scratch.path if scratch else Path(out or ".").expanduser())
-        with folder.writing(hosts.process), following_up(folder, hosts.leads, progress):
-            plan = start(folder, stream, wanted, hosts) if hosts.leads else join(wanted, hosts)
+        folder, before = Folder(out), {}
+        with folder.writing(hosts.process):
+            with suppress(CredaxError):  # a missing or damaged file is about to be written
+                before = verdicts(Run(folder)) if hosts.leads else {}
+            plan = start(folder, stream, plan, hosts) if hosts.leads else join(plan, hosts)
             if plan.debate is None and sampling:
                 message = "nothing is generated, as answers are recorded; --rounds asks for more"
                 warnings.warn(message, CredaxWarning, stacklevel=2)
-            work_through(folder, plan, hosts, progress)
-    return Run(folder.path, scratch)
-
-
-class _Scratch:
-    """A temporary folder that goes when the last reference to this object does."""
-
-    def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix="credax-"))
-        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+            Schedule(folder, plan, hosts, progress).work_through()
+            if not hosts.leads:
+                hosts.wait("end")
+                return Run(folder)
+            follow_up(result := Run(folder), before, progress)
+            hosts.send("end", True)
+            return result
 
 
 def _given(**values: Any) -> dict[str, Any]:
@@ -242,11 +230,18 @@ def _check_needs(need: str, met: object, **arguments: Any) -> None:
         raise CredaxError(f"{next(iter(given))} needs {need}")
 
 
-def _raters(panel: Panel, names: Sequence[str], able: type, ratings: str) -> tuple[Agent, ...]:
-    for name in names:
-        if not isinstance(panel.agents[name], able):
-            raise CredaxError(f"agent {name!r} cannot give {ratings}: it has no `{ratings}` method")
-    return tuple(panel.agents[name] for name in names)
+def _taking_part(panel: Panel, agents: Collection[str] | None, prompts: Mapping[str, str]) -> Panel:
+    """The panel, checked, in which only `agents` write and `prompts` replace its own."""
+    for names, able, ratings in (
+        (panel.verifiers, Verifier, "verdicts"),
+        (panel.reward_models, RewardModel, "rewards"),
+    ):
+        if unable := [name for name in names if not isinstance(panel.agents[name], able)]:
+            message = f"agent {unable[0]!r} cannot give {ratings}: it has no `{ratings}` method"
+            raise CredaxError(message)
+    Prompts.replacing(templates := {**panel.prompts, **prompts})
+    generators = tuple(name for name in panel.generators if agents is None or name in agents)
+    return replace(panel, generators=generators, prompts=templates)
 
 
 def _choosing(
@@ -255,14 +250,14 @@ def _choosing(
     if not name:
         return None
     agent, home = find_agent(name, panel, dtype)
-    return Choosing(agent, agent.name in home.scorers, home.sampling, **_given(**settings))
+    return Choosing(agent, agent.name in home.scorers, greedy(home.sampling), **_given(**settings))
 
 
 def _read(
     sources: Sources, panel: Panel, agents: Collection[str] | None, **reading: Any
 ) -> Iterator[Question]:
     """The questions, with the recorded answers of `agents`, who may also be the panel's."""
-    if agents is None or set(agents).isdisjoint(panel.generators):
+    if agents is None or not panel.generators:
         yield from read_questions(sources, agents=agents, **reading)
         return
     known = set(panel.generators)

@@ -8,8 +8,9 @@ from credax.claims import Candidate, build_graph
 from credax.inputs import Question
 from credax.lm import Failure, Reply, Sampling
 from credax.plumbing.progress import Progress
-from credax.runs.stages.choose import EXCERPT, Choosing, choose_answers
-from credax.runs.store.calls import Calls
+from credax.runs.schedule.plan import Choosing
+from credax.runs.stages.calls import Calls, Work
+from credax.runs.stages.choose import EXCERPT, choose_answers
 from credax.selection import AnswerInterval, Calibration, Case
 from credax.selection.calibration.parameters import Review
 from credax.selection.decision import pick
@@ -38,9 +39,10 @@ def judged(bounds, reply, *, review=Review(), text="So the answer is {}.", **set
     before = pick("q", answers, "converged", 0.0, review, method="exact")
     agent = FakeAgent("j", hook=lambda kind, _: reply if kind == "generate" else None)
     judge = Choosing(agent, settings.pop("scores", False), Sampling(), **settings)
-    calls = Calls(NoJournal(), Progress("", 1, enabled=False), {})
-    after = choose_answers({0: question}, {0: case}, {0: before}, judge, calibration, calls)[0]
-    return before, after, agent, calls.failures[0]
+    calls = Calls(NoJournal(), Progress("", 1, enabled=False))
+    work = Work(0, question, case=case)
+    after = choose_answers({work: before}, judge, calibration, calls).get(work, before)
+    return before, after, agent, work.failures
 
 
 def test_the_judges_pick_brings_its_own_bounds_and_review():
@@ -99,3 +101,22 @@ def test_a_run_asks_its_judge_once_and_eval_shows_the_change(tmp_path):
         run = credax.run(questions, out=tmp_path / "run", panel=team, judge="j", progress=False)
     assert len(agent.asked) == 1 and run["q"].judge["before"] == "7"
     assert credax.evaluate(run).judge.mended == 1
+
+
+def test_a_choosers_picks_outlast_labels_and_it_chooses_for_labelled_questions_too(tmp_path):
+    def tied(n):
+        replies = {
+            "ann": f"The answer is {7 + n % 2 * 2}.",
+            "bob": f"The answer is {9 - n % 2 * 2}.",
+        }
+        return {"id": f"q{n}", "question": f"Which is number {n}?", "candidates": replies}
+
+    agent = FakeAgent("j", hook=lambda *_: Reply("The answer is 9."))
+    team = replace(panel(agent, scorers=()), generators=())
+    arguments = {"out": tmp_path, "panel": team, "judge": "j", "progress": False}
+    run = credax.run(map(tied, range(4)), **arguments)
+    with pytest.warns(credax.CredaxWarning, match="chooser's picks stand"):
+        assert run.label({"q0": "9", "q1": "9"}, progress=False).picks_changed == 0
+    assert [each.judge["chose"] for each in run] == [each.answer for each in run] == ["9"] * 4
+    assert "7" in {each.judge["before"] for each in run} and len(agent.asked) == 4
+    assert [each.answer for each in credax.run(map(tied, range(4)), **arguments)] == ["9"] * 4

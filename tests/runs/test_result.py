@@ -1,17 +1,13 @@
 import json
 import shutil
-from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
 import credax
-from credax.claims import Candidate
 from credax.errors import CredaxError, CredaxWarning
-from credax.lm import Sampling
-from credax.runs.stages.debate import Debate
 from credax.runs.store import schema
-from credax.selection import Options, decide
+from credax.selection import decide
 from tests.runs.fakes import calls_made, panel, sums
 
 pytestmark = pytest.mark.filterwarnings("ignore::credax.errors.CredaxWarning")
@@ -143,16 +139,39 @@ def test_a_missing_key_means_its_default(original, folder):
     assert calls_made(team) == 0
 
 
-@pytest.mark.parametrize(
-    ("stored", "live"),
-    [
-        (schema.Options, Options),
-        (schema.Debate, Debate),
-        (schema.Sampling, Sampling),
-        (schema.Decision, credax.Decision),
-        (schema.Question, credax.Question),
-        (schema.Candidate, Candidate),
-    ],
-)
-def test_the_format_has_a_place_for_every_live_field(stored, live):
-    assert stored.model_fields.keys() == {field.name for field in fields(live)}
+def test_an_unknown_key_is_passed_over(original, folder):
+    for name in ("decisions.jsonl", "candidates.jsonl"):
+        text = (folder / name).read_text()
+        for key in ('"answer":', '"text":', '"id":'):
+            text = text.replace(key, f'"later": 1, {key}')
+        (folder / name).write_text(text)
+    run = credax.open_run(folder)
+    assert (run.questions, run.decisions) == (original.questions, original.decisions)
+
+
+def test_the_defaults_that_stored_folders_rely_on_stay_as_they_are():
+    bare = {"questions": 1, "calibration": {}, "settings": {"debate": {}}}
+    manifest = schema.checked(schema.Manifest, bare, "run.json").model_dump()
+    written = json.loads((Path(__file__).parent / "fixtures/recorded_v2/run.json").read_text())
+    assert manifest["options"].items() >= written["options"].items()
+    assert manifest["settings"]["debate"] == {
+        **{"rounds": 1, "samples": 1, "seed": 0},
+        **{"early_stop": False, "warms_up": False, "join": False},
+        "sampling": {"temperature": 0.7, "top_p": 0.9, "top_k": 0, "max_tokens": 1024},
+    }
+
+
+def test_a_case_has_the_scores_that_decided_it_after_a_resume_changed_an_earlier_round(tmp_path):
+    first = {"ann": "It is 4.", "bob": "So, 4.", "cat": "It is 5.", "dan": "I say 6."}
+    replies = [{"agent": agent, "text": text} for agent, text in first.items()]
+    replies += [{"agent": agent, "text": "It is 4.", "round": 1} for agent in first]
+    question = {"id": "q", "question": "2 + 2?", "candidates": replies}
+    run = credax.run([question], panel=panel(), out=tmp_path)
+    scores = run.case("q").scores
+
+    # What an earlier or later command stored for the same texts, after another first round.
+    replies[0]["text"] = "Perhaps 7."
+    other = credax.run([question], panel=panel())
+    shutil.copy(other.path / "journal/00000/0.jsonl", tmp_path / "journal/00000/1.jsonl")
+    assert other.case("q").scores["a"][4].total != scores["a"][4].total
+    assert run.case("q").scores["a"][4].total == scores["a"][4].total

@@ -46,6 +46,13 @@ def test_a_new_beta_or_calibration_reuses_the_scores(folder):
     assert calls_made(team) == 0
 
 
+@pytest.mark.parametrize("zeros", [(0, 0.0), (0.0, 0)])
+def test_a_whole_temperature_is_one_setting_however_it_is_typed(tmp_path, zeros):
+    credax.run(sums(1), panel=panel(), out=tmp_path, temperature=zeros[0])
+    again = credax.run(sums(1), panel=panel(), out=tmp_path, temperature=zeros[1], beta=0.1)
+    assert again.summary.new_calls == 0
+
+
 def test_a_higher_limit_extends_the_run(folder):
     before, team = list(credax.open_run(folder).questions), panel()
     run = credax.run(sums(9), limit=6, panel=team, rounds=2, out=folder)

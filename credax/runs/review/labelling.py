@@ -13,12 +13,14 @@ from credax.plumbing.printing import counted
 from credax.plumbing.progress import Progress
 from credax.runs import chain
 from credax.runs.arguments import BATCH_WITHOUT_MODELS
-from credax.runs.given import Given, fit_given
-from credax.runs.review.reading import Labels, read_labels
+from credax.runs.given import Read
+from credax.runs.review.sheets import Labels, read_labels
+from credax.runs.stages.choose import choose_as_before
+from credax.runs.stages.pipeline import with_errors
 from credax.runs.store import schema
 from credax.runs.store.jsonl import digest, encode
 from credax.selection import Calibration, Decision, Options
-from credax.selection.calibration.fit import MIN_LABELS_FOR_RISK, check_request
+from credax.selection.calibration.fit import MIN_LABELS_FOR_RISK, check_request, decide_held_out
 
 if TYPE_CHECKING:
     from credax.runs.result import Run
@@ -27,6 +29,9 @@ HELD_OUT = "held_out"
 """The note on a labelled question's decision, which comes from a fit that did not see its label."""
 
 _IDS_NAMED = 5
+
+Verdicts = Mapping[str, tuple[str | None, bool]]
+"""By id, the pick and whether it goes to review."""
 
 
 @dataclass(frozen=True)
@@ -88,8 +93,22 @@ def label(run: "Run", sources: Labels | None, risk: float | None, progress: bool
     )
 
 
-def verdicts(run: "Run") -> dict[str, tuple[str | None, bool]]:
-    """By id, the pick and whether it goes to review."""
+def follow_up(run: "Run", before: Verdicts, progress: bool) -> None:
+    """After a `run` command: bring the fit to the labels up to date, and count what changed."""
+    fit = run.manifest.fit
+    if run.sample.labels and not (fit and fit.key == _fit_key(run)):
+        try:
+            refit(run, fit.risk if fit else None, progress)
+        except CredaxError as error:
+            warnings.warn(f"the labels were not fitted: {error}", CredaxWarning, stacklevel=3)
+    after = verdicts(run) if before else {}
+    changed = sum(after.get(id) != verdict for id, verdict in before.items())
+    if changed or len(before) < len(after):
+        run.manifest.earlier, run.manifest.changed = len(before), changed
+        run.folder.write_manifest(run.manifest)
+
+
+def verdicts(run: "Run") -> Verdicts:
     return {decision.id: (decision.answer, decision.review) for decision in run}
 
 
@@ -141,7 +160,7 @@ def _check_risk(run: "Run", risk: float) -> None:
         )
 
 
-def fit_key(run: "Run") -> str:
+def _fit_key(run: "Run") -> str:
     """A digest of all that a fit to the folder's labels depends on."""
     labels = [each.model_dump() for each in run.folder.read_labels().values()]
     return digest([run.manifest.basis, labels])
@@ -153,28 +172,24 @@ def refit(run: "Run", risk: float | None, progress: bool) -> None:
         message = "the labels are kept and counted, but a fit needs --semantics noisy-or"
         warnings.warn(message, CredaxWarning, stacklevel=2)
         return
-    sample, manifest = run.sample, run.manifest
-    labelled = sample.labelled
-    cases = {case.id: case for case in run.cases(ids=labelled)}
+    sample, manifest, start = run.sample, run.manifest, _start(run)
+    cases = {case.id: case for case in run.cases(ids=sample.labelled)}
+    # A gold that came with the input is left for `eval`.
     givens = (
-        Given(question, cases[question.id], random=question.id in sample.checked)
-        if question.id in labelled
-        # A gold that came with the input is left for `eval`.
-        else Given(replace(chain.only(question, decision.heard or None), gold=None))
+        (question, cases[question.id], question.id in sample.checked)
+        if question.id in cases
+        else (replace(chain.only(question, decision.heard or None), gold=None), None, True)
         for question, decision in zip(run.questions, run, strict=True)
     )
-    calibration, held_out = fit_given(
-        givens,
-        run.options,
-        start=_start(run),
-        risk=risk,
-        description=f"{counted(len(labelled), 'label')} of {run.path.name}",
-        progress=progress,
-        held_out=True,
-    )
-    held_out = {id: replace(each, notes=(*each.notes, HELD_OUT)) for id, each in held_out.items()}
+    read = Read.of(givens, start, run.options)
+    description = f"{counted(len(cases), 'label')} of {run.path.name}"
+    calibration = read.fit(start, run.options, progress, risk=risk, description=description)
+    held_out = {
+        decision.id: replace(decision, notes=(*decision.notes, HELD_OUT))
+        for decision in decide_held_out(read.labelled, start, run.options, calibration)
+    }
     fit = schema.Fit(
-        key=fit_key(run),
+        key=_fit_key(run),
         risk=risk,
         checked=list(sample.check.ids),
         covered=sample.check.covered,
@@ -190,8 +205,12 @@ def refit(run: "Run", risk: float | None, progress: bool) -> None:
     run.reload()
 
     if manifest.judge:
-        message = "no chooser was asked about the new bounds; repeat the run's command to ask it"
-        warnings.warn(message, CredaxWarning, stacklevel=2)
+        warnings.warn(
+            "the chooser's picks stand where the new bounds still offer them; repeat the run's "
+            "command to ask it about the rest",
+            CredaxWarning,
+            stacklevel=2,
+        )
     if risk and sample.check.covered < len(run):
         warnings.warn(
             f"the {risk:.1%} risk was tested on the first {sample.check.covered:,} questions. It "
@@ -216,18 +235,18 @@ def _decided_again(
     run: "Run", calibration: Calibration, held_out: Mapping[str, Decision], shown: bool
 ) -> Iterator[Decision]:
     """Each question's new decision. What failed before stays failed, as no model is asked."""
-    stored = zip(run.cases(), run, strict=True)
+    stored, applied = zip(run.cases(), run, strict=True), run.options.applied_to(calibration)
     with Progress("Deciding", len(run), shown) as progress:
         while batch := list(islice(stored, BATCH_WITHOUT_MODELS)):
             cases = {at: case for at, (case, old) in enumerate(batch) if old.status != "error"}
             found = chain.decide_each(cases, calibration, run.options)
-            for at, (_, old) in enumerate(batch):
+            for at, (case, old) in enumerate(batch):
                 new = held_out.get(old.id) or found.get(at)
-                if new is None:
-                    yield old
-                elif isinstance(new, Failure):
+                if isinstance(new, Decision) and old.judge and (settings := run.manifest.judge):
+                    question, chose = run.question(old.id), old.judge["chose"]
+                    new = choose_as_before(question, case.graph, new, chose, settings, applied)
+                if isinstance(new, Failure):
                     yield Decision.failed(old.id, new.reason)
                 else:
-                    reasons = (*new.reasons, *(f"error: {error}" for error in old.errors))
-                    yield replace(new, review=bool(reasons), reasons=reasons)
+                    yield with_errors(new, old.errors) if new else old
             progress.advance(len(batch))

@@ -1,35 +1,39 @@
-"""Working through a run's questions in batches, and publishing the results in input order."""
+"""A run's passes over its questions, in batches whose results are published in input order.
+
+What a run learns needs the replies to all its questions. Where models have yet to give them, a
+first pass does that, and decides with what is known so that an unfinished run can be read. The
+second pass then decides again from the stored calls. A run that stops early learns from its first
+questions alone, on which it hears every agent.
+"""
 
 import math
 import threading
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
-from typing import NamedTuple
 
 from pydantic import ValidationError
 
 from credax.errors import CredaxError
 from credax.inputs import Question
 from credax.plumbing.progress import Progress
+from credax.runs import chain
 from credax.runs.schedule.hosts import Hosts
 from credax.runs.schedule.plan import Plan
-from credax.runs.stages.pipeline import Asked, ask_batch, decide_batch
+from credax.runs.stages.calls import Calls, Work
+from credax.runs.stages.pipeline import ask_batch, decide_batch
 from credax.runs.stages.together import crew
-from credax.runs.store.calls import Calls, Passing
 from credax.runs.store.folder import Folder
 from credax.runs.store.history import Served
-from credax.runs.store.journal import Journal
+from credax.runs.store.journal import Journal, Stored
 from credax.runs.store.jsonl import Rewriter, encode
 from credax.runs.store.records import stored_form, stored_questions
 from credax.runs.store.schema import Outcome
-
-Batch = dict[int, Question]
-"""Some questions, by their position in the input."""
+from credax.selection import Calibration
 
 # Batches that are asked at once, beyond those that fill a server. Each covers for one that waits
 # for a slow reply or is being decided, and holds its replies in memory.
@@ -40,204 +44,211 @@ _MOST_HELD = 64
 
 
 @dataclass
-class Memory:
-    """What one command remembers from batch to batch: the notices given, and passing faults."""
+class _Batch:
+    """Some questions. Once they are done it has their `outcomes`, and counts its `new_calls`."""
 
-    told: set[str] = field(default_factory=set)
-    passing: Passing = field(default_factory=dict)
+    number: int
+    works: Sequence[Work]
+    outcomes: Sequence[Outcome] = ()
+    new_calls: int = 0
 
 
 @dataclass
-class Totals:
-    """A pass's batches, usage and new calls, and the questions that a resume would try again."""
-
-    batches: int = 0
-    usage: Counter[str] = field(default_factory=Counter)
-    new_calls: int = 0
-    to_retry: int = 0
-
-
-class _Open(NamedTuple):
-    """A batch in hand. No other has its `lane`, and so none writes to the same journal file."""
-
-    number: int
-    questions: Batch
-    lane: int
-    calls: Calls
-
-
-class _Finished(NamedTuple):
-    """A batch's outcomes, and the calls made for them. Another process's batch has none yet."""
-
-    number: int
-    questions: Batch
-    outcomes: Sequence[Outcome] = ()
-    calls: int = 0
-
-
-@dataclass(frozen=True)
 class Schedule:
-    """One pass over a run's batches, shared out among `hosts`. No two passes share a `name`.
+    """One command's work on a folder. The leader publishes everyone's, and has the totals.
 
-    With `first`, it takes only so many questions.
+    Attributes:
+        plan: That of the pass in hand, which has the `title`.
+        told: The notices given so far.
+        passing: The transient failures so far.
+        usage: Of the last pass. Likewise `to_retry`, the questions that a resume would try again.
     """
 
-    name: str
     folder: Folder
     plan: Plan
     hosts: Hosts
-    progress: Progress
-    memory: Memory
-    first: int | None = None
+    shown: bool
+    title: str = ""
+    told: set[str] = field(default_factory=set)
+    passing: dict[tuple[str, str], Stored] = field(default_factory=dict)
+    usage: Counter[str] = field(default_factory=Counter)
+    to_retry: int = 0
+    new_calls: int = 0
 
-    def work(self) -> Totals:
-        """Work on this process's batches. The leader publishes everyone's, and has the totals."""
-        with closing(self._work_through()) as batches:
-            if self.hosts.leads:
-                return self._lead(batches)
+    def work_through(self) -> None:
+        """Bring the folder to its final decisions."""
+        plan, hosts = self.plan, self.hosts
+        if plan.learns and not plan.surveyed:
+            warm_up = plan.stopping and plan.stopping.warm_up
+            if plan.changes_candidates:
+                # A chooser waits for the final bounds, or its calls would be wasted.
+                self._one_pass("Asking", replace(plan, choosing=None), warm_up or None)
+            if hosts.leads:
+                survey = chain.survey(_surveyed(self.folder, plan), warm_up or plan.questions)
+                hosts.send("survey", replace(plan.calibration, survey=survey).to_json())
+            else:
+                survey = Calibration.from_json(hosts.wait("survey")).survey
+            plan = replace(plan, survey=survey, surveyed=not self.to_retry)
+        self._one_pass("Deciding", plan)
+        if hosts.leads:
+            manifest = plan.manifest(usage=dict(self.usage), new_calls=self.new_calls)
+            self.folder.write_manifest(manifest)
+
+    def _one_pass(self, title: str, plan: Plan, first: int | None = None) -> None:
+        """Work on this process's share of the questions, or of the `first` few."""
+        self.title, self.plan, self.usage, self.to_retry = title, plan, Counter(), 0
+        if self.hosts.leads:
+            self.folder.begin(plan.manifest())
+        with (
+            Progress(title, first or plan.questions, self.shown and self.hosts.leads) as progress,
+            closing(Rewriter(self.folder.decisions)) as decisions,
+            closing(Rewriter(self.folder.candidates)) as candidates,
+            closing(self._to_publish(first, progress)) as batches,
+        ):
             for batch in batches:
-                if batch.outcomes:
-                    self.hosts.send(f"{self.name}/{batch.number}", batch.calls)
-        return Totals()
-
-    def _lead(self, batches: Iterator[_Finished]) -> Totals:
-        """Write the files that users read, in the order of the input."""
-        totals = Totals()
-        held: dict[int, _Finished] = {}
-        candidates, decisions = Rewriter(self.folder.candidates), Rewriter(self.folder.decisions)
-
-        def publish(batch: _Finished) -> None:
-            for question, outcome in zip(batch.questions.values(), batch.outcomes, strict=True):
-                if outcome.candidates is not None:
-                    bare = stored_form(replace(question, candidates=()))
-                    candidates.write(encode(bare | {"candidates": outcome.candidates}))
-                decisions.write(encode(outcome.decision))
-                totals.usage.update(outcome.usage)
-                totals.to_retry += outcome.retry
-            totals.new_calls += batch.calls
-            totals.batches += 1
-            self.progress.advance(len(batch.questions))
-
-        def publish_in_order(waiting: bool) -> None:
-            while (due := held.get(totals.batches)) and (due := self._filled(due, waiting)):
-                del held[due.number]
-                publish(due)
-
-        with closing(decisions), closing(candidates):
-            for batch in batches:
-                held[batch.number] = batch
-                publish_in_order(waiting=len(held) > _MOST_HELD * self.hosts.size)
-            publish_in_order(waiting=True)
-            if self.first is None:
+                for work, outcome in zip(batch.works, batch.outcomes, strict=True):
+                    if outcome.candidates is not None:
+                        bare = stored_form(replace(work.question, candidates=()))
+                        candidates.write(encode(bare | {"candidates": outcome.candidates}))
+                    decisions.write(encode(outcome.decision))
+                    self.usage.update(outcome.usage)
+                    self.to_retry += outcome.retry
+                self.new_calls += batch.new_calls
+                progress.advance(len(batch.works))
+            if self.hosts.leads and first is None:
                 candidates.cut()
                 decisions.cut()
-        return totals
 
-    def _filled(self, batch: _Finished, waiting: bool) -> _Finished | None:
-        """The batch with its outcomes; None while another process is at work on it."""
-        if batch.outcomes:
-            return batch
-        calls = (self.hosts.wait if waiting else self.hosts.poll)(f"{self.name}/{batch.number}")
-        if calls is None:
-            return None
-        journal = self._journal(batch.questions)
-        outcomes = [found for index in batch.questions if (found := self._stored(journal, index))]
-        if len(outcomes) < len(batch.questions):
+    def _to_publish(self, first: int | None, progress: Progress) -> Generator[_Batch, None, None]:
+        """Work on this process's batches. The leader gets everyone's, done and in order."""
+        halt, hosts, lanes = threading.Event(), self.hosts, _lanes(self.plan)
+        held: deque[_Batch] = deque()
+        # No two open batches have the same lane, and so none write to the same journal file.
+        calls: dict[int, Calls] = {}
+        asking: dict[Future[None], tuple[int, _Batch]] = {}
+
+        def finish_the_first_asked() -> None:
+            done, _ = wait(asking, return_when=FIRST_COMPLETED)
+            future = next(future for future in asking if future in done)
+            future.result()
+            lane, batch = asking.pop(future)
+            self._decide(batch, calls[lane])
+
+        def due(waiting: bool) -> Iterator[_Batch]:
+            while held and self._is_done(held[0], waiting):
+                yield held.popleft()
+
+        try:
+            with crew(halt, progress) as start:
+                for batch in self._batches(first):
+                    if hosts.leads:
+                        held.append(batch)
+                    if hosts.owns(batch.number):
+                        hosts.check()
+                        lane = min(set(range(lanes)) - {lane for lane, _ in asking.values()})
+                        journal = self._journal(batch, lane)
+                        calls[lane] = Calls(
+                            journal, progress, self.passing, self.plan.history, halt
+                        )
+                        ask = partial(ask_batch, batch.works, self.plan, calls[lane])
+                        final = [self._stored(journal, work) for work in batch.works]
+                        if all(outcome and not outcome.retry for outcome in final):
+                            self._done(batch, list(filter(None, final)), new_calls=0)
+                        elif lanes == 1:
+                            ask()
+                            self._decide(batch, calls[lane])
+                        else:
+                            asking[start(ask)] = lane, batch
+                    if len(asking) == lanes:
+                        finish_the_first_asked()
+                    yield from due(waiting=len(held) > _MOST_HELD * hosts.size)
+                while asking:
+                    finish_the_first_asked()
+                    yield from due(waiting=False)
+        finally:
+            for each in calls.values():
+                each.close()
+        yield from due(waiting=True)
+
+    def _batches(self, first: int | None) -> Iterator[_Batch]:
+        questions = enumerate(islice(stored_questions(self.folder.questions), first))
+        slices = iter(lambda: list(islice(questions, self.plan.batch_size)), [])
+        for number, numbered in enumerate(slices):
+            yield _Batch(number, [Work(index, question) for index, question in numbered])
+
+    def _decide(self, batch: _Batch, calls: Calls) -> None:
+        """Bring the batch's outcomes into the journal, where it has no final ones."""
+        # The whole batch is solved again, so that it rounds as in an unbroken run.
+        outcomes, journal = decide_batch(batch.works, self.plan, calls, self.told), calls.journal
+        for at, work in enumerate(batch.works):
+            if (stored := self._stored(journal, work)) and not stored.retry:
+                outcomes[at] = stored
+            else:
+                earlier = len(journal.entries(work.index, "outcome"))
+                entry = {"key": self.plan.fingerprint, "earlier": earlier}
+                journal.add(work.index, "outcome", entry | {"outcome": vars(outcomes[at])})
+            work.case = None  # a batch may be held back for long
+        calls.close()
+        self._done(batch, outcomes, calls.made)
+
+    def _done(self, batch: _Batch, outcomes: Sequence[Outcome], new_calls: int) -> None:
+        batch.outcomes, batch.new_calls = outcomes, new_calls
+        if not self.hosts.leads:
+            self.hosts.send(f"{self.title}/{batch.number}", new_calls)
+
+    def _is_done(self, batch: _Batch, waiting: bool) -> bool:
+        """Whether the batch has its outcomes. Another process's are fetched from the journal."""
+        if self.hosts.owns(batch.number):
+            return bool(batch.outcomes)
+        listen = self.hosts.wait if waiting else self.hosts.poll
+        if (new_calls := listen(f"{self.title}/{batch.number}")) is None:
+            return False
+        journal = self._journal(batch)
+        outcomes = [found for work in batch.works if (found := self._stored(journal, work))]
+        if len(outcomes) < len(batch.works):
             raise CredaxError(
                 f"results are missing from {self.folder.journal}: all processes of a run must see "
                 "the same folder, and nothing else may change it"
             )
-        return batch._replace(outcomes=outcomes, calls=calls)
+        self._done(batch, outcomes, new_calls)
+        return True
 
-    def _work_through(self) -> Generator[_Finished, None, None]:
-        """Every batch, in the order in which this process is done with them."""
-        halt, lanes = threading.Event(), _lanes(self.plan)
-        in_hand: dict[int, _Open] = {}
-        asking: dict[Future[Asked], _Open] = {}
-
-        def finish(batch: _Open, asked: Asked) -> _Finished:
-            outcomes = self._decide(batch, asked)
-            in_hand.pop(batch.lane).calls.close()
-            return _Finished(batch.number, batch.questions, outcomes, batch.calls.made)
-
-        def finish_the_first_asked() -> _Finished:
-            done, _ = wait(asking, return_when=FIRST_COMPLETED)
-            future = next(future for future in asking if future in done)
-            return finish(asking.pop(future), future.result())
-
-        def close_all() -> None:
-            for batch in in_hand.values():
-                batch.calls.close()
-
-        with ExitStack() as at_the_end, crew(halt, self.progress) as start:
-            at_the_end.callback(close_all)
-            for number, questions in self._batches():
-                if not self.hosts.owns(number):
-                    yield _Finished(number, questions)
-                    continue
-                self.hosts.check()
-                lane = min(set(range(lanes)) - in_hand.keys())
-                journal = self._journal(questions, lane)
-                final = [found for index in questions if (found := self._final(journal, index))]
-                if len(final) == len(questions):
-                    yield _Finished(number, questions, final)
-                    continue
-                calls = Calls(journal, self.progress, self.memory.passing, self.plan.history, halt)
-                in_hand[lane] = batch = _Open(number, questions, lane, calls)
-                # The whole batch is solved again, so that it rounds as in an unbroken run.
-                ask = partial(ask_batch, questions, self.plan, calls)
-                if lanes == 1:
-                    yield finish(batch, ask())
-                    continue
-                asking[start(ask)] = batch
-                if len(asking) == lanes:
-                    yield finish_the_first_asked()
-            while asking:
-                yield finish_the_first_asked()
-
-    def _decide(self, batch: _Open, asked: Asked) -> list[Outcome]:
-        """Bring the batch's outcomes into the journal, where it has no final ones."""
-        outcomes, journal = [], batch.calls.journal
-        decided = decide_batch(asked, self.plan, batch.calls, self.memory.told)
-        for index, new in zip(batch.questions, decided, strict=True):
-            final = self._final(journal, index)
-            outcomes.append(final or new)
-            if final is None:
-                earlier = len(journal.entries(index, "outcome"))
-                fields = {"key": self.plan.fingerprint, "earlier": earlier, "outcome": vars(new)}
-                journal.add(index, "outcome", fields)
-        return outcomes
-
-    def _batches(self) -> Iterator[tuple[int, Batch]]:
-        questions = enumerate(islice(stored_questions(self.folder.questions), self.first))
-        return enumerate(iter(lambda: dict(islice(questions, self.plan.batch_size)), {}))
-
-    def _journal(self, questions: Batch, lane: int = 0) -> Journal:
-        span = range(min(questions), max(questions) + 1)
+    def _journal(self, batch: _Batch, lane: int = 0) -> Journal:
+        span = range(batch.works[0].index, batch.works[-1].index + 1)
         return Journal(self.folder.journal, span, self.hosts.process + lane * self.hosts.size)
 
-    def _stored(self, journal: Journal, index: int) -> Outcome | None:
+    def _stored(self, journal: Journal, work: Work) -> Outcome | None:
         """The question's best outcome under this plan: a final one, or else the latest."""
-        outcomes = []
+        outcomes, entries = [], journal.entries(work.index, "outcome")
         # They may lie in several files, so each has the count of those written before it.
-        for entry in sorted(journal.entries(index, "outcome"), key=lambda e: e.get("earlier", 0)):
+        for entry in sorted(entries, key=lambda entry: entry.get("earlier", 0)):
             if entry.get("key") == self.plan.fingerprint:
                 # A damaged outcome is work to do again.
                 with suppress(ValidationError):
                     outcomes.append(Outcome.model_validate(entry.get("outcome")))
         return min(reversed(outcomes), key=lambda outcome: outcome.retry, default=None)
 
-    def _final(self, journal: Journal, index: int) -> Outcome | None:
-        outcome = self._stored(journal, index)
-        return None if outcome is None or outcome.retry else outcome
-
 
 def _lanes(plan: Plan) -> int:
     """How many batches to ask at once. Local models take one, on the thread that gets Ctrl-C."""
-    agents = [*plan.generators, *plan.scorers, *plan.verifiers, *plan.reward_models]
-    agents += filter(None, [plan.extractor])
+    agents = list(filter(None, [*plan.agents, plan.extractor]))
     served = [agent for agent in agents if isinstance(agent, Served)]
     if not served or len(served) < len(agents):
         return 1
     filling = math.ceil(max(agent.concurrency for agent in served) / plan.batch_size)
     return min(filling + _SPARE_LANES, _MOST_LANES)
+
+
+def _surveyed(folder: Folder, plan: Plan) -> Iterator[Question]:
+    """The questions to learn from, with the replies that were asked for whatever they said."""
+    questions = stored_questions(folder.candidates if plan.changes_candidates else folder.questions)
+    if plan.stopping is None:
+        return questions
+    stopping, size = plan.stopping.at(0), None
+    if debate := plan.debate:
+        # The folder holds only the replies that were asked for, so the plan must tell the wave.
+        agents = list(plan.panel.generators) * debate.samples
+        waiting = [agents[index] for index in stopping.order(agents)]
+        size = stopping.wave([], waiting, agents * (debate.rounds - 1))
+    first = islice(questions, plan.stopping.warm_up or None)
+    return (chain.first_wave(question, stopping, size) for question in first)

@@ -8,16 +8,43 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from credax.lm import Agent
-from credax.runs.stages.choose import Choosing
-from credax.runs.stages.debate import Debate
-from credax.runs.stages.extract import extractor_key
+from credax.errors import CredaxError
+from credax.lm import Agent, Panel, Sampling
 from credax.runs.stages.prompts import Prompts
 from credax.runs.store import schema
 from credax.runs.store.jsonl import digest
 from credax.selection import Calibration, Decision, Options
 from credax.selection.evidence.survey import Survey
+from credax.selection.gate import Condition
 from credax.selection.stopping import Stopping, warm_up_for
+
+
+@dataclass(frozen=True)
+class Choosing:
+    """Who chooses and how. One that `scores` picks the likeliest label, and writes nothing."""
+
+    agent: Agent
+    scores: bool
+    sampling: Sampling
+    condition: str = Condition.GATED
+    size: int = 3
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        Condition(self.condition)
+        if self.size < 2:
+            raise CredaxError(f"a judge needs a shortlist of 2 answers or more, not {self.size}")
+
+    def to_json(self) -> dict[str, object]:
+        """Everything that the choices depend on."""
+        return {
+            "agent": self.agent.name,
+            "model": self.agent.identity.to_json(),
+            "sampling": None if self.scores else self.sampling.to_json(),
+            "condition": str(self.condition),
+            "size": self.size,
+            "seed": self.seed,
+        }
 
 
 @dataclass(frozen=True)
@@ -25,40 +52,47 @@ class Plan:
     """Who writes and scores, and how the results are decided.
 
     Attributes:
+        panel: With only the agents that take part in each role, and the prompts that were chosen.
         debate: How replies are generated; None if none are.
         calibration: As it was given, without what the run has learnt.
-        verifiers: Give each reply a verdict, and `reward_models` a reward.
-        history: The settings that the folder's calls were made under.
-        costs: By agent, what a call costs.
-        can_score: What asking the agents showed.
-        given: A digest of the kinds, answers and scores that came with the input.
+        chose_calibration: If not, a folder that `keeps_calibration` stays with its own.
         learns: Whether the run surveys its own questions.
+        given: A digest of the kinds, answers and scores that came with the input.
+        can_score: What asking the agents showed.
+        history: The settings that the folder's calls were made under.
         survey: What it has learnt so far, and `surveyed` whether that is from all its replies.
         fit: The last fit to the folder's labels. It decides, but never changes who is asked.
     """
 
-    panel: str | None
-    generators: tuple[Agent, ...]
-    scorers: tuple[Agent, ...]
-    debate: Debate | None
-    prompts: Prompts
+    panel: Panel
+    debate: schema.Debate | None
+    extractor: Agent | None
+    choosing: Choosing | None
     calibration: Calibration
+    chose_calibration: bool
+    learns: bool
     options: Options
     batch_size: int
+    # The rest is settled from the input and the folder.
     questions: int = 0
-    verifiers: tuple[Agent, ...] = ()
-    reward_models: tuple[Agent, ...] = ()
-    history: schema.History = field(default_factory=schema.History)
-    extractor: Agent | None = None
-    choosing: Choosing | None = None
-    costs: Mapping[str, float] = field(default_factory=dict)
-    can_score: Mapping[str, bool] = field(default_factory=dict)
     given: str = ""
+    can_score: Mapping[str, bool] = field(default_factory=dict)
+    history: schema.History = field(default_factory=schema.History)
     keeps_calibration: bool = False
-    learns: bool = False
     survey: Survey | None = None
     surveyed: bool = False
     fit: schema.Fit | None = None
+
+    @cached_property
+    def prompts(self) -> Prompts:
+        return Prompts.replacing(self.panel.prompts)
+
+    @property
+    def agents(self) -> list[Agent]:
+        """Those of the panel that write, score or rate."""
+        panel = self.panel
+        names = (*panel.generators, *panel.scorers, *panel.verifiers, *panel.reward_models)
+        return [panel.agents[name] for name in dict.fromkeys(names)]
 
     @property
     def changes_candidates(self) -> bool:
@@ -66,7 +100,7 @@ class Plan:
         return self.settings.changes_candidates
 
     @cached_property
-    def learnt_calibration(self) -> Calibration:
+    def deciding_with(self) -> Calibration:
         """The calibration that decides."""
         return Calibration.from_json(self.fit.calibration) if self.fit else self._unfitted
 
@@ -87,22 +121,19 @@ class Plan:
         warms_up = self.learns and (self.debate is None or self.debate.warms_up)
         calibration = self._unfitted if warms_up else self.calibration
         warm_up = warm_up_for(self.questions) if warms_up else 0
-        return Stopping(calibration, self.options.stop_margin, self.costs, warm_up)
+        return Stopping(calibration, self.options.stop_margin, self.panel.costs, warm_up)
 
     @cached_property
     def settings(self) -> schema.Settings:
         """What the model calls depend on."""
-        agents = (*self.generators, *self.scorers, *self.verifiers, *self.reward_models)
-        return schema.Settings.model_validate(
-            {
-                "models": {agent.name: agent.identity.to_json() for agent in agents},
-                "generators": [agent.name for agent in self.generators],
-                "scorers": [agent.name for agent in self.scorers],
-                "verifiers": [agent.name for agent in self.verifiers],
-                "reward_models": [agent.name for agent in self.reward_models],
-                "debate": asdict(self.debate) if self.debate else None,
-                "prompts": asdict(self.prompts) if agents else None,
-            }
+        return schema.Settings(
+            models={agent.name: agent.identity for agent in self.agents},
+            generators=list(self.panel.generators),
+            scorers=list(self.panel.scorers),
+            verifiers=list(self.panel.verifiers),
+            reward_models=list(self.panel.reward_models),
+            debate=self.debate,
+            prompts=asdict(self.prompts) if self.agents else None,
         )
 
     @cached_property
@@ -135,7 +166,7 @@ class Plan:
         """All that decides which replies are heard, and how they are read."""
         stopping = self.stopping and [
             self.options.stop_margin,
-            dict(self.costs),
+            dict(self.panel.costs),
             self.calibration.to_json(),
         ]
         return [self.settings.model_dump(), self.given, stopping, _code_digest()]
@@ -145,7 +176,7 @@ class Plan:
         return schema.Manifest(
             credax=version("credax"),
             questions=self.questions,
-            panel=self.panel,
+            panel=self.panel.name or None,
             settings=self.settings,
             history=self.history,
             can_score=dict(self.can_score),
@@ -158,6 +189,11 @@ class Plan:
             **self.deciding,
             **totals,
         )
+
+
+def extractor_key(agent: Agent) -> str:
+    """Tells this agent's extractions from those that others made in the same folder."""
+    return digest([agent.name, agent.identity.to_json()])
 
 
 @cache

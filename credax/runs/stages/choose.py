@@ -1,22 +1,20 @@
 """Where the bounds leave several answers standing, an agent chooses among them."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from string import ascii_uppercase
+from typing import Any
 
 import numpy as np
 
 from credax.claims.graph import ClaimGraph
-from credax.errors import CredaxError
 from credax.inputs import Question
-from credax.lm import Agent, Failure, Sampling
-from credax.runs.stages.together import together
-from credax.runs.store.calls import Calls, StoredAgent
-from credax.selection import Calibration, Case, Decision
+from credax.lm import Request, ScoreRequest
+from credax.runs.schedule.plan import Choosing
+from credax.runs.stages.calls import Call, Calls, Work
+from credax.selection import Calibration, Decision
 from credax.selection.decision import confidence
 from credax.selection.gate import Choice, Condition, Dilemma, Gate
-from credax.selection.gate.choosers import ask_agent, greedy
 from credax.selection.gate.prompts import Option, Prompt
 
 # Characters of reasoning shown with each answer.
@@ -26,91 +24,78 @@ _REPLACED = ("low_confidence", "wide_interval")
 _REASONS = {"off_shortlist": "judge_off_shortlist", "no_choice": "judge_no_choice"}
 
 
-@dataclass(frozen=True)
-class Choosing:
-    """Who chooses and how. One that `scores` picks the likeliest label, and writes nothing."""
-
-    agent: Agent
-    scores: bool
-    sampling: Sampling
-    condition: str = Condition.GATED
-    size: int = 3
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        Condition(self.condition)
-        if self.size < 2:
-            raise CredaxError(f"a judge needs a shortlist of 2 answers or more, not {self.size}")
-
-    def to_json(self) -> dict[str, object]:
-        """Everything that the choices depend on."""
-        return {
-            "agent": self.agent.name,
-            "model": self.agent.identity.to_json(),
-            "sampling": None if self.scores else greedy(self.sampling).to_json(),
-            "condition": str(self.condition),
-            "size": self.size,
-            "seed": self.seed,
-        }
-
-    def gate(self, calibration: Calibration) -> Gate:
-        """The gate with the β and the review thresholds that the decisions were made with."""
-        review, beta = calibration.review, float(np.asarray(calibration.beta))
-        limits = review.min_confidence, review.max_width
-        return Gate(Condition(self.condition), beta, self.size, *limits, self.seed)
-
-
 def choose_answers(
-    questions: Mapping[int, Question],
-    cases: Mapping[int, Case],
-    decisions: Mapping[int, Decision],
-    choosing: Choosing,
-    calibration: Calibration,
-    calls: Calls,
-) -> dict[int, Decision]:
-    """All `decisions`, with those that leave several answers standing put to the chooser."""
-    gate = choosing.gate(calibration)
+    decisions: Mapping[Work, Decision], choosing: Choosing, calibration: Calibration, calls: Calls
+) -> dict[Work, Decision]:
+    """The chooser's version of those `decisions` that leave several answers standing."""
+    gate = _gate(choosing.to_json(), calibration)
     dilemmas = {
-        index: dilemma
-        for index, decision in decisions.items()
-        if (dilemma := open_dilemma(questions[index], cases[index].graph, decision, gate))
+        work: dilemma
+        for work, decision in decisions.items()
+        if work.case and (dilemma := open_dilemma(work.question, work.case.graph, decision, gate))
     }
-    indexes = list(dilemmas)
-    replies: dict[int, str | Failure] = {}
+    batch, failed = list(dilemmas), set[Work]()
 
     def generate(prompts: Sequence[Prompt]) -> list[str | None]:
-        about = {indexes[prompt.position]: prompt for prompt in prompts}
-        replies.update(_ask(about, questions, choosing, calls))
-        return [reply if isinstance(reply := replies[index], str) else None for index in about]
+        due = [_calls(batch[prompt.position], prompt, choosing) for prompt in prompts]
+        calls.make(call for own in due for call in own)
+        failed.update(call.work for own in due for call in own if call.result is None)
+        return [None if own[0].work in failed else _reply(own) for own in due]
 
-    choices = zip(indexes, gate.choose(list(dilemmas.values()), generate), strict=True)
-    promised = calibration.review.risk is not None
-    return dict(decisions) | {
-        index: _chosen(decisions[index], choice, choosing, gate, promised)
-        for index, choice in choices
-        if not isinstance(replies.get(index), Failure)
+    return {
+        work: _chosen(decisions[work], choice, choosing.agent.name, gate, calibration)
+        for work, choice in zip(batch, gate.choose(list(dilemmas.values()), generate), strict=True)
+        if work not in failed
     }
 
 
-def _ask(
-    prompts: Mapping[int, Prompt],
-    questions: Mapping[int, Question],
-    choosing: Choosing,
-    calls: Calls,
-) -> Iterator[tuple[int, str | Failure]]:
-    """Each question's index, with the chooser's reply to its prompt."""
+def choose_as_before(
+    question: Question,
+    graph: ClaimGraph,
+    decision: Decision,
+    chose: str | None,
+    settings: Mapping[str, Any],
+    calibration: Calibration,
+) -> Decision:
+    """A new decision, with the answer that its chooser `chose` earlier if that is still offered."""
+    gate = _gate(settings, calibration)
+    if not (dilemma := open_dilemma(question, graph, decision, gate)):
+        return decision
+    offered = [decision.answers[at].answer for at in gate.choose([dilemma])[0].offered]
+    if chose not in offered:
+        return decision
+    place = offered.index(chose)
+    [choice] = gate.choose([dilemma], lambda prompts: [f"({prompts[0].labels[place]})"])
+    return _chosen(decision, choice, settings["agent"], gate, calibration)
+
+
+def _gate(settings: Mapping[str, Any], calibration: Calibration) -> Gate:
+    """A chooser's gate, with the β and the review thresholds that the decisions were made with."""
+    return Gate(
+        condition=Condition(settings["condition"]),
+        beta=float(np.asarray(calibration.beta)),
+        size=settings["size"],
+        min_confidence=calibration.review.min_confidence,
+        max_width=calibration.review.max_width,
+        seed=settings["seed"],
+    )
+
+
+def _calls(work: Work, prompt: Prompt, choosing: Choosing) -> list[Call]:
+    """A call for the chooser's written reply, or one for the likelihood of each label."""
+    chat, images = [{"role": "user", "content": prompt.text}], work.question.images
     # A question that has images is answered in writing, which every agent that sees them can do.
-    written = [index for index in prompts if questions[index].images or not choosing.scores]
-    scored = [index for index in prompts if index not in written]
-    for indexes, sampling in ((scored, None), (written, greedy(choosing.sampling))):
-        agent = StoredAgent(choosing.agent, calls, indexes, "judge")
-        asked, images = [prompts[i] for i in indexes], [questions[i].images for i in indexes]
-        job = partial(ask_agent, prompts=asked, sampling=sampling, images=images)
-        [replies] = together([agent], job)
-        for i, reply in enumerate(replies):
-            if isinstance(reply, Failure):
-                agent.fail(i, "could not judge", reply)
-            yield indexes[i], reply
+    if images or not choosing.scores:
+        return [Call(work, choosing.agent, "judge", Request(chat, 0, images), choosing.sampling)]
+    # Without its closing bracket, A would be a prefix of AA and always the likelier.
+    requests = [ScoreRequest(chat, [f"({label})"]) for label in prompt.labels]
+    return [Call(work, choosing.agent, "judge", request) for request in requests]
+
+
+def _reply(calls: Sequence[Call]) -> str:
+    if calls[0].sampling:
+        return calls[0].result.text
+    return max(calls, key=lambda call: call.result.total).request.texts[0]
 
 
 def open_dilemma(
@@ -143,8 +128,9 @@ def _excerpt(texts: Sequence[str]) -> str:
 
 
 def _chosen(
-    decision: Decision, choice: Choice, choosing: Choosing, gate: Gate, promised: bool
+    decision: Decision, choice: Choice, agent: str, gate: Gate, calibration: Calibration
 ) -> Decision:
+    promised = calibration.review.risk is not None
     answers = [interval.answer for interval in decision.answers]
     picked = decision.answers[choice.pick]
     answer, lower, upper = picked.answer, picked.lower, picked.upper
@@ -164,7 +150,7 @@ def _chosen(
         review=bool(reasons),
         reasons=reasons,
         judge={
-            "agent": choosing.agent.name,
+            "agent": agent,
             "condition": str(gate.condition),
             "before": decision.answer,
             "shortlist": [answers[index] for index in choice.shortlist],

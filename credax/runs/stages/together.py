@@ -7,9 +7,8 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from credax.lm.agent import OVERSIGHT, Halted, Oversight, Result
+from credax.lm.agent import OVERSIGHT, Agent, Halted, Oversight, Result
 from credax.plumbing.progress import Progress
-from credax.runs.store.calls import StoredAgent
 from credax.runs.store.history import Served
 
 # Seconds that Ctrl-C waits for the calls under way. A longer wait saves slower replies.
@@ -64,29 +63,30 @@ def crew(
         raise
 
 
-def together(agents: Sequence[StoredAgent], job: Callable[[StoredAgent], Result]) -> list[Result]:
-    """Do `job` with each of one batch's agents, and give the results in their order.
+def together(
+    jobs: Sequence[tuple[Agent, Callable[[], None]]], halt: threading.Event, progress: Progress
+) -> None:
+    """Do each agent's job. One on a server has a thread of its own.
 
-    Each agent on a server has a thread. Local models take turns in the caller's, as they share a
-    device.
+    Local models take turns in the caller's thread, as they share a device.
     """
 
-    def overseen(agent: StoredAgent, oversight: Oversight) -> Result:
+    def overseen(job: Callable[[], None], oversight: Oversight) -> None:
         OVERSIGHT.set(oversight)
         try:
-            return job(agent)
+            job()
         finally:
             oversight.queued.set()
 
-    if not agents:
-        return []
-    calls, served = agents[0].calls, {}
-    with crew(calls.halt, calls.progress) as start:
-        for at, agent in enumerate(agents):
-            if isinstance(agent.agent, Served):
-                oversight = Oversight(calls.halt, threading.Event())
-                served[at] = start(partial(overseen, agent, oversight))
+    with crew(halt, progress) as start:
+        local, served = [], []
+        for agent, job in jobs:
+            if isinstance(agent, Served):
+                oversight = Oversight(halt, threading.Event())
+                served.append(start(partial(overseen, job, oversight)).result)
                 # Agents that share a server get in line in the panel's order.
                 oversight.queued.wait()
-        local = {at: job(agent) for at, agent in enumerate(agents) if at not in served}
-        return [local[at] if at in local else served[at].result() for at in range(len(agents))]
+            else:
+                local.append(job)
+        for finish in (*local, *served):
+            finish()

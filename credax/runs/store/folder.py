@@ -2,68 +2,44 @@
 
 import errno
 import json
+import shutil
+import tempfile
+import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from credax.errors import CredaxError
+from credax.plumbing import run_files
 from credax.plumbing.files import replace_file
-from credax.plumbing.run_files import (
-    CANDIDATES,
-    DECISIONS,
-    FORMAT,
-    JOURNAL,
-    LABELS,
-    MANIFEST,
-    QUESTIONS,
-)
 from credax.runs.store.jsonl import encode
-from credax.runs.store.migrations import READABLE, upgraded
 from credax.runs.store.records import scan
-from credax.runs.store.schema import VERSION, Label, Manifest, checked
+from credax.runs.store.schema import VERSION, Label, Manifest, checked, upgraded
 
 _NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-@dataclass(frozen=True)
 class Folder:
-    """The paths of a run, and its manifest."""
+    """The paths of a run, and its manifest. Without a `path` it is a temporary folder."""
 
-    path: Path
-
-    @property
-    def manifest(self) -> Path:
-        return self.path / MANIFEST
-
-    @property
-    def questions(self) -> Path:
-        return self.path / QUESTIONS
-
-    @property
-    def candidates(self) -> Path:
-        return self.path / CANDIDATES
-
-    @property
-    def decisions(self) -> Path:
-        return self.path / DECISIONS
-
-    @property
-    def journal(self) -> Path:
-        return self.path / JOURNAL
-
-    @property
-    def labels(self) -> Path:
-        return self.path / LABELS
+    def __init__(self, path: str | PathLike[str] | None) -> None:
+        if path is None:
+            path = tempfile.mkdtemp(prefix="credax-")
+            weakref.finalize(self, shutil.rmtree, path, ignore_errors=True)
+        self.path = Path(path).expanduser().absolute()
+        self.manifest = self.path / run_files.MANIFEST
+        self.questions = self.path / run_files.QUESTIONS
+        self.candidates = self.path / run_files.CANDIDATES
+        self.decisions = self.path / run_files.DECISIONS
+        self.journal = self.path / run_files.JOURNAL
+        self.labels = self.path / run_files.LABELS
 
     def read_labels(self) -> dict[str, Label]:
         """By id, the labels that were kept."""
-        return {
-            record["id"]: checked(Label, record, f"{self.labels}, line {line.number}")
-            for line, record in scan(self.labels)
-        }
+        return {record["id"]: checked(Label, record, line) for line, record in scan(self.labels)}
 
     def write_labels(self, labels: Iterable[Label]) -> None:
         replace_file(self.labels, (encode(label.model_dump()) for label in labels))
@@ -77,17 +53,17 @@ class Folder:
             manifest = json.loads(self.manifest.read_bytes())
         except (ValueError, RecursionError) as error:
             raise CredaxError(f"{self.manifest}: not valid JSON: {error}") from None
-        if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        if not isinstance(manifest, dict) or manifest.get("format") != run_files.FORMAT:
             raise CredaxError(f"{self.manifest} was not written by credax")
-        if manifest.get("version") not in READABLE:
+        if manifest.get("version") not in range(1, VERSION + 1):
             raise CredaxError(
                 f"{self.path} has run format version {manifest.get('version')!r}, and this credax "
                 f"reads versions up to {VERSION}: upgrade credax"
             )
-        return upgraded(checked(Manifest, manifest, str(self.manifest)), int(manifest["version"]))
+        return upgraded(checked(Manifest, manifest, self.manifest), manifest["version"])
 
     def write_manifest(self, manifest: Manifest) -> None:
-        fields = {"format": FORMAT, "version": VERSION, **manifest.model_dump()}
+        fields = {"format": run_files.FORMAT, "version": VERSION, **manifest.model_dump()}
         replace_file(self.manifest, [json.dumps(fields, indent=2).encode(), b"\n"])
 
     def begin(self, manifest: Manifest) -> None:
@@ -136,7 +112,7 @@ class Folder:
                 return manifest
             if _is_filled(self.candidates):
                 raise CredaxError(
-                    f"{self.path} has lost its {JOURNAL} folder, so a run would ask the models "
+                    f"{self.path} has lost its journal folder, so a run would ask the models "
                     f"again and replace their replies. Put it back, or run {self.candidates} into "
                     "another folder"
                 )

@@ -5,10 +5,10 @@ part of a call's key, so the keys of the earlier settings are looked up too.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import product
-from typing import Literal, NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from credax.lm import Agent, Identity, Sampling
 from credax.runs.store import schema
@@ -38,11 +38,11 @@ class Earlier(NamedTuple):
     alike: bool
 
 
-def bare(identity: schema.Identity) -> schema.Identity:
+def bare(identity: Identity) -> Identity:
     """The model and its revision, without the settings of a server's requests."""
     if identity.dtype != "server":
         return identity
-    return identity.model_copy(update={"revision": _SETTINGS_DIGEST.sub("", identity.revision)})
+    return replace(identity, revision=_SETTINGS_DIGEST.sub("", identity.revision))
 
 
 def recorded(manifest: schema.Manifest | None) -> schema.History:
@@ -82,34 +82,43 @@ def asks_otherwise(history: schema.History, agent: Agent) -> bool:
 
 
 def earlier(
-    history: schema.History,
-    agent: Agent,
-    use: Literal["chat", "scoring"],
-    sampling: Sampling | None,
-) -> Iterator[Earlier]:
-    """The settings besides today's under which `agent` was put to this `use`, latest first."""
-    today = agent.identity.to_json()
-    identities = [(today, True)]
+    history: schema.History, agent: Agent, scoring: bool, sampling: Sampling | None
+) -> list[Earlier]:
+    """The settings under which `agent` may have chatted, or done its `scoring`, latest first."""
+    identities = [(agent.identity.to_json(), True)]
     if now := _setup(agent):
         identities += [
-            (old.identity.model_dump(), getattr(old, use) == getattr(now, use))
+            (
+                old.identity.to_json(),
+                old.scoring == now.scoring if scoring else old.chat == now.chat,
+            )
             for old in reversed(history.servers.get(agent.name, ()))
             if old.identity != now.identity and bare(old.identity) == bare(now.identity)
         ]
     samplings = [sampling]
     if sampling:
         lower = [limit for limit in reversed(history.max_tokens) if limit < sampling.max_tokens]
-        samplings += [replace(sampling, max_tokens=limit) for limit in lower]
-    for drawn, (identity, alike) in product(samplings, identities):
-        if (identity, drawn) != (today, sampling):
-            yield Earlier(identity, drawn, alike=alike and drawn == sampling)
+        ways = _spellings(sampling.temperature), _spellings(sampling.top_p)
+        samplings = [
+            replace(sampling, max_tokens=limit, temperature=temperature, top_p=top_p)
+            for limit, temperature, top_p in product([sampling.max_tokens, *lower], *ways)
+        ]
+    return [
+        Earlier(identity, drawn, alike=alike and drawn == sampling)
+        for drawn, (identity, alike) in product(samplings, identities)
+    ]
+
+
+def _spellings(number: float) -> list[float]:
+    """Python's 0 and the command line's 0.0 are one setting, but give different keys."""
+    return [number] if number % 1 else [float(number), int(number)]
 
 
 def _setup(agent: Agent) -> schema.Setup | None:
     if not isinstance(agent, Served):
         return None
     return schema.Setup(
-        identity=schema.Identity(**agent.identity.to_json()),
+        identity=agent.identity,
         chat=agent.chat_identity.revision,
         scoring=agent.scoring_identity.revision,
     )

@@ -10,12 +10,14 @@ from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-from credax.runs.store.jsonl import Appender, encode, whole_lines
+from credax.lm import Request, Sampling, ScoreRequest
+from credax.runs.store.jsonl import Appender, digest, encode, image_key, whole_lines
 
 BLOCK = 256
-Entry = dict[str, Any]
+Stored = dict[str, Any]
+"""An entry, a result or a failure, as JSON."""
 
 _HEAD = re.compile(rb'\{"question": (\d+), "kind": "(\w+)"')
 
@@ -34,13 +36,10 @@ class Journal:
                     if (head := _HEAD.match(line)) and int(head[1]) in span:
                         self._lines[int(head[1]), head[2].decode()].append(line)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
+    def close(self) -> None:
         self._open.close()
 
-    def entries(self, question: int, kind: str) -> list[Entry]:
+    def entries(self, question: int, kind: str) -> list[Stored]:
         """What was stored before this journal was opened."""
         entries = []
         for line in self._lines.get((question, kind), ()):
@@ -59,3 +58,22 @@ class Journal:
 
     def _block(self, block: int) -> Path:
         return self._folder / f"{block:05d}"
+
+
+def call_key(
+    kind: str,
+    agent: str,
+    identity: Mapping[str, str],
+    request: Request | ScoreRequest,
+    sampling: Sampling | None = None,
+) -> str:
+    """A digest of all that a call's result depends on. A change here loses every stored call."""
+    messages = [dict(message) for message in request.messages]
+    rest: list[Any] = []
+    if isinstance(request, ScoreRequest):
+        rest = [*request.texts]
+    elif sampling:
+        rest = [request.seed, sampling.to_json()]
+    elif kind == "reward":
+        rest = [messages.pop()["content"]]
+    return digest([agent, identity, messages, [*map(image_key, request.images)], *rest])

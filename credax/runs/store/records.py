@@ -6,139 +6,134 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, overload
+from typing import Any, NamedTuple
 
 from credax.errors import CredaxError
 from credax.inputs import Question
 from credax.plumbing.run_files import CLASSES
-from credax.runs.store import schema
 from credax.runs.store.jsonl import digest, whole_lines
-from credax.selection import Decision
-
-Record = TypeVar("Record")
+from credax.runs.store.schema import Record, checked
+from credax.selection.decision import AnswerInterval, Decision, RemovedEdge
 
 _CLASSES_ON_A_LINE = 30
 _REMEDY = "Open the run again if it is being written, or repeat its `credax run` command"
 
 
-class LineStart(NamedTuple):
+class Line(NamedTuple):
     """Where a record lies: its line's number, from 1, and the offset of its first byte."""
 
+    path: Path
     number: int
     offset: int
+
+    def __str__(self) -> str:
+        return f"{self.path}, line {self.number}"
+
+    def damaged(self, cause: str) -> CredaxError:
+        return CredaxError(f"{self} is damaged: {cause}. {_REMEDY}")
+
+    def read(self) -> dict[str, Any]:
+        with self.path.open("rb") as file:
+            file.seek(self.offset)
+            return self.parse(file.readline())
+
+    def parse(self, text: bytes) -> dict[str, Any]:
+        try:
+            record = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise self.damaged(f"not valid JSON ({error})") from None
+        if not isinstance(record, dict) or not isinstance(record.get("id"), str):
+            raise self.damaged("it has no id")
+        if not isinstance(record.get("candidates", []), list):
+            raise self.damaged("its candidates are no list")
+        return record
+
+
+def scan(path: Path) -> Iterator[tuple[Line, dict[str, Any]]]:
+    """Each record of a file whose lines have an id."""
+    offset = 0
+    for number, text in enumerate(whole_lines(path), 1):
+        if text.strip():
+            line = Line(path, number, offset)
+            yield line, line.parse(text)
+        offset += len(text)
+
+
+class Decided(NamedTuple):
+    """Where a question and its decision lie, and the little that is kept of it in memory."""
+
+    question_line: Line
+    decision_line: Line
+    group: str | None
+    has_gold: bool
+    replies: int
+
+    @property
+    def position(self) -> int:
+        """The question's place in the whole input."""
+        return self.question_line.number - 1
+
+    def question(self) -> Question:
+        line = self.question_line
+        return checked(Question, _with_classes(line.read(), line.path.parent), line)
+
+    def decision(self) -> Decision:
+        """A line without `used` was decided from all of the question's replies."""
+        defaults = {"reasons": (), "method": None, "status": None, "used": self.replies}
+        record = defaults | self.decision_line.read()
+        # pydantic passes over an unknown key everywhere but in a named tuple.
+        for name, known in (("answers", AnswerInterval._fields), ("pruned", RemovedEdge._fields)):
+            with suppress(KeyError, TypeError):
+                record[name] = [{k: item[k] for k in item if k in known} for item in record[name]]
+        return checked(Decision, record, self.decision_line)
+
+
+def decided(questions: Path, decisions: Path) -> dict[str, Decided]:
+    """By id, in input order, the questions that have a decision. Those may be in any order."""
+    # Decisions are read first, as a running writer stores each one after its question.
+    unmatched: dict[str, Line] = {}
+    for line, record in scan(decisions):
+        if first := unmatched.get(id := record["id"]):
+            raise line.damaged(f"the id {id!r} was decided on line {first.number} already")
+        unmatched[id] = line
+    found = {
+        record["id"]: Decided(
+            question_line=line,
+            decision_line=unmatched.pop(record["id"]),
+            group=str(record["group"]) if record.get("group") else None,
+            has_gold=record.get("gold") is not None,
+            replies=len(record.get("candidates", ())),
+        )
+        for line, record in scan(questions)
+        if record["id"] in unmatched
+    }
+    for id, line in unmatched.items():
+        raise line.damaged(f"{questions.name} has no question with the id {id!r}")
+    return found
 
 
 @dataclass(eq=False, repr=False)
 class Records(Sequence[Record]):
-    """Some lines of a JSON Lines file. The owner is what must stay alive for the file to exist."""
+    """A record for each of some ids, which is read when it is asked for."""
 
-    _path: Path
-    _lines: Sequence[LineStart]
-    _read: Callable[[Any, str], Record]
-    _owner: object
+    _ids: Sequence[str]
+    _read: Callable[[str], Record]
 
     def __len__(self) -> int:
-        return len(self._lines)
+        return len(self._ids)
 
     def __repr__(self) -> str:
-        return f"<{len(self)} records in {self._path}>"
+        return f"<{len(self)} records of a run>"
 
     def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, Sequence)
-            and len(self) == len(other)
-            and all(mine == theirs for mine, theirs in zip(self, other, strict=True))
-        )
+        return isinstance(other, Sequence) and list(self) == list(other)
 
     def __iter__(self) -> Iterator[Record]:
-        return self._records(self._lines)
+        return map(self._read, self._ids)
 
-    @overload
-    def __getitem__(self, index: int) -> Record: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Record]: ...
-    def __getitem__(self, index: int | slice) -> Record | list[Record]:
-        if isinstance(index, slice):
-            return list(self._records(self._lines[index]))
-        (record,) = self._records([self._lines[index]])
-        return record
-
-    def _records(self, lines: Sequence[LineStart]) -> Iterator[Record]:
-        if not lines:
-            return
-        with self._path.open("rb") as file:
-            for number, offset in lines:
-                file.seek(offset)
-                place = f"{self._path}, line {number}"
-                yield self._read(_parsed(file.readline(), place), place)
-
-
-@dataclass(frozen=True)
-class Decided:
-    """The questions that have a decision, in input order.
-
-    `index_of` gives an id's place among them, and `positions` their places in the whole input.
-    `groups` has each id's group, and `golds` the ids that came with a gold.
-    """
-
-    questions: Records[Question]
-    decisions: Records[Decision]
-    index_of: dict[str, int]
-    positions: list[int]
-    groups: dict[str, str | None]
-    golds: set[str]
-
-
-def decided(
-    questions: Path, decisions: Path, amend: Callable[[Question], Question], owner: object = None
-) -> Decided:
-    """Match the two files by id, in any order. Each question is read through `amend`."""
-    # Decisions are read first, as a running writer stores each one after its question.
-    unmatched: dict[str, LineStart] = {}
-    for line, record in scan(decisions):
-        if first := unmatched.get(record["id"]):
-            raise CredaxError(
-                f"{decisions}, line {line.number} is damaged: the id {record['id']!r} was decided "
-                f"on line {first.number} already. {_REMEDY}"
-            )
-        unmatched[record["id"]] = line
-
-    question_lines: list[LineStart] = []
-    decision_lines, index_of, candidates = [], {}, {}
-    groups, golds = {}, set()
-    for line, record in scan(questions):
-        if decision_line := unmatched.pop(record["id"], None):
-            index_of[record["id"]] = len(question_lines)
-            candidates[record["id"]] = len(record.get("candidates") or ())
-            groups[record["id"]] = str(record["group"]) if record.get("group") else None
-            if record.get("gold") is not None:
-                golds.add(record["id"])
-            question_lines.append(line)
-            decision_lines.append(decision_line)
-    for id, line in unmatched.items():
-        raise CredaxError(
-            f"{decisions}, line {line.number} is damaged: {questions.name} has no question with "
-            f"the id {id!r}. {_REMEDY}"
-        )
-
-    def read_decision(record: Any, place: str) -> Decision:
-        stored = schema.checked(schema.Decision, record, place)
-        if stored.used is None:
-            stored.used = candidates.get(stored.id, 0)
-        return Decision.from_json(stored.model_dump())
-
-    def read_question(record: Any, place: str) -> Question:
-        schema.checked(schema.Question, record, place)
-        return amend(Question.from_json(_with_classes(record, questions.parent)))
-
-    return Decided(
-        questions=Records(questions, question_lines, read_question, owner),
-        decisions=Records(decisions, decision_lines, read_decision, owner),
-        index_of=index_of,
-        positions=[line.number - 1 for line in question_lines],
-        groups=groups,
-        golds=golds,
-    )
+    def __getitem__(self, index: Any) -> Any:
+        ids = self._ids[index]
+        return list(map(self._read, ids)) if isinstance(index, slice) else self._read(ids)
 
 
 def stored_questions(path: Path) -> Iterator[Question]:
@@ -172,24 +167,3 @@ def _classes_in(path: Path) -> tuple[str, ...]:
         if classes_file(classes := tuple(json.loads(path.read_bytes()))) == path.name:
             return classes
     raise CredaxError(f"{path} is missing or damaged. {_REMEDY}")
-
-
-def scan(path: Path) -> Iterator[tuple[LineStart, dict[str, Any]]]:
-    """Each record of a file whose lines have an id."""
-    offset = 0
-    for number, text in enumerate(whole_lines(path), 1):
-        if text.strip():
-            yield LineStart(number, offset), _parsed(text, f"{path}, line {number}")
-        offset += len(text)
-
-
-def _parsed(text: bytes, place: str) -> dict[str, Any]:
-    try:
-        record = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise CredaxError(f"{place} is damaged: not valid JSON ({error}). {_REMEDY}") from None
-    if not isinstance(record, dict) or not isinstance(record.get("id"), str):
-        raise CredaxError(f"{place} is damaged: it has no id. {_REMEDY}")
-    if not isinstance(record.get("candidates", []), list):
-        raise CredaxError(f"{place} is damaged: its candidates are no list. {_REMEDY}")
-    return record

@@ -46,13 +46,10 @@ def _locked(settings: Settings, newly_able: Collection[str]) -> dict[str, Any]:
     """The settings without verdicts and rewards, on which no other call depends."""
     scorers = [name for name in settings.scorers if name not in newly_able]
     agents = {*settings.generators, *scorers}
+    known = [name for name in settings.models if name in agents]
     prompts = {name: text for name, text in (settings.prompts or {}).items() if name != "verdict"}
     return {
-        "models": {
-            name: bare(identity).model_dump()
-            for name, identity in settings.models.items()
-            if name in agents
-        },
+        "models": {name: bare(settings.models[name]).to_json() for name in known},
         "generators": settings.generators,
         "scorers": scorers,
         "debate": settings.debate and settings.debate.model_dump(),

@@ -1,41 +1,40 @@
-"""The run folder's format, written out apart from the classes that credax works with.
+"""The run folder's format. Questions, decisions and options are stored as credax's own records.
 
-A missing key means its default here, whatever default the live class has come to have, and an
-unknown key is passed over. So a new field needs a default that describes the folders written
-without it. Anything else needs a new `VERSION` and a step in `migrations.py`.
+A missing key means its default, and an unknown key is passed over. So no default may change, and
+a new field needs one that describes the folders written without it. Anything else needs a new
+`VERSION` and a step in `upgraded`.
 """
 
+from functools import cache
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, StrictFloat, StrictInt, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from credax.errors import CredaxError
+from credax.lm import Identity, Sampling
 from credax.plumbing.validation import first_fault
+from credax.selection import Options
 
 VERSION = 3
 
 READING_RULES = 3
 """Raised whenever answers or claims come to be read otherwise."""
 
+Record = TypeVar("Record")
+
 
 class _Stored(BaseModel):
     model_config = ConfigDict(extra="ignore", allow_inf_nan=False)
 
 
-class Identity(_Stored):
-    model: str
-    revision: str
-    dtype: str
-
-
-class Sampling(_Stored):
-    temperature: float = 0.7
-    top_p: float = 0.9
-    top_k: int = 0
-    max_tokens: int = 1024
-
-
 class Debate(_Stored):
+    """How candidates are generated. Each of an agent's `samples` is a debater of its own.
+
+    Questions with recorded answers are left as they are, unless the panel is to `join` them.
+    With `early_stop`, a round is asked for in waves. A debate that `warms_up` first hears everyone
+    on a few questions.
+    """
+
     rounds: int = 1
     samples: int = 1
     early_stop: bool = False
@@ -75,25 +74,6 @@ class History(_Stored):
 
     servers: dict[str, list[Setup]] = {}
     max_tokens: list[int] = []
-
-
-class Options(_Stored):
-    method: str = "auto"
-    prune: bool = False
-    semantics: str = "noisy-or"
-    beta: float | None = None
-    per: str | None = None
-    min_confidence: float | None = None
-    max_width: float | None = None
-    max_treewidth: int = 12
-    max_iterations: int = 200
-    prune_budget: int = 32
-    prune_cost: float = 1e-3
-    prune_divergence: float = 1e-4
-    prune_rise: float = 0.01
-    prune_entropy_weight: float = 0.1
-    prune_width_weight: float = 0.1
-    stop_margin: float | None = None
 
 
 class Usage(_Stored):
@@ -180,83 +160,12 @@ class Manifest(_Stored):
     fit: Fit | None = None
 
 
-# There is one of the records below for each question, and pydantic would copy a default of [] or {}
-# for every field of every one, which takes longer than all its checks.
-
-
-class Candidate(_Stored):
-    """Without the key `answer`, the answer is read from the text."""
-
-    agent: str
-    text: str
-    round: StrictInt = 0
-    answer: str | None = None
-    scores: dict[str, StrictFloat] = Field(default_factory=dict)
-    steps: tuple[str, ...] = ()
-    step_scores: dict[str, list[StrictFloat | None]] = Field(default_factory=dict)
-    cut_off: bool = False
-
-
-class Question(_Stored):
-    """A line of questions.jsonl or candidates.jsonl. Its `classes` may be a file's name."""
-
-    id: str
-    question: str
-    choices: tuple[str, ...] = ()
-    gold: str | None = None
-    aliases: tuple[str, ...] = ()
-    kind: str = "auto"
-    classes: str | tuple[str, ...] = ()
-    answer_at: str | None = None
-    answer_pattern: str | None = None
-    abstain: tuple[str, ...] = ()
-    fields: tuple[str, ...] = ()
-    classes_found: bool = False
-    group: str | None = None
-    candidates: tuple[Candidate, ...] = ()
-    images: tuple[str, ...] = ()
-
-
 class Label(_Stored):
     """A line of kept_labels.jsonl. Without a `gold`, a person looked and could not tell."""
 
     id: str
     gold: str | None = None
     aliases: tuple[str, ...] = ()
-
-
-class Answer(_Stored):
-    answer: str
-    lower: float | None
-    upper: float | None
-    candidates: tuple[int, ...] = ()
-
-
-class RemovedEdge(_Stored):
-    source: int
-    target: int
-    relation: str
-    cost: float
-
-
-class Decision(_Stored):
-    """A line of decisions.jsonl. Without `used`, all of the question's candidates were heard."""
-
-    id: str
-    answer: str | None
-    lower: float
-    upper: float
-    confidence: float
-    review: bool
-    reasons: tuple[str, ...] = ()
-    method: str | None = None
-    status: str | None = None
-    answers: tuple[Answer, ...] = ()
-    notes: tuple[str, ...] = ()
-    pruned: tuple[RemovedEdge, ...] = ()
-    judge: dict[str, Any] | None = None
-    used: int | None = None
-    heard: tuple[int, ...] = ()
 
 
 class Outcome(_Stored):
@@ -268,12 +177,26 @@ class Outcome(_Stored):
     retry: bool = False
 
 
-Stored = TypeVar("Stored", bound=_Stored)
+def upgraded(manifest: Manifest, version: int) -> Manifest:
+    """The manifest of a folder of `version`, as today's format would have recorded that run."""
+    if version < 3:
+        manifest.reading_rules = min(manifest.reading_rules, version)
+    if version < 2:
+        manifest.capital_golds = True
+        # The calibrations that were bundled then no longer are: the folder has the only copy.
+        manifest.keeps_calibration = True
+    return manifest
 
 
-def checked(schema: type[Stored], data: Any, place: str) -> Stored:
-    """`data` as a record of `schema`. `place` names the file and line in the error."""
+def checked(kind: type[Record], data: Any, place: object) -> Record:
+    """`data` as a record of this `kind`. `place` names the file and line in the error."""
     try:
-        return schema.model_validate(data)
+        return _adapter(kind).validate_python(data)
     except ValidationError as error:
         raise CredaxError(f"{place} is damaged: {first_fault(error)}") from None
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    # pydantic takes settings for a dataclass only where that is part of another type.
+    return TypeAdapter(kind | None, config=_Stored.model_config)
