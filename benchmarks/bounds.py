@@ -16,7 +16,7 @@ from benchmarks.panels import TASKS, Task, Trial, debated, trials
 from benchmarks.pools import Graded, Row, Votes, gain, holding, labelled, surveyed, with_agents
 from credax.selection import Calibration
 from credax.selection.calibration.fit import Example, fit_examples
-from credax.selection.calibration.parameters import Doubt
+from credax.selection.calibration.parts import Doubt
 from credax.selection.decision import confidence
 from credax.selection.network.noisy_or import final_steps
 

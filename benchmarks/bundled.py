@@ -22,7 +22,7 @@ from credax.selection import Calibration
 from credax.selection.calibration.fit import Example, fit_examples
 from credax.selection.calibration.loss import Loss
 from credax.selection.calibration.optimiser import minimise
-from credax.selection.calibration.parameters import Doubt, Provenance, Review, Sigmoid, Standard
+from credax.selection.calibration.parts import Doubt, Provenance, Review, Sigmoid, Standard
 from credax.selection.calibration.prior import Prior
 from credax.selection.evidence import weighing
 from credax.selection.evidence.judges import AGENT, SCORE, SCORER

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 from jaxtyping import Array
 
 from credax.plumbing.display import Displayed
-from credax.selection.calibration.parameters import Review
+from credax.selection.calibration.parts import Review
 
 Number = TypeVar("Number", float, Array)
 

@@ -10,7 +10,8 @@ from jaxtyping import Bool, Float, Int
 from scipy.sparse import csr_array
 
 from credax.claims.graph import ClaimGraph
-from credax.selection.calibration.parameters import STRENGTHS, UNSEEN_DOUBT, Calibration, Sigmoid
+from credax.selection.calibration.parameters import STRENGTHS, UNSEEN_DOUBT, Calibration
+from credax.selection.calibration.parts import Sigmoid
 from credax.selection.case import Case
 from credax.selection.evidence.judges import AGENT, SCORE, Column, Scale, agreement, kind_of, scored
 from credax.selection.evidence.survey import Survey
@@ -63,6 +64,7 @@ def gather_evidence(case: Case, calibration: Calibration) -> Evidence:
 class Items(NamedTuple):
     """Whatever has an interval, kind after kind.
 
+    `unknown` is the part of the `variance` that comes from numbers which the calibration lacks.
     `repeats` counts the other answers by a candidate's agent, and no centre lies above its
     `ceiling`. A candidate backs its `outcome`, and a class tilts it, each with its `share`.
     """
@@ -70,6 +72,7 @@ class Items(NamedTuple):
     kind: Int[np.ndarray, " items"]
     question: Int[np.ndarray, " items"]
     variance: Float[np.ndarray, " items"]
+    unknown: Float[np.ndarray, " items"]
     repeats: Float[np.ndarray, " items"]
     ceiling: Float[np.ndarray, " items"]
     outcome: Int[np.ndarray, " items"]
@@ -182,13 +185,10 @@ def encode(questions: Sequence[Evidence], calibration: Calibration) -> Inputs:
     terms = Products(*map(np.concatenate, zip(known, views, strict=True)))
 
     items = _items(layout)
-    doubted = dict.fromkeys(calibration.doubt.names)
-    unseen = np.array([0.0 if each in doubted else _unseen(each) for each in layout.terms.names])
-    items.variance[:] = np.bincount(item, (value * unseen[name]) ** 2, len(items.kind))
-    # An item's centre is linear in the numbers, x · θ, and so has the variance x Σ x.
-    shape = len(items.kind), FIRST_NUMBER + len(calibration.names())
-    x = csr_array((terms.value, (terms.item, terms.place)), shape)[:, places(calibration, doubted)]
-    items.variance[:] += np.maximum((x * (x @ calibration.doubt.matrix)).sum(axis=1), 0)
+    # A number that the calibration lacks counts as 0, but may still be in doubt.
+    listed = {*calibration.names(), *calibration.doubt.names}
+    unseen = np.array([0.0 if each in listed else _unseen(each) for each in layout.terms.names])
+    items.unknown[:] = np.bincount(item, (value * unseen[name]) ** 2, len(items.kind))
 
     wirings = [question.wiring for question in questions]
     question = np.repeat(np.arange(len(questions)), [len(wiring.slot) for wiring in wirings])
@@ -204,7 +204,7 @@ def encode(questions: Sequence[Evidence], calibration: Calibration) -> Inputs:
     longest = max(len(terms.item), _TERMS_AN_ITEM * max(len(items.kind), len(slot)))
     size = next((size for size in _SMALL_SIZES if size >= longest), 2 ** longest.bit_length())
     long, short = partial(_padded, size), partial(_padded, size // _TERMS_AN_ITEM)
-    return Inputs(
+    inputs = Inputs(
         items=Items(*map(short, items)),
         terms=Products(*map(long, terms)),
         views=Products(*map(long, views)),
@@ -216,6 +216,21 @@ def encode(questions: Sequence[Evidence], calibration: Calibration) -> Inputs:
         repeat_at=places(calibration, ["repeat"]).item(),
         tail=calibration.tail,
     )
+    return with_doubt(inputs, calibration)
+
+
+def with_doubt(inputs: Inputs, calibration: Calibration) -> Inputs:
+    """The inputs for a calibration that differs from theirs in its doubt and its numbers alone."""
+    items, terms, doubt = inputs.items, inputs.terms, calibration.doubt
+    # An item's centre is linear in the numbers, x · θ, and so has the variance x Σ x.
+    shape = len(items.kind), FIRST_NUMBER + len(calibration.names())
+    x = csr_array((terms.value.astype(float), (terms.item, terms.place)), shape)
+    at = places(calibration, doubt.names)
+    of_doubted = (x[:, at] * (x[:, at] @ doubt.matrix)).sum(axis=1)
+    unseen = np.array([0.0] * FIRST_NUMBER + [_unseen(name) for name in calibration.names()])
+    unseen[at] = 0
+    variance = items.unknown + np.maximum(of_doubted, 0) + x**2 @ unseen**2
+    return inputs._replace(items=items._replace(variance=variance.astype(np.float32)))
 
 
 def _unseen(name: str) -> float:
@@ -230,6 +245,7 @@ def _items(layout: Layout) -> Items:
         kind=kind,
         question=np.append(question, classes.question),
         variance=np.zeros(len(kind)),
+        unknown=np.zeros(len(kind)),
         repeats=np.zeros(len(kind)),
         ceiling=np.full(len(kind), np.inf),
         outcome=np.zeros(len(kind), int),

@@ -1,13 +1,14 @@
 """The choices that a user makes about deciding."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, GetPydanticSchema, ValidationError, create_model
+from pydantic import BeforeValidator, Field, ValidationError, create_model
 
 from credax.errors import CredaxError
 from credax.plumbing.validation import first_fault
 from credax.selection.calibration.parameters import Calibration
+from credax.selection.calibration.parts import Method, Per, one_of
 from credax.solver import MAX_WIDTH
 from credax.solver.propagation import MAX_ITERATIONS
 
@@ -18,11 +19,6 @@ _Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 _Size = Annotated[_Number, Field(ge=0), _Plain]
 
 
-def _one_of(*choices: str) -> GetPydanticSchema:
-    """Checks as a `Literal` would, while callers may pass any `str`."""
-    return GetPydanticSchema(lambda _, schema_of: schema_of(Literal[choices]))
-
-
 @dataclass(frozen=True)
 class Options:
     """How bounds are found and read. A field left at None takes the calibration's value.
@@ -30,11 +26,11 @@ class Options:
     `credax.run` describes each field. `stop_margin` is None unless questions stop early.
     """
 
-    method: Annotated[str, _one_of("auto", "exact", "propagate")] = "auto"
+    method: Method = "auto"
     prune: Annotated[bool, Field(strict=True), _ZeroOrOne] = False
-    semantics: Annotated[str, _one_of("noisy-or", "pairwise")] = "noisy-or"
+    semantics: Annotated[str, one_of("noisy-or", "pairwise")] = "noisy-or"
     beta: _Size | None = None
-    per: Annotated[str, _one_of("token", "byte")] | None = None
+    per: Per | None = None
     min_confidence: Annotated[_Number, Field(le=1), _Plain] | None = None
     max_width: Annotated[_Number, Field(ge=0, le=1), _Plain] | None = None
     max_treewidth: Annotated[int, Field(strict=True, ge=1, le=MAX_WIDTH), _Plain] = 12

@@ -8,7 +8,7 @@ from credax.claims import Candidate, build_graph
 from credax.claims.graph import Claim, ClaimGraph, Mention, Reading
 from credax.lm import TokenScores
 from credax.selection import Calibration, Case
-from credax.selection.calibration.parameters import Doubt, Sigmoid, Standard
+from credax.selection.calibration.parts import Doubt, Sigmoid, Standard
 
 APPLES = "Ana buys 3 bags of 4 apples, then 2 more apples. How many apples does she have?"
 RIGHT = "The bags hold 3 * 4 = 12 apples. With the others, 12 + 2 = 14. The answer is 14."

@@ -10,7 +10,7 @@ import credax
 from credax.answers import Found
 from credax.claims import Candidate, build_graph
 from credax.selection import Calibration, Case, decide
-from credax.selection.calibration.parameters import Doubt, Sigmoid
+from credax.selection.calibration.parts import Doubt, Sigmoid
 
 QUESTION = "What is the least value of f?"
 

@@ -17,7 +17,7 @@ from credax.selection.calibration.fit import (
     fit_examples,
 )
 from credax.selection.calibration.loss import Loss
-from credax.selection.calibration.parameters import Doubt
+from credax.selection.calibration.parts import Doubt
 from credax.selection.calibration.prior import prior_for, with_names
 from credax.selection.intervals import as_vector
 from tests.selection.planted import RIGHT, WRONG, planted, random_cases, text_case
@@ -81,14 +81,15 @@ def test_the_gradient_of_the_loss_matches_finite_differences(method):
         questions, right = [e.question for e in labelled], [e.right for e in labelled]
         loss, point = Loss(questions, right, start, prior_for(start, PRIOR)), as_vector(start)
         leaves = np.array(jax.tree.leaves(start))
-        directions = np.random.default_rng(0).normal(size=(4, len(leaves)))
+        free, directions = loss.prior.places - 1, np.zeros((4, len(leaves)))
+        directions[:, free] = np.random.default_rng(0).normal(size=(4, len(free)))
         slopes = [
             (loss(start.with_leaves(leaves + step)) - loss(start.with_leaves(leaves - step))) / 1e-6
             for step in 1e-6 * directions
         ]
-        gradient = loss.gradients(point)[2][1 : 1 + len(leaves)]
+        gradient = loss.gradients(point)[2]
     assert np.abs(slopes).min() > 1e-3
-    np.testing.assert_allclose(directions @ gradient, slopes, atol=1e-4)
+    np.testing.assert_allclose(directions[:, free] @ gradient, slopes, atol=1e-4)
 
 
 def test_the_fit_recovers_planted_numbers_within_its_own_doubt(labelled, truth):

@@ -10,15 +10,16 @@ import numpy as np
 from credax.errors import CredaxError, CredaxWarning
 from credax.selection.calibration.loss import Loss
 from credax.selection.calibration.optimiser import History, Progress, minimise
-from credax.selection.calibration.parameters import Calibration, Provenance, Review, question_hash
+from credax.selection.calibration.parameters import Calibration, question_hash
+from credax.selection.calibration.parts import Provenance, Review
 from credax.selection.calibration.prior import doubt_left, prior_for, prior_on_beta, with_names
 from credax.selection.calibration.risk import choose_threshold, labels_needed
 from credax.selection.case import Case
 from credax.selection.deciding import picks
 from credax.selection.decision import Decision
+from credax.selection.encoding import with_doubt
 from credax.selection.evidence.ballot import Ballot
 from credax.selection.evidence.survey import Survey
-from credax.selection.evidence.traits import Heard
 from credax.selection.intervals import as_vector, ceiling_gap, lowered
 from credax.selection.network.answer_bounds import AnswerBounds
 from credax.selection.network.method import Prepared, prepare
@@ -170,11 +171,15 @@ def _fit_numbers(
         return minimise(loss, start, of_all, progress)
 
     # Width moves the midpoints, so the fit needs about the width that it will end with.
-    loss.bounds.encode_for(replace(start, doubt=doubt_left(start, prior, telling), tail=0.0))
+    bounds = loss.bounds
+    bounds.inputs = with_doubt(
+        bounds.inputs, replace(start, doubt=doubt_left(start, prior, telling))
+    )
     fitted, history = minimise(loss, start, of_all, progress)
     (telling,) = loss.information(as_vector(fitted), worth)
     fitted = replace(fitted, doubt=doubt_left(start, prior, telling))
-    return replace(fitted, tail=_tail(fitted, [e for e in labelled if e.random])), history
+    bounds.inputs = with_doubt(bounds.inputs, fitted)
+    return replace(fitted, tail=_tail(fitted, labelled, bounds)), history
 
 
 def _fit_beta(start: Calibration, labelled: Sequence[Example]) -> Calibration:
@@ -183,14 +188,16 @@ def _fit_beta(start: Calibration, labelled: Sequence[Example]) -> Calibration:
     return minimise(loss, start, np.zeros_like(prior.precision))[0]
 
 
-def _tail(calibration: Calibration, labelled: Sequence[Example]) -> float:
-    """The errors among the picks that reach the ceiling, as a multiple of what it allows for."""
-    survey = calibration.survey or Survey()
-    decisions = decide_examples(labelled, replace(calibration, tail=0.0))
+def _tail(calibration: Calibration, labelled: Sequence[Example], bounds: AnswerBounds) -> float:
+    """The errors among the random picks that reach the ceiling, as a multiple of what it allows.
+
+    `bounds` has no ceiling.
+    """
+    decisions = picks([each.question for each in labelled], bounds(calibration), calibration)
+    gaps = ceiling_gap(bounds.inputs.outcomes.options[bounds.first_outcome[:-1]])
     wrong, allowed = _TAIL_ERRORS * calibration.tail, float(_TAIL_ERRORS)
-    for example, decision in zip(labelled, decisions, strict=True):
-        gap = ceiling_gap(Heard.of(example.question.evidence.case, survey).ceiling_options)
-        if lowered(decision.lower, gap, np) < decision.lower:
+    for example, decision, gap in zip(labelled, decisions, gaps, strict=True):
+        if example.random and lowered(decision.lower, gap, np) < decision.lower:
             wrong, allowed = wrong + (not example.is_right(decision.answer)), allowed + gap
     return round(float(wrong / allowed), 4)
 

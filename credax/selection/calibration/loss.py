@@ -38,8 +38,6 @@ class Labels(NamedTuple):
     right: Bool[np.ndarray, " outcomes"]
     gap: Float[np.ndarray, " outcomes"]
     beta_at: Int[np.ndarray, "2"]
-    centre: Float[np.ndarray, " numbers"]
-    precision: Float[np.ndarray, "numbers numbers"]
 
 
 class Loss:
@@ -70,7 +68,7 @@ class Loss:
         beta_at = places(calibration, ["beta", "temperature"])
         marks = np.pad(marks, self._padding)
         gap = ceiling_gap(outcomes.options, calibration.tail)
-        self._labels = Labels(outcomes, marks, gap, beta_at, prior.centre, prior.precision)
+        self._labels = Labels(outcomes, marks, gap, beta_at)
 
     def __call__(self, calibration: Calibration) -> Float[Array, ""]:
         numbers = as_vector(calibration)
@@ -78,15 +76,17 @@ class Loss:
         (total, _), _ = _total(
             jnp.pad(jnp.stack(ends), [(0, 0), self._padding]), numbers, self._labels
         )
-        mean: Array = total / self.questions
+        mean: Array = (total + self.prior.penalty(numbers)[0]) / self.questions
         return mean
 
     def gradients(self, numbers: Numbers) -> tuple[float, float, np.ndarray, csr_array]:
-        """The total, the mean log-loss, the total's gradient, and each question's part in that."""
-        (total, _, log_loss), gradient, parts = self._derivatives(numbers)(
-            1.0, 0 * self._labels.right
-        )
-        return float(total), float(log_loss) / self.questions, gradient, parts
+        """The total, the mean log-loss, the total's gradient, and each question's part in that.
+
+        All slopes are in the numbers that the prior lets move.
+        """
+        derivatives, (penalty, pull) = self._derivatives(numbers), self.prior.penalty(numbers)
+        (total, _, log_loss), gradient, parts = derivatives(1.0, 0 * self._labels.right)
+        return float(total) + penalty, float(log_loss) / self.questions, gradient + pull, parts
 
     def information(self, numbers: Numbers, *worths: Float[np.ndarray, " questions"]) -> list[Any]:
         """The Fisher information of the labels, under each way to count their `worths`.
@@ -107,7 +107,7 @@ class Loss:
         """Solve once, and give the function from weights on the total and on the log-chances to
         the values of `_total`, the gradient of that weighted sum, and each question's part in it.
         """
-        inputs = self.bounds.inputs
+        inputs, free = self.bounds.inputs, self.prior.places
         ends, through_solver = jax.vjp(self.bounds.outcome_ends, *intervals(numbers, inputs).slots)
         padded = np.pad(ends, [(0, 0), self._padding])
         item, place, value = (part[inputs.terms.value != 0] for part in inputs.terms)
@@ -119,7 +119,7 @@ class Loss:
             in_numbers, in_items = map(np.asarray, pulled_back(numbers, inputs, in_slots))
             entries = in_items[item] * value.astype(float), (inputs.items.question[item], place)
             parts = csr_array(entries, (self.questions, len(numbers)))
-            return values, in_numbers + np.asarray(direct), parts
+            return values, (in_numbers + np.asarray(direct))[free], parts[:, free]
 
         return derivatives
 
@@ -135,7 +135,7 @@ def _total_and_slopes(ends: Array, numbers: Array, labels: Labels, weights: tupl
 @jax.jit
 def _total(ends: Float[Array, "2 outcomes"], numbers: Array, labels: Labels) -> tuple:
     """The loss of all the questions and the log of each outcome's chance; and their log-loss."""
-    (lower, upper), (outcomes, right, gap, beta_at, centre, precision) = ends, labels
+    (lower, upper), (outcomes, right, gap, beta_at) = ends, labels
     question, size = outcomes.question, len(lower)
 
     def log_sum(logs: Array, included: Array | np.ndarray) -> Array:
@@ -160,6 +160,5 @@ def _total(ends: Float[Array, "2 outcomes"], numbers: Array, labels: Labels) -> 
     has_right = jax.ops.segment_sum(to_choose * 1, question, size) > 0
     misranking = has_right * (log_sum(logits, outcomes.is_answer) - log_sum(logits, to_choose))
 
-    moved = numbers - centre
-    total = log_losses.sum() + _RANKING * misranking.sum() + moved @ precision @ moved / 2
+    total = log_losses.sum() + _RANKING * misranking.sum()
     return (total, log_chances), log_losses.sum()

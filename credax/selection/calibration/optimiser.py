@@ -17,6 +17,7 @@ from scipy.special import expit
 
 from credax.selection.calibration.loss import Loss
 from credax.selection.calibration.parameters import Calibration
+from credax.selection.calibration.prior import Matrix
 from credax.selection.encoding import FIRST_NUMBER, places
 from credax.selection.evidence.judges import SCORE
 from credax.selection.intervals import as_vector
@@ -56,13 +57,13 @@ class _Point(NamedTuple):
 def minimise(
     loss: Loss,
     start: Calibration,
-    information: Float[np.ndarray, "numbers numbers"],
+    information: Matrix,
     progress: Progress | None = None,
 ) -> tuple[Calibration, History]:
     """The fitted calibration and each step's losses. `information` is that of the labels."""
     first, free = np.array(as_vector(start)), loss.prior.places
     least, most = _limits(start, loss.prior.names)
-    curvature = (information + loss.prior.precision)[np.ix_(free, free)]
+    curvature = information + loss.prior.precision
     curvature += loss.questions * np.diag([_CURVATURES.get(name, 0) for name in loss.prior.names])
     # Positions are as long as the vector of numbers, so that fits share compiled code.
     axes = np.pad(
@@ -78,9 +79,9 @@ def minimise(
         # A spring draws back a number that has overshot its limit, where it has no gradient.
         spring = curvature.diagonal() * excess
         total += spring @ excess / 2
-        gradient = (gradient[free] * (1 - stopped) + spring * stopped) @ axes
+        gradient = (gradient * (1 - stopped) + spring * stopped) @ axes
         # Leaving out a question with the gradient g raises its loss by about g · curvature⁻¹ g.
-        left_out = log_loss + ((by_question[:, free] @ axes) ** 2).sum() / loss.questions
+        left_out = log_loss + ((by_question @ axes) ** 2).sum() / loss.questions
         losses = round(log_loss, 4), round(float(left_out), 4)
         return _Point(position, numbers, total, gradient.astype(first.dtype), losses)
 

@@ -4,25 +4,38 @@ import hashlib
 import json
 import math
 import warnings
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
-from functools import cache, cached_property, lru_cache
+from dataclasses import dataclass, field, replace
+from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.typing import ArrayLike
 from jaxtyping import Float
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
 
-from credax.errors import CredaxWarning
+from credax.claims import CANDIDATE_FEATURES, CLAIM_FEATURES
+from credax.errors import CredaxError, CredaxWarning
 from credax.plumbing.data import MODELS
 from credax.plumbing.display import Displayed
 from credax.plumbing.files import replace_file
+from credax.plumbing.validation import first_fault
 from credax.selection.calibration import file
-from credax.selection.calibration.file import STRENGTHS as STRENGTHS
-from credax.selection.evidence.judges import SCORE, kind_of
+from credax.selection.calibration.parts import (
+    STATIC,
+    Doubt,
+    Number,
+    Per,
+    Provenance,
+    StoredProvenance,
+    StoredSigmoid,
+)
+from credax.selection.calibration.parts import Review as Review
+from credax.selection.evidence.judges import AGENT, SCORE, SCORER
 from credax.selection.evidence.survey import Standing, Survey
+from credax.selection.evidence.traits import CANDIDATE_TRAITS, NONE_TRAITS
+
+STRENGTHS = ("leak", "support", "contradict", "refine")
 
 UNSEEN_DOUBT = {
     "reliability.": 0.5,
@@ -33,114 +46,12 @@ UNSEEN_DOUBT = {
 """By the start of its name, the standard deviation of a number that no label has told of."""
 
 _LEAST_TEMPERATURE = 0.01
-_LEVELS = "candidate", "claim", "none"
-_STATIC = {"static": True}
 
 
 def question_hash(question: str) -> str:
     """A short hash of a question's text, blind to case and spacing."""
     words = " ".join(question.casefold().split())
     return hashlib.sha256(words.encode(errors="replace")).hexdigest()[:10]
-
-
-class Standard(NamedTuple):
-    """How a judge's scores are standardised. With no `mean`, each question supplies its own."""
-
-    judge: str
-    mean: float | None
-    scale: float
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Sigmoid:
-    """How an item is rated: `bias`, plus `weights` on its features and `slopes` on its scores."""
-
-    bias: ArrayLike
-    slopes: dict[str, ArrayLike]
-    weights: dict[str, ArrayLike]
-    standards: tuple[Standard, ...] = field(default=(), metadata=_STATIC)
-
-    def standard(self, judge: str) -> Standard:
-        """The judge's own standard, or else that of its kind."""
-        known = {standard.judge: standard for standard in self.standards}
-        return known.get(judge) or known[kind_of(judge)]
-
-    @classmethod
-    def from_entry(cls, entry: file.SigmoidEntry) -> "Sigmoid":
-        judges = sorted(entry.judges.items())
-        return cls(
-            bias=entry.bias,
-            slopes={name: judge.slope for name, judge in judges},
-            weights={**entry.weights},
-            standards=tuple(Standard(name, judge.mean, judge.scale) for name, judge in judges),
-        )
-
-    def entry(self) -> dict[str, Any]:
-        """Its part of a calibration file."""
-        judges = {
-            judge: {"slope": self.slopes[judge], "mean": mean, "scale": scale}
-            for judge, mean, scale in self.standards
-        }
-        return {"bias": self.bias, "judges": judges, "weights": self.weights}
-
-
-@dataclass(frozen=True)
-class Doubt:
-    """The covariance of those numbers of a calibration that differ from panel to panel.
-
-    `covariance` is its lower triangle, row by row.
-    """
-
-    names: tuple[str, ...]
-    covariance: tuple[tuple[float, ...], ...] = field(repr=False)
-
-    @classmethod
-    def of(cls, names: Sequence[str], matrix: Float[np.ndarray, "n n"]) -> "Doubt":
-        rows = matrix.round(6).tolist()
-        return cls(tuple(names), tuple(tuple(row[: at + 1]) for at, row in enumerate(rows)))
-
-    @cached_property
-    def matrix(self) -> Float[np.ndarray, "n n"]:
-        lower = np.zeros((len(self.names), len(self.names)))
-        lower[np.tril_indices_from(lower)] = [value for row in self.covariance for value in row]
-        return lower + np.tril(lower, -1).T
-
-
-@dataclass(frozen=True)
-class Review:
-    """When a pick goes to review. The thresholds promise nothing unless `risk` is set.
-
-    A risk holds for the `method`, the `prune` and the `numbers` that it was tested with.
-    """
-
-    min_confidence: float = 0.5
-    max_width: float = 0.5
-    risk: float | None = None
-    method: str = "auto"
-    prune: bool = False
-    numbers: bytes | None = field(default=None, repr=False, compare=False)
-
-    def reasons(self, confidence: float, width: float) -> tuple[str, ...]:
-        """Why a pick with this confidence and width needs a person, if it does."""
-        checks = {
-            "low_confidence": round(confidence, 6) < self.min_confidence,
-            "wide_interval": width > self.max_width,
-        }
-        return tuple(reason for reason, applies in checks.items() if applies)
-
-
-@dataclass(frozen=True)
-class Provenance:
-    """What a calibration was fitted on.
-
-    `history` has, for each step, the loss on the labels and the loss expected on new questions.
-    """
-
-    description: str = "Starting values, not fitted."
-    seed: int | None = None
-    history: tuple[tuple[float, float], ...] = ()
-    questions: frozenset[str] = field(default=frozenset(), repr=False)
 
 
 class Trust(NamedTuple):
@@ -164,7 +75,8 @@ class Trust(NamedTuple):
 
 
 @jax.tree_util.register_dataclass
-@dataclass(frozen=True)
+@with_config(ConfigDict(extra="forbid", allow_inf_nan=False))
+@dataclass(frozen=True, kw_only=True)
 class Calibration(Displayed):
     """Every number between the evidence and a decision.
 
@@ -190,21 +102,21 @@ class Calibration(Displayed):
         fitted_on: What the numbers were fitted on.
     """
 
-    beta: ArrayLike
-    temperature: ArrayLike
-    candidate: Sigmoid
-    claim: Sigmoid
-    none: Sigmoid
-    reliability: dict[str, ArrayLike]
-    strengths: dict[str, ArrayLike]
-    repeat: ArrayLike
-    habits: dict[str, ArrayLike]
-    doubt: Doubt = field(metadata=_STATIC)
-    tail: float = field(default=1.0, metadata=_STATIC)
-    survey: Survey | None = field(default=None, metadata=_STATIC)
-    per: str = field(default="token", metadata=_STATIC)
-    review: Review = field(default=Review(), metadata=_STATIC)
-    fitted_on: Provenance = field(default=Provenance(), metadata=_STATIC)
+    beta: Number
+    temperature: Number = 0.2
+    candidate: StoredSigmoid
+    claim: StoredSigmoid
+    none: StoredSigmoid
+    reliability: dict[str, Number] = field(default_factory=dict)
+    strengths: dict[str, Number]
+    repeat: Number
+    habits: dict[str, Number] = field(default_factory=dict)
+    doubt: Doubt = field(metadata=STATIC)
+    tail: Annotated[float, Field(ge=0)] = field(default=1.0, metadata=STATIC)
+    survey: Survey | None = field(default=None, metadata=STATIC)
+    per: Per = field(default="token", metadata=STATIC)
+    review: Review = field(default=Review(), metadata=STATIC)
+    fitted_on: StoredProvenance = field(default=Provenance(), metadata=STATIC)
 
     @classmethod
     def default(cls, panel: str | None = None) -> "Calibration":
@@ -225,34 +137,25 @@ class Calibration(Displayed):
     @classmethod
     def from_json(cls, data: Any, place: str = "calibration") -> "Calibration":
         """The inverse of `to_json`. `place` names the source in errors."""
-        read = file.checked(data, place)
-        fit = read.fitted_on
-        history = tuple(zip(fit.fitted_loss, fit.held_back_loss, strict=True))
-        questions = frozenset(fit.questions.split())
-        fields = {name: value for name, value in read if name not in ("format", "version")}
-        fields |= {level: Sigmoid.from_entry(fields[level]) for level in _LEVELS}
-        fields["doubt"], fields["review"] = Doubt(**dict(read.doubt)), Review(**dict(read.review))
-        fields["fitted_on"] = Provenance(fit.description, fit.seed, history, questions)
-        return cls(**fields).as_tested()
+        fields = file.current_fields(data, place)
+        try:
+            found = _as_json().validate_python(fields)
+            found._check()
+        except (ValidationError, CredaxError) as error:
+            cause = first_fault(error) if isinstance(error, ValidationError) else error
+            raise CredaxError(f"{place}: {cause}") from None
+        return found.as_tested()
 
     def to_json(self) -> dict[str, Any]:
         """The content of a calibration file."""
-        own, review, fit = self.within_limits(), asdict(self.review), self.fitted_on
-        if review.pop("numbers") not in (None, own.as_tested().review.numbers) and review["risk"]:
-            message = f"the {review.pop('risk'):.1%} risk is withdrawn, as the numbers have changed"
+        own, risk = self.within_limits(), self.review.risk
+        if risk and self.review.numbers not in (None, own.as_tested().review.numbers):
+            message = f"the {risk:.1%} risk is withdrawn, as the numbers have changed"
             warnings.warn(message, CredaxWarning, stacklevel=2)
-        provenance = {
-            "description": fit.description,
-            "seed": fit.seed,
-            "fitted_loss": [fitted for fitted, _ in fit.history],
-            "held_back_loss": [held_back for _, held_back in fit.history],
-            "questions": " ".join(sorted(fit.questions)),
-        }
-        fields = vars(own) | {level: getattr(own, level).entry() for level in _LEVELS}
-        fields |= {"doubt": asdict(own.doubt), "review": review, "fitted_on": provenance}
-        return file.checked(
-            {"format": file.FORMAT, "version": file.VERSION} | fields, "calibration"
-        ).model_dump(mode="json")
+            own = replace(own, review=replace(self.review, risk=None))
+        own._check()
+        content: dict[str, Any] = _as_json().dump_python(own, mode="json")
+        return file.HEADING | content
 
     def names(self) -> tuple[str, ...]:
         """The name of each leaf, such as "beta" or "candidate.weights.hedging"."""
@@ -322,12 +225,33 @@ class Calibration(Displayed):
         """Whether the fit used a question with this text."""
         return question_hash(question) in self.fitted_on.questions
 
+    def _check(self) -> None:
+        """Refuse what the types of the fields let through."""
+        if self.strengths.keys() != set(STRENGTHS):
+            raise CredaxError(f"strengths must be exactly {', '.join(STRENGTHS)}")
+        kinds = AGENT, SCORER, SCORE
+        self.candidate.check("candidate", kinds, (*CANDIDATE_FEATURES, *CANDIDATE_TRAITS))
+        self.claim.check("claim", kinds, (*CLAIM_FEATURES, "stand_in", "restates"))
+        self.none.check("none", (), NONE_TRAITS)
+        leaves = zip(self.names(), jax.tree.leaves(self), *self.limits(), strict=True)
+        for name, value, least, most in leaves:
+            if not math.isfinite(value):
+                raise CredaxError(f"{name} must be a finite number, not {value}")
+            if not least <= value <= most:
+                limit = f"at least {least:g}" if value < least else f"at most {most:g}"
+                raise CredaxError(f"{name} must be {limit}, not {value}")
+
     def _causes(self, agent: str) -> tuple[float, float]:
         survey, weights = self.survey or Survey(), self.candidate.weights
         agent = survey.originals.get(agent, agent)
         terms = [weights.get(name, 0.0) * value for name, value in survey.traits(agent).items()]
         added = [self.reliability.get(name, 0.0) * share for name, share in survey.members(agent)]
         return float(np.array(terms).sum()), float(np.array(added).sum())
+
+
+@cache
+def _as_json() -> TypeAdapter[Calibration]:
+    return TypeAdapter(Calibration)
 
 
 @cache
@@ -350,7 +274,7 @@ def _limits(names: tuple[str, ...]) -> Float[np.ndarray, "2 leaves"]:
         level, _, rest = name.partition(".")
         if level in ("strengths", "repeat"):
             return 0.0, 1.0
-        is_slope = level in _LEVELS and rest.startswith("slopes.")
+        is_slope = level in ("candidate", "claim", "none") and rest.startswith("slopes.")
         if name == "beta" or (is_slope and not rest.startswith(f"slopes.{SCORE}:")):
             return 0.0, math.inf
         return _LEAST_TEMPERATURE if name == "temperature" else -math.inf, math.inf

@@ -3,23 +3,18 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Float, Int
 
-from credax.selection.calibration.parameters import (
-    UNSEEN_DOUBT,
-    Calibration,
-    Doubt,
-    Sigmoid,
-    Standard,
-)
+from credax.selection.calibration.parameters import UNSEEN_DOUBT, Calibration
+from credax.selection.calibration.parts import Doubt, Sigmoid, Standard
 from credax.selection.encoding import Evidence, Layout, places
 from credax.selection.evidence.judges import SCORER, Column, kind_of
 from credax.selection.evidence.traits import PANEL_TRAITS
-from credax.selection.intervals import as_vector
+from credax.selection.intervals import Numbers, as_vector
 
 # The prior standard deviation of the numbers that are fitted, by the start of their name. More
 # lets a few labels mislead; less wastes many.
@@ -46,23 +41,27 @@ _LABELS_WORTH = 0.5
 # So it keeps the votes and the doubts of which the labels tell most.
 _MOST_VOTES, _MOST_DOUBTED = 500, 150
 
-Matrix = Float[np.ndarray, "numbers numbers"]
+Matrix = Float[np.ndarray, "names names"]
 
 
 class Prior(NamedTuple):
-    """A Gaussian on the numbers with these `names`. The others have no precision, and stay."""
+    """A Gaussian on the numbers with these `names`, which lie at `places`. The others stay."""
 
     names: Sequence[str]
     places: Int[np.ndarray, " names"]
-    centre: Float[np.ndarray, " numbers"]
+    centre: Float[np.ndarray, " names"]
     precision: Matrix
 
     @classmethod
-    def of(cls, centre: Calibration, names: Sequence[str], covariance: np.ndarray) -> "Prior":
-        numbers, at = np.asarray(as_vector(centre)), places(centre, names)
-        precision = np.zeros((len(numbers), len(numbers)))
-        precision[np.ix_(at, at)] = np.linalg.inv(covariance)
-        return cls(names, at, numbers, precision)
+    def of(cls, centre: Calibration, names: Sequence[str], covariance: Matrix) -> "Prior":
+        at = places(centre, names)
+        return cls(names, at, np.asarray(as_vector(centre))[at], np.linalg.inv(covariance))
+
+    def penalty(self, numbers: Numbers) -> tuple[Any, Any]:
+        """Minus the log of the density, but for a constant; and its slope in each named number."""
+        moved = numbers[self.places] - self.centre
+        slope = moved @ self.precision
+        return moved @ slope / 2, slope
 
 
 def with_names(start: Calibration, questions: Sequence[Evidence], named: bool) -> Calibration:
@@ -151,14 +150,10 @@ def _deviation(name: str) -> float:
 
 def doubt_left(start: Calibration, prior: Prior, information: Matrix) -> Doubt:
     """The doubt about the panel, its agents, judges and classes, once the labels have been seen."""
+    told = dict(zip(prior.names, information.diagonal(), strict=True))
     own = [name for name in prior.names if name.startswith(tuple(UNSEEN_DOUBT))]
-    told = information.diagonal()[places(start, own)]
-    kept = {own[at] for at in np.argsort(-told, stable=True)[:_MOST_DOUBTED]}
-    kept |= set(start.doubt.names)
-    names = [
-        name
-        for name in prior.names
-        if name in kept or (name.startswith("candidate.slopes.") and ":" in name)
-    ]
-    block = np.ix_(*[places(start, names)] * 2)
-    return Doubt.of(names, np.linalg.inv((prior.precision + _LABELS_WORTH * information)[block]))
+    kept = {*sorted(own, key=lambda name: -told[name])[:_MOST_DOUBTED], *start.doubt.names}
+    kept |= {name for name in prior.names if name.startswith("candidate.slopes.") and ":" in name}
+    at = [at for at, name in enumerate(prior.names) if name in kept]
+    precision = (prior.precision + _LABELS_WORTH * information)[np.ix_(at, at)]
+    return Doubt.of([prior.names[each] for each in at], np.linalg.inv(precision))
