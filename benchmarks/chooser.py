@@ -17,7 +17,7 @@ from benchmarks import table
 from credax.inputs import read_questions
 from credax.plumbing.statistics import paired_accuracy_interval
 from credax.runs.stages.choose import open_dilemma
-from credax.selection.gate import Choice, Condition, Dilemma, Gate, Generate, defiance
+from credax.selection.gate import Choice, Condition, Dilemma, Gate, Generate
 from credax.selection.gate.choosers import Chooser
 from credax.selection.gate.prompts import Prompt
 
@@ -98,7 +98,7 @@ def main() -> None:
     for condition in conditions:
         choices, credit = outcome(condition, chooser)
         shares = (
-            defiance(alone, [c.pick != c.recommended for c in choices]),
+            np.mean([c.pick != c.recommended for c in choices], where=alone),
             np.mean([any(t[i] for i in c.offered) for t, c in zip(right, choices, strict=True)]),
             np.mean([c.pick == c.offered[0] for c in choices]),
         )
