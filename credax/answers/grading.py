@@ -7,11 +7,10 @@ from functools import cached_property
 from credax.answers.comparing import CALCULATION, as_answer
 from credax.answers.equality.grouping import are_same
 from credax.answers.equality.names import Asked, Words, asked_for, name_words, shorter_names
-from credax.answers.numbers.numerals import DIGITS, numbers_in
-from credax.answers.numbers.quantities import in_digits
+from credax.answers.numbers.numerals import DIGITS, in_digits, numbers_in
+from credax.answers.numbers.units import opening_measure
 from credax.answers.phrases.decoration import first_clause
 from credax.answers.phrases.literals import is_code
-from credax.answers.phrases.units import opening_measure
 from credax.answers.phrases.values import Answer
 from credax.answers.replies.code import is_about_code
 from credax.answers.replies.free_text import (
@@ -87,7 +86,7 @@ class Gold:
 
     def _is_first_number(self, clause: str) -> bool:
         """Whether the gold is the first amount that a clause adds to the question's."""
-        clause, known = in_digits(clause, opening_only=False), numbers_in(self._question)
+        clause, known = in_digits(clause), numbers_in(self._question)
         for amount in re.finditer(DIGITS, clause):
             if numbers_in(amount[0])[0] not in known and not _YEAR.fullmatch(amount[0]):
                 sign = "-" * clause.endswith(" -", 0, amount.start())

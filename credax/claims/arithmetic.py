@@ -7,16 +7,15 @@ misread, such as "2x + 3 = 11", counts as unchecked.
 
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from fractions import Fraction
-from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
 from credax.answers.numbers.expressions import Token, evaluate, tokenize
-from credax.answers.numbers.numerals import DIGITS, read_digits
+from credax.answers.numbers.sides import Side, find_sides
+from credax.answers.numbers.units import known_unit
 from credax.answers.words import vocabulary
-from credax.claims.sides import NEW_CLAUSE, OPERATORS, Side, find_sides
 
 
 class Calculation(NamedTuple):
@@ -30,7 +29,6 @@ class Calculation(NamedTuple):
     holds: bool | None
 
 
-_CALCULATOR = re.compile(rf"<<([^<>]{{1,300}})>>(?:\$?-?({DIGITS}))?")
 _WORTH_READING = re.compile(
     r"""
       [=≈] | \\approx | equal
@@ -63,24 +61,16 @@ _SAYS_EQUAL = re.compile(r"(?:, )?(?:which |that )?(?:is(?: equal to)?|gives(?: 
 _LOOKS_ROUNDED = re.compile(r"\.(?:33|6[67]|[0-9]{3,}+(?<![05]))$")
 _ROUGHLY = vocabulary("about approximately roughly around nearly almost")
 _MEASURES = (
-    {"second": 1, "sec": 1, "minute": 60, "min": 60, "hour": 3600, "hr": 3600, "day": 86400},
-    {"day": 1, "week": 7, "month": 30, "year": 365},
-    {"week": 1, "month": 4, "year": 52},
-    {"month": 1, "year": 12},
-    {"inch": 1, "inche": 1, "foot": 12, "feet": 12, "ft": 12, "yard": 36, "mile": 63360},
-    {
-        "mm": 1,
-        "cm": 10,
-        "centimeter": 10,
-        "m": 1000,
-        "meter": 1000,
-        "km": 10**6,
-        "kilometer": 10**6,
-    },
-    {"mg": 1, "g": 1000, "gram": 1000, "kg": 10**6, "kilogram": 10**6},
-    {"ounce": 1, "oz": 1, "pound": 16, "lb": 16, "ton": 32000},
-    {"ml": 1, "milliliter": 1, "cl": 10, "centiliter": 10, "l": 1000, "liter": 1000},
-    {"ounce": 1, "cup": 8, "pint": 16, "quart": 32, "gallon": 128},
+    {"s": 1, "min": 60, "h": 3600, "day": 86400},
+    {"day": 1, "wk": 7, "month": 30, "yr": 365},
+    {"wk": 1, "month": 4, "yr": 52},
+    {"month": 1, "yr": 12},
+    {"inch": 1, "ft": 12, "yd": 36, "mi": 63360},
+    {"mm": 1, "cm": 10, "m": 1000, "km": 10**6},
+    {"mg": 1, "g": 1000, "kg": 10**6},
+    {"oz": 1, "lb": 16, "ton": 32000},
+    {"ml": 1, "cl": 10, "centiliter": 10, "l": 1000},
+    {"oz": 1, "cup": 8, "pint": 16, "quart": 32, "gal": 128},
 )
 # Units that are converted without the other unit being named: "3 * 50 cents = $1.50".
 _COUNTING_UNITS = {"cent": 100, "pennie": 100, "nickel": 20, "dime": 10, "quarter": 4, "dozen": 12}
@@ -94,14 +84,16 @@ def find_calculations(sentence: str) -> list[Calculation]:
     """The calculations of one sentence, in order. A run-on of thousands of characters has none."""
     if len(sentence) > _MAX_SENTENCE or not _WORTH_READING.search(sentence):
         return []
-    marks = list(_CALCULATOR.finditer(sentence))
-    # Blanks in place of calculator marks keep the offsets.
-    visible = _CALCULATOR.sub(_blank_mark, sentence) if marks else sentence
-    found = list(_chains(tokenize(visible)))
-    for mark in marks:
-        found = _with_mark(found, sentence, mark)
+    tokens = tokenize(sentence)
+    chains: list[list[Side]] = []
+    for side in find_sides(tokens):
+        if chains and _link(tokens, chains[-1][-1], side):
+            chains[-1].append(side)
+        else:
+            chains.append([side])
+    found = [each for chain in chains if chain[1:] and (each := _calculation(tokens, chain))]
     if _DENIED.search(sentence):
-        return [c._replace(holds=c.holds or None) for c in found]
+        return [each._replace(holds=each.holds or None) for each in found]
     return found
 
 
@@ -110,63 +102,10 @@ def may_mean_false_equations(text: str) -> bool:
     return bool(_OTHER_ARITHMETIC.search(text) or _FAILED_TRIAL.search(text))
 
 
-def _blank_mark(mark: re.Match[str]) -> str:
-    length = len(mark[1]) + 4
-    return " " * length + mark[0][length:]
-
-
-def _with_mark(found: list[Calculation], sentence: str, mark: re.Match[str]) -> list[Calculation]:
-    """Add what a mark such as `<<3*4=12>>12` says to the calculation around it."""
-    inside = _marked_calculation(mark[1])
-    if inside is None:
-        return found
-    around = next((c for c in found if c.start < mark.start() < c.end), None)
-    if around is not None:
-        merged = around if around.holds is not None else inside._replace(start=around.start)
-        merged = merged._replace(end=around.end, holds=_all_hold([around.holds, inside.holds]))
-        return [merged if c is around else c for c in found]
-    shown = read_digits(mark[2]) if mark[2] else None
-    inside = inside._replace(start=mark.start(), end=mark.end())
-    if shown is not None and all(
-        abs(abs(inside.result) * scale - shown) >= 1 for scale in (1, 100, Fraction(1, 100))
-    ):
-        inside = inside._replace(result=shown, holds=False)
-    apart = [c for c in found if c.end <= inside.start or inside.end <= c.start]
-    return sorted([*apart, inside], key=lambda c: c.start)
-
-
-@lru_cache(maxsize=1024)
-def _marked_calculation(text: str) -> Calculation | None:
-    """Replies to one question repeat each other's calculator marks."""
-    return next(_chains(tokenize(text)), None)
-
-
-def _all_hold(verdicts: Iterable[bool | None]) -> bool | None:
-    checked = [verdict for verdict in verdicts if verdict is not None]
-    return all(checked) if checked else None
-
-
-def _chains(tokens: list[Token]) -> Iterator[Calculation]:
-    chain: list[Side] = []
-    verdicts: list[bool | None] = []
-    for left, right in pairwise([*find_sides(tokens), None]):
-        assert left is not None
-        chain.append(left)
-        link = _link(tokens, left, right) if right else None
-        if right and link:
-            verdicts.append(_check(tokens, left, right, link))
-            continue
-        if len(chain) > 1 and (calculation := _calculation(chain, _all_hold(verdicts))):
-            yield calculation
-        chain, verdicts = [], []
-
-
 def _link(tokens: list[Token], left: Side, right: Side) -> str | None:
     """How two neighbouring sides are equated: "=", "≈", "is", or not at all."""
-    between = tokens[left.last : right.first]
-    if not 0 < len(between) < 7:
-        return None
-    words = [t.kind if t.kind in ("=", "≈") else t.text for t in between if t.text != "\\"]
+    between = [each for each in tokens[left.last : right.first] if each.text not in ("\\", "<<")]
+    words = [each.kind if each.kind in ("=", "≈") else each.text for each in between]
     said = " ".join(word for word in words if word not in _ROUGHLY)
     if not _SAYS_EQUAL.fullmatch(said):
         return None
@@ -177,70 +116,66 @@ def _link(tokens: list[Token], left: Side, right: Side) -> str | None:
     return "=" if said == "=" else "is"
 
 
-def _stands_alone(tokens: list[Token], side: Side) -> bool:
-    """Whether a lone number is a side of an equation, unlike the 1 of "Day 1 = 3 + 4"."""
-    before = tokens[side.first - 1] if side.first else None
-    return not side.units and (
-        before is None or before.kind != "word" or before.text.lower() in ("have", "so", "then")
+def _calculation(tokens: list[Token], chain: list[Side]) -> Calculation | None:
+    """What a chain of equated sides works out, if anything."""
+    working = [side for side in chain if side.calculates]
+    outcome = next((side for side in reversed(chain) if not side.calculates), chain[-1])
+    result = evaluate(outcome.tokens, percent=Fraction(1))
+    if not working or result is None:
+        return None
+    work = min(working, key=lambda side: side.doubtful).tokens
+    kinds = {"/" if token.kind == "frac" else token.kind for token in work}
+    verdicts = {_check(tokens, left, right) for left, right in pairwise(chain)} - {None}
+    return Calculation(
+        start=chain[0].tokens[0].start,
+        end=chain[-1].tokens[-1].end,
+        operands=tuple(token.value for token in work if token.kind == "number"),
+        operators="".join(sorted(kinds.intersection("+-*/^"))),
+        result=result,
+        holds=all(verdicts) if verdicts else None,
     )
 
 
-def _calculation(chain: list[Side], holds: bool | None) -> Calculation | None:
-    work = next((side for side in chain if side.calculates), None)
-    if work is None:
-        return None
-    outcome = next((side for side in reversed(chain) if not side.calculates), chain[-1])
-    result = evaluate(outcome.tokens, percent=Fraction(1))
-    if result is None:
-        return None
-    operands = tuple(token.value for token in work.tokens if token.kind == "number")
-    kinds = {"/" if token.kind == "frac" else token.kind for token in work.tokens}
-    start, end = chain[0].tokens[0].start, chain[-1].tokens[-1].end
-    operators = "".join(sorted(kinds & OPERATORS))
-    return Calculation(start, end, operands, operators, result, holds)
-
-
-def _check(tokens: list[Token], left: Side, right: Side, link: str) -> bool | None:
+def _check(tokens: list[Token], left: Side, right: Side) -> bool | None:
     """Whether two linked sides of the sentence `tokens` are equal; None if that cannot be told."""
-    if not (left.calculates or right.calculates):
+    is_copied = tokens[left.last].text == ">>"  # from a calculator's mark
+    if not (left.calculates or right.calculates or is_copied):
         return None
     value, stated = evaluate(left.tokens), evaluate(right.tokens)
     if value is None or stated is None:
         return None
     if value == stated:
         return True
-    work, outcome = (left, right) if left.calculates else (right, left)
-    slack = max(_slack(work, link), _slack(outcome, link))
+    link = _link(tokens, left, right)
+    work, outcome = (left, right) if left.calculates or is_copied else (right, left)
+    slack = _ESTIMATE_SLACK if link == "≈" else max(_slack(work), _slack(outcome))
     factors = _unit_factors(left.units + right.units)
-    for computed in _readings(work.tokens):
-        for written, step in _outcomes(outcome.tokens):
-            for scaled in (computed * factor for factor in factors):
-                if abs(scaled - written) < step or abs(scaled - written) <= slack * abs(scaled):
-                    return True
-    if left.doubtful or right.doubtful or _says_something_else(tokens, left, right, link):
+    meant = [reading * factor for reading in _readings(work.tokens) for factor in factors]
+    for written, step in _outcomes(outcome.tokens):
+        if any(abs(each - written) < max(step, slack * abs(each)) for each in meant):
+            return True
+    mixes_units = work.units and len(factors) > 1 and any(t.kind in "+-" for t in work.tokens)
+    if (
+        left.doubtful
+        or right.doubtful
+        or mixes_units
+        or _differ_by_a_scale(left, right, value, stated)
+    ):
         return None
-    adds = any(token.kind in "+-" for token in work.tokens)
-    mixes_units = adds and work.units and len(factors) > 1
-    return None if mixes_units or _differ_by_a_scale(left, right, value, stated) else False
+    return False if is_copied or not _says_something_else(left, right, link) else None
 
 
-def _says_something_else(tokens: list[Token], left: Side, right: Side, link: str) -> bool:
+def _says_something_else(left: Side, right: Side, link: str | None) -> bool:
     """Whether two linked sides may not be meant to have one value."""
-    if not left.calculates and not _stands_alone(tokens, left):  # "Day 1 = 3 + 4"
+    if not left.calculates and (left.units or not left.opens_clause):  # "Day 1 = 3 + 4"
         return True
     beginnings = (right.tokens[0].value, evaluate(right.tokens[: len(left.tokens)]))
     if evaluate(left.tokens) in beginnings:  # "15% = 0.15 * 32", "7/4 kg = 7/4 * 2.2 lb"
         return True
-    if link == "is" and not _opens_clause(tokens, left):  # "the root of 10 * 10 is 10"
+    if link == "is" and not left.opens_clause:  # "the root of 10 * 10 is 10"
         return True
-    if link != "=" and len(left.tokens) == 3 and left.tokens[1].kind == "/" and left.units:
-        return True  # "2/3 of them is 8"
-    return len(right.tokens) == 3 and right.tokens[0].text == "("  # "(12)(13) = (132)"
-
-
-def _opens_clause(tokens: list[Token], side: Side) -> bool:
-    before = tokens[side.first - 1] if side.first else None
-    return before is None or before.kind == "stop" or before.text.lower() in NEW_CLAUSE
+    is_share = len(left.tokens) == 3 and left.tokens[1].kind == "/" and bool(left.units)
+    return link != "=" and is_share  # "2/3 of them is 8"
 
 
 def _differ_by_a_scale(left: Side, right: Side, value: Fraction, stated: Fraction) -> bool:
@@ -314,10 +249,8 @@ def _decimals(number: Token) -> int:
     return len(re.sub(r"\D.*", "", number.text.partition(".")[2]))
 
 
-def _slack(work: Side, link: str) -> Fraction:
-    """The relative error to allow for an estimate, or for operands that were themselves rounded."""
-    if link == "≈":
-        return _ESTIMATE_SLACK
+def _slack(work: Side) -> Fraction:
+    """The relative error to allow for operands that were themselves rounded."""
     if not any(token.kind in ("*", "/", "frac", "^") for token in work.tokens):
         return _LEAST_SLACK
     errors = [
@@ -330,7 +263,8 @@ def _slack(work: Side, link: str) -> Fraction:
 
 def _unit_factors(words: list[str]) -> set[Fraction]:
     """1, and the factors between any two units of one kind that the words name."""
-    units = {part.removesuffix("s") for word in words for part in word.split("/")}
+    parts = (part for word in words for part in word.split("/"))
+    units = {known_unit(part) or part.removesuffix("s") for part in parts}
     factors = {Fraction(size) for unit, size in _COUNTING_UNITS.items() if unit in units}
     for sizes in _MEASURES:
         named = [size for unit, size in sizes.items() if unit in units]

@@ -59,7 +59,7 @@ class OptionEndings:
     def _by_value(self, closing: Sequence[str]) -> list[str] | None:
         """The options nearest to the last result, if rounding is all that sets them apart."""
         results = map(concluding_number, reversed(closing))
-        result = next((each for each in results if each is not None), None)
+        result = next((each[0] for each in results if each), None)
         if result is None:
             return None
         least = min(abs(result - value) for value in self._values.values())

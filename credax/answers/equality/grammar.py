@@ -6,7 +6,7 @@ from functools import cache
 from lark import Lark, LarkError, Tree
 
 from credax.answers.numbers.numerals import VULGAR, read_vulgar, without_superscripts
-from credax.answers.phrases.notation import FUNCTIONS, GREEK
+from credax.answers.phrases.formulas import FUNCTIONS, GREEK
 from credax.plumbing.limits import MAX_FORMULA_TOKENS, MAX_NESTING
 
 # Over the symbols that `_symbols` gives. A choice between ending and going on goes on, so the

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from credax.answers.equality.meanings import meaning
 from credax.answers.numbers.numerals import is_number
-from credax.answers.phrases.units import unit_parts
+from credax.answers.numbers.units import unit_parts
 from credax.answers.phrases.values import Answer
 
 

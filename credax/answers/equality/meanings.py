@@ -12,8 +12,8 @@ from credax.answers.equality.names import asked_for, shorter_names
 from credax.answers.numbers.numerals import is_number
 from credax.answers.phrases.dates import date_key
 from credax.answers.phrases.decoration import spell_words
+from credax.answers.phrases.formulas import has_words, is_word
 from credax.answers.phrases.literals import is_code, is_ordinary, literal_key, spell_literal
-from credax.answers.phrases.notation import has_words, is_word
 from credax.answers.phrases.programs import is_program, program_key
 from credax.answers.words import comparable_words
 from credax.plumbing.limits import MAX_FORMULA_CHARACTERS

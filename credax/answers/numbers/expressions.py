@@ -1,13 +1,10 @@
 """Arithmetic inside prose and LaTeX: tokens, and their exact value. Nothing is passed to `eval`."""
 
-import ast
 import math
 import re
 import unicodedata
 from collections.abc import Sequence
 from fractions import Fraction
-from functools import lru_cache
-from itertools import pairwise
 from operator import add, mul, sub, truediv
 from typing import NamedTuple
 
@@ -37,7 +34,7 @@ class Token(NamedTuple):
 _TOKEN = re.compile(
     rf"""
     (?!\ )
-    (?: (?P<word> (?:divided|multiplied)\ by\b
+    (?: (?!sqrt\[) (?P<word> (?:divided|multiplied)\ by\b
             | [^\W\d_⁰¹²³⁴-⁹¼-¾⅐-⅞]++ (?:['’/&-][^\W\d_]++){{0,9}} (?:⁻?[¹²³])? )   # km/h, cm²
       | (?P<skip> [$€£¥₹`~&] | \\[$,;:!\ ()\[\]]
             | \\(?:left|right|displaystyle|boxed|mathbf|q?quad)\b
@@ -56,7 +53,7 @@ _TOKEN = re.compile(
       | \\(?:text[a-z]{{0,2}}|mathrm|mbox)\ ?\{{ (?P<label>[^{{}}0-9]{{0,80}}) \}}
             (?:\^\{{?[23]\}}?)?
       | (?P<raised> ⁻?[⁰¹²³⁴-⁹]{{1,9}} )
-      | (?P<other> \\sqrt\[ | \\[a-zA-Z]++ | \\[*%] | \*\* | [<>!]= | [-=]> | \S )
+      | (?P<other> \\?sqrt\[ | \\[a-zA-Z]++ | \\[*%] | \*\* | [<>!]= | [-=>]> | << | \S )
     )
     """,
     re.VERBOSE,
@@ -70,18 +67,17 @@ _SPELLINGS = {
     "%": ("%", r"\%", "percent"),
     "(": ("(", "[", "{"),
     ")": (")", "]", "}"),
-    "=": ("=", "equals"),
+    "=": ("=", "equals", ">>"),  # a calculator's mark, <<3*4=12>>12, equals what follows it
     "≈": ("≈", r"\approx"),
     "frac": (r"\frac", r"\dfrac", r"\tfrac"),
     "sqrt": (r"\sqrt", "√", "sqrt"),
-    "stop": (*".,;:?\"'“”‘’—\\", "=>", "->", "→", "⇒", r"\Rightarrow", r"\implies"),
+    "stop": (*".,;:?\"'“”‘’—\\", "<<", "=>", "->", "→", "⇒", r"\Rightarrow", r"\implies"),
 }
 _KINDS = {spelling: kind for kind, spellings in _SPELLINGS.items() for spelling in spellings}
 _INTEGER = re.compile("[0-9]+")
 _MAX_BITS = math.ceil(MAX_DIGITS * math.log2(10))
-_OPERATIONS = {ast.Add: add, ast.Sub: sub, ast.Mult: mul, ast.Div: truediv}
-_IN_PYTHON = {kind: kind for kind in ("frac", "sqrt", *"+-*/()")}
-_IN_PYTHON |= {"number": "", "^": "**", "%": ".percent"}
+_OPERATIONS = {"+": add, "-": sub, "*": mul, "/": truediv}
+_BINDING = {"+": 1, "-": 1, "*": 2, "/": 2, "^": 4}  # a sign binds with 3
 
 
 def tokenize(text: str) -> list[Token]:
@@ -92,14 +88,13 @@ def tokenize(text: str) -> list[Token]:
         if group == "skip" or group is None:
             continue
         written, (left, right) = match[group], match.span()
-        if group in ("word", "label"):
-            if written in SCALES and tokens and tokens[-1].kind == "number":
-                number = tokens.pop()
-                scaled = number.value * SCALES[written]
-                kind = "number" if _bits(scaled) <= _MAX_BITS else "symbol"
-                tokens.append(Token(kind, text[number.start : right], number.start, right, scaled))
-            else:
-                tokens.append(Token(_KINDS.get(written, "word"), written.strip(), left, right))
+        if written in SCALES and tokens and tokens[-1].kind == "number":
+            number = tokens.pop()
+            scaled = number.value * SCALES[written]
+            kind = "number" if _bits(scaled) <= _MAX_BITS else "symbol"
+            tokens.append(Token(kind, text[number.start : right], number.start, right, scaled))
+        elif group in ("word", "label"):
+            tokens.append(Token(_KINDS.get(written, "word"), written.strip(), left, right))
         elif group == "raised":
             exponent = int(unicodedata.normalize("NFKC", written).replace("−", "-"))
             tokens.append(Token("^", "", left, left))
@@ -111,11 +106,6 @@ def tokenize(text: str) -> list[Token]:
         else:
             tokens.append(Token("symbol", written, left, right))
     return tokens
-
-
-def kind_at(tokens: Sequence[Token], index: int) -> str:
-    """A token's kind, and "stop" past either end."""
-    return tokens[index].kind if 0 <= index < len(tokens) else "stop"
 
 
 def _literal(group: str, written: str) -> Fraction | None:
@@ -138,74 +128,67 @@ def _literal(group: str, written: str) -> Fraction | None:
 
 
 def evaluate(tokens: Sequence[Token], percent: Fraction = Fraction(1, 100)) -> Fraction | None:
-    """The value of an expression, or None if it is malformed or too large."""
-    tree = _tree(tuple(token.kind for token in tokens))
+    """The value of an expression, or None if it is malformed, irrational or too large."""
+    if len(tokens) > MAX_FORMULA_TOKENS:
+        return None
+    ahead = [Token("stop", "", 0, 0), *reversed(tokens)]
     try:
-        return None if tree is None else _value(tree, tokens, percent)
-    except ArithmeticError:
+        value = _expression(ahead, percent)
+    except (ArithmeticError, RecursionError):
         return None
+    return value if len(ahead) == 1 else None
 
 
-@lru_cache(maxsize=2**12)
-def _tree(kinds: tuple[str, ...]) -> ast.expr | None:
-    """Python's syntax tree for all expressions of a shape, in which a number is its position.
-
-    A fraction is written `frac(0)(1)`, and a percentage `(0).percent`.
-    """
-    if len(kinds) > MAX_FORMULA_TOKENS or not _IN_PYTHON.keys() >= set(kinds):
-        return None
-    source, depth = [], 0
-    fractions: list[int] = []  # the depth of each one that still lacks its denominator
-    for position, (before, kind) in enumerate(pairwise(("stop", *kinds))):
-        if before in ("number", ")", "%") and kind in ("number", "(", "frac", "sqrt"):
-            if kind == "number":
-                return None
-            if fractions[-1:] == [depth]:
-                fractions.pop()
-            else:
-                source.append("*")
-        if kind == "frac":
-            fractions.append(depth)
-        depth += (kind == "(") - (kind == ")")
-        source.append(_IN_PYTHON[kind] or f"({position})")
-    try:
-        return ast.parse(" ".join(source), mode="eval").body
-    except (SyntaxError, MemoryError):
-        return None
+def amount(tokens: Sequence[Token]) -> Fraction | None:
+    """The value of an expression as an answer, in which 25% is 25 with a unit."""
+    is_percentage = len(tokens) < 5 and [token.kind for token in tokens[-1:]] == ["%"]
+    return evaluate(tokens[:-1] if is_percentage else tokens)
 
 
-def _value(tree: ast.expr, tokens: Sequence[Token], percent: Fraction) -> Fraction:
-    """Whatever has no exact value raises ArithmeticError."""
-
-    def value(part: ast.expr) -> Fraction:
-        return _value(part, tokens, percent)
-
-    match tree:
-        case ast.Constant(int(position)):
-            return tokens[position].value
-        case ast.UnaryOp(sign, operand):
-            return -value(operand) if isinstance(sign, ast.USub) else value(operand)
-        case ast.Attribute(operand):
-            return value(operand) * percent
-        case ast.BinOp(left, ast.Pow(), right):
-            base, power = value(left), value(right)
-            if power.denominator == 1 and abs(power) * (_bits(base) - 1 or 1) <= _MAX_BITS:
-                return base**power.numerator
-        case ast.BinOp(left, operation, right):
-            return _checked(_OPERATIONS[type(operation)](value(left), value(right)))
-        case ast.Call(ast.Call(ast.Name("frac"), [numerator]), [denominator]):
-            return _checked(value(numerator) / value(denominator))
-        case ast.Call(ast.Name("sqrt"), [operand]):
-            square = value(operand)
-            root = Fraction(math.isqrt(abs(square.numerator)), math.isqrt(square.denominator))
-            if root * root == square:
-                return root
-    raise ArithmeticError
+def _expression(ahead: list[Token], percent: Fraction, above: int = 0) -> Fraction:
+    """Take an operand off the stack `ahead`, and the operators that bind `above` a strength."""
+    value = _operand(ahead, percent)
+    while True:
+        is_implied = ahead[-1].kind in ("(", "frac", "sqrt")
+        operator = "*" if is_implied else ahead[-1].kind
+        if _BINDING.get(operator, 0) <= above:
+            return value
+        if not is_implied:
+            ahead.pop()
+        if operator == "^":
+            power = _expression(ahead, percent, above=3)
+            if power.denominator > 1 or abs(power) * (_bits(value) - 1 or 1) > _MAX_BITS:
+                raise ArithmeticError
+            value **= power.numerator
+        else:
+            value = _OPERATIONS[operator](value, _expression(ahead, percent, _BINDING[operator]))
+        if _bits(value) > _MAX_BITS:
+            raise OverflowError
 
 
-def _checked(value: Fraction) -> Fraction:
-    if _bits(value) > _MAX_BITS:
-        raise OverflowError
+def _operand(ahead: list[Token], percent: Fraction) -> Fraction:
+    token = ahead.pop()
+    match token.kind:
+        case "number":
+            value = token.value
+        case "+" | "-":
+            value = _OPERATIONS[token.kind](0, _expression(ahead, percent, above=3))
+        case "(":
+            value = _expression(ahead, percent)
+            if ahead.pop().kind != ")":
+                raise ArithmeticError
+        case "frac":
+            value = _operand(ahead, percent) / _operand(ahead, percent)
+        case "sqrt":
+            square = _operand(ahead, percent)
+            value = Fraction(math.isqrt(abs(square.numerator)), math.isqrt(square.denominator))
+            if value * value != square:
+                raise ArithmeticError
+        case _:
+            raise ArithmeticError
+    if ahead[-1].kind == "%":
+        ahead.pop()
+        return value * percent
     return value
 
 

@@ -39,13 +39,15 @@ _COUNT = "(?:{})".format("|".join(sorted(_COUNTS, key=len, reverse=True)))
 _SCALE = "(?:{})".format("|".join(SCALES))
 _PART = "(?:{})".format("|".join(_PARTS))
 # "a hundred and five", "twenty-one", "two and a half", "two-thirds"
-SPELLED = (
+_SPELLED = (
     rf"(?i:(?:{_COUNT}|a(?= {_SCALE}))"
     rf"(?:[- ]{_SCALE}(?:(?: and)? {_COUNT})?|(?<=ty)[- ]{_COUNT}){{0,9}}"
     rf"(?: and a half|-{_PART}s?| (?!quarter){_PART}s?(?![- ](?!of)\w)|(?<=three) quarters)?\b)"
 )
 _MULTIPLES = {"half": 2.0, "twice": 2.0, "double": 2.0, "thrice": 3.0, "triple": 3.0, "dozen": 12.0}
-_IN_WORDS = re.compile(rf"\b(?:({SPELLED})|({'|'.join(_MULTIPLES)})[sd]?\b)", re.ASCII)
+_IN_WORDS = re.compile(rf"\b(?:({_SPELLED})|({'|'.join(_MULTIPLES)})[sd]?\b)", re.ASCII)
+_SIGNED = re.compile(rf"\b((?i:negative|minus) )?(?!(?i:one (?:of|another))\b)({_SPELLED})")
+_SPACED_THOUSANDS = re.compile(r"^-?[1-9][0-9]{0,2}(?: [0-9]{3}){1,9}(?![0-9/])")
 _DIGITS = re.compile(rf"(?=[0-9.]){DIGITS}")
 _NOT_NUMERIC = re.compile(r"[^0-9.eE+-]")
 _WRITTEN = re.compile(r"0|-?(?:[1-9][0-9]*+(?:/[1-9][0-9]*+)?|(?:0|[1-9][0-9]*+)\.[0-9]*[1-9])")
@@ -69,16 +71,12 @@ def without_superscripts(text: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _short_digits(text: str) -> Fraction | None:
-    mantissa, _, exponent = _NOT_NUMERIC.sub("", text).lower().partition("e")
-    if abs(int(exponent or 0)) > MAX_DIGITS:
-        return None
-    return Fraction(mantissa) * Fraction(10) ** int(exponent or 0)
-
-
 def read_digits(text: str) -> Fraction | None:
     """The value of a match of `DIGITS`, or None if it is too long to be meant as a number."""
-    return _short_digits(text) if len(text) <= MAX_DIGITS else None
+    number = _NOT_NUMERIC.sub("", text)
+    exponent = number.lower().partition("e")[2]
+    is_too_long = len(text) > MAX_DIGITS or abs(int(exponent or 0)) > MAX_DIGITS
+    return None if is_too_long else Fraction(number)
 
 
 def read_vulgar(character: str) -> Fraction:
@@ -86,8 +84,8 @@ def read_vulgar(character: str) -> Fraction:
     return Fraction(unicodedata.numeric(character)).limit_denominator(10)
 
 
-def read_spelled(text: str) -> Fraction:
-    """The value of a match of `SPELLED`."""
+def _read_spelled(text: str) -> Fraction:
+    """The value of a match of `_SPELLED`."""
     words, half, _ = text.lower().partition(" and a half")
     total, group, denominator = 0, 0, 1
     for word in words.replace("-", " ").split():
@@ -100,6 +98,21 @@ def read_spelled(text: str) -> Fraction:
         else:
             denominator = _PARTS.get(word.removesuffix("s"), 1)
     return Fraction(total + group, denominator) + (Fraction(1, 2) if half else 0)
+
+
+def in_digits(text: str) -> str:
+    """With the numbers that a text spells out in digits."""
+    return _SIGNED.sub(lambda found: f"{'-' if found[1] else ''}{_read_spelled(found[2])}", text)
+
+
+def opening_in_digits(text: str) -> str:
+    """With only a number that opens a text in plain digits, unless it opens a title."""
+    text = re.sub(r"^(?i:negative|minus) (?=[0-9])", "-", text)
+    text = _SPACED_THOUSANDS.sub(lambda number: number[0].replace(" ", ""), text)
+    spelled = _SIGNED.match(text)
+    if not spelled or re.match(" [A-Z]", text[spelled.end() :]):
+        return text
+    return in_digits(spelled[0]) + text[spelled.end() :]
 
 
 def as_float(value: Fraction) -> float:
@@ -121,7 +134,7 @@ def numbers_in(text: str) -> list[float]:
 def spelled_numbers_in(text: str) -> list[float]:
     """The numbers that a text gives in words, "twice" and "a dozen" among them."""
     return [
-        as_float(read_spelled(name)) if name else _MULTIPLES[word]
+        as_float(_read_spelled(name)) if name else _MULTIPLES[word]
         for name, word in _IN_WORDS.findall(text.lower())
     ]
 

@@ -1,16 +1,38 @@
-"""The formula with which a phrase opens, kept whole and in one spelling."""
+"""Where a formula ends and prose begins, what value it states, and its one spelling."""
 
 import re
+from string import ascii_lowercase
 
-from credax.answers.numbers.expressions import evaluate, tokenize
-from credax.answers.phrases.notation import NAMES, is_word
+from credax.answers.numbers.numerals import DIGITS, SCALES, SUFFIX
+from credax.answers.words import vocabulary
+
+FUNCTIONS = vocabulary(
+    "sin cos tan cot sec csc arcsin arccos arctan asin acos atan sinh cosh tanh ln log exp abs "
+    "floor ceil"
+)
+_GREEK_NAMES = (
+    "alpha beta gamma delta epsilon zeta eta theta kappa lambda mu nu xi rho sigma tau phi chi psi "
+    "omega varepsilon varphi vartheta Gamma Delta Theta Lambda Sigma Phi Omega"
+)
+GREEK = dict(zip(_GREEK_NAMES.split(), "αβγδεζηθκλμνξρστφχψωεφθΓΔΘΛΣΦΩ", strict=True))
+# What plain text writes in letters, and LaTeX as a command.
+_NAMES = FUNCTIONS | vocabulary("sqrt cbrt pi inf infty infinity theta alpha beta lambda omega phi")
+# A longer run of letters is told from a product of variables by its look.
+_SHORT_WORDS = vocabulary(
+    "an as at be by do go he if in is it me my no of on or so to up us we "
+    "cm mm km nm um μm µm dm ft yd mi sq cu kg mg lb oz ml dl cl cc hr ms ns yr mo wk st nd rd th "
+    "hz pa kj kw kv kn ev mw gb mb kb tb db rs ad ce pm am bc pt qt ha "
+    "mph kph kmh lbs hrs yrs kwh rpm pcs pts sqm kgs cms kms mhz khz ghz gbp ppm bpm tsp tbsp"
+)
+_ENVIRONMENT = re.compile(r"\\(?:begin|end|operatorname)\{\w++\}(?:\{[lcr]++\})?")
+_VOWEL = re.compile("[aeiou]|[a-w]y[a-w]|[b-w]{2}y$")
+_NAME_AND_VARIABLE = re.compile(f"(?:{'|'.join(FUNCTIONS)}|sqrt|pi)[xyθ]|pi[ri]|[eir](?:sqrt|pi)")
 
 _PIECE = re.compile(
-    r"""
-      \\(?:begin|end)\{\w++\*?\} | \\[a-zA-Z]++ | \\.
+    rf"""
+      \\(?:begin|end)\{{\w++\*?\}} | \\[a-zA-Z]++ | \\.
     | (?P<letters>[^\W\d_²³¹⁰-⁹₀-₉¼-¾⅐-⅞ℝ]++)
-    | [0-9]++(?:\.[0-9]++)?(?:[eE][-+]?[0-9]++\b)?
-    | .
+    | [$€£] [0-9.]++ {SUFFIX}\b | {DIGITS} | .
     """,
     re.VERBOSE | re.DOTALL,
 )
@@ -37,7 +59,9 @@ _PROSE_FOLLOWS = re.compile(
     """,
     re.VERBOSE,
 )
-_ASIDE = re.compile(r"\((?:[-+*/×0-9.,%$ ]*+\)|[^()]*?(?:[=≈]|\\approx))")
+_ASIDE = re.compile(
+    r"(?:(?<=[0-9}π%] )|(?<=pi ))\((?:[-+*/×0-9.,%$ ]*+\)|[^()]*?(?:[=≈]|\\approx))"
+)
 _UNIT_LETTER = re.compile(
     r"""
     [mgshlLMNJWVAKCFT]
@@ -60,16 +84,7 @@ _WORD_IN_FORMULA = re.compile(
 _JOINING = re.compile(r",? ++(?:and|or) ++")
 _BOTH_HOLD = re.compile(r"(?:[<>≤≥]|\\[lg]eq?\b).* and ")
 _LOOSE_END = re.compile(r"(?:[-+*/=,;:.(–—\"”' ]|\\$)++$")
-_TIMES = re.compile(r"(?<=[0-9])(?: [xX] |x)(?=[0-9])")
-_DECORATION = re.compile(r"\^ ?\{?\\circ\}?|°|\\?%|\\degree|\\\$")
-_ONLY_NUMBERS = re.compile(r"(?:[-−–+0-9.,;:/ ()€£¥₹]|\{,\})*+")
-_NO_FORMULA = re.compile(
-    r"""
-      [^\W\d_][^\W_]*+ (?:[.'’&,:\ ]++[^\W_]++(?<![0-9]))*+     # H2O, J. R. R
-    | [A-Z][^\W_]*+ [-\ ] [A-Z]?[0-9]{2,}+                      # F-16
-    """,
-    re.VERBOSE,
-)
+TIMES = re.compile(r"(?<=[0-9])(?: [xX] |x)(?=[0-9])")
 _RELATION = re.compile(r"(?<![<>!=])=(?![=>])|≈|\\approx|\\(?:long)?mapsto")
 # A sum of lengths, such as AB^2+BC^2, is what a geometry question asks for and no curve.
 _SEGMENTS = re.compile(r"(?:[A-Z]{2}(?:\^[0-9])?(?:[-+/]|\\cdot ?)?)++")
@@ -83,34 +98,42 @@ _NAME = re.compile(
     """,
     re.VERBOSE,
 )
-_ITEM_BREAK = re.compile(r";|,(?![0-9]{3}(?![0-9]))|(?<![0-9]),")
-_GREEK_OR_FUNCTION = re.compile(r"\\[a-zA-Z]++|" + "|".join(sorted(NAMES, key=len, reverse=True)))
+_GREEK_OR_FUNCTION = re.compile(r"\\[a-zA-Z]++|" + "|".join(sorted(_NAMES, key=len, reverse=True)))
 
 
-def opening_formula(phrase: str, delimited: bool) -> str | None:
-    """The formula that a phrase gives as its answer, or None if it opens with a number or prose.
+def is_word(letters: str) -> bool:
+    """Whether a run of letters is prose or a unit, as "apples" and "km" are, but not "xy"."""
+    lowered = letters.lower()
+    if lowered in _SHORT_WORDS:
+        return True
+    if lowered in _NAMES or _NAME_AND_VARIABLE.fullmatch(letters):
+        return False
+    if not letters.isascii():
+        return any(not (each.isascii() or "Α" <= each <= "ω") for each in letters) or (
+            len(letters) > 3
+        )
+    if re.fullmatch("(?:[A-Z][a-z]++){2,}", letters):
+        return True
+    return len(letters) > 2 and bool(_VOWEL.search(lowered)) and lowered not in ascii_lowercase
 
-    A name and any working are left out: `x = \\frac{6}{\\sqrt 3} = 2\\sqrt{3} cm` is `2\\sqrt{3}`.
-    What is left may be a number. A `delimited` phrase stood alone, as in a box.
+
+def has_words(formula: str) -> bool:
+    """Whether a text holds a word that would pass for a product of three or more variables."""
+    runs = re.findall(r"(?<![\\a-zA-Z])[a-zA-Z]{3,}+", _ENVIRONMENT.sub("", formula))
+    return any(is_word(letters) and letters not in GREEK for letters in runs)
+
+
+def stated_values(formula: str) -> list[str]:
+    """The value of each item that a formula lists, in one spelling and without name or working.
+
+    `x = \\frac{6}{\\sqrt 3} = 2\\sqrt{3}` gives `2\\sqrt{3}`, but `x = 2, y = 3` keeps its names.
     """
-    phrase = without_layout(phrase)
-    end = formula_end(phrase, delimited)
     # Inequalities that are joined by "and" must both hold. Any other list gives alternatives.
-    joined = r" \\land " if _BOTH_HOLD.search(re.sub(" and $", "", phrase[:end])) else ", "
-    written = _LOOSE_END.sub("", _JOINING.sub(joined, phrase[:end] + " ")).strip()
-    if not written or _is_plain(written) or _is_name(written):
-        return None
-    items = [spell_formula(item) for item in split_outside_brackets(written, _ITEM_BREAK)]
+    joined = r" \\land " if _BOTH_HOLD.search(formula) else ", "
+    written = _LOOSE_END.sub("", _JOINING.sub(joined, formula))
+    items = [spell_formula(item) for item in _split_outside_brackets(written, re.compile("[,;]"))]
     names = {item[0] for item in items if re.match(r"[a-zA-Z]=", item)}
-    if len(names) < 2:
-        items = list(map(_stated_value, items))
-    return _with_commas(items) or None
-
-
-def _with_commas(items: list[str]) -> str:
-    """The items as a list, with a space only where 1, 200 would otherwise read as 1,200."""
-    marked = "\0".join(items)
-    return re.sub(r"(?<=[0-9])\0(?=[0-9]{3})", ", ", marked).replace("\0", ",")
+    return items if len(names) > 1 else list(map(_stated_value, items))
 
 
 def without_layout(text: str) -> str:
@@ -136,7 +159,7 @@ def spell_formula(formula: str) -> str:
     return re.sub(r"^(\([0-9]{1,3},)(?=[0-9]{3}\)$)", r"\1 ", formula)
 
 
-def split_outside_brackets(text: str, separator: re.Pattern[str]) -> list[str]:
+def _split_outside_brackets(text: str, separator: re.Pattern[str]) -> list[str]:
     """The parts of a formula between the separators that no bracket holds."""
     parts, start, depth = [], 0, 0
     for piece in _PIECE.finditer(text):
@@ -156,17 +179,16 @@ def formula_end(phrase: str, delimited: bool) -> int:
     depth = opened = 0
     for piece in _PIECE.finditer(phrase):
         start, letters = piece.start(), piece["letters"]
-        after_space = phrase[start - 1 : start] == " "
         if depth > 0:
             is_aside = phrase[opened] == "(" and (opened == 0 or phrase[opened - 1] == " ")
             if letters and is_aside and is_word(letters):
                 return opened
-        elif letters in ("and", "or") and start:
+        elif start and (letters in ("and", "or") or letters in SCALES):
             continue
         elif (
             (letters and is_word(letters) and not _WORD_IN_FORMULA.match(phrase, start))
             or _prose_follows(phrase, start)
-            or (after_space and _follows_value(phrase[: start - 1]) and _ASIDE.match(phrase, start))
+            or _ASIDE.match(phrase, start)
             or (letters and _is_unit_letter(phrase, start, delimited))
         ):
             return start
@@ -176,10 +198,6 @@ def formula_end(phrase: str, delimited: bool) -> int:
         if depth < 0:
             return start
     return 0 if depth else len(phrase)
-
-
-def _follows_value(before: str) -> bool:
-    return re.search(r"(?:[0-9}π%]|pi)$", before) is not None
 
 
 def _prose_follows(phrase: str, start: int) -> bool:
@@ -196,7 +214,7 @@ def _is_unit_letter(phrase: str, start: int, delimited: bool) -> bool:
     quantity = _RELATION.split(phrase[:start])[-1]
     if quantity.endswith(("°", r"\circ", r"\circ}")):
         return True
-    if re.search(r"[a-zA-Z]", _GREEK_OR_FUNCTION.sub("", _TIMES.sub("*", quantity))):
+    if re.search(r"[a-zA-Z]", _GREEK_OR_FUNCTION.sub("", TIMES.sub("*", quantity))):
         return False
     if quantity.endswith(" "):
         return bool(re.search(r"(?:[0-9})²³¹⁰-⁹¼-¾°π]|\\circ|pi) $", quantity))
@@ -204,27 +222,15 @@ def _is_unit_letter(phrase: str, start: int, delimited: bool) -> bool:
     return bool(is_rate or (not delimited and _CLOSE_UNIT.search(phrase[: start + 1][-3:])))
 
 
-def _is_name(written: str) -> bool:
-    return bool(_NO_FORMULA.fullmatch(written)) and not re.search("[²³¹⁰-⁹π]", written)
-
-
-def _is_plain(written: str) -> bool:
-    """Whether this is a number, a list of numbers or a calculation with an exact result."""
-    text = _TIMES.sub("*", _DECORATION.sub("", written))
-    if _ONLY_NUMBERS.fullmatch(text) and not re.search(r"\(.*,", text):
-        return True
-    return evaluate(tokenize(text)) is not None
-
-
 def _stated_value(item: str) -> str:
     """The value that an item names or works out, or all of it if it is an equation."""
-    exact, *rounded = split_outside_brackets(item, re.compile(r"≈|\\approx"))
-    if rounded and (not exact or (_NAME.fullmatch(exact) and not re.search(r"[0-9]|pi", exact))):
+    exact, *rounded = _split_outside_brackets(item, re.compile(r"≈|\\approx"))
+    if rounded and _NAME.fullmatch(exact) and not re.search(r"[0-9]|pi", exact):
         return rounded[0].strip()
-    sides = split_outside_brackets(exact, _RELATION)
+    sides = _split_outside_brackets(exact, _RELATION)
     if len(sides) == 1:
         return re.sub(r"^(?:[^\W\d]|\\[a-z]+?)(?:\\in(?![a-z]) ?|∈)(?!\\mathbb\{[NZ])", "", exact)
-    has_variable = re.search(r"[^\W\d_]", _GREEK_OR_FUNCTION.sub("", _TIMES.sub("*", sides[0])))
+    has_variable = re.search(r"[^\W\d_]", _GREEK_OR_FUNCTION.sub("", TIMES.sub("*", sides[0])))
     ends_in_value = not re.search("[a-zA-Z]", _GREEK_OR_FUNCTION.sub("", sides[-1]))
     is_working = ends_in_value and (len(sides) > 2 or not has_variable)
     is_measure = _SEGMENTS.fullmatch(sides[0]) and not re.search("[A-Z]{2}", sides[-1])
@@ -235,5 +241,5 @@ def _stated_value(item: str) -> str:
 def _is_one_term(side: str) -> bool:
     is_operator = side.startswith((r"\max", r"\min", r"\lim", r"\sum", r"\prod", r"\int"))
     is_product = re.match(r"[a-eu-z]\(.*[-+]", side)
-    terms = split_outside_brackets(side.strip("|"), re.compile(r"[-+]"))
+    terms = _split_outside_brackets(side.strip("|"), re.compile(r"[-+]"))
     return is_operator or (len(terms) == 1 and not is_product)

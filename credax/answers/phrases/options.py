@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from string import ascii_uppercase
 
-from credax.answers.numbers.numerals import numbers_in, write_number
-from credax.answers.numbers.quantities import leading_number
+from credax.answers.numbers.numerals import is_number, numbers_in
 from credax.answers.phrases.classes import ENDS_ITEM, LONGEST_NAME, Classes, Place
 from credax.answers.phrases.decoration import first_clause, plain
-from credax.answers.phrases.values import spell_text
+from credax.answers.phrases.values import read_value, spell_text
 from credax.answers.words import content_words
 from credax.errors import CredaxError
 from credax.plumbing.limits import MAX_CHOICES, refuse_past
@@ -121,8 +120,8 @@ class LetteredOptions(Classes):
 def _quantity(text: str) -> str | None:
     """The value of a text that is one number and at most a unit."""
     text = plain(text[:_LONGEST_QUANTITY])
-    value = leading_number(text) if _QUANTITY.fullmatch(text) else None
-    return None if value is None else write_number(value)
+    answer = read_value(text, "maths", delimited=False) if _QUANTITY.fullmatch(text) else None
+    return answer.value if answer and is_number(answer.value) else None
 
 
 def as_options(choices: Sequence[str] | None) -> LetteredOptions | None:

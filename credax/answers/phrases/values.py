@@ -5,27 +5,29 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
+from credax.answers.numbers.expressions import amount, tokenize
 from credax.answers.numbers.numerals import (
     DIGITS,
     SCALES,
     SUFFIX,
     has_decimal_comma,
     is_number,
+    opening_in_digits,
     read_digits,
     write_number,
 )
-from credax.answers.numbers.quantities import in_digits, leading_number
+from credax.answers.numbers.units import known_unit, opening_measure, spell_unit
 from credax.answers.phrases.dates import DATE
 from credax.answers.phrases.decoration import plain, spell_words
 from credax.answers.phrases.formulas import (
+    TIMES,
     formula_end,
-    opening_formula,
     spell_formula,
+    stated_values,
     without_layout,
 )
 from credax.answers.phrases.literals import is_code, spell_literal
 from credax.answers.phrases.programs import is_program, spell_program
-from credax.answers.phrases.units import known_unit, opening_measure, spell_unit
 from credax.plumbing.limits import MAX_DIGITS, MAX_FORMULA_CHARACTERS
 
 
@@ -73,13 +75,12 @@ _LETTER = re.compile(
     """,
     re.VERBOSE,
 )
-_NOT_ONE_NUMBER = re.compile(
+_NO_AMOUNT = re.compile(
     r"""
       [0-9]{1,9}\ ?:\ ?[0-9]                                                # 3:30, 3 : 4
     | [0-9]{1,4} ([-/.]) [0-9]{1,3} \1 [0-9]{1,4}\b (?!\ ?[-+*/=])          # 05/03/24, 3.11.2
     | [0-9]{1,9}[-–][0-9]{1,9} (?:$|\ [a-z])                                # 3-4 hours
     | 1[0-9]{3}\ [-–]\ [12][0-9]{3}$                                        # 1914 - 1918
-    | [(\[] -?[0-9.]{1,9} ,\ ? -?[0-9]                                      # (1, 2)
     | [12][0-9]{2}0 '?s\b                                                   # 1960s
     | [0-9]++ \ ?[ap]\.?m\b | 0[xb][0-9a-f]                                 # 3 pm, 0x1f
     """,
@@ -94,12 +95,15 @@ _NO_UNIT = re.compile(
     """,
     re.VERBOSE,
 )
-_ITEM = rf"(?>-?{DIGITS}(?:/[1-9][0-9]{{0,8}})?)"
-_MEMBER = rf"(?:[a-z](?:_?\{{?[0-9]\}}?)? ?= ?)?({_ITEM})(?:%|°|\^\{{?\\circ\}}?)?"
-# "2, 3 and 5", "x = 2 or x = 3", but not "2 and 1/2"
-_LIST = re.compile(
-    rf"(?![0-9]++ and [0-9]++/){_MEMBER}(?:(?:,? (?:and|or) |[,;] ?){_MEMBER})++(?P<unit> [a-z]++)?"
+_NO_FORMULA = re.compile(
+    r"""
+      [^\W\d_][^\W_²³¹⁰-⁹]*+ (?:[.'’&,:\ ]++[^\W_]++(?<![0-9]))*+ (?<!π)    # H2O, J. R. R
+    | [A-Z][^\W_]*+ [-\ ] [A-Z]?[0-9]{2,}+                                  # F-16
+    | (?!\(.*,) [-−–+0-9.,;:/\ ()€£¥₹%]*+                                   # 3:4, 1/0
+    """,
+    re.VERBOSE,
 )
+_DEGREES = re.compile(r"\^ ?\{?\\circ\}?|°|\\degree")
 _EITHER = re.compile(
     r"""
       [^=]*\ or\ (?:maybe\ |possibly\ |perhaps\ )? -?[0-9][^=]*+$      # 14 or 15
@@ -112,7 +116,8 @@ _EITHER = re.compile(
 _SURELY_DECIMAL = re.compile(r"-?(?:[€£]|0,[0-9]{2}|[0-9]++,0[0-9]|.*\.[0-9]{3}|[0-9,]++ ?[^\d\s])")
 _EQUALS = re.compile(r"=|≈|\\approx")
 _WORKING_IN_BRACKETS = re.compile(r" \([^()]*[=≈][^()]*+\)$")
-_CONDITION = re.compile(r"(?:[^\W\d]++ ){4}[^=0-9]*+=")  # all x except for x = 4
+# "all x except for x = 4" and "x = 2 cm, y = 3 cm" say more than their last value.
+_MORE_THAN_WORKING = re.compile(r"(?:[^\W\d]++ ){4}[^=0-9]*+=|.*=.*(?:[,;]| and| or) .*=")
 _VARIABLE = re.compile(
     r"(?!(?i:total|answer|result)\b)(?:\\mathbf ?)?(\\?[^\W\d_]++(?:_\{?\w++\}?)?) ?[=≈]"
 )
@@ -126,7 +131,7 @@ _MONEY = re.compile(
     """,
     re.VERBOSE,
 )
-_SCALE = re.compile(rf"^(?:(?:{'|'.join(SCALES)})\b ?)++")
+_GOES_ON = re.compile(r"(?: and ?| or ?|, |\.\.\.|…)$")
 _SIGN_AT_END = re.compile(r"(?:\\?%|°|\^ ?\{?\\circ\}?|\\degree|[€£/]| )++$")
 _BELOW_ZERO = re.compile(r" ?\bbelow (?:zero|0)\b")
 _MATHS = re.compile(r"[\\^=+<>√π]|[0-9][a-z]\b|^[(\[]|^-?[0-9.]++,")
@@ -167,7 +172,7 @@ def read_value(span: str, kind: str = "auto", delimited: bool = True) -> Answer 
     pointed = _without_decimal_comma(_ROUGHLY.sub("", phrase), delimited)
     if pointed is None or (not delimited and _EITHER.match(pointed)):
         return None
-    answer = number_list(pointed) or _amount(pointed, delimited)
+    answer = read_amount(pointed, delimited)
     return with_currency(answer, span) if answer else Answer(spell_text(phrase))
 
 
@@ -191,47 +196,51 @@ def _without_decimal_comma(phrase: str, delimited: bool) -> str | None:
     return phrase if delimited else None
 
 
-def _amount(phrase: str, delimited: bool) -> Answer | None:
-    """A number or a formula with its variable and unit, if the phrase is no more than that."""
-    phrase = in_digits(_CURRENCY_CODE.sub("", phrase), opening_only=True)
-    result = _EQUALS.split(_WORKING_IN_BRACKETS.sub("", phrase))[-1].strip()
-    formula = opening_formula(phrase, delimited)
-    unit = _unit_after(result, delimited)
-    if unit is None or _CONDITION.match(phrase):
+def read_amount(phrase: str, delimited: bool) -> Answer | None:
+    """A number, a formula or a list of them, with its variable and unit, if a phrase is no more."""
+    phrase = opening_in_digits(_CURRENCY_CODE.sub("", phrase))
+    stated = _WORKING_IN_BRACKETS.sub("", phrase)
+    result = _EQUALS.split(stated)[-1].strip()
+    end = formula_end(stated, delimited)
+    if _EQUALS.search(stated, end):  # working with words in it: "3 bags * 4 = 12 apples"
+        stated = "" if _MORE_THAN_WORKING.match(stated) else result
+        end = formula_end(stated, delimited)
+    formula, unit = stated[:end], _unit(stated[:end], stated[end:])
+    if not formula or unit is None or _NO_AMOUNT.match(result):
         return None
-    # What is left of `x = 2` is no longer a formula, but a number.
-    if formula is not None and opening_formula(formula, delimited=True) is not None:
-        # Any word may count things, but a formula is followed only by a measure.
-        value = formula if not unit or opening_measure(unit) else None
+    items = [formula] if _number(formula) is not None else stated_values(formula)
+    numbers = [number for number in map(_number, items) if number is not None]
+    if len(numbers) == len(items):
+        unit, is_below_zero = _BELOW_ZERO.subn("", unit)
+        value = ", ".join(write_number(-each if is_below_zero else each) for each in numbers)
+    elif _NO_FORMULA.fullmatch(formula.strip()) or (unit and not opening_measure(unit)):
+        return None  # any word may count things, but a formula is followed only by a measure
     else:
-        number = (
-            None if _NOT_ONE_NUMBER.match(formula or result) else leading_number(formula or result)
-        )
-        if number is not None and _BELOW_ZERO.search(unit):
-            number, unit = -number, _BELOW_ZERO.sub("", unit)
-        value = formula if number is None else write_number(number)
-    named = _VARIABLE.match(phrase) if value and "=" not in value else None
+        # A space stands only where 1, 200 would otherwise read as 1,200.
+        value = re.sub(r"(?<![0-9]), |, (?![0-9]{3})", ",", ", ".join(items))
+    named = None if "=" in value else _VARIABLE.match(phrase)
     return Answer(value, named[1] if named else "", unit=unit) if value else None
 
 
-def _unit_after(result: str, delimited: bool) -> str | None:
-    """The unit that follows a value, or None if what follows is more than a unit."""
-    end = formula_end(result, delimited)
-    value, words = result[:end], result[end:]
-    if scaled := re.fullmatch(rf"-?[$€£][0-9.]++{SUFFIX}\b(.*)", result):
-        value, words = "", scaled[1].strip()
+def _number(formula: str) -> Fraction | None:
+    """The exact value of a number or a calculation. (1,200) may be a point."""
+    written = TIMES.sub("*", _DEGREES.sub("", formula)).rstrip("-–—/:. ")
+    return None if re.match(r"[(\[].*,", written) else amount(tokenize(written))
+
+
+def _unit(formula: str, words: str) -> str | None:
+    """The unit that the `words` after a formula give, or None if they are more than a unit."""
     aside = re.search(r"\(([^()]*+)\)?$", words)
     if aside and not known_unit(aside[1]):
         # "5 (cats)" says what is counted, and "5 (five)" or "5 (see above)" only remarks.
-        is_word = aside[1].islower() and in_digits(aside[1], opening_only=True).isalpha()
+        is_word = aside[1].islower() and opening_in_digits(aside[1]).isalpha()
         words = aside[1] if is_word and not aside.start() else words[: aside.start()]
-    words = _SCALE.sub("", words)
     is_measure = " " in words and all(map(known_unit, words.split()))  # 20 Degrees Celsius
-    is_joined = value.endswith(("+", "-")) and not opening_measure(words)  # 5+, 2-propanol
-    goes_on = value.endswith((" and ", " or ")) or in_digits(words, opening_only=True) != words
+    is_joined = formula.endswith(("+", "-")) and not opening_measure(words)  # 5+, 2-propanol
+    goes_on = _GOES_ON.search(formula) or opening_in_digits(words) != words
     if is_joined or goes_on or (_NO_UNIT.match(words) and not is_measure):
         return None
-    sign = _SIGN_AT_END.search(value)
+    sign = _SIGN_AT_END.search(formula)
     return spell_unit(f"{sign[0] if sign else ''}{words}")
 
 
@@ -242,20 +251,6 @@ def with_currency(answer: Answer, span: str) -> Answer:
             sign = money["sign"] or "$"
             return answer._replace(currency=_CODES.get(sign, sign))
     return answer
-
-
-def number_list(phrase: str) -> Answer | None:
-    """One spelling for a list of numbers, which may be values of one variable: "2, 3, 5"."""
-    listed = _LIST.fullmatch(phrase)
-    variables = set(re.findall("[a-z](?= ?=)", phrase))
-    # "1,200" is one number, and "14, 100% sure" a number and a remark.
-    if not listed or re.fullmatch(DIGITS, phrase) or (listed["unit"] and " and " not in phrase):
-        return None
-    values = [leading_number(item) for item in re.findall(_MEMBER, phrase)]
-    if None in values or len(variables) > 1:
-        return None
-    value = ", ".join(write_number(each) for each in values if each is not None)
-    return Answer(value, "".join(variables), unit=spell_unit(listed["unit"] or ""))
 
 
 def spell_text(text: str) -> str:

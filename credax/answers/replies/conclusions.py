@@ -11,20 +11,26 @@ from credax.answers.numbers.numerals import (
     write_number,
 )
 from credax.answers.numbers.quantities import concluding_number, without_references
+from credax.answers.numbers.units import opening_measure
 from credax.answers.phrases.classes import Classes
 from credax.answers.phrases.dates import DATE
 from credax.answers.phrases.decoration import asserted, first_clause, plain, spell_words
-from credax.answers.phrases.formulas import opening_formula
+from credax.answers.phrases.formulas import without_layout
 from credax.answers.phrases.literals import opening_literal
 from credax.answers.phrases.programs import is_program
-from credax.answers.phrases.units import opening_measure
-from credax.answers.phrases.values import Answer, number_list, read_value, with_currency
+from credax.answers.phrases.values import (
+    Answer,
+    opening_letter,
+    read_amount,
+    read_value,
+    with_currency,
+)
 from credax.answers.replies.languages import is_foreign, misleads
 from credax.answers.replies.markers import has_marker, markers
 from credax.answers.replies.refusals import refuses
 from credax.answers.replies.spans import CLOSING_LENGTH
 from credax.answers.replies.verdicts import bracketed_verdict, stated_verdict
-from credax.answers.words import first_sentence, has_verb, is_list, sentences, vocabulary
+from credax.answers.words import has_verb, is_list, sentences, vocabulary
 from credax.plumbing.limits import MAX_LITERAL_CHARACTERS
 
 _DANGLING = re.compile(
@@ -204,36 +210,26 @@ def _concluding_amount(sentence: str, text: str) -> Answer | None:
         return None
     if misleads(sentence, text) or (is_foreign(text) and len(re.findall(DIGITS, sentence)) > 1):
         return None
-    results = map(read_digits, _RESULT.findall(text[-CLOSING_LENGTH:])[-1:])
-    known = frozenset(each for each in results if each is not None)
-    number = concluding_number(sentence, known)
+    results = _RESULT.findall(text[-CLOSING_LENGTH:])
+    known = read_digits(results[-1]) if results else None
+    found = concluding_number(sentence, known)
     masked = _MORE_THAN_A_NUMBER.sub("it", sentence)
-    if number is None or (masked != sentence and concluding_number(masked, known) != number):
+    without = found if masked == sentence else concluding_number(masked, known)
+    if not (found and without and without[0] == found[0]):
         return None
-    ends = [
-        each.end() for each in re.finditer(DIGITS, sentence) if read_digits(each[0]) == abs(number)
-    ]
-    return Answer(write_number(number), unit=opening_measure(sentence[ends[-1] :]) if ends else "")
+    return Answer(write_number(found[0]), unit=opening_measure(found[1]))
 
 
 def _closing_formula(sentence: str) -> Answer | None:
-    """The formula or the list of numbers that a sentence ends by giving: "So the area is 4π"."""
+    """The formula, list or letter that a sentence ends by giving: "So the area is 4π"."""
     starts = [gives.end() for gives in _GIVES.finditer(sentence)][::-1]
     for start in [*starts, *([sentence.rindex("=") + 1] if "=" in sentence else [])]:
-        rest = asserted(sentence[start:])
-        if (
-            " or " not in rest
-            and not has_decimal_comma(rest)
-            and (listed := number_list(first_sentence(rest)))
-        ):
-            return listed
-        formula = opening_formula(first_sentence(rest), delimited=False)
-        answer = formula and read_value(first_clause(rest), delimited=False)
-        if answer and not is_number(answer.value):
-            is_whole = answer.unit or formula == f"({answer.value})"
-            return Answer(answer.value if is_whole else str(formula), answer.variable)
-        if formula or re.match(r"[-$0-9]", rest):
-            break
+        clause = without_layout(first_clause(asserted(sentence[start:])))
+        if " or " in clause or has_decimal_comma(clause):
+            return None
+        answer = opening_letter(clause) or read_amount(clause, delimited=False)
+        if answer or re.match(r"[-$0-9]", clause):
+            return answer if answer and not is_number(answer.value) else None
     return None
 
 
