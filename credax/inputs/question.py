@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from credax.answers import AnswerForm, Found
+from credax.answers import AnswerForm, Found, as_options
 from credax.answers.comparing import Compared, as_answer, compare
 from credax.answers.grading import Gold
-from credax.answers.phrases.options import as_options
 from credax.claims.building import answer_sources
 from credax.claims.graph import NOT_GIVEN, Candidate
 from credax.errors import CredaxError

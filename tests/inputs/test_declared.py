@@ -5,7 +5,6 @@ import json
 import pandas as pd
 import pytest
 
-from credax.answers.replies import declared as declared_reading
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import read_questions, read_records
 
@@ -89,8 +88,7 @@ def test_a_faulty_declaration_is_refused_before_any_file_is_read(declared, messa
         read_questions("no such file", **declared)
 
 
-def test_a_pattern_that_takes_too_long_stops_the_reading_at_once(monkeypatch):
-    monkeypatch.setattr(declared_reading, "MAX_PATTERN_SECONDS", 0.01)
+def test_a_pattern_that_takes_too_long_stops_the_reading_at_once():
     with pytest.raises(CredaxError, match=r"question question-0: .* took more than"):
         read(*table(["a" * 60 + "!"]), answer_pattern="^((a|aa)+)+$")
 

@@ -10,8 +10,7 @@ from itertools import chain
 from string import ascii_uppercase
 from typing import Any, NamedTuple
 
-from credax.answers import AnswerForm, normalise_gold, same_answer
-from credax.answers.replies.code import is_about_code
+from credax.answers import AnswerForm, is_about_code, normalise_gold, same_answer
 from credax.errors import CredaxError
 from credax.inputs.fields.columns import plain_name
 from credax.inputs.fields.spreadsheets import is_spreadsheet_date
