@@ -4,9 +4,10 @@ import re
 
 import pytest
 
-from credax.lm import ScoreRequest
-from credax.lm.remote.likelihood import UNCOVERED
+from credax.lm import Failure, ScoreRequest
 from tests.lm.standin import HANG_UP, Response, StandIn, ask, question, remote
+
+UNCOVERED = Failure("the server's log-probabilities do not cover the text")
 
 
 def logprob(token, position):

@@ -13,7 +13,8 @@ from credax.errors import CredaxError, CredaxWarning
 from credax.lm import Panel, Reply, Request, Sampling, ScoreRequest
 from credax.lm.agent import OVERSIGHT, Oversight
 from credax.lm.remote import RemoteAgent
-from credax.lm.remote.likelihood import IMPOSSIBLE, MISSPELT, UNCOVERED, scores_by_spelling
+from credax.lm.remote.faults import Fault
+from credax.lm.remote.likelihood import scores_by_spelling
 from tests.lm import standin
 from tests.lm.standin import (
     StandIn,
@@ -245,7 +246,7 @@ def test_a_refused_key_stops_the_batch_but_keeps_replies_under_way(server, monke
     assert stored[0].text == "kept"
     assert len(server.calls) == 2
     assert server.calls[0].headers["authorization"] == "Bearer sk-secret"
-    assert "sk-secret" not in f"{agent!r} {agent._server!r} {agent.identity}"
+    assert "sk-secret" not in f"{agent!r} {vars(agent)} {agent.identity}"
 
 
 def test_no_key_is_sent_unless_the_panel_names_it(server, monkeypatch):
@@ -359,12 +360,14 @@ def test_sglangs_and_vllms_fragments_all_count(text, tokens, offsets):
 def test_a_clamped_log_probability_is_not_averaged_in():
     reply = echoed("Q", ":", "3", " 4")
     reply["choices"][0]["logprobs"]["token_logprobs"][2] = -9999.0
-    assert scores_by_spelling(reply, "Q:", "3 4") == IMPOSSIBLE
+    with pytest.raises(Fault, match="a token of the text no probability"):
+        scores_by_spelling(reply, "Q:", "3 4")
 
 
 @pytest.mark.parametrize("tokens", [("Q", ":", "3"), ("Q", ":", "3", " 5"), ("3", " 4")])
 def test_log_probabilities_of_another_text_are_refused(tokens):
-    assert scores_by_spelling(echoed(*tokens), "Q:", "3 4") in (MISSPELT, UNCOVERED)
+    with pytest.raises(Fault, match="do not cover the text"):
+        scores_by_spelling(echoed(*tokens), "Q:", "3 4")
 
 
 def test_a_server_without_prompt_log_probabilities_still_debates(server):

@@ -1,6 +1,6 @@
 """Models behind OpenAI-compatible servers.
 
-`agent` has `chat` and `likelihood` write its calls, and `caller` make them. `server` sends one
+An `agent` has its `caller` run the jobs of `chat` and `likelihood`. A job posts to the `server`
 over a `connection`, at the pace of its `limiter`, and `faults` says what went wrong.
 """
 

@@ -7,38 +7,30 @@ the same form. If that works, the fault was the call's own. If not, the batch st
 
 import asyncio
 import queue
-import re
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any, TypeVar
-
-import httpx2
+from typing import Any, NamedTuple
 
 from credax.errors import CredaxError, CredaxWarning
-from credax.lm.agent import OVERSIGHT, Halted, Oversight, Result
+from credax.lm.agent import OVERSIGHT, Halted, Oversight
 from credax.lm.records import Failure
-from credax.lm.remote.faults import Refusal
-from credax.lm.remote.server import CHAT, Call, Server, event_loop
-
-Item = TypeVar("Item")
-
-TOKEN_LIMITS = ("max_tokens", "max_completion_tokens")
+from credax.lm.remote.faults import Fault, Refusal
+from credax.lm.remote.server import Server, Session, event_loop
 
 # Tries in a row that meet a passing fault before a control is sent.
 _SUSPECT = 3
 # Calls that fail for good, while none has worked, before the batch stops whatever a control says.
 _HOPELESS = 16
 
-_NO_ROOM_FOR_THE_REPLY = re.compile(
-    r"""
-    maximum\ context\ length .* (completion|output\ tokens)
-    # "... maximum context length is 4096 tokens. You requested ... 1024 tokens for the completion"
-    """,
-    re.VERBOSE | re.DOTALL,
-)
+Job = Callable[[Session], Awaitable[Any]]
+"""It raises a server's `Fault`, and returns the `Failure` of a request that cannot be sent."""
+
+
+class Call(NamedTuple):
+    job: Job
+    control: Job
 
 
 @dataclass
@@ -47,113 +39,102 @@ class Caller:
 
     Attributes:
         purpose: What the calls are for, as in "a reply".
-        worked: Whether any of them has given a result.
-        variant: The place of the first of their `variants` that the server has not refused.
+        variants: Sets of further fields, from the best to none. A server gets the first it takes.
+        advice: What to do if the server refuses them all.
+        variant: The place of the first that it has not refused.
+        worked: Whether any call has given a result.
         faults_in_a_row: Tries that met a passing fault since one last worked.
         lost: Calls that failed for good.
     """
 
-    agent: str
-    purpose: str
     server: Server
-    worked: bool = False
+    purpose: str
+    variants: Sequence[Mapping[str, Any]] = ({},)
+    advice: str = ""
     variant: int = 0
+    worked: bool = False
     faults_in_a_row: int = 0
     lost: int = 0
     one_control: asyncio.Lock = field(default_factory=asyncio.Lock)
 
-    def each(
-        self, call: Callable[[Item], Call[Result] | Failure], items: Sequence[Item]
-    ) -> Iterator[tuple[int, Result | Failure]]:
-        """The result of each item's `call`, as it comes, with the item's position.
+    def each(self, calls: Sequence[Call]) -> Iterator[tuple[int, Any]]:
+        """The result or the `Failure` of each call, as it comes, with the call's position.
 
         An error is raised only after the calls under way have delivered theirs.
         """
-        if not items:
+        if not calls:
             return
-        oversight = OVERSIGHT.get(Oversight(threading.Event(), threading.Event()))
-        batch = _Batch(self, self.server.address.client(), oversight.halt)
-        work = asyncio.run_coroutine_threadsafe(batch.work(call, items), event_loop())
-        oversight.queued.set()
+        server, errors = self.server, list[Exception]()
+        halt, queued = OVERSIGHT.get(Oversight(threading.Event(), threading.Event()))
+        session = Session(server, server.address.client(), halt, server.retries)
+        finished: queue.SimpleQueue[tuple[int, Any] | None] = queue.SimpleQueue()
+
+        async def make(position: int, call: Call) -> None:
+            try:
+                if halt.is_set():
+                    raise Halted
+                result = await self._result(session, call)
+                finished.put((position, result.failure if isinstance(result, Fault) else result))
+                await self._keep_watch(session, call.control, result)
+            except Exception as error:
+                errors.append(error)
+                halt.set()
+
+        async def start_all() -> None:
+            """Each as the server has room. The next batch need not wait for their ends."""
+            limiter = server.limiter
+            async with session.client, asyncio.TaskGroup() as under_way, limiter.line:
+                for position, call in enumerate(calls):
+                    await limiter.enter(server.concurrency)
+                    under_way.create_task(make(position, call)).add_done_callback(limiter.leave)
+                    if halt.is_set():
+                        break
+
+        work = asyncio.run_coroutine_threadsafe(start_all(), event_loop())
+        work.add_done_callback(lambda _: finished.put(None))
+        queued.set()
         try:
-            yield from iter(batch.finished.get, None)
+            yield from iter(finished.get, None)
         finally:
             work.cancel()
-        if batch.errors:
-            raise min(batch.errors, key=lambda error: isinstance(error, Halted))
+        if errors:
+            raise min(errors, key=lambda error: isinstance(error, Halted))
 
-
-@dataclass
-class _Batch:
-    """The calls of one `Caller.each`, on the event loop."""
-
-    caller: Caller
-    client: httpx2.AsyncClient
-    halt: threading.Event
-    finished: queue.SimpleQueue[tuple[int, Any] | None] = field(default_factory=queue.SimpleQueue)
-    errors: list[Exception] = field(default_factory=list)
-
-    async def work(
-        self, call: Callable[[Item], Call[Any] | Failure], items: Sequence[Item]
-    ) -> None:
-        """Start each call as the server has room. The next batch need not wait for their ends."""
-        limiter = self.caller.server.limiter
+    async def _outcome(self, session: Session, job: Job, variant: int) -> Any:
         try:
-            async with self.client, asyncio.TaskGroup() as under_way, limiter.line:
-                for position, item in enumerate(items):
-                    await limiter.enter(self.caller.server.concurrency)
-                    task = under_way.create_task(self._make(position, partial(call, item)))
-                    task.add_done_callback(lambda _: limiter.leave())
-                    if self.halt.is_set():
-                        break
-        finally:
-            self.finished.put(None)
+            return await job(replace(session, variant=self.variants[variant]))
+        except Fault as fault:
+            return fault
 
-    async def _make(self, position: int, write_call: Callable[[], Call[Any] | Failure]) -> None:
-        try:
-            if self.halt.is_set():
-                raise Halted
-            if isinstance(call := write_call(), Failure):
-                self.finished.put((position, call))
-                return
-            result = await self._result(call)
-            self.finished.put((position, result))
-            await self._keep_watch(call, result)
-        except Exception as error:
-            self.errors.append(error)
-            self.halt.set()
-
-    async def _result(self, call: Call[Result]) -> Result | Failure:
+    async def _result(self, session: Session, call: Call) -> Any:
         """A refusal stands only once the server has been seen to take a call of the same form."""
-        variant = self.caller.variant
-        result = await self._send(call, variant, self.caller.server.retries)
+        variant = self.variant
+        result = await self._outcome(session, call.job, variant)
         if not isinstance(result, Refusal):
             return result
-        async with self.caller.one_control:
-            if self.caller.variant == variant and not await self._takes(call.control or call):
+        async with self.one_control:
+            if self.variant == variant and not await self._takes(session, call.control):
                 return replace(result, transient=True, stubborn=False)
-        return result if self.caller.variant == variant else await self._result(call)
+        return result if self.variant == variant else await self._result(session, call)
 
-    async def _takes(self, control: Call[Any]) -> bool:
+    async def _takes(self, session: Session, control: Job) -> bool:
         """Whether the control works, if need be in another variant; False after a passing fault."""
-        caller, plainest = self.caller, len(control.variants) - 1
-        send = partial(self._send, control, retries=self.caller.server.retries)
-        variant = caller.variant
-        result = await send(variant)
+        variant, plainest = self.variant, len(self.variants) - 1
+        result = await self._outcome(session, control, variant)
         # A form that has worked is not at fault. Nor is any, if the plainest is refused too.
-        if isinstance(result, Refusal) and not caller.worked and variant < plainest:
-            variant, result = plainest, await send(plainest)
+        if isinstance(result, Refusal) and not self.worked and variant < plainest:
+            variant, result = plainest, await self._outcome(session, control, plainest)
         if isinstance(result, Refusal):
-            raise self._stop(result, "" if caller.worked or result.transient else control.advice)
-        for better in range(caller.variant + 1, variant):
-            if not isinstance(tried := await send(better), Refusal):
+            raise self._stop(session, result, needs_advice=not (self.worked or result.transient))
+        for better in range(self.variant + 1, variant):
+            if not isinstance(tried := await self._outcome(session, control, better), Refusal):
                 variant, result = better, tried
                 break
-        if isinstance(result, Failure) and result.transient:
+        if isinstance(result, Fault) and result.transient:
             return False
-        if variant != caller.variant:
-            self._tell_of_change(control.variants[0], control.variants[variant])
-            caller.variant = variant
+        if variant != self.variant:
+            self._tell_of_change(self.variants[0], self.variants[variant])
+            self.variant = variant
         return True
 
     def _tell_of_change(self, wanted: Mapping[str, Any], taken: Mapping[str, Any]) -> None:
@@ -164,51 +145,34 @@ class _Batch:
             if value != wanted.get(name)
         )
         outcome = f"it is sent {instead} instead" if instead else "its own defaults apply"
-        message = f"{self.caller.server.address} refuses a chat with {left_out}, so {outcome}"
+        message = f"{self.server.address} refuses a chat with {left_out}, so {outcome}"
         warnings.warn(message, CredaxWarning, stacklevel=1)
 
-    async def _keep_watch(self, call: Call[Any], result: object) -> None:
-        """Stop the batch if its failures have become the rule."""
-        caller = self.caller
-        if not isinstance(result, Failure):
-            caller.worked, caller.faults_in_a_row = True, 0
-        elif not result.transient:
-            caller.lost += 1
-            if not caller.worked and caller.lost >= _HOPELESS:
-                caller.lost = 0
-                raise self._stop(result)
-        else:
-            caller.faults_in_a_row += self.caller.server.retries + 1
-            async with caller.one_control:
-                if caller.faults_in_a_row < _SUSPECT or self.halt.is_set():
+    async def _keep_watch(self, session: Session, control: Job, result: object) -> None:
+        """Stop the batch if its faults have become the rule."""
+        if not isinstance(result, Fault | Failure):
+            self.worked, self.faults_in_a_row = True, 0
+        elif isinstance(result, Fault) and not result.transient:
+            self.lost += 1
+            if not self.worked and self.lost >= _HOPELESS:
+                self.lost = 0
+                raise self._stop(session, result)
+        elif isinstance(result, Fault):
+            self.faults_in_a_row += self.server.retries + 1
+            async with self.one_control:
+                if self.faults_in_a_row < _SUSPECT or session.halt.is_set():
                     return
-                checked = await self._send(call.control or call, caller.variant, retries=0)
+                checked = await self._outcome(replace(session, retries=0), control, self.variant)
                 # Another call may have come through meanwhile.
-                is_down = isinstance(checked, Failure) and checked.transient
-                if is_down and caller.faults_in_a_row:
-                    raise self._stop(result)
-                caller.faults_in_a_row = 0
+                if isinstance(checked, Fault) and checked.transient and self.faults_in_a_row:
+                    raise self._stop(session, result)
+                self.faults_in_a_row = 0
 
-    async def _send(self, call: Call[Result], variant: int, retries: int) -> Result | Failure:
-        post = partial(self.caller.server.post, self.client, halt=self.halt, retries=retries)
-        # A call may have fewer variants than its control.
-        body = {**call.variants[min(variant, len(call.variants) - 1)], **call.body}
-        result = await post(replace(call, body=body))
-        lacks_room = isinstance(result, Refusal) and _NO_ROOM_FOR_THE_REPLY.search(result.reason)
-        if lacks_room and call.path == CHAT and body.keys() & TOKEN_LIMITS:
-            # Without a limit the reply ends with the context, which is sooner.
-            body = {name: value for name, value in body.items() if name not in TOKEN_LIMITS}
-            result = await post(replace(call, body=body))
-        while isinstance(result, Call):
-            result = await post(result)
-        return result
-
-    def _stop(self, failure: Failure, advice: str = "") -> CredaxError:
-        self.halt.set()
-        agent, purpose = self.caller.agent, self.caller.purpose
-        sentences = [
-            f"agent {agent} failed on every call for {purpose}: {failure.reason.rstrip('.')}",
-            advice,
-            "A run keeps its finished work, and the same command resumes it",
-        ]
-        return CredaxError(". ".join(filter(None, sentences)))
+    def _stop(self, session: Session, fault: Fault, needs_advice: bool = False) -> CredaxError:
+        session.halt.set()
+        agent, reason = self.server.name, fault.reason.rstrip(".")
+        advice = f"{self.advice}. " if needs_advice and self.advice else ""
+        return CredaxError(
+            f"agent {agent} failed on every call for {self.purpose}: {reason}. {advice}"
+            "A run keeps its finished work, and the same command resumes it"
+        )

@@ -19,7 +19,7 @@ MAX_REPLY_BYTES = 16 << 20
 _MOST_REDIRECTS = 20
 
 
-class EndlessReply(Exception):
+class EndlessReply(OSError):
     """A reply has passed `MAX_REPLY_BYTES`."""
 
 

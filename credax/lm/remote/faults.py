@@ -14,7 +14,7 @@ import httpx2
 
 from credax.errors import CredaxError
 from credax.lm.records import Failure
-from credax.lm.remote.connection import Address
+from credax.lm.remote.connection import MAX_REPLY_BYTES, Address, EndlessReply
 
 LONGEST_QUOTE = 400
 # How llama.cpp, `transformers serve`, Ollama, vLLM and SGLang say that their context is too short.
@@ -31,48 +31,60 @@ _RETRY_DELAY = re.compile(r'"retryDelay":\s*"([0-9.]+)s"')
 _USUAL_PAUSE = 1.0
 
 
-@dataclass(frozen=True)
-class Refusal(Failure):
+@dataclass(eq=False)
+class Fault(Exception):
+    """Why a request has no result. The fields are those of its `failure`."""
+
+    reason: str
+    transient: bool = True
+    stubborn: bool = False
+
+    @property
+    def failure(self) -> Failure:
+        return Failure(self.reason, self.transient, self.stubborn)
+
+
+class Refusal(Fault):
     """The server turned the request down, and would do so again right now."""
 
 
-@dataclass(frozen=True)
-class Busy(Failure):
+class Unreachable(Fault):
+    """No connection came about."""
+
+
+@dataclass(eq=False)
+class Busy(Fault):
     """The server wants no request for `pause` seconds."""
 
     pause: float = _USUAL_PAUSE
 
 
-@dataclass(frozen=True)
-class Unreachable(Failure):
-    """No connection came about."""
-
-
-def connection_fault(error: BaseException, address: Address) -> Failure:
-    """For a request that got no response. A fault that no try will mend is raised."""
+def connection_fault(error: BaseException, address: Address) -> Exception:
+    """For a request that got no whole response. If no try will mend that, it is no `Fault`."""
     cause: BaseException | None = error
     while cause and not isinstance(cause, ssl.SSLError):
         cause = cause.__cause__ or cause.__context__
     if isinstance(cause, ssl.SSLCertVerificationError):
-        raise CredaxError(
+        return CredaxError(
             f"the certificate of {address} is not trusted: {cause.verify_message}. If your own "
             "authority signed it, name that authority's certificate in SSL_CERT_FILE"
         )
+    if isinstance(error, EndlessReply):
+        reason = f"the reply of {address} passes the limit of {MAX_REPLY_BYTES >> 20} MB"
+        return Refusal(reason, stubborn=True)
     if isinstance(error, httpx2.ProxyError):
-        return Unreachable(f"cannot connect to {address}, which says {error}", transient=True)
+        return Unreachable(f"cannot connect to {address}, which says {error}")
     if isinstance(error, httpx2.ConnectError):
         detail = f" by https: {cause.reason}" if isinstance(cause, ssl.SSLError) else ""
-        return Unreachable(f"cannot connect to {address}{detail}", transient=True)
-    return Failure(f"the connection to {address} broke", transient=True)
+        return Unreachable(f"cannot connect to {address}{detail}")
+    return Fault(f"the connection to {address} broke")
 
 
-def reported_fault(
-    response: httpx2.Response, text: str, address: Address, is_chat: bool
-) -> Failure | None:
-    """The error that a response reports, by its status or inside a 200. None if there is none."""
+def check_response(response: httpx2.Response, text: str, address: Address, is_chat: bool) -> None:
+    """Raise the error that a response reports, by its status or inside a 200."""
     status, error = response.status_code, _error(text, response.is_success)
     if response.is_success and not error:
-        return None
+        return
     words = address.without_key(_words(error) or text)
     said = f"{address} answered {status}: {words[:LONGEST_QUOTE].strip().rstrip('.')}"
     if status == 401:
@@ -85,18 +97,18 @@ def reported_fault(
         raise CredaxError(f"{said}. Check the model, and that the url ends in /v1")
     if any(sign in text for sign in _SHORT_CONTEXT):
         advice = "If the server is yours, restart it with a longer context, and resume"
-        return Refusal(f"{said}. {advice}", transient=True, stubborn=True)
+        raise Refusal(f"{said}. {advice}", stubborn=True)
 
     code = _code(error) if response.is_success else status
     pause = _pause(response.headers, text)
     # OpenAI answers 429 for an empty account too. OpenRouter's 402 with a pause is a rate limit.
     if "insufficient_quota" in text or (code == 402 and not pause):
-        return Refusal(said, transient=is_chat, stubborn=True)
+        raise Refusal(said, transient=is_chat, stubborn=True)
     if code not in (402, 408, 409, 429) and (code < 500 or code == 501):
-        return Refusal(said, transient=status == 403 and is_chat, stubborn=True)
+        raise Refusal(said, transient=status == 403 and is_chat, stubborn=True)
     if pause or code == 429:
-        return Busy(said, transient=True, stubborn=response.is_success, pause=pause or _USUAL_PAUSE)
-    return Failure(said, transient=True, stubborn=response.is_success)
+        raise Busy(said, stubborn=response.is_success, pause=pause or _USUAL_PAUSE)
+    raise Fault(said, stubborn=response.is_success)
 
 
 def _error(text: str, is_success: bool) -> Any:

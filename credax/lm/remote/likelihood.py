@@ -8,69 +8,80 @@ token is looked up among the likeliest ones instead.
 import codecs
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
-from itertools import accumulate, takewhile
+from itertools import accumulate, pairwise, takewhile
+from operator import itemgetter
 from typing import Any
 
-from credax.lm.records import Failure, Message, TokenScores
-from credax.lm.remote.server import COMPLETIONS, Call
+from credax.errors import CredaxError
+from credax.lm.images import with_images
+from credax.lm.records import EMPTY_TEXT, Failure, Message, Request, ScoreRequest, TokenScores
+from credax.lm.remote.chat import NO_THINKING
+from credax.lm.remote.faults import Fault
+from credax.lm.remote.server import Session
 from credax.lm.tokenizer import Tokenizer, plain_chat
 from credax.plumbing.text import well_formed
 
-Step = Call[TokenScores] | TokenScores | Failure
-
-NO_ECHO = Failure("the server returns no log-probabilities for the prompt")
-UNCOVERED = Failure("the server's log-probabilities do not cover the text")
-MISSPELT = Failure(f"{UNCOVERED.reason}; give the agent a `tokenizer` in the panel file")
-IMPOSSIBLE = Failure("the server gives a token of the text no probability")
-
+_PATH = "completions"
+# Not every server takes max_tokens = 0.
+_ECHO = {"echo": True, "logprobs": 1, "max_tokens": 1, "temperature": 0}
+_UNCOVERED = "the server's log-probabilities do not cover the text"
 # What vLLM writes for the logarithm of zero.
 _MINUS_INFINITY = -9999.0
 # Tokens listed where part of a character is looked up: first a few, and then a reply of 5 MB. A
 # token in neither list gets the probability of the last, which is the most that it can have.
-_FEW, _MANY = 200, 50_000
+_LISTED = (200, 50_000)
 
 
-def echo_call(
-    model: str, messages: Sequence[Message], text: str, tokenizer: Tokenizer | None
-) -> Call[TokenScores]:
-    """A completion that echoes the chat and `text`: as a local agent's tokens, or as plain text."""
-    prompt: str | list[int]
+async def likelihood(
+    tokenizer: Tokenizer | None, request: Request | ScoreRequest, text: str, session: Session
+) -> TokenScores | Failure:
+    """The job for one text. It is echoed as a local agent's tokens, or else as plain text."""
+    server, text = session.server, well_formed(text)
+    if request.images or not text:
+        return Failure("a server cannot score a question with images") if text else EMPTY_TEXT
     if tokenizer is None:
-        plain = well_formed(plain_chat(messages))
-        prompt, read = plain + text, partial(scores_by_spelling, prompt=plain, text=text)
+        plain = well_formed(plain_chat(request.messages))
+        prompt: Any = plain + text
+        read = partial(scores_by_spelling, prompt=plain, text=text)
     else:
-        before = tokenizer.prompt(messages, may_think=Tokenizer.ends_a_thought(text))
+        try:
+            before = tokenizer.prompt(request.messages, may_think=Tokenizer.ends_a_thought(text))
+        except CredaxError as error:
+            return Failure(str(error))
         tokens, offsets = tokenizer.text(text)
         prompt = before + tokens
         read = partial(_scores_by_count, prompt_tokens=len(before), text=text, offsets=offsets)
-    # Not every server takes max_tokens = 0.
-    echo = {"echo": True, "logprobs": 1, "max_tokens": 1, "temperature": 0}
-    return Call(COMPLETIONS, {"model": model, "prompt": prompt, **echo}, read)
+
+    def echoed(reply: Any) -> TokenScores | None:
+        # llama.cpp lists a completion's log-probabilities as a chat's, and with each token's id.
+        listed = (reply["choices"][0].get("logprobs") or {}).get("content") or [{}]
+        server.is_llama_cpp |= "id" in listed[0]
+        return None if server.is_llama_cpp else read(reply)
+
+    echo = {"prompt": prompt, **_ECHO}
+    scores = None if server.is_llama_cpp else await session.post(_PATH, echo, echoed)
+    return scores or await _forced_scores(session, request.messages, text)
 
 
 def _scores_by_count(
     reply: Any, prompt_tokens: int, text: str, offsets: Sequence[tuple[int, int]]
-) -> TokenScores | Failure:
+) -> TokenScores:
     """For a prompt sent as token ids, the last of which spell `text`."""
     _, logprobs = _echoed(reply)
-    if len(logprobs) < 2:
-        return NO_ECHO
     if len(logprobs) != prompt_tokens + len(offsets):
-        return UNCOVERED
+        raise Fault(_UNCOVERED, transient=False)
     return _checked_scores(text, logprobs[prompt_tokens:], offsets)
 
 
-def scores_by_spelling(reply: Any, prompt: str, text: str) -> TokenScores | Failure:
+def scores_by_spelling(reply: Any, prompt: str, text: str) -> TokenScores:
     """For `prompt + text` sent as a string. Servers' own offsets are missing or shifted."""
     tokens, logprobs = _echoed(reply)
-    if len(logprobs) < 2:
-        return NO_ECHO
     whole = prompt + text
     spans = _spans(_without_latin_1(tokens, whole), whole, len(prompt))
     if spans is None:
-        return MISSPELT
+        advice = "give the agent a `tokenizer` in the panel file"
+        raise Fault(f"{_UNCOVERED}; {advice}", transient=False)
     offsets = [(max(start - len(prompt), 0), end - len(prompt)) for start, end in spans]
     return _checked_scores(text, logprobs[len(logprobs) - len(offsets) :], offsets)
 
@@ -140,96 +151,80 @@ def _echoed(reply: Any) -> tuple[list[str], list[float | None]]:
     block = reply["choices"][0].get("logprobs") or {}
     tokens, logprobs = block.get("tokens") or [], block.get("token_logprobs") or []
     generated = (reply.get("usage") or {}).get("completion_tokens", 1)
-    count = max(len(logprobs) - generated, 0)
+    count = len(logprobs) - generated
+    if count < 2:
+        raise Fault("the server returns no log-probabilities for the prompt", transient=False)
     return tokens[:count], logprobs[:count]
 
 
 def _checked_scores(
     text: str, logprobs: Sequence[float | None], offsets: Sequence[tuple[int, int]]
-) -> TokenScores | Failure:
+) -> TokenScores:
     """The scores of `text`, if each of its tokens has a usable log-probability."""
     values = [value for value in logprobs if value is not None and math.isfinite(value)]
     if not values or len(values) != len(offsets):
-        return UNCOVERED
+        raise Fault(_UNCOVERED, transient=False)
     if any(value <= _MINUS_INFINITY for value in values):
-        return IMPOSSIBLE
+        raise Fault("the server gives a token of the text no probability", transient=False)
     return TokenScores.of(text, values, offsets)
 
 
-def is_llama_cpp(completion: Any) -> bool:
-    """It lists a completion's log-probabilities as a chat's, and with each token's id."""
-    listed = (completion["choices"][0].get("logprobs") or {}).get("content") or [{}]
-    return "id" in listed[0]
+async def _forced_scores(session: Session, messages: Sequence[Message], text: str) -> TokenScores:
+    """The scores of `text` after the chat, in llama.cpp's own template and tokens."""
+    variables = NO_THINKING | session.server.extra.get("chat_template_kwargs", {})
+    chat = {"messages": with_images(messages, ()), "chat_template_kwargs": variables}
+    prompt = await session.post("../apply-template", chat, itemgetter("prompt"))
+    asked = {"content": text, "with_pieces": True, "parse_special": False}
+    tokens, offsets = await session.post("../tokenize", asked, partial(_read_tokens, text))
+
+    logprobs: list[float] = []
+    while left := tokens[len(logprobs) :]:
+        written = [number for number, _ in tokens[: len(logprobs)]]
+        body = {"prompt": [prompt, *written], "temperature": 0}
+        if whole := [number for number, _ in takewhile(itemgetter(1), left)]:
+            grammar = "root ::= " + " ".join(f"<[{number}]>" for number in whole)
+            body |= {"grammar": grammar, "max_tokens": len(whole), "logprobs": 1}
+            logprobs += await session.post(_PATH, body, partial(_read_forced, whole))
+            continue
+        wanted, _ = left[0]
+        for count in _LISTED:
+            body |= {"grammar": 'root ::= "."', "max_tokens": 1, "logprobs": count}
+            listed, least = await session.post(_PATH, body, _read_listed)
+            if wanted in listed:
+                break
+        logprobs.append(listed.get(wanted, least))
+    return _checked_scores(text, logprobs, offsets)
 
 
-def forcing_call(model: str, chat: Mapping[str, Any], text: str) -> Call[TokenScores]:
-    """The first call that scores `text` after `chat`, in the server's own template and tokens."""
-
-    def tokenize(templated: Any) -> Step:
-        body = {"model": model, "content": text, "with_pieces": True, "parse_special": False}
-        prompt = templated["prompt"]
-        return Call(
-            "../tokenize", body, lambda r: _Forcing(model, prompt, text, r["tokens"]).step()
-        )
-
-    return Call("../apply-template", {"model": model, **chat}, tokenize)
+def _read_forced(numbers: list[int], reply: Any) -> list[float]:
+    written = reply["choices"][0]["logprobs"]["content"]
+    if [token["id"] for token in written] != numbers:
+        raise Fault(_UNCOVERED, transient=False)
+    return [float(token["logprob"]) for token in written]
 
 
-@dataclass(frozen=True)
-class _Forcing:
-    """A text's `tokens`, each an `id` and a `piece`, with the `logprobs` of the first so many."""
+def _read_listed(reply: Any) -> tuple[dict[int, float], float]:
+    """The likeliest first tokens with their log-probabilities, and the least of those."""
+    first = reply["choices"][0]["logprobs"]["content"][0]
+    listed = {top["id"]: float(top["logprob"]) for top in first["top_logprobs"]}
+    return listed, min(listed.values())
 
-    model: str
-    prompt: str
-    text: str
-    tokens: Sequence[Mapping[str, Any]]
-    logprobs: tuple[float, ...] = ()
 
-    def step(self, listing: int = _FEW) -> Step:
-        left = self.tokens[len(self.logprobs) :]
-        if not left:
-            return _checked_scores(self.text, self.logprobs, self._offsets())
-        whole = [int(token["id"]) for token in takewhile(_is_whole, left)]
-
-        def read(reply: Any) -> Step:
-            written = reply["choices"][0]["logprobs"]["content"]
-            if whole:
-                if [token["id"] for token in written] != whole:
-                    return UNCOVERED
-                found = [token["logprob"] for token in written]
-            else:
-                listed = {top["id"]: top["logprob"] for top in written[0]["top_logprobs"]}
-                if left[0]["id"] not in listed and listing < _MANY:
-                    return self.step(_MANY)
-                found = [listed.get(left[0]["id"], min(listed.values()))]
-            return replace(self, logprobs=(*self.logprobs, *found)).step()
-
-        body = {
-            "model": self.model,
-            "prompt": [self.prompt, *(token["id"] for token in self.tokens[: len(self.logprobs)])],
-            "grammar": "root ::= " + (" ".join(f"<[{number}]>" for number in whole) or '"."'),
-            "max_tokens": len(whole) or 1,
-            "logprobs": 1 if whole else listing,
-            "temperature": 0,
-        }
-        return Call(COMPLETIONS, body, read)
-
-    def _offsets(self) -> list[tuple[int, int]]:
-        """The characters that each token's bytes touch; none if they spell another text."""
-        pieces = [token["piece"] for token in self.tokens]
-        spelt = [piece.encode() if isinstance(piece, str) else bytes(piece) for piece in pieces]
-        encoded = self.text.encode()
-        # Some vocabularies put a space before the first word.
-        if b"".join(spelt) == b" " + encoded:
-            spelt[0] = spelt[0][1:]
-        if b"".join(spelt) != encoded:
-            return []
-        character = [at for at, each in enumerate(self.text) for _ in each.encode()]
-        ends = list(accumulate(map(len, spelt)))
-        return [
-            (character[start], character[max(end - 1, start)] + 1)
-            for start, end in zip([0, *ends], ends, strict=False)
-        ]
+def _read_tokens(text: str, reply: Any) -> tuple[list[tuple[int, bool]], list[tuple[int, int]]]:
+    """Each token's id and whether it is whole characters; and the characters that each touches."""
+    pieces = [token["piece"] for token in reply["tokens"]]
+    spelt = [piece.encode() if isinstance(piece, str) else bytes(piece) for piece in pieces]
+    # Some vocabularies put a space before the first word.
+    if b"".join(spelt) == b" " + text.encode():
+        spelt[0] = spelt[0][1:]
+    if b"".join(spelt) != text.encode():
+        raise Fault(_UNCOVERED, transient=False)
+    character = [at for at, each in enumerate(text) for _ in each.encode()]
+    offsets = [
+        (character[start], character[max(end - 1, start)] + 1)
+        for start, end in pairwise(accumulate(map(len, spelt), initial=0))
+    ]
+    return [(int(token["id"]), _is_whole(token)) for token in reply["tokens"]], offsets
 
 
 def _is_whole(token: Mapping[str, Any]) -> bool:

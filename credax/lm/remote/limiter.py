@@ -47,7 +47,7 @@ class Limiter:
             await self._one_ended.wait()
         self._under_way += 1
 
-    def leave(self) -> None:
+    def leave(self, _ended: object) -> None:
         self._under_way -= 1
         self._one_ended.set()
 

@@ -9,19 +9,19 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any, Generic
+from typing import Annotated, Any
 
 import httpx2
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from credax.errors import CredaxError
 from credax.lm.agent import Result
-from credax.lm.records import Failure
 from credax.lm.remote import faults, ollama
-from credax.lm.remote.connection import MAX_REPLY_BYTES, Address, EndlessReply
-from credax.lm.remote.faults import Busy, Refusal, Unreachable
+from credax.lm.remote.connection import Address, EndlessReply
+from credax.lm.remote.faults import Busy, Fault, Refusal, Unreachable
 from credax.lm.remote.limiter import Limiter, sleep
 
-CHAT, COMPLETIONS = "chat/completions", "completions"
+CHAT = "chat/completions"
 
 # Seconds before the first retry after a fault, and at most. They double with each try.
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.5, 8.0
@@ -32,137 +32,136 @@ _LONGER, _LONGEST_PAUSE = 3, 60.0
 _PATIENCE = 120.0
 # Seconds that a server has to say whether it is Ollama.
 _ASKING_WHO = 10.0
-_BROKEN_OFF = (httpx2.ReadError, httpx2.ProtocolError, httpx2.DecodingError)
+_BROKEN_OFF = (httpx2.ReadError, httpx2.ProtocolError, httpx2.DecodingError, EndlessReply)
 _starting = threading.Lock()
-
-
-@dataclass(frozen=True)
-class Call(Generic[Result]):
-    """A request, and how to read its reply. Reading may give another call, to be made next.
-
-    Attributes:
-        variants: Sets of further fields, from the best to none. A server gets the first it takes.
-        control: The short call that tells whether the server works at all.
-        advice: What to do if the server refuses every call of this form.
-    """
-
-    path: str
-    body: Mapping[str, Any]
-    read: Callable[[Any], "Result | Failure | Call[Result]"]
-    variants: Sequence[Mapping[str, Any]] = ({},)
-    control: "Call[Any] | None" = None
-    advice: str = ""
 
 
 @dataclass(eq=False)
 class Server:
-    """An address, and the settings of a panel file that say how to call it."""
+    """A model on a server. The fields are those of a panel file."""
 
-    address: Address
-    concurrency: int
-    timeout: float
-    retries: int
-    _reached: bool = False
-    _is_ollama: bool | None = None
-    _asking_who: asyncio.Lock = field(default_factory=asyncio.Lock)
+    name: str
+    model: Annotated[str, Field(min_length=1)]
+    url: str
+    revision: str | None = None
+    api_key_env: str | None = None
+    tokenizer: str | None = None
+    images: bool = False
+    concurrency: PositiveInt = 8
+    timeout: PositiveFloat = 300.0
+    retries: NonNegativeInt = 5
+    extra: Mapping[str, Any] = field(default_factory=dict)
+    omit: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        self.address = Address(self.url, self.api_key_env)
+        # What its replies have shown so far.
+        self.is_reached = self.is_llama_cpp = self.lists_tokens = False
+        may_be_ollama = self.address.base.endswith("/v1") and not self.address.is_openai
+        self.is_ollama = None if may_be_ollama else False
+        self.asking_who = asyncio.Lock()
 
     @property
     def limiter(self) -> Limiter:
         return _limiter(self.address.base, asyncio.get_running_loop())
 
-    async def post(
-        self, client: httpx2.AsyncClient, call: Call[Result], halt: threading.Event, retries: int
-    ) -> Result | Failure | Call[Result]:
-        """What the call makes of its reply. After a passing fault it is asked for again.
+
+@dataclass(frozen=True)
+class Session:
+    """How a job reaches its server: how often it may retry, and the `variant` of a chat to send."""
+
+    server: Server
+    client: httpx2.AsyncClient
+    halt: threading.Event
+    retries: int
+    variant: Mapping[str, Any] = field(default_factory=dict)
+
+    async def post(self, path: str, body: Mapping[str, Any], read: Callable[..., Result]) -> Result:
+        """What `read` makes of the reply. After a passing fault it is asked for again.
 
         A busy server is up, so it gets all of the panel's retries, however few `retries` are.
 
         Raises:
+            Fault: If this request has failed.
             CredaxError: For a fault that plainly fails every request, such as a refused key.
         """
-        limiter, retried = self.limiter, 0
-        sent_at = await limiter.turn(halt)
+        limiter, retries = self.server.limiter, self.retries
+        retried, goes_first = 0, False
+        fault: Fault
         while True:
-            result = await self._try(client, call)
-            if not isinstance(result, Failure) or isinstance(result, Refusal):
-                return result
-            if isinstance(result, Busy):
-                self._check_patience(result)
-                retries = self.retries
-                longer = min(result.pause * _LONGER ** min(retried, 10), _LONGEST_PAUSE)
+            sent_at = await limiter.turn(self.halt, goes_first)
+            try:
+                return await self._try(path, {"model": self.server.model, **body}, read)
+            except Refusal:
+                raise
+            except Busy as busy:
+                self._check_patience(busy)
+                fault, retries = busy, self.server.retries
+                longer = min(busy.pause * _LONGER ** min(retried, 10), _LONGEST_PAUSE)
+                goes_first = limiter.pause(sent_at, busy.pause, max(busy.pause, longer))
                 # Only the request that begins a pause uses up one of its tries.
-                if not limiter.pause(sent_at, result.pause, max(result.pause, longer)):
-                    sent_at = await limiter.turn(halt)
+                if not goes_first:
                     continue
-            if retried >= retries or not result.transient:
-                return self._given_up(result)
-            if not isinstance(result, Busy):
+            except Fault as other:
+                fault, goes_first = other, False
+            if retried >= retries or not fault.transient:
+                raise self._given_up(fault)
+            if not goes_first:
                 backoff = min(_FIRST_BACKOFF * 2 ** min(retried, 10), _LONGEST_BACKOFF)
-                await sleep(backoff * random.uniform(1, 1.25), halt)
+                await sleep(backoff * random.uniform(1, 1.25), self.halt)
             retried += 1
-            sent_at = await limiter.turn(halt, first=isinstance(result, Busy))
 
     def _check_patience(self, busy: Busy) -> None:
-        if busy.pause > max(self.timeout, _PATIENCE):
+        if busy.pause > max(self.server.timeout, _PATIENCE):
             raise CredaxError(
                 f"{busy.reason}. It asks for a pause of {busy.pause:,.0f} s: repeat the command "
                 "then, or raise `timeout` above that to wait"
             )
 
-    def _given_up(self, failure: Failure) -> Failure:
-        reason = f"{failure.reason} (retries = {self.retries})"
-        if isinstance(failure, Unreachable) and not self._reached:
-            raise CredaxError(f"{reason}; check that it runs, and that the address is right")
-        return replace(failure, reason=reason) if failure.transient else failure
+    def _given_up(self, fault: Fault) -> Exception:
+        reason = f"{fault.reason} (retries = {self.server.retries})"
+        if isinstance(fault, Unreachable) and not self.server.is_reached:
+            return CredaxError(f"{reason}; check that it runs, and that the address is right")
+        return replace(fault, reason=reason) if fault.transient else fault
 
-    async def _try(
-        self, client: httpx2.AsyncClient, call: Call[Result]
-    ) -> Result | Failure | Call[Result]:
-        address, is_chat = self.address, call.path == CHAT
+    async def _try(self, path: str, body: Mapping[str, Any], read: Callable[..., Result]) -> Result:
+        server, address, is_chat = self.server, self.server.address, path == CHAT
         try:
-            native = is_chat and await self._runs_ollama(client)
-            path = ollama.CHAT if native else call.path
-            body = ollama.request(call.body) if native else call.body
-            async with self.limiter.time_limit(self.timeout, others=self.concurrency - 1):
-                response, text = await address.fetch(client, path, body)
+            if native := is_chat and await self._runs_ollama():
+                path, body = ollama.CHAT, ollama.request(body)
+            async with server.limiter.time_limit(server.timeout, others=server.concurrency - 1):
+                response, text = await address.fetch(self.client, path, body)
         except TimeoutError:
-            return Failure(f"{address} timed out after {self.timeout:g} s", transient=True)
-        except EndlessReply:
-            reason = f"the reply of {address} passes the limit of {MAX_REPLY_BYTES >> 20} MB"
-            return Refusal(reason, transient=True, stubborn=True)
+            raise Fault(f"{address} timed out after {server.timeout:g} s") from None
         except (httpx2.RequestError, OSError) as error:
-            return faults.connection_fault(error, address)
-        self._reached = True
+            raise faults.connection_fault(error, address) from None
+        server.is_reached = True
         if response.is_success:
-            self.limiter.note_reply()
-        if failure := faults.reported_fault(response, text, address, is_chat):
-            return failure
+            server.limiter.note_reply()
+        faults.check_response(response, text, address, is_chat)
         try:
             reply = json.loads(text)
         except (ValueError, RecursionError):
-            return Failure(f"{address} sent a cut-off reply, or no JSON", transient=True)
+            raise Fault(f"{address} sent a cut-off reply, or no JSON") from None
         try:
-            return call.read(ollama.reply(reply) if native else reply)
+            return read(ollama.reply(reply) if native else reply)
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
             quote = address.without_key(text)[: faults.LONGEST_QUOTE]
-            reason = f"{address} sent a malformed reply: {quote}"
-            return Failure(reason, transient=True, stubborn=True)
+            raise Fault(f"{address} sent a malformed reply: {quote}", stubborn=True) from None
 
-    async def _runs_ollama(self, client: httpx2.AsyncClient) -> bool:
+    async def _runs_ollama(self) -> bool:
         """Asked once. A server that is not up yet is asked again, and its fault is raised."""
-        if self.address.is_openai or not self.address.base.endswith("/v1"):
-            return False
-        async with self._asking_who:
-            if self._is_ollama is None:
-                text = ""
+        server, text = self.server, ""
+        async with server.asking_who:
+            if server.is_ollama is None:
                 # Other servers may meet an unknown path in any way.
-                with suppress(TimeoutError, EndlessReply, CredaxError, *_BROKEN_OFF):
-                    async with asyncio.timeout(min(self.timeout, _ASKING_WHO)):
-                        response, text = await self.address.fetch(client, ollama.VERSION)
+                with suppress(TimeoutError, CredaxError, *_BROKEN_OFF):
+                    async with asyncio.timeout(min(server.timeout, _ASKING_WHO)):
+                        response, text = await server.address.fetch(self.client, ollama.VERSION)
                     if response.status_code in (429, 502, 503, 504):
                         return False
-                self._is_ollama = ollama.is_recent(text)
-            return self._is_ollama
+                server.is_ollama = ollama.is_recent(text)
+            return server.is_ollama
 
 
 def event_loop() -> asyncio.AbstractEventLoop:
