@@ -19,6 +19,7 @@ from credax.lm.records import (
     TokenScores,
 )
 
+Key = TypeVar("Key")
 Result = TypeVar("Result")
 Scored = list[TokenScores | Failure]
 OnScored = Callable[[int, Scored], None]
@@ -82,15 +83,15 @@ def in_order(
 
 
 def by_request(
-    requests: Sequence[ScoreRequest], scores: Iterable[tuple[int, str, TokenScores | Failure]]
-) -> Iterator[tuple[int, Scored]]:
+    texts: Sequence[Sequence[Key]], results: Iterable[tuple[tuple[int, Key], Result]]
+) -> Iterator[tuple[int, list[Result]]]:
     """From a result for each distinct text of a request to its list, as soon as that is whole."""
-    yield from ((r, []) for r, request in enumerate(requests) if not request.texts)
-    found: list[dict[str, TokenScores | Failure]] = [{} for _ in requests]
-    for r, text, result in scores:
+    yield from ((r, []) for r, own in enumerate(texts) if not own)
+    found: list[dict[Key, Result]] = [{} for _ in texts]
+    for (r, text), result in results:
         found[r][text] = result
-        if found[r].keys() == set(requests[r].texts):
-            yield r, [found[r][each] for each in requests[r].texts]
+        if found[r].keys() == set(texts[r]):
+            yield r, [found[r][each] for each in texts[r]]
 
 
 class Halted(Exception):

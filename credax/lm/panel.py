@@ -136,27 +136,18 @@ def _validate(reader: TypeAdapter[Any], table: dict[str, Any], path: Path, *wher
 
 def _agent(name: str, roles: _Roles, path: Path, dtype: str | None) -> Agent:
     settings = {"name": name, **(roles.model_extra or {})}
-
-    def build(kind: Any) -> Any:
-        reader = TypeAdapter(dict[str, kind], config=_STRICT)
-        return _validate(reader, {name: settings}, path, "agents")[name]
-
+    kind: Any
     if "url" in settings:
-        from credax.lm.remote import RemoteAgent
+        from credax.lm.remote import RemoteAgent as kind
+    else:
+        from credax.lm.local import LocalAgent as kind
 
-        agent = build(RemoteAgent)
-        agent.tokenizer = agent.tokenizer and _beside(path.parent, agent.tokenizer)
-        return agent
-
-    from credax.lm.local import LocalAgent
-
-    settings |= {"reward": "reward" in roles.score} | ({"dtype": dtype} if dtype else {})
-    agent = build(LocalAgent)
-    agent.model = _beside(path.parent, agent.model)
+        settings |= {"reward": "reward" in roles.score} | ({"dtype": dtype} if dtype else {})
+    reader = TypeAdapter(dict[str, kind], config=_STRICT)
+    agent = _validate(reader, {name: settings}, path, "agents")[name]
+    # A relative checkpoint folder is read from the panel file's own folder.
+    setting = "tokenizer" if "url" in settings else "model"
+    folder = path.parent / Path(settings.get(setting, "")).expanduser()
+    if settings.get(setting) and folder.is_dir():
+        setattr(agent, setting, str(folder.resolve()))
     return agent
-
-
-def _beside(folder: Path, model: str) -> str:
-    """A relative checkpoint folder is read from the panel file's own folder."""
-    path = folder / Path(model).expanduser()
-    return str(path.resolve()) if path.is_dir() else model

@@ -5,10 +5,12 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
+from itertools import pairwise
 from typing import Any, Literal, Self
 
 import numpy as np
 from jaxtyping import Float, Int
+from numpy.typing import ArrayLike
 
 from credax.errors import CredaxError
 
@@ -110,6 +112,9 @@ class Failure:
         return cls(data["failure"], data["transient"], data.get("stubborn", False))
 
 
+EMPTY_TEXT = Failure("the text is empty")
+
+
 @dataclass(frozen=True)
 class Reply(_Record):
     """A generated turn. `finish` is "length" where a limit cut it off."""
@@ -149,23 +154,15 @@ class TokenScores:
 
     @classmethod
     def of(
-        cls,
-        text: str,
-        logprobs: Sequence[float] | np.ndarray,
-        offsets: Sequence[Sequence[int]] | np.ndarray,
-        entropy: float | None = None,
-        gini: float | None = None,
-        self_certainty: float | None = None,
+        cls, text: str, logprobs: ArrayLike, offsets: ArrayLike, *statistics: float | None
     ) -> "TokenScores":
         """Scores for `text`. A character split over several tokens counts its bytes once."""
         spans = np.asarray(offsets, np.int32).reshape(-1, 2)
         ends = np.maximum.accumulate(spans[:, 1]).tolist()
-        nbytes = [
-            len(text[start:end].encode(errors="replace"))
-            for start, end in zip([0, *ends], ends, strict=False)
-        ]
+        pieces = (text[start:end] for start, end in pairwise([0, *ends]))
+        nbytes = [len(piece.encode(errors="replace")) for piece in pieces]
         values = np.asarray(logprobs, np.float32)
-        return cls(values, spans, np.asarray(nbytes, np.int32), entropy, gini, self_certainty)
+        return cls(values, spans, np.asarray(nbytes, np.int32), *statistics)
 
     def __len__(self) -> int:
         return len(self.logprobs)

@@ -7,7 +7,8 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 from jinja2 import TemplateError
 
@@ -16,24 +17,14 @@ from credax.lm.checkpoint import Checkpoint
 from credax.lm.records import Message
 from credax.plumbing.text import well_formed
 
+IMAGE = "<image>"
+"""The token that holds an image's place in a chat."""
+
 _DATE = datetime(2024, 7, 26)
-_TEMPLATE_DEFAULTS = {
-    # Left alone, Llama 3.2's template prints today's date, and Qwen3's has the model think.
-    "date_string": _DATE.strftime("%d %b %Y"),
-    "enable_thinking": False,
-    "fixed_date": {f"%{code}": _DATE.strftime(f"%{code}") for code in "aAbBcdHIjmMpSxXyY"}
-    | {"%-d": "26", "%e": "26", "%-m": "7", "%F": "2024-07-26"},
-}
-# Takes the place of transformers' clock, which SmolLM3's template reads. It has to be a macro,
-# since a template's variables may hold only plain data.
-_STOPPED_CLOCK = """\
-{%- macro strftime_now(format) -%}
-    {%- set date = namespace(text=format) -%}
-    {%- for code, value in fixed_date.items() -%}
-        {%- set date.text = date.text.replace(code, value) -%}
-    {%- endfor -%}
-    {{- date.text -}}
-{%- endmacro -%}{{ "" }}"""
+# Left alone, Llama 3.2's template prints today's date, and Qwen3's has the model think.
+_TEMPLATE_DEFAULTS = {"date_string": _DATE.strftime("%d %b %Y"), "enable_thinking": False}
+# A template's call of transformers' clock, as SmolLM3's strftime_now("%d %B %Y").
+_CLOCK = re.compile(r"""strftime_now\(\s*(?P<format>"[^"]*"|'[^']*')\s*\)""")
 # DeepSeek-R1's template opens a thought whatever it is told.
 _THOUGHT_START, _THOUGHT_END = "<think>", "</think>"
 # Their tokenizer.json may split words by another pattern than the one they were trained with.
@@ -42,14 +33,6 @@ _MISTRAL_TYPES = ("mistral", "ministral", "mistral3")
 _STAND_IN = re.compile("\ud800([0-9]+)\ud801")
 # transformers loads its parts lazily, which fails if two threads do so at once.
 _importing = threading.Lock()
-
-
-class ImageTokens(NamedTuple):
-    """One image: `markup` replaces the template's `placeholder`, and holds one for each number."""
-
-    placeholder: str
-    markup: str
-    numbers: Sequence[int]
 
 
 class Tokenizer:
@@ -85,7 +68,8 @@ class Tokenizer:
                 CredaxWarning,
                 stacklevel=2,
             )
-        self._variables = {**_TEMPLATE_DEFAULTS, **(template or {})}
+        self._encode = partial(self._backend, add_special_tokens=False, verbose=False)
+        self._variables = {**_TEMPLATE_DEFAULTS, **(template or {}), "add_generation_prompt": True}
         control = sorted((token.content for token in added if token.special), key=len, reverse=True)
         self._control = re.compile("|".join(map(re.escape, control)) or "(?!)")
 
@@ -99,24 +83,34 @@ class Tokenizer:
     def prompt(
         self,
         messages: Sequence[Message],
-        images: Sequence[ImageTokens] = (),
+        images: Sequence[Sequence[int]] = (),
         may_think: bool = False,
         **variables: Any,
     ) -> list[int]:
-        """The chat up to where the assistant's next turn starts.
+        """The chat up to where the assistant's next turn starts, with the tokens of its `images`.
 
         Unless the model `may_think`, a thought that the template opens is closed, so that what
         follows is read as the answer. `variables` overrule those of the template.
         """
-        text, quoted = self._render(messages, len(images), add_generation_prompt=True, **variables)
+        if not messages:
+            raise CredaxError("the chat has no messages")
+        quoted: list[str] = []
+
+        def stand_in(control: re.Match[str]) -> str:
+            quoted.append(control[0])
+            return f"\ud800{len(quoted) - 1}\ud801"
+
+        chat = [
+            {**message, "content": self._control.sub(stand_in, well_formed(message["content"]))}
+            for message in messages
+        ]
+        text = self._render(chat, len(images), self._variables | variables)
         if not may_think and text.rstrip().endswith(_THOUGHT_START):
             text += f"\n{_THOUGHT_END}\n\n"
-        return self._tokens(text, quoted, images)
-
-    def answered(self, chat: Sequence[Message], images: Sequence[ImageTokens] = ()) -> list[int]:
-        """A whole chat, which ends with the assistant's turn."""
-        text, quoted = self._render(chat, len(images), add_generation_prompt=False)
-        return self._tokens(text, quoted, images)
+        tokens: list[int] = []
+        for i, part in enumerate(_STAND_IN.split(text)):
+            tokens += self.text(quoted[int(part)])[0] if i % 2 else self.markup(part)
+        return self._with_images(tokens, images) if images else tokens
 
     @staticmethod
     def ends_a_thought(text: str) -> bool:
@@ -131,66 +125,37 @@ class Tokenizer:
         )
         return encoded["input_ids"], encoded["offset_mapping"]
 
+    def markup(self, text: str) -> list[int]:
+        """The tokens of trusted text, in which control tokens count."""
+        return self._encode(text, split_special_tokens=False)["input_ids"]
+
     def decode(self, tokens: Sequence[int]) -> str:
         return self._backend.decode(
             list(tokens), skip_special_tokens=True, clean_up_tokenization_spaces=False
         )
 
-    def _encode(self, text: str, **options: bool) -> Any:
-        return self._backend(text, add_special_tokens=False, verbose=False, **options)
-
-    def _render(
-        self, chat: Sequence[Message], images: int, add_generation_prompt: bool, **variables: Any
-    ) -> tuple[str, list[str]]:
-        """The chat's text, with numbered stand-ins for the control tokens in it; and those."""
-        if not chat:
-            raise CredaxError("the chat has no messages")
-        quoted: list[str] = []
-
-        def stand_in(match: re.Match[str]) -> str:
-            quoted.append(match[0])
-            return f"\ud800{len(quoted) - 1}\ud801"
-
-        messages: list[Message] = [
-            {**message, "content": self._control.sub(stand_in, well_formed(message["content"]))}
-            for message in chat
-        ]
+    def _render(self, chat: Sequence[Message], images: int, variables: Mapping[str, Any]) -> str:
         if not self._backend.chat_template:
-            turns = plain_chat(messages, add_generation_prompt)
-            return (self._backend.bos_token or "") + turns, quoted
+            turns = plain_chat(chat, variables["add_generation_prompt"])
+            return (self._backend.bos_token or "") + turns
         template = self._backend.get_chat_template()
         try:
-            text = self._backend.apply_chat_template(
-                _in_parts(messages, images) if self._reads_images else messages,
-                chat_template=_STOPPED_CLOCK + template if "strftime_now" in template else template,
+            return self._backend.apply_chat_template(
+                _in_parts(chat, images) if self._reads_images else chat,
+                chat_template=_CLOCK.sub(lambda call: _DATE.strftime(call["format"]), template),
                 tokenize=False,
-                add_generation_prompt=add_generation_prompt,
-                **self._variables | variables,
+                **variables,
             )
         except TemplateError as error:
             raise CredaxError(f"the model's chat template refuses this chat: {error}") from None
-        return text, quoted
 
-    def _tokens(self, text: str, quoted: Sequence[str], images: Sequence[ImageTokens]) -> list[int]:
-        if images:
-            first, *rest = text.split(images[0].placeholder)
-            if len(rest) != len(images):
-                raise CredaxError("the model's chat template has no place for this chat's images")
-            text = first + "".join(i.markup + after for i, after in zip(images, rest, strict=True))
-        tokens: list[int] = []
-        for i, part in enumerate(_STAND_IN.split(text)):
-            if i % 2:
-                tokens += self.text(quoted[int(part)])[0]
-            else:
-                tokens += self._encode(part, split_special_tokens=False)["input_ids"]
-        if images:
-            placeholder = self._backend.convert_tokens_to_ids(images[0].placeholder)
-            numbers = [number for image in images for number in image.numbers]
-            places = [i for i, token in enumerate(tokens) if token == placeholder]
-            if len(places) != len(numbers):
-                raise CredaxError(f"the model's tokenizer lacks the token {images[0].placeholder}")
-            for place, number in zip(places, numbers, strict=True):
-                tokens[place] = number
+    def _with_images(self, tokens: list[int], images: Sequence[Sequence[int]]) -> list[int]:
+        placeholder = self.markup(IMAGE)
+        places = [at for at, token in enumerate(tokens) if [token] == placeholder]
+        if len(places) != len(images):
+            raise CredaxError(f"the model's chat template has no {IMAGE} token for each image")
+        for place, image in zip(reversed(places), reversed(images), strict=True):
+            tokens[place : place + 1] = image
         return tokens
 
 

@@ -32,8 +32,11 @@ def folder(agent, tmp_path):
         ({"num_hidden_layers": "two"}, "malformed setting"),
         ({"quantization_config": {"bits": 4}}, "quantized"),
         ({"hidden_act": "gelu"}, "hidden_act"),
-        ({"rope_parameters": {"rope_type": "dynamic"}}, "'dynamic' is not supported"),
-        ({"rope_parameters": {"rope_type": "llama3"}}, "lacks the setting 'factor'"),
+        (
+            {"rope_parameters": {"rope_type": "dynamic", "factor": 2.0}},
+            "type 'dynamic' is not",
+        ),
+        ({"rope_parameters": {"rope_type": "llama3"}}, "missing or malformed.*'factor'"),
         ({"intermediate_size": 64}, r"gate_proj.weight has shape \(48, 32\)"),
         ({"num_hidden_layers": 1}, "does not account for the tensor model.layers.1"),
         ({"tie_word_embeddings": False}, "lack the tensor lm_head.weight"),

@@ -2,7 +2,6 @@
 
 import copy
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -105,7 +104,7 @@ def test_older_config_spelling_gives_the_same_model(twins, family):
     elif family != "llama3":
         del config["layer_types"]
         config["sliding_window"] = 9
-    assert replace(Config.from_json(config), family=agent._config.family) == agent._config
+    assert Config.from_json(config) == agent._config
 
 
 @pytest.mark.parametrize("kind", ["gemma2", "gemma3_text", "smollm3", "qwen3_moe", "phi3"])
@@ -192,6 +191,6 @@ def test_a_trained_length_outside_the_ropes_settings_counts_in_every_family(fami
     reference = transformers.AutoConfig.for_model(**copy.deepcopy(written))
     initial = transformers.modeling_rope_utils.ROPE_INIT_FUNCTIONS[rope["rope_type"]]
     frequencies, gain = initial(reference, "cpu")
-    found = Config.from_json(written).blocks[0].rope
+    found = Config.from_json(written).ropes[0]
     assert found.gain == pytest.approx(gain)
     np.testing.assert_allclose(found.frequencies, frequencies, rtol=1e-5)

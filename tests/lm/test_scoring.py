@@ -66,9 +66,9 @@ def test_a_prompt_longer_than_a_row_is_still_shared():
 
 def test_other_texts_of_like_length_compile_nothing(agent):
     agent.score([ScoreRequest(chat("1" * 40), ["2" * 30, "3" * 20])])
-    compiled = decoder._read._cache_size()
+    compiled = decoder.Block.__call__._cache_size()
     agent.score([ScoreRequest(chat("4" * 11), ["5" * 9]), ScoreRequest(chat("6"), ["7" * 50])])
-    assert decoder._read._cache_size() == compiled
+    assert decoder.Block.__call__._cache_size() == compiled
 
 
 def test_bad_items_fail_alone_and_each_request_is_reported_once(agent):

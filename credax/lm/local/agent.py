@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import chain
 from typing import Annotated, Any
 
@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import Field
 
 from credax.errors import CredaxError
-from credax.lm.agent import OnRating, OnReply, OnScored, Scored, by_request, in_order
+from credax.lm.agent import Key, OnRating, OnReply, OnScored, Scored, by_request, in_order
 from credax.lm.checkpoint import Checkpoint
 from credax.lm.local.decoding import generate_tokens
 from credax.lm.local.devices import Devices
@@ -21,9 +21,10 @@ from credax.lm.local.model.decoder import Decoder
 from credax.lm.local.packing import Tokens
 from credax.lm.local.pictures import Pictures
 from credax.lm.local.sampling import NOT_FINITE
-from credax.lm.local.scoring import Statistics, rate_tokens, score_tokens
+from credax.lm.local.scoring import Statistics, score_tokens
 from credax.lm.local.weights import resident_decoder, spare_memory
 from credax.lm.records import (
+    EMPTY_TEXT,
     Failure,
     Identity,
     Rating,
@@ -37,6 +38,9 @@ from credax.lm.tokenizer import Tokenizer
 from credax.lm.verdicts import NO, YES, probability_of_yes
 
 DTYPES = ("float32", "bfloat16", "float16")
+
+_Pair = tuple[Tokens | Failure, Tokens]
+"""A prompt, or why there is none, and the text that follows it."""
 
 
 @dataclass(eq=False)
@@ -74,41 +78,29 @@ class LocalAgent:
         self, requests: Sequence[Request], sampling: Sampling, on_result: OnReply | None = None
     ) -> list[Reply | Failure]:
         self._start_batch()
-        chats = [self._tokens(self._tokenizer.prompt, each, may_think=True) for each in requests]
-        failed, ready, prompts = self._readable(chats, [0], "the prompt and one token of reply")
+        pairs = {r: (self._prompt(each, may_think=True), [0]) for r, each in enumerate(requests)}
+        failed, ready = self._readable(pairs, "the prompt and one token of reply")
+        places, prompts = list(ready), [prompt for prompt, _ in ready.values()]
         seeds = [requests[r].seed for r in ready]
         written = self._run(generate_tokens, prompts, seeds, sampling, self._stops)
-        replies = ((ready[i], self._reply(prompts[i], tokens)) for i, tokens in written)
-        return in_order(chain(failed, replies), on_result)
+        replies = ((places[i], self._reply(prompts[i], tokens)) for i, tokens in written)
+        return in_order(chain(failed.items(), replies), on_result)
 
     def score(
         self, requests: Sequence[ScoreRequest], on_result: OnScored | None = None
     ) -> list[Scored]:
         self._start_batch()
-        failed, pairs, places = [], [], []
+        pairs, offsets = {}, {}
         for r, request in enumerate(requests):
-            # A text that ends a thought goes on from the one that the template may have opened.
-            ends_thought = {text: self._tokenizer.ends_a_thought(text) for text in request.texts}
-            prompts = {
-                may_think: self._tokens(self._tokenizer.prompt, request, may_think=may_think)
-                for may_think in set(ends_thought.values())
-            }
-            for text, may_think in ends_thought.items():
-                prompt = prompts[may_think]
-                tokens, offsets = self._tokenizer.text(text)
-                failure = self._fault(prompt, tokens, "the prompt and the text")
-                if failure or not tokens:
-                    failed.append((r, text, failure or Failure("the text is empty")))
-                else:
-                    pairs.append((prompt, tokens))
-                    places.append((r, text, offsets))
-
-        def scored() -> Iterator[tuple[int, str, TokenScores | Failure]]:
-            for i, statistics in self._run(score_tokens, pairs):
-                r, text, offsets = places[i]
-                yield r, text, self._scores(text, statistics, offsets)
-
-        return in_order(by_request(requests, chain(failed, scored())), on_result)
+            prompt = cache(partial(self._prompt, request))
+            for text in request.texts:
+                tokens, offsets[text] = self._tokenizer.text(text)
+                # A text that ends a thought goes on from the one that the template may have opened.
+                may_think = Tokenizer.ends_a_thought(text)
+                pairs[r, text] = prompt(may_think=may_think) if tokens else EMPTY_TEXT, tokens
+        read = self._statistics(pairs, "the prompt and the text")
+        scores = (((r, text), _scores(text, found, offsets[text])) for (r, text), found in read)
+        return in_order(by_request([each.texts for each in requests], scores), on_result)
 
     def verdicts(
         self, requests: Sequence[Request], on_result: OnRating | None = None
@@ -116,37 +108,35 @@ class LocalAgent:
         """Scores each spelling of "yes" and "no". One of a single token adds nothing to read."""
         self._start_batch()
         yes, no = self._spellings(YES), self._spellings(NO)
-        spellings = yes + no
-        chats = [self._tokens(self._tokenizer.prompt, r, enable_thinking=False) for r in requests]
-        longest = max(spellings, key=len)
-        failed, ready, prompts = self._readable(chats, longest, "the prompt and the verdict")
-        pairs = [(prompt, spelling) for prompt in prompts for spelling in spellings]
+        prompts = [self._prompt(request, enable_thinking=False) for request in requests]
+        pairs = {(r, word): (prompt, word) for r, prompt in enumerate(prompts) for word in yes + no}
 
-        def rated() -> Iterator[tuple[int, Rating | Failure]]:
-            found: list[dict[int, float]] = [{} for _ in ready]
-            for i, statistics in self._run(score_tokens, pairs):
-                asked, spelling = divmod(i, len(spellings))
-                found[asked][spelling] = statistics[:, 0].sum(dtype=np.float64)
-                if len(found[asked]) == len(spellings):
-                    totals = [found[asked][s] for s in range(len(spellings))]
-                    probability = probability_of_yes(totals[: len(yes)], totals[len(yes) :])
-                    yield ready[asked], self._rating(probability, prompts[asked])
+        def rating(prompt: Any, words: list[Any]) -> Rating | Failure:
+            if failures := [word for word in words if isinstance(word, Failure)]:
+                return failures[0]
+            totals = [statistics[:, 0].sum(dtype=np.float64) for statistics in words]
+            return Rating(probability_of_yes(totals[: len(yes)], totals[len(yes) :]), len(prompt))
 
-        return in_order(chain(failed, rated()), on_result)
+        read = self._statistics(pairs, "the prompt and the verdict")
+        spelt = by_request([yes + no] * len(requests), read)
+        return in_order(((r, rating(prompts[r], words)) for r, words in spelt), on_result)
 
     def rewards(
         self, requests: Sequence[Request], on_result: OnRating | None = None
     ) -> list[Rating | Failure]:
         self._start_batch(reward=True)
-        answered = [self._tokens(self._tokenizer.answered, request) for request in requests]
-        failed, ready, chats = self._readable(answered, [], "the prompt and the text")
+        chats = [self._prompt(r, may_think=True, add_generation_prompt=False) for r in requests]
         for chat in chats:
             # The head was trained on the last token that is not padding, which may end a turn.
-            while len(chat) > 1 and chat[-1] == self._config.pad_token:
+            while isinstance(chat, list) and len(chat) > 1 and chat[-1] == self._config.pad_token:
                 chat.pop()
-        rewards = self._run(rate_tokens, chats)
-        rated = ((ready[i], self._rating(reward, chats[i])) for i, reward in rewards)
-        return in_order(chain(failed, rated), on_result)
+
+        def rating(chat: Any, score: Statistics | Failure) -> Rating | Failure:
+            return score if isinstance(score, Failure) else Rating(score.item(), len(chat))
+
+        pairs = {r: (chat, ()) for r, chat in enumerate(chats)}
+        read = self._statistics(pairs, "the prompt and the text")
+        return in_order(((r, rating(chats[r], score)) for r, score in read), on_result)
 
     @cached_property
     def _checkpoint(self) -> Checkpoint:
@@ -166,8 +156,9 @@ class LocalAgent:
 
     @cached_property
     def _pictures(self) -> Pictures | None:
-        vision = self._config.vision
-        return Pictures(self._checkpoint, vision, self.image_size) if vision else None
+        if (vision := self._config.vision) is None:
+            return None
+        return Pictures(self._checkpoint, self._tokenizer, vision.tile, self.image_size)
 
     @cached_property
     def _stops(self) -> set[int]:
@@ -208,13 +199,8 @@ class LocalAgent:
                 "XLA_CLIENT_MEM_FRACTION to the share that is free, such as 0.5"
             ) from error
 
-    def _tokens(
-        self,
-        render: Callable[..., list[int]],
-        request: Request | ScoreRequest,
-        **options: Any,
-    ) -> list[int] | Failure:
-        """The request's chat and images, as one of the tokenizer's methods writes them."""
+    def _prompt(self, request: Request | ScoreRequest, **options: Any) -> list[int] | Failure:
+        """The request's chat and images. The `options` are those of `Tokenizer.prompt`."""
         images = []
         if request.images:
             if self._pictures is None:
@@ -222,14 +208,12 @@ class LocalAgent:
             with self._loaded() as (decoder, _):
                 assert decoder.vision is not None
                 try:
-                    images = [
-                        self._pictures.tokens(each, decoder.vision) for each in request.images
-                    ]
+                    images = [self._pictures.tokens(i, decoder.vision) for i in request.images]
                 except CredaxError as error:
                     # The file may be back when the run resumes.
                     return Failure(str(error), transient=True)
         try:
-            tokens = render(request.messages, images=images, **options)
+            tokens = self._tokenizer.prompt(request.messages, images, **options)
         except CredaxError as error:
             return Failure(str(error))
         return tokens or Failure("the prompt is empty")
@@ -246,37 +230,34 @@ class LocalAgent:
                 yield from work(decoder, devices, items, *more, spare_memory(), pictured)
 
     def _readable(
-        self, chats: Sequence[list[int] | Failure], after: Tokens, what: str
-    ) -> tuple[list[tuple[int, Failure]], list[int], list[list[int]]]:
-        """The positions of the chats that fail, each with its cause; the others'; and those."""
-        faults = [self._fault(chat, after, what) for chat in chats]
-        ready = {r: c for r, c in enumerate(chats) if isinstance(c, list) and not faults[r]}
-        return [(r, f) for r, f in enumerate(faults) if f], list(ready), list(ready.values())
+        self, pairs: Mapping[Key, _Pair], what: str
+    ) -> tuple[dict[Key, Failure], dict[Key, tuple[Tokens, Tokens]]]:
+        """The pairs that the model cannot read, with the cause, and the others. Each is `what`."""
+        failed, ready, context = {}, {}, self._config.context
+        for key, (prompt, text) in pairs.items():
+            if isinstance(prompt, Failure):
+                failed[key] = prompt
+            elif (length := len(prompt) + len(text)) > context:
+                failed[key] = Failure(
+                    f"{what} take {length:,} tokens, and the context of {self.model} is "
+                    f"{context:,}. Shorten them, or choose a model with a longer context"
+                )
+            elif max(chain(prompt, text)) >= self._config.vocab:
+                lacking = f"the tokenizer of {self.model} gives a token that its weights lack"
+                failed[key] = Failure(lacking)
+            else:
+                ready[key] = prompt, text
+        return failed, ready
 
-    def _fault(self, chat: Tokens | Failure, after: Tokens, what: str) -> Failure | None:
-        """Why the model cannot read `chat` and the tokens `after` it, which are `what`."""
-        if isinstance(chat, Failure):
-            return chat
-        tokens = [*chat, *after]
-        if len(tokens) > self._config.context:
-            return Failure(
-                f"{what} take {len(tokens):,} tokens, and the context of {self.model} is "
-                f"{self._config.context:,}. Shorten them, or choose a model with a longer context"
-            )
-        if max(tokens) >= self._config.vocab:
-            return Failure(f"the tokenizer of {self.model} gives a token that its weights lack")
-        return None
-
-    def _scores(
-        self, text: str, statistics: Statistics, offsets: Sequence[tuple[int, int]]
-    ) -> TokenScores | Failure:
-        if not np.isfinite(statistics).all():
-            return self._not_finite()
-        entropy, gini, self_certainty = statistics[:, 1:].mean(axis=0, dtype=np.float64).tolist()
-        return TokenScores.of(text, statistics[:, 0], offsets, entropy, gini, self_certainty)
-
-    def _rating(self, value: float, read: Tokens) -> Rating | Failure:
-        return Rating(value, len(read)) if np.isfinite(value) else self._not_finite()
+    def _statistics(
+        self, pairs: Mapping[Key, _Pair], what: str
+    ) -> Iterator[tuple[Key, Statistics | Failure]]:
+        """What the model makes of each text after its prompt, as it comes."""
+        failed, ready = self._readable(pairs, what)
+        yield from failed.items()
+        keys = list(ready)
+        for i, statistics in self._run(score_tokens, list(ready.values())):
+            yield keys[i], statistics if np.isfinite(statistics).all() else self._not_finite()
 
     def _reply(self, prompt: Tokens, tokens: Tokens) -> Reply | Failure:
         if tokens[-1] == NOT_FINITE:
@@ -294,3 +275,12 @@ class LocalAgent:
             f"{self.model} gave logits that are not finite in {self.identity.dtype}; "
             "choose bfloat16 or float32, or check the weights"
         )
+
+
+def _scores(
+    text: str, statistics: Statistics | Failure, offsets: Sequence[tuple[int, int]]
+) -> TokenScores | Failure:
+    if isinstance(statistics, Failure):
+        return statistics
+    means = statistics[:, 1:].mean(axis=0, dtype=np.float64).tolist()
+    return TokenScores.of(text, statistics[:, 0], offsets, *means)

@@ -2,7 +2,7 @@
 
 A finished reply gives its lane to the next one that waits. The cache is as long as the replies
 need now, not as long as they might become. If it cannot grow for all, some wait and are read again.
-`_Scheduler` decides all that, and `CacheLanes` does it on the device.
+`generate_tokens` decides all that, and `CacheLanes` does it on the device.
 """
 
 import math
@@ -49,6 +49,10 @@ class ReplyDraft:
     def length_after(self, steps: int) -> int:
         return min(self.length + steps, len(self.prompt) + self.limit)
 
+    def is_finished(self, stops: Set[int]) -> bool:
+        has_ended = not {NOT_FINITE, *stops}.isdisjoint(self.written[-1:])
+        return has_ended or len(self.written) == self.limit
+
 
 class CacheShape(NamedTuple):
     lanes: int
@@ -85,79 +89,58 @@ def generate_tokens(
         for i, (prompt, seed) in enumerate(zip(prompts, seeds, strict=True))
     ]
     # Each draft has its own limit, so batches that differ only in that share their programs.
-    scheduler = _Scheduler(
-        decoder, devices, replace(sampling, max_tokens=1), stops, memory, pictured
-    )
-    yield from scheduler.write(drafts, config.short_context)
-    if longer := [draft for draft in drafts if not scheduler.is_finished(draft)]:
-        yield from replace(scheduler, decoder=decoder.long()).write(longer, config.context)
+    sampling = replace(sampling, max_tokens=1)
+    is_stop = devices.replicate(np.isin(np.arange(config.vocab), list(stops)))
+    row_tokens = devices.sizes.row_tokens_within(config, memory)
+    room = int(devices.sizes.cache_share * (memory - row_tokens * working_bytes(config)))
+    shape_for = partial(_shape_for, decoder, devices, room)
 
-
-@dataclass(frozen=True)
-class _Scheduler:
-    decoder: Decoder
-    devices: Devices
-    sampling: Sampling
-    stops: Set[int]
-    memory: int
-    pictured: Pictured | None
-
-    def is_finished(self, draft: ReplyDraft) -> bool:
-        if not draft.written:
-            return False
-        last = draft.written[-1]
-        return last in self.stops or last == NOT_FINITE or len(draft.written) == draft.limit
-
-    def write(self, drafts: Sequence[ReplyDraft], longest: int) -> Iterator[tuple[int, list[int]]]:
+    def write(writer: Decoder, longest: int) -> Iterator[ReplyDraft]:
         """Yields the drafts that finish, and leaves those that pass `longest` as they are then."""
-        waiting = _in_turn([draft for draft in drafts if draft.length <= longest])
+        waiting = _in_turn([d for d in drafts if d.length <= longest and not d.is_finished(stops)])
         if not waiting:
             return
-        is_stop = np.isin(np.arange(self.decoder.config.vocab), list(self.stops))
-        stops = self.devices.replicate(is_stop)
-        lanes = CacheLanes(self.decoder, self.devices, self._shape_for(waiting))
-        finished: list[ReplyDraft] = []
-        while waiting or lanes.drafts:
-            if shape := self._better_shape(lanes.shape, [*lanes.drafts.values(), *waiting]):
-                waiting = _in_turn(waiting + lanes.reshape(shape))
+        lanes, finished = CacheLanes(writer, devices, shape_for(waiting)), list[ReplyDraft]()
+        while unfinished := [*lanes.drafts.values(), *waiting]:
+            if _is_worth_changing(lanes.shape, best := shape_for(unfinished), unfinished):
+                waiting = _in_turn(waiting + lanes.reshape(best))
             free = lanes.shape.lanes - len(lanes.drafts)
-            if admitted := waiting[:free]:
-                lanes.admit(admitted, self._row_tokens, self.pictured)
-                waiting = waiting[free:]
-            lanes.start_writing(stops, self.sampling, longest)
+            lanes.admit(waiting[:free], row_tokens, pictured)
+            waiting = waiting[free:]
+            lanes.start_writing(is_stop, sampling, longest)
             # The caller turns these into text and stores them while the device works.
-            yield from ((draft.index, draft.written) for draft in finished)
+            yield from finished
             lanes.collect()
-            finished = [draft for draft in lanes.drafts.values() if self.is_finished(draft)]
+            finished = [draft for draft in lanes.drafts.values() if draft.is_finished(stops)]
             lanes.drafts = {
                 lane: draft
                 for lane, draft in lanes.drafts.items()
                 if draft not in finished and draft.length <= longest
             }
-        yield from ((draft.index, draft.written) for draft in finished)
+        yield from finished
 
-    @property
-    def _row_tokens(self) -> int:
-        return self.devices.sizes.row_tokens_within(self.decoder.config, self.memory)
+    yield from ((draft.index, draft.written) for draft in write(decoder, config.short_context))
+    if config.short_context < config.context:
+        yield from ((draft.index, draft.written) for draft in write(decoder.long(), config.context))
 
-    def _shape_for(self, drafts: Sequence[ReplyDraft]) -> CacheShape:
-        config, devices, sizes = self.decoder.config, self.devices, self.devices.sizes
-        slots = sizes.slots_for(max(draft.length_after(_HEADROOM) for draft in drafts))
-        heads = config.kv_heads // devices.shards_of(config.kv_heads)
-        slot_bytes = 2 * config.layers * heads * config.head_dim * self.decoder.dtype.itemsize
-        room = sizes.cache_share * (self.memory - self._row_tokens * working_bytes(config))
-        lane_bytes = slots * slot_bytes
-        affordable = round_down(int(room), lane_bytes) // lane_bytes
-        wanted = sizes.lanes_for(math.ceil(len(drafts) / devices.replicas))
-        return CacheShape(lanes=devices.replicas * min(wanted, affordable), slots=slots)
 
-    def _better_shape(self, shape: CacheShape, drafts: Sequence[ReplyDraft]) -> CacheShape | None:
-        """A shape to change to, if `shape` is too short, could serve more, or is mostly idle."""
-        best = self._shape_for(drafts)
-        too_short = any(draft.length_after(STEPS_A_CALL) > shape.slots for draft in drafts)
-        if too_short or best.lanes > shape.lanes or best.lanes <= _SHRINK_TO * shape.lanes:
-            return best
-        return None
+def _shape_for(
+    decoder: Decoder, devices: Devices, room: int, drafts: list[ReplyDraft]
+) -> CacheShape:
+    """The best cache for these drafts within `room`, in bytes of one device."""
+    config, sizes = decoder.config, devices.sizes
+    slots = sizes.slots_for(max(draft.length_after(_HEADROOM) for draft in drafts))
+    heads = config.kv_heads // devices.shards_of(config.kv_heads)
+    lane_bytes = slots * 2 * config.layers * heads * config.head_dim * decoder.dtype.itemsize
+    affordable = round_down(room, lane_bytes) // lane_bytes
+    wanted = sizes.lanes_for(math.ceil(len(drafts) / devices.replicas))
+    return CacheShape(lanes=devices.replicas * min(wanted, affordable), slots=slots)
+
+
+def _is_worth_changing(shape: CacheShape, best: CacheShape, drafts: list[ReplyDraft]) -> bool:
+    """Whether `shape` is too short, could serve more, or is mostly idle."""
+    too_short = any(draft.length_after(STEPS_A_CALL) > shape.slots for draft in drafts)
+    return too_short or best.lanes > shape.lanes or best.lanes <= _SHRINK_TO * shape.lanes
 
 
 def _in_turn(drafts: list[ReplyDraft]) -> list[ReplyDraft]:
@@ -198,9 +181,7 @@ class CacheLanes:
         self.shape, self.drafts = shape, {new: drafts[old] for new, old in enumerate(kept)}
         return [drafts[lane] for lane in left_out]
 
-    def admit(
-        self, drafts: Sequence[ReplyDraft], row_tokens: int, pictured: Pictured | None
-    ) -> None:
+    def admit(self, drafts: list[ReplyDraft], row_tokens: int, pictured: Pictured | None) -> None:
         """Reads drafts into free lanes, packed, so that samples of one prompt pay for it once."""
         free = [lane for lane in range(self.shape.lanes) if lane not in self.drafts]
         self.drafts.update(zip(free, drafts, strict=False))
@@ -212,8 +193,8 @@ class CacheLanes:
                 for i, path in row.paths.items():
                     row_of[free[i]], paths[free[i], : len(path)] = r, path
             places = self._devices.split((row_of, paths))
-            read = self._decoder.prefill(lay_out(rows, self._devices, pictured))
-            for layer, packed in enumerate(read):
+            read = self._decoder(lay_out(rows, self._devices, pictured))
+            for layer, (_, packed) in enumerate(read):
                 self._caches[layer] = _filled(self._caches[layer], packed, *places, self._sharding)
 
     def start_writing(self, stops: Bool[Array, " vocab"], sampling: Sampling, longest: int) -> None:

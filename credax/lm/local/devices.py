@@ -92,9 +92,7 @@ ACCELERATOR = Sizes(
 
 def working_bytes(config: Config) -> int:
     """About what one token of a row takes while it goes through a block, in float32."""
-    inner = 3 * config.mlp_width
-    for experts in {block.experts for block in config.blocks if block.experts}:
-        inner = max(inner, 4 * experts.chosen * config.width)
+    inner = max(3 * config.mlp_width, 4 * config.chosen_experts * config.width)
     return 4 * (inner + 8 * config.width)
 
 

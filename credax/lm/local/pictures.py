@@ -2,54 +2,40 @@
 
 import hashlib
 import io
-from dataclasses import dataclass
+from itertools import count, takewhile
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
 from PIL import Image, ImageOps
 
 from credax.errors import CredaxError
 from credax.lm.checkpoint import Checkpoint
 from credax.lm.images import image_bytes
-from credax.lm.local.model.config import VisionConfig
 from credax.lm.local.model.vision import VisionEncoder
 from credax.lm.local.packing import Pictured
-from credax.lm.tokenizer import ImageTokens, without_pytorch_notice
+from credax.lm.tokenizer import IMAGE, Tokenizer, without_pytorch_notice
 
-_PLACEHOLDER, _BORDER = "<image>", "<fake_token_around_image>"
+_BORDER = "<fake_token_around_image>"
 _FORMATS = ("PNG", "JPEG", "GIF", "WEBP")
 
 
-@dataclass(frozen=True)
-class _Embedded:
-    """The embeddings of an image's tiles, row by row, and then of the whole image as one tile."""
+class _Embedded(NamedTuple):
+    """An image's tokens, and the embedding that stands for each `IMAGE` among them."""
 
-    tiles: list[Float[np.ndarray, "tokens width"]]
-    rows: int
-    columns: int
-
-    @property
-    def markup(self) -> str:
-        """What stands for the image in a prompt, as SmolVLM's processor writes it."""
-        tile = _PLACEHOLDER * len(self.tiles[0])
-        lines = [
-            "".join(f"{_BORDER}<row_{row}_col_{c}>{tile}" for c in range(1, self.columns + 1))
-            for row in range(1, self.rows + 1)
-        ]
-        grid = "\n".join(lines) + "\n\n" if lines else ""
-        return f"{grid}{_BORDER}<global-img>{tile}{_BORDER}"
+    tokens: list[int]
+    embeddings: Pictured
 
 
 class Pictures:
-    """The images of one agent's requests.
+    """The images of one agent's requests, scaled to a longer side of `size` and cut into tiles.
 
     Each image gets token numbers of its own, below 0, so that prompts share their work exactly
     where their images are the same. Embeddings are kept from one batch to the next, since the
     rounds of a debate and its scoring show the same images.
     """
 
-    def __init__(self, checkpoint: Checkpoint, config: VisionConfig, longest_edge: int | None):
+    def __init__(self, checkpoint: Checkpoint, tokenizer: Tokenizer, tile: int, size: int | None):
         # This class needs Pillow alone, where the default one needs PyTorch.
         with without_pytorch_notice():
             from transformers import Idefics3ImageProcessorPil
@@ -57,39 +43,38 @@ class Pictures:
         settings = checkpoint.json("preprocessor_config.json")
         if not settings:
             raise CredaxError(f"{checkpoint.model} has no preprocessor_config.json for its images")
-        if longest_edge:
-            settings["size"] = {"longest_edge": longest_edge}
+        if size:
+            settings["size"] = {"longest_edge": size}
         self._processor = Idefics3ImageProcessorPil.from_dict(settings)
-        if self._processor.max_image_size["longest_edge"] != config.tile:
+        if self._processor.max_image_size["longest_edge"] != tile:
             raise CredaxError(
                 f"{checkpoint.model}: preprocessor_config.json and config.json disagree on the "
                 "size of a tile"
             )
+        self._tokenizer = tokenizer
         self._earlier: dict[bytes, _Embedded] = {}
         self._current: dict[bytes, _Embedded] = {}
-        self._tokens: dict[bytes, ImageTokens] = {}
 
     def start_batch(self) -> None:
-        self._earlier, self._current, self._tokens = self._current or self._earlier, {}, {}
+        self._earlier, self._current = self._current or self._earlier, {}
 
-    def tokens(self, image: str, encoder: VisionEncoder) -> ImageTokens:
+    def tokens(self, image: str, encoder: VisionEncoder) -> list[int]:
+        """What stands for the image in a prompt."""
         data = image_bytes(image)
-        key = hashlib.sha256(data).digest()
-        if key not in self._tokens:
-            embedded = self._earlier.get(key) or self._embed(_decoded(data, image), encoder)
-            taken = sum(len(other.numbers) for other in self._tokens.values())
-            count = sum(map(len, embedded.tiles))
-            numbers = range(-1 - taken, -1 - taken - count, -1)
-            self._current[key] = embedded
-            self._tokens[key] = ImageTokens(_PLACEHOLDER, embedded.markup, numbers)
-        return self._tokens[key]
+        key, known = hashlib.sha256(data).digest(), self._current
+        if key not in known:
+            known[key] = self._earlier.get(key) or self._embed(_decoded(data, image), encoder)
+        taken = sum(len(known[other].embeddings) for other in takewhile(key.__ne__, known))
+        numbers, placeholder = count(-1 - taken, -1), self._tokenizer.markup(IMAGE)
+        return [next(numbers) if token in placeholder else token for token in known[key].tokens]
 
     @property
     def embeddings(self) -> Pictured | None:
-        tiles = [tile for embedded in self._current.values() for tile in embedded.tiles]
-        return np.concatenate(tiles) if tiles else None
+        each = [embedded.embeddings for embedded in self._current.values()]
+        return np.concatenate(each) if each else None
 
     def _embed(self, image: Image.Image, encoder: VisionEncoder) -> _Embedded:
+        """Its tiles row by row, and then the whole image as one tile."""
         cut = self._processor([[image]], return_row_col_info=True, return_tensors="np")
         # A figure's blank tiles are all alike.
         distinct: dict[bytes, np.ndarray] = {}
@@ -99,7 +84,18 @@ class Pictures:
             if key not in distinct:
                 distinct[key] = np.asarray(encoder(jnp.asarray(pixels, jnp.float32)))
             tiles.append(distinct[key])
-        return _Embedded(tiles, rows=int(cut["rows"][0][0]), columns=int(cut["cols"][0][0]))
+        markup = _markup(int(cut["rows"][0][0]), int(cut["cols"][0][0]), IMAGE * len(tiles[0]))
+        return _Embedded(self._tokenizer.markup(markup), np.concatenate(tiles))
+
+
+def _markup(rows: int, columns: int, tile: str) -> str:
+    """An image in a prompt, as SmolVLM's processor writes it."""
+    lines = [
+        "".join(f"{_BORDER}<row_{row}_col_{column}>{tile}" for column in range(1, columns + 1))
+        for row in range(1, rows + 1)
+    ]
+    grid = "\n".join(lines) + "\n\n" if lines else ""
+    return f"{grid}{_BORDER}<global-img>{tile}{_BORDER}"
 
 
 def _decoded(data: bytes, name: str) -> Image.Image:

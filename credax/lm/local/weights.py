@@ -1,8 +1,6 @@
 """Loads a checkpoint's tensors onto the devices, and keeps the decoders that fit there."""
 
 import re
-from contextlib import ExitStack
-from dataclasses import replace
 from typing import Any
 
 import jax
@@ -70,75 +68,46 @@ def spare_memory() -> int:
 
 def load_decoder(checkpoint: Checkpoint, config: Config, dtype: str, devices: Devices) -> Decoder:
     """One tensor at a time goes through the host, and each device gets only its own part."""
-    with ExitStack() as stack:
-        tensors = _Tensors(checkpoint, config, stack)
-        # As in transformers, a stored head that differs from the embedding overrules the config.
-        if config.tied and tensors.has_own_head((config.vocab, config.width)):
-            config = replace(config, tied=False)
+    stored: dict[str, Any] = {}
+    for path in checkpoint.weight_files():
+        try:
+            file = safe_open(path, framework="numpy")
+        except (SafetensorError, OSError) as error:
+            raise CredaxError(f"{path} is damaged ({error}); download it again") from None
+        stored |= {_known_as(name): file.get_slice(name) for name in file.offset_keys()}
+    unread = {name for name in stored if not _UNUSED.search(name)}
+    joined = _joined_matrices(config) if config.family.joins_matrices else {}
 
-        def fetch(name: str, shape: tuple[int, ...], axis: int | None) -> Array:
-            tensor = np.asarray(tensors.read(name, shape), jnp.dtype(dtype))
-            return jax.device_put(tensor, devices.weight_sharding(shape, axis))
+    def read(name: str, shape: tuple[int, ...]) -> np.ndarray:
+        if name not in stored:
+            raise CredaxError(f"{checkpoint.model}: the weights lack the tensor {name}")
+        unread.discard(name)
+        where = f"{checkpoint.model}: {name}"
+        if (found := tuple(stored[name].get_shape())) != shape:
+            raise CredaxError(f"{where} has shape {found}, but config.json implies {shape}")
+        if (kind := stored[name].get_dtype()) not in ("BF16", "F16", "F32", "F64"):
+            raise CredaxError(f"{where} is quantized to {kind}; choose the original weights")
+        return stored[name][:]
 
-        decoder = Decoder(config, fetch, attention_kernel(config, dtype, devices))
-        tensors.check_all_read()
-    return decoder
-
-
-class _Tensors:
-    """A checkpoint's tensors under the decoder's names, from files that `stack` keeps open."""
-
-    def __init__(self, checkpoint: Checkpoint, config: Config, stack: ExitStack):
-        self._model = checkpoint.model
-        self._joined = _joined_matrices(config) if config.traits.joins_matrices else {}
-        self._stored: dict[str, tuple[Any, str]] = {}
-        for path in checkpoint.weight_files():
-            try:
-                file = stack.enter_context(safe_open(path, framework="numpy"))
-            except (SafetensorError, OSError) as error:
-                raise CredaxError(f"{path} is damaged ({error}); download it again") from None
-            names = file.keys()
-            self._stored |= {_known_as(name): (file, name) for name in names}
-        self._unread = dict.fromkeys(self._stored)
-
-    def read(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
+    def fetch(name: str, shape: tuple[int, ...], axis: int | None) -> Array:
         matrix = name.split(".")[-2]
-        if matrix not in self._joined:
-            return self._whole(name, shape)
-        joined, start, rows = self._joined[matrix]
-        whole = self._whole(name.replace(matrix, joined), (rows, *shape[1:]))
-        return whole[start : start + shape[0]]
+        whole, start, rows = joined.get(matrix, (matrix, 0, shape[0]))
+        tensor = read(name.replace(matrix, whole), (rows, *shape[1:]))[start : start + shape[0]]
+        sharding = devices.weight_sharding(shape, axis)
+        return jax.device_put(np.asarray(tensor, jnp.dtype(dtype)), sharding)
 
-    def has_own_head(self, shape: tuple[int, ...]) -> bool:
-        """Whether a head is stored that is not a copy of the embedding."""
-        if _HEAD not in self._stored:
-            return False
-        return not np.array_equal(self._whole(_HEAD, shape), self._whole(_EMBEDDING, shape))
-
-    def check_all_read(self) -> None:
-        if unknown := [name for name in self._unread if not _UNUSED.search(name)]:
-            raise CredaxError(
-                f"{self._model}: config.json does not account for the tensor {unknown[0]}, "
-                "so this variant of the model is not supported"
-            )
-
-    def _whole(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
-        if name not in self._stored:
-            raise CredaxError(f"{self._model}: the weights lack the tensor {name}")
-        self._unread.pop(name, None)
-        file, stored_name = self._stored[name]
-        stored = file.get_slice(stored_name)
-        if tuple(stored.get_shape()) != shape:
-            raise CredaxError(
-                f"{self._model}: {stored_name} has shape {tuple(stored.get_shape())}, "
-                f"but config.json implies {shape}"
-            )
-        if stored.get_dtype() not in ("BF16", "F16", "F32", "F64"):
-            raise CredaxError(
-                f"{self._model}: {stored_name} is quantized to {stored.get_dtype()}; "
-                "choose the original weights"
-            )
-        return file.get_tensor(stored_name)
+    # As in transformers, a stored head that differs from the embedding overrules the config.
+    if config.tied and _HEAD in stored:
+        shape = config.vocab, config.width
+        is_a_copy = np.array_equal(read(_HEAD, shape), read(_EMBEDDING, shape))
+        config = config.model_copy(update={"tied": is_a_copy})
+    decoder = Decoder(config, fetch, attention_kernel(config, dtype, devices))
+    if unread:
+        raise CredaxError(
+            f"{checkpoint.model}: config.json does not account for the tensor {min(unread)}, "
+            "so this variant of the model is not supported"
+        )
+    return decoder
 
 
 def _known_as(name: str) -> str:

@@ -126,17 +126,17 @@ class Tree(NamedTuple):
 class NextToken(NamedTuple):
     """One new token a row, which sees the cache up to its own position."""
 
-    positions: Int[Array, " rows"]
+    positions: Int[Array, "rows 1"]
     cache: Cache
 
     def attend(self, q: Queries, k: Keys, v: Keys, sight: Sight) -> tuple[Queries, Cache]:
         @jax.vmap
         def write(old: Array, new: Array, position: Array) -> Array:
-            return lax.dynamic_update_slice_in_dim(old, new.swapaxes(0, 1), position, axis=1)
+            return lax.dynamic_update_slice_in_dim(old, new.swapaxes(0, 1), position[0], axis=1)
 
         keys = write(self.cache.keys, k, self.positions)
         values = write(self.cache.values, v, self.positions)
-        distance = self.positions[:, None] - jnp.arange(keys.shape[2])
+        distance = self.positions - jnp.arange(keys.shape[2])
         seen = distance >= 0
         if sight.window is not None:
             seen &= distance < sight.window

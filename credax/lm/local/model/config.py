@@ -1,19 +1,25 @@
-"""The shape of a model, read from a checkpoint's config.json. What is unknown is refused."""
+"""The shape of a model, from its config.json as transformers reads it. What is unknown is refused.
 
+transformers knows each family's defaults and older spellings. What it keeps in the code of its
+models, and not in their settings, is in `FAMILIES`. A new family of this shape is one more entry.
+"""
+
+import copy
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import jax
+from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from credax.errors import CredaxError
-from credax.lm.local.model.families import FAMILIES, WRAPPERS, Family
 from credax.lm.local.model.rotation import Rope
+from credax.lm.tokenizer import without_pytorch_notice
+from credax.plumbing.validation import first_fault
 
-ConfigJson = Mapping[str, Any]
-
-ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
+Activation = Literal["silu", "gelu_pytorch_tanh"]
+ACTIVATIONS: dict[Activation, Callable[[jax.Array], jax.Array]] = {
     "silu": jax.nn.silu,
     "gelu_pytorch_tanh": partial(jax.nn.gelu, approximate=True),
 }
@@ -21,102 +27,121 @@ ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
 _INSTEAD = "serve it (with vLLM, say) and give the agent a `url` in the panel file"
 _FULL, _SLIDING = "full_attention", "sliding_attention"
 _WRITERS, _RATERS = ("ForCausalLM", "ForConditionalGeneration"), "ForSequenceClassification"
-_TRAINED = "original_max_position_embeddings"
 # Settings that must be absent or have this value.
 _ONLY = {"rope_interleaved": False, "is_causal": True, "use_bidirectional_attention": False}
 
 
 @dataclass(frozen=True)
-class ExpertsConfig:
-    """`count` MLPs of `width`, of which each token takes `chosen`."""
+class Family:
+    """How one `model_type` differs from Llama.
 
-    count: int
-    chosen: int
-    width: int
-    shares_sum_to_one: bool
+    Attributes:
+        norms: Whether the input of attention and of the MLP is normalised, or their output.
+        qk_norm: Whether queries and keys are normalised, in each head or over all the heads.
+        norm_offset: Added to the stored weight of every norm.
+        qkv_bias: Queries, keys and values have a bias, whatever `attention_bias` says.
+        scales_embedding: Embeddings are multiplied by the square root of their width.
+        joins_matrices: Queries, keys and values are stored as one matrix, and so are gate and up.
+    """
+
+    norms: Literal["input", "output", "both"] = "input"
+    qk_norm: Literal["each head", "all heads"] | None = None
+    norm_offset: float = 0.0
+    qkv_bias: bool = False
+    scales_embedding: bool = False
+    joins_matrices: bool = False
 
 
-@dataclass(frozen=True)
-class BlockConfig:
-    """What differs between layers. None means: sees all positions, no rotation, a single MLP."""
+_GEMMA = Family(norms="both", norm_offset=1.0, scales_embedding=True)
+FAMILIES = {
+    **dict.fromkeys(("llama", "mistral", "ministral", "smollm3", "granite"), Family()),
+    "qwen2": Family(qkv_bias=True),
+    "qwen3": Family(qk_norm="each head"),
+    "qwen3_moe": Family(qk_norm="each head"),
+    "olmo2": Family(norms="output", qk_norm="all heads"),
+    "phi3": Family(joins_matrices=True),
+    "gemma2": _GEMMA,
+    "gemma3_text": replace(_GEMMA, qk_norm="each head"),
+}
+# Models that keep a decoder's settings under `text_config`, each with that decoder's family.
+_WRAPPERS = {"gemma3": "gemma3_text", "idefics3": "llama"}
 
-    window: int | None
-    rope: Rope | None
-    experts: ExpertsConfig | None
 
-
-@dataclass(frozen=True)
-class VisionConfig:
+class VisionConfig(BaseModel, frozen=True):
     """An encoder of square tiles, `tile` pixels wide. `merged`² patches become one token."""
 
-    layers: int
-    width: int
-    mlp_width: int
-    heads: int
-    tile: int
-    patch: int
+    layers: int = Field(alias="num_hidden_layers")
+    width: int = Field(alias="hidden_size")
+    mlp_width: int = Field(alias="intermediate_size")
+    heads: int = Field(alias="num_attention_heads")
+    tile: int = Field(alias="image_size")
+    patch: int = Field(alias="patch_size")
     merged: int
-    norm_eps: float
-    activation: str
+    norm_eps: float = Field(alias="layer_norm_eps")
+    activation: Activation = Field(alias="hidden_act")
 
 
-@dataclass(frozen=True)
-class Config:
-    """A decoder. A `reward` model has a score head where others have one of logits."""
+class Config(BaseModel, frozen=True):
+    """A decoder. An alias is transformers' name, and a default is a value that has no effect.
 
-    family: str
-    vocab: int
-    width: int
-    mlp_width: int
-    heads: int
-    kv_heads: int
-    head_dim: int
+    Attributes:
+        reward: It has a score head where others have one of logits.
+        windows: How many positions each layer sees, or None for all.
+        ropes: Each layer's rotation, if it has one.
+        routed: Whether each layer has `experts`, and not a single MLP.
+    """
+
+    family: Family
+    reward: bool
+    windows: tuple[int | None, ...]
+    ropes: tuple[Rope | None, ...]
+    routed: tuple[bool, ...]
     context: int
-    blocks: tuple[BlockConfig, ...]
-    norm_eps: float
-    activation: str
-    tied: bool
-    attention_bias: bool
-    mlp_bias: bool
-    embedding_scale: float
+    head_dim: int
     query_scale: float
-    residual_scale: float
-    logit_scale: float
-    attention_cap: float | None
-    logit_cap: float | None
-    pad_token: int | None
-    reward: bool = False
+    layers: int = Field(alias="num_hidden_layers")
+    vocab: int = Field(alias="vocab_size")
+    width: int = Field(alias="hidden_size")
+    mlp_width: int = Field(alias="intermediate_size")
+    heads: int = Field(alias="num_attention_heads")
+    kv_heads: int = Field(alias="num_key_value_heads")
+    norm_eps: float = Field(alias="rms_norm_eps")
+    activation: Activation = Field(validation_alias=AliasChoices("hidden_act", "hidden_activation"))
+    tied: bool = Field(alias="tie_word_embeddings")
+    pad_token: int | None = Field(alias="pad_token_id")
     vision: VisionConfig | None = None
+    attention_bias: bool = False
+    mlp_bias: bool = False
+    embedding_scale: float = Field(1.0, alias="embedding_multiplier")
+    residual_scale: float = Field(1.0, alias="residual_multiplier")
+    logit_divisor: float = Field(1.0, alias="logits_scaling", gt=0)
+    attention_cap: float | None = Field(None, alias="attn_logit_softcapping")
+    logit_cap: float | None = Field(None, alias="final_logit_softcapping")
+    experts: int = Field(0, alias="num_experts")
+    chosen_experts: int = Field(0, alias="num_experts_per_tok")
+    expert_width: int = Field(0, alias="moe_intermediate_size")
+    shares_sum_to_one: bool = Field(False, alias="norm_topk_prob")
 
     @classmethod
-    def from_json(cls, data: ConfigJson) -> "Config":
+    def from_json(cls, data: Mapping[str, Any]) -> "Config":
         try:
-            return _read(data)
-        except KeyError as error:
-            raise CredaxError(f"config.json lacks the setting {error}") from None
-        except (TypeError, ValueError, IndexError, AttributeError, ZeroDivisionError) as error:
-            if isinstance(error, CredaxError):
-                raise
-            raise CredaxError(f"config.json has a malformed setting: {error}") from None
-
-    @property
-    def traits(self) -> Family:
-        return FAMILIES[self.family]
-
-    @property
-    def layers(self) -> int:
-        return len(self.blocks)
+            return cls.model_validate(_settings(data))
+        except CredaxError:
+            raise
+        except ValidationError as error:
+            raise CredaxError(f"in config.json, {first_fault(error)}; {_INSTEAD}") from None
+        except Exception as error:  # The checks of transformers share no base class.
+            cause = " ".join(str(error).split())
+            raise CredaxError(f"config.json has a missing or malformed setting: {cause}") from None
 
     @property
     def parameters(self) -> int:
         """The size of the matrices; biases and norms add next to nothing."""
         attention = 2 * self.head_dim * (self.heads + self.kv_heads)
-        mlp_widths = [
-            block.experts.count * block.experts.width if block.experts else self.mlp_width
-            for block in self.blocks
-        ]
+        all_experts = self.experts * self.expert_width
+        mlps = 3 * sum(all_experts if routed else self.mlp_width for routed in self.routed)
         embeddings = self.vocab * (1 if self.tied or self.reward else 2)
-        size = self.width * (self.layers * attention + 3 * sum(mlp_widths) + embeddings)
+        size = self.width * (self.layers * attention + mlps + embeddings)
         if vision := self.vision:
             size += vision.layers * vision.width * (4 * vision.width + 2 * vision.mlp_width)
             size += vision.width * vision.merged**2 * self.width
@@ -124,185 +149,100 @@ class Config:
 
     @property
     def short_context(self) -> int:
-        """The longest sequence that takes these rotations. Longer ones take those of `long`."""
-        limits = [block.rope.context for block in self.blocks if block.rope and block.rope.beyond]
+        """The longest sequence that takes the `ropes`. A longer one takes those `beyond` them."""
+        limits = [rope.context for rope in self.ropes if rope and rope.beyond]
         return min(limits, default=self.context)
 
-    @property
-    def long(self) -> "Config":
-        """The same model as it reads a sequence that is longer than `short_context`."""
-        blocks = [
-            replace(block, rope=block.rope.beyond) if block.rope and block.rope.beyond else block
-            for block in self.blocks
-        ]
-        return replace(self, blocks=tuple(blocks))
+
+def _settings(data: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of `Config`, among others."""
+    whole = _parsed(data)
+    text = whole.get_text_config()
+    if text.model_type != _WRAPPERS.get(whole.model_type, text.model_type):
+        raise CredaxError(f"{whole.model_type} around a {text.model_type} is unknown; {_INSTEAD}")
+    for key, value in _ONLY.items():
+        if getattr(text, key, None) not in (value, None):
+            raise CredaxError(f"{key} = {getattr(text, key)!r} is not supported; {_INSTEAD}")
+
+    # A model ignores a setting that its family does not declare, and Gemma 3 ignores this one.
+    own = {field.name: getattr(text, field.name) for field in fields(text)}
+    if text.model_type == "gemma3_text":
+        del own["attn_logit_softcapping"]
+    family = FAMILIES[text.model_type]
+    if family.scales_embedding:
+        own["embedding_multiplier"] = text.hidden_size**0.5
+    if whole.model_type == "idefics3":
+        own["vision"] = whole.vision_config.to_dict() | {"merged": whole.scale_factor}
+    head_dim = getattr(text, "head_dim", None) or text.hidden_size // text.num_attention_heads
+    plain_query_scale = own.get("query_pre_attn_scalar", head_dim) ** -0.5
+    return own | {
+        **_by_layer(text, own, head_dim),
+        "family": family,
+        "reward": _is_reward_model(whole),
+        "head_dim": head_dim,
+        "query_scale": own.get("attention_multiplier", plain_query_scale),
+        "tie_word_embeddings": data.get("tie_word_embeddings", text.tie_word_embeddings),
+    }
 
 
-def _read(data: ConfigJson) -> Config:
-    kind = data.get("model_type")
-    if kind not in (*FAMILIES, *WRAPPERS):
+def _parsed(data: Mapping[str, Any]) -> Any:
+    """transformers' own object for these settings."""
+    with without_pytorch_notice():
+        from transformers import AutoConfig
+
+    kind, known = data.get("model_type"), sorted([*FAMILIES, *_WRAPPERS])
+    if kind not in known:
         raise CredaxError(
             f"model type {kind!r} is not supported. Choose a checkpoint of type "
-            f"{', '.join(sorted([*FAMILIES, *WRAPPERS]))}, or {_INSTEAD}"
+            f"{', '.join(known)}, or {_INSTEAD}"
         )
     if data.get("quantization_config") or data.get("quantization"):
         raise CredaxError(f"the weights are quantized. Choose the original ones, or {_INSTEAD}")
-    if kind not in WRAPPERS:
-        return replace(_decoder(kind, data), reward=_is_reward_model(data))
-
-    text = dict(data["text_config"])
-    if text.get("model_type", WRAPPERS[kind]) != WRAPPERS[kind]:
-        raise CredaxError(f"{kind} around a {text['model_type']} is not supported; {_INSTEAD}")
-    if "tie_word_embeddings" in data:
-        text["tie_word_embeddings"] = data["tie_word_embeddings"]
-    vision = _vision(data) if kind == "idefics3" else None
-    return replace(_decoder(WRAPPERS[kind], text), reward=_is_reward_model(data), vision=vision)
+    if kind == "mistral" and "layer_types" in data:  # as `AutoConfig.from_pretrained` has it
+        data = {**data, "model_type": "ministral"}
+    return AutoConfig.for_model(**copy.deepcopy(data))
 
 
-def _is_reward_model(data: ConfigJson) -> bool:
-    architectures = data.get("architectures") or ()
+def _is_reward_model(whole: Any) -> bool:
+    architectures = whole.architectures or ()
     for architecture in architectures:
         if not architecture.endswith((*_WRITERS, _RATERS)):
             raise CredaxError(
                 f"{architecture} is not a causal language model or a reward model "
                 f"(...{_RATERS}); choose one that is"
             )
-    if not any(architecture.endswith(_RATERS) for architecture in architectures):
-        return False
-    labels = len(data.get("id2label") or ()) or data.get("num_labels", 2)
-    if labels != 1:
+    rates = any(architecture.endswith(_RATERS) for architecture in architectures)
+    if rates and whole.num_labels != 1:
         raise CredaxError(
-            f"this classifier of {labels} labels is not a causal language model, "
+            f"this classifier of {whole.num_labels} labels is not a causal language model, "
             "and a reward model has one output"
         )
-    return True
+    return rates
 
 
-def _decoder(kind: str, data: ConfigJson) -> Config:
-    family = FAMILIES[kind]
-    settings = family.settings(data)
-    for key, value in _ONLY.items():
-        if settings.get(key) not in (value, None):
-            raise CredaxError(f"{key} = {settings[key]!r} is not supported; {_INSTEAD}")
+def _by_layer(text: Any, own: Mapping[str, Any], head_dim: int) -> dict[str, Any]:
+    """Each layer's window, rotation and kind of MLP, and the context that the rotations reach."""
+    layers = range(text.num_hidden_layers)
+    kinds = own.get("layer_types") or [_SLIDING for _ in layers]
+    if not {_FULL, _SLIDING}.issuperset(kinds):
+        raise CredaxError(f"layer_types must name {_FULL} or {_SLIDING} for each layer")
+    window = own.get("sliding_window") if own.get("use_sliding_window", True) else None
 
-    width, heads = settings["hidden_size"], settings["num_attention_heads"]
-    head_dim = settings.get("head_dim") or width // heads
-    blocks = tuple(
-        _block(family, settings, head_dim, layer) for layer in range(settings["num_hidden_layers"])
-    )
-    ropes = [block.rope.beyond or block.rope for block in blocks if block.rope]
-    plain_query_scale = (settings["query_pre_attn_scalar"] or head_dim) ** -0.5
-    activation = "hidden_activation" if "hidden_activation" in family.reads else "hidden_act"
-    return Config(
-        family=kind,
-        vocab=settings["vocab_size"],
-        width=width,
-        mlp_width=settings["intermediate_size"],
-        heads=heads,
-        kv_heads=settings.get("num_key_value_heads") or heads,
-        head_dim=head_dim,
-        context=max([settings["max_position_embeddings"], *(rope.context for rope in ropes)]),
-        blocks=blocks,
-        norm_eps=settings["rms_norm_eps"],
-        activation=_activation(activation, settings[activation] or family.reads[activation]),
-        tied=bool(settings["tie_word_embeddings"]),
-        attention_bias=bool(settings["attention_bias"]),
-        mlp_bias=bool(settings["mlp_bias"]),
-        embedding_scale=width**0.5 if family.scales_embedding else settings["embedding_multiplier"],
-        query_scale=settings["attention_multiplier"] or plain_query_scale,
-        residual_scale=settings["residual_multiplier"],
-        logit_scale=1 / settings["logits_scaling"],
-        attention_cap=settings["attn_logit_softcapping"],
-        logit_cap=settings["final_logit_softcapping"],
-        pad_token=settings.get("pad_token_id"),
-    )
-
-
-def _activation(key: str, name: str) -> str:
-    if name not in ACTIVATIONS:
-        raise CredaxError(f"{key} = {name!r} is not supported; {_INSTEAD}")
-    return name
-
-
-def _block(family: Family, settings: ConfigJson, head_dim: int, layer: int) -> BlockConfig:
-    kind = _attention_kind(settings, layer)
-    windowed = kind == _SLIDING and settings["use_sliding_window"]
-    return BlockConfig(
-        window=settings["sliding_window"] if windowed else None,
-        rope=_rope(family, settings, head_dim, kind) if _rotates(settings, layer) else None,
-        experts=_experts(settings, layer),
-    )
-
-
-def _rotates(settings: ConfigJson, layer: int) -> bool:
+    text.standardize_rope_params()  # as a model does, to take in a trained length from outside
+    rope_of = {}
+    for kind in kinds:
+        rope = text.rope_parameters.get(kind, text.rope_parameters)
+        if rope.get("partial_rotary_factor", 1) != 1 and text.model_type != "phi3":
+            raise CredaxError(f"partial_rotary_factor is not supported in this family; {_INSTEAD}")
+        rope_of[kind] = Rope.from_json(rope, head_dim, text.max_position_embeddings)
     # Despite its name, the list has a 1 for each layer that rotates.
-    if flags := settings["no_rope_layers"]:
-        return bool(flags[layer])
-    return not _ends_a_period(layer, settings["no_rope_layer_interval"])
+    rotates = own.get("no_rope_layers") or [1 for _ in layers]
 
-
-def _attention_kind(settings: ConfigJson, layer: int) -> str:
-    if kinds := settings["layer_types"]:
-        if len(kinds) <= layer or kinds[layer] not in (_FULL, _SLIDING):
-            raise CredaxError(f"layer_types must name {_FULL} or {_SLIDING} for each layer")
-        return kinds[layer]
-    if settings["no_rope_layer_interval"]:
-        return _FULL if _rotates(settings, layer) else _SLIDING
-    early = layer < settings["max_window_layers"]
-    return _FULL if early or _ends_a_period(layer, settings["sliding_window_pattern"]) else _SLIDING
-
-
-def _ends_a_period(layer: int, period: int | None) -> bool:
-    return period is not None and (layer + 1) % period == 0
-
-
-def _rope(family: Family, settings: ConfigJson, head_dim: int, kind: str) -> Rope:
-    """Reads transformers 5's `rope_parameters`, and the separate settings of older files."""
-    given = settings.get("rope_scaling") or settings.get("rope_parameters") or {}
-    theta = settings["rope_theta"]
-    if settings["rope_local_base_freq"] and kind == _SLIDING:
-        given, theta = given.get(_SLIDING, {}), settings["rope_local_base_freq"]
-    rope = {
-        "rope_theta": theta,
-        "partial_rotary_factor": settings.get("partial_rotary_factor") or 1,
-        **(given.get(kind) or given),
+    step = own.get("decoder_sparse_step")
+    routed = set(layers[step - 1 :: step]) - set(text.mlp_only_layers) if step else set()
+    return {
+        "windows": [window if kind == _SLIDING else None for kind in kinds],
+        "ropes": [rope_of[kinds[layer]] if rotates[layer] else None for layer in layers],
+        "routed": [layer in routed and text.num_experts > 0 for layer in layers],
+        "context": max((rope.beyond or rope).context for rope in rope_of.values()),
     }
-    rope["rope_type"] = rope.get("rope_type") or rope.get("type") or "default"
-    # A trained length outside the rope's settings comes first, unless the layers have two ropes.
-    if settings.get(_TRAINED) and not (settings["rope_local_base_freq"] or kind in given):
-        rope[_TRAINED] = settings[_TRAINED]
-    # Phi has had two other names for LongRoPE.
-    if family is FAMILIES["phi3"] and rope["rope_type"] in ("su", "yarn"):
-        rope["rope_type"] = "longrope"
-    if rope["partial_rotary_factor"] != 1 and "partial_rotary_factor" not in family.reads:
-        raise CredaxError(f"partial_rotary_factor is not supported in this family; {_INSTEAD}")
-    return Rope.from_json(rope, head_dim, settings["max_position_embeddings"])
-
-
-def _experts(settings: ConfigJson, layer: int) -> ExpertsConfig | None:
-    if not settings["num_experts"] or layer in (settings.get("mlp_only_layers") or ()):
-        return None
-    if not _ends_a_period(layer, settings["decoder_sparse_step"]):
-        return None
-    return ExpertsConfig(
-        count=settings.get("num_local_experts") or settings["num_experts"],
-        chosen=settings["num_experts_per_tok"],
-        width=settings["moe_intermediate_size"],
-        shares_sum_to_one=bool(settings["norm_topk_prob"]),
-    )
-
-
-def _vision(data: ConfigJson) -> VisionConfig:
-    """With transformers' defaults, which the files leave out."""
-    vision = data["vision_config"]
-    return VisionConfig(
-        layers=vision.get("num_hidden_layers", 12),
-        width=vision.get("hidden_size", 1152),
-        mlp_width=vision.get("intermediate_size", 3072),
-        heads=vision.get("num_attention_heads", 16),
-        tile=vision.get("image_size", 224),
-        patch=vision.get("patch_size", 32),
-        merged=data.get("scale_factor", 2),
-        norm_eps=vision.get("layer_norm_eps", 1e-6),
-        activation=_activation("hidden_act", vision.get("hidden_act", "gelu_pytorch_tanh")),
-    )

@@ -5,7 +5,7 @@ program, so a new length compiles in the time of one layer. To write, `Decoder.s
 whole, since a call for each layer would take the host longer than the device.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -26,7 +26,7 @@ from credax.lm.local.model.layers import (
     project,
     soft_cap,
 )
-from credax.lm.local.model.rotation import Rope, Rotation, rotate
+from credax.lm.local.model.rotation import Rotation, rotate
 from credax.lm.local.model.vision import VisionEncoder
 
 # By where a family has its norms: those of attention's input and output, then those of the MLP's.
@@ -51,9 +51,9 @@ def _normed(norm: Norm | None, x: Array) -> Array:
 
 class Attention(nnx.Module):
     def __init__(self, config: Config, fetch: Fetch, name: str, sight: Sight):
-        width, dim, qk_norm = config.width, config.head_dim, config.traits.qk_norm
+        width, dim, qk_norm = config.width, config.head_dim, config.family.qk_norm
         queries, keys = config.heads * dim, config.kv_heads * dim
-        bias = config.attention_bias or config.traits.qkv_bias
+        bias = config.attention_bias or config.family.qkv_bias
         self.sight, self.scale = sight, config.query_scale
         self.kv_heads, self.head_dim = config.kv_heads, dim
         self.q = Linear(fetch, f"{name}.q_proj", (queries, width), 0, bias)
@@ -88,20 +88,18 @@ class Block(nnx.Module):
     """Attention, then an MLP, each added to the float32 residual stream."""
 
     def __init__(self, config: Config, fetch: Fetch, layer: int, kernel: AttentionKernel):
-        name, own = f"model.layers.{layer}", config.blocks[layer]
+        name = f"model.layers.{layer}"
         self.scale = config.residual_scale
         self.before_attention, self.after_attention, self.before_mlp, self.after_mlp = (
             Norm(config, fetch, f"{name}.{place}_layernorm", config.width) if place else None
-            for place in _NORM_NAMES[config.traits.norms]
+            for place in _NORM_NAMES[config.family.norms]
         )
-        sight = Sight(window=own.window, cap=config.attention_cap, kernel=kernel)
+        sight = Sight(window=config.windows[layer], cap=config.attention_cap, kernel=kernel)
         self.attention = Attention(config, fetch, f"{name}.self_attn", sight)
-        self.mlp = (
-            Experts(config, own.experts, fetch, f"{name}.mlp")
-            if own.experts
-            else Mlp(config, fetch, f"{name}.mlp")
-        )
+        kind_of_mlp = Experts if config.routed[layer] else Mlp
+        self.mlp = kind_of_mlp(config, fetch, f"{name}.mlp")
 
+    @jax.jit
     def __call__(
         self, x: Hidden, rotation: Rotation | None, layout: Tree | NextToken
     ) -> tuple[Hidden, Cache]:
@@ -118,7 +116,7 @@ class Head(nnx.Module):
 
     def __init__(self, config: Config, fetch: Fetch, embedding: Linear):
         self.norm = Norm(config, fetch, "model.norm", config.width)
-        self.scale = 1.0 if config.reward else config.logit_scale
+        self.scale = 1.0 if config.reward else 1 / config.logit_divisor
         self.cap = None if config.reward else config.logit_cap
         if config.reward:
             self.output = Linear(fetch, "score", (1, config.width), None)
@@ -161,60 +159,34 @@ class Decoder(nnx.Module):
     def long(self) -> "Decoder":
         """The same weights, for the sequences that are longer than `config.short_context`."""
         twin = nnx.clone(self)
-        twin.config = self.config.long
+        ropes = tuple(rope and (rope.beyond or rope) for rope in self.config.ropes)
+        twin.config = self.config.model_copy(update={"ropes": ropes})
         return twin
 
-    def __call__(self, packed: Packed) -> Hidden:
-        """The residual stream after the last block."""
-        x, rotations = self._embed(packed.tokens, packed.tree.positions, packed.pictured)
-        for block, rotation in zip(self.blocks, rotations, strict=True):
-            x = _read(block, x, rotation, packed.tree)
-        return x
-
-    def prefill(self, packed: Packed) -> Iterator[Cache]:
-        """The keys and values of the tokens, layer by layer."""
-        x, rotations = self._embed(packed.tokens, packed.tree.positions, packed.pictured)
-        for block, rotation in zip(self.blocks, rotations, strict=True):
-            x, cache = _read_and_keep(block, x, rotation, packed.tree)
-            yield cache
+    def __call__(self, packed: Packed) -> Iterator[tuple[Hidden, Cache]]:
+        """After each block in turn: the residual stream, and the block's keys and values."""
+        return self._read(packed.tokens, [packed.tree] * len(self.blocks), packed.pictured)
 
     def step(
         self, tokens: Int[Array, " rows"], positions: Int[Array, " rows"], caches: list[Cache]
     ) -> tuple[Float[Array, "rows vocab"], list[Cache]]:
         """Reads one more token a row. Gives the logits of the next, and the caches with it in."""
-        x, rotations = self._embed(tokens[:, None], positions[:, None], None)
-        written = []
-        for block, rotation, cache in zip(self.blocks, rotations, caches, strict=True):
-            x, cache = _read_and_keep(block, x, rotation, NextToken(positions, cache))
-            written.append(cache)
-        return self.head(x[:, 0]), written
+        layouts = [NextToken(positions[:, None], cache) for cache in caches]
+        streams, written = zip(*self._read(tokens[:, None], layouts, None), strict=True)
+        return self.head(streams[-1][:, 0]), list(written)
 
-    def _embed(
-        self, tokens: Array, positions: Array, pictured: Hidden | None
-    ) -> tuple[Hidden, list[Rotation | None]]:
-        """The stream before the first block, and each block's rotation."""
-        ropes = [block.rope for block in self.config.blocks]
-        rotations = {rope: _rotation(rope, positions) for rope in dict.fromkeys(ropes) if rope}
+    def _read(
+        self, tokens: Array, layouts: Sequence[Tree | NextToken], pictured: Hidden | None
+    ) -> Iterator[tuple[Hidden, Cache]]:
+        ropes, positions = self.config.ropes, layouts[0].positions
+        rotations = {rope: rope and rope.at(positions) for rope in dict.fromkeys(ropes)}
         x = _look_up(self.embedding, tokens, pictured, self.config.embedding_scale)
-        return x, [rotations[rope] if rope else None for rope in ropes]
-
-
-_rotation = jax.jit(Rope.at, static_argnums=0)
+        for block, rope, layout in zip(self.blocks, ropes, layouts, strict=True):
+            x, cache = block(x, rotations[rope], layout)
+            yield x, cache
 
 
 @partial(jax.jit, static_argnames="scale")
 def _look_up(embedding: Linear, tokens: Array, pictured: Hidden | None, scale: float) -> Hidden:
     x = scale * embedding.weight[...][tokens].astype(jnp.float32)
     return x if pictured is None else jnp.where(tokens[..., None] < 0, pictured, x)
-
-
-@partial(jax.jit, donate_argnames="x")
-def _read(block: Block, x: Hidden, rotation: Rotation | None, tree: Tree) -> Hidden:
-    return block(x, rotation, tree)[0]
-
-
-@jax.jit
-def _read_and_keep(
-    block: Block, x: Hidden, rotation: Rotation | None, layout: Tree | NextToken
-) -> tuple[Hidden, Cache]:
-    return block(x, rotation, layout)

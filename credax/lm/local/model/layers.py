@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
-from credax.lm.local.model.config import ACTIVATIONS, Config, ExpertsConfig
+from credax.lm.local.model.config import ACTIVATIONS, Config
 
 Fetch = Callable[[str, tuple[int, ...], int | None], Array]
 """Gives the tensor of a checkpoint name, from its shape and the axis on which it may be sharded."""
@@ -65,7 +65,7 @@ class Norm(nnx.Module):
 
     def __init__(self, config: Config, fetch: Fetch, name: str, size: int):
         self.weight = nnx.Param(fetch(f"{name}.weight", (size,), None))
-        self.eps, self.offset = config.norm_eps, config.traits.norm_offset
+        self.eps, self.offset = config.norm_eps, config.family.norm_offset
 
     def __call__(self, x: Float[Array, "... size"]) -> Float[Array, "... size"]:
         gain = self.weight[...].astype(jnp.float32) + self.offset
@@ -87,25 +87,26 @@ class Mlp(nnx.Module):
 class Experts(nnx.Module):
     """Gated MLPs, of which a router picks a few for each token. No token is ever dropped."""
 
-    def __init__(self, config: Config, experts: ExpertsConfig, fetch: Fetch, name: str):
+    def __init__(self, config: Config, fetch: Fetch, name: str):
         def stacked(matrix: str, shape: tuple[int, int], split: int) -> nnx.Param:
-            names = [f"{name}.experts.{e}.{matrix}.weight" for e in range(experts.count)]
+            names = [f"{name}.experts.{e}.{matrix}.weight" for e in range(config.experts)]
             return nnx.Param(jnp.stack([fetch(each, shape, split) for each in names]))
 
-        self.experts, self.activation = experts, config.activation
-        self.router = Linear(fetch, f"{name}.gate", (experts.count, config.width), None)
-        self.gate = stacked("gate_proj", (experts.width, config.width), 0)
-        self.up = stacked("up_proj", (experts.width, config.width), 0)
-        self.down = stacked("down_proj", (config.width, experts.width), 1)
+        self.count, self.chosen = config.experts, config.chosen_experts
+        self.shares_sum_to_one, self.activation = config.shares_sum_to_one, config.activation
+        self.router = Linear(fetch, f"{name}.gate", (config.experts, config.width), None)
+        self.gate = stacked("gate_proj", (config.expert_width, config.width), 0)
+        self.up = stacked("up_proj", (config.expert_width, config.width), 0)
+        self.down = stacked("down_proj", (config.width, config.expert_width), 1)
 
     def __call__(self, x: Hidden) -> Hidden:
         rows, tokens, _ = x.shape
-        shares, chosen = jax.lax.top_k(jax.nn.softmax(self.router(x)), self.experts.chosen)
-        if self.experts.shares_sum_to_one:
+        shares, chosen = jax.lax.top_k(jax.nn.softmax(self.router(x)), self.chosen)
+        if self.shares_sum_to_one:
             shares /= shares.sum(-1, keepdims=True)
         x = x.astype(self.gate.dtype)
         # A full batch of decoding lanes needs nearly every matrix, and reading them is the cost.
-        if tokens == 1 and 2 * rows * self.experts.chosen >= self.experts.count:
+        if tokens == 1 and 2 * rows * self.chosen >= self.count:
             return self._through_all(x, shares, chosen)
         outputs = jax.vmap(self._through_chosen)(x, chosen)
         return (shares[..., None] * outputs).sum(-2)
@@ -116,7 +117,7 @@ class Experts(nnx.Module):
         shares: Float[Array, "rows tokens chosen"],
         chosen: Int[Array, "rows tokens chosen"],
     ) -> Hidden:
-        share_of_each = (shares[..., None] * jax.nn.one_hot(chosen, self.experts.count)).sum(-2)
+        share_of_each = (shares[..., None] * jax.nn.one_hot(chosen, self.count)).sum(-2)
         gate = contract("rtw,eiw->rtei", x, self.gate[...])
         up = contract("rtw,eiw->rtei", x, self.up[...])
         inner = (ACTIVATIONS[self.activation](gate) * up).astype(x.dtype)
@@ -127,7 +128,7 @@ class Experts(nnx.Module):
         self, x: Float[Array, "tokens width"], chosen: Int[Array, "tokens chosen"]
     ) -> Float[Array, "tokens chosen width"]:
         """Sorts the visits of tokens to experts into groups of one size, each for one expert."""
-        count, visits = self.experts.count, chosen.size
+        count, visits = self.count, chosen.size
         size = min(max(visits // count, 1), _LARGEST_GROUP)
         groups = min(visits // size + count, visits)
 

@@ -3,8 +3,10 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
@@ -34,7 +36,7 @@ class Rope:
 
     @classmethod
     def from_json(cls, rope: Mapping[str, Any], head_dim: int, context: int) -> "Rope":
-        """From transformers' `rope_parameters`, with `rope_type` and `rope_theta` filled in."""
+        """From the `rope_parameters` that transformers has filled in."""
         kind = rope["rope_type"]
         if kind not in _KINDS:
             raise CredaxError(f"rope type {kind!r} is not supported, only {', '.join(_KINDS)}")
@@ -66,6 +68,7 @@ class Rope:
         frequencies = plain * (kept + (1 - kept) / factor)
         return cls(tuple(frequencies.tolist()), gain, context)
 
+    @partial(jax.jit, static_argnums=0)
     def at(self, positions: Int[Array, "rows tokens"]) -> Rotation:
         angles = positions[..., None] * jnp.array(self.frequencies, jnp.float32)
         return self.gain * jnp.stack([jnp.cos(angles), jnp.sin(angles)])

@@ -21,9 +21,9 @@ class _LayerNorm(nnx.Module):
         self.eps = config.norm_eps
 
     def __call__(self, x: Patches) -> Patches:
-        centred = x - x.mean(-1, keepdims=True)
-        variance = (centred * centred).mean(-1, keepdims=True)
-        return centred * jax.lax.rsqrt(variance + self.eps) * self.weight[...] + self.bias[...]
+        # Centred first, as its variance of the raw values would lose digits.
+        standard = jax.nn.standardize(x - x.mean(-1, keepdims=True), epsilon=self.eps)
+        return standard * self.weight[...] + self.bias[...]
 
 
 class _VisionBlock(nnx.Module):
@@ -43,6 +43,7 @@ class _VisionBlock(nnx.Module):
         self.up = linear("mlp.fc1", outputs=config.mlp_width)
         self.down = linear("mlp.fc2", inputs=config.mlp_width)
 
+    @jax.jit
     def __call__(self, x: Patches) -> Patches:
         normed, dtype = self.attention_norm(x), self.q.weight.dtype
         q, k, v = (
@@ -59,13 +60,13 @@ class VisionEncoder(nnx.Module):
     """A SigLIP encoder, and the projection of its patches to the decoder's `width`."""
 
     def __init__(self, config: VisionConfig, fetch: Fetch, width: int):
-        self.config = config
-        embeddings, side = f"{_NAME}.embeddings", config.tile // config.patch
+        self.config, self.side = config, config.tile // config.patch
+        embeddings = f"{_NAME}.embeddings"
         filters = config.width, _COLOURS, config.patch, config.patch
         self.filters = nnx.Param(fetch(f"{embeddings}.patch_embedding.weight", filters, None))
         self.bias = nnx.Param(fetch(f"{embeddings}.patch_embedding.bias", filters[:1], None))
         self.places = nnx.Param(
-            fetch(f"{embeddings}.position_embedding.weight", (side**2, config.width), None)
+            fetch(f"{embeddings}.position_embedding.weight", (self.side**2, config.width), None)
         )
         names = [f"{_NAME}.encoder.layers.{layer}" for layer in range(config.layers)]
         self.blocks = nnx.List([_VisionBlock(config, fetch, name) for name in names])
@@ -74,30 +75,21 @@ class VisionEncoder(nnx.Module):
         self.connector = Linear(fetch, "model.connector.modality_projection.proj", shape, None)
 
     def __call__(self, tile: Float[Array, "colours height width"]) -> Float[Array, "tokens width"]:
-        x = _embed(self, tile)
+        x = self._embed(tile)
         for block in self.blocks:
-            x = _read(block, x)
-        return _merge(self, x)
+            x = block(x)
+        return self._merge(x)
 
+    @jax.jit
+    def _embed(self, tile: Array) -> Patches:
+        patch, side = self.config.patch, self.side
+        grid = tile[:, : side * patch, : side * patch].reshape(_COLOURS, side, patch, side, patch)
+        patches = jnp.einsum("cyhxw->yxchw", grid).reshape(side**2, -1)
+        filters = self.filters[...].reshape(self.config.width, -1)
+        return project(patches, filters) + self.bias[...] + self.places[...]
 
-@jax.jit
-def _embed(encoder: VisionEncoder, tile: Array) -> Patches:
-    patch = encoder.config.patch
-    side = encoder.config.tile // patch
-    grid = tile[:, : side * patch, : side * patch].reshape(_COLOURS, side, patch, side, patch)
-    patches = jnp.einsum("cyhxw->yxchw", grid).reshape(side**2, -1)
-    filters = encoder.filters[...].reshape(encoder.config.width, -1)
-    return project(patches, filters) + encoder.bias[...] + encoder.places[...]
-
-
-@jax.jit
-def _read(block: _VisionBlock, x: Patches) -> Patches:
-    return block(x)
-
-
-@jax.jit
-def _merge(encoder: VisionEncoder, x: Patches) -> Float[Array, "tokens width"]:
-    merged = encoder.config.merged
-    side = encoder.config.tile // encoder.config.patch // merged
-    squares = encoder.norm(x).reshape(side, merged, side, merged, -1).swapaxes(1, 2)
-    return encoder.connector(squares.reshape(side**2, -1))
+    @jax.jit
+    def _merge(self, x: Patches) -> Float[Array, "tokens width"]:
+        merged, side = self.config.merged, self.side // self.config.merged
+        squares = self.norm(x).reshape(side, merged, side, merged, -1).swapaxes(1, 2)
+        return self.connector(squares.reshape(side**2, -1))
