@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from credax.cli.cache import use_compilation_cache
-from credax.cli.commands import demo, eval, export, fit, hanabi, label, report, run, solve
+from credax.cli.commands import demo, eval, fit, hanabi, review, run, solve
 from credax.errors import CredaxError, CredaxWarning
 from credax.plumbing.interrupts import keeping_interrupts
 from credax.plumbing.printing import plain
@@ -22,11 +22,11 @@ app = typer.Typer(
 )
 app.command("demo")(demo.command)
 app.command("run")(run.command)
-app.command("label")(label.command)
+app.command("label")(review.label)
 app.command("fit")(fit.command)
 app.command("eval")(eval.command)
-app.command("report")(report.command)
-app.command("export")(export.command)
+app.command("report")(review.report)
+app.command("export")(review.export)
 app.command("solve")(solve.command)
 app.add_typer(hanabi.command, name="hanabi")
 

@@ -12,7 +12,7 @@ _MEMORY_SHARE = 0.9
 
 
 def join_cluster(
-    detect: bool, coordinator: str | None, processes: int | None, process_id: int | None
+    detect: bool | None, coordinator: str | None, processes: int | None, process_id: int | None
 ) -> bool:
     """Start `jax.distributed` if the flags ask for it. Returns whether this process leads.
 

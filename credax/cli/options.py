@@ -1,13 +1,52 @@
-"""Arguments and options that several commands share."""
+"""Options that commands share, and flags that stand for the keyword arguments of a function."""
 
+import inspect
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
 from credax.errors import CredaxError
 
-_INPUT, _ANSWERS = "Input", "Answers, unless a question says otherwise"
+RunFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `run` wrote.")]
+Force = Annotated[
+    bool, typer.Option("--force", help="Replace the file even if it is not as credax left it.")
+]
+Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress.")]
+
+
+class Flag(NamedTuple):
+    """An option that takes a value of this `kind`, or for `bool` none.
+
+    `shown` is how `--help` shows that value, or the whole spelling of an option without one.
+    """
+
+    kind: Any
+    shown: str
+    help: str
+
+
+INPUT = {
+    "agents": Flag(str, "A,B", "Keep only these agents' answers."),
+    "split": Flag(str, "NAME", "The data set's split."),
+    "column": Flag(list[str], "FIELD=NAME", "Your name for a field, as in gold=Label. Repeatable."),
+    "seed": Flag(int, "N", "Seed of all random draws (default 0)."),
+}
+ANSWERS = {
+    "kind": Flag(str, "KIND", "How they are compared: auto, maths, literal, text, exact or set."),
+    "classes": Flag(str, "A,B|FILE", "All possible answers, or a file with one a line."),
+    "answer_at": Flag(str, "PATH", "A dotted path into a JSON reply."),
+    "answer_pattern": Flag(str, "REGEX", "The answer is the first group of its last match."),
+    "fields": Flag(str, "A,B", "Decide each field of a JSON reply."),
+    "abstain": Flag(list[str], "REPLY", "A reply that means no answer. Repeatable."),
+}
+SOLVING = {
+    "method": Flag(str, "auto|exact|propagate", "How bounds are found (default auto)."),
+    "per": Flag(str, "token|byte", "What log-likelihoods are averaged over."),
+    "prune": Flag(bool, "--prune", "Drop edges that change little."),
+}
+ANSWERS_HEADING = "Answers, unless a question says otherwise"
 
 
 def option(group: str, metavar: str, help: str) -> Any:
@@ -15,48 +54,35 @@ def option(group: str, metavar: str, help: str) -> Any:
     return typer.Option(metavar=metavar, help=help, rich_help_panel=group)
 
 
-def flag(group: str, name: str, help: str) -> Any:
-    """An option without a value, listed by `--help` under the heading `group`."""
-    return typer.Option(name, help=help, rich_help_panel=group)
+def taking(groups: Mapping[str, Mapping[str, Flag]]) -> Callable[[Any], Any]:
+    """Spell out a command's `**flags`, by their headings in `--help`. One not given is None."""
+
+    def spell_out(command: Any) -> Any:
+        *parameters, _ = inspect.signature(command).parameters.values()
+        for group, flags in groups.items():
+            for name, (kind, shown, help) in flags.items():
+                switch = typer.Option(shown, help=help, rich_help_panel=group)
+                typed = Annotated[
+                    kind | None, switch if kind is bool else option(group, shown, help)
+                ]
+                keyword = inspect.Parameter.KEYWORD_ONLY
+                parameters.append(inspect.Parameter(name, keyword, default=None, annotation=typed))
+        command.__signature__ = inspect.Signature(parameters)
+        return command
+
+    return spell_out
 
 
-RunFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `run` wrote.")]
-Inputs = Annotated[
-    list[str],
-    typer.Argument(
-        metavar="INPUT...",
-        help="Files, folders, - for standard input, or a data set such as gsm8k or math500.",
-        show_default=False,
-    ),
-]
-Agents = Annotated[str | None, option(_INPUT, "A,B", "Keep only these agents' answers.")]
-Split = Annotated[str | None, option(_INPUT, "NAME", "The data set's split.")]
-Columns = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--column",
-        metavar="FIELD=NAME",
-        help="Your name for a field, as in question=Prompt. Repeatable.",
-        rich_help_panel=_INPUT,
-    ),
-]
-Kind = Annotated[
-    str,
-    option(_ANSWERS, "KIND", "How answers are compared: auto, maths, literal, text, exact or set."),
-]
-Classes = Annotated[
-    str | None, option(_ANSWERS, "A,B|FILE", "All possible answers, or a file with one a line.")
-]
-AnswerAt = Annotated[str | None, option(_ANSWERS, "PATH", "A dotted path into a JSON reply.")]
-AnswerPattern = Annotated[
-    str | None, option(_ANSWERS, "REGEX", "The answer is the first group of its last match.")
-]
-Fields = Annotated[str | None, option(_ANSWERS, "A,B", "Decide each field of a JSON reply.")]
-Abstain = Annotated[
-    list[str] | None, option(_ANSWERS, "REPLY", "A reply that means no answer. Repeatable.")
-]
-Limit = Annotated[int | None, option(_INPUT, "N", "Take only the first N questions.")]
-Seed = Annotated[int, typer.Option(metavar="N", help="Seed of all random draws.")]
+def keywords(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The flags that were given, as keyword arguments. The others keep Python's defaults."""
+    from credax.inputs import parse_columns
+
+    given = {name: value for name, value in flags.items() if value is not None}
+    if "agents" in given:
+        given["agents"] = names(given["agents"])
+    if "column" in given:
+        given["columns"] = parse_columns(given.pop("column"))
+    return given
 
 
 def names(listed: str) -> list[str]:

@@ -62,7 +62,7 @@ def print_summary(run: "Run") -> None:
         failures = (f"{d.id}: {found[0]}" for d in run.decisions if (found := d.errors))
         rows += [("", failure) for failure in islice(failures, _FAILURES_SHOWN)]
     rows.append(("Decisions", str(run.path / "decisions.jsonl")))
-    _print(rows)
+    print_rows(rows)
 
 
 def print_labelled(run: "Run", changes: "Changes") -> None:
@@ -81,12 +81,12 @@ def print_labelled(run: "Run", changes: "Changes") -> None:
     review = run.calibration.review
     if review.risk is not None and review.min_confidence <= 1 and not voids_a_risk(run.options):
         rows.append(("Risk", f"at most {review.risk:.1%} of accepted picks, with 90% confidence"))
-    _print(rows)
+    print_rows(rows)
 
 
 def _queue(run: "Run") -> list[tuple[str, str]]:
     summary, total = run.summary, run.summary.questions
-    reasons = ", ".join(f"{reason} {count:,}" for reason, count in summary.reasons.items())
+    reasons = ", ".join(f"{reason} {count:,}" for reason, count in summary.reasons.most_common())
     return [
         *([("Labelled", _share(summary.by_label, total))] if summary.by_label else []),
         ("Accepted", _share(summary.accepted, total)),
@@ -94,9 +94,9 @@ def _queue(run: "Run") -> list[tuple[str, str]]:
     ]
 
 
-def _print(rows: list[tuple[str, str]]) -> None:
+def print_rows(rows: list[tuple[str, str]], width: int = 10) -> None:
     for label, text in rows:
-        print(f"{label:<10} {plain(text)}")
+        print(f"{label:<{width}} {plain(text)}")
 
 
 def _learnt(run: "Run") -> str:

@@ -4,16 +4,14 @@ import hashlib
 import os
 import re
 import shutil
-import signal
 import tempfile
-import threading
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from credax.errors import CredaxError
+from credax.plumbing.interrupts import unwinding_on_sigterm
 
 _OPENING_BYTES = 4096
 _MICROSECONDS = 1_000_000  # in a second
@@ -78,8 +76,8 @@ def replace_file(path: Path, chunks: Iterable[bytes]) -> None:
     """
     target = path.resolve()
     draft = target.with_name(f".{target.name}.draft")
-    try:
-        with _removed_afterwards(draft):
+    with unwinding_on_sigterm():
+        try:
             with draft.open("wb") as file:
                 if target.exists():
                     shutil.copymode(target, draft)
@@ -87,28 +85,9 @@ def replace_file(path: Path, chunks: Iterable[bytes]) -> None:
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(target)
-    except OSError as error:
-        if error.errno and error.filename in (None, str(draft)):
-            raise OSError(error.errno, error.strerror, str(path)) from None
-        raise
-
-
-@contextmanager
-def _removed_afterwards(draft: Path) -> Iterator[None]:
-    """Also on SIGTERM, which by default ends Python without running a `finally`."""
-
-    def terminate(*_: object) -> None:
-        draft.unlink(missing_ok=True)
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        signal.raise_signal(signal.SIGTERM)
-
-    is_main = threading.current_thread() is threading.main_thread()
-    takes_over = is_main and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
-    if takes_over:
-        signal.signal(signal.SIGTERM, terminate)
-    try:
-        yield
-    finally:
-        draft.unlink(missing_ok=True)
-        if takes_over:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        except OSError as error:
+            if error.errno and error.filename in (None, str(draft)):
+                raise OSError(error.errno, error.strerror, str(path)) from None
+            raise
+        finally:
+            draft.unlink(missing_ok=True)

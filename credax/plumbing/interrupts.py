@@ -26,14 +26,14 @@ def keeping_interrupts() -> Iterator[None]:
 
     sys.unraisablehook = hook
     try:
-        with _unwinding_on_sigterm():
+        with unwinding_on_sigterm():
             yield
     finally:
         sys.unraisablehook = previous
 
 
 @contextmanager
-def _unwinding_on_sigterm() -> Iterator[None]:
+def unwinding_on_sigterm() -> Iterator[None]:
     """Let the block clean up as after Ctrl-C, and then end the process as SIGTERM would have."""
     in_main_thread = threading.current_thread() is threading.main_thread()
     if not in_main_thread or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:

@@ -21,7 +21,7 @@ from credax.runs.store.folder import Folder
 from credax.runs.store.journal import BLOCK, Journal
 from credax.runs.store.records import Decided, Records, decided
 from credax.runs.store.schema import READING_RULES
-from credax.runs.summary import Summary, summarise
+from credax.runs.summary import Summary
 from credax.selection import Calibration, Case, Decision
 from credax.selection.explanation import Explanation, explain
 
@@ -85,8 +85,10 @@ class Run(Displayed):
 
     @cached_property
     def summary(self) -> Summary:
-        pairs = zip(self.questions, self.decisions, strict=True)
-        return summarise(pairs, self.sample, self.manifest, self.calibration)
+        summary, sample = Summary(), self.sample
+        for id in self._ids:
+            summary.add(self.question(id), self[id], sample.grades(id), id in sample.labelled)
+        return summary.closed(self.manifest, self.calibration)
 
     def __len__(self) -> int:
         return len(self._ids)

@@ -206,13 +206,16 @@ def run(
             if plan.debate is None and sampling:
                 message = "nothing is generated, as answers are recorded; --rounds asks for more"
                 warnings.warn(message, CredaxWarning, stacklevel=2)
-            Schedule(folder, plan, hosts, progress).work_through()
+            schedule = Schedule(folder, plan, hosts, progress)
+            schedule.work_through()
             if not hosts.leads:
                 hosts.wait("end")
                 return Run(folder)
             follow_up(result := Run(folder), before, progress)
             hosts.send("end", True)
-            return result
+    if not (plan.changes_candidates or result.sample.labels):
+        result.summary = schedule.summary.closed(result.manifest, result.calibration)
+    return result
 
 
 def _given(**values: Any) -> dict[str, Any]:

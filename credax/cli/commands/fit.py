@@ -1,98 +1,48 @@
 """`credax fit`: a calibration for a panel, from its answers and any labels."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from credax.cli.options import (
-    Abstain,
-    Agents,
-    AnswerAt,
-    AnswerPattern,
-    Classes,
-    Columns,
-    Fields,
-    Kind,
-    Seed,
-    Split,
-    names,
-)
+from credax.cli import options
+from credax.cli.options import Flag
+from credax.cli.printing import print_rows
 from credax.plumbing.files import Output
-from credax.plumbing.printing import plain
 
 if TYPE_CHECKING:
     from credax.selection import Calibration
 
 _CALIBRATION = Output("a calibration", rb'\s*\{\s*"format":\s*"credax-calibration"')
+_INPUTS = "Questions with recorded answers and any number of labels, or run folders."
+_RISK = (
+    "Set the review threshold so that, with 90% confidence, at most this share of accepted "
+    "answers is wrong. Holds back half of the questions."
+)
+_FITTING = {
+    "risk": Flag(float, "R", _RISK),
+    "names": Flag(bool, "--names/--no-names", "Learn each agent's reliability by name (default)."),
+    "beta_for": Flag(Path, "FILE", "Keep this calibration and fit only its β."),
+    **options.SOLVING,
+}
 
 
+@options.taking(
+    {"Input": options.INPUT, options.ANSWERS_HEADING: options.ANSWERS, "Fitting": _FITTING}
+)
 def command(
-    inputs: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="INPUT|DIR...",
-            help="Questions with recorded answers and any number of labels, or run folders.",
-            show_default=False,
-        ),
-    ],
+    inputs: Annotated[list[str], typer.Argument(metavar="INPUT|DIR...", help=_INPUTS)],
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the calibration.")],
-    agents: Agents = None,
-    risk: Annotated[
-        float | None,
-        typer.Option(
-            metavar="R",
-            help="Set the review threshold so that, with 90% confidence, at most this share of "
-            "accepted answers is wrong. Holds back half of the questions.",
-        ),
-    ] = None,
-    seed: Seed = 0,
-    method: Annotated[str, typer.Option(help="auto, exact or propagate.")] = "auto",
-    prune: Annotated[bool, typer.Option("--prune", help="Prune every graph first.")] = False,
-    per: Annotated[str, typer.Option(help="Average scores per token or per byte.")] = "token",
-    named: Annotated[
-        bool, typer.Option("--names/--no-names", help="Learn each agent's reliability by name.")
-    ] = True,
-    beta_for: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Keep this calibration and fit only its β.")
-    ] = None,
-    split: Split = None,
-    column: Columns = None,
-    kind: Kind = "auto",
-    classes: Classes = None,
-    answer_at: AnswerAt = None,
-    answer_pattern: AnswerPattern = None,
-    fields: Fields = None,
-    abstain: Abstain = None,
-    force: Annotated[bool, typer.Option("--force", help="Overwrite any file at --out.")] = False,
+    force: options.Force = False,
+    **flags: Any,
 ) -> None:
     """Fit a calibration to your panel. Labels narrow its bounds."""
-    from credax.inputs import parse_columns
     from credax.runs.fit import fit
 
     _CALIBRATION.check(out, force)
-    calibration = fit(
-        inputs,
-        agents=None if agents is None else names(agents),
-        risk=risk,
-        seed=seed,
-        method=method,
-        prune=prune,
-        per=per,
-        names=named,
-        beta_for=beta_for,
-        split=split,
-        columns=parse_columns(column or []),
-        kind=kind,
-        classes=classes,
-        answer_at=answer_at,
-        answer_pattern=answer_pattern,
-        fields=fields,
-        abstain=abstain,
-    )
+    calibration = fit(inputs, **options.keywords(flags))
     calibration.save(out)
-    for label, text in (*_summary(calibration), ("Calibration", str(out))):
-        print(f"{label:<12} {plain(text)}")
+    print_rows([*_summary(calibration), ("Calibration", str(out))], width=12)
 
 
 def _summary(calibration: "Calibration") -> list[tuple[str, str]]:

@@ -3,179 +3,89 @@
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from credax.cli import options
 from credax.cli.cluster import join_cluster
-from credax.cli.options import (
-    Abstain,
-    Agents,
-    AnswerAt,
-    AnswerPattern,
-    Classes,
-    Columns,
-    Fields,
-    Inputs,
-    Kind,
-    Limit,
-    Seed,
-    Split,
-    flag,
-    names,
-    option,
-)
+from credax.cli.options import Flag
 from credax.cli.printing import print_summary
 
 EXIT_FAILED_QUESTIONS = 1
 
-_MODELS, _DEBATE, _DECIDING, _JUDGE = "Models", "Generation", "Deciding", "Judge"
-_PRUNING, _HOSTS = "Large graphs", "Several hosts"
-# Every other parameter of the command is an argument of `run` by the same name.
-_NOT_SETTINGS = (
-    "inputs",
-    "agents",
-    "column",
-    "quiet",
-    "distributed",
-    "coordinator",
-    "processes",
-    "process_id",
-)
+_INPUTS = "Files, folders, - for standard input, or a data set such as gsm8k or math500."
+_CONDITIONS = "gated (default), advisory, no-graph, prompt, corrupted, random or heuristic."
+_HOSTS = {
+    "distributed": Flag(bool, "--distributed", "Detect the other processes (Slurm, TPU pod)."),
+    "coordinator": Flag(str, "HOST:PORT", "Where process 0 listens."),
+    "processes": Flag(int, "N", "How many take part."),
+    "process_id": Flag(int, "I", "This one's number, from 0."),
+}
+_FLAGS = {
+    "Input": {
+        **options.INPUT,
+        "limit": Flag(int, "N", "Take only the first N questions."),
+        "batch_size": Flag(int, "N", "Questions at a time (default 256, or 64 with a panel)."),
+    },
+    options.ANSWERS_HEADING: options.ANSWERS,
+    "Models": {
+        "panel": Flag(str, "NAME|FILE", "tiny, reference or a panel file. Without: text alone."),
+        "dtype": Flag(str, "T", "Of local weights: float32, bfloat16 or float16."),
+        "extract": Flag(str, "AGENT", "Reads the claims in place of the rules."),
+    },
+    "Generation": {
+        "rounds": Flag(int, "N", "Rounds of debate (default 1)."),
+        "samples": Flag(int, "N", "Answers per agent (default 1)."),
+        "early_stop": Flag(bool, "--early-stop", "Stop each question once its pick is settled."),
+        "stop_margin": Flag(float, "M", "The lead that settles it (default 1); less saves calls."),
+        "temperature": Flag(float, "T", "0 is greedy."),
+        "top_p": Flag(float, "P", "Probability mass to sample from."),
+        "top_k": Flag(int, "K", "Tokens to sample from; 0 is all."),
+        "max_tokens": Flag(int, "N", "The longest reply."),
+    },
+    "Deciding": {
+        "calibration": Flag(Path, "FILE", "From `credax fit`; by default a bundled one."),
+        "learn": Flag(bool, "--learn/--no-learn", "Learn whom to trust from agents' agreement."),
+        "beta": Flag(float, "B", "Widths taken off the midpoint; 0.5: lower bound."),
+        "min_confidence": Flag(float, "C", "Review picks less confident than this."),
+        "max_width": Flag(float, "W", "Review picks with a wider interval than this."),
+        "semantics": Flag(str, "noisy-or|pairwise", "How the graph is read (default noisy-or)."),
+        **options.SOLVING,
+    },
+    "Judge": {
+        "judge": Flag(str, "AGENT", "Chooses where the bounds leave several answers standing."),
+        "condition": Flag(str, "NAME", _CONDITIONS),
+        "shortlist": Flag(int, "K", "The most answers offered (default 3)."),
+    },
+    "Large graphs": {
+        "max_treewidth": Flag(int, "N", "The widest graph that auto solves exactly."),
+        "max_iterations": Flag(int, "N", "The most sweeps of propagation."),
+        "prune_budget": Flag(int, "N", "The most edges removed from one question."),
+        "prune_cost": Flag(float, "X", "τ: the largest cost of one removal."),
+        "prune_divergence": Flag(float, "X", "ε: its largest Jensen-Shannon divergence."),
+        "prune_rise": Flag(float, "X", "δ: its largest rise in entropy or width."),
+        "prune_entropy_weight": Flag(float, "X", "λ1: the weight of entropy in the cost."),
+        "prune_width_weight": Flag(float, "X", "λ2: the weight of width in the cost."),
+    },
+    "Several hosts": _HOSTS,
+}
 
 
+@options.taking(_FLAGS)
 def command(
-    context: typer.Context,
-    inputs: Inputs,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The run folder.", show_default=False)],
-    agents: Agents = None,
-    split: Split = None,
-    column: Columns = None,
-    kind: Kind = "auto",
-    classes: Classes = None,
-    answer_at: AnswerAt = None,
-    answer_pattern: AnswerPattern = None,
-    fields: Fields = None,
-    abstain: Abstain = None,
-    limit: Limit = None,
-    panel: Annotated[
-        str | None,
-        option(_MODELS, "NAME|FILE", "tiny, reference or a panel file. Without: text alone."),
-    ] = None,
-    dtype: Annotated[
-        str | None, option(_MODELS, "T", "Of local weights: float32, bfloat16 or float16.")
-    ] = None,
-    extract: Annotated[
-        str | None, option(_MODELS, "AGENT", "Reads the claims in place of the rules.")
-    ] = None,
-    rounds: Annotated[int | None, option(_DEBATE, "N", "Rounds of debate (default 1).")] = None,
-    samples: Annotated[int | None, option(_DEBATE, "N", "Answers per agent (default 1).")] = None,
-    early_stop: Annotated[
-        bool, flag(_DEBATE, "--early-stop", "Stop each question once its pick is settled.")
-    ] = False,
-    stop_margin: Annotated[
-        float | None,
-        option(_DEBATE, "M", "The lead that settles it (default 1); less saves more calls."),
-    ] = None,
-    temperature: Annotated[float | None, option(_DEBATE, "T", "0 is greedy.")] = None,
-    top_p: Annotated[float | None, option(_DEBATE, "P", "Probability mass to sample from.")] = None,
-    top_k: Annotated[int | None, option(_DEBATE, "K", "Tokens to sample from; 0 is all.")] = None,
-    max_tokens: Annotated[int | None, option(_DEBATE, "N", "The longest reply.")] = None,
-    calibration: Annotated[
-        Path | None, option(_DECIDING, "FILE", "From `credax fit`; by default a bundled one.")
-    ] = None,
-    learn: Annotated[
-        bool | None,
-        flag(_DECIDING, "--learn/--no-learn", "Learn from the agents' agreement whom to trust."),
-    ] = None,
-    beta: Annotated[
-        float | None, option(_DECIDING, "B", "Widths taken off the midpoint; 0.5: lower bound.")
-    ] = None,
-    method: Annotated[
-        str, option(_DECIDING, "auto|exact|propagate", "How bounds are found.")
-    ] = "auto",
-    semantics: Annotated[
-        str, option(_DECIDING, "noisy-or|pairwise", "How the claim graph is read.")
-    ] = "noisy-or",
-    per: Annotated[
-        str | None, option(_DECIDING, "token|byte", "What log-likelihoods are averaged over.")
-    ] = None,
-    min_confidence: Annotated[
-        float | None, option(_DECIDING, "C", "Review picks less confident than this.")
-    ] = None,
-    max_width: Annotated[
-        float | None, option(_DECIDING, "W", "Review picks with a wider interval than this.")
-    ] = None,
-    judge: Annotated[
-        str | None,
-        option(_JUDGE, "AGENT", "Chooses where the bounds leave several answers standing."),
-    ] = None,
-    condition: Annotated[
-        str | None,
-        option(
-            _JUDGE,
-            "NAME",
-            "gated (default), advisory, no-graph, prompt, corrupted, random or heuristic.",
-        ),
-    ] = None,
-    shortlist: Annotated[
-        int | None, option(_JUDGE, "K", "The most answers offered (default 3).")
-    ] = None,
-    max_treewidth: Annotated[
-        int | None, option(_PRUNING, "N", "The widest graph that auto solves exactly.")
-    ] = None,
-    max_iterations: Annotated[
-        int | None, option(_PRUNING, "N", "The most sweeps of propagation.")
-    ] = None,
-    prune: Annotated[bool, flag(_PRUNING, "--prune", "Drop edges that change little.")] = False,
-    prune_budget: Annotated[
-        int | None, option(_PRUNING, "N", "The most edges removed from one question.")
-    ] = None,
-    prune_cost: Annotated[
-        float | None, option(_PRUNING, "X", "τ: the largest cost of one removal.")
-    ] = None,
-    prune_divergence: Annotated[
-        float | None, option(_PRUNING, "X", "ε: its largest Jensen-Shannon divergence.")
-    ] = None,
-    prune_rise: Annotated[
-        float | None, option(_PRUNING, "X", "δ: its largest rise in entropy or width.")
-    ] = None,
-    prune_entropy_weight: Annotated[
-        float | None, option(_PRUNING, "X", "λ1: the weight of entropy in the cost.")
-    ] = None,
-    prune_width_weight: Annotated[
-        float | None, option(_PRUNING, "X", "λ2: the weight of width in the cost.")
-    ] = None,
-    distributed: Annotated[
-        bool, flag(_HOSTS, "--distributed", "Detect the other processes (Slurm, TPU pod).")
-    ] = False,
-    coordinator: Annotated[
-        str | None, option(_HOSTS, "HOST:PORT", "Where process 0 listens.")
-    ] = None,
-    processes: Annotated[int | None, option(_HOSTS, "N", "How many take part.")] = None,
-    process_id: Annotated[int | None, option(_HOSTS, "I", "This one's number, from 0.")] = None,
-    seed: Seed = 0,
-    batch_size: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Questions at a time (default 256, or 64 with a panel)."),
-    ] = None,
-    quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress.")] = False,
+    inputs: Annotated[list[str], typer.Argument(metavar="INPUT...", help=_INPUTS)],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The run folder.")],
+    quiet: options.Quiet = False,
+    **flags: Any,
 ) -> None:
     """Pick an answer for each question, or flag it for review. The same command resumes a run."""
-    leads = join_cluster(distributed, coordinator, processes, process_id)
+    leads = join_cluster(*map(flags.pop, _HOSTS))
 
-    from credax.inputs import parse_columns
     from credax.runs.run import run
 
-    settings = {
-        name: value
-        for name, value in context.params.items()
-        if value is not None and name not in _NOT_SETTINGS
-    }
-    kept = None if agents is None else names(agents)
-    columns = parse_columns(column) if column else None
     try:
-        result = run(inputs, agents=kept, columns=columns, progress=not quiet, **settings)
+        result = run(inputs, out=out, progress=not quiet, **options.keywords(flags))
     except KeyboardInterrupt:
         print("Stopped. Finished work is kept; the same command resumes.", file=sys.stderr)
         raise typer.Exit(128 + signal.SIGINT) from None

@@ -13,7 +13,7 @@ from credax.plumbing.printing import counted
 from credax.plumbing.progress import Progress
 from credax.runs import chain
 from credax.runs.arguments import BATCH_WITHOUT_MODELS
-from credax.runs.given import Read
+from credax.runs.given import Read, of_run
 from credax.runs.review.sheets import Labels, read_labels
 from credax.runs.stages.choose import choose_as_before
 from credax.runs.stages.pipeline import with_errors
@@ -173,16 +173,10 @@ def refit(run: "Run", risk: float | None, progress: bool) -> None:
         warnings.warn(message, CredaxWarning, stacklevel=2)
         return
     sample, manifest, start = run.sample, run.manifest, _start(run)
-    cases = {case.id: case for case in run.cases(ids=sample.labelled)}
     # A gold that came with the input is left for `eval`.
-    givens = (
-        (question, cases[question.id], question.id in sample.checked)
-        if question.id in cases
-        else (replace(chain.only(question, decision.heard or None), gold=None), None, True)
-        for question, decision in zip(run.questions, run, strict=True)
-    )
-    read = Read.of(givens, start, run.options)
-    description = f"{counted(len(cases), 'label')} of {run.path.name}"
+    labelled = {id: run.question(id) for id in sample.labelled}
+    read = Read.of(of_run(run, labelled, sample.checked.__contains__), start, run.options)
+    description = f"{counted(len(labelled), 'label')} of {run.path.name}"
     calibration = read.fit(start, run.options, progress, risk=risk, description=description)
     held_out = {
         decision.id: replace(decision, notes=(*decision.notes, HELD_OUT))

@@ -33,7 +33,8 @@ from credax.runs.store.journal import Journal, Stored
 from credax.runs.store.jsonl import Rewriter, encode
 from credax.runs.store.records import stored_form, stored_questions
 from credax.runs.store.schema import Outcome
-from credax.selection import Calibration
+from credax.runs.summary import Summary
+from credax.selection import Calibration, Decision
 
 # Batches that are asked at once, beyond those that fill a server. Each covers for one that waits
 # for a slow reply or is being decided, and holds its replies in memory.
@@ -62,6 +63,7 @@ class Schedule:
         told: The notices given so far.
         passing: The transient failures so far.
         usage: Of the last pass. Likewise `to_retry`, the questions that a resume would try again.
+        summary: Of the questions that no model added to, counted while their answers are at hand.
     """
 
     folder: Folder
@@ -73,6 +75,7 @@ class Schedule:
     passing: dict[tuple[str, str], Stored] = field(default_factory=dict)
     usage: Counter[str] = field(default_factory=Counter)
     to_retry: int = 0
+    summary: Summary = field(default_factory=Summary)
     new_calls: int = 0
 
     def work_through(self) -> None:
@@ -107,7 +110,10 @@ class Schedule:
         ):
             for batch in batches:
                 for work, outcome in zip(batch.works, batch.outcomes, strict=True):
-                    if outcome.candidates is not None:
+                    if outcome.candidates is None:
+                        decision = Decision.from_json(outcome.decision)
+                        self.summary.add(work.question, decision, work.question.gold is not None)
+                    else:
                         bare = stored_form(replace(work.question, candidates=()))
                         candidates.write(encode(bare | {"candidates": outcome.candidates}))
                     decisions.write(encode(outcome.decision))
