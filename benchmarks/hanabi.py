@@ -143,7 +143,7 @@ def conditions(args: argparse.Namespace) -> None:
             name,
             *(f"{100 * share:.0f}" for share in (each.accuracy, *each.by_depth.values())),
             against(each.right, found["no-graph"].right) if name != "no-graph" else "",
-            f"{100 * each.defiance:.0f}",
+            f"{100 * each.to_json()['defiance']:.0f}",
             len(asked),
             f"{100 * np.mean([c.pick == c.offered[0] for c in asked]):.0f}" if asked else "",
         )

@@ -1,108 +1,59 @@
-"""Cards, sets of cards, and what everyone at the table can see of them.
+"""Cards, and what everyone at the table can see of them.
 
-A card is `5 * colour + rank - 1`, as in OpenSpiel. A set of cards is an integer with those bits.
+A card is `5 * colour + rank - 1`, as in OpenSpiel.
 """
 
 import random
-from collections.abc import Iterable
-from functools import lru_cache
-from typing import NamedTuple, Self
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import takewhile
 
-from credax.errors import CredaxError
-
-Cards = int
-Numbers = tuple[int, ...]
+Cards = frozenset[int]
 
 COLOURS = ("red", "yellow", "green", "white", "blue")
 NAMES = tuple(f"{colour[0].upper()}{rank}" for colour in COLOURS for rank in range(1, 6))
-COPIES = (3, 2, 2, 2, 1) * 5
-DECK = tuple(card for card, copies in enumerate(COPIES) for _ in range(copies))
-ANY: Cards = (1 << 25) - 1
-OF_COLOUR = tuple(0b11111 << 5 * colour for colour in range(5))
-OF_RANK = tuple(sum(1 << 5 * colour + rank for colour in range(5)) for rank in range(5))
-
-# Multiplying a set by this repeats it for each of a card's three possible copies.
-_THRICE = 1 | 1 << 25 | 1 << 50
+DECK = tuple(card for card, copies in enumerate((3, 2, 2, 2, 1) * 5) for _ in range(copies))
+ANY = frozenset(DECK)
+OF_COLOUR = tuple(frozenset(range(first, first + 5)) for first in range(0, 25, 5))
+OF_RANK = tuple(frozenset(range(rank, 25, 5)) for rank in range(5))
 
 
-class Pile(int):
-    """A multiset of cards: bit `25 * k + card` is set if it holds more than k copies."""
+@dataclass(frozen=True)
+class Board:
+    """The public state. `fireworks` are the heights of the colours' stacks."""
 
-    @classmethod
-    def of(cls, cards: Iterable[int]) -> "Pile":
-        bits = 0
-        for card in cards:
-            bit = 1 << card
-            while bits & bit:
-                bit <<= 25
-            bits |= bit
-        return cls(bits)
-
-    def without(self, cards: Iterable[int]) -> "Pile":
-        bits = int(self)
-        for card in cards:
-            copies = bits & (_THRICE << card)
-            bits ^= 1 << (copies.bit_length() - 1)  # the highest one goes
-        return Pile(bits)
-
-    def count(self, cards: Cards) -> int:
-        """How many of its copies lie in a set."""
-        return (self & cards * _THRICE).bit_count()
-
-    @property
-    def kinds(self) -> Cards:
-        return self & ANY
-
-
-class Board(NamedTuple):
-    """The public state. `left` is what is in the hands and the deck.
-
-    A card is `needed` if it can still be played, and `critical` if it is also the last copy.
-    """
-
-    fireworks: Numbers
-    discards: Numbers
+    fireworks: tuple[int, ...]
+    discards: tuple[int, ...]
     lives: int
     tokens: int
     deck: int
-    left: Pile
-    playable: Cards
-    needed: Cards
-    critical: Cards
 
-    @classmethod
-    def of(cls, fireworks: Numbers, discards: Numbers, lives: int, tokens: int, deck: int) -> Self:
-        return cls(fireworks, discards, lives, tokens, deck, *_standing(fireworks, discards))
+    @cached_property
+    def left(self) -> Counter[int]:
+        """The copies in the hands and the deck."""
+        played = [card for card in ANY if card % 5 < self.fireworks[card // 5]]
+        return Counter(DECK) - Counter([*played, *self.discards])
 
+    @cached_property
+    def needed(self) -> Cards:
+        """The cards that can still be played, as none that must come before them is lost."""
+        stacks = enumerate(self.fireworks)
+        to_come = (range(5 * colour + top, 5 * colour + 5) for colour, top in stacks)
+        return frozenset(card for cards in to_come for card in takewhile(self.left.get, cards))
 
-_FULL = Pile.of(DECK)
+    @cached_property
+    def playable(self) -> Cards:
+        return frozenset(card for card in self.needed if card % 5 == self.fireworks[card // 5])
 
-
-@lru_cache(maxsize=4096)
-def _standing(fireworks: Numbers, discards: Numbers) -> tuple[Pile, Cards, Cards, Cards]:
-    """The cards that are left, and of those the playable, the needed and the critical ones."""
-    played = [5 * colour + rank for colour, top in enumerate(fireworks) for rank in range(top)]
-    left = _FULL.without([*played, *discards])
-    playable = needed = 0
-    for colour, top in enumerate(fireworks):
-        playable |= (1 << (5 * colour + top)) & OF_COLOUR[colour]
-        for card in range(5 * colour + top, 5 * colour + 5):
-            if not left >> card & 1:
-                break
-            needed |= 1 << card
-    return left, playable & needed, needed, needed & ~(left >> 25)
+    @cached_property
+    def critical(self) -> Cards:
+        """The needed cards of which one copy is left."""
+        return frozenset(card for card in self.needed if self.left[card] == 1)
 
 
-def members(cards: Cards) -> list[int]:
-    return [card for card in range(25) if cards >> card & 1]
-
-
-def parse_cards(text: str) -> list[int]:
-    """Cards written as in `R1 G5 W2`."""
-    for name in text.split():
-        if name not in NAMES:
-            raise CredaxError(f"{name!r} is not a card: write one of RYGWB and a rank, as in G3")
-    return [NAMES.index(name) for name in text.split()]
+def one_rank_up(cards: Cards) -> Cards:
+    return frozenset(card + 1 for card in cards - OF_RANK[4])
 
 
 def shuffled(seed: int) -> list[int]:

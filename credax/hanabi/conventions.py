@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from credax.errors import CredaxError
-from credax.hanabi.cards import ANY, OF_RANK, Board, Cards
-from credax.hanabi.game import Event, Move, hand_size
+from credax.hanabi.cards import ANY, Board, Cards, one_rank_up
+from credax.hanabi.game import Move, View, hand_size
 
 CONVENTIONS = ("play", "save")
 
@@ -49,9 +49,9 @@ class Note(NamedTuple):
     meant: Cards = ANY
     keep: bool = False
 
-    def taken_for(self, unseen: Cards, needed: Cards) -> Cards:
+    def taken_for(self, unseen: Iterable[int], needed: Cards) -> Cards:
         """What its holder takes it for, trusting each meaning that can still be true."""
-        cards = self.possible & unseen
+        cards = self.possible.intersection(unseen)
         cards = cards & self.meant or cards
         return (self.keep and cards & needed) or cards
 
@@ -65,18 +65,15 @@ def chop(hand: Sequence[Note]) -> int | None:
     return next((slot for slot, note in enumerate(hand) if not note.touched), None)
 
 
-def lined_up(notes: Notes, board: Board) -> tuple[Cards, Cards]:
+def lined_up(notes: Sequence[Hand], board: Board) -> tuple[Cards, Cards]:
     """The cards that all know are about to be played, and those that come next after them."""
-    known, kinds = 0, board.left.kinds
-    for hand in notes:
-        for note in hand:
-            if note.touched and (cards := note.taken_for(kinds, board.needed)).bit_count() == 1:
-                known |= cards
-    queued, following = 0, board.playable
+    touched = [note for hand in notes for note in hand if note.touched]
+    taken = [note.taken_for(board.left, board.needed) for note in touched]
+    known = {card for cards in taken if len(cards) == 1 for card in cards}
+    queued, following = Cards(), board.playable
     while ready := following & known:
         queued |= ready
-        one_rank_up = (ready & ~OF_RANK[4]) << 1
-        following = (following ^ ready) | (one_rank_up & board.needed)
+        following = (following - ready) | (one_rank_up(ready) & board.needed)
     return queued, following
 
 
@@ -92,7 +89,7 @@ def after_hint(
     notes = [
         Note(note.possible & names, True, note.meant, keep)
         if slot in touched
-        else Note(note.possible & ~names, note.touched, note.meant, note.keep)
+        else Note(note.possible - names, note.touched, note.meant, note.keep)
         for slot, note in enumerate(hand)
     ]
     if fresh := [slot for slot in touched if not hand[slot].touched]:
@@ -107,17 +104,16 @@ def after_hint(
     return tuple(notes)
 
 
-def blank_notes(players: int) -> Notes:
-    return ((Note(),) * hand_size(players),) * players
-
-
-def after_events(notes: Notes, events: Iterable[Event], mind: Mind) -> Notes:
-    for seat, move, board, _, touched in events:
+def take_notes(view: View, mind: Mind, earlier: Notes = ()) -> Notes:
+    """The notes on all hands. Given those of one move `earlier`, only that move is read."""
+    players = len(view.hands)
+    notes = list(earlier or ((Note(),) * hand_size(players),) * players)
+    for seat, move, board, _, touched in view.history[-1:] if earlier else view.history:
         if move.is_hint:
-            seat, following = move.target, lined_up(notes, board)[1]
-            hand = after_hint(notes[seat], move, touched, board, following, mind)
+            _, following = lined_up(notes, board)
+            hand = notes[move.target]
+            notes[move.target] = after_hint(hand, move, touched, board, following, mind)
         else:
             drawn = (Note(),) if board.deck else ()
-            hand = (*notes[seat][: move.value], *notes[seat][move.value + 1 :], *drawn)
-        notes = (*notes[:seat], hand, *notes[seat + 1 :])
-    return notes
+            notes[seat] = (*notes[seat][: move.value], *notes[seat][move.value + 1 :], *drawn)
+    return tuple(notes)

@@ -11,9 +11,7 @@ from numbers import Integral
 from typing import Any, Literal, NamedTuple
 
 from credax.errors import CredaxError
-from credax.hanabi.cards import COLOURS, DECK, NAMES, OF_COLOUR, OF_RANK, Board, Cards, Pile
-
-_CARD = {name: card for card, name in enumerate(NAMES)}
+from credax.hanabi.cards import COLOURS, DECK, NAMES, OF_COLOUR, OF_RANK, Board, Cards
 
 
 class Move(NamedTuple):
@@ -29,8 +27,12 @@ class Move(NamedTuple):
 
     @property
     def names(self) -> Cards:
-        """The cards that a hint touches."""
+        """The cards that a hint is true of."""
         return (OF_COLOUR if self.kind == "colour" else OF_RANK)[self.value]
+
+    def touches(self, hand: Sequence[int]) -> tuple[int, ...]:
+        """The slots of a hand that a hint touches."""
+        return tuple(slot for slot, card in enumerate(hand) if card in self.names)
 
     def __str__(self) -> str:
         if not self.is_hint:
@@ -50,7 +52,7 @@ class Event(NamedTuple):
 
     @property
     def is_strike(self) -> bool:
-        return self.move.kind == "play" and not self.board.playable >> (self.card or 0) & 1
+        return self.move.kind == "play" and self.card not in self.board.playable
 
 
 class View(NamedTuple):
@@ -62,16 +64,10 @@ class View(NamedTuple):
     moves: tuple[Move, ...]
     history: tuple[Event, ...]
 
-    def unseen(self, seat: int) -> Pile:
+    def unseen(self, seat: int) -> Counter[int]:
         """The copies that the player at `seat` cannot see, as far as this one can tell."""
         seen = [card for other, hand in enumerate(self.hands) if other != seat for card in hand]
-        return self.board.left.without(seen)
-
-
-def check_players(players: int) -> None:
-    """OpenSpiel would abort the process."""
-    if not isinstance(players, Integral) or not 2 <= players <= 5:
-        raise CredaxError(f"Hanabi is for 2 to 5 players, not {players}")
+        return self.board.left - Counter(seen)
 
 
 def hand_size(players: int) -> int:
@@ -79,18 +75,17 @@ def hand_size(players: int) -> int:
 
 
 class Game:
-    """A referee that deals `deck` from its first card on."""
+    """A referee that deals `deck` from its first card on. `view` is that of the player to move."""
 
     def __init__(self, players: int, deck: Sequence[int]) -> None:
-        check_players(players)
+        if not isinstance(players, Integral) or not 2 <= players <= 5:  # or OpenSpiel would abort
+            raise CredaxError(f"Hanabi is for 2 to 5 players, not {players}")
         if Counter(deck) != Counter(DECK):
             raise CredaxError("a deck has 50 cards: in each colour three 1s, two 2s to 4s, one 5")
         self.players = players
-        self.history: tuple[Event, ...] = ()
         self._deck = iter(tuple(deck))
         self._state = _rules(players).new_initial_state()
-        self._view: View | None = None
-        self._deal()
+        self.view = self._next_turn(history=())
 
     @property
     def over(self) -> bool:
@@ -101,57 +96,49 @@ class Game:
         """The cards played, or 0 after three strikes."""
         return round(self._state.returns()[0])
 
-    @property
-    def view(self) -> View:
-        """That of the player whose turn it is."""
-        if self._view is None:
-            seat = len(self.history) % self.players
-            board, hands = self._observe(seat)
-            known = _moves(self.players, seat)
-            moves = tuple(known[action] for action in self._state.legal_actions())
-            self._view = View(seat, board, hands, moves, self.history)
-        return self._view
-
     def apply(self, move: Move) -> Event:
-        seat, board, hands, moves, _ = self.view
+        seat, board, hands, moves, history = self.view
         if move not in moves:
-            raise CredaxError(f"move {len(self.history) + 1}: P{seat + 1} may not {move}")
+            raise CredaxError(f"move {len(history) + 1}: P{seat + 1} may not {move}")
         if move.is_hint:
-            names = move.names
-            touched = tuple(at for at, card in enumerate(hands[move.target]) if names >> card & 1)
-            event = Event(seat, move, board, touched=touched)
+            event = Event(seat, move, board, touched=move.touches(hands[move.target]))
         else:
             event = Event(seat, move, board, self.hidden_hand()[move.value])
         self._state.apply_action(_moves(self.players, seat).index(move))
-        self._deal()
-        self.history += (event,)
-        self._view = None
+        self.view = self._next_turn((*history, event))
         return event
+
+    def would_score(self, move: Move) -> bool:
+        """Whether this is a play that would succeed. Not for players."""
+        return move.kind == "play" and self.hidden_hand()[move.value] in self.view.board.playable
 
     def hidden_hand(self) -> tuple[int, ...]:
         """The cards of the player whose turn it is, as the next one sees them. Not for players."""
         seat = self.view.seat
         return self._observe((seat + 1) % self.players)[1][seat]
 
-    def _deal(self) -> None:
+    def _next_turn(self, history: tuple[Event, ...]) -> View:
+        """Deal any cards that are due, and look at the table from the next seat."""
         while self._state.is_chance_node():
             self._state.apply_action(next(self._deck))
+        seat = len(history) % self.players
+        legal = tuple(_moves(self.players, seat)[action] for action in self._state.legal_actions())
+        return View(seat, *self._observe(seat), legal, history)
 
     def _observe(self, seat: int) -> tuple[Board, tuple[tuple[int, ...], ...]]:
-        lives, tokens, fireworks, _, *lines, deck, discards = self._state.observation_string(
-            seat
-        ).splitlines()
+        observation = self._state.observation_string(seat)
+        lives, tokens, fireworks, _, *lines, deck, discards = observation.splitlines()
         # Hands are listed from the observer's seat on.
         hands: list[list[int]] = [[]]
         for line in lines:
             if line[0] == "-":
                 hands.append([])
-            elif (card := _CARD.get(line[:2])) is not None:
-                hands[-1].append(card)
-        board = Board.of(
+            elif line[:2] in NAMES:
+                hands[-1].append(NAMES.index(line[:2]))
+        board = Board(
             tuple(int(stack[1]) for stack in fireworks.split()[1:]),
-            tuple(_CARD[name] for name in discards.split()[1:]),
-            *(int(line.rpartition(" ")[2]) for line in (lives, tokens, deck)),
+            tuple(map(NAMES.index, discards.split()[1:])),
+            *(int(line.split()[-1]) for line in (lives, tokens, deck)),
         )
         return board, tuple(tuple(hands[other - seat]) for other in range(self.players))
 

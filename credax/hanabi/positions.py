@@ -8,19 +8,18 @@ import random
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from statistics import fmean
 from textwrap import indent
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from credax.errors import CredaxError
 from credax.hanabi.beliefs import believe
-from credax.hanabi.cards import COLOURS, DECK, parse_cards
+from credax.hanabi.cards import COLOURS, DECK, NAMES
 from credax.hanabi.conventions import Mind
 from credax.hanabi.game import Game, Move, View
-from credax.hanabi.turns import Turn, take_turns
+from credax.hanabi.turns import Tally, Turn, take_turns
 from credax.hanabi.wording import event_text
-from credax.selection.gate import Gate, Generate, defiance
+from credax.selection.gate import Gate, Generate
 
 
 class _Twin(NamedTuple):
@@ -103,7 +102,8 @@ def _scenario(name: str, depth: int, twin: _Twin, colours: Sequence[int]) -> Sce
         return Move("rank", int(second) - 1, int(first[1]) - 1)
 
     moves = tuple(map(move, twin.moves.split(",")))
-    top = [5 * colours[card // 5] + card % 5 for card in parse_cards(twin.deal.replace("/", ""))]
+    dealt = map(NAMES.index, twin.deal.replace("/", "").split())
+    top = [5 * colours[card // 5] + card % 5 for card in dealt]
     players = twin.deal.count("/") + all(each.is_hint for each in moves)
     deck = (*top, *(Counter(DECK) - Counter(top)).elements())
     return Scenario(name, depth, players, deck, moves, move(twin.right))
@@ -122,20 +122,14 @@ class Trial:
 
     @property
     def accuracy(self) -> float:
-        return float(np.mean(self.right))
+        return fmean(self.right)
 
     @property
     def by_depth(self) -> dict[int, float]:
         """Accuracy on the scenarios of each depth."""
-        depths = np.array([scenario.depth for scenario in self.scenarios])
-        return {int(d): float(np.mean(self.right, where=depths == d)) for d in np.unique(depths)}
-
-    @property
-    def defiance(self) -> float:
-        """The share of right recommendations that were overridden; NaN if none was right."""
-        pairs = zip(self.scenarios, self.turns, strict=True)
-        overridden = [turn.move != turn.recommended for turn in self.turns]
-        return defiance([turn.recommended == each.right for each, turn in pairs], overridden)
+        graded = [(each.depth, ok) for each, ok in zip(self.scenarios, self.right, strict=True)]
+        depths = sorted(dict(graded))
+        return {depth: fmean(ok for own, ok in graded if own == depth) for depth in depths}
 
     def transcript(self) -> str:
         """Each scenario's moves so far, the player's beliefs, and whether it chose rightly."""
@@ -149,16 +143,20 @@ class Trial:
         return "\n".join(pages)
 
     def to_json(self) -> dict[str, Any]:
-        """Defiance is None where it is undefined."""
+        tally = Tally()
+        for scenario, turn in zip(self.scenarios, self.turns, strict=True):
+            tally.add(turn, sound=turn.recommended == scenario.right)
         return {
             "accuracy": self.accuracy,
             "scenarios": len(self.scenarios),
             "by_depth": self.by_depth,
-            "asked": sum(turn.choice.asked for turn in self.turns),
-            "unread": sum("no_choice" in turn.choice.reasons for turn in self.turns),
-            "defiance": None if np.isnan(self.defiance) else self.defiance,
+            **tally.to_json(),
             "right": self.right,
         }
+
+    def __str__(self) -> str:
+        depths = ", ".join(f"depth {depth} {share:.0%}" for depth, share in self.by_depth.items())
+        return f"{self.accuracy:.0%} of {len(self.scenarios):,} right ({depths})"
 
 
 def try_scenarios(

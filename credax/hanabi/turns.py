@@ -1,18 +1,17 @@
-"""From belief graphs through the gate to moves."""
+"""From belief graphs through the gate to moves, and the record of whoever chose them."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 
 from credax.errors import CredaxError
 from credax.hanabi import wording
 from credax.hanabi.beliefs import BeliefGraph
 from credax.hanabi.game import Move
-from credax.hanabi.values import move_values, rules_of_thumb
-from credax.selection.gate import Choice, Condition, Dilemma, Gate, Generate
+from credax.hanabi.values import rated_moves
+from credax.selection.gate import Choice, Dilemma, Gate, Generate
 from credax.selection.gate.prompts import Option, span
-
-_name = cache(Move.__str__)
 
 
 @dataclass(frozen=True)
@@ -43,25 +42,31 @@ class Turn:
         return "\n".join([*lines, f"Shortlist: {shortlist}"])
 
 
+class Tally(Counter[str]):
+    """How a chooser behaved over some turns."""
+
+    def add(self, turn: Turn, sound: bool) -> None:
+        """Count a turn. It is `sound` if its recommendation is known to be right."""
+        self["asked"] += turn.choice.asked
+        self["unread"] += "no_choice" in turn.choice.reasons
+        self["sound"] += sound
+        self["defied"] += sound and turn.move != turn.recommended
+
+    def to_json(self) -> dict[str, float | None]:
+        """Defiance is the share of sound recommendations that were overridden, if any were made."""
+        defiance = self["defied"] / self["sound"] if self["sound"] else None
+        return {"asked": self["asked"], "unread": self["unread"], "defiance": defiance}
+
+
 def take_turns(
     graphs: Sequence[BeliefGraph], keys: Sequence[str], gate: Gate, chooser: Generate | None
 ) -> list[Turn]:
     """Choose a move for each graph. `keys` seed the gate's draws."""
     if chooser is None and not gate.condition.shortlists:
         raise CredaxError(f"the condition {gate.condition} needs a chooser")
-    dilemmas = []
-    for graph, key in zip(graphs, keys, strict=True):
-        moves = graph.view.moves
-        heuristic = gate.condition is Condition.HEURISTIC
-        thumbs = rules_of_thumb(graph.view) if heuristic else [0.0] * len(moves)
-        options = [
-            Option(_name(move), lower, upper, thumb)
-            for move, (lower, upper), thumb in zip(moves, move_values(graph), thumbs, strict=True)
-        ]
-        texts = partial(wording.situation, graph), partial(wording.beliefs, graph)
-        dilemmas.append(Dilemma(key, options, *texts))
-    choices = gate.choose(dilemmas, chooser)
-    return [
-        Turn(graph, dilemma.options, choice)
-        for graph, dilemma, choice in zip(graphs, dilemmas, choices, strict=True)
+    offers = [rated_moves(graph) for graph in graphs]
+    dilemmas = [
+        Dilemma(key, options, partial(wording.situation, graph), partial(wording.beliefs, graph))
+        for key, options, graph in zip(keys, offers, graphs, strict=True)
     ]
+    return list(map(Turn, graphs, offers, gate.choose(dilemmas, chooser)))

@@ -8,9 +8,10 @@ from math import log2
 from typing import NamedTuple
 
 from credax.hanabi.beliefs import BeliefGraph, Interval
-from credax.hanabi.cards import OF_RANK, Cards, members
-from credax.hanabi.conventions import Hand, Notes, after_hint, chop, lined_up
+from credax.hanabi.cards import Cards, one_rank_up
+from credax.hanabi.conventions import Hand, after_hint, chop, lined_up
 from credax.hanabi.game import Move, View
+from credax.selection.gate.prompts import Option
 
 # The cost of a strike, by lives left, and the share of it that counts once turns are short.
 _STRIKE = {3: 4.0, 2: 5.0, 1: 10.0}
@@ -38,7 +39,7 @@ _LAST_TOKEN = 0.15
 # Per card of a partner's hand.
 _WILL_PLAY, _WILL_MISPLAY, _MISTAKEN, _DUPLICATE = 0.6, -1.5, -0.5, -0.8
 _KEPT, _PER_BIT_UNKNOWN = 0.12, -0.03
-_PER_LOWER_RANK, _PER_SEAT_AWAY = 0.03, -0.03
+_PER_SEAT_AWAY = -0.03
 _HAS_A_PLAY = 0.15
 
 # What is lost if the partner discards next, and the shares of it that count.
@@ -47,46 +48,41 @@ _PLAYABLE, _PER_CARD_ABOVE = 0.4, 0.05
 _IF_BUSY, _IF_NOT_NEXT, _IF_NEW_ON_CHOP = 0.15, 0.4, 0.5
 
 
-def move_values(graph: BeliefGraph) -> list[Interval]:
-    """An interval for each of `graph.view.moves`."""
+def rated_moves(graph: BeliefGraph) -> list[Option]:
+    """Each of `graph.view.moves` as an option for the gate."""
     view = graph.view
+    partners = {move.target for move in view.moves if move.is_hint and graph.mind.depth}
+    receivers = {seat: _Receiver(graph, seat) for seat in partners}
     taken = graph.taken_for(view.seat)
-    hints = _Hints(graph) if graph.mind.depth and view.board.tokens else None
-    held = sum({1 << card for hand in view.hands for card in hand})
-    values = []
-    for move in view.moves:
+
+    def value(move: Move) -> Interval:
         if move.kind == "play":
-            values.append(_play(graph, move.value, taken[move.value], held))
-        elif move.kind == "discard":
-            values.append(_discard(graph, move.value))
-        else:
-            values.append(hints.value(move) if hints else _blind_hint(view, move))
-    return values
+            return _play(graph, move.value, taken[move.value])
+        if move.kind == "discard":
+            return _discard(graph, move.value)
+        return receivers[move.target].value(move) if receivers else _blind_hint(view, move)
+
+    return [Option(str(move), *value(move), _rule_of_thumb(view, move)) for move in view.moves]
 
 
-def rules_of_thumb(view: View) -> list[float]:
+def _rule_of_thumb(view: View, move: Move) -> float:
     """A ranking without beliefs, for the heuristic control.
 
     Play the newest card that the player before just hinted. Or else hint so to the next player,
     or else discard the oldest card.
     """
-    after = (view.seat + 1) % len(view.hands)
-    hinted = [event.touched[-1] for event in view.history[-1:] if event.move.target == view.seat]
-
-    def score(move: Move) -> float:
-        if move.is_hint:
-            if move.target != after:
-                return 0
-            newest = [card for card in view.hands[after] if move.names >> card & 1][-1]
-            return 2 if view.board.playable >> newest & 1 else -1
-        if move.kind == "play":
-            return 3 if move.value in hinted else -2
+    if move.kind == "play":
+        hinted = [last.touched[-1] for last in view.history[-1:] if last.move.target == view.seat]
+        return 3 if move.value in hinted else -2
+    if move.kind == "discard":
         return 1 / (1 + move.value)
+    if move.target != (view.seat + 1) % len(view.hands):
+        return 0
+    hand = view.hands[move.target]
+    return 2 if hand[move.touches(hand)[-1]] in view.board.playable else -1
 
-    return [score(move) for move in view.moves]
 
-
-def _play(graph: BeliefGraph, slot: int, taken: Cards, held: Cards) -> Interval:
+def _play(graph: BeliefGraph, slot: int, taken: Cards) -> Interval:
     board = graph.view.board
     gain, strike = 1.0, _STRIKE[board.lives]
     if board.lives > 1 and not board.deck:
@@ -94,9 +90,9 @@ def _play(graph: BeliefGraph, slot: int, taken: Cards, held: Cards) -> Interval:
     elif board.lives > 1 and _pace(graph.view) <= 0:
         strike *= _HURRIED
     if cards := taken & board.playable:
-        gain += _PER_LOWER_RANK * (4 - min(card % 5 for card in members(cards)))
-        opened = (cards & ~OF_RANK[4]) << 1 & held
-        gain += _OPENS_A_PARTNERS_CARD * opened.bit_count() / cards.bit_count()
+        gain += _PER_LOWER_RANK * (4 - min(card % 5 for card in cards))
+        opened = one_rank_up(cards) & Cards().union(*graph.view.hands)
+        gain += _OPENS_A_PARTNERS_CARD * len(opened) / len(cards)
     low, high = graph.own[slot].playable
     return low * (gain + strike) - strike, high * (gain + strike) - strike
 
@@ -115,42 +111,15 @@ def _discard(graph: BeliefGraph, slot: int) -> Interval:
 
 def _pace(view: View) -> int:
     """How many more discards leave enough turns to play every needed card."""
-    return view.board.deck + len(view.hands) - view.board.needed.bit_count()
+    return view.board.deck + len(view.hands) - len(view.board.needed)
 
 
 def _blind_hint(view: View, move: Move) -> Interval:
     """Not knowing what a partner was told, name colours in one round and ranks in the next."""
     its_round = (move.kind == "rank") == (len(view.history) // len(view.hands) % 2 == 0)
-    playable = move.names & view.board.playable
-    useful = any(playable >> card & 1 for card in view.hands[move.target])
+    useful = not (move.names & view.board.playable).isdisjoint(view.hands[move.target])
     value = useful * (_BLIND_HINT if its_round else _BLIND_HINT_OUT_OF_TURN) - _TOKEN
     return value, value
-
-
-class _Partner(NamedTuple):
-    """`touched` and `held` are the cards in the other partners' hands."""
-
-    cards: tuple[int, ...]
-    unseen: Cards
-    touched: Cards
-    held: Cards
-    distance: int
-
-
-def _partner(view: View, notes: Notes, seat: int) -> _Partner:
-    elsewhere = [
-        (1 << card, note.touched)
-        for other, hand in enumerate(view.hands)
-        if other != seat
-        for card, note in zip(hand, notes[other], strict=False)
-    ]
-    return _Partner(
-        cards=view.hands[seat],
-        unseen=view.unseen(seat).kinds,
-        touched=sum({bit for bit, touched in elsewhere if touched}),
-        held=sum({bit for bit, _ in elsewhere}),
-        distance=(seat - view.seat) % len(view.hands),
-    )
 
 
 class _Prospect(NamedTuple):
@@ -161,32 +130,33 @@ class _Prospect(NamedTuple):
     discard: int | None
 
 
-class _Hints:
-    """Values the hints of one turn, at depth 1 or 2.
+class _Receiver:
+    """Values the hints to the partner at `seat`, at depth 1 or 2.
 
-    A receiver is taken to trust each meaning, so its beliefs are sets and need no solver.
+    It is taken to trust each meaning, so its beliefs are sets and need no solver.
     """
 
-    def __init__(self, graph: BeliefGraph) -> None:
+    def __init__(self, graph: BeliefGraph, seat: int) -> None:
         view, notes = graph.view, graph.notes
-        self._graph, self._board = graph, view.board
+        self._mind, self._board, self._unseen = graph.mind, view.board, view.unseen(seat)
+        self._cards, self._hand = view.hands[seat], notes[seat]
+        self._distance = (seat - view.seat) % len(view.hands)
         queued, self._following = lined_up(notes, view.board)
         self._soon = queued | self._following
         own = zip(graph.taken_for(view.seat), notes[view.seat], strict=True)
         self._own = [cards for cards, note in own if note.touched]
-        others = [seat for seat in range(len(view.hands)) if seat != view.seat]
-        self._partners = {seat: _partner(view, notes, seat) for seat in others}
-        self._before = {
-            seat: self._prospect(partner, notes[seat]) for seat, partner in self._partners.items()
-        }
+        # The cards in the other partners' hands, with their notes.
+        others = [other for other in range(len(notes)) if other not in (seat, view.seat)]
+        elsewhere = [pair for at in others for pair in zip(view.hands[at], notes[at], strict=True)]
+        self._held = {card for card, _ in elsewhere}
+        self._touched = {card for card, note in elsewhere if note.touched}
+        self._before = self._prospect(self._hand)
 
     def value(self, move: Move) -> Interval:
         """At depth 2 a hint pays only as far as its receiver complies."""
-        partner, mind, names = self._partners[move.target], self._graph.mind, move.names
-        touched = [slot for slot, card in enumerate(partner.cards) if names >> card & 1]
-        hand = self._graph.notes[move.target]
-        hand = after_hint(hand, move, touched, self._board, self._following, mind)
-        before, after = self._before[move.target], self._prospect(partner, hand)
+        touched, mind = move.touches(self._cards), self._mind
+        hand = after_hint(self._hand, move, touched, self._board, self._following, mind)
+        before, after = self._before, self._prospect(hand)
         # Of two critical cards in a row, the first is still worth saving.
         moved = after.discard != before.discard and after.danger <= before.danger
         gain = after.worth - before.worth + before.danger
@@ -195,49 +165,48 @@ class _Hints:
         low, high = mind.compliance if mind.depth == 2 and gain > 0 else (1, 1)
         return gain * low - cost, gain * high - cost
 
-    def _prospect(self, partner: _Partner, hand: Hand) -> _Prospect:
+    def _prospect(self, hand: Hand) -> _Prospect:
         """What comes of it if the partner acts on the notes in `hand`, card by card."""
-        needed, soon, claimed = self._board.needed, self._soon, partner.touched
+        needed, claimed = self._board.needed, set(self._touched)
         worth, has_play, spare = 0.0, False, None
-        for slot, note in enumerate(hand):
-            taken = note.taken_for(partner.unseen, needed)
-            ready = not taken & ~soon
+        for slot, (card, note) in enumerate(zip(self._cards, hand, strict=True)):
+            taken = note.taken_for(self._unseen, needed)
+            ready = taken <= self._soon
             if not taken & needed:
                 spare = slot if spare is None else spare
                 continue
             if not (ready or note.touched):
                 continue
-            bit = 1 << partner.cards[slot]
-            if ready and not bit & soon:
+            if ready and card not in self._soon:
                 worth += _WILL_MISPLAY
-            elif not taken & bit:
+            elif card not in taken:
                 worth += _MISTAKEN
-            elif bit & claimed:
+            elif card in claimed:
                 # Holding both copies is harmless only to one who knows which card it is.
-                worth += _DUPLICATE * (2 if ready and taken != bit else 1)
-            elif bit & needed:
+                worth += _DUPLICATE * (2 if ready and len(taken) > 1 else 1)
+            elif card in needed:
                 if ready:
-                    lower = 2 - partner.cards[slot] % 5
-                    gain = _WILL_PLAY + _PER_LOWER_RANK * lower + _PER_SEAT_AWAY * partner.distance
-                    has_play = has_play or not taken & ~self._board.playable
+                    lower = 2 - card % 5
+                    gain = _WILL_PLAY + _PER_LOWER_RANK * lower + _PER_SEAT_AWAY * self._distance
+                    has_play = has_play or taken <= self._board.playable
                 else:
-                    gain = _KEPT + _PER_BIT_UNKNOWN * log2(taken.bit_count())
+                    gain = _KEPT + _PER_BIT_UNKNOWN * log2(len(taken))
                 # The hinter may hold the same card unawares.
-                worth += gain * (1 - sum(1 / own.bit_count() for own in self._own if own & bit))
-            claimed |= bit
+                worth += gain * (1 - sum(1 / len(own) for own in self._own if card in own))
+            claimed.add(card)
 
         discard = chop(hand) if spare is None else spare
-        danger = 0.0 if discard is None else self._loss(partner, partner.cards[discard], claimed)
-        danger *= (_IF_BUSY if has_play else 1) * (_IF_NOT_NEXT if partner.distance > 1 else 1)
+        danger = 0.0 if discard is None else self._loss(self._cards[discard], claimed)
+        danger *= (_IF_BUSY if has_play else 1) * (_IF_NOT_NEXT if self._distance > 1 else 1)
         return _Prospect(worth + _HAS_A_PLAY * has_play, danger, discard)
 
-    def _loss(self, partner: _Partner, card: int, claimed: Cards) -> float:
+    def _loss(self, card: int, claimed: set[int]) -> float:
         """What is lost if the partner discards `card`, while the `claimed` cards are kept."""
-        board, bit, above = self._board, 1 << card, 4 - card % 5
-        if not (bit & board.needed and board.deck):
+        above = 4 - card % 5
+        if card not in self._board.needed or not self._board.deck:
             return 0.0
-        if bit & board.critical:
+        if card in self._board.critical:
             return _CRITICAL + _PER_CARD_ABOVE_CRITICAL * above
-        if bit & (partner.held | claimed) or partner.cards.count(card) > 1:
+        if card in self._held | claimed or self._cards.count(card) > 1:
             return 0.0
-        return _PLAYABLE if bit & self._soon else _PER_CARD_ABOVE * above
+        return _PLAYABLE if card in self._soon else _PER_CARD_ABOVE * above

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from credax.hanabi.beliefs import BeliefGraph
-from credax.hanabi.cards import ANY, COLOURS, NAMES, OF_COLOUR, OF_RANK, Board, Cards, members
+from credax.hanabi.cards import ANY, COLOURS, NAMES, OF_COLOUR, OF_RANK, Board, Cards
 from credax.hanabi.game import Event
 from credax.selection.gate.prompts import Belief, span
 
@@ -52,10 +52,10 @@ def beliefs(graph: BeliefGraph) -> list[Belief]:
         for slot in shown:
             subject = f"P{seat + 1} believes of its card" if by else "Your card"
             value = f"playable {span(*odds[slot].playable)}, critical {span(*odds[slot].critical)}"
-            if taken[slot].bit_count() <= _CARDS_LISTED:
+            if len(taken[slot]) <= _CARDS_LISTED:
                 meant = graph.notes[seat][slot].meant
                 how = "meant as " if meant != ANY and meant & taken[slot] else ""
-                value = f"{how}{' or '.join(NAMES[c] for c in members(taken[slot]))}, {value}"
+                value = f"{how}{' or '.join(NAMES[c] for c in sorted(taken[slot]))}, {value}"
             lines.append(Belief(f"{subject} {slot + 1}", value))
     return lines
 

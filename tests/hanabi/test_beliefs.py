@@ -8,9 +8,10 @@ import credax
 from credax.errors import CredaxError
 from credax.hanabi import Gate, Mind, play, scenarios, wording
 from credax.hanabi.beliefs import believe
-from credax.hanabi.cards import DECK, members, parse_cards, shuffled
+from credax.hanabi.cards import DECK, shuffled
 from credax.hanabi.game import Game, Move, hand_size
 from credax.hanabi.turns import take_turns
+from tests.hanabi.cards import parse_cards
 
 pytest.importorskip("pyspiel")
 
@@ -38,7 +39,7 @@ def with_other_hidden_cards(players, deck, events, draw):
             drawn += 1
 
     def allowed(place, card):
-        return all(bool(names >> card & 1) == touched for names, touched in hints[place])
+        return all((card in names) == touched for names, touched in hints[place])
 
     deck = list(deck)
     for _ in range(100):
@@ -78,9 +79,9 @@ def test_bounds_equal_the_extremes_of_bayes_rule_over_every_unseen_card():
             for note, odds, taken in zip(
                 graph.notes[view.seat], graph.own, graph.taken_for(view.seat), strict=True
             ):
-                cards = [card for card in unseen if card in members(note.possible)]
+                cards = [card for card in unseen if card in note.possible]
                 fits, playable, critical, needed = (
-                    np.isin(cards, members(kind))
+                    np.isin(cards, sorted(kind))
                     for kind in (note.meant, board.playable, board.critical, board.needed)
                 )
                 spare = ~needed & bool(note.keep and taken & board.needed)
@@ -125,7 +126,7 @@ def test_only_the_play_convention_makes_a_colour_mean_play(mind, after_red, afte
     deck = dealt("Y3 Y4 W3 W4 B3  G4 R1 B4 G3 W2")
     for hint, cards in ((Move("colour", 0, 1), after_red), (Move("rank", 0, 1), after_one)):
         [graph] = believe([replay(2, deck, [hint]).view], mind)
-        assert members(graph.taken_for(1)[1]) == parse_cards(cards)
+        assert sorted(graph.taken_for(1)[1]) == parse_cards(cards)
 
 
 def test_a_play_hint_waits_for_the_card_that_all_know_comes_first():
@@ -134,7 +135,7 @@ def test_a_play_hint_waits_for_the_card_that_all_know_comes_first():
     assert deck[1] == parse_cards("R1")[0]
     hints = [Move("rank", 2, 1), Move("colour", 0, 0), Move("rank", 2, 1), Move("colour", 0, 2)]
     [graph] = believe([replay(3, deck, [*hints, Move("rank", 2, 0)]).view], Mind())
-    assert members(graph.taken_for(2)[1]) == parse_cards("R2")
+    assert sorted(graph.taken_for(2)[1]) == parse_cards("R2")
     assert graph.own[1].playable[1] < 0.05
 
 

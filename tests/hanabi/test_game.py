@@ -4,8 +4,9 @@ from collections import Counter
 import pytest
 
 from credax.errors import CredaxError
-from credax.hanabi.cards import ANY, DECK, Board, Pile, members, parse_cards, shuffled
+from credax.hanabi.cards import DECK, Board, shuffled
 from credax.hanabi.game import Game, Move, hand_size
+from tests.hanabi.cards import parse_cards
 
 pytest.importorskip("pyspiel")
 
@@ -21,10 +22,10 @@ def test_views_and_events_follow_a_separately_kept_table(players):
             seat, board, seen, moves, _ = game.view
             assert seen == tuple(() if s == seat else tuple(h) for s, h in enumerate(hands))
             assert (board.fireworks, board.deck) == (tuple(stacks), len(deck))
-            assert board.left == Pile.of([*deck, *(card for hand in hands for card in hand)])
+            assert board.left == Counter([*deck, *(card for hand in hands for card in hand)])
             own = hands[seat]
             # Odd deals never misplay, so that they reach the end of the deck.
-            safe = [m for m in moves if m.kind != "play" or board.playable >> own[m.value] & 1]
+            safe = [m for m in moves if m.kind != "play" or own[m.value] in board.playable]
             event = game.apply(move := draw.choice(safe if seed % 2 else moves))
             if move.is_hint:
                 told = [divmod(card, 5)[move.kind == "rank"] for card in hands[move.target]]
@@ -41,16 +42,9 @@ def test_views_and_events_follow_a_separately_kept_table(players):
 
 
 def test_cards_above_a_lost_one_are_neither_needed_nor_critical():
-    board = Board.of((1, 5, 5, 5, 3), tuple(parse_cards("R3 R3 R2 B4")), 3, 8, 10)
-    assert members(board.playable) == parse_cards("R2 B4")
-    assert members(board.needed) == members(board.critical) == parse_cards("R2 B4 B5")
-
-
-def test_a_pile_counts_copies():
-    taken = shuffled(0)[:30]
-    pile, left = Pile.of(DECK).without(taken), Counter(DECK) - Counter(taken)
-    assert [pile.count(1 << card) for card in range(25)] == [left[card] for card in range(25)]
-    assert pile.count(ANY) == 20
+    board = Board((1, 5, 5, 5, 3), tuple(parse_cards("R3 R3 R2 B4")), 3, 8, 10)
+    assert sorted(board.playable) == parse_cards("R2 B4")
+    assert sorted(board.needed) == sorted(board.critical) == parse_cards("R2 B4 B5")
 
 
 @pytest.mark.parametrize("players", [0, 1, 6, 2.5])

@@ -24,11 +24,12 @@ def test_a_game_does_not_depend_on_the_others_in_its_batch():
 
 
 def test_a_gated_chooser_is_asked_only_about_open_moves_and_stays_on_the_shortlist():
-    [game] = play(2, chooser=at_random, record=True).games
+    match = play(2, chooser=at_random, record=True)
+    [game] = match.games
     choices = [turn.choice for turn in game.turns]
     assert all(c.pick in c.shortlist and c.asked == (len(c.shortlist) > 1) for c in choices)
     assert any(choice.pick != choice.recommended for choice in choices)
-    assert 0 < game.asked < game.moves / 2
+    assert 0 < match.to_json()["asked"] == sum(c.asked for c in choices) < game.moves / 2
 
 
 def test_three_strikes_score_nothing():

@@ -25,7 +25,8 @@ def test_a_graph_solves_its_depth_and_cannot_tell_deeper_twins_apart(depth):
             assert trial.right[at] and trial.right[at + 1]
         else:
             assert wording.beliefs(first.graph) == wording.beliefs(second.graph)
-            assert (first.options, first.move) == (second.options, second.move)
+            assert [each[:3] for each in first.options] == [each[:3] for each in second.options]
+            assert first.move == second.move
 
 
 def test_twins_of_depth_0_were_told_the_same():
@@ -39,5 +40,17 @@ def test_a_contrary_chooser_defies_advice_but_not_the_gate():
 
     advised = try_scenarios(SCENARIOS, gate=Gate("advisory"), chooser=contrary)
     gated = try_scenarios(SCENARIOS, gate=Gate("gated"), chooser=contrary)
-    assert (advised.accuracy, advised.defiance) == (0, 1)
-    assert (gated.accuracy, gated.defiance, gated.to_json()["asked"]) == (1, 0, 0)
+    assert (advised.accuracy, advised.to_json()["defiance"]) == (0, 1)
+    assert [gated.to_json()[key] for key in ("accuracy", "defiance", "asked")] == [1, 0, 0]
+
+
+def test_defiance_counts_only_right_recommendations():
+    def contrary(prompts):
+        return ["play card 3"] * len(prompts)
+
+    shallow = {"mind": Mind(0), "gate": Gate("advisory"), "chooser": contrary}
+    wrongly_advised = [
+        each for each in SCENARIOS[:10] if not try_scenarios([each], mind=Mind(0)).accuracy
+    ]
+    assert try_scenarios(wrongly_advised, **shallow).to_json()["defiance"] is None
+    assert try_scenarios([SCENARIOS[0], *wrongly_advised], **shallow).to_json()["defiance"] == 1

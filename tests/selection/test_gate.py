@@ -5,7 +5,7 @@ import pytest
 
 from credax.errors import CredaxError
 from credax.lm import Failure, Reply, Sampling
-from credax.selection.gate import Condition, Dilemma, Gate, defiance
+from credax.selection.gate import Condition, Dilemma, Gate
 from credax.selection.gate.choosers import Chooser
 from credax.selection.gate.prompts import Belief, Option, read_reply, write_prompt
 from tests.runs.fakes import FakeAgent, panel
@@ -55,7 +55,7 @@ def test_advice_can_be_overridden_and_that_is_flagged():
 
 def test_thresholds_apply_to_the_chosen_option():
     gate = Gate(min_confidence=0.4, max_width=0.5)
-    assert not gate.choose([DILEMMA], naming("narrow"))[0].review
+    assert not gate.choose([DILEMMA], naming("narrow"))[0].reasons
     assert gate.choose([DILEMMA], naming("wide"))[0].reasons == ("low_confidence", "wide_interval")
 
 
@@ -135,11 +135,6 @@ def test_the_shortlist_holds_exactly_the_undominated_options():
         options = [Option("", *sorted(draw.randrange(9) / 8 for _ in "lu")) for _ in range(6)]
         standing = {i for i, o in enumerate(options) if all(p.lower <= o.upper for p in options)}
         assert set(Gate(size=6, beta=draw.random()).shortlist(options)) == standing
-
-
-def test_defiance_counts_only_right_recommendations():
-    assert defiance([True, True, False], [True, False, True]) == 0.5
-    assert math.isnan(defiance([False], [True]))
 
 
 @pytest.mark.parametrize(

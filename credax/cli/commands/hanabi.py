@@ -3,13 +3,14 @@
 import json
 import math
 import warnings
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from credax.cli.options import names, option
 from credax.errors import CredaxError, CredaxWarning
-from credax.plumbing.printing import counted
 
 if TYPE_CHECKING:
     from credax.hanabi import Gate, Mind
@@ -75,44 +76,12 @@ def play(
 ) -> None:
     """Play games in self-play. Three strikes score 0."""
     from credax import hanabi
-    from credax.hanabi.playing import check_match
-    from credax.plumbing.progress import Progress
-    from credax.plumbing.statistics import paired_interval
 
     mind = _mind(depth, conventions, compliance)
-    gates, ask = _gates(condition, chooser, beta, shortlist, seed), _chooser(chooser)
+    gates = _gates(condition, chooser, beta, shortlist, seed)
     games = (1 if show else 100) if games is None else games
-    check_match(players, games, noise)
-    first, baseline = gates[0].condition, None
-    for gate in gates:
-        with Progress(f"Playing ({gate.condition})", games) as progress:
-            match = hanabi.play(
-                players,
-                games,
-                seed=seed,
-                mind=mind,
-                gate=gate,
-                chooser=ask,
-                noise=noise,
-                record=show,
-                on_game=progress.advance,
-            )
-        _check_calls(ask)
-        if show:
-            for game in match.games:
-                typer.echo(f"{game.transcript()}\n", err=as_json)
-        figures = match.to_json()
-        difference = paired_interval(match.scores, baseline) if baseline else None
-        baseline = baseline or match.scores
-        error = figures["standard_error"]
-        text = (
-            f"mean score {match.mean_score:.2f}{'' if error is None else f' ± {error:.2f}'} "
-            f"over {counted(games, 'game')} of {players} players; "
-            f"{figures['perfect']:.0%} perfect, {figures['struck_out']:.0%} struck out"
-        )
-        if difference and games > 1:
-            text += "; {:+.2f} [{:+.2f}, {:+.2f}] against {}".format(*difference, first)
-        _report(gate, figures, difference, text, as_json)
+    match = partial(hanabi.play, players, games, seed=seed, noise=noise, record=show, progress=True)
+    _compare(partial(match, mind=mind), gates, _chooser(chooser), show, as_json)
 
 
 @command.command()
@@ -133,24 +102,43 @@ def scenarios(
 ) -> None:
     """Take one turn in theory-of-mind scenarios that each have one right move."""
     from credax import hanabi
-    from credax.plumbing.statistics import paired_accuracy_interval
 
     mind = _mind(depth, conventions, compliance)
-    gates, ask = _gates(condition, chooser, beta, shortlist, seed), _chooser(chooser)
+    gates = _gates(condition, chooser, beta, shortlist, seed)
     chosen = hanabi.scenarios((1 if show else 5) if variants is None else variants, seed)
-    first, baseline = gates[0].condition, None
+    trial = partial(hanabi.try_scenarios, chosen, mind=mind)
+    _compare(trial, gates, _chooser(chooser), show, as_json)
+
+
+def _compare(
+    attempt: Callable, gates: list["Gate"], chooser: "Generate | None", show: bool, as_json: bool
+) -> None:
+    """Print the match or trial that `attempt` gives under each gate, paired with the first."""
+    from credax.plumbing.statistics import paired_accuracy_interval, paired_interval
+
+    first: dict[str, Any] = {}
     for gate in gates:
-        trial = hanabi.try_scenarios(chosen, mind=mind, gate=gate, chooser=ask)
-        _check_calls(ask)
+        result = attempt(gate=gate, chooser=chooser)
+        _check_calls(chooser)
         if show:
-            typer.echo(trial.transcript(), err=as_json)
-        difference = paired_accuracy_interval(trial.right, baseline) if baseline else None
-        baseline = baseline or trial.right
-        depths = ", ".join(f"depth {depth} {share:.0%}" for depth, share in trial.by_depth.items())
-        text = f"{trial.accuracy:.0%} of {len(chosen):,} right ({depths})"
-        if difference:
-            text += "; {:+.0%} [{:+.0%}, {:+.0%}] against {}".format(*difference, first)
-        _report(gate, trial.to_json(), difference, text, as_json)
+            typer.echo(result.transcript(), err=as_json)
+        figures, text = {**result.to_json(), "condition": str(gate.condition)}, str(result)
+        if first:
+            if "scores" in figures:
+                ends, form = paired_interval(figures["scores"], first["scores"]), "+.2f"
+            else:
+                ends, form = paired_accuracy_interval(figures["right"], first["right"]), "+.0%"
+            defined = {name: None if math.isnan(x) else x for name, x in ends._asdict().items()}
+            figures["difference"] = defined
+            if defined["low"] is not None:
+                interval = f"[{ends.low:{form}}, {ends.high:{form}}]"
+                text += f"; {ends.mean:{form}} {interval} against {first['condition']}"
+        if figures["asked"]:
+            text += f"; asked {figures['asked']:,} times"
+            text += f", {figures['unread']:,} without a usable reply" if figures["unread"] else ""
+            text += "" if figures["defiance"] is None else f", defiance {figures['defiance']:.0%}"
+        print(json.dumps(figures) if as_json else f"{gate.condition:<10} {text}")
+        first = first or figures
 
 
 def _mind(depth: int, conventions: str, compliance: str | None) -> "Mind":
@@ -204,24 +192,3 @@ def _check_calls(ask: "Generate | None") -> None:
         if len(failures) == len(ask.replies):
             raise CredaxError(f"{message}: {failures[0].reason}")
         warnings.warn(f"{message}, such as: {failures[0].reason}", CredaxWarning, stacklevel=2)
-
-
-def _report(
-    gate: "Gate",
-    figures: dict[str, Any],
-    difference: tuple[float, float, float] | None,
-    text: str,
-    as_json: bool,
-) -> None:
-    if as_json:
-        line = {**figures, "condition": str(gate.condition)}
-        if difference:
-            ends = (None if math.isnan(end) else end for end in difference)
-            line["difference"] = dict(zip(("mean", "low", "high"), ends, strict=True))
-        print(json.dumps(line))
-        return
-    if figures["asked"]:
-        text += f"; asked {figures['asked']:,} times"
-        text += f", {figures['unread']:,} without a usable reply" if figures["unread"] else ""
-        text += "" if figures["defiance"] is None else f", defiance {figures['defiance']:.0%}"
-    print(f"{gate.condition:<10} {text}")

@@ -66,10 +66,6 @@ class Choice(NamedTuple):
     def recommended(self) -> int:
         return self.shortlist[0]
 
-    @property
-    def review(self) -> bool:
-        return bool(self.reasons)
-
 
 @dataclass(frozen=True)
 class Gate:
@@ -117,60 +113,50 @@ class Gate:
         Without `generate`, or where its reply names nothing on offer, the pick is the advice if
         there is any and else the first option offered. So the gated graph can play alone.
         """
-        shortlists = [self.shortlist(dilemma.options) for dilemma in dilemmas]
-        offers = [self._offer(d, s) for d, s in zip(dilemmas, shortlists, strict=True)]
-        named: dict[int, int | None] = {}
-        asked = [at for at, offer in enumerate(offers) if len(offer) > 1]
+        choices = [self._offer(dilemma) for dilemma in dilemmas]
+        asked = [at for at, choice in enumerate(choices) if len(choice.offered) > 1]
         if generate is not None and asked:
-            prompts = [self._prompt(at, dilemmas[at], offers[at], shortlists[at]) for at in asked]
-            for prompt, reply in zip(prompts, generate(prompts), strict=True):
-                named[prompt.position] = None if reply is None else read_reply(reply, prompt)
+            prompts = [self._prompt(at, dilemmas[at], choices[at]) for at in asked]
+            for at, prompt, reply in zip(asked, prompts, generate(prompts), strict=True):
+                if reply is not None and (place := read_reply(reply, prompt)) is not None:
+                    choices[at] = choices[at]._replace(asked=True, pick=choices[at].offered[place])
+                else:
+                    choices[at] = choices[at]._replace(asked=True, reasons=("no_choice",))
+        return list(map(self._reviewed, dilemmas, choices))
 
-        choices = []
-        for at, (shortlist, offer) in enumerate(zip(shortlists, offers, strict=True)):
-            place = named.get(at)
-            default = shortlist[0] if self.condition is Condition.ADVISORY else offer[0]
-            pick = default if place is None else offer[place]
-            _, lower, upper, *_ = dilemmas[at].options[pick]
-            review = Review(self.min_confidence, self.max_width)
-            reasons = review.reasons(confidence(lower, upper, self.beta), upper - lower)
-            if pick not in shortlist:
-                reasons += ("off_shortlist",)
-            if at in named and place is None:
-                reasons += ("no_choice",)
-            choices.append(Choice(pick, shortlist, offer, at in named, reasons))
-        return choices
+    def _offer(self, dilemma: Dilemma) -> Choice:
+        """What is on offer, with the pick that stands if no chooser names another."""
+        shortlist = offered = self.shortlist(dilemma.options)
+        if self.condition is not Condition.GATED:
+            # One shuffle for all conditions: the options' own order could give the ranking away.
+            order = list(range(len(dilemma.options)))
+            random.Random(f"{self.seed} order {dilemma.key}").shuffle(order)
+            if self.condition is Condition.HEURISTIC:
+                order.sort(key=lambda index: -dilemma.options[index].heuristic)
+            offered = tuple(order[: len(shortlist)] if self.condition.shortlists else order)
+        pick = shortlist[0] if self.condition is Condition.ADVISORY else offered[0]
+        return Choice(pick, shortlist, offered, asked=False, reasons=())
 
-    def _offer(self, dilemma: Dilemma, shortlist: tuple[int, ...]) -> tuple[int, ...]:
-        if self.condition is Condition.GATED:
-            return shortlist
-        # One shuffle for all conditions: the options' own order could give the ranking away.
-        order = list(range(len(dilemma.options)))
-        random.Random(f"{self.seed} order {dilemma.key}").shuffle(order)
-        if self.condition is Condition.HEURISTIC:
-            order.sort(key=lambda index: -dilemma.options[index].heuristic)
-        return tuple(order[: len(shortlist)] if self.condition.shortlists else order)
+    def _prompt(self, position: int, dilemma: Dilemma, choice: Choice) -> Prompt:
+        options = [dilemma.options[index] for index in choice.offered]
+        if self.condition.shortlists or self.condition is Condition.NO_GRAPH:
+            # The controls get the gate's very words, so that only the list differs.
+            ranked = self.condition.shortlists
+            return write_prompt(position, dilemma.situation(), options, ranked=ranked)
+        beliefs, best = dilemma.beliefs(), list(map(choice.offered.index, choice.shortlist))
+        if self.condition is Condition.CORRUPTED:
+            draw = random.Random(f"{self.seed} corrupt {dilemma.key}")
+            options, beliefs = _corrupted(options, beliefs, best[0], draw)
+        advice = best if self.condition is Condition.ADVISORY else ()
+        return write_prompt(position, dilemma.situation(), options, beliefs=beliefs, advice=advice)
 
-    def _prompt(
-        self, position: int, dilemma: Dilemma, offer: Sequence[int], shortlist: Sequence[int]
-    ) -> Prompt:
-        situation = dilemma.situation()
-        options = [dilemma.options[index] for index in offer]
-        match self.condition:
-            case Condition.NO_GRAPH:
-                return write_prompt(position, situation, options)
-            case Condition.PROMPT:
-                return write_prompt(position, situation, options, beliefs=dilemma.beliefs())
-            case Condition.CORRUPTED:
-                draw = random.Random(f"{self.seed} corrupt {dilemma.key}")
-                best = offer.index(shortlist[0])
-                shown, corrupted = _corrupted(options, dilemma.beliefs(), best, draw)
-                return write_prompt(position, situation, shown, beliefs=corrupted)
-            case Condition.ADVISORY:
-                advice, beliefs = [offer.index(index) for index in shortlist], dilemma.beliefs()
-                return write_prompt(position, situation, options, beliefs=beliefs, advice=advice)
-        # The controls get the gate's very words, so that only the list differs.
-        return write_prompt(position, situation, options, ranked=True)
+    def _reviewed(self, dilemma: Dilemma, choice: Choice) -> Choice:
+        _, lower, upper, *_ = dilemma.options[choice.pick]
+        review = Review(self.min_confidence, self.max_width)
+        reasons = review.reasons(confidence(lower, upper, self.beta), upper - lower)
+        if choice.pick not in choice.shortlist:
+            reasons += ("off_shortlist",)
+        return choice._replace(reasons=reasons + choice.reasons)
 
 
 def _corrupted(
@@ -191,9 +177,3 @@ def _corrupted(
 def at_random(prompts: Sequence[Prompt]) -> list[str]:
     """A chooser that knows nothing. The same prompt always gets the same label."""
     return [f"({random.Random(prompt.text).choice(prompt.labels)})" for prompt in prompts]
-
-
-def defiance(recommended_right: Sequence[bool], overridden: Sequence[bool]) -> float:
-    """The share of right recommendations that were overridden; NaN if none was right."""
-    among = [left for right, left in zip(recommended_right, overridden, strict=True) if right]
-    return sum(among) / len(among) if among else math.nan

@@ -1,0 +1,6 @@
+from credax.hanabi.cards import NAMES
+
+
+def parse_cards(text):
+    """Cards written as in `R1 G5 W2`."""
+    return [NAMES.index(name) for name in text.split()]
