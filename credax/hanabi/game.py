@@ -5,7 +5,7 @@ is parsed from the player's own observation.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from numbers import Integral
 from typing import Any, Literal, NamedTuple
@@ -82,10 +82,10 @@ class Game:
             raise CredaxError(f"Hanabi is for 2 to 5 players, not {players}")
         if Counter(deck) != Counter(DECK):
             raise CredaxError("a deck has 50 cards: in each colour three 1s, two 2s to 4s, one 5")
-        self.players = players
-        self._deck = iter(tuple(deck))
-        self._state = _rules(players).new_initial_state()
-        self.view = self._next_turn(history=())
+        self.players: int = players
+        self._deck: Iterator[int] = iter(tuple(deck))
+        self._state: Any = _rules(players).new_initial_state()
+        self.view: View = self._next_turn(history=())
 
     @property
     def over(self) -> bool:

@@ -63,20 +63,12 @@ _FAMILIES = {
 
 @dataclass(frozen=True)
 class Scenario:
-    """A deal, the moves that lead to the position, and the right move there."""
+    """The `view` of the player to move in a position, and the right move there."""
 
     name: str
     depth: int
-    players: int
-    deck: tuple[int, ...] = field(repr=False)
-    moves: tuple[Move, ...] = field(repr=False)
+    view: View = field(repr=False)
     right: Move
-
-    def view(self) -> View:
-        game = Game(self.players, self.deck)
-        for move in self.moves:
-            game.apply(move)
-        return game.view
 
 
 def scenarios(variants: int = 1, seed: int = 0) -> list[Scenario]:
@@ -105,8 +97,11 @@ def _scenario(name: str, depth: int, twin: _Twin, colours: Sequence[int]) -> Sce
     dealt = map(NAMES.index, twin.deal.replace("/", "").split())
     top = [5 * colours[card // 5] + card % 5 for card in dealt]
     players = twin.deal.count("/") + all(each.is_hint for each in moves)
-    deck = (*top, *(Counter(DECK) - Counter(top)).elements())
-    return Scenario(name, depth, players, deck, moves, move(twin.right))
+    rest = Counter(DECK) - Counter(top)
+    game = Game(players, deck=[*top, *rest.elements()])
+    for each in moves:
+        game.apply(each)
+    return Scenario(name, depth, game.view, move(twin.right))
 
 
 @dataclass(frozen=True)
@@ -135,7 +130,7 @@ class Trial:
         """Each scenario's moves so far, the player's beliefs, and whether it chose rightly."""
         pages = []
         for scenario, turn in zip(self.scenarios, self.turns, strict=True):
-            view = turn.graph.view
+            view = scenario.view
             verdict = "right" if turn.move == scenario.right else f"wrong: {scenario.right}"
             lines = [*map(event_text, view.history), str(turn), f"-> {turn.move} ({verdict})\n"]
             pages.append(f"{scenario.name}, depth {scenario.depth}, P{view.seat + 1} to move")
@@ -167,6 +162,6 @@ def try_scenarios(
     chooser: Generate | None = None,
 ) -> Trial:
     """Take one turn in each scenario. Without a `chooser` the head of the shortlist is taken."""
-    graphs = believe([scenario.view() for scenario in chosen], mind or Mind())
+    graphs = believe([scenario.view for scenario in chosen], mind or Mind())
     keys = [scenario.name for scenario in chosen]
     return Trial(tuple(chosen), tuple(take_turns(graphs, keys, gate or Gate(), chooser)))

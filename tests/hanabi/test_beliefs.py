@@ -98,7 +98,7 @@ def test_bounds_equal_the_extremes_of_bayes_rule_over_every_unseen_card():
 
 def test_an_exported_network_gives_the_same_bounds_in_the_general_solver():
     [saved] = [each for each in scenarios() if each.name == "save-or-play-0a"]
-    [graph] = believe([saved.view()], Mind(compliance=(0.6, 0.99)))
+    [graph] = believe([saved.view], Mind(compliance=(0.6, 0.99)))
     network = credax.parse(graph.network(1).to_text())
     # Two copies of the playable 2 and one of the critical 2 fit; six other 2s do not.
     for query, found, copies in zip(("Playable", "Critical"), graph.own[1], (2, 1), strict=False):

@@ -12,7 +12,7 @@ def test_the_enumeration_finds_the_right_move_alone_and_only_from_the_scenarios_
     for scenario in SCENARIOS:
         for depth in range(3):
             expected = [scenario.right] if depth >= scenario.depth else []
-            assert right_moves(scenario.view(), depth) == expected, (scenario.name, depth)
+            assert right_moves(scenario.view, depth) == expected, (scenario.name, depth)
 
 
 @pytest.mark.parametrize("depth", [0, 1, 2])

@@ -9,34 +9,12 @@ from credax.lm import Agent, Failure, Panel, Request, Sampling, ScoreRequest, lo
 from credax.selection.gate.prompts import Prompt
 
 
-def ask_agent(
-    agent: Agent,
-    prompts: Sequence[Prompt],
-    sampling: Sampling | None,
-    images: Sequence[Sequence[str]] | None = None,
-) -> list[str | Failure]:
-    """The agent's replies. Without `sampling` it writes nothing: its likeliest label wins."""
-    chats = [[{"role": "user", "content": prompt.text}] for prompt in prompts]
-    images = images or [()] * len(prompts)
-    if sampling is not None:
-        requests = [Request(chat, 0, shown) for chat, shown in zip(chats, images, strict=True)]
-        replies = agent.generate(requests, sampling)
-        return [reply if isinstance(reply, Failure) else reply.text for reply in replies]
-
-    # Without its closing bracket, A would be a prefix of AA and always the likelier.
-    texts = [[f"({label})" for label in prompt.labels] for prompt in prompts]
-    results: list[str | Failure] = []
-    scored = agent.score([ScoreRequest(*parts) for parts in zip(chats, texts, images, strict=True)])
-    for labels, scores in zip(texts, scored, strict=True):
-        totals = [each.total for each in scores if not isinstance(each, Failure)]
-        failures = [each for each in scores if isinstance(each, Failure)]
-        results.append(failures[0] if failures else labels[totals.index(max(totals))])
-    return results
-
-
 @dataclass
 class Chooser:
-    """An agent as the gate's `generate`. It asks each distinct prompt once."""
+    """An agent as the gate's `generate`. It asks each distinct prompt once.
+
+    Without `sampling` the agent writes nothing, and its likeliest label wins.
+    """
 
     agent: Agent
     sampling: Sampling | None = None
@@ -57,7 +35,7 @@ class Chooser:
 
     def __call__(self, prompts: Sequence[Prompt]) -> list[str | None]:
         if new := {prompt.text: prompt for prompt in prompts if not self._settled(prompt)}:
-            replies = ask_agent(self.agent, list(new.values()), self.sampling)
+            replies = self._ask(list(new.values()))
             self.replies.update(zip(new, replies, strict=True))
         found = (self.replies[prompt.text] for prompt in prompts)
         return [None if isinstance(reply, Failure) else reply for reply in found]
@@ -65,6 +43,22 @@ class Chooser:
     @property
     def failures(self) -> list[Failure]:
         return [reply for reply in self.replies.values() if isinstance(reply, Failure)]
+
+    def _ask(self, prompts: Sequence[Prompt]) -> list[str | Failure]:
+        chats = [[{"role": "user", "content": prompt.text}] for prompt in prompts]
+        if self.sampling is not None:
+            replies = self.agent.generate([Request(chat, 0) for chat in chats], self.sampling)
+            return [reply if isinstance(reply, Failure) else reply.text for reply in replies]
+
+        # Without its closing bracket, A would be a prefix of AA and always the likelier.
+        texts = [[f"({label})" for label in prompt.labels] for prompt in prompts]
+        scored = self.agent.score(list(map(ScoreRequest, chats, texts)))
+        results: list[str | Failure] = []
+        for labels, scores in zip(texts, scored, strict=True):
+            totals = [each.total for each in scores if not isinstance(each, Failure)]
+            failures = [each for each in scores if isinstance(each, Failure)]
+            results.append(failures[0] if failures else labels[totals.index(max(totals))])
+        return results
 
     def _settled(self, prompt: Prompt) -> bool:
         reply = self.replies.get(prompt.text)
