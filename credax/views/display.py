@@ -1,6 +1,5 @@
 """Records as HTML for a notebook. Each is bounded in size, and says what it leaves out."""
 
-from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
@@ -17,20 +16,35 @@ from credax.solver import Bounds, Solutions, Status
 from credax.views.markup import render, static
 
 _ROWS, _RUN_ROWS = 30, 10
+_MACROS = {
+    Network: "network",
+    ClaimGraph: "claim_graph",
+    Decision: "decision",
+    Explanation: "explanation",
+    Evaluation: "evaluation",
+}
 
 
 def to_html(record: object) -> str | None:
     """A fragment that needs no script or outside file; None for what has no such display."""
-    body = next((show(record) for kind, show in _DISPLAYS if isinstance(record, kind)), None)
-    if body is None:
-        return None
+    body = _body(record)
     # The two classes keep a notebook from typesetting what lies between a model's dollar signs.
     opening = '<div class="credax tex2jax_ignore mathjax_ignore">'
-    return f"{opening}<style>{static('display.css')}</style>{body}</div>"
+    return body and f"{opening}<style>{static('display.css')}</style>{body}</div>"
 
 
-def _plain(macro: str) -> Callable[[Any], str]:
-    return lambda record: render("records.html", macro, record, _ROWS)
+def _body(record: object) -> str | None:
+    if isinstance(record, Bounds):
+        return _bounds(record)
+    if isinstance(record, Calibration):
+        return _calibration(record)
+    if isinstance(record, Run):
+        first = list(islice(zip(record.questions, record.decisions, strict=True), _RUN_ROWS))
+        return render("records.html", "run", record, first)
+    for kind, macro in _MACROS.items():
+        if isinstance(record, kind):
+            return render("records.html", macro, record, _ROWS)
+    return None
 
 
 def _holds(values: Any, kinds: str) -> bool:
@@ -63,20 +77,3 @@ def _calibration(calibration: Calibration) -> str | None:
         return None
     weights = {trust.agent: trust.weight for trust in calibration.explain_trust()}
     return render("records.html", "calibration", jax.tree.map(float, calibration), weights, _ROWS)
-
-
-def _run(run: Run) -> str:
-    first = list(islice(zip(run.questions, run.decisions, strict=True), _RUN_ROWS))
-    return render("records.html", "run", run, first)
-
-
-_DISPLAYS: tuple[tuple[type, Callable[[Any], str | None]], ...] = (
-    (Network, _plain("network")),
-    (Bounds, _bounds),
-    (ClaimGraph, _plain("claim_graph")),
-    (Decision, _plain("decision")),
-    (Explanation, _plain("explanation")),
-    (Calibration, _calibration),
-    (Run, _run),
-    (Evaluation, _plain("evaluation")),
-)

@@ -28,7 +28,7 @@ from credax.lm.images import image_bytes
 from credax.plumbing.images import data_url
 from credax.runs.chain import only
 from credax.runs.result import Run
-from credax.runs.review.reading import read_label
+from credax.runs.review.sheets import read_label
 from credax.runs.store.jsonl import digest
 from credax.selection.explanation import Explanation
 from credax.views.formulas import on_a_line
@@ -101,7 +101,7 @@ class Entries:
     def _entry(self, question: Question, explanation: Explanation) -> Entry:
         decision, maths = explanation.decision, question.kind != "literal"
         readable = on_a_line if maths else str
-        answers = [answer.text for answer in ranked_answers(decision)[:_BUTTONS]]
+        answers = [each.answer for each in ranked_answers(decision)[:_BUTTONS]]
         start = question.question.removeprefix(self._opening)[: 5 * _PREVIEW]  # LaTeX shrinks
         replies = [reply.text for reply in explanation.graph.readings or question.candidates]
         texts = [question.question, *(question.choices or ()), *replies]

@@ -14,6 +14,7 @@ from markupsafe import Markup
 from math_core import LatexError, LatexToMathML
 
 from credax.claims.markup import COMMAND, has_words, marked_parts
+from credax.plumbing.printing import showable
 
 # The converter recurses in native code, a level for each brace or command at most, and a browser
 # is slow to lay out deep nests. Real formulas stay far below all three limits.
@@ -110,7 +111,7 @@ def mathml(latex: str, display: bool) -> Markup | None:
         return None
     if "\\\\" in latex and "\\begin" not in latex:  # or the lines would run together
         latex = rf"\begin{{aligned}}{latex}\end{{aligned}}"
-    latex = _TEXT.sub(_text_around_maths, _TABULAR.sub(_as_array, latex))
+    latex = _TEXT.sub(_text_around_maths, _TABULAR.sub(_as_array, showable(latex)))
     try:
         markup = _CONVERTER.convert_with_local_state(
             _PERCENT.sub(r"\\%", latex), displaystyle=display
@@ -118,7 +119,7 @@ def mathml(latex: str, display: bool) -> Markup | None:
         root = ElementTree.fromstring(_CLEANER.clean(markup).replace("&nbsp;", "\xa0"))
     except (LatexError, ElementTree.ParseError):
         return None
-    if _depth(root) > MAX_DEPTH:
+    if root.find("/".join("*" * MAX_DEPTH)) is not None:
         return None
     # Large, but in the line: the text's own line breaks place it, and a claim's mark stays by it.
     root.attrib = {"displaystyle": "true"} if display else {}
@@ -164,13 +165,6 @@ def _breakable(root: ElementTree.Element) -> list[ElementTree.Element]:
         if is_long and is_break and child is not root[-1]:
             parts.append(ElementTree.Element("math", root.attrib))
     return parts
-
-
-def _depth(element: ElementTree.Element) -> int:
-    depth, level = 0, [element]
-    while level:
-        depth, level = depth + 1, [child for parent in level for child in parent]
-    return depth
 
 
 def _linear(element: ElementTree.Element, followed: bool = False) -> str:

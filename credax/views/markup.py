@@ -1,6 +1,5 @@
 """The templates, with everything that they print escaped."""
 
-from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -12,7 +11,7 @@ from credax.plumbing.images import data_url
 from credax.plumbing.printing import counted, showable, span
 from credax.runs.evaluation import tables
 from credax.views import formulas, palette, prose, question, text
-from credax.views.graph import drawing, routing
+from credax.views.graph import drawing
 
 
 @cache
@@ -39,17 +38,15 @@ def environment() -> Environment:
         auto_reload=False,
     )
     helpers = (
-        *(counted, span, static, svg_head, svg_line, svg_url),
-        *(tables.estimate_tables, tables.evaluation_tables, tables.findings, tables.warnings_about),
-        *(drawing.draw, drawing.text_width),
+        *(counted, span, static, svg_url, drawing.draw),
+        *(tables.thresholds, tables.evaluation_tables, tables.findings, tables.warnings_about),
         *(text.note_in_words, text.reason_in_brief, text.reason_in_words, text.trust_in_words),
-        *(text.shorten, text.some, text.told_apart),
+        *(text.shorten, text.some, text.told_apart, question.authors),
         *(question.marked_reply, question.movers, question.ranked_answers, question.weakest_steps),
         *(formulas.on_a_line, prose.phrase, prose.prose, prose.sentence),
     )
     found.globals |= {helper.__name__: helper for helper in helpers}
-    found.globals |= {"palette": palette, "PADDING": drawing.PADDING, "LINE": drawing.LINE}
-    found.globals["TEXT_SIZE"] = drawing.TEXT_SIZE
+    found.globals["palette"] = palette
     found.tests["right_for"] = lambda answer, asked: asked.is_right(answer)
     return found
 
@@ -57,15 +54,3 @@ def environment() -> Environment:
 def svg_url(svg: str) -> str:
     """An SVG document as the source of an image."""
     return data_url(svg.encode(), "svg+xml")
-
-
-def svg_line(points: Sequence[routing.Point]) -> str:
-    return "".join(command + _numbers(ends) for command, ends in routing.rounded(points))
-
-
-def svg_head(points: Sequence[routing.Point]) -> str:
-    return f"M{_numbers(routing.arrowhead(points))}z"
-
-
-def _numbers(points: Sequence[routing.Point]) -> str:
-    return " ".join(f"{x:g} {y:g}" for x, y in points)

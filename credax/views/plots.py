@@ -65,7 +65,7 @@ def plot_answers(subject: Decision | Explanation, ax: Axes | None = None) -> Axe
         )
     if decision.answer is not None:
         ax.plot(decision.confidence, 0, "D", color="white", markeredgecolor="black", markersize=5)
-    names = told_apart([on_a_line(answer.text) for answer in answers], _NAME_LENGTH)
+    names = told_apart([on_a_line(each.answer) for each in answers], _NAME_LENGTH)
     ax.set_yticks(range(len(answers)), names, **AS_TEXT)
     hidden = len(ranked) - len(answers)
     more = f" ({counted(hidden, 'more answer')} not drawn)" if hidden else ""

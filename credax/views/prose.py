@@ -5,9 +5,10 @@ escaped here, so a claim's place in the source is its place on the page.
 """
 
 import re
-from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from itertools import pairwise, starmap
+from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline
@@ -39,9 +40,6 @@ class Mark(NamedTuple):
     failed: bool
 
 
-Span = TypeVar("Span", Typeset, Mark)
-
-
 class Prose(NamedTuple):
     """A text in two forms. `source` is None if rendering changes nothing."""
 
@@ -50,36 +48,24 @@ class Prose(NamedTuple):
 
 
 def prose(text: str, marks: Sequence[Mark] = (), maths: bool = True) -> Prose:
-    """Render `text`. `marks` are in order and do not overlap. Links and HTML stay as typed."""
-    text = showable(text)
+    """Render `text`, with its `marks` in order. Links and HTML stay as typed."""
     found = list(formulas(text)) if maths else []
-    source = _Writer(text, (), marks).stretch(0, len(text))
-    try:
-        tokens = _PARSER.parse(_masked(text, found))
-        if any(token.type not in _PLAIN for token in _flat(tokens)):
-            html = _Writer(text, found, marks).markdown(tokens)
-            return Prose(Markup('<div class="markdown">{}</div>').format(html), source)
-    except _Unplaced:
-        pass
-    if found:
-        return Prose(_Writer(text, found, marks).stretch(0, len(text)), source)
-    return Prose(source, None)
+    source, writer = _Writer(text, (), marks).as_typed(), _Writer(text, found, marks)
+    tokens = _flat(_PARSER.parse(writer.masked))
+    if any(token.type not in _PLAIN for token in tokens) and (html := writer.markdown(tokens)):
+        return Prose(Markup('<div class="markdown">{}</div>').format(html), source)
+    return Prose(writer.as_typed(), source) if found else Prose(source, None)
 
 
 def phrase(text: str, maths: bool = True) -> Markup:
     """An answer or option, with its maths rendered."""
-    text = showable(text)
-    return _Writer(text, short_formulas(text) if maths else (), ()).stretch(0, len(text))
+    return _Writer(text, short_formulas(text) if maths else ()).as_typed()
 
 
 def sentence(text: str, maths: bool = True) -> Markup:
     """A claim, with its emphasis and code rendered too. A minus at its start opens no list."""
-    text = showable(text)
-    found = short_formulas(text) if maths else []
-    try:
-        return _Writer(text, found, ()).markdown(_PARSER.parseInline(_masked(text, found)))
-    except _Unplaced:
-        return phrase(text, maths)
+    writer = _Writer(text, short_formulas(text) if maths else ())
+    return writer.markdown(_flat(_PARSER.parseInline(writer.masked))) or writer.as_typed()
 
 
 def plain_text(text: str, maths: bool = True) -> str:
@@ -102,17 +88,8 @@ _PARSER.inline.ruler.before("emphasis", "literal", _literal)
 _PLAIN = ("paragraph_open", "text", "paragraph_close")
 
 
-def _masked(text: str, found: Sequence[Typeset]) -> str:
-    parts, position = [], 0
-    for start, end, _ in found:
-        parts += [text[position:start], _MASK * (end - start)]
-        position = end
-    return "".join([*parts, text[position:]])
-
-
-def _flat(tokens: Sequence[Token]) -> Iterator[Token]:
-    for token in tokens:
-        yield from (token.children or ()) if token.type == "inline" else [token]
+def _flat(tokens: Sequence[Token]) -> list[Token]:
+    return [each for t in tokens for each in ((t.children or ()) if t.type == "inline" else [t])]
 
 
 class _Unplaced(Exception):
@@ -120,46 +97,56 @@ class _Unplaced(Exception):
 
 
 class _Writer:
-    """Writes one text once, from its start to its end."""
+    """Writes one text from its start to its end. `masked` is that text for the parser."""
 
-    def __init__(self, text: str, found: Sequence[Typeset], marks: Sequence[Mark]) -> None:
-        self._text, self._formulas, self._marks = text, found, marks
-        self._masked = _masked(text, found).replace("\n", " ")
+    def __init__(self, text: str, found: Sequence[Typeset], marks: Sequence[Mark] = ()) -> None:
+        self._text, self._marks = showable(text), marks
+        self._mathml = {formula.start: formula.mathml for formula in found}
+        # The text is cut where a claim or a formula starts or ends, but never inside a formula.
+        characters = list(self._text)
+        cuts = {place for mark in marks for place in (mark.start, mark.end)}
+        for start, end, _ in found:
+            characters[start:end] = _MASK * (end - start)
+            cuts.difference_update(range(start, end))
+            cuts.update((start, end))
+        self._cuts = sorted(cuts)
+        self.masked = "".join(characters)
+        self._one_line = self.masked.replace("\n", " ")
         self._position = 0
         self._named: set[int] = set()
 
-    def markdown(self, tokens: Sequence[Token]) -> Markup:
-        html = "".join(map(self._token, _flat(tokens)))
-        if _CONTENT.search(self._masked, self._position):
-            raise _Unplaced
-        return Markup(html)
+    def as_typed(self) -> Markup:
+        """With its formulas and claims, but with any markdown left as it is."""
+        self._named.clear()
+        return Markup(self._stretch(0, len(self._text)))
 
-    def stretch(self, start: int, end: int) -> Markup:
-        """Characters `start` to `end`. A formula is never split, and bears each claim in it."""
-        parts = []
-        while start < end:
-            formula = _next(self._formulas, start)
-            if formula and formula.start <= start:
-                stop, latex = formula.end, self._text[formula.start : formula.end]
-                html = str(_FORMULA.format(latex=latex, mathml=formula.mathml))
-            else:
-                stop = min(end, formula.start if formula else end)
-                if mark := _next(self._marks, start):
-                    stop = min(stop, mark.start if mark.start > start else mark.end)
-                html = str(escape(self._text[start:stop]))
-            parts.append(self._marked(html, start, stop))
-            start = stop
-        return Markup("".join(parts))
+    def markdown(self, tokens: Sequence[Token]) -> Markup | None:
+        """None if the `tokens` do not hold all of the text."""
+        try:
+            html = "".join(map(self._token, tokens))
+        except _Unplaced:
+            return None
+        return None if _CONTENT.search(self.masked, self._position) else Markup(html)
 
-    def _marked(self, html: str, start: int, end: int) -> str:
-        openings = []
-        while (mark := _next(self._marks, start)) and mark.start < end:
-            name = "" if mark.claim in self._named else f' data-name="C{mark.claim + 1}"'
-            classes = "claim failed" if mark.failed else "claim"
-            openings.append(f'<span class="{classes}" data-node="{mark.claim}"{name}>')
-            self._named.add(mark.claim)
-            start = mark.end
-        return "".join(openings) + html + "</span>" * len(openings)
+    def _stretch(self, start: int, end: int) -> str:
+        inner = self._cuts[bisect_right(self._cuts, start) : bisect_left(self._cuts, end)]
+        pieces = pairwise([start, *inner, end]) if start < end else ()
+        return "".join(starmap(self._piece, pieces))
+
+    def _piece(self, start: int, end: int) -> str:
+        """A formula, or text between two cuts, inside a span for each claim that it is part of."""
+        html = escape(self._text[start:end])
+        if start in self._mathml:
+            html = _FORMULA.format(latex=html, mathml=self._mathml[start])
+        for mark in reversed(self._marks):
+            if mark.start < end and start < mark.end:
+                name = "" if mark.claim in self._named else f' data-name="C{mark.claim + 1}"'
+                classes = "claim failed" if mark.failed else "claim"
+                html = Markup(
+                    f'<span class="{classes}" data-node="{mark.claim}"{name}>{html}</span>'
+                )
+                self._named.add(mark.claim)
+        return html
 
     def _token(self, token: Token) -> str:
         tag = "h5" if token.type.startswith("heading") else token.tag
@@ -183,19 +170,13 @@ class _Writer:
         for line in content.split("\n"):
             words = line.lstrip() if lines else line
             indent = line[: len(line) - len(words)]
-            lines.append(indent + str(self.stretch(*self._find(words))))
+            lines.append(indent + self._stretch(*self._find(words)))
         return "\n".join(lines)
 
     def _find(self, words: str) -> tuple[int, int]:
         """Where `words` come next. Only markdown's own signs may be passed over."""
-        start = self._masked.find(words, self._position)
-        if start < 0 or _CONTENT.search(self._masked, self._position, start):
+        start = self._one_line.find(words, self._position)
+        if start < 0 or _CONTENT.search(self.masked, self._position, start):
             raise _Unplaced
         self._position = start + len(words)
         return start, self._position
-
-
-def _next(spans: Sequence[Span], position: int) -> Span | None:
-    """The first of the ordered `spans` that ends after `position`."""
-    index = bisect_right(spans, position, key=lambda span: span.end)
-    return spans[index] if index < len(spans) else None

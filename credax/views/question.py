@@ -1,35 +1,20 @@
 """What is shown of one question: its answers, the claims that matter, and the marked-up replies."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 from markupsafe import Markup
 
 from credax.claims.graph import Candidate, ClaimGraph, Reading
 from credax.claims.markup import unbroken_spans
-from credax.errors import CredaxError
 from credax.plumbing.printing import counted
-from credax.selection import Decision
+from credax.selection import AnswerInterval, Decision
 from credax.selection.explanation import Explanation
 from credax.views.prose import Mark, Prose, prose
 
 _MOVERS = 5
 _STEP_LENGTH = 4_000  # characters that are shown of a reply's weakest step
 _LEAST_SLOPE = 5e-4  # a smaller one would be shown as 0.000
-
-
-class RankedAnswer(NamedTuple):
-    text: str
-    lower: float | None
-    upper: float | None
-    agents: list[str]
-
-
-class Mover(NamedTuple):
-    """A claim, and the slope of the pick's midpoint in that claim's interval."""
-
-    number: int
-    slope: float
-    agents: list[str]
 
 
 class WeakestStep(NamedTuple):
@@ -41,51 +26,28 @@ class WeakestStep(NamedTuple):
     text: str
 
 
-def parts(subject: ClaimGraph | Explanation) -> tuple[ClaimGraph, Explanation | None]:
-    if isinstance(subject, Explanation):
-        return subject.graph, subject
-    if isinstance(subject, ClaimGraph):
-        return subject, None
-    raise CredaxError(
-        f"expected a claim graph or the result of run.explain(id), not a {type(subject).__name__}"
-    )
-
-
-def authors(graph: ClaimGraph) -> list[list[str]]:
-    """The agents behind each node: claims first, then answers."""
-    node_of = {answer: node for node, answer in enumerate(graph.answers, len(graph.claims))}
-    found: list[dict[str, None]] = [{} for _ in range(len(graph.claims) + len(node_of))]
+def authors(graph: ClaimGraph) -> dict[int | str | None, list[str]]:
+    """The agents behind each claim, by its number, and behind each answer, by its text."""
+    found: dict[int | str | None, list[str]] = defaultdict(list)
     for reading in graph.readings:
-        for mention in reading.mentions:
-            found[mention.claim][reading.agent] = None
-        if reading.answer is not None:
-            found[node_of[reading.answer]][reading.agent] = None
-    return [list(agents) for agents in found]
+        for made in (reading.answer, *(mention.claim for mention in reading.mentions)):
+            if reading.agent not in found[made]:
+                found[made].append(reading.agent)
+    return found
 
 
-def ranked_answers(decision: Decision, graph: ClaimGraph | None = None) -> list[RankedAnswer]:
+def ranked_answers(decision: Decision) -> list[AnswerInterval]:
     """The pick, then the other answers by falling midpoint."""
-    agents = {}
-    if graph is not None:
-        agents = dict(zip(graph.answers, authors(graph)[len(graph.claims) :], strict=True))
-    answers = [
-        RankedAnswer(entry.answer, entry.lower, entry.upper, agents.get(entry.answer, []))
-        for entry in decision.answers
-    ]
     return sorted(
-        answers, key=lambda a: (a.text != decision.answer, -(a.lower or 0) - (a.upper or 0))
+        decision.answers,
+        key=lambda a: (a.answer != decision.answer, -(a.lower or 0) - (a.upper or 0)),
     )
 
 
-def movers(explanation: Explanation) -> list[Mover]:
-    """The claims that move the pick's bounds most, either way."""
-    agents = authors(explanation.graph)
-    found = [
-        Mover(claim, slope, agents[claim])
-        for claim, slope in enumerate(explanation.influence)
-        if abs(slope) >= _LEAST_SLOPE
-    ]
-    return sorted(found, key=lambda mover: -abs(mover.slope))[:_MOVERS]
+def movers(explanation: Explanation) -> list[tuple[int, float]]:
+    """The claims that move the pick's bounds most, either way, each with its influence."""
+    found = [each for each in enumerate(explanation.influence) if abs(each[1]) >= _LEAST_SLOPE]
+    return sorted(found, key=lambda each: -abs(each[1]))[:_MOVERS]
 
 
 def marked_reply(reading: Reading, graph: ClaimGraph, length: int, maths: bool) -> Prose:

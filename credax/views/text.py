@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 from os.path import commonprefix
-from string import digits
 
-from rich.cells import chop_cells
+from rich.cells import cell_len, set_cell_size
 
 from credax.plumbing.printing import plain, showable
 from credax.selection.calibration.parameters import Review, Trust
@@ -37,9 +36,9 @@ _NOTES = {
 
 
 def shorten(text: str, length: int) -> str:
-    """`text` on one line of at most `length` characters."""
+    """`text` on one line of at most `length` columns, where East Asian characters take two."""
     line = showable(" ".join(text.split()))
-    return line if len(line) <= length else f"{line[: length - 1].rstrip()}…"
+    return line if cell_len(line) <= length else f"{set_cell_size(line, length - 1).rstrip()}…"
 
 
 def told_apart(answers: Sequence[str], length: int) -> list[str]:
@@ -61,41 +60,6 @@ def preamble(texts: Sequence[str], least: int) -> str:
     shared = commonprefix(texts) if len(set(texts)) > 1 else ""  # noqa: RUF071
     lines = shared[: shared.rfind("\n") + 1]
     return lines if len(lines) >= least else ""
-
-
-def wrap(text: str, columns: int, lines: int) -> tuple[str, ...]:
-    """Lines of at most `columns`, where East Asian characters take two. A cut shows as "…"."""
-    rest = shorten(text, columns * (lines + 1))
-    found: list[str] = []
-    while rest and len(found) < lines:
-        end = len(chop_cells(rest, columns)[0])
-        if end < len(rest) and len(found) == lines - 1:
-            return (*found, f"{chop_cells(rest, columns - 1)[0].rstrip()}…")
-        if end < len(rest):
-            end = _line_end(rest, end)
-        found.append(rest[:end])
-        rest = rest[end:].lstrip()
-    return tuple(found) or ("",)
-
-
-def wrap_ends(text: str, columns: int, lines: int) -> tuple[str, ...]:
-    """`wrap`, but a cut is made after the first line: a step's result tends to come last."""
-    whole, found = shorten(text, len(text) + 1), wrap(text, columns, lines)
-    if found[-1].endswith("…") and not whole.endswith(found[-1]):
-        backwards = wrap(whole[::-1], columns, lines - 1)
-        return (found[0], *(line[::-1] for line in reversed(backwards)))
-    return found
-
-
-def _line_end(text: str, most: int) -> int:
-    """At a space if one is near, or else before a number, so that it does not read as two."""
-    space = text.rfind(" ", 0, most + 1)
-    if space > most // 3:
-        return space
-    for signs in (f"{digits}.,", f"{digits}."):
-        if text[most] in signs and (before := text[:most].rstrip(signs)):
-            return len(before)
-    return most
 
 
 def some(names: Sequence[str], most: int = 6) -> str:

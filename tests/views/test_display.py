@@ -13,7 +13,6 @@ import credax
 from credax.claims import Candidate, build_graph
 from credax.solver import Solution, Solutions
 from credax.views import to_html
-from credax.views.text import wrap, wrap_ends
 from tests.views.samples import MARKUP, Page
 
 
@@ -116,13 +115,6 @@ def test_pytrees_that_hold_no_plain_numbers_fall_back_to_their_repr(odd_run):
     assert shown == [None]
     assert to_html(jax.tree.map(lambda leaf: np.full(2, leaf), odd_run.calibration)) is None
     assert to_html("anything else") is None
-
-
-def test_wrapping_marks_its_cuts_and_keeps_a_steps_result():
-    assert wrap("aa bb cc", 5, 2) == ("aa bb", "cc")
-    assert wrap("aa bb cc dd ee", 5, 2) == ("aa bb", "cc d…")
-    assert wrap("一二三四五", 4, 3) == ("一二", "三四", "五")
-    assert wrap_ends("First of all we find 3 + 4 = 7", 8, 2) == ("First of", "…+ 4 = 7")
 
 
 def test_a_display_loads_no_matplotlib():

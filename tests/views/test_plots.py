@@ -46,10 +46,11 @@ def test_relations_differ_in_colour_and_style_and_pruned_edges_are_faint(odd_run
     edge = RemovedEdge(0, len(explanation.graph.claims), "support", 0.0)
     pruned = replace(explanation, decision=replace(explanation.decision, pruned=(edge,)))
     ax = drawn(plot_graph, pruned)
-    lines = {patch.get_label(): patch for patch in ax.patches}
-    assert lines["pruned answer"].get_alpha() < 0.5 < lines["answer"].get_alpha()
-    assert lines["contradict"].get_linestyle() != lines["answer"].get_linestyle()
-    assert lines["contradict"].get_edgecolor() != lines["answer"].get_edgecolor()
+    lines = {line.get_label(): line for line in ax.lines}
+    backs, contradicts = lines["backs an answer"], lines["contradicts"]
+    assert lines["backs an answer, pruned"].get_alpha() < 0.5 < backs.get_alpha()
+    assert contradicts.get_linestyle() != backs.get_linestyle()
+    assert contradicts.get_color() != backs.get_color()
     lower, upper = explanation.claims[0]
     assert f"[{lower:.2f}, {upper:.2f}]" in [text.get_text() for text in ax.texts]
     assert float(Page(pruned._repr_html_()).of_class("pruned")[0]["opacity"]) < 0.5
@@ -75,7 +76,7 @@ def test_curves_hold_the_records_figures(odd_run, evaluation):
 def test_each_third_has_a_bar_for_its_bounds_and_a_mark_for_its_accuracy(evaluation):
     low, middle, high = evaluation.intervals.thirds
     thirds = low._replace(holds=True), middle._replace(holds=True), high._replace(holds=False)
-    intervals = replace(evaluation.intervals, thirds=thirds)
+    intervals = evaluation.intervals._replace(thirds=thirds)
     ax = drawn(plot_bounds, replace(evaluation, intervals=intervals))
     for bar, third in zip(ax.patches, thirds, strict=True):
         assert tuple(bar.get_bbox().intervaly) == pytest.approx((third.lower, third.upper))

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from credax.views.formulas import formulas, on_a_line
 from credax.views.prose import Mark, phrase, plain_text, prose, sentence
-from credax.views.text import told_apart, wrap
+from credax.views.text import shorten, told_apart
 from tests.views.samples import HOSTILE, MARKUP, Page
 
 
@@ -113,6 +113,7 @@ def test_an_answer_is_maths_as_a_whole_only_if_it_has_no_words():
         (r"2\frac{1}{3}", "2 1/3"),
         (r"$x^{2}3$ at $90^\circ$", "x^2 3 at 90°"),
         (r"\sqrt{2}3", "√2 3"),
+        ("$x^2\ud800$", "x^2 \ufffd"),
         (r"\begin{pmatrix}1&2\\3&4\end{pmatrix}", "(1 2; 3 4)"),
     ],
 )
@@ -151,6 +152,11 @@ def test_long_answers_are_cut_around_where_they_differ():
     assert "7" in first and "8" in second and len(first) <= 24 and third == "short"
 
 
-def test_a_line_does_not_end_inside_a_number():
-    assert wrap("10+200+3000", 9, 2) == ("10+200+", "3000")
-    assert wrap("10,200,3000", 9, 2) == ("10,200,", "3000")
+def test_a_cut_is_marked_and_counts_wide_characters_twice():
+    assert (shorten("aa  bb\ncc", 8), shorten("aa bb cc", 7)) == ("aa bb cc", "aa bb…")
+    assert shorten("一二三四五", 7) == "一二三…"
+
+
+@pytest.mark.parametrize("roots, shown", [(28, True), (29, False)])
+def test_a_formula_may_nest_30_deep(roots, shown):
+    assert bool(list(formulas("$" + r"\sqrt{" * roots + "x" + "}" * roots + "$"))) == shown

@@ -32,8 +32,7 @@ def command(
 ) -> None:
     """Say how good runs and their agents are, with or without gold, beside the baselines."""
     from credax.cli.printing import console
-    from credax.runs.evaluation import evaluate
-    from credax.runs.evaluation.printers import PRINTERS, for_terminal
+    from credax.runs.evaluation import evaluate, printers
     from credax.runs.evaluation.several import compare
     from credax.runs.evaluation.tables import evaluation_tables
     from credax.runs.result import open_run
@@ -49,9 +48,12 @@ def command(
     if as_json or form is Format.JSON:
         print(json.dumps(figures, allow_nan=False))
     elif form is Format.TEXT:
-        console().print(for_terminal(tables))
+        printers.show(tables, console())
+    elif form is Format.CSV:
+        print(printers.as_csv(tables))
     else:
-        print(PRINTERS[form](tables))
+        printer = printers.as_latex if form is Format.LATEX else printers.as_markdown
+        print(*map(printer, tables), sep="\n\n")
 
 
 def _names(folders: list[Path]) -> list[str]:

@@ -1,19 +1,32 @@
-"""What an evaluation keeps of a question: who gave which answer, with what scores and grade."""
+"""Who gave which answer to each question, and what simpler rules would have picked from them.
+
+A rule's *credit* on a question is the chance that a fair draw among its tied picks is right.
+"""
 
 import math
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from statistics import fmean, multimode
 from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float
 
 from credax.claims import Candidate
 from credax.errors import CredaxError
 from credax.inputs import Question
 from credax.lm import TokenScores
 from credax.plumbing.limits import MAX_CHARACTERS
+from credax.plumbing.statistics import held_out_accuracy
 from credax.selection import Decision
 
+BEST_OF_N, SCORE_VOTE = "best_of_n:", "score_vote:"  # each is followed by a given score's name
+_FOLDS = 5  # an agent's weight comes from the folds that its question is not in
+_LEAST_WEIGHT = 1e-12  # so that replies which all score 0 still vote
+
+Credits = Float[np.ndarray, " questions"]
 Scores = Mapping[str, Sequence[TokenScores | None]]
 """By scorer, the scores of each reply that was heard."""
 
@@ -44,28 +57,55 @@ class Poll(NamedTuple):
     right: set[str]
     verbatim: float
 
+    def tally(self, weight: Callable[[Reply], float] = lambda _: 1) -> dict[str, float]:
+        """The weight of the replies that give each answer."""
+        totals: dict[str, float] = defaultdict(float)
+        for reply in self.replies:
+            if reply.answer is not None:
+                totals[reply.answer] += weight(reply)
+        return totals
+
+    def highest(self, field: str, name: str) -> dict[str, float]:
+        """Each answer's highest score of this `name`. A reply that lacks it ranks last."""
+        best: dict[str, float] = defaultdict(lambda: -math.inf)
+        for reply in self.replies:
+            if reply.answer:
+                score = getattr(reply, field).get(name, -math.inf)
+                best[reply.answer] = max(best[reply.answer], score)
+        return best
+
+    def credit(self, values: Mapping[str, float]) -> float:
+        """That of a rule which picks the answer of the highest value."""
+        picks = _leaders(values)
+        return len(self.right.intersection(picks)) / max(len(picks), 1)
+
 
 def poll(question: Question, decision: Decision, graded: bool, scores: Scores, per: str) -> Poll:
     """The poll of one question. Log-likelihoods are averaged `per` token or byte."""
     candidates, answers = question.candidates, read_answers(question, decision)
     last_round = {c.agent: c.round for c in sorted(candidates, key=lambda c: c.round)}
     last = [at for at, c in enumerate(candidates) if c.round == last_round[c.agent]]
-    grades = _grades(question) if graded else [False] * len(candidates)
     heard = decision.heard or range(len(candidates))
-    means = _token_scores(
-        [dict(zip(heard, row, strict=False)) for row in scores.values()], last, per
-    )
+    by_position = [dict(zip(heard, row, strict=False)) for row in scores.values()]
+    means = _token_scores(by_position, last, per)
+    giving_gold, right, verbatim = set(), set(), 0.0
+    if graded:
+        with suppress(CredaxError):  # in a question past the limits, no reply gives the gold
+            giving_gold = set(filter(_within_limits(question).reply_is_right, last))
+        possible = {decision.answer, *(entry.answer for entry in decision.answers), *answers}
+        right = {answer for answer in possible if answer is not None and question.is_right(answer)}
+        commonest = multimode(filter(None, (candidates[at].text.strip().casefold() for at in last)))
+        verbatim = commonest.count(str(question.gold).casefold()) / max(len(commonest), 1)
     replies = [
-        Reply(candidates[at].agent, answers[at], grades[at], _scores(candidates[at]), means[at])
+        Reply(
+            agent=candidates[at].agent,
+            answer=answers[at],
+            is_right=at in giving_gold,
+            scores=_scores(candidates[at]),
+            token_scores=means[at],
+        )
         for at in last
     ]
-    if not graded:
-        return Poll(decision, question.group, replies, graded, right=set(), verbatim=0)
-
-    possible = {decision.answer, *(entry.answer for entry in decision.answers), *answers}
-    right = {answer for answer in possible if answer is not None and question.is_right(answer)}
-    commonest = multimode(text for at in last if (text := candidates[at].text.strip().casefold()))
-    verbatim = commonest.count(str(question.gold).casefold()) / max(len(commonest), 1)
     return Poll(decision, question.group, replies, graded, right, verbatim)
 
 
@@ -90,12 +130,78 @@ def read_answers(question: Question, decision: Decision) -> list[str | None]:
     return [found.answer for found in _within_limits(question).found]
 
 
-def _grades(question: Question) -> list[bool]:
-    """Whether each candidate gives the gold. In a question past the limits, none does."""
-    try:
-        return list(map(_within_limits(question).reply_is_right, range(len(question.candidates))))
-    except CredaxError:
-        return [False] * len(question.candidates)
+def baselines(polls: Sequence[Poll]) -> tuple[dict[str, Credits], dict[str, Credits], str | None]:
+    """The credits of each baseline and of each agent, and the agent that is most often right."""
+
+    def credits(values: Iterable[Mapping[str, float]]) -> Credits:
+        return np.array(list(map(Poll.credit, polls, values)))
+
+    # An agent's credit is the share of its samples that is right, and 0 where it gave none.
+    agents: dict[str, Credits] = defaultdict(lambda: np.zeros(len(polls)))
+    for row, poll in enumerate(polls):
+        samples = Counter(reply.agent for reply in poll.replies)
+        for reply in poll.replies:
+            agents[reply.agent][row] += reply.is_right / samples[reply.agent]
+    best_agent = max(sorted(agents), key=lambda agent: agents[agent].sum(), default=None)
+
+    votes = [poll.tally() for poll in polls]
+    methods = {"majority": credits(votes)}
+    verbatim = np.array([poll.verbatim for poll in polls])
+    if verbatim.sum() > methods["majority"].sum():
+        methods["verbatim_vote"] = verbatim
+    methods["weighted_vote"] = credits(_by_accuracy(polls, agents))
+    if best_agent is not None:
+        methods["best_agent"] = agents[best_agent]
+    right = np.array([sum(reply.is_right for reply in poll.replies) for poll in polls])
+    methods["random_pick"] = right / [max(len(poll.replies), 1) for poll in polls]
+
+    replies = [reply for poll in polls for reply in poll.replies]
+    for name in dict.fromkeys(name for reply in replies for name in reply.token_scores):
+        best = [poll.highest("token_scores", name) for poll in polls]
+        tied = [{a: own[a] for a in _leaders(vote)} for own, vote in zip(best, votes, strict=True)]
+        methods[f"{name}_argmax"] = credits(best)
+        methods[f"{name}_tie_break"] = credits(tied)
+    for name in dict.fromkeys(name for reply in replies for name in reply.scores):
+        weight = _score_weight(replies, name)
+        methods[BEST_OF_N + name] = credits(poll.highest("scores", name) for poll in polls)
+        methods[SCORE_VOTE + name] = credits(poll.tally(weight) for poll in polls)
+
+    any_right = [any(r.is_right or r.answer in poll.right for r in poll.replies) for poll in polls]
+    methods["any_agent_right"] = np.array(any_right, float)
+    return methods, agents, best_agent
+
+
+def _leaders(values: Mapping[str, float]) -> list[str]:
+    """The answers of the highest value. Sums that differ only by their order are tied."""
+    highest = max(values.values(), default=0)
+    return [answer for answer, value in values.items() if math.isclose(value, highest)]
+
+
+def _by_accuracy(polls: Sequence[Poll], agents: Mapping[str, Credits]) -> list[dict[str, float]]:
+    """The tallies if each vote weighs its agent's accuracy on the other folds."""
+    credits = np.reshape(list(agents.values()), (len(agents), len(polls))).T
+    accuracies = held_out_accuracy(credits, np.arange(len(polls)) % _FOLDS)
+    column = {agent: index for index, agent in enumerate(agents)}
+
+    def tally(poll: Poll, accuracy: np.ndarray) -> dict[str, float]:
+        return poll.tally(lambda reply: accuracy[column[reply.agent]])
+
+    return list(map(tally, polls, accuracies))
+
+
+def _score_weight(replies: Sequence[Reply], name: str) -> Callable[[Reply], float]:
+    """Probabilities weigh as they are, and scores on any other scale by their rank in the run.
+
+    A reply without a score weighs as much as the median one.
+    """
+    from scipy.stats import rankdata
+
+    scores = [reply.scores[name] for reply in replies if name in reply.scores]
+    are_probabilities = min(scores) >= 0 and max(scores) <= 1
+    weights = scores if are_probabilities else (rankdata(scores) - 0.5) / len(scores)
+    weight_of: dict[float | None, float] = dict(zip(scores, weights, strict=True))
+    weight_of[None] = float(np.median(weights))
+    return lambda reply: max(weight_of[reply.scores.get(name)], _LEAST_WEIGHT)
 
 
 def _within_limits(question: Question) -> Question:

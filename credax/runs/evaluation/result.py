@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from credax.plumbing.display import Displayed
 from credax.plumbing.statistics import Band
@@ -11,11 +11,9 @@ from credax.runs.evaluation.printers import as_text
 from credax.runs.evaluation.tables import evaluation_tables
 
 FORMAT_VERSION = 1
-COVERAGE = 0.8
 
 
-@dataclass(frozen=True)
-class Accuracy:
+class Accuracy(NamedTuple):
     """One method's accuracy, and credax's `lead` over it with a paired 95% interval."""
 
     accuracy: float
@@ -24,9 +22,12 @@ class Accuracy:
     lead_low: float
     lead_high: float
 
+    @property
+    def paired(self) -> tuple[float, float, float]:
+        return self.lead, self.lead_low, self.lead_high
 
-@dataclass(frozen=True)
-class Comparison:
+
+class Comparison(NamedTuple):
     """Credax, the baselines and each agent on one set of questions."""
 
     questions: int
@@ -34,8 +35,7 @@ class Comparison:
     agents: Mapping[str, Accuracy]
 
 
-@dataclass(frozen=True)
-class Ranking:
+class Ranking(NamedTuple):
     """How well one signal puts wrong picks last: `risk[i]` is the error rate at `coverage[i]`."""
 
     auroc: float
@@ -44,8 +44,7 @@ class Ranking:
     risk: tuple[float, ...]
 
 
-@dataclass(frozen=True)
-class BoundsCheck:
+class BoundsCheck(NamedTuple):
     """The picks' bounds against the outcomes, from the lowest midpoints up.
 
     `bins` are of equal width, and `calibration_error` is their mean gap between midpoint and
@@ -60,8 +59,7 @@ class BoundsCheck:
     bands: tuple[Band, ...]
 
 
-@dataclass(frozen=True)
-class SweepPoint:
+class SweepPoint(NamedTuple):
     """The picks that the stored bounds give at one β."""
 
     beta: float
@@ -70,8 +68,7 @@ class SweepPoint:
     accuracy_at_80: float
 
 
-@dataclass(frozen=True)
-class Reviews:
+class Reviews(NamedTuple):
     """What was accepted and what went to review. A question may have several reasons."""
 
     accepted: int
@@ -81,8 +78,7 @@ class Reviews:
     reasons: Mapping[str, int]
 
 
-@dataclass(frozen=True)
-class Savings:
+class Savings(NamedTuple):
     """The replies that a run which stops early heard and did without, on all its questions.
 
     If it `replayed` recorded replies, the baselines see the saved ones too.
@@ -93,8 +89,7 @@ class Savings:
     replayed: bool
 
 
-@dataclass(frozen=True)
-class JudgeEffect:
+class JudgeEffect(NamedTuple):
     """Of the questions put to the judge: how many picks it changed, and to what end.
 
     `defiance` is the share of the right picks put to it that it overrode.
@@ -108,8 +103,7 @@ class JudgeEffect:
     before: Accuracy
 
 
-@dataclass(frozen=True)
-class Estimate:
+class Estimate(NamedTuple):
     """The accuracy on so many `questions`, with its 95% interval, from `checked` random labels."""
 
     accuracy: float
@@ -119,8 +113,7 @@ class Estimate:
     checked: int
 
 
-@dataclass(frozen=True)
-class Threshold:
+class Threshold(NamedTuple):
     """The `share` of a group's unlabelled questions that a threshold accepts. None is all."""
 
     min_confidence: float
@@ -129,8 +122,7 @@ class Threshold:
     estimate: Estimate
 
 
-@dataclass(frozen=True)
-class Estimates:
+class Estimates(NamedTuple):
     """How good the whole run is. With no label `checked`, this rests on agreement alone.
 
     Attributes:
@@ -152,9 +144,6 @@ class Estimates:
     thresholds: tuple[Threshold, ...]
 
 
-Signal = Literal["confidence", "midpoint", "width", "vote_share"]
-
-
 @dataclass(frozen=True, repr=False)
 class Evaluation(Displayed):
     """How good a run is. `print` shows the tables.
@@ -163,6 +152,7 @@ class Evaluation(Displayed):
     questions that came with a gold or were labelled at random, and leaves out the `unlabelled`.
 
     Attributes:
+        ranking: By signal: "confidence", "midpoint", "width" and "vote_share".
         unread: By agent, the replies that could not be read. `unread_share` has their shares, and
             `unread_advice` says what would read them, if they are many.
         no_answer: The questions without a pick.
@@ -175,7 +165,7 @@ class Evaluation(Displayed):
     estimates: Estimates
     overall: Comparison
     groups: Mapping[str, Comparison]
-    ranking: Mapping[Signal, Ranking]
+    ranking: Mapping[str, Ranking]
     intervals: BoundsCheck
     beta: float
     sweep: tuple[SweepPoint, ...]
@@ -189,9 +179,9 @@ class Evaluation(Displayed):
     seen: int
     unlabelled: int
     complete: bool
-    calls: Savings | None = None
-    best_agent: str | None = None
-    absent: Mapping[str, int] = field(default_factory=dict)
+    calls: Savings | None
+    best_agent: str | None
+    absent: Mapping[str, int]
 
     @property
     def questions(self) -> int:
@@ -210,7 +200,7 @@ class Evaluation(Displayed):
     def to_json(self) -> dict[str, Any]:
         """What `credax eval --json` prints. NaN becomes None."""
         headline = {"questions": self.questions, "accuracy": self.accuracy, "auroc": self.auroc}
-        return dict(as_json({"version": FORMAT_VERSION, **headline, **asdict(self)}))
+        return dict(as_json({"version": FORMAT_VERSION, **headline, **vars(self)}))
 
     def __repr__(self) -> str:
         return (
@@ -223,8 +213,8 @@ class Evaluation(Displayed):
 
 
 def as_json(value: Any) -> Any:
-    """`value` with lists for its tuples, and None for each figure that is undefined."""
-    if isinstance(value, Band):
+    """`value` with dicts for records, lists for tuples, and None for each undefined figure."""
+    if hasattr(value, "_asdict"):
         return as_json(value._asdict())
     if isinstance(value, Mapping):
         return {key: as_json(item) for key, item in value.items()}

@@ -8,18 +8,17 @@ import numpy as np
 
 from credax.plumbing import statistics
 from credax.plumbing.printing import counted
-from credax.runs.evaluation import cells
 from credax.runs.evaluation.evaluating import evaluate
-from credax.runs.evaluation.printers import Figure, Table
+from credax.runs.evaluation.printers import Figure, Row, Table, count, percent, ranged
 from credax.runs.evaluation.result import FORMAT_VERSION, Comparison, Estimate, Evaluation, as_json
-from credax.runs.evaluation.tables import label, warnings_about
+from credax.runs.evaluation.tables import label, lead_in_words, warnings_about
 from credax.runs.result import Run
 from credax.runs.store.jsonl import digest
 
 _SHARES, _MEANS = ("right", "accepted", "accepted_wrong"), ("width", "replies")
 
-Column = dict[tuple[int, str], Figure]
-"""A run's or a group's figures, by the part of the table that they stand in and their row."""
+Column = list[dict[str, Figure]]
+"""A run's or a group's figures in each part of the table, by the names of their rows."""
 
 
 def compare(runs: Mapping[str, Run]) -> tuple[dict[str, Any], list[Table]]:
@@ -34,7 +33,7 @@ def compare(runs: Mapping[str, Run]) -> tuple[dict[str, Any], list[Table]]:
     paired = _paired(*runs.values()) if len(runs) == 2 else {}
     if paired:
         (first, second), right = runs, paired["figures"]["right"]
-        lead = cells.lead_in_words(first, second, right["difference"], right["low"], right["high"])
+        lead = lead_in_words(first, second, (right["difference"], right["low"], right["high"]))
         facts.append(("Paired", f"On {counted(paired['questions'], 'shared question')}, {lead}"))
     tables = [_methods(evaluations), Table("In short", (), facts)]
     as_data = as_json({"version": FORMAT_VERSION, "runs": figures, **paired})
@@ -49,27 +48,24 @@ def _methods(evaluations: Mapping[str, Evaluation]) -> Table:
         columns[name] = _column(evaluation.overall, estimates.picks, estimates.agents)
         for group, estimate in estimates.groups.items() if len(estimates.groups) > 1 else ():
             columns[f"{name}: {group}"] = _column(evaluation.groups.get(group), estimate, {})
-    keys = dict.fromkeys(key for column in columns.values() for key in column)
-    ordered = sorted(keys, key=lambda key: key[0])
-    return Table(
-        title="Right %, by run and group",
-        header=["method or agent", *columns],
-        rows=[[key[1], *(column.get(key, "") for column in columns.values())] for key in ordered],
-        breaks=[at for at in range(1, len(ordered)) if ordered[at][0] != ordered[at - 1][0]],
-    )
+    parts: list[list[Row]] = []
+    for cells in zip(*columns.values(), strict=True):
+        names = dict.fromkeys(name for own in cells for name in own)
+        parts.append([[name, *(own.get(name, "") for own in cells)] for name in names])
+    return Table("Right %, by run and group", ["method or agent", *columns], *parts)
 
 
 def _column(graded: Comparison | None, picks: Estimate, agents: Mapping[str, Estimate]) -> Column:
     """What was counted on the gold answers and, unless all questions have one, the estimates."""
-    count = graded.questions if graded else 0
-    column = {(0, "questions"): cells.count(picks.questions), (0, "graded"): cells.count(count)}
-    if graded and count:
-        column |= {(1, label(m)): cells.percent(a.accuracy) for m, a in graded.methods.items()}
-        column |= {(2, name): cells.percent(a.accuracy) for name, a in graded.agents.items()}
-    if count < picks.questions:
-        for name, each in [("credax", picks), *agents.items()]:
-            column[3, f"{name}, estimated"] = cells.ranged(each.accuracy, each.low, each.high)
-    return column
+    if not (graded and graded.questions):
+        graded = Comparison(questions=0, methods={}, agents={})
+    estimates = [("credax", picks), *agents.items()] if graded.questions < picks.questions else []
+    return [
+        {"questions": count(picks.questions), "graded": count(graded.questions)},
+        {label(name): percent(method.accuracy) for name, method in graded.methods.items()},
+        {name: percent(agent.accuracy) for name, agent in graded.agents.items()},
+        {f"{name}, estimated": ranged(e.accuracy, e.low, e.high) for name, e in estimates},
+    ]
 
 
 def _paired(first: Run, second: Run) -> dict[str, Any]:

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING
 
 from credax.plumbing.printing import counted
 from credax.plumbing.statistics import Band
-from credax.runs.evaluation import cells
-from credax.runs.evaluation.baselines import BEST_OF_N, SCORE_VOTE
-from credax.runs.evaluation.cells import percent
-from credax.runs.evaluation.printers import Figure, Row, Table
+from credax.runs.evaluation import printers as cells
+from credax.runs.evaluation.polls import BEST_OF_N, SCORE_VOTE
+from credax.runs.evaluation.printers import Figure, Row, Table, percent
 
 if TYPE_CHECKING:
     from credax.runs.evaluation import result
@@ -44,24 +43,19 @@ def evaluation_tables(evaluation: result.Evaluation, by_group: bool = False) -> 
 
     `by_group` gives each group the full comparison in place of one row.
     """
-    estimated, thresholds = estimate_tables(evaluation, by_group)
-    tables = [estimated, thresholds] if evaluation.unlabelled else []
+    estimates, groups = evaluation.estimates, evaluation.groups
+    tables = [_estimated(evaluation)] if evaluation.unlabelled else []
     if evaluation.questions:
         tables += [_comparison("Accuracy", evaluation.overall), *_bounds(evaluation)]
         if by_group:
-            tables += [_comparison(name, group) for name, group in evaluation.groups.items()]
-        elif len(evaluation.groups) > 1:
-            tables.append(_groups(evaluation.groups))
+            tables += [_comparison(name, group) for name, group in groups.items()]
+        elif len(groups) > 1:
+            tables.append(_groups(groups))
         tables += [_flagging(evaluation), _sweep(evaluation)]
-    if not evaluation.unlabelled:
-        tables.append(thresholds)
-    tables.append(Table("In short", (), [*findings(evaluation), *_facts(evaluation)]))
+    tables.append(thresholds(estimates, by_group or 1 < len(estimates.groups) <= _GROUPS_SHOWN))
+    facts = [*warnings_about(evaluation), *findings(evaluation), *_facts(evaluation)]
+    tables.append(Table("In short", (), facts))
     return [table for table in tables if table.rows]
-
-
-def estimate_tables(evaluation: result.Evaluation, by_group: bool = False) -> list[Table]:
-    """The estimated accuracies, and what each threshold would accept."""
-    return [_estimated(evaluation), _thresholds(evaluation.estimates, by_group)]
 
 
 def basis_of(estimates: result.Estimates) -> str:
@@ -89,10 +83,9 @@ def warnings_about(evaluation: result.Evaluation) -> Iterator[tuple[str, str]]:
         yield "Copies", f"{', '.join(copies)} nearly always agree, and count as one."
     if evaluation.unread_advice:
         agent, share = next(iter(evaluation.unread_share.items()))
-        most = (
-            f"Up to {share:.1%} of an agent's replies ({agent}) were not read, and count as wrong"
-        )
-        yield "Unread", f"{most} for it and for every baseline. {evaluation.unread_advice}"
+        most = f"Up to {share:.1%} of an agent's replies ({agent}) were not read"
+        cost = "count as wrong for it and for every baseline"
+        yield "Unread", f"{most}, and {cost}. {evaluation.unread_advice}"
     if "verbatim_vote" in evaluation.overall.methods:
         cause = "Some replies may be misread: name the answers with --classes, or try --kind exact."
         yield "Reading", f"A vote on the texts as written beats the majority vote. {cause}"
@@ -104,49 +97,61 @@ def warnings_about(evaluation: result.Evaluation) -> Iterator[tuple[str, str]]:
 
 def findings(evaluation: result.Evaluation) -> Iterator[tuple[str, str]]:
     """The few sentences that a reader should not miss, each with a name."""
-    yield from warnings_about(evaluation)
-    if evaluation.calls:
-        yield "Calls", _calls(evaluation.calls)
+    if calls := evaluation.calls:
+        planned = calls.used + calls.saved
+        share = percent(calls.saved / max(planned, 1))
+        saved = f"{calls.saved:,} of {counted(planned, 'call')} ({share}%)"
+        sees_all = calls.replayed or not calls.saved
+        seen = "all of them" if sees_all else "only the replies that were made"
+        yield "Calls", f"Stopping early saved {saved}. The baselines see {seen}."
     if not evaluation.questions:
         return
-    methods = evaluation.overall.methods
-    yield "Vote", _lead("the majority vote", methods["majority"])
+    methods, intervals = evaluation.overall.methods, evaluation.intervals
+    yield "Vote", lead_in_words("Credax", "the majority vote", methods["majority"].paired)
     if (best := evaluation.best_agent) is not None:
-        chosen = "That agent was chosen by these same gold answers, which favours it."
+        words = lead_in_words("Credax", best, methods["best_agent"].paired)
+        words += " That agent was chosen by these same gold answers, which favours it."
         if absent := evaluation.absent.get(best):
-            chosen += f" It has no reply to {counted(absent, 'question')}, counted as wrong."
-        yield "Best agent", f"{_lead(best, methods['best_agent'])} {chosen}"
-    if thirds := evaluation.intervals.thirds:
-        held = sum(third.holds for third in thirds)
-        width = evaluation.intervals.mean_width
-        words = f"They held in {held} of 3 thirds, at a mean width of {width:.3f}"
-        if bands := evaluation.intervals.bands:
-            words += (
-                f", and in {sum(band.holds for band in bands)} of {counted(len(bands), 'band')}"
-            )
+            words += f" It has no reply to {counted(absent, 'question')}, counted as wrong."
+        yield "Best agent", words
+    if intervals.thirds:
+        held = sum(third.holds for third in intervals.thirds)
+        words = f"They held in {held} of 3 thirds, at a mean width of {intervals.mean_width:.3f}"
+        if intervals.bands:
+            held = sum(band.holds for band in intervals.bands)
+            words += f", and in {held} of {counted(len(intervals.bands), 'band')}"
         yield "Bounds", f"{words}."
 
 
-def _calls(calls: result.Savings) -> str:
-    planned = calls.used + calls.saved
-    share = percent(calls.saved / max(planned, 1))
-    seen = "all of them" if calls.replayed or not calls.saved else "only the replies that were made"
-    return (
-        f"Stopping early saved {calls.saved:,} of {counted(planned, 'call')} ({share}%). "
-        f"The baselines see {seen}."
-    )
+def lead_in_words(first: str, second: str, difference: tuple[float, float, float]) -> str:
+    """One sentence on whether a difference of accuracies is more than noise."""
+    lead, low, high = difference
+    points = percent(abs(lead)).text
+    side = "ahead of" if lead > 0 else "behind"
+    gap = "level with" if points == "0.0" else f"{points} points {side}"
+    verdict = "more than noise" if low > 0 or high < 0 else "within noise"
+    interval = cells.percent_interval(low, high)
+    return f"{first} is {gap} {second}, which is {verdict} (95% interval {interval})."
 
 
-def _lead(rival: str, accuracy: result.Accuracy) -> str:
-    lead = accuracy.lead, accuracy.lead_low, accuracy.lead_high
-    return cells.lead_in_words("Credax", rival, *lead)
+def thresholds(estimates: result.Estimates, by_group: bool) -> Table:
+    """What each threshold would accept of all picks and, `by_group`, of each group's."""
+    parts: dict[str | None, list[Row]] = {}
+    for least, group, share, (right, low, high, questions, _) in estimates.thresholds:
+        if questions and (by_group or group is None):
+            wrong = cells.ranged(1 - right, 1 - high, 1 - low)
+            row = (group or "all", cells.number(least, ".2f"), percent(share), wrong)
+            parts.setdefault(group, []).append(row)
+    title = "What each threshold would accept; --risk can promise about the upper ends"
+    header = ["group", "min. confidence", "accepted %", "of which wrong %"]
+    return Table(title, header, *parts.values())
 
 
 def _comparison(title: str, comparison: result.Comparison) -> Table:
     def row(name: str, method: result.Accuracy) -> Row:
         return [
             name,
-            cells.estimate(method.accuracy, method.error),
+            cells.with_error(method.accuracy, method.error),
             percent(method.lead, signed=True),
             cells.percent_interval(method.lead_low, method.lead_high),
         ]
@@ -154,10 +159,10 @@ def _comparison(title: str, comparison: result.Comparison) -> Table:
     ours, *baselines = (row(label(name), method) for name, method in comparison.methods.items())
     ranked = sorted(comparison.agents.items(), key=lambda item: -item[1].accuracy)
     return Table(
-        title=f"{title}, {counted(comparison.questions, 'question')} (± one standard error)",
-        header=["method or agent", "right %", "credax's lead", "95% interval"],
-        rows=[[*ours[:2], "", ""], *baselines, *(row(name, agent) for name, agent in ranked)],
-        breaks=[len(comparison.methods)],
+        f"{title}, {counted(comparison.questions, 'question')} (± one standard error)",
+        ["method or agent", "right %", "credax's lead", "95% interval"],
+        [[*ours[:2], "", ""], *baselines],
+        [row(name, agent) for name, agent in ranked],
     )
 
 
@@ -167,38 +172,17 @@ def _estimated(evaluation: result.Evaluation) -> Table:
         return [name, cells.count(each.questions), cells.count(each.checked), right, unread]
 
     estimates = evaluation.estimates
-    rows = [row("all picks", estimates.picks), row("accepted, unlabelled", estimates.accepted)]
-    rows += [row(name, each) for name, each in estimates.groups.items()]
-    breaks = [2, len(rows)]
     ranked = sorted(estimates.agents.items(), key=lambda item: -item[1].accuracy)
-    rows += [row(name, each, percent(evaluation.unread_share[name])) for name, each in ranked]
-    header = ["picks, group or agent", "questions", "labels", "right %", "unread %"]
-    return Table("Estimated accuracy, with 95% intervals", header, rows, breaks)
-
-
-def _thresholds(estimates: result.Estimates, by_group: bool) -> Table:
-    shows_groups = by_group or 1 < len(estimates.groups) <= _GROUPS_SHOWN
-    rows: list[Row] = [
-        [
-            "all" if each.group is None else each.group,
-            cells.number(each.min_confidence, 2),
-            percent(each.share),
-            cells.ranged(1 - each.estimate.accuracy, 1 - each.estimate.high, 1 - each.estimate.low),
-        ]
-        for each in estimates.thresholds
-        if each.estimate.questions and (each.group is None or shows_groups)
-    ]
-    breaks = [at for at in range(1, len(rows)) if rows[at][0] != rows[at - 1][0]]
-    header = ["group", "min. confidence", "accepted %", "of which wrong %"]
     return Table(
-        "What each threshold would accept; --risk can promise about the upper ends",
-        header,
-        rows,
-        breaks,
+        "Estimated accuracy, with 95% intervals",
+        ["picks, group or agent", "questions", "labels", "right %", "unread %"],
+        [row("all picks", estimates.picks), row("accepted, unlabelled", estimates.accepted)],
+        [row(name, each) for name, each in estimates.groups.items()],
+        [row(name, each, percent(evaluation.unread_share[name])) for name, each in ranked],
     )
 
 
-def _bounds(evaluation: result.Evaluation) -> list[Table]:
+def _bounds(evaluation: result.Evaluation) -> Iterator[Table]:
     """The picks in thirds, and the stricter test of all answers in bands."""
 
     def row(name: str | Figure, band: Band) -> Row:
@@ -206,38 +190,30 @@ def _bounds(evaluation: result.Evaluation) -> list[Table]:
             name,
             cells.count(band.questions),
             cells.percent_interval(band.lower, band.upper, signed=False),
-            cells.estimate(band.accuracy, band.error),
+            cells.with_error(band.accuracy, band.error),
             "yes" if band.holds else "no",
         ]
 
     columns = ["mean bounds %", "right %", "held"]
-    return [
-        Table(
-            "Did the bounds hold, give or take two standard errors?",
-            ["third of the picks", "questions", *columns],
-            list(map(row, THIRDS, evaluation.intervals.thirds)),
-        ),
-        Table(
-            "The bands test: every answer, by an exact binomial test at 2.5%",
-            ["mean midpoint %", "answers", *columns],
-            [row(percent(band.midpoint), band) for band in evaluation.intervals.bands],
-        ),
-    ]
+    yield Table(
+        "Did the bounds hold, give or take two standard errors?",
+        ["third of the picks", "questions", *columns],
+        list(map(row, THIRDS, evaluation.intervals.thirds)),
+    )
+    yield Table(
+        "The bands test: every answer, by an exact binomial test at 2.5%",
+        ["mean midpoint %", "answers", *columns],
+        [row(percent(band.midpoint), band) for band in evaluation.intervals.bands],
+    )
 
 
 def _groups(groups: Mapping[str, result.Comparison]) -> Table:
     rows: list[Row] = []
     for name, group in groups.items():
         ours, majority = group.methods["credax"], group.methods["majority"]
-        rows.append(
-            [
-                name,
-                cells.count(group.questions),
-                cells.estimate(ours.accuracy, ours.error),
-                percent(majority.accuracy),
-                cells.percent_interval(majority.lead_low, majority.lead_high),
-            ]
-        )
+        right = cells.with_error(ours.accuracy, ours.error)
+        lead = cells.percent_interval(majority.lead_low, majority.lead_high)
+        rows.append([name, cells.count(group.questions), right, percent(majority.accuracy), lead])
     header = ["group", "questions", "right %", "majority %", "95% interval"]
     return Table("By group, with the interval of credax's lead over the majority", header, rows)
 
@@ -253,15 +229,10 @@ def _flagging(evaluation: result.Evaluation) -> Table:
 
 
 def _sweep(evaluation: result.Evaluation) -> Table:
-    rows: list[Row] = [
-        [
-            f"{point.beta:.3g}" + (" (this run)" if point.beta == evaluation.beta else ""),
-            percent(point.accuracy),
-            cells.number(point.auroc),
-            percent(point.accuracy_at_80),
-        ]
-        for point in evaluation.sweep
-    ]
+    rows: list[Row] = []
+    for beta, accuracy, auroc, accuracy_at_80 in evaluation.sweep:
+        name = f"{beta:.3g}" + (" (this run)" if beta == evaluation.beta else "")
+        rows.append([name, percent(accuracy), cells.number(auroc), percent(accuracy_at_80)])
     title = "β, from the stored bounds" + (" and without the judge" if evaluation.judge else "")
     return Table(title, ["β", "right %", "AUROC", "surest 80%"], rows)
 
@@ -283,9 +254,7 @@ def _facts(evaluation: result.Evaluation) -> Iterator[tuple[str, str]]:
     if evaluation.judge:
         yield "Judge", _judge(evaluation.judge)
     shares = evaluation.unread_share
-    unread = (
-        f"{agent} {count:,} ({shares[agent]:.1%})" for agent, count in evaluation.unread.items()
-    )
+    unread = (f"{agent} {n:,} ({shares[agent]:.1%})" for agent, n in evaluation.unread.items())
     yield "Unread replies", ", ".join(unread) or "0"
     if evaluation.absent:
         yield "No reply", f"{_counts(evaluation.absent)}; counted as wrong for that agent"
@@ -296,13 +265,12 @@ def _facts(evaluation: result.Evaluation) -> Iterator[tuple[str, str]]:
 
 
 def _judge(judge: result.JudgeEffect) -> str:
-    before = judge.before
+    lead, low, high = judge.before.paired
     return (
         f"asked {judge.asked:,}, changed {judge.changed:,}: {judge.mended:,} mended, "
         f"{judge.spoiled:,} spoiled (defiance {cells.number(judge.defiance)}). "
-        f"Without it accuracy is {percent(before.accuracy)}%, so it adds "
-        f"{percent(before.lead, signed=True)} "
-        f"{cells.percent_interval(before.lead_low, before.lead_high)}"
+        f"Without it accuracy is {percent(judge.before.accuracy)}%, so it adds "
+        f"{percent(lead, signed=True)} {cells.percent_interval(low, high)}"
     )
 
 

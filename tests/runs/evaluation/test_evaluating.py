@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from typer.testing import CliRunner
@@ -10,9 +11,9 @@ from credax.cli.app import app
 from credax.errors import CredaxWarning
 from credax.inputs import Question
 from credax.lm import TokenScores
-from credax.runs.evaluation.evaluating import evaluate_records
+from credax.runs.result import Run
 from credax.runs.review.sample import Check, Sample
-from credax.selection import AnswerInterval, Calibration, Decision
+from credax.selection import AnswerInterval, Calibration, Decision, Options
 from credax.selection.calibration.parameters import Provenance, Review, question_hash
 from credax.selection.decision import pick
 
@@ -34,11 +35,26 @@ def record(replies, bounds, gold="1", group=None, scores=None, **changes):
     return question, replace(decision, **changes), scores or {}
 
 
+class Recorded(Run):
+    """A run of made-up decisions, with no folder."""
+
+    questions = decisions = ()
+    complete, scorers, options = True, ("s",), Options()
+
+    def __init__(self, records, calibration):
+        questions, self.decisions, scores = zip(*records, strict=True)
+        self.questions = [replace(q, id=f"q{at}") for at, q in enumerate(questions)]
+        self.scores = {q.id: own for q, own in zip(self.questions, scores, strict=True)}
+        golds = {q.id for q in self.questions if q.gold}
+        self.sample = Sample({q.id: q.group for q in self.questions}, golds, {}, Check())
+        self.calibration = calibration
+
+    def cases(self, ids):
+        return (SimpleNamespace(scores=own) for id, own in self.scores.items() if id in ids)
+
+
 def evaluate(*records, calibration=CALIBRATION):
-    records = [(replace(q, id=f"q{at}"), *rest) for at, (q, *rest) in enumerate(records)]
-    groups = {q.id: q.group for q, *_ in records}
-    sample = Sample(groups, {q.id for q, *_ in records if q.gold}, {}, Check())
-    return evaluate_records(records, sample, calibration)
+    return credax.evaluate(Recorded(records, calibration))
 
 
 def accuracies(methods):

@@ -9,20 +9,17 @@ from credax.runs.evaluation.printers import Figure, Table, as_csv, as_latex, as_
 NAME = "=[a](b) | <i>_x_</i> 50% \\input{y} $z$\n\x1b"
 TABLES = [
     Table(
-        title="Scores & more",
-        header=["name", "right %"],
-        rows=[
-            [NAME, Figure("66.7 ± 1.0", {"": 66.66, "s.e.": 1.0})],
-            ["[b]", Figure("-1.0", {"": -1.0, "s.e.": math.nan})],
-        ],
-        breaks=[1],
+        "Scores & more",
+        ["name", "right %"],
+        [[NAME, Figure("66.7 ± 1.0", {"": 66.66, "s.e.": 1.0})]],
+        [["[b]", Figure("-1.0", {"": -1.0, "s.e.": math.nan})]],
     ),
     Table("Facts", (), [("Seen", "two, of three")]),
 ]
 
 
 def test_markdown_gives_back_each_cell_as_text():
-    tokens = MarkdownIt("commonmark").enable("table").parse(as_markdown(TABLES[:1]))
+    tokens = MarkdownIt("commonmark").enable("table").parse(as_markdown(TABLES[0]))
     cells = [token.children for token in tokens if token.type == "inline"]
     assert {child.type for children in cells for child in children} == {"text"}
     assert [children[0].content for children in cells] == [
@@ -32,7 +29,7 @@ def test_markdown_gives_back_each_cell_as_text():
 
 
 def test_latex_escapes_names_and_rules_off_the_parts():
-    latex = as_latex(TABLES)
+    latex = as_latex(TABLES[0])
     assert r"\caption{Scores \& more}" in latex and r"\input" not in latex
     assert r"50\% \textbackslash{}input\{y\} \$z\$ ? & 66.7 $\pm$ 1.0 \\" in latex
     assert "\\midrule\n{[}b] & $-$1.0 \\\\\n\\bottomrule" in latex
@@ -49,3 +46,9 @@ def test_csv_has_one_header_and_a_column_for_each_number():
 def test_a_terminal_obeys_no_markup_or_control_code():
     text = as_text(TABLES)
     assert "[b]" in text and "\x1b" not in text
+
+
+def test_a_run_or_group_that_heads_a_column_stays_text():
+    table = Table("Runs", ["method", "=x\x1b[2J"], [["credax", Figure("1", {"": 1})]])
+    assert "=x\ufffd[2J" in as_text([table])
+    assert as_csv([table]).splitlines()[0] == "table,row,'=x\ufffd[2J"
