@@ -5,7 +5,7 @@ import pytest
 import credax
 from credax.claims import Candidate
 from credax.inputs import Question
-from credax.runs.labels import with_labels
+from credax.runs.given import with_labels
 
 PLANET = "Which planet is hottest?"
 

@@ -14,7 +14,7 @@ from credax.runs.evaluation import result
 from credax.runs.evaluation.estimates import estimate_all
 from credax.runs.evaluation.polls import Credits, Poll, Scores, baselines, group_rows, poll
 from credax.runs.result import Run, as_run
-from credax.runs.unread import Unread
+from credax.runs.summary import Unread
 from credax.selection import Calibration, Decision
 from credax.selection.decision import pick
 
@@ -48,8 +48,6 @@ def evaluate(run: Run | str | PathLike[str]) -> result.Evaluation:
         >>> evaluation.overall.methods["majority"].lead  # credax's accuracy less the vote's
     """
     run = as_run(run, "evaluate")
-    if not len(run):
-        raise CredaxError("the run has decided no question yet")
     sample, calibration = run.sample, run.options.applied_to(run.calibration)
     polls, seen, unread = [], set(), Unread()
     for question, decision, scores in zip(run.questions, run.decisions, _scores(run), strict=True):
@@ -59,6 +57,8 @@ def evaluate(run: Run | str | PathLike[str]) -> result.Evaluation:
         has_gold = question.id in sample.golds and question.id not in sample.labelled
         if has_gold and calibration.has_seen(question.question):
             seen.add(question.id)
+    if not polls:
+        raise CredaxError("the run has decided no question yet")
     graded = [each for each in polls if each.graded]
     for doubt in _doubts(graded, len(seen)):
         warnings.warn(doubt, CredaxWarning, stacklevel=2)
