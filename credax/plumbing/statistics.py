@@ -5,7 +5,6 @@ that a fair draw among the tied is right. A figure that the data leave undefined
 """
 
 import math
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,8 +20,6 @@ BAND_EDGES = (0.05, 0.2, 0.4, 0.6, 0.8, 0.9, 0.95)
 FEWEST_IN_A_BAND = 20
 BAND_LEVEL = 0.025
 """A band fails if its bounds would give so many or so few right answers less often than this."""
-PANEL_LEVEL = 0.001
-"""Likewise for a whole panel, whose eight bands have eight chances to fail by luck."""
 
 _Z = 1.96  # standard errors either side of a 95% interval
 # The bounds' own variance counts as so many labels, so that a few lucky ones promise little.
@@ -76,29 +73,27 @@ def mean_with_error(values: ArrayLike) -> Estimate:
     return Estimate(mean, error)
 
 
-def paired_interval(first: ArrayLike, second: ArrayLike, level: float = 0.95) -> Interval:
-    """Student's interval for the mean of `first - second`, measured on the same items."""
+def paired_interval(first: ArrayLike, second: ArrayLike) -> Interval:
+    """Student's 95% interval for the mean of `first - second`, measured on the same items."""
     from scipy.special import stdtrit
 
     differences = np.subtract(first, second, dtype=float)
     mean, error = mean_with_error(differences)
-    half = float(stdtrit(differences.size - 1, (1 + level) / 2)) * error
+    half = float(stdtrit(differences.size - 1, 0.975)) * error
     return Interval(mean, mean - half, mean + half)
 
 
-def paired_accuracy_interval(first: ArrayLike, second: ArrayLike, level: float = 0.95) -> Interval:
-    """The interval for a difference of accuracies on the same questions, from their credits.
+def paired_accuracy_interval(first: ArrayLike, second: ArrayLike) -> Interval:
+    """The 95% interval for a difference of accuracies on the same questions, from their credits.
 
     Half a question is added to each of the four right/wrong outcomes (Agresti and Min), so that
     two methods that happen to agree on a small sample do not get an interval of zero width.
     """
-    from scipy.special import ndtri
-
     differences = np.subtract(first, second, dtype=float)
     count = differences.size + 2
     centre = float(differences.sum()) / count
     variance = (float(np.square(differences).sum()) + 1) / count - centre**2
-    half = float(ndtri((1 + level) / 2)) * math.sqrt(variance / count)
+    half = _Z * math.sqrt(variance / count)
     mean = mean_with_error(differences).mean
     return Interval(mean, max(centre - half, -1.0), min(centre + half, 1.0))
 
@@ -129,7 +124,7 @@ def checked_accuracy(centres: ArrayLike, misses: ArrayLike, apart: bool = False)
     """
     predicted, sample = np.asarray(centres, float), np.asarray(misses, float)
     known = sample[~np.isnan(sample)]
-    count = known.size
+    count, answers = known.size, predicted.size
     estimate = float(np.clip(predicted.mean() + known.mean(), 0, 1))
 
     # Predictions that the labels show to be too sure understate their own noise.
@@ -141,10 +136,12 @@ def checked_accuracy(centres: ArrayLike, misses: ArrayLike, apart: bool = False)
     size = count * max(inner * (1 - inner) / max(variance, 1e-6), 1)
     # Wilson's interval is for the sample and the answers together. As the sample is known, the
     # answers alone must account for any difference, so a few of them may well be all right.
-    stretch = 1 + apart * count / predicted.size
+    stretch = 1 + apart * count / answers
     together = wilson(estimate, float(size * stretch))
     low = max(estimate - stretch * (estimate - together.low), 0.0)
     high = min(estimate + stretch * (together.high - estimate), 1.0)
+    if apart:  # the truth is a whole number of answers
+        low, high = (math.floor(low * answers) / answers, math.ceil(high * answers) / answers)
     # Wilson's interval closes in on 0 and 1, but the predictions' own noise does not.
     reach = _Z * math.sqrt(stretch * variance / count)
     if estimate > 1 - _NEAR_AN_END:
@@ -219,11 +216,6 @@ def bands(lower: ArrayLike, upper: ArrayLike, right: ArrayLike) -> list[Band]:
         for each in found
         if each.questions >= FEWEST_IN_A_BAND
     ]
-
-
-def panel_holds(tested: Iterable[Band]) -> bool:
-    """Whether none of a panel's `bands` is rejected beyond what luck could explain."""
-    return all(each.p_value >= PANEL_LEVEL for each in tested)
 
 
 def thirds(lower: ArrayLike, upper: ArrayLike, credit: ArrayLike) -> list[Band]:

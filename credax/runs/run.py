@@ -268,7 +268,8 @@ def _read(
         known.update(candidate.agent for candidate in question.candidates)
         yield chain.only(question, chain.by_agents(question, agents))
     if unknown := set(agents) - known:
-        raise CredaxError(f"there is no agent {min(unknown)!r}, only {', '.join(sorted(known))}")
+        listed = ", ".join(sorted(known | panel.agents.keys()))
+        raise CredaxError(f"there is no agent {min(unknown)!r}, only {listed}")
 
 
 def _recorded_only(questions: Iterator[Question], joined: bool) -> Iterator[Question]:

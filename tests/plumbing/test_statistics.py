@@ -12,8 +12,8 @@ from credax.plumbing.statistics import MISSING
 def test_mean_and_paired_interval_agree_with_scipy():
     first, second = np.random.default_rng(0).normal(size=(2, 12))
     assert statistics.mean_with_error(first) == pytest.approx((first.mean(), stats.sem(first)))
-    expected = stats.ttest_rel(first, second).confidence_interval(0.9)
-    assert statistics.paired_interval(first, second, 0.9)[1:] == pytest.approx(tuple(expected))
+    expected = stats.ttest_rel(first, second).confidence_interval()
+    assert statistics.paired_interval(first, second)[1:] == pytest.approx(tuple(expected))
 
 
 @pytest.mark.filterwarnings("error")
@@ -90,14 +90,13 @@ def test_held_out_accuracy_ignores_the_questions_own_fold():
 
 
 @pytest.mark.parametrize(
-    ("right", "holds", "panel"),
-    [(85, True, True), (72, True, True), (71, False, True), (66, False, False), (96, False, True)],
+    ("right", "holds"), [(85, True), (72, True), (71, False), (66, False), (96, False)]
 )
-def test_the_bands_test_is_an_exact_binomial_test_of_the_nearer_bound(right, holds, panel):
+def test_the_bands_test_is_an_exact_binomial_test_of_the_nearer_bound(right, holds):
     (band,) = statistics.bands([0.8] * 100, [0.9] * 100, np.arange(100) < right)
     exact = min(stats.binom.cdf(right, 100, 0.8), stats.binom.sf(right - 1, 100, 0.9))
     assert band.p_value == pytest.approx(exact)
-    assert (band.holds, statistics.panel_holds([band])) == (holds, panel)
+    assert band.holds == holds
 
 
 def test_the_bands_test_leaves_out_small_bands_and_answers_without_bounds():

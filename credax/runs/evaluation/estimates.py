@@ -6,7 +6,7 @@ on average. So labels go further than in a plain count, and none are needed for 
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -16,10 +16,13 @@ from credax.plumbing import statistics
 from credax.runs.evaluation.polls import Poll, group_rows
 from credax.runs.evaluation.result import Estimate, Estimates, Threshold
 from credax.runs.review.sample import Sample
-from credax.selection import Calibration
+from credax.selection import Calibration, Decision
 from credax.selection.calibration.risk import acceptable_at
 
 THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+# Each fold's fit accepts other picks, and those of a few labels err more than the run's own do.
+# So the next surest labels fill the sample up to this size. More are less like the accepted picks.
+_FEWEST_FOR_ACCEPTED = 15
 
 
 class Prediction(NamedTuple):
@@ -47,9 +50,7 @@ def estimate_all(
         other_labels=len(sample.labelled - sample.checked),
         copies=calibration.copies,
         picks=estimator.of(map(of_pick, polls)),
-        accepted=estimator.of(
-            (of_pick(p) for p in polls if not p.decision.review), unlabelled=True
-        ),
+        accepted=estimator.of_accepted(polls, lambda decision: not decision.review),
         agents={agent: estimator.of(own) for agent, own in agents.items()},
         groups={name: estimator.of(map(of_pick, own)) for name, own in groups.items()},
         thresholds=tuple(
@@ -91,18 +92,40 @@ class _Estimator:
         self._added_later = set(list(sample.groups)[sample.check.covered :])
 
     def at_threshold(self, threshold: float, group: str | None, polls: Sequence[Poll]) -> Threshold:
-        accepted = [of_pick(poll) for poll in polls if acceptable_at(poll.decision) >= threshold]
-        estimate = self.of(accepted, unlabelled=True)
+        estimate = self.of_accepted(polls, lambda decision: acceptable_at(decision) >= threshold)
         unlabelled = sum(poll.decision.id not in self._labelled for poll in polls)
         return Threshold(threshold, group, estimate.questions / max(unlabelled, 1), estimate)
 
-    def of(self, predictions: Iterable[Prediction], unlabelled: bool = False) -> Estimate:
-        """The accuracy of some answers, or of those among them whose question is `unlabelled`."""
+    def of_accepted(self, polls: Sequence[Poll], accepts: Callable[[Decision], bool]) -> Estimate:
+        """The accuracy of the picks that a rule `accepts`, on the questions without a label."""
+        accepted = [of_pick(poll) for poll in polls if accepts(poll.decision)]
+        checked = [each for each in accepted if each.id in self._checked]
+        held_out = self._checked & self._labelled
+        spare = [
+            poll
+            for poll in polls
+            if poll.decision.id in held_out and poll.decision.answer and not accepts(poll.decision)
+        ]
+        spare.sort(key=lambda poll: -poll.decision.confidence)
+        filled = [*checked, *map(of_pick, spare[: max(_FEWEST_FOR_ACCEPTED - len(checked), 0)])]
+        unlabelled = [each for each in accepted if each.id not in self._labelled]
+        apart = any(each.id in held_out for each in filled)
+        found = self._estimate(unlabelled, filled, apart)
+        # Labels on other picks never promise more than those on accepted ones do.
+        low = min(found.low, self._estimate(unlabelled, checked, apart).low)
+        return Estimate(found.accuracy, low, found.high, found.questions, found.checked)
+
+    def of(self, predictions: Iterable[Prediction]) -> Estimate:
+        """The accuracy of some answers, labelled or not."""
         answers = list(predictions)
-        checked = [each for each in answers if each.id in self._checked]
-        apart = unlabelled and any(each.id in self._labelled for each in checked)
-        if unlabelled:
-            answers = [each for each in answers if each.id not in self._labelled]
+        return self._estimate(
+            answers, [each for each in answers if each.id in self._checked], False
+        )
+
+    def _estimate(
+        self, answers: Sequence[Prediction], checked: Sequence[Prediction], apart: bool
+    ) -> Estimate:
+        """The accuracy of `answers`, from a `checked` sample that is among them or `apart`."""
         graded = sum(not math.isnan(each.grade) for each in checked)
         if not answers:
             return Estimate(math.nan, math.nan, math.nan, questions=0, checked=graded)

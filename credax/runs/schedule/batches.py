@@ -28,10 +28,10 @@ from credax.runs.stages.calls import Calls, Work
 from credax.runs.stages.pipeline import ask_batch, decide_batch
 from credax.runs.stages.together import crew
 from credax.runs.store.folder import Folder
-from credax.runs.store.history import Served
 from credax.runs.store.journal import Journal, Stored
 from credax.runs.store.jsonl import Rewriter, encode
 from credax.runs.store.records import stored_form, stored_questions
+from credax.runs.store.resuming import Served
 from credax.runs.store.schema import Outcome
 from credax.runs.summary import Summary
 from credax.selection import Calibration, Decision

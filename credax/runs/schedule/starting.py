@@ -11,11 +11,10 @@ from credax.lm import Agent, Panel
 from credax.plumbing.files import replace_file
 from credax.runs.schedule.hosts import Hosts
 from credax.runs.schedule.plan import Plan
-from credax.runs.store import history
+from credax.runs.store import resuming
 from credax.runs.store.folder import Folder
 from credax.runs.store.jsonl import digest, encode, image_key
 from credax.runs.store.records import stored_form
-from credax.runs.store.resuming import check_settings, extending, given_with
 from credax.runs.store.schema import Manifest
 from credax.selection import Calibration
 from credax.selection.evidence.survey import MIN_QUESTIONS
@@ -34,7 +33,7 @@ def start(folder: Folder, questions: Iterable[Question], wanted: Plan, hosts: Ho
             record = stored_form(question)
             if isinstance(record.get("classes"), str):
                 class_lists[record["classes"]] = question.classes
-            if given := given_with(record):
+            if given := resuming.given_with(record):
                 found["given"] = digest([found["given"], found["questions"], given])
             if question.images:
                 record["images_sha256"] = [image_key(image) for image in question.images]
@@ -42,7 +41,8 @@ def start(folder: Folder, questions: Iterable[Question], wanted: Plan, hosts: Ho
 
     incoming = folder.path / ".incoming.jsonl"
     try:
-        replace_file(incoming, map(encode, extending(folder, records()) if stored else records()))
+        lines = resuming.extending(folder, records()) if stored else records()
+        replace_file(incoming, map(encode, lines))
         found["can_score"] = _ask_who_scores(wanted, stored)
         plan = _as_recorded(_for_the_input(wanted, hosts, **found), stored)
         if stored:
@@ -75,9 +75,9 @@ def join(wanted: Plan, hosts: Hosts) -> Plan:
 def _check_changes(folder: Folder, stored: Manifest, plan: Plan) -> None:
     """Refuse the changes that would spoil the folder's work, and name what it keeps from before."""
     newly_able = [each.name for each in plan.agents if stored.can_score.get(_who(each)) is False]
-    check_settings(folder, stored.settings, plan.settings, newly_able)
+    resuming.check_settings(folder, stored.settings, plan.settings, newly_able)
     for name in plan.panel.generators:
-        if history.asks_otherwise(history.recorded(stored), plan.panel.agents[name]):
+        if resuming.is_set_up_anew(stored, plan.panel.agents[name], for_chats=True):
             warnings.warn(
                 f"the `omit` or `extra` of agent {name!r} has changed: the replies that it "
                 "finished before are kept, and the others are asked for again",
@@ -101,7 +101,11 @@ def _ask_who_scores(plan: Plan, stored: Manifest | None) -> dict[str, bool]:
     can_score = dict(stored.can_score if stored else {})
     scorers = [plan.panel.agents[name] for name in plan.panel.scorers]
     for agent in scorers:
-        if can_score.get(_who(agent)) is False and history.is_new(history.recorded(stored), agent):
+        if (
+            stored
+            and can_score.get(_who(agent)) is False
+            and resuming.is_set_up_anew(stored, agent)
+        ):
             del can_score[_who(agent)]
     choosers = [plan.choosing.agent] if plan.choosing and plan.choosing.scores else []
     for agent in (*scorers, *choosers):
@@ -148,7 +152,7 @@ def _for_the_input(
 def _as_recorded(plan: Plan, stored: Manifest | None) -> Plan:
     """The plan with what the folder has learnt, and with its own defaults, as those change."""
     agents = filter(None, [*plan.agents, plan.extractor, plan.choosing and plan.choosing.agent])
-    plan = replace(plan, history=history.extended(history.recorded(stored), agents))
+    plan = replace(plan, history=resuming.history_with(stored, agents))
     if not stored:
         return plan
     recorded, debate = stored.settings, plan.debate

@@ -13,9 +13,9 @@ from credax.lm import Agent, Failure, Rating, Reply, Request, Sampling, ScoreReq
 from credax.lm.agent import Halted, Scored
 from credax.plumbing.progress import Progress
 from credax.runs.stages.together import together
-from credax.runs.store.history import Earlier, Served, earlier
 from credax.runs.store.journal import Journal, Stored, call_key
 from credax.runs.store.jsonl import digest
+from credax.runs.store.resuming import Earlier, Served, earlier
 from credax.runs.store.schema import History
 from credax.selection import Case
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from credax.lm.agent import OVERSIGHT, Agent, Halted, Oversight, Result
 from credax.plumbing.progress import Progress
-from credax.runs.store.history import Served
+from credax.runs.store.resuming import Served
 
 # Seconds that Ctrl-C waits for the calls under way. A longer wait saves slower replies.
 GRACE = 10.0

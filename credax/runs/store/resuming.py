@@ -1,22 +1,128 @@
-"""What a folder that holds work lets a later command change, and what it refuses."""
+"""What a folder that holds work lets a later command change, and what it refuses.
+
+An error may advise a higher `max_tokens`, or a server's `tokenizer`, `omit` or `extra`. All are
+part of a call's key, so the folder keeps their history, and the earlier keys are looked up too.
+"""
 
 import json
+import re
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import Any
+from dataclasses import replace
+from itertools import product
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import is_missing
+from credax.lm import Agent, Identity, Sampling
 from credax.runs.store.folder import Folder
-from credax.runs.store.history import bare
 from credax.runs.store.jsonl import encode, whole_lines
-from credax.runs.store.schema import Settings
+from credax.runs.store.schema import History, Manifest, Settings, Setup
 
+# What `Identity.of` adds to a revision for the settings in use.
+_SETTINGS_DIGEST = re.compile(r"\+[0-9a-f]{12}$")
 # What model calls are made on. The other fields of a question only decide or grade it.
 _ASKED = ("id", "question", "choices", "candidates", "images", "images_sha256")
 _REPLY = ("agent", "text", "round")
 _DECLARED = ("kind", "classes", "answer_at", "answer_pattern", "abstain", "fields")
 _LABELS = ("gold", "aliases", "group")
+
+
+@runtime_checkable
+class Served(Protocol):
+    """An agent on a server. Its chats and its likelihoods each depend on part of its identity."""
+
+    concurrency: int
+
+    @property
+    def chat_identity(self) -> Identity: ...
+
+    @property
+    def scoring_identity(self) -> Identity: ...
+
+
+class Earlier(NamedTuple):
+    """Settings under which a call may be stored. With `alike`, today's would give the same."""
+
+    identity: dict[str, str]
+    sampling: Sampling | None
+    alike: bool
+
+
+def _bare(identity: Identity) -> Identity:
+    """The model and its revision, without the settings of a server's requests."""
+    if identity.dtype != "server":
+        return identity
+    return replace(identity, revision=_SETTINGS_DIGEST.sub("", identity.revision))
+
+
+def history_with(manifest: Manifest | None, agents: Iterable[Agent]) -> History:
+    """A folder's history, with the way in which `agents` are set up now."""
+    history = manifest.history.model_copy(deep=True) if manifest else History()
+    # A folder that has no history was asked under the settings that it holds.
+    settings = manifest.settings if manifest else Settings()
+    for name, identity in settings.models.items():
+        if identity.dtype == "server":
+            whole = Setup(identity=identity, chat=identity.revision, scoring=identity.revision)
+            history.servers.setdefault(name, [whole])
+    if settings.debate:
+        history.max_tokens = sorted({*history.max_tokens, settings.debate.sampling.max_tokens})
+    for agent in agents:
+        if now := _setup(agent):
+            setups = history.servers.get(agent.name, ())
+            history.servers[agent.name] = [s for s in setups if s.identity != now.identity] + [now]
+    return history
+
+
+def is_set_up_anew(manifest: Manifest, agent: Agent, for_chats: bool = False) -> bool:
+    """Whether a served agent's settings, or those of its chats, are not the last command's."""
+    now, setups = _setup(agent), history_with(manifest, ()).servers.get(agent.name)
+    if not (now and setups):
+        return bool(now) and not for_chats
+    return setups[-1].identity != now.identity and not (for_chats and setups[-1].chat == now.chat)
+
+
+def earlier(
+    history: History, agent: Agent, scoring: bool, sampling: Sampling | None
+) -> list[Earlier]:
+    """The settings under which `agent` may have chatted, or done its `scoring`, latest first."""
+    identities = [(agent.identity.to_json(), True)]
+    if now := _setup(agent):
+        identities += [
+            (
+                old.identity.to_json(),
+                old.scoring == now.scoring if scoring else old.chat == now.chat,
+            )
+            for old in reversed(history.servers.get(agent.name, ()))
+            if old.identity != now.identity and _bare(old.identity) == _bare(now.identity)
+        ]
+    samplings = [sampling]
+    if sampling:
+        lower = [limit for limit in reversed(history.max_tokens) if limit < sampling.max_tokens]
+        ways = _spellings(sampling.temperature), _spellings(sampling.top_p)
+        samplings = [
+            replace(sampling, max_tokens=limit, temperature=temperature, top_p=top_p)
+            for limit, temperature, top_p in product([sampling.max_tokens, *lower], *ways)
+        ]
+    return [
+        Earlier(identity, drawn, alike=alike and drawn == sampling)
+        for drawn, (identity, alike) in product(samplings, identities)
+    ]
+
+
+def _spellings(number: float) -> list[float]:
+    """Python's 0 and the command line's 0.0 are one setting, but give different keys."""
+    return [number] if number % 1 else [float(number), int(number)]
+
+
+def _setup(agent: Agent) -> Setup | None:
+    if not isinstance(agent, Served):
+        return None
+    return Setup(
+        identity=agent.identity,
+        chat=agent.chat_identity.revision,
+        scoring=agent.scoring_identity.revision,
+    )
 
 
 def check_settings(
@@ -49,7 +155,7 @@ def _locked(settings: Settings, newly_able: Collection[str]) -> dict[str, Any]:
     known = [name for name in settings.models if name in agents]
     prompts = {name: text for name, text in (settings.prompts or {}).items() if name != "verdict"}
     return {
-        "models": {name: bare(settings.models[name]).to_json() for name in known},
+        "models": {name: _bare(settings.models[name]).to_json() for name in known},
         "generators": settings.generators,
         "scorers": scorers,
         "debate": settings.debate and settings.debate.model_dump(),
