@@ -67,7 +67,8 @@ def print_summary(run: "Run") -> None:
 
 def print_labelled(run: "Run", changes: "Changes") -> None:
     """What labels changed, and how good the run now is."""
-    from credax.runs.evaluation import cells, evaluate
+    from credax.runs.evaluation import evaluate
+    from credax.runs.evaluation.printers import ranged
     from credax.runs.evaluation.tables import basis_of
     from credax.runs.review.labelling import voids_a_risk
 
@@ -75,7 +76,7 @@ def print_labelled(run: "Run", changes: "Changes") -> None:
     rows, estimates = _queue(run), evaluate(run).estimates
     for words, each in (("all picks", estimates.picks), ("accepted picks", estimates.accepted)):
         if each.questions:
-            right = cells.ranged(each.accuracy, each.low, each.high)
+            right = ranged(each.accuracy, each.low, each.high)
             rows.append(("Right %", f"{right} of {words}, with a 95% interval"))
     rows.append(("", basis_of(estimates)))
     review = run.calibration.review

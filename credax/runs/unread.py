@@ -1,3 +1,0 @@
-"""Moved to `summary`."""
-
-from credax.runs.summary import Unread as Unread
