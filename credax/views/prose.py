@@ -41,10 +41,10 @@ class Mark(NamedTuple):
 
 
 class Prose(NamedTuple):
-    """A text in two forms. `source` is None if rendering changes nothing."""
+    """A text with its maths and markdown rendered, and as it was written."""
 
     rendered: Markup
-    source: Markup | None
+    source: Markup
 
 
 def prose(text: str, marks: Sequence[Mark] = (), maths: bool = True) -> Prose:
@@ -54,7 +54,7 @@ def prose(text: str, marks: Sequence[Mark] = (), maths: bool = True) -> Prose:
     tokens = _flat(_PARSER.parse(writer.masked))
     if any(token.type not in _PLAIN for token in tokens) and (html := writer.markdown(tokens)):
         return Prose(Markup('<div class="markdown">{}</div>').format(html), source)
-    return Prose(writer.as_typed(), source) if found else Prose(source, None)
+    return Prose(writer.as_typed(), source)
 
 
 def phrase(text: str, maths: bool = True) -> Markup:

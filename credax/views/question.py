@@ -1,7 +1,7 @@
 """What is shown of one question: its answers, the claims that matter, and the marked-up replies."""
 
 from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from markupsafe import Markup
 
@@ -15,15 +15,6 @@ from credax.views.prose import Mark, Prose, prose
 _MOVERS = 5
 _STEP_LENGTH = 4_000  # characters that are shown of a reply's weakest step
 _LEAST_SLOPE = 5e-4  # a smaller one would be shown as 0.000
-
-
-class WeakestStep(NamedTuple):
-    """The step of a reply that `scorer` rates lowest. `number` counts from 1."""
-
-    scorer: str
-    number: int
-    score: float
-    text: str
 
 
 def authors(graph: ClaimGraph) -> dict[int | str | None, list[str]]:
@@ -52,28 +43,30 @@ def movers(explanation: Explanation) -> list[tuple[int, float]]:
 
 def marked_reply(reading: Reading, graph: ClaimGraph, length: int, maths: bool) -> Prose:
     """A reply with its claims marked. Past `length` characters, its middle is left out."""
+
+    def part(first: int, stop: int) -> Prose:
+        marks = [
+            Mark(start - first, end - first, claim, graph.claims[claim].arithmetic is False)
+            for claim, start, end in reading.mentions
+        ]
+        return prose(reading.text[first:stop], marks, maths)
+
     size, half = len(reading.text), length // 2
     if size <= length:
-        return _marked(reading, graph, 0, size, maths)
-    head = _marked(reading, graph, 0, half, maths)
-    tail = _marked(reading, graph, size - half, size, maths)
+        return part(0, size)
+    head, tail = part(0, half), part(size - half, size)
     cut = Markup(' <em class="dim">[… {} left out …]</em> ')
     cut = cut.format(counted(size - 2 * half, "character"))
-    source = (head.source or head.rendered) + cut + (tail.source or tail.rendered)
-    return Prose(
-        head.rendered + cut + tail.rendered, source if head.source or tail.source else None
-    )
+    return Prose(head.rendered + cut + tail.rendered, head.source + cut + tail.source)
 
 
-def weakest_steps(candidate: Candidate) -> list[WeakestStep]:
-    """One for each scorer of the reply's steps."""
-    found = []
+def weakest_steps(candidate: Candidate) -> Iterator[tuple[str, int, float, str]]:
+    """Each scorer of the reply's steps, with the index, score and text of its lowest one."""
     for scorer, scores in candidate.step_scores.items():
         scored = [(score, index) for index, score in enumerate(scores) if score is not None]
         if scored:
             score, index = min(scored)
-            found.append(WeakestStep(scorer, index + 1, score, _step(candidate, index)))
-    return found
+            yield scorer, index, score, _step(candidate, index)
 
 
 def _step(candidate: Candidate, index: int) -> str:
@@ -88,14 +81,3 @@ def _step(candidate: Candidate, index: int) -> str:
                 start, end = min(start, first), max(end, last)
         step = candidate.text[start:end]
     return step if len(step) <= _STEP_LENGTH else f"{step[:_STEP_LENGTH]}…"
-
-
-def _marked(reading: Reading, graph: ClaimGraph, first: int, stop: int, maths: bool) -> Prose:
-    marks, position = [], first
-    for claim, start, end in reading.mentions:
-        start, end = max(start, position), min(end, stop)
-        if start < end:
-            failed = graph.claims[claim].arithmetic is False
-            marks.append(Mark(start - first, end - first, claim, failed))
-            position = end
-    return prose(reading.text[first:stop], marks, maths)

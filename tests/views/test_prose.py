@@ -41,7 +41,7 @@ def test_markdown_and_maths_are_rendered_and_the_source_is_kept():
     assert {"h5", "ol", "strong", "mfrac", "code"} <= set(tags(rendered))
     assert [found["value"] for tag, found in Page(rendered).elements if tag == "li"] == ["1", "5"]
     assert Page(source).text == text
-    assert prose("Nothing to render.\n\nNone.").source is None
+    assert set(prose("Nothing to render.\n\nNone.")) == {"Nothing to render.\n\nNone."}
 
 
 @pytest.mark.parametrize(

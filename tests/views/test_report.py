@@ -52,7 +52,7 @@ def test_the_summary_names_the_trusted_the_copies_and_the_unread(tmp_path):
 def test_the_weakest_step_is_not_cut_inside_a_formula():
     steps = ("Halve it.", "So \\[ a = 1", "+ 2 \\] holds.", "Done.")
     reply = Candidate("ann", "\n\n".join(steps), steps=steps, step_scores={"prm": (1, 0, 1, 1)})
-    assert weakest_steps(reply)[0].text == "So \\[ a = 1\n\n+ 2 \\]"
+    assert list(weakest_steps(reply)) == [("prm", 1, 0, "So \\[ a = 1\n\n+ 2 \\]")]
 
 
 def test_a_question_shows_its_reason_texts_bounds_and_influential_claims(odd_run, page):

@@ -1,21 +1,14 @@
 """`credax eval`: how good a run and its agents are, or several runs in one table."""
 
 import json
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from credax.errors import CredaxError
 
-
-class Format(StrEnum):
-    TEXT = "text"
-    MARKDOWN = "markdown"
-    LATEX = "latex"
-    CSV = "csv"
-    JSON = "json"
+Format = Literal["text", "markdown", "latex", "csv", "json"]
 
 
 def command(
@@ -24,7 +17,7 @@ def command(
     ],
     form: Annotated[
         Format, typer.Option("--format", case_sensitive=False, help="How to print the tables.")
-    ] = Format.TEXT,
+    ] = "text",
     as_json: Annotated[bool, typer.Option("--json", help="The same as --format json.")] = False,
     by_group: Annotated[
         bool, typer.Option("--by-group", help="Show every method and agent for each group.")
@@ -37,7 +30,7 @@ def command(
     from credax.runs.evaluation.tables import evaluation_tables
     from credax.runs.result import open_run
 
-    if as_json and form not in (Format.TEXT, Format.JSON):
+    if as_json and form not in ("text", "json"):
         raise CredaxError(f"--json and --format {form} ask for different things: give one")
     if len(folders) == 1:
         evaluation = evaluate(folders[0])
@@ -45,14 +38,14 @@ def command(
     else:
         figures, tables = compare(dict(zip(_names(folders), map(open_run, folders), strict=True)))
 
-    if as_json or form is Format.JSON:
+    if as_json or form == "json":
         print(json.dumps(figures, allow_nan=False))
-    elif form is Format.TEXT:
+    elif form == "text":
         printers.show(tables, console())
-    elif form is Format.CSV:
+    elif form == "csv":
         print(printers.as_csv(tables))
     else:
-        printer = printers.as_latex if form is Format.LATEX else printers.as_markdown
+        printer = printers.as_latex if form == "latex" else printers.as_markdown
         print(*map(printer, tables), sep="\n\n")
 
 

@@ -143,13 +143,18 @@ def baselines(polls: Sequence[Poll]) -> tuple[dict[str, Credits], dict[str, Cred
         for reply in poll.replies:
             agents[reply.agent][row] += reply.is_right / samples[reply.agent]
     best_agent = max(sorted(agents), key=lambda agent: agents[agent].sum(), default=None)
+    folds = np.arange(len(polls)) % _FOLDS
+    accuracy = {agent: held_out_accuracy(credit, folds) for agent, credit in agents.items()}
+
+    def by_accuracy(row: int) -> dict[str, float]:
+        return polls[row].tally(lambda reply: accuracy[reply.agent][row])
 
     votes = [poll.tally() for poll in polls]
     methods = {"majority": credits(votes)}
     verbatim = np.array([poll.verbatim for poll in polls])
     if verbatim.sum() > methods["majority"].sum():
         methods["verbatim_vote"] = verbatim
-    methods["weighted_vote"] = credits(_by_accuracy(polls, agents))
+    methods["weighted_vote"] = credits(map(by_accuracy, range(len(polls))))
     if best_agent is not None:
         methods["best_agent"] = agents[best_agent]
     right = np.array([sum(reply.is_right for reply in poll.replies) for poll in polls])
@@ -175,18 +180,6 @@ def _leaders(values: Mapping[str, float]) -> list[str]:
     """The answers of the highest value. Sums that differ only by their order are tied."""
     highest = max(values.values(), default=0)
     return [answer for answer, value in values.items() if math.isclose(value, highest)]
-
-
-def _by_accuracy(polls: Sequence[Poll], agents: Mapping[str, Credits]) -> list[dict[str, float]]:
-    """The tallies if each vote weighs its agent's accuracy on the other folds."""
-    credits = np.reshape(list(agents.values()), (len(agents), len(polls))).T
-    accuracies = held_out_accuracy(credits, np.arange(len(polls)) % _FOLDS)
-    column = {agent: index for index, agent in enumerate(agents)}
-
-    def tally(poll: Poll, accuracy: np.ndarray) -> dict[str, float]:
-        return poll.tally(lambda reply: accuracy[column[reply.agent]])
-
-    return list(map(tally, polls, accuracies))
 
 
 def _score_weight(replies: Sequence[Reply], name: str) -> Callable[[Reply], float]:

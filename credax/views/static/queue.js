@@ -102,7 +102,8 @@ function progress() {
   if (rest.some((entry) => entry.own)) {
     return `${done} checked. Later labels count once ${rest[0].id} has one, or Can't tell.`;
   }
-  if (done < run.enough) return `${done} of ${run.enough} checked. Skip none.`;
+  const wanted = Math.min(run.enough, run.checked + check.length);
+  if (done < run.enough) return `${done} of ${wanted} checked. Skip none.`;
   return `${done} checked: enough for an estimate. More labels narrow it.`;
 }
 
