@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float, Int
+from numpy.typing import ArrayLike
 
 from credax.inputs import Question, read_questions
 from credax.plumbing import statistics
@@ -19,6 +21,24 @@ from credax.selection.evidence.survey import Survey
 HELP = "a pool or a run folder; POOL:3 keeps a pool's first three agents"
 
 Row = dict[str, str]
+
+MISSING = -1
+"""The code of a candidate without an answer, and of a gold that no candidate gives."""
+
+
+def vote(
+    answers: Int[np.ndarray, "questions candidates"],
+    gold: Int[np.ndarray, " questions"],
+    weights: ArrayLike = 1.0,
+) -> Float[np.ndarray, " questions"]:
+    """The credit of the answer of most weight. Each question numbers its answers from 0."""
+    cast = np.where(answers == MISSING, 0.0, weights)
+    codes = np.arange(answers.max(initial=0) + 1)
+    totals = np.stack([(cast * (answers == code)).sum(axis=1) for code in codes], axis=1)
+    highest = totals.max(axis=1)
+    # Sums that differ only by their order are tied.
+    winners = (totals > 0) & np.isclose(totals, highest[:, None], rtol=1e-9, atol=0)
+    return (winners & (codes == gold[:, None])).sum(axis=1) / winners.sum(axis=1).clip(1)
 
 
 def agents_of(questions: Iterable[Question]) -> list[str]:
@@ -119,8 +139,8 @@ class Votes:
     """The baselines on some questions, to which each agent gave one answer. Ties share credit."""
 
     def __init__(self, questions: Sequence[Example], agents: Sequence[str]) -> None:
-        self._answers = np.full((len(questions), len(agents)), statistics.MISSING)
-        self._gold = np.full(len(questions), statistics.MISSING)
+        self._answers = np.full((len(questions), len(agents)), MISSING)
+        self._gold = np.full(len(questions), MISSING)
         for row, example in enumerate(questions):
             graph = example.question.evidence.graph
             codes = {answer: code for code, answer in enumerate(graph.answers)}
@@ -134,12 +154,12 @@ class Votes:
                         else codes[reading.answer]
                     )
                     self._answers[row, agents.index(reading.agent)] = code
-        answered = self._answers != statistics.MISSING
+        answered = self._answers != MISSING
         self.right = answered & (self._answers == self._gold[:, None])
 
     def vote(self, weights: np.ndarray | float = 1.0) -> np.ndarray:
         """Each question's credit under the majority, or with a weight for each agent."""
-        return statistics.vote(self._answers, self._gold, weights)[0]
+        return vote(self._answers, self._gold, weights)
 
     def best_agent(self, accuracies: np.ndarray) -> np.ndarray:
         """Each question's credit for the agent with the highest of these accuracies."""

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks import table
+from benchmarks import pools, table
 from benchmarks.bundled import for_bare_answers
 from benchmarks.panels import cached
 from benchmarks.pools import Graded, Row, gain, holding
@@ -59,7 +59,7 @@ class Result(NamedTuple):
 
     @classmethod
     def of(cls, panel: Panel, graded: Graded) -> "Result":
-        vote = statistics.vote(panel.answers, panel.gold)[0].mean()
+        vote = pools.vote(panel.answers, panel.gold).mean()
         return cls(graded, graded.picks[2].sum() / len(panel.gold) - vote)
 
 

@@ -11,8 +11,7 @@ from credax.inputs import Declarations, Sources, each_source, read_questions
 from credax.plumbing.forks import refuse_after_fork
 from credax.plumbing.interrupts import keeping_interrupts
 from credax.runs.arguments import find_calibration
-from credax.runs.given import Read
-from credax.runs.labels import label_files, with_labels
+from credax.runs.given import Read, label_files, with_labels
 from credax.runs.result import Run, is_run, open_run
 from credax.selection import Calibration, Options
 from credax.selection.calibration.fit import check_request

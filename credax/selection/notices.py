@@ -1,10 +1,9 @@
 """What a user should know about how a calibration meets their questions."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from credax.errors import CredaxWarning
+from credax.errors import notify
 from credax.selection.calibration.parameters import Calibration
 from credax.selection.case import Case
 from credax.selection.evidence.judges import SCORER, judge_key
@@ -19,7 +18,7 @@ def give_notices(
     for message in _notices(answered, calibration, options) if answered else ():
         if message not in told:
             told.add(message)
-            warnings.warn(message, CredaxWarning, stacklevel=3)
+            notify(message)
 
 
 def _notices(cases: Sequence[Case], calibration: Calibration, options: Options) -> Iterator[str]:

@@ -5,11 +5,10 @@ Version 1 was another model, and is converted as it is read.
 """
 
 import json
-import warnings
 from pathlib import Path
 from typing import Any
 
-from credax.errors import CredaxError, CredaxWarning
+from credax.errors import CredaxError, notify
 from credax.plumbing.data import MODELS
 
 FORMAT, VERSION = "credax-calibration", 3
@@ -50,10 +49,8 @@ def _from_version_1(data: dict[str, Any], risk: Any, place: str) -> dict[str, An
     own = {key: data[key] for key in kept if key in data}
     if isinstance(risk, float):
         own["review"] = own["review"] | {"risk": None}
-        warnings.warn(
+        notify(
             f"{place} is of version 1, whose bounds credax no longer gives, so its {risk:.1%} risk "
-            "is withdrawn; `credax fit --risk` tests a new one",
-            CredaxWarning,
-            stacklevel=4,
+            "is withdrawn; `credax fit --risk` tests a new one"
         )
     return {**read(MODELS / "default.json"), "fitted_on": {}, **own}

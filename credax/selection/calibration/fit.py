@@ -1,13 +1,12 @@
 """Fit a calibration to a panel's questions, of which any number may be labelled."""
 
-import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from credax.errors import CredaxError, CredaxWarning
+from credax.errors import CredaxError, notify
 from credax.selection.calibration.loss import Loss
 from credax.selection.calibration.optimiser import History, Progress, minimise
 from credax.selection.calibration.parameters import Calibration, question_hash
@@ -250,11 +249,9 @@ def _review(
         if needed
         else "At that rate no number of labels would do: allow more risk, or use better agents"
     )
-    warnings.warn(
+    notify(
         f"no threshold keeps the risk below {risk:.1%} with 90% confidence: {found.wrong} of the "
         f"{found.accepted} most confident held-back picks are wrong. {advice}. This calibration "
-        "sends every question to review.",
-        CredaxWarning,
-        stacklevel=4,
+        "sends every question to review."
     )
     return replace(calibration.review, min_confidence=2.0, risk=risk)

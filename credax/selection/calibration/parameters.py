@@ -3,7 +3,6 @@
 import hashlib
 import json
 import math
-import warnings
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from pathlib import Path
@@ -15,7 +14,7 @@ from jaxtyping import Float
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
 
 from credax.claims import CANDIDATE_FEATURES, CLAIM_FEATURES
-from credax.errors import CredaxError, CredaxWarning
+from credax.errors import CredaxError, notify
 from credax.plumbing.data import MODELS
 from credax.plumbing.display import Displayed
 from credax.plumbing.files import replace_file
@@ -150,8 +149,7 @@ class Calibration(Displayed):
         """The content of a calibration file."""
         own, risk = self.within_limits(), self.review.risk
         if risk and self.review.numbers not in (None, own.as_tested().review.numbers):
-            message = f"the {risk:.1%} risk is withdrawn, as the numbers have changed"
-            warnings.warn(message, CredaxWarning, stacklevel=2)
+            notify(f"the {risk:.1%} risk is withdrawn, as the numbers have changed")
             own = replace(own, review=replace(self.review, risk=None))
         own._check()
         content: dict[str, Any] = _as_json().dump_python(own, mode="json")
