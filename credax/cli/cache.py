@@ -1,7 +1,6 @@
 """JAX's persistent compilation cache, so that only the first command pays for compiling."""
 
 import os
-import sys
 
 from platformdirs import user_cache_path
 
@@ -23,10 +22,6 @@ def use_compilation_cache() -> None:
         return
     if not os.access(folder, os.W_OK):
         return
-    settings = {"compilation_cache_dir": str(folder), "persistent_cache_min_compile_time_secs": 0.1}
-    for name, value in settings.items():
-        # JAX reads its environment once, on import, and `credax --help` should not import it.
-        if "jax" in sys.modules:
-            sys.modules["jax"].config.update(f"jax_{name}", value)
-        else:
-            os.environ[f"JAX_{name.upper()}"] = str(value)
+    # JAX reads these when it is imported, which no command has done yet.
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"

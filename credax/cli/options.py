@@ -1,7 +1,7 @@
 """Options that commands share, and flags that stand for the keyword arguments of a function."""
 
-import inspect
 from collections.abc import Callable, Mapping
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -25,6 +25,12 @@ class Flag(NamedTuple):
     kind: Any
     shown: str
     help: str
+
+    def parameter(self, name: str, group: str) -> Parameter:
+        switch = typer.Option(self.shown, help=self.help, rich_help_panel=group)
+        flag = switch if self.kind is bool else option(group, self.shown, self.help)
+        annotation = Annotated[self.kind | None, flag]  # type: ignore[name-defined]
+        return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
 INPUT = {
@@ -58,16 +64,10 @@ def taking(groups: Mapping[str, Mapping[str, Flag]]) -> Callable[[Any], Any]:
     """Spell out a command's `**flags`, by their headings in `--help`. One not given is None."""
 
     def spell_out(command: Any) -> Any:
-        *parameters, _ = inspect.signature(command).parameters.values()
+        *parameters, _ = signature(command).parameters.values()
         for group, flags in groups.items():
-            for name, (kind, shown, help) in flags.items():
-                switch = typer.Option(shown, help=help, rich_help_panel=group)
-                typed = Annotated[
-                    kind | None, switch if kind is bool else option(group, shown, help)
-                ]
-                keyword = inspect.Parameter.KEYWORD_ONLY
-                parameters.append(inspect.Parameter(name, keyword, default=None, annotation=typed))
-        command.__signature__ = inspect.Signature(parameters)
+            parameters += [flag.parameter(name, group) for name, flag in flags.items()]
+        command.__signature__ = Signature(parameters)
         return command
 
     return spell_out

@@ -1,4 +1,4 @@
-"""Accuracy, ranking and voting statistics, as pure functions on host arrays.
+"""Statistics of accuracy and of ranking, as pure functions on host arrays.
 
 A question's *credit* is 1 for a right pick, 0 for a wrong or missing one, and for a tie the chance
 that a fair draw among the tied is right. A figure that the data leave undefined is NaN.
@@ -10,9 +10,6 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
-
-MISSING = -1
-"""The code of a candidate without an answer, and of a gold that no candidate gives."""
 
 BAND_EDGES = (0.05, 0.2, 0.4, 0.6, 0.8, 0.9, 0.95)
 """Where the bands test cuts the midpoints. The cuts are finest where picks are accepted."""
@@ -56,13 +53,6 @@ class Band(NamedTuple):
     error: float
     holds: bool
     p_value: float
-
-
-class Vote(NamedTuple):
-    """Each question's credit, and the winning answer's share of the weight cast."""
-
-    credit: Float[np.ndarray, " questions"]
-    share: Float[np.ndarray, " questions"]
 
 
 def mean_with_error(values: ArrayLike) -> Estimate:
@@ -234,22 +224,6 @@ def midpoint_bins(
     picks = np.array([lower, upper, credit], float)
     index = np.clip(((picks[0] + picks[1]) / 2 * bins).astype(int), 0, bins - 1)
     return [band(*picks[:, index == used]) for used in np.unique(index)]
-
-
-def vote(
-    answers: Int[np.ndarray, "questions candidates"],
-    gold: Int[np.ndarray, " questions"],
-    weights: ArrayLike = 1.0,
-) -> Vote:
-    """The answer of most weight wins. Answers are numbered from 0 within each question."""
-    cast = np.where(answers == MISSING, 0.0, weights)
-    codes = np.arange(answers.max(initial=0) + 1)
-    totals = np.stack([(cast * (answers == code)).sum(axis=1) for code in codes], axis=1)
-    highest = totals.max(axis=1)
-    # Sums that differ only by their order are tied.
-    winners = (totals > 0) & np.isclose(totals, highest[:, None], rtol=1e-9, atol=0)
-    credit = (winners & (codes == gold[:, None])).sum(axis=1) / winners.sum(axis=1).clip(1)
-    return Vote(credit, highest / cast.sum(axis=1).clip(np.finfo(float).tiny))
 
 
 def held_out_accuracy(

@@ -2,12 +2,11 @@
 
 import csv
 import io
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from credax.errors import CredaxWarning
+from credax.errors import notify
 from credax.plumbing.printing import counted, csv_text, showable
 from credax.plumbing.text import well_formed
 
@@ -86,11 +85,9 @@ def _workbook(columns: Columns, records: Iterable[Record], wrap: bool) -> Iterat
         sheet.freeze_panes(1, 1)
         sheet.autofilter(0, 0, row, len(columns) - 1)
     if cut:
-        warnings.warn(
+        notify(
             f"a cell holds {_CELL_LENGTH:,} characters, so the middle of {counted(cut, 'text')} "
-            "is left out; .csv and .parquet keep them whole",
-            CredaxWarning,
-            stacklevel=2,
+            "is left out; .csv and .parquet keep them whole"
         )
     yield buffer.getvalue()
 

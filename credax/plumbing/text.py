@@ -4,7 +4,6 @@ import gzip
 import io
 import re
 import sys
-import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -12,7 +11,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from credax.errors import CredaxError, CredaxWarning
+from credax.errors import CredaxError, notify
 
 STANDARD_INPUT = "-"
 MAX_TEXT_CHARACTERS = 16_000_000  # of a file that is read whole
@@ -57,8 +56,7 @@ def open_text(path: str | PathLike[str]) -> Iterator[io.TextIOWrapper]:
                 compat_names=False,
             )["encoding"]
             if encoding == "cp1252":
-                message = f"{path} is read as Windows-1252. If that is wrong, save it as UTF-8"
-                warnings.warn(message, CredaxWarning, stacklevel=3)
+                notify(f"{path} is read as Windows-1252. If that is wrong, save it as UTF-8")
             # ASCII may go on as UTF-8, and chardet gives no name to text with terminal colours.
             encoding = "utf-8" if encoding in ("ascii", None) else encoding
             stream = io.TextIOWrapper(buffer, encoding=encoding, newline="")

@@ -1,6 +1,5 @@
 """What a fit is given: questions that stand alone, those of runs, and labels for the latter."""
 
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -8,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from credax.errors import CredaxError, CredaxWarning
+from credax.errors import CredaxError, notify
 from credax.inputs import Question
 from credax.plumbing.progress import Progress
 from credax.runs import chain
@@ -61,7 +60,7 @@ class Read(NamedTuple):
         if not (self.labelled or self.unlabelled):
             raise CredaxError(f"no question to fit on: {causes or 'the input is empty'}")
         if causes:
-            warnings.warn(f"the fit leaves out some questions: {causes}", CredaxWarning, 3)
+            notify(f"the fit leaves out some questions: {causes}")
         with Progress("Fitting", MAX_STEPS, shown and bool(self.labelled)) as bar:
 
             def report(loss: float, expected: float) -> None:
@@ -118,8 +117,7 @@ def with_labels(
                 labelled[question.id] = question
         yield from of_run(run, labelled, replace(run.sample, labels=golds).grades, agents)
     if overruled:
-        message = f"labels replace a different gold answer in {overruled:,} of the run's questions"
-        warnings.warn(message, CredaxWarning, stacklevel=2)
+        notify(f"labels replace a different gold answer in {overruled:,} of the run's questions")
 
 
 def of_run(

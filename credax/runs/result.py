@@ -1,6 +1,5 @@
 """A run folder, opened. It needs no model, and reads its records as they are used."""
 
-import warnings
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from credax.claims.graph import ClaimGraph
-from credax.errors import CredaxError, CredaxWarning
+from credax.errors import CredaxError, notify
 from credax.inputs import Question
 from credax.plumbing.display import Displayed
 from credax.runs import chain
@@ -40,7 +39,7 @@ class Run(Displayed):
     """
 
     def __init__(self, path: str | PathLike[str] | Folder) -> None:
-        self.folder = path if isinstance(path, Folder) else Folder(path)
+        self.folder = path if isinstance(path, Folder) else Folder(Path(path))
         self.path = self.folder.path
         self.reload()
 
@@ -216,11 +215,9 @@ class Run(Displayed):
                 stale += missed
                 yield case, decision
         if stale:
-            warnings.warn(
+            notify(
                 f"{stale} scores in {self.path} are missing, or were taken on texts that this "
-                "credax reads otherwise; repeat the run's command to score them",
-                CredaxWarning,
-                stacklevel=2,
+                "credax reads otherwise; repeat the run's command to score them"
             )
 
     def _case(
@@ -281,18 +278,14 @@ def open_run(path: str | PathLike[str]) -> Run:
     """
     run = Run(path)
     if run.manifest.reading_rules < READING_RULES:
-        warnings.warn(
+        notify(
             f"{path} was decided under older rules for reading answers, so its graphs and "
             "baselines may differ from its decisions; its `credax run` command decides it again "
-            "from the stored calls",
-            CredaxWarning,
-            stacklevel=2,
+            "from the stored calls"
         )
     if not run.complete:
-        warnings.warn(
+        notify(
             f"{path} is unfinished, with {len(run)} of {run.manifest.questions} questions "
-            "decided; its `credax run` command resumes it",
-            CredaxWarning,
-            stacklevel=2,
+            "decided; its `credax run` command resumes it"
         )
     return run

@@ -1,14 +1,13 @@
 """`run`: from questions to a folder of decisions."""
 
 import math
-import warnings
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 from typing import Any, Unpack
 
-from credax.errors import CredaxError, CredaxWarning
+from credax.errors import CredaxError, notify
 from credax.inputs import Declarations, Declared, Question, Sources, read_questions
 from credax.lm import Panel, RewardModel, Verifier
 from credax.plumbing.forks import refuse_after_fork
@@ -23,7 +22,7 @@ from credax.runs.arguments import (
     options_among,
 )
 from credax.runs.result import Run
-from credax.runs.review.labelling import follow_up, verdicts
+from credax.runs.review.labelling import Verdicts, follow_up, verdicts
 from credax.runs.schedule.batches import Schedule
 from credax.runs.schedule.hosts import Hosts
 from credax.runs.schedule.plan import Choosing, Plan
@@ -198,14 +197,13 @@ def run(
 
         if out is None and hosts.size > 1:
             raise CredaxError("several processes need `out`: a folder that all of them can reach")
-        folder, before = Folder(out), {}
+        folder, before = Folder(out), Verdicts()
         with folder.writing(hosts.process):
             with suppress(CredaxError):  # a missing or damaged file is about to be written
                 before = verdicts(Run(folder)) if hosts.leads else {}
             plan = start(folder, stream, plan, hosts) if hosts.leads else join(plan, hosts)
             if plan.debate is None and sampling:
-                message = "nothing is generated, as answers are recorded; --rounds asks for more"
-                warnings.warn(message, CredaxWarning, stacklevel=2)
+                notify("nothing is generated, as answers are recorded; --rounds asks for more")
             schedule = Schedule(folder, plan, hosts, progress)
             schedule.work_through()
             if not hosts.leads:

@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from credax.answers import option_to_read
-from credax.errors import CredaxError
 from credax.inputs import Question
 from credax.runs.store.schema import Manifest, Usage
 from credax.selection import Calibration, Decision
@@ -29,7 +28,7 @@ class Unread:
         self._replies.update([candidate.agent for candidate in question.candidates])
         if sum(len(answer.candidates) for answer in decision.answers) == len(question.candidates):
             return
-        with suppress(CredaxError):  # a reply past the limits has failed its question
+        with suppress(Exception):  # replies that cannot be gone through have failed their question
             for candidate, found in zip(question.candidates, question.found, strict=True):
                 if found.source != "unread":
                     continue

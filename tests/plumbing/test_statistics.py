@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from benchmarks.pools import MISSING, vote
 from credax.plumbing import statistics
-from credax.plumbing.statistics import MISSING
 
 
 def test_mean_and_paired_interval_agree_with_scipy():
@@ -73,15 +73,14 @@ def test_certainty_does_not_hold_against_one_wrong_pick():
 
 def test_tied_votes_share_the_credit_and_missing_answers_cast_none():
     answers = np.array([[0, 0, 1], [0, 1, 2], [MISSING, MISSING, 0], [MISSING] * 3, [0, 0, 0]])
-    credit, share = statistics.vote(answers, np.array([1, 2, 0, MISSING, MISSING]))
+    credit = vote(answers, np.array([1, 2, 0, MISSING, MISSING]))
     assert credit == pytest.approx([0, 1 / 3, 1, 0, 0])
-    assert share == pytest.approx([2 / 3, 1 / 3, 1, 0, 1])
 
 
 def test_weights_that_differ_by_rounding_alone_tie():
     answers, gold = np.array([[0, 0, 1]] * 2), np.array([1, 1])
     weights = np.array([[0.1, 0.2, 0.3], [0.1, 0.2, 0.4]])
-    assert statistics.vote(answers, gold, weights).credit == pytest.approx([0.5, 1])
+    assert vote(answers, gold, weights) == pytest.approx([0.5, 1])
 
 
 def test_held_out_accuracy_ignores_the_questions_own_fold():

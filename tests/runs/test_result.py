@@ -79,6 +79,13 @@ def test_explanations_of_some_questions_come_in_input_order_with_their_scores(or
     assert [(e.decision, e.claims) for e in some] == [(e.decision, e.claims) for e in every[1:]]
 
 
+def test_a_file_that_changed_under_an_open_run_is_not_misread(folder):
+    run, path = credax.open_run(folder), folder / "decisions.jsonl"
+    path.write_text(path.read_text().replace('"q0"', '"q2"'))
+    with pytest.raises(CredaxError, match=r"line 1 .*changed since the run was opened"):
+        run["q0"]
+
+
 def test_an_unknown_id_is_named(original):
     with pytest.raises(KeyError, match="'q9'"):
         original["q9"]

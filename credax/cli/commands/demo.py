@@ -1,7 +1,6 @@
 """`credax demo`: a first run, on a few bundled questions whose answers were written for it."""
 
 import random
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,7 +8,7 @@ import typer
 
 import credax
 from credax.cli.printing import console
-from credax.errors import CredaxError, CredaxWarning
+from credax.errors import CredaxError, notify
 from credax.plumbing.printing import span
 
 if TYPE_CHECKING:
@@ -47,11 +46,9 @@ def _run(text_only: bool, out: Path | None) -> "Run":
         try:
             return credax.run(_QUESTIONS, panel="tiny", out=out)
         except CredaxError as error:
-            warnings.warn(
+            notify(
                 "the models of the tiny panel could not be used, so the answers are judged from "
-                f"their text alone. The cause: {error}",
-                CredaxWarning,
-                stacklevel=2,
+                f"their text alone. The cause: {error}"
             )
     return credax.run(_QUESTIONS, out=out)
 

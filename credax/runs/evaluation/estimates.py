@@ -6,7 +6,7 @@ on average. So labels go further than in a plain count, and none are needed for 
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -49,10 +49,10 @@ def estimate_all(
         covered=sample.check.covered,
         other_labels=len(sample.labelled - sample.checked),
         copies=calibration.copies,
-        picks=estimator.of(map(of_pick, polls)),
+        picks=estimator.of([of_pick(poll) for poll in polls]),
         accepted=estimator.of_accepted(polls, lambda decision: not decision.review),
         agents={agent: estimator.of(own) for agent, own in agents.items()},
-        groups={name: estimator.of(map(of_pick, own)) for name, own in groups.items()},
+        groups={name: estimator.of(list(map(of_pick, own))) for name, own in groups.items()},
         thresholds=tuple(
             estimator.at_threshold(threshold, name, own)
             for name, own in [(None, polls), *groups.items()]
@@ -110,20 +110,17 @@ class _Estimator:
         filled = [*checked, *map(of_pick, spare[: max(_FEWEST_FOR_ACCEPTED - len(checked), 0)])]
         unlabelled = [each for each in accepted if each.id not in self._labelled]
         apart = any(each.id in held_out for each in filled)
-        found = self._estimate(unlabelled, filled, apart)
+        estimate = self._estimate(unlabelled, filled, apart)
         # Labels on other picks never promise more than those on accepted ones do.
-        low = min(found.low, self._estimate(unlabelled, checked, apart).low)
-        return Estimate(found.accuracy, low, found.high, found.questions, found.checked)
+        unfilled = self._estimate(unlabelled, checked, apart)
+        return estimate._replace(low=min(estimate.low, unfilled.low))
 
-    def of(self, predictions: Iterable[Prediction]) -> Estimate:
+    def of(self, answers: Sequence[Prediction]) -> Estimate:
         """The accuracy of some answers, labelled or not."""
-        answers = list(predictions)
-        return self._estimate(
-            answers, [each for each in answers if each.id in self._checked], False
-        )
+        return self._estimate(answers, [each for each in answers if each.id in self._checked])
 
     def _estimate(
-        self, answers: Sequence[Prediction], checked: Sequence[Prediction], apart: bool
+        self, answers: Sequence[Prediction], checked: Sequence[Prediction], apart: bool = False
     ) -> Estimate:
         """The accuracy of `answers`, from a `checked` sample that is among them or `apart`."""
         graded = sum(not math.isnan(each.grade) for each in checked)

@@ -1,12 +1,11 @@
 """Keeping labels in a run's folder, fitting to them, and deciding again with no model call."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from credax.errors import CredaxError, CredaxWarning
+from credax.errors import CredaxError, notify
 from credax.lm import Failure
 from credax.plumbing.files import replace_file
 from credax.plumbing.printing import counted
@@ -30,7 +29,7 @@ HELD_OUT = "held_out"
 
 _IDS_NAMED = 5
 
-Verdicts = Mapping[str, tuple[str | None, bool]]
+Verdicts = dict[str, tuple[str | None, bool]]
 """By id, the pick and whether it goes to review."""
 
 
@@ -100,7 +99,7 @@ def follow_up(run: "Run", before: Verdicts, progress: bool) -> None:
         try:
             refit(run, fit.risk if fit else None, progress)
         except CredaxError as error:
-            warnings.warn(f"the labels were not fitted: {error}", CredaxWarning, stacklevel=3)
+            notify(f"the labels were not fitted: {error}")
     after = verdicts(run) if before else {}
     changed = sum(after.get(id) != verdict for id, verdict in before.items())
     if changed or len(before) < len(after):
@@ -135,8 +134,7 @@ def _keep(run: "Run", given: Sequence[schema.Label]) -> tuple[int, int]:
 def _name(words: str, ids: Sequence[str]) -> None:
     if ids:
         named = ", ".join(ids[:_IDS_NAMED]) + (", ..." if len(ids) > _IDS_NAMED else "")
-        message = f"{words} {counted(len(ids), 'question')}: {named}"
-        warnings.warn(message, CredaxWarning, stacklevel=5)
+        notify(f"{words} {counted(len(ids), 'question')}: {named}")
 
 
 def voids_a_risk(options: Options) -> bool:
@@ -169,8 +167,7 @@ def _fit_key(run: "Run") -> str:
 def refit(run: "Run", risk: float | None, progress: bool) -> None:
     """Fit to the folder's labels, and replace its decisions. The caller holds the folder."""
     if run.options.semantics == "pairwise":
-        message = "the labels are kept and counted, but a fit needs --semantics noisy-or"
-        warnings.warn(message, CredaxWarning, stacklevel=2)
+        notify("the labels are kept and counted, but a fit needs --semantics noisy-or")
         return
     sample, manifest, start = run.sample, run.manifest, _start(run)
     # A gold that came with the input is left for `eval`.
@@ -199,18 +196,14 @@ def refit(run: "Run", risk: float | None, progress: bool) -> None:
     run.reload()
 
     if manifest.judge:
-        warnings.warn(
+        notify(
             "the chooser's picks stand where the new bounds still offer them; repeat the run's "
-            "command to ask it about the rest",
-            CredaxWarning,
-            stacklevel=2,
+            "command to ask it about the rest"
         )
     if risk and sample.check.covered < len(run):
-        warnings.warn(
+        notify(
             f"the {risk:.1%} risk was tested on the first {sample.check.covered:,} questions. It "
-            "holds for the later ones only if they are alike; `credax label --next` checks them",
-            CredaxWarning,
-            stacklevel=2,
+            "holds for the later ones only if they are alike; `credax label --next` checks them"
         )
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import TYPE_CHECKING, Any
 
-from credax.errors import CredaxError, CredaxWarning
+from credax.errors import CredaxError, notify
 from credax.inputs import Question, each_source
 from credax.inputs.fields.columns import find_key, header_score
 from credax.inputs.fields.gold import read_gold
@@ -113,7 +113,7 @@ def read_labels(sources: Labels, run: "Run") -> tuple[list[Label], int]:
                 f"{row.place}: the label for {excerpt(_cell(row, 'id'))} is skipped: {error}"
             )
     for message in skips[:_SKIPS_NAMED]:
-        warnings.warn(message, CredaxWarning, stacklevel=4)
+        notify(message)
     return labels, len(skips)
 
 

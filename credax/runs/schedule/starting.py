@@ -1,11 +1,10 @@
 """Before a run's first batch: its input is checked and copied, and its plan is settled."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from credax.errors import CredaxError, CredaxWarning
+from credax.errors import CredaxError, notify
 from credax.inputs import Question
 from credax.lm import Agent, Panel
 from credax.plumbing.files import replace_file
@@ -78,18 +77,14 @@ def _check_changes(folder: Folder, stored: Manifest, plan: Plan) -> None:
     resuming.check_settings(folder, stored.settings, plan.settings, newly_able)
     for name in plan.panel.generators:
         if resuming.is_set_up_anew(stored, plan.panel.agents[name], for_chats=True):
-            warnings.warn(
+            notify(
                 f"the `omit` or `extra` of agent {name!r} has changed: the replies that it "
-                "finished before are kept, and the others are asked for again",
-                CredaxWarning,
-                stacklevel=4,
+                "finished before are kept, and the others are asked for again"
             )
     if plan.keeps_calibration:
-        warnings.warn(
+        notify(
             f"{folder.path} keeps the calibration that an earlier credax decided it with; "
-            "--learn decides it again with today's",
-            CredaxWarning,
-            stacklevel=4,
+            "--learn decides it again with today's"
         )
 
 
@@ -151,7 +146,8 @@ def _for_the_input(
 
 def _as_recorded(plan: Plan, stored: Manifest | None) -> Plan:
     """The plan with what the folder has learnt, and with its own defaults, as those change."""
-    agents = filter(None, [*plan.agents, plan.extractor, plan.choosing and plan.choosing.agent])
+    chooser = plan.choosing.agent if plan.choosing else None
+    agents = filter(None, [*plan.agents, plan.extractor, chooser])
     plan = replace(plan, history=resuming.history_with(stored, agents))
     if not stored:
         return plan

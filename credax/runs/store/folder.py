@@ -39,7 +39,7 @@ class Folder:
 
     def read_labels(self) -> dict[str, Label]:
         """By id, the labels that were kept."""
-        return {record["id"]: checked(Label, record, line) for line, record in scan(self.labels)}
+        return {line.id: checked(Label, record, line) for line, record in scan(self.labels)}
 
     def write_labels(self, labels: Iterable[Label]) -> None:
         replace_file(self.labels, (encode(label.model_dump()) for label in labels))

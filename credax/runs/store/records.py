@@ -20,11 +20,13 @@ _REMEDY = "Open the run again if it is being written, or repeat its `credax run`
 
 
 class Line(NamedTuple):
-    """Where a record lies: its line's number, from 1, and the offset of its first byte."""
+    """Where the record with this `id` lies: its line's number, from 1, and its bytes."""
 
+    id: str
     path: Path
     number: int
     offset: int
+    size: int
 
     def __str__(self) -> str:
         return f"{self.path}, line {self.number}"
@@ -33,30 +35,29 @@ class Line(NamedTuple):
         return CredaxError(f"{self} is damaged: {cause}. {_REMEDY}")
 
     def read(self) -> dict[str, Any]:
-        with self.path.open("rb") as file:
+        with self.path.open("rb", buffering=0) as file, suppress(ValueError, TypeError, KeyError):
             file.seek(self.offset)
-            return self.parse(file.readline())
-
-    def parse(self, text: bytes) -> dict[str, Any]:
-        try:
-            record = json.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise self.damaged(f"not valid JSON ({error})") from None
-        if not isinstance(record, dict) or not isinstance(record.get("id"), str):
-            raise self.damaged("it has no id")
-        if not isinstance(record.get("candidates", []), list):
-            raise self.damaged("its candidates are no list")
-        return record
+            if (record := json.loads(file.read(self.size)))["id"] == self.id:
+                return record
+        raise self.damaged("it has changed since the run was opened")
 
 
 def scan(path: Path) -> Iterator[tuple[Line, dict[str, Any]]]:
     """Each record of a file whose lines have an id."""
     offset = 0
     for number, text in enumerate(whole_lines(path), 1):
-        if text.strip():
-            line = Line(path, number, offset)
-            yield line, line.parse(text)
-        offset += len(text)
+        line, offset = Line("", path, number, offset, len(text)), offset + len(text)
+        if not text.strip():
+            continue
+        try:
+            record = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise line.damaged(f"not valid JSON ({error})") from None
+        if not isinstance(record, dict) or not isinstance(record.get("id"), str):
+            raise line.damaged("it has no id")
+        if not isinstance(record.get("candidates", []), list):
+            raise line.damaged("its candidates are no list")
+        yield line._replace(id=record["id"]), record
 
 
 class Decided(NamedTuple):
@@ -80,7 +81,7 @@ class Decided(NamedTuple):
     def decision(self) -> Decision:
         """A line without `used` was decided from all of the question's replies."""
         defaults = {"reasons": (), "method": None, "status": None, "used": self.replies}
-        record = defaults | self.decision_line.read()
+        record: dict[str, Any] = {**defaults, **self.decision_line.read()}
         # pydantic passes over an unknown key everywhere but in a named tuple.
         for name, known in (("answers", AnswerInterval._fields), ("pruned", RemovedEdge._fields)):
             with suppress(KeyError, TypeError):
@@ -92,20 +93,19 @@ def decided(questions: Path, decisions: Path) -> dict[str, Decided]:
     """By id, in input order, the questions that have a decision. Those may be in any order."""
     # Decisions are read first, as a running writer stores each one after its question.
     unmatched: dict[str, Line] = {}
-    for line, record in scan(decisions):
-        if first := unmatched.get(id := record["id"]):
-            raise line.damaged(f"the id {id!r} was decided on line {first.number} already")
-        unmatched[id] = line
+    for line, _ in scan(decisions):
+        if (first := unmatched.setdefault(line.id, line)) != line:
+            raise line.damaged(f"the id {line.id!r} was decided on line {first.number} already")
     found = {
-        record["id"]: Decided(
+        line.id: Decided(
             question_line=line,
-            decision_line=unmatched.pop(record["id"]),
+            decision_line=unmatched.pop(line.id),
             group=str(record["group"]) if record.get("group") else None,
             has_gold=record.get("gold") is not None,
             replies=len(record.get("candidates", ())),
         )
         for line, record in scan(questions)
-        if record["id"] in unmatched
+        if line.id in unmatched
     }
     for id, line in unmatched.items():
         raise line.damaged(f"{questions.name} has no question with the id {id!r}")

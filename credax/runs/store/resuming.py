@@ -6,13 +6,12 @@ part of a call's key, so the folder keeps their history, and the earlier keys ar
 
 import json
 import re
-import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import product
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
-from credax.errors import CredaxError, CredaxWarning
+from credax.errors import CredaxError, notify
 from credax.inputs import is_missing
 from credax.lm import Agent, Identity, Sampling
 from credax.runs.store.folder import Folder
@@ -188,8 +187,7 @@ def extending(folder: Folder, records: Iterable[dict[str, Any]]) -> Iterator[dic
             "or choose another folder"
         )
     if relabelled:
-        message = f"the gold answer or group of {relabelled} question(s) is updated"
-        warnings.warn(message, CredaxWarning, stacklevel=2)
+        notify(f"the gold answer or group of {relabelled} question(s) is updated")
 
 
 def _is_relabelled(folder: Folder, line: bytes, record: Mapping[str, Any], number: int) -> bool:

@@ -191,7 +191,7 @@ def upgraded(manifest: Manifest, version: int) -> Manifest:
 def checked(kind: type[Record], data: Any, place: object) -> Record:
     """`data` as a record of this `kind`. `place` names the file and line in the error."""
     try:
-        return _adapter(kind).validate_python(data)
+        return _adapter(kind).validate_python(data)  # type: ignore[arg-type]
     except ValidationError as error:
         raise CredaxError(f"{place} is damaged: {first_fault(error)}") from None
 
