@@ -2,10 +2,10 @@
 
 from credax.answers.comparing import same_answer
 from credax.answers.form import KINDS, UNDECLARED, AnswerForm, Found, Source
+from credax.answers.phrases.literals import is_about_code
 from credax.answers.phrases.options import as_options
 from credax.answers.reading import extract_answer, normalise_gold, option_to_read
 from credax.answers.replies.cleaning import clean_text
-from credax.answers.replies.code import is_about_code
 
 __all__ = [
     "KINDS",

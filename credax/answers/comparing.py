@@ -11,14 +11,16 @@ from credax.answers.finding import DECLINED, UNREAD, Finding, find_answer
 from credax.answers.form import AnswerForm, Found, check_kind
 from credax.answers.numbers.numerals import is_number
 from credax.answers.phrases.formulas import spell_formula, without_layout
-from credax.answers.phrases.literals import is_code, is_ordinary
+from credax.answers.phrases.literals import is_about_code, is_code, is_ordinary
 from credax.answers.phrases.options import LetteredOptions
 from credax.answers.phrases.values import Answer, read_value
 from credax.answers.readers import Reader, reader_for
 from credax.answers.replies.cleaning import Cleaned
-from credax.answers.replies.code import is_about_code
+from credax.answers.replies.conclusions import concluded_value
 from credax.answers.replies.free_text import answers_in_sentences
 from credax.answers.replies.refusals import is_failed_call
+from credax.answers.replies.turns import spoken_part
+from credax.answers.replies.verdicts import ruling
 from credax.errors import CredaxError
 
 Reply = Cleaned | str | None
@@ -34,6 +36,15 @@ _ASKS_TO_CALCULATE = re.compile(
       \b(?:how\ m(?:any|uch) | calculate | compute | evaluate | solve | simplify)\b
     | [0-9]\ ?[+*×÷^=]\ ?[0-9] | [0-9]\ [-/x]\ [0-9]    # 3 + 10, but not 1914-18
     | \\[a-z(\[] | \$[^$\n]{1,80}\$(?![0-9])    # \frac, $x^2$
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_ASKS_FOR_VERDICT = re.compile(
+    r"""
+      (?: ^ | [.:!?,]\s | \n )
+      (?: (?:is|are|was|were|does|do|did|has|have|can|will|would|should) \ (?!you\b) [^?\n]*+ \?
+        | (?:please\ )? (?:grade|judge|verify)\b )                      # "Is the student right?"
+    | \bwhether\b | \b(?:yes|true|correct|right) \W++ (?:or\W++)? (?:no|false|incorrect|wrong)\b
     """,
     re.VERBOSE | re.IGNORECASE,
 )
@@ -80,17 +91,10 @@ def as_answer(text: str, kind: str) -> Answer:
     return reader_for(None, AnswerForm(kind)).whole(text) or Answer(text.strip())
 
 
-def read_together(
-    replies: Sequence[Reply], options: LetteredOptions | None, form: AnswerForm, question: str
-) -> list[Found]:
-    """Each reply's answer and its source, with one spelling for answers that are the same."""
-    return compare(replies, options, form, question).found
-
-
 def compare(
     replies: Sequence[Reply], options: LetteredOptions | None, form: AnswerForm, question: str
 ) -> Compared:
-    """`read_together`, along with what grading needs."""
+    """Each reply's answer and its source, with one spelling for answers that are the same."""
     check_kind(form.kind)
     if form.kind == "auto" and not (options or form.classes) and _ask_for_code(replies, question):
         form = replace(form, kind="literal")
@@ -98,6 +102,8 @@ def compare(
     kind = "exact" if options or form.classes else form.kind
     if kind == "auto" and _look_like_code(findings) and not is_about_code(question):
         return compare(replies, options, replace(form, kind="literal"), question)
+    if kind in ("auto", "maths", "text"):
+        findings = _with_verdicts_if_wanted(findings, replies, question[-_QUESTION_LENGTH:])
     if kind in ("auto", "maths"):
         findings = [_with_asked_value(finding, question) for finding in findings]
     if kind == "text" or (kind == "auto" and _look_like_free_text(findings, question)):
@@ -167,6 +173,31 @@ def _with_asked_value(finding: Finding, question: str) -> Finding:
     if re.search(rf"(?<![-+*/^=0-9]){re.escape(quantity)}[.?,]?(?:\$|\\[)\]]|[.?]|$)", asked):
         return finding._replace(answer=read_value(value) or finding.answer)
     return finding
+
+
+def _with_verdicts_if_wanted(
+    findings: list[Finding], replies: Sequence[Reply], question: str
+) -> list[Finding]:
+    """A reply such as "No. The total is 5." gives its verdict or its value, as the question wants.
+
+    Where the question does not show which, verdicts are wanted if they differ.
+    """
+    is_asked = _ASKS_FOR_VERDICT.search(question)
+    wants_value = not is_asked and _ASKS_TO_CALCULATE.search(question)
+    verdicts, changed = set(), []
+    for finding, reply in zip(findings, replies, strict=True):
+        if isinstance(reply, Cleaned) and finding.answer and not reply.field:
+            opening, rest = re.split(r"\s|$", text := spoken_part(reply.text), maxsplit=1)
+            verdicts.add(verdict := ruling(text if is_asked else opening))
+            gives_verdict = ruling(finding.answer.value)
+            if verdict and gives_verdict and wants_value and (value := concluded_value(rest)):
+                finding = Finding(value, "guess")
+            elif verdict and not (
+                gives_verdict or wants_value or finding.source in ("given", "bare")
+            ):
+                finding = Finding(Answer(verdict), "guess")
+        changed.append(finding)
+    return changed if is_asked or wants_value or len(verdicts - {None}) > 1 else findings
 
 
 def _with_sentences_read(findings: list[Finding], question: str) -> list[Finding]:

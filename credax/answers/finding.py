@@ -9,13 +9,19 @@ from credax.answers.numbers.numerals import is_number, numbers_in
 from credax.answers.phrases.decoration import asserted, first_clause
 from credax.answers.phrases.values import Answer
 from credax.answers.readers import Reader
-from credax.answers.replies.cleaning import Cleaned
+from credax.answers.replies.cleaning import Cleaned, encodable
 from credax.answers.replies.conclusions import breaks_off, dangles, is_bare, is_prose
-from credax.answers.replies.declared import declared_span
 from credax.answers.replies.languages import misleads, with_ascii_digits, with_decimal_point
-from credax.answers.replies.markers import markers
-from credax.answers.replies.refusals import declines, is_comment, is_missing, is_refusal, refuses
-from credax.answers.replies.spans import CLOSING_LENGTH, Span, announced_spans
+from credax.answers.replies.markers import CLOSING_LENGTH, Span, marked_spans
+from credax.answers.replies.refusals import (
+    COMMENT,
+    MISSING,
+    NO_ANSWER,
+    PLACEHOLDER,
+    REFUSES,
+    is_refusal,
+)
+from credax.answers.replies.spans import announced_spans
 from credax.answers.replies.turns import spoken_part
 from credax.answers.replies.verdicts import bracketed_verdict
 from credax.answers.words import first_sentence, is_list
@@ -60,9 +66,9 @@ def _find(reply: Cleaned | str, reader: Reader) -> Finding:
         return _given(reply, reader)
     text = with_ascii_digits(spoken_part(reply.text))
     is_declared = reader.form.answer_at or reader.form.answer_pattern
-    if is_declared and (span := declared_span(reply.raw, reader.form)) is not None:
+    if is_declared and (span := reader.form.span_in(reply.raw)) is not None:
         is_cut = reply.cut_off and reply.raw.rstrip().endswith(span.rstrip())
-        return UNREAD if is_cut else _given(span, reader)
+        return UNREAD if is_cut else _given(encodable(span), reader)
     if not text and (reply.text or reply.cut_off):
         return UNREAD  # it broke off while thinking
     if settled := _settled(text, reader, "bare"):
@@ -83,7 +89,7 @@ def _settled(text: str, reader: Reader, source: Source) -> Finding | None:
     if answer := reader.known(text):
         return Finding(answer, source)
     is_value = reader.form.kind == "literal" and (text == "null" or text[:1] in ("'", '"'))
-    gives_up = is_missing(text) or (source != "given" and is_refusal(text))
+    gives_up = not text or text in MISSING or (source != "given" and is_refusal(text))
     return DECLINED if gives_up and not is_value else None
 
 
@@ -93,9 +99,8 @@ def _given(span: str, reader: Reader) -> Finding:
     is_empty_string = kind == "literal" and not span.strip()
     if not is_empty_string and (settled := _settled(span.strip(), reader, "given")):
         return settled
-    marker = None if kind in ("literal", "exact") else next(markers(span), None)
-    answer = reader.announced(Span(marker.tail, span, marker.delimited)) if marker else None
-    answer = answer or reader.whole(span)
+    marked = None if kind in ("literal", "exact") else next(marked_spans(span), None)
+    answer = (marked and reader.announced(marked)) or reader.whole(span)
     return Finding(answer, "given") if answer else UNREAD
 
 
@@ -107,12 +112,13 @@ def _announced(text: str, reply: Cleaned, reader: Reader) -> Finding | None:
     for span in announced_spans(text, reply.field):
         if span.is_field and reader.form.kind == "literal":
             return Finding(reader.whole(span.text), "announced")
-        if not span.delimited:
-            span = span._replace(text=with_decimal_point(span.text, text))
+        written = span.text if span.delimited else with_decimal_point(span.text, text)
+        span = span._replace(text=written, rest=span.rest[: len(written) + CLOSING_LENGTH])
         if not (span.delimited or span.is_field) and _is_cut(span, text, reply.cut_off):
             continue
         phrase = asserted(span.text)
-        if not is_comment(phrase, span.labelled) or reader.known(first_clause(phrase)):
+        is_comment = PLACEHOLDER.match(phrase) or (not span.labelled and COMMENT.match(phrase))
+        if not is_comment or reader.known(first_clause(phrase)):
             if span.text.strip(". …") and (found := _read_span(span, phrase, text, reader)):
                 return found
         elif first_clause(phrase).rstrip("\"”'").isalpha():
@@ -138,7 +144,9 @@ def _read_span(span: Span, phrase: str, text: str, reader: Reader) -> Finding | 
     has_words = any(map(str.isalnum, clause)) and (reader.abstains(clause) or not is_number(clause))
     if has_words and (settled := _settled(clause, reader, "announced")):
         return settled
-    if refuses(clause) or (declines(phrase) and not span.labelled and not is_list(clause)):
+    if REFUSES.search(clause) or (
+        NO_ANSWER.match(phrase) and not span.labelled and not is_list(clause)
+    ):
         return DECLINED
     if misleads(clause, text):
         return UNREAD
@@ -177,8 +185,8 @@ def _guessed(text: str, reader: Reader) -> Finding:
         return Finding(None, "unread", text)
     answer = reader.concluded(text)
     if answer is None and _ADOPTS.search(text[-CLOSING_LENGTH:]):
-        borrowed = next((marker for marker in markers(text) if not marker.own), None)
-        answer = borrowed and reader.announced(Span(borrowed.tail, delimited=False))
-    if answer is None and refuses(text[-CLOSING_LENGTH:].rpartition(". ")[2]):
+        borrowed = next((span for span in marked_spans(text) if not span.own), None)
+        answer = borrowed and reader.announced(borrowed)
+    if answer is None and REFUSES.search(text[-CLOSING_LENGTH:].rpartition(". ")[2]):
         return DECLINED
     return Finding(answer, "guess" if answer else "unread", text)

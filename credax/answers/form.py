@@ -7,6 +7,8 @@ from typing import Literal, NamedTuple
 
 import regex
 
+from credax.answers.replies.objects import text_at
+from credax.answers.replies.turns import without_template, without_thinking
 from credax.errors import CredaxError
 from credax.plumbing.limits import refuse_past
 
@@ -16,6 +18,7 @@ KINDS = ("auto", "maths", "literal", "text", "exact", "set")
 MAX_CLASSES = 10_000
 MAX_CLASS_CHARACTERS = 1_000
 MAX_PATTERN_CHARACTERS = 2_000
+MAX_PATTERN_SECONDS = 2  # for one reply
 
 Source = Literal["given", "bare", "announced", "guess", "declined", "unread"]
 """Where a reply's answer came from. The last two have none.
@@ -75,6 +78,22 @@ class AnswerForm:
             answer_pattern=answer_pattern,
             abstain=_texts(abstain, "abstain"),
         )
+
+    def span_in(self, reply: str) -> str | None:
+        """What the path or the pattern finds in a reply as it was written, outside its thinking."""
+        if self.answer_at:
+            return text_at(without_thinking(without_template(reply)), self.answer_at)
+        pattern, text = self.answer_pattern or "", without_thinking(reply.replace("\r\n", "\n"))
+        try:
+            matches = list(regex.finditer(pattern, text, timeout=MAX_PATTERN_SECONDS))
+        except TimeoutError:
+            raise CredaxError(
+                f"the answer pattern {pattern!r:.80} took more than {MAX_PATTERN_SECONDS} seconds "
+                "on one reply: a repeat inside a repeat, as in (a+)+, is the usual cause"
+            ) from None
+        # Of alternatives such as `A: (.*)|B: (.*)`, only one takes part in a match.
+        groups = matches[-1].groups() if matches else ()
+        return next((group for group in groups if group is not None), None)
 
 
 UNDECLARED = AnswerForm()

@@ -6,16 +6,20 @@ from functools import lru_cache
 
 from credax.answers.form import AnswerForm
 from credax.answers.numbers.numerals import is_number
-from credax.answers.phrases.classes import Classes
 from credax.answers.phrases.decoration import asserted, first_clause, plain
-from credax.answers.phrases.literals import is_code, is_ordinary, listed_literals
-from credax.answers.phrases.options import LetteredOptions
-from credax.answers.phrases.programs import is_program
+from credax.answers.phrases.literals import (
+    closing_literal,
+    is_code,
+    is_ordinary,
+    is_program,
+    leading_literal,
+    listed_literals,
+)
+from credax.answers.phrases.options import Classes, LetteredOptions
 from credax.answers.phrases.values import Answer, opening_letter, read_value, with_currency
-from credax.answers.replies.code import announced_literal, concluded_literal
 from credax.answers.replies.conclusions import concluded_class, concluded_value, is_prose
-from credax.answers.replies.spans import Span, polar_value
-from credax.answers.replies.verdicts import winner
+from credax.answers.replies.markers import CLOSING_LENGTH, Span
+from credax.answers.replies.verdicts import polar_value, winner
 from credax.answers.words import first_sentence
 
 EMPTY_SET = "none"
@@ -58,7 +62,11 @@ class Reader:
         text, kind = span.text, self.form.kind
         if number := self.known(text):
             return number
-        if literal := self._literal(announced_literal(span), text if span.labelled else ""):
+        # A value may run over several lines.
+        written = leading_literal(text, span.delimited) or leading_literal(
+            span.rest.lstrip(": "), False
+        )
+        if literal := self._literal(written, text if span.labelled else ""):
             return literal
         if kind in ("literal", "exact") and not span.delimited:
             is_said = is_prose(text) and text[0] not in "'\""
@@ -76,7 +84,7 @@ class Reader:
 
     def concluded(self, text: str) -> Answer | None:
         """A guess at the answer of finished prose."""
-        literal = self._literal(concluded_literal(text))
+        literal = self._literal(closing_literal(text[-CLOSING_LENGTH:]))
         return literal or (None if self.form.kind == "literal" else concluded_value(text))
 
     def listed(self, phrase: str) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from textwrap import shorten
 
-from credax.answers.comparing import read_together
+from credax.answers.comparing import compare
 from credax.answers.form import UNDECLARED, AnswerForm
 from credax.answers.numbers.numerals import has_decimal_comma
 from credax.answers.phrases.literals import is_code, spell_literal
@@ -13,11 +13,11 @@ from credax.answers.phrases.options import LetteredOptions, as_options
 from credax.answers.readers import reader_for
 from credax.answers.replies.cleaning import clean_reply, clean_text
 from credax.answers.replies.conclusions import dangles
-from credax.answers.replies.markers import markers
+from credax.answers.replies.markers import marked_spans
 from credax.answers.replies.objects import json_objects
 from credax.answers.replies.refusals import is_failed_call, is_refusal
-from credax.answers.replies.spans import polar_value
 from credax.answers.replies.turns import spoken_part
+from credax.answers.replies.verdicts import polar_value
 from credax.errors import CredaxError
 
 _WORDS_OF_A_CLASS = 5  # a longer reply is no name that the list of classes lacks
@@ -55,7 +55,7 @@ def extract_answer(
     'Not spam'
     """
     form = AnswerForm.checked(kind, classes, answer_at, answer_pattern, abstain)
-    return read_together([clean_reply(text)], as_options(choices), form, question="")[0].answer
+    return compare([clean_reply(text)], as_options(choices), form, question="").found[0].answer
 
 
 def normalise_gold(
@@ -85,9 +85,9 @@ def normalise_gold(
             f"the gold answer {text[:80]!r} may hold a decimal comma or two numbers: "
             "write a decimal point, or a space after the comma"
         )
-    marker = next(markers(text), None)
+    marked = next(marked_spans(text), None)
     opens_with_verdict = form.kind != "set" and polar_value(text)
-    answer = reader_for(None, form).whole(marker.tail if marker else opens_with_verdict or text)
+    answer = reader_for(None, form).whole(marked.text if marked else opens_with_verdict or text)
     if is_refusal(text) or not (answer or re.search(r"\w", text)):
         raise CredaxError(f"the gold {text[:80]!r} is not an answer: leave it out if it is unknown")
     return answer.whole if answer else text
@@ -119,7 +119,7 @@ def option_to_read(
     if form.answer_at or form.answer_pattern:
         return "--answer-at" if form.answer_at else "--answer-pattern"
     if options or form.classes:
-        as_set = read_together([reply], options, replace(form, kind="set"), question="")[0]
+        as_set = compare([reply], options, replace(form, kind="set"), question="").found[0]
         if as_set.answer and ", " in as_set.answer:
             return "--kind set"
     if any(json_objects(text)):

@@ -16,6 +16,8 @@ _BREAK = re.compile(
     (?<!\b[A-Z]\.) (?<!\b(?:Mr|Ms|Dr|St|Mt|Jr|Rs|vs|oz|lb|ft)\.) (?<!Mrs\.|e\.g\.|i\.e\.|lbs\.)
     ["”)*]{0,2}+
     (?= \ ++ (?![-+*/=x×]\ |[a-z]) )     # "3 oz. of milk" and "5! = 120" go on
+    (?! \ (?:Januar|Februar|März|Mai|Ju[nl]i|Oktober|Dezember)\b     # 5. März
+      | \ (?:April|August|September|November)\ [12][0-9]{3} )
     | [。！？]
     | \n (?![\ &]{0,20}=)                # so does a calculation on its next line
     """,

@@ -151,8 +151,10 @@ def _check(tokens: list[Token], left: Side, right: Side) -> bool | None:
     slack = _ESTIMATE_SLACK if link == "≈" else max(_slack(work), _slack(outcome))
     factors = _unit_factors(left.units + right.units)
     meant = [reading * factor for reading in _readings(work.tokens) for factor in factors]
-    for written, step in _outcomes(outcome.tokens):
-        if any(abs(each - written) < max(step, slack * abs(each)) for each in meant):
+    for written, step in _outcomes(outcome):
+        if any(
+            abs(each - written) < step or abs(each - written) <= slack * abs(each) for each in meant
+        ):
             return True
     mixes_units = work.units and len(factors) > 1 and any(t.kind in "+-" for t in work.tokens)
     if (
@@ -190,73 +192,39 @@ def _differ_by_a_scale(left: Side, right: Side, value: Fraction, stated: Fractio
 
 def _readings(tokens: list[Token]) -> set[Fraction]:
     """The values that the writer of an expression may have meant."""
-    values = [evaluate(tokens)]
+    values = {evaluate(tokens), evaluate(tokens, percent=Fraction(1))}
     kinds = [token.kind for token in tokens]
-    if "%" in kinds:
-        values.append(evaluate(tokens, percent=Fraction(1)))
-        if kinds in (["number", "+", "number", "%"], ["number", "-", "number", "%"]):
-            sign = 1 if kinds[1] == "+" else -1
-            values.append(tokens[0].value * (1 + sign * tokens[2].value / 100))
-    if "/" in kinds[:-1]:
-        values += [evaluate(_bind_fractions(tokens)), evaluate(_as_one_quotient(tokens))]
+    if kinds in (["number", "+", "number", "%"], ["number", "-", "number", "%"]):  # 80 + 25%
+        values.add(tokens[0].value * (1 + (evaluate(tokens[1:]) or 0)))
+    # Any slash may be the line of one large fraction, as in "6 / 1/2" and "28 - 1 / 4 * 9".
+    for slash in (at for at, kind in enumerate(kinds) if kind == "/" and "%" not in kinds[at:]):
+        above, below = evaluate(tokens[:slash]), evaluate(tokens[slash + 1 :])
+        values.add(above / below if above and below else None)
     return {value for value in values if value is not None}
 
 
-def _as_one_quotient(tokens: list[Token]) -> list[Token]:
-    """Read "28 - 1 / 4 * 9" as one fraction, whose line is the first slash."""
-    slash = next(index for index, token in enumerate(tokens) if token.kind == "/")
-    above, below = tokens[:slash], tokens[slash + 1 :]
-    if any(token.kind == "%" for token in below):
-        return tokens
-    opening, closing = (tokens[slash]._replace(kind=bracket) for bracket in "()")
-    return [opening, *above, closing, tokens[slash], opening, *below, closing]
-
-
-def _bind_fractions(tokens: list[Token]) -> list[Token]:
-    """Read "6 / 1/2" as six divided by a half."""
-    bound: list[Token] = []
-    for token in tokens:
-        if len(bound) > 1 and token.kind == bound[-2].kind == "number" and token.value:
-            numerator, slash = bound[-2:]
-            if slash.kind == "/" and numerator.end == slash.start and slash.end == token.start:
-                bound[-2:] = [numerator._replace(value=numerator.value / token.value)]
-                continue
-        bound.append(token)
-    return bound
-
-
-def _outcomes(tokens: list[Token]) -> Iterator[tuple[Fraction, Fraction]]:
+def _outcomes(side: Side) -> Iterator[tuple[Fraction, Fraction]]:
     """The values that a result may stand for, each with the step to which it was rounded."""
-    tiny = Fraction(1, 10**30)
-    numbers = [token for token in tokens if token.kind == "number"]
-    step = Fraction(1, 10 ** _decimals(numbers[0]))
-    if len(numbers) > 1:
-        yield from ((value, tiny) for value in _readings(tokens))
-        if len(numbers) > 2 or tokens[1].kind != "/":
-            # A running total goes on from its first number.
-            yield numbers[0].value, step if step < 1 else tiny
-        if any(token.kind == "^" for token in tokens) and (value := evaluate(tokens)):
-            yield value, abs(value) * step / max(numbers[0].value, step)
-        return
-    for percent in (Fraction(1), Fraction(1, 100)):
-        value = evaluate(tokens, percent)
-        if value is not None:
-            scale = abs(value / numbers[0].value) if value else 1
-            yield value, step * scale
+    first = next(token for token in side.tokens if token.kind == "number")
+    step, kinds = _last_place(first), [token.kind for token in side.tokens]
+    is_rounded = not side.calculates or "^" in kinds
+    for value in _readings(side.tokens):
+        yield value, step * (abs(value / first.value) if first.value else 1) * is_rounded
+    if side.calculates and kinds != ["number", "/", "number"]:
+        yield first.value, step % 1  # a running total goes on from its first number
 
 
-def _decimals(number: Token) -> int:
-    return len(re.sub(r"\D.*", "", number.text.partition(".")[2]))
+def _last_place(number: Token) -> Fraction:
+    return Fraction(1, 10 ** len(re.sub(r"\D.*", "", number.text.partition(".")[2])))
 
 
-def _slack(work: Side) -> Fraction:
-    """The relative error to allow for operands that were themselves rounded."""
-    if not any(token.kind in ("*", "/", "frac", "^") for token in work.tokens):
-        return _LEAST_SLACK
+def _slack(side: Side) -> Fraction:
+    """The relative error to allow for factors that were themselves rounded."""
+    multiplies = any(token.kind in ("*", "/", "frac", "^") for token in side.tokens)
     errors = [
-        min(Fraction(1, 10 ** _decimals(token)) / token.value, _MOST_ROUNDING)
-        for token in work.tokens
-        if token.value and _LOOKS_ROUNDED.search(token.text)
+        min(_last_place(token) / token.value, _MOST_ROUNDING)
+        for token in side.tokens
+        if multiplies and token.value and _LOOKS_ROUNDED.search(token.text)
     ]
     return max([_LEAST_SLACK, *errors])
 

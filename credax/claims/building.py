@@ -1,19 +1,16 @@
 """From the replies to one question to its claim graph."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
-from credax.answers import UNDECLARED, AnswerForm, Found
-from credax.answers.comparing import read_together
-from credax.answers.phrases.options import as_options
+from credax.answers import UNDECLARED, AnswerForm, Found, as_options
+from credax.answers.comparing import compare
 from credax.answers.replies.cleaning import Cleaned, clean_reply
-from credax.claims.agreement import AgentText
-from credax.claims.extraction import read_extraction
 from credax.claims.features import candidate_features, claim_features
-from credax.claims.graph import NOT_GIVEN, Candidate, Claim, ClaimGraph, Mention, Reading
-from credax.claims.merging import Merger
-from credax.claims.replies import Givens, ParsedReply
-from credax.claims.statements import read_statements, statements_at
+from credax.claims.graph import NOT_GIVEN, Candidate, Claim, ClaimGraph, Reading
+from credax.claims.merging import MergedClaim, Merger
+from credax.claims.replies import AgentText, Givens, ParsedReply
 from credax.errors import CredaxError
 from credax.plumbing import limits
 from credax.plumbing.limits import refuse_past
@@ -44,51 +41,69 @@ def build_graph(
         raise CredaxError(f"{len(extractions)} extractions for {len(candidates)} candidates")
     if answers is None:
         answers = candidate_answers(choices, candidates, question=question)
-    givens = Givens.read(question, choices)
+    givens = Givens(question, choices)
     outputs = [None] * len(candidates) if extractions is None else extractions
-    parsed = _read_replies(givens, candidates, texts, answers, outputs)
+    parsed, count = [], 0
+    for candidate, text, answer, output in zip(candidates, texts, answers, outputs, strict=True):
+        with _naming(candidate):
+            parsed.append(ParsedReply(givens, candidate, text, answer, output))
+        count += len(parsed[-1].statements)
+        refuse_past(limits.MAX_QUESTION_CLAIMS, count, "claims on one question", _REMEDY)
 
     # Merging and the caps on edges favour what comes first, so the order is the graph's own.
-    order = _merging_order(parsed)
-    replies = [parsed[at] for at in order]
-    merger = Merger([reply.candidate for reply in replies])
-    mentions = [
-        merger.add(index, reply.statements, reply.edges or ())
-        for index, reply in enumerate(replies)
-    ]
-    agents = _by_agent(parsed)
-    features = candidate_features(givens, replies)
-    readings = {
-        at: _reading(givens, reply, own, agents, own_features)
-        for at, reply, own, own_features in zip(order, replies, mentions, features, strict=True)
-    }
+    replies = _in_merging_order(parsed)
+    merger = Merger(replies)
+    written = defaultdict(list)
+    for reply in parsed:
+        written[reply.candidate.agent].append(reply)
+    agents = {agent: AgentText(own) for agent, own in written.items()}
+    readings = {}
+    for reply, features in zip(replies, candidate_features(givens, replies), strict=True):
+        author = reply.candidate.agent
+        others = (agent for agent in agents if agent != author)
+        readings[reply] = Reading(
+            agent=author,
+            round=reply.candidate.round,
+            text=reply.text,
+            answer=reply.answer,
+            source=reply.source,
+            mentions=merger.mentions[reply],
+            agreement={agent: agents[agent].on_reply(givens, reply) for agent in others},
+            features=features,
+        )
     return ClaimGraph(
-        readings=tuple(readings[at] for at in range(len(candidates))),
-        claims=_claims(replies, merger, agents),
+        readings=tuple(readings[reply] for reply in parsed),
+        claims=tuple(_claim(node, agents) for node in merger.nodes),
         edges=merger.edges,
         answers=tuple(dict.fromkeys(each.answer for each in answers if each.answer is not None)),
         fallbacks=0 if extractions is None else sum(reply.edges is None for reply in replies),
     )
 
 
-def _merging_order(replies: Sequence[ParsedReply]) -> list[int]:
-    """The replies' positions by round, with the sound, the widely shared and the long first."""
+def _in_merging_order(replies: Sequence[ParsedReply]) -> list[ParsedReply]:
+    """By round, with the sound, the widely shared and the long first."""
     backing = Counter([answer for answer, _ in {(r.answer, r.text) for r in replies} if answer])
 
-    def rank(at: int) -> tuple[object, ...]:
-        reply, candidate = replies[at], replies[at].candidate
-        fails = any(statement.arithmetic is False for statement in reply.statements)
-        shared = backing[reply.answer or ""]
-        return candidate.round, fails, -shared, -len(reply.text), reply.text, candidate.agent
+    def rank(reply: ParsedReply) -> tuple[object, ...]:
+        candidate, shared = reply.candidate, backing[reply.answer or ""]
+        return candidate.round, reply.fails, -shared, -len(reply.text), reply.text, candidate.agent
 
-    return sorted(range(len(replies)), key=rank)
+    return sorted(replies, key=rank)
 
 
-def _by_agent(replies: Sequence[ParsedReply]) -> dict[str, AgentText]:
-    written = defaultdict(list)
-    for reply in replies:
-        written[reply.candidate.agent].append(reply)
-    return {agent: AgentText(own) for agent, own in written.items()}
+def _claim(node: MergedClaim, agents: dict[str, AgentText]) -> Claim:
+    statement = node.statement
+    deniers = {reply for rival in node.rivals for reply in rival.makers}.difference(node.makers)
+    made = Counter(reply.candidate.agent for reply in node.makers)
+    denied = Counter(reply.candidate.agent for reply in deniers)
+    return Claim(
+        text=node.makers[0].text[statement.start : statement.end],
+        arithmetic=statement.arithmetic,
+        agreement={
+            name: agents[name].on_claim(statement, made[name], denied[name]) for name in agents
+        },
+        features=claim_features(node),
+    )
 
 
 def candidate_answers(
@@ -102,7 +117,7 @@ def candidate_answers(
     Answers that are the same have one spelling. The `question` tells a free-text answer from the
     words around it, which only repeat the question.
     """
-    return read_together(answer_sources(candidates), as_options(choices), form, question)
+    return compare(answer_sources(candidates), as_options(choices), form, question).found
 
 
 def answer_sources(candidates: Sequence[Candidate]) -> list[Cleaned | str | None]:
@@ -112,94 +127,23 @@ def answer_sources(candidates: Sequence[Candidate]) -> list[Cleaned | str | None
 
 def reply_texts(candidates: Sequence[Candidate]) -> list[str]:
     """Each candidate's text as `build_graph` reads it, or its refusal of a question too large."""
-    _check_size(candidates)
-    return [_cleaned(candidate).text for candidate in candidates]
-
-
-def _cleaned(candidate: Candidate) -> Cleaned:
-    try:
-        return clean_reply(candidate.text, candidate.cut_off)
-    except CredaxError as error:
-        raise CredaxError(f"agent {candidate.agent!r}: {error}") from None
-
-
-def _read_replies(
-    givens: Givens,
-    candidates: Sequence[Candidate],
-    texts: Sequence[str],
-    answers: Sequence[Found],
-    outputs: Sequence[str | None],
-) -> list[ParsedReply]:
-    replies, count = [], 0
-    for candidate, text, answer, output in zip(candidates, texts, answers, outputs, strict=True):
-        try:
-            statements = read_statements(
-                text, givens.numbers, givens.options is not None, givens.text
-            )
-        except CredaxError as error:
-            raise CredaxError(f"agent {candidate.agent!r}: {error}") from None
-        failed = [(s.start, s.end) for s in statements if s.arithmetic is False]
-        if extraction := read_extraction(output, text, required=failed):
-            statements = statements_at(text, extraction.spans, givens.text)
-        count += len(statements)
-        refuse_past(limits.MAX_QUESTION_CLAIMS, count, "claims on one question", _REMEDY)
-        edges = extraction.edges if extraction else None
-        replies.append(ParsedReply.read(candidate, text, answer, statements, edges))
-    return replies
-
-
-def _check_size(candidates: Sequence[Candidate]) -> None:
     refuse_past(limits.MAX_CANDIDATES, len(candidates), "candidates for one question", _REMEDY)
     agents = {candidate.agent for candidate in candidates}
     refuse_past(limits.MAX_AGENTS, len(agents), "agents on one question", _REMEDY)
     length = sum(len(candidate.text) for candidate in candidates)
     refuse_past(limits.MAX_QUESTION_CHARACTERS, length, "characters on one question", _REMEDY)
+    return [_cleaned(candidate).text for candidate in candidates]
 
 
-def _reading(
-    givens: Givens,
-    reply: ParsedReply,
-    mentions: list[Mention],
-    agents: dict[str, AgentText],
-    features: dict[str, float],
-) -> Reading:
-    author = reply.candidate.agent
-    first: dict[int, Mention] = {}
-    for mention in mentions:
-        first.setdefault(mention.claim, mention)
-    agreement = {
-        agent: texts.on_reply(givens, reply) for agent, texts in agents.items() if agent != author
-    }
-    return Reading(
-        author,
-        reply.candidate.round,
-        reply.text,
-        reply.answer,
-        reply.source,
-        tuple(first.values()),
-        agreement,
-        features,
-    )
+def _cleaned(candidate: Candidate) -> Cleaned:
+    with _naming(candidate):
+        return clean_reply(candidate.text, candidate.cut_off)
 
 
-def _claims(
-    replies: list[ParsedReply], merger: Merger, agents: dict[str, AgentText]
-) -> tuple[Claim, ...]:
-    deniers: dict[int, set[int]] = defaultdict(set)
-    for source, target, relation in merger.edges:
-        if relation == "contradict":
-            deniers[source].update(merger.nodes[target].makers)
-            deniers[target].update(merger.nodes[source].makers)
-    claims = []
-    for index, node in enumerate(merger.nodes):
-        statement = node.statement
-        made = Counter(replies[i].candidate.agent for i in node.makers)
-        denied = Counter(replies[i].candidate.agent for i in deniers[index].difference(node.makers))
-        agreement = {
-            agent: texts.on_claim(statement, made[agent], denied[agent])
-            for agent, texts in agents.items()
-        }
-        text = replies[node.makers[0]].text[statement.start : statement.end]
-        features = claim_features(node, replies)
-        claims.append(Claim(text, statement.arithmetic, agreement, features))
-    return tuple(claims)
+@contextmanager
+def _naming(candidate: Candidate) -> Iterator[None]:
+    """A refusal of a reply says whose it is."""
+    try:
+        yield
+    except CredaxError as error:
+        raise CredaxError(f"agent {candidate.agent!r}: {error}") from None

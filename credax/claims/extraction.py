@@ -9,8 +9,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple, get_args
 
-from credax.answers.phrases.options import as_options
-from credax.answers.replies.cleaning import clean_text
+from credax.answers import as_options, clean_text
 from credax.claims.graph import Candidate, Edge, Relation
 from credax.plumbing.limits import MAX_CHARACTERS, MAX_CLAIMS
 
@@ -60,15 +59,12 @@ def read_extraction(
 
     The `required` spans are claims whether the model lists them or not.
     """
-    data = _last_object(output) if isinstance(output, str) else None
-    if data is None:
-        return None
-    claims, relations = data.get("claims"), data.get("relations", [])
-    if not (isinstance(claims, list) and isinstance(relations, list)):
-        return None
-    if not 0 < len(claims) <= MAX_CLAIMS:
-        return None
-    if not all(_is_relation(triple, len(claims)) for triple in relations):
+    match _last_object(output) if isinstance(output, str) else None:
+        case {"claims": list(claims), **rest} if 0 < len(claims) <= MAX_CLAIMS:
+            relations = rest.get("relations", [])
+        case _:
+            return None
+    if not (isinstance(relations, list) and all(_is_relation(r, len(claims)) for r in relations)):
         return None
     spans: list[tuple[int, int]] = []
     for claim in claims:
@@ -85,16 +81,13 @@ def read_extraction(
     return Extraction(ordered, edges)
 
 
-def _last_object(output: str) -> dict[str, object] | None:
+def _last_object(output: str) -> object:
     """The last one, since a model may first echo the example or think aloud."""
     starts = [match.start() for match in _OPENING.finditer(output, 0, MAX_CHARACTERS)]
-    if not starts:
-        return None
     try:
-        data: dict[str, object] = json.JSONDecoder(strict=False).raw_decode(output, starts[-1])[0]
+        return json.JSONDecoder(strict=False).raw_decode(output, starts[-1])[0] if starts else None
     except (ValueError, RecursionError):
         return None
-    return data
 
 
 def _is_relation(triple: object, claims: int) -> bool:

@@ -12,12 +12,10 @@ from fractions import Fraction
 from functools import lru_cache
 from statistics import fmean
 
-from credax.answers.numbers.numerals import as_float, is_number, numbers_in
-from credax.answers.phrases.options import LetteredOptions
-from credax.answers.replies.markers import states_answer
-from credax.answers.words import content_words, overlap, sentences
-from credax.claims.endings import REASONING_LENGTH, OptionEndings
+from credax.answers.numbers.numerals import as_float, is_number
+from credax.answers.words import overlap
 from credax.claims.merging import MergedClaim
+from credax.claims.options import REASONING_LENGTH, option_features
 from credax.claims.replies import Givens, ParsedReply
 from credax.claims.statements import REMEMBERED
 
@@ -56,15 +54,12 @@ def candidate_features(givens: Givens, replies: Sequence[ParsedReply]) -> list[d
         allies[reply.answer].append(reply)
     steps = [math.log1p(len(reply.statements)) / 2 for reply in replies]
     others, all_steps = len(replies) - 1, sum(steps)
-    endings = OptionEndings(givens.options) if givens.options else None
     features = []
     for reply, own_steps in zip(replies, steps, strict=True):
         found = _of_steps(givens, reply) | _of_answer(givens, reply)
         found["round"] = min(reply.candidate.round, _LAST_ROUND) / 2
         found["hedging"] = bool(_HEDGE.search(reply.text[-REASONING_LENGTH:].lower()))
         found["length"] = _clip(math.log1p(len(reply.text)) / 2 - 3)
-        if endings and (letter := _one_option(givens, reply)):
-            found["ends_on_option"] = endings.reaches(reply.text, letter)
         if others and reply.answer is not None:
             found["same_answer"] = (len(allies[reply.answer]) - 1) / others
             found["relative_steps"] = _clip(own_steps - (all_steps - own_steps) / others)
@@ -73,7 +68,7 @@ def candidate_features(givens: Givens, replies: Sequence[ParsedReply]) -> list[d
     return features
 
 
-def claim_features(node: MergedClaim, replies: Sequence[ParsedReply]) -> dict[str, float]:
+def claim_features(node: MergedClaim) -> dict[str, float]:
     """The features of one claim."""
     statement = node.statement
     result = statement.result
@@ -83,7 +78,7 @@ def claim_features(node: MergedClaim, replies: Sequence[ParsedReply]) -> dict[st
         "odd_result": result is not None and _is_odd(result),
         "final_step": statement.arithmetic is not False
         and result is not None
-        and any(result == _value(replies[index].answer) for index in node.makers),
+        and any(result == _value(reply.answer) for reply in node.makers),
     }
     return {name: 1.0 for name, value in found.items() if value}
 
@@ -116,7 +111,7 @@ def _of_steps(givens: Givens, reply: ParsedReply) -> dict[str, float]:
         number for number in givens.numbers - {0, 1} if needed.isdisjoint(_forms_in_use(number))
     }
     return {
-        "failed_arithmetic": any(step.arithmetic is False for step in steps),
+        "failed_arithmetic": reply.fails,
         "checked_arithmetic": fmean([step.arithmetic is True for step in steps]),
         # A number that the question spells out is less surely meant to be used.
         "unused_numbers": bool(unused) / 2 + bool(unused & givens.digits) / 2,
@@ -129,17 +124,11 @@ def _forms_in_use(number: float) -> tuple[float, ...]:
     return number, number / 100, 1 + number / 100, (100 - number) / 100, 1 / number
 
 
-def _one_option(givens: Givens, reply: ParsedReply) -> str | None:
-    """The letter that a reply gives, unless it gives none or a set of several."""
-    return reply.answer if givens.options and reply.answer in givens.options.texts else None
-
-
 def _of_answer(givens: Givens, reply: ParsedReply) -> dict[str, float]:
-    if givens.options is not None:
-        letter = _one_option(givens, reply)
-        return _of_option(givens.options, reply, letter) if letter else {}
+    if givens.options and reply.answer in givens.options.texts:  # and so is no set of several
+        return option_features(givens.options, reply.answer, reply.text, reply.statements)
     value = _value(reply.answer)
-    if value is None:
+    if value is None or givens.options:
         return {}
     return {
         "odd_answer": _is_odd(value),
@@ -147,39 +136,9 @@ def _of_answer(givens: Givens, reply: ParsedReply) -> dict[str, float]:
     }
 
 
-def _of_option(options: LetteredOptions, reply: ParsedReply, letter: str) -> dict[str, float]:
-    reasoning = _without_announcements(reply.text[-REASONING_LENGTH:])
-    if not (reasoning or reply.results):
-        return {}
-    numbers = numbers_in(reasoning)
-    results = [abs(s.result) for s in reply.statements if s.result is not None]
-    value = _value(options.numbers.get(letter))
-    matches = value is not None and any(
-        math.isclose(abs(value), last, rel_tol=1e-3) for last in numbers[-1:] + results[-1:]
-    )
-    covered = options.coverage({*content_words(reasoning), *numbers})
-    own = covered.pop(letter)
-    return {
-        "option_matches_result": matches,
-        "option_matches_words": own - max(covered.values(), default=0.0),
-    }
-
-
-@lru_cache(maxsize=REMEMBERED)
-def _without_announcements(text: str) -> str:
-    parts = (text[start:end] for start, end in sentences(text))
-    return " ".join(part for part in parts if not states_answer(part))
-
-
 def _has_other_route(reply: ParsedReply, allies: Sequence[ParsedReply]) -> bool:
     """Whether two sound replies reach one answer through mostly different results."""
-    if not reply.results:
+    if reply.fails or not reply.results:
         return False
-    sound = [
-        ally
-        for ally in (reply, *allies[:_ROUTES_COMPARED])
-        if ally.results and all(s.arithmetic is not False for s in ally.statements)
-    ]
-    if not sound or sound[0] is not reply:
-        return False
+    sound = [ally for ally in allies[:_ROUTES_COMPARED] if ally.results and not ally.fails]
     return any(overlap(reply.results, ally.results) < _SAME_ROUTE for ally in sound)

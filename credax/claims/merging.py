@@ -1,11 +1,12 @@
 """One claim for all statements that say the same, and the relations between claims."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
 from credax.answers.words import overlap
-from credax.claims.graph import Candidate, Edge, Mention, Relation
+from credax.claims.graph import Edge, Mention, Relation
+from credax.claims.replies import ParsedReply
 from credax.claims.statements import StatedClaim
 
 _SAME_WORDS = 0.6  # the overlap from which two statements are in much the same words
@@ -17,25 +18,25 @@ _KEYWORDS, _CLAIMS_PER_KEYWORD = 4, 8
 
 @dataclass
 class MergedClaim:
-    """A claim as it was first stated, with the index of every candidate that makes it."""
+    """A claim as it was first stated, the replies that make it, and the claims against it."""
 
     statement: StatedClaim
-    makers: list[int] = field(default_factory=list)
+    makers: list[ParsedReply] = field(default_factory=list)
+    rivals: list["MergedClaim"] = field(default_factory=list)
 
 
 class Merger:
-    """Takes the statements of one candidate after another, and grows the claims and edges."""
+    """Takes the statements of one reply after another, and grows the claims and edges."""
 
-    def __init__(self, candidates: Sequence[Candidate]) -> None:
-        self.candidates = candidates
+    def __init__(self, replies: Sequence[ParsedReply]) -> None:
         self.nodes: list[MergedClaim] = []
         self._relations: dict[tuple[int, int], Relation] = {}
         self._parents: dict[tuple[int, Relation], int] = defaultdict(int)
         self._by_key: dict[Hashable, int] = {}
         self._by_work: dict[Hashable, int] = {}
-        self._by_result: dict[tuple[str, float], int] = {}
+        self._by_result: dict[tuple[str, float | None], int] = {}
         self._by_word: dict[str, list[int]] = defaultdict(list)
-        self._results: dict[int, set[float]] = {}
+        self.mentions = {reply: self._add(reply) for reply in replies}
 
     @property
     def edges(self) -> tuple[Edge, ...]:
@@ -43,31 +44,24 @@ class Merger:
         edges = (Edge(*pair, relation) for pair, relation in self._relations.items())
         return tuple(sorted(edges, key=lambda edge: (edge.target, edge.source)))
 
-    def add(
-        self, index: int, statements: Sequence[StatedClaim], edges: Sequence[Edge] = ()
-    ) -> list[Mention]:
-        """Merge in the statements of candidate `index`, with any known `edges` among them.
-
-        Returns one mention for each statement.
-        """
-        self._results[index] = {s.result for s in statements if s.result is not None}
+    def _add(self, reply: ParsedReply) -> tuple[Mention, ...]:
+        """Merge in a reply's statements, and give the first place where it makes each claim."""
         producers: dict[float, int] = {}
-        mentions = []
-        for statement in statements:
-            claim = self._claim_for(index, statement)
-            makers = self.nodes[claim].makers
-            if index not in makers[-1:]:
-                makers.append(index)
+        claims, mentions = [], []
+        for statement in reply.statements:
+            claims.append(claim := self._claim_for(reply, statement))
+            if reply not in self.nodes[claim].makers[-1:]:
+                self.nodes[claim].makers.append(reply)
+                mentions.append(Mention(claim, statement.start, statement.end))
             if statement.result is not None:
                 for operand in statement.operands:
                     if operand in producers:
                         self._relate(producers[operand], claim, "support")
                 producers[statement.result] = claim
-                self._by_result[self.candidates[index].agent, statement.result] = claim
-            mentions.append(Mention(claim, statement.start, statement.end))
-        for source, target, relation in edges:
-            self._relate(mentions[source].claim, mentions[target].claim, relation)
-        return mentions
+                self._by_result[reply.candidate.agent, statement.result] = claim
+        for source, target, relation in reply.edges or ():
+            self._relate(claims[source], claims[target], relation)
+        return tuple(mentions)
 
     def _relate(self, source: int, target: int, relation: Relation) -> None:
         """Add an edge, unless it points backward or its target has enough of its kind.
@@ -82,12 +76,15 @@ class Merger:
         if is_new and self._parents[target, relation] < _MAX_PARENTS[relation]:
             self._relations[source, target] = relation
             self._parents[target, relation] += 1
+            if relation == "contradict":
+                self.nodes[source].rivals.append(self.nodes[target])
+                self.nodes[target].rivals.append(self.nodes[source])
 
-    def _claim_for(self, index: int, statement: StatedClaim) -> int:
+    def _claim_for(self, reply: ParsedReply, statement: StatedClaim) -> int:
         key = _key(statement)
         if key in self._by_key:
             return self._by_key[key]
-        similar = list(self._similar(statement))
+        similar = self._similar(statement)
         for other in similar:
             if _paraphrases(statement, self.nodes[other].statement):
                 return other
@@ -102,13 +99,13 @@ class Merger:
             if either_fails and first.result != statement.result:
                 self._relate(rival, claim, "contradict")
         for other in similar:
-            if self._conflict(index, statement, self.nodes[other]):
+            if _conflict(reply, statement, self.nodes[other]):
                 self._relate(other, claim, "contradict")
-        if (earlier := self._restated(index, statement, similar)) is not None:
+        if (earlier := self._restated(reply, statement, similar)) is not None:
             self._relate(earlier, claim, "refine")
         return claim
 
-    def _similar(self, statement: StatedClaim) -> Iterator[int]:
+    def _similar(self, statement: StatedClaim) -> list[int]:
         """The claims that share most of their words with a statement, closest first."""
         seen = sorted((len(self._by_word[w]), w) for w in statement.words if w in self._by_word)
         claims = {
@@ -119,39 +116,36 @@ class Merger:
         ranked = sorted(
             (-overlap(statement.words, self.nodes[c].statement.words), c) for c in claims
         )
-        return (claim for distance, claim in ranked if -distance >= _SAME_WORDS)
+        return [claim for distance, claim in ranked if -distance >= _SAME_WORDS]
 
-    def _conflict(self, index: int, statement: StatedClaim, node: MergedClaim) -> bool:
-        """Whether two candidates say opposite things in much the same words."""
-        other = node.statement
-        if index in node.makers[-1:]:
-            return False
-        if statement.result is None or other.result is None:
-            same_subject = statement.operands == other.operands and statement.result == other.result
-            return same_subject and statement.negated != other.negated
-        # Two steps that sound alike are different quantities if either author has both values.
-        return (
-            len(statement.words) > 1
-            and other.result not in self._results[index]
-            and statement.result not in self._results[node.makers[0]]
-        )
-
-    def _restated(self, index: int, statement: StatedClaim, similar: list[int]) -> int | None:
+    def _restated(
+        self, reply: ParsedReply, statement: StatedClaim, similar: list[int]
+    ) -> int | None:
         """An earlier claim that a statement puts in another way."""
-        candidate = self.candidates[index]
-        if statement.result is not None:
-            earlier = self._by_result.get((candidate.agent, statement.result))
-            if earlier is not None and overlap(
-                statement.words, self.nodes[earlier].statement.words
-            ):
-                return earlier
+        candidate = reply.candidate
+        earlier = self._by_result.get((candidate.agent, statement.result))
+        if earlier is not None and statement.words & self.nodes[earlier].statement.words:
+            return earlier
         for claim in similar:
             node = self.nodes[claim]
             other = node.statement
             agrees = other.result == statement.result and other.negated == statement.negated
-            if agrees and self.candidates[node.makers[0]].round < candidate.round:
+            if agrees and node.makers[0].candidate.round < candidate.round:
                 return claim
         return None
+
+
+def _conflict(reply: ParsedReply, statement: StatedClaim, node: MergedClaim) -> bool:
+    """Whether two replies say opposite things in much the same words."""
+    other = node.statement
+    if reply in node.makers[-1:]:
+        return False
+    if statement.result is None or other.result is None:
+        same_subject = statement.operands == other.operands and statement.result == other.result
+        return same_subject and statement.negated != other.negated
+    # Two steps that sound alike are different quantities if either author has both values.
+    has_both = other.result in reply.results or statement.result in node.makers[0].results
+    return len(statement.words) > 1 and not has_both
 
 
 def _key(statement: StatedClaim) -> Hashable:

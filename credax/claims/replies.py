@@ -1,84 +1,91 @@
-"""One question and one reply, each read on its own."""
+"""One question, one reply and one agent's replies, each read on its own."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Collection, Sequence
+from itertools import chain
+from typing import Any
 
-from credax.answers import Found, Source
+from credax.answers import Found, as_options
 from credax.answers.numbers.numerals import numbers_in, spelled_numbers_in
-from credax.answers.phrases.options import LetteredOptions, as_options
 from credax.answers.words import content_words
-from credax.claims.graph import Candidate, Edge
-from credax.claims.statements import REMEMBERED, StatedClaim
+from credax.claims.extraction import read_extraction
+from credax.claims.graph import Candidate
+from credax.claims.statements import StatedClaim, read_statements, statements_at
 
 # Agreement and features look at this much of a question, and of the end of a reply.
 _COMPARED_LENGTH = 50_000
 
 
-@dataclass(frozen=True)
 class Givens:
     """What a question gives. `digits` are those of its `numbers` that it does not spell out."""
 
-    text: str
-    options: LetteredOptions | None
-    numbers: frozenset[float]
-    digits: frozenset[float]
-    words: frozenset[str]
-
-    @classmethod
-    def read(cls, question: str, choices: Sequence[str] | None) -> "Givens":
-        text = question[-_COMPARED_LENGTH:]
-        digits = frozenset(numbers_in(text))
-        numbers = digits.union(spelled_numbers_in(text))
-        return cls(
-            text=text,
-            options=as_options(choices),
-            numbers=numbers,
-            digits=digits,
-            words=content_words(text),
-        )
+    def __init__(self, question: str, choices: Sequence[str] | None) -> None:
+        self.text = question[-_COMPARED_LENGTH:]
+        self.options = as_options(choices)
+        self.digits = frozenset(numbers_in(self.text))
+        self.numbers = self.digits.union(spelled_numbers_in(self.text))
+        self.words = content_words(self.text)
 
 
-class ParsedReply(NamedTuple):
-    """What a candidate says. `results` are the numbers that it derives.
+class ParsedReply:
+    """What a candidate says in its clean `text`. `results` are the numbers that it derives.
 
-    `edges` relate its statements if a model found those, and are None if the rules did.
+    `edges` relate its statements if a model's `output` gave those, and are None if the rules did.
     """
 
-    candidate: Candidate
-    text: str
-    answer: str | None
-    source: Source
-    statements: Sequence[StatedClaim]
-    edges: Sequence[Edge] | None
-    numbers: frozenset[float]
-    results: frozenset[float]
-    words: frozenset[str]
-
-    @classmethod
-    def read(
-        cls,
-        candidate: Candidate,
-        text: str,
-        found: Found,
-        statements: Sequence[StatedClaim],
-        edges: Sequence[Edge] | None,
-    ) -> "ParsedReply":
-        numbers, words = _numbers_and_words(text[-_COMPARED_LENGTH:])
-        return cls(
-            candidate=candidate,
-            text=text,
-            answer=found.answer,
-            source=found.source,
-            statements=statements,
-            edges=edges,
-            numbers=numbers,
-            results=frozenset(s.result for s in statements if s.result is not None),
-            words=words,
-        )
+    def __init__(
+        self, givens: Givens, candidate: Candidate, text: str, found: Found, output: str | None
+    ) -> None:
+        self.candidate, self.text = candidate, text
+        self.answer, self.source = found
+        self.statements = read_statements(text, givens.numbers, bool(givens.options), givens.text)
+        failed = [(each.start, each.end) for each in self.statements if each.arithmetic is False]
+        extraction = read_extraction(output, text, required=failed)
+        if extraction:
+            self.statements = statements_at(text, extraction.spans, givens.text)
+        self.edges = extraction.edges if extraction else None
+        self.fails = any(each.arithmetic is False for each in self.statements)
+        self.results = frozenset(each.result for each in self.statements) - {None}
+        self.numbers = frozenset(numbers_in(text[-_COMPARED_LENGTH:]))
+        self.words = content_words(text[-_COMPARED_LENGTH:])
 
 
-@lru_cache(maxsize=REMEMBERED)
-def _numbers_and_words(text: str) -> tuple[frozenset[float], frozenset[str]]:
-    return frozenset(numbers_in(text)), content_words(text)
+class AgentText:
+    """All that one agent wrote on a question. Each of its replies has an equal say."""
+
+    def __init__(self, replies: Sequence[ParsedReply]) -> None:
+        self._count = len(replies)
+        self._answers = Counter(reply.answer for reply in replies)
+        self._results = Counter(chain(*(reply.results for reply in replies)))
+        self._numbers = Counter(chain(*(reply.numbers for reply in replies)))
+        self._words = Counter(chain(*(reply.words for reply in replies)))
+        self._mean_results = self._results.total() / self._count
+
+    def on_reply(self, givens: Givens, reply: ParsedReply) -> float:
+        """Half for the same answer, and half for the same results, or else words, on the way."""
+        same_answer = 0.0 if reply.answer is None else self._answers[reply.answer] / self._count
+        if reply.results:
+            shared = self._held(self._results, reply.results)
+            same_steps = shared / (len(reply.results) + self._mean_results - shared)
+        elif own_words := reply.words - givens.words:
+            same_steps = self._held(self._words, own_words) / len(own_words)
+        else:
+            return same_answer
+        return min(1.0, (same_answer + same_steps) / 2)
+
+    def on_claim(self, statement: StatedClaim, made: int, denied: int) -> float:
+        """Fully in the `made` replies that make it, not at all in the `denied` that contradict it.
+
+        The rest agree as far as they hold its result, or else its words.
+        """
+        if statement.arithmetic is False:
+            echo = 0.0
+        elif statement.result is not None:
+            echo = self._held(self._numbers, [abs(statement.result)])
+        else:
+            echo = self._held(self._words, statement.words) / max(len(statement.words), 1)
+        return (made + echo * (self._count - made - denied)) / self._count
+
+    def _held(self, counts: Counter[Any], items: Collection[object]) -> float:
+        """How many of the items a reply of this agent holds on average."""
+        return sum(counts.get(item, 0) for item in items) / self._count

@@ -2,15 +2,14 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from credax.answers.numbers.numerals import as_float, numbers_in
-from credax.answers.replies.markers import is_quoted, states_answer
+from credax.answers.replies.markers import QUOTES, find_marker
 from credax.answers.words import content_words, is_negated, sentences
-from credax.claims.arithmetic import Calculation, find_calculations, may_mean_false_equations
+from credax.claims.arithmetic import find_calculations, may_mean_false_equations
 from credax.claims.markup import unbroken_spans
 from credax.plumbing.limits import MAX_CLAIMS, MAX_EQUALS_SIGNS, MAX_SENTENCES, refuse_past
 
@@ -49,6 +48,7 @@ _LIST_NUMBER = re.compile(
 )
 # Only this much of a run-on sentence is compared with others.
 _COMPARED_LENGTH = 2000
+_OPENING_LENGTH = 120  # of a sentence that does little more than announce the answer
 # Markup is looked for in this much of a reply, since unclosed markup is slow to rule out.
 _MARKED_LENGTH = 200_000
 
@@ -71,16 +71,12 @@ def read_statements(
     statements: list[StatedClaim] = []
     count = 0
     for sentence, (start, end) in spans.items():
-        if is_quoted(sentence):
+        if QUOTES.match(sentence):
             continue
-        calculations = find_calculations(sentence)
-        found = list(_calculated(sentence, start, calculations))
-        if not found and (worded := _worded(sentence, start, end, known, by_sentence or not count)):
-            found = [worded]
-        for statement in found:
-            if statement.result is not None:
-                known.add(statement.result)
-                count += 1
+        found = _calculated(sentence, start) or _worded(sentence, start, end, known)
+        results = [statement.result for statement in found if statement.result is not None]
+        known.update(results)
+        count += len(results)
         refuse_past(MAX_CLAIMS, count, "claims in one reply", "shorten it")
         statements += found
     if count and not by_sentence:
@@ -107,13 +103,11 @@ def _in_whole_markup(statements: Sequence[StatedClaim], text: str) -> list[State
             groups[-1].append(statement)
         else:
             groups.append([statement])
-    return [_as_one(group) for group in groups]
+    return [_as_one(group) if group[1:] else group[0] for group in groups]
 
 
 def _as_one(steps: Sequence[StatedClaim]) -> StatedClaim:
     """Steps that share a formula or a quotation. A failed one counts, or else the last."""
-    if len(steps) == 1:
-        return steps[0]
     ranked = sorted(steps, key=lambda s: (s.arithmetic is False, bool(s.operators), bool(s.result)))
     return ranked[-1]._replace(start=steps[0].start, end=steps[-1].end)
 
@@ -131,23 +125,24 @@ def statements_at(text: str, spans: Sequence[tuple[int, int]], question: str) ->
     statements = []
     for start, end in spans:
         quoted = text[start:end][:_COMPARED_LENGTH]
-        calculated = list(_calculated(quoted, start, find_calculations(quoted)))
+        calculated = _calculated(quoted, start)
         whole = _as_one(calculated) if calculated else _prose(quoted, start, end)
-        statements.append(whole._replace(start=start, end=end))
+        statements.append(
+            whole._replace(start=start, end=end, words=whole.words or frozenset([quoted]))
+        )
     return _fairly_judged(statements, text, question)
 
 
-def _calculated(
-    sentence: str, offset: int, calculations: list[Calculation]
-) -> Iterator[StatedClaim]:
+def _calculated(sentence: str, offset: int) -> list[StatedClaim]:
     """Share out a sentence among its calculations, cutting at the clause breaks between them."""
+    calculations = find_calculations(sentence)
     ends, starts = [], [0]
     for before, after in pairwise(calculations):
         gap = _CLAUSE_BREAK.search(sentence, before.end, after.start)
         ends.append(gap.start() if gap else before.end)
         starts.append(gap.end() if gap else after.start)
-    for found, start, end in zip(calculations, starts, [*ends, len(sentence)], strict=False):
-        yield StatedClaim(
+    return [
+        StatedClaim(
             start=offset + start,
             end=offset + end,
             words=content_words(sentence[start:end]),
@@ -156,35 +151,23 @@ def _calculated(
             result=as_float(found.result),
             arithmetic=found.holds,
         )
+        for found, start, end in zip(calculations, starts, [*ends, len(sentence)], strict=False)
+    ]
 
 
-def _worded(
-    sentence: str, start: int, end: int, known: set[float], by_sentence: bool
-) -> StatedClaim | None:
+def _worded(sentence: str, start: int, end: int, known: set[float]) -> list[StatedClaim]:
     """The statement of a sentence without a calculation, if it makes one."""
     sentence = sentence[:_COMPARED_LENGTH]
-    if _claims_nothing(sentence):
-        return None
-    words = content_words(sentence)
-    numbers = numbers_in(sentence)
-    counted = numbers and numbers_in(_LIST_NUMBER.sub("", sentence))
-    new = [number for number in counted if number not in known]
-    if new:
-        operands = tuple(sorted(set(numbers) - {new[-1]}))
-        return StatedClaim(
-            start, end, words, operands, result=new[-1], negated=is_negated(sentence)
-        )
-    if not by_sentence or not words or len(sentence.split()) < 3 or _PLAN.match(sentence):
-        return None
-    return _prose(sentence, start, end)
-
-
-@lru_cache(maxsize=REMEMBERED)
-def _claims_nothing(sentence: str) -> bool:
-    return sentence.endswith(("?", ":", ":**")) or states_answer(sentence)
+    if sentence.endswith(("?", ":", ":**")) or find_marker(sentence[:_OPENING_LENGTH]):
+        return []
+    prose = _prose(sentence, start, end)
+    counted = numbers_in(_LIST_NUMBER.sub("", sentence)) if prose.operands else []
+    if new := [number for number in counted if number not in known]:
+        operands = tuple(number for number in prose.operands if number != new[-1])
+        return [prose._replace(operands=operands, result=new[-1])]
+    return [prose] if prose.words and sentence.split()[2:] and not _PLAN.match(sentence) else []
 
 
 def _prose(sentence: str, start: int, end: int) -> StatedClaim:
     numbers = tuple(sorted(set(numbers_in(sentence))))
-    words = content_words(sentence) or frozenset([sentence])
-    return StatedClaim(start, end, words, numbers, negated=is_negated(sentence))
+    return StatedClaim(start, end, content_words(sentence), numbers, negated=is_negated(sentence))

@@ -3,7 +3,6 @@
 import pytest
 
 from credax.answers import AnswerForm, extract_answer, normalise_gold, same_answer
-from credax.answers.replies import declared
 from credax.errors import CredaxError
 
 CLASSES = ["Spam", "not spam", "unknown", "NA", "C", "C++", "card", "card fee", "1", "-1"]
@@ -105,7 +104,7 @@ def test_a_pattern_gives_the_group_of_its_last_match(text, answer):
 
 
 def test_a_pattern_that_takes_too_long_is_refused(monkeypatch):
-    monkeypatch.setattr(declared, "MAX_PATTERN_SECONDS", 0.05)
+    monkeypatch.setattr("credax.answers.form.MAX_PATTERN_SECONDS", 0.05)
     with pytest.raises(CredaxError, match="took more than"):
         extract_answer("a" * 5000 + "!", answer_pattern="^((?:a|aa)+)+$")
 

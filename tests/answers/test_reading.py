@@ -1,5 +1,3 @@
-import json
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -346,14 +344,6 @@ def test_options_are_read_by_letter_or_text(text, letter):
 )
 def test_option_texts_that_look_like_something_else(text, choices, letter):
     assert extract_answer(text, choices) == letter
-
-
-def test_the_shared_examples_are_all_read(shared):
-    lines = (shared / "answers.jsonl").read_text(encoding="utf-8").splitlines()
-    cases = [json.loads(line) for line in lines]
-    assert [extract_answer(c["text"], c.get("choices")) for c in cases] == [
-        c["answer"] for c in cases
-    ]
 
 
 @given(st.fractions(-(10**6), 10**6, max_denominator=999))

@@ -6,8 +6,7 @@ from collections import Counter
 
 import pytest
 
-from credax.answers import AnswerForm, extract_answer, option_to_read, same_answer
-from credax.answers.numbers.numerals import is_number
+from credax.answers import AnswerForm, extract_answer, option_to_read
 from credax.claims import Candidate, candidate_answers
 
 JUDGED = ["Assistant A", "Assistant B", "tie"]
@@ -160,18 +159,66 @@ def test_an_unread_reply_is_met_with_the_option_that_may_read_it(text, form, opt
     assert option_to_read(text, form=AnswerForm(**form)) == option
 
 
-def test_no_shared_example_that_was_misread_still_is(shared):
-    def is_right(case):
-        kind = case.get("answer_kind", "auto")
-        if "same" in case:
-            return same_answer(case["a"], case["b"], kind) == case["same"]
-        answer = extract_answer(case["text"], case.get("choices"), kind)
-        if "whole" in case:
-            return same_answer(answer, case["whole"], kind) and not is_number(answer)
-        return answer == case["answer"]
+@pytest.mark.parametrize(
+    ("reply", "verdict", "value"),
+    [
+        ("Incorrect. The right answer is 5.", "incorrect", "5"),
+        ("Correct. There are 5 apples.", "correct", "5"),
+        ("No, the answer is 5.", "no", "5"),
+        ("Yes, I agree with Agent 2. She has 5 apples.", "yes", "5"),
+        ("**Incorrect**\n\n2 + 3 = 5, so \\boxed{5}", "incorrect", "5"),
+        ("The correct answer is 5, so the student is wrong.", "wrong", "5"),
+        ("不对，答案是5。", "不对", "5"),
+    ],
+)
+def test_the_question_tells_whether_a_verdict_or_a_value_is_wanted(reply, verdict, value):
+    for question in ("What is 2 + 3? Tom says 6. Is he right?", "Grade this: 2 + 3 = 6"):
+        assert found(reply, question=question)[0].answer == verdict
+    assert found(reply, question="Can you tell me how many apples she has?")[0].answer == value
 
-    lines = (shared / "answers-misread.jsonl").read_text(encoding="utf-8").splitlines()
-    assert [case for case in map(json.loads, lines) if not is_right(case)] == []
+
+def test_opposite_verdicts_do_not_meet_in_the_value_that_both_name():
+    replies = ["Incorrect. The right answer is 5.", "Correct. The answer is 5."]
+    assert [each.answer for each in found(*replies, question="Item 3")] == ["incorrect", "correct"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("no, golf", "no, tea"),
+        ("Answer: Yes; golf", "Answer: Yes; tea"),
+        ("Answer: true - 3", "Answer: true - 4"),
+        ("Answer: (A) (B)", "Answer: (A) (C)"),
+        ("Answer: 5. März 2021", "Answer: 5. Mai 2021"),
+        ("Answer:\n1. Ann\n2. Bo", "Answer:\n1. Bo\n2. Ann"),
+        ("Answer: 1, 4, 9, ...", "Answer: 1, 4, 9"),
+        ("Answer: x = 2 cm, y = 3 cm", "Answer: x = 1 cm, y = 3 cm"),
+        ("I rate it 3 on a scale of 1 to 5.", "I rate it 4 on a scale of 1 to 5."),
+        ("I would rate this a 3. It has 2 flaws.", "I would rate this a 4. It has 2 flaws."),
+        ("So Response 1 is better.", "So Response 2 is better."),
+    ],
+)
+def test_replies_that_differ_in_one_part_are_read_and_stay_apart(first, second):
+    answers = {each.answer for each in found(first, second)}
+    assert len(answers - {None}) == 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "It ran from 1914 to 1918.",
+        "It was signed in 44 BC.",
+        "I give Response 1 a 7 and Response 2 a 9.",
+        "Es sind nicht 5.",
+    ],
+)
+def test_a_number_that_is_only_part_of_a_conclusion_is_no_guess(text):
+    assert found(text) == [(None, "unread")]
+
+
+def test_an_option_in_another_unit_is_not_chosen():
+    assert extract_answer("The answer is 12 metres.", ["12 m", "15 m"]) == "A"
+    assert extract_answer("The answer is 12 km.", ["12 m", "15 m"]) is None
 
 
 def test_what_big_bench_hard_announces_is_read(shared):

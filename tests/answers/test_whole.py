@@ -47,7 +47,7 @@ FORMULAS = [
     (r"\boxed{5 at^2}", "5at^2"),
     (r"\boxed{2e + 1}", "2*e+1"),
     (r"\boxed{\lambda \in (3, 4]}", "(3,4]"),
-    (r"\boxed{AB^2 + BC^2 = 2r^2}", "2r^2"),
+    (r"\boxed{AB^2 + BC^2 = 2r^2}", "AB^2+BC^2=2r^2"),
     (r"\boxed{ad - bc}", "ad-bc"),
     (r"\boxed{2(ab + bc + ca)}", "2(ab+bc+ca)"),
     (r"\boxed{3 - bc}", "3-bc"),
@@ -194,7 +194,8 @@ def test_a_label_or_a_foreign_word_is_no_option(text, letter):
     assert extract_answer(text, METALS) == letter
 
 
-def test_the_shared_examples_are_all_right(shared):
+@pytest.mark.parametrize("name", ["answers", "answers-whole", "answers-misread"])
+def test_the_shared_examples_are_all_right(shared, name):
     def is_right(case):
         kind = case.get("answer_kind", "auto")
         if "same" in case:
@@ -204,5 +205,5 @@ def test_the_shared_examples_are_all_right(shared):
             return same_answer(answer, case["whole"], kind) and not is_number(answer)
         return answer == case["answer"] or (answer is None and case.get("or_none", False))
 
-    lines = (shared / "answers-whole.jsonl").read_text(encoding="utf-8").splitlines()
+    lines = (shared / f"{name}.jsonl").read_text(encoding="utf-8").splitlines()
     assert [case for case in map(json.loads, lines) if not is_right(case)] == []

@@ -6,10 +6,11 @@ grows only with the length of the expression.
 
 import math
 import threading
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from hashlib import shake_128
+from operator import truediv
 from typing import Any
 
 import mpmath
@@ -60,20 +61,31 @@ class Point:
     fixed: Mapping[str, int] = field(default_factory=dict)
     degree: Value = 1
 
-    def value(self, tree: Tree) -> Value:
+    def value(self, tree: Any) -> Value:
         """The value of an expression."""
-        rule = getattr(self, f"_{tree.data}", None)
-        if rule is None:
-            raise ArithmeticError(f"a {tree.data} is no number")
-        value = rule(*tree.children)
+        match tree.data, tree.children:
+            case "number", [digits]:
+                value = _mp.mpf(str(digits))
+            case "variable", [name]:
+                value = self._variable(name)
+            case ("items" | "braces", [inner]) | ("brackets", [_, inner, _]):
+                value = self.value(inner)
+            case "signed", [sign, operand]:
+                value = self._signed(sign, operand)
+            case "sum", [first, *rest]:
+                terms = [self.value(first), *map(self._signed, rest[::2], rest[1::2])]
+                value = _without_noise(_mp.fsum(terms), scale=max(map(abs, terms)))
+            case "degrees", [angle]:
+                value = self.value(angle) * self.degree
+            case "call", parts:
+                value = self._call(*parts)
+            case name, operands if name in _OPERATIONS:
+                value = _OPERATIONS[name](*map(self.value, operands))
+            case _:
+                raise ArithmeticError(f"a {tree.data} is no number")
         if value and not (_mp.isfinite(value) and abs(_mp.mag(value)) <= _MAX_BITS):
             raise OverflowError
-        if value.imag and _mp.mag(value.imag) < _mp.mag(value) - _NOISE_BITS:
-            return value.real
-        return value if value.imag else value.real
-
-    def _number(self, digits: Token) -> Value:
-        return _mp.mpf(str(digits))
+        return value if _without_noise(value.imag, scale=value) else value.real
 
     def _variable(self, name: Token) -> Value:
         if name in self.fixed:
@@ -84,87 +96,46 @@ class Point:
         flips = 2 <= self.index <= 5 and ord(name[1]) >> (self.index - 2) & 1
         return _arbitrary(f"{name} {self.index}") * _SIZES[self.index] * (-1 if flips else 1)
 
-    def _items(self, *items: Tree) -> Value:
-        if len(items) > 1:
-            raise ArithmeticError("a list is no number")
-        return self.value(items[0])
-
-    _braces = _items
-
-    def _brackets(self, opening: Token, items: Tree, closing: Token) -> Value:
-        return self.value(items)
-
     def _signed(self, sign: Token, operand: Tree) -> Value:
         return {"+": 1, "-": -1, "±": self.sign, "∓": -self.sign}[sign] * self.value(operand)
 
-    def _sum(self, first: Tree, *rest: Any) -> Value:
-        terms = [self.value(first), *map(self._signed, rest[::2], rest[1::2])]
-        return _without_noise(_mp.fsum(terms), scale=max(map(abs, terms)))
-
-    def _product(self, *factors: Tree) -> Value:
-        return _mp.fprod(map(self.value, factors))
-
-    _argument = _product
-
-    def _divisor(self, operand: Tree) -> Value:
-        return 1 / self.value(operand)
-
-    def _fraction(self, numerator: Tree, denominator: Tree) -> Value:
-        return self.value(numerator) / self.value(denominator)
-
-    def _degrees(self, angle: Tree) -> Value:
-        return self.value(angle) * self.degree
-
-    def _power(self, base: Tree, exponent: Tree) -> Value:
-        return _raised(self.value(base), self.value(exponent))
-
-    def _square_root(self, radicand: Tree) -> Value:
-        return _mp.sqrt(self.value(radicand))
-
-    def _root(self, degree: Tree, radicand: Tree) -> Value:
-        order, value = self.value(degree), self.value(radicand)
-        if not value.imag and value < 0 and (_whole(order) or 0) % 2:
-            return -_raised(-value, 1 / order)
-        return _raised(value, 1 / order)
-
-    def _factorial(self, operand: Tree) -> Value:
-        value = self.value(operand)
-        count = _whole(value)
-        if operand.data == "factorial" or count is None or not 0 <= count <= _MAX_FACTORIAL:
-            return _unevaluated(f"factorial of {operand.data == 'factorial'}", value)
-        return _mp.mpf(math.factorial(count))
-
-    def _binomial(self, upper: Tree, lower: Tree) -> Value:
-        total, chosen = self.value(upper), self.value(lower)
-        count = _whole(chosen)
-        if count is None or not 0 <= count <= _MAX_CHOSEN:
-            return _unevaluated("binomial", total, chosen)
-        return _mp.fprod((total - taken) / (taken + 1) for taken in range(count))
-
     def _call(self, function: Token, base: Tree | None, power: Tree | None, operand: Tree) -> Value:
         name = _ALIASES.get(function[1:], function[1:])
-        powers = [self.value(power.children[0])] if power else []
-        factors = []
-        if operand.data == "argument":
-            # Brackets end an argument: sin(x)^2 y is the square of a sine, times y.
-            first, *others = operand.children
-            inner = first.children[0] if first.data == "power" else first
-            if inner.data == "brackets":
-                operand, factors = inner, others
-                powers += [self.value(first.children[1])] if inner is not first else []
-        within = Point(self.index, self.sign, self.fixed, degree=_mp.pi / 180)
-        argument = (within if name in _TRIGONOMETRIC else self).value(operand)
+        exponent = self.value(power.children[0]) if power else _mp.one
+        if (base and name != "log") or (exponent.real < 0 and name not in _TRIGONOMETRIC):
+            raise ArithmeticError("this may be another function, or an inverse one")
+        # Brackets end an argument: sin(x)^2 y is the square of a sine, times y.
+        first, *others = operand.children if operand.data == "product" else [operand]
+        if first.data == "power" and first.children[0].data == "brackets":
+            first, exponent = first.children[0], exponent * self.value(first.children[1])
+        operand, factors = (first, others) if first.data == "brackets" else (operand, [])
+        within = replace(self, degree=_mp.pi / 180) if name in _TRIGONOMETRIC else self
         if name == "log":
-            value = _mp.ln(argument) / _mp.ln(self.value(base.children[0]) if base else 10)
-        elif base:
-            raise ArithmeticError(f"{name} takes no base")
+            value = _mp.ln(self.value(operand)) / _mp.ln(
+                self.value(base.children[0]) if base else 10
+            )
         else:
-            value = _applied(name, argument)
-        for exponent in powers:
-            if name not in _TRIGONOMETRIC and rounded(exponent).real < 0:
-                raise ArithmeticError("this may be an inverse function")
-            value = _raised(value, exponent)
-        return value * self._product(*factors)
+            value = _applied(name, within.value(operand))
+        return _raised(value, exponent) * _mp.fprod(map(self.value, factors))
+
+
+def _root(order: Value, value: Value) -> Value:
+    if not value.imag and value < 0 and (_whole(order) or 0) % 2:
+        return -_raised(-value, 1 / order)
+    return _raised(value, 1 / order)
+
+
+def _factorial(value: Value) -> Value:
+    count = _whole(value)
+    is_small = count is not None and 0 <= count <= _MAX_FACTORIAL
+    return _mp.factorial(count) if is_small else _unevaluated("factorial", value)
+
+
+def _binomial(total: Value, chosen: Value) -> Value:
+    count = _whole(chosen)
+    if count is None or not 0 <= count <= _MAX_CHOSEN:
+        return _unevaluated("binomial", total, chosen)
+    return _mp.fprod((total - taken) / (taken + 1) for taken in range(count))
 
 
 def _applied(name: str, argument: Value) -> Value:
@@ -180,15 +151,11 @@ def _applied(name: str, argument: Value) -> Value:
 
 
 def _raised(base: Value, exponent: Value) -> Value:
-    if base and abs(exponent) * abs(_mp.ln(base, prec=53)) > _MAX_BITS:
-        is_whole_power_of_minus_one = base == -1 and _whole(exponent) is not None
-        if not is_whole_power_of_minus_one:
-            return _unevaluated("power", base, exponent)
-    whole = _whole(exponent)
-    value = base ** (exponent if whole is None else whole)
-    if base and abs(_mp.mag(value)) > _MAX_BITS:
+    bits = abs((exponent * _mp.ln(base, prec=53)).real) / math.log(2) if base else 0
+    if bits > _MAX_BITS - 2:
         return _unevaluated("power", base, exponent)
-    return value
+    whole = _whole(exponent)
+    return base ** (exponent if whole is None else whole)
 
 
 def _whole(value: Value) -> int | None:
@@ -213,3 +180,15 @@ def _unevaluated(name: str, *arguments: Value) -> Value:
 def _arbitrary(label: str) -> Value:
     """A number between 1 and 2 that depends on the label alone."""
     return 1 + _mp.ldexp(int.from_bytes(shake_128(label.encode()).digest(32)), -256)
+
+
+_OPERATIONS: dict[str, Callable[..., Value]] = {
+    "product": lambda *factors: _mp.fprod(factors),
+    "divisor": lambda value: 1 / value,
+    "fraction": truediv,
+    "power": _raised,
+    "square_root": _mp.sqrt,
+    "root": _root,
+    "factorial": _factorial,
+    "binomial": _binomial,
+}

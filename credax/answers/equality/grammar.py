@@ -1,7 +1,7 @@
 """From a formula in LaTeX, Unicode or plain text to its syntax tree."""
 
 import re
-from functools import cache
+from itertools import accumulate
 
 from lark import Lark, LarkError, Tree
 
@@ -24,7 +24,7 @@ divisor: "/" signed
 call: FUNCTION [base] [degree] (argument | call)
 base: "_" atom
 degree: "^" atom
-argument: power+
+argument: power+ -> product
 ?power: postfix ("^" exponent)?
 ?exponent: power | SIGN exponent -> signed
 ?postfix: atom | postfix "!" -> factorial | postfix "°" -> degrees
@@ -49,6 +49,7 @@ FUNCTION: /@\w+/
 VARIABLE: /\$\S+/
 %ignore " "
 """
+_PARSER = Lark(_GRAMMAR, start="items", parser="lalr")
 
 _SPELLINGS = {
     "*": r"\cdot \times \ast × · ⋅ ∗",
@@ -100,8 +101,7 @@ _TOKEN = re.compile(
     | (?P<number>(?:[0-9]*+\.)?[0-9]++(?:e[-+]?[0-9]{{1,3}}\b)?)
     | (?P<function>[fgh]'*+)(?=\()
     | (?P<variable>[^\W\d_]'*+) (?: _?(?P<index>[0-9]++) | _(?P<script>\w|\{{[^{{}}]*+\}}) )?
-    | [-+*/^_=<>≤≥≠±∓∪!°,&|(){{}}\[\]⟦⟧√]
-    | (?P<unknown>\S)
+    | \S
     """,
     re.VERBOSE,
 )
@@ -119,6 +119,7 @@ _REWRITES = [
         (r"\\sqrt\[([^\]]*+)\]", r"\\root{\1}"),
         (r"\\operatorname\{(\w++)\}", r"\1 "),
         (r"\\?(sin|cos|tan)\^\{-1\}", r"arc\1 "),
+        (r"!!", "‼"),  # which is no factorial of a factorial, and so is not parsed
         (r"log(2|10)\(", r"log_\1("),
         (r"(?<=[)\]]) ?[Uu] ?(?=[(\[])", "∪"),
         (r"(?<=[0-9]) ?x ?(?=10\^)", "*"),
@@ -131,25 +132,16 @@ _OPENING, _CLOSING = frozenset("([{⦃⟦"), frozenset(")]}⦄⟧")
 def parse(formula: str) -> Tree | None:
     """The tree of a formula, or None if it is malformed or past the limits."""
     symbols = _symbols(formula)
-    if not symbols or len(symbols) > MAX_FORMULA_TOKENS:
+    depths = accumulate((symbol in _OPENING) - (symbol in _CLOSING) for symbol in symbols)
+    if len(symbols) > MAX_FORMULA_TOKENS or max(depths, default=0) > MAX_NESTING:
         return None
-    depth = 0
-    for symbol in symbols:
-        depth += (symbol in _OPENING) - (symbol in _CLOSING)
-        if depth > MAX_NESTING:
-            return None
     try:
-        return _parser().parse(" ".join(symbols))
+        return _PARSER.parse(" ".join(symbols))
     except LarkError:
         return None
 
 
-@cache
-def _parser() -> Lark:
-    return Lark(_GRAMMAR, start="items", parser="lalr")
-
-
-def _symbols(formula: str) -> list[str] | None:
+def _symbols(formula: str) -> list[str]:
     """The formula in one symbol for each meaning. `$x` is a variable and `@sin` a function."""
     formula = re.sub(VULGAR, lambda part: f"({read_vulgar(part[0])})", formula)
     formula = without_superscripts(formula)
@@ -162,8 +154,9 @@ def _symbols(formula: str) -> list[str] | None:
     for token in _TOKEN.finditer(formula):
         symbol = _symbol(token)
         previous = symbols[-1] if symbols else "("
-        if token["unknown"] or (token["number"] and _are_two_numbers(symbols)):
-            return None
+        is_script = symbols[-2:-1] in (["_"], ["^"], ["∛"])
+        if token["number"] and previous[0].isdigit() and not is_script:
+            return []  # "2 3" is no product
         if symbol == "|":
             closes = open_bars and (previous in _CLOSING or previous[0] in "$!0123456789")
             open_bars += -1 if closes else 1
@@ -181,8 +174,3 @@ def _symbol(token: re.Match[str]) -> str:
         index = token["index"] or (token["script"] or "").strip("{}").replace(" ", "")
         return f"${token['variable']}{index and '_'}{index}"
     return token[0]
-
-
-def _are_two_numbers(before: list[str]) -> bool:
-    """Whether a number after these symbols would stand beside another, as in "2 3"."""
-    return bool(before) and before[-1][0].isdigit() and before[-2:-1] not in (["_"], ["^"], ["∛"])

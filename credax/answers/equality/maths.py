@@ -32,12 +32,8 @@ def _meaning(items: list[Any]) -> Meaning:
         values = [_key(named[name]) for name in sorted(named)]
         return Meaning(("(", tuple(values), ")"), frozenset([list_key(values)]))
     keys = _members(items)
-    if len(items) > 1 and all(item.data == "relation" for item in items):
-        intervals = [key for key in keys if isinstance(key, tuple) and key[0] in ("(", "[")]
-        if len(intervals) == len(keys) and len(set().union(*map(_variables, items))) == 1:
-            return Meaning(("union", frozenset(keys)))
-        if intervals and len(keys) == len(items):
-            return Meaning(("list", _conditions_key(items, keys)))
+    if len(items) > 1 and any(map(_is_inequality, items)):  # x < 0 or x > 1
+        return Meaning(("union", frozenset(_conditions(items))))
     abridged = _abridged(items[0]) if len(keys) == 1 else ()
     return Meaning(list_key(keys), frozenset(abridged))
 
@@ -71,10 +67,7 @@ def _key(tree: Any, sign: int = 1) -> Hashable:
     if tree.data == "relation":
         return _relation_key(parts, sign)
     if tree.data == "both":
-        keys = [_key(part, sign) for part in parts]
-        if len(_variables(tree)) == 1:
-            return _intersection_key(keys)
-        return _conditions_key(parts, keys)
+        return _intersection_key(_conditions(parts))
     if tree.data == "union":
         return "union", frozenset(_key(part, sign) for part in parts)
     if tree.data == "set" or (tree.data == "braces" and len(parts[0].children) > 1):
@@ -123,20 +116,24 @@ def _relation_key(parts: list[Any], sign: int) -> Hashable:
         # An equation may be multiplied by any number, and an inequality by a positive one.
         scale = next((value for value in values if value), 1)
         scale = scale if relation in "=≠" else abs(scale)
-        if len(set(map(rounded, values))) == 1:
-            links.append((relation, _key(left, sign), _key(right, sign)))
-        else:
-            links.append((relation, _values_key([value / scale for value in values]), None))
+        is_constant = len(set(map(rounded, values))) == 1
+        scaled = _values_key([value / scale for value in values])
+        links.append((relation, _keys([left, right], sign) if is_constant else scaled))
     return "relation", frozenset(links)
 
 
-def _conditions_key(conditions: list[Tree], keys: list[Hashable]) -> Hashable:
-    """Conditions on several variables. An interval does not say which variable it is for."""
-    variables = (frozenset(_variables(condition)) for condition in conditions)
-    return "conditions", frozenset(zip(variables, keys, strict=True))
+def _is_inequality(tree: Tree) -> bool:
+    return tree.data == "relation" and "=" not in tree.children
 
 
-def _intersection_key(keys: list[Any]) -> Hashable:
+def _conditions(trees: list[Tree]) -> tuple[Hashable, ...]:
+    """The keys of conditions on one variable, since an interval does not say which it is for."""
+    if len(set().union(*map(_variables, trees))) != 1:
+        raise ArithmeticError("conditions on several variables are compared by spelling")
+    return _keys(trees, sign=1)
+
+
+def _intersection_key(keys: tuple[Any, ...]) -> Hashable:
     """`x > 0 and x < 5` is an interval."""
     if len(keys) == 2 and all(key[0] in ("(", "[") for key in keys):
         for above, below in (keys, keys[::-1]):
@@ -147,14 +144,12 @@ def _intersection_key(keys: list[Any]) -> Hashable:
 
 def _interval_key(sides: list[Tree], relations: list[str], sign: int) -> Hashable | None:
     """The interval that `2 < x ≤ 5` or `x < 5` describes."""
-    unknown = [index for index, side in enumerate(sides) if _variables(side)]
-    if len(unknown) != 1 or sides[unknown[0]].data != "variable" or set(relations) - {"<", "≤"}:
-        return None
-    if len(sides) == 2 and unknown == [0]:
-        sides, relations = [_MINUS_INFINITY, *sides], ["<", *relations]
-    elif len(sides) == 2:
-        sides, relations = [*sides, _INFINITY], [*relations, "<"]
-    elif len(sides) > 3 or unknown != [1]:
+    if len(sides) == 2:
+        below = bool(_variables(sides[0]))
+        sides = [_MINUS_INFINITY, *sides] if below else [*sides, _INFINITY]
+        relations = ["<", *relations] if below else [*relations, "<"]
+    is_bounded = [bool(_variables(side)) for side in sides] == [False, True, False]
+    if not is_bounded or sides[1].data != "variable" or set(relations) - {"<", "≤"}:
         return None
     opening = "(" if relations[0] == "<" else "["
     closing = ")" if relations[1] == "<" else "]"

@@ -11,7 +11,8 @@ _REFERENCE = re.compile(
     r"""
       # "Agent 2", "Steps 1 and 3", but not "Round 3 up" or "pays the agent 50"
       \b( Agent | Debater | Model | Solution | Response | Step | Round(?!\ [0-9]++\ (?:to|up|down))
-        | Equation | (?<!the\ )(?<!each\ )(?<!per\ )(?<!an\ )(?<!a\ )(?:agent|step)
+        | Equation | Assistant
+        | (?<!the\ )(?<!each\ )(?<!per\ )(?<!an\ )(?<!a\ )(?:agent|step)
         | (?<=in\ )round )
       s? \ \#?[0-9]{1,2}
       (?: (?:,?\ and|,)\ [0-9]{1,2} (?=[,.]|\ and|$) | (?<=s\ [0-9])\ and\ [0-9] )*+
@@ -24,7 +25,7 @@ _REFERENCE = re.compile(
 )
 _DEGREES = re.compile(r"\^ ?\{?\\circ\}?|°")
 # What the clause before a number may say of it.
-_DENIES = re.compile(r"(?:not|n['’]t)(?: \w++)? \W?$")
+_DENIES = re.compile(r"(?:not|n['’]t|\b(?:nicht|pas|não|non|не|No))(?: \w++)? \W?$")
 _EQUATES = re.compile(r"(?:[=≈]|>>|\\approx|\b(?:equals|gives|us|get|yields))[^\w(]*+$")
 _SUBORDINATES = re.compile(
     r"""

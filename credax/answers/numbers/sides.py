@@ -44,7 +44,7 @@ _SIDE = regex.compile(
     (?(DEFINE) (?<term>
         [-~]? r? (?: n | [(\[] (?&sum) \) ) %?
         (?<words> [wvualgxtf] | (?<!=[^=k]*)&        # "K = 1/4 and J = 1/3" are two equations
-                | [(\[] (?: (?<=[wvualgxtf].) | (?=[^()\[=]*[wlgk]) ) [^()\[=]*+ \)    # 20 (weekdays)
+                | [(\[] (?: (?<=[wvualgxtf].) | (?=[^()\[=]*[wlgk]) ) [^()\[=]*+ \)  # 20 (weekdays)
         ){0,8}+ ) )
     """,
     regex.VERBOSE,

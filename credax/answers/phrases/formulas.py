@@ -3,6 +3,8 @@
 import re
 from string import ascii_lowercase
 
+import regex
+
 from credax.answers.numbers.numerals import DIGITS, SCALES, SUFFIX
 from credax.answers.words import vocabulary
 
@@ -49,29 +51,26 @@ _LAYOUT = re.compile(
 _DOUBLED_BACKSLASH = re.compile(
     r"(?<!\\)\\(?=\\(?:[dt]?frac|sqrt|pi|infty|cup|cdot|times|pm|begin|end))"
 )
-_PROSE_FOLLOWS = re.compile(
+_PROSE_STARTS = regex.compile(
     r"""
-      [aAI]\ (?=(?P<word>[a-z]{2,}+))                          # $5 a day
-    | (?<=[0-9]\ )(?:[A-Za-z]-[a-z]{3}|[A-Z]{2,}+s\b|[A-Z]{3})   # 8 T-shirts, 4 TVs, 5 DVD
-    | (?<=[0-9])x\ (?:as|more|less|the|\w+er)\b                # 3x as many
-    | \\(?:Omega|mu\ ?[a-zA-Z])$ | (?<=\ )(?:[a-z]\.[a-z]\b|Ω)   # 5 \Omega, 15 m.p.h.
+      [aAI]\ (?!(?:and|or)\b) (?=(?P<word>[a-z]{2,}+))                # $5 a day
+    | (?<=[0-9]\ )(?:[A-Za-z]-[a-z]{3}|[A-Z]{2,}+s\b|[A-Z]{3})        # 8 T-shirts, 4 TVs, 5 DVD
+    | (?<=[0-9])x\ (?:as|more|less|the|\w+er)\b                       # 3x as many
+    | \\(?:Omega|mu\ ?[a-zA-Z])$ (?<!^\\.*) | (?<=\ )(?:[a-z]\.[a-z]\b|Ω)   # 5 \Omega, 15 m.p.h.
+    | (?<=(?:[0-9}π%]|pi)\ ) \( (?: [-+*/×0-9.,%$\ ]*+\) | [^()]*?(?:[=≈]|\\approx) )  # 14 (7 * 2)
     | [&¢] | :[ ]
     """,
-    re.VERBOSE,
+    regex.VERBOSE,
 )
-_ASIDE = re.compile(
-    r"(?:(?<=[0-9}π%] )|(?<=pi ))\((?:[-+*/×0-9.,%$ ]*+\)|[^()]*?(?:[=≈]|\\approx))"
-)
-_UNIT_LETTER = re.compile(
+_UNIT_LETTER = regex.compile(
     r"""
-    [mgshlLMNJWVAKCFT]
-    (?: [²³] | \^\{?-?[123]\}? | ⁻[¹²] | \ ?[/·]\ ?[a-zA-Z]{1,7} )*+     # m/s^2
+    (?: (?<= (?:[0-9})²³¹⁰-⁹¼-¾π]|pi)\  | (?:°|\\circ\}?)\ ? ) | (?=m/[sh]|g/[a-z])    # 12 m, 12m/s
+      | (?P<is_close>(?<=[0-9])(?![AKCFT])) )           # 12m is a length in prose, but not in a box
+    [mgshlLMNJWVAKCFT] (?: [²³] | \^\{?-?[123]\}? | ⁻[¹²] | \ ?[/·]\ ?[a-zA-Z]{1,7} )*+
     (?= [.,;)]?$ | [,;]?\ (?:[a-zA-Z]{2}|\() )
     """,
-    re.VERBOSE,
+    regex.VERBOSE,
 )
-# Set close to a number, these are units in prose and variables in a box: 12m.
-_CLOSE_UNIT = re.compile(r"[0-9][mgshlLMNJWV]$")
 _WORD_IN_FORMULA = re.compile(
     r"""
       \w++ \([^()]*+\) \ ?=                                      # Area(ABC) =
@@ -86,15 +85,12 @@ _BOTH_HOLD = re.compile(r"(?:[<>≤≥]|\\[lg]eq?\b).* and ")
 _LOOSE_END = re.compile(r"(?:[-+*/=,;:.(–—\"”' ]|\\$)++$")
 TIMES = re.compile(r"(?<=[0-9])(?: [xX] |x)(?=[0-9])")
 _RELATION = re.compile(r"(?<![<>!=])=(?![=>])|≈|\\approx|\\(?:long)?mapsto")
-# A sum of lengths, such as AB^2+BC^2, is what a geometry question asks for and no curve.
-_SEGMENTS = re.compile(r"(?:[A-Z]{2}(?:\^[0-9])?(?:[-+/]|\\cdot ?)?)++")
+# One term with no power or factor names a value: x, AB, \angle A, a_{n+1}, f^{-1}(x), |z|, (x,y).
 _NAME = re.compile(
     r"""
-      \\?[^\W\d_]++ (?:_\{?[\w,+-]++\}?)? [0-9]? '*+ (?:\^\{-1\})? \(.*\)   # f(x), P(A)
-    | (?:\\[a-zA-Z]++\ ?)? \{? (?:[^\W\d_]|[A-Z]++|\\[a-zA-Z]++) \}?        # x, AB, \angle A
-      (?:_\{?[\w,+-]++\}?|[0-9])? '*+
-    | \|[^|]++\| | \[[A-Z]++\] | \((?:[a-z],)++[a-z]\)                      # |z|, (x,y)
-    | \\(?:max|min|lim|sum|prod|int|det|operatorname|frac\{d).*
+      (?! [0-9] | [a-eu-z]\(.*[-+] | \\(?:frac(?!\{d)|sqrt|sin|cos|tan|log|ln) )
+      (?: [\w\\\ '] | \^\{-1\} | \{[^{}]*+\} | (?:(?<=[\w}'])|^(?=\([a-z],))\(.*\) )++
+    | \|[^|]++\| | \[[A-Z]++\] | \\(?:max|min|lim|sum|prod|int|det).*
     """,
     re.VERBOSE,
 )
@@ -131,7 +127,7 @@ def stated_values(formula: str) -> list[str]:
     # Inequalities that are joined by "and" must both hold. Any other list gives alternatives.
     joined = r" \\land " if _BOTH_HOLD.search(formula) else ", "
     written = _LOOSE_END.sub("", _JOINING.sub(joined, formula))
-    items = [spell_formula(item) for item in _split_outside_brackets(written, re.compile("[,;]"))]
+    items = [spell_formula(item) for item in _split_outside_brackets(written, "[,;]")]
     names = {item[0] for item in items if re.match(r"[a-zA-Z]=", item)}
     return items if len(names) > 1 else list(map(_stated_value, items))
 
@@ -159,12 +155,12 @@ def spell_formula(formula: str) -> str:
     return re.sub(r"^(\([0-9]{1,3},)(?=[0-9]{3}\)$)", r"\1 ", formula)
 
 
-def _split_outside_brackets(text: str, separator: re.Pattern[str]) -> list[str]:
+def _split_outside_brackets(text: str, separator: str) -> list[str]:
     """The parts of a formula between the separators that no bracket holds."""
-    parts, start, depth = [], 0, 0
+    parts, start, depth, pattern = [], 0, 0, re.compile(separator)
     for piece in _PIECE.finditer(text):
         depth += _nesting(piece[0])
-        if depth <= 0 and (found := separator.match(text, piece.start())):
+        if depth <= 0 and (found := pattern.match(text, piece.start())):
             parts.append(text[start : found.start()])
             start = found.end()
     return [*parts, text[start:]]
@@ -178,19 +174,14 @@ def formula_end(phrase: str, delimited: bool) -> int:
     """Where the prose, the unit or the aside begins that follows a formula."""
     depth = opened = 0
     for piece in _PIECE.finditer(phrase):
-        start, letters = piece.start(), piece["letters"]
+        start, letters = piece.start(), piece["letters"] or ""
         if depth > 0:
             is_aside = phrase[opened] == "(" and (opened == 0 or phrase[opened - 1] == " ")
-            if letters and is_aside and is_word(letters):
+            if is_aside and is_word(letters):
                 return opened
         elif start and (letters in ("and", "or") or letters in SCALES):
             continue
-        elif (
-            (letters and is_word(letters) and not _WORD_IN_FORMULA.match(phrase, start))
-            or _prose_follows(phrase, start)
-            or _ASIDE.match(phrase, start)
-            or (letters and _is_unit_letter(phrase, start, delimited))
-        ):
+        elif _ends_formula(phrase, start, letters, delimited):
             return start
         else:
             opened = start
@@ -200,46 +191,29 @@ def formula_end(phrase: str, delimited: bool) -> int:
     return 0 if depth else len(phrase)
 
 
-def _prose_follows(phrase: str, start: int) -> bool:
-    found = _PROSE_FOLLOWS.match(phrase, start)
-    if found and found["word"]:
-        return is_word(found["word"]) and found["word"] not in ("and", "or")
-    return found is not None and start > 0
-
-
-def _is_unit_letter(phrase: str, start: int, delimited: bool) -> bool:
-    """Whether the letter at `start` is a unit, such as the J of "3 × 10^5 J"."""
-    if not _UNIT_LETTER.match(phrase, start):
-        return False
-    quantity = _RELATION.split(phrase[:start])[-1]
-    if quantity.endswith(("°", r"\circ", r"\circ}")):
+def _ends_formula(phrase: str, start: int, letters: str, delimited: bool) -> bool:
+    """Whether prose or a unit stands at `start`, where the run of `letters` does."""
+    if is_word(letters) and not _WORD_IN_FORMULA.match(phrase, start):
         return True
-    if re.search(r"[a-zA-Z]", _GREEK_OR_FUNCTION.sub("", TIMES.sub("*", quantity))):
+    if prose := _PROSE_STARTS.match(phrase, start):
+        return not prose["word"] or is_word(prose["word"])
+    unit = _UNIT_LETTER.match(phrase, start)
+    if not unit or (delimited and unit["is_close"] is not None):
         return False
-    if quantity.endswith(" "):
-        return bool(re.search(r"(?:[0-9})²³¹⁰-⁹¼-¾°π]|\\circ|pi) $", quantity))
-    is_rate = re.match(r"m/[sh]|g/[a-z]", phrase[start:])
-    return bool(is_rate or (not delimited and _CLOSE_UNIT.search(phrase[: start + 1][-3:])))
+    return not _has_variable(_RELATION.split(phrase[:start])[-1])
+
+
+def _has_variable(formula: str) -> bool:
+    return re.search("[a-zA-Z]", _GREEK_OR_FUNCTION.sub("", TIMES.sub("*", formula))) is not None
 
 
 def _stated_value(item: str) -> str:
     """The value that an item names or works out, or all of it if it is an equation."""
-    exact, *rounded = _split_outside_brackets(item, re.compile(r"≈|\\approx"))
+    exact, *rounded = _split_outside_brackets(item, r"≈|\\approx")
     if rounded and _NAME.fullmatch(exact) and not re.search(r"[0-9]|pi", exact):
         return rounded[0].strip()
-    sides = _split_outside_brackets(exact, _RELATION)
-    if len(sides) == 1:
+    first, *others = _split_outside_brackets(exact, _RELATION.pattern)
+    if not others:
         return re.sub(r"^(?:[^\W\d]|\\[a-z]+?)(?:\\in(?![a-z]) ?|∈)(?!\\mathbb\{[NZ])", "", exact)
-    has_variable = re.search(r"[^\W\d_]", _GREEK_OR_FUNCTION.sub("", TIMES.sub("*", sides[0])))
-    ends_in_value = not re.search("[a-zA-Z]", _GREEK_OR_FUNCTION.sub("", sides[-1]))
-    is_working = ends_in_value and (len(sides) > 2 or not has_variable)
-    is_measure = _SEGMENTS.fullmatch(sides[0]) and not re.search("[A-Z]{2}", sides[-1])
-    first_is_name = is_measure or (_NAME.fullmatch(sides[0]) and _is_one_term(sides[0]))
-    return sides[-1] if not sides[0] or first_is_name or is_working else exact
-
-
-def _is_one_term(side: str) -> bool:
-    is_operator = side.startswith((r"\max", r"\min", r"\lim", r"\sum", r"\prod", r"\int"))
-    is_product = re.match(r"[a-eu-z]\(.*[-+]", side)
-    terms = _split_outside_brackets(side.strip("|"), re.compile(r"[-+]"))
-    return is_operator or (len(terms) == 1 and not is_product)
+    is_working = not _has_variable(others[-1]) and (len(others) > 1 or not _has_variable(first))
+    return others[-1] if is_working or not first or _NAME.fullmatch(first) else exact

@@ -1,4 +1,4 @@
-"""Python and JSON values in replies. They are parsed and never run."""
+"""Answers that are code: Python and JSON values, and programs. None is ever run."""
 
 import ast
 import re
@@ -37,6 +37,41 @@ _QUOTED_WORDS = re.compile(
     """,
     re.VERBOSE,
 )
+_GIVES_VALUE = re.compile(
+    r"(?:\b(?:is|be|returns?|outputs?|prints?|gives|get)\b:?|==|:|->|\n|^)(?:```\w*+\n|[\s`*])*+"
+)
+_ENDS_REPLY = re.compile(r"[\s`*.]*+|[`*]*+,? (?:as|because|since|which)\b[^\n]*+")
+_LATEX_TEXT = re.compile(r"\\(?:text\w*+|mathtt)\{([^{}]*+)\}")
+_PROGRAM = re.compile(r"\bdef \w++\(|\bassert \w++\(|\bprint\(|\bconsole\.log\(|```python|>>> ")
+_SQL = re.compile(
+    r"""
+      select\b .{1,500}? \bfrom\s++\w++ (?: \s*+(?:;|$) | .* \b(?:where|join|by|limit)\b )
+    | (?-i:SELECT\s) | insert\ into\s | delete\ from\s | update\ \S++\s++set\s
+    | (?:create|drop|alter)\ table\s | with\ \w++\ as\ \(
+    """,
+    re.VERBOSE | re.IGNORECASE | re.DOTALL,
+)
+_DEFINITION = re.compile(r"(?:def|function|fn|func) \w++\(|class \w++[:(]|import \w++\n|#include\b")
+_SQL_STRING = re.compile(r"""('[^']*+'|"[^"]*+")""")
+
+
+def is_about_code(question: str) -> bool:
+    """Whether a question shows a program."""
+    return _PROGRAM.search(question) is not None
+
+
+def is_program(text: str) -> bool:
+    """Whether a text opens as a statement of SQL or a definition does."""
+    return bool(_SQL.match(text) or _DEFINITION.match(text))
+
+
+def program_key(text: str) -> str:
+    """Equal for statements of SQL that differ only in layout, and in case outside strings."""
+    if not _SQL.match(text):
+        return text
+    parts = _SQL_STRING.split(text.rstrip("; \n"))
+    parts[::2] = [" ".join(re.findall(r"\w++|\S", part.lower())) for part in parts[::2]]
+    return " ".join(parts)
 
 
 def is_code(text: str) -> bool:
@@ -46,10 +81,7 @@ def is_code(text: str) -> bool:
     """
     if not _ONLY_IN_CODE.match(text[:MAX_LITERAL_CHARACTERS]):
         return False
-    if text[0] == '"' and is_ordinary(text[1:-1]):
-        return False
-    found = opening_literal(text)
-    return found is not None and not found[1].strip()
+    return not (text[0] == '"' and is_ordinary(text[1:-1])) and _whole_literal(text) is not None
 
 
 def is_ordinary(string: str) -> bool:
@@ -79,6 +111,11 @@ def opening_literal(text: str) -> tuple[str, str] | None:
     return ast.unparse(tree), text[end:]
 
 
+def _whole_literal(text: str) -> str | None:
+    found = opening_literal(text)
+    return found[0] if found and not found[1].strip() else None
+
+
 def spell_literal(text: str) -> str:
     """A text that is all answer, as Python writes its value. What is no value is a string."""
     bare = _unwrapped(text.strip())
@@ -86,17 +123,17 @@ def spell_literal(text: str) -> str:
         # Padding is part of a string, even where digits are all that it pads.
         bare = bare if bare[:1] in tuple("'\"[{(") else repr(text)
     # `1, 2` is a tuple.
-    for source in (bare, f"({bare})") if "," in bare else (bare,):
-        found = opening_literal(source)
-        if found and not found[1].strip():
-            return found[0]
+    if value := _whole_literal(bare) or ("," in bare and _whole_literal(f"({bare})")):
+        return value
     if len(bare) > 1 and bare[0] == bare[-1] and bare[0] in "'\"":
         return repr(bare[1:-1])
     return repr(text if bare == text.strip() else bare)
 
 
-def leading_value(tail: str) -> str | None:
+def leading_literal(tail: str, delimited: bool) -> str | None:
     """The text of the value that follows an announcement, where a remark may come after it."""
+    if delimited:
+        tail = re.sub(r"\\([{}])", r"\1", _LATEX_TEXT.sub(r"\1", tail))
     tail = _unwrapped(tail.strip()).lstrip("*")
     found = opening_literal(tail)
     if found and re.match(r"\**+(?:[.!]?\s*+$|[.;]\s|,? \(?[a-zA-Z]{2}|\s*+[\n#])", found[1]):
@@ -104,12 +141,19 @@ def leading_value(tail: str) -> str | None:
     return None
 
 
+def closing_literal(text: str) -> str | None:
+    """The text of the value that a passage ends by giving."""
+    for gives in _GIVES_VALUE.finditer(text):
+        found = opening_literal(text[gives.end() :])
+        if found and _ENDS_REPLY.fullmatch(found[1]):
+            return text[gives.end() : len(text) - len(found[1])]
+    return None
+
+
 def listed_literals(text: str) -> list[str] | None:
     """The items of a text that is a Python or JSON list, each as text."""
-    found = opening_literal(text) if text.startswith("[") else None
-    if found is None or found[1].strip(". "):
-        return None
-    return [str(item) for item in ast.literal_eval(found[0])]
+    value = _whole_literal(text.rstrip(". ")) if text.startswith("[") else None
+    return None if value is None else [str(item) for item in ast.literal_eval(value)]
 
 
 def _unwrapped(text: str) -> str:
@@ -120,16 +164,12 @@ def _unwrapped(text: str) -> str:
     return text[call.end() :] if call else text
 
 
-def literal_key(spelled: str) -> Hashable:
-    """Equal for equal values, given as `spell_literal` writes them. True is not 1, but 1.0 is."""
-    return _frozen(ast.literal_eval(spelled))
-
-
-def _frozen(value: object) -> Hashable:
+def literal_key(value: object) -> Hashable:
+    """Equal for equal Python values. True is not 1, but 1.0 is."""
     if isinstance(value, dict):
-        return "dict", frozenset((_frozen(key), _frozen(item)) for key, item in value.items())
+        return "dict", frozenset(map(literal_key, value.items()))
     if isinstance(value, set):
-        return "set", frozenset(map(_frozen, value))
+        return "set", frozenset(map(literal_key, value))
     if isinstance(value, list | tuple):
-        return type(value).__name__, tuple(map(_frozen, value))
+        return type(value).__name__, tuple(map(literal_key, value))
     return "bool" if isinstance(value, bool) else "value", value

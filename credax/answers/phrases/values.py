@@ -17,7 +17,6 @@ from credax.answers.numbers.numerals import (
     write_number,
 )
 from credax.answers.numbers.units import known_unit, opening_measure, spell_unit
-from credax.answers.phrases.dates import DATE
 from credax.answers.phrases.decoration import plain, spell_words
 from credax.answers.phrases.formulas import (
     TIMES,
@@ -26,8 +25,7 @@ from credax.answers.phrases.formulas import (
     stated_values,
     without_layout,
 )
-from credax.answers.phrases.literals import is_code, spell_literal
-from credax.answers.phrases.programs import is_program, spell_program
+from credax.answers.phrases.literals import is_code, is_program, spell_literal
 from credax.plumbing.limits import MAX_DIGITS, MAX_FORMULA_CHARACTERS
 
 
@@ -56,6 +54,23 @@ class Answer(NamedTuple):
         return self.written or f"{named}{self.currency}{self.value}{space}{self.unit}"
 
 
+_MONTH = r"""
+    (?: jan(?:uary)? | feb(?:ruary)? | mar(?:ch)? | apr(?:il)? | may | june? | july? | aug(?:ust)?
+      | sep(?:t|tember)? | oct(?:ober)? | nov(?:ember)? | dec(?:ember)? )\b \.?
+"""
+_DAY = r"[0-9]{1,2} (?:st|nd|rd|th)? \b"
+DATE = re.compile(
+    rf"""
+    \b(?: (?:mon|tues|wednes|thurs|fri|satur|sun)day,?\ )? (?:the\ )?
+    (?: {_DAY} (?:\ of)? [-\ ] {_MONTH} (?:,?[-\ ][0-9]{{4}}\b)?     # 21st of June, 1990
+      | {_MONTH} \ (?:the\ )? {_DAY} (?:,?\ [0-9]{{4}}\b)?           # June 21, 1990
+      | {_MONTH} ,?\ [0-9]{{4}}\b                                    # June 1990
+      | [0-9]{{4}} [-/.] [0-9]{{1,2}} [-/.] [0-9]{{1,2}}\b           # 1990-06-21
+      | (?P<first>[0-9]{{1,2}}) [-/.] (?P<second>[0-9]{{1,2}}) [-/.] (?P<year>[0-9]{{4}})\b
+    )
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
 _ROUGHLY = re.compile(
     r"""
     ^(?: [~≈\#\ ] | \\approx | US(?![a-zA-Z])
@@ -70,7 +85,7 @@ _LETTER = re.compile(
     (?: (?:[Oo]ption|[Cc]hoice)\ )?
     (?: (?![iknxyz]$) \(?([A-Za-z])\)?$ | \[([A-Z])\]$                 # B, (b), [B]
       | \(([A-Za-z])\)\ (?![-+*/=^(]|(?:and|or)\b) | ([A-Z])\)[ ]      # (B) Venus
-      | \(([A-Z])\) (?: :\  | \ (?=-[0-9]|\() | (?:\ [-–—]\ )?(?=[A-Za-z]{3}) )  # (B) - Venus
+      | \(([A-Z])\) (?: :\  | \ (?=-[0-9]|\([^A-Z]) | (?:\ [-–—]\ )?(?=[A-Za-z]{3}) )  # (B) - Venus
       | (?P<initial>[A-E]) [.:]\ (?![A-Z]\.) )                         # C. Zinc, not C. S. Lewis
     """,
     re.VERBOSE,
@@ -131,7 +146,7 @@ _MONEY = re.compile(
     """,
     re.VERBOSE,
 )
-_GOES_ON = re.compile(r"(?: and ?| or ?|, |\.\.\.|…)$")
+_GOES_ON = re.compile(r"(?: and ?| or ?|, )$")
 _SIGN_AT_END = re.compile(r"(?:\\?%|°|\^ ?\{?\\circ\}?|\\degree|[€£/]| )++$")
 _BELOW_ZERO = re.compile(r" ?\bbelow (?:zero|0)\b")
 _MATHS = re.compile(r"[\\^=+<>√π]|[0-9][a-z]\b|^[(\[]|^-?[0-9.]++,")
@@ -158,8 +173,8 @@ def read_value(span: str, kind: str = "auto", delimited: bool = True) -> Answer 
     if kind not in ("maths", "text") and is_code(span):
         return Answer(spell_literal(span))
     if "\n" in span or is_program(span):
-        return Answer(spell_program(span))
-    phrase = without_layout(plain(span)).strip("*_\"“”'‘’ ")
+        return Answer("\n".join(line.rstrip() for line in span.splitlines() if line.strip()))
+    phrase = without_layout(plain(span)).strip("*_\"“”'‘’ ").replace(", ...", ", …")
     phrase = re.sub(r"(?<!\.)[.。]$", "", phrase).rstrip("*_\"”'’ ")
     if not phrase or len(max(phrase.split(), key=len)) > MAX_DIGITS:
         return None

@@ -28,7 +28,6 @@ class Cleaned(NamedTuple):
 # Zero-width characters, and a terminal's colour codes.
 _INVISIBLE = re.compile(r"[\x00\ufeff\u200b]|\x1b\[[0-9;]{0,20}m")
 _HARD_SPACE = re.compile(r"(?<![0-9])[\xa0\u202f]|[\xa0\u202f](?![0-9]{3})")
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _NEEDS_NO_CLEANING = re.compile(r"[\w.,$%+-]{1,20}(?: [\w.,$%+-]{1,20}){0,2}", re.ASCII)
 
 # The keys under which a JSON reply gives its answer, the surest first.
@@ -74,9 +73,7 @@ def _cleaned(text: str, cut_off: bool) -> Cleaned:
 
 def encodable(text: str) -> str:
     """Without the lone halves of characters that JSON's escapes can leave."""
-    if not text.isascii() and _SURROGATE.search(text):
-        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _unwrapped(text: str) -> tuple[str, str | None]:
@@ -114,20 +111,14 @@ def _named_keys(fields: Mapping[str, object]) -> list[str]:
 
 def _keys_besides_remarks(fields: Mapping[str, object]) -> list[str]:
     """The keys of an object that is the answer itself, as a filled-in form is."""
-    if "error" in fields:
-        return []
-    return [
-        key
-        for key, value in fields.items()
-        if not _CONFIDENCE_KEY.search(key) and not _is_reasoning(key, value)
-    ]
+    return [] if "error" in fields else [key for key in fields if not _is_remark(key, fields[key])]
 
 
-def _is_reasoning(key: str, value: object) -> bool:
+def _is_remark(key: str, value: object) -> bool:
     """A "solution" is reasoning if it is told in sentences, and else it is the answer."""
     if key.lower() == "solution":
         return isinstance(value, str) and (". " in value or "\n" in value)
-    return _PROSE_KEY.search(key) is not None
+    return bool(_PROSE_KEY.search(key) or _CONFIDENCE_KEY.search(key))
 
 
 def _as_prose(value: object) -> str:

@@ -12,13 +12,12 @@ from credax.answers.numbers.numerals import (
 )
 from credax.answers.numbers.quantities import concluding_number, without_references
 from credax.answers.numbers.units import opening_measure
-from credax.answers.phrases.classes import Classes
-from credax.answers.phrases.dates import DATE
 from credax.answers.phrases.decoration import asserted, first_clause, plain, spell_words
 from credax.answers.phrases.formulas import without_layout
-from credax.answers.phrases.literals import opening_literal
-from credax.answers.phrases.programs import is_program
+from credax.answers.phrases.literals import is_program, opening_literal
+from credax.answers.phrases.options import Classes
 from credax.answers.phrases.values import (
+    DATE,
     Answer,
     opening_letter,
     read_amount,
@@ -26,10 +25,9 @@ from credax.answers.phrases.values import (
     with_currency,
 )
 from credax.answers.replies.languages import is_foreign, misleads
-from credax.answers.replies.markers import has_marker, markers
-from credax.answers.replies.refusals import refuses
-from credax.answers.replies.spans import CLOSING_LENGTH
-from credax.answers.replies.verdicts import bracketed_verdict, stated_verdict
+from credax.answers.replies.markers import CLOSING_LENGTH, find_marker, marked_spans
+from credax.answers.replies.refusals import REFUSES
+from credax.answers.replies.verdicts import bracketed_verdict, ruling, stated_verdict
 from credax.answers.words import has_verb, is_list, sentences, vocabulary
 from credax.plumbing.limits import MAX_LITERAL_CHARACTERS
 
@@ -72,22 +70,15 @@ _ASIDE = re.compile(
       (?: ,?\ (?:rather\ than|instead\ of|unlike) | ,\ (?:not|while|whereas|since|because|as)
         | (?<!is)(?<!,)\ because | ;\ (?:it|there) )
       \ (?!.*,\ is\ ) .*
-    | \ out\ of\ [0-9]++ | <<[^<>]{0,200}>> | ^(?:Step\ )?[0-9]{1,2}[.):]\ | (?<=[0-9])!++$
+    | \ out\ of\ [0-9]++ | \ on\ a\ scale\ .*
+    | <<[^<>]{0,200}>> | ^(?:Step\ )?[0-9]{1,2}[.):]\ | (?<=[0-9])!++$
     """,
     re.VERBOSE,
 )
 IS_DATA = re.compile(r"""["'] ?[:<>?] ?["'(\[{]|[=!]=|\w\.\w++\(|^[\[{|]|;$""")
 _RESULT = re.compile(rf"(?:=|>>) ?\\?\$?({DIGITS})")
 _BOLD = re.compile(r"\*\*([^*\n]{0,80}[0-9][^*\n]{0,80})(?<!:)\*\*(?!:)")
-_VERDICT = re.compile(
-    r"""
-      (?: ^ | \b(?:so|therefore|thus|hence),?\ ) (yes|no) (?=[.,!]|$)   # "So, yes."
-      (?! ,\ (?:it\ is\ |it's\ )? [-$0-9.]++$ )                         # but not "No, it is 14."
-    | \b(?:statement|claim|argument|response|(?:this|it)(?!.*correct))
-      \ is\ (true|false|(?:in)?(?:valid|correct)) [.!]?$
-    """,
-    re.VERBOSE | re.IGNORECASE,
-)
+_CORRECTS = re.compile(r"\w++, (?:it is |it's )?[-$0-9.]++$")  # "No, it is 14."
 _NAMED = re.compile(
     r"""
     \b(?:is|was|are|were|be|by|it['’]s)
@@ -108,6 +99,7 @@ _MORE_THAN_A_NUMBER = re.compile(
       (?<![-+*/=0-9.]) [0-9]++ (?: [:–-][0-9]++ | (?:\.[0-9]++){2,} ) (?![-+*/0-9]|\ ?=)  # 3:4, 3-4
     | [0-9]++ \ (?:hour|minute|f[eo]+t|pound|year)s? (?:,|\ and)?
       \ [0-9]++ \ (?:minute|second|inch|ounce|month)                    # 2 hours 30 minutes
+    | [0-9]++\ (?: to\ [0-9]++ | BCE? | [ap]\.?m )\b | \ban?\ [0-9]++\ and\ .*\ an?\ [0-9]++
     | \bbetween\ \S++\ and\ \S++ | \bis\ (?:less|more|greater|fewer)\ than\ \S++
     | [0-9.]++\ ?[<>] (?:\ ?[0-9.]++)? | [<>]=?\ ?[0-9.]++ | (?<![\w)])\([0-9]{1,2}\)  # by (2)
     """,
@@ -148,7 +140,7 @@ def is_bare(text: str, kind: str) -> bool:
     if len(text) > MAX_LITERAL_CHARACTERS or not (is_one_line or kind == "set"):
         return False
     is_sentence = is_prose(plain(text)) and not _LABEL_AND_REASON.match(text)
-    is_announced = has_marker(text) or bracketed_verdict(text) is not None or stated_verdict(text)
+    is_announced = find_marker(text) or bracketed_verdict(text) is not None or stated_verdict(text)
     return not (is_sentence or is_announced or dangles(text) or misleads(text, text))
 
 
@@ -173,7 +165,7 @@ def breaks_off(text: str) -> bool:
 def concluded_class(text: str, classes: Classes) -> str | None:
     """The class or option that a reply settles on."""
     closing = _closing_sentences(text.removeprefix("A: ") if "\nB:" not in text else text)
-    if not closing or refuses(closing[0]) or is_foreign(text):
+    if not closing or REFUSES.search(closing[0]) or is_foreign(text):
         return None
     for sentence in closing:
         if answer := classes.mentioned(sentence, endorsed_only=True):
@@ -187,13 +179,13 @@ def concluded_class(text: str, classes: Classes) -> str | None:
 def concluded_value(text: str) -> Answer | None:
     """The number, formula, date, verdict or name that a reply settles on."""
     last = next(iter(_closing_sentences(text)), "")
-    if not last or refuses(last) or IS_DATA.search(last) or is_program(last):
+    if not last or REFUSES.search(last) or IS_DATA.search(last) or is_program(last):
         return None
     if len(bold := _BOLD.findall(last)) == 1 and not is_prose(bold[0]):
         return read_value(bold[0], delimited=False)
     sentence = _ASIDE.sub("", plain(last))
-    if verdict := _VERDICT.search(sentence):
-        return Answer((verdict[1] or verdict[2]).lower())
+    if (verdict := ruling(sentence)) and not _CORRECTS.match(sentence):
+        return Answer(verdict)
     if formula := _closing_formula(sentence):
         return formula
     dates = [date[0] for date in DATE.finditer(sentence) if re.search("[A-Z]|[-/]", date[0])]
@@ -250,4 +242,4 @@ def _closing_sentences(text: str) -> list[str]:
 
 
 def _is_own(sentence: str) -> bool:
-    return not _ABOUT_PEER.match(sentence) and all(marker.own for marker in markers(sentence))
+    return not _ABOUT_PEER.match(sentence) and all(span.own for span in marked_spans(sentence))

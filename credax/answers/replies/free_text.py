@@ -8,9 +8,9 @@ from itertools import groupby, islice
 from typing import NamedTuple
 
 from credax.answers.equality.names import Asked, Words, asked_for, name_words
-from credax.answers.phrases.values import Answer, read_value
+from credax.answers.phrases.values import DATE, Answer, read_value
 from credax.answers.replies.conclusions import IS_DATA, breaks_off
-from credax.answers.replies.refusals import refuses
+from credax.answers.replies.refusals import REFUSES
 from credax.answers.words import comparable_words, content_words, is_negated, sentences, vocabulary
 
 _CAPITALISED = r"(?:[A-Z]\.|(?:St|Mr|Mrs|Dr|Mt|Jr)\.|[A-ZÀ-Þ][\w'’-]*+)"
@@ -18,10 +18,12 @@ _SPAN = re.compile(
     rf"""
       \*\*(?P<bold>[^*\n]{{1,80}})\*\*
     | ["“](?P<quoted>[^"“”\n]{{1,80}})["”]
+    | (?P<number> (?i:{DATE.pattern})
+        | (?<![\w.]) -?[0-9] (?:[0-9]|[.,/:](?=[0-9]))*+ (?:st|nd|rd|th|s)?\b
+          (?: \ (?:to\ [0-9]++|BCE?|[ap]m)\b )? )
     | (?P<name> \b{_CAPITALISED}                                 # Joan of Arc, Apollo 11
         (?: \ (?:(?:of|the|de|da|del|di|du|la|le|van|von|der|and|&)\ ){{0,2}} {_CAPITALISED} )*+
         (?: \ [0-9]{{1,2}}(?![\w,]) )? )
-    | (?P<number> (?<![\w.]) -?[0-9] (?:[0-9]|[.,/:](?=[0-9]))*+ (?:st|nd|rd|th|s)?\b )
     """,
     re.VERBOSE,
 )
@@ -178,7 +180,7 @@ def main_clauses(passage: str, question: str) -> Iterator[str]:
     if parts and (_CONCLUDES.match(parts[-1]) or _SETS_OUT.search(parts[0])):
         parts = [] if breaks_off(passage) else parts[-1:]
     for position, part in enumerate(parts):
-        is_doubtful = refuses(part) or _OFFERS_SEVERAL.search(part) or IS_DATA.search(part)
+        is_doubtful = REFUSES.search(part) or _OFFERS_SEVERAL.search(part) or IS_DATA.search(part)
         if is_doubtful and position == 0:
             return
         if not is_doubtful and not part.endswith("?"):

@@ -5,23 +5,27 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from credax.answers.phrases.programs import is_program
+from credax.answers.phrases.literals import is_program
 from credax.answers.replies.languages import FOREIGN_MARKER
 from credax.plumbing.limits import MAX_LITERAL_CHARACTERS
 
+CLOSING_LENGTH = 1500  # characters at the end of a reply, within which it concludes
 
-class Marker(NamedTuple):
-    """An announcement that stops at character `end`, and the `tail` of text that follows.
 
-    It is the author's `own` unless it is quoted, supposed or taken back. A `delimited` tail holds
-    the answer and nothing else; a `labelled` one follows a label such as "Answer:", not a verb.
+class Span(NamedTuple):
+    """The `text` that a reply marks as an answer, and the `rest` of the reply from its marker on.
+
+    A `delimited` text has a marked end, as in a box. A `labelled` one follows no verb, so
+    "Answer: unknown" names a class where "the answer is unknown" gives up. It is the author's `own`
+    unless it is quoted, supposed or taken back. A JSON answer `is_field`, and its spaces count.
     """
 
-    end: int
-    tail: str
-    own: bool
-    delimited: bool
-    labelled: bool
+    text: str
+    rest: str = ""
+    delimited: bool = True
+    labelled: bool = True
+    own: bool = True
+    is_field: bool = False
 
 
 _MARKER = re.compile(
@@ -60,12 +64,13 @@ _MARKER = re.compile(
           # "I would go with"
         | \bI (?:['’]ll|['’]d|['’]m|\ will|\ would|\ am)?
           \ (?: pick | choose | select | (?:go|going)\ with | vote\ for
-              | (?:classify|label)\ (?:\w++\ ){1,2} as )\b
+              | (?:classify|label|rate)\ (?:\w++\ ){1,2}? (?: as | an?(?=\ [0-9]) | (?=[0-9]) ) )\b
       )
     )
     """.replace("FOREIGN_MARKER", FOREIGN_MARKER),
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
+# Looking for these in lower case is many times quicker than the full pattern.
 _CUES = re.compile(
     r"ans(?<![a-z]ans)|box|####|a:|final|option|choice|verdict|\[\[|<label|<score|\[result|i[ '’]"
     r"|antw|sp[uo]|svar|cevap|jawa|[^\x00-\u00df\u2000-\u2bff]"  # in other languages
@@ -82,7 +87,8 @@ _SAYS = r"""
     \ (?: sa(?:y|id) | claim | think | thought | argue | state | suggest | believe | conclude
         | wr[io]te | insist | propose | report )
 """
-_QUOTED = re.compile(
+# A sentence that opens by reporting what someone else said.
+QUOTES = re.compile(
     rf"(?:the\ )? (?!they|you|some) {_OTHERS} (?: {_SAYS} | \ got | \ computed )",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -136,7 +142,14 @@ _BRACE = re.compile(r"(?<!\\)[{}]")
 _LEAD = re.compile(r"(?:[\s:：]|[*_]{1,3}(?=[\s:]|$)|\\\[|\$\$)*+")
 CODE_BLOCK = re.compile(r"^ *+```(?P<language>[\w+#-]*+) *+\n(?P<code>.*?)\n? *```", re.M | re.S)
 _PROSE = ("", "text", "plaintext", "markdown", "json", "latex")  # as the language of a block
-_ITEM = re.compile(r" *+[-•*] ++((?:[^\s:=]++ ?){1,4})(?<![.])(?:\n|$)")
+_ITEM = r"(?:[^\s:=]++\ ?){1,4} (?<![.]) (?:\n|$)"
+_ITEMS = re.compile(
+    rf"""
+      (?:\ *+[-•*]\ ++{_ITEM})++ (?!\ *+[-•*]\ [^:\n]*+(?:\n|$))      # but not half of a list
+    | (?:[0-9]++[.)]\ ++{_ITEM}){{2,}}+ (?=\n|$)
+    """,
+    re.VERBOSE,
+)
 # The lines of a table or a grid are one answer. These show that a line is none of them.
 _ENDS_BLOCK = re.compile(r"^\W*+(?:confidence|reason|explanation|$)|[=\\]|[.!]$", re.I | re.M)
 # A label such as "Answer:" may head a whole worked solution, or a list of the options.
@@ -150,96 +163,83 @@ _WORKING = re.compile(
     """,
     re.VERBOSE,
 )
-# So many characters are read before a marker, and after it.
-_CLAUSE_LENGTH, _LINE_LENGTH, _TAIL_LENGTH = 120, 600, MAX_LITERAL_CHARACTERS
+# So many characters are read before a marker.
+_CLAUSE_LENGTH, _LINE_LENGTH = 120, 600
 # Only the last markers of a loop are read.
 _MAX_MARKERS = 100
 
 
-def has_marker(text: str) -> bool:
-    """Whether a text announces an answer, its own or not."""
-    return bool(_may_hold_marker(text) and _MARKER.search(text))
+def find_marker(text: str, start: int = 0) -> re.Match[str] | None:
+    """The first words by which a text announces an answer, its own or not."""
+    return _CUES.search(text.lower()) and _MARKER.search(text, start)
 
 
-def _may_hold_marker(text: str) -> bool:
-    """A test that is many times quicker than the full pattern."""
-    return _CUES.search(text.lower()) is not None
-
-
-def markers(text: str) -> Iterator[Marker]:
-    """Each announcement of an answer, last first."""
+def marked_spans(text: str) -> Iterator[Span]:
+    """What follows each announcement of an answer, last first."""
     programs = [
         block.span() for block in CODE_BLOCK.finditer(text) if block["language"] not in _PROSE
     ]
     for match in islice(_matches_backward(text), _MAX_MARKERS):
-        rest = text[match.end() : match.end() + _TAIL_LENGTH]
+        rest = text[match.end() : match.end() + MAX_LITERAL_CHARACTERS]
         is_in_program = any(start < match.start() < end for start, end in programs)
         if is_in_program or (match[0] == "A:" and "\nB:" in rest):
             continue
-        delimited = _delimited_tail(text, match, rest)
+        before = text[max(0, match.start() - _LINE_LENGTH) : match.start()]
+        delimited = _delimited_tail(before, match, rest)
         tail = _open_tail(rest) if delimited is None else delimited
-        if tail is None and match[0] != "Final answer:":
-            continue
-        line = text[max(0, match.start() - _LINE_LENGTH) : match.start()].rpartition("\n")[2]
+        line = before.rpartition("\n")[2]
         clause = _OWN_AGAIN.split(line[-_CLAUSE_LENGTH:])[-1]
-        in_block_quote = line.startswith(">") and match["phrase"] is not None
-        yield Marker(
-            end=match.end(),
-            tail=tail or "",
-            own=not (in_block_quote or _NOT_OWN.search(clause) or _DISOWNED.match(rest)),
-            delimited=delimited is not None,
-            labelled=not match["phrase"],
-        )
+        in_block_quote = line.startswith(">") and match["phrase"]
+        is_own = not (in_block_quote or _NOT_OWN.search(clause) or _DISOWNED.match(rest))
+        yield Span(tail, rest, delimited is not None, labelled=not match["phrase"], own=is_own)
 
 
-def _delimited_tail(text: str, match: re.Match[str], rest: str) -> str | None:
+def _delimited_tail(before: str, match: re.Match[str], rest: str) -> str | None:
     """What a box, a pair of tags or brackets, or a block of code holds."""
     if match["box"]:
-        return " ".join(_with_earlier_boxes(text, match.start(), _braced(rest)).split("\n"))
+        return " ".join(_with_earlier_boxes(before, _braced(rest)).split("\n"))
     if match["tag"]:
         return re.split(r"</|\[/", rest)[0].strip()
     block = CODE_BLOCK.match(_LEAD.sub("", rest, count=1))
     return block["code"] if block else match["verdict"]
 
 
-def _open_tail(rest: str) -> str | None:
-    """The line, list or block that follows a marker, or None if a worked solution does."""
+def _open_tail(rest: str) -> str:
+    """The line, list or block that follows a marker, or nothing if a worked solution does."""
     is_below = not rest.partition("\n")[0].strip(" :*_")
     rest = _LEAD.sub("", rest, count=1)
-    if items := listed_items(rest):
+    if (items := listed_items(rest)) or _WORKING.match(rest):
         return items
-    if _WORKING.match(rest):
-        return None
     tail, _, more = rest.partition("\n\n")[0].partition("\n")
     if more and (is_program(tail) or (is_below and not _ENDS_BLOCK.search(more))):
         return f"{tail}\n{more}"
-    following = _may_hold_marker(tail) and not tail.startswith("<") and _MARKER.search(tail, 1)
+    following = not tail.startswith("<") and find_marker(tail, 1)
     before = tail[: following.start()] if following else tail
     return tail if before.lower() in ("the ", "my ") else before
 
 
 def listed_items(text: str) -> str:
-    """The short bullets with which a text opens, on one line."""
-    items, end = [], 0
-    while item := _ITEM.match(text, end):
-        items.append(item[1].strip())
-        end = item.end()
-    return ", ".join(items)
+    """The short bullets or numbered items with which a text opens, on one line."""
+    items = _ITEMS.match(text)
+    return (
+        ", ".join(line.split(maxsplit=1)[1].strip() for line in items[0].splitlines())
+        if items
+        else ""
+    )
 
 
 def _matches_backward(text: str) -> Iterator[re.Match[str]]:
     end = len(text)
     while end > 0:
         start = text.rfind("\n", 0, end) + 1
-        if _may_hold_marker(text[start:end]):
+        if _CUES.search(text[start:end].lower()):
             yield from reversed(list(_MARKER.finditer(text, start, end)))
         end = start - 1
 
 
-def _with_earlier_boxes(text: str, start: int, tail: str) -> str:
-    """The box at `start` along with any that are listed just before it."""
+def _with_earlier_boxes(before: str, tail: str) -> str:
+    """What a box holds, along with any boxes that are listed just `before` it."""
     items = [tail]
-    before = text[max(0, start - _LINE_LENGTH) : start]
     while tail and _BOX in before:
         before, _, inside = before.rpartition(_BOX)
         item = _braced(inside)
@@ -260,19 +260,3 @@ def _braced(text: str) -> str:
         if depth == 0:
             return text[: brace.start()].strip()
     return ""
-
-
-def states_answer(sentence: str) -> bool:
-    """Whether a sentence does little more than announce the answer."""
-    return has_marker(sentence[:_CLAUSE_LENGTH])
-
-
-def before_marker(sentence: str) -> str:
-    """A sentence up to where it announces an answer, or all of it."""
-    marker = _may_hold_marker(sentence) and _MARKER.search(sentence)
-    return sentence[: marker.start()] if marker else sentence
-
-
-def is_quoted(sentence: str) -> bool:
-    """Whether a sentence opens by reporting what someone else said."""
-    return _QUOTED.match(sentence) is not None

@@ -4,7 +4,8 @@ import ast
 import json
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from credax.answers.phrases.literals import opening_literal
 from credax.plumbing.limits import MAX_NESTING
@@ -21,6 +22,8 @@ class JsonObject(NamedTuple):
 
 class _Number(str):
     """A JSON number, in the digits that the model wrote."""
+
+    __repr__ = str.__str__
 
 
 _OBJECT = re.compile(r"""(?:```[ ]?(?:json)?\s{0,9})?(\{)\s{0,40}["'][^"'\n]{1,80}["'] ?:""")
@@ -69,21 +72,27 @@ def json_objects(text: str) -> Iterator[JsonObject]:
 
 def field_text(value: object) -> str:
     """A string as it is, a null as "null", and any other value as Python writes it."""
-    if value is None:
-        return "null"
-    return str(value) if isinstance(value, str) else _source(value)
+    return "null" if value is None else str(value)
 
 
-def _source(value: object, depth: int = 0) -> str:
-    """A JSON value as Python writes it."""
-    if depth > MAX_NESTING:
-        raise RecursionError
-    if isinstance(value, dict):
-        items = [f"{key!r}: {_source(item, depth + 1)}" for key, item in value.items()]
-        return "{" + ", ".join(items) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(_source(item, depth + 1) for item in value) + "]"
-    return str(value) if isinstance(value, _Number) else repr(value)
+def text_at(text: str, path: str) -> str | None:
+    """The value at a dotted path in the last JSON value of a text that has one."""
+    # A text that is one list is read as the only field of an object.
+    unfenced = text.strip().removeprefix("```json").strip("`\n ")
+    if unfenced.startswith("[") and path[0] in "-0123456789":
+        text, path = '{"list": ' + unfenced + "}", f"list.{path}"
+    for each in reversed(list(json_objects(text))):
+        with suppress(LookupError, TypeError, ValueError):
+            return field_text(_follow(each.fields, path))
+    return None
+
+
+def _follow(value: Any, path: str) -> object:
+    if isinstance(value, dict) and path in value:
+        return value[path]
+    step, dot, rest = path.partition(".")
+    value = value[int(step) if isinstance(value, list) else step]
+    return _follow(value, rest) if dot else value
 
 
 def _read_object(text: str, start: int) -> tuple[dict[str, object], int] | None:
@@ -94,15 +103,16 @@ def _read_object(text: str, start: int) -> tuple[dict[str, object], int] | None:
             return value, len(text) - len(literal[1])
     try:
         _, end = _DECODER.raw_decode(text, start)
-        fields = _DECODER.decode(_ESCAPE.sub(_protect_latex, text[start:end]))
-        _source([value for value in fields.values() if not isinstance(value, str)])  # not too deep
-        return fields, end
+        protected = _ESCAPE.sub(lambda escape: escape[0] if escape[1] else r"\\", text[start:end])
+        fields = _DECODER.decode(protected)
+        return (fields, end) if _depth(fields) <= MAX_NESTING else None
     except (ValueError, RecursionError):
         return None
 
 
-def _protect_latex(escape: re.Match[str]) -> str:
-    return escape[0] if escape[1] else r"\\"
+def _depth(value: object) -> int:
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return 1 + max(map(_depth, items), default=-1)
 
 
 def _read_broken_object(text: str, start: int) -> tuple[dict[str, object], int]:

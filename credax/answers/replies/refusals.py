@@ -1,15 +1,14 @@
 """Replies that hold no answer: a missing value, a refusal, or the message of a failed call."""
 
 import re
-from functools import lru_cache
-from itertools import islice
 
-from credax.answers.replies.markers import has_marker
+from credax.answers.replies.markers import find_marker
 from credax.answers.words import vocabulary
 
 # How R, pandas and spreadsheets write an empty cell. "Na" is sodium, and "None" may be a class.
-_MISSING = vocabulary("NA N/A n/a #N/A <NA> NaN nan NAN NaT null NULL - —")
-_NO_ANSWER = re.compile(
+MISSING = vocabulary("NA N/A n/a #N/A <NA> NaN nan NAN NaT null NULL - —")
+# After "the answer is", these say that there is none.
+NO_ANSWER = re.compile(
     r"""
     \(? (?: none\ of | unknown | unclear | undetermined | indeterminate | insufficient | uncertain
           | not\ (?:applicable|known|clear|possible|given|provided|available|listed|among|one\ of)
@@ -17,7 +16,8 @@ _NO_ANSWER = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_COMMENT = re.compile(
+# After "the answer is", these remark on the answer and do not give it.
+COMMENT = re.compile(
     r"""
       (?: (?:in)?correct | right(?![\ -](?:tri)?angle) | wrong | valid | reasonable | unchanged
         | the\ same | clear | below | above )\b (?!\ (?!an?\b|as|and|because|since|for|in|the)\w)
@@ -31,9 +31,9 @@ _COMMENT = re.compile(
     """,
     re.VERBOSE,
 )
-_PLACEHOLDER = re.compile(r"[<\[{][\w ]{0,20}(?:answer|here)[\w ]{0,20}[>\]}]")  # <your answer>
-
-_CANNOT_BE_ANSWERED = re.compile(
+PLACEHOLDER = re.compile(r"[<\[{][\w ]{0,20}(?:answer|here)[\w ]{0,20}[>\]}]")  # <your answer>
+# Anywhere in a sentence, these say that the question cannot be answered.
+REFUSES = re.compile(
     r"""
       \b(?: can(?:not|['’]t)(?:\ be)? | unable\ to | impossible\ to | not\ possible\ to )
       \ (?: determine | answer | tell | solve | say | calculate | choose | do\ that
@@ -64,20 +64,20 @@ _ERROR_LABEL = re.compile(
 # What a model's server says. Only for a question about servers may that be the answer.
 _SERVICE_FAULT = re.compile(
     r"""
-      rate[\ _-]?limit(?:ed|[\ _]?(?:error|exceeded|reached)) | too\ many\ requests
+    (?:\W*+\w++){0,5}? \W*+                                         # within the first six words
+    ( rate[\ _-]?limit(?:ed|[\ _]?(?:error|exceeded|reached)) | too\ many\ requests
     | exceeded\ your\ (?:current\ )?quota | quota\ exceeded | insufficient_quota
-    | resource(?:\ has\ been\ |[\ _])exhausted
+    | resource(?:\ has\ been\ |[\ _])exhausted | max(?:imum)?\ (?:retries|context\ length)
     | (?:request|connection|read|operation|api\ call)\ (?:timed\ out|timeout|failed)
-    | connection\ (?:error|reset|refused|aborted) | max(?:imum)?\ retries
-    | internal\ server\ error | bad\ gateway | gateway\ time-?out
-    | service\ (?:temporarily\ )?unavailable
+    | connection\ (?:error|reset|refused|aborted) | context[\ _]length[\ _]exceeded
+    | internal\ server\ error | bad\ gateway | gateway\ time-?out | something\ went\ wrong
     | (?:server|model|engine)\ is\ (?:currently\ )?(?:overloaded|busy) | server\ had\ an\ error
     | (?:invalid|incorrect|missing)[\ _]api[\ _]key | 40[013]\ (?:bad\ request|unauth|forbidden)
-    | maximum\ context\ length | context[\ _]length[\ _]exceeded
     | (?:response|content|prompt|request)\ (?:was\ )?(?:filtered|blocked)
-    | something\ went\ wrong | (?:failed\ to|could\ not)\ (?:generate|get)\ (?:an?\ )?response
-    | ^\W{0,2} (?: timed?\ ?out | (?:no|empty)\ (?:response|reply) ) \W{0,2}$
-    | ^[\[<(] (?:invalid|empty|failed|blocked|no\ output) [\]>)]$
+    | service\ (?:temporarily\ )?unavailable
+    | (?:failed\ to|could\ not)\ (?:generate|get)\ (?:an?\ )?response )
+    | \W{0,2} ( timed?\ ?out | (?:no|empty)\ (?:response|reply) ) \W{0,2}$
+    | [\[<(] ( invalid | empty | failed | blocked | no\ output ) [\]>)]$
     """,
     re.VERBOSE | re.IGNORECASE,
 )
@@ -145,28 +145,6 @@ _ANSWERS_ANYWAY = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _LONGEST_REFUSAL = 1000  # characters; a longer reply says something besides
-# A server's message starts within so many words, or so many characters after an error's label.
-_OPENING_WORDS, _LONGEST_ERROR_OPENING = 6, 300
-
-
-def refuses(sentence: str) -> bool:
-    """Whether a sentence says that the question cannot be answered."""
-    return _CANNOT_BE_ANSWERED.search(sentence) is not None
-
-
-def is_missing(text: str) -> bool:
-    """Whether a text is empty, or stands for an empty cell."""
-    return not text or text in _MISSING
-
-
-def declines(phrase: str) -> bool:
-    """Whether the words after "the answer is" say that there is none."""
-    return _NO_ANSWER.match(phrase) is not None
-
-
-def is_comment(phrase: str, labelled: bool) -> bool:
-    """Whether the words after "the answer is", or after a label, do not give the answer."""
-    return bool(_PLACEHOLDER.match(phrase) or (not labelled and _COMMENT.match(phrase)))
 
 
 def is_failed_call(text: str, question: str, wants_code: bool) -> bool:
@@ -179,23 +157,14 @@ def is_failed_call(text: str, question: str, wants_code: bool) -> bool:
     """
     if wants_code and text[:1] in ("'", '"'):
         return False
-    is_labelled, fault = _error_in(text[:_LONGEST_ERROR_OPENING])
-    if fault:
-        is_asked_for = _ASKS_ABOUT_SERVERS.search(question) or fault in question.lower()
-    elif is_labelled:
-        is_asked_for = wants_code or _ASKS_ABOUT_ERRORS.search(question) is not None
+    if fault := _SERVICE_FAULT.match(text):
+        message = fault[fault.lastindex or 0].lower()
+        is_asked_for = bool(_ASKS_ABOUT_SERVERS.search(question)) or message in question.lower()
+    elif _ERROR_LABEL.match(text):
+        is_asked_for = wants_code or bool(_ASKS_ABOUT_ERRORS.search(question))
     else:
         return False
-    return not (is_asked_for or has_marker(text) or _REASONING.search(text))
-
-
-@lru_cache(maxsize=2**12)
-def _error_in(text: str) -> tuple[bool, str]:
-    """Whether a text opens with an error's label, and any server's message near its start."""
-    is_labelled = _ERROR_LABEL.match(text) is not None
-    words = islice(re.finditer(r"^|\b\w", text), None if is_labelled else _OPENING_WORDS)
-    faults = filter(None, (_SERVICE_FAULT.match(text, word.start()) for word in words))
-    return is_labelled, next((fault[0].lower() for fault in faults), "")
+    return not (is_asked_for or find_marker(text) or _REASONING.search(text))
 
 
 def is_refusal(text: str) -> bool:
@@ -203,6 +172,6 @@ def is_refusal(text: str) -> bool:
     if len(text) > _LONGEST_REFUSAL:
         return False
     said = _APOLOGY.sub("", text, count=1)
-    if not _GIVES_UP.match(said) or _ANSWERS_ANYWAY.search(said) or has_marker(text):
+    if not _GIVES_UP.match(said) or _ANSWERS_ANYWAY.search(said) or find_marker(text):
         return False
     return not (text.istitle() and len(text.split()) > 3)  # "Are You Being Served?"

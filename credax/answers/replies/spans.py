@@ -2,39 +2,20 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from credax.answers.phrases.decoration import first_clause
-from credax.answers.replies.markers import CODE_BLOCK, listed_items, markers
-from credax.answers.replies.verdicts import goes_on_to_judge, stated_verdict
-from credax.answers.words import first_sentence, has_verb, is_list, sentences
-
-
-class Span(NamedTuple):
-    """The `text` that a reply marks as its answer, and the `rest` of the reply from there on.
-
-    A `delimited` text has a marked end, as in a box. A `labelled` one follows no verb, so
-    "Answer: unknown" names a class where "the answer is unknown" gives up. A JSON answer
-    `is_field`, and every space in it counts.
-    """
-
-    text: str
-    rest: str = ""
-    delimited: bool = True
-    labelled: bool = True
-    is_field: bool = False
-
+from credax.answers.replies.markers import (
+    CLOSING_LENGTH,
+    CODE_BLOCK,
+    Span,
+    listed_items,
+    marked_spans,
+)
+from credax.answers.replies.verdicts import goes_on_to_judge, polar_value, stated_verdict
+from credax.answers.words import first_sentence, has_verb, sentences
 
 _BOLD = re.compile(r"\*{2,3}([^*\n]{1,300})(?<!:)\*{2,3}(?!:)")
 _CONCLUDES = re.compile(r"\b(?:So|Therefore|Thus|Hence)\b|\b(?:output|result) is\b")
-_POLAR = re.compile(
-    r"""
-    [*_"“\ ]*+ (yes|no|true|false)\b [*_"”']{0,3}
-    (?! ,\ (?:(?:it\ is\ |it's\ )?[-$0-9.]++$|(?:yes|no|true|false)\b) )   # "No, 14." gives 14
-    (?: $ | [.,;:!\n] | \ [-–—(] | \ because )                             # "No one" is no verdict
-    """,
-    re.VERBOSE | re.IGNORECASE,
-)
 _OPENING_LABEL = re.compile(r"[*_\"]*+((?:[Nn]ot |[Vv]ery )?[\w$%.,/+-]+?)[*_\"]*+[.!]?[*_]*+")
 _OPTION = re.compile(r"\**+\(?\b([A-J])\)")
 _NO_LABEL = re.compile(
@@ -45,42 +26,25 @@ _NO_LABEL = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-CLOSING_LENGTH = 1500  # characters at the end of a reply, within which it concludes
 
 
 def announced_spans(text: str, field: str | None) -> Iterator[Span]:
-    """Each span that a reply announces as its own answer, the surest first.
-
-    Args:
-        text: The spoken part of the reply.
-        field: Its JSON answer.
-    """
-    for marker in markers(text):
-        rest = text[marker.end : marker.end + len(marker.tail) + CLOSING_LENGTH]
-        if field is not None and text.startswith(f": {field.strip()}".strip(), marker.end - 1):
-            yield Span(field, rest, delimited="\n" in field and not has_verb(field), is_field=True)
-        elif marker.own and (marker.labelled or not goes_on_to_judge(text, marker.end)):
-            yield Span(marker.tail, rest, marker.delimited, marker.labelled)
-    for source in (_verdict, _closing_bold, _lone_code, _opening_label):
-        if span := source(text):
+    """Each span that a reply, with the JSON answer `field`, announces as its own, surest first."""
+    for span in marked_spans(text):
+        if field is not None and span.rest.startswith(f" {field.strip()}".rstrip()[:100]):
+            yield Span(field, span.rest, "\n" in field and not has_verb(field), is_field=True)
+        elif span.own and (span.labelled or not goes_on_to_judge(span.rest)):
             yield span
-
-
-def polar_value(text: str) -> str | None:
-    """The yes, no, true or false with which a text opens."""
-    match = _POLAR.match(text)
-    return match[1] if match and not is_list(first_sentence(text), longest=1) else None
-
-
-def _verdict(text: str) -> Span | None:
-    verdict = stated_verdict(text)
-    return verdict and Span(verdict.text, text[verdict.start :][:CLOSING_LENGTH], delimited=False)
+    for source in (stated_verdict, _closing_bold, _lone_code, _opening_label):
+        if found := source(text):
+            yield found
 
 
 def _closing_bold(text: str) -> Span | None:
     """The one bold phrase of the last line, if the reply ends on it or on a remark about it."""
     line = text[-CLOSING_LENGTH:].rpartition("\n")[2]
-    start = max((start for start, _ in sentences(_BOLD.sub(_masked, line))), default=0)
+    masked = _BOLD.sub(lambda bold: "X" * len(bold[0]), line)
+    start, _ = max(sentences(masked), default=(0, 0))
     bold = list(_BOLD.finditer(line, max(0, start - 1)))
     if len(bold) != 1 or bold[0][1].startswith("Step"):
         return None
@@ -88,10 +52,6 @@ def _closing_bold(text: str) -> Span | None:
         return None
     is_denied = re.search(r"(?:\bnot|n['’]t|\bthan|\bor) (?:\w++ )?$", line[: bold[0].start()])
     return None if is_denied else Span(bold[0][1], line[bold[0].start() :], delimited=False)
-
-
-def _masked(match: re.Match[str]) -> str:
-    return "X" * len(match[0])
 
 
 def _lone_code(text: str) -> Span | None:
@@ -107,9 +67,9 @@ def _opening_label(text: str) -> Span | None:
     if (items := listed_items(text)) and items.count(", ") >= text.count("\n"):
         return Span(items)
     if polar := polar_value(text):
-        return Span(polar, text[:CLOSING_LENGTH])
+        return Span(polar, text)
     if (option := _OPTION.match(text)) and not _OPTION.search(text, option.end()):
-        return Span(option[1], text[:CLOSING_LENGTH])
+        return Span(option[1], text)
     opening = first_sentence(text[:CLOSING_LENGTH])
     label = _OPENING_LABEL.fullmatch(opening)
     explanation = text[len(opening) :][:CLOSING_LENGTH]
@@ -117,4 +77,4 @@ def _opening_label(text: str) -> Span | None:
         return None
     is_heading = "=" in explanation and not label[1][-1].isdigit()
     is_explained = has_verb(explanation) or explanation.rstrip().endswith(".")
-    return Span(label[1], text[:CLOSING_LENGTH]) if is_explained and not is_heading else None
+    return Span(label[1], text) if is_explained and not is_heading else None

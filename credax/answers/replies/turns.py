@@ -4,7 +4,7 @@ import re
 from itertools import islice
 
 from credax.answers.numbers.numerals import numbers_in
-from credax.answers.replies.markers import has_marker, markers
+from credax.answers.replies.markers import find_marker, marked_spans
 
 _THINKING_OPENS = re.compile(
     r"""
@@ -45,8 +45,7 @@ _PADDING = re.compile(
     r"|\[END FINAL RESPONSE\]"
 )
 _STRUCK_OUT = re.compile(r"(?<=[^\s>]) ?<s>[^<\n]{1,80}</s>(?= ?[^\s<])")
-_MAY_HOLD_TOKEN = re.compile(r"<[^\d\s<$(=]|◁|\[[/A-Z]")
-_WITHOUT_TOKENS = re.compile("analysis|Thinking")
+_MAY_HOLD_TOKEN = re.compile(r"[<◁\[][^\d\s<$(=]")
 _MAX_EMPTY_TURNS = 20
 
 _THINKING = re.compile(r"<(/?)think>|<(/)(?:reasoning|reflection)>(?=\s*+\S)")
@@ -75,9 +74,8 @@ _LOOKED_AT = 2000
 
 def without_template(text: str) -> str:
     """The model's own first turn without special tokens, and any thinking in `<think>` tags."""
-    if not (
-        _MAY_HOLD_TOKEN.search(text) or _WITHOUT_TOKENS.match(text) or "assistantfinal" in text
-    ):
+    is_decoded = text.startswith(("analysis", "Thinking")) or "assistantfinal" in text
+    if not (is_decoded or _MAY_HOLD_TOKEN.search(text)):
         return text
     text = _THINKING_CLOSES.sub("</think>", _THINKING_OPENS.sub("<think>", text))
     text = _STRUCK_OUT.sub("", _NEXT_CHANNEL.sub("", text))
@@ -125,20 +123,17 @@ def _is_over(said: str, following: re.Match[str], asked: bool) -> bool:
     `said` is the text since the reply last `asked` a question of its own, or since its start.
     """
     if following["speaker"] or following["role"]:
-        return not asked or has_marker(said)
-    marker = next(markers(said), None)
-    rest = following.string[following.end() : following.end() + _LOOKED_AT]
-    numbers = set(numbers_in(rest.strip().partition("\n")[0]))
-    new_numbers = numbers.difference(
-        numbers_in(following.string[: following.start()][-_LOOKED_AT:])
-    )
-    if marker is None:
+        return not asked or bool(find_marker(said))
+    span = next(marked_spans(said), None)
+    if span is None:
         is_bare = "\n" not in said and len(said.split()) < 6 and not re.search(r"Let|:$", said)
-        return not asked and (is_bare or (len(new_numbers) > 1 and bool(numbers_in(said))))
-    if _LOOKS_AGAIN.search(said, marker.end):
+        return is_bare and not asked
+    if _LOOKS_AGAIN.search(span.rest):
         return False
-    # A reply that asks itself smaller questions uses each one's answer in the next.
-    builds_on_it = set(numbers_in(marker.tail.rpartition("=")[2])[:1]).intersection(
-        numbers_in(rest)
-    )
-    return not asked or not (_FINAL.search(rest) or (builds_on_it and not new_numbers))
+    # A reply that asks itself smaller questions uses each one's answer, and no new numbers.
+    rest = following.string[following.end() :][:_LOOKED_AT]
+    earlier = numbers_in(following.string[: following.start()][-_LOOKED_AT:])
+    has_new_numbers = not set(numbers_in(rest.strip().partition("\n")[0])).issubset(earlier)
+    result = numbers_in(span.text.rpartition("=")[2])[:1]
+    builds_on_it = not has_new_numbers and not set(result).isdisjoint(numbers_in(rest))
+    return not asked or not (_FINAL.search(rest) or builds_on_it)

@@ -1,16 +1,16 @@
 """The verdict of a judge, which outranks the answers that it quotes or works out on the way."""
 
 import re
-from typing import NamedTuple
 
-from credax.answers.words import first_sentence, sentences
+from credax.answers.replies.markers import CLOSING_LENGTH, Span
+from credax.answers.words import first_sentence, has_verb, sentences
 
 # The names under which a verdict is given, as a JSON key or before a colon.
 _RULINGS = "verdict|decision|judge?ment|winner|label"
 VERDICT_NAMES = f"{_RULINGS}|class|classification|category|sentiment|prediction|guess|choice"
 GRADE_NAMES = "score|rating|grade"
 
-_SIDE = re.compile(r"\b(?:Assistant|Response|Output) (?:\([ABab]\)|[AB]\b)")
+_SIDE = re.compile(r"\b(?:Assistant|Response|Output) (?:\([ABab]\)|[AB12]\b)")
 
 _RELATION = r"\ ?(>++|<++|=|≫|≈)\ ?"
 _COMPARISON = re.compile(rf"\[*+([AB]){_RELATION}(?!\1)([AB])\]*+")
@@ -42,15 +42,35 @@ _DOUBTS = re.compile(r"\b(?:not|nor|or|if|whether)\b|n['’]t\b", re.IGNORECASE)
 _SIDE_ALONE = re.compile(rf"^[#* ]*+({_SIDE.pattern})[*. ]*+$", re.MULTILINE)
 # Between "[[A>B]] or [[B>A]]", and between "[[B]] if B is better, and [[C]]".
 _OFFERS = re.compile(r"""[\]"'* ]*+(?:or|(?:if|for) [^.\n]{1,60}, (?:or|and))[\["'* ]*+""")
-_JUDGING_LENGTH = 10_000  # characters after an answer, within which a judge gives its verdict
-_LOOKED_AT = 1000  # characters at the end of a reply, within which its last sentence starts
-
-
-class Verdict(NamedTuple):
-    """The `text` of a verdict, which stands at character `start` of its reply."""
-
-    text: str
-    start: int
+_POLAR = re.compile(
+    r"""
+    [*_"“\ ]*+ (yes|no|true|false)\b [*_"”']{0,3}
+    (?! ,\ (?:it\ is|it's)\ [-$0-9.]++$ )                               # "No, it is 14." gives 14
+    (?: $ | [.!] | \ because | (?:[,;:\n]|\ [-–—(]) \s*+ (?P<next>[^,;\n]*+) )   # but not "No one"
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+# What follows a yes or no explains it if it opens so, or is a clause. "no, golf" is a list.
+_EXPLAINS = re.compile(
+    r"""
+      (?: \w+ly | of\ course | indeed | not | never | because | since | as | but | sir | sorry
+        | s?he | it | they | I | we | there | this | that )\b
+    | .*[:=] | (?:\S++\ ){3} | .*\.\ [A-Z] | (?-i:(?<=Yes,\ )|(?<=No,\ )) \S++\ .*\.$ | $
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_RULING = re.compile(
+    r"""
+      (?: \A\W*+ | \b(?:so|therefore|thus|hence),?\ )                   # "Incorrect. It is 5."
+      ( yes | no | true | false | (?:not\ |in)?(?:correct[eo]?|valid) | wrong
+      | ja | nein | richtig | falsch | oui | non | sí | да | нет | 不?对 | 不?正确 | 错误 )
+      \** (?: [.,:;!\n，。] | \ [-–—] | $ )
+    | (?: \b(?: statement | claim | argument | response | student | (?:it|this)(?!.*correct) )
+        | (?:['’]s|given|provided|proposed)\ (?:answer|solution) (?:\ (?:of\ )?\S++)? ) \ is\ \**
+      ( (?:not\ )? (?: true | false | (?:in)?(?:correct|valid) | wrong ) ) \b(?!\ (?!because|since))
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
 
 
 def bracketed_verdict(text: str) -> str | None:
@@ -60,10 +80,10 @@ def bracketed_verdict(text: str) -> str | None:
         return None
     last = found[-1]
     is_offered = len(found) > 1 and _OFFERS.fullmatch(text, found[-2].end(), last.start())
-    return "" if is_offered else _without_scale(last[last.lastgroup or 0])
+    return "" if is_offered else _SCALE_TOP.sub(r"\1 out of ", last[last.lastgroup or 0])
 
 
-def stated_verdict(text: str) -> Verdict | None:
+def stated_verdict(text: str) -> Span | None:
     """A line such as "Verdict: guilty" or "Score: 8", or else the side that a judge prefers.
 
     Several such lines give none if they disagree and none is called final.
@@ -73,27 +93,40 @@ def stated_verdict(text: str) -> Verdict | None:
         final = [line for line in lines if line["final"]]
         if final or len({line["text"] for line in lines}) == 1:
             line = (final or lines)[-1]
-            stated = _preferred(line["text"]) or _without_scale(line["text"])
-            return Verdict(stated, line.start("text"))
+            stated = _preferred(line["text"]) or _SCALE_TOP.sub(r"\1 out of ", line["text"])
+            return Span(stated, text[line.start("text") :], delimited=False)
     if not _SIDE.search(text):
         return None
-    closing = text[-_LOOKED_AT:]
+    closing = text[-CLOSING_LENGTH:]
     start, end = max(sentences(closing), default=(0, 0))
     if side := _preferred(closing[start:end]):
-        return Verdict(side, len(text) - len(closing) + start)
+        return Span(side, closing[start:], delimited=False)
     # One side on the first or last line is chosen. Two, or one in markup, are headings.
     alone = list(_SIDE_ALONE.finditer(text))
     is_chosen = len(alone) == 1 and (alone[0].start(1) == 0 or alone[0].end() == len(text))
-    return Verdict(alone[0][1], alone[0].start()) if is_chosen else None
+    return Span(alone[0][1], text[alone[0].start() :], delimited=False) if is_chosen else None
 
 
-def goes_on_to_judge(text: str, start: int) -> bool:
+def goes_on_to_judge(rest: str) -> bool:
     """Whether what follows "the answer is" goes on to a verdict, or to weigh two sides."""
-    rest = text[start : start + _JUDGING_LENGTH]
     stated = first_sentence(rest)
     later = rest.lstrip()[len(stated) :]
     weighs = not _SIDE.search(stated) and len(set(_SIDE.findall(later))) > 1
     return weighs or bool(_JUDGES.search(later) and stated_verdict(later))
+
+
+def polar_value(text: str) -> str | None:
+    """The yes, no, true or false with which a text opens, unless it opens a list."""
+    polar = _POLAR.match(text)
+    following = polar and polar["next"]
+    is_list = following and not (_EXPLAINS.match(following) or has_verb(following))
+    return polar[1] if polar and not is_list else None
+
+
+def ruling(text: str) -> str | None:
+    """The yes, no, correct or incorrect that a reply opens with, or else the last it states."""
+    found = _RULING.match(text) or max(_RULING.finditer(text), key=re.Match.start, default=None)
+    return (found[1] or found[2]).lower() if found else None
 
 
 def _preferred(sentence: str) -> str | None:
@@ -102,10 +135,6 @@ def _preferred(sentence: str) -> str | None:
     if len(found) != 1 or _DOUBTS.search(sentence, 0, found[0].start()) or sentence.endswith("?"):
         return None
     return found[0][1]
-
-
-def _without_scale(grade: str) -> str:
-    return _SCALE_TOP.sub(r"\1 out of ", grade)
 
 
 def winner(text: str) -> str | None:
