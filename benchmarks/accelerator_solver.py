@@ -3,9 +3,12 @@
 Polytrees, votes and exact linear programs are solved on the host, so none of them is used here.
 """
 
+import logging
 import random
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from logging.handlers import BufferingHandler
 from typing import NamedTuple
 
 import jax
@@ -15,7 +18,6 @@ from jax.flatten_util import ravel_pytree
 
 import credax
 from benchmarks.solver import networks
-from credax.solver.device.launch import watching
 
 AGENTS, STEPS = 5, 3
 LOOPY_ATOMS, CONSTRAINED_ATOMS = 12, 8
@@ -62,14 +64,16 @@ def workloads(count: int) -> dict[str, Work]:
 
 
 def watched(solve: Callable[..., credax.Bounds], *arguments: object) -> Outcome:
-    with watching() as launches:
-        found = solve(*arguments)
-        values = np.array([found.lower, found.upper], float)
-    places: dict[tuple[str, str], int] = {}
-    for launch in launches:
-        place = launch.platform, launch.dtype
-        places[place] = places.get(place, 0) + launch.problems
-    return Outcome(values, places)
+    """The solver logs each launch of a kernel."""
+    log, launches = logging.getLogger("credax.solver"), BufferingHandler(capacity=10**6)
+    log.setLevel(logging.DEBUG)
+    log.addHandler(launches)
+    found = solve(*arguments)
+    log.removeHandler(launches)
+    places: Counter[tuple[str, str]] = Counter()
+    for _, platform, dtype, problems, _ in (record.args for record in launches.buffer):
+        places[platform, dtype] += problems
+    return Outcome(np.array([found.lower, found.upper], float), dict(places))
 
 
 def _fit_step(graphs, calibration: credax.Calibration, count: int) -> Callable[[], Outcome]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
 from typing import Protocol, TypeVar
 
 Atom = TypeVar("Atom", bound=Hashable)
@@ -66,10 +67,12 @@ def components(parents: Sequence[Sequence[int]]) -> list[list[int]]:
 
 
 def cycle(parents: Mapping[Atom, Sequence[Atom]]) -> list[Atom]:
-    """Some atoms that are all ancestors of one another, or none if the graph has no such cycle."""
-    atoms, index = list(parents), {atom: number for number, atom in enumerate(parents)}
-    blocks = components([[index[parent] for parent in given] for given in parents.values()])
-    return next(([atoms[number] for number in block] for block in blocks if len(block) > 1), [])
+    """The atoms along some directed cycle, or none if the graph has no such cycle."""
+    try:
+        TopologicalSorter(parents).prepare()
+    except CycleError as error:
+        return list(error.args[1][:-1])
+    return []
 
 
 def _finishing_order(children: list[list[int]]) -> list[int]:

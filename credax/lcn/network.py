@@ -19,7 +19,6 @@ from credax.lcn.sentences import Sentence, VertexList
 from credax.lcn.tables import Declared, declarations, statements
 from credax.lcn.values import (
     Values,
-    check_declaration,
     check_declared,
     listed,
     split_atom,
@@ -41,17 +40,30 @@ class Independence(NamedTuple):
     parents: tuple[str, ...]
 
 
+class VertexListError(CredaxError):
+    """A fault in the vertex list at `position`, so that a reader can name its line."""
+
+    def __init__(self, cause: str, position: int = 0) -> None:
+        super().__init__(cause)
+        self.position = position
+
+
 @dataclass(frozen=True, repr=False)
 class Network(Displayed):
     """Every distribution that meets the sentences and the Markov condition.
 
-    Only a `ManyValuedNetwork` has variables with `declared` values, and lists of vertices.
+    The `declared` variables have named values, and the others are Boolean. The atoms are the
+    Boolean variables, and `variable=value` for each declared value. `parents`, `children` and the
+    Markov condition speak of variables.
     """
 
     sentences: tuple[Sentence, ...]
     declared: Declared = ()
     vertex_lists: tuple[VertexList, ...] = ()
-    _kind = "atom"
+
+    def __post_init__(self) -> None:
+        if self.declared or self.vertex_lists:
+            self._check_values(dict(self.declared))
 
     @classmethod
     def from_sentences(
@@ -74,7 +86,7 @@ class Network(Displayed):
         built = tuple(_as_sentence(each, f"s{n}") for n, each in enumerate(sentences, 1))
         if not built:
             raise CredaxError("a network needs at least one sentence")
-        return network_of(built, declarations(values or {}))
+        return cls(built, declarations(values or {}))
 
     @classmethod
     def from_tables(
@@ -96,7 +108,7 @@ class Network(Displayed):
         """
         declared = declarations(values or {})
         sentences, vertex_lists = statements(tables, dict(declared))
-        return network_of(sentences, declared, vertex_lists)
+        return cls(sentences, declared, vertex_lists)
 
     @cached_property
     def atoms(self) -> tuple[str, ...]:
@@ -213,50 +225,14 @@ class Network(Displayed):
     def save(self, path: str | PathLike[str]) -> None:
         replace_file(Path(path), [self.to_text().encode()])
 
-    def __reduce__(self) -> tuple:
-        return type(self), (self.sentences, self.declared, self.vertex_lists)
+    @property
+    def _kind(self) -> str:
+        return "variable" if self.declared else "atom"
 
-    def __repr__(self) -> str:
-        parts = [counted(len(self.parents), self._kind), counted(len(self.sentences), "sentence")]
-        if self.vertex_lists:
-            parts.append(counted(len(self.vertex_lists), "vertex list"))
-        return f"<Network: {', '.join(parts)}>"
-
-
-class VertexListError(CredaxError):
-    """A fault in the vertex list at `position`, so that a reader can name its line."""
-
-    def __init__(self, cause: str, position: int = 0) -> None:
-        super().__init__(cause)
-        self.position = position
-
-
-@dataclass(frozen=True, repr=False)
-class ManyValuedNetwork(Network):
-    """A network in which the `declared` variables have named values, and the others are Boolean.
-
-    Its atoms are the Boolean variables, and `variable=value` for each declared value. `parents`,
-    `children` and the Markov condition speak of variables.
-    """
-
-    _kind = "variable"
-
-    def __post_init__(self) -> None:
-        for name, values in self.declared:
-            check_declaration(name, values)
-        declared = dict(self.declared)
-        if len(declared) < len(self.declared):
-            raise CredaxError("a variable is declared twice")
+    def _check_values(self, declared: Mapping[str, tuple[str, ...]]) -> None:
         conditions = [atom for row in self.vertex_lists if row.given for atom in row.given.atoms]
         for atom in dict.fromkeys([a for each in self.sentences for a in each.atoms] + conditions):
             check_declared(atom, declared)
-        self._check_vertex_lists(declared)
-
-    @cached_property
-    def acyclic(self) -> bool:
-        return not graph.cycle(self.parents)
-
-    def _check_vertex_lists(self, declared: Mapping[str, tuple[str, ...]]) -> None:
         seen = set()
         for position, row in enumerate(self.vertex_lists):
             name, setting = row.variable, self.setting(row.given)
@@ -275,14 +251,14 @@ class ManyValuedNetwork(Network):
                 continue
             raise VertexListError(f"{row.label}: {cause}", position)
 
+    def __reduce__(self) -> tuple:
+        return type(self), (self.sentences, self.declared, self.vertex_lists)
 
-def network_of(
-    sentences: tuple[Sentence, ...], declared: Declared, vertex_lists: tuple[VertexList, ...] = ()
-) -> Network:
-    """The network of these statements, which is Boolean if it can be."""
-    if declared or vertex_lists:
-        return ManyValuedNetwork(sentences, declared, vertex_lists)
-    return Network(sentences)
+    def __repr__(self) -> str:
+        parts = [counted(len(self.parents), self._kind), counted(len(self.sentences), "sentence")]
+        if self.vertex_lists:
+            parts.append(counted(len(self.vertex_lists), "vertex list"))
+        return f"<Network: {', '.join(parts)}>"
 
 
 def _as_sentence(sentence: Sentence | Sequence[Any], label: str) -> Sentence:

@@ -15,7 +15,7 @@ from credax.lcn.formula_text import (
     read_formula,
     skip_space,
 )
-from credax.lcn.network import Network, VertexListError, network_of
+from credax.lcn.network import Network, VertexListError
 from credax.lcn.sentences import Sentence, VertexList, distribution
 from credax.lcn.values import NAME, QUOTED, VALUE, check_declaration, check_declared, unquoted
 
@@ -102,7 +102,7 @@ class _Reader:
     def network(self) -> Network:
         declared, vertex_lists = tuple(self.declared.items()), tuple(self.vertex_lists.values())
         try:
-            return network_of(tuple(self.sentences), declared, vertex_lists)
+            return Network(tuple(self.sentences), declared, vertex_lists)
         except VertexListError as error:
             number = list(self.vertex_lists)[error.position]
             raise CredaxError(f"{self.prefix}line {number}, column 1: {error}") from None

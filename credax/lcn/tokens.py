@@ -90,7 +90,7 @@ class Tokens:
 
     def refuse_cycles(self, parents: Mapping[str, Sequence[str]], at: Mapping[str, int]) -> None:
         """Tables describe a network only if no variable is its own ancestor."""
-        if cycle := graph.cycle(parents):
+        if cycle := sorted(graph.cycle(parents), key=at.__getitem__):
             self.refuse(f"the parents of {listed(cycle)} form a cycle", at[cycle[-1]])
 
     def expected(self, wanted: str) -> NoReturn:

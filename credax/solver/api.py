@@ -9,10 +9,9 @@ import numpy as np
 from credax.errors import CredaxError
 from credax.lcn import Formula, Network
 from credax.solver.inner.plan import Algorithm
-from credax.solver.queries import TIME_LIMIT, Method, Settings, read_query
+from credax.solver.queries import TIME_LIMIT, Method, Settings
 from credax.solver.query_batch import QueryBatch
-from credax.solver.result import Status
-from credax.solver.solution import Solution, Solutions
+from credax.solver.result import Solution, Solutions, Status
 
 # Items whose working arrays are held at one time.
 _WINDOW = 1024
@@ -58,7 +57,7 @@ def bounds(
         print(found.lower, found.upper, found.proved)  # 0.16 0.36 True
     """
     batch = QueryBatch(Settings(method, algorithm, starts, certify, time_limit))
-    return batch.solve([batch.prepare(read_query(network, query, given), start)])[0]
+    return batch.solve([batch.prepare(network, query, given, start=start)])[0]
 
 
 def bounds_many(
@@ -102,7 +101,7 @@ def bounds_many(
             try:
                 if not isinstance(item, tuple | list) or len(item) not in (2, 3):
                     raise CredaxError("an item is (network, query) or (network, query, given)")
-                prepared.append(batch.prepare(read_query(*item), start[index] if start else None))
+                prepared.append(batch.prepare(*item, start=start[index] if start else None))
             except CredaxError as error:
                 prepared.append(Solution(np.nan, np.nan, Status.ERROR.value, str(error)))
         solved = iter(batch.solve([each for each in prepared if not isinstance(each, Solution)]))

@@ -1,8 +1,8 @@
 """`most_probable`: the values of some variables whose lower or upper probability is greatest."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from math import inf, isnan
+from math import inf
 from time import monotonic
 from typing import Literal, get_args
 
@@ -12,10 +12,10 @@ from credax.lcn.formula import conjunction
 from credax.lcn.graph import ancestors
 from credax.lcn.values import listed, value_formulas
 from credax.solver.inner.plan import Algorithm
-from credax.solver.queries import TIME_LIMIT, Method, Settings, check_network, read_query
-from credax.solver.query_batch import Prepared, QueryBatch
-from credax.solver.result import Status
-from credax.solver.solution import Solution
+from credax.solver.job import Job
+from credax.solver.queries import TIME_LIMIT, Method, Settings, check_network
+from credax.solver.query_batch import QueryBatch
+from credax.solver.result import Solution, Status
 
 Criterion = Literal["maximin", "maximax"]
 
@@ -97,19 +97,39 @@ def most_probable(
     if criterion not in get_args(Criterion):
         raise CredaxError(f"unknown criterion {criterion!r}; choose maximin or maximax")
     settings = Settings(method=method, algorithm=algorithm, starts=starts, time_limit=time_limit)
-    names = _names(network, variables)
-    search = _Search(network, names, given, criterion, settings)
-    search.run()
+    wanted = _names(network, variables)
+    # Causes come first, which keeps the part of the network that early queries need small.
+    names = sorted(wanted, key=lambda name: len(ancestors([name], network.parents)))
+    formulas = [value_formulas(name, network.values[name]) for name in names]
+    batch = QueryBatch(settings)
+    solutions: dict[Partial, Solution] = {}
 
-    solution = search.solutions[search.best]
-    status, message = solution.status, solution.message
-    if len(search.best) < len(names) or isnan(search.score(search.best)):
-        return MostProbable({}, criterion, status, message, solution)
-    if search.doubt:
-        status, message = str(Status.APPROXIMATE), f"{search.doubt}, so another may be better"
-    positions = dict(zip(search.names, search.best, strict=True))
-    assignment = {name: network.values[name][positions[name]] for name in names}
-    return MostProbable(assignment, criterion, status, message, solution)
+    def prepare(partial: Partial) -> Job:
+        parts = [values[value] for values, value in zip(formulas, partial, strict=False)]
+        return batch.prepare(network, conjunction(parts) or "", given)
+
+    def scores(partials: list[Partial], deadline: float) -> dict[Partial, float]:
+        new = [partial for partial in partials if partial not in solutions]
+        for chunk in (new[first : first + _AT_ONCE] for first in range(0, len(new), _AT_ONCE)):
+            if monotonic() > deadline:
+                raise TimeoutError
+            solutions.update(zip(chunk, batch.solve(list(map(prepare, chunk))), strict=True))
+        end = "lower" if criterion == "maximin" else "upper"
+        return {partial: getattr(solutions[partial], end) for partial in partials}
+
+    # A whole assignment is the largest query, so one past the size limit is refused at once.
+    prepare((0,) * len(names))
+    best, doubt = _search(list(map(len, formulas)), scores, time_limit)
+    if best is None:
+        failed = next(reversed(solutions.values()))
+        return MostProbable({}, criterion, failed.status, failed.message, failed)
+    if any(each.code != Status.CONVERGED for each in solutions.values()):
+        doubt = doubt or "some bounds are approximate or did not converge"
+    status, message = solutions[best].status, solutions[best].message
+    if doubt:
+        status, message = str(Status.APPROXIMATE), f"{doubt}, so another may be better"
+    assignment = {name: network.values[name][best[names.index(name)]] for name in wanted}
+    return MostProbable(assignment, criterion, status, message, solutions[best])
 
 
 def _names(network: Network, variables: str | Sequence[str]) -> list[str]:
@@ -125,87 +145,29 @@ def _names(network: Network, variables: str | Sequence[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-class _Search:
+def _search(
+    sizes: list[int], scores: Callable[[list[Partial], float], dict[Partial, float]], seconds: float
+) -> tuple[Partial | None, str | None]:
     """Branch and bound, as passes of a beam that widens until it has dropped nothing of promise.
 
-    `doubt` says why `best` may not be the best assignment, if it may not.
+    Returns the best assignment if any has a score, and why it may not be the best, if it may not.
     """
-
-    def __init__(
-        self,
-        network: Network,
-        names: list[str],
-        given: str | Formula | None,
-        criterion: Criterion,
-        settings: Settings,
-    ) -> None:
-        # Causes come first, which keeps the part of the network that early queries need small.
-        self.names = sorted(names, key=lambda name: len(ancestors([name], network.parents)))
-        self._formulas = [value_formulas(name, network.values[name]) for name in self.names]
-        self._network, self._given, self._criterion = network, given, criterion
-        self._batch, self._seconds = QueryBatch(settings), settings.time_limit
-        self.solutions: dict[Partial, Solution] = {}
-        self.best: Partial = ()
-        self.doubt: str | None = None
-        # A whole assignment is the largest query, so one past the size limit is refused at once.
-        self._prepare((0,) * len(names))
-
-    def score(self, partial: Partial) -> float:
-        solution = self.solutions[partial]
-        return float(solution.lower if self._criterion == "maximin" else solution.upper)
-
-    def run(self) -> None:
-        deadline = inf
-        for width in WIDTHS:
-            dropped = self._beam(width, deadline)
-            if dropped is None:
-                self.doubt = "the time limit ended the search for an assignment"
-                return
-            if not any(map(self._promising, dropped)):
-                break
-            deadline = min(deadline, monotonic() + self._seconds)
-        else:
-            self.doubt = f"more than {WIDTHS[-1]} partial assignments stayed open"
-        if any(each.code != Status.CONVERGED for each in self.solutions.values()):
-            self.doubt = self.doubt or "some bounds are approximate or did not converge"
-
-    def _beam(self, width: int, deadline: float) -> list[Partial] | None:
-        """One pass. Returns the parts for which it had no room, or None if the time ran out."""
+    best, to_beat, deadline = None, -1.0, inf
+    for width in WIDTHS:
         beam: list[Partial] = [()]
-        dropped: list[Partial] = []
-        for values in self._formulas:
-            longer = [(*partial, value) for partial in beam for value in range(len(values))]
-            if not self._solve(longer, deadline):
-                return None
-            ranked = sorted(filter(self._promising, longer), key=self.score, reverse=True)
-            if not ranked:
-                self.best = self.best or longer[0]
-                return dropped if self._complete else []
+        best_dropped = -inf
+        for size in sizes:
+            try:
+                score = scores([(*part, value) for part in beam for value in range(size)], deadline)
+            except TimeoutError:
+                return best, "the time limit ended the search for an assignment"
+            promising = [partial for partial in score if score[partial] > to_beat]
+            ranked = sorted(promising, key=score.__getitem__, reverse=True)
             beam = ranked[:width]
-            dropped += ranked[width:]
-        self.best = beam[0]
-        return dropped
-
-    @property
-    def _complete(self) -> bool:
-        return len(self.best) == len(self.names) and not isnan(self.score(self.best))
-
-    def _promising(self, partial: Partial) -> bool:
-        return self.score(partial) > (self.score(self.best) * (1 + _TIE) if self._complete else -1)
-
-    def _solve(self, partials: list[Partial], deadline: float) -> bool:
-        """Bound those that are new. False if the time ran out first."""
-        new = [partial for partial in partials if partial not in self.solutions]
-        for first in range(0, len(new), _AT_ONCE):
-            if monotonic() > deadline:
-                return False
-            chunk = new[first : first + _AT_ONCE]
-            solved = self._batch.solve(list(map(self._prepare, chunk)))
-            self.solutions.update(zip(chunk, solved, strict=True))
-        return True
-
-    def _prepare(self, partial: Partial) -> Prepared:
-        parts = [values[value] for values, value in zip(self._formulas, partial, strict=False)]
-        query = conjunction(parts)
-        assert query
-        return self._batch.prepare(read_query(self._network, query, self._given))
+            best_dropped = max([best_dropped, *map(score.__getitem__, ranked[width:])])
+        if beam:
+            best, to_beat = beam[0], score[beam[0]] * (1 + _TIE)
+        if best is None or best_dropped <= to_beat:
+            return best, None
+        deadline = min(deadline, monotonic() + seconds)
+    return best, f"more than {WIDTHS[-1]} partial assignments stayed open"

@@ -5,15 +5,18 @@ masses of the worlds. With the mass of the evidence held to 1, so is the query (
 Masses may differ by more than floating point can span, so the program is solved in integers.
 """
 
+from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from itertools import chain
+from math import inf
 from time import monotonic
-from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
 from credax.lcn import Formula, graph
 from credax.solver.compiler.structure.parts import Part
+from credax.solver.finding import Finding, Witness, WitnessTable
 
 # Larger programs take longer in integers than the local searches do.
 MAX_ATOMS, MAX_SENTENCES = 12, 48
@@ -23,51 +26,42 @@ _DOWN, _UP = Context(14, ROUND_FLOOR), Context(14, ROUND_CEILING)
 _ROUNDING = 1e-12
 
 
-class Exact(NamedTuple):
+@dataclass(eq=False)
+class Exact(Finding):
     """Both bounds, and for each the joint distribution over `atoms` that attains it.
 
-    Atom k is bit k of a world. `slopes` are those of each bound by each end of each sentence.
+    Atom k is bit k of a world. `by_ends` has the slopes of each bound.
     """
 
-    bounds: tuple[float, float]
     atoms: list[str]
     joints: Float[np.ndarray, "2 worlds"]
-    slopes: Float[np.ndarray, "2 2 sentences"]
+    by_ends: Float[np.ndarray, "2 2 sentences"]
+    bounds: tuple[float, float]
+    proved = True, True
 
-    def tables(self, sense: int) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
-        """The lower (0) or upper (1) bound's joint as a chain: each atom given those before it."""
+    def witness(self, sense: int) -> Witness:
+        """The joint as a chain: each atom given those before it."""
         tables, joint = {}, self.joints[sense]
         for position, atom in reversed(list(enumerate(self.atoms))):
             false, true = joint.reshape(2, -1)
             joint = false + true
             rows = np.divide(true, joint, out=np.full_like(joint, 0.5), where=joint > 0)
-            tables[atom] = tuple(self.atoms[:position]), rows
-        return tables
+            tables[atom] = WitnessTable(tuple(self.atoms[:position]), rows)
+        return Witness(tables, violation=0.0)
 
-
-def applies(part: Part) -> bool:
-    """Whether the part is more than tables, is small, and has no independence that matters."""
-    numbered = part.numbered
-    if numbered.acyclic and not numbered.others:
-        return False
-    kept, parents = _relevant(part), numbered.parents
-    # Without a cycle the last atom has no descendant, so all the others must be its parents.
-    if len(kept) > (1 + max(map(len, parents)) if numbered.acyclic else MAX_ATOMS):
-        return False
-    children = graph.children_of(parents)
-    return len(kept) <= MAX_ATOMS and all(
-        len(parents[atom]) + len(graph.descendants(atom, parents, children, kept)) + 1 == len(kept)
-        for atom in kept
-    )
+    def slopes(self, sense: int) -> np.ndarray:
+        return self.by_ends[sense]
 
 
 def solve(part: Part, seconds: float) -> Exact | None:
-    """The bounds on a part that `applies`.
+    """The bounds on a part that is more than tables, and has no independence that matters.
 
-    Returns None if no member makes the evidence possible, or the program is too large or slow.
+    Returns None for any other, if no member makes the evidence possible, or if the program is too
+    large or slow.
     """
     network = part.numbered.network
-    atoms = [network.atoms[atom] for atom in sorted(_relevant(part))]
+    if not (atoms := [network.atoms[atom] for atom in _dependent_atoms(part)]):
+        return None
     stated = {k: s for k, s in enumerate(network.sentences) if set(s.atoms).issubset(atoms)}
     if len(stated) > MAX_SENTENCES:
         return None
@@ -104,15 +98,26 @@ def solve(part: Part, seconds: float) -> Exact | None:
                 slopes[sense, end, number] = by_end if sense else -by_end
     except (TimeoutError, OverflowError):
         return None
-    return Exact((bounds[0], bounds[1]), atoms, np.array(joints, float), slopes)
+    return Exact(atoms, np.array(joints, float), slopes, (bounds[0], bounds[1]))
 
 
-def _relevant(part: Part) -> set[int]:
-    """The atoms at or above the query, the evidence, a cycle or a sentence that is no table row."""
-    numbered = part.numbered
-    tied = numbered.other_atoms + [block for block in numbered.blocks if len(block) > 1]
-    asked = numbered.atoms_of(part.query, part.given)
-    return graph.ancestors([*asked, *(atom for scope in tied for atom in scope)], numbered.parents)
+def _dependent_atoms(part: Part) -> list[int]:
+    """The atoms that matter, if they are few and none is independent of another, or else none.
+
+    They lie at or above the query, the evidence, a cycle or a sentence that is no table row.
+    """
+    numbered, parents = part.numbered, part.numbered.parents
+    if not (tied := [*numbered.others.values(), *numbered.cycles]):
+        return []
+    kept = graph.ancestors(chain(numbered.atoms_of(part.query, part.given), *tied), parents)
+    # Without a cycle the last atom has no descendant, so all the others must be its parents.
+    if len(kept) > min(MAX_ATOMS, inf if numbered.cycles else 1 + max(map(len, parents))):
+        return []
+    children = graph.children_of(parents)
+    for atom in kept:
+        if kept - {atom, *parents[atom], *graph.descendants(atom, parents, children, kept)}:
+            return []
+    return sorted(kept)
 
 
 class _Simplex:

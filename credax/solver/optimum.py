@@ -6,6 +6,7 @@ the query, and for the lower bound the query's negation.
 
 from typing import Any, NamedTuple
 
+import numpy as np
 from jaxtyping import Float
 
 # What a search has to offer: a local optimum, some other member of the network, or nothing.
@@ -64,11 +65,14 @@ def rank(found: Any) -> Any:
 
 def converged_share(found: Any) -> Any:
     """The share that a later search has to beat."""
-    xp, share = (
-        found.outcome.__array_namespace__(),
-        found.favoured / (found.favoured + found.opposed),
-    )
-    return xp.where(found.outcome == CONVERGED, share, NO_SHARE)
+    share = found.favoured / (found.favoured + found.opposed)
+    return share.__array_namespace__().where(found.outcome == CONVERGED, share, NO_SHARE)
+
+
+def bound_values(favoured: Any, opposed: Any) -> Float[Any, "queries 2"]:
+    """The lower and the upper bound, from the masses at the optimum for each."""
+    holds = favoured.__array_namespace__().where(np.array([False, True]), favoured, opposed)
+    return holds / (favoured + opposed)
 
 
 def share_weights(favoured: Any, opposed: Any) -> tuple[Any, Any]:

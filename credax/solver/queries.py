@@ -2,16 +2,12 @@
 
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, Literal, NamedTuple, get_args
-
-import numpy as np
+from typing import Literal, NamedTuple, get_args
 
 from credax.errors import CredaxError
 from credax.lcn import Formula, Network
 from credax.lcn.formula_text import as_formula
 from credax.solver.inner.plan import Algorithm
-from credax.solver.result import Status
-from credax.solver.solution import Solution
 
 Method = Literal["exact", "propagate", "auto"]
 
@@ -32,9 +28,8 @@ class Settings:
     def __post_init__(self) -> None:
         for name, kind in (("method", Method), ("algorithm", Algorithm)):
             if (value := getattr(self, name)) not in get_args(kind):
-                raise CredaxError(
-                    f"unknown {name} {value!r}; choose one of {', '.join(get_args(kind))}"
-                )
+                known = ", ".join(get_args(kind))
+                raise CredaxError(f"unknown {name} {value!r}; choose one of {known}")
         starts, limit = self.starts, self.time_limit
         if starts is not None and not (isinstance(starts, Integral) and 1 <= starts <= MAX_STARTS):
             raise CredaxError(
@@ -50,15 +45,6 @@ class Query(NamedTuple):
     network: Network
     query: Formula
     given: Formula | None
-
-    def answered(self, lower: float, upper: float, code: int, **fields: Any) -> Solution:
-        query, given = str(self.query), str(self.given) if self.given else None
-        return Solution(
-            lower, upper, code, network=self.network, query=query, given=given, **fields
-        )
-
-    def unanswered(self, status: Status, message: str, **fields: Any) -> Solution:
-        return self.answered(np.nan, np.nan, status.value, message=message, **fields)
 
 
 def check_network(network: object) -> None:

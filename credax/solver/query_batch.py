@@ -1,167 +1,166 @@
-"""Queries on networks of any kind, from their compiling to their solutions."""
+"""Which method each query gets, on a network of any kind, and solving many queries together."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from copy import copy
-from typing import NamedTuple
+from typing import Any, TypeVar
 
 import numpy as np
 
 from credax.errors import CredaxError
-from credax.lcn import ManyValuedNetwork, Network
+from credax.lcn import Formula, Network
 from credax.plumbing.forks import refuse_after_fork
-from credax.solver import exact, status
+from credax.solver import exact
 from credax.solver.compiler.structure.parts import Part, side_part, split
 from credax.solver.compiler.structure.rows import Numbered, same_structure
+from credax.solver.compiler.structure.variables import Observed, ValueTables
 from credax.solver.compiler.treewidth import TooWide
+from credax.solver.finding import Finding
+from credax.solver.inner import inquiry
 from credax.solver.inner.checks import are_rare
-from credax.solver.inner.inquiry import ExactFinding, Finding, Inquiry, search
-from credax.solver.inner.plan import Plan, plan_for
+from credax.solver.inner.inquiry import Inquiry
+from credax.solver.inner.plan import plan_for
+from credax.solver.job import Conflicts, Job
 from credax.solver.many_valued import search as on_tables
 from credax.solver.many_valued.bits import Encoding
-from credax.solver.many_valued.forms import Decoded, Forms, in_bits
 from credax.solver.many_valued.objective import Objective
-from credax.solver.many_valued.tables import NotTables
-from credax.solver.propagation import propagate, refuse_unless_propagated
+from credax.solver.many_valued.region import is_separate
+from credax.solver.propagation.networks import NotRows, Propagation
 from credax.solver.queries import Query, Settings, read_query
-from credax.solver.reasons import BooleanReasons
-from credax.solver.solution import Solution
+from credax.solver.result import Solution
 
+Made = TypeVar("Made")
 
-class Prepared(NamedTuple):
-    """A query, and one of three ways to its solution.
-
-    `findings` are the search of the query's own part of a Boolean network, and then those of the
-    other parts. With an `encoding`, they are about the bits of a many-valued network.
-    """
-
-    asked: Query
-    findings: tuple[Finding, ...] = ()
-    encoding: Encoding | None = None
-    objective: Objective | None = None
-    propagated: Solution | None = None
+_IN_BITS = (
+    "That is counted in the bits of its variables. The limit is higher where each sentence bounds "
+    "one value, given one value of each parent."
+)
 
 
 class QueryBatch:
-    """Queries that are solved together. What concerns a whole network is done once for all."""
+    """Queries that are solved together. What they have in common is done once for all.
 
-    def __init__(self, settings: Settings) -> None:
+    Unless the `intervals_fixed` are the networks' own, every choice of method holds for any.
+    """
+
+    def __init__(self, settings: Settings, intervals_fixed: bool = True) -> None:
         refuse_after_fork()
-        self._settings = settings
-        self._conflicts = status.conflict_finder(settings.time_limit)
-        # By the identity of a network, which its entry keeps alive.
-        self._numbered: dict[int, Numbered] = {}
-        self._forms: dict[int, Forms] = {}
-        self._sides: dict[tuple[int, int], Finding] = {}
-        # Networks that differ only in their intervals share a numbering, and then their plans.
+        self._settings, self._intervals_fixed = settings, intervals_fixed
+        self._conflicts: Conflicts = {}
+        self._made: dict[Hashable, Any] = {}
         self._latest_of_length: dict[int, Numbered] = {}
-        self._plans: dict[tuple, Plan] = {}
 
-    def prepare(self, asked: Query, start: Solution | None = None) -> Prepared:
+    def prepare(
+        self,
+        network: Network,
+        query: str | Formula,
+        given: str | Formula | None = None,
+        *,
+        start: Solution | None = None,
+    ) -> Job:
         """Compile a query for `solve`. Raises `CredaxError` if it cannot be answered."""
+        asked = read_query(network, query, given)
         if start is not None and not isinstance(start, Solution):
             raise CredaxError("`start` must be an earlier result of the same function")
-        network = asked.network
-        if not isinstance(network, ManyValuedNetwork):
-            return self._boolean(asked, start)
-        if id(network) not in self._forms:
-            self._forms[id(network)] = Forms(network, self._settings)
-        forms = self._forms[id(network)]
-        with suppress(NotTables):
-            return Prepared(asked, objective=forms.objective([asked.query], asked.given))
-        reasons = start._reasons if start else None
-        with in_bits():
-            earlier = reasons.found if isinstance(reasons, Decoded) else None
-            encoded = self._boolean(forms.encoding.query(asked), earlier)
-        return encoded._replace(asked=asked, encoding=forms.encoding)
+        if not network.declared:
+            return self._boolean(Job(asked, asked), start)
+        if self._settings.method == "propagate":
+            raise CredaxError('the method "propagate" takes only networks of Boolean variables')
+        tables = self._once(ValueTables, network)
+        if self._settings.algorithm == "auto" and self._once(is_separate, tables):
+            observed = self._once(Observed, tables, asked.given)
+            allowed = observed.restrictions(asked.query)
+            objective = self._once(Objective, observed, frozenset(allowed))
+            return Job(asked, asked, findings=[on_tables.Climb(objective, allowed)])
+        try:
+            encoding = self._once(Encoding, network)
+            return self._boolean(Job(asked, encoding.query(asked), encoding), start)
+        except TooWide as refusal:
+            raise TooWide(refusal.cause, refusal.width, _IN_BITS) from None
 
-    def solve(self, prepared: Sequence[Prepared]) -> list[Solution]:
-        settings = self._settings
-        findings = dict.fromkeys(each for item in prepared for each in item.findings)
-        inquiries = [each for each in findings if isinstance(each, Inquiry)]
-        search(inquiries, settings.starts, settings.time_limit)
+    def solve(self, jobs: Sequence[Job]) -> list[Solution]:
+        settings, inquiries, climbs = self._settings, [], defaultdict(list)
+        for finding in dict.fromkeys(each for job in jobs for each in job.findings):
+            if isinstance(finding, Inquiry):
+                inquiries.append(finding)
+            elif isinstance(finding, on_tables.Climb):
+                climbs[finding.objective].append(finding)
+            elif isinstance(finding, Propagation):
+                finding.run()
+        inquiry.search(inquiries, settings.starts, settings.time_limit)
+        for alike in climbs.values():
+            on_tables.search(alike, settings)
+        return [job.solution(settings, self._conflicts) for job in jobs]
 
-        solutions: dict[int, Solution] = {}
-        by_objective: dict[Objective, list[int]] = defaultdict(list)
-        for number, item in enumerate(prepared):
-            if item.objective:
-                by_objective[item.objective].append(number)
-            elif item.encoding:
-                in_code = self._concluded(item._replace(asked=item.encoding.query(item.asked)))
-                solutions[number] = Decoded(item.encoding, in_code).solution(item.asked)
-            else:
-                solutions[number] = self._concluded(item)
-        for objective, numbers in by_objective.items():
-            queries = [prepared[number].asked for number in numbers]
-            found = on_tables.search(objective, queries, settings)
-            for number, asked, solution in zip(numbers, queries, found, strict=True):
-                solutions[number] = status.certified(asked, (), solution, self._conflicts, settings)
-        return [solutions[number] for number in range(len(prepared))]
+    def _once(self, make: Callable[..., Made], owner: Any, *arguments: Hashable) -> Made:
+        """`make(owner, *arguments)`, kept by the owner's identity. The result keeps it alive."""
+        if (key := (make, id(owner), arguments)) not in self._made:
+            self._made[key] = make(owner, *arguments)
+        return self._made[key]
 
-    def _concluded(self, item: Prepared) -> Solution:
-        asked, findings, settings = item.asked, item.findings, self._settings
-        solution = item.propagated or status.conclude(asked, findings, self._conflicts, settings)
-        return status.certified(asked, findings, solution, self._conflicts, settings)
-
-    def _boolean(self, asked: Query, start: Solution | None) -> Prepared:
-        if self._settings.method != "propagate":
+    def _boolean(self, job: Job, start: Solution | None) -> Job:
+        whole, (_, query, given) = self._once(self._numbered, job.solved.network), job.solved
+        if self._settings.method == "propagate":
+            job.approximate, job.findings = True, [messages := Propagation(whole, query, given)]
+            if messages.is_tied:
+                with suppress(TooWide):
+                    job.findings = self._searched(whole, job.solved, None)
+            return job
+        try:
+            job.findings = self._searched(whole, job.solved, start)
+        except TooWide as refusal:
             try:
-                return Prepared(asked, self._findings(asked, _earlier(asked, start)))
-            except TooWide as refusal:
-                refuse_unless_propagated(*asked, self._settings.method, refusal)
-        found = propagate(*asked)
-        return Prepared(asked, propagated=asked.answered(found.lower, found.upper, found.code))
+                job.approximate, job.findings = True, [Propagation(whole, query, given)]
+            except NotRows as error:
+                advice = (
+                    f'The method "propagate" cannot take it either, since {error.reason}. '
+                    "Remove sentences that link distant atoms."
+                )
+                raise TooWide(refusal.cause, refusal.width, advice) from None
+            if self._settings.method == "exact":
+                raise
+        return job
 
-    def _findings(self, asked: Query, earlier: Inquiry | None) -> tuple[Finding, ...]:
-        key, whole = id(asked.network), self._whole(asked.network)
-        part, apart = split(whole, asked.query, asked.given, intervals_fixed=True)
-        findings = [self._exactly(part) or self._inquiry(whole, part, earlier)]
-        for atoms in apart:
-            # Which atoms lie apart does not depend on the query that they lie apart from.
-            if (key, min(atoms)) not in self._sides:
-                self._sides[key, min(atoms)] = self._any_member(side_part(whole, atoms))
-            findings.append(self._sides[key, min(atoms)])
-        return tuple(findings)
+    def _numbered(self, network: Network) -> Numbered:
+        """Networks that differ only in their intervals share a numbering, and then their plans."""
+        like = self._latest_of_length.get(len(network.sentences))
+        whole = copy(like) if like and same_structure(like.network, network) else Numbered(network)
+        whole.network, self._latest_of_length[len(network.sentences)] = network, whole
+        return whole
 
-    def _whole(self, network: Network) -> Numbered:
-        if id(network) not in self._numbered:
-            like = self._latest_of_length.get(len(network.sentences))
-            whole = (
-                copy(like) if like and same_structure(like.network, network) else Numbered(network)
-            )
-            whole.network = network
-            self._numbered[id(network)] = self._latest_of_length[len(network.sentences)] = whole
-        return self._numbered[id(network)]
+    def _searched(self, whole: Numbered, solved: Query, start: Solution | None) -> list[Finding]:
+        earlier = _earlier(solved, start)
+        part, apart = split(whole, *solved[1:], intervals_fixed=self._intervals_fixed)
+        own = self._exactly(part) or self._inquiry(part, earlier)
+        return [own, *(self._once(self._any_member, whole, atoms) for atoms in apart)]
 
-    def _inquiry(self, whole: Numbered, part: Part, earlier: Inquiry | None) -> Inquiry:
+    def _inquiry(self, part: Part, earlier: Inquiry | None) -> Inquiry:
         algorithm = self._settings.algorithm
         if earlier and earlier.plan.algorithm == algorithm and earlier.part[1:] == part[1:]:
             return Inquiry(part, earlier.plan, earlier.endings())
-        key = id(whole.boxes), *part[1:]
-        if not (plan := self._plans.get(key)):
-            plan = self._plans[key] = plan_for(part, algorithm)
-        return Inquiry(part, plan)
+        if (key := (id(part.numbered.index), *part[1:])) not in self._made:
+            self._made[key] = plan_for(part, algorithm)
+        return Inquiry(part, self._made[key])
 
-    def _any_member(self, side: Part) -> Finding:
+    def _any_member(self, whole: Numbered, atoms: frozenset[int]) -> Finding:
         """A search finds some member far sooner than the linear program, unless events are rare."""
-        ends = np.append(side.numbered.network.lower, side.numbered.network.upper)
+        side = side_part(whole, atoms)
+        stated = [whole.network.sentences[k] for k in side.numbered.constraints(atoms)]
+        ends = np.array([(sentence.lower, sentence.upper) for sentence in stated])
         solved = are_rare(ends, 1 - ends).any() and self._exactly(side)
         return solved or Inquiry(side, plan_for(side, "auto", any_member=True))
 
-    def _exactly(self, part: Part) -> ExactFinding | None:
+    def _exactly(self, part: Part) -> Finding | None:
         """The true bounds, if the part is one linear program that takes at most half the time."""
-        applies = self._settings.algorithm == "auto" and exact.applies(part)
-        solved = exact.solve(part, self._settings.time_limit / 2) if applies else None
-        return solved and ExactFinding(part, solved)
+        may = self._intervals_fixed and self._settings.algorithm == "auto"
+        return exact.solve(part, self._settings.time_limit / 2) if may else None
 
 
-def _earlier(asked: Query, start: Solution | None) -> Inquiry | None:
+def _earlier(solved: Query, start: Solution | None) -> Inquiry | None:
     """The search that a warm start continues, if the earlier solution had one."""
-    if start is None or not isinstance(reasons := start._reasons, BooleanReasons):
+    if start is None or not isinstance(job := start._reasons, Job):
         return None
-    before = read_query(reasons.network, start.query or "", start.given)
-    if asked[1:] != before[1:] or not same_structure(asked.network, before.network):
+    if solved[1:] != job.solved[1:] or not same_structure(solved.network, job.solved.network):
         raise CredaxError("`start` must answer the same query on the same sentences")
-    own = reasons.findings[0]
-    return own if isinstance(own, Inquiry) else None
+    return own if isinstance(own := job.findings[0], Inquiry) else None

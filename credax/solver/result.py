@@ -1,14 +1,23 @@
-"""What a solve returns: two bounds and a status."""
+"""What a solve returns: two bounds and a status, and for a query the reasons for them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any
+from functools import cached_property
+from typing import Any, Final, Literal, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import ArrayLike
+from jaxtyping import ArrayLike, Bool
 
+from credax.lcn import Network, Sentence, VertexList
 from credax.plumbing.display import Displayed
+from credax.solver.finding import Finding, Witness
+
+_STATIC = {"static": True}
+_ENDS: Final = "lower", "upper"
+# Slopes below the solver's own tolerance are noise.
+_NEGLIGIBLE = 1e-4
 
 
 class Status(IntEnum):
@@ -40,16 +49,6 @@ def are_intervals(lower: Any, upper: Any) -> Any:
     return (lower >= 0) & (lower <= upper) & (upper <= 1)
 
 
-def status_code(valid: Any, found: Any, converged: Any, otherwise: Status, xp: Any) -> Any:
-    """The status of searches, whose last axis has the lower and the upper bound.
-
-    `valid` says whether the intervals were. If neither bound was `found`, it is `otherwise`.
-    """
-    code = xp.where(found.any(-1), Status.NOT_CONVERGED.value, otherwise.value)
-    code = xp.where((found & converged).all(-1), Status.CONVERGED.value, code)
-    return xp.where(valid, code, Status.ERROR.value).astype(np.int32)
-
-
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, repr=False, eq=False)
 class Bounds(Displayed):
@@ -62,8 +61,23 @@ class Bounds(Displayed):
     lower: Any
     upper: Any
     code: Any
-    message: Any = field(default=None, metadata={"static": True})
+    message: Any = field(default=None, metadata=_STATIC)
     state: Any = field(default=None, kw_only=True)
+
+    @staticmethod
+    def searched(values: Any, converged: Any, valid: Any, failure: Status) -> "Bounds":
+        """From the `values` of searches, by query and bound, which are NaN without a witness.
+
+        `valid` says whether the intervals were. A query with no witness at all is a `failure`.
+        """
+        xp = values.__array_namespace__()
+        found = ~xp.isnan(values)
+        code = xp.where(found.any(1), Status.NOT_CONVERGED.value, failure.value)
+        code = xp.where((found & converged).all(1), Status.CONVERGED.value, code)
+        code = xp.where(valid, code, Status.ERROR.value).astype(np.int32)
+        lower, upper = xp.where(valid, values.T, np.nan)
+        # Rounding can leave the ends of a point interval an ulp out of order.
+        return Bounds(xp.where(lower > upper, upper, lower), upper, code)
 
     @property
     def status(self) -> Any:
@@ -80,3 +94,111 @@ class Bounds(Displayed):
 
     def __repr__(self) -> str:
         return f"Bounds(lower={self.lower}, upper={self.upper}, status={self.status!r})"
+
+
+class Sensitivity(NamedTuple):
+    """The query's `bound` moves by `slope` per unit that the sentence's `end` rises."""
+
+    sentence: Sentence
+    bound: Literal["lower", "upper"]
+    end: Literal["lower", "upper"]
+    slope: float
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, repr=False, eq=False)
+class Solution(Bounds):
+    """The answer to one query.
+
+    A bound is a local optimum, unless `lower_proved` or `upper_proved` says that it is the true
+    one, to within 1e-4. The outer bounds are NaN where `certify` left them out. `conflict` holds
+    sentences, or lists of vertices, that cannot be met together, if the status is `inconsistent`.
+    """
+
+    outer_lower: float = np.nan
+    outer_upper: float = np.nan
+    network: Network | None = field(default=None, metadata=_STATIC)
+    query: str | None = field(default=None, metadata=_STATIC)
+    given: str | None = field(default=None, metadata=_STATIC)
+    conflict: tuple[Sentence | VertexList, ...] = field(default=(), metadata=_STATIC)
+    lower_proved: bool = field(default=False, metadata=_STATIC)
+    upper_proved: bool = field(default=False, metadata=_STATIC)
+    _reasons: Finding | None = field(default=None, metadata=_STATIC)
+
+    @property
+    def proved(self) -> bool:
+        """Whether both bounds are known to be the true ones."""
+        return self.lower_proved and self.upper_proved
+
+    @property
+    def gap(self) -> float:
+        """The most by which either bound may fall short of the truth. NaN without outer bounds."""
+        return float(np.maximum(self.lower - self.outer_lower, self.outer_upper - self.upper))
+
+    @cached_property
+    def witnesses(self) -> tuple[Witness | None, Witness | None]:
+        """The distributions that attain the lower and the upper bound."""
+        lower, upper = (
+            self._reasons.witness(sense) if self._reasons and not np.isnan(bound) else None
+            for sense, bound in enumerate((self.lower, self.upper))
+        )
+        return lower, upper
+
+    def sensitivities(self, top: int | None = None) -> list[Sensitivity]:
+        """The sentence ends that the bounds depend on, steepest first, and at most `top`."""
+        found = []
+        for sense, bound in enumerate((self.lower, self.upper)):
+            if self._reasons and self.network and not np.isnan(bound):
+                slopes = self._reasons.slopes(sense)
+                for end, number in np.argwhere(np.abs(slopes) > _NEGLIGIBLE):
+                    sentence, slope = self.network.sentences[number], float(slopes[end, number])
+                    found.append(Sensitivity(sentence, _ENDS[sense], _ENDS[end], slope))
+        return sorted(found, key=lambda each: -abs(each.slope))[:top]
+
+    def __repr__(self) -> str:
+        fields = [f"lower={self.lower:.6g}", f"upper={self.upper:.6g}", f"status={self.status!r}"]
+        fields.append(f"proved={self.proved}")
+        if not np.isnan(self.outer_lower):
+            fields.append(f"outer_lower={self.outer_lower:.6g}, outer_upper={self.outer_upper:.6g}")
+        if self.message:
+            fields.append(f"message={self.message!r}")
+        return f"Solution({', '.join(fields)})"
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, repr=False, eq=False)
+class Solutions(Bounds):
+    """The answers to a batch: each field is an array, and indexing gives one `Solution`."""
+
+    outer_lower: Any = None
+    outer_upper: Any = None
+    _items: tuple[Solution, ...] = field(default=(), metadata=_STATIC)
+
+    @classmethod
+    def of(cls, items: list[Solution]) -> "Solutions":
+        def column(name: str, dtype: type = float) -> np.ndarray:
+            return np.array([getattr(item, name) for item in items], dtype)
+
+        return cls(
+            lower=column("lower"),
+            upper=column("upper"),
+            code=column("code", np.int32),
+            message=tuple(item.message for item in items),
+            outer_lower=column("outer_lower"),
+            outer_upper=column("outer_upper"),
+            _items=tuple(items),
+        )
+
+    @property
+    def proved(self) -> Bool[np.ndarray, " items"]:
+        """For each item, whether both bounds are known to be the true ones."""
+        return np.array([item.proved for item in self._items], bool)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __getitem__(self, index: int) -> Solution:
+        return self._items[index]
+
+    def __iter__(self) -> Iterator[Solution]:
+        return iter(self._items)

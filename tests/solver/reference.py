@@ -55,3 +55,11 @@ def chain(atoms, stay=(0.8, 0.9), rise=(0.1, 0.2)):
         lines.append(f"{stay[0]} <= P(x{i} | x{i - 1}) <= {stay[1]}")
         lines.append(f"{rise[0]} <= P(x{i} | !x{i - 1}) <= {rise[1]}")
     return parse("\n".join(lines))
+
+
+def launches(caplog, solve):
+    """The result of `solve`, and the search, platform, type, problems and steps of each launch."""
+    caplog.clear()
+    with caplog.at_level("DEBUG", "credax.solver"):
+        found = solve()
+    return found, [each.args for each in caplog.records if each.name.startswith("credax.solver")]

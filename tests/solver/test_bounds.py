@@ -9,9 +9,8 @@ import pytest
 
 from credax import CredaxError, bounds, bounds_many, parse
 from credax.solver import TooWide
-from credax.solver.device.launch import watching
 from credax.solver.optimum import GAP
-from tests.solver.reference import chain, probability, residual, wrapped
+from tests.solver.reference import chain, launches, probability, residual, wrapped
 
 TWO_CAUSES = "P(a)=.5\nP(b)=.5\n.8<=P(c|a)<=.9\n.8<=P(c|b)<=.9"
 FORCED_ZERO = "P(a)<=.5\n.8<=P(b|a)<=.9\n.1<=P(b|a)<=.2\n.3<=P(b|!a)<=.4"
@@ -150,11 +149,10 @@ def test_sensitivities_are_the_derivatives_of_the_bounds():
 
 
 @pytest.mark.parametrize("algorithm", ["slp", "lagrangian"])
-def test_a_warm_start_reaches_the_same_bounds_in_fewer_steps(algorithm):
+def test_a_warm_start_reaches_the_same_bounds_in_fewer_steps(algorithm, caplog):
     def solved(start):
-        with watching() as launches:
-            found = bounds(moved, "x4", algorithm=algorithm, start=start)
-        return found, sum(launch.steps for launch in launches)
+        found, ran = launches(caplog, lambda: bounds(moved, "x4", algorithm=algorithm, start=start))
+        return found, sum(steps for *_, steps in ran)
 
     network, _ = wrapped(np.random.default_rng(2))
     first = bounds(network, "x4", algorithm=algorithm)

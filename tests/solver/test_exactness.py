@@ -155,7 +155,7 @@ def test_a_query_searches_only_its_own_part_but_its_witness_is_a_member_of_the_w
     network = parse(apart + screened + own)
     found = bounds(network, "a", "e and b and !f")
     assert found.proved and (found.lower, found.upper) == pytest.approx((0.1 / 0.18, 0.18 / 0.25))
-    assert set(found._reasons.findings[0].part.numbered.network.atoms) == {"a", "b", "e"}
+    assert {network.atoms[atom] for atom in found._reasons.findings[0].part.atoms} == {"a", "b"}
     check_witnesses(network, found, "a", "e and b and !f")
     assert found.sensitivities(1)[0].sentence is network.sentences[-1]
 

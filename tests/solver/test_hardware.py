@@ -7,13 +7,12 @@ import numpy as np
 import pytest
 
 import credax
-from credax.lcn import parse_formula
 from credax.solver.compiler.from_noisy_or import NoisyOr
 from credax.solver.device import hardware, launch
 from credax.solver.device.hardware import ACCELERATOR, CPU, UNFUSED_CPU, Hardware
 from credax.solver.inner import batch as driver
-from credax.solver.propagation import compile_propagation, graph_bounds, pack_graphs, removal
-from credax.solver.propagation.messages import lay_out
+from credax.solver.propagation import graph_bounds, pack_graphs
+from credax.solver.propagation.batch import _without
 from tests.solver.reference import chain
 from tests.solver.test_tables import make_batch, table_bounds
 
@@ -50,7 +49,7 @@ def test_an_accelerators_fixed_loops_give_the_same_bounds(monkeypatch):
 
 
 def test_four_devices_get_near_equal_shares():
-    shares = (launch.deal(np.arange(261), 4, 32) >= 0).sum((0, 2))
+    shares = (launch.deal(np.arange(261), 4, 32) >= 0).reshape(-1, 4, 32).sum((0, 2))
     assert shares.tolist() == [66, 65, 65, 65]
 
 
@@ -97,15 +96,8 @@ def test_claim_graphs_and_propagation_lower_for_cuda_and_tpu(monkeypatch):
     graph = NoisyOr(3, 2, np.array([0, 0]), np.array([1, 2]), np.zeros(2, bool))
     ends = np.full(graph.slots, 0.5, np.float32)
     lowered(partial(graph_bounds, pack_graphs([graph], [0])), ends, ends)
-    sheet, slots = lay_out([graph], [0], 8)
-    lowered(
-        removal._without,
-        sheet,
-        np.zeros((len(slots), 2), np.float32),
-        np.zeros((4, 4), np.int32),
-        1,
-        1,
-    )
+    sheet, slots, _ = pack_graphs([graph], [0])
+    lowered(_without, sheet, np.zeros((len(slots), 2), np.float32), np.zeros(4, np.int32), 1)
     network = chain(3)
-    propagated = compile_propagation(network, parse_formula("x0"), parse_formula("x2"))
+    propagated = credax.compile(network, "x0", "x2", method="propagate")
     lowered(propagated, np.float32(network.lower), np.float32(network.upper))

@@ -9,10 +9,9 @@ import pytest
 
 import credax
 from credax.solver import query_batch
-from credax.solver.device.launch import watching
 from credax.solver.inner.solve import Effort, Request, solve
 from credax.solver.optimum import CONVERGED, NO_SHARE, LocalOptimum
-from tests.solver.reference import wrapped
+from tests.solver.reference import launches, wrapped
 
 
 class State(NamedTuple):
@@ -115,15 +114,17 @@ def test_a_rare_row_does_not_cost_compile_a_sentence_of_probability_zero():
     assert (found.lower, found.upper) == pytest.approx((0.2, 0.6), abs=1e-4)
 
 
-def test_networks_of_one_structure_are_compiled_once_and_searched_in_one_launch(monkeypatch):
+def test_networks_of_one_structure_are_compiled_once_and_searched_in_one_launch(
+    monkeypatch, caplog
+):
     planned, plan_for = [], query_batch.plan_for
     monkeypatch.setattr(query_batch, "plan_for", lambda *a: planned.append(a) or plan_for(*a))
     network, _ = wrapped(np.random.default_rng(2))
     wider = [network.with_bounds(network.lower - k / 500, network.upper) for k in range(5)]
-    with watching() as launches:
-        found = credax.bounds_many([(credax.parse(each.to_text()), "x4") for each in wider])
+    items = [(credax.parse(each.to_text()), "x4") for each in wider]
+    found, ran = launches(caplog, lambda: credax.bounds_many(items))
     assert len(planned) == 1
-    assert [launch[:4] for launch in launches] == [("SequentialLP", "cpu", "float32", 5)]
+    assert [launch[:4] for launch in ran] == [("SequentialLP", "cpu", "float32", 5)]
     assert (np.diff(found.lower) < 0).all()
     assert found.lower[3] == credax.bounds(wider[3], "x4", certify=False).lower
 

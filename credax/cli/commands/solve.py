@@ -4,34 +4,14 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from enum import StrEnum
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Literal
 
 import typer
 
 from credax.errors import CredaxError
-from credax.lcn import Network, load
-
-if TYPE_CHECKING:
-    from credax.solver import MostProbable, Solution
-
-
-class Method(StrEnum):
-    EXACT = "exact"
-    PROPAGATE = "propagate"
-    AUTO = "auto"
-
-
-class Criterion(StrEnum):
-    MAXIMIN = "maximin"
-    MAXIMAX = "maximax"
-
-
-class Algorithm(StrEnum):
-    AUTO = "auto"
-    SLP = "slp"
-    LAGRANGIAN = "lagrangian"
+from credax.lcn import load
 
 
 def command(
@@ -55,15 +35,17 @@ def command(
         typer.Option(metavar="A,B", help="Find the most probable values of these variables."),
     ] = None,
     criterion: Annotated[
-        Criterion | None,
+        Literal["maximin", "maximax"] | None,
         typer.Option(help="For --most-probable: the greatest lower (default) or upper bound."),
     ] = None,
     method: Annotated[
-        Method, typer.Option(help="propagate approximates; auto does so past the size limit.")
-    ] = Method.EXACT,
+        Literal["exact", "propagate", "auto"],
+        typer.Option(help="propagate approximates; auto does so past the size limit."),
+    ] = "exact",
     algorithm: Annotated[
-        Algorithm, typer.Option(help="The search for sentences that span several table rows.")
-    ] = Algorithm.AUTO,
+        Literal["auto", "slp", "lagrangian"],
+        typer.Option(help="The search for sentences that span several table rows."),
+    ] = "auto",
     starts: Annotated[
         int | None,
         typer.Option(min=1, help="Local searches for each bound. Default: more while in doubt."),
@@ -84,13 +66,6 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="One JSON object a line.")] = False,
 ) -> None:
     """Bound the probability of queries to a Logical Credal Network."""
-    options = {
-        "method": method.value,
-        "algorithm": algorithm.value,
-        "starts": starts,
-        "certify": certify,
-        "time_limit": time_limit,
-    }
     cases = file.suffix.lower() in (".jsonl", ".ndjson", ".json")
     if cases and (query or given):
         raise CredaxError(f"{file}: each case has its own query; leave out --query and --given")
@@ -103,20 +78,28 @@ def command(
 
     # A faulty file is refused before the solver's slow import.
     network = None if cases else load(file, contamination=contamination)
+    from credax import solver
     from credax.cli.cases import solve_cases
     from credax.cli.solutions import assignment_line, solution_record, solution_text
 
+    options: dict = {"method": method, "algorithm": algorithm, "starts": starts}
+    options["time_limit"] = time_limit
+    evidence = " and ".join(f"({part})" if given[1:] else part for part in given) if given else None
     if network is None:
-        results = solve_cases(file, options)
+        results = solve_cases(file, options | {"certify": certify})
+    elif most_probable is not None:
+        names = [name.strip().strip('"') for name in most_probable.split(",") if name.strip()]
+        options["criterion"] = criterion or "maximin"
+        with _about(file):
+            found = solver.most_probable(network, names, evidence, **options)
+        print(assignment_line(file.stem, found, explain, as_json))
+        return
     else:
-        evidence = _all_of(given or [])
-        if most_probable is not None:
-            del options["certify"]
-            options["criterion"] = (criterion or Criterion.MAXIMIN).value
-            found = _most_probable(file, network, most_probable, evidence, options)
-            print(assignment_line(file.stem, found, explain, as_json))
-            return
-        results = _solve_network(file, network, query, evidence, options)
+        batch = solver.QueryBatch(solver.Settings(certify=certify, **options))
+        # A network past the size limit is refused before any query is solved.
+        with _about(file):
+            jobs = [batch.prepare(network, each, evidence) for each in query or network.atoms]
+        results = ((file.stem, solution) for solution in batch.solve(jobs))
 
     statuses: Counter[str] = Counter()
     last_message = None
@@ -136,35 +119,9 @@ def command(
         print(note, file=sys.stderr)
 
 
-def _all_of(formulas: list[str]) -> str:
-    if len(formulas) == 1:
-        return formulas[0]
-    return " and ".join(f"({formula})" for formula in formulas)
-
-
-def _solve_network(
-    file: Path, network: Network, queries: list[str] | None, evidence: str, options: dict[str, Any]
-) -> Iterator[tuple[Any, "Solution"]]:
-    from credax.solver import QueryBatch, Settings, read_query
-
-    batch = QueryBatch(Settings(**options))
+@contextmanager
+def _about(file: Path) -> Iterator[None]:
     try:
-        # A network past the size limit is refused before any query is solved.
-        asked = [read_query(network, query, evidence) for query in queries or network.atoms]
-        prepared = list(map(batch.prepare, asked))
-    except CredaxError as error:
-        raise CredaxError(f"{file}: {error}") from None
-    for solution in batch.solve(prepared):
-        yield file.stem, solution
-
-
-def _most_probable(
-    file: Path, network: Network, variables: str, evidence: str, options: dict[str, Any]
-) -> "MostProbable":
-    from credax.solver import most_probable
-
-    names = [name.strip().strip('"') for name in variables.split(",") if name.strip()]
-    try:
-        return most_probable(network, names, evidence, **options)
+        yield
     except CredaxError as error:
         raise CredaxError(f"{file}: {error}") from None

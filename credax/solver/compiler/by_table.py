@@ -16,13 +16,12 @@ import numpy as np
 from jaxtyping import Int
 
 from credax.lcn import Formula, graph
+from credax.solver.compiler.circuit import CONSTANTS, ONE, ZERO
 from credax.solver.compiler.problem import Outline, Problem
 from credax.solver.compiler.structure.rows import FREE, Numbered, Scope
 
-# Nodes 0 and 1 hold those numbers. Row r's complement is node 2 + 2r, and the row itself the next.
-ZERO, ONE, FIRST_LEAF = 0, 1, 2
 MAX_ROWS, MAX_CONSTRAINTS, MAX_GATES = 63, 40, 1024
-# Gates are numbered from here until the number of rows, padding included, is known.
+# Leaves are numbered as in a `Circuit`, and gates from here until the rows' padding is known.
 FIRST_GATE = 1 << 12
 
 _MAX_ATOMS = 32
@@ -41,26 +40,16 @@ class _Template(NamedTuple):
     result: int
 
 
-class _TooLarge(Exception):
-    pass
-
-
 def compile_small(
     numbered: Numbered, tables: Mapping[int, Scope], query: Formula, given: Formula | None
 ) -> Problem | None:
     """The problem over `tables`, which leave no independence to impose, if it is small enough."""
     sentences, parents = numbered.network.sentences, numbered.parents
-    constraints, scopes = numbered.others, numbered.other_atoms
-    if not numbered.acyclic:
-        # Where a table is not conditioned on the atom's parents, their rows are not its rows.
-        unboxed = [atom for atom in tables if tables[atom] != parents[atom]]
-        on_rows = [source // 2 for atom in unboxed for source in numbered.boxes[atom].values()]
-        constraints = constraints + on_rows
-        scopes = scopes + [
-            numbered.atoms_of(sentences[k].formula, sentences[k].given) for k in on_rows
-        ]
-    scopes = [numbered.atoms_of(query, given), *scopes]
+    # Where a table is not conditioned on the atom's parents, their rows are not its rows.
+    unboxed = [x for cycle in numbered.cycles for x in cycle if tables[x] != parents[x]]
+    constraints = numbered.constraints(unboxed)
     events = [(query, given), *((sentences[k].formula, sentences[k].given) for k in constraints)]
+    scopes = [numbered.atoms_of(*event) for event in events]
     needed = graph.ancestors([atom for scope in scopes for atom in scope], tables)
     if len(needed) > _MAX_ATOMS or len(constraints) > MAX_CONSTRAINTS:
         return None
@@ -69,12 +58,10 @@ def compile_small(
     try:
         for atom, scope in tables.items():
             if atom in needed:
-                compiler.add_atom(
-                    atom, scope, numbered.boxes[atom] if scope == parents[atom] else {}
-                )
+                compiler.add_atom(atom, scope, {} if atom in unboxed else numbered.boxes[atom])
         for event, atoms in zip(events, scopes, strict=True):
             compiler.add_event(*event, atoms)
-    except _TooLarge:
+    except OverflowError:
         return None
     return Problem(
         circuit=Outline(compiler.templates, compiler.bases, compiler.outputs, compiler.gates),
@@ -97,6 +84,8 @@ def expand(outlines: Sequence[Outline]) -> Int[np.ndarray, "gates 4"]:
 
 
 class _Compiler:
+    """Raises `OverflowError` as soon as the problem is past a limit."""
+
     def __init__(self) -> None:
         self.rows: list[int] = []
         self.scopes: dict[int, Scope] = {}
@@ -116,9 +105,9 @@ class _Compiler:
         """Give rows to an atom whose parents `scope` have been added."""
         first = len(self.rows)
         if first + (1 << len(scope)) > MAX_ROWS:
-            raise _TooLarge
+            raise OverflowError
         own = self._bit[atom] = 1 << (_MAX_ATOMS - 1 - len(self._bit))
-        self.first_row[atom], first_leaf = first, FIRST_LEAF + 2 * first
+        self.first_row[atom], first_leaf = first, CONSTANTS + 2 * first
         if not scope:
             self._lineage[own], self._built[own], self.scopes[atom] = own, first_leaf, ()
             self.rows.append(boxes.get(0, FREE))
@@ -136,9 +125,8 @@ class _Compiler:
         mask, columns = _columns(tuple(map(self._bit.__getitem__, atoms)))
         first = self._built.get(mask) or self._table(mask)
         # A set of worlds is the bits of one number, on which the formulas' operators work as well.
-        worlds = dict(
-            zip(formula.atoms + given.atoms if given else formula.atoms, columns, strict=True)
-        )
+        names = formula.atoms + given.atoms if given else formula.atoms
+        worlds = dict(zip(names, columns, strict=True))
         truth, allowed = formula.evaluate(worlds), given.evaluate(worlds) if given else -1
         template, fails, holds = _sums(1 << mask.bit_count(), ~truth & allowed, truth & allowed)
         if template:
@@ -180,7 +168,7 @@ class _Compiler:
         self.bases += ZERO, left, right, own
         self.gates += len(template.operands)
         if self.gates > MAX_GATES:
-            raise _TooLarge
+            raise OverflowError
         return own + template.result
 
 
@@ -189,7 +177,7 @@ def _columns(bits: tuple[int, ...]) -> tuple[int, tuple[int, ...]]:
     """The mask of these atoms, and for each atom the worlds of their table in which it is true."""
     in_order = sorted(set(bits))
     if len(in_order) > _MAX_JOINED:
-        raise _TooLarge
+        raise OverflowError
     return sum(in_order), tuple(_column(len(in_order), in_order.index(bit)) for bit in bits)
 
 
@@ -222,7 +210,7 @@ def _join(left: int, right: int, keep: int) -> _Template:
     """The product of two tables, summed over the atoms outside `keep`."""
     union = left | right
     if union.bit_count() > _MAX_JOINED:
-        raise _TooLarge
+        raise OverflowError
     return _packed_join(_pack(left, union), _pack(right, union), _pack(keep, union))
 
 

@@ -4,7 +4,7 @@ The backward pass is written out as more gates of the same kind. A device then n
 gathers to run it, which XLA executes several times faster than the scatters of autodiff.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -15,13 +15,15 @@ ZERO, ONE, MINUS_ONE = range(3)
 CONSTANTS = 3
 
 Term = tuple[int, int]
+# From weights on a circuit's outputs to the gradient of each weighted sum.
+Jacobian = Callable[[Float[np.ndarray, "outputs sums"]], Float[np.ndarray, "rows sums"]]
 
 
 @dataclass(frozen=True, eq=False)
 class Circuit:
     """Gates that compute `outputs` from table rows, then the gradient of a weighted sum of them.
 
-    Nodes are numbered: the constants, each row's probability, each row's complement, and then
+    Nodes are numbered: the constants, each row's complement and then its probability, and
     gates and weights in any order. `seeds` are the nodes that hold the outputs' weights.
     Gates are sorted into layers, each reading only from earlier ones; the first `forward` layers
     need no weights.
@@ -37,30 +39,35 @@ class Circuit:
     seeds: Int[np.ndarray, " outputs"]
     gradient: Int[np.ndarray, " rows"]
 
-    def evaluate(self, rows: Float[np.ndarray, "rows points"]) -> Float[np.ndarray, "size points"]:
-        """The nodes of the forward pass at some points, in NumPy and float64."""
-        values = np.zeros((self.size, rows.shape[1]))
+    def pairs(self, points: Float[np.ndarray, "points rows"]) -> Float[np.ndarray, "points n 2"]:
+        """The outputs that have a weight, in pairs, at some points."""
+        values = self._forward(1 - points.T, points.T)
+        return values[self.outputs[: len(self.seeds)]].T.reshape(len(points), -1, 2)
+
+    def linearised(self, rows: Float[np.ndarray, " rows"]) -> tuple[np.ndarray, Jacobian]:
+        """The outputs at one point, and their derivatives."""
+        forward = self._forward(1 - rows[:, None], rows[:, None])
+
+        def jacobian(weights: np.ndarray) -> np.ndarray:
+            values = forward.repeat(weights.shape[1], 1)
+            values[self.seeds] = weights[: len(self.seeds)]
+            self._run(values, slice(self.forward, None))
+            return np.pad(values[self.gradient], ((0, len(rows) - self.rows), (0, 0)))
+
+        return forward[self.outputs, 0], jacobian
+
+    def can_be_positive(self, false: np.ndarray, true: np.ndarray) -> np.ndarray:
+        """For each output, given whether each row's complement and each row can be."""
+        return self._forward(false[:, None], true[:, None])[self.outputs, 0]
+
+    def _forward(self, false: np.ndarray, true: np.ndarray) -> Float[np.ndarray, "size points"]:
+        """The nodes in NumPy, from each row's two chances. Further rows are padding."""
+        values = np.zeros((self.size, true.shape[1]), true.dtype)
         values[ONE], values[MINUS_ONE] = 1, -1
-        values[CONSTANTS : CONSTANTS + 2 * self.rows] = np.concatenate([rows, 1 - rows])
+        leaves = values[CONSTANTS : CONSTANTS + 2 * self.rows]
+        leaves[::2], leaves[1::2] = false[: self.rows], true[: self.rows]
         self._run(values, slice(self.forward))
         return values
-
-    def jacobian(
-        self, values: Float[np.ndarray, "size 1"], weights: Float[np.ndarray, "seeds sums"]
-    ) -> Float[np.ndarray, "rows sums"]:
-        """The gradients of weighted sums of the outputs, at a point that `evaluate` has done."""
-        values = values.repeat(weights.shape[1], 1)
-        values[self.seeds] = weights
-        self._run(values, slice(self.forward, None))
-        return values[self.gradient]
-
-    def can_be_positive(self, true: np.ndarray, false: np.ndarray) -> np.ndarray:
-        """For each output, given whether each row and each row's complement can be."""
-        values = np.zeros((self.size, 1), bool)
-        values[ONE] = True
-        values[CONSTANTS : CONSTANTS + 2 * self.rows, 0] = np.concatenate([true, false])
-        self._run(values, slice(self.forward))
-        return values[self.outputs, 0]
 
     def _run(self, values: Float[np.ndarray, "size points"], layers: slice) -> None:
         stops = np.cumsum(self.layers)
@@ -80,7 +87,7 @@ class Builder:
 
     def row(self, index: int) -> tuple[int, int]:
         """The nodes of a row: the probability that its atom is false, and that it is true."""
-        return CONSTANTS + self.rows + index, CONSTANTS + index
+        return CONSTANTS + 2 * index, CONSTANTS + 2 * index + 1
 
     def dot(self, terms: Sequence[Term]) -> int:
         """The node for a sum of products, added pairwise to keep the circuit shallow."""

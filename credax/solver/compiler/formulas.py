@@ -1,18 +1,18 @@
-"""Formulas as truth tables over few atoms, so that a long formula does not widen the network."""
+"""Formulas as chains of small gates, so that a long formula does not widen the network."""
 
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Bool
 
-from credax.lcn import Formula
+from credax.lcn import Formula, Network, graph
 from credax.lcn.formula import OPERATORS
-from credax.solver.compiler.circuit import ONE, ZERO
-from credax.solver.compiler.elimination import Factor
 from credax.solver.compiler.structure.rows import Scope
 
-# A formula on more atoms than this is broken into a chain of helper atoms.
+# An event on up to this many atoms is a set of their worlds, and needs no gate.
 _DIRECT = 4
 _ASSOCIATIVE = ("and", "or", "xor", "xnor")
 
@@ -25,62 +25,69 @@ class FormulaEvent(NamedTuple):
     holds: list[int]
 
 
-class Events:
-    """Turns formulas into events. Helper atoms are numbered after the network's own."""
+class Gates:
+    """A network's variables by number, and after them those that formulas add.
 
-    def __init__(self, index: Mapping[str, int], tables: Mapping[int, Scope]) -> None:
-        self.index = index
-        self.rank = {atom: position for position, atom in enumerate(tables)}
-        self.helpers: dict[int, Factor] = {}
+    These `gates` are Boolean, and their tables are true for the one value that their parents give.
+    """
 
-    def conditional(self, formula: Formula, given: Formula | None = None) -> FormulaEvent:
-        names, fails, holds = _split(formula, given) if _short(formula, given) else ((), [], [])
-        if names:
+    def __init__(self, network: Network, parents: Sequence[Scope]) -> None:
+        self.network, self.parents = network, list(parents)
+        self.index = {name: number for number, name in enumerate(network.parents)}
+        self.sizes = [len(values) for values in network.values.values()]
+        self.gates: dict[int, Bool[np.ndarray, "*parents 2"]] = {}
+
+    @cached_property
+    def _rank(self) -> dict[str, int]:
+        """The place of each atom's variable in a topological order."""
+        place = {x: k for k, x in enumerate(chain(*graph.components(self.parents)))}
+        return {atom: place[self.index[name]] for atom, (name, _) in self.network.places.items()}
+
+    def family(self, variable: int) -> Scope:
+        return (*self.parents[variable], variable)
+
+    def event(self, formula: Formula, given: Formula | None = None) -> FormulaEvent:
+        """For a Boolean network. Atom k of the event's scope is bit k of a world."""
+        # The atoms of a condition are all in one table anyway.
+        if len(formula.atoms) <= _DIRECT and (given is None or len(given.atoms) <= 2 * _DIRECT):
+            names, fails, holds = _worlds(formula, given)
             return FormulaEvent(tuple(self.index[name] for name in names), fails, holds)
+        atom, truth = self.deciding(formula)
+        fails, holds = np.flatnonzero(~truth).tolist(), np.flatnonzero(truth).tolist()
         if given is None:
-            return FormulaEvent((self._helper(formula),), [0], [1])
-        return FormulaEvent((self._helper(formula), self._helper(given)), [2], [3])
+            return FormulaEvent((atom,), fails, holds)
+        other, allowed = self.deciding(given)
+        condition, _ = self.gate((other,), allowed)
+        return FormulaEvent((atom, condition), [2 + x for x in fails], [2 + x for x in holds])
 
-    def observed(self, evidence: Formula) -> list[Factor]:
-        """Indicator factors whose product is the evidence."""
-        if evidence.symbol == "and":
-            return [factor for part in evidence.operands for factor in self.observed(part)]
-        scope, _, holds = self.conditional(evidence)
-        nodes = [ONE if world in holds else ZERO for world in range(1 << len(scope))]
-        return [Factor(scope, nodes, conditional=False)]
-
-    def _helper(self, formula: Formula) -> int:
-        """A new atom that is true exactly when `formula` is."""
-        if len(formula.atoms) <= _DIRECT:
-            scope = tuple(self.index[name] for name in formula.atoms)
-            return self._define(scope, formula.truth(formula.atoms))
-        parts = list(formula.operands)
-        if formula.symbol == "not":
-            return self._define((self._helper(parts[0]),), np.array([True, False]))
+    def deciding(self, formula: Formula) -> tuple[int, Bool[np.ndarray, " values"]]:
+        """A variable that decides `formula`, and the values at which it holds."""
+        if not formula.operands:
+            name, position = self.network.places[formula.symbol]
+            variable = self.index[name]
+            return variable, np.arange(self.sizes[variable]) == position
+        operands = list(formula.operands)
         if formula.symbol in _ASSOCIATIVE:
             # A chain that follows the network's own order adds least to its width.
-            parts.sort(key=lambda part: max(self.rank[self.index[name]] for name in part.atoms))
-        left, right = np.array([[0, 1, 0, 1], [0, 0, 1, 1]], bool)
-        atom = self._helper(parts[0])
-        for part in parts[1:]:
-            atom = self._define((atom, self._helper(part)), OPERATORS[formula.symbol](left, right))
-        return atom
+            operands.sort(key=lambda part: max(self._rank[atom] for atom in part.atoms))
+        variable, truth = self.deciding(operands[0])
+        for other, other_truth in map(self.deciding, operands[1:]):
+            both = OPERATORS[formula.symbol](truth[:, None], other_truth)
+            same = variable, both.diagonal()
+            variable, truth = same if other == variable else self.gate((variable, other), both)
+        return variable, ~truth if formula.symbol == "not" else truth
 
-    def _define(self, scope: Scope, truth: np.ndarray) -> int:
-        atom = len(self.index) + len(self.helpers)
-        nodes = np.where(np.concatenate([~truth, truth]), ONE, ZERO).tolist()
-        self.helpers[atom] = Factor((*scope, atom), nodes)
-        return atom
-
-
-def _short(formula: Formula, given: Formula | None) -> bool:
-    # The atoms of a condition are all in one table anyway.
-    return len(formula.atoms) <= _DIRECT and (given is None or len(given.atoms) <= 2 * _DIRECT)
+    def gate(self, parents: Scope, truth: np.ndarray) -> tuple[int, np.ndarray]:
+        """A new variable with this truth table, and the values at which it holds."""
+        self.gates[len(self.sizes)] = np.stack([~truth, truth], -1)
+        self.sizes.append(2)
+        self.parents.append(parents)
+        return len(self.sizes) - 1, np.array([False, True])
 
 
 @lru_cache(maxsize=4096)
-def _split(formula: Formula, given: Formula | None) -> tuple[tuple[str, ...], list[int], list[int]]:
-    names = tuple(sorted({*formula.atoms, *(given.atoms if given else ())}))
+def _worlds(formula: Formula, given: Formula | None) -> tuple[list[str], list[int], list[int]]:
+    names = sorted({*formula.atoms, *(given.atoms if given else ())})
     truth, condition = formula.truth(names), given.truth(names) if given else True
     fails, holds = (np.flatnonzero(side & condition).tolist() for side in (~truth, truth))
     return names, fails, holds

@@ -1,18 +1,19 @@
 """The general compiler: a query on any Boolean network as a circuit, by variable elimination."""
 
-from collections.abc import Sequence
-from itertools import accumulate
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, chain
 
-from credax.lcn import Formula
+import numpy as np
+
 from credax.lcn.graph import ancestors
 from credax.solver.compiler.circuit import ONE, ZERO, Builder
 from credax.solver.compiler.elimination import Factor, marginals
-from credax.solver.compiler.formulas import Events, FormulaEvent
+from credax.solver.compiler.formulas import FormulaEvent, Gates
 from credax.solver.compiler.problem import Problem
 from credax.solver.compiler.structure.cycles import Factorisation
 from credax.solver.compiler.structure.fields import Field
 from credax.solver.compiler.structure.parts import Part, observations
-from credax.solver.compiler.structure.rows import FREE, HALF, Numbered, Scope
+from credax.solver.compiler.structure.rows import FREE, HALF, Scope
 from credax.solver.compiler.treewidth import Order, check_size, elimination_order
 
 # With this many observed atoms their chances are scaled, lest the product underflow.
@@ -20,105 +21,95 @@ MANY_OBSERVATIONS = 8
 
 
 def compile_general(part: Part, form: Factorisation, fields: tuple[Field, ...] = ()) -> Problem:
-    """The problem over the tables of `form`. Raises `TooWide` before any table is built."""
-    return _Compiler(part.numbered, form, fields).compile(part.query, part.given)
+    """The problem over the tables of `form`. Raises `TooWide` before any table is built.
+
+    With constraints, the mass of each row follows the circuit's paired outputs.
+    """
+    numbered, tables = part.numbered, form.tables
+    parents, sentences = numbered.parents, numbered.network.sentences
+    in_fields = {atom for field in fields for atom in field.atoms}
+    boxed = {atom for atom in tables if tables[atom] == parents[atom]} - in_fields
+    # An atom that must still be made independent of others gets rows given its parents, besides
+    # its table. The constraints that tie the two together speak of these atoms.
+    ties = {x: (*parents[x], *others, x) for x, others in form.independent.items()}
+    stated = sorted(numbered.constraints(tables.keys() - boxed - ties.keys() - in_fields))
+
+    logic = Gates(numbered.network, [tables.get(atom, ()) for atom in range(len(parents))])
+    events = [logic.event(sentences[number].formula, sentences[number].given) for number in stated]
+    goal = logic.event(part.query)
+    conjuncts = part.given.conjuncts() if part.given else []
+    evidence = [_indicator(logic.event(formula), holds) for formula, holds in conjuncts]
+    asked = [goal.scope, *(factor.scope for factor in evidence)]
+    targets = [*(event.scope for event in events), *ties.values()]
+    atoms, order = _needed(logic, targets + asked, also=in_fields)
+
+    # The rows are those of the tables, then those of the ties, and then the observations' scales.
+    own = [atom for atom in atoms if atom in tables]
+    scopes = [tables[atom] for atom in own] + [parents[atom] for atom in ties]
+    starts = [0, *accumulate(1 << len(scope) for scope in scopes)]
+    first_row = dict(zip(own, starts, strict=False))
+    first_boxed = {atom: first_row[atom] for atom in own if atom in boxed}
+    first_boxed |= zip(ties, starts[len(own) :], strict=False)
+    observed, _ = observations(numbered, part.given)
+    is_scaled = len(observed) >= MANY_OBSERVATIONS and not fields
+    scaled = [atom for atom in observed if is_scaled and atom in boxed]
+    sources = [FREE] * starts[-1] + [HALF] * len(scaled)
+    for atom, first in first_boxed.items():
+        sources[first : first + (1 << len(parents[atom]))] = numbered.sources(atom)
+
+    builder, scales = Builder(len(sources)), []
+    factors = {
+        atom: Factor(logic.family(atom), np.where(logic.gates[atom].T, ONE, ZERO).ravel().tolist())
+        for atom in atoms[len(own) :]
+    }
+    for atom, start, stop in zip(own, starts, starts[1:], strict=False):
+        nodes = [builder.row(row)[value] for value in (0, 1) for row in range(start, stop)]
+        factors[atom] = Factor(logic.family(atom), nodes)
+    for row, atom in enumerate(scaled, starts[-1]):
+        value, scale = observed[atom], builder.row(row)[True]
+        evidence.append(Factor((atom,), [ZERO, scale] if value else [scale, ZERO], False))
+        scales += [(row, x if value or x < 0 else x ^ 1) for x in numbered.sources(atom)]
+
+    weighed = scopes if targets and not fields else []
+    wanted = list(dict.fromkeys(targets + weighed + ([] if evidence else [goal.scope])))
+    masses = dict(zip(wanted, marginals(builder, factors.values(), wanted, order), strict=True))
+    if evidence:
+        atoms, order = _needed(logic, asked) if targets else (atoms, order)
+        with_evidence = [*(factors[atom] for atom in atoms), *evidence]
+        outputs = _pair(builder, goal, marginals(builder, with_evidence, [goal.scope], order)[0])
+    else:
+        outputs = _pair(builder, goal, masses[goal.scope])
+    for event in events:
+        outputs += _pair(builder, event, masses[event.scope])
+    for atom, scope in ties.items():
+        outputs += _independence(builder, masses[scope], first_boxed[atom], 1 << len(parents[atom]))
+    row_masses = [node for scope in weighed for node in masses[scope]]
+
+    constraints = [2 * number for number in stated]
+    constraints += [HALF] * (len(outputs) // 2 - 1 - len(constraints))
+    return Problem(
+        circuit=builder.finish(outputs + row_masses, len(outputs)),
+        rows=sources + [FREE for field in fields for _ in field.terms],
+        constraints=constraints + [source for field in fields for source in field.sources],
+        tables=tables,
+        first_row=first_row,
+        fields=fields,
+        scales=scales,
+    )
 
 
-class _Compiler:
-    """With constraints, the mass of each row follows the paired outputs."""
+def _needed(logic: Gates, scopes: list[Scope], also: Iterable[int] = ()) -> tuple[list[int], Order]:
+    """The ancestors of `scopes` and `also`, gates included, and an order to eliminate them in."""
+    atoms = sorted(ancestors(chain(*scopes, also), logic.parents))
+    order = elimination_order([*map(logic.family, atoms), *scopes])
+    check_size(order)
+    return atoms, order
 
-    def __init__(self, numbered: Numbered, form: Factorisation, fields: tuple[Field, ...]) -> None:
-        self.numbered, self.fields = numbered, fields
-        self.parents, self.tables = numbered.parents, form.tables
-        self.events = Events(numbered.index, form.tables)
-        self.in_fields = {atom for field in fields for atom in field.atoms}
-        # An atom that must still be made independent of others gets rows given its parents, besides
-        # its table. The constraints that tie the two together speak of these atoms.
-        self.ties = {x: (*self.parents[x], *others, x) for x, others in form.independent.items()}
-        self.boxed = {x for x in form.tables if form.tables[x] == self.parents[x]} - self.in_fields
 
-        unboxed = form.tables.keys() - self.boxed - self.ties.keys() - self.in_fields
-        on_rows = [source // 2 for atom in unboxed for source in numbered.boxes[atom].values()]
-        sentences = numbered.network.sentences
-        self.constraints = {
-            number: self.events.conditional(sentences[number].formula, sentences[number].given)
-            for number in sorted(numbered.others + on_rows)
-        }
-
-    def compile(self, query: Formula, given: Formula | None) -> Problem:
-        goal = self.events.conditional(query)
-        evidence = self.events.observed(given) if given else []
-        asked = [goal.scope, *(factor.scope for factor in evidence)]
-        targets = [*(event.scope for event in self.constraints.values()), *self.ties.values()]
-        atoms, order = self._needed(targets + asked, also=self.in_fields)
-
-        own = [atom for atom in atoms if atom in self.tables]
-        scopes = [self.tables[atom] for atom in own] + [self.parents[atom] for atom in self.ties]
-        starts = [0, *accumulate(1 << len(scope) for scope in scopes)]
-        first_row = dict(zip(own, starts, strict=False))
-        first_conditional = {atom: first_row[atom] for atom in own if atom in self.boxed}
-        first_conditional |= dict(zip(self.ties, starts[len(own) :], strict=False))
-        scaled = self._scaled(given)
-        builder = Builder(starts[-1] + len(scaled))
-        factors = {atom: self.events.helpers[atom] for atom in atoms if atom not in first_row}
-        for atom, start, stop in zip(own, starts, starts[1:], strict=False):
-            nodes = [builder.row(row)[value] for value in (0, 1) for row in range(start, stop)]
-            factors[atom] = Factor((*self.tables[atom], atom), nodes)
-
-        weighed = scopes if targets and not self.fields else []
-        wanted = list(dict.fromkeys(targets + weighed + ([] if evidence else [goal.scope])))
-        masses = dict(zip(wanted, marginals(builder, factors.values(), wanted, order), strict=True))
-        if evidence:
-            atoms, order = self._needed(asked) if targets else (atoms, order)
-            for row, (atom, value) in enumerate(scaled.items(), starts[-1]):
-                scale = builder.row(row)[True]
-                evidence.append(Factor((atom,), [ZERO, scale] if value else [scale, ZERO], False))
-            observed = [*(factors[atom] for atom in atoms), *evidence]
-            outputs = _pair(builder, goal, marginals(builder, observed, [goal.scope], order)[0])
-        else:
-            outputs = _pair(builder, goal, masses[goal.scope])
-        for event in self.constraints.values():
-            outputs += _pair(builder, event, masses[event.scope])
-        for atom, scope in self.ties.items():
-            rows = 1 << len(self.parents[atom])
-            outputs += _independence(builder, masses[scope], first_conditional[atom], rows)
-        row_masses = [node for scope in weighed for node in masses[scope]]
-
-        sources = [FREE] * starts[-1] + [HALF] * len(scaled)
-        for atom, first in first_conditional.items():
-            for position, source in self.numbered.boxes[atom].items():
-                sources[first + position] = source
-        constraints = [2 * number for number in self.constraints]
-        constraints += [HALF] * (len(outputs) // 2 - 1 - len(constraints))
-        return Problem(
-            circuit=builder.finish(outputs + row_masses, len(outputs)),
-            rows=sources + [FREE for field in self.fields for _ in field.terms],
-            constraints=constraints + [source for field in self.fields for source in field.sources],
-            tables=self.tables,
-            first_row=first_row,
-            fields=self.fields,
-            scales=list(enumerate(map(self._chances, scaled.items()), starts[-1])),
-        )
-
-    def _scaled(self, given: Formula | None) -> dict[int, bool]:
-        """The observed atoms whose chances are to be scaled, and their values."""
-        observed, _ = observations(self.numbered, given)
-        if len(observed) < MANY_OBSERVATIONS or self.fields:
-            return {}
-        return {atom: value for atom, value in observed.items() if atom in self.boxed}
-
-    def _chances(self, observation: tuple[int, bool]) -> list[int]:
-        """For each row of an observed atom, the source of the chance of its observed value."""
-        atom, value = observation
-        return [each if value or each == FREE else each ^ 1 for each in self.numbered.sources(atom)]
-
-    def _needed(self, scopes: list[Scope], also: set[int] | None = None) -> tuple[list[int], Order]:
-        """The ancestors of `scopes` and `also`, helpers included, and an elimination order."""
-        above = self.tables | {x: factor.scope[:-1] for x, factor in self.events.helpers.items()}
-        atoms = sorted(ancestors([*(x for scope in scopes for x in scope), *(also or ())], above))
-        order = elimination_order([*((*above[atom], atom) for atom in atoms), *scopes])
-        check_size(order)
-        return atoms, order
+def _indicator(event: FormulaEvent, holds: bool) -> Factor:
+    worlds = event.holds if holds else event.fails
+    nodes = [ONE if world in worlds else ZERO for world in range(1 << len(event.scope))]
+    return Factor(event.scope, nodes, conditional=False)
 
 
 def _pair(builder: Builder, event: FormulaEvent, masses: Sequence[int]) -> list[int]:

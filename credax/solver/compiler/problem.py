@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from credax.solver.compiler.circuit import Circuit
 from credax.solver.compiler.structure.fields import Field
 from credax.solver.compiler.structure.rows import Scope
 
@@ -73,17 +72,17 @@ class Problem(NamedTuple):
     table starts, for the atoms that the circuit needs. The tables of the atoms of `fields` are
     not free, but follow from potentials, whose weights are the last of the `rows`.
 
-    Each of `scales` is a row that multiplies one observation, and the sources of that observation's
-    chances. The row is set so that the greatest becomes 1, which keeps their product in range.
+    `scales` pairs a row that multiplies one observation with the source of each of its chances.
+    The row is set so that the greatest becomes 1, which keeps the observations' product in range.
     """
 
-    circuit: Circuit | Outline
+    circuit: Any  # A `Circuit` or an `Outline`.
     rows: Sequence[int]
     constraints: Sequence[int]
     tables: dict[int, Scope]
     first_row: dict[int, int]
     fields: tuple[Field, ...] = ()
-    scales: Sequence[tuple[int, Sequence[int]]] = ()
+    scales: Sequence[tuple[int, int]] = ()
 
     def intervals(self, ends: Float[np.ndarray, "2 sources"]) -> IntervalEnds:
         return IntervalEnds.read(ends, np.array(self.rows, int), np.array(self.constraints, int))

@@ -1,12 +1,10 @@
 """Running a kernel over many problems: on all devices, or inside a caller's trace."""
 
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Hashable
 from functools import cache, partial
 from threading import local
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,18 +15,16 @@ from jaxtyping import Int
 from credax.solver.device.hardware import CPU_OPTIONS, Hardware, Tuning, fuse, sharding
 from credax.solver.device.padding import padded
 
+# From a count for one problem to the greatest among the problems that run in lockstep with it.
+Longest = Callable[[Any], Any]
+
 
 @cache
 def across_devices(
     kernel: Callable[..., Any], hardware: Hardware, *static: Hashable
 ) -> Callable[..., Any]:
-    """`kernel(tuning, *static, *arguments)`, where each array has a leading axis of devices."""
-
-    def own_share(*arguments: Any) -> Any:
-        own = jax.tree.map(lambda array: array[0], arguments)
-        return jax.tree.map(lambda array: array[None], kernel(hardware.tuning, *static, *own))
-
-    split = sharding(hardware.devices)
+    """`kernel(tuning, *static, *arguments)`, with the arrays' leading axis split over devices."""
+    own_share, split = partial(kernel, hardware.tuning, *static), sharding(hardware.devices)
     if len(hardware.devices) > 1:
         shard = partial(jax.shard_map, mesh=split.mesh, check_vma=False)
         own_share = shard(own_share, in_specs=split.spec, out_specs=split.spec)
@@ -72,44 +68,6 @@ class Stopwatch:
     def allowance(self, seconds: float) -> Callable[[Any], float]:
         """A function for the share of these seconds that is used, whatever the steps taken."""
         return lambda steps: self.seconds / seconds if seconds > 0 else 1
-
-
-class Launch(NamedTuple):
-    """Some problems that were searched together, and where: "cpu", "gpu", "tpu" or "numpy"."""
-
-    search: str
-    platform: str
-    dtype: str
-    problems: int
-    steps: int
-
-
-_WATCHED: ContextVar[list[Launch] | None] = ContextVar("launches", default=None)
-
-
-@contextmanager
-def watching() -> Iterator[list[Launch]]:
-    """Collects the searches that run meanwhile, other than those inside a caller's `jit`."""
-    launches: list[Launch] = []
-    token = _WATCHED.set(launches)
-    try:
-        yield launches
-    finally:
-        _WATCHED.reset(token)
-
-
-def record(search: object, result: Any, problems: int, steps: Any) -> None:
-    """Tell `watching` of a search, going by where an array of its result lies."""
-    if (launches := _WATCHED.get()) is not None:
-        is_numpy = isinstance(result, np.ndarray)
-        platform = "numpy" if is_numpy else next(iter(result.devices())).platform
-        launches.append(
-            Launch(type(search).__name__, platform, str(result.dtype), problems, int(np.sum(steps)))
-        )
-
-
-# From a count for one problem to the greatest among the problems that run in lockstep with it.
-Longest = Callable[[Any], Any]
 
 
 def each(tuning: Tuning, kernel: Callable[[Longest, Any], Any], items: Any, at_once: int) -> Any:
@@ -161,18 +119,6 @@ def batchable(kernel: Callable[[Any], Any], tuning: Tuning, at_once: int) -> Cal
 
 
 def deal(items: Int[np.ndarray, " items"], devices: int, per_call: int) -> np.ndarray:
-    """Items by call, device and place, dealt out in turn like cards. Spare places hold -1."""
+    """Items by call and seat, dealt out to the devices in turn like cards. Spare seats hold -1."""
     hands = padded(items, len(items) + -len(items) % (devices * per_call), -1)
-    return hands.reshape(-1, per_call, devices).swapaxes(1, 2)
-
-
-def collect(results: list[Any], places: np.ndarray) -> Any:
-    """What calls gave for the items at `places`, as NumPy arrays in the items' order."""
-    taken = np.flatnonzero(places >= 0)
-    order = taken[np.argsort(places.ravel()[taken])]
-
-    def in_order(*parts: Any) -> np.ndarray:
-        stacked = np.array(parts)
-        return stacked.reshape(places.size, *stacked.shape[places.ndim :])[order]
-
-    return jax.tree.map(in_order, *results)
+    return hands.reshape(-1, per_call, devices).swapaxes(1, 2).reshape(-1, devices * per_call)

@@ -1,14 +1,14 @@
-"""General circuits as padded index arrays, and the loop that runs them forwards and backwards.
+"""Circuits as padded index arrays, and the loop that runs them forwards and backwards.
 
 Different circuits share one XLA program, that of their *bucket*. The gates of a layer are cut into
 waves of a fixed width. The number of waves is data, so spare capacity costs memory but little time.
 The last axis of every value is `lanes`: even ones are after the lower bound, odd ones the upper.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import chain, count
+from itertools import count
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -65,64 +65,62 @@ class Bucket:
     def waves(self) -> int:
         return (self.nodes - self.first_gate) // self.width
 
+    @property
+    def forward_waves(self) -> int:
+        """Where a forward pass with a fixed trip count stops."""
+        return self.waves // 2
+
     def fits(self, circuit: Circuit) -> bool:
-        """The forward pass must end within half of the waves, which is where a fixed loop stops."""
         waves = -(-circuit.layers // self.width)
         return (
             circuit.rows <= self.rows
             and len(circuit.outputs) - len(circuit.seeds) <= self.outputs - self.seeds
             and len(circuit.seeds) <= self.seeds
-            and max(waves.sum(), 2 * waves[: circuit.forward].sum()) <= self.waves
+            and waves.sum() <= self.waves
+            and waves[: circuit.forward].sum() <= self.forward_waves
         )
 
     def at_once(self, tuning: Tuning) -> int:
         """The most problems that one device takes together."""
         return max(min(tuning.chunk_values // (self.nodes * self.lanes), tuning.circuits), 1)
 
-    def assemble(self, circuits: Sequence[Circuit]) -> tuple[list[Program], np.ndarray]:
+    def assemble(self, circuits: Sequence[Any]) -> tuple[Any, np.ndarray]:
         """The circuits' programs, not yet padded to the bucket's waves, and their lengths."""
         distinct = {circuit: _assemble(circuit, self) for circuit in dict.fromkeys(circuits)}
         programs = [distinct[circuit] for circuit in circuits]
         return programs, np.array([program.backward for program in programs])
 
-    def take(self, programs: list[Program], places: np.ndarray) -> Program:
-        """The programs at these places, as arrays with the axes of `places` in front."""
-        chosen = [programs[place] for place in places.ravel()]
+    def take(self, programs: Any, places: np.ndarray) -> Program:
+        """The programs at these places, along a leading axis. The place -1 is a spare one."""
+        chosen = [programs[place] for place in places]
         operands = np.zeros((len(chosen), self.waves, 4, self.width), chosen[0].operands.dtype)
-        for own, program, place in zip(operands, chosen, places.ravel(), strict=True):
+        for own, program, place in zip(operands, chosen, places, strict=True):
             own[: program.backward] = program.operands if place >= 0 else 0
-        rest = map(np.array, zip(*(program[1:] for program in chosen), strict=True))
-        return Program(*(a.reshape(places.shape + a.shape[1:]) for a in (operands, *rest)))
+        return Program(operands, *map(np.array, zip(*(each[1:] for each in chosen), strict=True)))
 
 
 def bucket_for(circuit: Circuit, tuning: Tuning, starts: int) -> Bucket:
     """The first bucket that holds a circuit, with lanes for up to `starts` of each bound."""
     lanes = min(max(2 * starts, LANES), tuning.lanes)
-    has_constraints = len(circuit.outputs) > 2
-    ladder = _constrained_rungs() if has_constraints else _box_rungs(tuning)
-    buckets = (Bucket(*sizes, tuning.wave_width(sizes[0]), lanes) for sizes in ladder)
-    return next(bucket for bucket in buckets if bucket.fits(circuit))
-
-
-def _box_rungs(tuning: Tuning) -> Iterator[tuple[int, int, int, int]]:
-    """The nodes, rows, outputs and seeds of ever larger buckets for boxes alone."""
-    last_nodes, last_rows = tuning.rungs[-1]
-    later = ((last_nodes * 4**step, last_rows * 4**step) for step in count(1))
-    for nodes, rows in chain(tuning.rungs, later):
-        yield nodes, rows, 2, 2
-
-
-def _constrained_rungs() -> Iterator[tuple[int, int, int, int]]:
-    """These only double, since the augmented Lagrangian pays for every row of padding."""
-    for step in count():
-        nodes = _SMALLEST_CONSTRAINED << step
-        rows = nodes // _NODES_PER_ROW
-        yield nodes, rows, 2 * rows, rows
+    for rung in count():
+        if len(circuit.outputs) > 2:
+            # These only double, since the augmented Lagrangian pays for every row of padding.
+            nodes = _SMALLEST_CONSTRAINED << rung
+            rows = nodes // _NODES_PER_ROW
+            outputs, seeds = 2 * rows, rows
+        else:
+            listed = min(rung, len(tuning.rungs) - 1)
+            nodes, rows = (size * 4 ** (rung - listed) for size in tuning.rungs[listed])
+            outputs = seeds = 2
+        bucket = Bucket(nodes, rows, outputs, seeds, tuning.wave_width(nodes), lanes)
+        if bucket.fits(circuit):
+            break
+    return bucket
 
 
 def _assemble(circuit: Circuit, bucket: Bucket) -> Program:
     """Renumber a circuit's nodes so that each wave writes one contiguous block."""
-    rows, layers = circuit.rows, circuit.layers
+    leaves, layers = CONSTANTS + 2 * circuit.rows, circuit.layers
     waves = -(-layers // bucket.width)
     padding = waves * bucket.width - layers
     place = np.arange(len(circuit.nodes)) + np.repeat(np.cumsum(padding) - padding, layers)
@@ -131,8 +129,7 @@ def _assemble(circuit: Circuit, bucket: Bucket) -> Program:
     paired = side * (bucket.seeds // 2) + pair
     # The weights of any other query that shares these gates get the number of the constant 0.
     number = np.zeros(circuit.size, np.min_scalar_type(bucket.nodes))
-    number[: CONSTANTS + rows] = np.arange(CONSTANTS + rows)
-    number[CONSTANTS + rows : CONSTANTS + 2 * rows] = CONSTANTS + bucket.rows + np.arange(rows)
+    number[:leaves] = np.arange(leaves)
     number[circuit.seeds] = CONSTANTS + 2 * bucket.rows + paired
     number[circuit.nodes] = bucket.first_gate + place
 
@@ -152,6 +149,7 @@ def _assemble(circuit: Circuit, bucket: Bucket) -> Program:
 
 
 Values = Float[Array, "nodes lanes"]
+Rows = Float[Array, "rows lanes"]
 Pairs = Float[Array, "pairs lanes"]
 
 
@@ -164,62 +162,61 @@ class Machine:
     def __init__(
         self, bucket: Bucket, program: Program, ends: IntervalEnds, longest: Longest | None
     ) -> None:
-        self.bucket, self.program, self.ends, self.lanes = bucket, program, ends, bucket.lanes
+        self.bucket, self.program, self.ends = bucket, program, ends
         self.region = Boxes(ends.row_lower[:, None], ends.row_upper[:, None])
         self.affirmed = np.arange(bucket.lanes) % 2 == 1
         splits = [bucket.seeds // 2, bucket.seeds]
-        self.fails, self.holds, self.plain = jnp.split(program.outputs, splits)
+        self._fails, self._holds, self._plain = jnp.split(program.outputs, splits)
         # Circuits turn round at different waves. Repeating a forward wave is harmless, and so is
         # running a backward wave early, since it is run again once the weights are known.
-        self.forward_waves: tuple[int | Array, int | Array] = 0, bucket.waves // 2
-        self.backward_waves: tuple[int | Array, int | Array] = 0, bucket.waves
-        self.once: int | Array = 1
-        if longest:
-            earliest_turn, end = -longest(-program.forward), longest(program.backward)
-            self.forward_waves = 0, longest(program.forward)
-            self.backward_waves = earliest_turn, end
-            self.once = jnp.minimum(end + 1, 1)
+        self._last_turn = longest(program.forward) if longest else np.int32(bucket.forward_waves)
+        self._first_turn = -longest(-program.forward) if longest else np.int32(0)
+        self._end = longest(program.backward) if longest else np.int32(bucket.waves)
+        self._once = jnp.minimum(self._end + 1, 1) if longest else 1
+
+    @property
+    def lanes(self) -> int:
+        return self.bucket.lanes
 
     def blank(self) -> Values:
         """Room for the values of all nodes, with the constants in place."""
-        node = lax.broadcasted_iota(jnp.int32, (self.bucket.nodes, self.lanes), 0)
+        node = lax.broadcasted_iota(jnp.int32, (self.bucket.nodes, self.bucket.lanes), 0)
         dtype = self.ends.row_lower.dtype
         return (node == ONE).astype(dtype) - (node == MINUS_ONE).astype(dtype)
 
+    def oriented(self, fails: Array, holds: Array) -> tuple[Array, Array]:
+        """The side of a query that each lane favours, and then the other. It is its own inverse."""
+        return jnp.where(self.affirmed, holds, fails), jnp.where(self.affirmed, fails, holds)
+
     def share(self, values: Values, rows: Array) -> tuple[Values, Array, Array, Array]:
         """For a problem with no constraints: the two masses, and the gradient of the share."""
-
-        def oriented(first: Array, second: Array) -> tuple[Array, Array]:
-            return jnp.where(self.affirmed, second, first), jnp.where(self.affirmed, first, second)
-
         values, fails, holds = self.forward(values, rows)
-        favoured, opposed = oriented(fails, holds)
-        values, gradient = self.backward(values, *oriented(*share_weights(favoured, opposed)))
+        favoured, opposed = self.oriented(fails, holds)
+        values, gradient = self.backward(values, *self.oriented(*share_weights(favoured, opposed)))
         return values, favoured[0], opposed[0], gradient
 
     def pairs(self, points: Float[Array, "points rows"]) -> Float[Array, "points pairs 2"]:
         """The pairs (fails, holds) at a few points."""
-        rows = jnp.pad(points.T, ((0, 0), (0, self.lanes - len(points))))
+        rows = jnp.pad(points.T, ((0, 0), (0, self.bucket.lanes - len(points))))
         return jnp.stack(self.forward(self.blank(), rows)[1:]).T[: len(points)]
 
-    def forward(
-        self, values: Values, rows: Float[Array, "rows lanes"]
-    ) -> tuple[Values, Pairs, Pairs]:
+    def forward(self, values: Values, rows: Rows) -> tuple[Values, Pairs, Pairs]:
         """The values of all nodes, and the first and second members of the pairs of outputs."""
-        values = self._write(values, CONSTANTS, rows, 1 - rows)
-        values = self._run(values, *self.forward_waves)
-        return values, _gather(values, self.fails), _gather(values, self.holds)
+        leaves = jnp.stack([1 - rows, rows], 1).reshape(-1, self.bucket.lanes)
+        return self._outputs(self._write(values, CONSTANTS, *jnp.split(leaves, 2)))
 
     def unweighted(self, values: Values) -> Float[Array, "outputs lanes"]:
-        return _gather(values, self.plain)
+        return _gather(values, self._plain)
 
-    def backward(
-        self, values: Values, fails: Pairs, holds: Pairs
-    ) -> tuple[Values, Float[Array, "rows lanes"]]:
+    def backward(self, values: Values, fails: Pairs, holds: Pairs) -> tuple[Values, Rows]:
         """The gradient of the outputs' sum with these weights, after `forward`."""
         values = self._write(values, self.bucket.first_gate - self.bucket.seeds, fails, holds)
-        values = self._run(values, *self.backward_waves)
+        values = self._run(values, self._first_turn, self._end)
         return values, _gather(values, self.program.gradient)
+
+    def _outputs(self, values: Values) -> tuple[Values, Pairs, Pairs]:
+        values = self._run(values, np.int32(0), self._last_turn)
+        return values, _gather(values, self._fails), _gather(values, self._holds)
 
     def _write(self, values: Values, node: int, *blocks: Float[Array, "n lanes"]) -> Values:
         """Store blocks one after the other, from `node` on."""
@@ -227,34 +224,36 @@ class Machine:
         def store(_: Array, carry: tuple[Values, tuple]) -> tuple[Values, tuple]:
             values, blocks = carry
             for index, block in enumerate(blocks):
-                values = lax.dynamic_update_slice_in_dim(
-                    values, block, node + index * len(block), 0
-                )
+                place = node + index * len(block)
+                values = lax.dynamic_update_slice_in_dim(values, block, place, 0)
             return values, blocks[::-1]
 
         # A loop of one pass, which XLA cannot see through as long as its carry changes. Otherwise
         # it computes the blocks inside the store, in the store's shape, and does not vectorise.
-        return lax.fori_loop(0, self.once, store, (values, blocks))[0]
+        return lax.fori_loop(0, self._once, store, (values, blocks))[0]
 
-    def _run(self, values: Values, start: int | Array, stop: int | Array) -> Values:
-        def operands(values: Values, index: Array) -> Array:
+    def _run(self, values: Values, start: Any, stop: Any) -> Values:
+        def evaluated(values: Values, index: Array) -> Array:
             addresses = lax.dynamic_index_in_dim(
                 self.program.operands, index, keepdims=False, allow_negative_indices=False
             )
-            return _gather(values, addresses)
+            a, b, c, d = self._read(values, addresses)
+            return a * b + c * d
 
-        # Each pass stores one wave and then gathers for the next. In the natural order XLA may
-        # fuse the gather with the store, and then has to copy all the values for every wave.
+        # Each pass stores one wave and then evaluates the next. In the natural order XLA may
+        # fuse the reads with the store, and then has to copy all the values for every wave.
         def wave(index: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-            values, (a, b, c, d) = carry
+            values, result = carry
             place = self.bucket.first_gate + index * self.bucket.width
             values = lax.dynamic_update_slice_in_dim(
-                values, a * b + c * d, place, 0, allow_negative_indices=False
+                values, result, place, 0, allow_negative_indices=False
             )
-            return values, operands(values, index + 1)
+            return values, evaluated(values, index + 1)
 
-        first, last = (np.int32(end) if isinstance(end, int) else end for end in (start, stop))
-        return lax.fori_loop(first, last, wave, (values, operands(values, jnp.asarray(first))))[0]
+        return lax.fori_loop(start, stop, wave, (values, evaluated(values, jnp.asarray(start))))[0]
+
+    def _read(self, values: Values, addresses: Int[Array, "4 width"]) -> Any:
+        return _gather(values, addresses)
 
 
 def _gather(values: Values, addresses: Int[Array, "..."]) -> Float[Array, "... lanes"]:

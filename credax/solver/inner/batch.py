@@ -14,18 +14,26 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float
 
-from credax.solver.compiler.problem import IntervalEnds
-from credax.solver.compiler.structure.rows import sentence_ends, source_ends
+from credax.solver.compiler.problem import IntervalEnds, Outline
+from credax.solver.compiler.structure.rows import source_ends
 from credax.solver.device.hardware import Tuning, hardware_for, staged_hardware, tracing
 from credax.solver.device.launch import Stopwatch
-from credax.solver.device.tape import TapeSize, least_size
+from credax.solver.device.machine import bucket_for
+from credax.solver.device.tape import TapeSize, least_size, tape_size
 from credax.solver.inner import checks
 from credax.solver.inner.envelope import Slopes
-from credax.solver.inner.plan import FALLBACK, FIRST, FIRST_RIVAL, Plan, Stage
-from credax.solver.inner.recheck import recheck
+from credax.solver.inner.plan import FALLBACK, FIRST, FIRST_RIVAL, SLP, Plan, Stage
 from credax.solver.inner.solve import HURRY, Effort, Request
-from credax.solver.inner.stack import Size, Stack, Task, size_for
-from credax.solver.optimum import CONVERGED, DROPPED, LocalOptimum, converged_share, rank
+from credax.solver.inner.stack import FieldSize, FieldStack, Stack, Task
+from credax.solver.optimum import (
+    CONVERGED,
+    DROPPED,
+    VIOLATION,
+    LocalOptimum,
+    bound_values,
+    converged_share,
+    rank,
+)
 
 
 class Ending(NamedTuple):
@@ -71,32 +79,22 @@ class Outcome:
 
     def __init__(self, queries: int, xp: Any, dtype: Any) -> None:
         zero, none = xp.zeros((queries, 2), dtype), xp.zeros((queries, 2), np.int32)
-        self.best = Best(zero, zero, none + DROPPED, none > 0, result=none - 1, place=none)
+        self.best = Best(zero, zero.copy(), none + DROPPED, none > 0, result=none - 1, place=none)
         self.results: list[Result] = []
         self.used, self.late = np.zeros(queries), np.zeros(queries, bool)
         self._xp = xp
 
     @property
-    def found(self) -> Bool[Any, "queries 2"]:
-        return self.best.outcome != DROPPED
-
-    @property
-    def converged(self) -> Bool[Any, "queries 2"]:
-        return self.best.outcome == CONVERGED
-
-    @property
     def values(self) -> Float[Any, "queries 2"]:
-        """The lower and the upper bound, or NaN. A lower bound favours the query's negation."""
-        xp, best = self._xp, self.best
-        holds = xp.where(np.array([False, True]), best.favoured, best.opposed)
-        mass = xp.where(self.found, best.favoured + best.opposed, np.nan)
-        return holds / mass
+        """The lower and the upper bound, or NaN."""
+        favoured, opposed, outcome = self.best[:3]
+        return bound_values(self._xp.where(outcome == DROPPED, np.nan, favoured), opposed)
 
     def add(self, result: Result, pairs: Any, ends: IntervalEnds) -> None:
         """Take in a stack's optima. With constraints, `pairs` are the circuits' outputs at them."""
         xp, owners, optima = self._xp, result.stack.owners, result.optima
         reliable = optima.outcome == CONVERGED
-        if result.stack.is_inset:
+        if result.stack.search is SLP:
             optima, reliable = checks.after_inset(optima, pairs, ends)
         old = Best(*(array[owners] for array in self.best))
         number, place = len(self.results), np.arange(len(owners), dtype=np.int32)[:, None]
@@ -106,27 +104,22 @@ class Outcome:
         self.best = Best(*(_set(a, owners, b) for a, b in zip(self.best, merged, strict=True)))
         self.results.append(result)
 
-    def slopes(self, wanted: Bool[Any, "queries 2"], sentences: int) -> Slopes:
-        """The derivatives of the `wanted` bounds, which are those of the first queries."""
-        xp, queries, entries = self._xp, len(wanted), []
+    def slopes(self, valid: Bool[Any, " queries"], sentences: int) -> Slopes:
+        """The derivatives of the bounds that were found for `valid` intervals."""
+        xp, entries = self._xp, []
         for number, (stack, optima, _) in enumerate(self.results):
             sources = np.concatenate([stack.rows, stack.constraints], 1)
-            place, column = np.nonzero((sources >= 0) & (stack.owners < queries)[:, None])
+            place, column = np.nonzero(sources >= 0)
             query = stack.owners[place]
-            by_source = xp.concatenate([optima.row_slopes, optima.slopes], 2)[place, :, column]
-            counts = wanted[query] & (self.best.result[query] == number)
-            stated = sources[place, column, None]
-            ends, slopes = sentence_ends(stated, xp.where(counts, by_source, 0), sentences, xp)
-            # A lower bound is one less the largest share of the query's negation.
-            slopes = slopes * np.array([-1, 1], slopes.dtype)
-            entries.append(Slopes(query[:, None] + np.array([0, queries]), ends, slopes))
-        return jax.tree.map(lambda *parts: xp.concatenate(parts).ravel(), *entries)
+            slopes = xp.concatenate([optima.row_slopes, optima.slopes], 2)[place, :, column]
+            slopes = xp.where(valid[query, None] & (self.best.result[query] == number), slopes, 0)
+            entries.append(Slopes.of_shares(query, sources[place, column], slopes, sentences))
+        return jax.tree.map(lambda *parts: xp.concatenate(parts), *entries)
 
 
 def _set(array: Any, places: np.ndarray, values: Any) -> Any:
     if isinstance(array, jax.Array):
         return array.at[places].set(values)
-    array = array.copy()
     array[places] = values
     return array
 
@@ -171,7 +164,10 @@ class Batch:
         dtype = np.float32 if self._rechecked and not traced else lower.dtype
         if not traced:
             lower, upper = np.asarray(lower, float), np.asarray(upper, float)
-        ends, outcome = source_ends(lower, upper, xp), Outcome(len(self.plans), xp, lower.dtype)
+        ends, outcome = (
+            source_ends(xp.asarray(lower), xp.asarray(upper)),
+            Outcome(len(self.plans), xp, lower.dtype),
+        )
         tuning = (staged_hardware() if traced else hardware_for(len(self.plans))).tuning
 
         with np.errstate(all="ignore"):
@@ -192,8 +188,8 @@ class Batch:
         if number == FIRST:
             return np.ones(len(self.plans), bool)
         best, xp = outcome.best, outcome.best.outcome.__array_namespace__()
-        at_the_limits = (outcome.converged & (best.opposed == 0)).all(1)
-        finished = xp.where(self._any_member, outcome.found.any(1), at_the_limits)
+        at_the_limits = ((best.outcome == CONVERGED) & (best.opposed == 0)).all(1)
+        finished = xp.where(self._any_member, (best.outcome != DROPPED).any(1), at_the_limits)
         wanted = ~finished & (outcome.used < HURRY * seconds)
         if number == FALLBACK:
             return wanted & self._has_fallback & ~best.reliable.all(1)
@@ -203,18 +199,20 @@ class Batch:
         """The chosen queries' problems for one stage, by search and size."""
         key = number, chosen, tuning, traced
         if key not in self._stacks:
-            groups: dict[tuple[Any, Size], dict[int, Stage]] = defaultdict(dict)
+            groups: dict[tuple, dict[int, Stage]] = defaultdict(dict)
             for query in chosen:
                 if stage := self.plans[query].stage(number, traced):
-                    groups[stage.search, size_for(stage, tuning)][query] = stage
+                    groups[stage.search, _size(stage, query, tuning)][query] = stage
             self._stacks[key] = []
             for (_, size), stages in groups.items():
                 if traced and isinstance(size, TapeSize):
                     # Under `vmap`, every step copies all of a tape's nodes, padding included.
                     size = least_size([stage.problem for stage in stages.values()])
+                kind = FieldStack if isinstance(size, FieldSize) else Stack
                 owners = np.array(list(stages))
-                stack = Stack(list(stages.values()), size, owners, self.offsets[owners])
-                self._stacks[key].append(stack)
+                self._stacks[key].append(
+                    kind([*stages.values()], size, owners, self.offsets[owners])
+                )
         return self._stacks[key]
 
     def _tasks(self, stack: Stack, sources: Any, best: Best, wanted: Any, start: Any) -> Task:
@@ -251,14 +249,23 @@ class Batch:
             optima = LocalOptimum(rows, np.nan * rows, slopes, unknown, unknown, claimed)
         else:
             left = seconds - outcome.used[owners]
-            optima, _, late = stack.now(tasks, left, dtype, batch=len(self.plans))
+            optima, late = stack.now(tasks, left, dtype, batch=len(self.plans))
             outcome.late[owners] |= late
         pairs = violation = None
         if self._rechecked:
-            optima, pairs, violation = recheck(stack, optima, tasks.ends, self._any_member[owners])
+            optima, pairs, violation = _recheck(stack, optima, tasks.ends, self._any_member)
         outcome.add(Result(stack, optima, violation), pairs, tasks.ends)
         outcome.used[owners] += clock.seconds / len(owners)
         outcome.late[owners] |= outcome.used[owners] >= HURRY * seconds
+
+
+def _size(stage: Stage, query: int, tuning: Tuning) -> Any:
+    problem = stage.problem
+    if isinstance(problem.circuit, Outline):
+        return tape_size(problem)
+    if problem.fields:
+        return FieldSize(len(problem.rows), len(problem.constraints), query)
+    return bucket_for(problem.circuit, tuning, stage.effort.least)
 
 
 def _search_in_trace(stack: Stack, tasks: Task, tuning: Tuning, outcome: Outcome) -> None:
@@ -270,3 +277,36 @@ def _search_in_trace(stack: Stack, tasks: Task, tuning: Tuning, outcome: Outcome
         pairs, middle = pairs[:, :2], pairs[:, 2]
         optima = optima.dropped(checks.may_exploit_tolerance(pairs, middle, tasks.ends))
     outcome.add(Result(stack, optima), pairs, tasks.ends)
+
+
+def _recheck(
+    stack: Stack, optima: LocalOptimum, ends: IntervalEnds, any_member: Bool[Any, " queries"]
+) -> tuple[LocalOptimum, checks.Pairs, np.ndarray]:
+    """The optima with their witnesses' own masses, less the unsound; their pairs and violations."""
+    # A row that rests at the rounded end of its box moves to the true end.
+    low, high, lower, upper = (end[:, None] for end in ends)
+    points = optima.rows.clip(low, high)
+    for end in (low, high):
+        points = np.where(optima.rows == end.astype(np.float32), end, points)
+    # Sequential LP keeps rows off 0 and 1, so each of its witnesses is also tried with them there.
+    if stack.search is SLP:
+        points = np.concatenate([points, checks.on_edges(points, ends)], 1)
+    pairs = stack.pairs(points)
+    violation = checks.violation(pairs, lower, upper)
+
+    is_witness = (violation <= checks.TOLERANCE) & (optima.outcome != DROPPED).any(1, keepdims=True)
+    for place, point in np.argwhere(is_witness & checks.strained(pairs, lower, upper).any(-1)):
+        own, rows = IntervalEnds(*(end[place] for end in ends)), points[place, point]
+        jacobian, is_any = stack.jacobian(place, rows), any_member[stack.owners[place]]
+        if checks.exploits_tolerance(rows, pairs[place, point], jacobian, own, is_any):
+            violation[place, point] = np.inf
+
+    if stack.search is SLP:
+        value = pairs[..., 0, 1] / pairs[..., 0, :].sum(-1)
+        loses_nothing = (value[:, :2] - value[:, 2:]) * [-1, 1] < checks.TOLERANCE
+        is_as_sound = violation[:, 2:] <= np.maximum(violation[:, :2], VIOLATION)
+        chosen = np.arange(len(points))[:, None], np.arange(2) + 2 * (loses_nothing & is_as_sound)
+        points, pairs, violation = points[chosen], pairs[chosen], violation[chosen]
+    favoured, opposed = pairs[:, [0, 1], 0, [0, 1]], pairs[:, [0, 1], 0, [1, 0]]
+    optima = optima._replace(rows=points, favoured=favoured, opposed=opposed)
+    return optima.dropped(~(violation <= checks.TOLERANCE)), pairs, violation

@@ -1,15 +1,15 @@
 """The checks of a witness, which no search is trusted to make for itself.
 
 They read a circuit's outputs at the witness as *pairs* (fails, holds): first the query's, and then
-each constraint's. Outside a trace those come from `recheck`, in float64.
+each constraint's. Outside a trace those are evaluated again, in NumPy and float64.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float
 
+from credax.solver.compiler.circuit import Jacobian
 from credax.solver.compiler.problem import IntervalEnds
 from credax.solver.optimum import CONVERGED, FAINT, FAINTEST, LocalOptimum, residuals
 
@@ -31,8 +31,6 @@ _AT_ONCE = 16
 
 Pairs = Float[Any, "... pairs 2"]
 Ends = Float[Any, "... constraints"]
-# From weights on the flattened pairs to the gradient of each weighted sum.
-Jacobian = Callable[[Float[np.ndarray, "outputs sums"]], Float[np.ndarray, "rows sums"]]
 
 
 def inset_boxes(ends: IntervalEnds, reach: float = 1) -> tuple[Any, Any]:
@@ -92,9 +90,8 @@ def violation(pairs: Pairs, lower: Ends, upper: Ends) -> Float[np.ndarray, "..."
     """The largest residual, or infinity where the evidence is too faint to tell."""
     mass = pairs[..., :1, :].sum(-1)
     off = residuals(pairs[..., 1:, 0], pairs[..., 1:, 1], mass, lower, upper)
-    return np.where(
-        mass[..., 0] >= FAINTEST, np.maximum(off.under, off.over).max(-1, initial=0), np.inf
-    )
+    largest = np.maximum(off.under, off.over).max(-1, initial=0)
+    return np.where(mass[..., 0] >= FAINTEST, largest, np.inf)
 
 
 def strained(pairs: Pairs, lower: Ends, upper: Ends) -> Bool[Any, "... constraints"]:

@@ -7,6 +7,7 @@ in NumPy, so a batch of a new shape compiles nothing.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,40 +20,58 @@ from jax.interpreters import ad, batching, mlir
 from jaxtyping import Float, Int
 
 from credax.solver.device.hardware import tracing
+from credax.solver.device.padding import sums
+from credax.solver.result import Bounds
 
 
 class Slopes(NamedTuple):
-    """Entries of a Jacobian. `bounds` indexes the lower bounds followed by the upper bounds, and
-    `ends` the intervals' lower ends followed by their upper ends. Repeated entries add up.
+    """Entries of a Jacobian, each for the lower and the upper bound of a query. They add up.
+
+    `ends` indexes the intervals' lower ends followed by their upper ends.
     """
 
-    bounds: Int[Any, " entries"]
-    ends: Int[Any, " entries"]
-    slopes: Float[Any, " entries"]
+    query: Int[Any, " entries"]
+    ends: Int[Any, "entries 2"]
+    slopes: Float[Any, "entries 2"]
+
+    @staticmethod
+    def of_shares(query: Any, sources: Any, slopes: Any, sentences: int) -> "Slopes":
+        """From the slopes of both optimal shares by the `sources` that hold them back.
+
+        A positive slope belongs to a source's upper end, and a negative one to its lower end.
+        """
+        xp, sources = slopes.__array_namespace__(), sources[:, None]
+        slopes = xp.where((sources >= 0) & xp.isfinite(slopes), slopes, 0)
+        slopes = xp.where(sources % 2 == 1, -slopes, slopes)
+        ends = np.maximum(sources // 2, 0) + sentences * (slopes > 0)
+        # A lower bound is one less the largest share of the query's negation.
+        return Slopes(query, ends, slopes * np.array([-1, 1], slopes.dtype))
+
+    def dense(self, sense: int, sentences: int) -> Float[np.ndarray, "end=2 sentences"]:
+        """The derivatives of the only query's lower (0) or upper (1) bound."""
+        return np.bincount(self.ends[:, sense], self.slopes[:, sense], 2 * sentences).reshape(2, -1)
 
 
 def differentiable(
-    solve: Callable[[Any, Any, Any], tuple[tuple[Any, Any, Any], Callable[[], Slopes]]],
-) -> Callable[[Any, Any, Any], tuple[Any, Any, Any]]:
+    solve: Callable[[Any, Any, Any], tuple[Bounds, Callable[[], Slopes]]],
+) -> Callable[[Any, Any, Any], Bounds]:
     """Give first derivatives to `solve(problem, lower, upper)`, in the two vectors of ends.
 
-    `solve` returns `(lower bounds, upper bounds, anything else)`, and a function for their slopes.
-    Only the bounds get derivatives, and second derivatives are zero.
+    `solve` returns a vector of bounds, and a function for their slopes. Second derivatives are 0.
     """
 
     @jax.custom_jvp
-    def bounds(problem: Any, lower: Any, upper: Any) -> tuple[Any, Any, Any]:
+    def bounds(problem: Any, lower: Any, upper: Any) -> Bounds:
         return solve(problem, lower, upper)[0]
 
-    def with_tangents(primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
-        still = jax.lax.stop_gradient(primals) if tracing(primals) else primals
-        (low, high, rest), slopes = solve(*still)
-        moves = [
-            _dense(tangent, like) for tangent, like in zip(tangents[1:], primals[1:], strict=True)
-        ]
-        changes = _sparse.bind(*moves, *slopes(), size=len(low), dtype=low.dtype)
-        nothing = jax.tree.map(lambda leaf: SymbolicZero(jax.typeof(leaf).to_tangent_aval()), rest)
-        return (low, high, rest), (*changes, nothing)
+    def with_tangents(primals: tuple, tangents: tuple) -> tuple[Bounds, Bounds]:
+        found, slopes = solve(*(jax.lax.stop_gradient(primals) if tracing(primals) else primals))
+        (query, ends, by_end), size = slopes(), len(found.lower)
+        entries = query[:, None] + np.array([0, size]), ends, by_end
+        moves = map(_dense, tangents[1:], primals[1:])
+        lower, upper = _sparse.bind(*moves, *entries, size=size, dtype=found.lower.dtype)
+        still = jax.tree.map(lambda leaf: SymbolicZero(jax.typeof(leaf).to_tangent_aval()), found)
+        return found, replace(still, lower=lower, upper=upper)
 
     # With symbolic zeros JAX builds no array of zeros, which it would compile for each batch size.
     bounds.defjvp(with_tangents, symbolic_zeros=True)
@@ -69,12 +88,8 @@ def _apply(xp: Any, *arguments: Any, size: int, dtype: Any) -> list[Any]:
     first, second, targets, sources, slopes = map(xp.asarray, arguments)
     # A bound that was not found has no slope, and must not pass on the NaN that it is given.
     terms = xp.where(slopes == 0, 0, slopes * xp.concatenate([first, second])[sources])
-    sums: Any
-    if xp is np:
-        sums = np.bincount(targets, terms, 2 * size).astype(dtype)
-    else:
-        sums = jnp.zeros(2 * size, dtype).at[targets].add(terms.astype(dtype))
-    return [sums[:size], sums[size:]]
+    both = sums(terms.reshape(-1, 1), targets.ravel(), 2 * size)
+    return list(both.astype(dtype).reshape(2, size))
 
 
 def _transposed(cotangents: list, *arguments: Any, size: int, dtype: Any) -> list[Any]:
@@ -87,7 +102,7 @@ def _transposed(cotangents: list, *arguments: Any, size: int, dtype: Any) -> lis
 
 
 def _pushed(primals: tuple, tangents: tuple, **settings: Any) -> tuple[list, list]:
-    moves = [_dense(tangent, like) for tangent, like in zip(tangents[:2], primals, strict=False)]
+    moves = map(_dense, tangents[:2], primals)
     return _sparse.bind(*primals, **settings), _sparse.bind(*moves, *primals[2:], **settings)
 
 

@@ -16,6 +16,7 @@ from credax.solver.compiler.problem import Outline, Problem
 from credax.solver.compiler.structure.cycles import Factorisation, factorisations
 from credax.solver.compiler.structure.fields import MAX_CONSTRAINTS, MAX_VARIABLES, find_fields
 from credax.solver.compiler.structure.parts import Part
+from credax.solver.compiler.structure.rows import Numbered
 from credax.solver.compiler.treewidth import MAX_WIDTH, TooWide, check_size
 from credax.solver.inner.searches.lagrangian import AugmentedLagrangian
 from credax.solver.inner.searches.sequential_lp import SequentialLP
@@ -27,7 +28,7 @@ Algorithm = Literal["auto", "slp", "lagrangian"]
 # When a stage is searched: at once, if the first left doubt, and after both in any case.
 FIRST, FALLBACK, FIRST_RIVAL = range(3)
 
-VERTEX, _SLP, _LAGRANGIAN = VertexClimb(), SequentialLP(), AugmentedLagrangian()
+VERTEX, SLP, _LAGRANGIAN = VertexClimb(), SequentialLP(), AugmentedLagrangian()
 
 # With more constraints than this on undirected components, the augmented Lagrangian stalls.
 _MANAGEABLE = 64
@@ -52,12 +53,11 @@ def stage_for(problem: Problem, conditional: bool) -> Stage:
 
         return Stage(problem, Potentials(), Effort(least=2, most=6))
     if problem.constraints and is_small:
-        return Stage(problem, _SLP, Effort(5, 24) if conditional else Effort(3, 12))
+        return Stage(problem, SLP, Effort(5, 24) if conditional else Effort(3, 12))
     if problem.constraints:
         return Stage(problem, _LAGRANGIAN, Effort(least=4, most=40))
-    return Stage(
-        problem, VERTEX, Effort(48, 192) if conditional or not is_small else Effort(12, 64)
-    )
+    is_easy = is_small and not conditional
+    return Stage(problem, VERTEX, Effort(12, 64) if is_easy else Effort(48, 192))
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +94,7 @@ class Plan:
 def plan_for(part: Part, algorithm: Algorithm, any_member: bool = False) -> Plan:
     """Raises `TooWide` before any table is built if the network is past the size limit."""
     numbered, conditional = part.numbered, part.given is not None
-    _check_limits(part)
+    _check_limits(numbered)
     plain, *wider = factorisations(numbered, numbered.atoms_of(part.query, part.given))
     general = partial(compile_general, part, plain)
 
@@ -122,18 +122,14 @@ def plan_for(part: Part, algorithm: Algorithm, any_member: bool = False) -> Plan
     return Plan(stage_for(first, conditional), stages, fallback, any_member, algorithm)
 
 
-def _check_limits(part: Part) -> None:
-    for number, atoms in zip(part.numbered.others, part.numbered.other_atoms, strict=True):
+def _check_limits(numbered: Numbered) -> None:
+    for number, atoms in numbered.others.items():
         if len(atoms) > MAX_SENTENCE_ATOMS:
-            label, most = part.numbered.network.sentences[number].label, MAX_SENTENCE_ATOMS
-            raise CredaxError(
-                f"sentence {label} has {len(atoms):,} atoms, and the limit is {most:,}"
-            )
-    parents = part.numbered.parents
-    widest = max(parents, key=len)
-    if len(widest) > MAX_WIDTH:
-        atom = parents.index(widest)
-        check_size({atom: set(widest)}, culprit=part.numbered.network.atoms[atom])
+            size = f"{len(atoms):,} atoms, and the limit is {MAX_SENTENCE_ATOMS:,}"
+            raise CredaxError(f"sentence {numbered.network.sentences[number].label} has {size}")
+    if len(widest := max(numbered.parents, key=len)) > MAX_WIDTH:
+        atom = numbered.parents.index(widest)
+        check_size({atom: set(widest)}, culprit=numbered.network.atoms[atom])
 
 
 def _small(part: Part, plain: Factorisation, algorithm: Algorithm) -> Problem | None:

@@ -1,6 +1,8 @@
-"""Differentiable bounds for a batch of compiled tables: the entry for claim graphs."""
+"""The driver as a differentiable function of intervals, for claim graphs and for `compile`."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -11,22 +13,27 @@ from jaxtyping import ArrayLike, Float
 from credax.errors import CredaxError
 from credax.solver.compiler.from_tables import TableCircuit
 from credax.solver.device.hardware import tracing
-from credax.solver.inner.batch import Batch
+from credax.solver.inner.batch import Batch, Ending
 from credax.solver.inner.envelope import Slopes, differentiable
 from credax.solver.inner.plan import VERTEX, Plan, Stage
 from credax.solver.inner.solve import Effort
-from credax.solver.result import Bounds, Status, are_intervals, status_code
+from credax.solver.inner.stack import Stack
+from credax.solver.optimum import CONVERGED
+from credax.solver.result import Bounds, Status, are_intervals
 
 # Claim graphs hardly ever have a second local optimum, so one round of lanes is enough.
 EFFORT = Effort(least=4, most=16)
+FOREIGN_START = "`start` must be an earlier result of the same compiled query"
 
 
 @jax.tree_util.register_static
+@dataclass(frozen=True, eq=False)
 class TableBatch:
-    """The queries of some circuits, and where each one's slots start and stop."""
+    """Some plans, where each one's intervals stop, and the status of one that has no witness."""
 
-    def __init__(self, batch: Batch, stops: np.ndarray) -> None:
-        self.batch, self.starts, self.stops = batch, batch.offsets, stops
+    batch: Batch
+    stops: np.ndarray
+    failure: Status
 
 
 def pack_tables(
@@ -37,7 +44,8 @@ def pack_tables(
     queries = [len(circuit.problems) for circuit in circuits]
     starts = np.repeat(slot_offsets[: len(circuits)], queries).astype(int)
     stops = starts + np.repeat([circuit.slots for circuit in circuits], queries).astype(int)
-    return TableBatch(Batch(plans, starts), stops)
+    # The midpoint of the boxes gives the evidence mass if any point does.
+    return TableBatch(Batch(plans, starts), stops, Status.IMPOSSIBLE_EVIDENCE)
 
 
 def table_bounds(
@@ -53,22 +61,30 @@ def table_bounds(
             f"lower and upper must be vectors of one length, at least {slots}; "
             f"got shapes {np.shape(lower)} and {np.shape(upper)}"
         )
-    return Bounds(*_bounds(batch, lower, upper))
+    return replace(batch_bounds((batch, None), lower, upper), state=None)
 
 
 @differentiable
-def _bounds(tables: TableBatch, lower: Any, upper: Any) -> tuple[tuple, Callable[[], Slopes]]:
+def batch_bounds(known: tuple, lower: Any, upper: Any) -> tuple[Bounds, Callable[[], Slopes]]:
+    """`known` is a `TableBatch`, and the `state` of an earlier result to continue from or None."""
+    tables, earlier = known
     xp: Any = jnp if tracing(lower, upper) else np
     dtype = jax.dtypes.canonicalize_dtype(jnp.result_type(lower, upper, jnp.float32))
     lower, upper = xp.asarray(lower, dtype), xp.asarray(upper, dtype)
     is_interval = are_intervals(lower, upper)
     faults_before = xp.pad(xp.cumsum(~is_interval), (1, 0))
-    valid = faults_before[tables.stops] == faults_before[tables.starts]
+    valid = faults_before[tables.stops] == faults_before[tables.batch.offsets]
 
-    outcome = tables.batch.solve(*(xp.where(is_interval, end, 0.5) for end in (lower, upper)))
-    found = outcome.found & valid[:, None]
-    low, high = xp.where(found, outcome.values, np.nan).astype(dtype).T
-    # The midpoint of the boxes gives the evidence mass if any point does.
-    code = status_code(valid, found, outcome.converged, Status.IMPOSSIBLE_EVIDENCE, xp)
-    # Rounding can leave the ends of a point interval an ulp out of order.
-    return (xp.minimum(low, high), high, code), lambda: outcome.slopes(found, len(lower))
+    lower, upper = xp.where(is_interval, lower, 0), xp.where(is_interval, upper, 1)
+    outcome = tables.batch.solve(lower, upper, earlier and partial(_continued, earlier))
+    converged = outcome.best.outcome == CONVERGED
+    found = Bounds.searched(outcome.values.astype(dtype), converged, valid, tables.failure)
+    state = tuple(result.ending for result in outcome.results) if xp is jnp else None
+    return replace(found, state=state), partial(outcome.slopes, valid, len(lower))
+
+
+def _continued(earlier: tuple[Ending, ...], stack: Stack, number: int) -> Ending:
+    shapes = [(len(stack.problems), 2, size) for size in (stack.size.rows, stack.size.constraints)]
+    if number >= len(earlier) or [each.shape for each in earlier[number][:2]] != shapes:
+        raise CredaxError(FOREIGN_START)
+    return earlier[number]

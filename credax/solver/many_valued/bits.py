@@ -10,16 +10,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import product
 from math import fsum
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
-from credax.lcn import Formula, ManyValuedNetwork, Network, Sentence, VertexList
+from credax.lcn import Formula, Network, Sentence, VertexList, graph
 from credax.lcn.formula import conjunction
 from credax.lcn.values import variables_of
 from credax.solver.compiler.treewidth import MAX_WIDTH, TooWide
+from credax.solver.finding import ManyValuedWitness, Witness, WitnessTable
 from credax.solver.queries import Query
-from credax.solver.reasons import ManyValuedWitness, Witness, WitnessTable
 
 # The rows that the encoding may have to write, each as a sentence.
 MAX_ROWS = 1 << MAX_WIDTH
@@ -30,10 +31,11 @@ Bits = tuple[str, ...]
 class Encoding:
     """`boolean` starts with the sentences of `network`, in order. Its others have fixed intervals.
 
+    `origins` has what each of them stands for, or None if it only serves the encoding.
     Raises `TooWide` before any row is written if there would be too many.
     """
 
-    def __init__(self, network: ManyValuedNetwork) -> None:
+    def __init__(self, network: Network) -> None:
         self.network = network
         self._vertex_lists: dict[str, list[VertexList]] = defaultdict(list)
         for row in network.vertex_lists:
@@ -48,28 +50,23 @@ class Encoding:
         for name in network.parents:
             self._count_rows(len(self._family(name)) - 1, name)
 
-        # A sentence's label is its position here, next to what it stands for in `network`.
-        self._written: list[tuple[Sentence, Sentence | VertexList | None]] = []
+        self._written: list[Sentence] = []
+        self.origins: list[Sentence | VertexList | None] = []
         self._write_sentences()
         for name in network.parents:
             self._write_rows(name)
         self._write_missing_parents()
-        self.boolean = Network(tuple(sentence for sentence, _ in self._written))
+        self.boolean = Network(tuple(self._written))
 
     def query(self, asked: Query) -> Query:
-        return Query(
-            self.boolean, self.formula(asked.query), asked.given and self.formula(asked.given)
-        )
+        _, query, given = asked
+        return Query(self.boolean, self.formula(query), given and self.formula(given))
 
     def formula(self, formula: Formula) -> Formula:
         if formula.operands:
             return Formula(formula.symbol, tuple(map(self.formula, formula.operands)))
         name, position = self.network.places[formula.symbol]
         return conjunction(_literals(self._bits[name], position)) or formula
-
-    def origin(self, sentence: Sentence) -> Sentence | VertexList | None:
-        """What a sentence of `boolean` stands for, unless it only serves the encoding."""
-        return self._written[int(sentence.label)][1]
 
     def witness(self, found: Witness) -> ManyValuedWitness:
         """The same member, as tables of the variables."""
@@ -79,7 +76,7 @@ class Encoding:
             for family, own in ((self._family(x), self._own(x)) for x in parents)
             for place, bit in enumerate(own, len(family) - len(own))
         )
-        if local and self.network.acyclic:
+        if local and not graph.cycle(parents):
             tables = {x: WitnessTable(parents[x], self._table(found, x)) for x in parents}
         else:
             tables = dict(self._chain_rule(found))
@@ -103,14 +100,12 @@ class Encoding:
             )
 
     def _write(
-        self,
-        formula: Formula,
-        given: Formula | None,
-        ends: tuple[float, float],
-        origin: Sentence | VertexList | None = None,
+        self, formula: Formula, given: Formula | None, *ends: float, origin: Any = None
     ) -> None:
-        label = str(len(self._written))
-        self._written.append((Sentence(label, formula, given, *ends, coupled=False), origin))
+        """Add a sentence with these two ends, or with one that is both."""
+        label = origin.label if origin else str(formula)
+        self._written.append(Sentence(label, formula, given, ends[0], ends[-1], coupled=False))
+        self.origins.append(origin)
 
     def _write_sentences(self) -> None:
         """A variable on both sides of a bar would make its bits parents of one another. Such a
@@ -127,10 +122,10 @@ class Encoding:
                 self._count_rows(len(bits), each.label)
                 stand_ins.append((atom, formula, bits))
                 formula = atom
-            self._write(formula, given, (each.lower, each.upper), each)
+            self._write(formula, given, each.lower, each.upper, origin=each)
         for atom, formula, bits in stand_ins:
             for code, holds in enumerate(formula.truth(bits[::-1]).tolist()):
-                self._write(atom, conjunction(_literals(bits, code)), (float(holds), float(holds)))
+                self._write(atom, conjunction(_literals(bits, code)), float(holds))
 
     def _write_rows(self, name: str) -> None:
         """The rows of a variable's bits that its vertices, or its number of values, fix."""
@@ -153,16 +148,16 @@ class Encoding:
                 vertex = row.vertices[choice % len(row.vertices)] if row else None
                 for bit, earlier, chance in _fixed_bits(bits, size, vertex):
                     given = conjunction([*above, *_literals(choosers, choice), *earlier])
-                    self._write(Formula(bit), given, (chance, chance), row)
+                    self._write(Formula(bit), given, chance, origin=row)
 
     def _write_missing_parents(self) -> None:
         """A sentence that says nothing gives a bit the parents that no other has given it."""
-        known = Network(tuple(sentence for sentence, _ in self._written)).parents
+        known = Network(tuple(self._written)).parents
         for name in self.network.parents:
             family, own = self._family(name), self._own(name)
             for place, bit in enumerate(own, len(family) - len(own)):
                 if bit not in known or len(known[bit]) < place:
-                    self._write(Formula(bit), conjunction(_literals(family[:place], 0)), (0, 1))
+                    self._write(Formula(bit), conjunction(_literals(family[:place], 0)), 0, 1)
 
     def _table(self, found: Witness, name: str) -> Float[np.ndarray, "*parents values"]:
         """The product of the tables of a variable's own bits, summed over its choosers."""

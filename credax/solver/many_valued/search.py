@@ -5,177 +5,142 @@ which takes far longer to compile than to run.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from math import prod
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, Bool, Float
 
-from credax.lcn import Formula
-from credax.solver import status
-from credax.solver.device.launch import Stopwatch, record
+from credax.solver.compiler.structure.rows import source_ends
+from credax.solver.compiler.structure.variables import Allowed
+from credax.solver.device.launch import Stopwatch
+from credax.solver.finding import Finding, ManyValuedWitness, WitnessTable
 from credax.solver.inner.envelope import Slopes
 from credax.solver.inner.plan import VERTEX
 from credax.solver.inner.solve import HURRY, Allowance, Effort, Request, solve
-from credax.solver.many_valued.contraction import MAX_CELLS, too_wide
-from credax.solver.many_valued.objective import Aims, Objective
-from credax.solver.many_valued.tables import FREE, SentenceEnds, TableEntries, TableRegion
-from credax.solver.optimum import CONVERGED, DROPPED, FAINT, FAINTEST, NO_SHARE, LocalOptimum
-from credax.solver.queries import Query, Settings
-from credax.solver.reasons import ManyValuedWitness, WitnessTable
-from credax.solver.result import Status, are_intervals, status_code
-from credax.solver.solution import Solution
+from credax.solver.many_valued.objective import Objective, Truths, region_of
+from credax.solver.many_valued.region import Region, can_sum_to_one
+from credax.solver.optimum import CONVERGED, FAINT, FAINTEST, NO_SHARE, LocalOptimum, bound_values
+from credax.solver.queries import Settings
+from credax.solver.result import Bounds, Status, are_intervals
 
 _EFFORT = Effort(least=32, most=128)
-# A climb overlooks gains of about 1e-15, divided by the share of its mass that the evidence keeps.
-_MASS_KEPT = 1e-9
+
+
+@dataclass(eq=False)
+class Climb(Finding):
+    """A query that the `objective` covers, and after `search` the `best` climb for each bound."""
+
+    objective: Objective
+    query: Allowed
+
+    def adopt(self, best: LocalOptimum, is_global: bool) -> None:
+        self.best, self.converged = best, bool((best.outcome == CONVERGED).all())
+        if (best.mass >= FAINTEST).all():
+            lower, upper = sorted(bound_values(best.favoured, best.opposed).tolist())
+            is_exact = is_global and self.converged
+            self.bounds = lower, upper
+            self.proved = is_exact or lower == 0, is_exact or upper == 1
+
+    def has_support(self) -> bool:
+        return self.objective.has_support()
+
+    def witness(self, sense: int) -> ManyValuedWitness:
+        """A table that cannot move the query is at its centre."""
+        observed, network = self.objective.observed, self.objective.observed.network
+        whole = region_of(observed, range(len(network.parents)))
+        entries, tables = whole.centre[:, 0], {}
+        for variable, span in self.objective.region.spans.items():
+            entries[whole.spans[variable]] = self.best.rows[span, sense]
+        for variable, (name, parents) in enumerate(network.parents.items()):
+            shape = [observed.sizes[x] for x in observed.family(variable)]
+            tables[name] = WitnessTable(parents, entries[whole.spans[variable]].reshape(shape))
+        low, high = source_ends(network.lower, network.upper)[:, whole.source]
+        totals = np.bincount(whole.row, entries)[whole.row]
+        violation = np.max([low - entries, entries - high, np.abs(totals - 1)])
+        return ManyValuedWitness(tables, float(violation))
+
+    def slopes(self, sense: int) -> np.ndarray:
+        count = len(self.objective.observed.network.sentences)
+        return _slopes(self.objective.region, self.best.row_slopes, count).dense(sense, count)
+
+
+def search(climbs: Sequence[Climb], settings: Settings) -> None:
+    """Find the bounds of queries that share an objective."""
+    objective = climbs[0].objective
+    is_global, at_once = objective.has_one_optimum(), max(objective.lanes_at_once // 2, 1)
+    for chunk in (climbs[first : first + at_once] for first in range(0, len(climbs), at_once)):
+        used = Stopwatch().allowance(settings.time_limit * len(chunk))
+        best = _climb(objective, objective.region, chunk, 1 if is_global else settings.starts, used)
+        for number, climb in enumerate(chunk):
+            own = LocalOptimum(*(array[..., 2 * number : 2 * number + 2] for array in best))
+            climb.adopt(own, is_global)
+            climb.late = used(0) >= HURRY
+
+
+def traced_bounds(
+    objective: Objective, climbs: Sequence[Climb], starts: int | None, _: Any, *stated: Array
+) -> tuple[Bounds, Callable[[], Slopes]]:
+    """The bounds for the `stated` lower and upper ends, as `differentiable` wants them."""
+    (lower, upper), tables = stated, objective.observed.tables
+    valid = are_intervals(lower, upper).all() & can_sum_to_one(tables, source_ends(lower, upper))
+    ends = source_ends(jnp.where(valid, lower, 0), jnp.where(valid, upper, 1))
+    region = Region(tables, objective.region.spans, ends)
+    best = _climb(objective, region, climbs, starts)
+    best = best.doubted(best.mass < (FAINT if lower.dtype == np.float32 else FAINTEST))
+    values = bound_values(best.favoured.reshape(-1, 2), best.opposed.reshape(-1, 2))
+    converged = best.outcome.reshape(-1, 2) == CONVERGED
+    gradients = jnp.where(valid & (best.mass > 0), best.row_slopes, 0)
+    found = Bounds.searched(values, converged, valid, Status.NO_FEASIBLE_POINT)
+    return found, lambda: _slopes(region, gradients, len(lower))
 
 
 class _Model(NamedTuple):
-    """An objective with an aim in each lane."""
+    """Each lane maximises the share of its query if `affirmed`, and else of its negation."""
 
     objective: Objective
-    region: TableRegion
-    aims: Aims
+    region: Region
+    truths: Truths
+    affirmed: Bool[np.ndarray, " lanes"]
 
     @property
     def lanes(self) -> int:
-        return len(self.aims.affirmed)
+        return len(self.affirmed)
 
     def blank(self) -> None:
         return None
 
     def share(self, scratch: None, entries: Any) -> tuple:
-        return scratch, *self.objective.share(entries, self.aims)
+        return scratch, *self.objective.share(entries, self.truths, self.affirmed)
 
     def only(self, lanes: np.ndarray) -> "_Model":
-        return self._replace(aims=self.aims.take(lanes))
+        truths = [truth[:, lanes] for truth in self.truths]
+        return self._replace(truths=truths, affirmed=self.affirmed[lanes])
 
 
 def _climb(
     objective: Objective,
-    queries: Sequence[Formula],
-    ends: SentenceEnds,
+    region: Region,
+    climbs: Sequence[Climb],
     starts: int | None,
     used: Allowance = lambda steps: 0.0,
-) -> tuple[LocalOptimum, Any]:
-    """The best climb for each query's lower bound and then each upper bound, and the steps."""
-    xp, bounds = ends.lower.__array_namespace__(), 2 * len(queries)
+) -> LocalOptimum:
+    """The best climb for the lower and the upper bound of each query in turn."""
+    xp, bounds = region.centre.__array_namespace__(), 2 * len(climbs)
     effort = Effort(starts, starts) if starts else _EFFORT
     side_by_side = max(min(objective.lanes_at_once // bounds, effort.least), 1)
-    aims = objective.aims(queries, ends.lower.dtype).take(np.tile(np.arange(bounds), side_by_side))
-    region = TableRegion(objective.rows, ends)
-    to_beat = xp.full(bounds, NO_SHARE, ends.lower.dtype)
+    lanes = np.arange(bounds * side_by_side)
+    truths = objective.truths([climb.query for climb in climbs])
+    model = _Model(objective, region, [t[:, lanes % bounds // 2] for t in truths], lanes % 2 == 1)
+    to_beat = xp.full(bounds, NO_SHARE, region.centre.dtype)
     request = Request(region.centre.repeat(bounds, 1), to_beat[None][:0], effort, to_beat)
-    return solve(VERTEX, _Model(objective, region, aims), request, used)
+    return solve(VERTEX, model, request, used)[0]
 
 
-def search(objective: Objective, queries: Sequence[Query], settings: Settings) -> list[Solution]:
-    """The solutions to queries that `objective` covers."""
-    exact, at_once = _has_one_optimum(objective, queries[0]), max(objective.lanes_at_once // 2, 1)
-    solutions = []
-    for chunk in (queries[first : first + at_once] for first in range(0, len(queries), at_once)):
-        used = Stopwatch().allowance(settings.time_limit * len(chunk))
-        formulas, starts = [asked.query for asked in chunk], 1 if exact else settings.starts
-        best, steps = _climb(objective, formulas, objective.tables.ends, starts, used)
-        record(VERTEX, best.rows, len(chunk), steps)
-        for number, asked in enumerate(chunk):
-            own = LocalOptimum(*(array[..., number :: len(chunk)] for array in best))
-            solutions.append(_solution(asked, _Optima(objective, own), exact, used(0) >= HURRY))
-    return solutions
-
-
-def traced_bounds(
-    objective: Objective, queries: list[Formula], starts: int | None, _: Any, *stated: Array
-) -> tuple[tuple, Callable[[], Slopes]]:
-    """The bounds and statuses for the two `stated` ends, as `differentiable` wants them."""
-    lower, upper = stated
-    valid = are_intervals(lower, upper).all()
-    valid &= objective.tables.can_sum_to_one(SentenceEnds.of(lower, upper, jnp))
-    ends = SentenceEnds.of(jnp.where(valid, lower, 0), jnp.where(valid, upper, 1), jnp)
-    best, _steps = _climb(objective, queries, ends, starts)
-    best = best.doubted(best.mass < (FAINT if lower.dtype == np.float32 else FAINTEST))
-
-    found = valid & (best.outcome != DROPPED)
-    low, high = jnp.where(found, _values(best), jnp.nan).reshape(2, -1)
-    by_query = found.reshape(2, -1).T, (best.outcome == CONVERGED).reshape(2, -1).T
-    code = status_code(valid, *by_query, Status.NO_FEASIBLE_POINT, jnp)
-
-    slopes = partial(_slopes, objective, ends, jnp.where(found, best.row_slopes, 0))
-    return (jnp.where(low > high, high, low), high, (code, None)), slopes
-
-
-def _slopes(objective: Objective, ends: SentenceEnds, gradients: Any) -> Slopes:
-    """From the gradient of the share at the optimum for each lower bound and each upper bound."""
-    sentence, bounds = objective.rows.sentence, np.arange(gradients.shape[1])
-    stated = np.flatnonzero(sentence != FREE)
-    rising = TableRegion(objective.rows, ends).slopes(gradients)[stated]
-    # A lower bound is one less the largest share of the query's negation.
-    sign = np.where(bounds < len(bounds) // 2, -1, 1).astype(rising.dtype)
-    return Slopes(
-        bounds=np.tile(bounds, len(stated)),
-        ends=(sentence[stated, None] + (len(ends.lower) - 2) * (rising > 0)).ravel(),
-        slopes=(rising * sign).ravel(),
-    )
-
-
-def _values(best: LocalOptimum) -> Any:
-    """The lower bounds and then the upper bounds."""
-    is_upper = np.arange(len(best.mass)) >= len(best.mass) // 2
-    return best.mass.__array_namespace__().where(is_upper, best.favoured, best.opposed) / best.mass
-
-
-def _has_one_optimum(objective: Objective, asked: Query) -> bool:
-    """With one table left to choose, the probability is a ratio of linear functions, and a local
-    optimum is the global one. A climb is sure to reach it if the evidence keeps some of its mass.
-    """
-    region, used = TableRegion(objective.rows, objective.tables.ends), objective.used
-    imprecise = len(np.unique(objective.rows.table[used[region.imprecise()[used]]]))
-    if imprecise != 1 or asked.given is None:
-        return imprecise <= 1
-    _, slopes = objective.log_evidence(region.centre)
-    least, most = (objective.log_evidence(region.furthest(sign * slopes))[0] for sign in (-1, 1))
-    return bool(least >= np.log(_MASS_KEPT) + most)
-
-
-class _Optima(NamedTuple):
-    """The best climbs for the lower and the upper bound of one query."""
-
-    objective: Objective
-    best: LocalOptimum
-
-    def witness(self, sense: int) -> ManyValuedWitness:
-        """A table that cannot move the query is at its centre."""
-        tables, spans = self.objective.tables, self.objective.rows.spans
-        shapes = {name: tables.shape(name) for name in tables.sizes}
-        if sum(map(prod, shapes.values())) > MAX_CELLS:
-            raise too_wide(max(map(len, shapes.values())) - 1)
-        whole = TableEntries(tables, shapes)
-        entries = TableRegion(whole, tables.ends).centre[:, 0]
-        for name, span in spans.items():
-            entries[whole.spans[name]] = self.best.rows[span, sense]
-        found = {
-            name: WitnessTable(parents, entries[whole.spans[name]].reshape(shapes[name]))
-            for name, parents in tables.network.parents.items()
-        }
-        low, high = (end[whole.sentence] for end in tables.ends)
-        totals = np.bincount(whole.row, entries)[whole.row]
-        violation = np.max([low - entries, entries - high, np.abs(totals - 1)])
-        return ManyValuedWitness(found, float(violation))
-
-    def slopes(self, sense: int) -> np.ndarray:
-        ends, count = self.objective.tables.ends, len(self.objective.tables.network.sentences)
-        bounds, by_end, slopes = _slopes(self.objective, ends, self.best.row_slopes)
-        return np.bincount(by_end, slopes * (bounds == sense), 2 * count).reshape(2, -1)
-
-
-def _solution(asked: Query, optima: _Optima, exact: bool, late: bool) -> Solution:
-    best = optima.best
-    if not (best.mass >= FAINTEST).all():
-        return status.too_faint(asked) if optima.objective.possible() else status.impossible(asked)
-    lower, upper = sorted(_values(best).tolist())
-    converged = bool((best.outcome == CONVERGED).all())
-    proved = (exact and converged) or lower == 0, (exact and converged) or upper == 1
-    return status.attained(asked, (lower, upper), converged, proved, late, optima)
+def _slopes(region: Region, gradients: Float[Any, "entries bounds"], sentences: int) -> Slopes:
+    """From the gradient of the share at the optimum for each bound."""
+    stated, queries = np.flatnonzero(region.source >= 0), np.arange(gradients.shape[1] // 2)
+    rising = region.slopes(gradients)[stated].reshape(-1, 2)
+    sources = region.source[stated].repeat(len(queries))
+    return Slopes.of_shares(np.tile(queries, len(stated)), sources, rising, sentences)

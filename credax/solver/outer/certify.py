@@ -10,7 +10,7 @@ from credax.lcn import Formula, Network
 from credax.solver.compiler.structure.rows import Scope
 from credax.solver.outer.branch_and_bound import BranchAndBound
 from credax.solver.outer.linear_program import LinearProgram
-from credax.solver.outer.relaxation import Relaxation, relax
+from credax.solver.outer.relaxation import relax
 from credax.solver.outer.relevance import Relevance
 from credax.solver.outer.tables import Tables
 from credax.solver.outer.vertex_search import SIGNS, VertexSearch
@@ -29,13 +29,6 @@ _MANY_PRODUCTS = 1000
 Improve = Callable[[int, Callable[[int, Scope], np.ndarray]], float]
 
 
-def one_pass(
-    network: Network, query: Formula, given: Formula | None, inner: tuple[float, float]
-) -> tuple[float, float]:
-    """Outer bounds from the rows of the tables alone, with no branching. `inner` may be NaN."""
-    return _enclosing(inner, VertexSearch(Tables(network, query, given), inner, GAP).proved)
-
-
 def outer_bounds(
     network: Network,
     query: Formula,
@@ -48,7 +41,7 @@ def outer_bounds(
 
     `inner` tells the search where it may stop. It can be NaN, and the result holds even if it is
     wrong. After `time_limit` seconds the best bounds so far are returned. Now and then the
-    search offers its best point to `improve`.
+    search offers its best point to `improve`. With no time, there is one pass over the tables.
     """
     start = monotonic()
     search = VertexSearch(Tables(network, query, given), inner, GAP)
@@ -60,60 +53,49 @@ def outer_bounds(
         if monotonic() - start >= time_limit * (_VERTEX_SHARE if in_vain else 1):
             break
         search.step()
-    if not boolean or (search.proved <= known + GAP).all():
-        return _enclosing(inner, search.proved)
 
-    # Here both ends are minima: of the query, and of minus the query.
-    proved, reached, deadline = list(-search.proved), list(-known), start + time_limit
-    graph = Relevance(network)
-    stages = _stages(graph, query, given)
-    while monotonic() < deadline and any(p < r - GAP for p, r in zip(proved, reached, strict=True)):
-        relaxation, last = next(stages)
-        stop = deadline if last else (monotonic() + deadline) / 2
-        proved, reached = _tighten(LinearProgram(relaxation, stop), proved, reached, improve)
-        if last:
+    # From here on both ends are minima: of the query, and of minus the query.
+    proved, reached, deadline = -search.proved, -known, start + time_limit
+    stages = _stages(network, query, given, deadline)
+    while boolean and monotonic() < deadline and (proved < reached - GAP).any():
+        if not (program := next(stages, None)):
             break
-    return _enclosing(inner, -np.minimum(proved, reached))
-
-
-def _enclosing(inner: tuple[float, float], maxima: np.ndarray) -> tuple[float, float]:
-    """The interval that holds `inner`, from bounds on minus the query and on the query."""
-    lower, upper = np.clip(np.fmax(maxima, inner * SIGNS) * SIGNS, 0, 1).tolist()
+        _tighten(program, proved, reached, improve)
+    lower, upper = np.clip(-np.minimum(proved, reached) * SIGNS, 0, 1).tolist()
     return abs(lower), abs(upper)
 
 
 def _stages(
-    graph: Relevance, query: Formula, given: Formula | None
-) -> Iterator[tuple[Relaxation, bool]]:
-    """Relaxations from cheap to complete, and whether each is the last.
+    network: Network, query: Formula, given: Formula | None, deadline: float
+) -> Iterator[LinearProgram]:
+    """Relaxations from cheap to complete. All but the last get half of the time that is left.
 
     Distant atoms seldom matter, and a large program may not be solved even once in the time.
     """
+    graph = Relevance(network)
     goal = graph.event(query, given)
     atoms = graph.bearing_on(goal.scope)
     for size in (*(size for size in _NEAREST if 2 * size < len(atoms)), len(atoms)):
         relaxation = relax(graph, atoms[: len(goal.scope) + size], goal)
         if relaxation.partition.sum() > _MANY_PRODUCTS:
-            yield relaxation.pairwise(), False
-        yield relaxation, size == len(atoms)
+            yield LinearProgram(relaxation.pairwise(), (monotonic() + deadline) / 2)
+        yield LinearProgram(
+            relaxation, deadline if size == len(atoms) else (monotonic() + deadline) / 2
+        )
 
 
 def _tighten(
-    program: LinearProgram, proved: list[float], reached: list[float], improve: Improve | None
-) -> tuple[list[float], list[float]]:
-    """Search at both ends, always at the one that is further from its target."""
-    reached = list(reached)
+    program: LinearProgram, proved: np.ndarray, reached: np.ndarray, improve: Improve | None
+) -> None:
+    """Raise `proved` and lower `reached`, always at the end that is further from its target."""
     searches = [
         BranchAndBound(program, sign, reached[k] - GAP, proved[k]) for k, sign in enumerate((1, -1))
     ]
 
-    def offer(sense: int) -> None:
-        search = searches[sense]
+    def offer(sense: int, search: BranchAndBound) -> None:
         if improve and search.point is not None:
-            value = search.sign * improve(
-                sense, partial(program.relaxation.conditional, search.point)
-            )
-            if value < reached[sense]:
+            hint = partial(program.relaxation.conditional, search.point)
+            if (value := search.sign * improve(sense, hint)) < reached[sense]:
                 reached[sense], search.target = value, min(search.target, value - GAP)
         search.point = None
 
@@ -122,10 +104,8 @@ def _tighten(
         search.step()
         # Offers grow rare as the steps go on, so that the proof keeps most of the time.
         if search.attained or (not search.done and search.steps.bit_count() == 1):
-            offer(searches.index(search))
+            offer(searches.index(search), search)
     for sense, search in enumerate(searches):
         if not search.done:
-            offer(sense)
-    return [
-        max(known, search.bound) for known, search in zip(proved, searches, strict=True)
-    ], reached
+            offer(sense, search)
+        proved[sense] = max(proved[sense], search.bound)

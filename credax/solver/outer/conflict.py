@@ -8,7 +8,7 @@ from typing import NamedTuple
 from credax.lcn import Formula, Network
 from credax.solver.compiler.formulas import FormulaEvent
 from credax.solver.outer.branch_and_bound import BranchAndBound
-from credax.solver.outer.certify import one_pass
+from credax.solver.outer.certify import outer_bounds
 from credax.solver.outer.linear_program import LinearProgram
 from credax.solver.outer.relaxation import relax
 from credax.solver.outer.relevance import Relevance
@@ -50,7 +50,7 @@ def find_conflict(network: Network, time_limit: float) -> tuple[int, ...] | None
 def proves_impossible(network: Network, given: Formula, time_limit: float) -> bool:
     """Whether `given` is proved to have probability 0 in every distribution of the network."""
     deadline = monotonic() + time_limit
-    if one_pass(network, given, None, (nan, nan))[1] == 0:
+    if outer_bounds(network, given, None, (nan, nan), time_limit=0)[1] == 0:
         return True
     graph = Relevance(network)
     event = graph.event(given)

@@ -7,8 +7,8 @@ cluster had to be cut down to size.
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from graphlib import TopologicalSorter
+from typing import Any, NamedTuple
 
 from credax.solver.compiler.structure.rows import Scope
 
@@ -43,91 +43,60 @@ def cluster_tree(
     return tree
 
 
-class _Sinks:
-    """Hands out groups of atoms, each after all groups below it. A cycle of up to `most` atoms,
-    its parents included, is one group; the atoms of a longer one go singly, in any order.
-    """
-
-    def __init__(self, parents: Sequence[Scope], blocks: list[list[int]], most: int) -> None:
-        self._block = {atom: number for number, block in enumerate(blocks) for atom in block}
-        self._groups: list[list[Scope]] = []
-        self._above: dict[Scope, set[int]] = {}
-        self._waiting = [0] * len(blocks)
-        for number, block in enumerate(blocks):
-            around = {parent for atom in block for parent in parents[atom]}
-            whole = len(around.union(block)) <= most
-            self._groups.append([tuple(block)] if whole else [(atom,) for atom in block])
-            for group in self._groups[-1]:
-                self._above[group] = {self._block[parent] for parent in around} - {number}
-                for other in self._above[group]:
-                    self._waiting[other] += 1
-        self.ready = [
-            group
-            for groups, waiting in zip(self._groups, self._waiting, strict=True)
-            for group in groups
-            if not waiting
-        ]
-
-    def take(self, group: Scope) -> None:
-        self.ready.remove(group)
-        for other in self._above[group]:
-            self._waiting[other] -= 1
-            if not self._waiting[other]:
-                self.ready += self._groups[other]
-
-
-@dataclass(eq=False)
-class _Piece:
+class _Piece(NamedTuple):
     """Atoms that await a cluster: a needed scope, or what the cluster `sender` shares onwards."""
 
     atoms: frozenset[int]
     sender: int | None = None
 
 
-class _Waiting:
-    """The pieces that no cluster has taken yet, by the atoms that they hold."""
-
-    def __init__(self) -> None:
-        self._touching: dict[int, dict[_Piece, None]] = defaultdict(dict)
-        self._spans: dict[Scope, frozenset[int]] = {}
-
-    def add(self, piece: _Piece) -> None:
-        for atom in piece.atoms:
-            self._touching[atom][piece] = None
-
-    def span(self, group: Scope) -> frozenset[int]:
-        """The atoms that a cluster for `group` would need."""
-        if group not in self._spans:
-            pieces = (piece for atom in group for piece in self._touching[atom])
-            self._spans[group] = frozenset(group).union(*(piece.atoms for piece in pieces))
-        return self._spans[group]
-
-    def take(self, group: Scope) -> list[_Piece]:
-        """Remove the pieces that hold an atom of `group`: needed scopes first, and by size."""
-        pieces = list(dict.fromkeys(piece for atom in group for piece in self._touching[atom]))
-        for piece in pieces:
-            for atom in piece.atoms:
-                del self._touching[atom][piece]
-        self._spans = {g: span for g, span in self._spans.items() if span.isdisjoint(group)}
-        return sorted(pieces, key=lambda piece: (piece.sender is not None, -len(piece.atoms)))
+def _children_first(parents: Sequence[Scope], blocks: list[list[int]], most: int) -> Any:
+    """Hands out groups of atoms, each after all groups below it. A cycle of up to `most` atoms,
+    its parents included, is one group; the atoms of a longer one go singly, in any order.
+    """
+    sorter: TopologicalSorter[Scope] = TopologicalSorter()
+    groups_around: dict[int, list[Scope]] = {}
+    for block in blocks:
+        above = {parent for atom in block for parent in parents[atom]}.difference(block)
+        is_whole = len(above) + len(block) <= most
+        groups: list[Scope] = [tuple(block)] if is_whole else [(atom,) for atom in block]
+        groups_around |= dict.fromkeys(block, groups)
+        for group in groups:
+            sorter.add(group)
+        for later in {group for parent in above for group in groups_around[parent]}:
+            sorter.add(later, *groups)
+    sorter.prepare()
+    return sorter
 
 
 def _eliminate(
     parents: Sequence[Scope], blocks: list[list[int]], needed: list[frozenset[int]], most: int
 ) -> list[Cluster]:
-    waiting = _Waiting()
+    """The next group is always the one whose cluster needs the fewest other atoms."""
+    # For each atom, the pieces with it that no cluster has taken yet.
+    waiting: dict[int, dict[_Piece, None]] = defaultdict(dict)
     for scope in reversed(needed):
-        waiting.add(_Piece(scope))
+        for atom in scope:
+            waiting[atom][_Piece(scope)] = None
+
+    def others(group: Scope) -> set[int]:
+        return {x for atom in group for piece in waiting[atom] for x in piece.atoms} - set(group)
+
     tree: list[Cluster] = []
-    sinks = _Sinks(parents, blocks, most)
-    while sinks.ready:
-        group = min(reversed(sinks.ready), key=lambda g: len(waiting.span(g)) - len(g))
-        sinks.take(group)
-        pieces = waiting.take(group)
+    ready: dict[Scope, set[int]] = {}
+    sorter = _children_first(parents, blocks, most)
+    while sorter.is_active():
+        ready |= {group: others(group) for group in sorter.get_ready()}
+        group = min(reversed(ready), key=lambda group: len(ready[group]))
+        sorter.done(group)
+        pieces = list(dict.fromkeys(piece for atom in group for piece in waiting[atom]))
+        pieces.sort(key=lambda piece: (piece.sender is not None, -len(piece.atoms)))
         scope = _cluster_scope(group, pieces, most)
 
         senders = [piece.sender for piece in pieces if piece.sender is not None]
         for piece in pieces:
+            for atom in piece.atoms:
+                del waiting[atom][piece]
             if piece.sender is None and not piece.atoms <= scope:
                 # A needed scope that did not fit gets a cluster of its own, below this one.
                 senders.append(len(tree))
@@ -135,8 +104,12 @@ def _eliminate(
         for sender in senders:
             shared = tuple(atom for atom in tree[sender].scope if atom in scope)
             tree[sender] = Cluster(tree[sender].scope, shared, parent=len(tree))
-        waiting.add(_Piece(scope.difference(group), sender=len(tree)))
+        onwards = _Piece(scope.difference(group), sender=len(tree))
+        for atom in onwards.atoms:
+            waiting[atom][onwards] = None
         tree.append(Cluster(tuple(sorted(scope))))
+        touched = ready.pop(group)
+        ready |= {other: others(other) for other in ready if not touched.isdisjoint(other)}
     return _without_repeats(tree)
 
 

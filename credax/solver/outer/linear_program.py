@@ -12,7 +12,7 @@ import highspy
 import numpy as np
 from jaxtyping import Float
 
-from credax.solver.compiler.structure.worlds import project
+from credax.solver.compiler.structure.rows import project
 from credax.solver.outer.relaxation import Relaxation
 from credax.solver.outer.relevance import EPSILON
 

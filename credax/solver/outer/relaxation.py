@@ -13,8 +13,7 @@ from jaxtyping import Bool, Float, Int
 from scipy.sparse import csr_array
 
 from credax.solver.compiler.formulas import FormulaEvent
-from credax.solver.compiler.structure.rows import Scope
-from credax.solver.compiler.structure.worlds import project
+from credax.solver.compiler.structure.rows import Scope, project
 from credax.solver.outer.junction_tree import Cluster, cluster_tree
 from credax.solver.outer.relevance import EPSILON, Relevance
 
@@ -78,14 +77,14 @@ def relax(graph: Relevance, atoms: Collection[int], goal: FormulaEvent) -> Relax
     model.ratios.append(model.fraction(goal))
     model.box.append((0.0, 1.0))
     sources = [(s.sentence, model.bound(s.event, s.lower, s.upper)) for s in statements]
-    for atom, worlds in graph.excluded.items():
-        if atoms.issuperset(family := (*graph.parents[atom], atom)):
-            model.rule_out(family, worlds)
+    for gate, table in graph.gates.items():
+        if atoms.issuperset(graph.family(gate)):
+            model.rule_out(graph.family(gate), np.flatnonzero(~table.T).tolist())
     descendants, extreme, seen = graph.descendants(), [], set()
     for cluster in model.tree:
         for atom in cluster.scope:
             parents = graph.parents[atom]
-            if atom < graph.own and set(parents) <= set(cluster.scope):
+            if atom not in graph.gates and set(parents) <= set(cluster.scope):
                 rest = [a for a in cluster.scope if not descendants[atom] >> a & 1]
                 others = tuple(a for a in rest if a not in parents)
                 if others and (atom, others) not in seen:

@@ -3,19 +3,17 @@
 Sentences that bound no single entry of a table are left out, which can only widen the bounds.
 """
 
-from collections import defaultdict
 from collections.abc import Collection
-from functools import cache
 from itertools import product
 from math import fsum, prod
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from credax.lcn import Formula, Network, graph
-from credax.lcn.formula import OPERATORS
 from credax.solver.compiler.structure.rows import Scope
+from credax.solver.compiler.structure.variables import Observed, Row, ValueTables
 from credax.solver.outer.relevance import EPSILON
 
 # The variable that is 1 where the query holds.
@@ -24,7 +22,6 @@ QUERY = -1
 _MOST_VALUES = 6
 # A table's entries times its values, which is about what its vertices hold.
 _MOST_ENTRIES = 2**17
-_ASSOCIATIVE = ("and", "or", "xor", "xnor")
 
 
 class Table(NamedTuple):
@@ -37,33 +34,20 @@ class Table(NamedTuple):
     vertices: Float[np.ndarray, "*family vertices"]
 
 
-class Tables:
-    """A network's tables, over numbered variables. A formula adds a chain of logical gates.
-
-    `upwards` lists the variables at or above the query and the evidence, from the bottom up.
-    """
+class Tables(Observed):
+    """`upwards` lists the variables at or above the query and the evidence, from the bottom up."""
 
     def __init__(self, network: Network, query: Formula, given: Formula | None) -> None:
-        self._network = network
-        self._index = {name: number for number, name in enumerate(network.parents)}
-        self._sizes = [len(network.values[name]) for name in network.parents]
-        self._parents = [tuple(map(self._index.__getitem__, p)) for p in network.parents.values()]
-        self._gates: dict[int, np.ndarray] = {}
-        self._allowed: dict[int, np.ndarray] = {}
-        for part, holds in given.conjuncts() if given else ():
-            variable, truth = self._variable(part)
-            self._allowed[variable] = self._allowed.get(variable, True) & (truth == holds)
-        variable, truth = self._variable(query)
-        self._query, _ = self._gate((variable,), truth)
-
-        relevant = graph.ancestors([self._query, *self._allowed], self._parents)
-        blocks = [block for block in graph.components(self._parents) if block[0] in relevant]
+        super().__init__(ValueTables(network), given)
+        variable, truth = self.deciding(query)
+        self._query, _ = self.gate((variable,), truth)
+        relevant = self.relevant([self._query])
+        blocks = [block for block in graph.components(self.parents) if block[0] in relevant]
         self.upwards = [variable for block in reversed(blocks) for variable in block]
         self._undefined = [x for block in blocks for x in block if len(block) > 1]
-        self._undefined += [
-            x for x in relevant if prod(self._shape(x)) * self._sizes[x] > _MOST_ENTRIES
-        ]
-        self._read_rows(relevant)
+        for variable in relevant:
+            if prod(self.sizes[x] for x in (*self.family(variable), variable)) > _MOST_ENTRIES:
+                self._undefined.append(variable)
 
     def without(self, freed: Collection[int]) -> list[Table]:
         """The tables that the evidence does not cut off from the query.
@@ -71,89 +55,35 @@ class Tables:
         At and above the variables `freed`, a cycle or a huge table, the joint distribution may be
         anything. Its extremes are single worlds, so those variables become roots with no bounds.
         """
-        free = graph.ancestors([*freed, *self._undefined], self._parents)
-        tables = [
-            self._observed((x,), np.eye(self._sizes[x]))
-            if x in free
-            else self._observed((*self._parents[x], x), self._vertices(x))
-            for x in self.upwards
-        ]
-        near = set(graph.connected([QUERY], [table.parents + table.own for table in tables]))
-        return [table for table in tables if not near.isdisjoint(table.parents + table.own)]
+        free = graph.ancestors([*freed, *self._undefined], self.parents)
+        families = {x: (x,) if x in free else self.family(x) for x in self.upwards}
+        hidden = {x: tuple(self.hidden(family)) for x, family in families.items()}
+        near = set(graph.connected([self._query], hidden.values()))
+        tables = []
+        for x in (x for x in self.upwards if not near.isdisjoint(hidden[x])):
+            whole = np.eye(self.sizes[x]) if x in free else self._vertices(x)
+            vertices, parents = self.cut(families[x], whole), tuple(y for y in hidden[x] if y != x)
+            own = (QUERY if x == self._query else x,) if x in hidden[x] else ()
+            if not own and vertices.shape[-1] > 2:
+                vertices = np.stack([vertices.min(-1), vertices.max(-1)], -1)
+            tables.append(Table(parents, own, vertices))
+        return tables
 
-    def _variable(self, formula: Formula) -> tuple[int, Bool[np.ndarray, " values"]]:
-        """A variable that decides `formula`, and the values at which it holds."""
-        if not formula.operands:
-            name, position = self._network.places[formula.symbol]
-            return self._index[name], np.arange(self._sizes[self._index[name]]) == position
-        operands = list(map(self._variable, formula.operands))
-        if formula.symbol in _ASSOCIATIVE:
-            # A chain that follows the network's own order adds least to its width.
-            operands.sort(key=lambda operand: operand[0])
-        variable, truth = operands[0]
-        for other, other_truth in operands[1:]:
-            both = OPERATORS[formula.symbol](truth[:, None], other_truth)
-            same = variable, both.diagonal()
-            variable, truth = same if other == variable else self._gate((variable, other), both)
-        return variable, ~truth if formula.symbol == "not" else truth
-
-    def _gate(self, parents: Scope, truth: np.ndarray) -> tuple[int, np.ndarray]:
-        self._gates[len(self._sizes)] = np.stack([~truth, truth], -1)[..., None].astype(float)
-        self._sizes.append(2)
-        self._parents.append(parents)
-        return len(self._sizes) - 1, np.array([False, True])
-
-    def _shape(self, variable: int) -> list[int]:
-        return [self._sizes[each] for each in (*self._parents[variable], variable)]
-
-    def _read_rows(self, relevant: set[int]) -> None:
-        network, setting = self._network, cache(self._network.setting)
-
-        def place(name: str, given: Formula | None) -> tuple[int, Scope] | None:
-            values, parents = setting(given), network.parents[name]
-            if self._index[name] not in relevant or values is None or values.keys() != {*parents}:
-                return None
-            return self._index[name], tuple(values[parent] for parent in parents)
-
-        self._listed = {
-            place(row.variable, row.given): row.vertices for row in network.vertex_lists
-        }
-        self._intervals: dict[object, dict[int, tuple[float, float]]] = defaultdict(dict)
-        for sentence in network.sentences:
-            if len(own := setting(sentence.formula) or {}) == 1:
-                ((name, value),) = own.items()
-                row = self._intervals[place(name, sentence.given)]
-                low, high = row.get(value, (0.0, 1.0))
-                row[value] = max(low, sentence.lower), min(high, sentence.upper)
-
-    def _vertices(self, variable: int) -> Float[np.ndarray, "*parents values vertices"]:
-        if variable in self._gates:
-            return self._gates[variable]
-        *shape, size = self._shape(variable)
-        rows = []
-        for row in product(*map(range, shape)):
-            stated = self._intervals.get((variable, row), {})
-            ends = [stated.get(value, (0.0, 1.0)) for value in range(size)]
-            rows.append(self._listed.get((variable, row)) or _corners(ends))
+    def _vertices(self, variable: int) -> Float[np.ndarray, "rows values vertices"]:
+        if variable in self.gates:
+            return self.gates[variable].astype(float)
+        listed = self.tables.vertices
+        rows = [listed.get(row) or _corners(self._ends(row)) for row in self.tables.rows(variable)]
         most = max(map(len, rows))
-        padded = np.array([(list(row) * most)[:most] for row in rows])
-        return padded.swapaxes(1, 2).reshape(*shape, size, most)
+        return np.array([(list(row) * most)[:most] for row in rows]).swapaxes(1, 2)
 
-    def _observed(self, family: Scope, vertices: np.ndarray) -> Table:
-        hidden = []
-        for axis, variable in enumerate(family):
-            if variable in self._allowed:
-                # Evidence that allows no value has probability 0, and then any bound holds.
-                values = np.flatnonzero(self._allowed[variable]).tolist() or [0]
-                vertices = vertices.take(values, axis)
-            if vertices.shape[axis] > 1:
-                hidden.append(QUERY if variable == self._query else variable)
-        own = int(vertices.shape[-2] > 1)
-        if not own and vertices.shape[-1] > 2:
-            vertices = np.stack([vertices.min(-1), vertices.max(-1)], -1)
-        shape = [size for size in vertices.shape[:-1] if size > 1]
-        parents = tuple(hidden[: len(hidden) - own])
-        return Table(parents, tuple(hidden[len(parents) :]), vertices.reshape(*shape, -1))
+    def _ends(self, row: Row) -> list[tuple[float, float]]:
+        """For each value in a row, the interval that all of its sentences allow."""
+        ends = [(0.0, 1.0)] * self.sizes[row[0]]
+        for value, numbers in self.tables.stated.get(row, {}).items():
+            stated = [self.network.sentences[number] for number in numbers]
+            ends[value] = max(each.lower for each in stated), min(each.upper for each in stated)
+        return ends
 
 
 def _corners(ends: list[tuple[float, float]]) -> list[tuple[float, ...]]:

@@ -1,49 +1,32 @@
 """Propagation over many noisy-OR graphs at once: in NumPy, or in JAX inside a trace."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import ArrayLike, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from credax.solver.compiler.from_noisy_or import NoisyOr
-from credax.solver.device.hardware import tracing
-from credax.solver.device.padding import ranges
+from credax.solver.device.hardware import hardware_for, tracing
+from credax.solver.device.padding import greatest, padded, ranges
 from credax.solver.inner.envelope import Slopes, differentiable
-from credax.solver.propagation.fixed_point import MAX_ITERATIONS, settle
+from credax.solver.propagation.fixed_point import MAX_ITERATIONS, iterate, settle
 from credax.solver.propagation.messages import (
     CEILING,
     Ends,
+    GraphBatch,
     Sheet,
     answer_odds,
-    greatest,
-    lay_out,
-    sheet_size,
+    pack_graphs,
     sweep,
 )
 from credax.solver.result import Bounds, Status, are_intervals
 
 # A message that a sweep moves by less than this has settled.
 _TOLERANCE = 1e-6
-# Batches with up to this many nodes share one XLA program.
-_SMALLEST_SHEET = 256
-
-
-class GraphBatch(NamedTuple):
-    """The graphs' sheet, the slots that it reads, and how many of its answers are not padding."""
-
-    sheet: Sheet
-    slots: Int[np.ndarray, " slots"]
-    answers: int
-
-
-def pack_graphs(graphs: Sequence[NoisyOr], slot_offsets: Sequence[int]) -> GraphBatch:
-    """Make a batch in which graph i reads `lower[offset_i + slot]`."""
-    sheet, slots = lay_out(graphs, slot_offsets, sheet_size(graphs, _SMALLEST_SHEET))
-    return GraphBatch(sheet, slots, sum(graph.answers for graph in graphs))
 
 
 def graph_bounds(
@@ -57,14 +40,43 @@ def graph_bounds(
     A graph with an interval outside 0 <= lower <= upper <= 1 gets the status `error`.
     """
     if batch.sheet.depth <= 1:
-        return Bounds(*differentiable(partial(_closed_form, batch))(None, lower, upper))
+        return differentiable(partial(_closed_form, batch))(None, lower, upper)
     # Messages start at the leaks, so each sweep makes one more layer of nodes right. The answers
     # need no message of their own, and a further sweep shows that nothing moves.
-    sweeps = min(int(batch.sheet.depth), max_iterations)
-    return Bounds(*_bounds(batch, lower, upper, sweeps))
+    return _bounds(batch, lower, upper, min(int(batch.sheet.depth), max_iterations))
 
 
-def _bounds(batch: GraphBatch, lower: Any, upper: Any, sweeps: int | None) -> tuple[Any, ...]:
+def bounds_without(
+    graph: NoisyOr,
+    slots: Float[np.ndarray, "2 slots"],
+    edges: Int[np.ndarray, " candidates"],
+    max_iterations: int = MAX_ITERATIONS,
+) -> tuple[Float[np.ndarray, "outcomes 2"], Float[np.ndarray, "candidates outcomes 2"]]:
+    """The intervals of a graph's answers: as they are, and without each of `edges`."""
+    (sheet, read, answers), hardware = pack_graphs([graph], [0]), hardware_for(len(edges))
+    ends, lanes = _read(slots[0], slots[1], read).astype(np.float32), hardware.tuning.removals
+    # The first lane removes nothing, so the two results differ by no rounding of their own.
+    removed = padded([-1, *edges], (len(edges) // lanes + 1) * lanes, -1).reshape(-1, lanes)
+    sweeps = min(int(sheet.depth), max_iterations)
+    with jax.default_device(hardware.devices[0]):
+        found = [np.array(_without(sheet, ends, own, sweeps))[:, :answers] for own in removed]
+    outcomes = np.concatenate(found, dtype=float)
+    return outcomes[0], outcomes[1 : len(edges) + 1]
+
+
+@jax.jit
+def _without(sheet: Sheet, ends: Ends, removed: Int[Array, " lanes"], cap: Array) -> Array:
+    leak, strength = jnp.split(ends, [len(sheet.owner)])
+    settled = iterate(partial(sweep, sheet, leak, strength), leak, cap)[1]
+    is_removed = removed[:, None] == jnp.arange(len(strength))
+    strengths = jnp.where(is_removed[..., None], 0, strength)
+    sweeps = partial(jax.vmap(partial(sweep, sheet, leak)), strengths)
+    # One edge's effect mostly dies out long before the end of the longest path.
+    holds = iterate(sweeps, jnp.tile(settled, (len(removed), 1, 1)), cap, jnp.not_equal)[1]
+    return jax.vmap(partial(answer_odds, sheet, leak))(strengths, holds).bounds
+
+
+def _bounds(batch: GraphBatch, lower: Any, upper: Any, sweeps: int | None = None) -> Bounds:
     if tracing(lower, upper):
         found = _traced_propagate(batch.sheet, _traced_read(lower, upper, batch.slots), sweeps)
     else:
@@ -72,14 +84,12 @@ def _bounds(batch: GraphBatch, lower: Any, upper: Any, sweeps: int | None) -> tu
         with np.errstate(divide="ignore", invalid="ignore"):
             *bounds, code = _propagate(batch.sheet, ends.astype(float), sweeps)
         found = *(bound.astype(ends.dtype) for bound in bounds), code
-    return tuple(field[: batch.answers] for field in found)
+    return Bounds(*(field[: batch.answers] for field in found))
 
 
-def _closed_form(
-    batch: GraphBatch, _: None, lower: Any, upper: Any
-) -> tuple[tuple, Callable[[], Slopes]]:
+def _closed_form(batch: GraphBatch, _: None, *ends: Any) -> tuple[Bounds, Callable[[], Slopes]]:
     """Graphs with no path of two edges need no sweep, and their slopes no XLA program."""
-    return _bounds(batch, lower, upper, None), partial(_slopes, batch, lower, upper)
+    return _bounds(batch, *ends), partial(_slopes, batch, *ends)
 
 
 @np.errstate(all="ignore")
@@ -109,12 +119,8 @@ def _slopes(batch: GraphBatch, lower: Any, upper: Any) -> Slopes:
     as_rival = -xp.exp(odds.own[fired[place]] - odds.rivals[moved]) * by_odds[place]
     bounds = odds.bounds[moved]
     slopes = bounds * (1 - bounds) * xp.where(is_own, by_odds[place], as_rival[:, ::-1])
-    end = np.where(is_own, sense, 1 - sense)
-    return Slopes(
-        bounds=(moved[:, None] + count * sense).ravel(),
-        ends=(batch.slots[places[place], None] + len(lower) * end).ravel(),
-        slopes=xp.where(xp.isfinite(slopes), slopes, 0).ravel(),
-    )
+    end = batch.slots[places[place], None] + len(lower) * np.where(is_own, sense, 1 - sense)
+    return Slopes(moved, end, xp.where(xp.isfinite(slopes), slopes, 0))
 
 
 def _read(lower: Any, upper: Any, slots: Any) -> Ends:

@@ -8,19 +8,19 @@ messages run from parents to children only. Arrays are NumPy's or JAX's.
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int
 
 from credax.solver.compiler.from_noisy_or import NoisyOr
-from credax.solver.device.padding import padded, ranges, round_up
+from credax.solver.device.padding import greatest, padded, ranges, round_up, sums
 
 Ends = Float[Any, "items 2"]
 """Lower ends in column 0 and upper ends in column 1."""
 
 # The proportions of a sheet.
 _EDGES_PER_NODE, _NODES_PER_ANSWER = 2, 4
+# Batches with up to this many nodes share one XLA program.
+_SMALLEST_SHEET = 64
 # An answer with more than this share of the odds has its rivals summed afresh.
 _DOMINANT = 0.75
 # Chances stay within these, so that their logarithms are finite.
@@ -41,20 +41,20 @@ class Sheet(NamedTuple):
     depth: Int[Any, ""]
 
 
-def sheet_size(graphs: Sequence[NoisyOr], least: int) -> int:
-    """The smallest power of two, from `least` up, whose sheet holds the graphs and some padding."""
-    nodes = sum(graph.nodes for graph in graphs)
-    for_edges = sum(len(graph.source) for graph in graphs) // _EDGES_PER_NODE
-    for_answers = sum(graph.answers for graph in graphs) * _NODES_PER_ANSWER
-    return round_up(max(nodes, for_edges, for_answers) + 1, least)
+class GraphBatch(NamedTuple):
+    """A sheet, the slot that each node and then each edge reads or -1, and its real answers."""
+
+    sheet: Sheet
+    slots: Int[np.ndarray, " slots"]
+    answers: int
 
 
-def lay_out(
-    graphs: Sequence[NoisyOr], first_slots: Sequence[int], size: int
-) -> tuple[Sheet, Int[np.ndarray, " slots"]]:
-    """A sheet of `size` nodes, and the slot that each node and then each edge reads, or -1."""
+def pack_graphs(graphs: Sequence[NoisyOr], first_slots: Sequence[int]) -> GraphBatch:
+    """Make a batch in which graph i reads `lower[first_slots[i] + slot]`."""
     counts = [(graph.nodes, len(graph.source), graph.answers) for graph in graphs]
     nodes, edges, answers = np.array(counts).T
+    needed = max(nodes.sum(), edges.sum() // _EDGES_PER_NODE, answers.sum() * _NODES_PER_ANSWER)
+    size = round_up(needed + 1, _SMALLEST_SHEET)
     first_node, first_slot = np.cumsum(nodes) - nodes, np.asarray(first_slots)
     node_owner, own_node = ranges(nodes)
     edge_owner, own_edge = ranges(edges)
@@ -74,7 +74,7 @@ def lay_out(
     )
     leaks = padded(first_slot[node_owner] + own_node, size, -1)
     strengths = padded((first_slot + nodes)[edge_owner] + own_edge, places, -1)
-    return sheet, np.concatenate([leaks, strengths])
+    return GraphBatch(sheet, np.concatenate([leaks, strengths]), int(answers.sum()))
 
 
 def sweep(sheet: Sheet, leak: Ends, strength: Ends, holds: Ends) -> Ends:
@@ -117,8 +117,8 @@ def _log_idle(sheet: Sheet, leak: Ends, strength: Ends, holds: Ends) -> tuple[En
     def log_idle(fires: Ends) -> Ends:
         return xp.log1p(-xp.minimum(fires, CEILING))
 
-    sums = _sums(log_idle(strength * holds[sheet.source]), sheet.port, 2 * nodes)
-    return log_idle(leak) + sums[:nodes], sums[nodes:]
+    by_port = sums(log_idle(strength * holds[sheet.source]), sheet.port, 2 * nodes)
+    return log_idle(leak) + by_port[:nodes], by_port[nodes:]
 
 
 def _log_sum_of_rivals(log_odds: Ends, question: Int[Any, " answers"]) -> Ends:
@@ -127,7 +127,7 @@ def _log_sum_of_rivals(log_odds: Ends, question: Int[Any, " answers"]) -> Ends:
 
     def log_sum(terms: Ends) -> Ends:
         top = greatest(terms, question, len(terms))
-        return top + xp.log(_sums(xp.exp(terms - top[question]), question, len(terms)))
+        return top + xp.log(sums(xp.exp(terms - top[question]), question, len(terms)))
 
     total = log_sum(log_odds)[question]
     share = xp.exp(log_odds - total)
@@ -135,19 +135,3 @@ def _log_sum_of_rivals(log_odds: Ends, question: Int[Any, " answers"]) -> Ends:
     dominant = share > _DOMINANT
     without_dominant = log_sum(xp.where(dominant, -np.inf, log_odds))[question]
     return xp.where(dominant, without_dominant, total + xp.log1p(-xp.where(dominant, 0, share)))
-
-
-def _sums(terms: Ends, groups: Int[Any, " items"], count: int) -> Ends:
-    if isinstance(terms, np.ndarray):
-        return np.stack([np.bincount(groups, column, count) for column in terms.T], 1)
-    return jax.ops.segment_sum(terms, groups, count, mode="promise_in_bounds")
-
-
-def greatest(terms: Any, groups: Int[Any, " items"], count: int) -> Any:
-    """The greatest of each group's terms, column by column, and at least 0. It has no gradient."""
-    result = np.zeros((count, terms.shape[1]), terms.dtype)
-    if not isinstance(terms, np.ndarray):
-        return jnp.asarray(result).at[groups].max(jax.lax.stop_gradient(terms))
-    for column, values in zip(result.T, terms.T, strict=True):
-        np.maximum.at(column, groups, values)
-    return result

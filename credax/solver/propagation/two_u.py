@@ -12,9 +12,8 @@ import numpy as np
 from jax.nn import log_sigmoid
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from credax.solver.compiler.from_tables import ALWAYS, NEVER, Tables
-from credax.solver.compiler.structure.worlds import project
-from credax.solver.device.padding import round_up
+from credax.solver.compiler.structure.rows import PADDING, project
+from credax.solver.device.padding import padded, ragged, round_up
 from credax.solver.propagation.fixed_point import settle
 from credax.solver.result import Status
 
@@ -25,72 +24,48 @@ _STRONGEST = 1e5
 _FEW_PARENTS = 3
 
 
-class _Group(NamedTuple):
-    """Atoms padded to one number of parents. A padding parent is the last atom, which is false."""
+class Layout(NamedTuple):
+    """Groups of tables with as many parents, each table as its atom and then those parents.
 
-    atom: Int[np.ndarray, " atoms"]
-    parents: Int[np.ndarray, "atoms parents"]
-    rows: Int[np.ndarray, "atoms rows"]
+    Padding is the last atom, which is false. `observed` marks atoms seen to be false, and true.
+    """
 
-
-class PaddedTables(NamedTuple):
-    """Tables as arrays. `observed` counts the evidence that an atom is false, and true."""
-
-    groups: tuple[_Group, ...]
+    families: list[Int[np.ndarray, "tables 1+parents"]]
     observed: Float[np.ndarray, "atoms 2"]
     query: int
 
 
-def padded_slots(tables: Tables) -> int:
-    """The length that `posterior` wants its `ends` to have."""
-    return max(_size_above(tables.slots + 1), _size_above(len(tables.parents)) << _FEW_PARENTS)
-
-
-def _size_above(count: int) -> int:
-    """The least power of four above `count`, and at least 16."""
-    return round_up(count + 1, least=16, factor=4)
-
-
-def lay_out(tables: Tables) -> PaddedTables:
-    """Pad the tables, so that networks of like size share compiled code."""
-    atoms = _size_above(len(tables.parents))
-    most = max(_FEW_PARENTS, *map(len, tables.parents))
-    groups = []
-    for arity in sorted({_FEW_PARENTS, most}):
-        members = [
-            atom
-            for atom, parents in enumerate(tables.parents)
-            if (len(parents) <= _FEW_PARENTS) == (arity == _FEW_PARENTS)
-        ]
-        size = atoms if arity == _FEW_PARENTS else round_up(len(members))
-        group = _Group(
-            np.full(size, atoms - 1, np.int32),
-            np.full((size, arity), atoms - 1, np.int32),
-            np.full((size, 1 << arity), NEVER, np.int32),
-        )
-        for place, atom in enumerate(members):
-            group.atom[place] = atom
-            group.parents[place, : len(tables.parents[atom])] = tables.parents[atom]
-            group.rows[place] = np.resize(tables.rows[atom], 1 << arity)
-        groups.append(group)
+def lay_out(
+    parents: list[list[int]], rows: list[list[list[int]]], evidence: list[tuple], query: int
+) -> tuple[Layout, list[Int[np.ndarray, "tables rows sentences"]]]:
+    """Pad the tables and their `rows` of sources, so that networks of like size share code."""
+    atoms = round_up(len(parents) + 1, least=16, factor=4)
+    repeats = max(len(sources) for table in rows for sources in table)
+    few = [atom for atom, given in enumerate(parents) if len(given) <= _FEW_PARENTS]
+    many = [atom for atom, given in enumerate(parents) if len(given) > _FEW_PARENTS]
+    groups = [(few, atoms, _FEW_PARENTS), (many, round_up(len(many)), max(map(len, parents)))]
+    families, sources = [], []
+    for members, size, arity in groups[: 1 + bool(many)]:
+        families.append(ragged([[x, *parents[x]] for x in members], 1 + arity, atoms - 1))
+        families[-1] = padded(families[-1], size, atoms - 1)
+        sources.append(np.full((size, 1 << arity, repeats), PADDING))
+        for table, atom in zip(sources[-1], members, strict=False):
+            table[:] = np.resize([(own * repeats)[:repeats] for own in rows[atom]], table.shape)
     observed = np.zeros((atoms, 2), np.float32)
-    for atom, value in tables.evidence:
+    for atom, value in evidence:
         observed[atom, int(value)] = 1
-    return PaddedTables(tuple(groups), observed, tables.queries[0])
+    return Layout(families, observed, query), sources
 
 
 @jax.jit
 def posterior(
-    layout: PaddedTables, cap: ArrayLike, ends: Float[Array, "slots 2"]
-) -> tuple[Array, ...]:
-    """The query's two bounds and a status code. `ends` has two spare rows, for NEVER and ALWAYS."""
-    log_rows = _log_rows(ends.at[NEVER].set(0).at[ALWAYS].set(1))
-    tables = [log_rows[group.rows] for group in layout.groups]
+    layout: Layout, cap: ArrayLike, ends: list[Float[Array, "tables rows 2"]]
+) -> tuple[Float[Array, "2"], Array]:
+    """The query's two bounds and a status code, from the ends of the rows of each group."""
+    tables, dtype = list(map(_log_rows, ends)), ends[0].dtype
     # Message m goes to the atom `receiver[m]`: first from its own table, then from its children's.
-    receiver = jnp.concatenate(
-        [jnp.column_stack([group.atom, group.parents]).ravel() for group in layout.groups]
-    )
-    observed = jnp.asarray(layout.observed, ends.dtype)
+    receiver = jnp.concatenate([group.ravel() for group in layout.families])
+    observed = jnp.asarray(layout.observed, dtype)
     real = (receiver < len(observed) - 1)[:, None]
 
     def tallies(messages: Array) -> tuple[Array, Array]:
@@ -103,31 +78,24 @@ def posterior(
     def sweep(messages: Array) -> Array:
         each, totals = tallies(messages)
         incoming = jnp.where(real, _log_odds(totals[receiver] - each), -_CERTAIN)
-        sent, first = [], 0
-        for group, table in zip(layout.groups, tables, strict=True):
-            last = first + group.atom.size + group.parents.size
-            sent.append(jax.vmap(_send)(table, incoming[first:last].reshape(len(table), -1, 2)))
-            first = last
+        by_group = zip(tables, jnp.split(incoming, [layout.families[0].size]), strict=False)
+        sent = [jax.vmap(_send)(table, own.reshape(len(table), -1, 2)) for table, own in by_group]
         return jnp.where(real, jnp.concatenate([part.reshape(-1, 2) for part in sent]), 0)
 
     def moving(old: Array, new: Array) -> Bool[Array, "messages 2"]:
-        tolerance = 1e-5 if ends.dtype == jnp.float32 else 1e-9
+        tolerance = 1e-5 if dtype == jnp.float32 else 1e-9
         return jnp.abs(new - old) > tolerance * (1 + jnp.abs(new))
 
-    old, messages = settle(sweep, jnp.zeros((len(receiver), 2), ends.dtype), cap, moving)
+    old, messages = settle(sweep, jnp.zeros((len(receiver), 2), dtype), cap, moving)
     totals = tallies(messages)[1]
     impossible = (totals[..., :2] > 0).all(-1).any()
-    code = jnp.where(
-        moving(old, messages).any(), Status.NOT_CONVERGED.value, Status.APPROXIMATE.value
-    )
-    bounds = jax.nn.sigmoid(_log_odds(totals[layout.query]))
-    return (
-        *jnp.where(impossible, jnp.nan, bounds),
-        jnp.where(impossible, Status.IMPOSSIBLE_EVIDENCE.value, code).astype(jnp.int32),
-    )
+    is_moving = moving(old, messages).any()
+    code = jnp.where(is_moving, Status.NOT_CONVERGED.value, Status.APPROXIMATE.value)
+    code = jnp.where(impossible, Status.IMPOSSIBLE_EVIDENCE.value, code).astype(jnp.int32)
+    return jnp.where(impossible, jnp.nan, jax.nn.sigmoid(_log_odds(totals[layout.query]))), code
 
 
-def _log_rows(ends: Float[Array, "slots 2"]) -> Float[Array, "slots end value"]:
+def _log_rows(ends: Float[Array, "... 2"]) -> Float[Array, "... end value"]:
     """The log chance of false and of true at either end of each row.
 
     An end at 0 or 1 moves a hair inside its interval. What is still impossible is then so for
@@ -135,7 +103,7 @@ def _log_rows(ends: Float[Array, "slots 2"]) -> Float[Array, "slots end value"]:
     """
     chances = jnp.stack([1 - ends, ends], -1)
     hair = float(jnp.finfo(ends.dtype).tiny) ** 0.7
-    chances = chances + hair * chances.max(1, keepdims=True)
+    chances = chances + hair * chances.max(-2, keepdims=True)
     return jnp.where(chances > 0, jnp.log(jnp.where(chances > 0, chances, 1)), -_CERTAIN)
 
 

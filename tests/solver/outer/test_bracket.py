@@ -8,7 +8,8 @@ from credax.lcn import parse, parse_formula
 from credax.solver.outer import certify as bracket
 from credax.solver.outer import junction_tree as clusters
 from credax.solver.outer import linear_program as linear
-from credax.solver.outer import outer_bounds, sweep
+from credax.solver.outer import sweep
+from credax.solver.outer.certify import outer_bounds
 from tests.solver.outer.members import NAN, around_a_member, conditional, credal_network, formula
 
 TIED = """

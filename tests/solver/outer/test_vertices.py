@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from credax.lcn import Network, parse, parse_formula
-from credax.solver.outer import one_pass, outer_bounds, sweep
+from credax.solver.outer import sweep
+from credax.solver.outer.certify import outer_bounds
 from credax.solver.outer.tables import Tables
 from tests.solver.outer.members import NAN
 
@@ -82,7 +83,7 @@ def test_no_level_inside_the_truth_is_proved(kind, small_arrays, monkeypatch):
 
 
 def quick(text, query, given=None):
-    return one_pass(parse(text), parse_formula(query), given and parse_formula(given), NAN)
+    return outer_bounds(parse(text), parse_formula(query), given and parse_formula(given), NAN, 0)
 
 
 def test_a_member_whose_evidence_is_all_but_impossible_is_covered():
@@ -97,7 +98,7 @@ def test_intervals_on_many_values_keep_their_extremes(values):
     network = Network.from_tables(
         {"x": ([], [share / 2] * values, [share * 1.25] * values)}, {"x": range(values)}
     )
-    lower, upper = one_pass(network, parse_formula("x=0 or x=1"), None, NAN)
+    lower, upper = outer_bounds(network, parse_formula("x=0 or x=1"), None, NAN, 0)
     truth = max(share, 1 - 1.25 * share * (values - 2)), min(2.5 * share, 0.5 + share)
     assert lower <= truth[0] < truth[1] <= upper
     assert values == 8 or (lower, upper) == pytest.approx(truth)
@@ -117,4 +118,4 @@ def test_a_table_too_large_for_a_sweep_only_loosens_the_bounds():
     tables = {"x": ([], wide[0][0], wide[1][0]), "y": (["x"], *wide)}
     tables["z"] = ["y"], np.linspace(0.2, 0.3, 60), np.linspace(0.3, 0.4, 60)
     network = Network.from_tables(tables, {"x": range(60), "y": range(60)})
-    assert one_pass(network, parse_formula("z"), None, NAN) == pytest.approx((0.2, 0.4))
+    assert outer_bounds(network, parse_formula("z"), None, NAN, 0) == pytest.approx((0.2, 0.4))

@@ -1,14 +1,15 @@
 import json
-from itertools import product
+from itertools import combinations, product
 
 import jax
 import numpy as np
 import pytest
 
+import credax
 from credax import CredaxError
 from credax.lcn import parse, parse_formula
 from credax.lcn.graph import has_loop
-from credax.solver.propagation import compile_propagation, propagate
+from credax.solver.propagation import networks
 
 CHAIN = """
 a: 0.2 <= P(A) <= 0.4
@@ -30,8 +31,8 @@ s9: 0 <= P(D | !B and !C) <= 0
 """
 
 
-def ask(text, query, given=None, **options):
-    return propagate(parse(text), parse_formula(query), given and parse_formula(given), **options)
+def ask(text, query, given=None):
+    return credax.bounds(parse(text), query, given, method="propagate", certify=False)
 
 
 def random_polytree(rng, parents):
@@ -121,9 +122,34 @@ def test_on_a_loop_the_result_need_not_enclose_the_truth():
     assert found.status == "approximate"
 
 
-def test_the_cap_on_iterations_is_reported():
-    assert ask(CHAIN, "A", "C", max_iterations=2).status == "not_converged"
-    assert ask(CHAIN, "A", "C", max_iterations=8).status == "approximate"
+def test_the_cap_on_iterations_is_reported(monkeypatch):
+    # Each of the three atoms adds a sweep to the cap.
+    monkeypatch.setattr(networks, "MAX_ITERATIONS", -1)
+    cut_short = ask(CHAIN, "A", "C")
+    assert cut_short.status == "not_converged" and "no witness" in cut_short.message
+    monkeypatch.setattr(networks, "MAX_ITERATIONS", 5)
+    assert ask(CHAIN, "A", "C").status == "approximate"
+
+
+@pytest.mark.parametrize("method", ["auto", "propagate"])
+def test_a_propagated_result_never_passes_for_an_exact_one(method):
+    # Each pair of 20 causes has an effect, which is too wide to solve exactly.
+    pairs = list(combinations(range(20), 2))
+    tables = {f"x{a}": ([], 0.3, 0.3) for a in range(20)}
+    rows = [0.1, 0.5, 0.5, 0.9]
+    tables |= {f"y{a}_{b}": ([f"x{a}", f"x{b}"], rows, rows) for a, b in pairs}
+    network = credax.Network.from_tables(tables)
+    given = " and ".join(f"y{a}_{b}" for a, b in pairs)
+    found = credax.bounds(network, "x0", given, method=method)
+    assert (found.status, found.witnesses, found.sensitivities()) == (
+        "approximate",
+        (None,) * 2,
+        [],
+    )
+    assert not (found.lower_proved or found.upper_proved)
+    assert credax.most_probable(network, "x0", given, method=method).status == "approximate"
+    compiled = credax.compile(network, "x0", given, method=method)
+    assert compiled(network.lower, network.upper).status == "approximate"
 
 
 def test_rows_are_intersected_and_missing_ones_are_vacuous():
@@ -161,7 +187,7 @@ def test_other_networks_are_refused_with_the_reason(text, reason):
 
 def test_under_jit_and_vmap_gradients_are_right_and_a_bad_interval_spoils_only_its_item():
     network = parse(DIAMOND.replace("0 <= P(D | !B and !C) <= 0", "0.1 <= P(D | !B and !C) <= 0.2"))
-    bounds = compile_propagation(network, parse_formula("B"), parse_formula("!D"))
+    bounds = credax.compile(network, "B", "!D", method="propagate")
 
     def value(ends):
         found = bounds(*ends)

@@ -38,17 +38,15 @@ def factorisations(numbered: Numbered, seen: Collection[int]) -> list[Factorisat
     its search is harder, so both are used. `seen` are the atoms of the query and the evidence.
     """
     parents, blocks = numbered.parents, numbered.blocks
-    plain = Factorisation({block[0]: parents[block[0]] for block in blocks}, {})
-    if numbered.acyclic:
-        return [plain]
-    graph = _Graph(parents, seen)
-    plain.tables.clear()
+    if not numbered.cycles:
+        return [Factorisation({atom: parents[atom] for (atom,) in blocks}, {})]
+    graph, plain = _Graph(parents, seen), Factorisation({}, {})
     for block in blocks:
         tables = graph.tables(block)
         plain.tables.update(tables)
         plain.independent.update(graph.unmet(tables) if len(block) > 1 else {})
 
-    upstream = ancestors((atom for block in blocks if len(block) > 1 for atom in block), parents)
+    upstream = ancestors((atom for block in numbered.cycles for atom in block), parents)
     if len(upstream) > MAX_UPSTREAM:
         return [plain]
     tables, earlier = {}, set[int]()

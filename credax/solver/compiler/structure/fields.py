@@ -13,8 +13,7 @@ import numpy as np
 from jaxtyping import Float
 
 from credax.solver.compiler.structure.cycles import Factorisation
-from credax.solver.compiler.structure.rows import Numbered, Scope
-from credax.solver.compiler.structure.worlds import project
+from credax.solver.compiler.structure.rows import Numbered, Scope, project
 
 # A step of the dense search costs the cube of its variables, and a pass for each constraint.
 MAX_VARIABLES, MAX_CONSTRAINTS = 500, 200
@@ -37,7 +36,7 @@ class Field(NamedTuple):
 def find_fields(numbered: Numbered, form: Factorisation) -> tuple[Field, ...]:
     """The undirected components, unless one is too large or a directed cycle needs constraints."""
     parents, fields = numbered.parents, []
-    for block in (set(block) for block in numbered.blocks if len(block) > 1):
+    for block in map(set, numbered.cycles):
         if any(x not in parents[other] for x in block for other in block.intersection(parents[x])):
             if not block.isdisjoint(form.independent):
                 return ()

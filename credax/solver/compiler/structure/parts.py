@@ -1,31 +1,29 @@
 """The part of a network that can move a query, and the parts that need only be consistent."""
 
-from collections.abc import Collection
 from typing import NamedTuple
 
-from credax.lcn import Formula, Network, Sentence
+from credax.lcn import Formula
 from credax.lcn.formula import conjunction
 from credax.lcn.graph import ancestors, connected, islands
 from credax.solver.compiler.structure.rows import Numbered, Scope, literal
 
 
 class Part(NamedTuple):
-    """A query on some of a network's sentences, whose positions in the whole are `sentences`.
+    """A query on a network, or on the part of it that is about these `atoms`.
 
-    After those come sentences that only keep an atom in the part. The `stand_ins` are observed
-    atoms whose own tables cannot matter, and which are coins here.
+    The `coins` are observed atoms whose own tables cannot matter.
     """
 
     numbered: Numbered
     query: Formula
     given: Formula | None
-    sentences: Collection[int]
-    stand_ins: frozenset[str] = frozenset()
+    atoms: frozenset[int] | None = None
+    coins: frozenset[int] = frozenset()
 
 
 def split(
     whole: Numbered, query: Formula, given: Formula | None, *, intervals_fixed: bool
-) -> tuple[Part, list[list[int]]]:
+) -> tuple[Part, list[frozenset[int]]]:
     """The query's part, and the atoms of each other part whose sentences might conflict.
 
     Args:
@@ -33,21 +31,20 @@ def split(
             be left out where other evidence screens it off, since it must be known to be possible.
     """
     asked = whole.atoms_of(query, given)
-    cycles = [] if whole.acyclic else [block for block in whole.blocks if len(block) > 1]
-    tied = whole.other_atoms + cycles
+    tied = [*whole.others.values(), *whole.cycles]
     kept = ancestors(asked, whole.parents)
-    apart: list[list[int]] = []
+    apart: list[frozenset[int]] = []
     if not all(_joins(scope, kept, whole.parents) for scope in tied):
         reached = ancestors([*kept, *(atom for scope in tied for atom in scope)], whole.parents)
         families = [[*whole.parents[atom], atom] for atom in reached]
         own, *others = islands([asked, *tied], families + tied)
-        kept, apart = set(own), list(filter(None, others))
+        kept, apart = set(own), [frozenset(atoms) for atoms in others if atoms]
     only_boxes = all(map(kept.isdisjoint, tied))
     if given and intervals_fixed and only_boxes and (part := _screened(whole, kept, query, given)):
         return part, apart
     if apart:
-        return _part(whole, kept, query, given), apart
-    return Part(whole, query, given, range(len(whole.network.sentences))), apart
+        return Part(whole.within(kept), query, given, frozenset(kept)), apart
+    return Part(whole, query, given), apart
 
 
 def _joins(scope: list[int], kept: set[int], parents: list[Scope]) -> bool:
@@ -66,9 +63,9 @@ def _joins(scope: list[int], kept: set[int], parents: list[Scope]) -> bool:
     return meets
 
 
-def side_part(whole: Numbered, atoms: list[int]) -> Part:
+def side_part(whole: Numbered, atoms: frozenset[int]) -> Part:
     """A part that is searched only for some member, so any query will do."""
-    return _part(whole, set(atoms), Formula(whole.network.atoms[min(atoms)]), None)
+    return Part(whole.within(atoms), Formula(whole.network.atoms[min(atoms)]), None, atoms)
 
 
 def observations(
@@ -96,15 +93,15 @@ def _screened(whole: Numbered, kept: set[int], query: Formula, given: Formula) -
     needed |= {atom for atom in kept if not near.isdisjoint(hidden[atom])}
     if needed == kept:
         return None
-    stand_ins = {*asked, *(parent for x in needed for parent in whole.parents[x])} - needed
+    coins = frozenset(asked).union(*(whole.parents[atom] for atom in needed)) - needed
     names = whole.network.atoms
     seen = [
         Formula(names[atom]) if value else ~Formula(names[atom])
         for atom, value in observed.items()
-        if atom in needed or atom in stand_ins
+        if atom in needed or atom in coins
     ]
     evidence = conjunction([*seen, *compound])
-    return _part(whole, needed, query, evidence, frozenset(names[atom] for atom in stand_ins))
+    return Part(whole.within(needed, coins), query, evidence, frozenset(needed), coins)
 
 
 def _ruled_out_somewhere(whole: Numbered, atom: int, value: bool) -> bool:
@@ -113,21 +110,3 @@ def _ruled_out_somewhere(whole: Numbered, atom: int, value: bool) -> bool:
         if sentence.upper == 0 if value != negated else sentence.lower == 1:
             return True
     return False
-
-
-def _part(
-    whole: Numbered,
-    atoms: set[int],
-    query: Formula,
-    given: Formula | None,
-    stand_ins: frozenset[str] = frozenset(),
-) -> Part:
-    sentences, names = whole.network.sentences, whole.network.atoms
-    on_rows = [source // 2 for atom in atoms for source in whole.boxes[atom].values()]
-    others = [k for k in whole.others if whole.index[sentences[k].formula.atoms[0]] in atoms]
-    numbers = sorted(on_rows + others)
-    own = [sentences[number] for number in numbers]
-    unmentioned = {names[atom] for atom in atoms}.difference(*(sentence.atoms for sentence in own))
-    own += [Sentence(name, Formula(name), None, 0, 1) for name in sorted(unmentioned)]
-    own += [Sentence(name, Formula(name), None, 0.5, 0.5) for name in sorted(stand_ins)]
-    return Part(Numbered(Network(tuple(own))), query, given, tuple(numbers), stand_ins)

@@ -4,8 +4,10 @@ A *source* names the interval that bounds a row or a constraint: twice a sentenc
 1 if the sentence speaks of the complement, or one of the negative constants below.
 """
 
+from collections.abc import Iterable, Set
+from copy import copy
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -14,59 +16,59 @@ from credax.lcn import Formula, Network, graph
 
 Scope = tuple[int, ...]
 
-# The intervals [0, 0], [½, ½] and [0, 1].
-PADDING, HALF, FREE = -3, -2, -1
-_FIXED_ENDS = np.array([[0, 0.5, 0], [0, 0.5, 1]])
-
-
-class TableRow(NamedTuple):
-    """A row of `atom`'s table. Parent k is bit k of its `position`."""
-
-    atom: int
-    position: int
-    negated: bool
+# The intervals [1, 1], [0, 0], [½, ½] and [0, 1].
+SURE, PADDING, HALF, FREE = -4, -3, -2, -1
+_FIXED_ENDS = np.array([[1, 0, 0.5, 0], [1, 0, 0.5, 1]])
+# A condition on more atoms than this is a row only if it is written as a conjunction.
+_MOST_ENUMERATED = 16
 
 
 class Numbered:
     """A network's graph over the positions of its atoms, and which sentences bound single rows.
 
-    `boxes[atom]` has the source for each row that a sentence addresses. `others` lists the
-    remaining sentences, and `other_atoms` the atoms of each. A second sentence on a row is among
-    them: if the two clash, the row's mass must be 0. `blocks` are the strongly connected
-    components, in topological order.
+    `boxes[atom]` has the source for each row that a sentence addresses, by the row's position, in
+    which parent k is bit k. `others` has the atoms of each remaining sentence. A second sentence on
+    a row is among them: if the two clash, the row's mass must be 0. `blocks` are the strongly
+    connected components, in topological order, and `cycles` those of several atoms.
     """
 
     def __init__(self, network: Network) -> None:
         self.network = network
-        names_above = list(network.parents.values())
         self.index = index = {name: atom for atom, name in enumerate(network.parents)}
+        names_above = list(network.parents.values())
         self.parents = [tuple(map(index.__getitem__, given)) for given in names_above]
         self.blocks = graph.components(self.parents)
-        self.acyclic = len(self.blocks) == len(self.parents)
+        self.cycles = [block for block in self.blocks if len(block) > 1]
         self.boxes: list[dict[int, int]] = [{} for _ in index]
-        self.others: list[int] = []
-        self.other_atoms: list[list[int]] = []
+        self.others: dict[int, list[int]] = {}
         for number, sentence in enumerate(network.sentences):
             formula, given = sentence.formula, sentence.given
             atom = index[formula.atoms[0]]
-            boxes, found = self.boxes[atom], _addressed(formula, given, names_above[atom])
-            if found is None or found[0] in boxes:
-                self.others.append(number)
-                self.other_atoms.append(self.atoms_of(formula, given))
+            boxes, row = self.boxes[atom], addressed(formula, given, names_above[atom])
+            if row is None or row[0] in boxes:
+                self.others[number] = self.atoms_of(formula, given)
             else:
-                boxes[found[0]] = 2 * number + found[1]
+                boxes[row[0]] = 2 * number + row[1]
 
-    def row(self, number: int) -> TableRow | None:
-        """The one row that a sentence bounds, if there is one."""
-        sentence = self.network.sentences[number]
-        name = sentence.formula.atoms[0]
-        found = _addressed(sentence.formula, sentence.given, self.network.parents[name])
-        return found and TableRow(self.index[name], *found)
+    def within(self, atoms: Set[int], coins: Set[int] = frozenset()) -> "Numbered":
+        """Only the sentences on `atoms`. Their other parents are `coins`, of probability ½."""
+        part = copy(self)
+        part.parents = [given if x in atoms else () for x, given in enumerate(self.parents)]
+        part.boxes = [{0: HALF} if x in coins else own for x, own in enumerate(self.boxes)]
+        part.blocks = [block for block in self.blocks if block[0] in atoms or block[0] in coins]
+        part.cycles = [block for block in self.cycles if block[0] in atoms]
+        part.others = {number: own for number, own in self.others.items() if own[0] in atoms}
+        return part
 
     def sources(self, atom: int) -> list[int]:
         """The source of each row of `atom`'s table."""
         boxes = self.boxes[atom]
         return [boxes.get(row, FREE) for row in range(1 << len(self.parents[atom]))]
+
+    def constraints(self, unboxed: Iterable[int]) -> list[int]:
+        """The sentences that are no boxes, if those on the rows of `unboxed` atoms are not."""
+        on_rows = [source // 2 for atom in unboxed for source in self.boxes[atom].values()]
+        return [*self.others, *on_rows]
 
     def atoms_of(self, formula: Formula, given: Formula | None = None) -> list[int]:
         """The numbers of the atoms in a formula and its condition."""
@@ -83,32 +85,16 @@ def same_structure(first: Network, second: Network) -> bool:
 
 
 def source_ends(
-    lower: Float[Any, " sentences"], upper: Float[Any, " sentences"], xp: Any = np
+    lower: Float[Any, " sentences"], upper: Float[Any, " sentences"]
 ) -> Float[Any, "2 sources"]:
     """The lower and upper end of every source, for indexing by sources."""
+    xp = lower.__array_namespace__()
     stated = xp.stack([lower, upper])
     both = xp.stack([stated, 1 - stated[::-1]], -1).reshape(2, -1)
     return xp.concatenate([both, _FIXED_ENDS.astype(both.dtype)], 1)
 
 
-def sentence_ends(
-    sources: Int[Any, "..."], slopes: Float[Any, "..."], sentences: int, xp: Any = np
-) -> tuple[Int[Any, "..."], Float[Any, "..."]]:
-    """Which end holds an optimum back, and the optimum's slope in it.
-
-    A positive slope belongs to a source's upper end, and a negative one to its lower end. The
-    result indexes the sentences' lower ends followed by their upper ends.
-    """
-    negated = sources % 2 == 1
-    slopes = xp.where((sources >= 0) & xp.isfinite(slopes), xp.where(negated, -slopes, slopes), 0)
-    return xp.maximum(sources // 2, 0) + sentences * (slopes > 0), slopes
-
-
-# A condition on more atoms than this is a row only if it is written as a conjunction.
-_MOST_ENUMERATED = 16
-
-
-def _addressed(
+def addressed(
     formula: Formula, given: Formula | None, parents: tuple[str, ...]
 ) -> tuple[int, bool] | None:
     """The row that a sentence on one literal addresses, and whether the literal is negated."""
@@ -128,9 +114,9 @@ def _position(given: Formula, parents: tuple[str, ...]) -> int | None:
         if len(values) < len(parts) and any(values[part.symbol] != value for part, value in parts):
             return None
         return sum([values[parent] << bit for bit, parent in enumerate(parents)])
-    worlds = (
-        np.flatnonzero(given.truth(parents)) if len(parents) <= _MOST_ENUMERATED else np.zeros(0)
-    )
+    if len(parents) > _MOST_ENUMERATED:
+        return None
+    worlds = np.flatnonzero(given.truth(parents))
     return int(worlds[0]) if len(worlds) == 1 else None
 
 
@@ -142,3 +128,14 @@ def literal(formula: Formula) -> bool | None:
         return None
     # The two low bits are the formula's values where its atom is false, and where it is true.
     return {0b10: True, 0b01: False}.get(formula.evaluate({formula.atoms[0]: 0b10}) & 0b11)
+
+
+def project(scope: Scope, subset: Scope) -> Int[np.ndarray, " worlds"]:
+    """For each world over `scope`, whose atom k is bit k, its restriction to `subset`."""
+    return _project(len(scope), tuple(map(scope.index, subset)))
+
+
+@lru_cache(maxsize=1024)
+def _project(atoms: int, bits: tuple[int, ...]) -> Int[np.ndarray, " worlds"]:
+    worlds = np.arange(1 << atoms)
+    return sum(((worlds >> bit & 1) << k for k, bit in enumerate(bits)), 0 * worlds)

@@ -13,7 +13,6 @@ from scipy.linalg import block_diag
 from scipy.optimize import Bounds, minimize
 from scipy.special import logit
 
-from credax.solver.compiler.circuit import Circuit
 from credax.solver.compiler.problem import IntervalEnds, Problem
 from credax.solver.compiler.structure.fields import FieldTables
 from credax.solver.inner.checks import INSET, TOLERANCE
@@ -76,7 +75,6 @@ class FieldModel:
     lanes = 1
 
     def __init__(self, problem: Problem, ends: IntervalEnds, sense: int, used: Allowance) -> None:
-        assert isinstance(problem.circuit, Circuit)
         self.problem, self.circuit, self.sense, self.used = problem, problem.circuit, sense, used
         self.fields = [FieldTables(field, problem.tables) for field in problem.fields]
         self.free = np.ones(self.circuit.rows, bool)
@@ -122,13 +120,12 @@ class FieldModel:
                 rows[place], slopes[place, own] = values, jacobian
             column = own.stop
 
-        nodes = self.circuit.evaluate(rows[:, None])
-        masses = nodes[self.circuit.outputs].reshape(-1, 2)
+        outputs, of_sums = self.circuit.linearised(rows)
+        masses = outputs.reshape(-1, 2)
         total = np.maximum(masses.sum(1, keepdims=True), 1e-150)
         by_output = masses[:, ::-1] / total * [-1, 1] / total
         weights = (np.eye(len(masses))[:, None] * by_output[..., None]).reshape(-1, len(masses))
-        jacobian = self.circuit.jacobian(nodes, weights).T @ slopes
-        return _Point(rows, masses, masses[:, 1] / total[:, 0], jacobian)
+        return _Point(rows, masses, masses[:, 1] / total[:, 0], of_sums(weights).T @ slopes)
 
     def margins(self, variables: np.ndarray) -> np.ndarray:
         values = np.concatenate([self.point(variables).values[1:], self.log_odds @ variables])

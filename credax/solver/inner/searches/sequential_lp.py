@@ -16,7 +16,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from credax.solver.compiler.problem import IntervalEnds
-from credax.solver.device.tape import TapeModel
+from credax.solver.device.tape import Tape
 from credax.solver.inner.checks import INSET, VANISHING, inset_boxes
 from credax.solver.inner.searches.simplex import UNBOUNDED, maximise
 from credax.solver.inner.solve import Search, Start, scattered
@@ -63,7 +63,7 @@ class SequentialLP(Search):
     precision: float = GAP
     enough: int = 5
 
-    def init(self, model: TapeModel, start: Start) -> _State:
+    def init(self, model: Tape, start: Start) -> _State:
         low, high = inset_boxes(model.ends)
         rows = jnp.where(start.number == 0, start.best.rows, scattered(low, high, start.number))
         return _State(
@@ -77,8 +77,8 @@ class SequentialLP(Search):
             is_fine=((model.ends.lower > 0) & (model.ends.lower < VANISHING)).any(),
         )
 
-    def step(self, model: TapeModel, scratch: Array, state: _State, hurry: Any) -> tuple:
-        scratch, fails, holds = model.run(scratch, state.rows)
+    def step(self, model: Tape, scratch: Array, state: _State, hurry: Any) -> tuple:
+        scratch, fails, holds = model.raised(scratch, state.rows)
         return scratch, _step(fails, holds, model.affirmed, state)
 
 

@@ -1,17 +1,14 @@
-"""The reasons for a solution's bounds. They are made on demand, from what its search left."""
+"""What a method finds out about a query's two bounds, and the members that attain them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from math import isnan, prod
-from typing import Literal, NamedTuple, Protocol
+from math import nan, prod
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
 from credax.errors import CredaxError
-from credax.lcn import Network, Sentence
-from credax.solver.compiler.structure.rows import Numbered, source_ends
-from credax.solver.inner.inquiry import Finding
 
 _MAX_JOINT_ATOMS = 22
 
@@ -70,51 +67,25 @@ class ManyValuedWitness(Witness):
         return joint
 
 
-class Sensitivity(NamedTuple):
-    """The query's `bound` moves by `slope` per unit that the sentence's `end` rises."""
+class Finding:
+    """A *sense* is 0 for the lower bound and 1 for the upper. A bound with no witness is NaN.
 
-    sentence: Sentence
-    bound: Literal["lower", "upper"]
-    end: Literal["lower", "upper"]
-    slope: float
+    A finding is `constrained` if it heeds sentences that are no rows of a table, which can clash.
+    It is `late` if the time limit cut it short.
+    """
 
-
-class Reasons(Protocol):
-    """What each kind of search offers to a `Solution`."""
-
-    def witness(self, sense: int) -> Witness | None:
-        """The member that attains the lower (0) or the upper (1) bound, which was found."""
-
-    def slopes(self, sense: int) -> Float[np.ndarray, "end=2 sentences"]:
-        """The derivatives of that bound by each end of the network's sentences."""
-
-
-class BooleanReasons(NamedTuple):
-    """The finding on the query's own part of a network, and then those on the other parts."""
-
-    network: Network
-    findings: tuple[Finding, ...]
+    bounds = nan, nan
+    proved = False, False
+    converged, constrained, late = True, False, False
 
     def witness(self, sense: int) -> Witness:
-        """The own part's witness, with any member that each of the others has."""
-        senses = [sense, *(int(isnan(other.bounds[0])) for other in self.findings[1:])]
-        chosen = list(zip(self.findings, senses, strict=True))
-        searched = {
-            name: WitnessTable(*table)
-            for finding, own in chosen
-            for name, table in finding.tables(own).items()
-            if name not in finding.part.stand_ins
-        }
-        # Any other atom may take any value within its boxes. The middle keeps evidence possible.
-        whole = Numbered(self.network)
-        middles = source_ends(self.network.lower, self.network.upper).mean(0)
-        tables = {
-            name: searched.get(name) or WitnessTable(parents, middles[whole.sources(atom)])
-            for atom, (name, parents) in enumerate(self.network.parents.items())
-        }
-        return Witness(tables, max(finding.violation(own) for finding, own in chosen))
+        """The tables that attain a bound, for the variables that bear on it."""
+        raise NotImplementedError
 
-    def slopes(self, sense: int) -> np.ndarray:
-        own, slopes = self.findings[0], np.zeros((2, len(self.network.sentences)))
-        slopes[:, list(own.part.sentences)] = own.slopes(sense)[:, : len(own.part.sentences)]
-        return slopes
+    def slopes(self, sense: int) -> Float[np.ndarray, "end=2 sentences"]:
+        """The derivatives of a bound by each end of the network's sentences."""
+        raise NotImplementedError
+
+    def has_support(self) -> bool:
+        """Whether the rows leave the evidence any world at all. Logic cannot underflow."""
+        return True
