@@ -104,7 +104,8 @@ def believe(views: Sequence[View], mind: Mind, earlier: Sequence[Notes] = ()) ->
 def _rows(note: Note, unseen: Counter[int], board: Board, mind: Mind) -> Rows:
     def share(part: Cards, whole: Cards) -> float:
         """Of the unseen copies of the cards in `whole`."""
-        return sum(unseen[card] for card in part & whole) / max(sum(unseen[c] for c in whole), 1)
+        copies = sum(unseen[card] for card in whole)
+        return sum(unseen[card] for card in part & whole) / max(copies, 1)
 
     breaking, fitting = note.possible - note.meant, note.possible & note.meant
     points = [share(fitting, note.possible)]
@@ -124,8 +125,9 @@ def _solve(hands: Sequence[Sequence[Rows]]) -> list[tuple[Odds, ...]]:
     for first in range(0, len(distinct), _BATCH):
         cards = distinct[first : first + _BATCH]
         size = round_up(len(cards))
-        padded = np.array(cards + cards[:1] * (size - len(cards)), np.float32)
-        bounds = table_bounds(_batch(size), padded[:, 0].ravel(), padded[:, 1].ravel())
+        padded = np.resize(cards, (size, 2, _TABLES.slots)).astype(np.float32)
+        lower, upper = padded.swapaxes(0, 1)
+        bounds = table_bounds(_batch(size), lower.ravel(), upper.ravel())
         ends = np.stack([bounds.lower, bounds.upper], -1).astype(float).round(6)
         for card, intervals in zip(cards, ends.reshape(size, 3, 2).tolist(), strict=False):
             found[card] = Odds(*map(tuple, intervals))

@@ -13,7 +13,8 @@ Cards = frozenset[int]
 
 COLOURS = ("red", "yellow", "green", "white", "blue")
 NAMES = tuple(f"{colour[0].upper()}{rank}" for colour in COLOURS for rank in range(1, 6))
-DECK = tuple(card for card, copies in enumerate((3, 2, 2, 2, 1) * 5) for _ in range(copies))
+_COPIES_BY_RANK = (3, 2, 2, 2, 1)
+DECK = tuple(card for card in range(25) for _ in range(_COPIES_BY_RANK[card % 5]))
 ANY = frozenset(DECK)
 OF_COLOUR = tuple(frozenset(range(first, first + 5)) for first in range(0, 25, 5))
 OF_RANK = tuple(frozenset(range(rank, 25, 5)) for rank in range(5))
@@ -38,9 +39,11 @@ class Board:
     @cached_property
     def needed(self) -> Cards:
         """The cards that can still be played, as none that must come before them is lost."""
-        stacks = enumerate(self.fireworks)
-        to_come = (range(5 * colour + top, 5 * colour + 5) for colour, top in stacks)
-        return frozenset(card for cards in to_come for card in takewhile(self.left.get, cards))
+        needed: list[int] = []
+        for cards, height in zip(OF_COLOUR, self.fireworks, strict=True):
+            to_come = sorted(cards)[height:]
+            needed += takewhile(self.left.get, to_come)
+        return frozenset(needed)
 
     @cached_property
     def playable(self) -> Cards:

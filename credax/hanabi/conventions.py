@@ -114,6 +114,7 @@ def take_notes(view: View, mind: Mind, earlier: Notes = ()) -> Notes:
             hand = notes[move.target]
             notes[move.target] = after_hint(hand, move, touched, board, following, mind)
         else:
-            drawn = (Note(),) if board.deck else ()
-            notes[seat] = (*notes[seat][: move.value], *notes[seat][move.value + 1 :], *drawn)
+            kept = list(notes[seat])
+            del kept[move.value]
+            notes[seat] = (*kept, Note()) if board.deck else tuple(kept)
     return tuple(notes)

@@ -122,8 +122,10 @@ class Game:
         while self._state.is_chance_node():
             self._state.apply_action(next(self._deck))
         seat = len(history) % self.players
-        legal = tuple(_moves(self.players, seat)[action] for action in self._state.legal_actions())
-        return View(seat, *self._observe(seat), legal, history)
+        board, hands = self._observe(seat)
+        known = _moves(self.players, seat)
+        legal = tuple(known[action] for action in self._state.legal_actions())
+        return View(seat, board, hands, legal, history)
 
     def _observe(self, seat: int) -> tuple[Board, tuple[tuple[int, ...], ...]]:
         observation = self._state.observation_string(seat)
@@ -136,9 +138,11 @@ class Game:
             elif line[:2] in NAMES:
                 hands[-1].append(NAMES.index(line[:2]))
         board = Board(
-            tuple(int(stack[1]) for stack in fireworks.split()[1:]),
-            tuple(map(NAMES.index, discards.split()[1:])),
-            *(int(line.split()[-1]) for line in (lives, tokens, deck)),
+            fireworks=tuple(int(stack[1]) for stack in fireworks.split()[1:]),
+            discards=tuple(map(NAMES.index, discards.split()[1:])),
+            lives=int(lives.split()[-1]),
+            tokens=int(tokens.split()[-1]),
+            deck=int(deck.split()[-1]),
         )
         return board, tuple(tuple(hands[other - seat]) for other in range(self.players))
 
@@ -155,7 +159,8 @@ def _rules(players: int) -> Any:
 @cache
 def _moves(players: int, seat: int) -> tuple[Move, ...]:
     """By OpenSpiel's action number, whose hint targets are relative to the seat."""
-    slots, targets = range(hand_size(players)), [(seat + by) % players for by in range(1, players)]
+    slots = range(hand_size(players))
+    targets = [(seat + by) % players for by in range(1, players)]
     return (
         *(Move("discard", slot) for slot in slots),
         *(Move("play", slot) for slot in slots),

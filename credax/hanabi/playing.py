@@ -131,7 +131,8 @@ def play(
     live: list[tuple[Played, Game, Notes]] = list(islice(waiting, _GAMES_IN_STEP))
     with Progress(f"Playing ({gate.condition})", games, progress) as bar:
         while live:
-            graphs = believe([game.view for _, game, _ in live], mind, [n for _, _, n in live])
+            views = [game.view for _, game, _ in live]
+            graphs = believe(views, mind, earlier=[notes for _, _, notes in live])
             keys = [f"{played.seed} {played.moves}" for played, _, _ in live]
             turns = take_turns(graphs, keys, gate, chooser)
             stepping, live = live, []
@@ -153,6 +154,8 @@ def play(
 
 
 def _with_noise(turn: Turn, noise: float, key: str) -> Move:
-    if noise and turn.move.is_hint and (draw := random.Random(f"noise {key}")).random() < noise:
-        return draw.choice([other for other in turn.graph.view.moves if other.is_hint])
+    if noise and turn.move.is_hint:
+        draw = random.Random(f"noise {key}")
+        if draw.random() < noise:
+            return draw.choice([other for other in turn.graph.view.moves if other.is_hint])
     return turn.move

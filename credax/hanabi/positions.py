@@ -5,7 +5,7 @@ so it can get one of them right at most. At depth 0 the twins differ only in wha
 """
 
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -122,9 +122,10 @@ class Trial:
     @property
     def by_depth(self) -> dict[int, float]:
         """Accuracy on the scenarios of each depth."""
-        graded = [(each.depth, ok) for each, ok in zip(self.scenarios, self.right, strict=True)]
-        depths = sorted(dict(graded))
-        return {depth: fmean(ok for own, ok in graded if own == depth) for depth in depths}
+        grades = defaultdict(list)
+        for scenario, right in zip(self.scenarios, self.right, strict=True):
+            grades[scenario.depth].append(right)
+        return {depth: fmean(grades[depth]) for depth in sorted(grades)}
 
     def transcript(self) -> str:
         """Each scenario's moves so far, the player's beliefs, and whether it chose rightly."""

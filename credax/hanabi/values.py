@@ -116,7 +116,8 @@ def _pace(view: View) -> int:
 
 def _blind_hint(view: View, move: Move) -> Interval:
     """Not knowing what a partner was told, name colours in one round and ranks in the next."""
-    its_round = (move.kind == "rank") == (len(view.history) // len(view.hands) % 2 == 0)
+    rounds = len(view.history) // len(view.hands)
+    its_round = move.kind == ("colour" if rounds % 2 else "rank")
     useful = not (move.names & view.board.playable).isdisjoint(view.hands[move.target])
     value = useful * (_BLIND_HINT if its_round else _BLIND_HINT_OUT_OF_TURN) - _TOKEN
     return value, value
@@ -138,7 +139,8 @@ class _Receiver:
 
     def __init__(self, graph: BeliefGraph, seat: int) -> None:
         view, notes = graph.view, graph.notes
-        self._mind, self._board, self._unseen = graph.mind, view.board, view.unseen(seat)
+        self._mind, self._board = graph.mind, view.board
+        self._unseen = view.unseen(seat)
         self._cards, self._hand = view.hands[seat], notes[seat]
         self._distance = (seat - view.seat) % len(view.hands)
         queued, self._following = lined_up(notes, view.board)
@@ -192,7 +194,8 @@ class _Receiver:
                 else:
                     gain = _KEPT + _PER_BIT_UNKNOWN * log2(len(taken))
                 # The hinter may hold the same card unawares.
-                worth += gain * (1 - sum(1 / len(own) for own in self._own if card in own))
+                also_mine = sum(1 / len(own) for own in self._own if card in own)
+                worth += gain * (1 - also_mine)
             claimed.add(card)
 
         discard = chop(hand) if spare is None else spare

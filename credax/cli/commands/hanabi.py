@@ -114,6 +114,7 @@ def _compare(
     attempt: Callable, gates: list["Gate"], chooser: "Generate | None", show: bool, as_json: bool
 ) -> None:
     """Print the match or trial that `attempt` gives under each gate, paired with the first."""
+    from credax.hanabi.playing import Match
     from credax.plumbing.statistics import paired_accuracy_interval, paired_interval
 
     first: dict[str, Any] = {}
@@ -122,9 +123,10 @@ def _compare(
         _check_calls(chooser)
         if show:
             typer.echo(result.transcript(), err=as_json)
-        figures, text = {**result.to_json(), "condition": str(gate.condition)}, str(result)
+        figures = {**result.to_json(), "condition": str(gate.condition)}
+        text = str(result)
         if first:
-            if "scores" in figures:
+            if isinstance(result, Match):
                 ends, form = paired_interval(figures["scores"], first["scores"]), "+.2f"
             else:
                 ends, form = paired_accuracy_interval(figures["right"], first["right"]), "+.0%"

@@ -69,7 +69,9 @@ def evaluate(run: Run | str | PathLike[str]) -> result.Evaluation:
     vote_share = [max(own, default=0) / max(sum(own), 1) for own in votes]
     rankings = {signal: _ranked_by(signal, graded) for signal in _SIGNALS}
     beta = float(np.asarray(calibration.beta))
-    replied = Counter(agent for each in graded for agent in {reply.agent for reply in each.replies})
+    absent: Counter[str] = Counter()
+    for each in graded:
+        absent.update(agents.keys() - {reply.agent for reply in each.replies})
     calls = None
     if run.options.stop_margin is not None:
         calls = result.Savings(
@@ -97,7 +99,7 @@ def evaluate(run: Run | str | PathLike[str]) -> result.Evaluation:
         unlabelled=len(polls) - len(graded),
         complete=run.complete,
         best_agent=best_agent,
-        absent={agent: len(graded) - n for agent, n in sorted(replied.items()) if n < len(graded)},
+        absent=dict(sorted(absent.items())),
     )
 
 
@@ -166,7 +168,11 @@ def _ranking(sureness: Sequence[float], credit: Credits) -> result.Ranking:
 
 
 def _intervals(graded: Sequence[Poll]) -> result.BoundsCheck:
-    answers = [(a.lower, a.upper, a.answer in o.right) for o in graded for a in o.decision.answers]
+    answers = [
+        (lower, upper, answer in each.right)
+        for each in graded
+        for answer, lower, upper, _ in each.decision.answers
+    ]
     picked = [each for each in graded if each.decision.answer is not None]
     lower = np.array([each.decision.lower for each in picked])
     upper = np.array([each.decision.upper for each in picked])
@@ -184,12 +190,19 @@ def _intervals(graded: Sequence[Poll]) -> result.BoundsCheck:
 
 
 def _at_beta(beta: float, graded: Sequence[Poll], calibration: Calibration) -> result.SweepPoint:
-    def again(d: Decision) -> Decision:
-        return pick(d.id, d.answers, d.status or "", beta, calibration.review, method=d.method)
+    def picked_again(each: Poll) -> Poll:
+        old = each.decision
+        new = pick(old.id, old.answers, old.status or "", beta, calibration.review, method=None)
+        return each._replace(decision=new)
 
-    polls = [p._replace(decision=again(p.decision)) if p.decision.answers else p for p in graded]
+    polls = [picked_again(each) if each.decision.answers else each for each in graded]
     ranking = _ranked_by("confidence", polls)
-    return result.SweepPoint(beta, _mean(_credit(polls)), ranking.auroc, ranking.accuracy_at_80)
+    return result.SweepPoint(
+        beta=beta,
+        accuracy=_mean(_credit(polls)),
+        auroc=ranking.auroc,
+        accuracy_at_80=ranking.accuracy_at_80,
+    )
 
 
 def _reviews(graded: Sequence[Poll]) -> result.Reviews:

@@ -94,7 +94,8 @@ def poll(question: Question, decision: Decision, graded: bool, scores: Scores, p
             giving_gold = set(filter(_within_limits(question).reply_is_right, last))
         possible = {decision.answer, *(entry.answer for entry in decision.answers), *answers}
         right = {answer for answer in possible if answer is not None and question.is_right(answer)}
-        commonest = multimode(filter(None, (candidates[at].text.strip().casefold() for at in last)))
+        texts = [candidates[at].text.strip().casefold() for at in last]
+        commonest = multimode(text for text in texts if text)
         verbatim = commonest.count(str(question.gold).casefold()) / max(len(commonest), 1)
     replies = [
         Reply(

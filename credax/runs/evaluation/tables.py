@@ -137,9 +137,9 @@ def lead_in_words(first: str, second: str, difference: tuple[float, float, float
 def thresholds(estimates: result.Estimates, by_group: bool) -> Table:
     """What each threshold would accept of all picks and, `by_group`, of each group's."""
     parts: dict[str | None, list[Row]] = {}
-    for least, group, share, (right, low, high, questions, _) in estimates.thresholds:
-        if questions and (by_group or group is None):
-            wrong = cells.ranged(1 - right, 1 - high, 1 - low)
+    for least, group, share, right in estimates.thresholds:
+        if right.questions and (by_group or group is None):
+            wrong = cells.ranged(1 - right.accuracy, 1 - right.high, 1 - right.low)
             row = (group or "all", cells.number(least, ".2f"), percent(share), wrong)
             parts.setdefault(group, []).append(row)
     title = "What each threshold would accept; --risk can promise about the upper ends"
@@ -211,9 +211,14 @@ def _groups(groups: Mapping[str, result.Comparison]) -> Table:
     rows: list[Row] = []
     for name, group in groups.items():
         ours, majority = group.methods["credax"], group.methods["majority"]
-        right = cells.with_error(ours.accuracy, ours.error)
-        lead = cells.percent_interval(majority.lead_low, majority.lead_high)
-        rows.append([name, cells.count(group.questions), right, percent(majority.accuracy), lead])
+        row: Row = [
+            name,
+            cells.count(group.questions),
+            cells.with_error(ours.accuracy, ours.error),
+            percent(majority.accuracy),
+            cells.percent_interval(majority.lead_low, majority.lead_high),
+        ]
+        rows.append(row)
     header = ["group", "questions", "right %", "majority %", "95% interval"]
     return Table("By group, with the interval of credax's lead over the majority", header, rows)
 
@@ -254,7 +259,9 @@ def _facts(evaluation: result.Evaluation) -> Iterator[tuple[str, str]]:
     if evaluation.judge:
         yield "Judge", _judge(evaluation.judge)
     shares = evaluation.unread_share
-    unread = (f"{agent} {n:,} ({shares[agent]:.1%})" for agent, n in evaluation.unread.items())
+    unread = (
+        f"{agent} {count:,} ({shares[agent]:.1%})" for agent, count in evaluation.unread.items()
+    )
     yield "Unread replies", ", ".join(unread) or "0"
     if evaluation.absent:
         yield "No reply", f"{_counts(evaluation.absent)}; counted as wrong for that agent"

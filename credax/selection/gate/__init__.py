@@ -118,10 +118,12 @@ class Gate:
         if generate is not None and asked:
             prompts = [self._prompt(at, dilemmas[at], choices[at]) for at in asked]
             for at, prompt, reply in zip(asked, prompts, generate(prompts), strict=True):
-                if reply is not None and (place := read_reply(reply, prompt)) is not None:
-                    choices[at] = choices[at]._replace(asked=True, pick=choices[at].offered[place])
+                choice = choices[at]._replace(asked=True)
+                place = None if reply is None else read_reply(reply, prompt)
+                if place is None:
+                    choices[at] = choice._replace(reasons=("no_choice",))
                 else:
-                    choices[at] = choices[at]._replace(asked=True, reasons=("no_choice",))
+                    choices[at] = choice._replace(pick=choice.offered[place])
         return list(map(self._reviewed, dilemmas, choices))
 
     def _offer(self, dilemma: Dilemma) -> Choice:
@@ -143,7 +145,8 @@ class Gate:
             # The controls get the gate's very words, so that only the list differs.
             ranked = self.condition.shortlists
             return write_prompt(position, dilemma.situation(), options, ranked=ranked)
-        beliefs, best = dilemma.beliefs(), list(map(choice.offered.index, choice.shortlist))
+        beliefs = dilemma.beliefs()
+        best = [choice.offered.index(index) for index in choice.shortlist]
         if self.condition is Condition.CORRUPTED:
             draw = random.Random(f"{self.seed} corrupt {dilemma.key}")
             options, beliefs = _corrupted(options, beliefs, best[0], draw)

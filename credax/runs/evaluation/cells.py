@@ -1,1 +1,0 @@
-from credax.runs.evaluation.printers import ranged as ranged
