@@ -71,10 +71,8 @@ class Entries:
         self._forms: dict[tuple[AnswerForm, int], tuple[int, Entry]] = {}
 
     def __iter__(self) -> Iterator[Entry]:
-        questions = (question for question in self._run.questions if question.id in self._held)
-        for question, explanation in zip(
-            questions, self._run.explanations(self._held), strict=True
-        ):
+        for explanation in self._run.explanations(self._held):
+            question = self._run.question(explanation.decision.id)
             yield self._identity(question) | self._entry(question, explanation)
 
     def shared(self, checked: int) -> Entry:

@@ -5,7 +5,6 @@ import hashlib
 import heapq
 import io
 import json
-import warnings
 from collections.abc import Callable, Iterator
 from os import PathLike
 from pathlib import Path
@@ -14,7 +13,7 @@ from typing import Any
 from matplotlib import style
 from matplotlib.figure import Figure
 
-from credax.errors import CredaxError, CredaxWarning
+from credax.errors import CredaxError, notify
 from credax.plumbing.files import Output
 from credax.plumbing.progress import Progress
 from credax.runs.evaluation import Evaluation, evaluate
@@ -78,11 +77,9 @@ def _held(run: Run, review_only: bool, limit: int | None) -> set[str]:
         raise CredaxError(f"the limit must be at least 1, not {limit}")
     wanted = run.summary.review if review_only else len(run)
     if limit is None and wanted > MAX_QUESTIONS:
-        warnings.warn(
+        notify(
             f"the report holds {MAX_QUESTIONS:,} of {wanted:,} questions, so that it opens "
-            "quickly; --limit changes that",
-            CredaxWarning,
-            stacklevel=3,
+            "quickly; --limit changes that"
         )
     check = set() if review_only or limit else set(next_to_check(run))
 

@@ -2,7 +2,6 @@
 
 import json
 import math
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from credax.cli.options import names, option
-from credax.errors import CredaxError, CredaxWarning
+from credax.errors import CredaxError, notify
 
 if TYPE_CHECKING:
     from credax.hanabi import Gate, Mind
@@ -193,4 +192,4 @@ def _check_calls(ask: "Generate | None") -> None:
         message = f"{ask.agent.name} failed on {len(failures):,} of {len(ask.replies):,} prompts"
         if len(failures) == len(ask.replies):
             raise CredaxError(f"{message}: {failures[0].reason}")
-        warnings.warn(f"{message}, such as: {failures[0].reason}", CredaxWarning, stacklevel=2)
+        notify(f"{message}, such as: {failures[0].reason}")

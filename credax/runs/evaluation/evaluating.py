@@ -1,6 +1,5 @@
 """A run's decisions, set against its gold answers and against the baselines."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from os import PathLike
@@ -8,7 +7,7 @@ from os import PathLike
 import numpy as np
 from numpy.typing import ArrayLike
 
-from credax.errors import CredaxError, CredaxWarning
+from credax.errors import CredaxError, notify
 from credax.plumbing import statistics
 from credax.runs.evaluation import result
 from credax.runs.evaluation.estimates import estimate_all
@@ -60,8 +59,7 @@ def evaluate(run: Run | str | PathLike[str]) -> result.Evaluation:
     if not polls:
         raise CredaxError("the run has decided no question yet")
     graded = [each for each in polls if each.graded]
-    for doubt in _doubts(graded, len(seen)):
-        warnings.warn(doubt, CredaxWarning, stacklevel=2)
+    _check_gold(graded, len(seen))
 
     others, agents, best_agent = baselines(graded)
     methods = {"credax": _credit(graded), **others}
@@ -111,15 +109,15 @@ def _scores(run: Run) -> Iterator[Scores]:
     next(cases, None)  # its notice of missing scores comes at its end
 
 
-def _doubts(graded: Sequence[Poll], seen: int) -> Iterator[str]:
+def _check_gold(graded: Sequence[Poll], seen: int) -> None:
     if seen:
-        yield (
+        notify(
             f"the calibration was fitted on {seen:,} of these {len(graded):,} questions, so "
             "credax's figures may be too good. Evaluate on questions that the fit did not see"
         )
     matched = sum(bool(each.right) for each in graded)
     if len(graded) >= _FEWEST_TO_DOUBT and matched <= _SUSPECT_SHARE * len(graded):
-        yield (
+        notify(
             f"only {matched:,} of {len(graded):,} labelled questions have a reply that matches "
             "the gold. Check that the gold is the right column, and that --kind suits the answers"
         )
