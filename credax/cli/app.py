@@ -31,19 +31,14 @@ app.command("solve")(solve.command)
 app.add_typer(hanabi.command, name="hanabi")
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"credax {version('credax')}")
-        raise typer.Exit
-
-
-@app.callback()
+@app.callback(invoke_without_command=True)
 def _options(
-    _: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
+    shows_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
     """Options that come before a command."""
+    if shows_version:
+        print(f"credax {version('credax')}")
+        raise typer.Exit
 
 
 def _show_notices_once() -> None:

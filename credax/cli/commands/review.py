@@ -1,69 +1,52 @@
 """The commands of the review loop: `credax report`, `credax label` and `credax export`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from credax.cli.options import Force, Quiet, RunFolder
+from credax.cli.options import Flag, Force, Quiet, RunFolder, keywords, taking
 from credax.cli.printing import print_labelled
 from credax.errors import CredaxError
 from credax.plumbing.printing import plain
 
+_PAGE = {
+    "out": Flag(Path, "FILE", "Where to write the page, in place of DIR/report.html."),
+    "review_only": Flag(bool, "--review-only", "Hold only the questions that go to review."),
+    "limit": Flag(int, "N", "Hold at most N questions, the least sure ones (default 5,000)."),
+}
+_FILES = "A filled-in sheet, the page's download, or any table of `id` and `gold`."
+_RISK = (
+    "Accept only picks of which, with 90% confidence, at most this share is wrong. "
+    "Later fits keep it, until 0 withdraws it."
+)
+_SHEET = {
+    "next": Flag(int, "N", "Write the next N questions of the random order."),
+    "out": Flag(Path, "FILE", "That sheet: .csv, .xlsx or .jsonl (DIR/todo.csv)."),
+}
 
-def report(
-    folder: RunFolder,
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Where to write the page, in place of DIR/report.html."),
-    ] = None,
-    review_only: Annotated[
-        bool, typer.Option("--review-only", help="Hold only the questions that go to review.")
-    ] = False,
-    limit: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Hold at most N questions, the least sure (default 5,000)."),
-    ] = None,
-    force: Force = False,
-) -> None:
+
+@taking({"Page": _PAGE})
+def report(folder: RunFolder, force: Force = False, **flags: Any) -> None:
     """Write a page with a run's summary and review queue. It works offline."""
     from credax.views.report import write_report
 
-    path = write_report(folder, out, review_only=review_only, limit=limit, force=force)
-    print(plain(str(path)))
+    print(plain(str(write_report(folder, force=force, **keywords(flags)))))
 
 
+@taking({"Sheet": _SHEET})
 def label(
     folder: RunFolder,
-    files: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="[FILE...]",
-            help="A filled-in sheet, the page's download, or any table of `id` and `gold`.",
-        ),
-    ] = None,
-    count: Annotated[
-        int | None,
-        typer.Option("--next", metavar="N", help="Write the next N questions of the random order."),
-    ] = None,
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="That sheet: .csv, .xlsx or .jsonl (DIR/todo.csv)."),
-    ] = None,
+    files: Annotated[list[str] | None, typer.Argument(metavar="[FILE...]", help=_FILES)] = None,
+    risk: Annotated[float | None, typer.Option(metavar="R", help=_RISK)] = None,
     force: Force = False,
-    risk: Annotated[
-        float | None,
-        typer.Option(
-            metavar="R",
-            help="Accept only picks of which, with 90% confidence, at most this share is wrong. "
-            "Later fits keep it, until 0 withdraws it.",
-        ),
-    ] = None,
     quiet: Quiet = False,
+    **flags: Any,
 ) -> None:
     """Write a sheet of questions to label, or keep labels, fit to them and decide again."""
     from credax.runs.result import open_run
 
+    count, out = flags["next"], flags["out"]
     if out and count is None:
         raise CredaxError("--out names a sheet to write: say how many questions, as in --next 30")
     run = open_run(folder)

@@ -99,13 +99,13 @@ def relabelled(question: Question, value: Any, choices: Sequence[str] | None) ->
 def read_labels(sources: Labels, run: "Run") -> tuple[list[Label], int]:
     """The labels for `run` in the order given, and how many rows were skipped with a notice."""
     labels, skips, notices = [], [], Notices()
-    finder = _Finder(run)
+    by_text: dict[str, list[str]] = {}
     for row in _rows(sources):
         value, cannot_tell = _gold_cell(row)
         if is_blank(value) and not cannot_tell:
             continue
         try:
-            question = finder.question_of(row)
+            question = _question_of(row, run, by_text)
             labels.append(Label(id=question.id) if cannot_tell else _label(question, value, row))
             note_doubtful_marks(value, row, notices)
         except CredaxError as error:
@@ -162,30 +162,24 @@ def _label(question: Question, value: Any, row: Row) -> Label:
     return Label(id=question.id, gold=read.gold, aliases=read.aliases)
 
 
-class _Finder:
-    """Finds the question that a row means, though a spreadsheet has changed 007 into 7."""
+def _question_of(row: Row, run: "Run", by_text: dict[str, list[str]]) -> Question:
+    """The question that a row means, though a spreadsheet has changed its id from 007 into 7.
 
-    def __init__(self, run: "Run") -> None:
-        self._run = run
-        self._by_text: dict[str, list[str]] = {}
-
-    def question_of(self, row: Row) -> Question:
-        id = as_name(_cell(row, "id"), "id")
-        text = _gist(as_text(_cell(row, "question"), "question"))
-        spellings = [id, id.removeprefix("'"), id.removesuffix(".0")]
-        found = [each for each in spellings if each in self._run][:1] or self._with_text(text)
-        if len(found) != 1:
-            raise CredaxError("the run has no question with that id")
-        question = self._run.question(found[0])
-        if text and text != _gist(question.question):
-            raise CredaxError(f"in this run that id asks {excerpt(question.question)}")
-        return question
-
-    def _with_text(self, text: str) -> list[str]:
-        if text and not self._by_text:
-            for question in self._run.questions:
-                self._by_text.setdefault(_gist(question.question), []).append(question.id)
-        return self._by_text.get(text, []) if text else []
+    `by_text` has the run's ids for each text, from the first row that needs them on.
+    """
+    id = as_name(_cell(row, "id"), "id")
+    text = _gist(as_text(_cell(row, "question"), "question"))
+    found = [each for each in (id, id.removeprefix("'"), id.removesuffix(".0")) if each in run][:1]
+    if text and not found:
+        for question in () if by_text else run.questions:
+            by_text.setdefault(_gist(question.question), []).append(question.id)
+        found = by_text.get(text, [])
+    if len(found) != 1:
+        raise CredaxError("the run has no question with that id")
+    question = run.question(found[0])
+    if text and text != _gist(question.question):
+        raise CredaxError(f"in this run that id asks {excerpt(question.question)}")
+    return question
 
 
 def _gist(text: str) -> str:
