@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from credax.plumbing.printing import counted
 from credax.plumbing.statistics import Band
-from credax.runs.evaluation import printers as cells
+from credax.runs.evaluation import printers
 from credax.runs.evaluation.polls import BEST_OF_N, SCORE_VOTE
 from credax.runs.evaluation.printers import Figure, Row, Table, percent
 
@@ -130,7 +130,7 @@ def lead_in_words(first: str, second: str, difference: tuple[float, float, float
     side = "ahead of" if lead > 0 else "behind"
     gap = "level with" if points == "0.0" else f"{points} points {side}"
     verdict = "more than noise" if low > 0 or high < 0 else "within noise"
-    interval = cells.percent_interval(low, high)
+    interval = printers.percent_interval(low, high)
     return f"{first} is {gap} {second}, which is {verdict} (95% interval {interval})."
 
 
@@ -139,8 +139,8 @@ def thresholds(estimates: result.Estimates, by_group: bool) -> Table:
     parts: dict[str | None, list[Row]] = {}
     for least, group, share, right in estimates.thresholds:
         if right.questions and (by_group or group is None):
-            wrong = cells.ranged(1 - right.accuracy, 1 - right.high, 1 - right.low)
-            row = (group or "all", cells.number(least, ".2f"), percent(share), wrong)
+            wrong = printers.ranged(1 - right.accuracy, 1 - right.high, 1 - right.low)
+            row = (group or "all", printers.number(least, ".2f"), percent(share), wrong)
             parts.setdefault(group, []).append(row)
     title = "What each threshold would accept; --risk can promise about the upper ends"
     header = ["group", "min. confidence", "accepted %", "of which wrong %"]
@@ -151,9 +151,9 @@ def _comparison(title: str, comparison: result.Comparison) -> Table:
     def row(name: str, method: result.Accuracy) -> Row:
         return [
             name,
-            cells.with_error(method.accuracy, method.error),
+            printers.with_error(method.accuracy, method.error),
             percent(method.lead, signed=True),
-            cells.percent_interval(method.lead_low, method.lead_high),
+            printers.percent_interval(method.lead_low, method.lead_high),
         ]
 
     ours, *baselines = (row(label(name), method) for name, method in comparison.methods.items())
@@ -168,8 +168,8 @@ def _comparison(title: str, comparison: result.Comparison) -> Table:
 
 def _estimated(evaluation: result.Evaluation) -> Table:
     def row(name: str, each: result.Estimate, unread: Figure | str = "") -> Row:
-        right = cells.ranged(each.accuracy, each.low, each.high)
-        return [name, cells.count(each.questions), cells.count(each.checked), right, unread]
+        right = printers.ranged(each.accuracy, each.low, each.high)
+        return [name, printers.count(each.questions), printers.count(each.checked), right, unread]
 
     estimates = evaluation.estimates
     ranked = sorted(estimates.agents.items(), key=lambda item: -item[1].accuracy)
@@ -188,9 +188,9 @@ def _bounds(evaluation: result.Evaluation) -> Iterator[Table]:
     def row(name: str | Figure, band: Band) -> Row:
         return [
             name,
-            cells.count(band.questions),
-            cells.percent_interval(band.lower, band.upper, signed=False),
-            cells.with_error(band.accuracy, band.error),
+            printers.count(band.questions),
+            printers.percent_interval(band.lower, band.upper, signed=False),
+            printers.with_error(band.accuracy, band.error),
             "yes" if band.holds else "no",
         ]
 
@@ -213,10 +213,10 @@ def _groups(groups: Mapping[str, result.Comparison]) -> Table:
         ours, majority = group.methods["credax"], group.methods["majority"]
         row: Row = [
             name,
-            cells.count(group.questions),
-            cells.with_error(ours.accuracy, ours.error),
+            printers.count(group.questions),
+            printers.with_error(ours.accuracy, ours.error),
             percent(majority.accuracy),
-            cells.percent_interval(majority.lead_low, majority.lead_high),
+            printers.percent_interval(majority.lead_low, majority.lead_high),
         ]
         rows.append(row)
     header = ["group", "questions", "right %", "majority %", "95% interval"]
@@ -228,7 +228,7 @@ def _flagging(evaluation: result.Evaluation) -> Table:
     for name, ranking in evaluation.ranking.items():
         half = sum(coverage < 0.5 for coverage in ranking.coverage)
         accuracies = 1 - ranking.risk[half], ranking.accuracy_at_80, 1 - ranking.risk[-1]
-        rows.append([label(name), cells.number(ranking.auroc), *map(percent, accuracies)])
+        rows.append([label(name), printers.number(ranking.auroc), *map(percent, accuracies)])
     header = ["ranked by", "AUROC", "surest 50%", "surest 80%", "all"]
     return Table("Spotting wrong picks", header, rows)
 
@@ -237,7 +237,7 @@ def _sweep(evaluation: result.Evaluation) -> Table:
     rows: list[Row] = []
     for beta, accuracy, auroc, accuracy_at_80 in evaluation.sweep:
         name = f"{beta:.3g}" + (" (this run)" if beta == evaluation.beta else "")
-        rows.append([name, percent(accuracy), cells.number(auroc), percent(accuracy_at_80)])
+        rows.append([name, percent(accuracy), printers.number(auroc), percent(accuracy_at_80)])
     title = "β, from the stored bounds" + (" and without the judge" if evaluation.judge else "")
     return Table(title, ["β", "right %", "AUROC", "surest 80%"], rows)
 
@@ -275,9 +275,9 @@ def _judge(judge: result.JudgeEffect) -> str:
     lead, low, high = judge.before.paired
     return (
         f"asked {judge.asked:,}, changed {judge.changed:,}: {judge.mended:,} mended, "
-        f"{judge.spoiled:,} spoiled (defiance {cells.number(judge.defiance)}). "
+        f"{judge.spoiled:,} spoiled (defiance {printers.number(judge.defiance)}). "
         f"Without it accuracy is {percent(judge.before.accuracy)}%, so it adds "
-        f"{percent(lead, signed=True)} {cells.percent_interval(low, high)}"
+        f"{percent(lead, signed=True)} {printers.percent_interval(low, high)}"
     )
 
 

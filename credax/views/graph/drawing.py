@@ -24,12 +24,12 @@ from credax.views.text import shorten, told_apart
 
 MAX_CLAIMS, MAX_ANSWERS, _LANES = 40, 8, 4
 _PADDING, _LINE = 8, 14
-_BAR_START, _BAR_LENGTH = 85, 95
+_BAR_START, _BAR_LENGTH = 89, 91
 # Boxes are set in a fixed-width font, whose characters are 0.6 of its size wide.
 _TEXT_SIZE, _ANSWER_SIZE, _CHARACTER = 10.0, 12.5, 0.6
 _COLUMNS, _ANSWER_COLUMNS, _LINES = 29, 23, 4
 _UNBROKEN = re.compile(
-    r"""\s*(?: (?<!\S)\S{1,14}(?!\S)                           # a short word, with its signs
+    r"""\s*(?: (?<!\S)\S{1,14}(?!\S)                            # a short word, with its signs
              | [0-9]{1,3}(?:,[0-9]{3}){1,4}\b(?:\.[0-9]{1,8})?  # or else 1,250.5
              | [0-9.]{1,28} | [a-zA-Z]{1,28} | \S )""",
     re.VERBOSE,
