@@ -1,13 +1,12 @@
 """The interface that local and remote models share."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from threading import Event
 from typing import NamedTuple, Protocol, TypeVar, runtime_checkable
 
-from credax.errors import CredaxWarning
+from credax.errors import notify
 from credax.lm.records import (
     Failure,
     Identity,
@@ -135,12 +134,10 @@ class Panel:
         for name in self.scorers:
             check = getattr(self.agents[name], "scoring_obstacle", None)
             if check and (obstacle := check()):
-                warnings.warn(
+                notify(
                     f"agent {name!r} will not score: {obstacle}. vLLM, SGLang and llama.cpp "
                     "can score; "
-                    "`score = false` in the panel file skips this check",
-                    CredaxWarning,
-                    stacklevel=2,
+                    "`score = false` in the panel file skips this check"
                 )
             else:
                 scorers.append(name)

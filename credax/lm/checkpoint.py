@@ -62,15 +62,6 @@ class Checkpoint:
             raise CredaxError(f"{self.model} has no config.json; name a Hugging Face checkpoint")
         return self.json("config.json")
 
-    @property
-    def stop_ids(self) -> set[int]:
-        """Both files may name end tokens, one or several, and neither need name them all."""
-        stops: set[int] = set()
-        for settings in (self.settings, self.json("generation_config.json")):
-            named = settings.get("eos_token_id")
-            stops.update([named] if isinstance(named, int) else named or ())
-        return stops
-
     def weight_files(self) -> list[Path]:
         """Downloads only the indexed files: some repositories hold a second copy of the weights."""
         names = sorted(set(self.json(_INDEX).get("weight_map", {}).values())) or [_WEIGHTS]

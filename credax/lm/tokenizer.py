@@ -3,7 +3,6 @@
 import logging
 import re
 import threading
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
@@ -12,7 +11,7 @@ from typing import Any
 
 from jinja2 import TemplateError
 
-from credax.errors import CredaxError, CredaxWarning
+from credax.errors import CredaxError, notify
 from credax.lm.checkpoint import Checkpoint
 from credax.lm.records import Message
 from credax.plumbing.text import well_formed
@@ -58,27 +57,29 @@ class Tokenizer:
         added = self._backend.added_tokens_decoder.values()
         if len(self._backend) <= len(added):
             raise CredaxError(f"{checkpoint.model} has no tokenizer.json; save its tokenizer there")
-        self._reads_images = reads_images
+        self._checkpoint, self._reads_images = checkpoint, reads_images
         if reads_images and (own := checkpoint.json("chat_template.json").get("chat_template")):
             self._backend.chat_template = own
         if not self._backend.chat_template:
-            warnings.warn(
+            notify(
                 f"{checkpoint.model} has no chat template, so chats are written as plain text; "
-                "an instruction-tuned checkpoint follows prompts better",
-                CredaxWarning,
-                stacklevel=2,
+                "an instruction-tuned checkpoint follows prompts better"
             )
         self._encode = partial(self._backend, add_special_tokens=False, verbose=False)
         self._variables = {**_TEMPLATE_DEFAULTS, **(template or {}), "add_generation_prompt": True}
         control = sorted((token.content for token in added if token.special), key=len, reverse=True)
         self._control = re.compile("|".join(map(re.escape, control)) or "(?!)")
 
-    @property
-    def stop_ids(self) -> set[int]:
-        return {self._backend.eos_token_id} - {None}
-
-    def token_id(self, token: str) -> int | None:
-        return self._backend.get_vocab().get(token)
+    def stop_ids(self, more: Sequence[str]) -> set[int]:
+        """The tokens that end a reply. Each of three files may name some, and the user `more`."""
+        stops, vocabulary = {self._backend.eos_token_id} - {None}, self._backend.get_vocab()
+        for file in ("config.json", "generation_config.json"):
+            named = self._checkpoint.json(file).get("eos_token_id")
+            stops.update([named] if isinstance(named, int) else named or ())
+        if unknown := [token for token in more if token not in vocabulary]:
+            model = self._checkpoint.model
+            raise CredaxError(f"stop token {unknown[0]!r} is not in the vocabulary of {model}")
+        return stops | {vocabulary[token] for token in more}
 
     def prompt(
         self,

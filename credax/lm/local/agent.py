@@ -39,9 +39,6 @@ from credax.lm.verdicts import NO, YES, probability_of_yes
 
 DTYPES = ("float32", "bfloat16", "float16")
 
-_Pair = tuple[Tokens | Failure, Tokens]
-"""A prompt, or why there is none, and the text that follows it."""
-
 
 @dataclass(eq=False)
 class LocalAgent:
@@ -78,13 +75,14 @@ class LocalAgent:
         self, requests: Sequence[Request], sampling: Sampling, on_result: OnReply | None = None
     ) -> list[Reply | Failure]:
         self._start_batch()
-        pairs = {r: (self._prompt(each, may_think=True), [0]) for r, each in enumerate(requests)}
-        failed, ready = self._readable(pairs, "the prompt and one token of reply")
-        places, prompts = list(ready), [prompt for prompt, _ in ready.values()]
+        prompts = [self._prompt(request, may_think=True) for request in requests]
+        faults = [self._fault(p, [0], "the prompt and one token of reply") for p in prompts]
+        ready = {r: p for r, p in enumerate(prompts) if isinstance(p, list) and not faults[r]}
         seeds = [requests[r].seed for r in ready]
-        written = self._run(generate_tokens, prompts, seeds, sampling, self._stops)
-        replies = ((places[i], self._reply(prompts[i], tokens)) for i, tokens in written)
-        return in_order(chain(failed.items(), replies), on_result)
+        written = self._run(generate_tokens, ready, seeds, sampling, self._stops)
+        replies = ((r, self._reply(ready[r], tokens)) for r, tokens in written)
+        failed = [(r, fault) for r, fault in enumerate(faults) if fault]
+        return in_order(chain(failed, replies), on_result)
 
     def score(
         self, requests: Sequence[ScoreRequest], on_result: OnScored | None = None
@@ -162,12 +160,7 @@ class LocalAgent:
 
     @cached_property
     def _stops(self) -> set[int]:
-        stops = self._checkpoint.stop_ids | self._tokenizer.stop_ids
-        for token in self.stop:
-            if (found := self._tokenizer.token_id(token)) is None:
-                raise CredaxError(f"stop token {token!r} is not in the vocabulary of {self.model}")
-            stops.add(found)
-        return stops
+        return self._tokenizer.stop_ids(self.stop)
 
     def _check_role(self, reward: bool) -> None:
         if self._config.reward and not reward:
@@ -222,42 +215,36 @@ class LocalAgent:
         """Without repeats: a tokenizer that adds a leading space gives two spellings alike."""
         return list(dict.fromkeys(tuple(self._tokenizer.text(each)[0]) for each in word))
 
-    def _run(self, work: Callable[..., Iterator[Any]], items: Sequence[Any], *more: Any) -> Any:
-        """The results of `work` on the loaded model. Without `items`, none is loaded."""
-        if items:
+    def _run(self, work: Callable[..., Any], items: Mapping[Key, Any], *more: Any) -> Any:
+        """Each item's key and its result, from `work` on the model. Without any, none is loaded."""
+        if keys := list(items):
             with self._loaded() as (decoder, devices):
                 pictured = self._pictures and self._pictures.embeddings
-                yield from work(decoder, devices, items, *more, spare_memory(), pictured)
+                results = work(decoder, devices, [*items.values()], *more, spare_memory(), pictured)
+                yield from ((keys[i], result) for i, result in results)
 
-    def _readable(
-        self, pairs: Mapping[Key, _Pair], what: str
-    ) -> tuple[dict[Key, Failure], dict[Key, tuple[Tokens, Tokens]]]:
-        """The pairs that the model cannot read, with the cause, and the others. Each is `what`."""
-        failed, ready, context = {}, {}, self._config.context
-        for key, (prompt, text) in pairs.items():
-            if isinstance(prompt, Failure):
-                failed[key] = prompt
-            elif (length := len(prompt) + len(text)) > context:
-                failed[key] = Failure(
-                    f"{what} take {length:,} tokens, and the context of {self.model} is "
-                    f"{context:,}. Shorten them, or choose a model with a longer context"
-                )
-            elif max(chain(prompt, text)) >= self._config.vocab:
-                lacking = f"the tokenizer of {self.model} gives a token that its weights lack"
-                failed[key] = Failure(lacking)
-            else:
-                ready[key] = prompt, text
-        return failed, ready
+    def _fault(self, prompt: Tokens | Failure, text: Tokens, what: str) -> Failure | None:
+        """Why the model cannot read the prompt and the text after it, which are `what`."""
+        if isinstance(prompt, Failure):
+            return prompt
+        if (length := len(prompt) + len(text)) > self._config.context:
+            return Failure(
+                f"{what} take {length:,} tokens, and the context of {self.model} is "
+                f"{self._config.context:,}. Shorten them, or choose a model with a longer context"
+            )
+        if max(chain(prompt, text)) >= self._config.vocab:
+            return Failure(f"the tokenizer of {self.model} gives a token that its weights lack")
+        return None
 
     def _statistics(
-        self, pairs: Mapping[Key, _Pair], what: str
+        self, pairs: Mapping[Key, tuple[Tokens | Failure, Tokens]], what: str
     ) -> Iterator[tuple[Key, Statistics | Failure]]:
         """What the model makes of each text after its prompt, as it comes."""
-        failed, ready = self._readable(pairs, what)
-        yield from failed.items()
-        keys = list(ready)
-        for i, statistics in self._run(score_tokens, list(ready.values())):
-            yield keys[i], statistics if np.isfinite(statistics).all() else self._not_finite()
+        faults = {key: fault for key, pair in pairs.items() if (fault := self._fault(*pair, what))}
+        yield from faults.items()
+        ready = {key: pair for key, pair in pairs.items() if key not in faults}
+        for key, statistics in self._run(score_tokens, ready):
+            yield key, statistics if np.isfinite(statistics).all() else self._not_finite()
 
     def _reply(self, prompt: Tokens, tokens: Tokens) -> Reply | Failure:
         if tokens[-1] == NOT_FINITE:

@@ -1,13 +1,12 @@
 """Whether a model may use cuDNN's fused attention. It is tried on the device before it is used."""
 
-import warnings
 from functools import cache
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from credax.errors import CredaxWarning
+from credax.errors import notify
 from credax.lm.local.devices import Devices
 from credax.lm.local.model.attention import AttentionKernel, Sight, Tree
 from credax.lm.local.model.config import Config
@@ -49,9 +48,5 @@ def agrees(
         cause = "its results differ"
     except Exception as error:  # JAX refuses a card, a cuDNN or a width with several classes.
         cause = str(error).strip().partition("\n")[0]
-    warnings.warn(
-        f"fused attention is not used ({cause}), so long prompts are read more slowly",
-        CredaxWarning,
-        stacklevel=2,
-    )
+    notify(f"fused attention is not used ({cause}), so long prompts are read more slowly")
     return False

@@ -1,9 +1,10 @@
 """Token sequences packed into rows as prefix trees, so that what they share is computed once."""
 
 import math
-from collections.abc import Iterator, Sequence
+import operator
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import islice, pairwise
+from itertools import pairwise, takewhile
 
 import numpy as np
 from jaxtyping import Float
@@ -27,35 +28,28 @@ class PackedRow:
 
 def pack(
     sequences: Sequence[Tokens], devices: Devices, row_tokens: int | None = None
-) -> Iterator[list[PackedRow]]:
+) -> list[list[PackedRow]]:
     """Batches of at most one row a replica of the model."""
     # Sorted, each sequence shares as much with the one before it as with any earlier one.
     order = sorted(range(len(sequences)), key=lambda i: tuple(sequences[i]))
-    shared = [_common(a, b) for a, b in pairwise([(), *(sequences[i] for i in order)])]
+    neighbours = pairwise([(), *(sequences[i] for i in order)])
+    shared = [sum(takewhile(bool, map(operator.eq, a, b))) for a, b in neighbours]
     total = sum(map(len, sequences)) - sum(shared)
     unit = devices.sizes.row_unit
     even_share = round_up(math.ceil(total / devices.replicas), unit)
     limit = min(row_tokens or devices.sizes.row_tokens, even_share)
 
-    def rows() -> Iterator[PackedRow]:
-        row, room, path = PackedRow(), 0, list[int]()
-        for i, common in zip(order, shared, strict=True):
-            sequence = sequences[i]
-            if not row.paths or len(row.tokens) + len(sequence) - common > room:
-                if row.paths:
-                    yield row
-                # A long prompt gets a longer row, or each of its texts would pay for it again.
-                room = max(limit, round_up(len(sequence) * 3 // 2, unit))
-                row, common = PackedRow(), 0
-            start = len(row.tokens)
-            row.tokens.extend(sequence[common:])
-            row.paths[i] = path = [*path[:common], *range(start, len(row.tokens))]
-        if row.paths:
-            yield row
-
-    stream = rows()
-    while batch := list(islice(stream, devices.replicas)):
-        yield batch
+    rows, room, path = list[PackedRow](), 0, list[int]()
+    for i, common in zip(order, shared, strict=True):
+        sequence = sequences[i]
+        if not rows or len(rows[-1].tokens) + len(sequence) - common > room:
+            rows.append(PackedRow())
+            # A long prompt gets a longer row, or each of its texts would pay for it again.
+            room, common = max(limit, round_up(len(sequence) * 3 // 2, unit)), 0
+        row, start = rows[-1], len(rows[-1].tokens)
+        row.tokens.extend(sequence[common:])
+        row.paths[i] = path = [*path[:common], *range(start, len(row.tokens))]
+    return [rows[at : at + devices.replicas] for at in range(0, len(rows), devices.replicas)]
 
 
 def lay_out(
@@ -84,14 +78,5 @@ def lay_out(
         visits=devices.replicate(visits),
         counts=devices.replicate(seen.sum(axis=1, dtype=np.int32)),
     )
-    if pictured is None:
-        return Packed(devices.split(tokens), tree)
-    embeddings = pictured[np.maximum(-1 - tokens, 0)]
+    embeddings = None if pictured is None else pictured[np.maximum(-1 - tokens, 0)]
     return Packed(devices.split(tokens), tree, devices.split(embeddings))
-
-
-def _common(a: Tokens, b: Tokens) -> int:
-    """The length of the start that both have."""
-    length = min(len(a), len(b))
-    differ = np.flatnonzero(np.not_equal(a[:length], b[:length]))
-    return int(differ[0]) if len(differ) else length

@@ -18,13 +18,8 @@ from credax.lm.local.model.config import Config
 from credax.lm.local.model.decoder import Decoder
 
 _HEAD, _EMBEDDING = "lm_head.weight", "model.embed_tokens.weight"
-# Where models with a vision encoder keep their decoder.
-_RENAMED = {
-    "language_model.model.": "model.",
-    "language_model.lm_head.": "lm_head.",
-    "model.language_model.": "model.",
-    "model.text_model.": "model.",
-}
+# A model with a vision encoder has its decoder one step further in, as in "model.text_model.norm".
+_NESTED = re.compile(r"^language_model\.|(?<=^model\.)(language_model|text_model)\.")
 _UNUSED = re.compile(
     r"""
       rotary_emb                            # a table of frequencies, in older exports
@@ -74,7 +69,7 @@ def load_decoder(checkpoint: Checkpoint, config: Config, dtype: str, devices: De
             file = safe_open(path, framework="numpy")
         except (SafetensorError, OSError) as error:
             raise CredaxError(f"{path} is damaged ({error}); download it again") from None
-        stored |= {_known_as(name): file.get_slice(name) for name in file.offset_keys()}
+        stored |= {_NESTED.sub("", name): file.get_slice(name) for name in file.offset_keys()}
     unread = {name for name in stored if not _UNUSED.search(name)}
     joined = _joined_matrices(config) if config.family.joins_matrices else {}
 
@@ -108,13 +103,6 @@ def load_decoder(checkpoint: Checkpoint, config: Config, dtype: str, devices: De
             "so this variant of the model is not supported"
         )
     return decoder
-
-
-def _known_as(name: str) -> str:
-    for stored, known in _RENAMED.items():
-        if name.startswith(stored):
-            return known + name.removeprefix(stored)
-    return name
 
 
 def _joined_matrices(config: Config) -> dict[str, tuple[str, int, int]]:

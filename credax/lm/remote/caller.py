@@ -8,12 +8,11 @@ the same form. If that works, the fault was the call's own. If not, the batch st
 import asyncio
 import queue
 import threading
-import warnings
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from credax.errors import CredaxError, CredaxWarning
+from credax.errors import CredaxError, notify
 from credax.lm.agent import OVERSIGHT, Halted, Oversight
 from credax.lm.records import Failure
 from credax.lm.remote.faults import Fault, Refusal
@@ -146,7 +145,7 @@ class Caller:
         )
         outcome = f"it is sent {instead} instead" if instead else "its own defaults apply"
         message = f"{self.server.address} refuses a chat with {left_out}, so {outcome}"
-        warnings.warn(message, CredaxWarning, stacklevel=1)
+        notify(message)
 
     async def _keep_watch(self, session: Session, control: Job, result: object) -> None:
         """Stop the batch if its faults have become the rule."""

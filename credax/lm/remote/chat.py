@@ -3,13 +3,12 @@
 import json
 import math
 import re
-import warnings
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from credax.errors import CredaxError, CredaxWarning
+from credax.errors import CredaxError, notify
 from credax.lm.agent import Result
 from credax.lm.images import with_images
 from credax.lm.records import Failure, Rating, Reply, Request, Sampling
@@ -143,11 +142,9 @@ async def _ask(
 def _choice(server: Server, reply: Any) -> Any:
     """The first choice of a reply, unless the server has broken it off or declined."""
     if reply.get("system_fingerprint") == "fp_ollama":
-        warnings.warn(
+        notify(
             f"agent {server.name!r} reaches Ollama only under /v1, where it cuts long prompts "
-            "and lets models think: use Ollama 0.13 or later, and let /api through any gateway",
-            CredaxWarning,
-            stacklevel=1,
+            "and lets models think: use Ollama 0.13 or later, and let /api through any gateway"
         )
     choice = reply["choices"][0]
     finish, message = choice.get("finish_reason") or "", choice.get("message") or {}

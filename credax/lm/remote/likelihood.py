@@ -7,6 +7,7 @@ token is looked up among the likeliest ones instead.
 
 import codecs
 import math
+import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import accumulate, pairwise, takewhile
@@ -26,6 +27,8 @@ _PATH = "completions"
 # Not every server takes max_tokens = 0.
 _ECHO = {"echo": True, "logprobs": 1, "max_tokens": 1, "temperature": 0}
 _UNCOVERED = "the server's log-probabilities do not cover the text"
+# A byte of UTF-8 that is not the first of its character, read as Latin-1.
+_CONTINUATION = re.compile("[\x80-\xbf]")
 # What vLLM writes for the logarithm of zero.
 _MINUS_INFINITY = -9999.0
 # Tokens listed where part of a character is looked up: first a few, and then a reply of 5 MB. A
@@ -121,29 +124,18 @@ def _without_latin_1(tokens: Sequence[str], whole: str) -> list[str]:
 
     So `" Ã", "·"` becomes `" ", "÷"`, unless `whole` holds those very letters.
     """
-    spelt: list[str] = []
-    while len(spelt) < len(tokens):
-        at = len(spelt)
-        pieces = _split_characters(tokens, at)
-        literal = "".join(tokens[at : at + len(pieces)])
-        spelt += pieces if pieces and literal not in whole else [tokens[at]]
-    return spelt
-
-
-def _split_characters(tokens: Sequence[str], start: int) -> list[str]:
-    """What the tokens from `start` spell as bytes, up to the first that ends with a character."""
-    if tokens[start].isascii():
-        return []
-    decoder, pieces = codecs.getincrementaldecoder("utf-8")(), []
-    for at in range(start, len(tokens)):
-        try:
-            pieces.append(decoder.decode(tokens[at].encode("latin-1")))
-        except UnicodeError:
-            break
+    decoder, spelt = codecs.getincrementaldecoder("utf-8")(), []
+    for token, following in pairwise([*tokens, ""]):
         unfinished, _ = decoder.getstate()
-        if not unfinished:
-            return pieces
-    return []
+        goes_on = _CONTINUATION.match(following) and token + following not in whole
+        try:
+            spelt.append(
+                decoder.decode(token.encode("latin-1")) if unfinished or goes_on else token
+            )
+        except UnicodeError:
+            spelt.append(token)
+            decoder.reset()
+    return spelt
 
 
 def _echoed(reply: Any) -> tuple[list[str], list[float | None]]:

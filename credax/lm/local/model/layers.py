@@ -1,6 +1,7 @@
 """The parts that the decoder and the vision encoder are made of: projections, norms and MLPs."""
 
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -107,22 +108,18 @@ class Experts(nnx.Module):
         x = x.astype(self.gate.dtype)
         # A full batch of decoding lanes needs nearly every matrix, and reading them is the cost.
         if tokens == 1 and 2 * rows * self.chosen >= self.count:
-            return self._through_all(x, shares, chosen)
-        outputs = jax.vmap(self._through_chosen)(x, chosen)
+            matrices = self.gate[...], self.up[...], self.down[...]
+            of_all = jax.vmap(partial(self._expert, x[:, 0]), out_axes=1)(*matrices)
+            outputs = jnp.take_along_axis(of_all[:, None], chosen[..., None], axis=2)
+        else:
+            outputs = jax.vmap(self._through_chosen)(x, chosen)
         return (shares[..., None] * outputs).sum(-2)
 
-    def _through_all(
-        self,
-        x: Hidden,
-        shares: Float[Array, "rows tokens chosen"],
-        chosen: Int[Array, "rows tokens chosen"],
-    ) -> Hidden:
-        share_of_each = (shares[..., None] * jax.nn.one_hot(chosen, self.count)).sum(-2)
-        gate = contract("rtw,eiw->rtei", x, self.gate[...])
-        up = contract("rtw,eiw->rtei", x, self.up[...])
-        inner = (ACTIVATIONS[self.activation](gate) * up).astype(x.dtype)
-        outputs = contract("rtei,ewi->rtew", inner, self.down[...])
-        return (share_of_each[..., None] * outputs).sum(-2)
+    def _expert(self, x: Array, gate: Array, up: Array, down: Array) -> Array:
+        """Tokens through the MLP that has these matrices."""
+        gates = ACTIVATIONS[self.activation](contract("tw,iw->ti", x, gate))
+        inner = (gates * contract("tw,iw->ti", x, up)).astype(x.dtype)
+        return contract("ti,wi->tw", inner, down)
 
     def _through_chosen(
         self, x: Float[Array, "tokens width"], chosen: Int[Array, "tokens chosen"]
@@ -144,10 +141,8 @@ class Experts(nnx.Module):
 
         def through_expert(group: tuple[Array, Array]) -> Float[Array, "size width"]:
             expert, tokens = group
-            gate = contract("tw,iw->ti", x[tokens], self.gate[...][expert])
-            up = contract("tw,iw->ti", x[tokens], self.up[...][expert])
-            inner = (ACTIVATIONS[self.activation](gate) * up).astype(x.dtype)
-            return contract("ti,wi->tw", inner, self.down[...][expert])
+            matrices = (stacked[...][expert] for stacked in (self.gate, self.up, self.down))
+            return self._expert(x[tokens], *matrices)
 
         work = expert_of_group, token_in_seat.reshape(groups, size)
         outputs = jax.lax.map(through_expert, work, batch_size=min(groups, _GROUPS_AT_ONCE))
