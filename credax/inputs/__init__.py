@@ -1,9 +1,8 @@
 """Reading questions and recorded answers from the files that people have."""
 
-from credax.inputs.declared import Declarations, Declared
+from credax.inputs.declared import Declarations, Declared, ReadAnswer, SameAnswer
 from credax.inputs.fields.columns import parse_columns
 from credax.inputs.fields.values import is_missing
-from credax.inputs.own_answers import ReadAnswer, SameAnswer
 from credax.inputs.question import Question
 from credax.inputs.reading import Sources, each_source, read_questions, read_records
 

@@ -5,13 +5,13 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import IO
+from tempfile import SpooledTemporaryFile
 
 from credax.answers import AnswerForm, Found
 from credax.claims import Candidate, candidate_answers
 from credax.claims.graph import NOT_GIVEN
 from credax.errors import CredaxError
-from credax.inputs.fields.gold import answers_of, as_class
+from credax.inputs.fields.gold import answers_of, with_classes
 from credax.inputs.question import Question
 
 # Each of these guards against taking open answers for classes, and misses some real class tables.
@@ -20,6 +20,7 @@ _QUESTIONS_A_CLASS = 3  # on average
 _MOST_CLASSES = 200
 _MOST_SPELLINGS = 1_000  # of all replies, bare or not
 _BARE_SHARE = 0.95  # of the replies that give an answer
+_KEPT_IN_MEMORY = 1 << 20  # bytes of waiting questions
 
 
 @dataclass
@@ -40,6 +41,7 @@ class _Tally:
         """The names in alphabetical order, or none if the replies are no small set."""
         if len(self.replies) > _MOST_SPELLINGS or self.questions < _FEWEST_QUESTIONS:
             return ()
+        form = AnswerForm(form.kind, abstain=form.abstain)  # the spans have been taken out
         name_of, answered = self._bare_replies(form)
         classes = tuple(sorted(set(name_of.values()), key=str.casefold))
         is_small = 2 <= len(classes) <= min(_MOST_CLASSES, self.questions / _QUESTIONS_A_CLASS)
@@ -65,36 +67,30 @@ class _Tally:
         return name_of, answered
 
 
-def with_classes_found(questions: Iterator[Question], spool: IO[bytes]) -> Iterator[Question]:
+def with_classes_found(questions: Iterator[Question]) -> Iterator[Question]:
     """The questions, with the classes that their replies show. Each JSON field has its own.
 
-    Questions wait in the empty file `spool` for as long as their replies may prove to be classes.
+    Questions wait in a temporary file for as long as their replies may prove to be classes.
     A gold adds no name that no reply gives, so that it cannot change a decision that way.
     """
     tallies: defaultdict[AnswerForm, _Tally] = defaultdict(_Tally)
     waiting = 0
-    for question in questions:
-        if _may_have_classes(question):
-            tallies[question.form].add(question)
-        if not tallies:
-            yield question
-            continue
-        pickle.dump(question, spool)
-        waiting += 1
-        if all(len(tally.replies) > _MOST_SPELLINGS for tally in tallies.values()):
-            break
-    found = {
-        form: tally.classes(AnswerForm(form.kind, abstain=form.abstain))
-        for form, tally in tallies.items()
-    }
-    spool.seek(0)
-    for question in (pickle.load(spool) for _ in range(waiting)):
-        if classes := _may_have_classes(question) and found[question.form]:
-            gold = question.gold and as_class(question.gold, classes)
-            aliases = tuple(as_class(alias, classes) for alias in question.aliases)
-            yield replace(question, classes=classes, classes_found=True, gold=gold, aliases=aliases)
-        else:
-            yield question
+    with SpooledTemporaryFile(_KEPT_IN_MEMORY) as spool:
+        for question in questions:
+            if _may_have_classes(question):
+                tallies[question.form].add(question)
+            if not tallies:
+                yield question
+                continue
+            pickle.dump(question, spool)
+            waiting += 1
+            if all(len(tally.replies) > _MOST_SPELLINGS for tally in tallies.values()):
+                break
+        found = {form: tally.classes(form) for form, tally in tallies.items()}
+        spool.seek(0)
+        for question in (pickle.load(spool) for _ in range(waiting)):
+            classes = _may_have_classes(question) and found[question.form]
+            yield with_classes(question, classes) if classes else question
     yield from questions
 
 

@@ -1,26 +1,29 @@
 """What a user declares about the answers, for a whole input or in a question's record.
 
-A question with `fields` is split into one for each field of its JSON replies.
+A question with `fields` is split into one for each field of its JSON replies. The user's own
+functions run once, here, and leave their results as data, so that a run opens without them.
 """
 
 import csv
 import json
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypedDict
 
-from credax.answers import UNDECLARED, AnswerForm
+from credax.answers import UNDECLARED, AnswerForm, normalise_gold
+from credax.claims import candidate_answers
 from credax.claims.graph import NOT_GIVEN, Candidate
 from credax.errors import CredaxError
 from credax.inputs.fields.columns import at_paths
 from credax.inputs.fields.gold import DoubtfulGoldError, Golds
-from credax.inputs.fields.values import as_kind, as_name, is_blank, is_list, unpacked
-from credax.inputs.own_answers import ReadAnswer, SameAnswer
+from credax.inputs.fields.values import as_answer, as_kind, as_name, is_blank, is_list, unpacked
 from credax.inputs.question import Question
 from credax.inputs.rows import Notices, Row, excerpt
 from credax.plumbing.limits import refuse_past
@@ -31,6 +34,8 @@ _IN_RECORDS = ("kind", "classes", "answer_at", "answer_pattern", "abstain", "fie
 # Classes go into prompts, so a data file must not be able to name any other local file.
 _CLASS_FILE = re.compile(r"classes[\w.-]*\.(?:json|txt)")
 
+ReadAnswer = Callable[[str], object]
+SameAnswer = Callable[[str, str], object]
 Names = str | Iterable[object]
 """A list, or one text with commas between its items."""
 
@@ -94,6 +99,20 @@ class Declared:
         if changed.fields and (changed.read_answer or changed.form.answer_pattern):
             raise CredaxError("fields are read from JSON, so give no answer_pattern or read_answer")
         return changed
+
+    def with_own_answers(self, question: Question) -> Question:
+        """The question with the answers that the user's functions give. Its gold is as written."""
+        try:
+            if self.read_answer is not None:
+                question = _read(question, self.read_answer)
+            if self.same_answer is not None and not question.choices:
+                question = _grouped(question, self.same_answer)
+        except CredaxError:
+            raise
+        except Exception as error:
+            cause = f"your read_answer or same_answer raised {error!r}"
+            raise CredaxError(f"question {question.id}: {cause}") from error
+        return question
 
 
 class RecordDeclarations:
@@ -207,3 +226,63 @@ def _as_json(candidate: Candidate) -> Candidate:
     if not isinstance(candidate.answer, str):
         return candidate
     return replace(candidate, text=candidate.answer, answer=NOT_GIVEN, steps=(), step_scores={})
+
+
+def _read(question: Question, read_answer: ReadAnswer) -> Question:
+    def read_candidate(candidate: Candidate) -> Candidate:
+        if candidate.answer is not NOT_GIVEN:
+            return candidate
+        return replace(candidate, answer=as_answer(read_answer(candidate.text)))
+
+    def read_gold(gold: str) -> str:
+        # A reader is made for replies, and may find nothing in a bare answer, or fail on it.
+        with suppress(Exception):
+            return as_answer(read_answer(gold)) or gold
+        return gold
+
+    question = replace(question, candidates=tuple(map(read_candidate, question.candidates)))
+    if question.gold is None or question.choices:
+        return question
+    aliases = tuple(map(read_gold, question.aliases))
+    return replace(question, gold=read_gold(question.gold), aliases=aliases)
+
+
+def _grouped(question: Question, same_answer: SameAnswer) -> Question:
+    """Give each group one spelling, and the question the kind that compares nothing else."""
+    answers = [_own_answer(candidate, question) for candidate in question.candidates]
+    counts = Counter(answer for answer in answers if answer is not None)
+    shown: dict[str, str] = {}
+    groups: list[str] = []
+    # The commonest spelling stands for its group, whatever the order of the replies.
+    for answer in sorted(counts, key=lambda each: (-counts[each], each)):
+        shown[answer] = next((group for group in groups if same_answer(answer, group)), answer)
+        if shown[answer] == answer:
+            groups.append(answer)
+    golds = _golds_to_compare(question)
+    right = [group for group in groups if any(same_answer(group, gold) for gold in golds)]
+    accepted = tuple(dict.fromkeys(golds + right))
+    return replace(
+        question,
+        kind="exact",
+        gold=accepted[0] if accepted else None,
+        aliases=accepted[1:],
+        candidates=tuple(
+            replace(candidate, answer=None if answer is None else shown[answer])
+            for candidate, answer in zip(question.candidates, answers, strict=True)
+        ),
+    )
+
+
+def _own_answer(candidate: Candidate, question: Question) -> str | None:
+    """Read alone, so that credax joins it with no other. A given answer keeps its spelling."""
+    answer = candidate_answers(None, [candidate], question.form)[0].answer
+    return candidate.answer if answer and isinstance(candidate.answer, str) else answer
+
+
+def _golds_to_compare(question: Question) -> list[str]:
+    """As written beside the user's answers, and in credax's spelling beside those that it read."""
+    golds = [] if question.gold is None else [question.gold, *question.aliases]
+    if not question.candidates or any(each.answer is NOT_GIVEN for each in question.candidates):
+        with suppress(CredaxError):
+            return [normalise_gold(gold, None, question.form) for gold in golds]
+    return golds

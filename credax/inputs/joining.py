@@ -1,25 +1,33 @@
-"""Joining answers recorded one to a row, usually one file per model, by their question."""
+"""Joining answers recorded one to a row, usually one file per model, by their question.
+
+Rows belong together if their question and options read the same, since tools number questions
+differently. Where a file asks the same thing under two ids, those stay apart. Options may come in
+any order: that of a question's first row is kept, and the other rows' letters are changed to fit.
+"""
 
 import hashlib
 import json
 import pickle
+import re
 import sqlite3
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 from string import ascii_uppercase
 from typing import NamedTuple
 
 from credax.answers import same_answer
-from credax.claims import Candidate
-from credax.errors import CredaxError
+from credax.claims import candidate_answers
+from credax.claims.graph import NOT_GIVEN, Candidate
+from credax.errors import CredaxError, notify
 from credax.inputs.logs import harness
-from credax.inputs.option_order import reordered
 from credax.inputs.question import Question
-from credax.inputs.rows import Notices, Origin, Row, excerpt, notice
+from credax.inputs.rows import Notices, Origin, Row, excerpt, temporary_database
 
 _SCHEMA = """
+CREATE TABLE ids (id PRIMARY KEY, place) WITHOUT ROWID;
 CREATE TABLE questions (number INTEGER PRIMARY KEY, digest);
 CREATE INDEX by_digest ON questions (digest);
 CREATE TABLE parts (question INTEGER, file INTEGER, id, turn, place, part);
@@ -41,9 +49,33 @@ LIMIT 1
 _EARLIER = "SELECT place FROM parts WHERE file = ? AND id = ? AND turn = ?"
 _IN_ORDER = "SELECT question, part FROM parts ORDER BY question, rowid"
 
+# A letter that can only be an option's. "Compound (A)" and "A cat" are left alone.
+_LETTER = re.compile(
+    r"""
+    (?: \b(?i:answer|option|choice) (?:\ is)? [ \t:*$("]{1,6}     # option B, "Answer: **(B)**"
+      | \\boxed\{ (?:\\text(?:bf)?\{)? \(?                        # \boxed{B}
+      | \A \s{0,4} \(? (?=.[.)]{0,2}\s*\Z)                        # B
+    )
+    (?P<letter>[A-Z]) (?![\w'’]) (?!(?<=[AI])\ (?!is\b)[a-z])
+    """,
+    re.VERBOSE,
+)
+
+
+class Entry(NamedTuple):
+    """What a `row` says. Where it gives no id or agent, that name is "".
+
+    `sample` is None for a whole question, and set for one agent's part of a question.
+    """
+
+    row: Row
+    question: Question
+    sample: str | None
+    split: str | None = None
+
 
 class _Part(NamedTuple):
-    """One row's part of a question."""
+    """What waits of an `Entry`. Files are numbered in the order in which they came."""
 
     question: Question
     sample: str
@@ -51,19 +83,36 @@ class _Part(NamedTuple):
     place: str
 
 
-class RowJoin:
-    """Collects answers in a database on disk, so that files may list questions in any order.
+def assembled(entries: Iterable[Entry]) -> Iterator[Question]:
+    """The questions, each with an id of its own and all its replies. Joined ones come last."""
+    with temporary_database(_SCHEMA) as database:
+        assembly = _Assembly(database)
+        for row, question, sample, _ in entries:
+            if sample is None:
+                yield assembly.with_id(question, row.place, row.origin)
+            else:
+                assembly.add(question, sample, row)
+        yield from assembly.questions()
 
-    Rows belong together if their question and options read the same, since tools number
-    questions differently. Where a file asks the same thing under two ids, those stay apart.
-    Options may come in any order, and that of a question's first row is kept.
-    """
+
+class _Assembly:
+    """Keeps ids and parts in a database, so that files may list any number in any order."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
-        database.executescript(_SCHEMA)
         self._run = database.execute
         self._files: dict[Origin, int] = {}
+        self._counts: Counter[str] = Counter()
         self._notices = Notices()
+
+    def with_id(self, question: Question, place: str, origin: Origin) -> Question:
+        """The question with an id that no earlier one has. One without is numbered in its file."""
+        name = question.id or f"{origin.stem}-{self._counts[origin.stem]}"
+        self._counts[origin.stem] += 1
+        key = name.encode(errors="backslashreplace")
+        if not self._run("INSERT OR IGNORE INTO ids VALUES (?, ?)", (key, place)).rowcount:
+            (first,) = self._run("SELECT place FROM ids WHERE id = ?", (key,)).fetchone()
+            raise CredaxError(f"{place}: duplicate id {excerpt(name)}, first at {first}")
+        return question if question.id else replace(question, id=name)
 
     def add(self, question: Question, sample: str, row: Row) -> None:
         """Keep one agent's part of a question. `row` is where it was found."""
@@ -83,8 +132,8 @@ class RowJoin:
         values = (number, file, question.id, turn, row.place, part)
         self._run("INSERT INTO parts VALUES (?, ?, ?, ?, ?, ?)", values)
 
-    def questions(self) -> Iterator[tuple[Question, str, str]]:
-        """Each joined question, with the place and the file stem of its first row."""
+    def questions(self) -> Iterator[Question]:
+        """Each joined question, and then any notices about them all."""
         files = list(self._files)
         names = _agent_names(files)
         answered: Counter[str] = Counter()
@@ -99,14 +148,14 @@ class RowJoin:
             doubled += len(turns_by_file) > len(turns)
             answered.update({agent for agent, _ in turns})
             total += 1
-            yield question, parts[0].place, files[parts[0].file].stem
+            yield self.with_id(question, parts[0].place, files[parts[0].file])
         if gaps := [f"{agent} {n:,}" for agent, n in sorted(answered.items()) if n < total]:
-            notice(
+            notify(
                 f"of {total:,} joined questions, some agents answered fewer: {', '.join(gaps)}. "
                 "Rows are joined where their question and options read the same"
             )
         if doubled:
-            notice(
+            notify(
                 f"one agent answers in several files on {doubled:,} questions, and these count as "
                 "its samples. If they are different models, give each its own name or folder"
             )
@@ -131,7 +180,7 @@ class RowJoin:
                     f"{place} has its options in another order than an earlier row. In such rows, "
                     "the letters of the gold and of the replies are changed to fit that order",
                 )
-                question = reordered(question, first.choices)
+                question = _reordered(question, first.choices)
             if gold is None:
                 gold, gold_place = question.gold, place
             elif question.gold and gold in question.aliases:  # a list in another order
@@ -173,3 +222,49 @@ def _agent_names(files: list[Origin]) -> list[str]:
         else file.file_stem
         for file in files
     ]
+
+
+def _reordered(question: Question, choices: Sequence[str]) -> Question:
+    """The question with its options in the order of `choices`, and every letter changed to fit."""
+    own = question.choices or ()
+    letters = dict(zip(_letters_by_text(own), _letters_by_text(choices), strict=True))
+
+    def moved(answer: str) -> str:
+        """One letter, or a set of them such as "A, C"."""
+        return ", ".join(sorted(letters.get(each, each) for each in answer.split(", ")))
+
+    def reletter(text: str) -> str:
+        return _LETTER.sub(lambda found: found[0][:-1] + moved(found[1]), text)
+
+    def relettered(candidate: Candidate) -> Candidate:
+        """The reply as if it had seen `choices`. If its text would mislead, it gets an `answer`."""
+        steps = tuple(map(reletter, candidate.steps))
+        changed = replace(candidate, text=reletter(candidate.text), steps=steps)
+        with suppress(CredaxError):  # a reply past the limits fails its own question, later
+            given = candidate_answers(own, [candidate], question.form)[0].answer
+            meant = given and moved(given)
+            now = candidate_answers(choices, [changed], question.form)[0].answer
+            if candidate.answer is not NOT_GIVEN or now != meant:
+                return replace(changed, answer=meant)
+        return changed
+
+    return replace(
+        question,
+        choices=tuple(choices),
+        gold=question.gold and moved(question.gold),
+        aliases=tuple(map(moved, question.aliases)),
+        candidates=tuple(map(relettered, question.candidates)),
+    )
+
+
+def as_if_shown_in_order(question: Question, shown: Sequence[int]) -> Question:
+    """For replies that saw the options at the positions `shown`, while the gold did not."""
+    choices = question.choices or ()
+    if list(shown) == sorted(shown) or len(shown) != len(choices):
+        return question
+    seen = replace(question, choices=tuple(choices[position] for position in shown))
+    return replace(question, candidates=_reordered(seen, choices).candidates)
+
+
+def _letters_by_text(choices: Sequence[str]) -> list[str]:
+    return [letter for _, letter in sorted(zip(choices, ascii_uppercase, strict=False))]

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from credax.errors import notify
 from credax.inputs.fields.columns import (
     DETAILS,
     NO_COLUMN,
@@ -16,7 +17,7 @@ from credax.inputs.fields.columns import (
 from credax.inputs.fields.gold import answers_of
 from credax.inputs.fields.replies import Draft
 from credax.inputs.question import Question
-from credax.inputs.rows import Notices, Row, excerpt, notice
+from credax.inputs.rows import Notices, Row, excerpt
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _REPLIES = re.compile(r"(response|output|completion|generation)s?|reply|replies|answers|samples")
@@ -123,7 +124,7 @@ def noting_unmatched(questions: Iterable[Question]) -> Iterator[Question]:
                 )
         yield question
     if compared >= _FEWEST_COMPARED and matched <= _ALMOST_NONE * compared:
-        notice(
+        notify(
             f"almost no reply matches any gold: only on {matched} of the first {compared} labelled "
             f"questions. For one, {example}. Check the gold's column, and the kind (--kind)"
         )
@@ -141,7 +142,7 @@ def noting_spellings(questions: Iterator[Question]) -> Iterator[Question]:
             seen.add((kind, name))
             plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
             if (first := spellings.setdefault((kind, plain), name)) != name:
-                notice(
+                notify(
                     f"{first!r} and {name!r} (question {question.id}) count as two {kind}; "
                     "spell them alike if they are one"
                 )

@@ -119,52 +119,30 @@ class Question:
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> "Question":
         """The inverse of `to_json`. It checks nothing: users' records go to `read_questions`."""
-        return cls(
-            id=record["id"],
-            question=record["question"],
-            choices=tuple(record.get("choices", ())) or None,
-            gold=record.get("gold"),
-            group=record.get("group"),
-            candidates=tuple(map(_candidate_from_json, record.get("candidates", ()))),
-            images=tuple(record.get("images", ())),
-            kind=record.get("kind", "auto"),
-            aliases=tuple(record.get("aliases", ())),
-            classes=tuple(record.get("classes", ())),
-            answer_at=record.get("answer_at"),
-            answer_pattern=record.get("answer_pattern"),
-            abstain=tuple(record.get("abstain", ())),
-            fields=tuple(record.get("fields", ())),
-            classes_found=record.get("classes_found", False),
-        )
+        known = _fields_of(cls, record)
+        replies = [Candidate(**_fields_of(Candidate, line)) for line in known.pop("candidates", ())]
+        return cls(**known, candidates=tuple(replies))
 
 
 def _candidate_to_json(candidate: Candidate) -> dict[str, Any]:
-    line: dict[str, Any] = {
-        "agent": candidate.agent,
-        "text": candidate.text,
-        "round": candidate.round,
-    }
+    line = {"agent": candidate.agent, "text": candidate.text, "round": candidate.round}
     if candidate.answer is not NOT_GIVEN:
         line["answer"] = candidate.answer
-    if candidate.cut_off:
-        line["cut_off"] = True
-    if candidate.scores:
-        line["scores"] = dict(candidate.scores)
-    if candidate.steps:
-        line["steps"] = list(candidate.steps)
-    if candidate.step_scores:
-        line["step_scores"] = {name: list(each) for name, each in candidate.step_scores.items()}
-    return line
+    optional = {
+        "cut_off": candidate.cut_off,
+        "scores": dict(candidate.scores),
+        "steps": list(candidate.steps),
+        "step_scores": {name: list(each) for name, each in candidate.step_scores.items()},
+    }
+    return line | {name: value for name, value in optional.items() if value}
 
 
-def _candidate_from_json(line: Mapping[str, Any]) -> Candidate:
-    return Candidate(
-        agent=line["agent"],
-        text=line["text"],
-        round=line.get("round", 0),
-        answer=line.get("answer", NOT_GIVEN),
-        cut_off=line.get("cut_off", False),
-        scores=line.get("scores", {}),
-        steps=tuple(line.get("steps", ())),
-        step_scores={name: tuple(each) for name, each in line.get("step_scores", {}).items()},
-    )
+def _fields_of(kind: Any, line: Mapping[str, Any]) -> dict[str, Any]:
+    """What a line of JSON has of the fields of a dataclass, with tuples for lists."""
+    return {name: _frozen(line[name]) for name in line.keys() & kind.__dataclass_fields__}
+
+
+def _frozen(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _frozen(each) for name, each in value.items()}
+    return tuple(value) if isinstance(value, list) else value

@@ -1,27 +1,21 @@
 """From paths, data set names and records to one stream of checked questions."""
 
-import io
-import sqlite3
-import tempfile
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
 from os import PathLike
 from typing import Any, Unpack, cast
 
 from credax.errors import CredaxError
 from credax.inputs.classes import with_classes_found
 from credax.inputs.declared import Declarations, Declared
-from credax.inputs.fields.columns import check_fields, list_keys
+from credax.inputs.fields.columns import check_fields, header_score, list_keys
 from credax.inputs.formats.files import canonical_split, file_rows, find_files, is_of_split
-from credax.inputs.joining import RowJoin
-from credax.inputs.logs.recognising import with_logs_read
+from credax.inputs.joining import assembled
+from credax.inputs.logs import harness, lighteval, openai_batch
 from credax.inputs.notices import noting_spellings, noting_unmatched
 from credax.inputs.question import Question
 from credax.inputs.records import RecordReader
-from credax.inputs.rows import Origin, Row, excerpt
+from credax.inputs.rows import Notices, Origin, Row, excerpt, temporary_database
 
 Source = str | PathLike[str] | Mapping[str, Any] | Question
 Sources = Source | Iterable[Source]
@@ -61,17 +55,34 @@ def read_questions(
         raise CredaxError(f"the limit must be at least 1, not {limit}")
     check_fields(columns or {})
     reader = RecordReader(Declared.of(declared), columns or {}, seed)
-    return _streamed(sources, reader, split and canonical_split(split), agents, limit)
+    split, origins = split and canonical_split(split), list[Origin]()
+    rows = _rows(sources, split, reader.columns, origins)
+    entries = map(reader.read, _logged_once(_with_logs_read(rows, reader.columns)))
+    whole = assembled(e for e in entries if not split or is_of_split(e.row, e.split, split))
+    if limit is not None:  # `islice` takes no number past the machine's word
+        whole = (question for _, question in zip(range(limit), whole, strict=False))
+    whole = noting_spellings(whole)
+    kept = whole if agents is None else _only_agents(whole, agents)
+
+    def checked_at_the_end() -> Iterator[Question]:
+        question = None
+        for question in noting_unmatched(with_classes_found(reader.finished(kept))):
+            yield question
+        if question is None:
+            names = ", ".join(origin.name for origin in origins[:5]) or "the input"
+            of_split = f" of the split {split!r}" if split else ""
+            raise CredaxError(f"{names}: no questions{of_split}")
+        reader.replies.check_names()
+
+    return checked_at_the_end()
 
 
 def read_records(records: Sources, kind: str | None = None, **declared: Any) -> Iterator[Question]:
-    """As `read_questions`, for a few dicts, `Question`s or data frames. No file is involved."""
+    """As `read_questions`, for a few dicts, `Question`s or data frames. No file is read."""
     reader = RecordReader(Declared.of(cast(Declarations, {"kind": kind, **declared})), columns={})
     rows = (_record_row(record, number) for number, record in enumerate(each_source(records), 1))
-    with ExitStack() as stack:
-        whole = _assembled(rows, reader, _Ids(None), partial(_database, stack, ":memory:"))
-        questions = [question for each in whole for question in reader.finish(each)]
-    return with_classes_found(iter(questions), io.BytesIO())
+    questions = list(reader.finished(assembled(map(reader.read, rows))))
+    return with_classes_found(iter(questions))
 
 
 def each_source(sources: Any) -> Iterator[Any]:
@@ -84,70 +95,6 @@ def each_source(sources: Any) -> Iterator[Any]:
             yield from (dict(zip(names, row, strict=True)) for row in frame.itertuples(index=False))
         else:
             yield source
-
-
-class _Ids:
-    """The ids seen so far. With a `database`, they take no memory.
-
-    `counts` tells how many questions have come under each file's stem.
-    """
-
-    def __init__(self, database: sqlite3.Connection | None) -> None:
-        self._database = database
-        self._places: dict[bytes, str] = {}
-        self.counts: Counter[str] = Counter()
-        if database:
-            database.execute("CREATE TABLE ids (id PRIMARY KEY, place) WITHOUT ROWID")
-
-    def register(self, question: Question, place: str, stem: str) -> Question:
-        """The question with an id that no earlier one has. `place` is where it was found."""
-        if not question.id:
-            question = replace(question, id=f"{stem}-{self.counts[stem]}")
-        self.counts[stem] += 1
-        if first := self._earlier_place(question.id.encode(errors="backslashreplace"), place):
-            raise CredaxError(f"{place}: duplicate id {excerpt(question.id)}, first at {first}")
-        return question
-
-    def _earlier_place(self, key: bytes, place: str) -> str | None:
-        if self._database is None:
-            earlier, self._places[key] = self._places.get(key), place
-            return earlier
-        run = self._database.execute
-        if run("INSERT OR IGNORE INTO ids VALUES (?, ?)", (key, place)).rowcount:
-            return None
-        return str(run("SELECT place FROM ids WHERE id = ?", (key,)).fetchone()[0])
-
-
-def _streamed(
-    sources: Sources,
-    reader: RecordReader,
-    split: str | None,
-    agents: Collection[str] | None,
-    limit: int | None,
-) -> Iterator[Question]:
-    origins: list[Origin] = []
-    with ExitStack() as stack:
-        database = partial(_database, stack)
-        ids = _Ids(database())
-        rows = _rows(sources, split, reader.columns, origins)
-        rows = with_logs_read(rows, reader.columns, database)
-        whole = _assembled(rows, reader, ids, database, split)
-        if limit is not None:  # `islice` takes no number past the machine's word
-            whole = (question for _, question in zip(range(limit), whole, strict=False))
-        whole = noting_spellings(whole)
-        kept = whole if agents is None else _only_agents(whole, agents)
-        questions = (question for each in kept for question in reader.finish(each))
-        spool = stack.enter_context(tempfile.TemporaryFile())
-        yield from noting_unmatched(with_classes_found(questions, spool))
-    if not ids.counts:
-        names = ", ".join(origin.name for origin in origins[:5]) or "the input"
-        raise CredaxError(f"{names}: no questions" + (f" of the split {split!r}" if split else ""))
-    reader.details.check_names()
-
-
-def _database(stack: ExitStack, name: str = "") -> sqlite3.Connection:
-    """One without a name spills to a temporary file, which no crash can leave behind."""
-    return stack.enter_context(closing(sqlite3.connect(name, check_same_thread=False)))
 
 
 def _rows(
@@ -171,26 +118,50 @@ def _record_row(record: Any, number: int) -> Row:
     return Row(data, _IN_MEMORY, f"record {number}")
 
 
-def _assembled(
-    rows: Iterable[Row],
-    reader: RecordReader,
-    ids: _Ids,
-    database: Callable[[], sqlite3.Connection],
-    split: str | None = None,
-) -> Iterator[Question]:
-    """The questions of `rows`, each with an id of its own and with all its replies."""
-    join = None
+def _with_logs_read(rows: Iterator[Row], columns: Mapping[str, str]) -> Iterator[Row]:
+    """The rows, with `fields` on those of another tool's log."""
+    with temporary_database(openai_batch.SCHEMA) as database:
+        batches = openai_batch.BatchJoin(database)
+        for row in rows:
+            is_log = openai_batch.is_line(row.data) or lighteval.is_detail(row.data)
+            if harness.is_sample(row.data):
+                yield harness.sample_row(row, columns)
+            elif not is_log or _has_own_question(row, columns):
+                yield row
+            elif openai_batch.is_line(row.data):
+                batches.add(row)
+            elif detail := lighteval.detail_row(row):
+                yield detail
+        yield from batches.rows()  # a result may come before its request, so these rows come last
+
+
+def _has_own_question(row: Row, columns: Mapping[str, str]) -> bool:
+    keys = [key for key in row.data if isinstance(key, str)]
+    return columns.get("question") in keys or header_score(keys, {}) > 0
+
+
+def _logged_once(rows: Iterator[Row]) -> Iterator[Row]:
+    """Without what a tool has logged twice, and with notices for what its log lacks."""
+    notices, seen = Notices(), set[int]()
     for row in rows:
-        entry = reader.read(row)
-        if split and not is_of_split(row, entry.split, split):
-            continue
-        if entry.sample is None:
-            yield ids.register(entry.question, row.place, row.origin.stem)
-        else:
-            join = join or RowJoin(database())
-            join.add(entry.question, entry.sample, row)
-    for joined in join.questions() if join else ():
-        yield ids.register(*joined)
+        fields = row.fields or {}
+        if identity := fields.get("identity"):
+            if hash(identity) in seen:
+                continue
+            seen.add(hash(identity))
+        if fields.get("ranked"):
+            notices.give(
+                "ranking",
+                f"{row.origin.name} holds log-likelihoods and no reasoning: "
+                "each model's likeliest option is taken as its reply",
+            )
+        if fields and not fields["text"]:
+            notices.give(
+                f"no reply in {row.origin.name}",
+                f"{row.place} has no reply, as it failed or was withdrawn. "
+                "The model is left out of each such question",
+            )
+        yield row
 
 
 def _only_agents(questions: Iterator[Question], agents: Collection[str]) -> Iterator[Question]:

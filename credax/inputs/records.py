@@ -1,9 +1,10 @@
 """From one record, in any of the known layouts, to a question."""
 
-from collections.abc import Callable, Iterator, Mapping
+import random
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from credax.claims.graph import NOT_GIVEN, Candidate
 from credax.errors import CredaxError
@@ -11,7 +12,6 @@ from credax.inputs.declared import Declared, RecordDeclarations, by_field, is_wh
 from credax.inputs.fields import gold as golds
 from credax.inputs.fields import values
 from credax.inputs.fields.columns import (
-    Layout,
     at_paths,
     cells_of,
     dotted_names,
@@ -19,36 +19,15 @@ from credax.inputs.fields.columns import (
     list_keys,
     named_layout,
 )
-from credax.inputs.fields.details import DetailReader
-from credax.inputs.fields.replies import (
-    Draft,
-    agent_drafts,
-    nested_drafts,
-    plain_candidates,
-    replies_in,
-)
+from credax.inputs.fields.replies import ReplyReader
 from credax.inputs.fields.spreadsheets import note_changed_cells
+from credax.inputs.joining import Entry, as_if_shown_in_order
 from credax.inputs.notices import UnusedFields
-from credax.inputs.option_order import as_if_shown_in_order, with_options_shuffled
-from credax.inputs.own_answers import with_own_answers
 from credax.inputs.question import Question
 from credax.inputs.rows import Notices, Row
 
-_OWN_KEYS = {"id", "question", "choices", "gold", "group", "candidates"}
 _TOTALS = ("total", "totals", "subtotal", "grand total")
 _DOUBTS_NAMED = 20  # doubtful golds that get a notice each
-
-
-class Entry(NamedTuple):
-    """What a row says. Where it gives no id or agent, that name is "".
-
-    `sample` is None for a whole question, and set for one agent's part of a question that has to
-    be joined with other rows.
-    """
-
-    question: Question
-    split: str | None
-    sample: str | None
 
 
 class RecordReader:
@@ -65,7 +44,7 @@ class RecordReader:
         self._notices = Notices()
         self._unused = UnusedFields(columns, self._notices)
         self._in_records = RecordDeclarations(declared, columns, self._notices)
-        self.details = DetailReader(columns, self._notices)
+        self.replies = ReplyReader(columns, self._notices)
 
     def read(self, row: Row) -> Entry:
         """What a row says. An error names the row's place."""
@@ -76,28 +55,21 @@ class RecordReader:
         except CredaxError as error:
             raise CredaxError(f"{row.place}: {error}") from None
 
-    def finish(self, question: Question) -> Iterator[Question]:
+    def finished(self, questions: Iterable[Question]) -> Iterator[Question]:
         """What to decide once a question has its id and all its replies: itself, or its fields."""
-        declared = self._declared
-        # The input's classes come last, so that a join does not store them with each question.
-        if declared.form.classes and not (question.classes or question.choices):
-            question = replace(question, classes=declared.form.classes)
-        if is_whole(question.fields, question.answer_at):
-            parts = [self._with_gold(*part) for part in by_field(question)]
-        elif golds.has_printed_list(question):
-            parts = [self._with_gold(question, question.gold)]
-        else:
+        classes = self._declared.form.classes
+        for question in questions:
+            # The input's classes come last, so that a join does not store them with each question.
+            if classes and not (question.classes or question.choices):
+                question = replace(question, classes=classes)
             parts = [question]
-        for part in parts:
-            yield with_own_answers(part, declared.read_answer, declared.same_answer)
+            if is_whole(question.fields, question.answer_at):
+                parts = [self._with_gold(*part) for part in by_field(question)]
+            elif golds.has_printed_list(question):
+                parts = [self._with_gold(question, question.gold)]
+            yield from map(self._declared.with_own_answers, parts)
 
     def _entry(self, row: Row) -> Entry:
-        is_own = row.data.keys() <= _OWN_KEYS and isinstance(row.data.get("question"), str)
-        if is_own and not self.columns:
-            # Credax's own form needs no search for names, and is read at twice the speed.
-            plain = plain_candidates(row.data.get("candidates"))
-            if plain is not None:
-                return Entry(self._question(row.data, self._declared, plain, row), None, None)
         layout = find_layout(row.data, self.columns)
         if "question" not in layout:
             raise CredaxError(
@@ -107,17 +79,19 @@ class RecordReader:
         if "gold" in fields and "gold" not in self.columns and "gold_index" not in fields:
             fields |= golds.numbered_gold(row, layout["gold"][0])
         declared = self._in_records.of(fields, row)
-        gives_answer = "answer" in self.columns and "candidates" not in fields
-        if "text" in fields or gives_answer:
-            drafts = self._row_drafts(fields, declared.form.kind, row)
+        if "text" in fields or ("answer" in self.columns and "candidates" not in fields):
+            drafts = self.replies.of_one_agent(fields, declared.form.kind, row)
             sample = values.as_name(fields.get("sample"), "sample")
         else:
-            drafts, sample = nested_drafts(self._nested(layout, declared.form.kind, row)), None
+            drafts = self.replies.of_all(layout.get("candidates", ()), declared.form.kind, row)
+            sample = None
         if "wrong_options" in fields and not drafts:  # replies would have seen some other order
-            fields = with_options_shuffled(fields, self._seed)
+            fields = _with_options_shuffled(fields, self._seed)
 
-        rest = self._cells_left(row, layout)
-        candidates = self.details.candidates(drafts, rest, row)
+        taken = {key for keys in layout.values() for key in keys}
+        taken |= {path.partition(".")[0] for path in self._paths if path in row.data}
+        rest = {key: cell for key, cell in row.data.items() if key not in taken}
+        candidates = self.replies.completed(drafts, rest, row)
         self._unused.note(rest, fields, drafts, row)
         if row.separator:
             note_changed_cells(row, layout, self._notices)
@@ -125,49 +99,17 @@ class RecordReader:
         if row.separator or "candidates" in self.columns:
             question = _without_gaps(question, declared.form.classes)
         split = values.as_name(fields["split"], "split") if "split" in fields else None
-        return Entry(question, split, sample)
-
-    def _cells_left(self, row: Row, layout: Layout) -> dict[str, Any]:
-        """Those that no field of the question has taken, and that no dotted path leads into."""
-        taken = {key for keys in layout.values() for key in keys}
-        taken |= {path.partition(".")[0] for path in self._paths if path in row.data}
-        return {key: cell for key, cell in row.data.items() if key not in taken}
+        return Entry(row, question, sample, split)
 
     def _log_entry(self, row: Row, known: Mapping[str, Any]) -> Entry:
         """A row of another tool's log. The user's columns win over what its layout says."""
         fields = {**known, **cells_of(row.data, named_layout(list(row.data), self.columns))}
         declared = self._in_records.of(fields, row)
-        drafts = self._row_drafts(fields, declared.form.kind, row)
-        candidates = self.details.candidates(drafts, row.data, row)
+        drafts = self.replies.of_one_agent(fields, declared.form.kind, row)
+        candidates = self.replies.completed(drafts, row.data, row)
         question = self._question(fields, declared, candidates, row)
-        if shown := known.get("shown"):
-            question = as_if_shown_in_order(question, shown)
-        return Entry(question, split=None, sample=values.as_name(fields.get("sample"), "sample"))
-
-    def _row_drafts(self, fields: Mapping[str, Any], kind: str, row: Row) -> list[Draft]:
-        """The replies of a row that holds one agent's part of a question."""
-        agent = values.as_name(fields.get("agent"), "agent")
-        if "agent" in fields and not agent:
-            raise CredaxError("the agent is empty")
-        turn = values.as_count(fields.get("round"), "round")
-        if "text" in fields:
-            return agent_drafts(agent, replies_in(fields["text"], kind, row, self._notices), turn)
-        if not agent:
-            raise CredaxError(
-                "the field 'answer' is a reply's answer, and needs an agent or a text beside it. "
-                f"For the right answer, say --column gold={self.columns['answer']}"
-            )
-        return [Draft(agent, None, turn)]
-
-    def _nested(self, layout: Layout, kind: str, row: Row) -> Any:
-        """A row's candidates: one cell that has them all, or a column for each agent."""
-        keys = layout.get("candidates", ())
-        if "candidates" not in self.columns:
-            return row.data[keys[0]] if keys else None
-        first = values.unpacked(row.data[keys[0]])
-        if len(keys) == 1 and values.is_list(first) and all(isinstance(c, Mapping) for c in first):
-            return first
-        return {key: replies_in(row.data[key], kind, row, self._notices) for key in keys}
+        question = as_if_shown_in_order(question, known.get("shown") or ())
+        return Entry(row, question, sample=values.as_name(fields.get("sample"), "sample"))
 
     def _question(
         self, fields: Mapping[str, Any], declared: Declared, candidates: list[Candidate], row: Row
@@ -200,12 +142,8 @@ class RecordReader:
             group=values.as_name(fields.get("group"), "group") or None,
             candidates=tuple(candidates),
             images=tuple(values.as_images(fields.get("images"), row.origin.folder)),
-            kind=form.kind,
-            classes=form.classes if has_own_classes else (),
-            answer_at=form.answer_at,
-            answer_pattern=form.answer_pattern,
-            abstain=form.abstain,
             fields=declared.fields,
+            **vars(form if has_own_classes else replace(form, classes=())),
         )
 
     def _with_gold(self, question: Question, written: Any) -> Question:
@@ -227,6 +165,22 @@ class RecordReader:
                 message = f"from {place} on, doubtful golds are left out without a notice each"
                 self._notices.give("doubts", message)
             return None, ()
+
+
+def _with_options_shuffled(fields: dict[str, Any], seed: int) -> dict[str, Any]:
+    """Options for a row that has a column for the right one and for each wrong one, as in GPQA.
+
+    Their order follows from the seed and this question alone.
+    """
+    listed = fields["wrong_options"]
+    cells = listed if isinstance(listed, list) else [listed]
+    options = [fields.get("gold"), *(cell for cell in cells if not values.is_blank(cell))]
+    if "choices" in fields or values.is_blank(options[0]) or len(options) < 2:
+        return fields
+    question = " ".join(values.as_text(fields["question"], "question").split())
+    order = list(range(len(options)))
+    random.Random(f"{seed} {question}").shuffle(order)
+    return fields | {"choices": [options[index] for index in order], "gold_index": order.index(0)}
 
 
 def _without_gaps(question: Question, classes: tuple[str, ...]) -> Question:

@@ -1,20 +1,20 @@
 """What every file format is reduced to."""
 
-import warnings
+import sqlite3
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from credax.errors import CredaxError, CredaxWarning
+from credax.errors import CredaxError, notify
 from credax.plumbing.text import unzipped
 
 _EXCERPT_LENGTH = 60
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Origin:
     """A source of rows. `stem` starts the id of a question that has none.
 
@@ -72,9 +72,12 @@ def laid_out_as(layout: str, place: str) -> Iterator[None]:
         raise CredaxError(f"{place}: not laid out as in {layout} ({error!r})") from None
 
 
-def notice(message: str) -> None:
-    """Tell the user of something that was read in one of two ways, or left out."""
-    warnings.warn(message, CredaxWarning, stacklevel=2)
+@contextmanager
+def temporary_database(schema: str) -> Iterator[sqlite3.Connection]:
+    """For what waits while rows stream by. It spills to a file that no crash can leave behind."""
+    with closing(sqlite3.connect("", check_same_thread=False)) as database:
+        database.executescript(schema)
+        yield database
 
 
 class Notices:
@@ -86,7 +89,7 @@ class Notices:
     def give(self, topic: str, message: str) -> None:
         if topic not in self._topics:
             self._topics.add(topic)
-            notice(message)
+            notify(message)
 
 
 def excerpt(value: object) -> str:

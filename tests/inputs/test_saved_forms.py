@@ -3,7 +3,6 @@
 import gzip
 import json
 import os
-import sqlite3
 import tracemalloc
 
 import pandas as pd
@@ -334,8 +333,7 @@ def test_a_caller_may_read_on_after_a_faulty_line(save):
     assert others == [([1], 3, None), ({"b": 2}, 4, None)]
 
 
-def test_records_in_memory_need_no_database(monkeypatch):
-    monkeypatch.delattr(sqlite3, "connect")
+def test_records_in_memory_may_not_repeat_an_id():
     assert list(read_records(RECORDS)) == EXPECTED
     with pytest.raises(CredaxError, match="record 3: duplicate id '1'"):
         list(read_records(RECORDS * 2))

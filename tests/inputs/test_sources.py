@@ -12,7 +12,7 @@ import pytest
 from credax.claims import Candidate
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question, read_questions
-from credax.inputs.formats import workbooks
+from credax.inputs.formats import tables
 
 pytestmark = pytest.mark.filterwarnings("error::credax.errors.CredaxWarning")
 
@@ -88,13 +88,13 @@ def test_a_formula_that_was_never_calculated_gets_a_notice(tmp_path):
     ],
 )
 def test_a_workbook_past_a_limit_is_refused(tmp_path, monkeypatch, limit, message):
-    monkeypatch.setattr(workbooks, limit, 50)
+    monkeypatch.setattr(tables, limit, 50)
     with pytest.raises(CredaxError, match=f"q.xlsx.*{message}"):
         read(workbook(tmp_path / "q.xlsx", Quiz=[["question"], ["x" * 100]]))
 
 
 def test_a_row_past_a_sheets_end_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(workbooks, "_MAX_ROWS", 100)
+    monkeypatch.setattr(tables, "_MAX_ROWS", 100)
     sound = workbook(tmp_path / "sound.xlsx", Quiz=[["question"], ["Far?"]])
     with zipfile.ZipFile(sound) as old, zipfile.ZipFile(tmp_path / "q.xlsx", "w") as new:
         for name in old.namelist():

@@ -140,7 +140,15 @@ def cells_of(data: Mapping[str, Any], layout: Layout) -> dict[str, Any]:
 
 def named_layout(keys: Sequence[str], columns: Mapping[str, str]) -> Layout:
     """The keys that `columns` names for the fields of a question."""
-    return {field: _named(keys, field, name) for field, name in columns.items() if field in _NAMES}
+    layout: Layout = {}
+    for field, listed in columns.items():
+        names = listed.split(",") if field in _SEVERAL and listed not in keys else [listed]
+        for name in names if field in _NAMES else ():
+            if (key := find_key(keys, name)) is None:
+                found = f"found {list_keys(keys)}"
+                raise CredaxError(f"no single column is named {name!r} for the {field}; {found}")
+            layout[field] = (*layout.get(field, ()), key)
+    return layout
 
 
 def _usual_key(
@@ -183,19 +191,6 @@ def list_keys(keys: Iterable[str]) -> str:
 def plain_name(name: str) -> str:
     """In lower case, without spaces and punctuation."""
     return re.sub(r"[\W_]+", "", name.casefold())
-
-
-def _named(keys: Sequence[str], field: str, name: str) -> tuple[str, ...]:
-    names = name.split(",") if field in _SEVERAL and name not in keys else [name]
-    found = []
-    for wanted in names:
-        key = find_key(keys, wanted)
-        if key is None:
-            raise CredaxError(
-                f"no single column is named {wanted!r} for the {field}; found {list_keys(keys)}"
-            )
-        found.append(key)
-    return tuple(found)
 
 
 def _option_columns(keys: Sequence[str]) -> tuple[str, ...]:

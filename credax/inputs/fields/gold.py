@@ -91,7 +91,7 @@ class GoldReader:
             gold = self._numbered(fields["numbered"])
         return self.read(gold, fields.get("aliases"))
 
-    def read(self, gold: Any, aliases: Any) -> Golds:
+    def read(self, gold: Any, aliases: Any = None) -> Golds:
         """The gold and the other right answers. An alias that is in doubt is left out.
 
         Raises:
@@ -236,21 +236,27 @@ def read_gold(question: Question, written: Any, verbatim: bool = False) -> Golds
     Raises:
         DoubtfulGoldError: If it is no answer to this question, or can be read in two ways.
     """
+    form = replace(question.form, classes=()) if question.classes_found else question.form
     options = dict(zip(ascii_uppercase, question.choices or (), strict=False))
-    if question.classes_found:
-        gold, aliases = read_gold(replace(question, classes=(), classes_found=False), written)
-        named = tuple(as_class(alias, question.classes) for alias in aliases)
-        return gold and as_class(gold, question.classes), named
-    reader = GoldReader(question.question, options, question.form, verbatim)
-    gold, aliases = reader.read(written, None)
-    if has_printed_list(replace(question, gold=gold)):
-        return reader.read(unpacked(gold), None)
-    return gold, aliases
+    reader = GoldReader(question.question, options, form, verbatim)
+    gold, aliases = reader.read(written)
+    if has_printed_list(replace(question, gold=gold, classes=form.classes)):
+        gold, aliases = reader.read(unpacked(gold))
+    read = replace(question, gold=gold, aliases=aliases)
+    read = with_classes(read, question.classes) if question.classes_found else read
+    return read.gold, read.aliases
+
+
+def with_classes(question: Question, found: tuple[str, ...]) -> Question:
+    """The question with the classes that a run's replies show, and its golds spelt as those."""
+    gold = question.gold and _as_class(question.gold, found)
+    aliases = tuple(_as_class(alias, found) for alias in question.aliases)
+    return replace(question, classes=found, classes_found=True, gold=gold, aliases=aliases)
 
 
 @lru_cache(maxsize=4096)
-def as_class(gold: str, found: tuple[str, ...]) -> str:
-    """A gold as one of the classes that were `found`. One that no agent gave stays as it is."""
+def _as_class(gold: str, found: tuple[str, ...]) -> str:
+    """One that no agent gave stays as it is."""
     spelt_alike = (name for name in found if name.casefold() == gold.casefold())
     return next(chain(spelt_alike, (name for name in found if same_answer(name, gold))), gold)
 

@@ -4,6 +4,7 @@ import re
 from decimal import Decimal
 
 from credax.inputs.fields.columns import Layout
+from credax.inputs.fields.values import READS_TWO_WAYS
 from credax.inputs.rows import Notices, Row, SheetDate
 
 # As spreadsheets abbreviate them in English, German, Dutch and the Romance languages.
@@ -29,7 +30,6 @@ _DATE_OR_TIME = re.compile(
     re.VERBOSE,
 )
 _ASKS_WHEN = re.compile(r"\b(?:when|date|day|time|clock|how long)\b", re.IGNORECASE)
-READS_TWO_WAYS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")  # 1,250 or 1.250
 _TYPED_FIELDS = ("choices", "wrong_options", "candidates", "text")
 
 

@@ -8,14 +8,13 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import TextIO
 
-from credax.errors import CredaxError
+from credax.errors import CredaxError, notify
 from credax.inputs.fields.columns import header_score
 from credax.inputs.formats import hub
 from credax.inputs.formats.json_records import json_records
-from credax.inputs.formats.tables import table_rows
-from credax.inputs.formats.workbooks import workbook_rows
+from credax.inputs.formats.tables import table_rows, workbook_rows
 from credax.inputs.logs import inspect_ai, lighteval
-from credax.inputs.rows import Origin, Row, excerpt, notice
+from credax.inputs.rows import Origin, Row, excerpt
 from credax.plumbing.run_files import QUESTIONS, written_by_a_run
 from credax.plumbing.text import STANDARD_INPUT, open_text, start_of, unzipped
 
@@ -82,7 +81,7 @@ def find_files(source: str | PathLike[str], split: str | None) -> list[Origin]:
     splits_found = {min(splits) for splits in map(named_splits, files) if splits}
     if split is None and len(splits_found) > 1:
         split = "test"
-        notice(f"{name} holds several splits: reading 'test'. Choose another with --split")
+        notify(f"{name} holds several splits: reading 'test'. Choose another with --split")
     if split is not None:
         files = [file for file in files if split in (named_splits(file) or {split})]
     return [Origin(str(file), _stem(file), file) for file in files]
@@ -139,7 +138,7 @@ def _folder_files(folder: Path) -> list[Path]:
         remark = f"; {passed_over}" if others else ""
         raise CredaxError(f"{folder}: the folder holds no {suffixes} files{remark}")
     if others:
-        notice(f"{folder}: {passed_over}")
+        notify(f"{folder}: {passed_over}")
     return files
 
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple, TextIO
 
 import ijson
@@ -55,8 +55,8 @@ def json_records(stream: TextIO, name: str, *, keep_going: bool = False) -> Iter
         if text := line.strip(_BETWEEN_RECORDS):
             try:
                 value = _DECODER.decode(text)
-                if text.count("{") + text.count("[") > _MAX_DEPTH:
-                    _check_depth(value)
+                if text.count("{") + text.count("[") > _MAX_DEPTH and _depth(value) > _MAX_DEPTH:
+                    raise CredaxError(_TOO_DEEP)
             except (CredaxError, ValueError, RecursionError) as error:
                 if not keep_going:
                     raise CredaxError(f"{name}, line {number}: {_cause(error)}") from None
@@ -129,19 +129,10 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
 
 
-def _check_depth(value: Any) -> None:
-    """Refuse a value that is nested so deeply that later steps would run out of stack."""
-    level: Iterable[Any] = [[value]]
-    for _ in range(_MAX_DEPTH + 1):
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if isinstance(parent, dict) else parent)
-            if isinstance(child, (dict, list))
-        ]
-        if not level:
-            return
-    raise CredaxError(_TOO_DEEP)
+def _depth(value: Any) -> int:
+    """How deeply a value is nested. Past `_MAX_DEPTH`, later steps might run out of stack."""
+    children = value.values() if isinstance(value, dict) else value
+    return 1 + max(map(_depth, children), default=0) if isinstance(value, dict | list) else 0
 
 
 def _cause(error: Exception) -> str:

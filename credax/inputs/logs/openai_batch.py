@@ -2,26 +2,26 @@
 
 import hashlib
 import json
+import pickle
 import sqlite3
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from credax.errors import CredaxError
 from credax.inputs.logs import chats
-from credax.inputs.rows import Origin, Row, excerpt, laid_out_as
+from credax.inputs.rows import Row, excerpt, laid_out_as
 
-_SCHEMA = """
-CREATE TABLE requests (number INTEGER PRIMARY KEY, id, prompt, model, file, position, line, system);
+SCHEMA = """
+CREATE TABLE requests (number INTEGER PRIMARY KEY, id, prompt, system, file, row);
 CREATE INDEX requests_by_id ON requests (id);
 CREATE INDEX requests_by_prompt ON requests (prompt);
-CREATE TABLE results (id, model, file, position, line, request);
+CREATE TABLE results (request, row);
 CREATE INDEX results_by_request ON results (request);
 """
 # Requests with one prompt are samples of one question, which takes the id of the first.
 _PAIRS = """
 SELECT (SELECT id FROM requests WHERE prompt = own.prompt ORDER BY number LIMIT 1),
-    own.line, own.file, results.line,
-    coalesce(results.file, own.file), coalesce(results.position, own.position)
+    own.row, coalesce(results.row, own.row)
 FROM requests AS own LEFT JOIN results ON request = number
 ORDER BY number, results.rowid
 """
@@ -31,11 +31,11 @@ _INSTRUCTED = """
 SELECT file FROM requests GROUP BY file
 HAVING min(system) = max(system) AND length(min(system)) <= 300 AND min(prompt) != max(prompt)
 """
-_REQUESTS = "SELECT number, prompt, model, file FROM requests WHERE id = ?"
+_REQUESTS = "SELECT number, prompt, row FROM requests WHERE id = ?"
 _LAYOUT = "an OpenAI batch file"
 
 
-def is_batch_line(data: Mapping[str, Any]) -> bool:
+def is_line(data: Mapping[str, Any]) -> bool:
     """Whether a record is a request, a result or a failure."""
     is_result = isinstance(data.get("response", ""), Mapping | None)
     return "custom_id" in data and (is_result or isinstance(data.get("body"), Mapping))
@@ -45,74 +45,61 @@ class BatchJoin:
     """Collects requests and results in a database, and pairs them by `custom_id`."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
-        database.executescript(_SCHEMA)
         self._run = database.execute
-        self._files: list[Origin] = []
 
     def add(self, row: Row) -> None:
-        if row.origin not in self._files:
-            self._files.append(row.origin)
-        name = json.dumps(row.data["custom_id"])
-        with laid_out_as(_LAYOUT, row.place):
-            kept = (self._files.index(row.origin), row.position, json.dumps(row.data))
-            if "body" in row.data:
-                body = row.data["body"]
-                chat = _chat(body)
-                prompt = json.dumps(chat, sort_keys=True)
+        if "body" in row.data:
+            with laid_out_as(_LAYOUT, row.place):
+                chat = _chat(row.data["body"])
                 system = json.dumps([turn.get("content") for turn in chat if _is_system(turn)])
-                digest = hashlib.blake2b(prompt.encode(), digest_size=16).digest()
-                request = (name, digest, str(body.get("model") or ""), *kept, system)
-                self._run("INSERT INTO requests VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", request)
-            if "response" in row.data:
-                result = (name, str(_body(row.data).get("model") or ""), *kept)
-                self._run("INSERT INTO results VALUES (?, ?, ?, ?, ?, NULL)", result)
+                digest = hashlib.sha256(json.dumps(chat, sort_keys=True).encode()).digest()
+                name, file = json.dumps(row.data["custom_id"]), ascii(row.origin.name)
+                request = (name, digest, system, file, pickle.dumps(row))
+            self._run("INSERT INTO requests VALUES (NULL, ?, ?, ?, ?, ?)", request)
+        if "response" in row.data:
+            self._run("INSERT INTO results VALUES (NULL, ?)", (pickle.dumps(row),))
 
     def rows(self) -> Iterator[Row]:
         """A row for each result, and for each request without one, in the requests' order."""
-        count = self._run("SELECT count(*) FROM results").fetchone()[0]
-        for number in range(1, count + 1):
-            request = self._request_of(number)
-            self._run("UPDATE results SET request = ? WHERE rowid = ?", (request, number))
+        for number, stored in self._run("SELECT rowid, row FROM results NOT INDEXED"):
+            asked_by = self._request_of(pickle.loads(stored))
+            self._run("UPDATE results SET request = ? WHERE rowid = ?", (asked_by, number))
         instructed = {file for (file,) in self._run(_INSTRUCTED)}
-        for sample, pair in enumerate(self._run(_PAIRS)):
-            name, request, asked_in, result, file, position = pair
-            row = Row(json.loads(request) | json.loads(result or "{}"), self._files[file], position)
-            with laid_out_as(_LAYOUT, row.place):
-                chat = _chat(row.data["body"])
-                if asked_in in instructed:
+        for sample, (name, *pair) in enumerate(self._run(_PAIRS)):
+            request, result = map(pickle.loads, pair)
+            line = {**request.data, **result.data}
+            with laid_out_as(_LAYOUT, result.place):
+                chat = _chat(line["body"])
+                if ascii(request.origin.name) in instructed:
                     chat = [turn for turn in chat if not _is_system(turn)]
-                fields = chats.asked(chat) | {
-                    "id": json.loads(name),
-                    "sample": sample,
-                    "text": _replies(_body(row.data)),
-                }
-                if model := _body(row.data).get("model") or row.data["body"].get("model"):
+                fields = {"id": json.loads(name), "sample": sample, "text": _replies(_body(line))}
+                if model := _body(line).get("model") or line["body"].get("model"):
                     fields["agent"] = model
-            yield row._replace(fields=fields)
+                fields |= chats.asked(chat)
+            yield result._replace(data=line, fields=fields)
 
-    def _request_of(self, result: int) -> int:
+    def _request_of(self, result: Row) -> int:
         """Batches often share their ids, so the model and then the folder tell requests apart."""
-        name, model, file, position = self._run(
-            "SELECT id, model, file, position FROM results WHERE rowid = ?", (result,)
-        ).fetchone()
-        requests = self._run(_REQUESTS, (name,)).fetchall()
-        place, custom_id = f"{self._files[file].name}, {position}", excerpt(json.loads(name))
+        with laid_out_as(_LAYOUT, result.place):
+            name, model = result.data["custom_id"], str(_body(result.data).get("model") or "")
+            requests = self._run(_REQUESTS, (json.dumps(name),)).fetchall()
         if not requests:
             raise CredaxError(
-                f"{place}: no request has the custom_id {custom_id}. A batch's output holds no "
-                "questions, so give its input file too"
+                f"{result.place}: no request has the custom_id {excerpt(name)}. A batch's output "
+                "holds no questions, so give its input file too"
             )
-        folder = self._files[file].folder.absolute()
         by_fit: dict[tuple[int, bool], dict[bytes, int]] = {}
-        for number, prompt, asked_model, asked_in in requests:
+        for number, prompt, stored in requests:
+            request = pickle.loads(stored)
             # A result names the model's snapshot: gpt-4o-mini-2024-07-18 for gpt-4o-mini.
+            asked_model = str(request.data["body"].get("model") or "")
             shared = len(asked_model) if model.startswith(asked_model) else 0
-            is_beside = self._files[asked_in].folder.absolute() == folder
+            is_beside = request.origin.folder.absolute() == result.origin.folder.absolute()
             by_fit.setdefault((shared, is_beside), {}).setdefault(prompt, number)
         best, *rivals = by_fit[max(by_fit)].values()
         if rivals:
             raise CredaxError(
-                f"{place}: different requests have the custom_id {custom_id}; "
+                f"{result.place}: different requests have the custom_id {excerpt(name)}; "
                 "read one batch at a time"
             )
         return best
