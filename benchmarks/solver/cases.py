@@ -16,7 +16,7 @@ import numpy as np
 import credax
 from benchmarks import table
 from benchmarks.solver.networks import Query
-from credax.solver.outer.certify import outer_bounds
+from credax.solver.outer.proofs import outer_bounds
 
 _OUTWARDS = np.array([-1, 1])
 # The recorded answers are only this precise.

@@ -100,7 +100,7 @@ def _best(runs: list[Measurement], count: int) -> np.ndarray:
 
 
 def _proved(queries: list[networks.Query], best: np.ndarray, seconds: float) -> str:
-    from credax.solver.outer.certify import outer_bounds
+    from credax.solver.outer.proofs import outer_bounds
 
     pairs = zip(queries, best, strict=True)
     outer = [outer_bounds(*query.parsed(), tuple(ends), seconds) for query, ends in pairs]

@@ -65,81 +65,70 @@ def parse(text: str, source: str | None = None) -> Network:
     """
     if not isinstance(text, str):
         raise CredaxError(f"expected .lcn text, got {type(text).__name__}; `load` reads a file")
-    reader = _Reader(f"{source}, " if source else "")
     written = LINE_END.split(text, MAX_LINES)
     if len(written) > MAX_LINES:
         raise CredaxError(f"{source or 'the text'} has more than {MAX_LINES:,} lines")
     # Files joined with `cat` carry a byte-order mark on later lines too.
     lines = {number: line.lstrip("\ufeff") for number, line in enumerate(written, 1) if line}
-    if "{" in text:
+    declared: dict[str, tuple[str, ...]] = {}
+    sentences: list[Sentence] = []
+    vertex_lists: dict[int, VertexList] = {}
+    prefix = f"{source}, " if source else ""
+    try:
         # A variable may be declared below the sentences that use it.
-        declarations = {number: line for number, line in lines.items() if _DECLARATION.match(line)}
-        reader.read(declarations, reader.declaration)
-        lines = {number: line for number, line in lines.items() if number not in declarations}
-    reader.read(lines, reader.statement)
-    if not (reader.sentences or reader.vertex_lists):
-        raise CredaxError(f"{source or 'the text'} has no sentences")
-    return reader.network()
+        for number in list(lines) if "{" in text else ():
+            if _DECLARATION.match(lines[number]):
+                _declare(lines.pop(number), declared)
+        for number, line in lines.items():
+            found = _statement(line, declared, len(sentences), len(vertex_lists))
+            if isinstance(found, Sentence):
+                sentences.append(found)
+            elif found:
+                vertex_lists[number] = found
+        if not (sentences or vertex_lists):
+            raise CredaxError(f"{source or 'the text'} has no sentences")
+        return Network(tuple(sentences), tuple(declared.items()), tuple(vertex_lists.values()))
+    except MisreadError as error:
+        raise CredaxError(
+            f"{prefix}line {number}, column {error.offset + 1}: {error.cause}"
+        ) from None
+    except VertexListError as error:
+        number = list(vertex_lists)[error.position]
+        raise CredaxError(f"{prefix}line {number}, column 1: {error}") from None
 
 
-class _Reader:
-    """Collects what the lines say. `number` is that of the line in hand."""
+def _declare(line: str, declared: dict[str, tuple[str, ...]]) -> None:
+    line, _ = _without_comment(line, quotes=True)
+    opening = _DECLARATION.match(line)
+    assert opening
+    name = unquoted(opening[1])
+    values, at = _items(line, opening.end(), "}", _value)
+    _expect_end(line, at)
+    if name in declared:
+        raise MisreadError(opening.start(1), f"{name} is declared twice")
+    _checked(opening.start(1), check_declaration, name, values)
+    declared[name] = values
 
-    def __init__(self, prefix: str) -> None:
-        self.prefix, self.number = prefix, 0
-        self.declared: dict[str, tuple[str, ...]] = {}
-        self.sentences: list[Sentence] = []
-        self.vertex_lists: dict[int, VertexList] = {}
 
-    def read(self, lines: dict[int, str], read_line: Callable[[str], None]) -> None:
-        for self.number, line in lines.items():
-            try:
-                read_line(line)
-            except MisreadError as error:
-                place = f"{self.prefix}line {self.number}, column {error.offset + 1}"
-                raise CredaxError(f"{place}: {error.cause}") from None
-
-    def network(self) -> Network:
-        declared, vertex_lists = tuple(self.declared.items()), tuple(self.vertex_lists.values())
-        try:
-            return Network(tuple(self.sentences), declared, vertex_lists)
-        except VertexListError as error:
-            number = list(self.vertex_lists)[error.position]
-            raise CredaxError(f"{self.prefix}line {number}, column 1: {error}") from None
-
-    def declaration(self, line: str) -> None:
-        line, _ = _without_comment(line, quotes=True)
-        opening = _DECLARATION.match(line)
-        assert opening
-        name = unquoted(opening[1])
-        values, at = _items(line, opening.end(), "}", _value)
-        _expect_end(line, at)
-        if name in self.declared:
-            raise MisreadError(opening.start(1), f"{name} is declared twice")
-        _checked(opening.start(1), check_declaration, name, values)
-        self.declared[name] = values
-
-    def statement(self, line: str) -> None:
-        line, masked = _without_comment(line, quotes=bool(self.declared))
-        if not line:
-            return
-        label, at = "", 0
-        if named := _LABEL.match(masked):
-            label, at = line[named.start(1) : named.end(1)].rstrip(), named.end()
-        if "{" in masked and (vertices := _VERTICES.search(masked, at)):
-            label = label or f"v{len(self.vertex_lists) + 1}"
-            self.vertex_lists[self.number] = row = _vertex_list(line, masked, at, label, vertices)
-            self.check(line, at, row.given)
-        else:
-            sentence = _sentence(line, masked, at, label or f"s{len(self.sentences) + 1}")
-            self.sentences.append(sentence)
-            self.check(line, at, sentence.formula)
-            self.check(line, at, sentence.given)
-
-    def check(self, line: str, at: int, formula: Formula | None) -> None:
-        if formula and (self.declared or "=" in str(formula)):
-            for atom in formula.atoms:
-                _checked(max(line.find(atom, at), at), check_declared, atom, self.declared)
+def _statement(
+    line: str, declared: dict[str, tuple[str, ...]], sentences: int, vertex_lists: int
+) -> Sentence | VertexList | None:
+    """What a line states, if anything. Without a label it is numbered after those before it."""
+    line, masked = _without_comment(line, quotes=bool(declared))
+    if not line:
+        return None
+    label, at = "", 0
+    if named := _LABEL.match(masked):
+        label, at = line[named.start(1) : named.end(1)].rstrip(), named.end()
+    found: Sentence | VertexList
+    if "{" in masked and (vertices := _VERTICES.search(masked, at)):
+        found = _vertex_list(line, masked, at, label or f"v{vertex_lists + 1}", vertices)
+    else:
+        found = _sentence(line, masked, at, label or f"s{sentences + 1}")
+    for formula in (getattr(found, "formula", None), found.given):
+        for atom in formula.atoms if formula and (declared or "=" in str(formula)) else ():
+            _checked(max(line.find(atom, at), at), check_declared, atom, declared)
+    return found
 
 
 def _without_comment(line: str, quotes: bool) -> tuple[str, str]:

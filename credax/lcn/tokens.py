@@ -1,11 +1,10 @@
 """Reading a file word by word, for the formats that ignore line ends. Errors give the line."""
 
 import re
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn, TypeVar
 
-from credax.errors import CredaxError, CredaxWarning
+from credax.errors import CredaxError, notify
 from credax.lcn import graph
 from credax.lcn.formula_text import quote
 from credax.lcn.sentences import ROUNDING, distribution
@@ -100,7 +99,7 @@ class Tokens:
         raise CredaxError(f"{self._place(at)}: {cause}") from None
 
     def notice(self, text: str, at: int) -> None:
-        warnings.warn(f"{self._place(at)}: {text}", CredaxWarning, stacklevel=2)
+        notify(f"{self._place(at)}: {text}")
 
     def _place(self, at: int | None) -> str:
         line = len(LINE_END.findall(self._text, 0, self.at if at is None else at)) + 1

@@ -14,7 +14,6 @@ from credax.solver.compiler.from_tables import compile_tables as compile_tables
 from credax.solver.compiler.treewidth import MAX_WIDTH as MAX_WIDTH
 from credax.solver.compiler.treewidth import TooWide as TooWide
 from credax.solver.device.hardware import tracing as tracing
-from credax.solver.finding import Witness as Witness
 from credax.solver.inner.tables import TableBatch as TableBatch
 from credax.solver.inner.tables import pack_tables as pack_tables
 from credax.solver.inner.tables import table_bounds as table_bounds
@@ -25,3 +24,4 @@ from credax.solver.result import Sensitivity as Sensitivity
 from credax.solver.result import Solution as Solution
 from credax.solver.result import Solutions as Solutions
 from credax.solver.result import Status as Status
+from credax.solver.result import Witness as Witness

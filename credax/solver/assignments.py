@@ -166,7 +166,8 @@ def _search(
             beam = ranked[:width]
             best_dropped = max([best_dropped, *map(score.__getitem__, ranked[width:])])
         if beam:
-            best, to_beat = beam[0], score[beam[0]] * (1 + _TIE)
+            best = beam[0]
+            to_beat = score[beam[0]] * (1 + _TIE)
         if best is None or best_dropped <= to_beat:
             return best, None
         deadline = min(deadline, monotonic() + seconds)

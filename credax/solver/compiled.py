@@ -63,9 +63,8 @@ def compile(
     if not formulas:
         raise CredaxError("the list of queries is empty")
     batch = QueryBatch(Settings(method, algorithm, starts), intervals_fixed=False)
-    return CompiledQuery(
-        [batch.prepare(network, each, given) for each in formulas], starts, several
-    )
+    jobs = [batch.prepare(network, formula, given) for formula in formulas]
+    return CompiledQuery(jobs, starts, several)
 
 
 class CompiledQuery:
@@ -120,14 +119,10 @@ class CompiledQuery:
         is_converged = codes[own] == Status.CONVERGED.value
         code = jnp.where(is_approximate & is_converged, Status.APPROXIMATE.value, codes[own])
         has_no_member = (codes[sides] == Status.NO_FEASIBLE_POINT.value).any()
-        return Bounds(
-            lower=jnp.where(has_no_member, jnp.nan, lower[own]).reshape(self._shape),
-            upper=jnp.where(has_no_member, jnp.nan, upper[own]).reshape(self._shape),
-            code=jnp.where(has_no_member, Status.NO_FEASIBLE_POINT.value, code).reshape(
-                self._shape
-            ),
-            state=tuple(part.state for part in parts),
-        )
+        code = jnp.where(has_no_member, Status.NO_FEASIBLE_POINT.value, code).reshape(self._shape)
+        low = jnp.where(has_no_member, jnp.nan, lower[own]).reshape(self._shape)
+        high = jnp.where(has_no_member, jnp.nan, upper[own]).reshape(self._shape)
+        return Bounds(low, high, code, state=tuple(part.state for part in parts))
 
 
 def _solvers(jobs: list[Job], starts: int | None) -> dict[tuple, _Solver]:
@@ -137,7 +132,8 @@ def _solvers(jobs: list[Job], starts: int | None) -> dict[tuple, _Solver]:
         (each,): each.for_intervals for each in findings if isinstance(each, Propagation)
     }
     if inquiries := tuple(each for each in findings if isinstance(each, Inquiry)):
-        offsets, sentences = np.zeros(len(inquiries), int), jobs[0].solved.network.sentences
+        offsets = np.zeros(len(inquiries), int)
+        sentences = jobs[0].solved.network.sentences
         batch = Batch([each.plan for each in inquiries], offsets, starts)
         tables = TableBatch(batch, offsets + len(sentences), Status.NO_FEASIBLE_POINT)
         solvers[inquiries] = lambda earlier, *ends: batch_bounds((tables, earlier), *ends)

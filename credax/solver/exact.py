@@ -16,7 +16,7 @@ from jaxtyping import Float
 
 from credax.lcn import Formula, graph
 from credax.solver.compiler.structure.parts import Part
-from credax.solver.finding import Finding, Witness, WitnessTable
+from credax.solver.result import Finding, Witness, WitnessTable
 
 # Larger programs take longer in integers than the local searches do.
 MAX_ATOMS, MAX_SENTENCES = 12, 48

@@ -9,12 +9,11 @@ import numpy as np
 
 from credax.lcn import Network
 from credax.solver.compiler.structure.rows import Numbered, source_ends
-from credax.solver.finding import Finding, Witness, WitnessTable
 from credax.solver.inner.inquiry import Inquiry
 from credax.solver.many_valued.bits import Encoding
 from credax.solver.optimum import FAINTEST, SAME
 from credax.solver.queries import Query, Settings
-from credax.solver.result import Solution, Status
+from credax.solver.result import Finding, Solution, Status, Witness, WitnessTable
 
 # More than the relative error of a bound that was proved without outer bounds.
 _ROUNDING = 1e-10
@@ -22,6 +21,7 @@ _ROUNDING = 1e-10
 _SUSPECT_MASS, _SUSPECT_SECONDS = 1e-4, 1.0
 # The share of the time limit for one search from a point that a proof has found.
 _IMPROVING_SHARE = 0.1
+_TOO_FAINT = f"the evidence is less likely than floating point can hold, about {FAINTEST:g}"
 
 # For each network looked at, the positions of sentences that are proved to clash, if any are.
 Conflicts = dict[Network, tuple[int, ...] | None]
@@ -49,7 +49,8 @@ class Job(Finding):
             return parts[0]
         searched = {name: table for part in parts for name, table in part.tables.items()}
         # Any other atom may take any value within its boxes. The middle keeps evidence possible.
-        whole, middles = Numbered(network), source_ends(network.lower, network.upper).mean(0)
+        whole = Numbered(network)
+        middles = source_ends(network.lower, network.upper).mean(0)
         tables = {
             name: searched.get(name) or WitnessTable(parents, middles[whole.sources(atom)])
             for atom, (name, parents) in enumerate(network.parents.items())
@@ -70,7 +71,7 @@ class Job(Finding):
         if found.proved:
             widened = found.lower * (1 - _ROUNDING), min(found.upper * (1 + _ROUNDING), 1)
             return _with_outer(found, *widened)
-        from credax.solver.outer.certify import outer_bounds
+        from credax.solver.outer.proofs import outer_bounds
 
         proof_seconds = seconds if settings.certify else 0
         if self.approximate:
@@ -80,9 +81,9 @@ class Job(Finding):
         improve = partial(own.improve, _IMPROVING_SHARE * seconds) if type(own) is Inquiry else None
         before = own.bounds
         outer = outer_bounds(*self.solved, (found.lower, found.upper), proof_seconds, improve)
-        found = _with_outer(
-            found if own.bounds is before else self._inner(seconds, conflicts), *outer
-        )
+        if own.bounds is not before:
+            found = self._inner(seconds, conflicts)
+        found = _with_outer(found, *outer)
         if found.proved or isnan(found.gap) or not settings.certify:
             return found
         message = f"a gap of {found.gap:.2g} is left between the inner and the outer bounds"
@@ -121,16 +122,14 @@ class Job(Finding):
         self, failed: list[Finding], seconds: float, conflicts: Conflicts
     ) -> Solution:
         """Why some parts have no witness."""
-        own, constrained = self.findings[0], any(each.constrained for each in failed)
+        own = self.findings[0]
+        constrained = any(each.constrained for each in failed)
         if constrained and (conflict := self._inconsistent(seconds, conflicts)):
             return conflict
         if self.solved.given and own in failed and not own.has_support():
             return self._impossible()
         if not constrained:
-            message = (
-                f"the evidence is less likely than floating point can hold, about {FAINTEST:g}"
-            )
-            return self._answer(Status.NOT_CONVERGED, message)
+            return self._answer(Status.NOT_CONVERGED, _TOO_FAINT)
         if self._proves_impossible(seconds):
             return self._impossible()
         message = "no distribution was found that meets the sentences, and no proof that none does"
@@ -138,7 +137,7 @@ class Job(Finding):
         return self._answer(Status.NO_FEASIBLE_POINT, message + ", within the time limit" * late)
 
     def _inconsistent(self, seconds: float, conflicts: Conflicts) -> Solution | None:
-        from credax.solver.outer.conflict import find_conflict
+        from credax.solver.outer.proofs import find_conflict
 
         if (network := self.solved.network) not in conflicts:
             conflicts[network] = find_conflict(network, seconds)
@@ -150,7 +149,7 @@ class Job(Finding):
         return self._answer(Status.INCONSISTENT, message, conflict=conflict)
 
     def _proves_impossible(self, seconds: float) -> bool:
-        from credax.solver.outer.conflict import proves_impossible
+        from credax.solver.outer.proofs import proves_impossible
 
         network, _, given = self.solved
         return given is not None and proves_impossible(network, given, seconds)

@@ -16,7 +16,6 @@ from credax.solver.compiler.structure.parts import Part, side_part, split
 from credax.solver.compiler.structure.rows import Numbered, same_structure
 from credax.solver.compiler.structure.variables import Observed, ValueTables
 from credax.solver.compiler.treewidth import TooWide
-from credax.solver.finding import Finding
 from credax.solver.inner import inquiry
 from credax.solver.inner.checks import are_rare
 from credax.solver.inner.inquiry import Inquiry
@@ -28,7 +27,7 @@ from credax.solver.many_valued.objective import Objective
 from credax.solver.many_valued.region import is_separate
 from credax.solver.propagation.networks import NotRows, Propagation
 from credax.solver.queries import Query, Settings, read_query
-from credax.solver.result import Solution
+from credax.solver.result import Finding, Solution
 
 Made = TypeVar("Made")
 
@@ -94,15 +93,17 @@ class QueryBatch:
         return [job.solution(settings, self._conflicts) for job in jobs]
 
     def _once(self, make: Callable[..., Made], owner: Any, *arguments: Hashable) -> Made:
-        """`make(owner, *arguments)`, kept by the owner's identity. The result keeps it alive."""
+        """`make(owner, *arguments)`, kept by the identity of an owner that stays alive."""
         if (key := (make, id(owner), arguments)) not in self._made:
             self._made[key] = make(owner, *arguments)
         return self._made[key]
 
     def _boolean(self, job: Job, start: Solution | None) -> Job:
-        whole, (_, query, given) = self._once(self._numbered, job.solved.network), job.solved
+        network, query, given = job.solved
+        whole = self._once(self._numbered, network)
         if self._settings.method == "propagate":
-            job.approximate, job.findings = True, [messages := Propagation(whole, query, given)]
+            messages = Propagation(whole, query, given)
+            job.approximate, job.findings = True, [messages]
             if messages.is_tied:
                 with suppress(TooWide):
                     job.findings = self._searched(whole, job.solved, None)
@@ -159,7 +160,8 @@ class QueryBatch:
 
 def _earlier(solved: Query, start: Solution | None) -> Inquiry | None:
     """The search that a warm start continues, if the earlier solution had one."""
-    if start is None or not isinstance(job := start._reasons, Job):
+    job = start and start._reasons
+    if not isinstance(job, Job) or job.solved.network.declared:
         return None
     if solved[1:] != job.solved[1:] or not same_structure(solved.network, job.solved.network):
         raise CredaxError("`start` must answer the same query on the same sentences")

@@ -179,3 +179,10 @@ def test_a_bad_limit_is_refused_by_name(name, value):
 def test_options_given_as_numpy_numbers_survive_json():
     options = Options(prune_budget=np.int64(3), prune_cost=np.float32(0.5), beta=np.array(0.25))
     assert Options(**json.loads(json.dumps(asdict(options)))) == options
+
+
+def test_a_pairwise_graph_that_was_cut_to_its_final_steps_is_not_called_converged():
+    long, short = debate_case(1, 1, 9, 1)[0], text_case("14", "9")
+    cut, whole = decide([long, short], START, Options(semantics="pairwise"))
+    assert (cut.notes, cut.status) == (("final_steps",), "approximate")
+    assert (whole.notes, whole.status) == ((), "converged")

@@ -12,7 +12,7 @@ from credax.solver.device import hardware, launch
 from credax.solver.device.hardware import ACCELERATOR, CPU, UNFUSED_CPU, Hardware
 from credax.solver.inner import batch as driver
 from credax.solver.propagation import graph_bounds, pack_graphs
-from credax.solver.propagation.batch import _without
+from credax.solver.propagation.graphs import _without
 from tests.solver.reference import chain
 from tests.solver.test_tables import make_batch, table_bounds
 

@@ -43,9 +43,7 @@ class AnswerBounds:
         # The outcomes of circuits come before those of messages, and this puts them back in order.
         outcomes = np.diff(self.first_outcome)
         self._in_order = by_messages.repeat(outcomes).argsort(stable=True).argsort()
-        # Only the bounds of a question's whole graph are called converged.
-        is_whole = np.array([each.method == "exact" and not each.notes for each in questions])
-        self._solved = np.where(is_whole.repeat(outcomes), Status.CONVERGED, Status.APPROXIMATE)
+        self._solved = np.repeat([question.status for question in questions], outcomes)
 
     def encode_for(self, calibration: Calibration) -> None:
         """Serve a calibration with other names, survey or doubt, on the same networks."""

@@ -15,7 +15,7 @@ from credax.selection.intervals import intervals_by_question
 from credax.selection.network.noisy_or import final_steps
 from credax.selection.network.pruning import Removal, removals
 from credax.selection.options import Options
-from credax.solver import TableCircuit, TooWide, compile_tables
+from credax.solver import Status, TableCircuit, TooWide, compile_tables
 from credax.solver.compiler.from_noisy_or import NoisyOr, as_tables
 from credax.solver.compiler.treewidth import MAX_CELLS
 from credax.solver.propagation import MAX_ITERATIONS
@@ -40,6 +40,11 @@ class Prepared:
     notes: tuple[str, ...] = ()
     pruned: tuple[RemovedEdge, ...] = ()
     max_iterations: int = MAX_ITERATIONS
+
+    @property
+    def status(self) -> Status:
+        """That of a solve which succeeds. Only the whole graph's bounds are called converged."""
+        return Status.CONVERGED if self.method == "exact" and not self.notes else Status.APPROXIMATE
 
 
 def prepare(cases: Sequence[Case], calibration: Calibration, options: Options) -> list[Prepared]:

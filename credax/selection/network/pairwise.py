@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-import credax.solver as solver
+import numpy as np
+
 from credax.claims.graph import ClaimGraph
 from credax.selection.calibration.parameters import Calibration
 from credax.selection.case import Case
@@ -13,6 +14,7 @@ from credax.selection.intervals import intervals_by_question
 from credax.selection.network.method import Prepared
 from credax.selection.network.noisy_or import final_steps, with_stand_ins
 from credax.selection.network.text import answer_names, pairwise_network
+from credax.solver import Bounds, bounds_many
 
 # An atom's table doubles with each parent, and here no helper atom can split it.
 MAX_PARENTS = 6
@@ -40,11 +42,14 @@ def _most_parents(graph: ClaimGraph) -> int:
     return max(map(len, parents.values()))
 
 
-def pairwise_bounds(questions: Sequence[Prepared], calibration: Calibration) -> solver.Bounds:
+def pairwise_bounds(questions: Sequence[Prepared], calibration: Calibration) -> Bounds:
     """The bounds of every answer, question after question."""
     evidence = [question.evidence for question in questions]
-    queries = []
-    for each, ends in zip(evidence, intervals_by_question(evidence, calibration), strict=True):
-        network = pairwise_network(each.graph, ends.candidates, ends.claims)
-        queries += [(network, answer, None) for answer in answer_names(each.graph)]
-    return solver.bounds_many(queries)
+    queries, statuses = [], []
+    for question, ends in zip(questions, intervals_by_question(evidence, calibration), strict=True):
+        graph = question.evidence.graph
+        network = pairwise_network(graph, ends.candidates, ends.claims)
+        queries += [(network, answer) for answer in answer_names(graph)]
+        statuses += [question.status] * len(graph.answers)
+    found = bounds_many(queries)
+    return Bounds(found.lower, found.upper, np.maximum(found.code, statuses))

@@ -84,9 +84,6 @@ class Problem(NamedTuple):
     fields: tuple[Field, ...] = ()
     scales: Sequence[tuple[int, int]] = ()
 
-    def intervals(self, ends: Float[np.ndarray, "2 sources"]) -> IntervalEnds:
-        return IntervalEnds.read(ends, np.array(self.rows, int), np.array(self.constraints, int))
-
     def table_rows(self, atom: int) -> slice:
         first = self.first_row[atom]
         return slice(first, first + (1 << len(self.tables[atom])))

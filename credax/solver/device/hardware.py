@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from jax import lax
-from jax.sharding import AxisType, NamedSharding, PartitionSpec
+from jax.sharding import SingleDeviceSharding
 
 from credax.solver.device.padding import round_up
 
@@ -170,9 +170,8 @@ def fuse(kernel: Callable[..., Any]) -> Callable[..., Any]:
 @cache
 def can_fuse() -> bool:
     """Whether this JAX hands the tag of `fuse` to XLA on a call, and XLA leaves that call whole."""
-    scalar = jax.ShapeDtypeStruct(
-        (), np.int32, sharding=sharding(jax.local_devices(backend="cpu")[:1], False)
-    )
+    on_cpu = SingleDeviceSharding(jax.local_devices(backend="cpu")[0])
+    scalar = jax.ShapeDtypeStruct((), np.int32, sharding=on_cpu)
     try:
         program = jax.jit(fuse(lax.neg)).lower(scalar).compile().as_text() or ""
     except (ImportError, TypeError, jax.errors.JaxRuntimeError):
@@ -184,9 +183,3 @@ def tracing(*trees: Any) -> bool:
     """Whether the caller is being staged by `jit`, or any of `trees` holds a tracer."""
     leaves = [*jax.tree.leaves(trees), jax.device_put(np.int32(0))]
     return any(isinstance(leaf, jax.core.Tracer) for leaf in leaves)
-
-
-def sharding(devices: Any, split: bool = True) -> NamedSharding:
-    """Splits a leading axis over `devices`."""
-    mesh = jax.sharding.Mesh(np.array(devices), ("devices",), axis_types=(AxisType.Auto,))
-    return NamedSharding(mesh, PartitionSpec("devices") if split else PartitionSpec())

@@ -10,9 +10,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Int
 
-from credax.solver.device.hardware import CPU_OPTIONS, Hardware, Tuning, fuse, sharding
+from credax.solver.device.hardware import CPU_OPTIONS, Hardware, Tuning, fuse
 from credax.solver.device.padding import padded
 
 # From a count for one problem to the greatest among the problems that run in lockstep with it.
@@ -24,9 +25,11 @@ def across_devices(
     kernel: Callable[..., Any], hardware: Hardware, *static: Hashable
 ) -> Callable[..., Any]:
     """`kernel(tuning, *static, *arguments)`, with the arrays' leading axis split over devices."""
-    own_share, split = partial(kernel, hardware.tuning, *static), sharding(hardware.devices)
+    own_share = partial(kernel, hardware.tuning, *static)
+    mesh = Mesh(np.array(hardware.devices), ("devices",), axis_types=(AxisType.Auto,))
+    split = NamedSharding(mesh, PartitionSpec("devices"))
     if len(hardware.devices) > 1:
-        shard = partial(jax.shard_map, mesh=split.mesh, check_vma=False)
+        shard = partial(jax.shard_map, mesh=mesh, check_vma=False)
         own_share = shard(own_share, in_specs=split.spec, out_specs=split.spec)
     options = CPU_OPTIONS if hardware.devices[0].platform == "cpu" else None
     jitted = jax.jit(own_share, in_shardings=split, compiler_options=options)

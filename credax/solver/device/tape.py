@@ -47,7 +47,8 @@ class TapeSize(Bucket):
         def placed(nodes: np.ndarray) -> np.ndarray:
             return np.where(nodes >= FIRST_GATE, nodes - FIRST_GATE + self.first_gate, nodes)
 
-        count, length = len(outlines), np.array([each.gates for each in outlines], np.int32)
+        count = len(outlines)
+        length = np.array([each.gates for each in outlines], np.int32)
         operands = np.zeros((count, self.waves, 4), np.uint16)
         operands[np.arange(self.waves) < length[:, None]] = placed(expand(outlines))
         outputs = placed(ragged([each.outputs for each in outlines], self.outputs, ONE))
@@ -64,7 +65,8 @@ class TapeSize(Bucket):
         (count, points, _), longest = rows.shape, tapes.forward.max()
         values = np.zeros((self.first_gate + longest, count, points))
         values[ONE] = 1
-        leaves, true = values[CONSTANTS : CONSTANTS + 2 * self.rows], rows.transpose(2, 0, 1)
+        leaves = values[CONSTANTS : CONSTANTS + 2 * self.rows]
+        true = rows.transpose(2, 0, 1)
         leaves[::2], leaves[1::2] = 1 - true, true
         # Every tape's nth gate is evaluated at once, from addresses among all tapes' nodes.
         flat, own = values.reshape(-1, points), np.arange(count)

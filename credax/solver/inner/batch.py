@@ -94,7 +94,7 @@ class Outcome:
         """Take in a stack's optima. With constraints, `pairs` are the circuits' outputs at them."""
         xp, owners, optima = self._xp, result.stack.owners, result.optima
         reliable = optima.outcome == CONVERGED
-        if result.stack.search is SLP:
+        if result.stack.search == SLP:
             optima, reliable = checks.after_inset(optima, pairs, ends)
         old = Best(*(array[owners] for array in self.best))
         number, place = len(self.results), np.arange(len(owners), dtype=np.int32)[:, None]
@@ -162,12 +162,8 @@ class Batch:
         traced = tracing(lower, upper)
         xp: Any = jnp if traced else np
         dtype = np.float32 if self._rechecked and not traced else lower.dtype
-        if not traced:
-            lower, upper = np.asarray(lower, float), np.asarray(upper, float)
-        ends, outcome = (
-            source_ends(xp.asarray(lower), xp.asarray(upper)),
-            Outcome(len(self.plans), xp, lower.dtype),
-        )
+        ends = source_ends(*(xp.asarray(end, None if traced else float) for end in (lower, upper)))
+        outcome = Outcome(len(self.plans), xp, ends.dtype)
         tuning = (staged_hardware() if traced else hardware_for(len(self.plans))).tuning
 
         with np.errstate(all="ignore"):
@@ -209,10 +205,7 @@ class Batch:
                     # Under `vmap`, every step copies all of a tape's nodes, padding included.
                     size = least_size([stage.problem for stage in stages.values()])
                 kind = FieldStack if isinstance(size, FieldSize) else Stack
-                owners = np.array(list(stages))
-                self._stacks[key].append(
-                    kind([*stages.values()], size, owners, self.offsets[owners])
-                )
+                self._stacks[key].append(kind(stages, size, self.offsets))
         return self._stacks[key]
 
     def _tasks(self, stack: Stack, sources: Any, best: Best, wanted: Any, start: Any) -> Task:
@@ -289,7 +282,7 @@ def _recheck(
     for end in (low, high):
         points = np.where(optima.rows == end.astype(np.float32), end, points)
     # Sequential LP keeps rows off 0 and 1, so each of its witnesses is also tried with them there.
-    if stack.search is SLP:
+    if stack.search == SLP:
         points = np.concatenate([points, checks.on_edges(points, ends)], 1)
     pairs = stack.pairs(points)
     violation = checks.violation(pairs, lower, upper)
@@ -297,11 +290,12 @@ def _recheck(
     is_witness = (violation <= checks.TOLERANCE) & (optima.outcome != DROPPED).any(1, keepdims=True)
     for place, point in np.argwhere(is_witness & checks.strained(pairs, lower, upper).any(-1)):
         own, rows = IntervalEnds(*(end[place] for end in ends)), points[place, point]
-        jacobian, is_any = stack.jacobian(place, rows), any_member[stack.owners[place]]
+        jacobian = stack.jacobian(place, rows)
+        is_any = any_member[stack.owners[place]]
         if checks.exploits_tolerance(rows, pairs[place, point], jacobian, own, is_any):
             violation[place, point] = np.inf
 
-    if stack.search is SLP:
+    if stack.search == SLP:
         value = pairs[..., 0, 1] / pairs[..., 0, :].sum(-1)
         loses_nothing = (value[:, :2] - value[:, 2:]) * [-1, 1] < checks.TOLERANCE
         is_as_sound = violation[:, 2:] <= np.maximum(violation[:, :2], VIOLATION)

@@ -12,13 +12,13 @@ from jaxtyping import Float
 from credax.solver.compiler.problem import IntervalEnds, Problem
 from credax.solver.compiler.structure.parts import Part
 from credax.solver.compiler.structure.rows import Scope, project, source_ends
-from credax.solver.finding import Finding, Witness, WitnessTable
 from credax.solver.inner.batch import Batch, Ending, Result
 from credax.solver.inner.envelope import Slopes
 from credax.solver.inner.plan import Plan, plan_for, stage_for
 from credax.solver.inner.searches import polytree
 from credax.solver.inner.stack import Stack
 from credax.solver.optimum import CONVERGED, SAME, share_weights
+from credax.solver.result import Finding, Witness, WitnessTable
 
 # A witness this near an exact bound, relative to it, attains it.
 _ATTAINED, _ROUNDING = 1e-6, 1e-11
@@ -63,7 +63,8 @@ class Inquiry(Finding):
 
     def adopt(self, lower: Extreme, upper: Extreme) -> None:
         """Take these as the best witnesses. `mass` is the most that they give the evidence."""
-        self.best, self.bounds = (lower, upper), (lower.value, upper.value)
+        self.best = (lower, upper)
+        self.bounds = (lower.value, upper.value)
         self.proved = _attains(lower.value, self.limits[0]), _attains(upper.value, self.limits[1])
         self.converged = (lower.converged or self.proved[0]) and (upper.converged or self.proved[1])
         self.mass = max(lower.mass, upper.mass)
@@ -117,7 +118,9 @@ class Inquiry(Finding):
 
     def slopes(self, sense: int) -> np.ndarray:
         extreme, count = self.best[sense], len(self.part.numbered.network.sentences)
-        problem, (stack, optima, _), place = extreme.problem, extreme.result, extreme.place
+        problem = extreme.problem
+        stack, optima, _ = extreme.result
+        place = extreme.place
         rows, by_row, by_constraint, favoured, opposed, _ = (each[place, sense] for each in optima)
         if not problem.constraints:
             # With boxes alone they are the gradient, which a known optimum has not needed so far.
@@ -148,9 +151,11 @@ def _set_known_optima(inquiry: Inquiry) -> bool:
         return False
     ends = inquiry.intervals(problem)
     if (ends.row_lower == ends.row_upper).all():
-        inquiry.limits, inquiry.points = (), _at(problem, [ends.row_lower] * 2)
+        inquiry.limits = ()
+        inquiry.points = _at(problem, [ends.row_lower] * 2)
     elif known := polytree.solve(inquiry.part, problem, ends):
-        inquiry.limits, inquiry.points = known[0], _at(problem, known[1])
+        inquiry.limits = known[0]
+        inquiry.points = _at(problem, known[1])
     else:
         return False
     return True
@@ -175,7 +180,8 @@ def _solve(
     first = dict(zip(distinct, accumulate(map(len, distinct.values()), initial=0), strict=False))
     lower = np.array([each.lower for own in distinct.values() for each in own], float)
     upper = np.array([each.upper for own in distinct.values() for each in own], float)
-    plans, points = [each.plan for each in inquiries], [each.points for each in inquiries]
+    plans = [each.plan for each in inquiries]
+    points = [each.points for each in inquiries]
     batch = Batch(plans, [first[id(network)] for network in networks], starts, rechecked=True)
     warm = partial(_warm_start, points) if any(points) else None
     outcome = batch.solve(lower, upper, warm, seconds, optimal)
@@ -187,7 +193,8 @@ def _solve(
     extremes = list(map(Extreme, values, converged, masses, results, places))
     for number, inquiry in enumerate(inquiries):
         own = slice(2 * number, 2 * number + 2)
-        inquiry.limits, inquiry.late = inquiry.limits or values[own], bool(outcome.late[number])
+        inquiry.limits = inquiry.limits or values[own]
+        inquiry.late = bool(outcome.late[number])
         inquiry.adopt(*extremes[own])
 
 

@@ -1,4 +1,4 @@
-"""Which searches a query gets, and on which problems. This is the solver's only routing.
+"""Which searches a query gets, and on which problems. This is their only routing.
 
 Nothing here reads a sentence's interval, so one plan serves `bounds` and `compile` alike.
 """

@@ -5,7 +5,6 @@ becomes part of the caller's program. Arrays have leading axes for the problem a
 """
 
 import logging
-from collections.abc import Sequence
 from functools import cached_property, partial
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -47,18 +46,18 @@ class Task(NamedTuple):
 
 
 class Stack:
-    """Problem k answers the query `owners[k]`, whose sentences begin at `offsets[k]`.
+    """Problem k answers the query `owners[k]`, whose sentences begin at that query's offset.
 
     `rows` and `constraints` hold the sources of the problems' intervals.
     """
 
-    def __init__(
-        self, stages: Sequence[Stage], size: Any, owners: np.ndarray, offsets: np.ndarray
-    ) -> None:
-        self.search, self.size, self.owners = stages[0].search, size, owners
-        self.problems = problems = [stage.problem for stage in stages]
-        self.efforts = np.array([stage.effort for stage in stages], np.int32)
-        self._first_source = 2 * offsets[:, None]
+    def __init__(self, stages: dict[int, Stage], size: Any, offsets: np.ndarray) -> None:
+        problems, (self.search, *_), efforts = zip(*stages.values(), strict=True)
+        self.size = size
+        self.owners = np.array(list(stages))
+        self.problems = problems
+        self.efforts = np.array(efforts, np.int32)
+        self._first_source = 2 * offsets[self.owners, None]
         rows = ragged([each.rows for each in problems], size.rows, PADDING)
         constraints = ragged([each.constraints for each in problems], size.constraints, FREE)
         self.rows = np.where(rows < 0, rows, rows + self._first_source)
@@ -79,7 +78,8 @@ class Stack:
         ]
         if not chances:
             return ends
-        xp, (rows, sources) = source_ends.__array_namespace__(), np.array(chances).T
+        xp = source_ends.__array_namespace__()
+        rows, sources = np.array(chances).T
         most = greatest(source_ends[1, sources, None], rows, self.rows.size)
         most = most.reshape(self.rows.shape)
         scale = 1 / xp.maximum(most, 1 / _MAX_SCALE)
@@ -134,7 +134,8 @@ class Stack:
     ) -> tuple[LocalOptimum, Bool[np.ndarray, " places"]]:
         """Search the problems at `places`, each for at most about its `seconds`."""
         first_steps = max(_FIRST_WORK // (self.size.nodes * self.search.evaluations), _FIRST_STEPS)
-        allowed, clock = np.where(np.isinf(seconds), np.inf, first_steps), launch.Stopwatch()
+        allowed = np.where(np.isinf(seconds), np.inf, first_steps)
+        clock = launch.Stopwatch()
         optima, steps = self._launch(hardware, tasks._replace(steps=allowed), places, dtype)
         per_step = clock.seconds / max(steps.mean(1).sum(), 1)
         affordable = (seconds - clock.seconds / len(places)) / per_step
@@ -168,9 +169,9 @@ class Stack:
             ]
         order = np.argsort(seats, axis=None)[-len(places) :]
         optima, steps, _ = jax.tree.map(lambda *calls: np.concatenate(calls)[order], *results)
-        name, (device, *_) = type(self.search).__name__, results[0][1].devices()
-        report = name, device.platform, optima.rows.dtype.name, len(places), steps.sum()
-        _log.debug("%s ran on a %s in %s: %d problems, %d steps", *report)
+        device, *_ = results[0][1].devices()
+        launched = type(self.search).__name__, device.platform, optima.rows.dtype.name
+        _log.debug("%s on a %s in %s: %d problems, %d steps", *launched, len(places), steps.sum())
         return jax.tree.map(partial(_typed, float), optima), steps
 
 

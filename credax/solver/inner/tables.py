@@ -75,7 +75,8 @@ def batch_bounds(known: tuple, lower: Any, upper: Any) -> tuple[Bounds, Callable
     faults_before = xp.pad(xp.cumsum(~is_interval), (1, 0))
     valid = faults_before[tables.stops] == faults_before[tables.batch.offsets]
 
-    lower, upper = xp.where(is_interval, lower, 0), xp.where(is_interval, upper, 1)
+    lower = xp.where(is_interval, lower, 0)
+    upper = xp.where(is_interval, upper, 1)
     outcome = tables.batch.solve(lower, upper, earlier and partial(_continued, earlier))
     converged = outcome.best.outcome == CONVERGED
     found = Bounds.searched(outcome.values.astype(dtype), converged, valid, tables.failure)

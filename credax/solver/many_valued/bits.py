@@ -19,8 +19,8 @@ from credax.lcn import Formula, Network, Sentence, VertexList, graph
 from credax.lcn.formula import conjunction
 from credax.lcn.values import variables_of
 from credax.solver.compiler.treewidth import MAX_WIDTH, TooWide
-from credax.solver.finding import ManyValuedWitness, Witness, WitnessTable
 from credax.solver.queries import Query
+from credax.solver.result import ManyValuedWitness, Witness, WitnessTable
 
 # The rows that the encoding may have to write, each as a sentence.
 MAX_ROWS = 1 << MAX_WIDTH

@@ -27,7 +27,7 @@ class _Step(NamedTuple):
     """
 
     operands: list[int]
-    shapes: list[tuple[int, ...]]
+    shapes: list[list[int]]
     summed: tuple[int, ...]
 
     def read(self, values: Sequence[Any]) -> tuple[Any, Any]:
@@ -60,7 +60,8 @@ class Contraction:
         sizes, scopes, holders = self._sizes, self._scopes, self._holders
         queue = sorted(numbers, key=lambda k: (prod(sizes[axis] for axis in scopes[k]), k))
         while len(queue) > 1:
-            pair, queue[:2] = queue[:2], [len(scopes)]
+            pair = queue[:2]
+            queue[:2] = [len(scopes)]
             left, right = (scopes[number] for number in pair)
             union = sorted({*left, *right})
             self.cells += prod(sizes[axis] for axis in union)
@@ -71,9 +72,7 @@ class Contraction:
             for axis in result:
                 holders[axis].add(len(scopes))
             scopes.append(result)
-            shapes = [
-                tuple(sizes[x] if x in s else 1 for x in union) for s in (left, right, result)
-            ]
+            shapes = [[sizes[x] if x in own else 1 for x in union] for own in (left, right, result)]
             summed = tuple(place for place, axis in enumerate(union) if axis not in result)
             self._steps.append(_Step(pair, shapes, summed))
 
@@ -89,17 +88,18 @@ class Contraction:
     def backward(self, values: Sequence[Any], weights: Any, wanted: int) -> list[Any]:
         """The gradient of the weighted result by the cells of the first `wanted` arrays."""
         xp, lanes = weights.__array_namespace__(), weights.shape[-1]
-        gradients, inputs = {len(values) - 1: weights}, len(values) - len(self._steps)
+        gradients = {len(values) - 1: weights}
+        inputs = len(values) - len(self._steps)
         for result, step in reversed(list(enumerate(self._steps, inputs))):
-            above, others = gradients.pop(result).reshape(*step.shapes[2], -1), step.read(values)
+            above = gradients.pop(result).reshape(*step.shapes[2], -1)
+            others = step.read(values)
             for number, shape, other in zip(step.operands, step.shapes, others[::-1], strict=False):
                 if wanted <= number < inputs:
                     continue
                 terms = above * other
                 summed = tuple(k for k, size in enumerate(shape) if size < terms.shape[k])
                 gradient = terms.sum(summed, keepdims=True) if summed else terms
-                is_whole = gradient.shape[:-1] == shape
-                gradients[number] = (
-                    gradient if is_whole else xp.broadcast_to(gradient, (*shape, lanes))
-                )
+                if gradient.shape != (*shape, lanes):
+                    gradient = xp.broadcast_to(gradient, (*shape, lanes))
+                gradients[number] = gradient
         return [gradients[number].reshape(-1, lanes) for number in range(wanted)]

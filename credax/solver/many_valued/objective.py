@@ -48,7 +48,8 @@ class Objective:
         self.region = region_of(observed, [x for x in relevant if x not in observed.gates])
 
         # For each table, the entries that the evidence leaves. The gates' tables come last.
-        entries, spans = np.arange(len(self.region.row)), self.region.spans
+        entries = np.arange(len(self.region.row))
+        spans = self.region.spans
         self._gathers = [self._flat(observed.family(x), entries[spans[x]]) for x in spans]
         gates = relevant[len(spans) :]
         self._gates = [self._flat(observed.family(x), observed.gates[x])[:, None] for x in gates]
@@ -91,8 +92,9 @@ class Objective:
         values, scales = self._forward(region.centre, anything)
         slopes = self._backward(values, np.array([[0.0], [1.0]]), scales)
         values, scales = self._forward(region.furthest(slopes * [-1, 1]), anything)
+        _, masses = values[-1].reshape(2, 2)
         with np.errstate(divide="ignore"):
-            least, most = np.log([values[-1].reshape(2, 2)[1], *scales.values()]).sum(0)
+            least, most = np.log([masses, *scales.values()]).sum(0)
         return bool(least >= np.log(_MASS_KEPT) + most)
 
     def has_support(self) -> bool:

@@ -62,7 +62,8 @@ class _IntervalRows:
     def __init__(self, sources: Int[np.ndarray, "rows values"], ends: Ends) -> None:
         self.xp = xp = ends.__array_namespace__()
         self.low, high = ends[:, sources, None]
-        self.slack, room = high - self.low, 1 - self.low.sum(1, keepdims=True)
+        self.slack = high - self.low
+        room = 1 - self.low.sum(1, keepdims=True)
         # Rounding must not give mass to a value that the row rules out.
         self.room = room = xp.where(room > 2 * xp.finfo(room.dtype).eps, room, 0)
         total = self.slack.sum(1, keepdims=True)
@@ -134,7 +135,8 @@ class Region:
                 sources += _sources(tables, row)
             self.spans[variable] = slice(first, len(sources))
 
-        self.source, self.row = np.array(sources), np.zeros(len(sources), int)
+        self.source = np.array(sources)
+        self.row = np.zeros(len(sources), int)
         self._blocks: list[tuple[np.ndarray, _IntervalRows | _VertexRows]] = []
         for (size, is_listed), rows in alike.items():
             entries = np.array(list(rows))[:, None] + np.arange(size)

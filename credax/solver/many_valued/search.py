@@ -15,7 +15,6 @@ from jaxtyping import Array, Bool, Float
 from credax.solver.compiler.structure.rows import source_ends
 from credax.solver.compiler.structure.variables import Allowed
 from credax.solver.device.launch import Stopwatch
-from credax.solver.finding import Finding, ManyValuedWitness, WitnessTable
 from credax.solver.inner.envelope import Slopes
 from credax.solver.inner.plan import VERTEX
 from credax.solver.inner.solve import HURRY, Allowance, Effort, Request, solve
@@ -23,7 +22,14 @@ from credax.solver.many_valued.objective import Objective, Truths, region_of
 from credax.solver.many_valued.region import Region, can_sum_to_one
 from credax.solver.optimum import CONVERGED, FAINT, FAINTEST, NO_SHARE, LocalOptimum, bound_values
 from credax.solver.queries import Settings
-from credax.solver.result import Bounds, Status, are_intervals
+from credax.solver.result import (
+    Bounds,
+    Finding,
+    ManyValuedWitness,
+    Status,
+    WitnessTable,
+    are_intervals,
+)
 
 _EFFORT = Effort(least=32, most=128)
 
@@ -36,7 +42,8 @@ class Climb(Finding):
     query: Allowed
 
     def adopt(self, best: LocalOptimum, is_global: bool) -> None:
-        self.best, self.converged = best, bool((best.outcome == CONVERGED).all())
+        self.best = best
+        self.converged = bool((best.outcome == CONVERGED).all())
         if (best.mass >= FAINTEST).all():
             lower, upper = sorted(bound_values(best.favoured, best.opposed).tolist())
             is_exact = is_global and self.converged
@@ -69,7 +76,8 @@ class Climb(Finding):
 def search(climbs: Sequence[Climb], settings: Settings) -> None:
     """Find the bounds of queries that share an objective."""
     objective = climbs[0].objective
-    is_global, at_once = objective.has_one_optimum(), max(objective.lanes_at_once // 2, 1)
+    is_global = objective.has_one_optimum()
+    at_once = max(objective.lanes_at_once // 2, 1)
     for chunk in (climbs[first : first + at_once] for first in range(0, len(climbs), at_once)):
         used = Stopwatch().allowance(settings.time_limit * len(chunk))
         best = _climb(objective, objective.region, chunk, 1 if is_global else settings.starts, used)
@@ -140,7 +148,8 @@ def _climb(
 
 def _slopes(region: Region, gradients: Float[Any, "entries bounds"], sentences: int) -> Slopes:
     """From the gradient of the share at the optimum for each bound."""
-    stated, queries = np.flatnonzero(region.source >= 0), np.arange(gradients.shape[1] // 2)
+    stated = np.flatnonzero(region.source >= 0)
+    queries = np.arange(gradients.shape[1] // 2)
     rising = region.slopes(gradients)[stated].reshape(-1, 2)
     sources = region.source[stated].repeat(len(queries))
     return Slopes.of_shares(np.tile(queries, len(stated)), sources, rising, sentences)

@@ -13,8 +13,8 @@ import numpy as np
 from jaxtyping import Float
 
 from credax.solver.compiler.structure.rows import project
+from credax.solver.outer import EPSILON
 from credax.solver.outer.relaxation import Relaxation
-from credax.solver.outer.relevance import EPSILON
 
 _OPTIONS: dict[str, Any] = {
     "output_flag": False,

@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Float
 
 from credax.solver.compiler.structure.rows import Scope
-from credax.solver.outer.relevance import EPSILON
+from credax.solver.outer import EPSILON
 from credax.solver.outer.tables import Table
 
 # Other ratios than 0 and UNBOUNDED stay within this factor of 1, so that neither a product nor a

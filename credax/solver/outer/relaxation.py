@@ -5,17 +5,69 @@ conditional probability, and each sentence bounds one. The Markov condition says
 P(x, r | pa) = P(x | pa)·P(r | pa): these *products* are all that is not linear.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy.sparse import csr_array
 
-from credax.solver.compiler.formulas import FormulaEvent
-from credax.solver.compiler.structure.rows import Scope, project
+from credax.lcn import Network, Sentence
+from credax.lcn.graph import ancestors, children_of, connected, descendants
+from credax.solver.compiler.formulas import FormulaEvent, Gates
+from credax.solver.compiler.structure.rows import Numbered, Scope, project
+from credax.solver.outer import EPSILON
 from credax.solver.outer.junction_tree import Cluster, cluster_tree
-from credax.solver.outer.relevance import EPSILON, Relevance
+
+
+class Relevance(Gates):
+    """The whole network's parents, with the sentences numbered in `active` (by default all).
+
+    An atom is `constrained` if it lies at or above a cycle, or above a sentence that is not alone
+    on one row of a table. `events` has, by position, those of the sentences that say something.
+    """
+
+    def __init__(self, network: Network, active: Iterable[int] | None = None) -> None:
+        numbered = Numbered(network)
+        super().__init__(network, numbered.parents)
+        self._blocks = numbered.blocks
+        self.events: dict[int, FormulaEvent] = {}
+        for number in range(len(network.sentences)) if active is None else active:
+            sentence = network.sentences[number]
+            if (sentence.lower, sentence.upper) != (0, 1):
+                self.events[number] = self.event(sentence.formula, sentence.given)
+        tied = [event.scope for number, event in self.events.items() if number in numbered.others]
+        self.constrained = ancestors(chain(*tied, *numbered.cycles), self.parents)
+
+    def blocks(self, atoms: Collection[int]) -> list[list[int]]:
+        """The strongly connected components at or above `atoms`, in topological order."""
+        kept = ancestors(atoms, self.parents)
+        blocks = self._blocks + [[gate] for gate in self.gates]
+        return [block for block in blocks if block[0] in kept]
+
+    def bearing_on(self, asked: Collection[int]) -> list[int]:
+        """The atoms that can move the probabilities of `asked`, nearest first."""
+        kept = ancestors(asked, self.parents) | self.constrained
+        scopes = list(map(self.family, kept))
+        scopes += [event.scope for event in self.events.values() if kept.issuperset(event.scope)]
+        return connected(asked, scopes)
+
+    def descendants(self) -> list[int]:
+        """For each atom, a bit set of the atoms it reaches without passing through a parent."""
+        children = children_of(self.parents)
+        below, result = [0] * len(children), [0] * len(children)
+        for block in reversed(self.blocks(range(len(children)))):
+            inside, everything = set(block), 0
+            for atom in block:
+                for member in (atom, *descendants(atom, self.parents, children, inside)):
+                    result[atom] |= 1 << member
+                    for child in children[member]:
+                        result[atom] |= 0 if child in inside else below[child]
+                everything |= result[atom]
+            for atom in block:
+                below[atom] = everything
+        return result
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,13 +122,13 @@ class Relaxation:
 def relax(graph: Relevance, atoms: Collection[int], goal: FormulaEvent) -> Relaxation:
     """Relax the sentences and independences that lie wholly among `atoms`."""
     atoms = set(atoms)
-    statements = [s for s in graph.statements if atoms.issuperset(s.event.scope)]
-    scopes = [s.event.scope for s in statements] + [goal.scope] * bool(goal.scope)
+    events = {k: event for k, event in graph.events.items() if atoms.issuperset(event.scope)}
+    scopes = [event.scope for event in events.values()] + [goal.scope] * bool(goal.scope)
     blocks = [[atom for atom in block if atom in atoms] for block in graph.blocks(atoms)]
     model = _Model(cluster_tree(graph.parents, list(filter(None, blocks)), scopes))
     model.ratios.append(model.fraction(goal))
     model.box.append((0.0, 1.0))
-    sources = [(s.sentence, model.bound(s.event, s.lower, s.upper)) for s in statements]
+    sources = [(k, model.bound(event, graph.network.sentences[k])) for k, event in events.items()]
     for gate, table in graph.gates.items():
         if atoms.issuperset(graph.family(gate)):
             model.rule_out(graph.family(gate), np.flatnonzero(~table.T).tolist())
@@ -151,16 +203,15 @@ class _Model:
             self.box.append((0.0, 1.0))
         return number
 
-    def bound(self, event: FormulaEvent, lower: float, upper: float) -> int:
-        scope, fails, holds = event
+    def bound(self, event: FormulaEvent, sentence: Sentence) -> int:
+        """Impose a sentence on its event. Returns its ratio."""
+        (scope, fails, holds), lower, upper = event, sentence.lower, sentence.upper
         # P(x | pa) and P(¬x | pa) must be one ratio for a sentence on either to reach the products.
         if max(fails, default=-1) > max(holds, default=-1):
             fails, holds = holds, fails
             # Rounded outwards, but 0 and 1 stay exact.
-            least, most = (
-                1 - upper - EPSILON * (0 < upper < 1),
-                1 - lower + EPSILON * (0 < lower < 1),
-            )
+            least = 1 - upper - EPSILON * (0 < upper < 1)
+            most = 1 - lower + EPSILON * (0 < lower < 1)
             lower, upper = max(least, 0.0), min(most, 1.0)
         self.rule_out(scope, [*(fails if lower == 1 else ()), *(holds if upper == 0 else ())])
         number = self.ratio(*self.fraction(FormulaEvent(scope, fails, holds)))

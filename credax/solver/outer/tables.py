@@ -14,7 +14,7 @@ from jaxtyping import Float
 from credax.lcn import Formula, Network, graph
 from credax.solver.compiler.structure.rows import Scope
 from credax.solver.compiler.structure.variables import Observed, Row, ValueTables
-from credax.solver.outer.relevance import EPSILON
+from credax.solver.outer import EPSILON
 
 # The variable that is 1 where the query holds.
 QUERY = -1
@@ -62,7 +62,8 @@ class Tables(Observed):
         tables = []
         for x in (x for x in self.upwards if not near.isdisjoint(hidden[x])):
             whole = np.eye(self.sizes[x]) if x in free else self._vertices(x)
-            vertices, parents = self.cut(families[x], whole), tuple(y for y in hidden[x] if y != x)
+            vertices = self.cut(families[x], whole)
+            parents = tuple(y for y in hidden[x] if y != x)
             own = (QUERY if x == self._query else x,) if x in hidden[x] else ()
             if not own and vertices.shape[-1] > 2:
                 vertices = np.stack([vertices.min(-1), vertices.max(-1)], -1)

@@ -11,8 +11,8 @@ import numpy as np
 from jaxtyping import Float
 
 from credax.solver.compiler.structure.rows import Scope
+from credax.solver.outer import EPSILON
 from credax.solver.outer.ratios import UNBOUNDED, Message, Sizes, product_ratios
-from credax.solver.outer.relevance import EPSILON
 
 # How strongly a flow prefers low ratios. A sharper one is tighter, but needs more balancings.
 _SHARPNESS, _BALANCINGS = 8.0, 6

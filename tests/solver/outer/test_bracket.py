@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from credax.lcn import parse, parse_formula
-from credax.solver.outer import certify as bracket
 from credax.solver.outer import junction_tree as clusters
 from credax.solver.outer import linear_program as linear
+from credax.solver.outer import proofs as bracket
 from credax.solver.outer import sweep
-from credax.solver.outer.certify import outer_bounds
+from credax.solver.outer.proofs import outer_bounds
 from tests.solver.outer.members import NAN, around_a_member, conditional, credal_network, formula
 
 TIED = """

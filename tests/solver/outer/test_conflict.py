@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from credax.lcn import Network, parse, parse_formula
-from credax.solver.outer.conflict import find_conflict, proves_impossible
+from credax.solver.outer.proofs import find_conflict, proves_impossible
 from tests.solver.outer.members import around_a_member, conditional, formula
 
 BYSTANDERS = "".join(f"y{k}: 0.2 <= P(y{k + 1} | y{k}) <= 0.6\n" for k in range(300))

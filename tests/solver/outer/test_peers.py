@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.solver.networks import FAMILIES, batch
 from benchmarks.solver.peers import PEERS
-from credax.solver.outer.certify import outer_bounds
+from credax.solver.outer.proofs import outer_bounds
 from tests.solver.outer.members import NAN
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from credax.lcn import Network, parse, parse_formula
 from credax.solver.outer import sweep
-from credax.solver.outer.certify import outer_bounds
+from credax.solver.outer.proofs import outer_bounds
 from credax.solver.outer.tables import Tables
 from tests.solver.outer.members import NAN
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from credax.lcn import Formula
 from credax.lcn.formula import conjunction
 from credax.lcn.graph import ancestors, connected, islands
-from credax.solver.compiler.structure.rows import Numbered, Scope, literal
+from credax.solver.compiler.structure.rows import Numbered, literal
 
 
 class Part(NamedTuple):
@@ -34,33 +34,18 @@ def split(
     tied = [*whole.others.values(), *whole.cycles]
     kept = ancestors(asked, whole.parents)
     apart: list[frozenset[int]] = []
-    if not all(_joins(scope, kept, whole.parents) for scope in tied):
+    if not all(map(kept.issuperset, tied)):
         reached = ancestors([*kept, *(atom for scope in tied for atom in scope)], whole.parents)
         families = [[*whole.parents[atom], atom] for atom in reached]
         own, *others = islands([asked, *tied], families + tied)
-        kept, apart = set(own), [frozenset(atoms) for atoms in others if atoms]
+        kept = set(own)
+        apart = [frozenset(atoms) for atoms in others if atoms]
     only_boxes = all(map(kept.isdisjoint, tied))
     if given and intervals_fixed and only_boxes and (part := _screened(whole, kept, query, given)):
         return part, apart
     if apart:
         return Part(whole.within(kept), query, given, frozenset(kept)), apart
     return Part(whole, query, given), apart
-
-
-def _joins(scope: list[int], kept: set[int], parents: list[Scope]) -> bool:
-    """Whether `scope` shares an ancestor with `kept`, which then gains all of its ancestors."""
-    fresh = {atom for atom in scope if atom not in kept}
-    queue, meets = list(fresh), not kept.isdisjoint(scope)
-    for atom in queue:
-        for parent in parents[atom]:
-            if parent in kept:
-                meets = True
-            elif parent not in fresh:
-                fresh.add(parent)
-                queue.append(parent)
-    if meets:
-        kept |= fresh
-    return meets
 
 
 def side_part(whole: Numbered, atoms: frozenset[int]) -> Part:

@@ -44,7 +44,8 @@ class Numbered:
         for number, sentence in enumerate(network.sentences):
             formula, given = sentence.formula, sentence.given
             atom = index[formula.atoms[0]]
-            boxes, row = self.boxes[atom], addressed(formula, given, names_above[atom])
+            boxes = self.boxes[atom]
+            row = addressed(formula, given, names_above[atom])
             if row is None or row[0] in boxes:
                 self.others[number] = self.atoms_of(formula, given)
             else:

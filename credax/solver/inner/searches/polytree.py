@@ -2,7 +2,7 @@
 
 Messages run towards the query. A message is the least and the greatest odds of one atom that the
 tables behind it allow, each as weights (false, true). Different branches share no row, so an
-extreme of one message needs only extremes of those before it. Unlike `propagation.two_u`, this
+extreme of one message needs only extremes of those before it. Unlike `propagation.networks`, this
 runs once, on the host, and remembers its choices.
 """
 
@@ -32,10 +32,6 @@ class _Choice(NamedTuple):
     at_upper: Bool[np.ndarray, "2 rows"]
 
 
-class _Unsure(Exception):
-    """The evidence is impossible, or too rare for floating point."""
-
-
 def solve(part: Part, problem: Problem, ends: IntervalEnds) -> tuple[tuple, np.ndarray] | None:
     """Both bounds and the rows that attain each, for boxes on a polytree and a query on atoms.
 
@@ -56,7 +52,7 @@ def solve(part: Part, problem: Problem, ends: IntervalEnds) -> tuple[tuple, np.n
         for table, target in reversed(walk):
             sent, choices[table] = _send(problem, ends, observed, messages, table, target)
             messages[target], taken[table] = _combine(messages[target], sent)
-    except _Unsure:
+    except ArithmeticError:  # The evidence is impossible, or too rare for floating point.
         return None
 
     senses = np.array([0, 1] if true else [1, 0])
@@ -73,12 +69,10 @@ def solve(part: Part, problem: Problem, ends: IntervalEnds) -> tuple[tuple, np.n
 
 def _walk(problem: Problem, observed: dict[int, bool], query: int) -> list[tuple[int, int]] | None:
     """Outwards from the query, each table and the atom that it sends to. None for a loop."""
-    hidden = {
-        x: [y for y in (*problem.tables[x], x) if y not in observed] for x in problem.first_row
-    }
-    touching = defaultdict(list)
-    for table, atoms in hidden.items():
-        for atom in atoms:
+    hidden, touching = {}, defaultdict(list)
+    for table in problem.first_row:
+        hidden[table] = [x for x in (*problem.tables[table], table) if x not in observed]
+        for atom in hidden[table]:
             touching[atom].append(table)
     walk, queue, reached_by = [], [query], {query: -1}
     for atom in queue:
@@ -127,13 +121,13 @@ def _send(
         true = np.where(at_upper, ends.row_upper[rows], ends.row_lower[rows])
         terms = (own[:, 0] * (1 - true) + own[:, 1] * true).reshape(4, 2, -1)
     if _too_small(weights) or _too_small(terms):
-        raise _Unsure
+        raise ArithmeticError
 
     candidates = (terms @ weights.T).swapaxes(1, 2).reshape(-1, 2)
     with np.errstate(divide="ignore", invalid="ignore"):
         odds = candidates[:, 1] / candidates[:, 0]
     if np.isnan(odds).all():
-        raise _Unsure
+        raise ArithmeticError
     extremes = np.array([np.nanargmin(odds), np.nanargmax(odds)])
     option, combination = np.divmod(extremes, len(weights))
     taken = {parent: combination >> bit & 1 for bit, parent in enumerate(others)}
@@ -155,7 +149,7 @@ def _combine(first: Message, second: Message) -> tuple[Message, Int[np.ndarray, 
 def _normalised(message: Message) -> Message:
     totals = message.sum(1, keepdims=True)
     if not totals.all() or _too_small(message / totals):
-        raise _Unsure
+        raise ArithmeticError
     return message / totals
 
 

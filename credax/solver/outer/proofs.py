@@ -1,17 +1,18 @@
-"""Outer bounds on a query: the truth lies between them and the inner bounds."""
+"""The proofs about a network: outer bounds, inconsistency and impossible evidence."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
+from math import inf, nan
 from time import monotonic
 
 import numpy as np
 
 from credax.lcn import Formula, Network
+from credax.solver.compiler.formulas import FormulaEvent
 from credax.solver.compiler.structure.rows import Scope
 from credax.solver.outer.branch_and_bound import BranchAndBound
 from credax.solver.outer.linear_program import LinearProgram
-from credax.solver.outer.relaxation import relax
-from credax.solver.outer.relevance import Relevance
+from credax.solver.outer.relaxation import Relevance, relax
 from credax.solver.outer.tables import Tables
 from credax.solver.outer.vertex_search import SIGNS, VertexSearch
 
@@ -27,6 +28,10 @@ _MANY_PRODUCTS = 1000
 # Takes 0 for the lower bound or 1 for the upper, and a promising point as a function from an atom
 # and a scope to rows. Returns the best value that a member is then known to attain.
 Improve = Callable[[int, Callable[[int, Scope], np.ndarray]], float]
+_SURE = FormulaEvent((), [], [0])
+# A trial on consistent sentences seldom ends by itself. It gets this many linear programs, and this
+# many more for each that the first proof took.
+_TRIAL_SOLVES, _TRIAL_FACTOR = 20, 3
 
 
 def outer_bounds(
@@ -79,9 +84,8 @@ def _stages(
         relaxation = relax(graph, atoms[: len(goal.scope) + size], goal)
         if relaxation.partition.sum() > _MANY_PRODUCTS:
             yield LinearProgram(relaxation.pairwise(), (monotonic() + deadline) / 2)
-        yield LinearProgram(
-            relaxation, deadline if size == len(atoms) else (monotonic() + deadline) / 2
-        )
+        stop = deadline if size == len(atoms) else (monotonic() + deadline) / 2
+        yield LinearProgram(relaxation, stop)
 
 
 def _tighten(
@@ -109,3 +113,59 @@ def _tighten(
         if not search.done:
             offer(sense, search)
         proved[sense] = max(proved[sense], search.bound)
+
+
+def find_conflict(network: Network, time_limit: float) -> tuple[int, ...] | None:
+    """The positions of a few sentences that cannot hold together, or None if that is not proved.
+
+    They conflict under the network's Markov condition, whatever the other sentences' intervals.
+    """
+    deadline = monotonic() + time_limit
+
+    def refuted(sentences: Iterable[int], allowance: float) -> tuple[list[int], int]:
+        graph = Relevance(network, sentences)
+        if not graph.constrained:
+            return [], 0
+        used, solves = _refute(graph, graph.constrained, _SURE, deadline, allowance)
+        return used or [], solves
+
+    conflict, solves = refuted(range(len(network.sentences)), inf)
+    size, allowance = len(conflict), _TRIAL_SOLVES + _TRIAL_FACTOR * solves
+    while size > 1:
+        size = max(size // 4, 1)
+        for chunk in [conflict[start : start + size] for start in range(0, len(conflict), size)]:
+            rest = sorted(set(conflict).difference(chunk))
+            if len(rest) < len(conflict) and monotonic() < deadline:
+                conflict = refuted(rest, allowance)[0] or conflict
+    return tuple(conflict) or None
+
+
+def proves_impossible(network: Network, given: Formula, time_limit: float) -> bool:
+    """Whether `given` is proved to have probability 0 in every distribution of the network."""
+    deadline = monotonic() + time_limit
+    if outer_bounds(network, given, None, (nan, nan), time_limit=0)[1] == 0:
+        return True
+    graph = Relevance(network)
+    event = graph.event(given)
+    goal = FormulaEvent(event.scope, [], event.holds)
+    return _refute(graph, graph.bearing_on(event.scope), goal, deadline, inf)[0] is not None
+
+
+def _refute(
+    graph: Relevance, atoms: Collection[int], goal: FormulaEvent, deadline: float, allowance: float
+) -> tuple[list[int] | None, int]:
+    """Show that the condition of `goal`, a ratio that is 1 wherever it is defined, never holds.
+
+    Returns the sentences that a proof rests on, if it finds one, and the linear programs solved.
+    """
+    relaxation = relax(graph, atoms, goal)
+    program = LinearProgram(relaxation, deadline)
+    search = BranchAndBound(program, sign=1, target=2.0, known=1.0)
+    while not (search.done or program.expired or program.solves > allowance):
+        search.step()
+    if search.bound < 2:
+        return None, program.solves
+    # Sentences that rule out cells act without a multiplier.
+    lower, upper = relaxation.box
+    used = program.used | (lower == 1) | (upper == 0) | (lower > upper)
+    return [number for number, ratio in relaxation.sources if used[ratio]], program.solves
