@@ -97,7 +97,20 @@ def test_a_question_asked_under_two_ids_stays_two(save):
     assert texts == [["a1", "b1"], ["a2", "b2"]]
 
 
-def test_the_work_of_a_join_grows_in_line_with_its_rows(save, monkeypatch):
+def two_models(save, count):
+    rows = [(n, f"{n}?", n, [str(n)]) for n in range(count)]
+    return [save(f"{model}.json", zeroeval(model, *rows)) for model in "ab"]
+
+
+def one_batch(save, count):
+    requests = [{"custom_id": n, "body": {"prompt": f"{n}?"}} for n in range(count)]
+    response = {"body": {"choices": [{"text": "4"}]}}
+    results = [{"custom_id": n, "response": response} for n in range(count)]
+    return [save("batch.jsonl", requests + results)]
+
+
+@pytest.mark.parametrize("files", [two_models, one_batch])
+def test_the_work_of_a_join_grows_in_line_with_its_rows(save, monkeypatch, files):
     connect, steps = sqlite3.connect, []
 
     def counting(*args, **options):
@@ -107,8 +120,7 @@ def test_the_work_of_a_join_grows_in_line_with_its_rows(save, monkeypatch):
 
     def work(count):
         steps.clear()
-        rows = [(n, f"{n}?", n, [str(n)]) for n in range(count)]
-        read(*(save(f"{model}.json", zeroeval(model, *rows)) for model in "ab"))
+        assert len(read(*files(save, count))) == count
         return len(steps)
 
     monkeypatch.setattr(sqlite3, "connect", counting)

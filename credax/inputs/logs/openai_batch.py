@@ -11,11 +11,12 @@ from credax.errors import CredaxError
 from credax.inputs.logs import chats
 from credax.inputs.rows import Row, excerpt, laid_out_as
 
+# Without its type, `request` could not be looked up by its index in a join with `number`.
 SCHEMA = """
 CREATE TABLE requests (number INTEGER PRIMARY KEY, id, prompt, system, file, row);
 CREATE INDEX requests_by_id ON requests (id);
 CREATE INDEX requests_by_prompt ON requests (prompt);
-CREATE TABLE results (request, row);
+CREATE TABLE results (request INTEGER, row);
 CREATE INDEX results_by_request ON results (request);
 """
 # Requests with one prompt are samples of one question, which takes the id of the first.
