@@ -1,6 +1,6 @@
 """Reading questions and recorded answers from the files that people have."""
 
-from credax.inputs.declared import Declarations, Declared, ReadAnswer, SameAnswer
+from credax.inputs.declared import Declarations, Declared
 from credax.inputs.fields.columns import parse_columns
 from credax.inputs.fields.values import is_missing
 from credax.inputs.question import Question
@@ -10,8 +10,6 @@ __all__ = [
     "Declarations",
     "Declared",
     "Question",
-    "ReadAnswer",
-    "SameAnswer",
     "Sources",
     "each_source",
     "is_missing",

@@ -20,10 +20,23 @@ IMAGE = "<image>"
 """The token that holds an image's place in a chat."""
 
 _DATE = datetime(2024, 7, 26)
-# Left alone, Llama 3.2's template prints today's date, and Qwen3's has the model think.
-_TEMPLATE_DEFAULTS = {"date_string": _DATE.strftime("%d %b %Y"), "enable_thinking": False}
-# A template's call of transformers' clock, as SmolLM3's strftime_now("%d %B %Y").
-_CLOCK = re.compile(r"""strftime_now\(\s*(?P<format>"[^"]*"|'[^']*')\s*\)""")
+_TEMPLATE_DEFAULTS = {
+    # Left alone, Llama 3.2's template prints today's date, and Qwen3's has the model think.
+    "date_string": _DATE.strftime("%d %b %Y"),
+    "enable_thinking": False,
+    "fixed_date": {f"%{code}": _DATE.strftime(f"%{code}") for code in "aAbBcdHIjmMpSxXyY"}
+    | {"%-d": "26", "%e": "26", "%-m": "7", "%F": "2024-07-26"},
+}
+# Takes the place of transformers' clock, which SmolLM3's template reads. It has to be a macro,
+# since a template's variables may hold only plain data.
+_STOPPED_CLOCK = """\
+{%- macro strftime_now(format) -%}
+    {%- set date = namespace(text=format) -%}
+    {%- for code, value in fixed_date.items() -%}
+        {%- set date.text = date.text.replace(code, value) -%}
+    {%- endfor -%}
+    {{- date.text -}}
+{%- endmacro -%}{{ "" }}"""
 # DeepSeek-R1's template opens a thought whatever it is told.
 _THOUGHT_START, _THOUGHT_END = "<think>", "</think>"
 # Their tokenizer.json may split words by another pattern than the one they were trained with.
@@ -143,7 +156,7 @@ class Tokenizer:
         try:
             return self._backend.apply_chat_template(
                 _in_parts(chat, images) if self._reads_images else chat,
-                chat_template=_CLOCK.sub(lambda call: _DATE.strftime(call["format"]), template),
+                chat_template=_STOPPED_CLOCK + template if "strftime_now" in template else template,
                 tokenize=False,
                 **variables,
             )

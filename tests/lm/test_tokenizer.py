@@ -19,7 +19,7 @@ def with_template(folder, template, **variables):
 
 
 def test_a_template_that_asks_the_clock_gets_a_fixed_date(tmp_path):
-    dated = with_template(tmp_path, "{{ strftime_now('%Y-%m-%d') }}")
+    dated = with_template(tmp_path, "{% set form = '%Y-%m-%d' %}{{ strftime_now(form) }}")
     assert dated.decode(dated.prompt(chat("?"))) == "2024-07-26"
 
 

@@ -41,8 +41,10 @@ async def likelihood(
 ) -> TokenScores | Failure:
     """The job for one text. It is echoed as a local agent's tokens, or else as plain text."""
     server, text = session.server, well_formed(text)
-    if request.images or not text:
-        return Failure("a server cannot score a question with images") if text else EMPTY_TEXT
+    if request.images:
+        return Failure("a server cannot score a question with images")
+    if not text:
+        return EMPTY_TEXT
     if tokenizer is None:
         plain = well_formed(plain_chat(request.messages))
         prompt: Any = plain + text
@@ -128,10 +130,9 @@ def _without_latin_1(tokens: Sequence[str], whole: str) -> list[str]:
     for token, following in pairwise([*tokens, ""]):
         unfinished, _ = decoder.getstate()
         goes_on = _CONTINUATION.match(following) and token + following not in whole
+        is_bytes = unfinished or goes_on
         try:
-            spelt.append(
-                decoder.decode(token.encode("latin-1")) if unfinished or goes_on else token
-            )
+            spelt.append(decoder.decode(token.encode("latin-1")) if is_bytes else token)
         except UnicodeError:
             spelt.append(token)
             decoder.reset()
@@ -190,9 +191,10 @@ async def _forced_scores(session: Session, messages: Sequence[Message], text: st
 
 def _read_forced(numbers: list[int], reply: Any) -> list[float]:
     written = reply["choices"][0]["logprobs"]["content"]
-    if [token["id"] for token in written] != numbers:
+    scored = [token for token in written if token["logprob"] is not None]
+    if [token["id"] for token in scored] != numbers:
         raise Fault(_UNCOVERED, transient=False)
-    return [float(token["logprob"]) for token in written]
+    return [float(token["logprob"]) for token in scored]
 
 
 def _read_listed(reply: Any) -> tuple[dict[int, float], float]:
