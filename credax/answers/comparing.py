@@ -20,7 +20,7 @@ from credax.answers.replies.conclusions import concluded_value
 from credax.answers.replies.free_text import answers_in_sentences
 from credax.answers.replies.refusals import is_failed_call
 from credax.answers.replies.turns import spoken_part
-from credax.answers.replies.verdicts import ruling
+from credax.answers.replies.verdicts import polar_value, ruling
 from credax.errors import CredaxError
 
 Reply = Cleaned | str | None
@@ -98,7 +98,8 @@ def compare(
     check_kind(form.kind)
     if form.kind == "auto" and not (options or form.classes) and _ask_for_code(replies, question):
         form = replace(form, kind="literal")
-    findings = _findings(replies, reader_for(options, form), question)
+    reader = reader_for(options, form)
+    findings = [_finding(reply, reader, question) for reply in replies]
     kind = "exact" if options or form.classes else form.kind
     if kind == "auto" and _look_like_code(findings) and not is_about_code(question):
         return compare(replies, options, replace(form, kind="literal"), question)
@@ -120,15 +121,12 @@ def compare(
     )
 
 
-def _findings(replies: Sequence[Reply], reader: Reader, question: str) -> list[Finding]:
-    def finding(reply: Reply) -> Finding:
-        found = DECLINED if reply is None else find_answer(reply, reader)
-        if not isinstance(reply, Cleaned) or reply.field or found.source == "given":
-            return found
-        has_failed = is_failed_call(reply.text, question, reader.form.kind == "literal")
-        return UNREAD if has_failed and not reader.known(reply.text) else found
-
-    return list(map(finding, replies))
+def _finding(reply: Reply, reader: Reader, question: str) -> Finding:
+    found = DECLINED if reply is None else find_answer(reply, reader)
+    if not isinstance(reply, Cleaned) or reply.field or found.source == "given":
+        return found
+    has_failed = is_failed_call(reply.text, question, reader.form.kind == "literal")
+    return UNREAD if has_failed and not reader.known(reply.text) else found
 
 
 def _as_given(finding: Finding, reply: Reply, kind: str) -> Finding:
@@ -141,27 +139,18 @@ def _as_given(finding: Finding, reply: Reply, kind: str) -> Finding:
 
 def _spellings(counts: Counter[Answer], fullest: dict[Answer, Answer]) -> dict[Answer, str]:
     """Each group's commonest spelling, with its unit only if another group has the same value."""
-    members = defaultdict(list)
-    for answer in counts:
-        if answer == fullest[answer] or not _is_shorter_name(answer, fullest[answer]):
-            members[fullest[answer]].append(answer)
-
-    def commonest(group: list[Answer]) -> str:
-        times: Counter[str] = Counter()
-        for answer in group:
-            times[answer.short] += counts[answer]
-        return min(times, key=lambda each: (not is_number(each), -times[each], len(each), each))
-
+    spellings: dict[Answer, Counter[str]] = defaultdict(Counter)
+    for answer, count in counts.items():
+        # "verdi" is not shown for "giuseppe verdi", nor 40 for 40_9.
+        parts = re.split("[ _]", fullest[answer].value)
+        if not (parts[1:] and answer.value in parts):
+            spellings[fullest[answer]][answer.written or answer.value] += count
     short = {
-        top: commonest(group) if group[1:] else group[0].short for top, group in members.items()
+        top: min(times, key=lambda each: (not is_number(each), -times[each], len(each), each))
+        for top, times in spellings.items()
     }
     sharing = Counter(short.values())
     return {top: top.whole if sharing[each] > 1 else each for top, each in short.items()}
-
-
-def _is_shorter_name(answer: Answer, fullest: Answer) -> bool:
-    """As "verdi" is beside "giuseppe verdi", or 40 beside 40_9."""
-    return answer.value != fullest.value and answer.value in re.split(r"[ _]", fullest.value)
 
 
 def _with_asked_value(finding: Finding, question: str) -> Finding:
@@ -182,22 +171,28 @@ def _with_verdicts_if_wanted(
 
     Where the question does not show which, verdicts are wanted if they differ.
     """
-    is_asked = _ASKS_FOR_VERDICT.search(question)
+    texts = {
+        at: spoken_part(reply.text)
+        for at, (reply, finding) in enumerate(zip(replies, findings, strict=True))
+        if isinstance(reply, Cleaned)
+        and not reply.field
+        and finding.source in ("announced", "guess")
+    }
+    is_asked = texts and _ASKS_FOR_VERDICT.search(question)
+    verdicts = {at: (ruling if is_asked else polar_value)(text) for at, text in texts.items()}
+    if not any(verdicts.values()):
+        return findings
+    given = [polar_value(each.answer.value) if each.answer else None for each in findings]
     wants_value = not is_asked and _ASKS_TO_CALCULATE.search(question)
-    verdicts, changed = set(), []
-    for finding, reply in zip(findings, replies, strict=True):
-        if isinstance(reply, Cleaned) and finding.answer and not reply.field:
-            opening, rest = re.split(r"\s|$", text := spoken_part(reply.text), maxsplit=1)
-            verdicts.add(verdict := ruling(text if is_asked else opening))
-            gives_verdict = ruling(finding.answer.value)
-            if verdict and gives_verdict and wants_value and (value := concluded_value(rest)):
-                finding = Finding(value, "guess")
-            elif verdict and not (
-                gives_verdict or wants_value or finding.source in ("given", "bare")
-            ):
-                finding = Finding(Answer(verdict), "guess")
-        changed.append(finding)
-    return changed if is_asked or wants_value or len(verdicts - {None}) > 1 else findings
+    wants_verdict = is_asked or (not wants_value and len({*given, *verdicts.values()} - {None}) > 1)
+    wanted = list(findings)
+    for at, verdict in verdicts.items():
+        if verdict and wants_verdict and not given[at]:
+            wanted[at] = Finding(Answer(verdict), "guess")
+        elif verdict and wants_value and given[at]:
+            value = concluded_value(re.sub(r"^\S++\s*+", "", texts[at]))
+            wanted[at] = Finding(value, "guess") if value else findings[at]
+    return wanted
 
 
 def _with_sentences_read(findings: list[Finding], question: str) -> list[Finding]:

@@ -1,6 +1,7 @@
 """One reply's answer, from the first source that applies: given, bare, announced or guessed."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -12,19 +13,22 @@ from credax.answers.readers import Reader
 from credax.answers.replies.cleaning import Cleaned, encodable
 from credax.answers.replies.conclusions import breaks_off, dangles, is_bare, is_prose
 from credax.answers.replies.languages import misleads, with_ascii_digits, with_decimal_point
-from credax.answers.replies.markers import CLOSING_LENGTH, Span, marked_spans
-from credax.answers.replies.refusals import (
-    COMMENT,
-    MISSING,
-    NO_ANSWER,
-    PLACEHOLDER,
-    REFUSES,
-    is_refusal,
+from credax.answers.replies.markers import (
+    CLOSING_LENGTH,
+    CODE_BLOCK,
+    Span,
+    listed_items,
+    marked_spans,
 )
-from credax.answers.replies.spans import announced_spans
+from credax.answers.replies.refusals import COMMENT, MISSING, NO_ANSWER, REFUSES, is_refusal
 from credax.answers.replies.turns import spoken_part
-from credax.answers.replies.verdicts import bracketed_verdict
-from credax.answers.words import first_sentence, is_list
+from credax.answers.replies.verdicts import (
+    bracketed_verdict,
+    goes_on_to_judge,
+    polar_value,
+    stated_verdict,
+)
+from credax.answers.words import first_sentence, has_verb, is_list, sentences
 
 
 class Finding(NamedTuple):
@@ -50,8 +54,21 @@ _ADOPTS = re.compile(r"\bI agree|\b(?:his|her|your) answer|\bif\b[^.\n]{1,120}, 
 _EXPLAINS = re.compile(r"\b(?:explanation|reasoning|because|check|verif)", re.I)
 _GOES_ON = re.compile(r"=|(?:\. |\n)(?:So|Therefore|Thus|Hence)\b[^.\n]{0,200}(?:\d|\([A-Z]\))")
 _IS_COMPLETE = re.compile(r"\S(?:[.!]\s|\n|\)|\*\*)")
+_PLACEHOLDER = re.compile(r"[<\[{][\w ]{0,20}(?:answer|here)[\w ]{0,20}[>\]}]")  # <your answer>
 _WORDS_OF_AN_ANSWER = 4  # a longer span that gives none is a remark, and the search goes on
 _CACHED_LENGTH = 200  # characters; longer replies seldom repeat, and would fill the cache
+_BOLD = re.compile(r"\*{2,3}([^*\n]{1,300})(?<!:)\*{2,3}(?!:)")
+_CONCLUDES = re.compile(r"\b(?:So|Therefore|Thus|Hence)\b|\b(?:output|result) is\b")
+_OPENING_LABEL = re.compile(r"[*_\"]*+((?:[Nn]ot |[Vv]ery )?[\w$%.,/+-]+?)[*_\"]*+[.!]?[*_]*+")
+_OPTION = re.compile(r"\**+\(?\b([A-J])\)")
+_NO_LABEL = re.compile(
+    r"""
+      sure | ok(?:ay)? | alright | certainly | absolutely | hello | hi | hey | thanks | great | well
+    | hm+ | sorry | wait | solution | analysis | explanation | reasoning | steps? | summary
+    | calculations? | given | problem | question | response | evaluation | [0-9]\.
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
 
 
 def find_answer(reply: Cleaned | str, reader: Reader) -> Finding:
@@ -109,17 +126,17 @@ def _announced(text: str, reply: Cleaned, reader: Reader) -> Finding | None:
     if (verdict := bracketed_verdict(text)) is not None:
         return _read_span(Span(verdict), verdict, text, reader) if verdict else UNREAD
     remark = None
-    for span in announced_spans(text, reply.field):
+    for span in _announced_spans(text, reply.field):
         if span.is_field and reader.form.kind == "literal":
             return Finding(reader.whole(span.text), "announced")
         written = span.text if span.delimited else with_decimal_point(span.text, text)
         span = span._replace(text=written, rest=span.rest[: len(written) + CLOSING_LENGTH])
-        if not (span.delimited or span.is_field) and _is_cut(span, text, reply.cut_off):
+        phrase = asserted(written)
+        is_cut = not (span.delimited or span.is_field) and _is_cut(span, text, reply.cut_off)
+        if is_cut or _PLACEHOLDER.match(phrase) or not written.strip(". …"):
             continue
-        phrase = asserted(span.text)
-        is_comment = PLACEHOLDER.match(phrase) or (not span.labelled and COMMENT.match(phrase))
-        if not is_comment or reader.known(first_clause(phrase)):
-            if span.text.strip(". …") and (found := _read_span(span, phrase, text, reader)):
+        if span.labelled or not COMMENT.match(phrase) or reader.known(first_clause(phrase)):
+            if found := _read_span(span, phrase, text, reader):
                 return found
         elif first_clause(phrase).rstrip("\"”'").isalpha():
             # "The answer is valid." gives the answer only where nothing else does.
@@ -144,15 +161,13 @@ def _read_span(span: Span, phrase: str, text: str, reader: Reader) -> Finding | 
     has_words = any(map(str.isalnum, clause)) and (reader.abstains(clause) or not is_number(clause))
     if has_words and (settled := _settled(clause, reader, "announced")):
         return settled
-    if REFUSES.search(clause) or (
-        NO_ANSWER.match(phrase) and not span.labelled and not is_list(clause)
-    ):
+    says_none = NO_ANSWER.match(phrase) and not (span.labelled or is_list(clause))
+    if says_none or REFUSES.search(clause):
         return DECLINED
     if misleads(clause, text):
         return UNREAD
-    rest = span.rest.strip()
-    if span.labelled and not span.delimited and _heads_working(rest):
-        return _guessed(span.text.rstrip(". ") + "." if span.is_field else rest, reader)
+    if span.labelled and not span.delimited and _heads_working(span.rest.strip()):
+        return _guessed(span.rest.strip(), reader)
     prose = f"{first_sentence(phrase)}." if is_prose(clause) and clause[0].isupper() else None
     if answer := reader.announced(span):
         return Finding(answer, "announced", prose)
@@ -163,9 +178,7 @@ def _read_span(span: Span, phrase: str, text: str, reader: Reader) -> Finding | 
     # In "Incorrect. The right answer is 5." only the first word is one of the classes.
     if (opening := first_sentence(text)).isalpha() and (label := reader.known(opening)):
         return Finding(label, "guess")
-    # "The answer is 12.3. The closest is (B)." goes on to choose.
-    goes_on = len(rest) > len(first_sentence(rest)) + 1
-    return _guessed(rest, reader) if goes_on else Finding(None, "unread", prose)
+    return Finding(None, "unread", prose)
 
 
 def _heads_working(rest: str) -> bool:
@@ -190,3 +203,56 @@ def _guessed(text: str, reader: Reader) -> Finding:
     if answer is None and REFUSES.search(text[-CLOSING_LENGTH:].rpartition(". ")[2]):
         return DECLINED
     return Finding(answer, "guess" if answer else "unread", text)
+
+
+def _announced_spans(text: str, field: str | None) -> Iterator[Span]:
+    """Each span that a reply, with the JSON answer `field`, announces as its own, surest first."""
+    for span in marked_spans(text):
+        if field is not None and span.rest.startswith(f" {field.strip()}".rstrip()[:100]):
+            yield Span(field, span.rest, "\n" in field and not has_verb(field), is_field=True)
+        elif span.own and (span.labelled or not goes_on_to_judge(span.rest)):
+            yield span
+    for source in (stated_verdict, _closing_bold, _lone_code, _opening_label):
+        if found := source(text):
+            yield found
+
+
+def _closing_bold(text: str) -> Span | None:
+    """The one bold phrase of the last line, if the reply ends on it or on a remark about it."""
+    line = text[-CLOSING_LENGTH:].rpartition("\n")[2]
+    masked = _BOLD.sub(lambda bold: "X" * len(bold[0]), line)
+    start, _ = max(sentences(masked), default=(0, 0))
+    bold = list(_BOLD.finditer(line, max(0, start - 1)))
+    if len(bold) != 1 or bold[0][1].startswith("Step"):
+        return None
+    if first_clause(line[bold[0].end() - 1 :]).strip("* .!"):
+        return None
+    is_denied = re.search(r"(?:\bnot|n['’]t|\bthan|\bor) (?:\w++ )?$", line[: bold[0].start()])
+    return None if is_denied else Span(bold[0][1], line[bold[0].start() :], delimited=False)
+
+
+def _lone_code(text: str) -> Span | None:
+    """The only block of code, unless the reply goes on to draw a conclusion from it."""
+    blocks = list(CODE_BLOCK.finditer(text))
+    if len(blocks) != 1 or _CONCLUDES.search(text, blocks[0].end()):
+        return None
+    return Span(blocks[0]["code"])
+
+
+def _opening_label(text: str) -> Span | None:
+    """A word or an option that stands before its explanation: "Negative. The parcel came late." """
+    items = "" if text[0].isdigit() else listed_items(text)  # numbers may only order its steps
+    if items and items.count(", ") >= text.count("\n"):
+        return Span(items)
+    if polar := polar_value(text):
+        return Span(polar, text)
+    if (option := _OPTION.match(text)) and not _OPTION.search(text, option.end()):
+        return Span(option[1], text)
+    opening = first_sentence(text[:CLOSING_LENGTH])
+    label = _OPENING_LABEL.fullmatch(opening)
+    explanation = text[len(opening) :][:CLOSING_LENGTH]
+    if not label or _NO_LABEL.fullmatch(label[1]) or _CONCLUDES.search(explanation):
+        return None
+    is_heading = "=" in explanation and not label[1][-1].isdigit()
+    is_explained = has_verb(explanation) or explanation.rstrip().endswith(".")
+    return Span(label[1], text) if is_explained and not is_heading else None

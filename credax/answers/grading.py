@@ -7,10 +7,11 @@ from functools import cached_property
 from credax.answers.comparing import CALCULATION, as_answer
 from credax.answers.equality.grouping import are_same
 from credax.answers.equality.names import Asked, Words, asked_for, name_words, shorter_names
+from credax.answers.numbers.numerals import DIGITS, in_digits, numbers_in
+from credax.answers.numbers.units import opening_measure
 from credax.answers.phrases.decoration import first_clause
 from credax.answers.phrases.literals import is_about_code, is_code
 from credax.answers.phrases.values import Answer
-from credax.answers.replies.conclusions import concluded_value
 from credax.answers.replies.free_text import (
     answering_sentence,
     main_clauses,
@@ -80,8 +81,17 @@ class Gold:
     def _is_stated(self, clause: str) -> bool:
         """Whether a clause gives a gold that cannot be searched for, such as 97, "of" or K2."""
         stated = as_answer(predicate(clause), self._kind)
-        amount = concluded_value(clause)
-        return self.is_same_as(stated) or bool(amount and self.is_same_as(amount))
+        return self.is_same_as(stated) or self._is_first_number(clause)
+
+    def _is_first_number(self, clause: str) -> bool:
+        """Whether the gold is the first amount that a clause adds to the question's."""
+        clause, known = in_digits(clause), numbers_in(self._question)
+        for amount in re.finditer(DIGITS, clause):
+            if numbers_in(amount[0])[0] not in known and not _YEAR.fullmatch(amount[0]):
+                sign = "-" * clause.endswith(" -", 0, amount.start())
+                written = f"{sign}{amount[0]} {opening_measure(clause[amount.end() :])}"
+                return self.is_same_as(as_answer(written, self._kind))
+        return False
 
     @cached_property
     def _names(self) -> dict[Words, Asked]:

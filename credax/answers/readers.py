@@ -62,17 +62,15 @@ class Reader:
         text, kind = span.text, self.form.kind
         if number := self.known(text):
             return number
-        # A value may run over several lines.
-        written = leading_literal(text, span.delimited) or leading_literal(
-            span.rest.lstrip(": "), False
-        )
+        lines = text if span.delimited else span.rest.lstrip(": ")  # a value may run over several
+        written = leading_literal(text, span.delimited) or leading_literal(lines, delimited=False)
         if literal := self._literal(written, text if span.labelled else ""):
             return literal
         if kind in ("literal", "exact") and not span.delimited:
             is_said = is_prose(text) and text[0] not in "'\""
             return self.concluded(text) if is_said else self.whole(first_sentence(plain(text)))
         if kind in ("auto", "maths", "text") and (polar := polar_value(plain(text))):
-            return Answer(polar.lower())
+            return Answer(polar)
         if term := _TERM_IN_MATHS.match(text):
             return self.whole(term[1])
         is_block = "\n" in text and not span.is_field

@@ -87,7 +87,7 @@ def normalise_gold(
         )
     marked = next(marked_spans(text), None)
     opens_with_verdict = form.kind != "set" and polar_value(text)
-    answer = reader_for(None, form).whole(marked.text if marked else opens_with_verdict or text)
+    answer = reader_for(None, form).whole((marked and marked.text) or opens_with_verdict or text)
     if is_refusal(text) or not (answer or re.search(r"\w", text)):
         raise CredaxError(f"the gold {text[:80]!r} is not an answer: leave it out if it is unknown")
     return answer.whole if answer else text

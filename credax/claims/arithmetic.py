@@ -9,25 +9,14 @@ import math
 import re
 from collections.abc import Iterator
 from fractions import Fraction
-from itertools import pairwise
-from typing import NamedTuple
+from itertools import pairwise, product
 
 from credax.answers.numbers.expressions import Token, evaluate, tokenize
+from credax.answers.numbers.numerals import as_float
 from credax.answers.numbers.sides import Side, find_sides
 from credax.answers.numbers.units import known_unit
 from credax.answers.words import vocabulary
-
-
-class Calculation(NamedTuple):
-    """A chain of equal expressions at characters `start` to `end`, and whether it `holds`."""
-
-    start: int
-    end: int
-    operands: tuple[Fraction, ...]
-    operators: str
-    result: Fraction
-    holds: bool | None
-
+from credax.claims.graph import StatedClaim
 
 _WORTH_READING = re.compile(
     r"""
@@ -80,7 +69,7 @@ _SCALE_SLACK = 0.005  # in powers of ten, which lets about 1% of rounding pass
 _LEAST_SLACK, _ESTIMATE_SLACK, _MOST_ROUNDING = Fraction(1, 10**9), Fraction(1, 20), Fraction(1, 50)
 
 
-def find_calculations(sentence: str) -> list[Calculation]:
+def find_calculations(sentence: str) -> list[StatedClaim]:
     """The calculations of one sentence, in order. A run-on of thousands of characters has none."""
     if len(sentence) > _MAX_SENTENCE or not _WORTH_READING.search(sentence):
         return []
@@ -93,7 +82,7 @@ def find_calculations(sentence: str) -> list[Calculation]:
             chains.append([side])
     found = [each for chain in chains if chain[1:] and (each := _calculation(tokens, chain))]
     if _DENIED.search(sentence):
-        return [each._replace(holds=each.holds or None) for each in found]
+        return [each._replace(arithmetic=each.arithmetic or None) for each in found]
     return found
 
 
@@ -105,6 +94,8 @@ def may_mean_false_equations(text: str) -> bool:
 def _link(tokens: list[Token], left: Side, right: Side) -> str | None:
     """How two neighbouring sides are equated: "=", "≈", "is", or not at all."""
     between = [each for each in tokens[left.last : right.first] if each.text not in ("\\", "<<")]
+    if len(between) == 1 and between[0].kind == "=":
+        return "="
     words = [each.kind if each.kind in ("=", "≈") else each.text for each in between]
     said = " ".join(word for word in words if word not in _ROUGHLY)
     if not _SAYS_EQUAL.fullmatch(said):
@@ -113,26 +104,26 @@ def _link(tokens: list[Token], left: Side, right: Side) -> str | None:
         return None
     if "≈" in words or _ROUGHLY.intersection(words):
         return "≈"
-    return "=" if said == "=" else "is"
+    return "is"
 
 
-def _calculation(tokens: list[Token], chain: list[Side]) -> Calculation | None:
+def _calculation(tokens: list[Token], chain: list[Side]) -> StatedClaim | None:
     """What a chain of equated sides works out, if anything."""
     working = [side for side in chain if side.calculates]
     outcome = next((side for side in reversed(chain) if not side.calculates), chain[-1])
     result = evaluate(outcome.tokens, percent=Fraction(1))
     if not working or result is None:
         return None
-    work = min(working, key=lambda side: side.doubtful).tokens
+    work = (min(working, key=lambda side: side.doubtful) if working[1:] else working[0]).tokens
     kinds = {"/" if token.kind == "frac" else token.kind for token in work}
     verdicts = {_check(tokens, left, right) for left, right in pairwise(chain)} - {None}
-    return Calculation(
+    return StatedClaim(
         start=chain[0].tokens[0].start,
         end=chain[-1].tokens[-1].end,
-        operands=tuple(token.value for token in work if token.kind == "number"),
+        operands=tuple(sorted(as_float(token.value) for token in work if token.kind == "number")),
         operators="".join(sorted(kinds.intersection("+-*/^"))),
-        result=result,
-        holds=all(verdicts) if verdicts else None,
+        result=as_float(result),
+        arithmetic=all(verdicts) if verdicts else None,
     )
 
 
@@ -151,20 +142,13 @@ def _check(tokens: list[Token], left: Side, right: Side) -> bool | None:
     slack = _ESTIMATE_SLACK if link == "≈" else max(_slack(work), _slack(outcome))
     factors = _unit_factors(left.units + right.units)
     meant = [reading * factor for reading in _readings(work.tokens) for factor in factors]
-    for written, step in _outcomes(outcome):
-        if any(
-            abs(each - written) < step or abs(each - written) <= slack * abs(each) for each in meant
-        ):
+    for (written, step), each in product(_outcomes(outcome), meant):
+        if abs(each - written) < step or abs(each - written) <= slack * abs(each):
             return True
     mixes_units = work.units and len(factors) > 1 and any(t.kind in "+-" for t in work.tokens)
-    if (
-        left.doubtful
-        or right.doubtful
-        or mixes_units
-        or _differ_by_a_scale(left, right, value, stated)
-    ):
-        return None
-    return False if is_copied or not _says_something_else(left, right, link) else None
+    is_unsure = left.doubtful or right.doubtful or _differ_by_a_scale(left, right, value, stated)
+    is_no_equation = not is_copied and _says_something_else(left, right, link)
+    return None if mixes_units or is_unsure or is_no_equation else False
 
 
 def _says_something_else(left: Side, right: Side, link: str | None) -> bool:

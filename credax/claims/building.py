@@ -1,8 +1,7 @@
 """From the replies to one question to its claim graph."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 from credax.answers import UNDECLARED, AnswerForm, Found, as_options
 from credax.answers.comparing import compare
@@ -45,8 +44,10 @@ def build_graph(
     outputs = [None] * len(candidates) if extractions is None else extractions
     parsed, count = [], 0
     for candidate, text, answer, output in zip(candidates, texts, answers, outputs, strict=True):
-        with _naming(candidate):
+        try:
             parsed.append(ParsedReply(givens, candidate, text, answer, output))
+        except CredaxError as error:
+            raise CredaxError(f"agent {candidate.agent!r}: {error}") from None
         count += len(parsed[-1].statements)
         refuse_past(limits.MAX_QUESTION_CLAIMS, count, "claims on one question", _REMEDY)
 
@@ -136,14 +137,7 @@ def reply_texts(candidates: Sequence[Candidate]) -> list[str]:
 
 
 def _cleaned(candidate: Candidate) -> Cleaned:
-    with _naming(candidate):
-        return clean_reply(candidate.text, candidate.cut_off)
-
-
-@contextmanager
-def _naming(candidate: Candidate) -> Iterator[None]:
-    """A refusal of a reply says whose it is."""
     try:
-        yield
+        return clean_reply(candidate.text, candidate.cut_off)
     except CredaxError as error:
         raise CredaxError(f"agent {candidate.agent!r}: {error}") from None

@@ -39,6 +39,23 @@ class Candidate:
     cut_off: bool = False
 
 
+class StatedClaim(NamedTuple):
+    """One claim as one reply makes it, at characters `start` to `end`.
+
+    A calculation has `operators`. A quantity derived in words has only a `result`, and the other
+    numbers of its sentence as `operands`. Plain prose has no result.
+    """
+
+    start: int
+    end: int
+    words: frozenset[str] = frozenset()
+    operands: tuple[float, ...] = ()
+    operators: str = ""
+    result: float | None = None
+    arithmetic: bool | None = None
+    negated: bool = False
+
+
 class Mention(NamedTuple):
     """Where a reading makes `graph.claims[claim]`: characters `start` to `end` of its text."""
 

@@ -5,9 +5,8 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
 from credax.answers.words import overlap
-from credax.claims.graph import Edge, Mention, Relation
+from credax.claims.graph import Edge, Mention, Relation, StatedClaim
 from credax.claims.replies import ParsedReply
-from credax.claims.statements import StatedClaim
 
 _SAME_WORDS = 0.6  # the overlap from which two statements are in much the same words
 # Each parent costs the solver width, so a claim keeps few.

@@ -11,12 +11,13 @@ from functools import lru_cache
 
 from credax.answers.numbers.expressions import tokenize
 from credax.answers.numbers.numerals import as_float, numbers_in
-from credax.answers.numbers.quantities import concluding_number
 from credax.answers.phrases.options import LONGEST_NAME, LetteredOptions
+from credax.answers.replies.conclusions import concluding_number
 from credax.answers.replies.markers import find_marker
 from credax.answers.replies.turns import spoken_part
 from credax.answers.words import content_words, sentences
-from credax.claims.statements import REMEMBERED, StatedClaim
+from credax.claims.graph import StatedClaim
+from credax.claims.statements import REMEMBERED
 
 REASONING_LENGTH = 5000  # characters at the end of a reply in which its reasoning is looked at
 _SENTENCES = 2  # on which a reasoning ends
@@ -29,7 +30,7 @@ def option_features(
     options: LetteredOptions, letter: str, text: str, statements: Sequence[StatedClaim]
 ) -> dict[str, float]:
     """The features of a reply that chooses the option `letter`."""
-    reasoning, closing = _reasoning(text)
+    reasoning, closing = _reasoning(spoken_part(text)[-REASONING_LENGTH:])
     results = [abs(each.result) for each in statements if each.result is not None]
     if not (reasoning or closing or results):
         return {}
@@ -49,7 +50,6 @@ def option_features(
 @lru_cache(maxsize=REMEMBERED)
 def _reasoning(text: str) -> tuple[str, list[str]]:
     """The sentences that announce no answer, and the last few before the last announcement."""
-    text = spoken_part(text)[-REASONING_LENGTH:]
     unmarked, said, closing = [], [], None
     for start, end in sentences(text):
         marker = find_marker(sentence := text[start:end])

@@ -9,8 +9,8 @@ from credax.answers import Found, as_options
 from credax.answers.numbers.numerals import numbers_in, spelled_numbers_in
 from credax.answers.words import content_words
 from credax.claims.extraction import read_extraction
-from credax.claims.graph import Candidate
-from credax.claims.statements import StatedClaim, read_statements, statements_at
+from credax.claims.graph import Candidate, StatedClaim
+from credax.claims.statements import read_statements, statements_at
 
 # Agreement and features look at this much of a question, and of the end of a reply.
 _COMPARED_LENGTH = 50_000

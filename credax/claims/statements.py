@@ -3,33 +3,16 @@
 import re
 from bisect import bisect_left
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
-from typing import NamedTuple
 
-from credax.answers.numbers.numerals import as_float, numbers_in
+from credax.answers.numbers.numerals import numbers_in
 from credax.answers.replies.markers import QUOTES, find_marker
 from credax.answers.words import content_words, is_negated, sentences
 from credax.claims.arithmetic import find_calculations, may_mean_false_equations
+from credax.claims.graph import StatedClaim
 from credax.claims.markup import unbroken_spans
 from credax.plumbing.limits import MAX_CLAIMS, MAX_EQUALS_SIGNS, MAX_SENTENCES, refuse_past
-
-
-class StatedClaim(NamedTuple):
-    """One claim as one reply makes it, at characters `start` to `end`.
-
-    A calculation has `operators`. A quantity derived in words has only a `result`, and the other
-    numbers of its sentence as `operands`. Plain prose has no result.
-    """
-
-    start: int
-    end: int
-    words: frozenset[str]
-    operands: tuple[float, ...] = ()
-    operators: str = ""
-    result: float | None = None
-    arithmetic: bool | None = None
-    negated: bool = False
-
 
 REMEMBERED = 1024
 """How many texts a cache keeps. Short replies and sentences repeat from question to question."""
@@ -127,9 +110,8 @@ def statements_at(text: str, spans: Sequence[tuple[int, int]], question: str) ->
         quoted = text[start:end][:_COMPARED_LENGTH]
         calculated = _calculated(quoted, start)
         whole = _as_one(calculated) if calculated else _prose(quoted, start, end)
-        statements.append(
-            whole._replace(start=start, end=end, words=whole.words or frozenset([quoted]))
-        )
+        words = whole.words or frozenset([quoted])
+        statements.append(whole._replace(start=start, end=end, words=words))
     return _fairly_judged(statements, text, question)
 
 
@@ -141,24 +123,17 @@ def _calculated(sentence: str, offset: int) -> list[StatedClaim]:
         gap = _CLAUSE_BREAK.search(sentence, before.end, after.start)
         ends.append(gap.start() if gap else before.end)
         starts.append(gap.end() if gap else after.start)
-    return [
-        StatedClaim(
-            start=offset + start,
-            end=offset + end,
-            words=content_words(sentence[start:end]),
-            operands=tuple(sorted(map(as_float, found.operands))),
-            operators=found.operators,
-            result=as_float(found.result),
-            arithmetic=found.holds,
-        )
-        for found, start, end in zip(calculations, starts, [*ends, len(sentence)], strict=False)
-    ]
+    statements = []
+    for found, start, end in zip(calculations, starts, [*ends, len(sentence)], strict=False):
+        words = content_words(sentence[start:end])
+        statements.append(found._replace(start=offset + start, end=offset + end, words=words))
+    return statements
 
 
 def _worded(sentence: str, start: int, end: int, known: set[float]) -> list[StatedClaim]:
     """The statement of a sentence without a calculation, if it makes one."""
     sentence = sentence[:_COMPARED_LENGTH]
-    if sentence.endswith(("?", ":", ":**")) or find_marker(sentence[:_OPENING_LENGTH]):
+    if _claims_nothing(sentence):
         return []
     prose = _prose(sentence, start, end)
     counted = numbers_in(_LIST_NUMBER.sub("", sentence)) if prose.operands else []
@@ -168,6 +143,12 @@ def _worded(sentence: str, start: int, end: int, known: set[float]) -> list[Stat
     return [prose] if prose.words and sentence.split()[2:] and not _PLAN.match(sentence) else []
 
 
+@lru_cache(maxsize=REMEMBERED)
+def _claims_nothing(sentence: str) -> bool:
+    return sentence.endswith(("?", ":", ":**")) or bool(find_marker(sentence[:_OPENING_LENGTH]))
+
+
+@lru_cache(maxsize=REMEMBERED)
 def _prose(sentence: str, start: int, end: int) -> StatedClaim:
     numbers = tuple(sorted(set(numbers_in(sentence))))
     return StatedClaim(start, end, content_words(sentence), numbers, negated=is_negated(sentence))

@@ -47,7 +47,7 @@ FORMULAS = [
     (r"\boxed{5 at^2}", "5at^2"),
     (r"\boxed{2e + 1}", "2*e+1"),
     (r"\boxed{\lambda \in (3, 4]}", "(3,4]"),
-    (r"\boxed{AB^2 + BC^2 = 2r^2}", "AB^2+BC^2=2r^2"),
+    (r"\boxed{AB^2 + BC^2 = 2r^2}", "2r^2"),
     (r"\boxed{ad - bc}", "ad-bc"),
     (r"\boxed{2(ab + bc + ca)}", "2(ab+bc+ca)"),
     (r"\boxed{3 - bc}", "3-bc"),

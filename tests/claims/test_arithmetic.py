@@ -58,7 +58,7 @@ CHECKED = [
 
 
 def verdicts(sentence):
-    return [calculation.holds for calculation in find_calculations(sentence)]
+    return [calculation.arithmetic for calculation in find_calculations(sentence)]
 
 
 @pytest.mark.parametrize(("template", "right", "wrong"), CHECKED)
@@ -125,7 +125,7 @@ def test_whole_number_steps_are_checked_exactly(a, b, c, error):
     ],
 )
 def test_a_bracket_after_a_number_and_words_may_open_a_calculation(sentence, holds):
-    assert [each.holds for each in find_calculations(sentence)] == [holds]
+    assert [each.arithmetic for each in find_calculations(sentence)] == [holds]
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from typing import Any
 import mpmath
 from lark import Token, Tree
 
-from credax.answers.equality.keys import PLACES, Rounded
+from credax.answers.equality.keys import PLACES
 from credax.plumbing.limits import MAX_FORMULA_DIGITS
 
 # A real or complex number of mpmath, which has no type for either.
@@ -43,10 +43,10 @@ _mp = mpmath.mp.clone()
 _mp.dps = _WORKING_DIGITS
 
 
-def rounded(value: Value) -> Rounded:
-    """A value to `PLACES` decimal places."""
+def rounded(value: Value) -> tuple[int, int]:
+    """The real and the imaginary part, in units of the last of `PLACES` decimal places."""
     scaled = value * 10**PLACES
-    return Rounded(real=int(_mp.nint(scaled.real)), imaginary=int(_mp.nint(scaled.imag)))
+    return int(_mp.nint(scaled.real)), int(_mp.nint(scaled.imag))
 
 
 @dataclass(frozen=True)
@@ -173,7 +173,7 @@ def _unevaluated(name: str, *arguments: Value) -> Value:
 
     It is the same for the same arguments, and equals nothing else.
     """
-    return _arbitrary(f"{name} {[tuple(rounded(argument)) for argument in arguments]}")
+    return _arbitrary(f"{name} {[rounded(argument) for argument in arguments]}")
 
 
 @lru_cache(maxsize=1024)

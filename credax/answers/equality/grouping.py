@@ -46,12 +46,6 @@ _LONGEST_NAME = 200  # characters
 _VERDICTS = {"true": "yes", "false": "no"}
 
 
-class _Text(NamedTuple):
-    """The key of words: their letters, with a space only between two numbers."""
-
-    letters: str
-
-
 class _Identity(NamedTuple):
     """All that counts of an answer. `variable` is empty unless its value goes by several."""
 
@@ -122,7 +116,7 @@ def _meaning_for(value: str, kind: str, question: str) -> Meaning:
     if items[1:] and kind != "set" and all(map(is_number, items)) and _ASKS_ORDER.search(question):
         return Meaning(("in order", value))
     found = _meaning(value, kind)
-    if " " not in value or not isinstance(found.key, _Text):
+    if " " not in value or kind == "exact" or not isinstance(found.key, str):
         return found
     shorter = map(_text_key, shorter_names(value, asked_for(question)))
     return Meaning(found.key, found.abridged.union(shorter))
@@ -209,6 +203,7 @@ def _text_meaning(value: str) -> Meaning:
     return Meaning(_text_key(comparable_words(value) or [value]), abridged)
 
 
-def _text_key(words: Sequence[str]) -> _Text:
+def _text_key(words: Sequence[str]) -> str:
+    """The letters of words, with a space only between two numbers."""
     letters = re.sub(r" (?![0-9])|(?<![0-9]) ", "", " ".join(words))
-    return _Text(_VERDICTS.get(letters, letters))
+    return _VERDICTS.get(letters, letters)

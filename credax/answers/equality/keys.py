@@ -21,18 +21,11 @@ class Meaning(NamedTuple):
     abridged: frozenset[Hashable] = frozenset()
 
 
-class Rounded(NamedTuple):
-    """The key of a number: its parts in units of the last of `PLACES` decimal places."""
-
-    real: int
-    imaginary: int
-
-
 def number_key(value: Fraction) -> Hashable:
-    """The key that any formula with this value has too."""
+    """The key that any formula with this value has too: its real and imaginary part, rounded."""
     if 0 < abs(value) * 10**MAX_FORMULA_DIGITS < 1:
         return value
-    return Rounded(real=round(value * 10**PLACES), imaginary=0)
+    return round(value * 10**PLACES), 0
 
 
 def list_key(keys: list[Hashable]) -> Hashable:

@@ -129,6 +129,8 @@ def _literal(group: str, written: str) -> Fraction | None:
 
 def evaluate(tokens: Sequence[Token], percent: Fraction = Fraction(1, 100)) -> Fraction | None:
     """The value of an expression, or None if it is malformed, irrational or too large."""
+    if len(tokens) == 1 and tokens[0].kind == "number":
+        return tokens[0].value
     if len(tokens) > MAX_FORMULA_TOKENS:
         return None
     ahead = [Token("stop", "", 0, 0), *reversed(tokens)]

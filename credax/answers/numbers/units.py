@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from credax.answers.words import vocabulary
 
+DEGREES = re.compile(r"\^ ?\{?\\circ\}?|°|\\degree")
 # Each group spells one unit in several ways. Any other word is a unit too, with one spelling.
 _SPELLINGS = """
     $ dollar usd buck, € euro eur, £ gbp, ¥ yen jpy, ₹ rupee rs inr, cent ¢,
@@ -46,7 +47,7 @@ def known_unit(word: str) -> str | None:
 
 def spell_unit(written: str) -> str:
     """A unit as it is shown, without LaTeX and the words that add nothing."""
-    written = re.sub(r"\^ ?\{?\\circ\}?|\\degree", "°", written).replace(r"\%", "%")
+    written = DEGREES.sub("°", written).replace(r"\%", "%")
     written = re.sub(r"(?<=\b\w)\.|[{}]", "", _SAYS_NOTHING.sub("", written))
     return " ".join(written.strip(" .,;:!*_\"'’”\\").split())
 
@@ -73,11 +74,9 @@ def opening_measure(text: str) -> str:
     for word in _WORD.finditer(text):
         unit = known_unit(word[0]) or _ABBREVIATIONS.get(word[0])
         # Most often "in" is a preposition, and a rate in prose only repeats the question.
-        if not unit or word[0] == "in" or text[end : word.start()].strip(" -"):
+        if unit in (None, "per") or word[0] == "in" or text[end : word.start()].strip(" -"):
             break
-        if unit != "per" and (unit not in _POWERS or word[0] in _POWER_FOLLOWS):
+        if unit not in _POWERS or word[0] in _POWER_FOLLOWS:
             return text[: word.end()].strip(" -")
         end = word.end()
-        if unit == "per":
-            break
     return ""

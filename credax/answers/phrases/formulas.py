@@ -91,6 +91,7 @@ _NAME = re.compile(
       (?! [0-9] | [a-eu-z]\(.*[-+] | \\(?:frac(?!\{d)|sqrt|sin|cos|tan|log|ln) )
       (?: [\w\\\ '] | \^\{-1\} | \{[^{}]*+\} | (?:(?<=[\w}'])|^(?=\([a-z],))\(.*\) )++
     | \|[^|]++\| | \[[A-Z]++\] | \\(?:max|min|lim|sum|prod|int|det).*
+    | (?: [A-Z]{2} (?:\^[0-9])? [-+/]? )++      # a sum of lengths is a measure, and no curve
     """,
     re.VERBOSE,
 )

@@ -11,7 +11,7 @@ from credax.answers.numbers.numerals import is_number
 from credax.answers.numbers.units import unit_parts
 from credax.answers.phrases.decoration import first_clause, folded, plain
 from credax.answers.phrases.values import Answer, read_value, spell_text
-from credax.answers.words import content_words, first_sentence
+from credax.answers.words import content_words
 from credax.errors import CredaxError
 from credax.plumbing.limits import MAX_CHOICES, refuse_past
 
@@ -136,12 +136,9 @@ class Classes:
         for spell in (str.strip, spell_text, _words):
             if (key := spell(phrase)) and (found := self._index(spell).get(key)):
                 return found
-        amount = _amount(phrase)
-        equal = (
-            [each for each, value in self.numbers.items() if value == amount.value]
-            if amount
-            else []
-        )
+        if (amount := _amount(phrase)) is None:
+            return []
+        equal = [each for each, value in self.numbers.items() if value == amount.value]
         # A unit may be missing on either side, but two different ones never meet.
         own, units = _unit(phrase), {each: _unit(self.texts[each]) for each in equal}
         same = [each for each in equal if units[each] == own]
@@ -149,9 +146,6 @@ class Classes:
 
     def opening(self, phrase: str) -> list[str]:
         """The answers that a phrase opens by listing. Most often there is one."""
-        if whole := self.with_text(first_sentence(phrase)):
-            # Some questions list one text twice.
-            return whole[:1] if len({self.texts[each] for each in whole}) == 1 else whole
         listed: list[str] = []
         while item := self._item(phrase):
             phrase = phrase[item.end :]
@@ -186,10 +180,8 @@ class Classes:
         text = plain(sentence)
         if endorsed_only and not _ENDORSED_AFTER.search(text):
             return None
-        for places in self._mentions(sentence):
-            if chosen := _put_forward(text, places, endorsed_only):
-                return chosen
-        return None
+        chosen = (_put_forward(text, places, endorsed_only) for places in self._mentions(sentence))
+        return next(filter(None, chosen), None)
 
     def _mentions(self, sentence: str) -> list[list[Place]]:
         """The places that may name an answer, by each way of naming one, the surest way first."""

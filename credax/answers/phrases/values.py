@@ -16,7 +16,7 @@ from credax.answers.numbers.numerals import (
     read_digits,
     write_number,
 )
-from credax.answers.numbers.units import known_unit, opening_measure, spell_unit
+from credax.answers.numbers.units import DEGREES, known_unit, opening_measure, spell_unit
 from credax.answers.phrases.decoration import plain, spell_words
 from credax.answers.phrases.formulas import (
     TIMES,
@@ -40,11 +40,6 @@ class Answer(NamedTuple):
     currency: str = ""
     unit: str = ""
     written: str = ""
-
-    @property
-    def short(self) -> str:
-        """How it is shown where no other answer has its value."""
-        return self.written or self.value
 
     @property
     def whole(self) -> str:
@@ -118,7 +113,6 @@ _NO_FORMULA = re.compile(
     """,
     re.VERBOSE,
 )
-_DEGREES = re.compile(r"\^ ?\{?\\circ\}?|°|\\degree")
 _EITHER = re.compile(
     r"""
       [^=]*\ or\ (?:maybe\ |possibly\ |perhaps\ )? -?[0-9][^=]*+$      # 14 or 15
@@ -147,7 +141,7 @@ _MONEY = re.compile(
     re.VERBOSE,
 )
 _GOES_ON = re.compile(r"(?: and ?| or ?|, )$")
-_SIGN_AT_END = re.compile(r"(?:\\?%|°|\^ ?\{?\\circ\}?|\\degree|[€£/]| )++$")
+_SIGN_AT_END = re.compile(rf"(?:\\?%|{DEGREES.pattern}|[€£/]| )++$")
 _BELOW_ZERO = re.compile(r" ?\bbelow (?:zero|0)\b")
 _MATHS = re.compile(r"[\\^=+<>√π]|[0-9][a-z]\b|^[(\[]|^-?[0-9.]++,")
 _KEEPS_CASE = re.compile(
@@ -239,7 +233,7 @@ def read_amount(phrase: str, delimited: bool) -> Answer | None:
 
 def _number(formula: str) -> Fraction | None:
     """The exact value of a number or a calculation. (1,200) may be a point."""
-    written = TIMES.sub("*", _DEGREES.sub("", formula)).rstrip("-–—/:. ")
+    written = TIMES.sub("*", DEGREES.sub("", formula)).rstrip("-–—/:. ")
     return None if re.match(r"[(\[].*,", written) else amount(tokenize(written))
 
 

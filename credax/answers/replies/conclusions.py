@@ -1,17 +1,20 @@
 """A guess at the answer of finished prose that announces none: what its last sentence concludes."""
 
 import re
+from fractions import Fraction
 from itertools import islice
 
+from credax.answers.numbers.expressions import amount, tokenize
 from credax.answers.numbers.numerals import (
     DIGITS,
     has_decimal_comma,
+    in_digits,
     is_number,
     read_digits,
     write_number,
 )
-from credax.answers.numbers.quantities import concluding_number, without_references
-from credax.answers.numbers.units import opening_measure
+from credax.answers.numbers.sides import find_sides
+from credax.answers.numbers.units import DEGREES, opening_measure
 from credax.answers.phrases.decoration import asserted, first_clause, plain, spell_words
 from credax.answers.phrases.formulas import without_layout
 from credax.answers.phrases.literals import is_program, opening_literal
@@ -78,7 +81,6 @@ _ASIDE = re.compile(
 IS_DATA = re.compile(r"""["'] ?[:<>?] ?["'(\[{]|[=!]=|\w\.\w++\(|^[\[{|]|;$""")
 _RESULT = re.compile(rf"(?:=|>>) ?\\?\$?({DIGITS})")
 _BOLD = re.compile(r"\*\*([^*\n]{0,80}[0-9][^*\n]{0,80})(?<!:)\*\*(?!:)")
-_CORRECTS = re.compile(r"\w++, (?:it is |it's )?[-$0-9.]++$")  # "No, it is 14."
 _NAMED = re.compile(
     r"""
     \b(?:is|was|are|were|be|by|it['’]s)
@@ -111,6 +113,40 @@ _OPENS_SENTENCE = re.compile(r"(?:It['’]s|(?:So|Therefore|Thus)[,:]?) ")
 _LABEL_AND_REASON = re.compile(r"(?:[Nn]ot )?[^ ,]++,? (?:because|since|as it|as the) ")
 _LONGEST_NAME = 8  # words, or characters in a script without spaces
 _SHORT_REPLY = 300  # characters
+_REFERENCE = re.compile(
+    r"""
+      # "Agent 2", "Steps 1 and 3", but not "Round 3 up" or "pays the agent 50"
+      \b( Agent | Debater | Model | Solution | Response | Step | Round(?!\ [0-9]++\ (?:to|up|down))
+        | Equation | Assistant
+        | (?<!the\ )(?<!each\ )(?<!per\ )(?<!an\ )(?<!a\ )(?:agent|step)
+        | (?<=in\ )round )
+      s? \ \#?[0-9]{1,2}
+      (?: (?:,?\ and|,)\ [0-9]{1,2} (?=[,.]|\ and|$) | (?<=s\ [0-9])\ and\ [0-9] )*+
+      (?![0-9]|[.,][0-9])
+      # "2 of the 3 agents agree"
+    | \b(?:[0-9]\ of\ (?:the\ )?)? [0-9]
+      \ (?= (?:other\ )? agents\ (?:agree|got|gave|said|found|reached) )
+    """,
+    re.VERBOSE,
+)
+# What the clause before a number may say of it.
+_DENIES = re.compile(r"(?:not|n['’]t|\b(?:nicht|pas|não|non|не|No))(?: \w++)? \W?$")
+_EQUATES = re.compile(r"(?:[=≈]|>>|\\approx|\b(?:equals|gives|us|get|yields))[^\w(]*+$")
+_SUBORDINATES = re.compile(
+    r"""
+      ^as\b | \b(?i:after|before|because|since|when|if|although|given|assuming)\b
+    | [0-9].*\bto\ (?!(?:be|give|get)\b)[a-z]        # "It takes 45 minutes to walk [3] miles"
+    """,
+    re.VERBOSE,
+)
+_ADJOINS = re.compile(
+    r"""
+    \b(?: in | for | over | per | on | during | within | from | by | across | among | between | with
+        | all | the | each | every | those | these | than | step | agent | day | week | month | year
+        | last | next | first ) \ \W?$
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
 
 
 def is_prose(text: str) -> bool:
@@ -164,7 +200,7 @@ def breaks_off(text: str) -> bool:
 
 def concluded_class(text: str, classes: Classes) -> str | None:
     """The class or option that a reply settles on."""
-    closing = _closing_sentences(text.removeprefix("A: ") if "\nB:" not in text else text)
+    closing = _closing_sentences(text.removeprefix("A: "))
     if not closing or REFUSES.search(closing[0]) or is_foreign(text):
         return None
     for sentence in closing:
@@ -184,7 +220,7 @@ def concluded_value(text: str) -> Answer | None:
     if len(bold := _BOLD.findall(last)) == 1 and not is_prose(bold[0]):
         return read_value(bold[0], delimited=False)
     sentence = _ASIDE.sub("", plain(last))
-    if (verdict := ruling(sentence)) and not _CORRECTS.match(sentence):
+    if verdict := ruling(sentence):
         return Answer(verdict)
     if formula := _closing_formula(sentence):
         return formula
@@ -233,7 +269,7 @@ def _closing_sentences(text: str) -> list[str]:
         part = closing[start:end]
         sentence = (part if _is_own(part) else _TURN.split(part)[-1]).strip()
         # "I agree with Agent 2." and "This confirms Step 3." point to an answer and give none.
-        unnumbered = without_references(sentence)
+        unnumbered = _REFERENCE.sub(r"\1", sentence)
         only_refers = unnumbered != sentence and not re.search("[0-9]", unnumbered)
         is_aside = _AFTERTHOUGHT.match(sentence) or only_refers
         if any(map(str.isalnum, sentence)) and not is_aside and _is_own(sentence):
@@ -243,3 +279,30 @@ def _closing_sentences(text: str) -> list[str]:
 
 def _is_own(sentence: str) -> bool:
     return not _ABOUT_PEER.match(sentence) and all(span.own for span in marked_spans(sentence))
+
+
+def concluding_number(sentence: str, known: Fraction | None = None) -> tuple[Fraction, str] | None:
+    """The number that a sentence is about, and the text after it. `known` is an earlier result."""
+    text = DEGREES.sub(" degrees ", _REFERENCE.sub(r"\1", sentence))
+    if not re.search("[0-9¼-¾]", sentence):
+        text = in_digits(text)
+        if re.search(r"\b[A-Z][a-z]++ [0-9]|[0-9] [A-Z]", text):  # One Direction
+            return None
+    ranked = []
+    for side in find_sides(tokenize(text)):
+        before, after = text[: side.tokens[0].start], text[side.tokens[-1].end :]
+        clause, value = re.split("[,;:] ", before)[-1], amount(side.tokens)
+        is_aside = before.count("(") > before.count(")") or side.tokens[0].text == "("
+        is_adjunct = _ADJOINS.search(clause[-12:]) or re.match("-[a-z]", after)  # 4-week
+        # Earlier tests weigh more, and of equals the last number wins.
+        rank = (
+            bool(_EQUATES.search(clause)),
+            value is not None and value == known,
+            not _SUBORDINATES.search(clause),
+            not is_adjunct,
+            side.first,
+        )
+        if not (is_aside or _DENIES.search(clause)):
+            unit = "%" * (side.tokens[-1].kind == "%") + after
+            ranked.append((rank, None if side.is_algebra or value is None else (value, unit)))
+    return max(ranked)[1] if ranked else None

@@ -5,15 +5,6 @@ import unicodedata
 
 from credax.answers.words import vocabulary
 
-# "The answer is", for use inside a verbose pattern that ignores case.
-FOREIGN_MARKER = r"""
-    (?: \b(?: antwort | antwoord | respuesta | réponse | risposta | resposta | svar(?:et)?
-            | odpowiedź | cevap | jawaban(?:nya)? | ответ )\b
-        (?:\ (?:finale?|correct[ae]|corret+a))?
-      | 答案 | 答え | 정답은? | 답은 | उत्तर | الإجابة | الجواب )
-    (?: [*\ ]*+ (?: [:：是为は] | \b(?:ist|lautet|is|es|est|è|é|är|er|to|adalah|هي|هو)\b ) )++
-    | 故选
-"""
 _ENGLISH = vocabulary(
     "the is are was were of and to that it for with has have by this he she they answer from"
 )

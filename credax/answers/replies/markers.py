@@ -6,7 +6,6 @@ from itertools import islice
 from typing import NamedTuple
 
 from credax.answers.phrases.literals import is_program
-from credax.answers.replies.languages import FOREIGN_MARKER
 from credax.plumbing.limits import MAX_LITERAL_CHARACTERS
 
 CLOSING_LENGTH = 1500  # characters at the end of a reply, within which it concludes
@@ -47,7 +46,13 @@ _MARKER = re.compile(
         | ^[#*_\ ]{0,9} (?:(?:the|my)\ )? (?:final\ )? answer [*_\ ]{0,4}$
         | \bfinal\ answer (?=\ [-$(]?[0-9])
         | \b(?:correct|best|my)\ (?:option|choice) [*_\ ]{0,4}:
-        | FOREIGN_MARKER
+          # "Die Antwort ist", in the languages that models most often reply in
+        | (?: \b(?: antwort | antwoord | respuesta | réponse | risposta | resposta | svar(?:et)?
+                  | odpowiedź | cevap | jawaban(?:nya)? | ответ )\b
+              (?:\ (?:finale?|correct[ae]|corret+a))?
+            | 答案 | 答え | 정답은? | 답은 | उत्तर | الإجابة | الجواب )
+          (?: [*\ ]*+ (?: [:：是为は] | \b(?:ist|lautet|is|es|est|è|é|är|er|to|adalah|هي|هو)\b ) )++
+        | 故选
       )
     | (?P<phrase>
           # "the answer to question 3 must be"
@@ -67,7 +72,7 @@ _MARKER = re.compile(
               | (?:classify|label|rate)\ (?:\w++\ ){1,2}? (?: as | an?(?=\ [0-9]) | (?=[0-9]) ) )\b
       )
     )
-    """.replace("FOREIGN_MARKER", FOREIGN_MARKER),
+    """,
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
 # Looking for these in lower case is many times quicker than the full pattern.
@@ -169,9 +174,9 @@ _CLAUSE_LENGTH, _LINE_LENGTH = 120, 600
 _MAX_MARKERS = 100
 
 
-def find_marker(text: str, start: int = 0) -> re.Match[str] | None:
+def find_marker(text: str) -> re.Match[str] | None:
     """The first words by which a text announces an answer, its own or not."""
-    return _CUES.search(text.lower()) and _MARKER.search(text, start)
+    return _CUES.search(text.lower()) and _MARKER.search(text)
 
 
 def marked_spans(text: str) -> Iterator[Span]:
@@ -211,21 +216,14 @@ def _open_tail(rest: str) -> str:
     if (items := listed_items(rest)) or _WORKING.match(rest):
         return items
     tail, _, more = rest.partition("\n\n")[0].partition("\n")
-    if more and (is_program(tail) or (is_below and not _ENDS_BLOCK.search(more))):
-        return f"{tail}\n{more}"
-    following = not tail.startswith("<") and find_marker(tail, 1)
-    before = tail[: following.start()] if following else tail
-    return tail if before.lower() in ("the ", "my ") else before
+    is_block = more and (is_program(tail) or (is_below and not _ENDS_BLOCK.search(more)))
+    return f"{tail}\n{more}" if is_block else tail
 
 
 def listed_items(text: str) -> str:
     """The short bullets or numbered items with which a text opens, on one line."""
     items = _ITEMS.match(text)
-    return (
-        ", ".join(line.split(maxsplit=1)[1].strip() for line in items[0].splitlines())
-        if items
-        else ""
-    )
+    return ", ".join(re.findall(r"\S++ ++(.*\S)", items[0])) if items else ""
 
 
 def _matches_backward(text: str) -> Iterator[re.Match[str]]:

@@ -1,6 +1,7 @@
 """Replies that hold no answer: a missing value, a refusal, or the message of a failed call."""
 
 import re
+from functools import lru_cache
 
 from credax.answers.replies.markers import find_marker
 from credax.answers.words import vocabulary
@@ -31,7 +32,6 @@ COMMENT = re.compile(
     """,
     re.VERBOSE,
 )
-PLACEHOLDER = re.compile(r"[<\[{][\w ]{0,20}(?:answer|here)[\w ]{0,20}[>\]}]")  # <your answer>
 # Anywhere in a sentence, these say that the question cannot be answered.
 REFUSES = re.compile(
     r"""
@@ -81,6 +81,8 @@ _SERVICE_FAULT = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+_service_fault = lru_cache(maxsize=2**12)(_SERVICE_FAULT.match)  # short replies repeat
+_OPENING_LENGTH = 300  # characters
 _ASKS_ABOUT_ERRORS = re.compile(
     r"error|exception|\braise|\bthrow|log(?:ging)? level|severity", re.IGNORECASE
 )
@@ -157,7 +159,7 @@ def is_failed_call(text: str, question: str, wants_code: bool) -> bool:
     """
     if wants_code and text[:1] in ("'", '"'):
         return False
-    if fault := _SERVICE_FAULT.match(text):
+    if fault := _service_fault(text[:_OPENING_LENGTH]):
         message = fault[fault.lastindex or 0].lower()
         is_asked_for = bool(_ASKS_ABOUT_SERVERS.search(question)) or message in question.lower()
     elif _ERROR_LABEL.match(text):

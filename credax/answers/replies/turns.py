@@ -44,9 +44,11 @@ _PADDING = re.compile(
     r"</?s>|<(?:pad|eos|bos|unk|end_of_turn)>|\[PAD\]|<[|｜][\w▁]{1,30}[|｜]>"
     r"|\[END FINAL RESPONSE\]"
 )
+# Before its own turn, a reply may have padding and an echo of the prompt.
+_ECHO = rf"(?:{_OTHERS_TURN})(?s:.*?(?:{_OWN_TURN.pattern}))?"
+_PREAMBLE = re.compile(rf"\A(?:{_ECHO}|{_OWN_TURN.pattern}|{_PADDING.pattern}|\s++){{0,40}}")
 _STRUCK_OUT = re.compile(r"(?<=[^\s>]) ?<s>[^<\n]{1,80}</s>(?= ?[^\s<])")
 _MAY_HOLD_TOKEN = re.compile(r"[<◁\[][^\d\s<$(=]")
-_MAX_EMPTY_TURNS = 20
 
 _THINKING = re.compile(r"<(/?)think>|<(/)(?:reasoning|reflection)>(?=\s*+\S)")
 _SHORT_SOLUTION = re.compile(r"<solution>\s*+([^\n<]{1,300})\s*+</solution>")
@@ -79,20 +81,8 @@ def without_template(text: str) -> str:
         return text
     text = _THINKING_CLOSES.sub("</think>", _THINKING_OPENS.sub("<think>", text))
     text = _STRUCK_OUT.sub("", _NEXT_CHANNEL.sub("", text))
-    start = 0
-    for end in islice(_TURN_ENDS.finditer(text), _MAX_EMPTY_TURNS):
-        if end.start() < start:
-            continue
-        if _bare(text[start : end.start()]).strip():
-            return _bare(text[start : end.start()])
-        # The text opens with padding, or with an echo of the prompt.
-        own = _OWN_TURN.search(text, end.end()) if re.match(_OTHERS_TURN, end[0]) else None
-        start = own.end() if own else end.end()
-    return _bare(text[start:])
-
-
-def _bare(text: str) -> str:
-    return _PADDING.sub("", _OWN_TURN.sub("", text))
+    turn = _TURN_ENDS.split(_PREAMBLE.sub("", text), maxsplit=1)[0]
+    return _PADDING.sub("", _OWN_TURN.sub("", turn))
 
 
 def without_thinking(text: str) -> str:

@@ -42,11 +42,14 @@ _DOUBTS = re.compile(r"\b(?:not|nor|or|if|whether)\b|n['’]t\b", re.IGNORECASE)
 _SIDE_ALONE = re.compile(rf"^[#* ]*+({_SIDE.pattern})[*. ]*+$", re.MULTILINE)
 # Between "[[A>B]] or [[B>A]]", and between "[[B]] if B is better, and [[C]]".
 _OFFERS = re.compile(r"""[\]"'* ]*+(?:or|(?:if|for) [^.\n]{1,60}, (?:or|and))[\["'* ]*+""")
+_YES_OR_NO = r"yes | no | true | false | (?:not\ |in)?(?:correct[eo]?|valid) | wrong"
 _POLAR = re.compile(
-    r"""
-    [*_"“\ ]*+ (yes|no|true|false)\b [*_"”']{0,3}
-    (?! ,\ (?:it\ is|it's)\ [-$0-9.]++$ )                               # "No, it is 14." gives 14
-    (?: $ | [.!] | \ because | (?:[,;:\n]|\ [-–—(]) \s*+ (?P<next>[^,;\n]*+) )   # but not "No one"
+    rf"""
+    [#*_"“\ ]*+
+    ( {_YES_OR_NO} | ja | nein | richtig | falsch | oui | non | sí
+    | да | нет | 不?对 | 不?正确 | 错误 )
+    [*_"”']*+ (?! ,\ (?:it\ is|it's)\ [-$0-9.]++$ )                     # "No, it is 14." gives 14
+    (?: $ | [.!，。] | \ because | (?:[,;:\n]|\ [-–—(]) \s*+ (?P<next>[^,;\n]*+) )  # not "No one"
     """,
     re.VERBOSE | re.IGNORECASE,
 )
@@ -55,19 +58,16 @@ _EXPLAINS = re.compile(
     r"""
       (?: \w+ly | of\ course | indeed | not | never | because | since | as | but | sir | sorry
         | s?he | it | they | I | we | there | this | that )\b
-    | .*[:=] | (?:\S++\ ){3} | .*\.\ [A-Z] | (?-i:(?<=Yes,\ )|(?<=No,\ )) \S++\ .*\.$ | $
+    | .*[:=] | (?:\S++\ ){3} | .*\.\ [A-Z] | \S++\ .*\.$ | $
     """,
     re.VERBOSE | re.IGNORECASE,
 )
 _RULING = re.compile(
-    r"""
-      (?: \A\W*+ | \b(?:so|therefore|thus|hence),?\ )                   # "Incorrect. It is 5."
-      ( yes | no | true | false | (?:not\ |in)?(?:correct[eo]?|valid) | wrong
-      | ja | nein | richtig | falsch | oui | non | sí | да | нет | 不?对 | 不?正确 | 错误 )
-      \** (?: [.,:;!\n，。] | \ [-–—] | $ )
-    | (?: \b(?: statement | claim | argument | response | student | (?:it|this)(?!.*correct) )
-        | (?:['’]s|given|provided|proposed)\ (?:answer|solution) (?:\ (?:of\ )?\S++)? ) \ is\ \**
-      ( (?:not\ )? (?: true | false | (?:in)?(?:correct|valid) | wrong ) ) \b(?!\ (?!because|since))
+    rf"""
+    (?: \b(?:so|therefore|thus|hence),?                                 # "So, yes."
+      | (?: \b(?: statement | claim | argument | response | student | (?:it|this)(?!.*correct) )
+          | (?:['’]s|given|provided|proposed)\ (?:answer|solution) (?:\ (?:of\ )?\S++)? ) \ is )
+    \ \** ({_YES_OR_NO}) \b (?! \ (?!because|since) | -\w )
     """,
     re.VERBOSE | re.IGNORECASE,
 )
@@ -116,17 +116,17 @@ def goes_on_to_judge(rest: str) -> bool:
 
 
 def polar_value(text: str) -> str | None:
-    """The yes, no, true or false with which a text opens, unless it opens a list."""
+    """The yes, no, correct or incorrect with which a text opens, unless it opens a list."""
     polar = _POLAR.match(text)
     following = polar and polar["next"]
     is_list = following and not (_EXPLAINS.match(following) or has_verb(following))
-    return polar[1] if polar and not is_list else None
+    return polar[1].lower() if polar and not is_list else None
 
 
 def ruling(text: str) -> str | None:
-    """The yes, no, correct or incorrect that a reply opens with, or else the last it states."""
-    found = _RULING.match(text) or max(_RULING.finditer(text), key=re.Match.start, default=None)
-    return (found[1] or found[2]).lower() if found else None
+    """The yes or no with which a text opens, or else the last: "So the student is wrong"."""
+    stated = _RULING.findall(text[-CLOSING_LENGTH:])
+    return polar_value(text) or (stated[-1].lower() if stated else None)
 
 
 def _preferred(sentence: str) -> str | None:
