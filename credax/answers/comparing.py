@@ -44,10 +44,13 @@ _ASKS_FOR_VERDICT = re.compile(
       (?: ^ | [.:!?,]\s | \n )
       (?: (?:is|are|was|were|does|do|did|has|have|can|will|would|should) \ (?!you\b) [^?\n]*+ \?
         | (?:please\ )? (?:grade|judge|verify)\b )                      # "Is the student right?"
+    | \b(?:check|evaluate|assess|review|student['’]s|proposed) (?:\ \S++){0,2}
+      \ (?:answer|solution|response|proof)\b | \b(?:correct|right|true)\?
     | \bwhether\b | \b(?:yes|true|correct|right) \W++ (?:or\W++)? (?:no|false|incorrect|wrong)\b
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+_ASKS_FOR_VALUE = re.compile(r"(?i)\b(?:how m(?:any|uch)|what|find|calculate|compute|solve)\b")
 _QUESTION_LENGTH = 2000
 
 
@@ -104,7 +107,7 @@ def compare(
     if kind == "auto" and _look_like_code(findings) and not is_about_code(question):
         return compare(replies, options, replace(form, kind="literal"), question)
     if kind in ("auto", "maths", "text"):
-        findings = _with_verdicts_if_wanted(findings, replies, question[-_QUESTION_LENGTH:])
+        findings = _with_verdicts_if_wanted(findings, replies, question)
     if kind in ("auto", "maths"):
         findings = [_with_asked_value(finding, question) for finding in findings]
     if kind == "text" or (kind == "auto" and _look_like_free_text(findings, question)):
@@ -178,12 +181,13 @@ def _with_verdicts_if_wanted(
         and not reply.field
         and finding.source in ("announced", "guess")
     }
+    question = f"{question[:_QUESTION_LENGTH]}\n{question[-_QUESTION_LENGTH:]}"
     is_asked = texts and _ASKS_FOR_VERDICT.search(question)
     verdicts = {at: (ruling if is_asked else polar_value)(text) for at, text in texts.items()}
     if not any(verdicts.values()):
         return findings
     given = [polar_value(each.answer.value) if each.answer else None for each in findings]
-    wants_value = not is_asked and _ASKS_TO_CALCULATE.search(question)
+    wants_value = not is_asked and _ASKS_FOR_VALUE.search(question)
     wants_verdict = is_asked or (not wants_value and len({*given, *verdicts.values()} - {None}) > 1)
     wanted = list(findings)
     for at, verdict in verdicts.items():

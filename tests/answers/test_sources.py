@@ -172,9 +172,14 @@ def test_an_unread_reply_is_met_with_the_option_that_may_read_it(text, form, opt
     ],
 )
 def test_the_question_tells_whether_a_verdict_or_a_value_is_wanted(reply, verdict, value):
-    for question in ("What is 2 + 3? Tom says 6. Is he right?", "Grade this: 2 + 3 = 6"):
+    long_prompt = "Evaluate the student's solution.\n" + "What is 2 + 3? It is 6.\n" * 200
+    for question in ("What is 2 + 3? Tom says 6. Is he right?", "Grade: 2 + 3 = 6", long_prompt):
         assert found(reply, question=question)[0].answer == verdict
     assert found(reply, question="Can you tell me how many apples she has?")[0].answer == value
+
+
+def test_a_statement_with_a_calculation_asks_for_no_value():
+    assert found("False. It is 1024.", question="2^10 = 1000") == [("false", "announced")]
 
 
 def test_opposite_verdicts_do_not_meet_in_the_value_that_both_name():
