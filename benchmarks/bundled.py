@@ -32,9 +32,9 @@ from credax.selection.intervals import as_vector
 # `python -m benchmarks.bounds --even` shows what other values would give.
 BETA, REVIEW = 0.5, Review(min_confidence=0.6, max_width=0.5)
 # Chosen with `python -m benchmarks.trust --even`, as nothing bundled is fitted on classes.
-HABITS = {"accuracy": 0.17, "confusion": 0.42, "frequency": 0.2}
+HABITS = {"accuracy": 0.4, "confusion": 0.5, "frequency": 0.2}
 # Habits weigh the votes again, so the log of each vote's own weight falls by this much.
-BESIDE_HABITS = -0.5
+BESIDE_HABITS = -1.5
 
 # How far one panel lies from the prior, as standard deviations. The loss would shrink them to
 # nothing, so they are set, and tested on unseen panels.
@@ -43,7 +43,8 @@ DOUBT = training.DOUBT | {
     "candidate.weights.unheard_agents": 0.4,
     "candidate.slopes.scorer": 0.2,
     "candidate.slopes.score": 0.7,
-    "habits.accuracy": 0.2,
+    "habits.accuracy": 0.6,
+    "habits.confusion": 0.4,
     "none.weights.spread": 1.0,
     "none.weights.unheard_agents": 0.7,
 }
@@ -137,7 +138,8 @@ def with_text(start: Calibration, panels: Sequence[tuple[list[Example], list]]) 
     (information,) = loss.information(as_vector(start), np.ones(len(examples)))
     fitted, history = minimise(loss, start, information)
     description = (
-        f"{training.PANELS:,} panels of final answers on eight tasks, and {len(panels)} with "
+        f"{training.RECORDED:,} panels of final answers on eight tasks, "
+        f"{training.SIMULATED + training.INDEPENDENT:,} simulated ones, and {len(panels)} with "
         f"their reasoning on {', '.join(TASKS)}; even-numbered questions"
     )
     keys = frozenset(example.key for example in examples)

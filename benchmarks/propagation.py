@@ -28,15 +28,14 @@ from benchmarks.debates import debate, random_graph
 from benchmarks.pools import HELP, load_pool
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import read_questions
-from credax.lcn import Network, parse, parse_formula
+from credax.lcn import Network, parse
 from credax.lcn.graph import has_loop
 from credax.runs.chain import read_case
 from credax.selection import Calibration, Case, Decision, Options
 from credax.selection.deciding import picks
 from credax.selection.network.answer_bounds import AnswerBounds
 from credax.selection.network.method import prepare
-from credax.solver.propagation import graph_bounds, pack_graphs, propagate
-from credax.solver.propagation.networks import read_rows
+from credax.solver.propagation import graph_bounds, pack_graphs
 
 Row = dict[str, Any]
 BATCH = 256
@@ -59,14 +58,13 @@ def networks(arguments: argparse.Namespace) -> Iterator[Row]:
             if exact.status == "converged":
                 asked.append((str(query), given, (exact.lower, exact.upper)))
         for query, given, exact in asked:
-            formulas = parse_formula(query), parse_formula(given) if given else None
             try:
-                found = propagate(network, *formulas)
+                found = credax.bounds(network, query, given, method="propagate", certify=False)
             except CredaxError:
                 refused += 1
                 continue
             error = np.abs(np.subtract((found.lower, found.upper), exact)).max()
-            errors[_kind(network, *formulas)].append((error, found.status != "approximate"))
+            errors[_kind(network, given)].append((error, found.status != "approximate"))
     for (shape, evidence), found in sorted(errors.items()):
         error, unsettled = np.transpose(found)
         yield {
@@ -80,16 +78,10 @@ def networks(arguments: argparse.Namespace) -> Iterator[Row]:
     print(f"Refused: {refused}\n")
 
 
-def _kind(network: Network, query: Any, given: Any) -> tuple[str, str]:
-    rows = read_rows(network, query, given)
+def _kind(network: Network, given: str | None) -> tuple[str, str]:
     place = {name: index for index, name in enumerate(network.atoms)}
-    if has_loop([[place[parent] for parent in network.parents[name]] for name in place]):
-        shape = "with loops"
-    elif has_loop(rows.tables.parents):
-        shape = "polytree, loop closed by a formula"
-    else:
-        shape = "polytree"
-    return shape, "yes" if given else "no"
+    shape = [[place[parent] for parent in network.parents[name]] for name in place]
+    return "with loops" if has_loop(shape) else "polytree", "yes" if given else "no"
 
 
 class Solved(NamedTuple):

@@ -25,14 +25,7 @@ EVEN, ODD = slice(0, None, 2), slice(1, None, 2)
 MOST_REPLIES, QUESTIONS = 12, 300
 
 _SIZES = [1, 2, 2, 2, 10, 10, 12, 12] + [3, 3, 4, 4, 5, 5, 6, 7, 8] * 4
-_SORTS = {
-    "random": 0.46,
-    "family": 0.17,
-    "clique": 0.07,
-    "copies": 0.16,
-    "samples": 0.09,
-    "independent": 0.05,
-}
+_SORTS = {"random": 0.5, "family": 0.18, "clique": 0.07, "copies": 0.16, "samples": 0.09}
 
 
 class Panel(NamedTuple):
@@ -109,8 +102,6 @@ def of_sort(pool: Panel, sort: str, rng: np.random.Generator) -> Panel:
         copied = chosen[accuracy[chosen].argmin() if rng.random() < 0.5 else 0]
         shares = rng.uniform(0.5, 0.99, rng.choice([1, 2, 2, 3]))
         return with_copies(pool, chosen, copied, shares, rng)
-    if sort == "independent":
-        return _independent(pool.of(pool.answers[:, order[: rng.integers(4, 9)]]), rng)
     large = [name for name in np.unique(pool.agents) if (pool.agents == name).sum() >= 3]
     if sort == "random" or not large:
         return pool.of(pool.answers[:, order[: rng.choice(_SIZES)]])
@@ -148,14 +139,6 @@ def with_copies(
         for share in shares
     ]
     return pool.of(np.column_stack([pool.answers[:, chosen], *copies]))
-
-
-def _independent(panel: Panel, rng: np.random.Generator) -> Panel:
-    """Agents as accurate as these, but who share neither hard questions nor wrong answers."""
-    options = np.where(panel.options > 1, panel.options, 30)[:, None]
-    wrong = (panel.gold[:, None] + rng.integers(1, options, panel.answers.shape)) % options
-    right = rng.random(wrong.shape) < np.clip(panel.right.mean(axis=0), 0.4, 0.9)
-    return panel.of(np.where(right, panel.gold[:, None], wrong))
 
 
 def _disguised(panel: Panel, rng: np.random.Generator) -> Panel:

@@ -6,6 +6,7 @@ the doubt covers a change of task.
 """
 
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ import optax
 from flax import nnx
 
 from benchmarks.trust.keys import EVEN, MOST_REPLIES, QUESTIONS, TASKS, Panel, draw, read_pool
+from benchmarks.trust.simulated import independent_panel, simulated_pool
 from credax.selection.calibration.parameters import UNSEEN_DOUBT
 from credax.selection.evidence.agreement import NO_ANSWER, Features
 from credax.selection.evidence.survey import MIN_QUESTIONS, Poll
@@ -23,7 +25,9 @@ from credax.selection.evidence.traits import GUESS_ODDS, TYPICAL_SIZE
 from credax.selection.evidence.weighing import weigh
 from credax.selection.intervals import DEVIATIONS, ceiling_gap, lowered
 
-PANELS, CENTRE_STEPS, SPREAD_STEPS = 6000, 1500, 150
+RECORDED, SIMULATED, INDEPENDENT = 5200, 2700, 1100
+CENTRE_STEPS, SPREAD_STEPS = 1500, 150
+PANELS_A_SIMULATION = 3
 LEAK, AGENT_SLOPE = 0.3, 0.06
 
 # How far one panel lies from the prior, as standard deviations, besides the network's spreads.
@@ -35,10 +39,19 @@ DOUBT = {
     "none.weights.unknown_panel": 0.9,
 }
 
-_UNITS = 16
-_HIDDEN = {"pairs": 43, "agents": 7 + 2 * _UNITS, "panel": 9 + 2 * _UNITS, "ranking": 2 * _UNITS}
-_HEADS = {"rank": (_UNITS, 1), "level": (36, 1), "outcomes": (29, 3)}
-_SPREADS = {"spread": (11, 1), "none_spread": (10, 1)}
+_UNITS, _PAIR, _AGENT, _PANEL = 16, 20, 8, 11
+_HIDDEN = {
+    "pairs": _PAIR + 2 * _AGENT + _PANEL,
+    "agents": _AGENT + 2 * _UNITS,
+    "panel": _PANEL + 2 * _UNITS,
+    "ranking": 2 * _UNITS,
+}
+_HEADS = {
+    "rank": (_UNITS, 1),
+    "level": (_AGENT + _PAIR + _PANEL, 1),
+    "outcomes": (_PANEL + _PAIR, 3),
+}
+_SPREADS = {"spread": (2 + _PANEL, 1), "none_spread": (_PANEL + 1, 1)}
 _START = {
     **dict.fromkeys(
         [f"candidate.weights.{name}" for name in ("same_answer", "allies")]
@@ -54,12 +67,16 @@ _START = {
     "none.weights.distinct_answers": 1.2,
     "repeat": 0.4,
 }
+# The fold of the simulated tasks, which is never left out.
+_MADE_UP = -1
 _SURVEYED = (0, 0, 12, 20, 40, 60, 100, 200) + (QUESTIONS,) * 7
 # The chance that a bare reply's one claim holds.
 _STAND_IN = 0.996
 _BANDS = np.array([0.05, 0.2, 0.4, 0.6, 0.8, 0.9, 0.95])
 # The interval score's α: about the share of bands that may miss. Less widens the bounds.
 _MISSES = 0.27
+# Less fits the recorded tasks better, and makes the weights erratic on a task unlike them.
+_WEIGHT_DECAY = 0.3
 
 
 class Prior(nnx.Module):
@@ -103,9 +120,17 @@ def examples(pools: Path, seed: int = 0) -> tuple[Example, np.ndarray]:
     rng = np.random.default_rng(seed)
     read = [read_pool(pools / "keys" / f"{task}.jsonl.gz").on(EVEN) for task in TASKS]
     shares, folds = np.array(list(TASKS.values())).T
-    tasks = rng.choice(len(read), PANELS, p=shares / shares.sum())
-    drawn = [_example(draw(read[task], rng), rng.choice(_SURVEYED)) for task in tasks]
-    return jax.tree.map(lambda *parts: np.stack(parts), *drawn), folds[tasks]
+    tasks = rng.choice(len(read), RECORDED, p=shares / shares.sum())
+    made_up = (simulated_pool(rng) for _ in range(SIMULATED // PANELS_A_SIMULATION))
+    sources = chain(
+        (read[task] for task in tasks),
+        (x for pool in made_up for x in [pool] * PANELS_A_SIMULATION),
+    )
+    drawn = [_example(draw(pool, rng), rng.choice(_SURVEYED)) for pool in sources]
+    rng = np.random.default_rng(seed + 1)
+    drawn += [_example(independent_panel(rng), rng.choice(_SURVEYED)) for _ in range(INDEPENDENT)]
+    stacked = jax.tree.map(lambda *parts: np.stack(parts), *drawn)
+    return stacked, np.append(folds[tasks], np.full(SIMULATED + INDEPENDENT, _MADE_UP))
 
 
 def _example(panel: Panel, surveyed: int) -> Example:
@@ -240,7 +265,8 @@ def train(data: Example, folds: np.ndarray, seed: int = 0) -> dict[int | None, d
     """The prior that has not seen each fold, and under None the one that has seen them all."""
     rng = np.random.default_rng(seed)
     graph, spreads, centre = nnx.split(Prior(nnx.Rngs(seed)), _is_spread, ...)
-    among = {fold: np.flatnonzero(folds != fold) for fold in [*np.unique(folds).tolist(), None]}
+    recorded = sorted({fold for _, fold in TASKS.values()})
+    among = {fold: np.flatnonzero(folds != fold) for fold in [*recorded, None]}
 
     def centre_batch(fold: int | None) -> Example:
         batch = _panels(data, rng.choice(among[fold], 48))
@@ -250,7 +276,8 @@ def train(data: Example, folds: np.ndarray, seed: int = 0) -> dict[int | None, d
 
     def spread_batch(fold: int | None) -> tuple[Any, Example]:
         unseen = rng.choice(folds[among[fold]])
-        return centres[unseen], _panels(data, rng.choice(np.flatnonzero(folds == unseen), 12))
+        blind = centres[fold if unseen == _MADE_UP else unseen]
+        return blind, _panels(data, rng.choice(np.flatnonzero(folds == unseen), 12))
 
     fit_centre = _trainer(lambda own, batch: log_loss(nnx.merge(graph, spreads, own), batch))
     centres = {fold: fit_centre(centre, centre_batch, fold, CENTRE_STEPS, 0.01) for fold in among}
@@ -285,7 +312,7 @@ def _trainer(loss: Callable[[Any, Any], jax.Array]) -> Callable[..., Any]:
     optimiser = optax.chain(
         optax.clip_by_global_norm(1.0),
         optax.scale_by_adam(b2=0.99),
-        optax.add_decayed_weights(0.1, kernels),
+        optax.add_decayed_weights(_WEIGHT_DECAY, kernels),
     )
 
     @jax.jit

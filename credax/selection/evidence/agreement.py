@@ -23,6 +23,9 @@ _TYPICAL_RATE, _TYPICAL_QUESTIONS = 0.5, 5
 # Agreement cannot tell apart agents who are better or worse than this.
 _LEAST_CHANCE, _MOST_CHANCE = 0.05, 0.98
 _SKILL_SWEEPS, _FAVOURITES = 40, 10
+# Two agents repeat each other by this power of their agreement. A lower one takes more of the
+# agreement that comes from being right for repetition.
+_REPETITION = 2
 
 Seats = Int[np.ndarray, "questions seats"]
 
@@ -50,16 +53,20 @@ class Features(NamedTuple):
     pair: Float[np.ndarray, "agents partners 20"]
     partner: Int[np.ndarray, "agents partners"]
     has_partner: Float[np.ndarray, "agents partners"]
-    agent: Float[np.ndarray, "agents 7"]
+    agent: Float[np.ndarray, "agents 8"]
     has_agent: Float[np.ndarray, " agents"]
-    panel: Float[np.ndarray, "9"]
+    panel: Float[np.ndarray, "11"]
 
 
 class Agreement(NamedTuple):
-    """A panel's features, and for each agent its skill and whom it agrees with most, how often."""
+    """A panel's features, and for each agent its skill and whom it agrees with most, how often.
+
+    An agent's `novelty` is 1 over the number of those who say what it says, itself included.
+    """
 
     features: Features
     skill: Float[np.ndarray, " agents"]
+    novelty: Float[np.ndarray, " agents"]
     closest: Int[np.ndarray, " agents"]
     likeness: Float[np.ndarray, " agents"]
 
@@ -70,11 +77,14 @@ def compare(table: Table, own_agreement: float = _TYPICAL_RATE) -> Agreement:
     met = table.meetings().tocoo()
     keys = np.sort((met.row.astype(int) * agents + met.col)[met.row != met.col])
     first, second = np.divmod(keys, agents)
-    of_pairs, of_agents = _count(table, keys, agents)
+    favourites = _favourites(table)
+    of_pairs, of_agents = _count(table, keys, (favourites[first] * favourites[second]).sum(axis=1))
 
     agreement = _rate(of_pairs["beyond_chance"], of_pairs["met"], _TYPICAL_RATE, _TYPICAL_QUESTIONS)
     chance = _chances(first, second, agreement, of_pairs["met"], agents, own_agreement)
     skill = _logit(chance)
+    overlap = of_pairs["met"] / of_agents["answered"][first]
+    novelty = 1 / (1 + np.bincount(first, overlap * agreement.clip(0) ** _REPETITION, agents))
     one_way = _pair_features(of_pairs, agreement, chance[first] * chance[second])
     both_ways = np.hstack([one_way, one_way[keys.searchsorted(second * agents + first)]])
 
@@ -91,19 +101,25 @@ def compare(table: Table, own_agreement: float = _TYPICAL_RATE) -> Agreement:
         pair=np.pad(both_ways, ((0, 1), (0, 0)))[pairs],
         partner=partner,
         has_partner=(partner != NOBODY).astype(np.float32),
-        agent=_agent_features(table, of_agents, skill, np.append(agreement, 0.5)[closest]),
+        agent=_agent_features(
+            of_agents, skill, novelty, favourites, np.append(agreement, 0.5)[closest]
+        ),
         has_agent=np.ones(agents, np.float32),
-        panel=_panel_features(table, of_agents, skill),
+        panel=_panel_features(table, of_agents, skill, favourites),
     )
     likeness = np.append(of_pairs["same"] / of_pairs["met"], 0)[closest]
-    return Agreement(features, skill, np.append(second, NOBODY)[closest], likeness)
+    return Agreement(features, skill, novelty, np.append(second, NOBODY)[closest], likeness)
 
 
 Counts = dict[str, np.ndarray]
 
 
-def _count(table: Table, keys: np.ndarray, agents: int) -> tuple[Counts, Counts]:
-    """Sums over the questions, for each ordered pair that met and for each agent."""
+def _count(table: Table, keys: np.ndarray, by_luck: np.ndarray) -> tuple[Counts, Counts]:
+    """Sums over the questions, for each ordered pair that met and for each agent.
+
+    Given options, a pair would agree `by_luck` so often even if neither read the question.
+    """
+    agents = table.agents.max() + 1
     of_pairs: Counts = defaultdict(lambda: np.zeros(len(keys)))
     of_agents: Counts = defaultdict(lambda: np.zeros(agents))
     seats = table.agents.shape[1]
@@ -118,7 +134,9 @@ def _count(table: Table, keys: np.ndarray, agents: int) -> tuple[Counts, Counts]
 
         # A question's *ease* is the share of the other agents' pairs that agree on it.
         q, i, j = np.nonzero(met)
-        same, others, guess = agree[q, i, j] * 1.0, panel[q] - 2, _guessing(options)[q]
+        pair = keys.searchsorted(who[q, i] * agents + who[q, j])
+        same, others = agree[q, i, j] * 1.0, panel[q] - 2
+        guess = np.maximum(_guessing(options)[q], by_luck[pair] * (options[q] > 1))
         ease = _share_of_pairs(agreeing[q] - allies[q, i] - allies[q, j] + same, others)
         for_i, for_j = ((allies[q, seat] - same) / np.maximum(others, 1) for seat in (i, j))
         events = {
@@ -136,12 +154,12 @@ def _count(table: Table, keys: np.ndarray, agents: int) -> tuple[Counts, Counts]
             "confirmed": for_j,
             "missed": (1 - same) * for_j,
         }
-        pair = keys.searchsorted(who[q, i] * agents + who[q, j])
         for name, values in events.items():
             of_pairs[name] += np.bincount(pair, values, len(keys))
 
         q, i = np.nonzero(who != NOBODY)
         answered, backed = said[q, i], allies[q, i] > 0
+        largest, present = allies.max(axis=1)[q] + 1, np.maximum(panel[q], 1)
         ease = _share_of_pairs(agreeing[q] - allies[q, i], panel[q] - 1)
         events = {
             "asked": np.ones(len(q)),
@@ -150,8 +168,11 @@ def _count(table: Table, keys: np.ndarray, agents: int) -> tuple[Counts, Counts]
             "alone_easy": answered * ease**2 * ~backed,
             "hard": answered * (1 - ease) ** 2,
             "backed_hard": answered * (1 - ease) ** 2 * backed,
+            # Outside the largest group, how many pairs there are, and how many of them agree.
+            "stray_pairs": (answered * (largest > 1) * _pairs(panel[q] - largest)) / present,
+            "stray_alike": (answered * (agreeing[q] - _pairs(largest))) / present,
             "distinct": answered / (1 + allies[q, i]),
-            "unanimous": answered * (allies[q, i] == panel[q] - 1) / np.maximum(panel[q], 1),
+            "unanimous": answered * (allies[q, i] == panel[q] - 1) / present,
         }
         for name, values in events.items():
             of_agents[name] += np.bincount(who[q, i], values, agents)
@@ -195,7 +216,9 @@ def _pair_features(n: Counts, agreement: np.ndarray, expected: np.ndarray) -> np
     return np.stack(features, axis=1, dtype=np.float32)
 
 
-def _agent_features(table: Table, n: Counts, skill: np.ndarray, closest: np.ndarray) -> np.ndarray:
+def _agent_features(
+    n: Counts, skill: np.ndarray, novelty: np.ndarray, favourites: np.ndarray, closest: np.ndarray
+) -> np.ndarray:
     misses = _logit(_rate(n["alone_easy"], n["easy"], 0.2))
     matches = _logit(_rate(n["backed_hard"], n["hard"], 0.5))
     features = [
@@ -204,28 +227,38 @@ def _agent_features(table: Table, n: Counts, skill: np.ndarray, closest: np.ndar
         2 * (1 - n["answered"] / np.maximum(n["asked"], 1)),
         misses - misses.mean(),
         matches - matches.mean(),
-        3 * _partiality(table),
+        3 * np.abs(favourites - favourites.mean(axis=0)).sum(axis=1),
+        2 * np.log(novelty / novelty.mean()),
         _logit(closest) / 2,
     ]
     return np.stack(features, axis=1, dtype=np.float32)
 
 
-def _partiality(table: Table) -> Float[np.ndarray, " agents"]:
-    """How far each agent's use of the commonest options lies from the panel's."""
-    chose = (table.answers != NO_ANSWER) & (table.options[:, None] > 1)
-    uses = np.bincount(table.answers[chose])
-    commonest = np.argsort(-uses, stable=True)[: min(_FAVOURITES, np.count_nonzero(uses))]
-    shares = np.full((table.agents.max() + 1, len(commonest)), 2.0)
-    np.add.at(shares, table.agents[chose], table.answers[chose][:, None] == commonest)
-    shares /= shares.sum(axis=1, keepdims=True)
-    return np.abs(shares - shares.mean(axis=0)).sum(axis=1)
+def _favourites(table: Table) -> Float[np.ndarray, "agents options"]:
+    """The share of each agent's choices that goes to each of the commonest options."""
+    agents, chose = (
+        table.agents.max() + 1,
+        (table.answers != NO_ANSWER) & (table.options[:, None] > 1),
+    )
+    who, answers = table.agents[chose], table.answers[chose]
+    commonest = np.argsort(-np.bincount(answers), stable=True)[
+        : min(_FAVOURITES, len(set(answers)))
+    ]
+    uses = np.ones((agents, len(commonest)))
+    np.add.at(uses, who, answers[:, None] == commonest)
+    return uses / (np.bincount(who, minlength=agents)[:, None] + len(commonest) + 1)
 
 
-def _panel_features(table: Table, n: Counts, skill: np.ndarray) -> np.ndarray:
+def _panel_features(
+    table: Table, n: Counts, skill: np.ndarray, favourites: np.ndarray
+) -> np.ndarray:
     questions, alone = len(table.agents), len(skill) == 1
+    luck = _guessing(table.options).mean()
+    # About how often two wrong answers of models are the same.
+    stray_alike = 0.2 + 0.8 * luck / (1 - luck)
     features = [
         np.log(n["asked"].sum() / questions / 4),
-        _guessing(table.options).mean() ** 0.5,
+        luck**0.5,
         3 / max(n["asked"].mean(), 9) ** 0.5,
         skill.mean() - 0.8,
         skill.max() - skill.mean(),
@@ -233,6 +266,10 @@ def _panel_features(table: Table, n: Counts, skill: np.ndarray) -> np.ndarray:
         np.log(max(n["distinct"].sum() / questions, 1)),
         max(-0.5 - skill.mean(), 0),
         alone,
+        _logit(_rate(n["stray_alike"].sum(), n["stray_pairs"].sum(), stray_alike))
+        - _logit(stray_alike),
+        # How much likelier than among equally common options it is to agree by luck.
+        2 * max((favourites.mean(axis=0) ** 2).sum() - luck, 0),
     ]
     return np.array(features, np.float32)
 
@@ -241,8 +278,12 @@ def _guessing(options: np.ndarray) -> np.ndarray:
     return np.where(options > 1, 1 / np.maximum(options, 1), 0)
 
 
+def _pairs(agents: np.ndarray) -> np.ndarray:
+    return agents * (agents - 1) / 2
+
+
 def _share_of_pairs(pairs: np.ndarray, agents: np.ndarray) -> np.ndarray:
-    return np.where(agents > 1, pairs / np.maximum(agents * (agents - 1) / 2, 1), 1)
+    return np.where(agents > 1, pairs / np.maximum(_pairs(agents), 1), 1)
 
 
 def _rate(

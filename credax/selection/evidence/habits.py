@@ -2,6 +2,9 @@
 
 The estimate is Dawid and Skene's (1979). Each agent's confusions are pulled towards those of an
 agent that is as accurate and has no habit, so that only what its answers show counts as one.
+
+Their model takes votes to be independent, and so takes a group of near copies for the truth. Here
+each vote counts by its agent's novelty, so that such a group has about the say of one agent.
 """
 
 from collections.abc import Sequence
@@ -50,14 +53,20 @@ class Habits:
 
     @classmethod
     def of(
-        cls, classes: tuple[str, ...], names: Sequence[str], votes: Int[np.ndarray, "3 votes"]
+        cls,
+        classes: tuple[str, ...],
+        names: Sequence[str],
+        novelty: Float[np.ndarray, " names"],
+        votes: Int[np.ndarray, "3 votes"],
     ) -> "Habits":
         """Each of the `votes` has the number of its question, of its agent and of its class."""
-        question, agent = (np.unique(row, return_inverse=True)[1] for row in votes[:2])
-        agents, size = agent.max() + 1, len(classes)
+        question = np.unique(votes[0], return_inverse=True)[1]
+        voters, agent = np.unique(votes[1], return_inverse=True)
+        agents, size = len(voters), len(classes)
+        say = np.repeat(novelty[voters] / novelty[voters].mean(), size)[:, None]
         ones, questions = np.ones(len(question)), question.max() + 1
         said = csr_array((ones, (question, agent * size + votes[2])), (questions, agents * size))
-        belief = said @ np.tile(np.eye(size), (agents, 1)) / said.sum(axis=1)[:, None]
+        belief = said @ (say * np.tile(np.eye(size), (agents, 1))) / (said @ say)
         for _ in range(_SWEEPS):
             shares = (belief.sum(axis=0) + 1) / (questions + size)
             counts = (said.T @ belief).reshape(agents, size, size).swapaxes(1, 2)
@@ -66,7 +75,7 @@ class Habits:
             rows = counts.sum(axis=2, keepdims=True) + _PLAIN_ANSWERS
             confusions = (counts + _PLAIN_ANSWERS * plain) / rows
             evidence = np.log(confusions).swapaxes(1, 2).reshape(-1, size)
-            belief = softmax(said @ evidence + np.log(shares), axis=1)
+            belief = softmax(said @ (say * evidence) + np.log(shares), axis=1)
 
         # The log of the Bayes factor for habits: a Dirichlet prior about `plain`, against `plain`.
         cells = gammaln(counts + _PLAIN_ANSWERS * plain) - gammaln(_PLAIN_ANSWERS * plain)
@@ -80,7 +89,7 @@ class Habits:
         def kept(chances: np.ndarray) -> tuple[float, ...]:
             return tuple(chances.round(4).clip(1e-4).tolist())
 
-        own = zip(np.unique(votes[1]), confusions, strict=True)
+        own = zip(voters, confusions, strict=True)
         by_name = {names[at]: tuple(map(kept, chances)) for at, chances in own}
         return cls(classes, kept(shares), by_name, strength)
 

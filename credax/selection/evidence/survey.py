@@ -37,12 +37,16 @@ _CONTESTED, _VERY_MANY = 3, 100
 
 @dataclass(frozen=True)
 class Standing:
-    """An agent's log-weight and its spread; whom it agrees with most, and on what share."""
+    """An agent's log-weight and its spread; whom it agrees with most, and on what share.
+
+    `novelty` is as in `Agreement`. The default is about that of a model among four others.
+    """
 
     weight: float = 0.0
     spread: float = 0.0
     closest: str | None = None
     likeness: float | None = None
+    novelty: float = 0.4
 
 
 @dataclass(frozen=True)
@@ -87,10 +91,12 @@ class Survey:
         poll = Poll.of(ballots)
         found = poll.agreement
         weighed = weigh(layers or bundled_layers(), found.features)
-        columns = _rounded([weighed.standing, weighed.spread, found.likeness]), found.closest
+        rows = _rounded(np.c_[weighed.standing, weighed.spread, found.likeness, found.novelty])
         standings = [
-            Standing(weight, spread, *(() if other == NOBODY else (poll.names[other], likeness)))
-            for weight, spread, likeness, other in zip(*columns[0], columns[1], strict=True)
+            Standing(weight, spread, novelty=novelty)
+            if other == NOBODY
+            else Standing(weight, spread, poll.names[other], likeness, novelty)
+            for (weight, spread, likeness, novelty), other in zip(rows, found.closest, strict=True)
         ]
         size = np.median((poll.table.agents != NOBODY).sum(axis=1))
         return cls(
@@ -281,7 +287,7 @@ def _habits(ballots: Sequence[Ballot], poll: Poll) -> tuple[Habits, ...]:
         ]
         questions, agents = (len({vote[part] for vote in votes}) for part in range(2))
         if questions >= habits.MIN_QUESTIONS and 1 < agents <= habits.MAX_CELLS / len(classes) ** 2:
-            found.append(Habits.of(classes, poll.names, np.array(votes).T))
+            found.append(Habits.of(classes, poll.names, poll.agreement.novelty, np.array(votes).T))
     return tuple(found)
 
 

@@ -13,10 +13,8 @@ from jaxtyping import Int
 from numpy.typing import ArrayLike
 
 from credax.selection.evidence.habits import Habits
+from credax.selection.evidence.survey import Standing
 from credax.selection.evidence.traits import Replies
-
-# Habits add up as if the agents were independent, so a larger panel has the say of so many.
-_INDEPENDENT = 4
 
 
 class Terms:
@@ -111,7 +109,8 @@ def _add_classes(
     row, share = questions.searchsorted(replies.question[reply]), replies.share_of_vote[reply, None]
     items = first + np.arange(len(questions) * size).reshape(-1, size)
 
-    say = _INDEPENDENT / np.maximum(np.bincount(row, share[:, 0])[row, None], _INDEPENDENT)
+    standings = replies.heard[questions[0]].survey.standings
+    say = np.array([standings.get(name, Standing()).novelty for name in [*agents, ""]])[agent, None]
     strength = habits.strength
     for name, evidence in habits.evidence.items():
         terms.add([f"habits.{name}"], 0, items[row], strength * say * share * evidence[agent, said])
