@@ -3,9 +3,11 @@
 question → the replies heard → case → (survey of many questions) → decision
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 from typing import Any
 
 from credax.claims import build_graph
@@ -43,55 +45,42 @@ def heard_from(
     return [at for at in by_agents(question, agents) if not decision.heard or at in decision.heard]
 
 
-def votes(question: Question) -> list[Vote]:
-    """Each candidate's agent and answer."""
-    answers = [found.answer for found in question.found]
-    return [(c.agent, answer) for c, answer in zip(question.candidates, answers, strict=True)]
-
-
-def votes_so_far(question: Question) -> list[Vote]:
-    """As `votes`, but replies past a limit settle nothing. They are refused later."""
+def votes(question: Question, positions: Iterable[int] | None = None) -> list[Vote]:
+    """Each candidate's agent and answer. Replies past a limit settle nothing, and fail later."""
+    asked = only(question, positions)
     try:
-        return votes(question)
+        answers = [found.answer for found in asked.found]
     except CredaxError:
         return []
+    return [(c.agent, answer) for c, answer in zip(asked.candidates, answers, strict=True)]
 
 
 def replay(question: Question, stopping: Stopping) -> tuple[int, ...] | None:
     """The positions of the recorded replies that `stopping` would have asked for; None for all."""
-    candidates, heard = question.candidates, []
-    for round in sorted({candidate.round for candidate in candidates}):
-        waiting = _in_order(question, round, stopping)
-        later = [candidate.agent for candidate in candidates if candidate.round > round]
+    heard: list[int] = []
+    for agents, later in _rounds(question):
         now: list[int] = []
-        said: list[Vote] = []
-        while count := stopping.wave(said, [candidates[at].agent for at in waiting], later):
-            now, waiting = now + waiting[:count], waiting[count:]
-            said = votes_so_far(only(question, now))
+        for wave in stopping.waves(agents, later, partial(votes, question, now)):
+            now += wave
         heard += now
-        if waiting or stopping.ends_debate(said, later):
+        if len(now) < len(agents) or stopping.ends_debate(votes(question, now), later):
             break
-    return tuple(sorted(heard)) if len(heard) < len(candidates) else None
+    return tuple(sorted(heard)) if len(heard) < len(question.candidates) else None
 
 
-def _in_order(question: Question, round: int, stopping: Stopping) -> list[int]:
-    positions = [at for at, candidate in enumerate(question.candidates) if candidate.round == round]
-    positions.sort(key=lambda at: question.candidates[at].agent)
-    order = stopping.order([question.candidates[at].agent for at in positions])
-    return [positions[index] for index in order]
-
-
-def first_wave(question: Question, stopping: Stopping, size: int | None = None) -> Question:
-    """The question with the replies that are asked for whatever they say; `size`, if it is known.
-
-    A survey reads only these. The later ones come on hard questions alone, and would seem poor.
-    """
+def _rounds(question: Question) -> Iterator[tuple[dict[int, str], list[str]]]:
+    """For each round, the agents of its replies by position, and those of the later replies."""
     candidates = question.candidates
-    round = min((candidate.round for candidate in candidates), default=0)
-    waiting = _in_order(question, round, stopping)
-    later = [candidate.agent for candidate in candidates if candidate.round > round]
-    size = size or stopping.wave([], [candidates[at].agent for at in waiting], later)
-    return only(question, waiting[:size])
+    by_agent = sorted(enumerate(candidates), key=lambda placed: placed[1].agent)
+    for round in sorted({candidate.round for candidate in candidates}):
+        agents = {at: candidate.agent for at, candidate in by_agent if candidate.round == round}
+        yield agents, [candidate.agent for candidate in candidates if candidate.round > round]
+
+
+def _first_wave(question: Question, stopping: Stopping, size: int | None) -> Question:
+    agents, later = next(_rounds(question), ({}, []))
+    first = next(stopping.waves(agents, later, votes=list), [])
+    return only(question, stopping.order(agents)[:size] if size else first)
 
 
 def ballot(question: Question) -> Ballot:
@@ -110,8 +99,17 @@ def _possible_answers(question: Question) -> dict[str, Any]:
     return {"choices": choices, "classes": classes, "options": len(choices or classes)}
 
 
-def survey(questions: Iterable[Question], count: int) -> Survey | None:
-    """The survey of `count` questions, or of a sample that their replies play no part in."""
+def survey(
+    questions: Iterable[Question], count: int, stopping: Stopping | None, size: int | None = None
+) -> Survey | None:
+    """The survey of `count` questions, or of a sample that their replies play no part in.
+
+    With `stopping` it reads only the warm-up's first waves, of `size` replies if that is known.
+    The later replies come on hard questions alone, and would seem poor.
+    """
+    if stopping:
+        count, rule = stopping.warm_up or count, stopping.at(0)
+        questions = (_first_wave(question, rule, size) for question in islice(questions, count))
     ballots, seen = [], set()
     for question in questions:
         # An id may be a mere position, so it only tells apart questions with the same text.
@@ -131,12 +129,10 @@ def learnt(
     """The calibration with what it learns from recorded replies, and any rule for stopping."""
     learns = learn and calibration.learns
     warm_up = warm_up_for(len(questions)) if learns else 0
-    if learns and margin is not None:
-        rule = Stopping(calibration, margin, warm_up=warm_up).at(0)
-        questions = [first_wave(question, rule) for question in questions[:warm_up]]
+    stopping = None if margin is None else Stopping(calibration, margin, warm_up=warm_up)
     if learns:
-        calibration = replace(calibration, survey=survey(questions, len(questions)))
-    return calibration, None if margin is None else Stopping(calibration, margin, warm_up=warm_up)
+        calibration = replace(calibration, survey=survey(questions, len(questions), stopping))
+    return calibration, stopping and replace(stopping, calibration=calibration)
 
 
 def read_case(
@@ -164,18 +160,27 @@ def read_case(
 
 
 def decide_each(
-    cases: Mapping[int, Case], calibration: Calibration, options: Options
-) -> dict[int, Decision | Failure]:
+    cases: Sequence[Case], calibration: Calibration, options: Options
+) -> list[Decision | Failure]:
     """Decide all at once. If that raises, halve the batch until the cause stands alone."""
     try:
-        decisions = decide(list(cases.values()), calibration, options)
-        return dict(zip(cases, decisions, strict=True))
+        return list(decide(cases, calibration, options))
     except Exception as error:
         if len(cases) == 1:
-            return dict.fromkeys(cases, as_failure(error))
-    items = list(cases.items())
-    first, second = dict(items[: len(items) // 2]), dict(items[len(items) // 2 :])
-    return decide_each(first, calibration, options) | decide_each(second, calibration, options)
+            return [as_failure(error)]
+    halves = cases[: len(cases) // 2], cases[len(cases) // 2 :]
+    return [result for half in halves for result in decide_each(half, calibration, options)]
+
+
+def decisions(
+    cases: Sequence[Case], calibration: Calibration, options: Options
+) -> dict[str, Decision]:
+    """By id, `decide_each` for a caller that tries nothing again."""
+    results = zip(cases, decide_each(cases, calibration, options), strict=True)
+    return {
+        case.id: result if isinstance(result, Decision) else Decision.failed(case.id, result.reason)
+        for case, result in results
+    }
 
 
 def as_failure(error: Exception) -> Failure:

@@ -7,7 +7,6 @@ from typing import Any, Unpack, overload
 
 from credax.errors import CredaxError
 from credax.inputs import Declarations, Question, read_records
-from credax.lm import Failure
 from credax.plumbing.forks import refuse_after_fork
 from credax.runs import chain
 from credax.runs.arguments import BATCH_WITHOUT_MODELS, find_calibration, options_among
@@ -109,21 +108,16 @@ def _decide(
     questions: Sequence[Question], calibration: Calibration, options: Options, learn: bool
 ) -> list[Decision]:
     calibration, stopping = chain.learnt(questions, calibration, options.stop_margin, learn)
-    results: dict[int, Decision | Failure] = {}
+    found: dict[str, Decision] = {}
     numbered, told = enumerate(questions), set[str]()
     while batch := list(islice(numbered, BATCH_WITHOUT_MODELS)):
-        cases = {}
+        cases = []
         for index, question in batch:
             try:
                 heard = chain.replay(question, stopping.at(index)) if stopping else None
-                cases[index] = chain.read_case(question, heard)
+                cases.append(chain.read_case(question, heard))
             except CredaxError as error:
-                results[index] = chain.as_failure(error)
-        give_notices(list(cases.values()), calibration, options, told)
-        results |= chain.decide_each(cases, calibration, options)
-    return [
-        Decision.failed(questions[index].id, result.reason)
-        if isinstance(result, Failure)
-        else result
-        for index, result in sorted(results.items())
-    ]
+                found[question.id] = Decision.failed(question.id, str(error))
+        give_notices(cases, calibration, options, told)
+        found |= chain.decisions(cases, calibration, options)
+    return [found[question.id] for question in questions]

@@ -1,13 +1,14 @@
 """Fit a calibration to pools and run folders."""
 
 import itertools
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Unpack
 
 from credax.errors import CredaxError
-from credax.inputs import Declarations, Sources, each_source, read_questions
+from credax.inputs import Declarations, Question, Sources, each_source, read_questions
 from credax.plumbing.forks import refuse_after_fork
 from credax.plumbing.interrupts import keeping_interrupts
 from credax.runs.arguments import find_calibration
@@ -74,20 +75,10 @@ def fit(
     with keeping_interrupts():
         runs, others = _sort(sources)
         labels, rest = label_files(runs, others)
-        questions = itertools.chain.from_iterable(
-            read_questions(
-                group,
-                split=split,
-                columns=columns,
-                agents=agents,
-                seed=seed,
-                **declared,
-            )
-            for group in _groups(rest, split, columns)
-        )
-        read = Read.of(
-            with_labels(runs, itertools.chain(labels, questions), agents), start, options
-        )
+        reading = partial(read_questions, split=split, columns=columns)
+        groups = _groups(rest, reading)
+        pools = [reading(group, agents=agents, seed=seed, **declared) for group in groups]
+        read = Read.of(with_labels(runs, itertools.chain(labels, *pools), agents), start, options)
         _check_agents(agents or (), read.authors, runs)
         labelled, unlabelled = len(read.labelled), len(read.unlabelled)
         if unlabelled and not labelled and (beta_for or unlabelled < MIN_QUESTIONS):
@@ -121,15 +112,13 @@ def _sort(sources: Any) -> tuple[list[Run], list[Any]]:
     return runs, others
 
 
-def _groups(
-    sources: list[Any], split: str | None, columns: Mapping[str, str] | None
-) -> list[list[Any]]:
+def _groups(sources: list[Any], reading: Callable[..., Iterator[Question]]) -> list[list[Any]]:
     """Two pools may answer the same ids, so each is read alone. One model's file needs joining."""
 
     def is_pool(source: Any) -> bool:
         if len(sources) == 1 or source == "-" or not isinstance(source, str | PathLike):
             return False
-        first = next(read_questions(source, split=split, columns=columns, limit=1))
+        first = next(reading(source, limit=1))
         return len({candidate.agent for candidate in first.candidates}) > 1
 
     pools = [is_pool(source) for source in sources]

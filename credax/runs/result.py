@@ -121,33 +121,8 @@ class Run(Displayed):
         decision = self[id]
         return Final(decision.answer, "review" if decision.review else "accepted")
 
-    def write_sheet(self, out: str | PathLike[str], count: int, *, force: bool = False) -> Path:
-        """Write the next `count` questions of the run's random order, each with an empty `gold`.
-
-        Args:
-            out: A `.csv`, `.xlsx` or `.jsonl` file, to fill in and give to `label`.
-            count: How many questions. 30 give a first check.
-            force: Replace `out` even if it is not an untouched sheet.
-        """
-        return sheets.write_sheet(self, Path(out).expanduser(), count, force)
-
-    def label(
-        self,
-        labels: sheets.Labels | None = None,
-        *,
-        risk: float | None = None,
-        progress: bool = True,
-    ) -> labelling.Changes:
-        """Keep labels in the folder, fit to all that it has, and decide again. No model is called.
-
-        Args:
-            labels: A dict from id to gold; or files, dicts or a DataFrame with `id` and `gold`.
-                A gold of "?" means that nobody could tell. None fits the kept labels again.
-            risk: Accept only picks of which, with 90% confidence, at most this share is wrong.
-                Later fits keep it, until 0 withdraws it.
-            progress: Show progress on standard error.
-        """
-        return labelling.label(self, labels, risk, progress)
+    write_sheet = sheets.write_sheet
+    label = labelling.label
 
     def case(self, id: str) -> Case:
         """One question's claim graph and stored scores."""
@@ -160,7 +135,20 @@ class Run(Displayed):
 
         A question that could not be read has an empty graph.
         """
-        return (case for case, _ in self._pairs(agents, ids))
+        wanted = self._ids if ids is None else self._decided.keys() & ids
+        places, stale = sorted((self._decided[id].position, id) for id in wanted), 0
+        for _, group in groupby(places, lambda place: place[0] // BLOCK):
+            block = dict(group)
+            journal = Journal(self.folder.journal, range(min(block), max(block) + 1))
+            for index, id in block.items():
+                case, missed = self._case(index, self[id], journal, agents)
+                stale += missed
+                yield case
+        if stale:
+            notify(
+                f"{stale} scores in {self.path} are missing, or were taken on texts that this "
+                "credax reads otherwise; repeat the run's command to score them"
+            )
 
     def explain(self, id: str) -> Explanation:
         """The graph behind a decision, the claims that move it, and its network as `.lcn`."""
@@ -168,15 +156,10 @@ class Run(Displayed):
 
     def explanations(self, ids: Collection[str] | None = None) -> Iterator[Explanation]:
         """`explain` for every question, or for those in `ids`, in input order and in batches."""
-        pairs = self._pairs(ids=ids)
-        while batch := list(islice(pairs, BLOCK)):
-            # What failed to be solved in the run is not solved now.
-            solved = [pair for pair in batch if pair[1].status != "error"]
-            cases, decisions = [case for case, _ in solved], [decision for _, decision in solved]
-            explained = iter(explain(cases, decisions, self.calibration, self.options))
-            for case, decision in batch:
-                failed = decision.status == "error"
-                yield Explanation(decision, case.graph) if failed else next(explained)
+        cases = self.cases(ids=ids)
+        while batch := list(islice(cases, BLOCK)):
+            decisions = [self[case.id] for case in batch]
+            yield from explain(batch, decisions, self.calibration, self.options)
 
     def to_dataframe(self) -> Any:
         """A pandas DataFrame with a row for each question, indexed by id."""
@@ -200,25 +183,6 @@ class Run(Displayed):
         if not rows:
             return pd.DataFrame()
         return pd.DataFrame(rows).astype({"correct": "boolean"}).set_index("id")
-
-    def _pairs(
-        self, agents: Collection[str] | None = None, ids: Collection[str] | None = None
-    ) -> Iterator[tuple[Case, Decision]]:
-        wanted = self._ids if ids is None else self._decided.keys() & ids
-        places, stale = sorted((self._decided[id].position, id) for id in wanted), 0
-        for _, group in groupby(places, lambda place: place[0] // BLOCK):
-            block = dict(group)
-            journal = Journal(self.folder.journal, range(min(block), max(block) + 1))
-            for index, id in block.items():
-                decision = self[id]
-                case, missed = self._case(index, decision, journal, agents)
-                stale += missed
-                yield case, decision
-        if stale:
-            notify(
-                f"{stale} scores in {self.path} are missing, or were taken on texts that this "
-                "credax reads otherwise; repeat the run's command to score them"
-            )
 
     def _case(
         self, index: int, decision: Decision, journal: Journal, agents: Collection[str] | None

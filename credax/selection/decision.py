@@ -1,10 +1,11 @@
 """The pick among a question's answers, and the reasons to have a person look at it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
 from jaxtyping import Array
+from pydantic import TypeAdapter
 
 from credax.plumbing.display import Displayed
 from credax.selection.calibration.parts import Review
@@ -74,6 +75,11 @@ class Decision(Displayed):
         """A question that could not be worked on."""
         return cls.without_pick(id, f"error: {message}", status="error")
 
+    def with_errors(self, errors: Sequence[str]) -> "Decision":
+        """Sent to review for these `errors`, if there are any."""
+        reasons = (*self.reasons, *(f"error: {error}" for error in errors))
+        return replace(self, review=True, reasons=reasons) if errors else self
+
     @property
     def codes(self) -> tuple[str, ...]:
         """The distinct reasons, each without the detail that follows its colon."""
@@ -100,17 +106,10 @@ class Decision(Displayed):
     @classmethod
     def from_json(cls, line: Mapping[str, Any]) -> "Decision":
         """The inverse of `to_json`."""
-        sequences = {
-            "reasons": tuple(line["reasons"]),
-            "answers": tuple(
-                AnswerInterval(**answer | {"candidates": tuple(answer.get("candidates", ()))})
-                for answer in line["answers"]
-            ),
-            "notes": tuple(line.get("notes", ())),
-            "pruned": tuple(RemovedEdge(**edge) for edge in line.get("pruned", ())),
-            "heard": tuple(line.get("heard", ())),
-        }
-        return cls(**{**line, **sequences})
+        return _READER.validate_python(line)
+
+
+_READER = TypeAdapter(Decision)
 
 
 def confidence(lower: Number, upper: Number, beta: Number) -> Number:

@@ -1,6 +1,6 @@
 """Why a question was decided as it was: its intervals, and the claims that its pick rests on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -65,61 +65,38 @@ class Explanation(Displayed):
         return None if isinstance(self._source, str) else condition(*self._source[::2])
 
 
-class _Solved(NamedTuple):
-    """What solving again tells. `kept` is the share of each lower bound that the ceiling leaves."""
-
-    influence: tuple[float, ...] = ()
-    none: Interval | None = None
-    kept: Sequence[float] = ()
-
-
 def explain(
     cases: Sequence[Case], decisions: Sequence[Decision], calibration: Calibration, options: Options
 ) -> list[Explanation]:
     """Explain the decisions that `decide` made from the same arguments, in one batch."""
-    calibration = options.applied_to(calibration)
-    pairs = list(zip(cases, decisions, strict=True))
-    answered = [(case, decision) for case, decision in pairs if case.graph.answers]
-    explained = iter(_explain(answered, calibration, options) if answered else ())
-    return [
-        next(explained) if case.graph.answers else Explanation(decision, case.graph)
-        for case, decision in pairs
-    ]
+    explanations = list(map(Explanation, decisions, [case.graph for case in cases]))
+    # What failed to be solved then is not solved now.
+    answered = (at for at, case in enumerate(cases) if case.graph.answers)
+    if not (places := [at for at in answered if decisions[at].status != "error"]):
+        return explanations
 
-
-def _explain(
-    pairs: Sequence[tuple[Case, Decision]], calibration: Calibration, options: Options
-) -> list[Explanation]:
-    cases, decisions = zip(*pairs, strict=True)
-    pairwise = options.semantics == "pairwise"
-    solved = [_Solved()] * len(cases)
+    calibration, pairwise = options.applied_to(calibration), options.semantics == "pairwise"
     if pairwise:
-        questions = [prepare_pairwise(case, calibration) for case in cases]
+        questions = [prepare_pairwise(cases[at], calibration) for at in places]
     else:
-        questions = prepare(cases, calibration, options)
-        solved = _solve_again(questions, decisions, calibration)
-
-    explanations = []
-    found = intervals_by_question([question.evidence for question in questions], calibration)
-    for index, (question, ends) in enumerate(zip(questions, found, strict=True)):
-        evidence, graph = question.evidence, question.evidence.graph
+        questions = prepare([cases[at] for at in places], calibration, options)
+        solved = _solve_again(questions, [decisions[at] for at in places], calibration)
+    evidences = [question.evidence for question in questions]
+    found = intervals_by_question(evidences, calibration)
+    for at, evidence, ends in zip(places, evidences, found, strict=True):
         candidates, claims, slots = map(np.asarray, ends)
-        source = (
-            pairwise_text(graph, candidates, claims)
-            if pairwise
-            else (evidence, slots, solved[index].kept)
-        )
-        explanations.append(
-            Explanation(
-                decision=decisions[index],
-                graph=graph,
-                candidates=tuple(zip(*candidates.tolist(), strict=True)),
-                claims=tuple(zip(*claims.tolist(), strict=True)),
-                links=_links(evidence.wiring, slots),
-                influence=solved[index].influence,
-                none=solved[index].none,
-                _source=source,
-            )
+        influence, none, kept = ((), None, ()) if pairwise else next(solved)
+        graph = evidence.graph
+        source = pairwise_text(graph, candidates, claims) if pairwise else (evidence, slots, kept)
+        explanations[at] = Explanation(
+            decision=decisions[at],
+            graph=graph,
+            candidates=tuple(zip(*candidates.tolist(), strict=True)),
+            claims=tuple(zip(*claims.tolist(), strict=True)),
+            links=_links(evidence.wiring, slots),
+            influence=influence,
+            none=none,
+            _source=source,
         )
     return explanations
 
@@ -134,8 +111,11 @@ def _links(wiring: Wiring, slots: np.ndarray) -> tuple[Link, ...]:
 
 def _solve_again(
     questions: Sequence[Prepared], decisions: Sequence[Decision], calibration: Calibration
-) -> list[_Solved]:
-    """Solve without the ceiling. Questions share no slot, so one backward pass serves them all."""
+) -> Iterator[tuple[tuple[float, ...], Interval, list[float]]]:
+    """Each question's `influence` and `none`, and what share of each lower bound the ceiling keeps.
+
+    It solves without the ceiling. Questions share no slot, so one backward pass serves them all.
+    """
     bounds = AnswerBounds(questions, replace(calibration, tail=0.0))
     graphs = [question.evidence.graph for question in questions]
     slots = intervals(as_vector(calibration), bounds.inputs).slots
@@ -151,13 +131,8 @@ def _solve_again(
     slopes = np.sum(pull_back((half, half)), axis=0)
     lowered = under_ceiling(lower, bounds.inputs._replace(tail=calibration.tail))
     kept = np.where(lowered < lower, lowered / np.maximum(lower, 0.1), 1).tolist()
-    return [
-        _Solved(
-            influence=tuple(slopes[slot : slot + len(graph.claims)].tolist()),
-            none=(float(lower[none]), float(upper[none])),
-            kept=kept[none - len(graph.answers) : none],
-        )
-        for graph, slot, none in zip(
-            graphs, bounds.first_slot, bounds.first_outcome[1:] - 1, strict=False
-        )
-    ]
+    nones = bounds.first_outcome[1:] - 1
+    for graph, slot, none in zip(graphs, bounds.first_slot, nones, strict=False):
+        influence = tuple(slopes[slot : slot + len(graph.claims)].tolist())
+        none_bounds = float(lower[none]), float(upper[none])
+        yield influence, none_bounds, kept[none - len(graph.answers) : none]

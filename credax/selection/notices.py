@@ -22,8 +22,14 @@ def give_notices(
 
 
 def _notices(cases: Sequence[Case], calibration: Calibration, options: Options) -> Iterator[str]:
-    yield from _unseen_agents(cases, calibration)
-    scorers = dict.fromkeys(name for case in cases for name in _scorers(case))
+    # A calibration that names no agent, or that is yet to survey its panel, is meant for any.
+    if calibration.reliability and not calibration.learns:
+        known = set(calibration.agents)
+        agents = (reading.agent for case in cases for reading in case.graph.readings)
+        for name in dict.fromkeys(agent for agent in agents if agent not in known):
+            yield f"the calibration has not seen the agent {name!r}; it counts as an average one"
+    rows = (row for case in cases for row in case.scores.items())
+    scorers = dict.fromkeys(name for name, row in rows if any(each is not None for each in row))
     for name in scorers:
         if judge_key(SCORER, name) not in calibration.candidate.slopes:
             yield (
@@ -38,21 +44,3 @@ def _notices(cases: Sequence[Case], calibration: Calibration, options: Options) 
     as_tested = replace(options, per=None) == Options(method=review.method, prune=review.prune)
     if review.risk is not None and (in_another_unit or not as_tested):
         yield f"the {review.risk:.1%} risk holds only for the calibration's own settings, not these"
-
-
-def _unseen_agents(cases: Sequence[Case], calibration: Calibration) -> Iterator[str]:
-    # A calibration that names no agent, or that is yet to survey its panel, is meant for any.
-    if not calibration.reliability or calibration.learns:
-        return
-    known = set(calibration.agents)
-    for name in dict.fromkeys(name for case in cases for name in _agents(case)):
-        if name not in known:
-            yield f"the calibration has not seen the agent {name!r}; it counts as an average one"
-
-
-def _agents(case: Case) -> list[str]:
-    return list(dict.fromkeys(reading.agent for reading in case.graph.readings))
-
-
-def _scorers(case: Case) -> list[str]:
-    return [name for name, scores in case.scores.items() if any(s is not None for s in scores)]

@@ -7,9 +7,10 @@ take long, so they count as no more than two votes: the imprecise Dirichlet mode
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeVar
 
 from credax.selection.calibration.parameters import Calibration
 from credax.selection.evidence.survey import MIN_QUESTIONS
@@ -22,6 +23,7 @@ _ROUNDING = 1e-9
 
 Vote = tuple[str, str | None]
 """An agent and its answer."""
+Reply = TypeVar("Reply")
 
 
 def warm_up_for(questions: int) -> int:
@@ -64,28 +66,38 @@ class Stopping:
         is_copy = survey is not None and agent in survey.originals
         return _ROUNDING if is_copy else math.exp(self.calibration.trust(agent))
 
-    def order(self, agents: Sequence[str]) -> list[int]:
-        """The positions of the replies of `agents`, in the order to ask for them.
+    def order(self, agents: Mapping[Reply, str]) -> list[Reply]:
+        """Some replies, given with their `agents`, in the order to ask for them.
 
         Every agent gives its first sample before any gives a second, the best for its cost first.
         """
-        dearness = {agent: self.costs.get(agent, 1.0) / self.weight(agent) for agent in set(agents)}
+        dearness = {
+            name: self.costs.get(name, 1) / self.weight(name) for name in {*agents.values()}
+        }
         seen: Counter[str] = Counter()
-        keys = []
-        for agent in agents:
-            keys.append((seen[agent], dearness[agent]))
+        ranks = {}
+        for reply, agent in agents.items():
+            ranks[reply] = seen[agent], dearness[agent]
             seen[agent] += 1
-        return sorted(range(len(agents)), key=keys.__getitem__)
+        return sorted(ranks, key=ranks.__getitem__)
 
-    def wave(self, heard: Sequence[Vote], waiting: Sequence[str], later: Sequence[str] = ()) -> int:
-        """How many of the agents `waiting` in this round to ask next; 0 once it is settled.
+    def waves(
+        self, agents: Mapping[Reply, str], later: Sequence[str], votes: Callable[[], Sequence[Vote]]
+    ) -> Iterator[list[Reply]]:
+        """The replies of one round to ask for, wave after wave, until its `votes` settle it.
 
-        It is the fewest that would settle the question by all backing its leader, so asking in
+        A wave is the fewest that would settle the question by all backing its leader, so asking in
         waves makes no call that asking one at a time would have saved. `later` has an agent for
         each reply of the rounds to come.
         """
-        everyone = len(set(waiting)) if self.hears_all and not heard else 0
-        return min(max(self._needed(heard, [*waiting, *later]), everyone), len(waiting))
+        waiting = self.order(agents)
+        while waiting:
+            heard, unheard = votes(), [agents[reply] for reply in waiting]
+            everyone = len(set(unheard)) if self.hears_all and not heard else 0
+            if not (count := max(self._needed(heard, [*unheard, *later]), everyone)):
+                return
+            yield waiting[:count]
+            waiting = waiting[count:]
 
     def ends_debate(self, heard: Sequence[Vote], later: Sequence[str]) -> bool:
         """Whether the votes of a whole round make the `later` ones needless."""

@@ -287,7 +287,8 @@ def test_a_risk_is_kept_by_later_fits_until_it_is_withdrawn(checked, tmp_path):
     assert run.calibration.review.risk is None
 
 
-def test_a_runs_own_threshold_cannot_pass_for_a_risk():
-    run = credax.run(QUESTIONS[:5], min_confidence=0.1, progress=False)
+@pytest.mark.parametrize("option", [{"min_confidence": 0.1}, {"beta": 0}])
+def test_a_runs_own_threshold_or_beta_cannot_pass_for_a_risk(option):
+    run = credax.run(QUESTIONS[:5], progress=False, **option)
     with pytest.raises(CredaxError, match="without --min-confidence"):
         run.label({"m0": "ham"}, risk=0.1)

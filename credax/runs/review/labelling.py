@@ -6,7 +6,6 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from credax.errors import CredaxError, notify
-from credax.lm import Failure
 from credax.plumbing.files import replace_file
 from credax.plumbing.printing import counted
 from credax.plumbing.progress import Progress
@@ -15,7 +14,6 @@ from credax.runs.arguments import BATCH_WITHOUT_MODELS
 from credax.runs.given import Read, of_run
 from credax.runs.review.sheets import Labels, read_labels
 from credax.runs.stages.choose import choose_as_before
-from credax.runs.stages.pipeline import with_errors
 from credax.runs.store import schema
 from credax.runs.store.jsonl import digest, encode
 from credax.selection import Calibration, Decision, Options
@@ -61,12 +59,22 @@ class Changes:
         )
 
 
-def label(run: "Run", sources: Labels | None, risk: float | None, progress: bool) -> Changes:
-    """See `Run.label`."""
+def label(
+    run: "Run", labels: Labels | None = None, *, risk: float | None = None, progress: bool = True
+) -> Changes:
+    """Keep labels in the folder, fit to all that it has, and decide again. No model is called.
+
+    Args:
+        labels: A dict from id to gold; or files, dicts or a DataFrame with `id` and `gold`.
+            A gold of "?" means that nobody could tell. None fits the kept labels again.
+        risk: Accept only picks of which, with 90% confidence, at most this share is wrong.
+            Later fits keep it, until 0 withdraws it.
+        progress: Show progress on standard error.
+    """
     with run.folder.writing():
         run.reload()
-        given, skipped = ([], 0) if sources is None else read_labels(sources, run)
-        if not given and (sources is not None or not run.sample.labels):
+        given, skipped = ([], 0) if labels is None else read_labels(labels, run)
+        if not given and (labels is not None or not run.sample.labels):
             cause = f"all {skipped:,} were skipped" if skipped else "no row has a `gold`"
             raise CredaxError(f"there is no label to keep: {cause}")
         before = verdicts(run)
@@ -139,16 +147,16 @@ def _name(words: str, ids: Sequence[str]) -> None:
 
 def voids_a_risk(options: Options) -> bool:
     """Whether a run accepts other picks than those that a risk was tested on."""
-    has_thresholds = (options.min_confidence, options.max_width) != (None, None)
-    return has_thresholds or options.semantics == "pairwise"
+    overrides = options.beta, options.min_confidence, options.max_width
+    return any(value is not None for value in overrides) or options.semantics == "pairwise"
 
 
 def _check_risk(run: "Run", risk: float) -> None:
     check_request(risk, seed=0)
     if voids_a_risk(run.options):
         raise CredaxError(
-            "a risk sets the thresholds itself: repeat the run's command without --min-confidence, "
-            "--max-width or --semantics. The labels are kept"
+            "a risk sets β and the thresholds itself: repeat the run's command without "
+            "--min-confidence, --max-width, --beta or --semantics. The labels are kept"
         )
     if (count := len(run.sample.checked & run.sample.labelled)) < MIN_LABELS_FOR_RISK:
         raise CredaxError(
@@ -225,15 +233,12 @@ def _decided_again(
     stored, applied = zip(run.cases(), run, strict=True), run.options.applied_to(calibration)
     with Progress("Deciding", len(run), shown) as progress:
         while batch := list(islice(stored, BATCH_WITHOUT_MODELS)):
-            cases = {at: case for at, (case, old) in enumerate(batch) if old.status != "error"}
-            found = chain.decide_each(cases, calibration, run.options)
-            for at, (case, old) in enumerate(batch):
-                new = held_out.get(old.id) or found.get(at)
-                if isinstance(new, Decision) and old.judge and (settings := run.manifest.judge):
+            cases = [case for case, old in batch if old.status != "error"]
+            found = chain.decisions(cases, calibration, run.options)
+            for case, old in batch:
+                new = held_out.get(old.id) or found.get(old.id)
+                if new and old.judge and (settings := run.manifest.judge):
                     question, chose = run.question(old.id), old.judge["chose"]
                     new = choose_as_before(question, case.graph, new, chose, settings, applied)
-                if isinstance(new, Failure):
-                    yield Decision.failed(old.id, new.reason)
-                else:
-                    yield with_errors(new, old.errors) if new else old
+                yield new.with_errors(old.errors) if new else old
             progress.advance(len(batch))

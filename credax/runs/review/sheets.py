@@ -36,8 +36,15 @@ _SHEET = Output("a label sheet")
 _WIDTHS = {"id": 16, "question": 80, "options": 40, "pick": 20, "gold": 20}  # in a workbook
 
 
-def write_sheet(run: "Run", path: Path, count: int, force: bool) -> Path:
-    """See `Run.write_sheet`."""
+def write_sheet(run: "Run", out: str | PathLike[str], count: int, *, force: bool = False) -> Path:
+    """Write the next `count` questions of the run's random order, each with an empty `gold`.
+
+    Args:
+        out: A `.csv`, `.xlsx` or `.jsonl` file, to fill in and give to `label`.
+        count: How many questions. 30 give a first check.
+        force: Replace `out` even if it is not an untouched sheet.
+    """
+    path = Path(out).expanduser()
     suffix = path.suffix.lower()
     if suffix not in (".csv", ".xlsx", ".jsonl"):
         raise CredaxError(f"cannot write a sheet to {path}: name a .csv, .xlsx or .jsonl file")

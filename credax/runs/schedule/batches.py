@@ -19,7 +19,6 @@ from itertools import islice
 from pydantic import ValidationError
 
 from credax.errors import CredaxError
-from credax.inputs import Question
 from credax.plumbing.progress import Progress
 from credax.runs import chain
 from credax.runs.schedule.hosts import Hosts
@@ -35,6 +34,7 @@ from credax.runs.store.resuming import Served
 from credax.runs.store.schema import Outcome
 from credax.runs.summary import Summary
 from credax.selection import Calibration, Decision
+from credax.selection.evidence.survey import Survey
 
 # Batches that are asked at once, beyond those that fill a server. Each covers for one that waits
 # for a slow reply or is being decided, and holds its replies in memory.
@@ -87,7 +87,7 @@ class Schedule:
                 # A chooser waits for the final bounds, or its calls would be wasted.
                 self._one_pass("Asking", replace(plan, choosing=None), warm_up or None)
             if hosts.leads:
-                survey = chain.survey(_surveyed(self.folder, plan), warm_up or plan.questions)
+                survey = _survey(self.folder, plan)
                 hosts.send("survey", replace(plan.calibration, survey=survey).to_json())
             else:
                 survey = Calibration.from_json(hosts.wait("survey")).survey
@@ -245,16 +245,13 @@ def _lanes(plan: Plan) -> int:
     return min(filling + _SPARE_LANES, _MOST_LANES)
 
 
-def _surveyed(folder: Folder, plan: Plan) -> Iterator[Question]:
-    """The questions to learn from, with the replies that were asked for whatever they said."""
+def _survey(folder: Folder, plan: Plan) -> Survey | None:
+    """What the run learns from the replies that the folder holds."""
     questions = stored_questions(folder.candidates if plan.changes_candidates else folder.questions)
-    if plan.stopping is None:
-        return questions
-    stopping, size = plan.stopping.at(0), None
-    if debate := plan.debate:
+    stopping, debate, size = plan.stopping, plan.debate, None
+    if stopping and debate:
         # The folder holds only the replies that were asked for, so the plan must tell the wave.
-        agents = list(plan.panel.generators) * debate.samples
-        waiting = [agents[index] for index in stopping.order(agents)]
-        size = stopping.wave([], waiting, agents * (debate.rounds - 1))
-    first = islice(questions, plan.stopping.warm_up or None)
-    return (chain.first_wave(question, stopping, size) for question in first)
+        agents = plan.panel.generators * debate.samples
+        waves = stopping.at(0).waves(dict(enumerate(agents)), agents * (debate.rounds - 1), list)
+        size = len(next(waves))
+    return chain.survey(questions, plan.questions, stopping, size)

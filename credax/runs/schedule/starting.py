@@ -96,11 +96,8 @@ def _ask_who_scores(plan: Plan, stored: Manifest | None) -> dict[str, bool]:
     can_score = dict(stored.can_score if stored else {})
     scorers = [plan.panel.agents[name] for name in plan.panel.scorers]
     for agent in scorers:
-        if (
-            stored
-            and can_score.get(_who(agent)) is False
-            and resuming.is_set_up_anew(stored, agent)
-        ):
+        was_unable = can_score.get(_who(agent)) is False
+        if stored and was_unable and resuming.is_set_up_anew(stored, agent):
             del can_score[_who(agent)]
     choosers = [plan.choosing.agent] if plan.choosing and plan.choosing.scores else []
     for agent in (*scorers, *choosers):

@@ -10,9 +10,9 @@ from typing import Any
 
 from credax.inputs import Question
 from credax.lm import Agent, Failure, Rating, Reply, Request, Sampling, ScoreRequest, TokenScores
-from credax.lm.agent import Halted, Scored
+from credax.lm.agent import OVERSIGHT, Halted, Oversight, Scored
 from credax.plumbing.progress import Progress
-from credax.runs.stages.together import together
+from credax.runs.stages.together import crew
 from credax.runs.store.journal import Journal, Stored, call_key
 from credax.runs.store.jsonl import digest
 from credax.runs.store.resuming import Earlier, Served, earlier
@@ -102,8 +102,18 @@ class Calls:
         groups = defaultdict(list)
         for call in calls:
             groups[call.agent.name, call.kind, call.sampling].append(call)
-        jobs = [(group[0].agent, partial(self._fetch, group)) for group in groups.values()]
-        together(jobs, self.halt, self.progress)
+        # An agent on a server has a thread of its own. Local ones share a device, and take turns.
+        with crew(self.halt, self.progress) as start:
+            local, served = [], []
+            for group in groups.values():
+                if isinstance(group[0].agent, Served):
+                    queued = threading.Event()
+                    served.append(start(partial(self._fetch_overseen, group, queued)).result)
+                    queued.wait()  # agents that share a server get in line in the panel's order
+                else:
+                    local.append(partial(self._fetch, group))
+            for finish in (*local, *served):
+                finish()
         for group in groups.values():
             for call in group:
                 self._deliver(call)
@@ -113,6 +123,13 @@ class Calls:
         with self._lock:
             self._closed = True
             self.journal.close()
+
+    def _fetch_overseen(self, calls: Sequence[Call], queued: threading.Event) -> None:
+        OVERSIGHT.set(Oversight(self.halt, queued))
+        try:
+            self._fetch(calls)
+        finally:
+            queued.set()
 
     def _fetch(self, calls: Sequence[Call]) -> None:
         """File a result for each of one agent's like calls. Each new key is asked for once."""

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import zip_longest
 
 from credax.answers import clean_text
@@ -62,26 +63,23 @@ class _Floor:
         """Hold the debate. The calls of each wave must be made before the next is asked for."""
         work, debate = self.work, self.debate
         stopping = self.plan.stopping and self.plan.stopping.at(work.index)
-        debaters = [(name, n) for name in self.plan.panel.generators for n in range(debate.samples)]
+        names = self.plan.panel.generators
+        debaters = {(name, sample): name for name in names for sample in range(debate.samples)}
         for round in range(debate.rounds):
-            later = _agents(debaters) * (debate.rounds - round - 1)
-            waiting = [debater for debater in debaters if self._is_due(debater, round)]
-            if stopping:
-                waiting = [waiting[at] for at in stopping.order(_agents(waiting))]
+            later = [*debaters.values()] * (debate.rounds - round - 1)
+            due = {each: name for each, name in debaters.items() if self._is_due(each, round)}
             replied: dict[Debater, Candidate] = {}
-            while waiting and not self._waits_for_a_resume():
-                count = len(waiting)
-                if stopping:
-                    votes = self._votes(round, replied.values())
-                    count = stopping.wave(votes, _agents(waiting), later)
-                if not count:
-                    break
-                wave, waiting = self._calls(waiting[:count], round), waiting[count:]
-                yield wave.values()
-                for debater, call in wave.items():
+            votes = partial(self._votes, round, replied.values())
+            unasked = len(due)
+            for wave in stopping.waves(due, later, votes) if stopping else [list(due)]:
+                calls, unasked = self._calls(wave, round), unasked - len(wave)
+                yield calls.values()
+                for debater, call in calls.items():
                     if reply := call.result:
                         cut_off = reply.finish == "length"
                         replied[debater] = Candidate(debater[0], reply.text, round, cut_off=cut_off)
+                if self._waits_for_a_resume():
+                    break
 
             # Replies join in the panel's order, so that later prompts ignore who came first.
             for debater in filter(replied.__contains__, debaters):
@@ -89,13 +87,8 @@ class _Floor:
                 self.said.append(replied[debater])
             if self._waits_for_a_resume():
                 break
-            unasked = len(waiting) + len(later)
-            if (
-                stopping
-                and unasked
-                and (waiting or stopping.ends_debate(self._votes(round), later))
-            ):
-                work.usage.update(stopped_early=1, calls_saved=unasked)
+            if unasked or (stopping and later and stopping.ends_debate(self._votes(round), later)):
+                work.usage.update(stopped_early=1, calls_saved=unasked + len(later))
                 break
         by_round = sorted(self.said, key=lambda each: each.round)
         work.question = replace(work.question, candidates=tuple(by_round))
@@ -111,7 +104,7 @@ class _Floor:
 
     def _votes(self, round: int, new: Iterable[Candidate] = ()) -> list[Vote]:
         said = [each for each in self.said if each.round == round]
-        return chain.votes_so_far(replace(self.work.question, candidates=(*said, *new)))
+        return chain.votes(replace(self.work.question, candidates=(*said, *new)))
 
     def _calls(self, wave: Sequence[Debater], round: int) -> dict[Debater, Call]:
         question, debate, calls = self.work.question, self.debate, {}
@@ -143,7 +136,3 @@ class _Floor:
                 {"role": "user", "content": prompts.rejoinder(question, texts)},
             ]
         return messages
-
-
-def _agents(debaters: Iterable[Debater]) -> list[str]:
-    return [name for name, _ in debaters]

@@ -1,9 +1,7 @@
 """One batch of questions through every stage: candidates, graphs, scores, ratings, decisions."""
 
-import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 from credax.claims.building import reply_texts
 from credax.lm import Failure
@@ -41,12 +39,18 @@ def ask_batch(batch: Sequence[Work], plan: Plan, calls: Calls) -> None:
             except Exception as error:
                 work.fail(chain.as_failure(error))
     extractions = extract_claims(list(texts), plan.extractor, calls) if plan.extractor else {}
+    unrated = {work: work.question for work in texts}
+
+    def read(work: Work) -> Case | Failure:
+        if calls.halt.is_set():
+            raise Halted
+        try:
+            return chain.read_case(unrated[work], work.heard, extractions.get(work))
+        except Exception as error:
+            return chain.as_failure(error)
+
     # Claim graphs are built on a second thread, so that no device or server waits for that.
-    readers = {
-        work: partial(chain.read_case, work.question, work.heard, extractions.get(work))
-        for work in texts
-    }
-    reading = in_background(partial(_read_cases, readers, calls.halt))
+    reading = in_background(lambda: {work: read(work) for work in texts})
     scores = score_candidates(texts, plan, calls)
     rate_candidates(list(texts), plan, calls)
     calls.progress.note("reading claims")
@@ -60,32 +64,17 @@ def ask_batch(batch: Sequence[Work], plan: Plan, calls: Calls) -> None:
         work.case = replace(case, candidates=rated, scores=scores[work])
 
 
-def _read_cases(
-    readers: Mapping[Work, Callable[[], Case]], halt: threading.Event
-) -> dict[Work, Case | Failure]:
-    """A question whose graph cannot be built fails alone."""
-    cases: dict[Work, Case | Failure] = {}
-    for work, read in readers.items():
-        if halt.is_set():
-            raise Halted
-        try:
-            cases[work] = read()
-        except Exception as error:
-            cases[work] = chain.as_failure(error)
-    return cases
-
-
 def decide_batch(batch: Sequence[Work], plan: Plan, calls: Calls, told: set[str]) -> list[Outcome]:
     """Each question's outcome. `told` has the notices that the run has given so far."""
     calls.progress.note("solving")
-    cases, calibration = {at: w.case for at, w in enumerate(batch) if w.case}, plan.deciding_with
-    give_notices(list(cases.values()), calibration, plan.options, told)
-    decisions = {}
-    for at, result in chain.decide_each(cases, calibration, plan.options).items():
+    read, calibration = [work for work in batch if work.case], plan.deciding_with
+    cases, decisions = [work.case for work in read if work.case], {}
+    give_notices(cases, calibration, plan.options, told)
+    for work, result in zip(read, chain.decide_each(cases, calibration, plan.options), strict=True):
         if isinstance(result, Failure):
-            batch[at].fail(result)
+            work.fail(result)
         else:
-            decisions[batch[at]] = plan.held_out(result.id) or result
+            decisions[work] = plan.held_out(result.id) or result
     if plan.choosing:
         calibration = plan.options.applied_to(calibration)
         decisions |= choose_answers(decisions, plan.choosing, calibration, calls)
@@ -99,14 +88,8 @@ def _outcome(work: Work, decision: Decision | None, plan: Plan) -> Outcome:
         failed = Decision.failed(question.id, "; ".join(errors))
         decision, errors = replace(failed, used=len(question.candidates)), []
     return Outcome(
-        decision=with_errors(decision, errors).to_json(),
+        decision=decision.with_errors(errors).to_json(),
         candidates=question.to_json().get("candidates", []) if plan.changes_candidates else None,
         usage=dict(work.usage),
         retry=any(failure.transient for failure in work.failures),
     )
-
-
-def with_errors(decision: Decision, errors: Sequence[str]) -> Decision:
-    """The decision, sent to review for these `errors` if there are any."""
-    reasons = (*decision.reasons, *(f"error: {error}" for error in errors))
-    return replace(decision, review=True, reasons=reasons) if errors else decision

@@ -1,15 +1,13 @@
-"""Asking several agents at the same time, and stopping them all without losing a paid call."""
+"""Doing several jobs at the same time, and stopping them all without losing a paid call."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
-from credax.lm.agent import OVERSIGHT, Agent, Halted, Oversight, Result
+from credax.lm.agent import Halted, Result
 from credax.plumbing.progress import Progress
-from credax.runs.store.resuming import Served
 
 # Seconds that Ctrl-C waits for the calls under way. A longer wait saves slower replies.
 GRACE = 10.0
@@ -61,32 +59,3 @@ def crew(
         progress.note(f"waiting up to {GRACE:g} s for calls under way; Ctrl-C again leaves them")
         wait(open_or_failed.copy(), GRACE)
         raise
-
-
-def together(
-    jobs: Sequence[tuple[Agent, Callable[[], None]]], halt: threading.Event, progress: Progress
-) -> None:
-    """Do each agent's job. One on a server has a thread of its own.
-
-    Local models take turns in the caller's thread, as they share a device.
-    """
-
-    def overseen(job: Callable[[], None], oversight: Oversight) -> None:
-        OVERSIGHT.set(oversight)
-        try:
-            job()
-        finally:
-            oversight.queued.set()
-
-    with crew(halt, progress) as start:
-        local, served = [], []
-        for agent, job in jobs:
-            if isinstance(agent, Served):
-                oversight = Oversight(halt, threading.Event())
-                served.append(start(partial(overseen, job, oversight)).result)
-                # Agents that share a server get in line in the panel's order.
-                oversight.queued.wait()
-            else:
-                local.append(job)
-        for finish in (*local, *served):
-            finish()

@@ -8,7 +8,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,6 @@ class Journal:
     def __init__(self, folder: Path, span: range, process: int = 0) -> None:
         self._folder, self._process = folder, process
         self._appenders: dict[int, Appender] = {}
-        self._open = ExitStack()
         self._lines: defaultdict[tuple[int, str], list[bytes]] = defaultdict(list)
         for block in range(span.start // BLOCK, (span.stop - 1) // BLOCK + 1):
             for path in sorted(self._block(block).glob("*.jsonl")):
@@ -37,7 +36,8 @@ class Journal:
                         self._lines[int(head[1]), head[2].decode()].append(line)
 
     def close(self) -> None:
-        self._open.close()
+        while self._appenders:
+            self._appenders.popitem()[1].close()
 
     def entries(self, question: int, kind: str) -> list[Stored]:
         """What was stored before this journal was opened."""
@@ -53,7 +53,6 @@ class Journal:
         if block not in self._appenders:
             self._block(block).mkdir(parents=True, exist_ok=True)
             self._appenders[block] = Appender(self._block(block) / f"{self._process}.jsonl")
-            self._open.callback(self._appenders[block].close)
         self._appenders[block].write(encode({"question": question, "kind": kind, **fields}))
 
     def _block(self, block: int) -> Path:
