@@ -74,10 +74,10 @@ def has_verb(phrase: str) -> bool:
     return _VERB.search(phrase) is not None
 
 
-def is_list(phrase: str, fewest: int = 3, longest: int = 3) -> bool:
-    """Whether a phrase is no clause, but `fewest` or more items of at most `longest` words."""
+def is_list(phrase: str, fewest: int = 3) -> bool:
+    """Whether a phrase is no clause, but `fewest` or more items of at most three words."""
     items = phrase.split(", ")
-    is_short = all(len(item.split()) <= longest for item in items)
+    is_short = all(len(item.split()) <= 3 for item in items)
     return len(items) >= fewest and is_short and not has_verb(phrase)
 
 

@@ -1,9 +1,7 @@
 """One question, one reply and one agent's replies, each read on its own."""
 
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import chain
-from typing import Any
 
 from credax.answers import Found, as_options
 from credax.answers.numbers.numerals import numbers_in, spelled_numbers_in
@@ -55,15 +53,15 @@ class AgentText:
 
     def __init__(self, replies: Sequence[ParsedReply]) -> None:
         self._count = len(replies)
-        self._answers = Counter(reply.answer for reply in replies)
-        self._results = Counter(chain(*(reply.results for reply in replies)))
-        self._numbers = Counter(chain(*(reply.numbers for reply in replies)))
-        self._words = Counter(chain(*(reply.words for reply in replies)))
-        self._mean_results = self._results.total() / self._count
+        self._answers = _counts([reply.answer] for reply in replies if reply.answer is not None)
+        self._results = _counts(reply.results for reply in replies)
+        self._numbers = _counts(reply.numbers for reply in replies)
+        self._words = _counts(reply.words for reply in replies)
+        self._mean_results = sum(self._results.values()) / self._count
 
     def on_reply(self, givens: Givens, reply: ParsedReply) -> float:
         """Half for the same answer, and half for the same results, or else words, on the way."""
-        same_answer = 0.0 if reply.answer is None else self._answers[reply.answer] / self._count
+        same_answer = self._answers.get(reply.answer, 0) / self._count
         if reply.results:
             shared = self._held(self._results, reply.results)
             same_steps = shared / (len(reply.results) + self._mean_results - shared)
@@ -86,6 +84,14 @@ class AgentText:
             echo = self._held(self._words, statement.words) / max(len(statement.words), 1)
         return (made + echo * (self._count - made - denied)) / self._count
 
-    def _held(self, counts: Counter[Any], items: Collection[object]) -> float:
+    def _held(self, counts: dict[object, int], items: Collection[object]) -> float:
         """How many of the items a reply of this agent holds on average."""
         return sum(counts.get(item, 0) for item in items) / self._count
+
+
+def _counts(groups: Iterable[Iterable[object]]) -> dict[object, int]:
+    """In how many groups each item stands. A `Counter` takes longer to make than to fill."""
+    counts: dict[object, int] = {}
+    for item in chain.from_iterable(groups):
+        counts[item] = counts.get(item, 0) + 1
+    return counts
