@@ -34,7 +34,10 @@ def situation(graph: BeliefGraph) -> str:
         if seat == view.seat:
             lines.append("You hold: " + ", ".join(text or "?" for text in told))
         else:
-            cards = (NAMES[c] + (t and f" (told {t})") for c, t in zip(hand, told, strict=True))
+            cards = (
+                f"{NAMES[card]} (told {text})" if text else NAMES[card]
+                for card, text in zip(hand, told, strict=True)
+            )
             lines.append(f"P{seat + 1} holds: " + ", ".join(cards))
     if view.history:
         lines.append("Last moves: " + "; ".join(map(event_text, view.history[-_RECENT_MOVES:])))
@@ -51,17 +54,22 @@ def beliefs(graph: BeliefGraph) -> list[Belief]:
             odds, taken = graph.odds(seat), graph.taken_for(seat)
         for slot in shown:
             subject = f"P{seat + 1} believes of its card" if by else "Your card"
-            value = f"playable {span(*odds[slot].playable)}, critical {span(*odds[slot].critical)}"
+            playable, critical, _ = odds[slot]
+            value = f"playable {span(*playable)}, critical {span(*critical)}"
             if len(taken[slot]) <= _CARDS_LISTED:
                 meant = graph.notes[seat][slot].meant
                 how = "meant as " if meant != ANY and meant & taken[slot] else ""
-                value = f"{how}{' or '.join(NAMES[c] for c in sorted(taken[slot]))}, {value}"
+                cards = " or ".join(NAMES[card] for card in sorted(taken[slot]))
+                value = f"{how}{cards}, {value}"
             lines.append(Belief(f"{subject} {slot + 1}", value))
     return lines
 
 
 def board_text(board: Board) -> str:
-    stacks = " ".join(f"{c[0].upper()}{n}" for c, n in zip(COLOURS, board.fireworks, strict=True))
+    stacks = " ".join(
+        f"{colour[0].upper()}{height}"
+        for colour, height in zip(COLOURS, board.fireworks, strict=True)
+    )
     return (
         f"Stacks {stacks}. Lives {board.lives}, hints {board.tokens}, deck {board.deck}. "
         f"Discarded: {cards_text(sorted(board.discards)) or 'none'}."

@@ -89,7 +89,10 @@ _PLAIN = ("paragraph_open", "text", "paragraph_close")
 
 
 def _flat(tokens: Sequence[Token]) -> list[Token]:
-    return [each for t in tokens for each in ((t.children or ()) if t.type == "inline" else [t])]
+    flat: list[Token] = []
+    for token in tokens:
+        flat += (token.children or ()) if token.type == "inline" else [token]
+    return flat
 
 
 class _Unplaced(Exception):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from credax.cli.options import names, option
+from credax.cli.options import Flag, keywords, names, taking
 from credax.errors import CredaxError, notify
 
 if TYPE_CHECKING:
@@ -19,43 +19,30 @@ command = typer.Typer(
     no_args_is_help=True, help="Play Hanabi from a belief graph whose bounds gate each move."
 )
 
-_GRAPH, _GATE = "Belief graph", "Gate"
-# The defaults of the options that both subcommands take.
-_DEPTH, _CONVENTIONS, _CONDITION, _BETA, _SHORTLIST = 2, "play,save", "gated", 0.5, 3
-
-
-Depth = Annotated[
-    int, option(_GRAPH, "N", "0: my cards. 1: what partners believe. 2: what a hinter meant.")
-]
-Conventions = Annotated[str, option(_GRAPH, "A,B", "Of play and save, or none. Read at depth 2.")]
-Compliance = Annotated[
-    str | None,
-    option(_GRAPH, "LOW,HIGH", "How far partners follow them (default 0.98,0.9999), or a point."),
-]
-Conditions = Annotated[
-    str,
-    option(
-        _GATE,
-        "A,B",
-        "Of gated, advisory, no-graph, prompt, corrupted, random and heuristic, or all. "
-        "Each is compared with the first, on the same deals.",
+_CONDITIONS = (
+    "Of gated (default), advisory, no-graph, prompt, corrupted, random and heuristic, or all. "
+    "Each is compared with the first, on the same deals."
+)
+_CHOOSER = "An agent of a preset, PANEL:AGENT, or random. Without one, a shortlist's head is taken."
+_GRAPH = {
+    "depth": Flag(int, "N", "0: my cards. 1: what partners believe. 2 (default): what hints mean."),
+    "conventions": Flag(str, "A,B", "Of play and save (default both), or none. Read at depth 2."),
+    "compliance": Flag(
+        str, "LOW,HIGH", "How far partners follow them (default 0.98,0.9999), or a point."
     ),
-]
-Chooser = Annotated[
-    str | None,
-    option(
-        _GATE,
-        "AGENT",
-        "An agent of a preset, PANEL:AGENT, or random. Without one, a shortlist's head is taken.",
-    ),
-]
-Beta = Annotated[float, option(_GATE, "B", "Moves rank by midpoint less B widths.")]
-Shortlist = Annotated[int, option(_GATE, "K", "The most moves on a shortlist.")]
+}
+_GATE = {
+    "condition": Flag(str, "A,B", _CONDITIONS),
+    "chooser": Flag(str, "AGENT", _CHOOSER),
+    "beta": Flag(float, "B", "Moves rank by midpoint less B widths (default 0.5)."),
+    "shortlist": Flag(int, "K", "The most moves on a shortlist (default 3)."),
+}
 Show = Annotated[bool, typer.Option("--show", help="Print each move with its player's beliefs.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a condition.")]
 
 
 @command.command()
+@taking({"Belief graph": _GRAPH, "Gate": _GATE})
 def play(
     players: Annotated[int, typer.Option(metavar="N", help="From 2 to 5.")] = 2,
     games: Annotated[int | None, typer.Option(metavar="N", help="100, or 1 with --show.")] = None,
@@ -63,62 +50,46 @@ def play(
     noise: Annotated[
         float, typer.Option(metavar="P", help="The chance that a hint is replaced by a random one.")
     ] = 0.0,
-    depth: Depth = _DEPTH,
-    conventions: Conventions = _CONVENTIONS,
-    compliance: Compliance = None,
-    condition: Conditions = _CONDITION,
-    chooser: Chooser = None,
-    beta: Beta = _BETA,
-    shortlist: Shortlist = _SHORTLIST,
     show: Show = False,
     as_json: Json = False,
+    **flags: Any,
 ) -> None:
     """Play games in self-play. Three strikes score 0."""
     from credax import hanabi
 
-    mind = _mind(depth, conventions, compliance)
-    gates = _gates(condition, chooser, beta, shortlist, seed)
     games = (1 if show else 100) if games is None else games
     match = partial(hanabi.play, players, games, seed=seed, noise=noise, record=show, progress=True)
-    _compare(partial(match, mind=mind), gates, _chooser(chooser), show, as_json)
+    _compare(match, seed, show, as_json, keywords(flags))
 
 
 @command.command()
+@taking({"Belief graph": _GRAPH, "Gate": _GATE})
 def scenarios(
     variants: Annotated[
         int | None, typer.Option(metavar="N", help="Sets of ten scenarios: 5, or 1 with --show.")
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="The first variant.")] = 0,
-    depth: Depth = _DEPTH,
-    conventions: Conventions = _CONVENTIONS,
-    compliance: Compliance = None,
-    condition: Conditions = _CONDITION,
-    chooser: Chooser = None,
-    beta: Beta = _BETA,
-    shortlist: Shortlist = _SHORTLIST,
     show: Show = False,
     as_json: Json = False,
+    **flags: Any,
 ) -> None:
     """Take one turn in theory-of-mind scenarios that each have one right move."""
     from credax import hanabi
 
-    mind = _mind(depth, conventions, compliance)
-    gates = _gates(condition, chooser, beta, shortlist, seed)
     chosen = hanabi.scenarios((1 if show else 5) if variants is None else variants, seed)
-    trial = partial(hanabi.try_scenarios, chosen, mind=mind)
-    _compare(trial, gates, _chooser(chooser), show, as_json)
+    _compare(partial(hanabi.try_scenarios, chosen), seed, show, as_json, keywords(flags))
 
 
-def _compare(
-    attempt: Callable, gates: list["Gate"], chooser: "Generate | None", show: bool, as_json: bool
-) -> None:
+def _compare(attempt: Callable, seed: int, show: bool, as_json: bool, given: dict) -> None:
     """Print the match or trial that `attempt` gives under each gate, paired with the first."""
     from credax.hanabi.playing import Match
     from credax.plumbing.statistics import paired_accuracy_interval, paired_interval
 
+    mind, gates = _mind(given), _gates(given, seed)
+    chooser = _chooser(given.get("chooser"))
     first: dict[str, Any] = {}
     for gate in gates:
-        result = attempt(gate=gate, chooser=chooser)
+        result = attempt(mind=mind, gate=gate, chooser=chooser)
         _check_calls(chooser)
         if show:
             typer.echo(result.transcript(), err=as_json)
@@ -142,11 +113,13 @@ def _compare(
         first = first or figures
 
 
-def _mind(depth: int, conventions: str, compliance: str | None) -> "Mind":
+def _mind(given: dict[str, Any]) -> "Mind":
     from credax.hanabi import Mind
 
+    depth = given.get("depth", Mind.depth)
+    conventions = given.get("conventions", "play,save")
     agreed = () if conventions in ("none", "off") else tuple(names(conventions))
-    if compliance is None:
+    if (compliance := given.get("compliance")) is None:
         return Mind(depth, agreed)
     try:
         ends = [float(end) for end in compliance.split(",")]
@@ -158,17 +131,19 @@ def _mind(depth: int, conventions: str, compliance: str | None) -> "Mind":
     return Mind(depth, agreed, (low, high))
 
 
-def _gates(listed: str, chooser: str | None, beta: float, size: int, seed: int) -> list["Gate"]:
+def _gates(given: dict[str, Any], seed: int) -> list["Gate"]:
     from credax.selection.gate import Condition, Gate
 
+    listed = given.get("condition", Condition.GATED)
     asked = [Condition.GATED, *Condition] if listed == "all" else names(listed)
     conditions = list(dict.fromkeys(map(Condition, asked)))
     for condition in conditions:
-        if chooser is None and not condition.shortlists:
+        if "chooser" not in given and not condition.shortlists:
             raise CredaxError(
                 f"the condition {condition} needs someone to choose: add --chooser, such as "
                 "smollm2-135m or random"
             )
+    beta, size = given.get("beta", Gate.beta), given.get("shortlist", Gate.size)
     return [Gate(condition, beta, size, seed=seed) for condition in conditions]
 
 

@@ -164,7 +164,10 @@ def baselines(polls: Sequence[Poll]) -> tuple[dict[str, Credits], dict[str, Cred
     replies = [reply for poll in polls for reply in poll.replies]
     for name in dict.fromkeys(name for reply in replies for name in reply.token_scores):
         best = [poll.highest("token_scores", name) for poll in polls]
-        tied = [{a: own[a] for a in _leaders(vote)} for own, vote in zip(best, votes, strict=True)]
+        tied = [
+            {answer: scores[answer] for answer in _leaders(vote)}
+            for scores, vote in zip(best, votes, strict=True)
+        ]
         methods[f"{name}_argmax"] = credits(best)
         methods[f"{name}_tie_break"] = credits(tied)
     for name in dict.fromkeys(name for reply in replies for name in reply.scores):
@@ -172,7 +175,10 @@ def baselines(polls: Sequence[Poll]) -> tuple[dict[str, Credits], dict[str, Cred
         methods[BEST_OF_N + name] = credits(poll.highest("scores", name) for poll in polls)
         methods[SCORE_VOTE + name] = credits(poll.tally(weight) for poll in polls)
 
-    any_right = [any(r.is_right or r.answer in poll.right for r in poll.replies) for poll in polls]
+    any_right = [
+        any(reply.is_right or reply.answer in poll.right for reply in poll.replies)
+        for poll in polls
+    ]
     methods["any_agent_right"] = np.array(any_right, float)
     return methods, agents, best_agent
 

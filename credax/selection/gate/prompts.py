@@ -70,7 +70,10 @@ def write_prompt(
     parts.append("\n".join(lines))
     if beliefs is not None:
         lines = ["A belief graph says:", *(f"{subject}: {value}" for subject, value in beliefs)]
-        worth = (f"({x}) {span(o.lower, o.upper)}" for x, o in zip(labels, options, strict=True))
+        worth = (
+            f"({label}) {span(option.lower, option.upper)}"
+            for label, option in zip(labels, options, strict=True)
+        )
         parts.append("\n".join([*lines, f"Worth of the options: {', '.join(worth)}"]))
     if advice:
         listed = ", then ".join(f"({labels[index]})" for index in advice)
@@ -104,7 +107,8 @@ def read_reply(reply: str, prompt: Prompt) -> int | None:
         return prompt.labels.index(label) if label in prompt.labels else None
     ending = _plain(re.split(_VERDICT, reply)[-1])
     for known in (prompt.names, prompt.labels):
-        if len(places := [at for at, name in enumerate(known) if _plain(name) == ending]) == 1:
+        places = [at for at, name in enumerate(known) if _plain(name) == ending]
+        if len(places) == 1:
             return places[0]
     return None
 
