@@ -43,8 +43,8 @@ DOUBT = training.DOUBT | {
     "candidate.weights.unheard_agents": 0.4,
     "candidate.slopes.scorer": 0.2,
     "candidate.slopes.score": 0.7,
-    "habits.accuracy": 0.6,
-    "habits.confusion": 0.4,
+    "habits.accuracy": 0.5,
+    "habits.confusion": 0.3,
     "none.weights.spread": 1.0,
     "none.weights.unheard_agents": 0.7,
 }

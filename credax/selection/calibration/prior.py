@@ -25,7 +25,7 @@ _LEEWAY = {
     "candidate.weights.": 0.25,
     "candidate.slopes.": 0.2,
     "claim.": 0.5,
-    "habits.vote ": 0.5,
+    "habits.vote ": 0.3,
     "habits.": 0.25,
     "strengths.": 0.1,
     "repeat": 0.15,
