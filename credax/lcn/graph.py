@@ -26,9 +26,9 @@ def ancestors(atoms: Iterable[Atom], parents: Links[Atom]) -> set[Atom]:
     return found
 
 
-def children_of(parents: Sequence[Sequence[int]]) -> list[list[int]]:
-    children: list[list[int]] = [[] for _ in parents]
-    for atom, given in enumerate(parents):
+def children_of(parents: Mapping[Atom, Sequence[Atom]]) -> dict[Atom, list[Atom]]:
+    children: dict[Atom, list[Atom]] = {atom: [] for atom in parents}
+    for atom, given in parents.items():
         for parent in given:
             children[parent].append(atom)
     return children
@@ -53,7 +53,7 @@ def components(parents: Sequence[Sequence[int]]) -> list[list[int]]:
         return [[atom] for atom in range(len(parents))]
     placed: set[int] = set()
     blocks = []
-    for root in reversed(_finishing_order(children_of(parents))):
+    for root in reversed(_finishing_order(children_of(dict(enumerate(parents))))):
         if root in placed:
             continue
         placed.add(root)
@@ -75,7 +75,7 @@ def cycle(parents: Mapping[Atom, Sequence[Atom]]) -> list[Atom]:
     return []
 
 
-def _finishing_order(children: list[list[int]]) -> list[int]:
+def _finishing_order(children: dict[int, list[int]]) -> list[int]:
     """The atoms in the order in which a depth-first search leaves them."""
     finished, visited = [], [False] * len(children)
     for root in reversed(range(len(children))):

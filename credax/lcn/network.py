@@ -155,10 +155,7 @@ class Network(Displayed):
 
     @cached_property
     def children(self) -> Mapping[str, tuple[str, ...]]:
-        found: dict[str, list[str]] = {atom: [] for atom in self.parents}
-        for atom, parents in self.parents.items():
-            for parent in parents:
-                found[parent].append(atom)
+        found = graph.children_of(self.parents)
         return MappingProxyType({atom: tuple(children) for atom, children in found.items()})
 
     @property

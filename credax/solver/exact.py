@@ -111,7 +111,7 @@ def _dependent_atoms(part: Part) -> list[int]:
         return []
     kept = graph.ancestors(chain(numbered.atoms_of(part.query, part.given), *tied), parents)
     # Without a cycle the last atom has no descendant, so all the others must be its parents.
-    if len(kept) > min(MAX_ATOMS, inf if numbered.cycles else 1 + max(map(len, parents))):
+    if len(kept) > min(MAX_ATOMS, inf if numbered.cycles else 1 + max(map(len, parents.values()))):
         return []
     children = graph.children_of(parents)
     for atom in kept:

@@ -40,7 +40,7 @@ _IN_BITS = (
 class QueryBatch:
     """Queries that are solved together. What they have in common is done once for all.
 
-    Unless the `intervals_fixed` are the networks' own, every choice of method holds for any.
+    Without `intervals_fixed`, each method chosen must hold for any intervals, as `compile` needs.
     """
 
     def __init__(self, settings: Settings, intervals_fixed: bool = True) -> None:

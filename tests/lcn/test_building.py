@@ -57,6 +57,6 @@ def test_walks():
     parents = [(1,), (2,), (1,), (0, 2), ()]
     assert graph.components(parents) == [[1, 2], [0], [3], [4]]
     assert graph.ancestors([0], parents) == {0, 1, 2}
-    assert graph.descendants(1, parents, graph.children_of(parents)) == {0, 3}
+    assert graph.descendants(1, parents, graph.children_of(dict(enumerate(parents)))) == {0, 3}
     assert list(graph.islands([[3], [0], [4]], [(0, 1), (1, 3)])) == [[3, 1, 0], [], [4]]
     assert graph.has_loop([(), (0,), (0, 1)]) and not graph.has_loop([(), (), (0, 1), ()])

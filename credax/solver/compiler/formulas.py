@@ -1,6 +1,6 @@
 """Formulas as chains of small gates, so that a long formula does not widen the network."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from itertools import chain
 from typing import NamedTuple
@@ -31,7 +31,7 @@ class Gates:
     These `gates` are Boolean, and their tables are true for the one value that their parents give.
     """
 
-    def __init__(self, network: Network, parents: Sequence[Scope]) -> None:
+    def __init__(self, network: Network, parents: Iterable[Scope]) -> None:
         self.network, self.parents = network, list(parents)
         self.index = {name: number for number, name in enumerate(network.parents)}
         self.sizes = [len(values) for values in network.values.values()]

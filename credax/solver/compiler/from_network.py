@@ -34,7 +34,7 @@ def compile_general(part: Part, form: Factorisation, fields: tuple[Field, ...] =
     ties = {x: (*parents[x], *others, x) for x, others in form.independent.items()}
     stated = sorted(numbered.constraints(tables.keys() - boxed - ties.keys() - in_fields))
 
-    logic = Gates(numbered.network, [tables.get(atom, ()) for atom in range(len(parents))])
+    logic = Gates(numbered.network, [tables.get(atom, ()) for atom in numbered.index.values()])
     events = [logic.event(sentences[number].formula, sentences[number].given) for number in stated]
     goal = logic.event(part.query)
     conjuncts = part.given.conjuncts() if part.given else []

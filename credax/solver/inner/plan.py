@@ -127,9 +127,9 @@ def _check_limits(numbered: Numbered) -> None:
         if len(atoms) > MAX_SENTENCE_ATOMS:
             size = f"{len(atoms):,} atoms, and the limit is {MAX_SENTENCE_ATOMS:,}"
             raise CredaxError(f"sentence {numbered.network.sentences[number].label} has {size}")
-    if len(widest := max(numbered.parents, key=len)) > MAX_WIDTH:
-        atom = numbered.parents.index(widest)
-        check_size({atom: set(widest)}, culprit=numbered.network.atoms[atom])
+    for atom, given in numbered.parents.items():
+        if len(given) > MAX_WIDTH:
+            check_size({atom: set(given)}, culprit=numbered.network.atoms[atom])
 
 
 def _small(part: Part, plain: Factorisation, algorithm: Algorithm) -> Problem | None:

@@ -30,7 +30,7 @@ class Relevance(Gates):
 
     def __init__(self, network: Network, active: Iterable[int] | None = None) -> None:
         numbered = Numbered(network)
-        super().__init__(network, numbered.parents)
+        super().__init__(network, numbered.parents.values())
         self._blocks = numbered.blocks
         self.events: dict[int, FormulaEvent] = {}
         for number in range(len(network.sentences)) if active is None else active:
@@ -55,7 +55,7 @@ class Relevance(Gates):
 
     def descendants(self) -> list[int]:
         """For each atom, a bit set of the atoms it reaches without passing through a parent."""
-        children = children_of(self.parents)
+        children = children_of(dict(enumerate(self.parents)))
         below, result = [0] * len(children), [0] * len(children)
         for block in reversed(self.blocks(range(len(children)))):
             inside, everything = set(block), 0

@@ -5,7 +5,7 @@ construction. The atoms of a cycle get chain-rule tables, and whatever independe
 imply are listed, to be imposed as constraints.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from credax.lcn.graph import ancestors, children_of, descendants
@@ -61,7 +61,7 @@ def factorisations(numbered: Numbered, seen: Collection[int]) -> list[Factorisat
 
 
 class _Graph:
-    def __init__(self, parents: Sequence[Scope], seen: Collection[int]) -> None:
+    def __init__(self, parents: dict[int, Scope], seen: Collection[int]) -> None:
         self.parents, self.children, self.seen = parents, children_of(parents), set(seen)
 
     def context(self, block: Collection[int]) -> set[int]:
@@ -106,13 +106,13 @@ class _Graph:
         joined = {p for atom in below.difference(cycle) for p in self.parents[atom]}
         joined |= self.seen if self.seen & below else set()
         linkable = ancestors(cycle, self.parents) | earlier
-        upward = [() if atom in linkable else given for atom, given in enumerate(self.parents)]
+        upward = self.parents | dict.fromkeys(linkable, ())
         context = self.context(cycle)
         extra = (ancestors(joined - below, upward) & linkable) - context
         return extra if len(cycle) + len(context) + len(extra) <= WIDENED_JOINT else set()
 
 
-def _full(block: list[int], context: list[int], parents: Sequence[Scope]) -> dict[int, Scope]:
+def _full(block: list[int], context: list[int], parents: dict[int, Scope]) -> dict[int, Scope]:
     tables: dict[int, Scope] = {}
     while waiting := [atom for atom in block if atom not in tables]:
         atom = min(waiting, key=lambda a: sum(parent in waiting for parent in parents[a]))
@@ -121,7 +121,7 @@ def _full(block: list[int], context: list[int], parents: Sequence[Scope]) -> dic
 
 
 def _triangulated(
-    block: list[int], context: list[int], parents: Sequence[Scope], exposed: list[int] | None
+    block: list[int], context: list[int], parents: dict[int, Scope], exposed: list[int] | None
 ) -> dict[int, Scope]:
     """Tables that follow the block's treewidth. `exposed` is None if every edge runs both ways."""
     scopes: list[Scope]

@@ -58,7 +58,7 @@ def find_fields(numbered: Numbered, form: Factorisation) -> tuple[Field, ...]:
     return tuple(fields)
 
 
-def _terms(block: set[int], parents: list[Scope]) -> Iterator[Scope]:
+def _terms(block: set[int], parents: dict[int, Scope]) -> Iterator[Scope]:
     """Each clique of the block, with each set of outside parents that all its atoms have."""
     cliques: list[tuple[Scope, set[int]]] = [((x,), set(parents[x])) for x in sorted(block)]
     for clique, shared in cliques:

@@ -36,10 +36,10 @@ class Numbered:
         self.network = network
         self.index = index = {name: atom for atom, name in enumerate(network.parents)}
         names_above = list(network.parents.values())
-        self.parents = [tuple(map(index.__getitem__, given)) for given in names_above]
-        self.blocks = graph.components(self.parents)
+        parents = [tuple(map(index.__getitem__, given)) for given in names_above]
+        self.parents, self.blocks = dict(enumerate(parents)), graph.components(parents)
         self.cycles = [block for block in self.blocks if len(block) > 1]
-        self.boxes: list[dict[int, int]] = [{} for _ in index]
+        self.boxes: dict[int, dict[int, int]] = {atom: {} for atom in self.parents}
         self.others: dict[int, list[int]] = {}
         for number, sentence in enumerate(network.sentences):
             formula, given = sentence.formula, sentence.given
@@ -54,9 +54,13 @@ class Numbered:
     def within(self, atoms: Set[int], coins: Set[int] = frozenset()) -> "Numbered":
         """Only the sentences on `atoms`. Their other parents are `coins`, of probability ½."""
         part = copy(self)
-        part.parents = [given if x in atoms else () for x, given in enumerate(self.parents)]
-        part.boxes = [{0: HALF} if x in coins else own for x, own in enumerate(self.boxes)]
-        part.blocks = [block for block in self.blocks if block[0] in atoms or block[0] in coins]
+        part.parents = {atom: self.parents[atom] for atom in sorted(atoms)} | dict.fromkeys(
+            coins, ()
+        )
+        part.boxes = {
+            atom: {0: HALF} if atom in coins else self.boxes[atom] for atom in part.parents
+        }
+        part.blocks = [block for block in self.blocks if block[0] in part.parents]
         part.cycles = [block for block in self.cycles if block[0] in atoms]
         part.others = {number: own for number, own in self.others.items() if own[0] in atoms}
         return part
