@@ -172,7 +172,6 @@ class Machine:
         self._last_turn = longest(program.forward) if longest else np.int32(bucket.forward_waves)
         self._first_turn = -longest(-program.forward) if longest else np.int32(0)
         self._end = longest(program.backward) if longest else np.int32(bucket.waves)
-        self._once = jnp.minimum(self._end + 1, 1) if longest else 1
 
     @property
     def lanes(self) -> int:
@@ -203,34 +202,21 @@ class Machine:
     def forward(self, values: Values, rows: Rows) -> tuple[Values, Pairs, Pairs]:
         """The values of all nodes, and the first and second members of the pairs of outputs."""
         leaves = jnp.stack([1 - rows, rows], 1).reshape(-1, self.bucket.lanes)
-        return self._outputs(self._write(values, CONSTANTS, *jnp.split(leaves, 2)))
+        return self._outputs(lax.dynamic_update_slice_in_dim(values, leaves, CONSTANTS, 0))
 
     def unweighted(self, values: Values) -> Float[Array, "outputs lanes"]:
         return _gather(values, self._plain)
 
     def backward(self, values: Values, fails: Pairs, holds: Pairs) -> tuple[Values, Rows]:
         """The gradient of the outputs' sum with these weights, after `forward`."""
-        values = self._write(values, self.bucket.first_gate - self.bucket.seeds, fails, holds)
+        first_seed = self.bucket.first_gate - self.bucket.seeds
+        values = lax.dynamic_update_slice_in_dim(values, jnp.vstack([fails, holds]), first_seed, 0)
         values = self._run(values, self._first_turn, self._end)
         return values, _gather(values, self.program.gradient)
 
     def _outputs(self, values: Values) -> tuple[Values, Pairs, Pairs]:
         values = self._run(values, np.int32(0), self._last_turn)
         return values, _gather(values, self._fails), _gather(values, self._holds)
-
-    def _write(self, values: Values, node: int, *blocks: Float[Array, "n lanes"]) -> Values:
-        """Store blocks one after the other, from `node` on."""
-
-        def store(_: Array, carry: tuple[Values, tuple]) -> tuple[Values, tuple]:
-            values, blocks = carry
-            for index, block in enumerate(blocks):
-                place = node + index * len(block)
-                values = lax.dynamic_update_slice_in_dim(values, block, place, 0)
-            return values, blocks[::-1]
-
-        # A loop of one pass, which XLA cannot see through as long as its carry changes. Otherwise
-        # it computes the blocks inside the store, in the store's shape, and does not vectorise.
-        return lax.fori_loop(0, self._once, store, (values, blocks))[0]
 
     def _run(self, values: Values, start: Any, stop: Any) -> Values:
         def evaluated(values: Values, index: Array) -> Array:
