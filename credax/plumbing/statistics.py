@@ -217,12 +217,10 @@ def thirds(lower: ArrayLike, upper: ArrayLike, credit: ArrayLike) -> list[Band]:
     return [band(*picks[:, third]) for third in np.array_split(order, 3)]
 
 
-def midpoint_bins(
-    lower: ArrayLike, upper: ArrayLike, credit: ArrayLike, bins: int = 10
-) -> list[Band]:
-    """The picks in bins of equal width by their midpoint, without the empty bins."""
+def midpoint_bins(lower: ArrayLike, upper: ArrayLike, credit: ArrayLike) -> list[Band]:
+    """The picks in ten bins of equal width by their midpoint, without the empty bins."""
     picks = np.array([lower, upper, credit], float)
-    index = np.clip(((picks[0] + picks[1]) / 2 * bins).astype(int), 0, bins - 1)
+    index = np.clip(((picks[0] + picks[1]) / 2 * 10).astype(int), 0, 9)
     return [band(*picks[:, index == used]) for used in np.unique(index)]
 
 

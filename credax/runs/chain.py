@@ -166,8 +166,8 @@ def decide_each(
     try:
         return list(decide(cases, calibration, options))
     except Exception as error:
-        if len(cases) == 1:
-            return [as_failure(error)]
+        if len(cases) <= 1:
+            return [as_failure(error)] * len(cases)
     halves = cases[: len(cases) // 2], cases[len(cases) // 2 :]
     return [result for half in halves for result in decide_each(half, calibration, options)]
 

@@ -1,6 +1,7 @@
 """A run's bounds as a differentiable function of the calibration."""
 
 from collections.abc import Callable
+from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -43,6 +44,7 @@ class RunBounds:
         graded = ((asked[id][1], answer) for id, answer in self.answers)
         self.gold = np.array([np.nan if q.gold is None else q.is_right(a) * 1.0 for q, a in graded])
         self._prepared = prepare(cases, run.options.applied_to(run.calibration), run.options)
+        self._bounds = partial(AnswerBounds, self._prepared)
         self._compiled: dict[Any, Any] = {}
 
     def __call__(self, calibration: Calibration) -> Bounds:
@@ -67,9 +69,6 @@ class RunBounds:
                 blank = structure.unflatten([0.0] * structure.num_leaves)
                 self._compiled[build, structure] = build(blank)
         return self._compiled[build, structure]
-
-    def _bounds(self, calibration: Calibration) -> AnswerBounds:
-        return AnswerBounds(self._prepared, calibration)
 
     def _loss(self, calibration: Calibration) -> Loss:
         marks = np.split(self.gold, np.flatnonzero(np.diff(self.question)) + 1)

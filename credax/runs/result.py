@@ -136,7 +136,7 @@ class Run(Displayed):
         A question that could not be read has an empty graph.
         """
         wanted = self._ids if ids is None else self._decided.keys() & ids
-        places, stale = sorted((self._decided[id].position, id) for id in wanted), 0
+        places, stale = sorted((self._decided[id].question_line.number - 1, id) for id in wanted), 0
         for _, group in groupby(places, lambda place: place[0] // BLOCK):
             block = dict(group)
             journal = Journal(self.folder.journal, range(min(block), max(block) + 1))

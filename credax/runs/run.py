@@ -25,8 +25,7 @@ from credax.runs.result import Run
 from credax.runs.review.labelling import Verdicts, follow_up, verdicts
 from credax.runs.schedule.batches import Schedule
 from credax.runs.schedule.hosts import Hosts
-from credax.runs.schedule.plan import Choosing, Plan
-from credax.runs.schedule.starting import join, start
+from credax.runs.schedule.plan import Choosing, Plan, join, start
 from credax.runs.stages.debate import check_size
 from credax.runs.stages.prompts import Prompts
 from credax.runs.store.folder import Folder
@@ -179,11 +178,16 @@ def run(
             sampling=replace(team.sampling, **sampling),
         )
         check_size(debate, len(team.generators))
+        choosing = None
+        if judge:
+            agent, home = find_agent(judge, team, dtype)
+            gate = _given(condition=condition, size=shortlist, seed=seed)
+            choosing = Choosing(agent, agent.name in home.scorers, greedy(home.sampling), **gate)
         plan = Plan(
             panel=team,
             debate=debate,
             extractor=find_agent(extract, team, dtype)[0] if extract else None,
-            choosing=_choosing(judge, team, dtype, condition=condition, size=shortlist, seed=seed),
+            choosing=choosing,
             calibration=chosen,
             chose_calibration=calibration is not None or bool(learn),
             learns=chosen.learns and (learn is None or bool(learn)),
@@ -243,15 +247,6 @@ def _taking_part(panel: Panel, agents: Collection[str] | None, prompts: Mapping[
     Prompts.replacing(templates := {**panel.prompts, **prompts})
     generators = tuple(name for name in panel.generators if agents is None or name in agents)
     return replace(panel, generators=generators, prompts=templates)
-
-
-def _choosing(
-    name: str | PathLike[str] | None, panel: Panel, dtype: str | None, **settings: Any
-) -> Choosing | None:
-    if not name:
-        return None
-    agent, home = find_agent(name, panel, dtype)
-    return Choosing(agent, agent.name in home.scorers, greedy(home.sampling), **_given(**settings))
 
 
 def _read(

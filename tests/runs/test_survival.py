@@ -36,16 +36,16 @@ def logged_debate(out, hook=None):
 
 def die_in_a_write(out, name, number, share):
     """Get only `share` of the `number`-th line for the file `name` onto the disk."""
-    write, seen = jsonl.Appender.write, Counter()
+    write, seen = jsonl.Writer._append, Counter()
 
-    def torn(self, line):
-        seen[self._file.name.endswith(name)] += 1
+    def torn(self, file, line):
+        seen[file.name.endswith(name)] += 1
         if seen[True] == number:
-            self._file.write(line[: int(share * len(line))])
+            file.write(line[: int(share * len(line))])
             os.kill(os.getpid(), signal.SIGKILL)
-        write(self, line)
+        write(self, file, line)
 
-    jsonl.Appender.write = torn
+    jsonl.Writer._append = torn
     logged_debate(out)
 
 

@@ -28,7 +28,7 @@ from credax.runs.stages.pipeline import ask_batch, decide_batch
 from credax.runs.stages.together import crew
 from credax.runs.store.folder import Folder
 from credax.runs.store.journal import Journal, Stored
-from credax.runs.store.jsonl import Rewriter, encode
+from credax.runs.store.jsonl import Writer, encode
 from credax.runs.store.records import stored_form, stored_questions
 from credax.runs.store.resuming import Served
 from credax.runs.store.schema import Outcome
@@ -104,8 +104,8 @@ class Schedule:
             self.folder.begin(plan.manifest())
         with (
             Progress(title, first or plan.questions, self.shown and self.hosts.leads) as progress,
-            closing(Rewriter(self.folder.decisions)) as decisions,
-            closing(Rewriter(self.folder.candidates)) as candidates,
+            closing(Writer(self.folder.decisions, anew=True)) as decisions,
+            closing(Writer(self.folder.candidates, anew=True)) as candidates,
             closing(self._to_publish(first, progress)) as batches,
         ):
             for batch in batches:

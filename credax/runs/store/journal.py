@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from credax.lm import Request, Sampling, ScoreRequest
-from credax.runs.store.jsonl import Appender, digest, encode, image_key, whole_lines
+from credax.runs.store.jsonl import Writer, digest, encode, image_key, whole_lines
 
 BLOCK = 256
 Stored = dict[str, Any]
@@ -27,7 +27,7 @@ class Journal:
 
     def __init__(self, folder: Path, span: range, process: int = 0) -> None:
         self._folder, self._process = folder, process
-        self._appenders: dict[int, Appender] = {}
+        self._writers: dict[int, Writer] = {}
         self._lines: defaultdict[tuple[int, str], list[bytes]] = defaultdict(list)
         for block in range(span.start // BLOCK, (span.stop - 1) // BLOCK + 1):
             for path in sorted(self._block(block).glob("*.jsonl")):
@@ -36,8 +36,8 @@ class Journal:
                         self._lines[int(head[1]), head[2].decode()].append(line)
 
     def close(self) -> None:
-        while self._appenders:
-            self._appenders.popitem()[1].close()
+        while self._writers:
+            self._writers.popitem()[1].close()
 
     def entries(self, question: int, kind: str) -> list[Stored]:
         """What was stored before this journal was opened."""
@@ -50,10 +50,10 @@ class Journal:
 
     def add(self, question: int, kind: str, fields: Mapping[str, Any]) -> None:
         block = question // BLOCK
-        if block not in self._appenders:
+        if block not in self._writers:
             self._block(block).mkdir(parents=True, exist_ok=True)
-            self._appenders[block] = Appender(self._block(block) / f"{self._process}.jsonl")
-        self._appenders[block].write(encode({"question": question, "kind": kind, **fields}))
+            self._writers[block] = Writer(self._block(block) / f"{self._process}.jsonl")
+        self._writers[block].write(encode({"question": question, "kind": kind, **fields}))
 
     def _block(self, block: int) -> Path:
         return self._folder / f"{block:05d}"

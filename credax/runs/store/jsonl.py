@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Generator
 from contextlib import suppress
+from io import FileIO
 from pathlib import Path
 from typing import Any
 
@@ -36,61 +37,50 @@ def whole_lines(path: Path) -> Generator[bytes, None, None]:
             yield from (line for line in lines if line.endswith(b"\n"))
 
 
-class Appender:
-    """Adds lines to a file, from byte `keep` on, or else after its last whole line."""
+class Writer:
+    """Adds lines to a file after its last whole one, or writes it `anew` from its first.
 
-    def __init__(self, path: Path, keep: int | None = None) -> None:
-        self._size = sum(map(len, whole_lines(path))) if keep is None else keep
-        self._file = path.open("ab", buffering=0)
-        self._file.truncate(self._size)
-        self._synced = time.monotonic()
-
-    def write(self, lines: bytes) -> None:
-        rest = memoryview(lines)
-        try:
-            while rest:
-                rest = rest[self._file.write(rest) :]
-        except OSError:
-            with suppress(OSError):
-                self._file.truncate(self._size)
-            raise
-        self._size += len(lines)
-        # A killed process loses nothing once `write` returns; a lost machine needs the sync.
-        if time.monotonic() - self._synced > _SYNC_SECONDS:
-            os.fsync(self._file.fileno())
-            self._synced = time.monotonic()
-
-    def close(self) -> None:
-        with self._file:
-            os.fsync(self._file.fileno())
-
-
-class Rewriter:
-    """Writes a file from its first line, leaving in place the lines that are already right.
-
-    A resumed run thus never holds fewer results than it had, unless they have changed.
+    Lines that are already right then stay in place, so a resumed run never holds fewer results
+    than it had, unless they have changed.
     """
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._old = whole_lines(path)
-        self._kept = 0
-        self._appender: Appender | None = None
+    def __init__(self, path: Path, anew: bool = False) -> None:
+        self._path, self._old = path, whole_lines(path)
+        self._size = 0 if anew else sum(map(len, self._old))
+        self._file: FileIO | None = None
+        self._synced = time.monotonic()
 
     def write(self, line: bytes) -> None:
-        if self._appender is None:
-            if next(self._old, None) == line:
-                self._kept += len(line)
-                return
-            self._appender = Appender(self._path, self._kept)
-        self._appender.write(line)
+        if self._file or next(self._old, None) != line:
+            self._append(self._file or self._open(), line)
+        self._size += len(line)
 
     def cut(self) -> None:
         """Drop whatever the file held beyond the lines written."""
-        if self._appender is None and self._path.exists():
-            self._appender = Appender(self._path, self._kept)
+        if not self._file and self._path.exists():
+            self._open()
 
     def close(self) -> None:
         self._old.close()
-        if self._appender:
-            self._appender.close()
+        if self._file:
+            with self._file:
+                os.fsync(self._file.fileno())
+
+    def _open(self) -> FileIO:
+        self._file = self._path.open("ab", buffering=0)
+        self._file.truncate(self._size)
+        return self._file
+
+    def _append(self, file: FileIO, line: bytes) -> None:
+        rest = memoryview(line)
+        try:
+            while rest:
+                rest = rest[file.write(rest) :]
+        except OSError:
+            with suppress(OSError):
+                file.truncate(self._size)
+            raise
+        # A killed process loses nothing once `write` returns; a lost machine needs the sync.
+        if time.monotonic() - self._synced > _SYNC_SECONDS:
+            os.fsync(file.fileno())
+            self._synced = time.monotonic()

@@ -69,11 +69,6 @@ class Decided(NamedTuple):
     has_gold: bool
     replies: int
 
-    @property
-    def position(self) -> int:
-        """The question's place in the whole input."""
-        return self.question_line.number - 1
-
     def question(self) -> Question:
         line = self.question_line
         return checked(Question, _with_classes(line.read(), line.path.parent), line)
