@@ -108,12 +108,14 @@ class Calls:
             for group in groups.values():
                 if isinstance(group[0].agent, Served):
                     queued = threading.Event()
-                    served.append(start(partial(self._fetch_overseen, group, queued)).result)
+                    served.append(start(partial(self._fetch_overseen, group, queued)))
                     queued.wait()  # agents that share a server get in line in the panel's order
                 else:
-                    local.append(partial(self._fetch, group))
-            for finish in (*local, *served):
-                finish()
+                    local.append(group)
+            for group in local:
+                self._fetch(group)
+            for future in served:
+                future.result()
         for group in groups.values():
             for call in group:
                 self._deliver(call)
