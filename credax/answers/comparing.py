@@ -42,11 +42,14 @@ _ASKS_TO_CALCULATE = re.compile(
 _ASKS_FOR_VERDICT = re.compile(
     r"""
       (?: ^ | [.:!?,]\s | \n )
-      (?: (?:is|are|was|were|does|do|did|has|have|can|will|would|should) \ (?!you\b) [^?\n]*+ \?
-        | (?:please\ )? (?:grade|judge|verify)\b )                      # "Is the student right?"
-    | \b(?:check|evaluate|assess|review|student['’]s|proposed) (?:\ \S++){0,2}
-      \ (?:answer|solution|response|proof)\b | \b(?:correct|right|true)\?
-    | \bwhether\b | \b(?:yes|true|correct|right) \W++ (?:or\W++)? (?:no|false|incorrect|wrong)\b
+      (?: (?:is|are|was|were|does|do|did|has|have|can|will|would|should) \ (?!you\b)
+          (?:(?![.,]\ (?:what|which|who|how)\b)[^?\n])*+ \?      # "Is the student right?"
+        | (?:please\ )? (?:grade|judge|verify)\b (?!\ your) )
+    | (?: ^ | [.!?]\s | \n ) (?:(?!\b(?:what|which)\b|[.!?]\s).)*? \b(?:correct|right|true)\?
+    | \b(?:check|evaluate|assess|review|student['’]s|proposed) (?:\ (?!your)\S++){0,2}
+      \ (?:answer|solution|response|proof)\b
+    | (?<!\bof\ |\bon\ ) (?<!,\ ) (?<!matter\ ) \bwhether\b
+    | \b(?:yes|true|correct|right) \W++ (?:or\W++)? (?:no|false|incorrect|wrong)\b
     """,
     re.VERBOSE | re.IGNORECASE,
 )

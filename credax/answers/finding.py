@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from credax.answers.form import Source
 from credax.answers.numbers.numerals import is_number, numbers_in
-from credax.answers.phrases.decoration import asserted, first_clause
+from credax.answers.phrases.decoration import REMARK_IN_LIST, asserted, first_clause
 from credax.answers.phrases.values import Answer
 from credax.answers.readers import Reader
 from credax.answers.replies.cleaning import Cleaned, encodable
@@ -93,6 +93,8 @@ def _find(reply: Cleaned | str, reader: Reader) -> Finding:
         return UNREAD if is_doubtful and settled.answer else settled
     if is_declared:
         return UNREAD
+    if reader.form.kind not in ("literal", "exact"):
+        text = REMARK_IN_LIST.sub("", text)  # or else the list would end where the remark begins
     may_be_bare = reply.field is None and not reply.cut_off and is_bare(text, reader.form.kind)
     if may_be_bare and (answer := reader.announced(Span(text, delimited=False))):
         return Finding(answer, "bare")

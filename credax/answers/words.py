@@ -13,7 +13,11 @@ def vocabulary(words: str) -> frozenset[str]:
 _BREAK = re.compile(
     r"""
     [.!?] (?<!\\!)
-    (?<!\b[A-Z]\.) (?<!\b(?:Mr|Ms|Dr|St|Mt|Jr|Rs|vs|oz|lb|ft)\.) (?<!Mrs\.|e\.g\.|i\.e\.|lbs\.)
+    (?<!\b[A-Z]\.) (?<!\b(?:Mr|Ms|Dr|St|Mt|Rs|vs|oz|lb|ft)\.) (?<!Mrs\.|e\.g\.|i\.e\.|lbs\.)
+    # These stand inside a name or at its end: "Acme Inc. Europe", but "Acme Inc. It is ..."
+    (?! (?: (?<=\b(?:Co|Jr|Sr|Lt)\.) | (?<=\b(?:Inc|Ltd|Gen|Col|Sgt|Rev|Gov|Ave|Vol)\.)
+          | (?<=\b(?:Corp|Bros|Prof|Capt|Dept|Univ)\.) | (?<=[a-z]{4}\ No\.)(?=\ [0-9]) )
+        \ (?! (?:I[nt]?|Its|Th(?:e|ey|is|at|ere|us)|[HW]e|She|His|Her|As?|So|\w++:)(?![\w.]) ) )
     ["”)*]{0,2}+
     (?= \ ++ (?![-+*/=x×]\ |[a-z]) )     # "3 oz. of milk" and "5! = 120" go on
     (?! \ (?:Januar|Februar|März|Mai|Ju[nl]i|Oktober|Dezember)\b     # 5. März

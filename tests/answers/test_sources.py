@@ -178,6 +178,42 @@ def test_the_question_tells_whether_a_verdict_or_a_value_is_wanted(reply, verdic
     assert found(reply, question="Can you tell me how many apples she has?")[0].answer == value
 
 
+@pytest.mark.parametrize(
+    "question",
+    [
+        "Which of the numbers 3 and 4 makes 2x = 6 true?",
+        "How many are left? Check your answer.",
+        "What is 1 + 2? Verify your result.",
+        "Tom buys 5 apples, has 2 for lunch and naps. How many are left?",
+        "He pays $1 a day regardless of whether he goes. How much is that in 3 days?",
+    ],
+)
+def test_a_verdict_on_the_way_does_not_replace_the_value_that_is_asked_for(question):
+    reply = "One may say 4, but this is wrong. The answer is 3."
+    assert found(reply, question=question) == [("3", "announced")]
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        ("Ann Lee, who is 31, and Bo Li", "ann lee and bo li"),
+        ("Answer: Ann Lee (who is 31) and Bo Li", "ann lee and bo li"),
+        ("The winners are Ann Lee, who is 31, and Bo Li, who is 40.", "ann lee and bo li"),
+        ("Ann Lee, aged 31, and Bo Li won the prize.", "ann lee and bo li"),
+        ("The winners were Ann Lee, Bo Li and Cy Do.", "ann lee, bo li and cy do"),
+        ("The answer is 3, which is prime, and 5.", "3, 5"),
+        ("The answer is Ann Lee, who is 31, and Bo Li is wrong.", "ann lee"),
+        ("Acme Inc. Europe", "acme inc. europe"),
+        ("The prize went to Warner Bros. Pictures.", "warner bros. pictures"),
+        ("The answer is Symphony No. 5.", "symphony no. 5"),
+        ("The answer is Acme Inc. It makes anvils.", "acme inc"),
+        ("The answer is Sammy Davis Jr. He sang.", "sammy davis jr"),
+    ],
+)
+def test_neither_a_remark_nor_an_abbreviation_cuts_an_answer_short(reply, answer):
+    assert found(reply, "Ann Lee", question="Who won the prize?")[0].answer == answer
+
+
 def test_a_statement_with_a_calculation_asks_for_no_value():
     assert found("False. It is 1024.", question="2^10 = 1000") == [("false", "announced")]
 

@@ -68,6 +68,16 @@ _REMARK_ON_AMOUNT = re.compile(
     """,
     re.VERBOSE,
 )
+# "Ann[, who is 31,] and Bo" and "3[ (which is prime)] and 5.", but not "..., and Bo is wrong"
+REMARK_IN_LIST = re.compile(
+    r"""
+    (?: ,\ | \ \( ) (?: (?P<of_person>who|whose|aged) | which | where | because | since | as )
+    \ [^,.()\n]{1,80} (?: , | \),? )
+    (?= \ (?:and|or(?!\ [0-9]))\ (?:the\ )? (?: [A-Z][\w'’-]*+ (?:\ [A-Z][\w'’-]*+)*+ | [0-9]++ )
+        (?: [*.!]*+$ | \**+\.\  | ,?\ \(?wh | (?(of_person)\ (?!(?:is|was|has)\b)|$) ) )
+    """,
+    re.VERBOSE | re.MULTILINE,
+)
 _ACCENT = re.compile("[\u0300-\u036f]")
 _ARTICLE = re.compile(r"^(?:the|an?|it is|it['’]s) (?=[^\W\d_]{2})")
 

@@ -73,7 +73,7 @@ _ASIDE = re.compile(
       (?: ,?\ (?:rather\ than|instead\ of|unlike) | ,\ (?:not|while|whereas|since|because|as)
         | (?<!is)(?<!,)\ because | ;\ (?:it|there) )
       \ (?!.*,\ is\ ) .*
-    | \ out\ of\ [0-9]++ | \ on\ a\ scale\ .*
+    | ,\ who\ is\ [^,]*+$ | \ out\ of\ [0-9]++ | \ on\ a\ scale\ .*
     | <<[^<>]{0,200}>> | ^(?:Step\ )?[0-9]{1,2}[.):]\ | (?<=[0-9])!++$
     """,
     re.VERBOSE,

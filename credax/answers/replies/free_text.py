@@ -13,7 +13,7 @@ from credax.answers.replies.conclusions import IS_DATA, breaks_off
 from credax.answers.replies.refusals import REFUSES
 from credax.answers.words import comparable_words, content_words, is_negated, sentences, vocabulary
 
-_CAPITALISED = r"(?:[A-Z]\.|(?:St|Mr|Mrs|Dr|Mt|Jr)\.|[A-ZÀ-Þ][\w'’-]*+)"
+_CAPITALISED = r"(?:[A-Z]\.|[A-ZÀ-Þ][\w'’-]*+(?:\.(?=[ ,]))?)"  # Bros. is no sentence's end
 _SPAN = re.compile(
     rf"""
       \*\*(?P<bold>[^*\n]{{1,80}})\*\*
@@ -27,6 +27,7 @@ _SPAN = re.compile(
     """,
     re.VERBOSE,
 )
+_REST_OF_LIST = re.compile(rf"(?:,(?: {_CAPITALISED})++){{1,9}},? and(?: {_CAPITALISED})++")
 # The words after the last verb that equates: "... is called a corset."
 _PREDICATE = re.compile(
     r"""
@@ -119,7 +120,10 @@ def _gives(sentence: Sentence, answer: Answer, question: str) -> bool:
     words, own = name_words(answer.whole), name_words(sentence.span)
     if sentence.is_stated and not (_starts(own, words) or _starts(words, own)):
         return False
-    return names(sentence.text, words, asked_for(question))
+    asked, others = asked_for(question), set(own) - set(words)
+    if " and " in sentence.span and _starts(own, words) and others - asked.words - {"and"}:
+        return False  # it is only one of the names that the sentence lists
+    return names(sentence.text, words, asked)
 
 
 def names(text: str, name: Words, asked: Asked) -> bool:
@@ -200,7 +204,9 @@ def answering_sentence(passage: str, question: str) -> Sentence | None:
             continue
         for span, is_stated in _spans(clause, question):
             if len(span) <= _LONGEST_SPAN and span.lower() != "a" and _is_news(span, asked):
-                return Sentence(clause, span, is_stated)
+                before, _, after = clause.partition(span)
+                rest = not _AROUND_NAME.match(before + span) and _REST_OF_LIST.match(after)
+                return Sentence(clause, span + rest[0] if rest else span, is_stated)
     return None
 
 
