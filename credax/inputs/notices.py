@@ -3,12 +3,14 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
+from decimal import Decimal
 from typing import Any
 
 from credax.errors import notify
 from credax.inputs.fields.columns import (
     DETAILS,
     NO_COLUMN,
+    Layout,
     candidate_layout,
     detail_names,
     list_keys,
@@ -16,6 +18,7 @@ from credax.inputs.fields.columns import (
 )
 from credax.inputs.fields.gold import answers_of
 from credax.inputs.fields.replies import Draft
+from credax.inputs.fields.values import READS_TWO_WAYS, is_spreadsheet_date
 from credax.inputs.question import Question
 from credax.inputs.rows import Notices, Row, excerpt
 
@@ -40,6 +43,17 @@ _WORDING = {
 _FEWEST_COMPARED, _MOST_COMPARED = 5, 60
 _ALMOST_NONE = 0.05  # of those questions
 _REMEMBERED_NAMES = 10_000  # of agents and groups, whose spellings are compared
+
+_DATE_OR_TIME = re.compile(
+    r"""
+      (?: [0-9]{1,2} ([/.]) [0-9]{1,2} \1 (?:20)?[0-9]{2} | 20[0-9]{2}-[0-9]{2}-[0-9]{2} )
+      (?:[T\ ]0?0:00(?::00)?)?                                  # 3/4/2025, 2025-03-04T00:00:00
+    | 0[0-9]:[0-9]{2} | [0-9]{1,2}:[0-9]{2}:00                  # 03:04, 3:04:00
+    """,
+    re.VERBOSE,
+)
+_ASKS_WHEN = re.compile(r"\b(?:when|date|day|time|clock|how long)\b", re.IGNORECASE)
+_TYPED_FIELDS = ("choices", "wrong_options", "candidates", "text")
 
 
 class UnusedFields:
@@ -147,3 +161,36 @@ def noting_spellings(questions: Iterator[Question]) -> Iterator[Question]:
                     "spell them alike if they are one"
                 )
         yield question
+
+
+def note_changed_cells(row: Row, layout: Layout, notices: Notices) -> None:
+    """Give a notice for a table's option, reply or gold that may not be as it was typed.
+
+    A gold that is surely such a date is left out, with a notice of its own.
+    """
+    keys = [key for field in _TYPED_FIELDS for key in layout.get(field, ())]
+    dates = [key for key in keys if is_spreadsheet_date(row.data[key])]
+    cell = row.data[layout["gold"][0]] if "gold" in layout else ""
+    gold = str(cell).strip()
+    is_plain_date = _DATE_OR_TIME.fullmatch(gold) and not is_spreadsheet_date(cell)
+    if is_plain_date and not _ASKS_WHEN.search(str(row.data[layout["question"][0]])):
+        dates += layout["gold"]
+    if dates:
+        notices.give(
+            "date",
+            f"{row.place}: {dates[0]!r} holds the date or time {row.data[dates[0]]}. If it was "
+            "typed as a fraction or a ratio, type it again as text",
+        )
+    note_doubtful_marks(gold, row, notices)
+
+
+def note_doubtful_marks(cell: object, row: Row, notices: Notices) -> None:
+    """Semicolons between cells suggest a locale in which 1,250 is little more than one."""
+    gold = str(cell).strip()
+    if row.separator == ";" and READS_TWO_WAYS.fullmatch(gold):
+        value = Decimal(gold.replace(",", "")).normalize()
+        notices.give(
+            f"decimal marks in {row.origin.name}",
+            f"{row.place}: the gold {gold} is read as {value:f}, since a comma "
+            "marks thousands and a point decimals. Save the file that way if it is not",
+        )

@@ -20,9 +20,8 @@ from credax.inputs.fields.columns import (
     named_layout,
 )
 from credax.inputs.fields.replies import ReplyReader
-from credax.inputs.fields.spreadsheets import note_changed_cells
 from credax.inputs.joining import Entry, as_if_shown_in_order
-from credax.inputs.notices import UnusedFields
+from credax.inputs.notices import UnusedFields, note_changed_cells
 from credax.inputs.question import Question
 from credax.inputs.rows import Notices, Row
 

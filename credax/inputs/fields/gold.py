@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 from credax.answers import AnswerForm, is_about_code, normalise_gold, same_answer
 from credax.errors import CredaxError
 from credax.inputs.fields.columns import plain_name
-from credax.inputs.fields.spreadsheets import is_spreadsheet_date
 from credax.inputs.fields.values import (
     MAX_NAME_CHARACTERS,
     as_count,
@@ -21,6 +20,7 @@ from credax.inputs.fields.values import (
     as_text,
     is_blank,
     is_list,
+    is_spreadsheet_date,
     unpacked,
 )
 from credax.inputs.question import Question

@@ -17,7 +17,7 @@ from typing import Any
 from credax.answers.form import check_kind
 from credax.claims.graph import NOT_GIVEN
 from credax.errors import CredaxError
-from credax.inputs.rows import excerpt
+from credax.inputs.rows import SheetDate, excerpt
 from credax.plumbing.images import IMAGE_URLS, MAX_IMAGE_BYTES, data_url, image_format
 from credax.plumbing.limits import MAX_CHOICES, refuse_past
 from credax.plumbing.text import well_formed
@@ -49,6 +49,20 @@ _BOTH_MARKS = re.compile(
     """,
     re.VERBOSE,
 )
+# As spreadsheets abbreviate them in English, German, Dutch and the Romance languages.
+_MONTH = r"""
+    (?: janv? | ene | gen | feb | f[eé]vr? | mars? | mär | mrz | mrt | a[bpv]r | ma[giy] | mei
+      | jui?n | giu | jui?l | lug | aug | ago | août | sept? | set | o[cktu]t | nov | d[eé][cz]
+      | dic ) \.?
+"""
+_SHORT_DATE = re.compile(
+    rf"""
+      [0-9]{{1,2}} (?:[-/]|\.\ ) {_MONTH} (?:-[0-9]{{2}})?      # 04-Mar, 04. Mär, 04-Mar-25
+    | {_MONTH} -[0-9]{{2}}                                      # Mar-25
+    | [-0-9]{{10}}\ 00:00:00                                    # 2025-03-04 00:00:00
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
 
 
 def is_blank(value: Any) -> bool:
@@ -61,6 +75,13 @@ def is_blank(value: Any) -> bool:
 def is_missing(text: str) -> bool:
     """Whether a cell is empty, or marks a missing value as R, pandas or a spreadsheet does."""
     return text.strip() in ("", "NA", "NaN", "nan", "<NA>", "#N/A", "NULL")
+
+
+def is_spreadsheet_date(cell: object) -> bool:
+    """Whether a cell is a date in a form that spreadsheets write and people hardly do."""
+    if isinstance(cell, SheetDate):
+        return True
+    return isinstance(cell, str) and _SHORT_DATE.fullmatch(cell.strip()) is not None
 
 
 def is_list(value: Any) -> bool:

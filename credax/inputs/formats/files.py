@@ -1,4 +1,4 @@
-"""Finding the files that a path or a name stands for, and reading each by its format."""
+"""Finding the files that a path or a name on the hub stands for, and reading each by its format."""
 
 import re
 import warnings
@@ -10,7 +10,6 @@ from typing import TextIO
 
 from credax.errors import CredaxError, notify
 from credax.inputs.fields.columns import header_score
-from credax.inputs.formats import hub
 from credax.inputs.formats.json_records import json_records
 from credax.inputs.formats.tables import table_rows, workbook_rows
 from credax.inputs.logs import inspect_ai, lighteval
@@ -32,6 +31,22 @@ _LOG_LISTINGS = ("logs.json", "listing.json", "eval-set.json")  # inspect_ai's, 
 _NOT_DATA = re.compile(r"(readme|licen[cs]e|notice).*|.*\.(md|py|png|jpe?g|gif|webp)", re.I)
 _NAMED_IN_NOTICE = 10
 _WRAPPERS = ("questions", "data", "rows", "records", "items", "examples")
+
+_HUB_PREFIX = "hf://"
+_NO_SUBSET = "data"
+_HUB_NAMES = {
+    "gsm8k": ("openai/gsm8k", "main"),
+    "arc": ("allenai/ai2_arc", "ARC-Challenge"),
+    "arc-challenge": ("allenai/ai2_arc", "ARC-Challenge"),
+    "arc-easy": ("allenai/ai2_arc", "ARC-Easy"),
+    "mmlu": ("cais/mmlu", "all"),
+    "math500": ("HuggingFaceH4/MATH-500", _NO_SUBSET),
+    "math-500": ("HuggingFaceH4/MATH-500", _NO_SUBSET),
+    "gpqa": ("Idavidrein/gpqa", "gpqa_diamond"),
+}
+# Reversed, so that the first subset listed wins.
+_REPOSITORIES = {name.lower(): (name, subset) for name, subset in reversed(_HUB_NAMES.values())}
+_HUB_SUFFIXES = (".parquet", ".jsonl", ".jsonl.gz", ".json", ".csv", ".tsv")
 
 
 def canonical_split(name: str) -> str:
@@ -71,11 +86,11 @@ def find_files(source: str | PathLike[str], split: str | None) -> list[Origin]:
     if name == STANDARD_INPUT and not path.exists():
         return [Origin("standard input", "stdin")]
     if not path.exists() or not name:
-        if isinstance(source, str) and hub.is_hub_name(name):
-            return hub.download(name, split or "test")
+        if isinstance(source, str) and _is_hub_name(name):
+            return _from_hub(name, split or "test")
         raise CredaxError(
             f"{name}: no such file or folder. Data sets on the Hugging Face hub are named "
-            f"{', '.join(hub.NAMES)} or hf://OWNER/NAME:SUBSET"
+            f"{', '.join(_HUB_NAMES)} or hf://OWNER/NAME:SUBSET"
         )
     files = _folder_files(path) if path.is_dir() else [path]
     splits_found = {min(splits) for splits in map(named_splits, files) if splits}
@@ -206,3 +221,72 @@ def _parquet_rows(path: Path, origin: Origin) -> Iterator[Row]:
                 yield Row(record, origin, f"row {number}")
     except (pyarrow.ArrowException, OSError) as error:
         raise CredaxError(f"{origin.name}: not a readable Parquet file ({error})") from None
+
+
+def _is_hub_name(source: str) -> bool:
+    name = source.partition(":")[0].lower()
+    return source.startswith(_HUB_PREFIX) or name in _HUB_NAMES or name in _REPOSITORIES
+
+
+def _from_hub(source: str, split: str) -> list[Origin]:
+    """Fetch the files of `name[:subset,...]` for one split, or find them in the cache."""
+    name, subsets = _name_and_subsets(source)
+    repository, default = (_HUB_NAMES | _REPOSITORIES).get(name.lower(), (name, _NO_SUBSET))
+    short_name = repository.rpartition("/")[2]
+    origins = []
+    for subset in subsets or [default]:
+        patterns = _patterns(short_name, subset, split)
+        folder = _fetch(source, repository, list(patterns))
+        pattern = next((each for each in patterns if any(folder.glob(each))), None)
+        if pattern is None:
+            raise CredaxError(
+                f"{source}: found no files {next(iter(patterns))} in {repository}, nor JSON or CSV "
+                "of that split. Check the subset or file name after the colon and the --split, "
+                "and that the hub can be reached"
+            )
+        for file in sorted(folder.glob(pattern)):
+            label = short_name if subset in ("main", _NO_SUBSET, "all") else subset
+            stem = f"{label}-{split}" if patterns[pattern] else file.name.partition(".")[0]
+            where = f"{repository}/{file.relative_to(folder).as_posix()}"
+            # The hub calls a file without a split "train".
+            origins.append(Origin(where, stem, file, split if patterns[pattern] else "train"))
+    return origins
+
+
+def _name_and_subsets(source: str) -> tuple[str, list[str]]:
+    """From "mmlu:anatomy,virology", or from the hub's own form, "hf://datasets/me/quiz/a.csv"."""
+    address, _, listed = source.removeprefix(_HUB_PREFIX).removeprefix("datasets/").partition(":")
+    steps = address.split("/")
+    name, path = "/".join(steps[:2]), "/".join(steps[2:])
+    subsets = filter(None, (subset.strip(" /") for subset in [path, *listed.split(",")]))
+    return name, [_NO_SUBSET if subset == "default" else subset for subset in subsets]
+
+
+def _patterns(short_name: str, subset: str, split: str) -> dict[str, bool]:
+    """Where a subset's files may lie, likeliest first, and whether they hold just the split."""
+    if subset.endswith(_HUB_SUFFIXES):
+        return {subset: False}
+    of_split = [f"{subset}/{split}-*", f"{subset}/{split}", f"{subset}_{split}"]
+    if subset == _NO_SUBSET:
+        of_split += [split, f"{split}-*"]
+    whole = [subset, f"{short_name}_{subset}"]  # gpqa_main.csv is also gpqa:main
+    return {
+        stem + suffix: stem in of_split for stem in of_split + whole for suffix in _HUB_SUFFIXES
+    }
+
+
+def _fetch(source: str, repository: str, patterns: list[str]) -> Path:
+    import huggingface_hub
+
+    try:
+        folder = huggingface_hub.snapshot_download(
+            repository, repo_type="dataset", allow_patterns=patterns
+        )
+    except Exception as error:  # the client's own errors, and those of its HTTP library
+        cause = str(error).strip().partition("\n")[0]
+        raise CredaxError(
+            f"{source}: could not fetch {repository} from the Hugging Face hub ({cause}). Check "
+            "the name and the connection, and for a gated data set accept its terms and set "
+            "HF_TOKEN. Or download the files and give their path"
+        ) from error
+    return Path(folder)
