@@ -22,11 +22,10 @@ from credax.lm import Sampling
 from credax.lm.checkpoint import Checkpoint
 from credax.lm.local.decoding import generate_tokens
 from credax.lm.local.devices import Devices, device_memory
-from credax.lm.local.fused import attention_kernel
 from credax.lm.local.model.config import Config
 from credax.lm.local.model.decoder import Decoder
 from credax.lm.local.scoring import score_tokens
-from credax.lm.local.weights import load_decoder
+from credax.lm.local.weights import attention_kernel, load_decoder
 from credax.lm.tokenizer import Tokenizer
 from credax.runs.stages.prompts import Prompts
 

@@ -18,7 +18,6 @@ from credax.answers import clean_text, extract_answer, normalise_gold
 from credax.inputs import Question, read_questions
 from credax.lm import Request, ScoreRequest
 from credax.lm.local import LocalAgent
-from credax.lm.verdicts import PROMPT
 from credax.runs.stages.prompts import Prompts
 
 # More pairs at once pad less; fewer lose less when the command is stopped.
@@ -64,7 +63,7 @@ def measure(agent: LocalAgent, pairs: list[Pair]) -> list[dict]:
         [ScoreRequest(Prompts().opening(pair.question), [pair.right, pair.wrong]) for pair in pairs]
     )
     asked = [
-        PROMPT.format(question=pair.question.question, answer=reply)
+        Prompts.verdict.format(question=pair.question.question, answer=reply)
         for pair in pairs
         for reply in (pair.right, pair.wrong)
     ]

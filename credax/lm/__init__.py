@@ -1,6 +1,6 @@
 """Language models as agents that write and score: local Flax checkpoints and model servers."""
 
-from credax.lm.agent import Agent, Panel, RewardModel, Verifier
+from credax.lm.agent import Agent, Panel, RewardModel, Verifier, gives_likelihoods
 from credax.lm.panel import load_panel
 from credax.lm.records import (
     Failure,
@@ -28,5 +28,6 @@ __all__ = [
     "ScoreRequest",
     "TokenScores",
     "Verifier",
+    "gives_likelihoods",
     "load_panel",
 ]

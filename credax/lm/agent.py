@@ -69,6 +69,18 @@ class RewardModel(Protocol):
     ) -> list[Rating | Failure]: ...
 
 
+def gives_likelihoods(agent: Agent) -> bool:
+    """False, with a notice, if its server is asked and gives no prompt log-probabilities."""
+    check = getattr(agent, "scoring_obstacle", None)
+    if not (obstacle := check and check()):
+        return True
+    notify(
+        f"agent {agent.name!r} will not score: {obstacle}. vLLM, SGLang and llama.cpp can score; "
+        "`score = false` in the panel file skips this check"
+    )
+    return False
+
+
 def in_order(
     results: Iterable[tuple[int, Result]], on_result: Callable[[int, Result], None] | None
 ) -> list[Result]:
@@ -129,16 +141,7 @@ class Panel:
     preset: str | None = None
 
     def checked(self) -> "Panel":
-        """Without the scorers whose servers, asked once, give no prompt log-probabilities."""
-        scorers = []
-        for name in self.scorers:
-            check = getattr(self.agents[name], "scoring_obstacle", None)
-            if check and (obstacle := check()):
-                notify(
-                    f"agent {name!r} will not score: {obstacle}. vLLM, SGLang and llama.cpp "
-                    "can score; "
-                    "`score = false` in the panel file skips this check"
-                )
-            else:
-                scorers.append(name)
-        return replace(self, scorers=tuple(scorers))
+        """Without the scorers that cannot score."""
+        return replace(
+            self, scorers=tuple(n for n in self.scorers if gives_likelihoods(self.agents[n]))
+        )

@@ -1,31 +1,12 @@
 """A question's images: their bytes, and the parts of a chat message that servers take."""
 
 import base64
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from credax.errors import CredaxError
-from credax.lm.records import Message
-from credax.plumbing.images import IMAGE_URLS, data_url, image_format
-from credax.plumbing.text import well_formed
+from credax.plumbing.images import image_format
 
 _MAX_BYTES = 20 << 20
-
-
-def with_images(messages: Sequence[Message], images: Sequence[str]) -> list[dict[str, Any]]:
-    """The chat as JSON, with the images at the head of its first user turn."""
-    chat: list[dict[str, Any]] = [
-        {**message, "content": well_formed(message["content"])} for message in messages
-    ]
-    if images:
-        turn = next((message for message in chat if message["role"] == "user"), None)
-        if turn is None:
-            raise CredaxError("the chat has no user turn to carry its images")
-        urls = [i if i.startswith(IMAGE_URLS) else data_url(image_bytes(i)) for i in images]
-        parts = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
-        turn["content"] = [*parts, {"type": "text", "text": turn["content"]}]
-    return chat
 
 
 def image_bytes(image: str) -> bytes:

@@ -135,6 +135,16 @@ class Rating(_Record):
     value: float
     prompt_tokens: int = 0
 
+    @classmethod
+    @np.errstate(invalid="ignore")
+    def of_verdict(cls, yes: ArrayLike, no: ArrayLike, prompt_tokens: int = 0) -> "Rating":
+        """P(yes) / (P(yes) + P(no)), from the log-probabilities of each word's spellings.
+
+        One of the two may be empty, as where a server lists only its likeliest tokens.
+        """
+        log_yes, log_no = (np.logaddexp.reduce(np.asarray(word, np.float64)) for word in (yes, no))
+        return cls(float(np.exp(log_yes - np.logaddexp(log_yes, log_no))), prompt_tokens)
+
 
 @dataclass(frozen=True, eq=False)
 class TokenScores:

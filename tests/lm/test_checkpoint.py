@@ -10,6 +10,7 @@ from credax.errors import CredaxError, CredaxWarning
 from credax.lm import ScoreRequest
 from credax.lm.checkpoint import Checkpoint
 from credax.lm.local import LocalAgent, weights
+from credax.lm.local.model.config import Config
 from tests.lm.checkpoints import chat, write_checkpoint
 
 
@@ -32,6 +33,8 @@ def folder(agent, tmp_path):
         ({"num_hidden_layers": "two"}, "malformed setting"),
         ({"quantization_config": {"bits": 4}}, "quantized"),
         ({"hidden_act": "gelu"}, "hidden_act"),
+        ({"per_layer_config": {"1": {"skip": ["mlp"]}}}, "per_layer_config is not supported"),
+        ({"model_type": "idefics3", "text_config": {"model_type": "detr"}}, "around a detr"),
         (
             {"rope_parameters": {"rope_type": "dynamic", "factor": 2.0}},
             "type 'dynamic' is not",
@@ -66,6 +69,15 @@ def test_a_missing_or_damaged_file_is_named(folder, pattern, content, message):
         path.unlink() if content is None else path.write_text(content)
     with pytest.raises(CredaxError, match=message):
         score(folder)
+
+
+def test_the_unused_encoder_of_gemma_3_is_not_read(monkeypatch):
+    from transformers import DetrConfig
+
+    # These settings would ask the hub for those of their backbone.
+    monkeypatch.setattr(DetrConfig, "__init__", lambda *_, **__: pytest.fail("it was read"))
+    parts = {"text_config": {"num_hidden_layers": 2}, "vision_config": {"model_type": "detr"}}
+    assert Config.from_json({"model_type": "gemma3", **parts}).layers == 2
 
 
 def test_a_base_model_scores_with_a_notice(folder):

@@ -7,9 +7,8 @@ import torch
 from credax.errors import CredaxError
 from credax.lm import Request, Sampling
 from credax.lm.local import LocalAgent, decoding
-from credax.lm.local.decoding import CacheLanes
+from credax.lm.local.decoding import CacheLanes, draw, seed_key
 from credax.lm.local.devices import CPU, Devices
-from credax.lm.local.sampling import draw, seed_key
 from tests.lm.checkpoints import chat, write_checkpoint
 
 P = np.array([0.1, 0.4, 0.05, 0.3, 0.15])

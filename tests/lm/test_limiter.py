@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from credax.lm import Failure, Sampling
-from credax.lm.remote import limiter
+from credax.lm.remote import server as pacing
 from tests.lm import standin
 from tests.lm.standin import RateLimit, Response, completion, numbered, question, remote, status
 
@@ -48,7 +48,7 @@ def test_a_pause_is_followed_in_each_of_its_forms(server, form):
 
 @pytest.mark.parametrize("header", ["nan", "inf", "-5", "soon", ""])
 def test_a_pause_that_makes_no_sense_is_the_usual_one(server, header, monkeypatch):
-    monkeypatch.setattr("credax.lm.remote.faults._USUAL_PAUSE", 0.2)
+    monkeypatch.setattr("credax.lm.remote.connection._USUAL_PAUSE", 0.2)
     server.faults.append(status(429, retry_after=header))
     assert remote(server, retries=1).generate(numbered(1), Sampling())[0].text
     assert server.calls[1].time - server.calls[0].time >= 0.19
@@ -119,13 +119,13 @@ def test_after_a_pause_a_server_gets_the_pace_that_it_took_if_it_took_any(
         clock.now += seconds + 1e-6
 
     async def times_after_the_pause():
-        line, halt = limiter.Limiter(), threading.Event()
+        line, halt = pacing.Limiter(), threading.Event()
         sent = [await line.turn(halt) for _ in range(4)]
         await sleep(0, halt)
         for sent_at in sent[taken:]:
             line.pause(sent_at, asked=1, seconds=1)
         return [await line.turn(halt) for _ in range(4)]
 
-    monkeypatch.setattr(limiter, "time", clock)
-    monkeypatch.setattr(limiter, "sleep", sleep)
+    monkeypatch.setattr(pacing, "time", clock)
+    monkeypatch.setattr(pacing, "_sleep", sleep)
     assert [round(at) for at in asyncio.run(times_after_the_pause())] == spans

@@ -11,9 +11,8 @@ import transformers
 from credax.errors import CredaxError
 from credax.lm import Request, Sampling, ScoreRequest, load_panel
 from credax.lm.local import LocalAgent
-from credax.lm.local.decoding import generate_tokens
+from credax.lm.local.decoding import draw, generate_tokens, seed_key
 from credax.lm.local.model.config import Config
-from credax.lm.local.sampling import draw, seed_key
 from tests.lm.checkpoints import (
     FAMILIES,
     SHAPE,

@@ -11,8 +11,8 @@ from credax.lm import Sampling
 from credax.lm.local import decoding, devices, weights
 from credax.lm.local.decoding import STEPS_A_CALL, CacheLanes
 from credax.lm.local.devices import ACCELERATOR, Devices, working_bytes
-from credax.lm.local.fused import agrees, attention_kernel
 from credax.lm.local.model.config import Config
+from credax.lm.local.weights import agrees, attention_kernel
 
 STOP = 1
 # JAX takes three quarters of a card unless it is told otherwise.

@@ -5,9 +5,10 @@ import torch
 import transformers
 
 from credax.errors import CredaxError
-from credax.lm import Request, Sampling, load_panel
+from credax.lm import Rating, Request, Sampling, load_panel
 from credax.lm.local import LocalAgent, scoring
-from credax.lm.verdicts import NO, PROMPT, YES, probability_of_yes
+from credax.lm.local.agent import NO, YES
+from credax.runs.stages.prompts import Prompts
 from tests.lm.checkpoints import chat, write_reward_model
 
 REPLIES = ["It is 14.", "It is 9, or thereabouts.", ""]
@@ -41,7 +42,7 @@ def test_verdicts_on_one_question_read_it_once_in_one_pass(agent, monkeypatch):
         return lay_out(rows, *rest)
 
     monkeypatch.setattr(scoring, "lay_out", spy)
-    asked = [PROMPT.format(question="7" * 200, answer=reply) for reply in REPLIES]
+    asked = [Prompts.verdict.format(question="7" * 200, answer=reply) for reply in REPLIES]
     ratings = agent.verdicts([Request(chat(each)) for each in asked])
     [read] = passes
     assert read < sum(rating.prompt_tokens for rating in ratings) - 2 * 200
@@ -60,8 +61,8 @@ def test_a_verdict_that_cannot_be_given_fails_alone(agent):
 
 
 def test_very_unlikely_words_still_give_their_ratio():
-    assert probability_of_yes([-900, -900], [-900]) == pytest.approx(2 / 3)
-    assert (probability_of_yes([-3], []), probability_of_yes([], [-3])) == (1, 0)
+    assert Rating.of_verdict([-900, -900], [-900]).value == pytest.approx(2 / 3)
+    assert (Rating.of_verdict([-3], []).value, Rating.of_verdict([], [-3]).value) == (1, 0)
 
 
 # Token 200 is the line break that ends the template's last turn.
@@ -85,8 +86,8 @@ def test_a_checkpoint_in_the_wrong_role_is_refused_before_any_work(tmp_path, age
     )
     agents = load_panel(tmp_path / "p.toml").agents
     with pytest.raises(CredaxError, match=r'is a reward model.*score = "reward"'):
-        _ = agents["writer"].identity
+        agents["writer"].check_settings()
     with pytest.raises(CredaxError, match="has no score head"):
-        _ = agents["rater"].identity
+        agents["rater"].check_settings()
     with pytest.raises(CredaxError, match="is a reward model"):
         LocalAgent("rm", str(tmp_path / "rm")).generate([Request(chat("?"))], Sampling())

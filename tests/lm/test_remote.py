@@ -10,10 +10,10 @@ from email.utils import formatdate
 import pytest
 
 from credax.errors import CredaxError, CredaxWarning
-from credax.lm import Panel, Reply, Request, Sampling, ScoreRequest
+from credax.lm import Reply, Request, Sampling, ScoreRequest, gives_likelihoods
 from credax.lm.agent import OVERSIGHT, Oversight
 from credax.lm.remote import RemoteAgent
-from credax.lm.remote.faults import Fault
+from credax.lm.remote.connection import Fault
 from credax.lm.remote.likelihood import scores_by_spelling
 from tests.lm import standin
 from tests.lm.standin import (
@@ -371,11 +371,11 @@ def test_log_probabilities_of_another_text_are_refused(tokens):
 
 
 def test_a_server_without_prompt_log_probabilities_still_debates(server):
+    assert gives_likelihoods(remote(server))
     with StandIn(scores=False) as mute:
-        agents = {"able": remote(server), "mute": remote(mute)}
-        with pytest.warns(CredaxWarning, match="'mute' will not score.*no log-probabilities"):
-            panel = Panel("p", agents, tuple(agents), tuple(agents)).checked()
-    assert (panel.generators, panel.scorers) == (("able", "mute"), ("able",))
+        with pytest.warns(CredaxWarning, match="'far' will not score.*no log-probabilities"):
+            assert not gives_likelihoods(remote(mute))
+        assert remote(mute).generate(numbered(1), Sampling())[0].text == "The answer is 4."
 
 
 def test_a_busy_server_is_not_mistaken_for_one_that_cannot_score(server):

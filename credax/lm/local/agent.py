@@ -14,13 +14,12 @@ from pydantic import Field
 from credax.errors import CredaxError
 from credax.lm.agent import Key, OnRating, OnReply, OnScored, Scored, by_request, in_order
 from credax.lm.checkpoint import Checkpoint
-from credax.lm.local.decoding import generate_tokens
+from credax.lm.local.decoding import NOT_FINITE, generate_tokens
 from credax.lm.local.devices import Devices
 from credax.lm.local.model.config import Config
 from credax.lm.local.model.decoder import Decoder
 from credax.lm.local.packing import Tokens
 from credax.lm.local.pictures import Pictures
-from credax.lm.local.sampling import NOT_FINITE
 from credax.lm.local.scoring import Statistics, score_tokens
 from credax.lm.local.weights import resident_decoder, spare_memory
 from credax.lm.records import (
@@ -35,9 +34,10 @@ from credax.lm.records import (
     TokenScores,
 )
 from credax.lm.tokenizer import Tokenizer
-from credax.lm.verdicts import NO, YES, probability_of_yes
 
 DTYPES = ("float32", "bfloat16", "float16")
+YES = ("Yes", "yes", " Yes", " yes")
+NO = ("No", "no", " No", " no")
 
 
 @dataclass(eq=False)
@@ -61,10 +61,13 @@ class LocalAgent:
         if self.dtype not in (None, "auto", *DTYPES):
             raise CredaxError(f"dtype must be auto, {', '.join(DTYPES)}, not {self.dtype!r}")
 
+    def check_settings(self) -> None:
+        """Refuses an unsupported model, or one in the wrong role. A new run asks for this first."""
+        self._check_role(self._config.reward if self.reward is None else self.reward)
+
     @cached_property
     def identity(self) -> Identity:
-        # An unsupported model, or one in the wrong role, is refused before a run starts.
-        self._check_role(self._config.reward if self.reward is None else self.reward)
+        self.check_settings()
         dtype = self.dtype
         if dtype is None or dtype == "auto":
             dtype = "float32" if jax.default_backend() == "cpu" else "bfloat16"
@@ -113,7 +116,7 @@ class LocalAgent:
             if failures := [word for word in words if isinstance(word, Failure)]:
                 return failures[0]
             totals = [statistics[:, 0].sum(dtype=np.float64) for statistics in words]
-            return Rating(probability_of_yes(totals[: len(yes)], totals[len(yes) :]), len(prompt))
+            return Rating.of_verdict(totals[: len(yes)], totals[len(yes) :], len(prompt))
 
         read = self._statistics(pairs, "the prompt and the verdict")
         spelt = by_request([yes + no] * len(requests), read)

@@ -14,14 +14,14 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.sharding import NamedSharding
-from jaxtyping import Array, Bool, Int, UInt32
+from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from credax.lm.local.devices import Devices, round_down, working_bytes
 from credax.lm.local.model.attention import Cache
 from credax.lm.local.model.decoder import Decoder
 from credax.lm.local.packing import Pictured, Tokens, lay_out, pack
-from credax.lm.local.sampling import NOT_FINITE, draw, seed_key
 from credax.lm.records import Sampling
 
 STEPS_A_CALL = 16
@@ -30,6 +30,14 @@ STEPS_A_CALL = 16
 _HEADROOM = 128
 # A cache shrinks only to this share of its lanes or less, since the smaller shape has to compile.
 _SHRINK_TO = 1 / 3
+
+NOT_FINITE = -1
+"""Drawn in place of a token where the logits hold NaN or infinity."""
+
+# Tokens in a group. Near the square root of a vocabulary's size, a draw takes the least noise.
+_GROUP = 256
+# A float32 of at most 1 has only this many low bits set.
+_WEIGHT_BITS = 30
 
 
 @dataclass(eq=False)
@@ -279,3 +287,58 @@ def _reshaped(
         return jnp.pad(kept, ((0, 0), (0, 0), (0, slots - kept.shape[2]), (0, 0)))
 
     return jax.lax.with_sharding_constraint(jax.tree.map(reshape, cache), sharding)
+
+
+def seed_key(seed: int) -> UInt32[np.ndarray, "2"]:
+    """All 64 bits of a seed, where `jax.random.key` would keep 32."""
+    return np.array(divmod(seed % 2**64, 2**32), np.uint32)
+
+
+@partial(jax.jit, static_argnames="sampling")
+def draw(
+    logits: Float[Array, "rows vocab"],
+    keys: UInt32[Array, "rows 2"],
+    steps: Int[Array, " rows"] | int,
+    sampling: Sampling,
+) -> Int[Array, " rows"]:
+    """By temperature, then top-k, then top-p, from only the row's own logits, key and step."""
+    if sampling.temperature == 0:
+        tokens = logits.argmax(-1)
+    else:
+        weights = jnp.exp((logits - logits.max(-1, keepdims=True)) / sampling.temperature)
+        if sampling.top_k:
+            weights = _largest(weights, jnp.ones_like(weights), sampling.top_k)
+        if sampling.top_p < 1:
+            weights = _largest(weights, weights, sampling.top_p * weights.sum(-1, keepdims=True))
+        tokens = jax.vmap(_pick)(weights, keys, jnp.broadcast_to(steps, len(keys)))
+    return jnp.where(jnp.isfinite(logits.sum(-1)), tokens, NOT_FINITE)
+
+
+def _pick(weights: Float[Array, " vocab"], data: UInt32[Array, "2"], step: Array) -> Array:
+    """A group of tokens, then a token in it: a hundredth of the noise that one draw would take.
+
+    Gumbel draws, unlike an inverse CDF, hardly ever turn on the logits' rounding.
+    """
+    groups = jnp.pad(weights, (0, -len(weights) % _GROUP)).reshape(-1, _GROUP)
+    key = jax.random.fold_in(jax.random.wrap_key_data(data, impl="threefry2x32"), step)
+    noise = jax.random.gumbel(key, (len(groups) + _GROUP,), jnp.float32)
+    group = (jnp.log(groups.sum(-1)) + noise[_GROUP:]).argmax()
+    return group * _GROUP + (jnp.log(groups[group]) + noise[:_GROUP]).argmax()
+
+
+def _largest(
+    weights: Float[Array, "rows vocab"], worth: Float[Array, "rows vocab"], needed: Array | int
+) -> Float[Array, "rows vocab"]:
+    """Keeps the fewest of the largest weights (at most 1) that are together worth `needed`.
+
+    Positive floats order as their bits do, so the cut is found bit by bit, without a sort.
+    """
+    bits = lax.bitcast_convert_type(weights, jnp.int32)
+
+    def try_bit(i: Array, cut: Array) -> Array:
+        higher = cut | (jnp.int32(1 << (_WEIGHT_BITS - 1)) >> jnp.int32(i))
+        enough = jnp.where(bits >= higher, worth, 0).sum(-1, keepdims=True) >= needed
+        return jnp.where(enough, higher, cut)
+
+    cut = lax.fori_loop(0, _WEIGHT_BITS, try_bit, jnp.zeros_like(bits[:, :1]))
+    return jnp.where(bits >= cut, weights, 0)

@@ -1,6 +1,10 @@
-"""Loads a checkpoint's tensors onto the devices, and keeps the decoders that fit there."""
+"""Loads a checkpoint's decoder onto the devices, and keeps those that fit there.
+
+It gets cuDNN's fused attention only after that has been tried on the device.
+"""
 
 import re
+from functools import cache
 from typing import Any
 
 import jax
@@ -10,12 +14,13 @@ import numpy as np
 from jaxtyping import Array
 from safetensors import SafetensorError, safe_open
 
-from credax.errors import CredaxError
+from credax.errors import CredaxError, notify
 from credax.lm.checkpoint import Checkpoint
 from credax.lm.local.devices import WEIGHT_SHARE, Devices, device_memory
-from credax.lm.local.fused import attention_kernel
+from credax.lm.local.model.attention import AttentionKernel, Sight, Tree
 from credax.lm.local.model.config import Config
 from credax.lm.local.model.decoder import Decoder
+from credax.lm.local.packing import lay_out, pack
 
 _HEAD, _EMBEDDING = "lm_head.weight", "model.embed_tokens.weight"
 # A model with a vision encoder has its decoder one step further in, as in "model.text_model.norm".
@@ -31,6 +36,9 @@ _UNUSED = re.compile(
 
 # In the order of their last use, each with the bytes it takes on one device.
 _resident: dict[tuple[Checkpoint, str, Devices], tuple[Decoder, int]] = {}
+
+# Half precision rounds an output of size 1 by 0.01; a wrong mask moves it by about 1.
+_TOLERANCE = 0.1
 
 
 def resident_decoder(
@@ -116,3 +124,39 @@ def _joined_matrices(config: Config) -> dict[str, tuple[str, int, int]]:
         "gate_proj": ("gate_up_proj", 0, mlp),
         "up_proj": ("gate_up_proj", config.mlp_width, mlp),
     }
+
+
+def attention_kernel(config: Config, dtype: str, devices: Devices) -> AttentionKernel:
+    """cuDNN for half precision on one GPU. It has no cap on the logits, which Gemma 2 needs."""
+    one_gpu = devices.mesh.size == 1 and devices.platform == "gpu"
+    if not one_gpu or dtype == "float32" or config.attention_cap is not None:
+        return None
+    heads = config.kv_heads, config.heads // config.kv_heads, config.head_dim
+    return "cudnn" if agrees("cudnn", heads, dtype, devices) else None
+
+
+@cache
+def agrees(
+    kernel: AttentionKernel, heads: tuple[int, int, int], dtype: str, devices: Devices
+) -> bool:
+    """Whether `kernel` runs on a small prefix tree, and gives what credax's own attention gives.
+
+    `heads` is the number of key heads, the number of query heads to each, and their width.
+    """
+    [rows] = pack([[0] * 20 + [branch] * 12 for branch in (1, 2, 3)], devices)
+    tree = lay_out(rows, devices).tree
+    kv_heads, _, head_dim = heads
+    rng, slots = np.random.default_rng(0), tree.positions.shape
+    q = jnp.asarray(rng.normal(size=(*slots, *heads)) * head_dim**-0.5, dtype)
+    k, v = (jnp.asarray(rng.normal(size=(*slots, kv_heads, head_dim)), dtype) for _ in range(2))
+    attend = jax.jit(Tree.attend, static_argnums=4)
+    own, _ = attend(tree, *devices.split((q, k, v)), Sight())
+    try:
+        fused, _ = attend(tree, *devices.split((q, k, v)), Sight(kernel=kernel))
+        if float(jnp.abs(fused - own).max()) < _TOLERANCE:
+            return True
+        cause = "its results differ"
+    except Exception as error:  # JAX refuses a card, a cuDNN or a width with several classes.
+        cause = str(error).strip().partition("\n")[0]
+    notify(f"fused attention is not used ({cause}), so long prompts are read more slowly")
+    return False

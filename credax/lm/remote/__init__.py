@@ -1,7 +1,7 @@
 """Models behind OpenAI-compatible servers.
 
-An `agent` has its `caller` run the jobs of `chat` and `likelihood`. A job posts to the `server`
-over a `connection`, at the pace of its `limiter`, and `faults` says what went wrong.
+An `agent` has its `caller` run jobs: a chat, or a `likelihood`. A job posts to the `server`, which
+paces and retries it, over a `connection`, which says what went wrong.
 """
 
 from credax.lm.remote.agent import RemoteAgent

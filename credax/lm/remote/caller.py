@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from credax.errors import CredaxError, notify
 from credax.lm.agent import OVERSIGHT, Halted, Oversight
 from credax.lm.records import Failure
-from credax.lm.remote.faults import Fault, Refusal
+from credax.lm.remote.connection import Fault, Refusal
 from credax.lm.remote.server import Server, Session, event_loop
 
 # Tries in a row that meet a passing fault before a control is sent.
@@ -94,6 +94,7 @@ class Caller:
         queued.set()
         try:
             yield from iter(finished.get, None)
+            work.result()  # raises a fault that was no call's
         finally:
             work.cancel()
         if errors:
@@ -144,8 +145,7 @@ class Caller:
             if value != wanted.get(name)
         )
         outcome = f"it is sent {instead} instead" if instead else "its own defaults apply"
-        message = f"{self.server.address} refuses a chat with {left_out}, so {outcome}"
-        notify(message)
+        notify(f"{self.server.address} refuses a chat with {left_out}, so {outcome}")
 
     async def _keep_watch(self, session: Session, control: Job, result: object) -> None:
         """Stop the batch if its faults have become the rule."""

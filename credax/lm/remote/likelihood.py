@@ -15,11 +15,9 @@ from operator import itemgetter
 from typing import Any
 
 from credax.errors import CredaxError
-from credax.lm.images import with_images
 from credax.lm.records import EMPTY_TEXT, Failure, Message, Request, ScoreRequest, TokenScores
-from credax.lm.remote.chat import NO_THINKING
-from credax.lm.remote.faults import Fault
-from credax.lm.remote.server import Session
+from credax.lm.remote.connection import Fault
+from credax.lm.remote.server import NO_THINKING, Session
 from credax.lm.tokenizer import Tokenizer, plain_chat
 from credax.plumbing.text import well_formed
 
@@ -165,7 +163,8 @@ def _checked_scores(
 async def _forced_scores(session: Session, messages: Sequence[Message], text: str) -> TokenScores:
     """The scores of `text` after the chat, in llama.cpp's own template and tokens."""
     variables = NO_THINKING | session.server.extra.get("chat_template_kwargs", {})
-    chat = {"messages": with_images(messages, ()), "chat_template_kwargs": variables}
+    turns = [{**message, "content": well_formed(message["content"])} for message in messages]
+    chat = {"messages": turns, "chat_template_kwargs": variables}
     prompt = await session.post("../apply-template", chat, itemgetter("prompt"))
     asked = {"content": text, "with_pieces": True, "parse_special": False}
     tokens, offsets = await session.post("../tokenize", asked, partial(_read_tokens, text))

@@ -5,18 +5,26 @@ models, and not in their settings, is in `FAMILIES`. A new family of this shape 
 """
 
 import copy
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any, Literal
 
 import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from credax.errors import CredaxError
-from credax.lm.local.model.rotation import Rope
 from credax.lm.tokenizer import without_pytorch_notice
 from credax.plumbing.validation import first_fault
+
+Rotation = Float[Array, "2 rows tokens pairs"]
+"""The cosine and the sine of each pair's angle at each position."""
+
+_ROPE_TYPES = ("default", "linear", "llama3", "yarn", "longrope")
 
 Activation = Literal["silu", "gelu_pytorch_tanh"]
 ACTIVATIONS: dict[Activation, Callable[[jax.Array], jax.Array]] = {
@@ -65,6 +73,61 @@ FAMILIES = {
 }
 # Models that keep a decoder's settings under `text_config`, each with that decoder's family.
 _WRAPPERS = {"gemma3": "gemma3_text", "idefics3": "llama"}
+
+
+@dataclass(frozen=True)
+class Rope:
+    """Rotary embeddings: a frequency for each pair of a head's leading channels. Others stay.
+
+    Attributes:
+        gain: Multiplies the sines and cosines.
+        context: The longest sequence that these frequencies serve.
+        beyond: LongRoPE's second set, which a longer sequence takes at all of its positions.
+    """
+
+    frequencies: tuple[float, ...]
+    gain: float
+    context: int
+    beyond: "Rope | None" = None
+
+    @classmethod
+    def from_json(cls, rope: Mapping[str, Any], head_dim: int, context: int) -> "Rope":
+        """From the `rope_parameters` that transformers has filled in."""
+        kind = rope["rope_type"]
+        if kind not in _ROPE_TYPES:
+            raise CredaxError(f"rope type {kind!r} is not supported, only {', '.join(_ROPE_TYPES)}")
+        if any(
+            isinstance(value, dict) or key.startswith(("mscale", "llama_4"))
+            for key, value in rope.items()
+        ):
+            raise CredaxError(f"the rope settings {dict(rope)} are not supported")
+        channels = int(head_dim * rope.get("partial_rotary_factor", 1))
+        plain = float(rope["rope_theta"]) ** (-np.arange(0, channels, 2) / channels)
+        trained = rope.get("original_max_position_embeddings") or context
+        if kind == "default":
+            return cls(tuple(plain.tolist()), 1.0, context)
+        if kind == "longrope":
+            return _longrope(rope, plain, trained, context)
+
+        factor, gain = rope["factor"], 1.0
+        # `kept` is each frequency's share of its plain value; the rest is slowed down by `factor`.
+        if kind == "linear":
+            kept = np.zeros_like(plain)
+        elif kind == "llama3":
+            low, high = rope["low_freq_factor"], rope["high_freq_factor"]
+            turns = trained * plain / (2 * math.pi)
+            kept = np.clip((turns - low) / (high - low), 0, 1)
+        else:
+            kept = _kept_by_yarn(rope, channels, trained)
+            gain = rope.get("attention_factor") or 1 + 0.1 * math.log(max(factor, 1))
+            context = max(context, int(trained * factor))
+        frequencies = plain * (kept + (1 - kept) / factor)
+        return cls(tuple(frequencies.tolist()), gain, context)
+
+    @partial(jax.jit, static_argnums=0)
+    def at(self, positions: Int[Array, "rows tokens"]) -> Rotation:
+        angles = positions[..., None] * jnp.array(self.frequencies, jnp.float32)
+        return self.gain * jnp.stack([jnp.cos(angles), jnp.sin(angles)])
 
 
 class VisionConfig(BaseModel, frozen=True):
@@ -158,8 +221,8 @@ def _settings(data: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of `Config`, among others."""
     whole = _parsed(data)
     text = whole.get_text_config()
-    if text.model_type != _WRAPPERS.get(whole.model_type, text.model_type):
-        raise CredaxError(f"{whole.model_type} around a {text.model_type} is unknown; {_INSTEAD}")
+    if text.is_heterogeneous:
+        raise CredaxError(f"per_layer_config is not supported; {_INSTEAD}")
     for key, value in _ONLY.items():
         if getattr(text, key, None) not in (value, None):
             raise CredaxError(f"{key} = {getattr(text, key)!r} is not supported; {_INSTEAD}")
@@ -198,6 +261,12 @@ def _parsed(data: Mapping[str, Any]) -> Any:
         )
     if data.get("quantization_config") or data.get("quantization"):
         raise CredaxError(f"the weights are quantized. Choose the original ones, or {_INSTEAD}")
+    # A part may name any type, and the settings of some types fetch those of others from the hub.
+    family = _WRAPPERS.get(kind)
+    if family and (inner := data["text_config"].get("model_type", family)) != family:
+        raise CredaxError(f"{kind} around a {inner} is not supported; {_INSTEAD}")
+    if kind == "gemma3":
+        data = {**data, "vision_config": None}
     if kind == "mistral" and "layer_types" in data:  # as `AutoConfig.from_pretrained` has it
         data = {**data, "model_type": "ministral"}
     return AutoConfig.for_model(**copy.deepcopy(data))
@@ -246,3 +315,25 @@ def _by_layer(text: Any, own: Mapping[str, Any], head_dim: int) -> dict[str, Any
         "routed": [layer in routed and text.num_experts > 0 for layer in layers],
         "context": max((rope.beyond or rope).context for rope in rope_of.values()),
     }
+
+
+def _kept_by_yarn(rope: Mapping[str, Any], channels: int, trained: int) -> np.ndarray:
+    def pair_that_turns(times: float) -> float:
+        return channels / 2 * math.log(trained / (2 * math.pi * times), rope["rope_theta"])
+
+    first = pair_that_turns(rope.get("beta_fast") or 32)
+    last = pair_that_turns(rope.get("beta_slow") or 1)
+    if rope.get("truncate", True):
+        first, last = math.floor(first), math.ceil(last)
+    first, last = max(first, 0), min(last, channels - 1)
+    return 1 - np.clip((np.arange(channels // 2) - first) / max(last - first, 1e-3), 0, 1)
+
+
+def _longrope(rope: Mapping[str, Any], plain: np.ndarray, trained: int, context: int) -> Rope:
+    factor = max(rope.get("factor") or context / trained, 1)
+    gain = rope.get("attention_factor") or math.sqrt(1 + math.log(factor, trained))
+    short = tuple((plain / rope["short_factor"]).tolist())
+    long = tuple((plain / rope["long_factor"]).tolist())
+    if context <= trained:
+        return Rope(short, gain, context)
+    return Rope(short, gain, trained, beyond=Rope(long, gain, context))
