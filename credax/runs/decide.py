@@ -11,7 +11,7 @@ from credax.plumbing.forks import refuse_after_fork
 from credax.runs import chain
 from credax.runs.arguments import BATCH_WITHOUT_MODELS, find_calibration, options_among
 from credax.selection import Calibration, Decision, Options
-from credax.selection.notices import give_notices
+from credax.selection.deciding import give_notices
 
 Record = Mapping[str, Any] | Question
 Replies = Mapping[str, Any] | Sequence[Any]

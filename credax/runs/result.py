@@ -15,10 +15,9 @@ from credax.plumbing.display import Displayed
 from credax.runs import chain
 from credax.runs.review import labelling, sheets
 from credax.runs.review.sample import Check, Sample
-from credax.runs.stages.assess import stored_extractions, stored_scores
-from credax.runs.store.folder import Folder
+from credax.runs.stages.pipeline import stored_extractions, stored_scores
+from credax.runs.store.folder import Decided, Folder, Records, decided
 from credax.runs.store.journal import BLOCK, Journal
-from credax.runs.store.records import Decided, Records, decided
 from credax.runs.store.schema import READING_RULES
 from credax.runs.summary import Summary
 from credax.selection import Calibration, Case, Decision

@@ -128,8 +128,8 @@ def test_the_first_signal_waits_for_the_calls_under_way(tmp_path, server, stop):
     # A test run started in the background inherits an ignored SIGINT.
     program = (
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
-        "from credax.runs.stages import together; wait = together.wait; "
-        "together.wait = lambda jobs, _: print('waiting', flush=True) or wait(jobs, 120); "
+        "from credax.runs.stages import calls; wait = calls.wait; "
+        "calls.wait = lambda jobs, _: print('waiting', flush=True) or wait(jobs, 120); "
         "from credax.cli.app import main; main()"
     )
     flags = ["run", questions, "--panel", panel, "--out", out, "--batch-size", "3", "--quiet"]

@@ -23,13 +23,11 @@ from credax.plumbing.progress import Progress
 from credax.runs import chain
 from credax.runs.schedule.hosts import Hosts
 from credax.runs.schedule.plan import Plan
-from credax.runs.stages.calls import Calls, Work
+from credax.runs.stages.calls import Calls, Work, crew
 from credax.runs.stages.pipeline import ask_batch, decide_batch
-from credax.runs.stages.together import crew
-from credax.runs.store.folder import Folder
+from credax.runs.store.folder import Folder, stored_form, stored_questions
 from credax.runs.store.journal import Journal, Stored
 from credax.runs.store.jsonl import Writer, encode
-from credax.runs.store.records import stored_form, stored_questions
 from credax.runs.store.resuming import Served
 from credax.runs.store.schema import Outcome
 from credax.runs.summary import Summary

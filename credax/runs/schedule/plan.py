@@ -15,9 +15,8 @@ from credax.plumbing.files import replace_file
 from credax.runs.schedule.hosts import Hosts
 from credax.runs.stages.prompts import Prompts
 from credax.runs.store import resuming, schema
-from credax.runs.store.folder import Folder
+from credax.runs.store.folder import Folder, stored_form
 from credax.runs.store.jsonl import digest, encode, image_key
-from credax.runs.store.records import stored_form
 from credax.selection import Calibration, Decision, Options
 from credax.selection.evidence.survey import MIN_QUESTIONS, Survey
 from credax.selection.gate import Condition

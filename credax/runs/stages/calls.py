@@ -1,8 +1,13 @@
-"""Model calls that are made once: each is looked up in the journal, and stored when it returns."""
+"""Model calls that are made once: each is looked up in the journal, and stored when it returns.
+
+Several agents are asked at the same time, and all are stopped without losing a paid call.
+"""
 
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby
@@ -10,9 +15,8 @@ from typing import Any
 
 from credax.inputs import Question
 from credax.lm import Agent, Failure, Rating, Reply, Request, Sampling, ScoreRequest, TokenScores
-from credax.lm.agent import OVERSIGHT, Halted, Oversight, Scored
+from credax.lm.agent import OVERSIGHT, Halted, Oversight, Result, Scored
 from credax.plumbing.progress import Progress
-from credax.runs.stages.together import crew
 from credax.runs.store.journal import Journal, Stored, call_key
 from credax.runs.store.jsonl import digest
 from credax.runs.store.resuming import Earlier, Served, earlier
@@ -30,6 +34,8 @@ _WORDS = {
 }
 # The kinds whose finished results outlive a change of settings. The others are asked again.
 _LASTING = ("reply", "verdict")
+# Seconds that Ctrl-C waits for the calls under way. A longer wait saves slower replies.
+GRACE = 10.0
 
 
 @dataclass(eq=False)
@@ -252,3 +258,51 @@ def _score(
 
     joined = [replace(chats[g[0]], texts=[requests[at].texts[0] for at in g]) for g in groups]
     agent.score(joined, store_each)
+
+
+def in_background(job: Callable[[], Result]) -> Future[Result]:
+    """Do `job` on a daemon thread. An executor's threads would hold up Ctrl-C."""
+    future: Future[Result] = Future()
+
+    def work() -> None:
+        try:
+            future.set_result(job())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return future
+
+
+@contextmanager
+def crew(
+    halt: threading.Event, progress: Progress
+) -> Iterator[Callable[[Callable[[], Any]], Future[Any]]]:
+    """Gives a function that starts jobs. An error in one of them, or in the block, sets `halt`.
+
+    The block then ends when all jobs have, with the error that caused the halt. After Ctrl-C it
+    waits only briefly.
+    """
+    open_or_failed: set[Future[Any]] = set()
+
+    def start(job: Callable[[], Any]) -> Future[Any]:
+        open_or_failed.add(future := in_background(job))
+        future.add_done_callback(
+            lambda f: halt.set() if f.exception() else open_or_failed.remove(f)
+        )
+        return future
+
+    try:
+        yield start
+    except Exception as error:
+        halt.set()
+        errors = [future.exception() for future in open_or_failed.copy()]
+        causes = [cause for cause in (error, *errors) if cause and not isinstance(cause, Halted)]
+        if causes and causes[0] is not error:
+            raise causes[0] from None
+        raise
+    except BaseException:
+        halt.set()
+        progress.note(f"waiting up to {GRACE:g} s for calls under way; Ctrl-C again leaves them")
+        wait(open_or_failed.copy(), GRACE)
+        raise
