@@ -25,7 +25,7 @@ from credax.selection.evidence.traits import GUESS_ODDS, TYPICAL_SIZE
 from credax.selection.evidence.weighing import weigh
 from credax.selection.intervals import DEVIATIONS, ceiling_gap, lowered
 
-RECORDED, SIMULATED, INDEPENDENT = 5200, 2700, 1100
+RECORDED, SIMULATED, INDEPENDENT = 5200, 1500, 700
 CENTRE_STEPS, SPREAD_STEPS = 1500, 150
 PANELS_A_SIMULATION = 3
 LEAK, AGENT_SLOPE = 0.3, 0.06
@@ -74,7 +74,7 @@ _SURVEYED = (0, 0, 12, 20, 40, 60, 100, 200) + (QUESTIONS,) * 7
 _STAND_IN = 0.996
 _BANDS = np.array([0.05, 0.2, 0.4, 0.6, 0.8, 0.9, 0.95])
 # The interval score's α: about the share of bands that may miss. Less widens the bounds.
-_MISSES = 0.27
+_MISSES = 0.33
 # Less fits the recorded tasks better, and makes the weights erratic on a task unlike them.
 _WEIGHT_DECAY = 0.3
 

@@ -236,14 +236,10 @@ def _agent_features(
 
 def _favourites(table: Table) -> Float[np.ndarray, "agents options"]:
     """The share of each agent's choices that goes to each of the commonest options."""
-    agents, chose = (
-        table.agents.max() + 1,
-        (table.answers != NO_ANSWER) & (table.options[:, None] > 1),
-    )
-    who, answers = table.agents[chose], table.answers[chose]
-    commonest = np.argsort(-np.bincount(answers), stable=True)[
-        : min(_FAVOURITES, len(set(answers)))
-    ]
+    chose = (table.answers != NO_ANSWER) & (table.options[:, None] > 1)
+    agents, who, answers = table.agents.max() + 1, table.agents[chose], table.answers[chose]
+    options, counts = np.unique(answers, return_counts=True)
+    commonest = options[np.argsort(-counts, stable=True)[:_FAVOURITES]]
     uses = np.ones((agents, len(commonest)))
     np.add.at(uses, who, answers[:, None] == commonest)
     return uses / (np.bincount(who, minlength=agents)[:, None] + len(commonest) + 1)
@@ -255,7 +251,8 @@ def _panel_features(
     questions, alone = len(table.agents), len(skill) == 1
     luck = _guessing(table.options).mean()
     # About how often two wrong answers of models are the same.
-    stray_alike = 0.2 + 0.8 * luck / (1 - luck)
+    usually_alike = 0.2 + 0.8 * luck / (1 - luck)
+    stray_alike = _rate(n["stray_alike"].sum(), n["stray_pairs"].sum(), usually_alike)
     features = [
         np.log(n["asked"].sum() / questions / 4),
         luck**0.5,
@@ -266,8 +263,8 @@ def _panel_features(
         np.log(max(n["distinct"].sum() / questions, 1)),
         max(-0.5 - skill.mean(), 0),
         alone,
-        _logit(_rate(n["stray_alike"].sum(), n["stray_pairs"].sum(), stray_alike))
-        - _logit(stray_alike),
+        # Errors that coincide less than usual are independent. More than usual shows nothing.
+        min(_logit(stray_alike) - _logit(usually_alike), 0),
         # How much likelier than among equally common options it is to agree by luck.
         2 * max((favourites.mean(axis=0) ** 2).sum() - luck, 0),
     ]
