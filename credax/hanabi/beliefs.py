@@ -21,9 +21,8 @@ from typing import NamedTuple
 import numpy as np
 
 from credax.errors import CredaxError
-from credax.hanabi.cards import Board, Cards
 from credax.hanabi.conventions import Mind, Note, Notes, take_notes
-from credax.hanabi.game import View
+from credax.hanabi.game import Board, Cards, View
 from credax.lcn import Network
 from credax.solver import (
     ALWAYS,

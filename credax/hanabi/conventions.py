@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from credax.errors import CredaxError
-from credax.hanabi.cards import ANY, Board, Cards, one_rank_up
-from credax.hanabi.game import Move, View, hand_size
+from credax.hanabi.game import ANY, Board, Cards, Move, View, hand_size, one_rank_up
 
 CONVENTIONS = ("play", "save")
 

@@ -9,9 +9,8 @@ from typing import Any
 
 from credax.errors import CredaxError
 from credax.hanabi.beliefs import believe
-from credax.hanabi.cards import shuffled
 from credax.hanabi.conventions import Mind, Notes
-from credax.hanabi.game import Event, Game, Move
+from credax.hanabi.game import Event, Game, Move, shuffled
 from credax.hanabi.turns import Tally, Turn, take_turns
 from credax.hanabi.wording import event_text
 from credax.plumbing.printing import counted

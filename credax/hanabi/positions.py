@@ -14,9 +14,8 @@ from typing import Any, NamedTuple
 
 from credax.errors import CredaxError
 from credax.hanabi.beliefs import believe
-from credax.hanabi.cards import COLOURS, DECK, NAMES
 from credax.hanabi.conventions import Mind
-from credax.hanabi.game import Game, Move, View
+from credax.hanabi.game import COLOURS, DECK, NAMES, Game, Move, View
 from credax.hanabi.turns import Tally, Turn, take_turns
 from credax.hanabi.wording import event_text
 from credax.selection.gate import Gate, Generate

@@ -8,9 +8,8 @@ from math import log2
 from typing import NamedTuple
 
 from credax.hanabi.beliefs import BeliefGraph, Interval
-from credax.hanabi.cards import Cards, one_rank_up
 from credax.hanabi.conventions import Hand, after_hint, chop, lined_up
-from credax.hanabi.game import Move, View
+from credax.hanabi.game import Cards, Move, View, one_rank_up
 from credax.selection.gate.prompts import Option
 
 # The cost of a strike, by lives left, and the share of it that counts once turns are short.

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from credax.hanabi.beliefs import BeliefGraph
-from credax.hanabi.cards import ANY, COLOURS, NAMES, OF_COLOUR, OF_RANK, Board, Cards
-from credax.hanabi.game import Event
+from credax.hanabi.game import ANY, COLOURS, NAMES, OF_COLOUR, OF_RANK, Board, Cards, Event
 from credax.selection.gate.prompts import Belief, span
 
 _RECENT_MOVES = 10

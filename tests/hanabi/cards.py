@@ -1,4 +1,4 @@
-from credax.hanabi.cards import NAMES
+from credax.hanabi.game import NAMES
 
 
 def parse_cards(text):

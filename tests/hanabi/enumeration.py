@@ -7,8 +7,7 @@ knows no delayed plays, which no scenario has.
 from collections import Counter
 from collections.abc import Sequence
 
-from credax.hanabi.cards import DECK
-from credax.hanabi.game import Event, Move, View, hand_size
+from credax.hanabi.game import DECK, Event, Move, View, hand_size
 
 
 def right_moves(view: View, depth: int) -> list[Move]:

@@ -8,8 +8,7 @@ import credax
 from credax.errors import CredaxError
 from credax.hanabi import Gate, Mind, play, scenarios, wording
 from credax.hanabi.beliefs import believe
-from credax.hanabi.cards import DECK, shuffled
-from credax.hanabi.game import Game, Move, hand_size
+from credax.hanabi.game import DECK, Game, Move, hand_size, shuffled
 from credax.hanabi.turns import take_turns
 from tests.hanabi.cards import parse_cards
 

@@ -4,8 +4,7 @@ from collections import Counter
 import pytest
 
 from credax.errors import CredaxError
-from credax.hanabi.cards import DECK, Board, shuffled
-from credax.hanabi.game import Game, Move, hand_size
+from credax.hanabi.game import DECK, Board, Game, Move, hand_size, shuffled
 from tests.hanabi.cards import parse_cards
 
 pytest.importorskip("pyspiel")
