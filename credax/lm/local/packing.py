@@ -7,15 +7,13 @@ from dataclasses import dataclass, field
 from itertools import pairwise, takewhile
 
 import numpy as np
-from jaxtyping import Float
 
 from credax.lm.local.devices import Devices, round_up
 from credax.lm.local.model.attention import Tree
 from credax.lm.local.model.decoder import Packed
+from credax.lm.local.model.vision import Pictured
 
 Tokens = Sequence[int]
-Pictured = Float[np.ndarray, "tokens width"]
-"""The embeddings of a batch's images. Token -1 stands for the first, -2 for the second."""
 
 
 @dataclass
