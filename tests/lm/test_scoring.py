@@ -7,9 +7,8 @@ import pytest
 
 from credax.lm import Failure, Request, Sampling, ScoreRequest, TokenScores
 from credax.lm.local import LocalAgent, weights
-from credax.lm.local.devices import ACCELERATOR, Devices
+from credax.lm.local.devices import ACCELERATOR, Devices, pack
 from credax.lm.local.model import decoder
-from credax.lm.local.packing import pack
 from tests.lm.checkpoints import chat, write_checkpoint
 
 

@@ -15,11 +15,10 @@ from credax.errors import CredaxError
 from credax.lm.agent import Key, OnRating, OnReply, OnScored, Scored, by_request, in_order
 from credax.lm.checkpoint import Checkpoint
 from credax.lm.local.decoding import NOT_FINITE, generate_tokens
-from credax.lm.local.devices import Devices
+from credax.lm.local.devices import Devices, Tokens
 from credax.lm.local.model.config import Config
 from credax.lm.local.model.decoder import Decoder
 from credax.lm.local.model.vision import Pictures
-from credax.lm.local.packing import Tokens
 from credax.lm.local.scoring import Statistics, score_tokens
 from credax.lm.local.weights import resident_decoder, spare_memory
 from credax.lm.records import (

@@ -18,10 +18,10 @@ from jax import lax
 from jax.sharding import NamedSharding
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
-from credax.lm.local.devices import Devices, round_down, working_bytes
+from credax.lm.local.devices import Devices, Tokens, lay_out, pack, round_down, working_bytes
 from credax.lm.local.model.attention import Cache
 from credax.lm.local.model.decoder import Decoder
-from credax.lm.local.packing import Pictured, Tokens, lay_out, pack
+from credax.lm.local.model.vision import Pictured
 from credax.lm.records import Sampling
 
 STEPS_A_CALL = 16

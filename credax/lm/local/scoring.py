@@ -10,10 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from credax.lm.local.devices import Devices
+from credax.lm.local.devices import Devices, PackedRow, Tokens, lay_out, pack
 from credax.lm.local.model.decoder import Decoder, Head
 from credax.lm.local.model.layers import Hidden
-from credax.lm.local.packing import PackedRow, Pictured, Tokens, lay_out, pack
+from credax.lm.local.model.vision import Pictured
 
 Statistics = Float[np.ndarray, "tokens 4"]
 """Per token: its log-probability, then entropy, Gini impurity and self-certainty."""

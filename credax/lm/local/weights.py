@@ -16,11 +16,10 @@ from safetensors import SafetensorError, safe_open
 
 from credax.errors import CredaxError, notify
 from credax.lm.checkpoint import Checkpoint
-from credax.lm.local.devices import WEIGHT_SHARE, Devices, device_memory
+from credax.lm.local.devices import WEIGHT_SHARE, Devices, device_memory, lay_out, pack
 from credax.lm.local.model.attention import AttentionKernel, Sight, Tree
 from credax.lm.local.model.config import Config
 from credax.lm.local.model.decoder import Decoder
-from credax.lm.local.packing import lay_out, pack
 
 _HEAD, _EMBEDDING = "lm_head.weight", "model.embed_tokens.weight"
 # A model with a vision encoder has its decoder one step further in, as in "model.text_model.norm".
