@@ -7,19 +7,19 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from credax.answers.equality.grouping import are_same, fullest_answers
-from credax.answers.finding import DECLINED, UNREAD, Finding, find_answer
-from credax.answers.form import AnswerForm, Found, check_kind
+from credax.answers.finding import Finding, find_answer
+from credax.answers.form import UNDECLARED, AnswerForm, Found, check_kind
 from credax.answers.numbers.numerals import is_number
 from credax.answers.phrases.formulas import spell_formula, without_layout
 from credax.answers.phrases.literals import is_about_code, is_code, is_ordinary
-from credax.answers.phrases.options import LetteredOptions
+from credax.answers.phrases.options import LetteredOptions, as_options
 from credax.answers.phrases.values import Answer, read_value
-from credax.answers.readers import Reader, reader_for
-from credax.answers.replies.cleaning import Cleaned
-from credax.answers.replies.conclusions import concluded_value
+from credax.answers.readers import reader_for
+from credax.answers.replies.cleaning import Cleaned, clean_reply, spoken_part
+from credax.answers.replies.conclusions import concluded_value, dangles
 from credax.answers.replies.free_text import answers_in_sentences
+from credax.answers.replies.objects import json_objects
 from credax.answers.replies.refusals import is_failed_call
-from credax.answers.replies.turns import spoken_part
 from credax.answers.replies.verdicts import polar_value, ruling
 from credax.errors import CredaxError
 
@@ -56,6 +56,8 @@ _ASKS_FOR_VERDICT = re.compile(
 _ASKS_FOR_VALUE = re.compile(r"(?i)\b(?:how m(?:any|uch)|what|find|calculate|compute|solve)\b")
 _QUESTION_LENGTH = 2000
 
+_WORDS_OF_A_CLASS = 5  # a longer reply is no name that the list of classes lacks
+
 
 class Compared(NamedTuple):
     """What each reply gives by itself, and how it is shown.
@@ -66,6 +68,41 @@ class Compared(NamedTuple):
     findings: list[Finding]
     found: list[Found]
     fullest: dict[str, Answer]
+
+
+def extract_answer(
+    text: str,
+    choices: Sequence[str] | None = None,
+    kind: str = "auto",
+    *,
+    classes: Sequence[str] | None = None,
+    answer_at: str | None = None,
+    answer_pattern: str | None = None,
+    abstain: Sequence[str] | str | None = None,
+) -> str | None:
+    """The final answer that a reply gives, or None if it gives none that can be read.
+
+    A number has one spelling ("1200", "0.5", "1/3") and is shown without its unit. A formula, a
+    program or a Python value stays whole, and a text is put in lower case.
+
+    Args:
+        text: The reply, as the model wrote it.
+        choices: The options' texts, if there are any. The answer is then an option's letter.
+        kind: The question's kind, as for `same_answer`.
+        classes: The names of all possible answers. The answer is then one of them.
+        answer_at: A dotted path to the answer in a JSON reply.
+        answer_pattern: A regular expression whose first group, in its last match, is the answer.
+        abstain: The replies that mean "no answer".
+
+    >>> extract_answer("Agent 2 says the answer is 9. My answer is $1,200.00.")
+    '1200'
+    >>> extract_answer("The answer is Venus.", ["Mercury", "Venus"])
+    'B'
+    >>> extract_answer('{"tag": "not spam"}', classes=["Spam", "Not spam"], answer_at="tag")
+    'Not spam'
+    """
+    form = AnswerForm.checked(kind, classes, answer_at, answer_pattern, abstain)
+    return compare([clean_reply(text)], as_options(choices), form, question="").found[0].answer
 
 
 def same_answer(a: str | float | None, b: str | float | None, kind: str = "auto") -> bool:
@@ -92,6 +129,26 @@ def same_answer(a: str | float | None, b: str | float | None, kind: str = "auto"
     return are_same(as_answer(str(a), kind), as_answer(str(b), kind), kind)
 
 
+def option_to_read(
+    text: str, choices: Sequence[str] | None = None, form: AnswerForm = UNDECLARED
+) -> str | None:
+    """The flag that may read an unread reply. None if it plainly breaks off, or is an error."""
+    reply, options = clean_reply(text), as_options(choices)
+    said = spoken_part(reply.text)
+    if not said or dangles(said) or is_failed_call(said, question="", wants_code=False):
+        return None
+    if form.answer_at or form.answer_pattern:
+        return "--answer-at" if form.answer_at else "--answer-pattern"
+    if options or form.classes:
+        as_set = compare([reply], options, replace(form, kind="set"), question="").found[0]
+        if as_set.answer and ", " in as_set.answer:
+            return "--kind set"
+    if any(json_objects(text)):
+        return "--answer-at"
+    lacks_class = form.classes and not options and len(said.split()) <= _WORDS_OF_A_CLASS
+    return "--classes" if lacks_class else "--answer-pattern"
+
+
 def as_answer(text: str, kind: str) -> Answer:
     """A text that is all answer, such as a gold. What cannot be read stays as it is."""
     return reader_for(None, AnswerForm(kind)).whole(text) or Answer(text.strip())
@@ -105,7 +162,7 @@ def compare(
     if form.kind == "auto" and not (options or form.classes) and _ask_for_code(replies, question):
         form = replace(form, kind="literal")
     reader = reader_for(options, form)
-    findings = [_finding(reply, reader, question) for reply in replies]
+    findings = [find_answer(reply, reader, question) for reply in replies]
     kind = "exact" if options or form.classes else form.kind
     if kind == "auto" and _look_like_code(findings) and not is_about_code(question):
         return compare(replies, options, replace(form, kind="literal"), question)
@@ -125,14 +182,6 @@ def compare(
         found=[Found(answer and shown[fullest[answer]], source) for answer, source, _ in findings],
         fullest={spelling: answer for answer, spelling in shown.items()},
     )
-
-
-def _finding(reply: Reply, reader: Reader, question: str) -> Finding:
-    found = DECLINED if reply is None else find_answer(reply, reader)
-    if not isinstance(reply, Cleaned) or reply.field or found.source == "given":
-        return found
-    has_failed = is_failed_call(reply.text, question, reader.form.kind == "literal")
-    return UNREAD if has_failed and not reader.known(reply.text) else found
 
 
 def _as_given(finding: Finding, reply: Reply, kind: str) -> Finding:

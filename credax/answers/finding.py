@@ -10,7 +10,7 @@ from credax.answers.numbers.numerals import is_number, numbers_in
 from credax.answers.phrases.decoration import REMARK_IN_LIST, asserted, first_clause
 from credax.answers.phrases.values import Answer
 from credax.answers.readers import Reader
-from credax.answers.replies.cleaning import Cleaned, encodable
+from credax.answers.replies.cleaning import Cleaned, encodable, spoken_part
 from credax.answers.replies.conclusions import breaks_off, dangles, is_bare, is_prose
 from credax.answers.replies.languages import misleads, with_ascii_digits, with_decimal_point
 from credax.answers.replies.markers import (
@@ -20,8 +20,14 @@ from credax.answers.replies.markers import (
     listed_items,
     marked_spans,
 )
-from credax.answers.replies.refusals import COMMENT, MISSING, NO_ANSWER, REFUSES, is_refusal
-from credax.answers.replies.turns import spoken_part
+from credax.answers.replies.refusals import (
+    COMMENT,
+    MISSING,
+    NO_ANSWER,
+    REFUSES,
+    is_failed_call,
+    is_refusal,
+)
 from credax.answers.replies.verdicts import (
     bracketed_verdict,
     goes_on_to_judge,
@@ -71,16 +77,19 @@ _NO_LABEL = re.compile(
 )
 
 
-def find_answer(reply: Cleaned | str, reader: Reader) -> Finding:
+def find_answer(reply: Cleaned | str | None, reader: Reader, question: str) -> Finding:
     """The answer of a reply, or of a text that the user gave as its answer."""
-    length = len(reply if isinstance(reply, str) else reply.raw)
-    return (_find if length <= _CACHED_LENGTH else _find.__wrapped__)(reply, reader)
+    if not isinstance(reply, Cleaned):
+        return DECLINED if reply is None else _given(reply, reader)
+    found = (_find if len(reply.raw) <= _CACHED_LENGTH else _find.__wrapped__)(reply, reader)
+    if reply.field or found.source == "given":
+        return found
+    has_failed = is_failed_call(reply.text, question, reader.form.kind == "literal")
+    return UNREAD if has_failed and not reader.known(reply.text) else found
 
 
 @lru_cache(maxsize=2**16)
-def _find(reply: Cleaned | str, reader: Reader) -> Finding:
-    if isinstance(reply, str):
-        return _given(reply, reader)
+def _find(reply: Cleaned, reader: Reader) -> Finding:
     text = with_ascii_digits(spoken_part(reply.text))
     is_declared = reader.form.answer_at or reader.form.answer_pattern
     if is_declared and (span := reader.form.span_in(reply.raw)) is not None:
@@ -112,6 +121,7 @@ def _settled(text: str, reader: Reader, source: Source) -> Finding | None:
     return DECLINED if gives_up and not is_value else None
 
 
+@lru_cache(maxsize=2**12)
 def _given(span: str, reader: Reader) -> Finding:
     """The user's word. Only a marker inside it is dropped, as from "The answer is 17"."""
     kind = reader.form.kind

@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 
 import regex
 
+from credax.answers.replies.cleaning import without_template, without_thinking
 from credax.answers.replies.objects import text_at
-from credax.answers.replies.turns import without_template, without_thinking
 from credax.errors import CredaxError
 from credax.plumbing.limits import refuse_past
 

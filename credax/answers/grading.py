@@ -1,17 +1,22 @@
-"""Whether an answer, or a reply in free text, gives a question's gold."""
+"""A question's gold, and whether an answer or a reply in free text gives it."""
 
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from textwrap import shorten
 
 from credax.answers.comparing import CALCULATION, as_answer
 from credax.answers.equality.grouping import are_same
-from credax.answers.equality.names import Asked, Words, asked_for, name_words, shorter_names
-from credax.answers.numbers.numerals import DIGITS, in_digits, numbers_in
+from credax.answers.equality.keys import Asked, Words, asked_for, name_words, shorter_names
+from credax.answers.form import UNDECLARED, AnswerForm
+from credax.answers.numbers.numerals import DIGITS, has_decimal_comma, in_digits, numbers_in
 from credax.answers.numbers.units import opening_measure
 from credax.answers.phrases.decoration import first_clause
-from credax.answers.phrases.literals import is_about_code, is_code
+from credax.answers.phrases.literals import is_about_code, is_code, spell_literal
+from credax.answers.phrases.options import LetteredOptions, as_options
 from credax.answers.phrases.values import Answer
+from credax.answers.readers import reader_for
+from credax.answers.replies.cleaning import clean_text
 from credax.answers.replies.free_text import (
     answering_sentence,
     main_clauses,
@@ -19,7 +24,11 @@ from credax.answers.replies.free_text import (
     paraphrases,
     predicate,
 )
+from credax.answers.replies.markers import marked_spans
+from credax.answers.replies.refusals import is_refusal
+from credax.answers.replies.verdicts import polar_value
 from credax.answers.words import content_words
+from credax.errors import CredaxError
 
 _FORMULA = re.compile(
     r"""
@@ -35,6 +44,56 @@ _ASIDE = re.compile(r" ?\((?P<accepted>(?:also )?accept |or )?(?P<words>[^()]*+)
 # "Cher, in 1998, with the song Believe" and "In Mississippi, as Thomas Williams"
 _EXPLAINED = re.compile(r"(?:in |on |at )?([^,.]++)[,.] (?:in|on|at|as|he|she|it) .++")
 _LONGEST = 300  # characters
+
+
+def normalise_gold(
+    value: object, choices: Sequence[str] | None = None, form: AnswerForm = UNDECLARED
+) -> str:
+    """A gold answer in credax's spelling, with any unit or variable that it has.
+
+    With `choices`, it may be an option's letter, in either case, or an option's text. Under the
+    kind "set" it may be a list.
+
+    Raises:
+        CredaxError: If it is no answer, may be read in two ways, or names no option or class.
+    """
+    written, options = str(value), as_options(choices)
+    if options or form.classes:
+        return _named_gold(written.strip(), options, form)
+    if form.kind == "exact":
+        return written
+    if form.kind == "literal" or (form.kind == "auto" and is_code(written.strip())):
+        return spell_literal(written)
+    text = clean_text(written)
+    if not text:
+        raise CredaxError("the gold answer is empty: leave it out if it is unknown")
+    is_list = form.kind in ("maths", "set") and re.fullmatch("[-0-9,]+", text)
+    if has_decimal_comma(text) and not is_list:
+        raise CredaxError(
+            f"the gold answer {text[:80]!r} may hold a decimal comma or two numbers: "
+            "write a decimal point, or a space after the comma"
+        )
+    marked = next(marked_spans(text), None)
+    opens_with_verdict = form.kind != "set" and polar_value(text)
+    answer = reader_for(None, form).whole((marked and marked.text) or opens_with_verdict or text)
+    if is_refusal(text) or not (answer or re.search(r"\w", text)):
+        raise CredaxError(f"the gold {text[:80]!r} is not an answer: leave it out if it is unknown")
+    return answer.whole if answer else text
+
+
+def _named_gold(text: str, options: LetteredOptions | None, form: AnswerForm) -> str:
+    """The letter or class that a gold names, or the set of them."""
+    reader = reader_for(options, form)
+    if answer := reader.whole(text) if form.kind == "set" else reader.known(text):
+        return answer.value
+    if options is None:
+        listed = shorten(", ".join(form.classes), width=200, placeholder=" ...")
+        raise CredaxError(f"the gold answer {text[:80]!r} is not one of the classes: {listed}")
+    fits = options.with_text(text)
+    cause = f"fits the options {' and '.join(fits)}" if fits else "is not one of the options"
+    raise CredaxError(
+        f"the gold answer {text[:80]!r} {cause}: give a letter from A to {max(options.texts)}"
+    )
 
 
 class Gold:

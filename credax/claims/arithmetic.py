@@ -11,9 +11,8 @@ from collections.abc import Iterator
 from fractions import Fraction
 from itertools import pairwise, product
 
-from credax.answers.numbers.expressions import Token, evaluate, tokenize
+from credax.answers.numbers.expressions import Side, Token, evaluate, find_sides, tokenize
 from credax.answers.numbers.numerals import as_float
-from credax.answers.numbers.sides import Side, find_sides
 from credax.answers.numbers.units import known_unit
 from credax.answers.words import vocabulary
 from credax.claims.graph import StatedClaim
@@ -86,9 +85,13 @@ def find_calculations(sentence: str) -> list[StatedClaim]:
     return found
 
 
-def may_mean_false_equations(text: str) -> bool:
-    """Whether a reply tries equations out, or has remainders or a base in which 6 + 6 may be 5."""
-    return bool(_OTHER_ARITHMETIC.search(text) or _FAILED_TRIAL.search(text))
+def fairly_judged(statements: list[StatedClaim], text: str, question: str) -> list[StatedClaim]:
+    """No step fails where equations are tried out, or where 6 + 6 may be 5, as modulo 7."""
+    if any(each.arithmetic is False for each in statements):
+        both = f"{question}\n{text}"
+        if _OTHER_ARITHMETIC.search(both) or _FAILED_TRIAL.search(both):
+            return [each._replace(arithmetic=each.arithmetic or None) for each in statements]
+    return statements
 
 
 def _link(tokens: list[Token], left: Side, right: Side) -> str | None:

@@ -8,8 +8,8 @@ from credax.answers.comparing import compare
 from credax.answers.replies.cleaning import Cleaned, clean_reply
 from credax.claims.features import candidate_features, claim_features
 from credax.claims.graph import NOT_GIVEN, Candidate, Claim, ClaimGraph, Reading
-from credax.claims.merging import MergedClaim, Merger
-from credax.claims.replies import AgentText, Givens, ParsedReply
+from credax.claims.merging import AgentText, MergedClaim, Merger
+from credax.claims.statements import Givens, ParsedReply
 from credax.errors import CredaxError
 from credax.plumbing import limits
 from credax.plumbing.limits import refuse_past

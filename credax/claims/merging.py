@@ -1,12 +1,13 @@
-"""One claim for all statements that say the same, and the relations between claims."""
+"""Replies side by side: the claims that they share, how those relate, and how far agents agree."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from credax.answers.words import overlap
 from credax.claims.graph import Edge, Mention, Relation, StatedClaim
-from credax.claims.replies import ParsedReply
+from credax.claims.statements import Givens, ParsedReply
 
 _SAME_WORDS = 0.6  # the overlap from which two statements are in much the same words
 # Each parent costs the solver width, so a claim keeps few.
@@ -36,12 +37,8 @@ class Merger:
         self._by_result: dict[tuple[str, float | None], int] = {}
         self._by_word: dict[str, list[int]] = defaultdict(list)
         self.mentions = {reply: self._add(reply) for reply in replies}
-
-    @property
-    def edges(self) -> tuple[Edge, ...]:
-        """Every relation, ordered by target."""
         edges = (Edge(*pair, relation) for pair, relation in self._relations.items())
-        return tuple(sorted(edges, key=lambda edge: (edge.target, edge.source)))
+        self.edges = tuple(sorted(edges, key=lambda edge: (edge.target, edge.source)))
 
     def _add(self, reply: ParsedReply) -> tuple[Mention, ...]:
         """Merge in a reply's statements, and give the first place where it makes each claim."""
@@ -132,6 +129,47 @@ class Merger:
             if agrees and node.makers[0].candidate.round < candidate.round:
                 return claim
         return None
+
+
+class AgentText:
+    """All that one agent wrote on a question. Each of its replies has an equal say."""
+
+    def __init__(self, replies: Sequence[ParsedReply]) -> None:
+        self._count = len(replies)
+        self._answers = Counter([reply.answer for reply in replies if reply.answer is not None])
+        self._results = Counter([result for reply in replies for result in reply.results])
+        self._numbers = Counter([number for reply in replies for number in reply.numbers])
+        self._words = Counter([word for reply in replies for word in reply.words])
+        self._mean_results = self._results.total() / self._count
+
+    def on_reply(self, givens: Givens, reply: ParsedReply) -> float:
+        """Half for the same answer, and half for the same results, or else words, on the way."""
+        same_answer = self._answers.get(reply.answer, 0) / self._count
+        if reply.results:
+            shared = self._held(self._results, reply.results)
+            same_steps = shared / (len(reply.results) + self._mean_results - shared)
+        elif own_words := reply.words - givens.words:
+            same_steps = self._held(self._words, own_words) / len(own_words)
+        else:
+            return same_answer
+        return min(1.0, (same_answer + same_steps) / 2)
+
+    def on_claim(self, statement: StatedClaim, made: int, denied: int) -> float:
+        """Fully in the `made` replies that make it, not at all in the `denied` that contradict it.
+
+        The rest agree as far as they hold its result, or else its words.
+        """
+        if statement.arithmetic is False:
+            echo = 0.0
+        elif statement.result is not None:
+            echo = self._held(self._numbers, [abs(statement.result)])
+        else:
+            echo = self._held(self._words, statement.words) / max(len(statement.words), 1)
+        return (made + echo * (self._count - made - denied)) / self._count
+
+    def _held(self, counts: Counter[Any], items: Collection[object]) -> float:
+        """How many of the items a reply of this agent holds on average."""
+        return sum(counts.get(item, 0) for item in items) / self._count
 
 
 def _conflict(reply: ParsedReply, statement: StatedClaim, node: MergedClaim) -> bool:

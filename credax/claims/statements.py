@@ -6,13 +6,18 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
 
-from credax.answers.numbers.numerals import numbers_in
+from credax.answers import Found, as_options
+from credax.answers.numbers.numerals import numbers_in, spelled_numbers_in
 from credax.answers.replies.markers import QUOTES, find_marker
 from credax.answers.words import content_words, is_negated, sentences
-from credax.claims.arithmetic import find_calculations, may_mean_false_equations
-from credax.claims.graph import StatedClaim
+from credax.claims.arithmetic import fairly_judged, find_calculations
+from credax.claims.extraction import read_extraction
+from credax.claims.graph import Candidate, StatedClaim
 from credax.claims.markup import unbroken_spans
 from credax.plumbing.limits import MAX_CLAIMS, MAX_EQUALS_SIGNS, MAX_SENTENCES, refuse_past
+
+# Agreement and features look at this much of a question, and of the end of a reply.
+_LOOKED_AT = 50_000
 
 REMEMBERED = 1024
 """How many texts a cache keeps. Short replies and sentences repeat from question to question."""
@@ -34,6 +39,40 @@ _COMPARED_LENGTH = 2000
 _OPENING_LENGTH = 120  # of a sentence that does little more than announce the answer
 # Markup is looked for in this much of a reply, since unclosed markup is slow to rule out.
 _MARKED_LENGTH = 200_000
+
+
+class Givens:
+    """What a question gives. `digits` are those of its `numbers` that it does not spell out."""
+
+    def __init__(self, question: str, choices: Sequence[str] | None) -> None:
+        self.text = question[-_LOOKED_AT:]
+        self.options = as_options(choices)
+        self.digits = frozenset(numbers_in(self.text))
+        self.numbers = self.digits.union(spelled_numbers_in(self.text))
+        self.words = content_words(self.text)
+
+
+class ParsedReply:
+    """What a candidate says in its clean `text`. `results` are the numbers that it derives.
+
+    `edges` relate its statements if a model's `output` gave those, and are None if the rules did.
+    """
+
+    def __init__(
+        self, givens: Givens, candidate: Candidate, text: str, found: Found, output: str | None
+    ) -> None:
+        self.candidate, self.text = candidate, text
+        self.answer, self.source = found
+        self.statements = read_statements(text, givens.numbers, bool(givens.options), givens.text)
+        failed = [(each.start, each.end) for each in self.statements if each.arithmetic is False]
+        extraction = read_extraction(output, text, required=failed)
+        if extraction:
+            self.statements = statements_at(text, extraction.spans, givens.text)
+        self.edges = extraction.edges if extraction else None
+        self.fails = any(each.arithmetic is False for each in self.statements)
+        self.results = frozenset(each.result for each in self.statements) - {None}
+        self.numbers = frozenset(numbers_in(text[-_LOOKED_AT:]))
+        self.words = content_words(text[-_LOOKED_AT:])
 
 
 def read_statements(
@@ -65,7 +104,7 @@ def read_statements(
     if count and not by_sentence:
         statements = [statement for statement in statements if statement.result is not None]
     refuse_past(MAX_CLAIMS, len(statements), "claims in one reply", "shorten it")
-    return _fairly_judged(_in_whole_markup(statements, text), text, question) if statements else []
+    return fairly_judged(_in_whole_markup(statements, text), text, question) if statements else []
 
 
 def _in_whole_markup(statements: Sequence[StatedClaim], text: str) -> list[StatedClaim]:
@@ -95,14 +134,6 @@ def _as_one(steps: Sequence[StatedClaim]) -> StatedClaim:
     return ranked[-1]._replace(start=steps[0].start, end=steps[-1].end)
 
 
-def _fairly_judged(statements: list[StatedClaim], text: str, question: str) -> list[StatedClaim]:
-    """No step fails in a reply that may well mean an equation that does not hold."""
-    fails = any(each.arithmetic is False for each in statements)
-    if fails and may_mean_false_equations(f"{question}\n{text}"):
-        return [each._replace(arithmetic=each.arithmetic or None) for each in statements]
-    return statements
-
-
 def statements_at(text: str, spans: Sequence[tuple[int, int]], question: str) -> list[StatedClaim]:
     """One statement for each span. Of several calculations in one, a failed one counts."""
     statements = []
@@ -112,7 +143,7 @@ def statements_at(text: str, spans: Sequence[tuple[int, int]], question: str) ->
         whole = _as_one(calculated) if calculated else _prose(quoted, start, end)
         words = whole.words or frozenset([quoted])
         statements.append(whole._replace(start=start, end=end, words=words))
-    return _fairly_judged(statements, text, question)
+    return fairly_judged(statements, text, question)
 
 
 def _calculated(sentence: str, offset: int) -> list[StatedClaim]:

@@ -1,11 +1,12 @@
 """From a formula in LaTeX, Unicode or plain text to its syntax tree."""
 
 import re
+import unicodedata
 from itertools import accumulate
 
 from lark import Lark, LarkError, Tree
 
-from credax.answers.numbers.numerals import VULGAR, read_vulgar, without_superscripts
+from credax.answers.numbers.numerals import VULGAR, read_vulgar
 from credax.answers.phrases.formulas import FUNCTIONS, GREEK
 from credax.plumbing.limits import MAX_FORMULA_TOKENS, MAX_NESTING
 
@@ -125,6 +126,7 @@ _REWRITES = [
         (r"(?<=[0-9]) ?x ?(?=10\^)", "*"),
     )
 ]
+_RAISED = re.compile("[⁰¹²³⁴-⁹⁺⁻ⁿ]++")
 _THOUSANDS = re.compile(r"(?<![0-9.])[1-9][0-9]{0,2}(?:,[0-9]{3})++(?![0-9])")
 _OPENING, _CLOSING = frozenset("([{⦃⟦"), frozenset(")]}⦄⟧")
 
@@ -144,7 +146,7 @@ def parse(formula: str) -> Tree | None:
 def _symbols(formula: str) -> list[str]:
     """The formula in one symbol for each meaning. `$x` is a variable and `@sin` a function."""
     formula = re.sub(VULGAR, lambda part: f"({read_vulgar(part[0])})", formula)
-    formula = without_superscripts(formula)
+    formula = _RAISED.sub(lambda part: f"^{{{unicodedata.normalize('NFKC', part[0])}}}", formula)
     for pattern, replacement in _REWRITES:
         formula = pattern.sub(replacement, formula)
     if not re.search(r"[(\[]|\\\{", formula):

@@ -10,8 +10,7 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
-from credax.answers.equality.keys import Meaning, list_key, number_key
-from credax.answers.equality.names import asked_for, shorter_names
+from credax.answers.equality.keys import Meaning, asked_for, list_key, number_key, shorter_names
 from credax.answers.numbers.numerals import is_number
 from credax.answers.numbers.units import unit_parts
 from credax.answers.phrases.decoration import spell_words
@@ -59,7 +58,8 @@ def fullest_answers(answers: Collection[Answer], kind: str, question: str) -> di
 
     An answer that leaves something out, such as a unit, joins a fuller one if only one fits it.
     """
-    if len(answers) < 2 or _are_distinct_numbers(answers):
+    numbers = {answer.value for answer in answers if is_number(answer.value)}
+    if len(answers) in (1, len(numbers)):  # the common case, since a number has one spelling
         return {answer: answer for answer in answers}
     # "12 angry men" is an amount by itself, and a title beside "12 Angry Men".
     titles = {answer.value.lower(): answer for answer in answers if not answer.unit}
@@ -99,11 +99,6 @@ def fullest_answers(answers: Collection[Answer], kind: str, question: str) -> di
 def are_same(first: Answer, second: Answer, kind: str, question: str = "") -> bool:
     """Whether two answers would form one group."""
     return len(set(fullest_answers({first, second}, kind, question).values())) == 1
-
-
-def _are_distinct_numbers(answers: Collection[Answer]) -> bool:
-    """The common case, which needs no further test since a number has one spelling."""
-    return len({answer.value for answer in answers if is_number(answer.value)}) == len(answers)
 
 
 @lru_cache(maxsize=2**10)

@@ -62,12 +62,6 @@ _DECIMAL_COMMA = re.compile(
     """,
     re.VERBOSE,
 )
-_SUPERSCRIPT = re.compile("[⁰¹²³⁴-⁹⁺⁻ⁿ]++")
-
-
-def without_superscripts(text: str) -> str:
-    """`10⁻⁵` as `10^{-5}`."""
-    return _SUPERSCRIPT.sub(lambda raised: f"^{{{unicodedata.normalize('NFKC', raised[0])}}}", text)
 
 
 @lru_cache(maxsize=4096)

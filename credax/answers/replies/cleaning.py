@@ -1,13 +1,13 @@
-"""A reply without its padding tokens and JSON wrapping."""
+"""What a reply says, without its special tokens, JSON wrapping, thinking or run-on."""
 
 import re
-from collections.abc import Mapping
 from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
-from credax.answers.replies.objects import field_text, json_objects
-from credax.answers.replies.turns import without_template
-from credax.answers.replies.verdicts import GRADE_NAMES, VERDICT_NAMES
+from credax.answers.numbers.numerals import numbers_in
+from credax.answers.replies.markers import find_marker, marked_spans
+from credax.answers.replies.objects import unwrapped
 from credax.errors import CredaxError
 from credax.plumbing.limits import MAX_CHARACTERS, refuse_past
 
@@ -30,18 +30,72 @@ _INVISIBLE = re.compile(r"[\x00\ufeff\u200b]|\x1b\[[0-9;]{0,20}m")
 _HARD_SPACE = re.compile(r"(?<![0-9])[\xa0\u202f]|[\xa0\u202f](?![0-9]{3})")
 _NEEDS_NO_CLEANING = re.compile(r"[\w.,$%+-]{1,20}(?: [\w.,$%+-]{1,20}){0,2}", re.ASCII)
 
-# The keys under which a JSON reply gives its answer, the surest first.
-_ANSWER_KEY = re.compile(r"(?:(?:final|correct|my|the)[ _]?)?answer|final[ _]?result", re.I)
-_ANSWER_KEYS = (
-    _ANSWER_KEY,
-    re.compile(rf"(?:final[ _]?)?(?:{VERDICT_NAMES}|option|result)", re.I),
-    re.compile(rf"(?:(?:final|overall)[ _]?)?(?:{GRADE_NAMES})", re.I),
+_THINKING_OPENS = re.compile(
+    r"""
+      <(?:\w{1,12}:)?(?:think|thinking|thought|scratchpad)>       # <think>, <seed:think>
+    | ◁think▷ | \[THINK\] | <\|(?:begin_of_thought|START_THINKING|think)\|>
+    | <\|channel\|>(?:analysis|commentary)[^<]{0,60}<\|message\|>  # gpt-oss
+    | \Aanalysis(?=[A-Z])                                         # the same, decoded without tokens
+    | <\|channel>thought
+    | \AThinking\.\.\.\n(?=(?s:.*)\.\.\.done\ thinking)          # Ollama's command line
+    """,
+    re.VERBOSE,
 )
-_PROSE_KEY = re.compile(
-    r"reason|expla|rational|thought|think|step|solution|analy|\bwork|calc|justif|feedback|critique",
-    re.I,
+_THINKING_CLOSES = re.compile(
+    r"""
+      </(?:\w{1,12}:)?(?:think|thinking|thought|scratchpad)>
+    | ◁/think▷ | \[/THINK\] | <\|(?:end_of_thought|END_THINKING|/think)\|>
+    | (?:<\|end\|>\s{0,4})?(?:<\|start\|>assistant)?<\|channel\|>final[^<]{0,4}<\|message\|>
+    | \.\.\.done\ thinking\. | assistantfinal | <channel\|> | \[BEGIN\ FINAL\ RESPONSE\]
+    """,
+    re.VERBOSE,
 )
-_CONFIDENCE_KEY = re.compile(r"confiden|certain|probab", re.I)
+_NEXT_CHANNEL = re.compile(r"<\|end\|>\s{0,4}<\|start\|>assistant(?=<think>)")
+_HEADER = r"(?:<\|im_start\|>|<\|start_header_id\|>|<start_of_turn>|<\|start\|>)"
+_OTHERS_TURN = rf"{_HEADER}(?:user|system)|<[|｜](?i:user|system)[|｜]>|\[INST\]"
+_OWN_TURN = re.compile(
+    rf"{_HEADER}(?:assistant|model)(?:<\|end_header_id\|>)?|<[|｜](?i:assistant)[|｜]>|\[/INST\]"
+)
+_TURN_ENDS = re.compile(
+    rf"""
+      <[|｜](?:im_end|eot_id|eom_id|endoftext|end_of_text|end|return|end▁of▁sentence
+              |END_OF_TURN_TOKEN)[|｜]>
+    | <end_of_turn> | <eos> | </s> | {_OTHERS_TURN}
+    """,
+    re.VERBOSE,
+)
+_PADDING = re.compile(
+    r"</?s>|<(?:pad|eos|bos|unk|end_of_turn)>|\[PAD\]|<[|｜][\w▁]{1,30}[|｜]>"
+    r"|\[END FINAL RESPONSE\]"
+)
+# Before its own turn, a reply may have padding and an echo of the prompt.
+_ECHO = rf"(?:{_OTHERS_TURN})(?s:.*?(?:{_OWN_TURN.pattern}))?"
+_PREAMBLE = re.compile(rf"\A(?:{_ECHO}|{_OWN_TURN.pattern}|{_PADDING.pattern}|\s++){{0,40}}")
+_STRUCK_OUT = re.compile(r"(?<=[^\s>]) ?<s>[^<\n]{1,80}</s>(?= ?[^\s<])")
+_MAY_HOLD_TOKEN = re.compile(r"[<◁\[][^\d\s<$(=]")
+
+_THINKING = re.compile(r"<(/?)think>|<(/)(?:reasoning|reflection)>(?=\s*+\S)")
+_SHORT_SOLUTION = re.compile(r"<solution>\s*+([^\n<]{1,300})\s*+</solution>")
+_WRAPPING = re.compile(r"</?(?:output|solution|response|reasoning|reflection)>")
+_NEXT = re.compile(
+    r"""
+      (?: ^[#*\ ]{0,6} | (?<=[.!?$}])\ ? ) (?P<speaker>Human|User|USER) [*\ ]{0,3} :
+    | ^[#*\ ]{0,6} (?:Q|Question|Problem|Passage|Context|Article|Instruction) [*\ ]{0,3} :
+    | (?<=[.$}]\ ) (?:Q|Question): | ^\[Question\]
+    | (?P<role> ^user\n | (?<=[.!?$}])(?:user|assistant)\n )     # special tokens were skipped
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
+# Looking for these is many times quicker than the full pattern.
+_CUES = (
+    *("Human", "User", "USER", "user\n", "assistant\n"),
+    *("Q", "Problem", "Passage", "Context", "Article", "Instruction"),
+)
+_LOOKS_AGAIN = re.compile(r"\b(?:wait|re-?read|re-?check|again)\b", re.I)
+_FINAL = re.compile(r"\bfinal answer\b|\\boxed|####", re.IGNORECASE)
+# A reply that asks more questions than this is a loop, and all of it is read.
+_MAX_QUESTIONS = 50
+_LOOKED_AT = 2000
 
 
 def clean_text(text: str) -> str:
@@ -67,7 +121,7 @@ def _cleaned(text: str, cut_off: bool) -> Cleaned:
     turn = without_template(_INVISIBLE.sub("", text).replace("\r\n", "\n")).strip()
     if "\xa0" in turn or "\u202f" in turn:
         turn = _HARD_SPACE.sub(" ", turn)
-    prose, field = _unwrapped(turn)
+    prose, field = unwrapped(turn)
     return Cleaned(encodable(prose), text, field and encodable(field), cut_off)
 
 
@@ -76,54 +130,56 @@ def encodable(text: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def _unwrapped(text: str) -> tuple[str, str | None]:
-    """A reply's prose, and the answer of its last object that has one."""
-    pieces, field, done = [], None, 0
-    for fields, start, end, is_broken in json_objects(text):
-        on_own_line = start == 0 or text[start - 1] == "\n"
-        ends_reply = on_own_line and not is_broken and not text[end:].strip(" \n`")
-        named = _named_keys(fields)
-        keys = named or (_keys_besides_remarks(fields) if ends_reply else [])
-        is_reply = on_own_line and (keys or any(map(_PROSE_KEY.search, fields)))
-        if not (is_reply or any(map(_ANSWER_KEY.fullmatch, fields))):
-            continue
-        pieces.append(text[done:start])
-        done = end
-        for key, value in fields.items():
-            if key not in keys:
-                pieces.append(_as_prose(value if _PROSE_KEY.search(key) else {key: value}))
-        if keys:
-            is_one = len(keys) == 1 and (named or len(fields) > 1)
-            answer = fields[keys[0]] if is_one else {key: fields[key] for key in keys}
-            field = field_text(answer)
-            pieces.append(f"Final answer: {field.strip()}")
-    pieces.append(text[done:])
-    return "\n".join(part for piece in pieces if (part := piece.strip())), field
+def without_template(text: str) -> str:
+    """The model's own first turn without special tokens, and any thinking in `<think>` tags."""
+    is_decoded = text.startswith(("analysis", "Thinking")) or "assistantfinal" in text
+    if not (is_decoded or _MAY_HOLD_TOKEN.search(text)):
+        return text
+    text = _THINKING_CLOSES.sub("</think>", _THINKING_OPENS.sub("<think>", text))
+    text = _STRUCK_OUT.sub("", _NEXT_CHANNEL.sub("", text))
+    turn = _TURN_ENDS.split(_PREAMBLE.sub("", text), maxsplit=1)[0]
+    return _PADDING.sub("", _OWN_TURN.sub("", turn))
 
 
-def _named_keys(fields: Mapping[str, object]) -> list[str]:
-    """The keys whose names say that they hold the answer. Several are one answer together."""
-    for pattern in _ANSWER_KEYS:
-        if keys := list(filter(pattern.fullmatch, fields)):
-            return keys[-1:] if pattern is _ANSWER_KEY else keys
-    return []
+def without_thinking(text: str) -> str:
+    """What follows the last block of thinking, or precedes one that never ends."""
+    tags = list(_THINKING.finditer(text))
+    if not tags:
+        return text
+    return text[tags[-1].end() :] if "/" in tags[-1][0] else text[: tags[-1].start()]
 
 
-def _keys_besides_remarks(fields: Mapping[str, object]) -> list[str]:
-    """The keys of an object that is the answer itself, as a filled-in form is."""
-    return [] if "error" in fields else [key for key in fields if not _is_remark(key, fields[key])]
+def spoken_part(text: str) -> str:
+    """The reply without its thinking block, and without any new question that it goes on to."""
+    text = _WRAPPING.sub("\n", _SHORT_SOLUTION.sub(r"\nAnswer: \1\n", without_thinking(text)))
+    if not any(cue in text for cue in _CUES):
+        return text.strip()
+    asked, start = False, 0
+    for following in islice(_NEXT.finditer(text), _MAX_QUESTIONS):
+        said = text[start : following.start()].strip()
+        if said and _is_over(said[-_LOOKED_AT:], following, asked):
+            return text[: following.start()].strip()
+        asked, start = True, following.start()
+    return text.strip()
 
 
-def _is_remark(key: str, value: object) -> bool:
-    """A "solution" is reasoning if it is told in sentences, and else it is the answer."""
-    if key.lower() == "solution":
-        return isinstance(value, str) and (". " in value or "\n" in value)
-    return bool(_PROSE_KEY.search(key) or _CONFIDENCE_KEY.search(key))
+def _is_over(said: str, following: re.Match[str], asked: bool) -> bool:
+    """Whether the question that is `following` is a new one, and no part of the first.
 
-
-def _as_prose(value: object) -> str:
-    if isinstance(value, dict):
-        return "\n".join(f"{key}: {_as_prose(item)}" for key, item in value.items())
-    if isinstance(value, list):
-        return "\n".join(map(_as_prose, value))
-    return "" if value is None else str(value)
+    `said` is the text since the reply last `asked` a question of its own, or since its start.
+    """
+    if following["speaker"] or following["role"]:
+        return not asked or bool(find_marker(said))
+    span = next(marked_spans(said), None)
+    if span is None:
+        is_bare = "\n" not in said and len(said.split()) < 6 and not re.search(r"Let|:$", said)
+        return is_bare and not asked
+    if _LOOKS_AGAIN.search(span.rest):
+        return False
+    # A reply that asks itself smaller questions uses each one's answer, and no new numbers.
+    rest = following.string[following.end() :][:_LOOKED_AT]
+    earlier = numbers_in(following.string[: following.start()][-_LOOKED_AT:])
+    has_new_numbers = not set(numbers_in(rest.strip().partition("\n")[0])).issubset(earlier)
+    result = numbers_in(span.text.rpartition("=")[2])[:1]
+    builds_on_it = not has_new_numbers and not set(result).isdisjoint(numbers_in(rest))
+    return not asked or not (_FINAL.search(rest) or builds_on_it)

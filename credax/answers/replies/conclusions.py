@@ -4,7 +4,7 @@ import re
 from fractions import Fraction
 from itertools import islice
 
-from credax.answers.numbers.expressions import amount, tokenize
+from credax.answers.numbers.expressions import amount, find_sides, tokenize
 from credax.answers.numbers.numerals import (
     DIGITS,
     has_decimal_comma,
@@ -13,7 +13,6 @@ from credax.answers.numbers.numerals import (
     read_digits,
     write_number,
 )
-from credax.answers.numbers.sides import find_sides
 from credax.answers.numbers.units import DEGREES, opening_measure
 from credax.answers.phrases.decoration import asserted, first_clause, plain, spell_words
 from credax.answers.phrases.formulas import without_layout
@@ -81,15 +80,13 @@ _ASIDE = re.compile(
 IS_DATA = re.compile(r"""["'] ?[:<>?] ?["'(\[{]|[=!]=|\w\.\w++\(|^[\[{|]|;$""")
 _RESULT = re.compile(rf"(?:=|>>) ?\\?\$?({DIGITS})")
 _BOLD = re.compile(r"\*\*([^*\n]{0,80}[0-9][^*\n]{0,80})(?<!:)\*\*(?!:)")
-_NAMED = re.compile(
-    r"""
-    \b(?:is|was|are|were|be|by|it['’]s)
-    \ ( (?:the\ )? [A-Z][\w.'’-]{0,30}                              # "... by Leonardo da Vinci."
-        (?: \ (?:(?:of|the|da|de|van|von)\ )? [A-Z0-9][\w.'’-]{0,30} ){0,4} )
-    [.!]?$
-    """,
-    re.VERBOSE,
-)
+CAPITALISED = r"(?:[A-Z]\.|[A-ZÀ-Þ][\w'’-]*+(?:\.(?=[ ,]))?)"  # inside a sentence, as "Bros." is
+NAME = rf"""
+    \b{CAPITALISED}                                              # Joan of Arc, Apollo 11
+    (?: \ (?:(?:of|the|de|da|del|di|du|la|le|van|von|der|and|&)\ ){{0,2}} {CAPITALISED} )*+
+    (?: \ [0-9]{{1,2}}(?![\w,]) )?
+"""
+_NAMED = re.compile(rf"\b(?:is|was|are|were|be|by|it['’]s) \ ((?:the\ )?{NAME}) [.!]?$", re.VERBOSE)
 _GIVES = re.compile(
     r"\b(?:is|are|be|equals|get|obtain|with|gives|yields|becomes"
     r"|(?:simplifies|factors) (?:to|as)):? "

@@ -7,13 +7,12 @@ from difflib import get_close_matches
 from itertools import groupby, islice
 from typing import NamedTuple
 
-from credax.answers.equality.names import Asked, Words, asked_for, name_words
+from credax.answers.equality.keys import Asked, Words, asked_for, name_words
 from credax.answers.phrases.values import DATE, Answer, read_value
-from credax.answers.replies.conclusions import IS_DATA, breaks_off
+from credax.answers.replies.conclusions import CAPITALISED, IS_DATA, NAME, breaks_off
 from credax.answers.replies.refusals import REFUSES
 from credax.answers.words import comparable_words, content_words, is_negated, sentences, vocabulary
 
-_CAPITALISED = r"(?:[A-Z]\.|[A-ZÀ-Þ][\w'’-]*+(?:\.(?=[ ,]))?)"  # Bros. is no sentence's end
 _SPAN = re.compile(
     rf"""
       \*\*(?P<bold>[^*\n]{{1,80}})\*\*
@@ -21,13 +20,11 @@ _SPAN = re.compile(
     | (?P<number> (?i:{DATE.pattern})
         | (?<![\w.]) -?[0-9] (?:[0-9]|[.,/:](?=[0-9]))*+ (?:st|nd|rd|th|s)?\b
           (?: \ (?:to\ [0-9]++|BCE?|[ap]m)\b )? )
-    | (?P<name> \b{_CAPITALISED}                                 # Joan of Arc, Apollo 11
-        (?: \ (?:(?:of|the|de|da|del|di|du|la|le|van|von|der|and|&)\ ){{0,2}} {_CAPITALISED} )*+
-        (?: \ [0-9]{{1,2}}(?![\w,]) )? )
+    | (?P<name> {NAME} )
     """,
     re.VERBOSE,
 )
-_REST_OF_LIST = re.compile(rf"(?:,(?: {_CAPITALISED})++){{1,9}},? and(?: {_CAPITALISED})++")
+_REST_OF_LIST = re.compile(rf"(?:,(?: {CAPITALISED})++){{1,9}},? and(?: {CAPITALISED})++")
 # The words after the last verb that equates: "... is called a corset."
 _PREDICATE = re.compile(
     r"""
@@ -63,7 +60,7 @@ _ASKS_FOR_NUMBER = re.compile(
 # The options that end a question are still news in its answer: "...? Poland, Peru or Chad?"
 _OFFERED = re.compile(r"(?<=[?:,-]) [^?:]{1,80} or [^?:,]{1,30}\?\s*$")
 _OPENERS = vocabulary(
-    "according based during after before sure hello hi yes no well actually i im however many "
+    "according based during after before sure hello hi yes no well actually im however many "
     "some unlike although while today"
 )
 _ENDINGS = ("", "e", "n", "an", "ing", "ity")  # that a name of five letters or more may take
@@ -223,15 +220,10 @@ def _main_clause(sentence: str, question: str) -> str:
 
 def _is_news(text: str, asked: frozenset[str]) -> bool:
     """Whether a text says something that the question does not, even with a slip in it."""
-    words = [
-        word for word in comparable_words(text) if re.fullmatch(r"\w", word) or _has_content(word)
-    ]
+    said = set(comparable_words(text)) - _OPENERS
+    words = [word for word in said if re.match(r"\w$|\d", word) or content_words(word)]
     new = {word.removesuffix("s") for word in words} - asked
     return any(len(word) < 6 or not get_close_matches(word, asked, 1, _SAME_WORD) for word in new)
-
-
-def _has_content(word: str) -> bool:
-    return word[0].isdigit() or (word not in _OPENERS and bool(content_words(word)))
 
 
 def predicate(sentence: str) -> str:

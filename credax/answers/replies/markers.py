@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
+import regex
+
 from credax.answers.phrases.literals import is_program
 from credax.plumbing.limits import MAX_LITERAL_CHARACTERS
 
@@ -143,7 +145,8 @@ _BETWEEN_BOXES = re.compile(
     re.VERBOSE,
 )
 _BOX = r"\boxed{"
-_BRACE = re.compile(r"(?<!\\)[{}]")
+# The text up to the brace that closes an open one.
+_BRACED = regex.compile(r"((?:[^{}]++|(?<=\\)[{}]|\{(?1)\})*+)\}")
 _LEAD = re.compile(r"(?:[\s:：]|[*_]{1,3}(?=[\s:]|$)|\\\[|\$\$)*+")
 CODE_BLOCK = re.compile(r"^ *+```(?P<language>[\w+#-]*+) *+\n(?P<code>.*?)\n? *```", re.M | re.S)
 _PROSE = ("", "text", "plaintext", "markdown", "json", "latex")  # as the language of a block
@@ -202,7 +205,8 @@ def marked_spans(text: str) -> Iterator[Span]:
 def _delimited_tail(before: str, match: re.Match[str], rest: str) -> str | None:
     """What a box, a pair of tags or brackets, or a block of code holds."""
     if match["box"]:
-        return " ".join(_with_earlier_boxes(before, _braced(rest)).split("\n"))
+        box = _BRACED.match(rest)
+        return _with_earlier_boxes(before, box[1].strip()).replace("\n", " ") if box else ""
     if match["tag"]:
         return re.split(r"</|\[/", rest)[0].strip()
     block = CODE_BLOCK.match(_LEAD.sub("", rest, count=1))
@@ -240,21 +244,11 @@ def _with_earlier_boxes(before: str, tail: str) -> str:
     items = [tail]
     while tail and _BOX in before:
         before, _, inside = before.rpartition(_BOX)
-        item = _braced(inside)
-        gap = _BETWEEN_BOXES.fullmatch(inside.lstrip()[len(item) :].lstrip()[1:])
+        box = _BRACED.match(inside)
+        item, gap = box and box[1].strip(), box and _BETWEEN_BOXES.fullmatch(inside[box.end() :])
         if not item or not gap or item in items:
             break
         if gap["name"] and (name := re.search(r"\b[a-z] ?= ?$", before)):
             items[0], item = gap["name"] + items[0].rpartition("=")[2], name[0] + item
         items.insert(0, item)
     return ", ".join(items)
-
-
-def _braced(text: str) -> str:
-    """The text up to the brace that closes an open one; nothing if it is cut off before that."""
-    depth = 1
-    for brace in _BRACE.finditer(text):
-        depth += 1 if brace[0] == "{" else -1
-        if depth == 0:
-            return text[: brace.start()].strip()
-    return ""

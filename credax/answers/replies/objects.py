@@ -3,11 +3,12 @@
 import ast
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from credax.answers.phrases.literals import opening_literal
+from credax.answers.replies.verdicts import GRADE_NAMES, VERDICT_NAMES
 from credax.plumbing.limits import MAX_NESTING
 
 
@@ -53,8 +54,69 @@ _ESCAPED = {"n": "\n", "t": "\t", "r": ""}
 _DECODER = json.JSONDecoder(
     strict=False, parse_int=_Number, parse_float=_Number, parse_constant=_Number
 )
+# The keys under which a JSON reply gives its answer, the surest first.
+_ANSWER_KEY = re.compile(r"(?:(?:final|correct|my|the)[ _]?)?answer|final[ _]?result", re.I)
+_ANSWER_KEYS = (
+    _ANSWER_KEY,
+    re.compile(rf"(?:final[ _]?)?(?:{VERDICT_NAMES}|option|result)", re.I),
+    re.compile(rf"(?:(?:final|overall)[ _]?)?(?:{GRADE_NAMES})", re.I),
+)
+_PROSE_KEY = re.compile(
+    r"reason|expla|rational|thought|think|step|solution|analy|\bwork|calc|justif|feedback|critique",
+    re.I,
+)
+_CONFIDENCE_KEY = re.compile(r"confiden|certain|probab", re.I)
 # A reply that holds more objects than this is a loop, and the rest of it stays as written.
 _MAX_OBJECTS = 50
+
+
+def unwrapped(text: str) -> tuple[str, str | None]:
+    """A reply's prose, and the answer of its last object that has one."""
+    pieces, field, done = [], None, 0
+    for fields, start, end, is_broken in json_objects(text):
+        on_own_line = start == 0 or text[start - 1] == "\n"
+        ends_reply = on_own_line and not is_broken and not text[end:].strip(" \n`")
+        keys = named = _named_keys(fields)
+        if ends_reply and not named and "error" not in fields:  # a filled-in form is the answer
+            keys = [key for key in fields if not _is_remark(key, fields[key])]
+        is_reply = on_own_line and (keys or any(map(_PROSE_KEY.search, fields)))
+        if not (is_reply or any(map(_ANSWER_KEY.fullmatch, fields))):
+            continue
+        pieces.append(text[done:start])
+        done = end
+        for key, value in fields.items():
+            if key not in keys:
+                pieces.append(_as_prose(value if _PROSE_KEY.search(key) else {key: value}))
+        if keys:
+            is_one = len(keys) == 1 and (named or len(fields) > 1)
+            answer = fields[keys[0]] if is_one else {key: fields[key] for key in keys}
+            field = _field_text(answer)
+            pieces.append(f"Final answer: {field.strip()}")
+    pieces.append(text[done:])
+    return "\n".join(part for piece in pieces if (part := piece.strip())), field
+
+
+def _named_keys(fields: Mapping[str, object]) -> list[str]:
+    """The keys whose names say that they hold the answer. Several are one answer together."""
+    for pattern in _ANSWER_KEYS:
+        if keys := list(filter(pattern.fullmatch, fields)):
+            return keys[-1:] if pattern is _ANSWER_KEY else keys
+    return []
+
+
+def _is_remark(key: str, value: object) -> bool:
+    """A "solution" is reasoning if it is told in sentences, and else it is the answer."""
+    if key.lower() == "solution":
+        return isinstance(value, str) and (". " in value or "\n" in value)
+    return bool(_PROSE_KEY.search(key) or _CONFIDENCE_KEY.search(key))
+
+
+def _as_prose(value: object) -> str:
+    if isinstance(value, dict):
+        return "\n".join(f"{key}: {_as_prose(item)}" for key, item in value.items())
+    if isinstance(value, list):
+        return "\n".join(map(_as_prose, value))
+    return "" if value is None else str(value)
 
 
 def json_objects(text: str) -> Iterator[JsonObject]:
@@ -70,7 +132,7 @@ def json_objects(text: str) -> Iterator[JsonObject]:
         yield JsonObject(fields, opening.start(), fence.end() if fence else end, not whole)
 
 
-def field_text(value: object) -> str:
+def _field_text(value: object) -> str:
     """A string as it is, a null as "null", and any other value as Python writes it."""
     return "null" if value is None else str(value)
 
@@ -83,7 +145,7 @@ def text_at(text: str, path: str) -> str | None:
         text, path = '{"list": ' + unfenced + "}", f"list.{path}"
     for each in reversed(list(json_objects(text))):
         with suppress(LookupError, TypeError, ValueError):
-            return field_text(_follow(each.fields, path))
+            return _field_text(_follow(each.fields, path))
     return None
 
 
