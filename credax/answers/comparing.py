@@ -7,20 +7,19 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from credax.answers.equality.grouping import are_same, fullest_answers
-from credax.answers.finding import Finding, find_answer
 from credax.answers.form import UNDECLARED, AnswerForm, Found, check_kind
 from credax.answers.numbers.numerals import is_number
 from credax.answers.phrases.formulas import spell_formula, without_layout
 from credax.answers.phrases.literals import is_about_code, is_code, is_ordinary
 from credax.answers.phrases.options import LetteredOptions, as_options
 from credax.answers.phrases.values import Answer, read_value
-from credax.answers.readers import reader_for
+from credax.answers.readers import Finding, find_answer, reader_for
+from credax.answers.replies.announcements import polar_value, ruling
 from credax.answers.replies.cleaning import Cleaned, clean_reply, spoken_part
 from credax.answers.replies.conclusions import concluded_value, dangles
 from credax.answers.replies.free_text import answers_in_sentences
 from credax.answers.replies.objects import json_objects
 from credax.answers.replies.refusals import is_failed_call
-from credax.answers.replies.verdicts import polar_value, ruling
 from credax.errors import CredaxError
 
 Reply = Cleaned | str | None
@@ -48,7 +47,8 @@ _ASKS_FOR_VERDICT = re.compile(
     | (?: ^ | [.!?]\s | \n ) (?:(?!\b(?:what|which)\b|[.!?]\s).)*? \b(?:correct|right|true)\?
     | \b(?:check|evaluate|assess|review|student['’]s|proposed) (?:\ (?!your)\S++){0,2}
       \ (?:answer|solution|response|proof)\b
-    | (?<!\bof\ |\bon\ ) (?<!,\ ) (?<!matter\ ) \bwhether\b
+    | (?<!\bof\ |\bon\ ) (?<!,\ ) (?<!matter\ ) \bwhether\b | \btruth\ value\b
+    | \b(?:determine|decide|check|find\ out|tell\ me|say|state)\ if\b
     | \b(?:yes|true|correct|right) \W++ (?:or\W++)? (?:no|false|incorrect|wrong)\b
     """,
     re.VERBOSE | re.IGNORECASE,

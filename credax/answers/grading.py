@@ -16,6 +16,7 @@ from credax.answers.phrases.literals import is_about_code, is_code, spell_litera
 from credax.answers.phrases.options import LetteredOptions, as_options
 from credax.answers.phrases.values import Answer
 from credax.answers.readers import reader_for
+from credax.answers.replies.announcements import polar_value
 from credax.answers.replies.cleaning import clean_text
 from credax.answers.replies.free_text import (
     answering_sentence,
@@ -26,7 +27,6 @@ from credax.answers.replies.free_text import (
 )
 from credax.answers.replies.markers import marked_spans
 from credax.answers.replies.refusals import is_refusal
-from credax.answers.replies.verdicts import polar_value
 from credax.answers.words import content_words
 from credax.errors import CredaxError
 

@@ -1,12 +1,16 @@
-"""From a span to an answer, in one way for each form of question."""
+"""One reply's answer, from the first source that applies: given, bare, announced or guessed.
+
+Each form of question has a `Reader`, which turns the span that a source offers into an answer.
+"""
 
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
-from credax.answers.form import AnswerForm
-from credax.answers.numbers.numerals import is_number
-from credax.answers.phrases.decoration import asserted, first_clause, plain
+from credax.answers.form import AnswerForm, Source
+from credax.answers.numbers.numerals import is_number, numbers_in
+from credax.answers.phrases.decoration import REMARK_IN_LIST, asserted, first_clause, plain
 from credax.answers.phrases.literals import (
     closing_literal,
     is_code,
@@ -17,10 +21,32 @@ from credax.answers.phrases.literals import (
 )
 from credax.answers.phrases.options import Classes, LetteredOptions
 from credax.answers.phrases.values import Answer, opening_letter, read_value, with_currency
-from credax.answers.replies.conclusions import concluded_class, concluded_value, is_prose
-from credax.answers.replies.markers import CLOSING_LENGTH, Span
-from credax.answers.replies.verdicts import polar_value, winner
-from credax.answers.words import first_sentence
+from credax.answers.replies.announcements import (
+    announced_spans,
+    bracketed_verdict,
+    polar_value,
+    winner,
+)
+from credax.answers.replies.cleaning import Cleaned, encodable, spoken_part
+from credax.answers.replies.conclusions import (
+    breaks_off,
+    concluded_class,
+    concluded_value,
+    dangles,
+    is_bare,
+    is_prose,
+)
+from credax.answers.replies.languages import misleads, with_ascii_digits, with_decimal_point
+from credax.answers.replies.markers import CLOSING_LENGTH, Span, marked_spans
+from credax.answers.replies.refusals import (
+    COMMENT,
+    MISSING,
+    NO_ANSWER,
+    REFUSES,
+    is_failed_call,
+    is_refusal,
+)
+from credax.answers.words import first_sentence, is_list
 
 EMPTY_SET = "none"
 
@@ -31,6 +57,33 @@ _BETWEEN_MEMBERS = re.compile(r"(?:;|,(?![0-9]{3}\b))\s*+(?:and )?| (?:and|&) ")
 _NEXT_LINE = re.compile(r"(?:^|,?\n)\s*+(?:[-*•] |[0-9]++[.)] )?")
 _NO_MEMBERS = re.compile(r"none(?: of (?:them|these|the \w++))?\.?|\[\]|\{\}|∅", re.IGNORECASE)
 _LONGEST_MARK = 200  # characters of a reply that abstains
+_TAKES_BACK = re.compile(
+    r"""
+      \b(?: wait | oops | actually | hold\ on | on\ second\ thought )\b [^.\n]{0,60}?
+      \b(?: no(?=,) | I\ (?:forgot|missed|misread|overlooked|made\ a) | wrong | should\ be )\b
+    | \bno,?\ wait\b | \bthe\ correct\ (?:total|result|value|number|amount)\b
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_ADOPTS = re.compile(r"\bI agree|\b(?:his|her|your) answer|\bif\b[^.\n]{1,120}, the answer", re.I)
+_EXPLAINS = re.compile(r"\b(?:explanation|reasoning|because|check|verif)", re.I)
+_GOES_ON = re.compile(r"=|(?:\. |\n)(?:So|Therefore|Thus|Hence)\b[^.\n]{0,200}(?:\d|\([A-Z]\))")
+_IS_COMPLETE = re.compile(r"\S(?:[.!]\s|\n|\)|\*\*)")
+_PLACEHOLDER = re.compile(r"[<\[{][\w ]{0,20}(?:answer|here)[\w ]{0,20}[>\]}]")  # <your answer>
+_WORDS_OF_AN_ANSWER = 4  # a longer span that gives none is a remark, and the search goes on
+_CACHED_LENGTH = 200  # characters; longer replies seldom repeat, and would fill the cache
+
+
+class Finding(NamedTuple):
+    """A reply's answer, its source, and the `prose` in which it answers if it uses sentences."""
+
+    answer: Answer | None
+    source: Source
+    prose: str | None = None
+
+
+DECLINED = Finding(None, "declined")
+UNREAD = Finding(None, "unread")
 
 
 class Reader:
@@ -206,3 +259,143 @@ def reader_for(options: LetteredOptions | None, form: AnswerForm) -> Reader:
     if options or form.classes:
         return _ClassReader(form, options or Classes({name: name for name in form.classes}))
     return _OpenSetReader(form) if form.kind == "set" else Reader(form)
+
+
+def find_answer(reply: Cleaned | str | None, reader: Reader, question: str) -> Finding:
+    """The answer of a reply, or of a text that the user gave as its answer."""
+    if not isinstance(reply, Cleaned):
+        return DECLINED if reply is None else _given(reply, reader)
+    found = (_find if len(reply.raw) <= _CACHED_LENGTH else _find.__wrapped__)(reply, reader)
+    if reply.field or found.source == "given":
+        return found
+    has_failed = is_failed_call(reply.text, question, reader.form.kind == "literal")
+    return UNREAD if has_failed and not reader.known(reply.text) else found
+
+
+@lru_cache(maxsize=2**16)
+def _find(reply: Cleaned, reader: Reader) -> Finding:
+    text = with_ascii_digits(spoken_part(reply.text))
+    is_declared = reader.form.answer_at or reader.form.answer_pattern
+    if is_declared and (span := reader.form.span_in(reply.raw)) is not None:
+        is_cut = reply.cut_off and reply.raw.rstrip().endswith(span.rstrip())
+        return UNREAD if is_cut else _given(encodable(span), reader)
+    if not text and (reply.text or reply.cut_off):
+        return UNREAD  # it broke off while thinking
+    if settled := _settled(text, reader, "bare"):
+        is_doubtful = is_declared or (reply.cut_off and text[-1:].isdigit())
+        return UNREAD if is_doubtful and settled.answer else settled
+    if is_declared:
+        return UNREAD
+    if reader.form.kind not in ("literal", "exact"):
+        text = REMARK_IN_LIST.sub("", text)  # or else the list would end where the remark begins
+    may_be_bare = reply.field is None and not reply.cut_off and is_bare(text, reader.form.kind)
+    if may_be_bare and (answer := reader.announced(Span(text, delimited=False))):
+        return Finding(answer, "bare")
+    return _announced(text, reply, reader) or (UNREAD if reply.cut_off else _guessed(text, reader))
+
+
+def _settled(text: str, reader: Reader, source: Source) -> Finding | None:
+    """What a text gives if it is a mark of abstaining, a known answer, a gap or a refusal."""
+    if reader.abstains(text):
+        return DECLINED
+    if answer := reader.known(text):
+        return Finding(answer, source)
+    is_value = reader.form.kind == "literal" and (text == "null" or text[:1] in ("'", '"'))
+    gives_up = not text or text in MISSING or (source != "given" and is_refusal(text))
+    return DECLINED if gives_up and not is_value else None
+
+
+@lru_cache(maxsize=2**12)
+def _given(span: str, reader: Reader) -> Finding:
+    """The user's word. Only a marker inside it is dropped, as from "The answer is 17"."""
+    kind = reader.form.kind
+    is_empty_string = kind == "literal" and not span.strip()
+    if not is_empty_string and (settled := _settled(span.strip(), reader, "given")):
+        return settled
+    marked = None if kind in ("literal", "exact") else next(marked_spans(span), None)
+    answer = (marked and reader.announced(marked)) or reader.whole(span)
+    return Finding(answer, "given") if answer else UNREAD
+
+
+def _announced(text: str, reply: Cleaned, reader: Reader) -> Finding | None:
+    """What the first span gives that is complete, and more than a remark about the answer."""
+    if (verdict := bracketed_verdict(text)) is not None:
+        return _read_span(Span(verdict), verdict, text, reader) if verdict else UNREAD
+    remark = None
+    for span in announced_spans(text, reply.field):
+        if span.is_field and reader.form.kind == "literal":
+            return Finding(reader.whole(span.text), "announced")
+        written = span.text if span.delimited else with_decimal_point(span.text, text)
+        span = span._replace(text=written, rest=span.rest[: len(written) + CLOSING_LENGTH])
+        phrase = asserted(written)
+        is_cut = not (span.delimited or span.is_field) and _is_cut(span, text, reply.cut_off)
+        if is_cut or _PLACEHOLDER.match(phrase) or not written.strip(". …"):
+            continue
+        if span.labelled or not COMMENT.match(phrase) or reader.known(first_clause(phrase)):
+            if found := _read_span(span, phrase, text, reader):
+                return found
+        elif first_clause(phrase).rstrip("\"”'").isalpha():
+            # "The answer is valid." gives the answer only where nothing else does.
+            remark = remark or _read_span(span, phrase, text, reader)
+    return remark
+
+
+def _is_cut(span: Span, text: str, cut_off: bool) -> bool:
+    """Whether the reply `text` stops inside a span."""
+    if cut_off and not _IS_COMPLETE.search(span.rest):
+        return True
+    return text.endswith(span.text) and dangles(span.text) and dangles(first_clause(span.text))
+
+
+def _read_span(span: Span, phrase: str, text: str, reader: Reader) -> Finding | None:
+    """What a span of the reply `text` gives, or None if the next source is to be tried."""
+    taken_back = _TAKES_BACK.search(span.rest)
+    if taken_back and (correction := _guessed(span.rest[taken_back.start() :], reader)).answer:
+        return correction
+    clause = first_clause(phrase)
+    # A number is left to the reader, which also sees the currency before it.
+    has_words = any(map(str.isalnum, clause)) and (reader.abstains(clause) or not is_number(clause))
+    if has_words and (settled := _settled(clause, reader, "announced")):
+        return settled
+    says_none = NO_ANSWER.match(phrase) and not (span.labelled or is_list(clause))
+    if says_none or REFUSES.search(clause):
+        return DECLINED
+    if misleads(clause, text):
+        return UNREAD
+    if span.labelled and not span.delimited and _heads_working(span.rest.strip()):
+        return _guessed(span.rest.strip(), reader)
+    prose = f"{first_sentence(phrase)}." if is_prose(clause) and clause[0].isupper() else None
+    if answer := reader.announced(span):
+        return Finding(answer, "announced", prose)
+    if reader.listed(phrase):
+        return UNREAD
+    if not prose and len(clause.split()) > _WORDS_OF_AN_ANSWER:
+        return None
+    # In "Incorrect. The right answer is 5." only the first word is one of the classes.
+    if (opening := first_sentence(text)).isalpha() and (label := reader.known(opening)):
+        return Finding(label, "guess")
+    return Finding(None, "unread", prose)
+
+
+def _heads_working(rest: str) -> bool:
+    """Whether the sentence after a label is only the first step of a solution."""
+    opening = first_sentence(rest)
+    later = rest[len(opening) :]
+    if _EXPLAINS.search(later):
+        return False
+    if is_prose(opening + "."):
+        return _GOES_ON.search(later) is not None
+    result = numbers_in(opening.rpartition("=")[2])[:1] if "=" in opening else []
+    return any(number in result for number in numbers_in(later.rpartition("=")[0]))
+
+
+def _guessed(text: str, reader: Reader) -> Finding:
+    if breaks_off(text):
+        return Finding(None, "unread", text)
+    answer = reader.concluded(text)
+    if answer is None and _ADOPTS.search(text[-CLOSING_LENGTH:]):
+        borrowed = next((span for span in marked_spans(text) if not span.own), None)
+        answer = borrowed and reader.announced(borrowed)
+    if answer is None and REFUSES.search(text[-CLOSING_LENGTH:].rpartition(". ")[2]):
+        return DECLINED
+    return Finding(answer, "guess" if answer else "unread", text)

@@ -20,7 +20,6 @@ from credax.answers.replies.conclusions import concluding_number
 from credax.answers.replies.markers import find_marker
 from credax.answers.words import content_words, overlap, sentences
 from credax.claims.graph import StatedClaim
-from credax.claims.merging import MergedClaim
 from credax.claims.statements import REMEMBERED, Givens, ParsedReply
 
 CANDIDATE_FEATURES = (
@@ -78,9 +77,8 @@ def candidate_features(givens: Givens, replies: Sequence[ParsedReply]) -> list[d
     return features
 
 
-def claim_features(node: MergedClaim) -> dict[str, float]:
-    """The features of one claim."""
-    statement = node.statement
+def claim_features(statement: StatedClaim, makers: Sequence[ParsedReply]) -> dict[str, float]:
+    """The features of one claim, which the replies `makers` make."""
     result = statement.result
     found = {
         "failed_arithmetic": statement.arithmetic is False,
@@ -88,7 +86,7 @@ def claim_features(node: MergedClaim) -> dict[str, float]:
         "odd_result": result is not None and _is_odd(result),
         "final_step": statement.arithmetic is not False
         and result is not None
-        and any(result == _value(reply.answer) for reply in node.makers),
+        and any(result == _value(reply.answer) for reply in makers),
     }
     return {name: 1.0 for name, value in found.items() if value}
 

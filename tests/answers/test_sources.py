@@ -214,8 +214,10 @@ def test_neither_a_remark_nor_an_abbreviation_cuts_an_answer_short(reply, answer
     assert found(reply, "Ann Lee", question="Who won the prize?")[0].answer == answer
 
 
-def test_a_statement_with_a_calculation_asks_for_no_value():
-    assert found("False. It is 1024.", question="2^10 = 1000") == [("false", "announced")]
+@pytest.mark.parametrize("opening", ["", "Find out if ", "What is the truth value of "])
+def test_a_statement_with_a_calculation_asks_for_no_value(opening):
+    question = f"{opening}2^10 = 1000"
+    assert found("False. It is 1024.", question=question) == [("false", "announced")]
 
 
 def test_opposite_verdicts_do_not_meet_in_the_value_that_both_name():

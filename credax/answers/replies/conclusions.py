@@ -26,10 +26,10 @@ from credax.answers.phrases.values import (
     read_value,
     with_currency,
 )
+from credax.answers.replies.announcements import announces, ruling
 from credax.answers.replies.languages import is_foreign, misleads
-from credax.answers.replies.markers import CLOSING_LENGTH, find_marker, marked_spans
+from credax.answers.replies.markers import CLOSING_LENGTH, marked_spans
 from credax.answers.replies.refusals import REFUSES
-from credax.answers.replies.verdicts import bracketed_verdict, ruling, stated_verdict
 from credax.answers.words import has_verb, is_list, sentences, vocabulary
 from credax.plumbing.limits import MAX_LITERAL_CHARACTERS
 
@@ -80,13 +80,15 @@ _ASIDE = re.compile(
 IS_DATA = re.compile(r"""["'] ?[:<>?] ?["'(\[{]|[=!]=|\w\.\w++\(|^[\[{|]|;$""")
 _RESULT = re.compile(rf"(?:=|>>) ?\\?\$?({DIGITS})")
 _BOLD = re.compile(r"\*\*([^*\n]{0,80}[0-9][^*\n]{0,80})(?<!:)\*\*(?!:)")
-CAPITALISED = r"(?:[A-Z]\.|[A-ZÀ-Þ][\w'’-]*+(?:\.(?=[ ,]))?)"  # inside a sentence, as "Bros." is
-NAME = rf"""
-    \b{CAPITALISED}                                              # Joan of Arc, Apollo 11
-    (?: \ (?:(?:of|the|de|da|del|di|du|la|le|van|von|der|and|&)\ ){{0,2}} {CAPITALISED} )*+
-    (?: \ [0-9]{{1,2}}(?![\w,]) )?
-"""
-_NAMED = re.compile(rf"\b(?:is|was|are|were|be|by|it['’]s) \ ((?:the\ )?{NAME}) [.!]?$", re.VERBOSE)
+_NAMED = re.compile(
+    r"""
+    \b(?:is|was|are|were|be|by|it['’]s)
+    \ ( (?:the\ )? [A-Z][\w.'’-]{0,30}                              # "... by Leonardo da Vinci."
+        (?: \ (?:(?:of|the|da|de|van|von)\ )? [A-Z0-9][\w.'’-]{0,30} ){0,4} )
+    [.!]?$
+    """,
+    re.VERBOSE,
+)
 _GIVES = re.compile(
     r"\b(?:is|are|be|equals|get|obtain|with|gives|yields|becomes"
     r"|(?:simplifies|factors) (?:to|as)):? "
@@ -173,8 +175,7 @@ def is_bare(text: str, kind: str) -> bool:
     if len(text) > MAX_LITERAL_CHARACTERS or not (is_one_line or kind == "set"):
         return False
     is_sentence = is_prose(plain(text)) and not _LABEL_AND_REASON.match(text)
-    is_announced = find_marker(text) or bracketed_verdict(text) is not None or stated_verdict(text)
-    return not (is_sentence or is_announced or dangles(text) or misleads(text, text))
+    return not (is_sentence or announces(text) or dangles(text) or misleads(text, text))
 
 
 def dangles(text: str) -> bool:

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from credax.answers.equality.keys import Asked, Words, asked_for, name_words
 from credax.answers.phrases.values import DATE, Answer, read_value
-from credax.answers.replies.conclusions import CAPITALISED, IS_DATA, NAME, breaks_off
+from credax.answers.replies.conclusions import IS_DATA, breaks_off
 from credax.answers.replies.refusals import REFUSES
 from credax.answers.words import comparable_words, content_words, is_negated, sentences, vocabulary
 
+_CAPITALISED = r"(?:[A-Z]\.|[A-ZÀ-Þ][\w'’-]*+(?:\.(?=[ ,]))?)"  # Bros. is no sentence's end
 _SPAN = re.compile(
     rf"""
       \*\*(?P<bold>[^*\n]{{1,80}})\*\*
@@ -20,11 +21,13 @@ _SPAN = re.compile(
     | (?P<number> (?i:{DATE.pattern})
         | (?<![\w.]) -?[0-9] (?:[0-9]|[.,/:](?=[0-9]))*+ (?:st|nd|rd|th|s)?\b
           (?: \ (?:to\ [0-9]++|BCE?|[ap]m)\b )? )
-    | (?P<name> {NAME} )
+    | (?P<name> \b{_CAPITALISED}                                 # Joan of Arc, Apollo 11
+        (?: \ (?:(?:of|the|de|da|del|di|du|la|le|van|von|der|and|&)\ ){{0,2}} {_CAPITALISED} )*+
+        (?: \ [0-9]{{1,2}}(?![\w,]) )? )
     """,
     re.VERBOSE,
 )
-_REST_OF_LIST = re.compile(rf"(?:,(?: {CAPITALISED})++){{1,9}},? and(?: {CAPITALISED})++")
+_REST_OF_LIST = re.compile(rf"(?:,(?: {_CAPITALISED})++){{1,9}},? and(?: {_CAPITALISED})++")
 # The words after the last verb that equates: "... is called a corset."
 _PREDICATE = re.compile(
     r"""

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from credax.answers.phrases.literals import opening_literal
-from credax.answers.replies.verdicts import GRADE_NAMES, VERDICT_NAMES
+from credax.answers.replies.announcements import GRADE_NAMES, VERDICT_NAMES
 from credax.plumbing.limits import MAX_NESTING
 
 
