@@ -7,9 +7,9 @@ import pytest
 from credax import CredaxError
 from credax.selection import AnswerInterval, Calibration, Decision, Options, decide
 from credax.selection.calibration.parameters import Review
+from credax.selection.deciding import give_notices
 from credax.selection.decision import pick
 from credax.selection.evidence.survey import Survey
-from credax.selection.notices import give_notices
 from tests.selection.planted import RIGHT, WRONG, planted, scored_case, text_case
 
 pytestmark = pytest.mark.filterwarnings("ignore::credax.CredaxWarning")

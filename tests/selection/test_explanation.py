@@ -25,7 +25,7 @@ def solved(explanation):
 
 def test_the_exported_network_has_the_decisions_bounds():
     explanation = explained(Options(), RIGHT, RIVAL, WRONG)
-    assert "contradict" in {link.relation for link in explanation.links}
+    assert "contradict" in {relation for _, _, relation in explanation.graph.edges}
     found = solved(explanation)
     expected = [(answer.lower, answer.upper) for answer in explanation.decision.answers]
     np.testing.assert_allclose(np.c_[found.lower, found.upper], expected, atol=1e-4)
