@@ -27,9 +27,8 @@ from benchmarks.lm import LLAMA_8B, random_decoder, random_questions
 from credax.cli.cluster import join_cluster
 from credax.lm import Sampling
 from credax.lm.local.decoding import generate_tokens
-from credax.lm.local.devices import Devices, device_memory
+from credax.lm.local.devices import Devices, device_memory, pack
 from credax.lm.local.model.config import Config
-from credax.lm.local.packing import pack
 from credax.lm.local.scoring import score_tokens
 from credax.lm.local.weights import attention_kernel
 
