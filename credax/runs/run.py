@@ -9,7 +9,7 @@ from typing import Any, Unpack
 
 from credax.errors import CredaxError, notify
 from credax.inputs import Declarations, Declared, Question, Sources, read_questions
-from credax.lm import Panel, RewardModel, Verifier
+from credax.lm import Panel
 from credax.plumbing.forks import refuse_after_fork
 from credax.plumbing.interrupts import keeping_interrupts
 from credax.runs import chain
@@ -237,11 +237,8 @@ def _check_needs(need: str, met: object, **arguments: Any) -> None:
 
 def _taking_part(panel: Panel, agents: Collection[str] | None, prompts: Mapping[str, str]) -> Panel:
     """The panel, checked, in which only `agents` write and `prompts` replace its own."""
-    for names, able, ratings in (
-        (panel.verifiers, Verifier, "verdicts"),
-        (panel.reward_models, RewardModel, "rewards"),
-    ):
-        if unable := [name for name in names if not isinstance(panel.agents[name], able)]:
+    for names, ratings in ((panel.verifiers, "verdicts"), (panel.reward_models, "rewards")):
+        if unable := [name for name in names if not hasattr(panel.agents[name], ratings)]:
             message = f"agent {unable[0]!r} cannot give {ratings}: it has no `{ratings}` method"
             raise CredaxError(message)
     Prompts.replacing(templates := {**panel.prompts, **prompts})

@@ -14,9 +14,9 @@ from credax.errors import CredaxError, notify
 from credax.inputs import Question, each_source
 from credax.inputs.fields.columns import find_key, header_score
 from credax.inputs.fields.gold import read_gold
-from credax.inputs.fields.spreadsheets import note_doubtful_marks
 from credax.inputs.fields.values import as_choices, as_name, as_text, is_blank
 from credax.inputs.formats.files import file_rows
+from credax.inputs.notices import note_doubtful_marks
 from credax.inputs.rows import Notices, Origin, Row, excerpt
 from credax.plumbing.files import Output
 from credax.plumbing.tables import SHEET_ROWS, table_chunks

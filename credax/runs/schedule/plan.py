@@ -10,7 +10,7 @@ from typing import Any
 
 from credax.errors import CredaxError, notify
 from credax.inputs import Question
-from credax.lm import Agent, Panel, Sampling
+from credax.lm import Agent, Panel, Sampling, gives_likelihoods
 from credax.plumbing.files import replace_file
 from credax.runs.schedule.hosts import Hosts
 from credax.runs.stages.prompts import Prompts
@@ -278,8 +278,7 @@ def _ask_who_scores(plan: Plan, stored: schema.Manifest | None) -> dict[str, boo
     choosers = [plan.choosing.agent] if plan.choosing and plan.choosing.scores else []
     for agent in (*scorers, *choosers):
         if _who(agent) not in can_score:
-            alone = Panel("", {agent.name: agent}, (), (agent.name,))
-            can_score[_who(agent)] = bool(alone.checked().scorers)
+            can_score[_who(agent)] = gives_likelihoods(agent)
     return can_score
 
 
@@ -320,9 +319,13 @@ def _for_the_input(
 def _as_recorded(plan: Plan, stored: schema.Manifest | None) -> Plan:
     """The plan with what the folder has learnt, and with its own defaults, as those change."""
     chooser = plan.choosing.agent if plan.choosing else None
-    agents = filter(None, [*plan.agents, plan.extractor, chooser])
+    agents = [agent for agent in (*plan.agents, plan.extractor, chooser) if agent]
     plan = replace(plan, history=resuming.history_with(stored, agents))
     if not stored:
+        # A local model that cannot be run is refused before a folder is begun with it.
+        for agent in agents:
+            if hasattr(agent, "check_settings"):
+                agent.check_settings()
         return plan
     recorded, debate = stored.settings, plan.debate
     if debate and recorded.debate:

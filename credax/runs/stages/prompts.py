@@ -9,7 +9,7 @@ from typing import Any
 
 from credax.errors import CredaxError
 from credax.inputs import Question
-from credax.lm import Message, verdicts
+from credax.lm import Message
 
 _PLACEHOLDER = re.compile(r"\{(question|choices|opening|answers|number|answer)\}")
 # Per template: the placeholders it needs, and those it may have besides.
@@ -42,7 +42,11 @@ class Prompts:
         "Check their reasoning and your own, then answer the question again.\n\n{opening}"
     )
     answer: str = "Agent {number}:\n{answer}"
-    verdict: str = verdicts.PROMPT
+    # The question comes first, so that the replies to it share their start.
+    verdict: str = (
+        "{question}\n\nA proposed answer:\n{answer}\n\n"
+        "Is the proposed answer correct? Reply with Yes or No only."
+    )
 
     @classmethod
     def replacing(cls, templates: Mapping[str, str]) -> "Prompts":

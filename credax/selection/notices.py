@@ -1,3 +1,0 @@
-"""Moved to `deciding`."""
-
-from credax.selection.deciding import give_notices as give_notices
