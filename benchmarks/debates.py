@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from credax.solver.compiler.from_noisy_or import NoisyOr
+from credax.solver.compiler.from_tables import NoisyOr
 
 _GOODS = [
     f"{colour} {thing}"

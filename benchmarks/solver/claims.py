@@ -14,8 +14,8 @@ from credax.selection.intervals import as_vector, intervals
 from credax.selection.network.answer_bounds import AnswerBounds
 from credax.selection.network.method import prepare
 from credax.solver import pack_tables, table_bounds
+from credax.solver.compiled import EFFORT
 from credax.solver.inner.solve import Effort
-from credax.solver.inner.tables import EFFORT
 
 _EFFORTS = {"256 starts": Effort(256, 256), "one start": Effort(1, 1), "default": EFFORT}
 

@@ -2,7 +2,7 @@
 
 from credax.lcn.files import load as load
 from credax.lcn.formula import Formula as Formula
-from credax.lcn.formula_text import parse_formula as parse_formula
+from credax.lcn.formula import parse_formula as parse_formula
 from credax.lcn.network import Network as Network
 from credax.lcn.sentences import Sentence as Sentence
 from credax.lcn.sentences import VertexList as VertexList

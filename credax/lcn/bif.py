@@ -4,9 +4,10 @@ import re
 from itertools import groupby, product
 from math import prod
 
+from credax.lcn.formula import listed, unquoted
 from credax.lcn.network import Network
+from credax.lcn.sentences import MAX_VALUES, check_declaration
 from credax.lcn.tokens import MAX_ENTRIES, Tokens
-from credax.lcn.values import MAX_VALUES, check_declaration, listed, unquoted
 
 # The entries that `default` rows may fill in all. Else a short file could take minutes to read.
 MAX_DEFAULTED = 20_000

@@ -1,13 +1,18 @@
-"""Reading a network from a file, in the format that its suffix names."""
+"""Reading a network from a file, in the format that its suffix names, and contaminating it."""
 
 import re
+from collections import defaultdict
+from dataclasses import replace
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
+
 from credax.errors import CredaxError
 from credax.lcn.bif import parse_bif
-from credax.lcn.contamination import contaminated
 from credax.lcn.network import Network
+from credax.lcn.sentences import VertexList
 from credax.lcn.text import parse
 from credax.lcn.uai import parse_uai
 from credax.plumbing.text import read_text, unzipped
@@ -24,6 +29,9 @@ _NOT_READ = {
     "GeNIe's DSL": r"net \w+\s*\{",
 }
 _START = 4096
+
+# Lower ends that sum to within this of 1 leave a row a single distribution.
+_PRECISE = 1e-6
 
 
 def load(path: str | PathLike[str], *, contamination: float = 0.0) -> Network:
@@ -50,4 +58,42 @@ def load(path: str | PathLike[str], *, contamination: float = 0.0) -> Network:
                 advice = "Save the network as BIF, in a .bif file"
                 raise CredaxError(f"{path} is {name}, which credax cannot read. {advice}") from None
         raise
-    return contaminated(network, contamination)
+    return _contaminated(network, contamination)
+
+
+def _contaminated(network: Network, share: float) -> Network:
+    """The network in which any distribution may take the place of `share` of each row."""
+    if not (isinstance(share, Real) and 0 <= share <= 1):
+        raise CredaxError(f"the contamination must be a number from 0 to 1, not {share!r}")
+    if share == 0:
+        return network
+    kept = 1 - share
+    widened = network.with_bounds(
+        (kept * network.lower).tolist(), np.minimum(kept * network.upper + share, 1).tolist()
+    )
+    _check_precise(network)
+
+    def moved(row: VertexList) -> VertexList:
+        corners = np.eye(len(row.vertices[0]))
+        mixed = kept * np.array(row.vertices)[:, None] + share * corners
+        vertices = np.minimum(mixed, 1).reshape(-1, len(corners)).tolist()
+        return replace(row, vertices=tuple(map(tuple, vertices)))
+
+    return replace(widened, vertex_lists=tuple(map(moved, network.vertex_lists)))
+
+
+def _check_precise(network: Network) -> None:
+    """With three values or more, widening the intervals of any other row would admit too much."""
+    totals: dict[tuple, float] = defaultdict(float)
+    for sentence in (each for each in network.sentences if not each.formula.operands):
+        name, _ = network.places[sentence.formula.symbol]
+        if len(network.values[name]) > 2:
+            setting = network.setting(sentence.given)
+            row = frozenset(setting.items()) if setting else sentence.given
+            totals[name, row] += sentence.lower
+    for (name, _), total in totals.items():
+        if abs(total - 1) > _PRECISE:
+            raise CredaxError(
+                f"contamination needs each row of {name} as a list of vertices, "
+                "or as one probability for each value"
+            )

@@ -13,19 +13,24 @@ from jaxtyping import Float
 
 from credax.errors import CredaxError
 from credax.lcn import graph
-from credax.lcn.formula import Formula
-from credax.lcn.formula_text import as_formula
-from credax.lcn.sentences import Sentence, VertexList
-from credax.lcn.tables import Declared, declarations, statements
-from credax.lcn.values import (
+from credax.lcn.formula import (
+    Formula,
     Values,
-    check_declared,
+    as_formula,
     listed,
     split_atom,
     value_atom,
     variables_of,
     written_name,
     written_value,
+)
+from credax.lcn.sentences import (
+    Declared,
+    Sentence,
+    VertexList,
+    check_declared,
+    declarations,
+    statements,
 )
 from credax.plumbing.display import Displayed
 from credax.plumbing.files import replace_file

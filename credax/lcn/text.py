@@ -5,19 +5,28 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from credax.errors import CredaxError
-from credax.lcn.formula import Formula
-from credax.lcn.formula_text import (
+from credax.lcn.formula import (
     MAX_LINE,
+    NAME,
+    QUOTED,
     STRAY_BAR,
+    VALUE,
+    Formula,
     MisreadError,
     expected,
     quote,
     read_formula,
     skip_space,
+    unquoted,
 )
 from credax.lcn.network import Network, VertexListError
-from credax.lcn.sentences import Sentence, VertexList, distribution
-from credax.lcn.values import NAME, QUOTED, VALUE, check_declaration, check_declared, unquoted
+from credax.lcn.sentences import (
+    Sentence,
+    VertexList,
+    check_declaration,
+    check_declared,
+    distribution,
+)
 
 Item = TypeVar("Item")
 

@@ -6,10 +6,9 @@ from typing import Any, NoReturn, TypeVar
 
 from credax.errors import CredaxError, notify
 from credax.lcn import graph
-from credax.lcn.formula_text import quote
+from credax.lcn.formula import listed, quote
 from credax.lcn.sentences import ROUNDING, distribution
 from credax.lcn.text import LINE_END, NUMBER
-from credax.lcn.values import listed
 
 Result = TypeVar("Result")
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from credax.errors import CredaxError
 from credax.lcn.network import Network
+from credax.lcn.sentences import MAX_VALUES
 from credax.lcn.tokens import MAX_ENTRIES, Tokens
-from credax.lcn.values import MAX_VALUES
 
 # Space and `# comments`, and then a word.
 _TOKEN = re.compile(r"(?:\s+|\#[^\r\n]*)*+([^\s#]*)")

@@ -14,9 +14,8 @@ from credax.selection.case import Case
 from credax.selection.decision import SOLVED, TIE, AnswerInterval, Decision, pick
 from credax.selection.evidence.judges import SCORER, judge_key
 from credax.selection.evidence.survey import Survey
-from credax.selection.network.answer_bounds import AnswerBounds
-from credax.selection.network.method import Prepared, prepare
-from credax.selection.network.pairwise import pairwise_bounds, prepare_pairwise
+from credax.selection.network.answer_bounds import AnswerBounds, pairwise_bounds
+from credax.selection.network.method import Prepared, prepare, prepare_pairwise
 from credax.selection.options import Options
 from credax.solver import Bounds
 

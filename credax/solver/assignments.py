@@ -8,13 +8,11 @@ from typing import Literal, get_args
 
 from credax.errors import CredaxError
 from credax.lcn import Formula, Network
-from credax.lcn.formula import conjunction
+from credax.lcn.formula import conjunction, listed, value_formulas
 from credax.lcn.graph import ancestors
-from credax.lcn.values import listed, value_formulas
+from credax.solver.api import TIME_LIMIT, Method, QueryBatch, Settings, check_network
 from credax.solver.inner.plan import Algorithm
 from credax.solver.job import Job
-from credax.solver.queries import TIME_LIMIT, Method, Settings, check_network
-from credax.solver.query_batch import QueryBatch
 from credax.solver.result import Solution, Status
 
 Criterion = Literal["maximin", "maximax"]

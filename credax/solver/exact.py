@@ -15,7 +15,7 @@ import numpy as np
 from jaxtyping import Float
 
 from credax.lcn import Formula, graph
-from credax.solver.compiler.structure.parts import Part
+from credax.solver.compiler.structure import Part
 from credax.solver.result import Finding, Witness, WitnessTable
 
 # Larger programs take longer in integers than the local searches do.

@@ -3,16 +3,15 @@
 from dataclasses import dataclass, field, replace
 from functools import partial
 from math import isnan, nan
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from credax.lcn import Network
-from credax.solver.compiler.structure.rows import Numbered, source_ends
+from credax.lcn import Formula, Network
+from credax.solver.compiler.structure import Numbered, source_ends
 from credax.solver.inner.inquiry import Inquiry
 from credax.solver.many_valued.bits import Encoding
 from credax.solver.optimum import FAINTEST, SAME
-from credax.solver.queries import Query, Settings
 from credax.solver.result import Finding, Solution, Status, Witness, WitnessTable
 
 # More than the relative error of a bound that was proved without outer bounds.
@@ -25,6 +24,14 @@ _TOO_FAINT = f"the evidence is less likely than floating point can hold, about {
 
 # For each network looked at, the positions of sentences that are proved to clash, if any are.
 Conflicts = dict[Network, tuple[int, ...] | None]
+
+
+class Query(NamedTuple):
+    """A query whose formulas have been checked against its network."""
+
+    network: Network
+    query: Formula
+    given: Formula | None
 
 
 @dataclass(eq=False)

@@ -17,7 +17,7 @@ from credax.selection.explanation import explain
 from credax.selection.network.answer_bounds import AnswerBounds
 from credax.selection.network.method import prepare
 from credax.solver import compile_tables
-from credax.solver.compiler.from_noisy_or import as_tables
+from credax.solver.compiler.from_tables import as_tables
 from tests.selection.planted import RIGHT, WRONG, text_case
 
 START = Calibration.default()

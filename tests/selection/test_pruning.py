@@ -8,7 +8,7 @@ from scipy.stats import entropy
 from benchmarks.debates import random_graph
 from credax.selection import Options
 from credax.selection.network.pruning import on_loops, removals
-from credax.solver.compiler.from_noisy_or import NoisyOr
+from credax.solver.compiler.from_tables import NoisyOr
 from credax.solver.propagation import bounds_without
 
 LOOSE = {"prune_cost": 10.0, "prune_divergence": 1.0, "prune_rise": 10.0}

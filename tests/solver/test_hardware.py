@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import credax
-from credax.solver.compiler.from_noisy_or import NoisyOr
+from credax.solver.compiler.from_tables import NoisyOr
 from credax.solver.device import hardware, launch
 from credax.solver.device.hardware import ACCELERATOR, CPU, UNFUSED_CPU, Hardware
 from credax.solver.inner import batch as driver

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from credax.solver import compile_tables, pack_tables, table_bounds
-from credax.solver.compiler.from_noisy_or import NoisyOr, as_tables
+from credax.solver.compiler.from_tables import NoisyOr, as_tables
 
 
 def solve(graph, lower, upper):

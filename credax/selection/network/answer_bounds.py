@@ -1,4 +1,4 @@
-"""The one function from a calibration to the bounds of many questions' answers."""
+"""From a calibration to the bounds of many questions' answers."""
 
 from collections.abc import Sequence
 from itertools import compress
@@ -11,9 +11,10 @@ from jaxtyping import Array, Float
 
 from credax.selection.calibration.parameters import Calibration
 from credax.selection.encoding import encode, offsets
-from credax.selection.intervals import as_vector, intervals, under_ceiling
+from credax.selection.intervals import as_vector, intervals, intervals_by_question, under_ceiling
 from credax.selection.network.method import Prepared
-from credax.solver import Bounds, Status, pack_tables, table_bounds, tracing
+from credax.selection.network.text import answer_names, pairwise_network
+from credax.solver import Bounds, Status, bounds_many, pack_tables, table_bounds, tracing
 from credax.solver.propagation import graph_bounds, pack_graphs
 
 Slots = Float[Array | np.ndarray, " slots"]
@@ -72,3 +73,16 @@ class AnswerBounds:
     def _merged(self, *parts: Any) -> Any:
         # In NumPy outside a trace, as JAX would compile for each size of batch.
         return (jnp if tracing(parts) else np).concatenate(parts)[self._in_order]
+
+
+def pairwise_bounds(questions: Sequence[Prepared], calibration: Calibration) -> Bounds:
+    """Every answer's bounds in the pairwise reading, which the general solver finds."""
+    evidence = [question.evidence for question in questions]
+    queries, statuses = [], []
+    for question, ends in zip(questions, intervals_by_question(evidence, calibration), strict=True):
+        graph = question.evidence.graph
+        network = pairwise_network(graph, ends.candidates, ends.claims)
+        queries += [(network, answer) for answer in answer_names(graph)]
+        statuses += [question.status] * len(graph.answers)
+    found = bounds_many(queries)
+    return Bounds(found.lower, found.upper, np.maximum(found.code, statuses))

@@ -1,5 +1,6 @@
 """Questions made ready for the solver: each is solved exactly, pruned first, or propagated."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -7,22 +8,26 @@ from itertools import islice
 
 import numpy as np
 
+from credax.claims.graph import ClaimGraph
 from credax.selection.calibration.parameters import Calibration
 from credax.selection.case import Case
 from credax.selection.decision import RemovedEdge
 from credax.selection.encoding import Evidence, gather_evidence
 from credax.selection.intervals import intervals_by_question
-from credax.selection.network.noisy_or import final_steps
+from credax.selection.network.noisy_or import final_steps, with_stand_ins
 from credax.selection.network.pruning import Removal, removals
 from credax.selection.options import Options
 from credax.solver import Status, TableCircuit, TooWide, compile_tables
-from credax.solver.compiler.from_noisy_or import NoisyOr, as_tables
-from credax.solver.compiler.treewidth import MAX_CELLS
+from credax.solver.compiler.elimination import MAX_CELLS
+from credax.solver.compiler.from_tables import NoisyOr, as_tables
 from credax.solver.propagation import MAX_ITERATIONS
 
 # What the method "auto" spends on one question, each a second or two of a CPU core: cells of the
 # exact solver's tables, and steps of pruning times the square of the edges.
 _CELLS, _PRUNING_WORK = 2**17, 2**23
+
+# An atom's table doubles with each parent, and in the pairwise reading no helper atom splits it.
+MAX_PARENTS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,3 +136,25 @@ def _shortened(case: Case, calibration: Calibration, options: Options) -> Prepar
     except TooWide:
         # With no claims the graph is a tree, which any limit on width should let through.
         return _compiled(cut(0, "no_claims"), Options(method="exact"))
+
+
+def prepare_pairwise(case: Case, calibration: Calibration) -> Prepared:
+    """For one sentence per edge: the case, cut to its final steps if it has too many parents."""
+    graph, notes = case.graph, tuple[str, ...]()
+    for steps in (2, 1):
+        if _most_parents(graph) > MAX_PARENTS:
+            graph, notes = final_steps(case.graph, steps), ("final_steps",)
+    evidence = gather_evidence(replace(case, graph=graph), calibration)
+    return Prepared(case.id, evidence, None, notes=notes)
+
+
+def _most_parents(graph: ClaimGraph) -> int:
+    parents: dict[int | str, set[int]] = defaultdict(set)
+    for source, target, _ in graph.edges:
+        parents[target].add(source)
+    for reading in with_stand_ins(graph).readings:
+        if reading.answer is not None:
+            parents[reading.answer] |= {mention.claim for mention in reading.mentions}
+            for answer in graph.answers:
+                parents[answer].add(reading.mentions[-1].claim)
+    return max(map(len, parents.values()))

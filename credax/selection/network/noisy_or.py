@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float, Int
 
 from credax.claims.graph import Claim, ClaimGraph, Edge, Mention
 from credax.selection.calibration.parameters import STRENGTHS
-from credax.solver.compiler.from_noisy_or import NoisyOr
+from credax.solver.compiler.from_tables import NoisyOr
 
 CONSTANT, CANDIDATE, CLAIM, NONE = range(4)
 

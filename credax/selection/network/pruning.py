@@ -15,7 +15,7 @@ from scipy.special import entr
 
 from credax.selection.decision import confidence, most_confident
 from credax.selection.options import Options
-from credax.solver.compiler.from_noisy_or import NoisyOr
+from credax.solver.compiler.from_tables import NoisyOr
 from credax.solver.propagation import bounds_without
 
 

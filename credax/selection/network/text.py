@@ -12,8 +12,7 @@ from credax.claims.graph import ClaimGraph
 from credax.lcn import Formula, Network
 from credax.selection.encoding import Evidence
 from credax.selection.intervals import Ends
-from credax.solver.compiler.from_noisy_or import as_tables
-from credax.solver.compiler.from_tables import as_sentences
+from credax.solver.compiler.from_tables import as_sentences, as_tables
 
 
 def node_names(graph: ClaimGraph) -> list[str]:

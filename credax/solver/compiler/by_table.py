@@ -18,7 +18,7 @@ from jaxtyping import Int
 from credax.lcn import Formula, graph
 from credax.solver.compiler.circuit import CONSTANTS, ONE, ZERO
 from credax.solver.compiler.problem import Outline, Problem
-from credax.solver.compiler.structure.rows import FREE, Numbered, Scope
+from credax.solver.compiler.structure import FREE, Numbered, Scope
 
 MAX_ROWS, MAX_CONSTRAINTS, MAX_GATES = 63, 40, 1024
 # Leaves are numbered as in a `Circuit`, and gates from here until the rows' padding is known.

@@ -7,14 +7,17 @@ import numpy as np
 
 from credax.lcn.graph import ancestors
 from credax.solver.compiler.circuit import ONE, ZERO, Builder
-from credax.solver.compiler.elimination import Factor, marginals
-from credax.solver.compiler.formulas import FormulaEvent, Gates
+from credax.solver.compiler.cycles import Factorisation, Field
+from credax.solver.compiler.elimination import (
+    Factor,
+    Order,
+    check_size,
+    elimination_order,
+    marginals,
+)
 from credax.solver.compiler.problem import Problem
-from credax.solver.compiler.structure.cycles import Factorisation
-from credax.solver.compiler.structure.fields import Field
-from credax.solver.compiler.structure.parts import Part, observations
-from credax.solver.compiler.structure.rows import FREE, HALF, Scope
-from credax.solver.compiler.treewidth import Order, check_size, elimination_order
+from credax.solver.compiler.structure import FREE, HALF, Part, Scope, observations
+from credax.solver.compiler.variables import FormulaEvent, Gates
 
 # With this many observed atoms their chances are scaled, lest the product underflow.
 MANY_OBSERVATIONS = 8

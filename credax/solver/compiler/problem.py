@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from credax.solver.compiler.structure.fields import Field
-from credax.solver.compiler.structure.rows import Scope
+from credax.solver.compiler.cycles import Field
+from credax.solver.compiler.structure import Scope
 
 
 class Outline(NamedTuple):

@@ -15,11 +15,9 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from credax.solver.compiler.problem import IntervalEnds, Outline
-from credax.solver.compiler.structure.rows import source_ends
-from credax.solver.device.hardware import Tuning, hardware_for, staged_hardware, tracing
-from credax.solver.device.launch import Stopwatch
-from credax.solver.device.machine import bucket_for
-from credax.solver.device.tape import TapeSize, least_size, tape_size
+from credax.solver.compiler.structure import source_ends
+from credax.solver.device.hardware import Stopwatch, Tuning, hardware_for, staged_hardware, tracing
+from credax.solver.device.machine import TapeSize, bucket_for, least_size, tape_size
 from credax.solver.inner import checks
 from credax.solver.inner.envelope import Slopes
 from credax.solver.inner.plan import FALLBACK, FIRST, FIRST_RIVAL, SLP, Plan, Stage

@@ -10,8 +10,7 @@ import numpy as np
 from jaxtyping import Float
 
 from credax.solver.compiler.problem import IntervalEnds, Problem
-from credax.solver.compiler.structure.parts import Part
-from credax.solver.compiler.structure.rows import Scope, project, source_ends
+from credax.solver.compiler.structure import Part, Scope, project, source_ends
 from credax.solver.inner.batch import Batch, Ending, Result
 from credax.solver.inner.envelope import Slopes
 from credax.solver.inner.plan import Plan, plan_for, stage_for

@@ -11,13 +11,17 @@ from typing import Literal, NamedTuple
 
 from credax.errors import CredaxError
 from credax.solver.compiler import by_table
+from credax.solver.compiler.cycles import (
+    MAX_CONSTRAINTS,
+    MAX_VARIABLES,
+    Factorisation,
+    factorisations,
+    find_fields,
+)
+from credax.solver.compiler.elimination import MAX_WIDTH, TooWide, check_size
 from credax.solver.compiler.from_network import MANY_OBSERVATIONS, compile_general
 from credax.solver.compiler.problem import Outline, Problem
-from credax.solver.compiler.structure.cycles import Factorisation, factorisations
-from credax.solver.compiler.structure.fields import MAX_CONSTRAINTS, MAX_VARIABLES, find_fields
-from credax.solver.compiler.structure.parts import Part
-from credax.solver.compiler.structure.rows import Numbered
-from credax.solver.compiler.treewidth import MAX_WIDTH, TooWide, check_size
+from credax.solver.compiler.structure import Numbered, Part
 from credax.solver.inner.searches.lagrangian import AugmentedLagrangian
 from credax.solver.inner.searches.sequential_lp import SequentialLP
 from credax.solver.inner.searches.vertex import VertexClimb

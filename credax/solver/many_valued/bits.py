@@ -16,10 +16,8 @@ import numpy as np
 from jaxtyping import Float
 
 from credax.lcn import Formula, Network, Sentence, VertexList, graph
-from credax.lcn.formula import conjunction
-from credax.lcn.values import variables_of
-from credax.solver.compiler.treewidth import MAX_WIDTH, TooWide
-from credax.solver.queries import Query
+from credax.lcn.formula import conjunction, variables_of
+from credax.solver.compiler.elimination import MAX_WIDTH, TooWide
 from credax.solver.result import ManyValuedWitness, Witness, WitnessTable
 
 # The rows that the encoding may have to write, each as a sentence.
@@ -57,10 +55,6 @@ class Encoding:
             self._write_rows(name)
         self._write_missing_parents()
         self.boolean = Network(tuple(self._written))
-
-    def query(self, asked: Query) -> Query:
-        _, query, given = asked
-        return Query(self.boolean, self.formula(query), given and self.formula(given))
 
     def formula(self, formula: Formula) -> Formula:
         if formula.operands:

@@ -11,8 +11,8 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from credax.lcn import graph
-from credax.solver.compiler.structure.rows import FREE, PADDING, source_ends
-from credax.solver.compiler.structure.variables import Row, ValueTables
+from credax.solver.compiler.structure import FREE, PADDING, source_ends
+from credax.solver.compiler.variables import Row, ValueTables
 from credax.solver.device.padding import ragged
 
 # Intervals that miss a sum of 1 by less than this were rounded, and still leave a distribution.

@@ -12,16 +12,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from credax.solver.compiler.structure.rows import source_ends
-from credax.solver.compiler.structure.variables import Allowed
-from credax.solver.device.launch import Stopwatch
+from credax.solver.compiler.structure import source_ends
+from credax.solver.compiler.variables import Allowed
+from credax.solver.device.hardware import Stopwatch
 from credax.solver.inner.envelope import Slopes
 from credax.solver.inner.plan import VERTEX
 from credax.solver.inner.solve import HURRY, Allowance, Effort, Request, solve
 from credax.solver.many_valued.objective import Objective, Truths, region_of
 from credax.solver.many_valued.region import Region, can_sum_to_one
 from credax.solver.optimum import CONVERGED, FAINT, FAINTEST, NO_SHARE, LocalOptimum, bound_values
-from credax.solver.queries import Settings
 from credax.solver.result import (
     Bounds,
     Finding,
@@ -73,14 +72,14 @@ class Climb(Finding):
         return _slopes(self.objective.region, self.best.row_slopes, count).dense(sense, count)
 
 
-def search(climbs: Sequence[Climb], settings: Settings) -> None:
+def search(climbs: Sequence[Climb], starts: int | None, seconds: float) -> None:
     """Find the bounds of queries that share an objective."""
     objective = climbs[0].objective
     is_global = objective.has_one_optimum()
     at_once = max(objective.lanes_at_once // 2, 1)
     for chunk in (climbs[first : first + at_once] for first in range(0, len(climbs), at_once)):
-        used = Stopwatch().allowance(settings.time_limit * len(chunk))
-        best = _climb(objective, objective.region, chunk, 1 if is_global else settings.starts, used)
+        used = Stopwatch().allowance(seconds * len(chunk))
+        best = _climb(objective, objective.region, chunk, 1 if is_global else starts, used)
         for number, climb in enumerate(chunk):
             own = LocalOptimum(*(array[..., 2 * number : 2 * number + 2] for array in best))
             climb.adopt(own, is_global)

@@ -1,7 +1,7 @@
 """Proofs about a network, which `proofs` directs. All their rounding is outwards.
 
-`vertex_search` bounds table rows, by `sweep`s over `tables` that use `ratios` and `transport`.
-`branch_and_bound` heeds every sentence, by the `linear_program` of a `relaxation`.
+`vertex_search` bounds table rows, by `sweep`s that use the `ratios` of messages.
+`branch_and_bound` heeds every sentence, by the linear programs of a `relaxation`.
 """
 
 EPSILON = 2.0**-52  # The relative spacing of float64.

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from graphlib import TopologicalSorter
 from typing import Any, NamedTuple
 
-from credax.solver.compiler.structure.rows import Scope
+from credax.solver.compiler.structure import Scope
 
 # Larger tables make a linear program that no time limit of seconds would see solved.
 _MOST_ATOMS = 10

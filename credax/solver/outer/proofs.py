@@ -8,13 +8,11 @@ from time import monotonic
 import numpy as np
 
 from credax.lcn import Formula, Network
-from credax.solver.compiler.formulas import FormulaEvent
-from credax.solver.compiler.structure.rows import Scope
-from credax.solver.outer.branch_and_bound import BranchAndBound
-from credax.solver.outer.linear_program import LinearProgram
+from credax.solver.compiler.structure import Scope
+from credax.solver.compiler.variables import FormulaEvent
+from credax.solver.outer.branch_and_bound import BranchAndBound, LinearProgram
 from credax.solver.outer.relaxation import Relevance, relax
-from credax.solver.outer.tables import Tables
-from credax.solver.outer.vertex_search import SIGNS, VertexSearch
+from credax.solver.outer.vertex_search import SIGNS, Tables, VertexSearch
 
 # The search stops once an outer bound is this close to the inner one.
 GAP = 5e-5

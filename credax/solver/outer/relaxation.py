@@ -15,8 +15,8 @@ from scipy.sparse import csr_array
 
 from credax.lcn import Network, Sentence
 from credax.lcn.graph import ancestors, children_of, connected, descendants
-from credax.solver.compiler.formulas import FormulaEvent, Gates
-from credax.solver.compiler.structure.rows import Numbered, Scope, project
+from credax.solver.compiler.structure import Numbered, Scope, project
+from credax.solver.compiler.variables import FormulaEvent, Gates
 from credax.solver.outer import EPSILON
 from credax.solver.outer.junction_tree import Cluster, cluster_tree
 

@@ -14,11 +14,11 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from credax.solver.compiler.structure.rows import Scope
-from credax.solver.outer.ratios import Message, Sizes, passed, spread
-from credax.solver.outer.tables import QUERY, Table
-from credax.solver.outer.transport import Transport, rounded_up
+from credax.solver.compiler.structure import Scope
+from credax.solver.outer.ratios import Message, Sizes, Table, Transport, passed, rounded_up, spread
 
+# The variable that is 1 where the query holds.
+QUERY = -1
 # The cells times vertices of one step and of all, and the vertices of a row. More would free fewer
 # variables, and take longer.
 _STEP_CELLS, _MOST_CELLS, _MOST_VERTICES = 2**18, 2**21, 256

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from credax.solver.compiler.from_noisy_or import NoisyOr
+from credax.solver.compiler.from_tables import NoisyOr
 from credax.solver.device.hardware import hardware_for, tracing
 from credax.solver.device.padding import greatest, padded, ranges, round_up, sums
 from credax.solver.inner.envelope import Slopes, differentiable

@@ -15,7 +15,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from credax.errors import CredaxError
 from credax.lcn import Formula, graph
-from credax.solver.compiler.structure.rows import (
+from credax.solver.compiler.structure import (
     FREE,
     PADDING,
     SURE,

@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from credax.lcn import Network, parse_formula
-from credax.lcn.values import split_atom
+from credax.lcn.formula import split_atom
 
 _MOST_MEMBERS = 20_000
 

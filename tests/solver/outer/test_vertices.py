@@ -8,7 +8,7 @@ import pytest
 from credax.lcn import Network, parse, parse_formula
 from credax.solver.outer import sweep
 from credax.solver.outer.proofs import outer_bounds
-from credax.solver.outer.tables import Tables
+from credax.solver.outer.vertex_search import Tables
 from tests.solver.outer.members import NAN
 
 KINDS = "wide", "narrow", "zeros", "rare", "very rare", "many-valued", "many-valued zeros"

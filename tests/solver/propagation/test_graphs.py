@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.debates import random_graph
 from credax.solver import compile_tables, pack_tables, table_bounds
-from credax.solver.compiler.from_noisy_or import NoisyOr, as_tables
+from credax.solver.compiler.from_tables import NoisyOr, as_tables
 from credax.solver.propagation import bounds_without, graph_bounds, pack_graphs
 
 

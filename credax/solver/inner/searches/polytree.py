@@ -13,8 +13,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from credax.solver.compiler.problem import IntervalEnds, Problem
-from credax.solver.compiler.structure.parts import Part, observations
-from credax.solver.compiler.structure.rows import literal
+from credax.solver.compiler.structure import Part, literal, observations
 
 # A table costs four to the power of its unobserved parents.
 _MAX_PARENTS = 10

@@ -13,8 +13,8 @@ from scipy.linalg import block_diag
 from scipy.optimize import Bounds, minimize
 from scipy.special import logit
 
+from credax.solver.compiler.cycles import FieldTables
 from credax.solver.compiler.problem import IntervalEnds, Problem
-from credax.solver.compiler.structure.fields import FieldTables
 from credax.solver.inner.checks import INSET, TOLERANCE
 from credax.solver.inner.solve import Allowance, Search, Start, scattered
 from credax.solver.optimum import CONVERGED, DROPPED, FEASIBLE, SAME, VIOLATION, LocalOptimum
