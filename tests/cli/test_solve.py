@@ -5,8 +5,7 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from credax.cli.app import app
-from credax.cli.cache import use_compilation_cache
+from credax.cli.app import app, use_compilation_cache
 from credax.errors import CredaxError
 
 RAIN = "rain: 0.2 <= P(rain) <= 0.4\nwet: P(wet | rain) = 1\ndry: P(wet | !rain) = 0.5\n"

@@ -100,9 +100,11 @@ def test_removed_edges_stay_with_the_decision_and_leave_its_explanation(cases):
     assert (decision.method, len(decision.pruned)) == ("propagate", 4)
     assert Decision.from_json(json.loads(json.dumps(decision.to_json()))) == decision
     (explanation,) = explain(cases[2:], [decision], START, options)
-    wiring = gather_evidence(cases[2], START).wiring
-    whole = zip(wiring.graph.source, wiring.graph.target, wiring.relations, strict=True)
-    assert sorted(edge[:3] for edge in (*explanation.links, *decision.pruned)) == sorted(whole)
+    whole, kept = (
+        list(zip(each.graph.source, each.graph.target, each.relations, strict=True))
+        for each in (gather_evidence(cases[2], START).wiring, explanation._source[0].wiring)
+    )
+    assert sorted(edge[:3] for edge in (*kept, *decision.pruned)) == sorted(whole)
     assert max(explanation.influence) > 0
 
 
