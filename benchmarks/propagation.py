@@ -33,8 +33,7 @@ from credax.lcn.graph import has_loop
 from credax.runs.chain import read_case
 from credax.selection import Calibration, Case, Decision, Options
 from credax.selection.deciding import picks
-from credax.selection.network.answer_bounds import AnswerBounds
-from credax.selection.network.method import prepare
+from credax.selection.network.method import AnswerBounds, prepare
 from credax.solver.propagation import graph_bounds, pack_graphs
 
 Row = dict[str, Any]

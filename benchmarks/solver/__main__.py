@@ -73,7 +73,7 @@ def main() -> None:
     import jax
 
     from benchmarks.solver import cases, claims, hard, speed, whole_run
-    from credax.solver.api import TIME_LIMIT
+    from credax.solver.job import TIME_LIMIT
 
     cached = ", compiling through a cache" if jax.config.jax_compilation_cache_dir else ""
     device = jax.local_devices()[0].device_kind

@@ -11,8 +11,7 @@ from credax.inputs import read_questions
 from credax.runs.chain import read_case
 from credax.selection import Calibration, Options
 from credax.selection.intervals import as_vector, intervals
-from credax.selection.network.answer_bounds import AnswerBounds
-from credax.selection.network.method import prepare
+from credax.selection.network.method import AnswerBounds, prepare
 from credax.solver import pack_tables, table_bounds
 from credax.solver.compiled import EFFORT
 from credax.solver.inner.solve import Effort

@@ -89,11 +89,11 @@ def _load(contender: str) -> Callable[[list], np.ndarray]:
     if contender.startswith(CREDAX):
         import jax
 
-        from credax.solver.device import hardware
+        from credax.solver.device import launch
 
         jax.local_devices()
         if contender == UNTAGGED:
-            hardware.can_fuse = lambda: False  # type: ignore[assignment]
+            launch.can_fuse = lambda: False  # type: ignore[assignment]
         return _Vmapped() if contender == VMAPPED else converged_bounds
     from benchmarks.solver.peers import PEERS
 

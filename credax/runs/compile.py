@@ -17,8 +17,7 @@ from credax.selection.calibration.prior import prior_for
 from credax.selection.decision import confidence
 from credax.selection.encoding import places
 from credax.selection.intervals import as_vector
-from credax.selection.network.answer_bounds import AnswerBounds
-from credax.selection.network.method import prepare
+from credax.selection.network.method import AnswerBounds, prepare
 from credax.solver import Bounds
 
 

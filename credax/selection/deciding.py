@@ -14,8 +14,13 @@ from credax.selection.case import Case
 from credax.selection.decision import SOLVED, TIE, AnswerInterval, Decision, pick
 from credax.selection.evidence.judges import SCORER, judge_key
 from credax.selection.evidence.survey import Survey
-from credax.selection.network.answer_bounds import AnswerBounds, pairwise_bounds
-from credax.selection.network.method import Prepared, prepare, prepare_pairwise
+from credax.selection.network.method import (
+    AnswerBounds,
+    Prepared,
+    pairwise_bounds,
+    prepare,
+    prepare_pairwise,
+)
 from credax.selection.options import Options
 from credax.solver import Bounds
 

@@ -14,8 +14,7 @@ from credax.selection.case import Case
 from credax.selection.decision import Decision
 from credax.selection.encoding import Evidence
 from credax.selection.intervals import as_vector, intervals, intervals_by_question, under_ceiling
-from credax.selection.network.answer_bounds import AnswerBounds
-from credax.selection.network.method import Prepared, prepare, prepare_pairwise
+from credax.selection.network.method import AnswerBounds, Prepared, prepare, prepare_pairwise
 from credax.selection.network.noisy_or import Wiring
 from credax.selection.network.text import condition, noisy_or_text, pairwise_text
 from credax.selection.options import Options

@@ -1,7 +1,6 @@
 """Bounds on queries to Logical Credal Networks."""
 
 from credax.solver.api import QueryBatch as QueryBatch
-from credax.solver.api import Settings as Settings
 from credax.solver.api import bounds as bounds
 from credax.solver.api import bounds_many as bounds_many
 from credax.solver.assignments import MostProbable as MostProbable
@@ -18,7 +17,8 @@ from credax.solver.compiler.from_tables import NEVER as NEVER
 from credax.solver.compiler.from_tables import TableCircuit as TableCircuit
 from credax.solver.compiler.from_tables import Tables as Tables
 from credax.solver.compiler.from_tables import compile_tables as compile_tables
-from credax.solver.device.hardware import tracing as tracing
+from credax.solver.device.launch import tracing as tracing
+from credax.solver.job import Settings as Settings
 from credax.solver.result import Bounds as Bounds
 from credax.solver.result import Sensitivity as Sensitivity
 from credax.solver.result import Solution as Solution

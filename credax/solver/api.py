@@ -1,40 +1,32 @@
-"""`bounds` and `bounds_many`: checking queries, choosing their methods, solving them together."""
+"""`bounds` and `bounds_many`: which method each query gets, and solving many queries together."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import islice
-from numbers import Integral, Real
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, TypeVar
 
 import numpy as np
 
 from credax.errors import CredaxError
 from credax.lcn import Formula, Network
-from credax.lcn.formula import as_formula
 from credax.plumbing.forks import refuse_after_fork
 from credax.solver import exact
 from credax.solver.compiler.elimination import TooWide
-from credax.solver.compiler.structure import Numbered, Part, same_structure, side_part, split
+from credax.solver.compiler.structure import Numbered, Part, same_structure, split
 from credax.solver.compiler.variables import Observed, ValueTables
 from credax.solver.inner import inquiry
 from credax.solver.inner.checks import are_rare
 from credax.solver.inner.inquiry import Inquiry
 from credax.solver.inner.plan import Algorithm, plan_for
-from credax.solver.job import Conflicts, Job, Query
+from credax.solver.job import TIME_LIMIT, Conflicts, Job, Method, Query, Settings, read_query
 from credax.solver.many_valued import search as on_tables
 from credax.solver.many_valued.bits import Encoding
-from credax.solver.many_valued.objective import Objective
 from credax.solver.many_valued.region import is_separate
 from credax.solver.propagation.networks import NotRows, Propagation
 from credax.solver.result import Finding, Solution, Solutions, Status
-
-Method = Literal["exact", "propagate", "auto"]
-
-TIME_LIMIT = 10.0
-MAX_STARTS = 1_000_000
 
 # Items whose working arrays are held at one time.
 _WINDOW = 1024
@@ -45,45 +37,6 @@ _IN_BITS = (
     "That is counted in the bits of its variables. The limit is higher where each sentence bounds "
     "one value, given one value of each parent."
 )
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The options that `bounds` describes."""
-
-    method: Method = "exact"
-    algorithm: Algorithm = "auto"
-    starts: int | None = None
-    certify: bool | None = False
-    time_limit: float = TIME_LIMIT
-
-    def __post_init__(self) -> None:
-        for name, kind in (("method", Method), ("algorithm", Algorithm)):
-            if (value := getattr(self, name)) not in get_args(kind):
-                known = ", ".join(get_args(kind))
-                raise CredaxError(f"unknown {name} {value!r}; choose one of {known}")
-        starts, limit = self.starts, self.time_limit
-        if starts is not None and not (isinstance(starts, Integral) and 1 <= starts <= MAX_STARTS):
-            raise CredaxError(
-                f"`starts` must be a whole number from 1 to {MAX_STARTS:,}, not {starts!r}"
-            )
-        if not (isinstance(limit, Real) and limit > 0):
-            raise CredaxError(f"the time limit must be a positive number of seconds, not {limit!r}")
-
-
-def check_network(network: object) -> None:
-    if not isinstance(network, Network):
-        kind = type(network).__name__
-        raise CredaxError(f"expected a network from credax.parse or credax.load, got {kind}")
-
-
-def read_query(network: Network, query: str | Formula, given: str | Formula | None = None) -> Query:
-    check_network(network)
-    evidence = None if given is None or given == "" else as_formula(given)
-    asked = Query(network, as_formula(query), evidence)
-    for formula in filter(None, (asked.query, asked.given)):
-        network.check_atoms(formula)
-    return asked
 
 
 def bounds(
@@ -203,19 +156,22 @@ class QueryBatch:
         asked = read_query(network, query, given)
         if start is not None and not isinstance(start, Solution):
             raise CredaxError("`start` must be an earlier result of the same function")
+        job = Job(asked, asked, self._settings, self._conflicts)
         if not network.declared:
-            return self._boolean(Job(asked, asked), start)
+            return self._boolean(job, start)
         if self._settings.method == "propagate":
             raise CredaxError('the method "propagate" takes only networks of Boolean variables')
         tables = self._once(ValueTables, network)
         if self._settings.algorithm == "auto" and self._once(is_separate, tables):
             observed = self._once(Observed, tables, asked.given)
             allowed = observed.restrictions(asked.query)
-            objective = self._once(Objective, observed, frozenset(allowed))
-            return Job(asked, asked, findings=[on_tables.Climb(objective, allowed)])
+            objective = self._once(on_tables.Objective, observed, frozenset(allowed))
+            return replace(job, findings=[on_tables.Climb(objective, allowed)])
         try:
-            encoding = self._once(Encoding, network)
-            return self._boolean(Job(asked, encoding.query(asked), encoding), start)
+            job.encoding = bits = self._once(Encoding, network)
+            evidence = asked.given and bits.formula(asked.given)
+            job.solved = Query(bits.boolean, bits.formula(asked.query), evidence)
+            return self._boolean(job, start)
         except TooWide as refusal:
             raise TooWide(refusal.cause, refusal.width, _IN_BITS) from None
 
@@ -231,7 +187,7 @@ class QueryBatch:
         inquiry.search(inquiries, settings.starts, settings.time_limit)
         for alike in climbs.values():
             on_tables.search(alike, settings.starts, settings.time_limit)
-        return [job.solution(settings, self._conflicts) for job in jobs]
+        return [job.solution() for job in jobs]
 
     def _once(self, make: Callable[..., Made], owner: Any, *arguments: Hashable) -> Made:
         """`make(owner, *arguments)`, kept by the identity of an owner that stays alive."""
@@ -287,7 +243,8 @@ class QueryBatch:
 
     def _any_member(self, whole: Numbered, atoms: frozenset[int]) -> Finding:
         """A search finds some member far sooner than the linear program, unless events are rare."""
-        side = side_part(whole, atoms)
+        any_query = Formula(whole.network.atoms[min(atoms)])
+        side = Part(whole.within(atoms), any_query, None, atoms)
         stated = [whole.network.sentences[k] for k in side.numbered.constraints(atoms)]
         ends = np.array([(sentence.lower, sentence.upper) for sentence in stated])
         solved = are_rare(ends, 1 - ends).any() and self._exactly(side)

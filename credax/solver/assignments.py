@@ -10,9 +10,9 @@ from credax.errors import CredaxError
 from credax.lcn import Formula, Network
 from credax.lcn.formula import conjunction, listed, value_formulas
 from credax.lcn.graph import ancestors
-from credax.solver.api import TIME_LIMIT, Method, QueryBatch, Settings, check_network
+from credax.solver.api import QueryBatch
 from credax.solver.inner.plan import Algorithm
-from credax.solver.job import Job
+from credax.solver.job import TIME_LIMIT, Job, Method, Settings, check_network
 from credax.solver.result import Solution, Status
 
 Criterion = Literal["maximin", "maximax"]

@@ -13,19 +13,18 @@ from jaxtyping import Array, ArrayLike, Float
 
 from credax.errors import CredaxError
 from credax.lcn import Formula, Network
-from credax.solver.api import Method, QueryBatch, Settings
+from credax.solver.api import QueryBatch
 from credax.solver.compiler.elimination import TooWide
 from credax.solver.compiler.from_tables import TableCircuit
-from credax.solver.device.hardware import tracing
+from credax.solver.device.launch import tracing
 from credax.solver.inner.batch import Batch, Ending
 from credax.solver.inner.envelope import Slopes, differentiable
 from credax.solver.inner.inquiry import Inquiry
 from credax.solver.inner.plan import VERTEX, Algorithm, Plan, Stage
 from credax.solver.inner.solve import Effort
 from credax.solver.inner.stack import Stack
-from credax.solver.job import Job
-from credax.solver.many_valued.objective import Objective
-from credax.solver.many_valued.search import Climb, traced_bounds
+from credax.solver.job import Job, Method, Settings
+from credax.solver.many_valued.search import Climb, Objective, traced_bounds
 from credax.solver.optimum import CONVERGED
 from credax.solver.propagation.networks import Propagation
 from credax.solver.result import Bounds, Status, are_intervals

@@ -21,10 +21,6 @@ FAINT = 1e-19
 # And below this one float64 loses digits of the bound itself.
 FAINTEST = 1e-300
 
-# A search has converged when its largest residual, and the share still to be gained to first
-# order, are below these.
-VIOLATION, GAP = 2e-6, 5e-5
-
 
 class LocalOptimum(NamedTuple):
     """`row_slopes` and `slopes` are derivatives of the share by the end of each row's and each
@@ -79,26 +75,3 @@ def share_weights(favoured: Any, opposed: Any) -> tuple[Any, Any]:
     """The derivatives of the share by its two masses."""
     mass = favoured.__array_namespace__().where(favoured + opposed > 0, favoured + opposed, 1)
     return (opposed / mass) / mass, -(favoured / mass) / mass
-
-
-class Residuals(NamedTuple):
-    """How far each constraint is under its lower and over its upper end, and 1 / each scale."""
-
-    under: Any
-    over: Any
-    under_scale: Any
-    over_scale: Any
-
-
-def residuals(fails: Any, holds: Any, mass: Any, lower: Any, upper: Any) -> Residuals:
-    """A sentence l <= holds / (fails + holds) <= u in linear form, as two residuals
-
-        (l·fails − (1 − l)·holds) / scale <= 0        ((1 − u)·holds − u·fails) / scale <= 0
-
-    whose scale is the sum of the two terms and the `mass` of the evidence. It is never the mass of
-    the condition alone, which may go to zero, and shrinking the evidence cannot hide a violation.
-    """
-    asked, given = lower * fails, (1 - lower) * holds
-    taken, allowed = (1 - upper) * holds, upper * fails
-    scales = 1 / (asked + given + mass), 1 / (taken + allowed + mass)
-    return Residuals((asked - given) * scales[0], (taken - allowed) * scales[1], *scales)

@@ -14,8 +14,7 @@ from credax.selection import Calibration, Case, Decision, Options, decide
 from credax.selection.calibration.fit import examples, fit_examples
 from credax.selection.encoding import gather_evidence
 from credax.selection.explanation import explain
-from credax.selection.network.answer_bounds import AnswerBounds
-from credax.selection.network.method import prepare
+from credax.selection.network.method import AnswerBounds, prepare
 from credax.solver import compile_tables
 from credax.solver.compiler.from_tables import as_tables
 from tests.selection.planted import RIGHT, WRONG, text_case

@@ -9,7 +9,7 @@ import pytest
 
 from credax import CredaxError, bounds, bounds_many, parse
 from credax.solver import TooWide
-from credax.solver.optimum import GAP
+from credax.solver.inner.checks import GAP
 from tests.solver.reference import chain, launches, probability, residual, wrapped
 
 TWO_CAUSES = "P(a)=.5\nP(b)=.5\n.8<=P(c|a)<=.9\n.8<=P(c|b)<=.9"

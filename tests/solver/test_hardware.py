@@ -8,8 +8,8 @@ import pytest
 
 import credax
 from credax.solver.compiler.from_tables import NoisyOr
-from credax.solver.device import hardware, launch
-from credax.solver.device.hardware import ACCELERATOR, CPU, UNFUSED_CPU, Hardware
+from credax.solver.device import launch
+from credax.solver.device.launch import ACCELERATOR, CPU, UNFUSED_CPU, Hardware
 from credax.solver.inner import batch as driver
 from credax.solver.propagation import graph_bounds, pack_graphs
 from credax.solver.propagation.graphs import _without
@@ -19,7 +19,7 @@ from tests.solver.test_tables import make_batch, table_bounds
 
 def tuned(monkeypatch, tuning, devices=1):
     chosen = Hardware(tuple(jax.local_devices()[:1]) * devices, tuning)
-    monkeypatch.setattr(hardware, "_hardware", lambda _: chosen)
+    monkeypatch.setattr(launch, "_hardware", lambda _: chosen)
     monkeypatch.setattr(driver, "staged_hardware", lambda: chosen)
 
 
@@ -31,14 +31,14 @@ def solve_some():
 
 
 def test_this_jax_honours_the_tag_that_fuses_a_kernel():
-    assert hardware.can_fuse()
+    assert launch.can_fuse()
 
 
 def test_without_the_tag_the_same_bounds_come_from_kernels_in_lockstep(monkeypatch):
     fused = solve_some()
-    monkeypatch.setattr(hardware, "fuse", lambda kernel: kernel)
-    monkeypatch.setattr(hardware, "can_fuse", hardware.can_fuse.__wrapped__)
-    assert hardware.hardware_for(1).tuning == UNFUSED_CPU
+    monkeypatch.setattr(launch, "fuse", lambda kernel: kernel)
+    monkeypatch.setattr(launch, "can_fuse", launch.can_fuse.__wrapped__)
+    assert launch.hardware_for(1).tuning == UNFUSED_CPU
     np.testing.assert_allclose(solve_some(), fused, atol=1e-4)
 
 
@@ -58,12 +58,12 @@ def test_small_solves_and_float64_leave_an_accelerator_for_the_cpu(monkeypatch):
         platform = "tpu"
 
     cpus, tpus = jax.local_devices(), [Device()]
-    hardware.can_fuse()
+    launch.can_fuse()
     monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
     monkeypatch.setattr(jax, "local_devices", lambda backend=None: cpus if backend else tpus)
-    large, small = hardware.hardware_for(1000), hardware.hardware_for(3)
+    large, small = launch.hardware_for(1000), launch.hardware_for(3)
     assert (large.tuning, small.tuning) == (ACCELERATOR, CPU)
-    assert not large.has_float64 and hardware.float64_hardware(large) == small
+    assert not large.has_float64 and launch.float64_hardware(large) == small
 
 
 def lowered(function, *arguments):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import credax
-from credax.solver import query_batch
+from credax.solver import api
 from credax.solver.inner.solve import Effort, Request, solve
 from credax.solver.optimum import CONVERGED, NO_SHARE, LocalOptimum
 from tests.solver.reference import launches, wrapped
@@ -117,8 +117,8 @@ def test_a_rare_row_does_not_cost_compile_a_sentence_of_probability_zero():
 def test_networks_of_one_structure_are_compiled_once_and_searched_in_one_launch(
     monkeypatch, caplog
 ):
-    planned, plan_for = [], query_batch.plan_for
-    monkeypatch.setattr(query_batch, "plan_for", lambda *a: planned.append(a) or plan_for(*a))
+    planned, plan_for = [], api.plan_for
+    monkeypatch.setattr(api, "plan_for", lambda *a: planned.append(a) or plan_for(*a))
     network, _ = wrapped(np.random.default_rng(2))
     wider = [network.with_bounds(network.lower - k / 500, network.upper) for k in range(5)]
     items = [(credax.parse(each.to_text()), "x4") for each in wider]

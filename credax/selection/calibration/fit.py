@@ -20,8 +20,7 @@ from credax.selection.encoding import with_doubt
 from credax.selection.evidence.ballot import Ballot
 from credax.selection.evidence.survey import Survey
 from credax.selection.intervals import as_vector, ceiling_gap, lowered
-from credax.selection.network.answer_bounds import AnswerBounds
-from credax.selection.network.method import Prepared, prepare
+from credax.selection.network.method import AnswerBounds, Prepared, prepare
 from credax.selection.options import Options
 
 BATCH = 256

@@ -24,8 +24,7 @@ from credax.selection.intervals import (
     lowered,
     pulled_back,
 )
-from credax.selection.network.answer_bounds import AnswerBounds
-from credax.selection.network.method import Prepared
+from credax.selection.network.method import AnswerBounds, Prepared
 
 # How much the ranking by confidence counts beside the midpoints. It alone tells of β.
 _RANKING = 0.3

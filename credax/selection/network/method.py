@@ -1,26 +1,44 @@
-"""Questions made ready for the solver: each is solved exactly, pruned first, or propagated."""
+"""From questions and a calibration to the bounds of their answers.
+
+Each question is first given its method: it is solved exactly, pruned first, or propagated.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import islice
+from itertools import compress, islice
+from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Float
 
 from credax.claims.graph import ClaimGraph
 from credax.selection.calibration.parameters import Calibration
 from credax.selection.case import Case
 from credax.selection.decision import RemovedEdge
-from credax.selection.encoding import Evidence, gather_evidence
-from credax.selection.intervals import intervals_by_question
+from credax.selection.encoding import Evidence, encode, gather_evidence, offsets
+from credax.selection.intervals import as_vector, intervals, intervals_by_question, under_ceiling
 from credax.selection.network.noisy_or import final_steps, with_stand_ins
 from credax.selection.network.pruning import Removal, removals
+from credax.selection.network.text import answer_names, pairwise_network
 from credax.selection.options import Options
-from credax.solver import Status, TableCircuit, TooWide, compile_tables
+from credax.solver import (
+    Bounds,
+    Status,
+    TableCircuit,
+    TooWide,
+    bounds_many,
+    compile_tables,
+    pack_tables,
+    table_bounds,
+    tracing,
+)
 from credax.solver.compiler.elimination import MAX_CELLS
 from credax.solver.compiler.from_tables import NoisyOr, as_tables
-from credax.solver.propagation import MAX_ITERATIONS
+from credax.solver.propagation import MAX_ITERATIONS, graph_bounds, pack_graphs
 
 # What the method "auto" spends on one question, each a second or two of a CPU core: cells of the
 # exact solver's tables, and steps of pruning times the square of the edges.
@@ -28,6 +46,8 @@ _CELLS, _PRUNING_WORK = 2**17, 2**23
 
 # An atom's table doubles with each parent, and in the pairwise reading no helper atom splits it.
 MAX_PARENTS = 6
+
+Slots = Float[Array | np.ndarray, " slots"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,3 +178,71 @@ def _most_parents(graph: ClaimGraph) -> int:
             for answer in graph.answers:
                 parents[answer].add(reading.mentions[-1].claim)
     return max(map(len, parents.values()))
+
+
+class AnswerBounds:
+    """The bounds of some questions' answers as a differentiable function of a calibration.
+
+    Answers come flat, question after question. So do *outcomes*: the answers and "none of these".
+    Any calibration that differs from the one given here in its numbers alone may be passed.
+    """
+
+    def __init__(self, questions: Sequence[Prepared], calibration: Calibration) -> None:
+        self._evidence = [question.evidence for question in questions]
+        networks = [evidence.wiring.graph for evidence in self._evidence]
+        self.first_outcome = offsets([network.answers for network in networks])
+        self.first_slot = offsets([network.slots for network in networks])
+        self.answers_at = np.delete(np.arange(self.first_outcome[-1]), self.first_outcome[1:] - 1)
+        self.encode_for(calibration)
+
+        self._max_iterations = max(question.max_iterations for question in questions)
+        circuits = [question.circuit for question in questions if question.circuit is not None]
+        by_messages = np.array([question.circuit is None for question in questions])
+        graphs, first = list(compress(networks, by_messages)), self.first_slot[:-1]
+        self._tables = pack_tables(circuits, first[~by_messages]) if circuits else None
+        self._graphs = pack_graphs(graphs, first[by_messages]) if graphs else None
+        # The outcomes of circuits come before those of messages, and this puts them back in order.
+        outcomes = np.diff(self.first_outcome)
+        self._in_order = by_messages.repeat(outcomes).argsort(stable=True).argsort()
+        self._solved = np.repeat([question.status for question in questions], outcomes)
+
+    def encode_for(self, calibration: Calibration) -> None:
+        """Serve a calibration with other names, survey or doubt, on the same networks."""
+        self.inputs = encode(self._evidence, calibration)
+
+    def __call__(self, calibration: Calibration) -> Bounds:
+        lower, upper = intervals(as_vector(calibration), self.inputs).slots
+        found = self.outcomes(lower, upper)
+        return Bounds(*(part[self.answers_at] for part in (found.lower, found.upper, found.code)))
+
+    def outcome_ends(self, lower: Slots, upper: Slots) -> tuple[Array, Array]:
+        """`outcomes` without the status, for `jax.vjp`."""
+        bounds = self.outcomes(lower, upper)
+        return bounds.lower, bounds.upper
+
+    def outcomes(self, lower: Slots, upper: Slots) -> Bounds:
+        """The second half of the function: from the networks' intervals to every outcome."""
+        parts = [table_bounds(self._tables, lower, upper)] if self._tables else []
+        if self._graphs:
+            parts.append(graph_bounds(self._graphs, lower, upper, self._max_iterations))
+        found = jax.tree.map(self._merged, *parts) if len(parts) > 1 else parts[0]
+        is_solved = found.code <= Status.APPROXIMATE.value
+        code = found.code.__array_namespace__().where(is_solved, self._solved, found.code)
+        return Bounds(under_ceiling(found.lower, self.inputs), found.upper, code.astype(np.int32))
+
+    def _merged(self, *parts: Any) -> Any:
+        # In NumPy outside a trace, as JAX would compile for each size of batch.
+        return (jnp if tracing(parts) else np).concatenate(parts)[self._in_order]
+
+
+def pairwise_bounds(questions: Sequence[Prepared], calibration: Calibration) -> Bounds:
+    """Every answer's bounds in the pairwise reading, which the general solver finds."""
+    evidence = [question.evidence for question in questions]
+    queries, statuses = [], []
+    for question, ends in zip(questions, intervals_by_question(evidence, calibration), strict=True):
+        graph = question.evidence.graph
+        network = pairwise_network(graph, ends.candidates, ends.claims)
+        queries += [(network, answer) for answer in answer_names(graph)]
+        statuses += [question.status] * len(graph.answers)
+    found = bounds_many(queries)
+    return Bounds(found.lower, found.upper, np.maximum(found.code, statuses))

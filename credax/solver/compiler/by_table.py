@@ -18,7 +18,7 @@ from jaxtyping import Int
 from credax.lcn import Formula, graph
 from credax.solver.compiler.circuit import CONSTANTS, ONE, ZERO
 from credax.solver.compiler.problem import Outline, Problem
-from credax.solver.compiler.structure import FREE, Numbered, Scope
+from credax.solver.compiler.structure import FREE, Numbered, Scope, project
 
 MAX_ROWS, MAX_CONSTRAINTS, MAX_GATES = 63, 40, 1024
 # Leaves are numbered as in a `Circuit`, and gates from here until the rows' padding is known.
@@ -187,13 +187,11 @@ def _column(atoms: int, place: int) -> int:
 
 
 @lru_cache(maxsize=4096)
-def _by_bit(bits: tuple[int, ...]) -> tuple[list[int], list[int]]:
+def _by_bit(bits: tuple[int, ...]) -> tuple[Scope, list[int]]:
     """The parents in the order of their bits, and each such row's position in their own order."""
-    order = sorted(range(len(bits)), key=bits.__getitem__)
-    positions = [0]
-    for parent in order:
-        positions += [position | 1 << parent for position in positions]
-    return order, positions
+    parents = tuple(range(len(bits)))
+    order = tuple(sorted(parents, key=bits.__getitem__))
+    return order, project(order, parents).tolist()
 
 
 @lru_cache(maxsize=4096)

@@ -27,8 +27,8 @@ FULL_JOINT = 8
 WIDENED_JOINT = 6
 MAX_UPSTREAM = 64
 
-# A step of the dense search costs the cube of its variables, and a pass for each constraint.
-MAX_VARIABLES, MAX_CONSTRAINTS = 500, 200
+# A step of the dense search over fields costs the cube of its variables.
+MAX_VARIABLES = 500
 _MAX_SCOPE = 12
 
 
@@ -101,10 +101,7 @@ class _Graph:
 
     def unmet(self, tables: dict[int, Scope]) -> dict[int, Scope]:
         """For each atom, the non-descendants that these tables leave it dependent on."""
-        heirs: dict[int, list[int]] = {atom: [] for atom in tables}
-        for atom, given in tables.items():
-            for other in heirs.keys() & given:
-                heirs[other].append(atom)
+        heirs = children_of({x: [y for y in given if y in tables] for x, given in tables.items()})
         found = {}
         for atom in tables:
             blanket = _blanket(atom, tables, heirs, self.descendants(atom, tables))

@@ -40,7 +40,7 @@ def elimination_order(scopes: Iterable[Sequence[int]], keep: Collection[int] = (
             graph.setdefault(atom, set()).update(scope)
     for atom, neighbours in graph.items():
         neighbours.discard(atom)
-    order = _greedy(graph, _degree, keep)
+    order = _greedy(graph, lambda graph, atom: len(graph[atom]), keep)
     if _NARROW < width(order) <= 2 * MAX_WIDTH:
         return min(order, _greedy(graph, _fill, keep), key=cells)
     return order
@@ -71,10 +71,6 @@ def check_size(
         found,
         'Remove sentences that link distant atoms, or approximate with the method "propagate".',
     )
-
-
-def _degree(graph: Order, atom: int) -> int:
-    return len(graph[atom])
 
 
 def _fill(graph: Order, atom: int) -> int:

@@ -56,12 +56,10 @@ class Numbered:
     def within(self, atoms: Set[int], coins: Set[int] = frozenset()) -> "Numbered":
         """Only the sentences on `atoms`. Their other parents are `coins`, of probability ½."""
         part = copy(self)
-        part.parents = {atom: self.parents[atom] for atom in sorted(atoms)} | dict.fromkeys(
-            coins, ()
-        )
-        part.boxes = {
-            atom: {0: HALF} if atom in coins else self.boxes[atom] for atom in part.parents
-        }
+        part.parents = {atom: self.parents[atom] for atom in sorted(atoms)}
+        part.boxes = {atom: self.boxes[atom] for atom in part.parents}
+        for coin in coins:
+            part.parents[coin], part.boxes[coin] = (), {0: HALF}
         part.blocks = [block for block in self.blocks if block[0] in part.parents]
         part.cycles = [block for block in self.cycles if block[0] in atoms]
         part.others = {number: own for number, own in self.others.items() if own[0] in atoms}
@@ -186,11 +184,6 @@ def split(
     if apart:
         return Part(whole.within(kept), query, given, frozenset(kept)), apart
     return Part(whole, query, given), apart
-
-
-def side_part(whole: Numbered, atoms: frozenset[int]) -> Part:
-    """A part that is searched only for some member, so any query will do."""
-    return Part(whole.within(atoms), Formula(whole.network.atoms[min(atoms)]), None, atoms)
 
 
 def observations(

@@ -16,7 +16,7 @@ from jaxtyping import Bool, Float
 
 from credax.solver.compiler.problem import IntervalEnds, Outline
 from credax.solver.compiler.structure import source_ends
-from credax.solver.device.hardware import Stopwatch, Tuning, hardware_for, staged_hardware, tracing
+from credax.solver.device.launch import Stopwatch, Tuning, hardware_for, staged_hardware, tracing
 from credax.solver.device.machine import TapeSize, bucket_for, least_size, tape_size
 from credax.solver.inner import checks
 from credax.solver.inner.envelope import Slopes
@@ -26,7 +26,6 @@ from credax.solver.inner.stack import FieldSize, FieldStack, Stack, Task
 from credax.solver.optimum import (
     CONVERGED,
     DROPPED,
-    VIOLATION,
     LocalOptimum,
     bound_values,
     converged_share,
@@ -296,7 +295,7 @@ def _recheck(
     if stack.search == SLP:
         value = pairs[..., 0, 1] / pairs[..., 0, :].sum(-1)
         loses_nothing = (value[:, :2] - value[:, 2:]) * [-1, 1] < checks.TOLERANCE
-        is_as_sound = violation[:, 2:] <= np.maximum(violation[:, :2], VIOLATION)
+        is_as_sound = violation[:, 2:] <= np.maximum(violation[:, :2], checks.VIOLATION)
         chosen = np.arange(len(points))[:, None], np.arange(2) + 2 * (loses_nothing & is_as_sound)
         points, pairs, violation = points[chosen], pairs[chosen], violation[chosen]
     favoured, opposed = pairs[:, [0, 1], 0, [0, 1]], pairs[:, [0, 1], 0, [1, 0]]

@@ -4,15 +4,18 @@ They read a circuit's outputs at the witness as *pairs* (fails, holds): first th
 each constraint's. Outside a trace those are evaluated again, in NumPy and float64.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
 
 from credax.solver.compiler.circuit import Jacobian
 from credax.solver.compiler.problem import IntervalEnds
-from credax.solver.optimum import CONVERGED, FAINT, FAINTEST, LocalOptimum, residuals
+from credax.solver.optimum import CONVERGED, FAINT, FAINTEST, LocalOptimum
 
+# A search has converged when its largest residual, and the share still to be gained to first
+# order, are below these.
+VIOLATION, GAP = 2e-6, 5e-5
 # The largest residual that a witness may have.
 TOLERANCE = 1e-5
 # A constraint is strained if its odds miss an end's by this share, however small its residual.
@@ -31,6 +34,29 @@ _AT_ONCE = 16
 
 Pairs = Float[Any, "... pairs 2"]
 Ends = Float[Any, "... constraints"]
+
+
+class Residuals(NamedTuple):
+    """How far each constraint is under its lower and over its upper end, and 1 / each scale."""
+
+    under: Any
+    over: Any
+    under_scale: Any
+    over_scale: Any
+
+
+def residuals(fails: Any, holds: Any, mass: Any, lower: Any, upper: Any) -> Residuals:
+    """A sentence l <= holds / (fails + holds) <= u in linear form, as two residuals
+
+        (l·fails − (1 − l)·holds) / scale <= 0        ((1 − u)·holds − u·fails) / scale <= 0
+
+    whose scale is the sum of the two terms and the `mass` of the evidence. It is never the mass of
+    the condition alone, which may go to zero, and shrinking the evidence cannot hide a violation.
+    """
+    asked, given = lower * fails, (1 - lower) * holds
+    taken, allowed = (1 - upper) * holds, upper * fails
+    scales = 1 / (asked + given + mass), 1 / (taken + allowed + mass)
+    return Residuals((asked - given) * scales[0], (taken - allowed) * scales[1], *scales)
 
 
 def inset_boxes(ends: IntervalEnds, reach: float = 1) -> tuple[Any, Any]:

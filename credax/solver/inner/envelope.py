@@ -19,7 +19,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jaxtyping import Float, Int
 
-from credax.solver.device.hardware import tracing
+from credax.solver.device.launch import tracing
 from credax.solver.device.padding import sums
 from credax.solver.result import Bounds
 

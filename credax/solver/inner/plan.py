@@ -11,13 +11,7 @@ from typing import Literal, NamedTuple
 
 from credax.errors import CredaxError
 from credax.solver.compiler import by_table
-from credax.solver.compiler.cycles import (
-    MAX_CONSTRAINTS,
-    MAX_VARIABLES,
-    Factorisation,
-    factorisations,
-    find_fields,
-)
+from credax.solver.compiler.cycles import MAX_VARIABLES, Factorisation, factorisations, find_fields
 from credax.solver.compiler.elimination import MAX_WIDTH, TooWide, check_size
 from credax.solver.compiler.from_network import MANY_OBSERVATIONS, compile_general
 from credax.solver.compiler.problem import Outline, Problem
@@ -36,6 +30,8 @@ VERTEX, SLP, _LAGRANGIAN = VertexClimb(), SequentialLP(), AugmentedLagrangian()
 
 # With more constraints than this on undirected components, the augmented Lagrangian stalls.
 _MANAGEABLE = 64
+# A step of the search over potentials takes a pass for each constraint that is not linear.
+_MAX_NONLINEAR = 200
 # The probability of a formula on more atoms can be beyond floating point, and its proofs are slow.
 MAX_SENTENCE_ATOMS = 1000
 
@@ -153,7 +149,7 @@ def _by_potentials(part: Part, plain: Factorisation) -> Problem | None:
     problem = compile_general(part, Factorisation(plain.tables, {}), fields)
     derived_rows = sum(1 << len(problem.tables[x]) for field in fields for x in field.atoms)
     nonlinear = len(problem.constraints) - sum(len(field.sources) for field in fields)
-    is_small = len(problem.rows) - derived_rows <= MAX_VARIABLES and nonlinear <= MAX_CONSTRAINTS
+    is_small = len(problem.rows) - derived_rows <= MAX_VARIABLES and nonlinear <= _MAX_NONLINEAR
     return problem if is_small else None
 
 

@@ -18,18 +18,8 @@ from jaxtyping import Bool, Float, Int
 from credax.solver.compiler.circuit import Jacobian
 from credax.solver.compiler.problem import IntervalEnds
 from credax.solver.compiler.structure import FREE, PADDING
-from credax.solver.device.hardware import (
-    Hardware,
-    Longest,
-    Stopwatch,
-    Tuning,
-    across_devices,
-    batchable,
-    deal,
-    each,
-    float64_hardware,
-    hardware_for,
-)
+from credax.solver.device import launch
+from credax.solver.device.launch import Hardware, Tuning, float64_hardware, hardware_for
 from credax.solver.device.machine import Bucket, Machine, Tape, TapeSize
 from credax.solver.device.padding import greatest, ragged
 from credax.solver.inner.checks import Pairs, beyond_float32
@@ -118,7 +108,7 @@ class Stack:
         programs = self.size.take(self._programs[0], np.arange(len(self.problems)))
         over_stack = partial(_solve_each, tuning, self.search, self.size, True, programs)
         at_once = max(self.size.at_once(tuning) // len(self.problems), 1)
-        optima, _, pairs = batchable(over_stack, tuning, at_once)(tasks)
+        optima, _, pairs = launch.batchable(over_stack, tuning, at_once)(tasks)
         return optima, pairs
 
     def now(self, tasks: Task, seconds: np.ndarray, dtype: Any, batch: int) -> tuple[Any, Any]:
@@ -144,7 +134,7 @@ class Stack:
         """Search the problems at `places`, each for at most about its `seconds`."""
         first_steps = max(_FIRST_WORK // (self.size.nodes * self.search.evaluations), _FIRST_STEPS)
         allowed = np.where(np.isinf(seconds), np.inf, first_steps)
-        clock = Stopwatch()
+        clock = launch.Stopwatch()
         optima, steps = self._launch(hardware, tasks._replace(steps=allowed), places, dtype)
         per_step = clock.seconds / max(steps.mean(1).sum(), 1)
         affordable = (seconds - clock.seconds / len(places)) / per_step
@@ -163,13 +153,13 @@ class Stack:
         most = self.size.at_once(hardware.tuning)
         per_call = hardware.tuning.call_size(-(-len(places) // devices), most)
         # Problems in lockstep run as far as the longest, so those of like length share a call.
-        seats = deal(np.argsort(lengths[places], kind="stable"), devices, per_call)
+        seats = launch.deal(np.argsort(lengths[places], kind="stable"), devices, per_call)
         seated = np.where(seats < 0, -1, places[seats])
         dealt = jax.tree.map(lambda array: _typed(dtype, array)[seated], tasks)
         for count in dealt.request.effort:
             count[seats < 0] = 0
 
-        kernel = across_devices(_solve_each, hardware, self.search, self.size, False)
+        kernel = launch.across_devices(_solve_each, hardware, self.search, self.size, False)
         leaves, structure = jax.tree.flatten(dealt)
         with jax.enable_x64(dtype == np.float64):
             results = [
@@ -200,7 +190,7 @@ class FieldStack(Stack):
         from credax.solver.inner.searches.potentials import FieldModel
 
         ends, request, _ = jax.tree.map(lambda array: _typed(float, np.asarray(array)[0]), tasks)
-        clock, found = Stopwatch(), []
+        clock, found = launch.Stopwatch(), []
         for sense, share in enumerate((0.5, 1)):
             used = clock.allowance(share * seconds[0])
             model = FieldModel(self.problems[0], ends, sense, used)
@@ -238,7 +228,7 @@ def _solve_each(
         found, steps = solve(search, model, turned(request), lambda steps: steps / allowed)
         return turned(found), steps
 
-    def one_problem(longest: Longest, item: tuple[Any, Task]) -> tuple:
+    def one_problem(longest: launch.Longest, item: tuple[Any, Task]) -> tuple:
         """Both bounds: side by side in a machine's lanes, or on a tape in turn."""
         program, (ends, request, allowed) = item
         kind = Tape if isinstance(size, TapeSize) else Machine
@@ -257,4 +247,4 @@ def _solve_each(
         pairs = model.pairs(points) if with_pairs and size.constraints else None
         return found, jnp.broadcast_to(steps, 2), pairs
 
-    return each(tuning, one_problem, (programs, tasks), size.at_once(tuning))
+    return launch.each(tuning, one_problem, (programs, tasks), size.at_once(tuning))

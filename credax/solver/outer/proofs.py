@@ -11,7 +11,7 @@ from credax.lcn import Formula, Network
 from credax.solver.compiler.structure import Scope
 from credax.solver.compiler.variables import FormulaEvent
 from credax.solver.outer.branch_and_bound import BranchAndBound, LinearProgram
-from credax.solver.outer.relaxation import Relevance, relax
+from credax.solver.outer.relaxation import Relaxation, Relevance
 from credax.solver.outer.vertex_search import SIGNS, Tables, VertexSearch
 
 # The search stops once an outer bound is this close to the inner one.
@@ -79,7 +79,7 @@ def _stages(
     goal = graph.event(query, given)
     atoms = graph.bearing_on(goal.scope)
     for size in (*(size for size in _NEAREST if 2 * size < len(atoms)), len(atoms)):
-        relaxation = relax(graph, atoms[: len(goal.scope) + size], goal)
+        relaxation = Relaxation(graph, atoms[: len(goal.scope) + size], goal)
         if relaxation.partition.sum() > _MANY_PRODUCTS:
             yield LinearProgram(relaxation.pairwise(), (monotonic() + deadline) / 2)
         stop = deadline if size == len(atoms) else (monotonic() + deadline) / 2
@@ -156,7 +156,7 @@ def _refute(
 
     Returns the sentences that a proof rests on, if it finds one, and the linear programs solved.
     """
-    relaxation = relax(graph, atoms, goal)
+    relaxation = Relaxation(graph, atoms, goal)
     program = LinearProgram(relaxation, deadline)
     search = BranchAndBound(program, sign=1, target=2.0, known=1.0)
     while not (search.done or program.expired or program.solves > allowance):

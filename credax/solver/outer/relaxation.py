@@ -6,11 +6,11 @@ P(x, r | pa) = P(x | pa)·P(r | pa): these *products* are all that is not linear
 """
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from copy import copy
 from itertools import chain
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 from scipy.sparse import csr_array
 
 from credax.lcn import Network, Sentence
@@ -18,7 +18,7 @@ from credax.lcn.graph import ancestors, children_of, connected, descendants
 from credax.solver.compiler.structure import Numbered, Scope, project
 from credax.solver.compiler.variables import FormulaEvent, Gates
 from credax.solver.outer import EPSILON
-from credax.solver.outer.junction_tree import Cluster, cluster_tree
+from credax.solver.outer.junction_tree import cluster_tree
 
 
 class Relevance(Gates):
@@ -70,31 +70,49 @@ class Relevance(Gates):
         return result
 
 
-@dataclass(frozen=True, eq=False)
 class Relaxation:
-    """The first masses are the clusters' cells, and the last cell, `total`, is the sure event.
+    """The sentences and independences that lie wholly among `atoms`, relaxed.
 
+    The first masses are the clusters' cells, and the last cell, `total`, is the sure event.
     Ratio 0 is the goal. `ratios` holds numerators and denominators, `box` lower and upper ends.
     `products` holds the ratio P(x | pa), the ratio P(r | pa) and the mass P(x, r, pa); those in
     `partition` have an r for each world of several atoms. An optimum exists with all `extreme`
     ratios at an end of `box`. `sources` pairs sentences with their ratios.
     """
 
-    tree: list[Cluster]
-    starts: list[int]
-    sums: csr_array
-    equalities: csr_array
-    ruled_out: Bool[np.ndarray, " cells"]
-    ratios: Int[np.ndarray, "2 ratios"]
-    box: Float[np.ndarray, "2 ratios"]
-    extreme: Bool[np.ndarray, " ratios"]
-    products: Int[np.ndarray, "3 products"]
-    partition: Bool[np.ndarray, " products"]
-    sources: list[tuple[int, int]]
+    def __init__(self, graph: Relevance, atoms: Collection[int], goal: FormulaEvent) -> None:
+        atoms = set(atoms)
+        events = {k: event for k, event in graph.events.items() if atoms.issuperset(event.scope)}
+        scopes = [event.scope for event in events.values()] + [goal.scope] * bool(goal.scope)
+        blocks = [[atom for atom in block if atom in atoms] for block in graph.blocks(atoms)]
+        self.tree = tree = cluster_tree(graph.parents, list(filter(None, blocks)), scopes)
+        self.starts: list[int] = np.cumsum([0, *(1 << len(c.scope) for c in tree)]).tolist()
+        self._masses, self.total = self.starts[-1], self.starts[-1] - 1
+        self.ruled_out = np.zeros(self._masses, bool)
+        self._tables = {tree[k].scope: self.starts[k] for k in reversed(range(len(tree)))}
+        self._unions: dict[tuple[Scope, bytes], int] = {}
+        self._numbers: dict[tuple[int, int], int] = {}
+        self._products: dict[tuple[int, int], tuple[int, bool]] = {}
+        self._terms = [np.tile(np.arange(self._masses), (2, 1))]
+        self._homes: dict[int, list[int]] = {}
+        for number in sorted(range(len(tree)), key=lambda k: len(tree[k].scope)):
+            for atom in tree[number].scope:
+                self._homes.setdefault(atom, []).append(number)
 
-    @property
-    def total(self) -> int:
-        return self.starts[-1] - 1
+        self._ratios, self._box = [self._fraction(goal)], [(0.0, 1.0)]
+        sentences = graph.network.sentences
+        self.sources = [(k, self._bound(event, sentences[k])) for k, event in events.items()]
+        for gate, table in graph.gates.items():
+            if atoms.issuperset(graph.family(gate)):
+                self._rule_out(graph.family(gate), np.flatnonzero(~table.T).tolist())
+        extreme = self._impose_markov_condition(graph)
+
+        self.sums, self.equalities = self._matrices()
+        self.ratios, self.box = np.array(self._ratios).T, np.array(self._box).T
+        self.extreme = np.isin(np.arange(len(self._ratios)), extreme)
+        products = [(*pair, *rest) for pair, rest in self._products.items()]
+        columns = np.array(products, int).reshape(-1, 4).T
+        self.products, self.partition = columns[:3], columns[3] == 1
 
     def conditional(
         self, masses: np.ndarray, atom: int, scope: Scope
@@ -115,66 +133,21 @@ class Relaxation:
 
     def pairwise(self) -> "Relaxation":
         """A looser relaxation, without the products that speak of several other atoms at once."""
-        keep = ~self.partition
-        return replace(self, products=self.products[:, keep], partition=self.partition[keep])
+        looser, keep = copy(self), ~self.partition
+        looser.products, looser.partition = self.products[:, keep], self.partition[keep]
+        return looser
 
-
-def relax(graph: Relevance, atoms: Collection[int], goal: FormulaEvent) -> Relaxation:
-    """Relax the sentences and independences that lie wholly among `atoms`."""
-    atoms = set(atoms)
-    events = {k: event for k, event in graph.events.items() if atoms.issuperset(event.scope)}
-    scopes = [event.scope for event in events.values()] + [goal.scope] * bool(goal.scope)
-    blocks = [[atom for atom in block if atom in atoms] for block in graph.blocks(atoms)]
-    model = _Model(cluster_tree(graph.parents, list(filter(None, blocks)), scopes))
-    model.ratios.append(model.fraction(goal))
-    model.box.append((0.0, 1.0))
-    sources = [(k, model.bound(event, graph.network.sentences[k])) for k, event in events.items()]
-    for gate, table in graph.gates.items():
-        if atoms.issuperset(graph.family(gate)):
-            model.rule_out(graph.family(gate), np.flatnonzero(~table.T).tolist())
-    descendants, extreme, seen = graph.descendants(), [], set()
-    for cluster in model.tree:
-        for atom in cluster.scope:
-            parents = graph.parents[atom]
-            if atom not in graph.gates and set(parents) <= set(cluster.scope):
-                rest = [a for a in cluster.scope if not descendants[atom] >> a & 1]
-                others = tuple(a for a in rest if a not in parents)
-                if others and (atom, others) not in seen:
-                    seen.add((atom, others))
-                    found = model.independent(atom, others, parents)
-                    extreme += found if atom not in graph.constrained else []
-    return model.finish(extreme, sources)
-
-
-class _Model:
-    def __init__(self, tree: list[Cluster]) -> None:
-        self.tree = tree
-        self.starts: list[int] = np.cumsum([0, *(1 << len(c.scope) for c in tree)]).tolist()
-        self.masses = self.starts[-1]
-        self.ruled_out = np.zeros(self.masses, bool)
-        self.ratios: list[tuple[int, int]] = []
-        self.box: list[tuple[float, float]] = []
-        self.products: dict[tuple[int, int], tuple[int, bool]] = {}
-        self._tables = {tree[k].scope: self.starts[k] for k in reversed(range(len(tree)))}
-        self._unions: dict[tuple[Scope, bytes], int] = {}
-        self._numbers: dict[tuple[int, int], int] = {}
-        self._terms = [np.tile(np.arange(self.masses), (2, 1))]
-        self._homes: dict[int, list[int]] = {}
-        for number in sorted(range(len(tree)), key=lambda k: len(tree[k].scope)):
-            for atom in tree[number].scope:
-                self._homes.setdefault(atom, []).append(number)
-
-    def table(self, scope: Scope) -> Int[np.ndarray, " worlds"]:
+    def _table(self, scope: Scope) -> Int[np.ndarray, " worlds"]:
         """The mass of each world over `scope`."""
         ordered = tuple(sorted(scope))
         if ordered not in self._tables:
             cells, worlds = self._cells(ordered)
-            self._tables[ordered] = self.masses
-            self._terms.append(np.stack([self.masses + worlds, cells]))
-            self.masses += 1 << len(scope)
+            self._tables[ordered] = self._masses
+            self._terms.append(np.stack([self._masses + worlds, cells]))
+            self._masses += 1 << len(scope)
         return self._tables[ordered] + project(scope, ordered)
 
-    def mass(self, scope: Scope, worlds: Sequence[int]) -> int:
+    def _mass(self, scope: Scope, worlds: Sequence[int]) -> int:
         """The mass of a set of worlds. Equal events get one mass, however they are written."""
         truth = np.zeros(1 << len(scope), bool)
         truth[list(worlds)] = True
@@ -183,27 +156,27 @@ class _Model:
             if (false == true).all():
                 scope, truth = scope[:bit] + scope[bit + 1 :], true.ravel()
         if truth.sum() == 1:
-            return int(self.table(scope)[truth.argmax()])
+            return int(self._table(scope)[truth.argmax()])
         ordered = tuple(sorted(scope))
         key = ordered, truth[project(ordered, scope)].tobytes()
         if key not in self._unions:
             self._unions[key] = self._new_mass(scope, np.flatnonzero(truth).tolist())
         return self._unions[key]
 
-    def fraction(self, event: FormulaEvent) -> tuple[int, int]:
+    def _fraction(self, event: FormulaEvent) -> tuple[int, int]:
         scope, fails, holds = event
         # A row of the linear program cannot name one mass twice.
-        numerator = self.mass(scope, holds) if fails else self._new_mass(scope, holds)
-        return numerator, self.mass(scope, [*fails, *holds])
+        numerator = self._mass(scope, holds) if fails else self._new_mass(scope, holds)
+        return numerator, self._mass(scope, [*fails, *holds])
 
-    def ratio(self, numerator: int, denominator: int) -> int:
-        number = self._numbers.setdefault((numerator, denominator), len(self.ratios))
-        if number == len(self.ratios):
-            self.ratios.append((numerator, denominator))
-            self.box.append((0.0, 1.0))
+    def _ratio(self, numerator: int, denominator: int) -> int:
+        number = self._numbers.setdefault((numerator, denominator), len(self._ratios))
+        if number == len(self._ratios):
+            self._ratios.append((numerator, denominator))
+            self._box.append((0.0, 1.0))
         return number
 
-    def bound(self, event: FormulaEvent, sentence: Sentence) -> int:
+    def _bound(self, event: FormulaEvent, sentence: Sentence) -> int:
         """Impose a sentence on its event. Returns its ratio."""
         (scope, fails, holds), lower, upper = event, sentence.lower, sentence.upper
         # P(x | pa) and P(¬x | pa) must be one ratio for a sentence on either to reach the products.
@@ -213,74 +186,69 @@ class _Model:
             least = 1 - upper - EPSILON * (0 < upper < 1)
             most = 1 - lower + EPSILON * (0 < lower < 1)
             lower, upper = max(least, 0.0), min(most, 1.0)
-        self.rule_out(scope, [*(fails if lower == 1 else ()), *(holds if upper == 0 else ())])
-        number = self.ratio(*self.fraction(FormulaEvent(scope, fails, holds)))
-        self.box[number] = max(self.box[number][0], lower), min(self.box[number][1], upper)
-        if self.box[number][0] > self.box[number][1] + 4 * EPSILON:
-            self.rule_out(scope, [*fails, *holds])
+        self._rule_out(scope, [*(fails if lower == 1 else ()), *(holds if upper == 0 else ())])
+        number = self._ratio(*self._fraction(FormulaEvent(scope, fails, holds)))
+        self._box[number] = max(self._box[number][0], lower), min(self._box[number][1], upper)
+        if self._box[number][0] > self._box[number][1] + 4 * EPSILON:
+            self._rule_out(scope, [*fails, *holds])
         return number
 
-    def rule_out(self, scope: Scope, worlds: list[int]) -> None:
+    def _rule_out(self, scope: Scope, worlds: list[int]) -> None:
         if worlds:
             cells, restricted = self._cells(scope)
             self.ruled_out[cells[np.isin(restricted, worlds)]] = True
 
-    def independent(self, atom: int, others: Scope, parents: Scope) -> list[int]:
+    def _impose_markov_condition(self, graph: Relevance) -> list[int]:
+        """Within each cluster. Returns the ratios of the rows that nothing else constrains."""
+        descendants, extreme, seen = graph.descendants(), [], set()
+        for cluster in self.tree:
+            for atom in cluster.scope:
+                parents = graph.parents[atom]
+                if atom not in graph.gates and set(parents) <= set(cluster.scope):
+                    rest = [a for a in cluster.scope if not descendants[atom] >> a & 1]
+                    others = tuple(a for a in rest if a not in parents)
+                    if others and (atom, others) not in seen:
+                        seen.add((atom, others))
+                        found = self._independent(atom, others, parents)
+                        extreme += found if atom not in graph.constrained else []
+        return extreme
+
+    def _independent(self, atom: int, others: Scope, parents: Scope) -> list[int]:
         """Make `atom` independent of `others` given `parents`. Returns its table's ratios."""
         rows = 1 << len(parents)
-        given = self.table(parents).tolist()
-        true = self.table((*parents, atom))[rows:].tolist()
-        context = self.table((*parents, *others)).tolist()
-        joint = self.table((*parents, *others, atom))[len(context) :].tolist()
-        table = list(map(self.ratio, true, given))
+        given = self._table(parents).tolist()
+        true = self._table((*parents, atom))[rows:].tolist()
+        context = self._table((*parents, *others)).tolist()
+        joint = self._table((*parents, *others, atom))[len(context) :].tolist()
+        table = list(map(self._ratio, true, given))
         # With one other atom, the product for its being false follows from that for true.
         for world in range(rows * (len(others) == 1), len(context)):
             first = table[world % rows]
-            if self.box[first] not in ((0, 0), (1, 1)):
-                second = self.ratio(context[world], given[world % rows])
-                if (second, first) not in self.products:
-                    self.products[first, second] = joint[world], len(others) > 1
+            if self._box[first] not in ((0, 0), (1, 1)):
+                second = self._ratio(context[world], given[world % rows])
+                if (second, first) not in self._products:
+                    self._products[first, second] = joint[world], len(others) > 1
         return table
-
-    def finish(self, extreme: list[int], sources: list[tuple[int, int]]) -> Relaxation:
-        links = [
-            (self.table(shared)[project(self.tree[k].scope, shared)], self.starts[k])
-            for number, (_, shared, parent) in enumerate(self.tree[:-1])
-            for k in (number, parent)
-            if self._home(shared) != k
-        ]
-        cells = self.starts[-1]
-        rows, columns = np.concatenate(self._terms, axis=1)
-        sums = csr_array((np.ones(len(rows)), (rows, columns)), (self.masses, cells))
-        products = [(*pair, *rest) for pair, rest in self.products.items()]
-        table = np.array(products, int).reshape(-1, 4).T
-        return Relaxation(
-            tree=self.tree,
-            starts=self.starts,
-            sums=sums,
-            equalities=self._equalities(rows[cells:], columns[cells:], links),
-            ruled_out=self.ruled_out,
-            ratios=np.array(self.ratios).T,
-            box=np.array(self.box).T,
-            extreme=np.isin(np.arange(len(self.ratios)), extreme),
-            products=table[:3],
-            partition=table[3] == 1,
-            sources=sources,
-        )
 
     def _new_mass(self, scope: Scope, worlds: Sequence[int]) -> int:
         cells, restricted = self._cells(scope)
         cells = cells[np.isin(restricted, worlds)]
-        self._terms.append(np.stack([np.full_like(cells, self.masses), cells]))
-        self.masses += 1
-        return self.masses - 1
+        self._terms.append(np.stack([np.full_like(cells, self._masses), cells]))
+        self._masses += 1
+        return self._masses - 1
 
-    def _equalities(
-        self, masses: np.ndarray, cells: np.ndarray, links: list[tuple[np.ndarray, int]]
-    ) -> csr_array:
-        """Each mass is the sum of its cells, in its own cluster and on both sides of each link."""
-        first = self.starts[-1]
-        count = self.masses - first
+    def _matrices(self) -> tuple[csr_array, csr_array]:
+        """Each mass as a sum of cells, and the equalities that also hold it across each link."""
+        links = [
+            (self._table(shared)[project(self.tree[k].scope, shared)], self.starts[k])
+            for number, (_, shared, parent) in enumerate(self.tree[:-1])
+            for k in (number, parent)
+            if self._home(shared) != k
+        ]
+        first, terms = self.starts[-1], np.concatenate(self._terms, axis=1)
+        sums = csr_array((np.ones(terms.shape[1]), tuple(terms)), (self._masses, first))
+        masses, cells = terms[:, first:]
+        count = self._masses - first
         rows, columns = [masses - first, np.arange(count)], [cells, first + np.arange(count)]
         for targets, start in {(t.tobytes(), s): (t, s) for t, s in links}.values():
             own = np.unique(targets)
@@ -289,7 +257,7 @@ class _Model:
             count += len(own)
         signs = [np.full(len(part), (-1.0) ** k) for k, part in enumerate(rows)]
         entries = np.concatenate(signs), (np.concatenate(rows), np.concatenate(columns))
-        return csr_array(entries, (count, self.masses))
+        return sums, csr_array(entries, (count, self._masses))
 
     def _home(self, scope: Scope) -> int:
         """The smallest cluster that covers `scope`."""

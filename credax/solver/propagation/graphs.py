@@ -15,7 +15,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from credax.solver.compiler.from_tables import NoisyOr
-from credax.solver.device.hardware import hardware_for, tracing
+from credax.solver.device.launch import hardware_for, tracing
 from credax.solver.device.padding import greatest, padded, ranges, round_up, sums
 from credax.solver.inner.envelope import Slopes, differentiable
 from credax.solver.propagation.fixed_point import MAX_ITERATIONS, iterate, settle

@@ -25,7 +25,7 @@ from credax.solver.compiler.structure import (
     project,
     source_ends,
 )
-from credax.solver.device.hardware import float64_hardware, hardware_for
+from credax.solver.device.launch import float64_hardware, hardware_for
 from credax.solver.device.padding import padded, ragged, round_up
 from credax.solver.propagation.fixed_point import MAX_ITERATIONS, settle
 from credax.solver.result import Bounds, Finding, Status, are_intervals

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from credax.lcn import parse, parse_formula
+from credax.solver.outer import branch_and_bound as linear
 from credax.solver.outer import junction_tree as clusters
-from credax.solver.outer import linear_program as linear
 from credax.solver.outer import proofs as bracket
 from credax.solver.outer import sweep
 from credax.solver.outer.proofs import outer_bounds

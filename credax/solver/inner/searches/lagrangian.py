@@ -13,19 +13,9 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from credax.solver.device.machine import Machine, Pairs, Values, fold
+from credax.solver.inner.checks import GAP, VIOLATION, Residuals, residuals
 from credax.solver.inner.solve import Search, Start, scattered
-from credax.solver.optimum import (
-    CONVERGED,
-    DROPPED,
-    FEASIBLE,
-    GAP,
-    NO_SHARE,
-    SAME,
-    VIOLATION,
-    LocalOptimum,
-    Residuals,
-    residuals,
-)
+from credax.solver.optimum import CONVERGED, DROPPED, FEASIBLE, NO_SHARE, SAME, LocalOptimum
 
 # Besides `VIOLATION` and `GAP`, a lane converges only once its residuals are worth less share
 # than this, to first order.

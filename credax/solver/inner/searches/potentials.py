@@ -15,9 +15,9 @@ from scipy.special import logit
 
 from credax.solver.compiler.cycles import FieldTables
 from credax.solver.compiler.problem import IntervalEnds, Problem
-from credax.solver.inner.checks import INSET, TOLERANCE
+from credax.solver.inner.checks import INSET, TOLERANCE, VIOLATION
 from credax.solver.inner.solve import Allowance, Search, Start, scattered
-from credax.solver.optimum import CONVERGED, DROPPED, FEASIBLE, SAME, VIOLATION, LocalOptimum
+from credax.solver.optimum import CONVERGED, DROPPED, FEASIBLE, SAME, LocalOptimum
 
 _MAX_STEPS = 300
 # SLSQP stops when a step gains less than this. It begins with a unit Hessian, and the share is

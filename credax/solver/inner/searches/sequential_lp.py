@@ -17,18 +17,9 @@ from jaxtyping import Array, Bool, Float, Int
 
 from credax.solver.compiler.problem import IntervalEnds
 from credax.solver.device.machine import Tape
-from credax.solver.inner.checks import INSET, VANISHING, inset_boxes
+from credax.solver.inner.checks import GAP, INSET, VANISHING, VIOLATION, inset_boxes, residuals
 from credax.solver.inner.solve import Search, Start, scattered
-from credax.solver.optimum import (
-    CONVERGED,
-    DROPPED,
-    FEASIBLE,
-    GAP,
-    SAME,
-    VIOLATION,
-    LocalOptimum,
-    residuals,
-)
+from credax.solver.optimum import CONVERGED, DROPPED, FEASIBLE, SAME, LocalOptimum
 
 # A constraint whose probability, and every row's effect on it, is below this gets a smaller unit.
 # The simplex method would otherwise take it all for rounding error.
@@ -87,36 +78,29 @@ class SequentialLP(Search):
         return scratch, _step(fails, holds, model.affirmed, state)
 
 
-class _Units(NamedTuple):
-    """What counts as 1 in a step's linear program, which takes all below 1e-6 for rounding."""
-
-    rows: Float[Array, " rows"]
-    constraints: Float[Array, " constraints"]
-
-
 def _units(
     slopes: Float[Array, "constraints rows"],
     holding: Float[Array, " constraints"],
     ends: IntervalEnds,
     is_fine: Bool[Array, ""],
-) -> _Units:
-    """The units at one point, most of which are 1.
+) -> tuple[Float[Array, " rows"], Float[Array, " constraints"]]:
+    """What counts as 1 in a step's linear program, which takes all below 1e-6 for rounding.
 
-    A fine problem measures a rare event by its own probability, and each row by the move that
-    would change some constraint by a whole unit.
+    Most units are 1. A fine problem measures a rare event by its own probability, and each row by
+    the move that would change some constraint by a whole unit.
     """
     effect = (jnp.abs(slopes) * (ends.row_upper - ends.row_lower)).max(1)
     size = jnp.maximum(effect, holding)
     usual = jnp.where((size < _RARE) & (size > _TINY), size / _RARE, 1)
 
-    def when_fine() -> _Units:
+    def when_fine() -> tuple[Array, Array]:
         own = jnp.maximum(holding, ends.lower)
         constraints = jnp.where((own < _RARE) & (own > _TINY) & (ends.upper > 0), own, usual)
         # Row by row, as XLA's own reduction is scalar on a CPU.
         steepest = reduce(jnp.maximum, jnp.abs(slopes) / constraints[:, None])
-        return _Units(rows=1 / jnp.maximum(steepest, 1), constraints=constraints)
+        return 1 / jnp.maximum(steepest, 1), constraints
 
-    return lax.cond(is_fine, when_fine, lambda: _Units(jnp.ones_like(ends.row_lower), usual))
+    return lax.cond(is_fine, when_fine, lambda: (jnp.ones_like(ends.row_lower), usual))
 
 
 def _step(fails_lanes: Array, holds_lanes: Array, affirmed: Array, state: _State) -> _State:

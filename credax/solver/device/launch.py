@@ -5,8 +5,8 @@ function. An accelerator runs many in lockstep, under `vmap`.
 """
 
 from collections.abc import Callable, Hashable
+from contextvars import ContextVar
 from functools import cache, partial
-from threading import local
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -21,6 +21,9 @@ from credax.solver.device.padding import padded, round_up
 
 # One AVX2 register of float32. XLA's CPU gather is four times slower per value on wider rows.
 LANES = 8
+
+# The seconds that this thread has spent compiling kernels.
+_COMPILING = ContextVar("compiling", default=0.0)
 
 # From a count for one problem to the greatest among the problems that run in lockstep with it.
 Longest = Callable[[Any], Any]
@@ -215,30 +218,21 @@ def across_devices(
         if shapes not in programs:
             started = monotonic()
             programs[shapes] = jitted.lower(*arguments).compile()
-            _COMPILING.seconds += monotonic() - started
+            _COMPILING.set(_COMPILING.get() + monotonic() - started)
         return programs[shapes](*arguments)
 
     return call
-
-
-class _Compiling(local):
-    """The time that this thread has spent compiling kernels."""
-
-    seconds = 0.0
-
-
-_COMPILING = _Compiling()
 
 
 class Stopwatch:
     """Time for a limit to count. It leaves out compiling, so a first call searches as long."""
 
     def __init__(self) -> None:
-        self._started = monotonic() - _COMPILING.seconds
+        self._started = monotonic() - _COMPILING.get()
 
     @property
     def seconds(self) -> float:
-        return monotonic() - _COMPILING.seconds - self._started
+        return monotonic() - _COMPILING.get() - self._started
 
     def allowance(self, seconds: float) -> Callable[[Any], float]:
         """A function for the share of these seconds that is used, whatever the steps taken."""
