@@ -68,6 +68,8 @@ def laid_out_as(layout: str, place: str) -> Iterator[None]:
     """Refuse a record whose parts are missing or are not of the types that `layout` has."""
     try:
         yield
+    except CredaxError as error:
+        raise CredaxError(f"{place}: {error}") from None
     except (LookupError, TypeError, AttributeError, ValueError) as error:
         raise CredaxError(f"{place}: not laid out as in {layout} ({error!r})") from None
 

@@ -81,5 +81,5 @@ def test_columns_name_a_key_of_the_doc_or_of_the_line():
 def test_a_task_that_scores_one_text_is_refused(save):
     line = lines("passage")[0]
     line |= {"resps": line["resps"][:1], "arguments": {"gen_args_0": {"arg_0": "a", "arg_1": "b"}}}
-    with pytest.raises(CredaxError, match=r"line 1: .*hold no answers"):
+    with pytest.raises(CredaxError, match=r"line 1: the task .*hold no answers$"):
         list(read_questions(save("perplexity.jsonl", [line])))
