@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -15,26 +14,15 @@ from credax.selection.decision import Decision
 from credax.selection.encoding import Evidence
 from credax.selection.intervals import as_vector, intervals, intervals_by_question, under_ceiling
 from credax.selection.network.method import AnswerBounds, Prepared, prepare, prepare_pairwise
-from credax.selection.network.noisy_or import Wiring
 from credax.selection.network.text import condition, noisy_or_text, pairwise_text
 from credax.selection.options import Options
 
 Interval = tuple[float, float]
 
 
-class Link(NamedTuple):
-    """An edge with its strength. Nodes count claims first, then answers."""
-
-    source: int
-    target: int
-    relation: str
-    lower: float
-    upper: float
-
-
 @dataclass(frozen=True, eq=False)
 class Explanation(Displayed):
-    """The graph that was solved. `decision.pruned` has the edges that are missing from `links`.
+    """The graph that was solved. `decision.pruned` has the edges that are missing from `lcn`.
 
     `influence` is, per claim, the slope of the pick's midpoint in that claim's own interval.
     `none` bounds the chance that no answer is right, under noisy-or semantics.
@@ -44,7 +32,6 @@ class Explanation(Displayed):
     graph: ClaimGraph
     candidates: tuple[Interval, ...] = ()
     claims: tuple[Interval, ...] = ()
-    links: tuple[Link, ...] = ()
     influence: tuple[float, ...] = ()
     _source: tuple[Evidence, np.ndarray, Sequence[float]] | str = field(default="", repr=False)
     none: Interval | None = None
@@ -91,20 +78,11 @@ def explain(
             graph=graph,
             candidates=tuple(zip(*candidates.tolist(), strict=True)),
             claims=tuple(zip(*claims.tolist(), strict=True)),
-            links=_links(evidence.wiring, slots),
             influence=influence,
             none=none,
             _source=source,
         )
     return explanations
-
-
-def _links(wiring: Wiring, slots: np.ndarray) -> tuple[Link, ...]:
-    """The slots of the edges come after those of the nodes."""
-    network = wiring.graph
-    lowers, uppers = slots[:, network.nodes :].tolist()
-    sources, targets = network.source.tolist(), network.target.tolist()
-    return tuple(map(Link, sources, targets, wiring.relations, lowers, uppers))
 
 
 def _solve_again(
