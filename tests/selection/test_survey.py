@@ -13,10 +13,11 @@ from credax.selection.evidence.survey import Survey
 def ballots(chances, count=2000, options=0, samples=1):
     """Agents who know the answer with these chances, and otherwise guess on their own."""
     rng = np.random.default_rng(0)
-    for _ in range(count):
+    for question in range(count):
+        right = question % (options or 1)
         votes = {
             f"agent{agent}": [
-                "0" if rng.random() < chance else str(rng.integers(options or 10**6))
+                str(right if rng.random() < chance else rng.integers(options or 10**6))
                 for _ in range(samples)
             ]
             for agent, chance in enumerate(chances)

@@ -163,3 +163,61 @@ def test_the_constant_voters_of_the_shared_inputs(shared):
     columns = {"candidates": "good1,good2,good3,lazy1,lazy2,lazy3"}
     run = credax.run(shared / "inputs" / "misread" / "constant-voters.csv", columns=columns)
     assert run.summary.accuracy >= 0.88
+
+
+def voted(answers):
+    """A question for each row, which tells how far each agent is off."""
+    return [
+        {"question": f"Item {at}?", "gold": 100 * at}
+        | {"candidates": {f"m{agent}": str(100 * at + said) for agent, said in enumerate(row)}}
+        for at, row in enumerate(answers.tolist())
+    ]
+
+
+def test_two_agents_whose_errors_never_coincide_outvote_the_best_one():
+    rng = np.random.default_rng(0)
+    is_wrong = rng.random((400, 5)) > [0.9, 0.8, 0.7, 0.6, 0.5]
+    questions = voted(is_wrong * rng.integers(1, 50, is_wrong.shape))
+    assert accuracy(questions, credax.decide(questions)) > (~is_wrong[:, 0]).mean() + 0.05
+
+
+def test_errors_that_always_coincide_do_not_make_the_worst_agent_the_best():
+    is_wrong = np.random.default_rng(0).random((250, 7)) > [0.99, 0.45, 0.9, 0.7, 0.9, 0.98, 0.8]
+    questions = voted(is_wrong * 1)
+    assert accuracy(questions, credax.decide(questions)) > 0.95
+
+
+def test_near_copies_do_not_pass_for_the_truth_about_classes():
+    fair = (0.7, 0.15, 0.15), (0.15, 0.7, 0.15), (0.15, 0.15, 0.7)
+    poor = (0.45, 0.3, 0.25), (0.25, 0.45, 0.3), (0.3, 0.25, 0.45)
+    alone = classified(0, 400, [0.3, 0.3, 0.4], dict.fromkeys("abcd", fair) | {"weak": poor})
+    rng = np.random.default_rng(1)
+
+    def copied(own):
+        guesses = rng.choice(["low", "mid", "top"], 2).tolist()
+        return own | {
+            f"echo{n}": own["weak"] if rng.random() < 0.85 else guesses[n] for n in (0, 1)
+        }
+
+    found = [accuracy(each, credax.decide(each)) for each in (alone, changed(alone, copied))]
+    assert found[1] > found[0] - 0.04
+
+
+def test_a_right_option_that_always_comes_first_changes_little():
+    def asked(shuffled):
+        rng = np.random.default_rng(0)
+        is_wrong = rng.random((200, 4)) > [0.9, 0.8, 0.7, 0.5]
+        said = is_wrong * rng.integers(1, 4, is_wrong.shape)
+        return [
+            {
+                "question": f"Item {at}?",
+                "choices": [f"option {n} of item {at}" for n in range(4)],
+                "gold": "ABCD"[at % 4 * shuffled],
+                "candidates": {f"m{n}": "ABCD"[(x + at * shuffled) % 4] for n, x in enumerate(row)},
+            }
+            for at, row in enumerate(said.tolist())
+        ]
+
+    first, anywhere = (credax.decide(asked(shuffled)) for shuffled in (False, True))
+    assert accuracy(asked(False), first) > 0.9
+    assert np.mean([d.lower for d in first]) > np.mean([d.lower for d in anywhere]) - 0.15

@@ -9,7 +9,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy.sparse import csr_array
 
 NOBODY = NO_ANSWER = -1
@@ -31,11 +31,16 @@ Seats = Int[np.ndarray, "questions seats"]
 
 
 class Table(NamedTuple):
-    """One answer for each agent that was asked, by number. Equal answers have equal numbers."""
+    """One answer for each agent that was asked, by number. Equal answers have equal numbers.
+
+    Where a question `has_classes`, its answers mean what they mean on the others. A mere letter
+    does not, so one that is nearly always right is no reason to doubt those who give it.
+    """
 
     agents: Seats
     answers: Seats
     options: Int[np.ndarray, " questions"]
+    has_classes: Bool[np.ndarray, " questions"]
 
     def meetings(self, where: np.ndarray | bool = True, alike: bool = False) -> csr_array:
         """For each two agents, on how many questions both answered, or answered `alike`."""
@@ -117,7 +122,7 @@ Counts = dict[str, np.ndarray]
 def _count(table: Table, keys: np.ndarray, by_luck: np.ndarray) -> tuple[Counts, Counts]:
     """Sums over the questions, for each ordered pair that met and for each agent.
 
-    Given options, a pair would agree `by_luck` so often even if neither read the question.
+    Given classes, a pair would agree `by_luck` so often even if neither read the question.
     """
     agents = table.agents.max() + 1
     of_pairs: Counts = defaultdict(lambda: np.zeros(len(keys)))
@@ -125,7 +130,7 @@ def _count(table: Table, keys: np.ndarray, by_luck: np.ndarray) -> tuple[Counts,
     seats = table.agents.shape[1]
     step = max(1, _PAIRS_AT_ONCE // seats**2)
     for start in range(0, len(table.agents), step):
-        who, answers, options = (part[start : start + step] for part in table)
+        who, answers, options, has_classes = (part[start : start + step] for part in table)
         said = answers != NO_ANSWER
         met = said[:, :, None] & said[:, None, :] & ~np.eye(seats, dtype=bool)
         agree = met & (answers[:, :, None] == answers[:, None, :])
@@ -136,7 +141,7 @@ def _count(table: Table, keys: np.ndarray, by_luck: np.ndarray) -> tuple[Counts,
         q, i, j = np.nonzero(met)
         pair = keys.searchsorted(who[q, i] * agents + who[q, j])
         same, others = agree[q, i, j] * 1.0, panel[q] - 2
-        guess = np.maximum(_guessing(options)[q], by_luck[pair] * (options[q] > 1))
+        guess = np.maximum(_guessing(options)[q], by_luck[pair] * has_classes[q])
         ease = _share_of_pairs(agreeing[q] - allies[q, i] - allies[q, j] + same, others)
         for_i, for_j = ((allies[q, seat] - same) / np.maximum(others, 1) for seat in (i, j))
         events = {
@@ -266,7 +271,7 @@ def _panel_features(
         # Errors that coincide less than usual are independent. More than usual shows nothing.
         min(_logit(stray_alike) - _logit(usually_alike), 0),
         # How much likelier than among equally common options it is to agree by luck.
-        2 * max((favourites.mean(axis=0) ** 2).sum() - luck, 0),
+        2 * max((favourites.mean(axis=0) ** 2).sum() - luck, 0) * table.has_classes.mean(),
     ]
     return np.array(features, np.float32)
 

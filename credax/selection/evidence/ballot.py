@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +48,18 @@ class Ballot(NamedTuple):
                 scores[key] += values
         given = {answer for answer in answers if answer is not None}
         return cls(votes, options or 2 * are_verdicts(given), classes, scores)
+
+    @property
+    def by_letter(self) -> bool:
+        """Whether the votes are the letters of options."""
+        return any(answer != name for answer, name in islice(self.classes.items(), 1))
+
+    def by_text(self) -> "Ballot":
+        """The ballot with each vote for the name of its class."""
+        votes = {
+            agent: [self.classes.get(x or "", x) for x in own] for agent, own in self.votes.items()
+        }
+        return self._replace(votes=votes, classes=class_names((), tuple(self.classes.values())))
 
 
 @lru_cache(maxsize=64)

@@ -88,6 +88,7 @@ class Survey:
             for key, values in ballot.scores.items():
                 scores[key] += values
 
+        ballots = _by_class(ballots)
         poll = Poll.of(ballots)
         found = poll.agreement
         weighed = weigh(layers or bundled_layers(), found.features)
@@ -191,11 +192,11 @@ class Poll(NamedTuple):
             for seat, agent in enumerate(sorted(ballot.votes)):
                 answer = _commonest(ballot.votes[agent])
                 seats[:, row, seat] = agent_at[agent], answer_at.get(answer or "", NO_ANSWER)
-        table = Table(seats[0], seats[1], np.array([ballot.options for ballot in ballots]))
+        options = np.array([ballot.options for ballot in ballots])
+        table = Table(*seats, options, (options > 1) & [not each.by_letter for each in ballots])
 
-        contested = ((table.answers != table.answers.max(1, keepdims=True)) & (seats[1] >= 0)).any(
-            1
-        )
+        differs = table.answers != table.answers.max(axis=1, keepdims=True)
+        contested = (differs & (table.answers != NO_ANSWER)).any(axis=1)
         group = _groups_of_copies(table, contested)
         members = defaultdict(list)
         for name, number in zip(names, group, strict=True):
@@ -210,6 +211,15 @@ class Poll(NamedTuple):
             steady=steady,
             agreement=compare(table, own_agreement),
         )
+
+
+def _by_class(ballots: Sequence[Ballot]) -> list[Ballot]:
+    """The ballots, with votes for an option's text where many questions have the same options."""
+    sharing = Counter(frozenset(ballot.classes.values()) for ballot in ballots if ballot.by_letter)
+    return [
+        ballot.by_text() if sharing[frozenset(ballot.classes.values())] >= MIN_QUESTIONS else ballot
+        for ballot in ballots
+    ]
 
 
 def _commonest(samples: Sequence[str | None]) -> str | None:
@@ -246,9 +256,8 @@ def _merged(table: Table, group: np.ndarray) -> Table:
     order = np.lexsort((table.answers == NO_ANSWER, agents))
     agents, answers = (np.take_along_axis(part, order, 1) for part in (agents, table.answers))
     again = np.diff(agents, prepend=NOBODY) == 0
-    return Table(
-        np.where(again, NOBODY, agents), np.where(again, NO_ANSWER, answers), table.options
-    )
+    agents[again], answers[again] = NOBODY, NO_ANSWER
+    return table._replace(agents=agents, answers=answers)
 
 
 def _samples(ballots: Sequence[Ballot], contested: np.ndarray) -> tuple[tuple[str, ...], float]:
