@@ -1,6 +1,6 @@
 """Language models as agents that write and score: local Flax checkpoints and model servers."""
 
-from credax.lm.agent import Agent, Panel, RewardModel, Verifier, gives_likelihoods
+from credax.lm.agent import Agent, Panel, gives_likelihoods
 from credax.lm.panel import load_panel
 from credax.lm.records import (
     Failure,
@@ -23,11 +23,9 @@ __all__ = [
     "Rating",
     "Reply",
     "Request",
-    "RewardModel",
     "Sampling",
     "ScoreRequest",
     "TokenScores",
-    "Verifier",
     "gives_likelihoods",
     "load_panel",
 ]

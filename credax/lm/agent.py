@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from threading import Event
-from typing import NamedTuple, Protocol, TypeVar, runtime_checkable
+from typing import NamedTuple, Protocol, TypeVar
 
 from credax.errors import notify
 from credax.lm.records import (
@@ -33,6 +33,9 @@ class Agent(Protocol):
     spoiling the others. A fault that would fail them all (a missing checkpoint, a refused key)
     raises `CredaxError`. `on_result(index, result)` is called in the caller's thread as each
     request finishes, so that it can be stored before anything later goes wrong.
+
+    An agent may also give a `Rating` for each `Request`, with `verdicts(requests, on_result)` after
+    chats that ask whether a reply is right, or with `rewards` for the turn that ends each chat.
     """
 
     @property
@@ -49,24 +52,6 @@ class Agent(Protocol):
     def generate(
         self, requests: Sequence[Request], sampling: Sampling, on_result: OnReply | None = None
     ) -> list[Reply | Failure]: ...
-
-
-@runtime_checkable
-class Verifier(Protocol):
-    """An agent that can say whether a reply is right, after chats that end by asking so."""
-
-    def verdicts(
-        self, requests: Sequence[Request], on_result: OnRating | None = None
-    ) -> list[Rating | Failure]: ...
-
-
-@runtime_checkable
-class RewardModel(Protocol):
-    """An agent with a score head, which rates the assistant's turn that ends each chat."""
-
-    def rewards(
-        self, requests: Sequence[Request], on_result: OnRating | None = None
-    ) -> list[Rating | Failure]: ...
 
 
 def gives_likelihoods(agent: Agent) -> bool:

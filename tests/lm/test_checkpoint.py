@@ -1,11 +1,14 @@
 import json
 import shutil
+import subprocess
+import sys
 import weakref
 
 import huggingface_hub
 import pytest
 from huggingface_hub import errors
 
+import credax
 from credax.errors import CredaxError, CredaxWarning
 from credax.lm import ScoreRequest
 from credax.lm.checkpoint import Checkpoint
@@ -90,6 +93,24 @@ def test_a_folders_revision_follows_its_weights(agent, folder):
     assert Checkpoint.find(str(folder)).revision == agent.identity.revision
     write_checkpoint(folder, seed=1)
     assert Checkpoint.find(str(folder)).revision != agent.identity.revision
+
+
+def test_an_identity_imports_no_transformers(agent):
+    program = (
+        "import sys; from credax.lm.local import LocalAgent\n"
+        f"assert LocalAgent('a', {agent.model!r}).identity.dtype\n"
+        "assert 'transformers' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_new_run_refuses_an_unsupported_setting_before_it_begins(folder, tmp_path):
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"hidden_act": "gelu"}))
+    (tmp_path / "p.toml").write_text('[agents.a]\nmodel = "model"')
+    with pytest.raises(CredaxError, match="hidden_act"):
+        credax.run([{"question": "?"}], panel=tmp_path / "p.toml", out=tmp_path / "run")
+    assert not (tmp_path / "run" / "questions.jsonl").exists()
 
 
 def bare(error):

@@ -66,7 +66,7 @@ class LocalAgent:
 
     @cached_property
     def identity(self) -> Identity:
-        self.check_settings()
+        """Needs no transformers, which is slow to import for a resume that makes no call."""
         dtype = self.dtype
         if dtype is None or dtype == "auto":
             dtype = "float32" if jax.default_backend() == "cpu" else "bfloat16"

@@ -11,14 +11,13 @@ from typing import Any
 from credax.errors import CredaxError, notify
 from credax.lm.agent import OnRating, OnReply, OnScored, Result, Scored, by_request, in_order
 from credax.lm.checkpoint import Checkpoint
-from credax.lm.images import image_bytes
 from credax.lm.records import Failure, Identity, Rating, Reply, Request, Sampling, ScoreRequest
 from credax.lm.remote.caller import Call, Caller
 from credax.lm.remote.connection import LONGEST_QUOTE, Fault, Refusal
 from credax.lm.remote.likelihood import likelihood
 from credax.lm.remote.server import CHAT, NO_THINKING, Server, Session
 from credax.lm.tokenizer import Tokenizer
-from credax.plumbing.images import IMAGE_URLS, data_url
+from credax.plumbing.images import IMAGE_URLS, data_url, image_bytes
 from credax.plumbing.text import well_formed
 
 _PROBE = Request([{"role": "user", "content": "What is 4 divided by 2?"}])

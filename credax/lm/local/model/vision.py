@@ -14,10 +14,10 @@ from PIL import Image, ImageOps
 
 from credax.errors import CredaxError
 from credax.lm.checkpoint import Checkpoint
-from credax.lm.images import image_bytes
 from credax.lm.local.model.config import ACTIVATIONS, VisionConfig
 from credax.lm.local.model.layers import Fetch, Linear, contract, project
 from credax.lm.tokenizer import IMAGE, Tokenizer, without_pytorch_notice
+from credax.plumbing.images import image_bytes
 
 Patches = Float[Array, "patches width"]
 Pictured = Float[np.ndarray, "tokens width"]
