@@ -24,8 +24,7 @@ from credax.answers import AnswerForm
 from credax.answers.readers import EMPTY_SET
 from credax.errors import CredaxError, CredaxWarning
 from credax.inputs import Question
-from credax.lm.images import image_bytes
-from credax.plumbing.images import data_url
+from credax.plumbing.images import data_url, image_bytes
 from credax.runs.chain import only
 from credax.runs.result import Run
 from credax.runs.review.sheets import read_label

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from credax.errors import CredaxError
 from credax.lm import Agent, Failure, Panel, Request, Sampling, ScoreRequest, load_panel
+from credax.lm.agent import gives_likelihoods
 from credax.selection.gate.prompts import Prompt
 
 
@@ -29,9 +30,8 @@ class Chooser:
                 f"the panel {panel.name!r} has no agent {agent!r}; "
                 f"its agents are {', '.join(panel.agents)}"
             )
-        scorers = (agent,) if agent in panel.scorers else ()
-        alone = Panel(panel.name, {agent: panel.agents[agent]}, (), scorers).checked()
-        return cls(panel.agents[agent], None if alone.scorers else greedy(panel.sampling))
+        scores = agent in panel.scorers and gives_likelihoods(panel.agents[agent])
+        return cls(panel.agents[agent], None if scores else greedy(panel.sampling))
 
     def __call__(self, prompts: Sequence[Prompt]) -> list[str | None]:
         if new := {prompt.text: prompt for prompt in prompts if not self._settled(prompt)}:
