@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 from platformdirs import user_cache_path
 
-from credax.cli.commands import demo, eval, fit, hanabi, review, run, solve
+from credax.cli.commands import demo, fit, hanabi, review, run, solve
 from credax.errors import CredaxError, CredaxWarning
 from credax.plumbing.interrupts import keeping_interrupts
 from credax.plumbing.printing import plain
@@ -25,7 +25,7 @@ app.command("demo")(demo.command)
 app.command("run")(run.command)
 app.command("label")(review.label)
 app.command("fit")(fit.command)
-app.command("eval")(eval.command)
+app.command("eval")(review.evaluation)
 app.command("report")(review.report)
 app.command("export")(review.export)
 app.command("solve")(solve.command)

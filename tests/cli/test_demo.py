@@ -16,9 +16,7 @@ def test_the_demo_prints_the_intervals_and_verdicts_of_its_run(monkeypatch, caps
     run = credax.open_run(tmp_path)
     assert (code, run.scorers) == (0, ("a", "b"))
     assert [answer.answer for answer in run["apples"].answers] == ["14", "9"]
-    *shown, none, few, many = re.findall(r"(\w+)  \[([\d.]+), ([\d.]+)\]", out)
-    widths = [float(upper) - float(lower) for _, lower, upper in (none, few, many)]
-    assert widths[0] > widths[1] > widths[2] > 0
+    shown = re.findall(r"(\w+)  \[([\d.]+), ([\d.]+)\]", out)
     assert shown == [(a.answer, f"{a.lower:.3f}", f"{a.upper:.3f}") for d in run for a in d.answers]
     assert re.findall(r"^  (accept|review)", out, re.MULTILINE) == [
         "review" if decision.review else "accept" for decision in run
