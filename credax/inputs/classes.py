@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from io import BytesIO
 from tempfile import SpooledTemporaryFile
 
 from credax.answers import AnswerForm, Found
@@ -67,15 +68,15 @@ class _Tally:
         return name_of, answered
 
 
-def with_classes_found(questions: Iterator[Question]) -> Iterator[Question]:
+def with_classes_found(questions: Iterator[Question], spills: bool = True) -> Iterator[Question]:
     """The questions, with the classes that their replies show. Each JSON field has its own.
 
-    Questions wait in a temporary file for as long as their replies may prove to be classes.
+    Questions wait for as long as their replies may prove to be classes: in a file, if it `spills`.
     A gold adds no name that no reply gives, so that it cannot change a decision that way.
     """
     tallies: defaultdict[AnswerForm, _Tally] = defaultdict(_Tally)
     waiting = 0
-    with SpooledTemporaryFile(_KEPT_IN_MEMORY) as spool:
+    with SpooledTemporaryFile(_KEPT_IN_MEMORY) if spills else BytesIO() as spool:
         for question in questions:
             if _may_have_classes(question):
                 tallies[question.form].add(question)

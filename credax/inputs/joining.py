@@ -83,9 +83,9 @@ class _Part(NamedTuple):
     place: str
 
 
-def assembled(entries: Iterable[Entry]) -> Iterator[Question]:
+def assembled(entries: Iterable[Entry], spills: bool = True) -> Iterator[Question]:
     """The questions, each with an id of its own and all its replies. Joined ones come last."""
-    with temporary_database(_SCHEMA) as database:
+    with temporary_database(_SCHEMA, spills) as database:
         assembly = _Assembly(database)
         for row, question, sample, _ in entries:
             if sample is None:

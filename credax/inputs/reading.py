@@ -78,11 +78,11 @@ def read_questions(
 
 
 def read_records(records: Sources, kind: str | None = None, **declared: Any) -> Iterator[Question]:
-    """As `read_questions`, for a few dicts, `Question`s or data frames. No file is read."""
+    """As `read_questions`, for a few dicts, `Question`s or data frames. No file is involved."""
     reader = RecordReader(Declared.of(cast(Declarations, {"kind": kind, **declared})), columns={})
     rows = (_record_row(record, number) for number, record in enumerate(each_source(records), 1))
-    questions = list(reader.finished(assembled(map(reader.read, rows))))
-    return with_classes_found(iter(questions))
+    questions = list(reader.finished(assembled(map(reader.read, rows), spills=False)))
+    return with_classes_found(iter(questions), spills=False)
 
 
 def each_source(sources: Any) -> Iterator[Any]:

@@ -75,9 +75,11 @@ def laid_out_as(layout: str, place: str) -> Iterator[None]:
 
 
 @contextmanager
-def temporary_database(schema: str) -> Iterator[sqlite3.Connection]:
-    """For what waits while rows stream by. It spills to a file that no crash can leave behind."""
-    with closing(sqlite3.connect("", check_same_thread=False)) as database:
+def temporary_database(schema: str, spills: bool = True) -> Iterator[sqlite3.Connection]:
+    """For what waits while rows stream by. If it `spills`, no crash can leave its file behind."""
+    with closing(
+        sqlite3.connect("" if spills else ":memory:", check_same_thread=False)
+    ) as database:
         database.executescript(schema)
         yield database
 

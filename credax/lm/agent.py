@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from threading import Event
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -124,9 +124,3 @@ class Panel:
     reward_models: tuple[str, ...] = ()
     costs: Mapping[str, float] = field(default_factory=dict)
     preset: str | None = None
-
-    def checked(self) -> "Panel":
-        """Without the scorers that cannot score."""
-        return replace(
-            self, scorers=tuple(n for n in self.scorers if gives_likelihoods(self.agents[n]))
-        )

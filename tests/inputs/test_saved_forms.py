@@ -3,6 +3,8 @@
 import gzip
 import json
 import os
+import sqlite3
+import tempfile
 import tracemalloc
 
 import pandas as pd
@@ -337,3 +339,11 @@ def test_records_in_memory_may_not_repeat_an_id():
     assert list(read_records(RECORDS)) == EXPECTED
     with pytest.raises(CredaxError, match="record 3: duplicate id '1'"):
         list(read_records(RECORDS * 2))
+
+
+def test_records_in_memory_reach_no_temporary_file(monkeypatch):
+    in_memory = {":memory:": sqlite3.connect}
+    monkeypatch.setattr(sqlite3, "connect", lambda path, **more: in_memory[path](path, **more))
+    monkeypatch.setattr(tempfile, "TemporaryFile", None)
+    records = [{"question": f"{n}?" * 100_000, "candidates": ["yes", "no"]} for n in range(12)]
+    assert [question.classes for question in read_records(records)] == [("no", "yes")] * 12
