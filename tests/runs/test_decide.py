@@ -18,9 +18,8 @@ REPLIES = {"ada": "The answer is 14.", "bo": "The answer is 9.", "cy": "It is 14
 def test_replies_in_any_form_give_one_decision_and_touch_no_file(monkeypatch):
     for owner, name in [(tempfile, "mkdtemp"), (Path, "mkdir")]:
         monkeypatch.setattr(owner, name, None)
-    # A database without a name stays in memory until it is large.
-    unnamed = {"": sqlite3.connect}
-    monkeypatch.setattr(sqlite3, "connect", lambda path, **more: unnamed[path](path, **more))
+    in_memory = {":memory:": sqlite3.connect}
+    monkeypatch.setattr(sqlite3, "connect", lambda path, **more: in_memory[path](path, **more))
     decision = credax.decide("How many?", REPLIES)
     listed = [{"agent": agent, "text": text} for agent, text in REPLIES.items()]
     assert decision == credax.decide({"question": "How many?", "candidates": listed})
