@@ -77,18 +77,15 @@ def cycle(parents: Mapping[Atom, Sequence[Atom]]) -> list[Atom]:
 
 def _finishing_order(children: dict[int, list[int]]) -> list[int]:
     """The atoms in the order in which a depth-first search leaves them."""
-    finished, visited = [], [False] * len(children)
-    for root in reversed(range(len(children))):
-        stack = [] if visited[root] else [(root, iter(children[root]))]
-        visited[root] = True
-        while stack:
-            for child in stack[-1][1]:
-                if not visited[child]:
-                    visited[child] = True
-                    stack.append((child, iter(children[child])))
-                    break
-            else:
-                finished.append(stack.pop()[0])
+    finished, visited = [], set()
+    stack = [(root, False) for root in children]
+    while stack:
+        atom, is_leaving = stack.pop()
+        if is_leaving:
+            finished.append(atom)
+        elif atom not in visited:
+            visited.add(atom)
+            stack += [(atom, True), *((child, False) for child in reversed(children[atom]))]
     return finished
 
 

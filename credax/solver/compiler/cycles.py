@@ -17,7 +17,7 @@ import numpy as np
 from jaxtyping import Float
 
 from credax.lcn.graph import ancestors, children_of, descendants
-from credax.solver.compiler.elimination import check_size, elimination_order
+from credax.solver.compiler.elimination import Order
 from credax.solver.compiler.structure import Numbered, Scope, project
 
 # A directed cycle of up to this many atoms, its outside parents included, gets a full joint table.
@@ -141,8 +141,7 @@ def _triangulated(
         scopes = [(*parents[atom], atom, *context) for atom in block]
         if len(exposed) + len(context) <= FULL_JOINT:
             scopes.append((*exposed, *context))
-    order = elimination_order([*scopes, context], keep=set(context))
-    check_size(order)
+    order = Order.of([*scopes, context], keep=set(context)).checked()
     return {atom: tuple(sorted(order[atom])) for atom in reversed(order)}
 
 

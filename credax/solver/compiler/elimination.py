@@ -20,8 +20,7 @@ MAX_CELLS = 2**21
 # Up to this width a better order saves less than the search for it costs.
 _NARROW = 4
 
-# Each atom, in the order of elimination, with the neighbours it has when its turn comes.
-Order = dict[int, set[int]]
+_Graph = dict[int, set[int]]
 
 
 class TooWide(CredaxError):
@@ -32,60 +31,62 @@ class TooWide(CredaxError):
         self.cause, self.width = message, width
 
 
-def elimination_order(scopes: Iterable[Sequence[int]], keep: Collection[int] = ()) -> Order:
-    """A greedy order for all atoms but `keep`, where the atoms of each scope are neighbours."""
-    graph: Order = {}
-    for scope in scopes:
-        for atom in scope:
-            graph.setdefault(atom, set()).update(scope)
-    for atom, neighbours in graph.items():
-        neighbours.discard(atom)
-    order = _greedy(graph, lambda graph, atom: len(graph[atom]), keep)
-    if _NARROW < width(order) <= 2 * MAX_WIDTH:
-        return min(order, _greedy(graph, _fill, keep), key=cells)
-    return order
+class Order(dict[int, set[int]]):
+    """Each atom, in the order of elimination, with the neighbours it has when its turn comes."""
+
+    @staticmethod
+    def of(scopes: Iterable[Sequence[int]], keep: Collection[int] = ()) -> "Order":
+        """A greedy order for all atoms but `keep`, where the atoms of each scope are neighbours."""
+        graph: _Graph = {}
+        for scope in scopes:
+            for atom in scope:
+                graph.setdefault(atom, set()).update(scope)
+        for atom, neighbours in graph.items():
+            neighbours.discard(atom)
+        by_degree = _greedy(graph, lambda graph, atom: len(graph[atom]), keep)
+        if _NARROW < by_degree.width <= 2 * MAX_WIDTH:
+            return min(by_degree, _greedy(graph, _fill, keep), key=lambda order: order.cells)
+        return by_degree
+
+    @property
+    def width(self) -> int:
+        return max(map(len, self.values()), default=0)
+
+    @property
+    def cells(self) -> int:
+        return sum(2 << len(neighbours) for neighbours in self.values())
+
+    def checked(
+        self, max_width: int = MAX_WIDTH, max_cells: int = MAX_CELLS, culprit: str = ""
+    ) -> "Order":
+        """This order, if exact elimination in it is affordable. Else raises `TooWide`."""
+        width, cells = self.width, self.cells
+        if width > max_width:
+            size = f"treewidth about {width}, and the limit is {max_width}"
+            size += f" ({culprit} alone has that many parents)" if culprit else ""
+        elif cells > max_cells:
+            size = f"treewidth {width} and {cells:,} table cells, and the limit is {max_cells:,}"
+        else:
+            return self
+        advice = (
+            'Remove sentences that link distant atoms, or approximate with the method "propagate".'
+        )
+        raise TooWide(f"the network is too large to solve exactly: it has {size}", width, advice)
 
 
-def width(order: Order) -> int:
-    return max(map(len, order.values()), default=0)
-
-
-def cells(order: Order) -> int:
-    return sum(2 << len(neighbours) for neighbours in order.values())
-
-
-def check_size(
-    order: Order, max_width: int = MAX_WIDTH, max_cells: int = MAX_CELLS, culprit: str = ""
-) -> None:
-    """Raise `TooWide` unless exact elimination in this order is affordable."""
-    found = width(order)
-    if found > max_width:
-        size = f"treewidth about {found}, and the limit is {max_width}"
-        size += f" ({culprit} alone has that many parents)" if culprit else ""
-    elif cells(order) > max_cells:
-        size = f"treewidth {found} and {cells(order):,} table cells, and the limit is {max_cells:,}"
-    else:
-        return
-    raise TooWide(
-        f"the network is too large to solve exactly: it has {size}",
-        found,
-        'Remove sentences that link distant atoms, or approximate with the method "propagate".',
-    )
-
-
-def _fill(graph: Order, atom: int) -> int:
+def _fill(graph: _Graph, atom: int) -> int:
     neighbours = graph[atom]
     if len(neighbours) > 4 * MAX_WIDTH:
         return len(neighbours) ** 2
     return sum(len(neighbours - graph[other]) - 1 for other in neighbours)
 
 
-def _greedy(original: Order, cost: Callable[[Order, int], int], keep: Collection[int]) -> Order:
+def _greedy(original: _Graph, cost: Callable[[_Graph, int], int], keep: Collection[int]) -> Order:
     graph = {atom: set(neighbours) for atom, neighbours in original.items()}
     costs = {atom: cost(graph, atom) for atom in graph if atom not in keep}
     heap = [(value, atom) for atom, value in costs.items()]
     heapq.heapify(heap)
-    order: Order = {}
+    order = Order()
     while len(order) < len(costs):
         value, atom = heapq.heappop(heap)
         if atom in order or value != costs[atom]:

@@ -8,13 +8,7 @@ import numpy as np
 from credax.lcn.graph import ancestors
 from credax.solver.compiler.circuit import ONE, ZERO, Builder
 from credax.solver.compiler.cycles import Factorisation, Field
-from credax.solver.compiler.elimination import (
-    Factor,
-    Order,
-    check_size,
-    elimination_order,
-    marginals,
-)
+from credax.solver.compiler.elimination import Factor, Order, marginals
 from credax.solver.compiler.problem import Problem
 from credax.solver.compiler.structure import FREE, HALF, Part, Scope, observations
 from credax.solver.compiler.variables import FormulaEvent, Gates
@@ -104,9 +98,7 @@ def compile_general(part: Part, form: Factorisation, fields: tuple[Field, ...] =
 def _needed(logic: Gates, scopes: list[Scope], also: Iterable[int] = ()) -> tuple[list[int], Order]:
     """The ancestors of `scopes` and `also`, gates included, and an order to eliminate them in."""
     atoms = sorted(ancestors(chain(*scopes, also), logic.parents))
-    order = elimination_order([*map(logic.family, atoms), *scopes])
-    check_size(order)
-    return atoms, order
+    return atoms, Order.of([*map(logic.family, atoms), *scopes]).checked()
 
 
 def _indicator(event: FormulaEvent, holds: bool) -> Factor:

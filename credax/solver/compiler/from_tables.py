@@ -12,15 +12,7 @@ from credax.lcn import Formula, Sentence
 from credax.lcn.formula import conjunction
 from credax.lcn.graph import ancestors
 from credax.solver.compiler.circuit import ONE, ZERO, Builder
-from credax.solver.compiler.elimination import (
-    MAX_CELLS,
-    MAX_WIDTH,
-    Factor,
-    check_size,
-    elimination_order,
-    marginals,
-    width,
-)
+from credax.solver.compiler.elimination import MAX_CELLS, MAX_WIDTH, Factor, Order, marginals
 from credax.solver.compiler.problem import Problem
 
 NEVER, ALWAYS = -1, -2
@@ -64,18 +56,15 @@ def compile_tables(
     """
     asked = [*tables.queries, *(atom for atom, _ in tables.evidence)]
     atoms = sorted(ancestors(asked, tables.parents))
-    order = elimination_order((*tables.parents[atom], atom) for atom in atoms)
-    check_size(order, max_width, max_cells)
+    families = [(*tables.parents[atom], atom) for atom in atoms]
+    order = Order.of(families).checked(max_width, max_cells)
     slots = [slot for atom in atoms for slot in tables.rows[atom] if slot >= 0]
     builder = Builder(len(slots))
     nodes = {slot: builder.row(index) for index, slot in enumerate(slots)}
     nodes |= {NEVER: (ONE, ZERO), ALWAYS: (ZERO, ONE)}
     factors = [
-        Factor(
-            (*tables.parents[atom], atom),
-            [nodes[slot][value] for value in (False, True) for slot in tables.rows[atom]],
-        )
-        for atom in atoms
+        Factor(family, [nodes[slot][value] for value in (0, 1) for slot in tables.rows[atom]])
+        for atom, family in zip(atoms, families, strict=True)
     ]
     factors += [
         Factor((atom,), nodes[ALWAYS if value else NEVER], conditional=False)
@@ -87,7 +76,7 @@ def compile_tables(
     circuits = (replace(shared, outputs=outputs, seeds=seeds) for outputs, seeds in pairs)
     sources = [2 * slot for slot in slots]
     problems = tuple(Problem(each, sources, (), tables={}, first_row={}) for each in circuits)
-    return TableCircuit(problems, tables.slots, width(order))
+    return TableCircuit(problems, tables.slots, order.width)
 
 
 _FIXED = {NEVER: (0.0, 0.0), ALWAYS: (1.0, 1.0)}

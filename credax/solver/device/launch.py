@@ -17,7 +17,7 @@ from jax import lax
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
 from jaxtyping import Int
 
-from credax.solver.device.padding import padded, round_up
+from credax.solver.device.padding import padded
 
 # One AVX2 register of float32. XLA's CPU gather is four times slower per value on wider rows.
 LANES = 8
@@ -51,13 +51,6 @@ class Tuning(NamedTuple):
     wave_widths: tuple[tuple[float, int], ...]
     # Edges of a noisy-OR graph whose removal is tried side by side.
     removals: int
-
-    def wave_width(self, nodes: int) -> int:
-        return next(width for most, width in self.wave_widths if nodes <= most)
-
-    def call_size(self, wanted: int, most: int) -> int:
-        """How many items a device takes in a call. In lockstep, spare places cost time."""
-        return most if self.fused else min(round_up(wanted, factor=4), most)
 
 
 CPU = Tuning(

@@ -114,7 +114,8 @@ def bucket_for(circuit: Circuit, tuning: Tuning, starts: int) -> Bucket:
             listed = min(rung, len(tuning.rungs) - 1)
             nodes, rows = (size * 4 ** (rung - listed) for size in tuning.rungs[listed])
             outputs = seeds = 2
-        bucket = Bucket(nodes, rows, outputs, seeds, tuning.wave_width(nodes), lanes)
+        width = next(width for most, width in tuning.wave_widths if nodes <= most)
+        bucket = Bucket(nodes, rows, outputs, seeds, width, lanes)
         if bucket.fits(circuit):
             break
     return bucket

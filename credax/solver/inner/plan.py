@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 from credax.errors import CredaxError
 from credax.solver.compiler import by_table
 from credax.solver.compiler.cycles import MAX_VARIABLES, Factorisation, factorisations, find_fields
-from credax.solver.compiler.elimination import MAX_WIDTH, TooWide, check_size
+from credax.solver.compiler.elimination import MAX_WIDTH, Order, TooWide
 from credax.solver.compiler.from_network import MANY_OBSERVATIONS, compile_general
 from credax.solver.compiler.problem import Outline, Problem
 from credax.solver.compiler.structure import Numbered, Part
@@ -129,7 +129,7 @@ def _check_limits(numbered: Numbered) -> None:
             raise CredaxError(f"sentence {numbered.network.sentences[number].label} has {size}")
     for atom, given in numbered.parents.items():
         if len(given) > MAX_WIDTH:
-            check_size({atom: set(given)}, culprit=numbered.network.atoms[atom])
+            Order({atom: set(given)}).checked(culprit=numbered.network.atoms[atom])
 
 
 def _small(part: Part, plain: Factorisation, algorithm: Algorithm) -> Problem | None:

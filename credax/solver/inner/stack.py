@@ -21,7 +21,7 @@ from credax.solver.compiler.structure import FREE, PADDING
 from credax.solver.device import launch
 from credax.solver.device.launch import Hardware, Tuning, float64_hardware, hardware_for
 from credax.solver.device.machine import Bucket, Machine, Tape, TapeSize
-from credax.solver.device.padding import greatest, ragged
+from credax.solver.device.padding import greatest, ragged, round_up
 from credax.solver.inner.checks import Pairs, beyond_float32
 from credax.solver.inner.plan import Stage
 from credax.solver.inner.solve import HURRY, Request, Search, solve
@@ -150,8 +150,9 @@ class Stack:
     ) -> tuple[LocalOptimum, Int[np.ndarray, "places 2"]]:
         """The optima of the problems at `places`, and the steps that each took."""
         (programs, lengths), devices = self._programs, len(hardware.devices)
-        most = self.size.at_once(hardware.tuning)
-        per_call = hardware.tuning.call_size(-(-len(places) // devices), most)
+        per_call = self.size.at_once(hardware.tuning)
+        if not hardware.tuning.fused:  # In lockstep, spare seats cost time.
+            per_call = min(round_up(-(-len(places) // devices), factor=4), per_call)
         # Problems in lockstep run as far as the longest, so those of like length share a call.
         seats = launch.deal(np.argsort(lengths[places], kind="stable"), devices, per_call)
         seated = np.where(seats < 0, -1, places[seats])

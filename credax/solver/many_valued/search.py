@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from credax.solver.compiler.elimination import TooWide, elimination_order
+from credax.solver.compiler.elimination import Order, TooWide
 from credax.solver.compiler.structure import Scope, source_ends
 from credax.solver.compiler.variables import Allowed, Observed
 from credax.solver.device.launch import Stopwatch
@@ -193,7 +193,7 @@ class _Contraction:
         for number, scope in enumerate(scopes):
             for axis in scope:
                 self._holders[axis].add(number)
-        for axis in elimination_order(scopes, keep=[kept]):
+        for axis in Order.of(scopes, keep=[kept]):
             self._multiply(self._holders[axis])
         used = {number for step in self._steps for number in step.operands}
         self._multiply(set(range(len(self._scopes))) - used)
