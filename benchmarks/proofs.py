@@ -52,7 +52,8 @@ def posteriors(path: Path, count: int, seed: int) -> Iterator[Case]:
     atoms = {name: [] for name in network.values}
     for atom, chance in zip(network.atoms, marginals, strict=True):
         atoms[network.places[atom][0]] += [atom] * round(20 * chance)
-    leaves = [name for name in atoms if not network.children[name]]
+    above = {parent for parents in network.parents.values() for parent in parents}
+    leaves = [name for name in atoms if name not in above]
     for _ in range(count):
         asked = rng.choice([name for name in atoms if name not in leaves])
         seen = [rng.choice(atoms[name]) for name in rng.sample(leaves, OBSERVED_LEAVES)]

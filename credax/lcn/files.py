@@ -68,9 +68,8 @@ def _contaminated(network: Network, share: float) -> Network:
     if share == 0:
         return network
     kept = 1 - share
-    widened = network.with_bounds(
-        (kept * network.lower).tolist(), np.minimum(kept * network.upper + share, 1).tolist()
-    )
+    lower, upper = kept * network.lower, np.minimum(kept * network.upper + share, 1)
+    widened = network.with_bounds(lower.tolist(), upper.tolist())
     _check_precise(network)
 
     def moved(row: VertexList) -> VertexList:

@@ -146,6 +146,11 @@ class Formula:
         return f"Formula({self._text!r})"
 
 
+def signed(atom: str, value: bool) -> Formula:
+    """The formula which says that `atom` has this value."""
+    return Formula(atom) if value else ~Formula(atom)
+
+
 def conjunction(parts: Sequence[Formula]) -> Formula | None:
     """The formula that holds where all of `parts` do, or None if there are none."""
     return Formula("and", tuple(parts)) if len(parts) > 1 else next(iter(parts), None)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
+from itertools import chain
 from typing import Protocol, TypeVar
 
 Atom = TypeVar("Atom", bound=Hashable)
@@ -105,9 +106,8 @@ def islands(
         queue = [atom for atom in dict.fromkeys(group) if atom not in seen]
         seen.update(queue)
         for atom in queue:
-            fresh = {
-                other: None for scope in touching[atom] for other in scope if other not in seen
-            }
+            neighbours = dict.fromkeys(chain.from_iterable(touching[atom]))
+            fresh = [other for other in neighbours if other not in seen]
             seen.update(fresh)
             queue += fresh
         yield queue

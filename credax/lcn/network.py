@@ -58,8 +58,8 @@ class Network(Displayed):
     """Every distribution that meets the sentences and the Markov condition.
 
     The `declared` variables have named values, and the others are Boolean. The atoms are the
-    Boolean variables, and `variable=value` for each declared value. `parents`, `children` and the
-    Markov condition speak of variables.
+    Boolean variables, and `variable=value` for each declared value. `parents` and the Markov
+    condition speak of variables.
     """
 
     sentences: tuple[Sentence, ...]
@@ -158,11 +158,6 @@ class Network(Displayed):
         declared = dict(self.declared)
         return MappingProxyType(found | {x: (x, 1) for x in self.parents if x not in declared})
 
-    @cached_property
-    def children(self) -> Mapping[str, tuple[str, ...]]:
-        found = graph.children_of(self.parents)
-        return MappingProxyType({atom: tuple(children) for atom, children in found.items()})
-
     @property
     def lower(self) -> Float[np.ndarray, " sentences"]:
         return np.array([sentence.lower for sentence in self.sentences], float)
@@ -204,15 +199,11 @@ class Network(Displayed):
                 raise CredaxError(f"the network has no {kind} {name!r}; its {kind}s are {names}")
             check_declared(atom, dict(self.declared))
 
-    def descendants(self, atom: str) -> set[str]:
-        """The atoms reached from `atom` without passing through one of its parents."""
-        return graph.descendants(atom, self.parents, self.children)
-
     def independences(self) -> list[Independence]:
         """The Markov condition, for each atom that is independent of something."""
-        found = []
+        found, children = [], graph.children_of(self.parents)
         for atom, parents in self.parents.items():
-            tied = {atom, *parents, *self.descendants(atom)}
+            tied = {atom, *parents, *graph.descendants(atom, self.parents, children)}
             if others := tuple(other for other in self.parents if other not in tied):
                 found.append(Independence(atom, others, parents))
         return found

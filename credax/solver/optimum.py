@@ -41,6 +41,27 @@ class LocalOptimum(NamedTuple):
     def mass(self) -> Any:
         return self.favoured + self.opposed
 
+    @property
+    def rank(self) -> Any:
+        """Orders optima by their odds: -1 without a witness, and convergence wins a near tie."""
+        xp, mass = self.outcome.__array_namespace__(), self.mass
+        handicap = xp.where(self.outcome == CONVERGED, 0, SAME * mass)
+        odds = xp.maximum(self.favoured - handicap, 0) / (self.opposed + handicap)
+        return xp.where((self.outcome != DROPPED) & (mass > 0), odds, -1)
+
+    @property
+    def converged_share(self) -> Any:
+        """The share that a later search has to beat."""
+        share = self.favoured / self.mass
+        return share.__array_namespace__().where(self.outcome == CONVERGED, share, NO_SHARE)
+
+    @property
+    def bounds(self) -> Float[Any, "queries 2"]:
+        """The lower and the upper bound, from the optima for each of them in turn."""
+        favoured, opposed = self.favoured.reshape(-1, 2), self.opposed.reshape(-1, 2)
+        holds = favoured.__array_namespace__().where(np.array([False, True]), favoured, opposed)
+        return holds / (favoured + opposed)
+
     def doubted(self, where: Any) -> "LocalOptimum":
         """Without the claim to have converged, `where` that cannot be trusted."""
         xp, claimed = self.outcome.__array_namespace__(), self.outcome == CONVERGED
@@ -49,26 +70,6 @@ class LocalOptimum(NamedTuple):
     def dropped(self, where: Any) -> "LocalOptimum":
         xp = self.outcome.__array_namespace__()
         return self._replace(outcome=xp.where(where, DROPPED, self.outcome))
-
-
-def rank(found: Any) -> Any:
-    """Orders optima by their odds: -1 without a witness, and convergence wins a near tie."""
-    xp, mass = found.outcome.__array_namespace__(), found.favoured + found.opposed
-    handicap = xp.where(found.outcome == CONVERGED, 0, SAME * mass)
-    odds = xp.maximum(found.favoured - handicap, 0) / (found.opposed + handicap)
-    return xp.where((found.outcome != DROPPED) & (mass > 0), odds, -1)
-
-
-def converged_share(found: Any) -> Any:
-    """The share that a later search has to beat."""
-    share = found.favoured / (found.favoured + found.opposed)
-    return share.__array_namespace__().where(found.outcome == CONVERGED, share, NO_SHARE)
-
-
-def bound_values(favoured: Any, opposed: Any) -> Float[Any, "queries 2"]:
-    """The lower and the upper bound, from the masses at the optimum for each."""
-    holds = favoured.__array_namespace__().where(np.array([False, True]), favoured, opposed)
-    return holds / (favoured + opposed)
 
 
 def share_weights(favoured: Any, opposed: Any) -> tuple[Any, Any]:

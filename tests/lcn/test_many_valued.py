@@ -61,7 +61,7 @@ def test_the_graph_and_the_atoms_speak_of_variables():
         "Wet": (False, True),
     }
     assert network.atoms[-3:] == ("Sky=5-12", 'Sky="a b"', "Wet")
-    assert network.children["Season"] == ("Sky", "Wet")
+    assert network.parents["Sky"] == network.parents["Wet"] == ("Season",)
     assert ("Sky", ("Wet",), ("Season",)) in network.independences()
     assert network.with_bounds([0], [1]).vertex_lists == network.vertex_lists
     built = Network.from_sentences([("A=1", "B", 0.1, 0.2)], {"A": range(3)})

@@ -117,7 +117,7 @@ def test_operators_bind_in_the_documented_order():
 
 def test_descendants_stop_at_parents_and_the_flag_uncouples():
     ring = parse("P(b|a)=.5\nP(c|b)=.5\nP(a|c)=.5\nP(d|c)=.5\nP(e or f|d)=.5;False")
-    assert ring.descendants("a") == {"b"}
+    assert ("a", ("d", "e", "f"), ("c",)) in ring.independences()
     assert ring.parents["e"] == ("d",)
     assert parse("P(e or f|d)=.5").parents["e"] == ("d", "f")
 

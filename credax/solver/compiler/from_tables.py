@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from credax.lcn import Formula, Sentence
-from credax.lcn.formula import conjunction
+from credax.lcn.formula import conjunction, signed
 from credax.lcn.graph import ancestors
 from credax.solver.compiler.circuit import ONE, ZERO, Builder
 from credax.solver.compiler.elimination import MAX_CELLS, MAX_WIDTH, Factor, Order, marginals
@@ -92,7 +92,7 @@ def as_sentences(
 
     def literal(atom: int, value: bool) -> Formula:
         name, stands_for = names[atom]
-        return Formula.atom(name) if value == stands_for else ~Formula.atom(name)
+        return signed(name, value == stands_for)
 
     for atom, (name, _) in enumerate(names):
         for row, slot in enumerate(tables.rows[atom]):
@@ -140,9 +140,8 @@ class NoisyOr:
 
     def keeping(self, kept: Bool[np.ndarray, " edges"]) -> "NoisyOr":
         """The same nodes with fewer edges; the edges' slots close up."""
-        return replace(
-            self, source=self.source[kept], target=self.target[kept], inhibits=self.inhibits[kept]
-        )
+        edges = self.source[kept], self.target[kept], self.inhibits[kept]
+        return NoisyOr(self.nodes, self.answers, *edges)
 
 
 class Literal(NamedTuple):

@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from credax.lcn import Formula, Network, graph
-from credax.lcn.formula import conjunction
+from credax.lcn.formula import conjunction, signed
 from credax.lcn.graph import ancestors, connected, islands
 
 Scope = tuple[int, ...]
@@ -84,9 +84,8 @@ class Numbered:
 def same_structure(first: Network, second: Network) -> bool:
     """Whether two networks differ in nothing but their intervals and labels."""
     pairs = zip(first.sentences, second.sentences, strict=False)
-    return len(first.sentences) == len(second.sentences) and all(
-        (a.formula, a.given, a.coupled) == (b.formula, b.given, b.coupled) for a, b in pairs
-    )
+    alike = ((a.formula, a.given, a.coupled) == (b.formula, b.given, b.coupled) for a, b in pairs)
+    return len(first.sentences) == len(second.sentences) and all(alike)
 
 
 def source_ends(
@@ -212,12 +211,8 @@ def _screened(whole: Numbered, kept: set[int], query: Formula, given: Formula) -
     if needed == kept:
         return None
     coins = frozenset(asked).union(*(whole.parents[atom] for atom in needed)) - needed
-    names = whole.network.atoms
-    seen = [
-        Formula(names[atom]) if value else ~Formula(names[atom])
-        for atom, value in observed.items()
-        if atom in needed or atom in coins
-    ]
+    names, remaining = whole.network.atoms, needed | coins
+    seen = [signed(names[atom], value) for atom, value in observed.items() if atom in remaining]
     evidence = conjunction([*seen, *compound])
     return Part(whole.within(needed, coins), query, evidence, frozenset(needed), coins)
 

@@ -23,14 +23,7 @@ from credax.solver.inner.envelope import Slopes
 from credax.solver.inner.plan import FALLBACK, FIRST, FIRST_RIVAL, SLP, Plan, Stage
 from credax.solver.inner.solve import HURRY, Effort, Request
 from credax.solver.inner.stack import FieldSize, FieldStack, Stack, Task
-from credax.solver.optimum import (
-    CONVERGED,
-    DROPPED,
-    LocalOptimum,
-    bound_values,
-    converged_share,
-    rank,
-)
+from credax.solver.optimum import CONVERGED, DROPPED, LocalOptimum
 
 
 class Ending(NamedTuple):
@@ -57,26 +50,17 @@ class Result(NamedTuple):
         return Ending(self.optima.rows, self.optima.slopes, self.optima.outcome != DROPPED)
 
 
-class Best(NamedTuple):
-    """By query and bound: the best optimum so far, which lies at `place` in the result `result`.
-
-    It is `reliable` if the fallback has nothing to add.
-    """
-
-    favoured: Any
-    opposed: Any
-    outcome: Any
-    reliable: Any
-    result: Any
-    place: Any
-
-
 class Outcome:
-    """All that a batch has found, and by query the seconds `used` and whether they ran out."""
+    """All that a batch has found, and by query the seconds `used` and whether they ran out.
+
+    By query and bound, `best` has the masses of the best optimum so far. The whole of it lies at
+    `place` in the result numbered `result`. It is `reliable` if the fallback has nothing to add.
+    """
 
     def __init__(self, queries: int, xp: Any, dtype: Any) -> None:
         zero, none = xp.zeros((queries, 2), dtype), xp.zeros((queries, 2), np.int32)
-        self.best = Best(zero, zero.copy(), none + DROPPED, none > 0, result=none - 1, place=none)
+        self.best = LocalOptimum(None, None, None, zero, zero.copy(), none + DROPPED)
+        self.reliable, self.result, self.place = none > 0, none - 1, none
         self.results: list[Result] = []
         self.used, self.late = np.zeros(queries), np.zeros(queries, bool)
         self._xp = xp
@@ -84,8 +68,8 @@ class Outcome:
     @property
     def values(self) -> Float[Any, "queries 2"]:
         """The lower and the upper bound, or NaN."""
-        favoured, opposed, outcome = self.best[:3]
-        return bound_values(self._xp.where(outcome == DROPPED, np.nan, favoured), opposed)
+        favoured = self._xp.where(self.best.outcome == DROPPED, np.nan, self.best.favoured)
+        return self.best._replace(favoured=favoured).bounds
 
     def add(self, result: Result, pairs: Any, ends: IntervalEnds) -> None:
         """Take in a stack's optima. With constraints, `pairs` are the circuits' outputs at them."""
@@ -93,12 +77,20 @@ class Outcome:
         reliable = optima.outcome == CONVERGED
         if result.stack.search == SLP:
             optima, reliable = checks.after_inset(optima, pairs, ends)
-        old = Best(*(array[owners] for array in self.best))
-        number, place = len(self.results), np.arange(len(owners), dtype=np.int32)[:, None]
-        new = Best(optima.favoured, optima.opposed, optima.outcome, reliable, number, place)
-        better = rank(new) > rank(old)
-        merged = (xp.where(better, *pair) for pair in zip(new, old, strict=True))
-        self.best = Best(*(_set(a, owners, b) for a, b in zip(self.best, merged, strict=True)))
+        better = optima.rank > jax.tree.map(lambda array: array[owners], self.best).rank
+
+        def merged(old: Any, new: Any) -> Any:
+            chosen = xp.where(better, new, old[owners])
+            if xp is jnp:
+                return old.at[owners].set(chosen)
+            old[owners] = chosen
+            return old
+
+        masses = optima._replace(rows=None, row_slopes=None, slopes=None)
+        self.best = jax.tree.map(merged, self.best, masses)
+        self.reliable = merged(self.reliable, reliable)
+        self.result = merged(self.result, len(self.results))
+        self.place = merged(self.place, np.arange(len(owners), dtype=np.int32)[:, None])
         self.results.append(result)
 
     def slopes(self, valid: Bool[Any, " queries"], sentences: int) -> Slopes:
@@ -109,16 +101,9 @@ class Outcome:
             place, column = np.nonzero(sources >= 0)
             query = stack.owners[place]
             slopes = xp.concatenate([optima.row_slopes, optima.slopes], 2)[place, :, column]
-            slopes = xp.where(valid[query, None] & (self.best.result[query] == number), slopes, 0)
+            slopes = xp.where(valid[query, None] & (self.result[query] == number), slopes, 0)
             entries.append(Slopes.of_shares(query, sources[place, column], slopes, sentences))
         return jax.tree.map(lambda *parts: xp.concatenate(parts), *entries)
-
-
-def _set(array: Any, places: np.ndarray, values: Any) -> Any:
-    if isinstance(array, jax.Array):
-        return array.at[places].set(values)
-    array[places] = values
-    return array
 
 
 class Batch:
@@ -185,7 +170,7 @@ class Batch:
         finished = xp.where(self._any_member, (best.outcome != DROPPED).any(1), at_the_limits)
         wanted = ~finished & (outcome.used < HURRY * seconds)
         if number == FALLBACK:
-            return wanted & self._has_fallback & ~best.reliable.all(1)
+            return wanted & self._has_fallback & ~outcome.reliable.all(1)
         return wanted & (number - FIRST_RIVAL < self._rivals)
 
     def _stacked(self, number: int, chosen: tuple, tuning: Tuning, traced: bool) -> list[Stack]:
@@ -205,7 +190,9 @@ class Batch:
                 self._stacks[key].append(kind(stages, size, self.offsets))
         return self._stacks[key]
 
-    def _tasks(self, stack: Stack, sources: Any, best: Best, wanted: Any, start: Any) -> Task:
+    def _tasks(
+        self, stack: Stack, sources: Any, best: LocalOptimum, wanted: Any, start: Any
+    ) -> Task:
         """Each bound begins where an earlier search ended, or else at the boxes' midpoint."""
         xp, owners, ends = sources.__array_namespace__(), stack.owners, stack.ends(sources)
         low, high = ends.row_lower[:, None], ends.row_upper[:, None]
@@ -224,7 +211,7 @@ class Batch:
         counts = xp.where(any_member, 1, least), most
         effort = Effort(*((count * wanted[owners, None]).astype("int32") for count in counts))
 
-        to_beat = converged_share(best)[owners].astype(rows.dtype)
+        to_beat = best.converged_share[owners].astype(rows.dtype)
         unlimited = xp.full(len(owners), np.inf, rows.dtype)
         return Task(ends, Request(rows, slopes, effort, to_beat), steps=unlimited)
 

@@ -117,9 +117,8 @@ class Inquiry(Finding):
 
     def slopes(self, sense: int) -> np.ndarray:
         extreme, count = self.best[sense], len(self.part.numbered.network.sentences)
-        problem = extreme.problem
+        problem, place = extreme.problem, extreme.place
         stack, optima, _ = extreme.result
-        place = extreme.place
         rows, by_row, by_constraint, favoured, opposed, _ = (each[place, sense] for each in optima)
         if not problem.constraints:
             # With boxes alone they are the gradient, which a known optimum has not needed so far.
@@ -186,8 +185,8 @@ def _solve(
     outcome = batch.solve(lower, upper, warm, seconds, optimal)
 
     best = outcome.best
-    results = [outcome.results[number] for number in best.result.ravel().tolist()]
-    fields = outcome.values, best.outcome == CONVERGED, best.favoured + best.opposed, best.place
+    results = [outcome.results[number] for number in outcome.result.ravel().tolist()]
+    fields = outcome.values, best.outcome == CONVERGED, best.mass, outcome.place
     values, converged, masses, places = (field.ravel().tolist() for field in fields)
     extremes = list(map(Extreme, values, converged, masses, results, places))
     for number, inquiry in enumerate(inquiries):

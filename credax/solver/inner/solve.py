@@ -17,7 +17,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Bool, Float, Int
 
-from credax.solver.optimum import CONVERGED, DROPPED, SAME, LocalOptimum, converged_share, rank
+from credax.solver.optimum import CONVERGED, DROPPED, SAME, LocalOptimum
 
 # Once this share of its time or steps is used, a search makes no new start, and hurries to any
 # point that meets the constraints.
@@ -110,14 +110,14 @@ def solve(
     def one_round(progress: _Progress) -> _Progress:
         number = (progress.made + xp.arange(side_by_side, dtype="int32")[:, None]).ravel()
         active = number < in_lanes(_wanted(search, request.effort, progress))
-        to_beat = xp.maximum(request.to_beat, converged_share(progress.best))
+        to_beat = xp.maximum(request.to_beat, progress.best.converged_share)
         start = Start(number, jax.tree.map(in_lanes, progress.best), in_lanes(to_beat))
         state = search.init(model, start)._replace(running=active)
         scratch, found, steps = _run(search, model, progress, state, used)
 
         found = found.dropped(~active)
         leader = _best_lanes(found, bounds)
-        better = (progress.made == 0) | (rank(leader) > rank(progress.best))
+        better = (progress.made == 0) | (leader.rank > progress.best.rank)
         best = jax.tree.map(partial(xp.where, better), leader, progress.best)
         reached = active & _agree(search, found, jax.tree.map(in_lanes, best))
         earlier_hits = xp.where(_agree(search, progress.best, best), progress.hits, 0)
@@ -173,9 +173,8 @@ def _run(
         step = _step_in_numpy if xp is np else _step_in_lockstep
         return *step(search, model, scratch, state, spent(steps) >= HURRY), steps + 1
 
-    scratch, state, steps = _loop(xp)(
-        unfinished, one_step, (progress.scratch, state, progress.steps)
-    )
+    start = progress.scratch, state, progress.steps
+    scratch, state, steps = _loop(xp)(unfinished, one_step, start)
     return scratch, state.found, steps
 
 
@@ -207,7 +206,7 @@ def _best_lanes(found: LocalOptimum, bounds: int) -> LocalOptimum:
     """Each bound's best lane. The earlier start wins a tie."""
     if len(found.outcome) == bounds:
         return found
-    winners = bounds * rank(found).reshape(-1, bounds).argmax(0) + np.arange(bounds)
+    winners = bounds * found.rank.reshape(-1, bounds).argmax(0) + np.arange(bounds)
     return jax.tree.map(lambda array: array[..., winners], found)
 
 

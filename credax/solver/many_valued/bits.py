@@ -16,7 +16,7 @@ import numpy as np
 from jaxtyping import Float
 
 from credax.lcn import Formula, Network, Sentence, VertexList, graph
-from credax.lcn.formula import conjunction, variables_of
+from credax.lcn.formula import conjunction, signed, variables_of
 from credax.solver.compiler.elimination import MAX_WIDTH, TooWide
 from credax.solver.result import ManyValuedWitness, Witness, WitnessTable
 
@@ -193,10 +193,7 @@ def _bit_names(name: str, codes: int) -> Bits:
 
 def _literals(bits: Bits, code: int) -> list[Formula]:
     shifts = reversed(range(len(bits)))
-    return [
-        Formula(bit) if code >> shift & 1 else ~Formula(bit)
-        for bit, shift in zip(bits, shifts, strict=True)
-    ]
+    return [signed(bit, code >> shift & 1 == 1) for bit, shift in zip(bits, shifts, strict=True)]
 
 
 def _fixed_bits(

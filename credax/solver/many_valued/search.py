@@ -22,15 +22,7 @@ from credax.solver.inner.envelope import Slopes
 from credax.solver.inner.plan import VERTEX
 from credax.solver.inner.solve import HURRY, Allowance, Effort, Request, solve
 from credax.solver.many_valued.region import Entries, Region, can_sum_to_one
-from credax.solver.optimum import (
-    CONVERGED,
-    FAINT,
-    FAINTEST,
-    NO_SHARE,
-    LocalOptimum,
-    bound_values,
-    share_weights,
-)
+from credax.solver.optimum import CONVERGED, FAINT, FAINTEST, NO_SHARE, LocalOptimum, share_weights
 from credax.solver.result import (
     Bounds,
     Finding,
@@ -259,7 +251,7 @@ class Climb(Finding):
         self.best = best
         self.converged = bool((best.outcome == CONVERGED).all())
         if (best.mass >= FAINTEST).all():
-            lower, upper = sorted(bound_values(best.favoured, best.opposed).tolist())
+            lower, upper = sorted(best.bounds[0].tolist())
             is_exact = is_global and self.converged
             self.bounds = lower, upper
             self.proved = is_exact or lower == 0, is_exact or upper == 1
@@ -311,10 +303,9 @@ def traced_bounds(
     region = Region(tables, objective.region.spans, ends)
     best = _climb(objective, region, climbs, starts)
     best = best.doubted(best.mass < (FAINT if lower.dtype == np.float32 else FAINTEST))
-    values = bound_values(best.favoured.reshape(-1, 2), best.opposed.reshape(-1, 2))
     converged = best.outcome.reshape(-1, 2) == CONVERGED
     gradients = jnp.where(valid & (best.mass > 0), best.row_slopes, 0)
-    found = Bounds.searched(values, converged, valid, Status.NO_FEASIBLE_POINT)
+    found = Bounds.searched(best.bounds, converged, valid, Status.NO_FEASIBLE_POINT)
     return found, lambda: _slopes(region, gradients, len(lower))
 
 

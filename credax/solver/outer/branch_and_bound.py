@@ -57,9 +57,6 @@ class Region:
     floors: dict[int, float]
     basis: Any = None
 
-    def copy(self) -> "Region":
-        return Region(self.box.copy(), dict(self.floors), self.basis)
-
 
 class Relaxed(NamedTuple):
     """`bound` is proved: +inf if the denominator must be 0, -inf if nothing could be shown.
@@ -360,7 +357,7 @@ class BranchAndBound:
         else:
             middle = (self._ratios(solution)[ratio].clip(low, high) + (low + high) / 2) / 2
             parts = [(low, middle), (middle, high)]
-        children = [region.copy() for _ in parts]
+        children = [Region(region.box.copy(), dict(region.floors), region.basis) for _ in parts]
         for child, (start, stop) in zip(children, parts, strict=True):
             child.box[:, ratio] = max(low, start), min(high, stop)
         return children

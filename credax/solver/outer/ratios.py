@@ -170,13 +170,11 @@ def _summed(factors: list[Message], variable: int) -> Message:
         if len(ratios) % 2:  # The last value is split into two halves.
             ratios = np.concatenate([ratios[:-1], ratios[-1:] / 2, ratios[-1:] / 2])
             ratios = np.concatenate([ratios[:, :-1], ratios[:, -1:] * 2, ratios[:, -1:] * 2], 1)
-        a, b, c, d = (
-            np.maximum(ratios[i::2, j::2], 1 / _UNBOUNDED) for i in (0, 1) for j in (0, 1)
-        )
+        positive = np.maximum(ratios, 1 / _UNBOUNDED)
+        a, b, c, d = (positive[i::2, j::2] for i in (0, 1) for j in (0, 1))
         with np.errstate(over="ignore"):
-            peaks = [
-                (np.minimum(a, b * t) + np.minimum(c, d * t)) / (1 + t) for t in (a / b, c / d)
-            ]
+            turns = a / b, c / d
+            peaks = [(np.minimum(a, b * t) + np.minimum(c, d * t)) / (1 + t) for t in turns]
         ratios = _in_range(np.maximum(*peaks))
     return Message(scope[:axis] + scope[axis + 1 :], ratios[0, 0])
 
@@ -222,11 +220,8 @@ class Transport:
             loads = arriving * share / np.maximum(loss, _LEAST)
             load = np.minimum(load, loads.max(1, keepdims=True))
             share = loss / np.maximum(arriving, 1 / _UNBOUNDED)
-        return (
-            ~stranded
-            * (load < 1 / _LEAST)
-            / np.maximum(rounded_up(load, 2 * gain.shape[1] + 16), 1)
-        )
+        is_bounded = ~stranded & (load < 1 / _LEAST)
+        return is_bounded / np.maximum(rounded_up(load, 2 * gain.shape[1] + 16), 1)
 
     def above_both(self, one: Payoffs, other: Payoffs) -> Payoffs:
         """Payoffs that are worth as much as the better of the two, on every message.

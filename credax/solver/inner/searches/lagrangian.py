@@ -68,11 +68,9 @@ class AugmentedLagrangian(Search):
     def init(self, model: Machine, start: Start) -> _State:
         is_first, best, zero = start.number == 0, start.best, jnp.zeros_like(start.to_beat)
         drawn = scattered(model.ends.row_lower, model.ends.row_upper, start.number)
-        found = best._replace(
-            rows=jnp.where(is_first, best.rows, drawn), slopes=jnp.where(is_first, best.slopes, 0)
-        )
+        rows, slopes = jnp.where(is_first, best.rows, drawn), jnp.where(is_first, best.slopes, 0)
         return _State(
-            found=found,
+            found=best._replace(rows=rows, slopes=slopes),
             running=zero == 0,
             multipliers=jnp.zeros((2, 1 + len(best.slopes), model.lanes), zero.dtype),
             violation=zero + jnp.inf,
@@ -99,11 +97,8 @@ class _Merit:
         self.lower = jnp.pad(machine.ends.lower, (1, 0))[:, None]
         self.upper = jnp.pad(machine.ends.upper, (1, 0), constant_values=1)[:, None]
         self.ambition, self.affirmed = trying.astype(fails.dtype), machine.affirmed
-        self.standing = jnp.where(
-            state.rounds == 0,
-            self._from_slopes(state.found.slopes, fails, holds),
-            state.multipliers,
-        )
+        inherited = self._from_slopes(state.found.slopes, fails, holds)
+        self.standing = jnp.where(state.rounds == 0, inherited, state.multipliers)
         self.multipliers = [side * self.ambition for side in self.standing]
         rarity = 1 + (fails[0] + holds[0]) / (fails + holds)
         self.weight = state.penalty * jnp.minimum(rarity, _MAX_WEIGHT)
@@ -136,12 +131,10 @@ class _Merit:
         by_holds -= up * (1 + found.under) * (1 - self.lower)
         pull = self.ambition / mass
         by_mass = share * pull - fold(up * found.under + down * found.over)
-        query = jnp.arange(len(fails))[:, None] == 0
-        return (
-            value,
-            jnp.where(query, by_mass - jnp.where(self.affirmed, 0, pull), by_fails),
-            jnp.where(query, by_mass - jnp.where(self.affirmed, pull, 0), by_holds),
-        )
+        is_query = jnp.arange(len(fails))[:, None] == 0
+        by_fails = jnp.where(is_query, by_mass - jnp.where(self.affirmed, 0, pull), by_fails)
+        by_holds = jnp.where(is_query, by_mass - jnp.where(self.affirmed, pull, 0), by_holds)
+        return value, by_fails, by_holds
 
 
 def _round(machine: Machine, values: Values, state: _State, trying: Array) -> tuple[Values, _State]:
@@ -236,9 +229,8 @@ def _minimise(
         distance, curvature = fold(move * move * metric), fold(move * change)
         bend = fold(jnp.where(move != 0, change * change * inverse, 0))
         spectral = jnp.where(index % 2 == 0, distance / curvature, curvature / bend)
-        spectral = jnp.where(
-            curvature > 0, spectral, jnp.where(distance > 0, _LENGTHEN * step, step)
-        )
+        without_curvature = jnp.where(distance > 0, _LENGTHEN * step, step)
+        spectral = jnp.where(curvature > 0, spectral, without_curvature)
         accepted = (value <= reference + noise) & jnp.isfinite(curvature)
         blend = jnp.where(index == 0, value, _MEMORY * reference + (1 - _MEMORY) * value)
         return (

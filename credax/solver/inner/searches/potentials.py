@@ -80,9 +80,8 @@ class FieldModel:
         self.free = np.ones(self.circuit.rows, bool)
         for atom in (atom for field in problem.fields for atom in field.atoms):
             self.free[problem.table_rows(atom)] = False
-        self.log_odds = block_diag(
-            np.zeros((0, self.free.sum())), *(f.log_odds for f in problem.fields)
-        )
+        by_free_rows = np.zeros((0, self.free.sum()))
+        self.log_odds = block_diag(by_free_rows, *(field.log_odds for field in problem.fields))
         weights = np.full(self.log_odds.shape[1] - self.free.sum(), _MAX_WEIGHT)
         low, high = (end[: self.circuit.rows][self.free] for end in ends[:2])
         self.low = np.concatenate([np.maximum(low, INSET * high), -weights])

@@ -257,9 +257,8 @@ def _pivot(state: _Simplex) -> _Simplex:
     in_row, in_column = own_row & possible, (jnp.arange(columns) == column) & possible
     effects, move = _entry(tableau, column, axis=1), shortfall * reciprocal
     ratios = jnp.where(in_column, 1 - reciprocal, entries * reciprocal)
-    new_place = jnp.where(
-        places == column, columns + row, jnp.where(places == columns + row, column, places)
-    )
+    enters, leaves = places == column, places == columns + row
+    new_place = jnp.where(enters, columns + row, jnp.where(leaves, column, places))
     return _Simplex(
         tableau=tableau - (effects + in_row)[:, None] * ratios,
         costs=costs - _entry(costs, column) * ratios,
