@@ -10,11 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from credax.errors import CredaxError
-from credax.lcn.bif import parse_bif
 from credax.lcn.network import Network
 from credax.lcn.sentences import VertexList
+from credax.lcn.table_files import parse_bif, parse_uai
 from credax.lcn.text import parse
-from credax.lcn.uai import parse_uai
 from credax.plumbing.text import read_text, unzipped
 
 MAX_CHARACTERS = 32_000_000

@@ -67,8 +67,29 @@ class Network(Displayed):
     vertex_lists: tuple[VertexList, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.declared or self.vertex_lists:
-            self._check_values(dict(self.declared))
+        declared = dict(self.declared)
+        if not (declared or self.vertex_lists):
+            return
+        conditions = [atom for row in self.vertex_lists if row.given for atom in row.given.atoms]
+        for atom in dict.fromkeys([a for each in self.sentences for a in each.atoms] + conditions):
+            check_declared(atom, declared)
+        seen = set()
+        for position, row in enumerate(self.vertex_lists):
+            name, setting = row.variable, self.setting(row.given)
+            place = name, frozenset((setting or {}).items())
+            if name not in declared:
+                cause = f"vertices need the values of {name}: declare them as {name} in {{a, b}}"
+            elif any(len(vertex) != len(declared[name]) for vertex in row.vertices):
+                cause = f"each vertex needs {len(declared[name])} numbers, for the values of {name}"
+            elif setting is None or setting.keys() != set(self.parents[name]):
+                parents = listed(self.parents[name]) or "it has none"
+                cause = f"vertices need one value of each parent of {name} ({parents}) as condition"
+            elif place in seen:
+                cause = f"this row of {name} has two lists of vertices"
+            else:
+                seen.add(place)
+                continue
+            raise VertexListError(f"{row.label}: {cause}", position)
 
     @classmethod
     def from_sentences(
@@ -221,28 +242,6 @@ class Network(Displayed):
     @property
     def _kind(self) -> str:
         return "variable" if self.declared else "atom"
-
-    def _check_values(self, declared: Mapping[str, tuple[str, ...]]) -> None:
-        conditions = [atom for row in self.vertex_lists if row.given for atom in row.given.atoms]
-        for atom in dict.fromkeys([a for each in self.sentences for a in each.atoms] + conditions):
-            check_declared(atom, declared)
-        seen = set()
-        for position, row in enumerate(self.vertex_lists):
-            name, setting = row.variable, self.setting(row.given)
-            place = name, frozenset((setting or {}).items())
-            if name not in declared:
-                cause = f"vertices need the values of {name}: declare them as {name} in {{a, b}}"
-            elif any(len(vertex) != len(declared[name]) for vertex in row.vertices):
-                cause = f"each vertex needs {len(declared[name])} numbers, for the values of {name}"
-            elif setting is None or setting.keys() != set(self.parents[name]):
-                parents = listed(self.parents[name]) or "it has none"
-                cause = f"vertices need one value of each parent of {name} ({parents}) as condition"
-            elif place in seen:
-                cause = f"this row of {name} has two lists of vertices"
-            else:
-                seen.add(place)
-                continue
-            raise VertexListError(f"{row.label}: {cause}", position)
 
     def __reduce__(self) -> tuple:
         return type(self), (self.sentences, self.declared, self.vertex_lists)

@@ -14,7 +14,6 @@ from credax.solver.compiler.elimination import MAX_WIDTH as MAX_WIDTH
 from credax.solver.compiler.elimination import TooWide as TooWide
 from credax.solver.compiler.from_tables import ALWAYS as ALWAYS
 from credax.solver.compiler.from_tables import NEVER as NEVER
-from credax.solver.compiler.from_tables import TableCircuit as TableCircuit
 from credax.solver.compiler.from_tables import Tables as Tables
 from credax.solver.compiler.from_tables import compile_tables as compile_tables
 from credax.solver.device.launch import tracing as tracing

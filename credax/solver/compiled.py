@@ -16,6 +16,7 @@ from credax.lcn import Formula, Network
 from credax.solver.api import QueryBatch
 from credax.solver.compiler.elimination import TooWide
 from credax.solver.compiler.from_tables import TableCircuit
+from credax.solver.compiler.structure import source_ends
 from credax.solver.device.launch import tracing
 from credax.solver.inner.batch import Batch, Ending
 from credax.solver.inner.envelope import Slopes, differentiable
@@ -24,8 +25,9 @@ from credax.solver.inner.plan import VERTEX, Algorithm, Plan, Stage
 from credax.solver.inner.solve import Effort
 from credax.solver.inner.stack import Stack
 from credax.solver.job import Job, Method, Settings
-from credax.solver.many_valued.search import Climb, Objective, traced_bounds
-from credax.solver.optimum import CONVERGED
+from credax.solver.many_valued.region import Region, can_sum_to_one
+from credax.solver.many_valued.search import Climb, Objective, best_climbs, slopes_at
+from credax.solver.optimum import CONVERGED, FAINT, FAINTEST
 from credax.solver.propagation.networks import Propagation
 from credax.solver.result import Bounds, Status, are_intervals
 
@@ -151,7 +153,7 @@ def _solvers(jobs: list[Job], starts: int | None) -> dict[tuple, _Solver]:
             asked = {variable for each in climbs for variable in each.query}
             groups = {climbs: Objective(climbs[0].objective.observed, asked)}
         for group, objective in groups.items():
-            solvers[group] = differentiable(partial(traced_bounds, objective, group, starts))
+            solvers[group] = differentiable(partial(_climbed_bounds, objective, group, starts))
     return solvers
 
 
@@ -208,7 +210,7 @@ def _batch_bounds(known: tuple, lower: Any, upper: Any) -> tuple[Bounds, Callabl
     upper = xp.where(is_interval, upper, 1)
     outcome = tables.batch.solve(lower, upper, earlier and partial(_continued, earlier))
     converged = outcome.best.outcome == CONVERGED
-    found = Bounds.searched(outcome.values.astype(dtype), converged, valid, tables.failure)
+    found = _searched(outcome.values.astype(dtype), converged, valid, tables.failure)
     state = tuple(result.ending for result in outcome.results) if xp is jnp else None
     return replace(found, state=state), partial(outcome.slopes, valid, len(lower))
 
@@ -218,3 +220,34 @@ def _continued(earlier: tuple[Ending, ...], stack: Stack, number: int) -> Ending
     if number >= len(earlier) or [each.shape for each in earlier[number][:2]] != shapes:
         raise CredaxError(_FOREIGN_START)
     return earlier[number]
+
+
+def _climbed_bounds(
+    objective: Objective, climbs: Sequence[Climb], starts: int | None, _: Any, *stated: Array
+) -> tuple[Bounds, Callable[[], Slopes]]:
+    """The bounds for the `stated` lower and upper ends, as `differentiable` wants them."""
+    (lower, upper), tables = stated, objective.observed.tables
+    valid = are_intervals(lower, upper).all() & can_sum_to_one(tables, source_ends(lower, upper))
+    ends = source_ends(jnp.where(valid, lower, 0), jnp.where(valid, upper, 1))
+    region = Region(tables, objective.region.spans, ends)
+    best = best_climbs(objective, region, climbs, starts)
+    best = best.doubted(best.mass < (FAINT if lower.dtype == np.float32 else FAINTEST))
+    converged = best.outcome.reshape(-1, 2) == CONVERGED
+    gradients = jnp.where(valid & (best.mass > 0), best.row_slopes, 0)
+    found = _searched(best.bounds, converged, valid, Status.NO_FEASIBLE_POINT)
+    return found, lambda: slopes_at(region, gradients, len(lower))
+
+
+def _searched(values: Any, converged: Any, valid: Any, failure: Status) -> Bounds:
+    """From the `values` of searches, by query and bound, which are NaN without a witness.
+
+    `valid` says whether the intervals were. A query with no witness at all is a `failure`.
+    """
+    xp = values.__array_namespace__()
+    found = ~xp.isnan(values)
+    code = xp.where(found.any(1), Status.NOT_CONVERGED.value, failure.value)
+    code = xp.where((found & converged).all(1), Status.CONVERGED.value, code)
+    code = xp.where(valid, code, Status.ERROR.value).astype(np.int32)
+    lower, upper = xp.where(valid, values.T, np.nan)
+    # Rounding can leave the ends of a point interval an ulp out of order.
+    return Bounds(xp.where(lower > upper, upper, lower), upper, code)

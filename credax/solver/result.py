@@ -137,21 +137,6 @@ class Bounds(Displayed):
     message: Any = field(default=None, metadata=_STATIC)
     state: Any = field(default=None, kw_only=True)
 
-    @staticmethod
-    def searched(values: Any, converged: Any, valid: Any, failure: Status) -> "Bounds":
-        """From the `values` of searches, by query and bound, which are NaN without a witness.
-
-        `valid` says whether the intervals were. A query with no witness at all is a `failure`.
-        """
-        xp = values.__array_namespace__()
-        found = ~xp.isnan(values)
-        code = xp.where(found.any(1), Status.NOT_CONVERGED.value, failure.value)
-        code = xp.where((found & converged).all(1), Status.CONVERGED.value, code)
-        code = xp.where(valid, code, Status.ERROR.value).astype(np.int32)
-        lower, upper = xp.where(valid, values.T, np.nan)
-        # Rounding can leave the ends of a point interval an ulp out of order.
-        return Bounds(xp.where(lower > upper, upper, lower), upper, code)
-
     @property
     def status(self) -> Any:
         """The status as a word or an array of words; the integer code while JAX is tracing."""

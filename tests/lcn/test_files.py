@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 import credax
 from credax.errors import CredaxError, CredaxWarning
 from credax.lcn import load, parse
-from credax.lcn.bif import parse_bif
-from credax.lcn.uai import parse_uai
+from credax.lcn.table_files import parse_bif, parse_uai
 
 BIF = """\
 network garden { }

@@ -25,19 +25,9 @@ from credax.selection.network.noisy_or import final_steps, with_stand_ins
 from credax.selection.network.pruning import Removal, removals
 from credax.selection.network.text import answer_names, pairwise_network
 from credax.selection.options import Options
-from credax.solver import (
-    Bounds,
-    Status,
-    TableCircuit,
-    TooWide,
-    bounds_many,
-    compile_tables,
-    pack_tables,
-    table_bounds,
-    tracing,
-)
-from credax.solver.compiler.elimination import MAX_CELLS
-from credax.solver.compiler.from_tables import NoisyOr, as_tables
+from credax.solver import Bounds, Status, bounds_many, pack_tables, table_bounds, tracing
+from credax.solver.compiler.elimination import MAX_CELLS, TooWide
+from credax.solver.compiler.from_tables import NoisyOr, TableCircuit, as_tables, compile_tables
 from credax.solver.propagation import MAX_ITERATIONS, graph_bounds, pack_graphs
 
 # What the method "auto" spends on one question, each a second or two of a CPU core: cells of the

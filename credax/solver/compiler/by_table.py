@@ -16,8 +16,7 @@ import numpy as np
 from jaxtyping import Int
 
 from credax.lcn import Formula, graph
-from credax.solver.compiler.circuit import CONSTANTS, ONE, ZERO
-from credax.solver.compiler.problem import Outline, Problem
+from credax.solver.compiler.problem import CONSTANTS, ONE, ZERO, Outline, Problem
 from credax.solver.compiler.structure import FREE, Numbered, Scope, project
 
 MAX_ROWS, MAX_CONSTRAINTS, MAX_GATES = 63, 40, 1024

@@ -18,6 +18,7 @@ from jaxtyping import Float
 
 from credax.lcn.graph import ancestors, children_of, descendants
 from credax.solver.compiler.elimination import Order
+from credax.solver.compiler.problem import Field
 from credax.solver.compiler.structure import Numbered, Scope, project
 
 # A directed cycle of up to this many atoms, its outside parents included, gets a full joint table.
@@ -79,15 +80,12 @@ class _Graph:
     def context(self, block: Collection[int]) -> set[int]:
         return {parent for atom in block for parent in self.parents[atom]}.difference(block)
 
-    def descendants(self, atom: int, inside: Collection[int]) -> set[int]:
-        return descendants(atom, self.parents, self.children, inside)
-
     def tables(self, block: list[int], extra: Iterable[int] = ()) -> dict[int, Scope]:
         """Chain-rule tables for a strongly connected block, given its parents and `extra`."""
         if len(block) == 1:
             return {block[0]: self.parents[block[0]]}
         inside, context = set(block), sorted(self.context(block).union(extra))
-        reach = {atom: self.descendants(atom, inside) for atom in block}
+        reach = {atom: descendants(atom, self.parents, self.children, inside) for atom in block}
         directed = any(reach.values())
         if extra or (directed and len(block) + len(context) <= FULL_JOINT):
             tables = _full(block, context, self.parents)
@@ -104,7 +102,8 @@ class _Graph:
         heirs = children_of({x: [y for y in given if y in tables] for x, given in tables.items()})
         found = {}
         for atom in tables:
-            blanket = _blanket(atom, tables, heirs, self.descendants(atom, tables))
+            below = descendants(atom, self.parents, self.children, tables)
+            blanket = _blanket(atom, tables, heirs, below)
             if others := blanket.difference(self.parents[atom]):
                 found[atom] = tuple(sorted(others))
         return found
@@ -160,19 +159,6 @@ def _blanket(
             reached |= fresh
             queue += fresh & hidden
     return reached - hidden - {atom}
-
-
-class Field(NamedTuple):
-    """A component's `atoms`, in the order of elimination, and the cliques that have a weight.
-
-    A term adds half its weight to a world in which an even number of its atoms are false, and
-    takes half away otherwise. `log_odds @ weights` gives the rows that `sources` bound.
-    """
-
-    atoms: Scope
-    terms: list[Scope]
-    log_odds: Float[np.ndarray, "sources terms"]
-    sources: list[int]
 
 
 def find_fields(numbered: Numbered, form: Factorisation) -> tuple[Field, ...]:

@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from credax.errors import CredaxError
-from credax.solver.compiler.circuit import ONE, ZERO, Builder, Term
+from credax.solver.compiler.problem import ONE, ZERO, Builder, Term
 from credax.solver.compiler.structure import Scope
 
 MAX_WIDTH = 16

@@ -6,10 +6,9 @@ from itertools import accumulate, chain
 import numpy as np
 
 from credax.lcn.graph import ancestors
-from credax.solver.compiler.circuit import ONE, ZERO, Builder
 from credax.solver.compiler.cycles import Factorisation, Field
 from credax.solver.compiler.elimination import Factor, Order, marginals
-from credax.solver.compiler.problem import Problem
+from credax.solver.compiler.problem import ONE, ZERO, Builder, Problem
 from credax.solver.compiler.structure import FREE, HALF, Part, Scope, observations
 from credax.solver.compiler.variables import FormulaEvent, Gates
 

@@ -11,9 +11,8 @@ from jaxtyping import Bool, Float, Int
 from credax.lcn import Formula, Sentence
 from credax.lcn.formula import conjunction, signed
 from credax.lcn.graph import ancestors
-from credax.solver.compiler.circuit import ONE, ZERO, Builder
 from credax.solver.compiler.elimination import MAX_CELLS, MAX_WIDTH, Factor, Order, marginals
-from credax.solver.compiler.problem import Problem
+from credax.solver.compiler.problem import ONE, ZERO, Builder, Problem
 
 NEVER, ALWAYS = -1, -2
 

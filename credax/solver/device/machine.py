@@ -19,8 +19,16 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from credax.solver.compiler.by_table import FIRST_GATE, MAX_CONSTRAINTS, MAX_GATES, MAX_ROWS, expand
-from credax.solver.compiler.circuit import CONSTANTS, MINUS_ONE, ONE, Circuit
-from credax.solver.compiler.problem import Boxes, IntervalEnds, Outline, Problem
+from credax.solver.compiler.problem import (
+    CONSTANTS,
+    MINUS_ONE,
+    ONE,
+    Boxes,
+    Circuit,
+    IntervalEnds,
+    Outline,
+    Problem,
+)
 from credax.solver.device.launch import LANES, Longest, Tuning
 from credax.solver.device.padding import padded, ragged
 from credax.solver.optimum import share_weights

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-from credax.solver.compiler.circuit import Jacobian
-from credax.solver.compiler.problem import IntervalEnds
+from credax.solver.compiler.problem import IntervalEnds, Jacobian
 from credax.solver.optimum import CONVERGED, FAINT, FAINTEST, LocalOptimum
 
 # A search has converged when its largest residual, and the share still to be gained to first

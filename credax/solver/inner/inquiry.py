@@ -132,7 +132,7 @@ class Inquiry(Finding):
 def search(inquiries: Sequence[Inquiry], starts: int | None, seconds: float) -> None:
     """Give every inquiry its `best` witnesses. Those that are known need only be evaluated."""
     known = list(filter(_set_known_optima, inquiries))
-    _solve(known, optimal=True)
+    _solve(known, None, np.inf, optimal=True)
     for inquiry in known:
         inquiry.points = {}
     _solve([each for each in inquiries if not all(each.proved)], starts, seconds)
@@ -149,13 +149,12 @@ def _set_known_optima(inquiry: Inquiry) -> bool:
         return False
     ends = inquiry.intervals(problem)
     if (ends.row_lower == ends.row_upper).all():
-        inquiry.limits = ()
-        inquiry.points = _at(problem, [ends.row_lower] * 2)
+        inquiry.limits, rows = (), np.array([ends.row_lower] * 2)
     elif known := polytree.solve(inquiry.part, problem, ends):
-        inquiry.limits = known[0]
-        inquiry.points = _at(problem, known[1])
+        inquiry.limits, rows = known
     else:
         return False
+    inquiry.points = _at(problem, rows)
     return True
 
 
@@ -164,10 +163,7 @@ def _at(problem: Problem, rows: Sequence | Float[np.ndarray, "2 rows"]) -> Point
 
 
 def _solve(
-    inquiries: Sequence[Inquiry],
-    starts: int | None = None,
-    seconds: float = np.inf,
-    optimal: bool = False,
+    inquiries: Sequence[Inquiry], starts: int | None, seconds: float, optimal: bool = False
 ) -> None:
     """Search the inquiries' plans as one batch, from their `points`."""
     if not inquiries:

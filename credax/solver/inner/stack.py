@@ -15,8 +15,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Bool, Float, Int
 
-from credax.solver.compiler.circuit import Jacobian
-from credax.solver.compiler.problem import IntervalEnds
+from credax.solver.compiler.problem import IntervalEnds, Jacobian
 from credax.solver.compiler.structure import FREE, PADDING
 from credax.solver.device import launch
 from credax.solver.device.launch import Hardware, Tuning, float64_hardware, hardware_for

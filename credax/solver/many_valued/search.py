@@ -5,14 +5,13 @@ would be a new XLA program, which takes far longer to compile than to run.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Bool, Float
 
 from credax.solver.compiler.elimination import Order, TooWide
 from credax.solver.compiler.structure import Scope, source_ends
@@ -21,16 +20,9 @@ from credax.solver.device.launch import Stopwatch
 from credax.solver.inner.envelope import Slopes
 from credax.solver.inner.plan import VERTEX
 from credax.solver.inner.solve import HURRY, Allowance, Effort, Request, solve
-from credax.solver.many_valued.region import Entries, Region, can_sum_to_one
-from credax.solver.optimum import CONVERGED, FAINT, FAINTEST, NO_SHARE, LocalOptimum, share_weights
-from credax.solver.result import (
-    Bounds,
-    Finding,
-    ManyValuedWitness,
-    Status,
-    WitnessTable,
-    are_intervals,
-)
+from credax.solver.many_valued.region import Entries, Region
+from credax.solver.optimum import CONVERGED, FAINTEST, NO_SHARE, LocalOptimum, share_weights
+from credax.solver.result import Finding, ManyValuedWitness, WitnessTable
 
 # The axis that is not summed. Along it lie the mass of query and evidence, and of the evidence.
 _SIDE = -1
@@ -276,7 +268,7 @@ class Climb(Finding):
 
     def slopes(self, sense: int) -> np.ndarray:
         count = len(self.objective.observed.network.sentences)
-        return _slopes(self.objective.region, self.best.row_slopes, count).dense(sense, count)
+        return slopes_at(self.objective.region, self.best.row_slopes, count).dense(sense, count)
 
 
 def search(climbs: Sequence[Climb], starts: int | None, seconds: float) -> None:
@@ -286,27 +278,11 @@ def search(climbs: Sequence[Climb], starts: int | None, seconds: float) -> None:
     at_once = max(objective.lanes_at_once // 2, 1)
     for chunk in (climbs[first : first + at_once] for first in range(0, len(climbs), at_once)):
         used = Stopwatch().allowance(seconds * len(chunk))
-        best = _climb(objective, objective.region, chunk, 1 if is_global else starts, used)
+        best = best_climbs(objective, objective.region, chunk, 1 if is_global else starts, used)
         for number, climb in enumerate(chunk):
             own = LocalOptimum(*(array[..., 2 * number : 2 * number + 2] for array in best))
             climb.adopt(own, is_global)
             climb.late = used(0) >= HURRY
-
-
-def traced_bounds(
-    objective: Objective, climbs: Sequence[Climb], starts: int | None, _: Any, *stated: Array
-) -> tuple[Bounds, Callable[[], Slopes]]:
-    """The bounds for the `stated` lower and upper ends, as `differentiable` wants them."""
-    (lower, upper), tables = stated, objective.observed.tables
-    valid = are_intervals(lower, upper).all() & can_sum_to_one(tables, source_ends(lower, upper))
-    ends = source_ends(jnp.where(valid, lower, 0), jnp.where(valid, upper, 1))
-    region = Region(tables, objective.region.spans, ends)
-    best = _climb(objective, region, climbs, starts)
-    best = best.doubted(best.mass < (FAINT if lower.dtype == np.float32 else FAINTEST))
-    converged = best.outcome.reshape(-1, 2) == CONVERGED
-    gradients = jnp.where(valid & (best.mass > 0), best.row_slopes, 0)
-    found = Bounds.searched(best.bounds, converged, valid, Status.NO_FEASIBLE_POINT)
-    return found, lambda: _slopes(region, gradients, len(lower))
 
 
 class _Model(NamedTuple):
@@ -332,7 +308,7 @@ class _Model(NamedTuple):
         return self._replace(truths=truths, affirmed=self.affirmed[lanes])
 
 
-def _climb(
+def best_climbs(
     objective: Objective,
     region: Region,
     climbs: Sequence[Climb],
@@ -351,7 +327,7 @@ def _climb(
     return solve(VERTEX, model, request, used)[0]
 
 
-def _slopes(region: Region, gradients: Float[Any, "entries bounds"], sentences: int) -> Slopes:
+def slopes_at(region: Region, gradients: Float[Any, "entries bounds"], sentences: int) -> Slopes:
     """From the gradient of the share at the optimum for each bound."""
     stated = np.flatnonzero(region.source >= 0)
     queries = np.arange(gradients.shape[1] // 2)
