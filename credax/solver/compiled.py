@@ -137,9 +137,8 @@ class CompiledQuery:
 def _solvers(jobs: list[Job], starts: int | None) -> dict[tuple, _Solver]:
     """A solver for each group of findings that share a program."""
     findings = dict.fromkeys(each for job in jobs for each in job.findings)
-    solvers: dict[tuple, _Solver] = {
-        (each,): each.for_intervals for each in findings if isinstance(each, Propagation)
-    }
+    propagations = [each for each in findings if isinstance(each, Propagation)]
+    solvers: dict[tuple, _Solver] = {(each,): each.for_intervals for each in propagations}
     if inquiries := tuple(each for each in findings if isinstance(each, Inquiry)):
         offsets = np.zeros(len(inquiries), int)
         sentences = jobs[0].solved.network.sentences

@@ -25,9 +25,6 @@ class Shares(NamedTuple):
     of_start: Any
     lanes: int
 
-    def blank(self):
-        return None
-
     def only(self, lanes):
         return self
 
@@ -63,7 +60,9 @@ class Lookup:
 def test_starts_go_on_while_they_disagree(xp, shares, lanes, best, rounds):
     nothing, to_beat = xp.zeros((0, 1), "float32"), xp.full(1, NO_SHARE, "float32")
     request = Request(nothing, nothing, Effort(least=2, most=6), to_beat)
-    found, steps = solve(Lookup(), Shares(xp.array(shares, "float32"), lanes), request)
+    found, steps = solve(
+        Lookup(), Shares(xp.array(shares, "float32"), lanes), request, lambda steps: 0.0
+    )
     assert (found.favoured[0], steps) == (pytest.approx(best), rounds)
 
 

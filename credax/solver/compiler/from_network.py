@@ -54,10 +54,8 @@ def compile_general(part: Part, form: Factorisation, fields: tuple[Field, ...] =
         sources[first : first + (1 << len(parents[atom]))] = numbered.sources(atom)
 
     builder, scales = Builder(len(sources)), []
-    factors = {
-        atom: Factor(logic.family(atom), np.where(logic.gates[atom].T, ONE, ZERO).ravel().tolist())
-        for atom in atoms[len(own) :]
-    }
+    gates = {x: np.where(logic.gates[x].T, ONE, ZERO).ravel().tolist() for x in atoms[len(own) :]}
+    factors = {gate: Factor(logic.family(gate), nodes) for gate, nodes in gates.items()}
     for atom, start, stop in zip(own, starts, starts[1:], strict=False):
         nodes = [builder.row(row)[value] for value in (0, 1) for row in range(start, stop)]
         factors[atom] = Factor(logic.family(atom), nodes)

@@ -9,7 +9,7 @@ A small circuit runs as a *tape*: waves of a single gate, no backward pass, and 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -231,10 +231,7 @@ class Machine:
 
     def _run(self, values: Values, start: Any, stop: Any) -> Values:
         def evaluated(values: Values, index: Array) -> Array:
-            addresses = lax.dynamic_index_in_dim(
-                self.program.operands, index, keepdims=False, allow_negative_indices=False
-            )
-            a, b, c, d = self._read(values, addresses)
+            a, b, c, d = self._read(values, entry(self.program.operands, index))
             return a * b + c * d
 
         # Each pass stores one wave and then evaluates the next. In the natural order XLA may
@@ -251,6 +248,10 @@ class Machine:
 
     def _read(self, values: Values, addresses: Int[Array, "4 width"]) -> Any:
         return _gather(values, addresses)
+
+
+def entry(array: Array, index: Array, axis: int = 0) -> Array:
+    return lax.dynamic_index_in_dim(array, index, axis, False, allow_negative_indices=False)
 
 
 def _gather(values: Values, addresses: Int[Array, "..."]) -> Float[Array, "... lanes"]:
@@ -376,7 +377,5 @@ class Tape(Machine):
 
     def _read(self, values: Values, addresses: Array) -> list[Array]:
         """On rows as wide as these, four slices are much faster than one gather."""
-        return [
-            lax.dynamic_slice_in_dim(values, addresses[k], 1, allow_negative_indices=False)
-            for k in range(4)
-        ]
+        row_at = partial(lax.dynamic_slice_in_dim, values, allow_negative_indices=False)
+        return [row_at(addresses[k], 1) for k in range(4)]

@@ -1,7 +1,7 @@
 """`solve`: the best of several starts of a local search. Every bound is found by this function.
 
 A *search* is a value with `init` and `step`. A *model* evaluates one problem, in `model.lanes`
-side by side: lane k is after bound `k % bounds`. Its `blank()` is scratch space, and each search
+side by side: lane k is after bound `k % bounds`. It may work in a `scratch` space, and each search
 says what more it needs. With JAX's arrays `solve` is pure, and runs under `jit` and `vmap`. With
 NumPy's it runs on the host.
 """
@@ -94,7 +94,7 @@ Allowance = Callable[[Any], Any]
 
 
 def solve(
-    search: Search, model: Any, request: Request, used: Allowance = lambda steps: 0.0
+    search: Search, model: Any, request: Request, used: Allowance, scratch: Any = None
 ) -> tuple[LocalOptimum, Int[Any, ""]]:
     """Each bound's best optimum, along a last axis, and the steps that were taken in all."""
     xp, bounds = request.rows.__array_namespace__(), len(request.to_beat)
@@ -138,7 +138,7 @@ def solve(
         opposed=zero,
         outcome=none + DROPPED,
     )
-    start = _Progress(model.blank(), nothing, made=none, hits=none, steps=xp.int32(0))
+    start = _Progress(scratch, nothing, made=none, hits=none, steps=xp.int32(0))
     with np.errstate(all="ignore"):
         progress = _loop(xp)(another_round, one_round, start)
     return progress.best, progress.steps

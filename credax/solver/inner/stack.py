@@ -224,8 +224,8 @@ def _solve_each(
 
     def solved(model: Machine, request: Request, allowed: Any) -> tuple[LocalOptimum, Any]:
         # A stack has the bounds first, and `solve` has them last.
-        turned = partial(jax.tree.map, jnp.transpose)
-        found, steps = solve(search, model, turned(request), lambda steps: steps / allowed)
+        turned, used = partial(jax.tree.map, jnp.transpose), lambda steps: steps / allowed
+        found, steps = solve(search, model, turned(request), used, model.blank())
         return turned(found), steps
 
     def one_problem(longest: launch.Longest, item: tuple[Any, Task]) -> tuple:

@@ -132,11 +132,8 @@ class Encoding:
             for row in self._vertex_lists[name]
         }
         for setting in product(*(range(len(network.values[parent])) for parent in parents)):
-            above = [
-                literal
-                for parent, position in zip(parents, setting, strict=True)
-                for literal in _literals(self._bits[parent], position)
-            ]
+            codes = zip(parents, setting, strict=True)
+            above = [each for x, code in codes for each in _literals(self._bits[x], code)]
             row = listed.get(setting)
             for choice in range(1 << len(choosers)):
                 vertex = row.vertices[choice % len(row.vertices)] if row else None

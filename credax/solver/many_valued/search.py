@@ -297,9 +297,6 @@ class _Model(NamedTuple):
     def lanes(self) -> int:
         return len(self.affirmed)
 
-    def blank(self) -> None:
-        return None
-
     def share(self, scratch: None, entries: Any) -> tuple:
         return scratch, *self.objective.share(entries, self.truths, self.affirmed)
 

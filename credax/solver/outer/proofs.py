@@ -90,9 +90,8 @@ def _tighten(
     program: LinearProgram, proved: np.ndarray, reached: np.ndarray, improve: Improve | None
 ) -> None:
     """Raise `proved` and lower `reached`, always at the end that is further from its target."""
-    searches = [
-        BranchAndBound(program, sign, reached[k] - GAP, proved[k]) for k, sign in enumerate((1, -1))
-    ]
+    ends = zip((1, -1), reached - GAP, proved, strict=True)
+    searches = [BranchAndBound(program, sign, target, known) for sign, target, known in ends]
 
     def offer(sense: int, search: BranchAndBound) -> None:
         if improve and search.point is not None:

@@ -96,9 +96,6 @@ class FieldModel:
         self.limits = np.where(self.linear, logit(self.ends), self.ends)[self.sides, self.owners]
         self._last: tuple[bytes, _Point] | None = None
 
-    def blank(self) -> None:
-        return None
-
     def variables_at(self, rows: np.ndarray) -> np.ndarray:
         tables, weights = np.split(rows, [self.circuit.rows])
         return np.concatenate([tables[self.free], (2 * weights - 1) * _MAX_WEIGHT])

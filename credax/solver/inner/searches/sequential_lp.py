@@ -16,7 +16,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from credax.solver.compiler.problem import IntervalEnds
-from credax.solver.device.machine import Tape
+from credax.solver.device.machine import Tape, entry
 from credax.solver.inner.checks import GAP, INSET, VANISHING, VIOLATION, inset_boxes, residuals
 from credax.solver.inner.solve import Search, Start, scattered
 from credax.solver.optimum import CONVERGED, DROPPED, FEASIBLE, SAME, LocalOptimum
@@ -240,28 +240,28 @@ def _pivot(state: _Simplex) -> _Simplex:
     rows, columns = tableau.shape
     violation = _violation(basic)
     row = _keyed(jnp.where(violation > 0, violation, 0)).max() & _POSITION
-    leaving = _Variables(*(_entry(part, row) for part in basic))
+    leaving = _Variables(*(entry(part, row) for part in basic))
     target = jnp.clip(leaving.value, leaving.lower, leaving.upper)
-    shortfall, entries = target - leaving.value, _entry(tableau, row)
+    shortfall, entries = target - leaving.value, entry(tableau, row)
 
     helpful_end = jnp.where(entries * shortfall > 0, resting.upper, resting.lower)
     able = (jnp.abs(entries) > _NO_PIVOT) & (helpful_end != resting.value)
     loss = jnp.where(able, (jnp.abs(costs) + _NO_COST) / jnp.abs(entries), jnp.inf)
     least = _keyed(loss).min()
     column, possible = least & _POSITION, least < _keyed(jnp.full(1, jnp.inf))[0]
-    entering = _Variables(*(_entry(part, column) for part in resting))
+    entering = _Variables(*(entry(part, column) for part in resting))
 
     # With no column to enter, the reciprocal is 0 and neither mask is set, so nothing moves.
-    reciprocal = jnp.where(possible, 1 / _entry(entries, column), 0)
+    reciprocal = jnp.where(possible, 1 / entry(entries, column), 0)
     own_row = jnp.arange(rows) == row
     in_row, in_column = own_row & possible, (jnp.arange(columns) == column) & possible
-    effects, move = _entry(tableau, column, axis=1), shortfall * reciprocal
+    effects, move = entry(tableau, column, axis=1), shortfall * reciprocal
     ratios = jnp.where(in_column, 1 - reciprocal, entries * reciprocal)
     enters, leaves = places == column, places == columns + row
     new_place = jnp.where(enters, columns + row, jnp.where(leaves, column, places))
     return _Simplex(
         tableau=tableau - (effects + in_row)[:, None] * ratios,
-        costs=costs - _entry(costs, column) * ratios,
+        costs=costs - entry(costs, column) * ratios,
         basic=_Variables(
             jnp.where(in_row, entering.value + move, basic.value + effects * move),
             jnp.where(own_row, jnp.where(possible, entering.lower, -_UNBOUNDED), basic.lower),
@@ -285,10 +285,6 @@ def _keyed(values: Float[Array, " n"]) -> Int[Array, " n"]:
     """
     bits = lax.bitcast_convert_type(values.astype(jnp.float32), jnp.int32)
     return bits & ~_POSITION | jnp.arange(len(values), dtype=jnp.int32)
-
-
-def _entry(array: Array, index: Array, axis: int = 0) -> Array:
-    return lax.dynamic_index_in_dim(array, index, axis, False, allow_negative_indices=False)
 
 
 def _at(array: Array, indices: Array) -> Array:
