@@ -26,6 +26,7 @@ from credax.selection.network.noisy_or import (
     wire,
     with_stand_ins,
 )
+from credax.solver.device.padding import padded, ranges
 
 CLASS = NONE + 1
 """The kind of item that comes after those of `Wiring`."""
@@ -262,8 +263,7 @@ def _items(layout: Layout) -> Items:
 
 
 def _outcomes(replies: Replies, first_slot: Int[np.ndarray, " questions"]) -> Outcomes:
-    question = np.repeat(np.arange(len(first_slot)), replies.outcomes)
-    position = np.arange(len(question)) - offsets(replies.outcomes)[question]
+    question, position = ranges(replies.outcomes)
     is_none = position == replies.outcomes[question] - 1
     options = np.array([heard.ceiling_options for heard in replies.heard])[question]
     return Outcomes(question, first_slot[question] + position, ~is_none, is_none, options)
@@ -313,6 +313,5 @@ def _standardised(judge: str, raw: Column, sigmoid: Sigmoid, survey: Survey) -> 
 
 def _padded(size: int, array: np.ndarray) -> np.ndarray:
     """A vector in 32 bits, with zeros after it: they cost far less than compiling."""
-    padded = np.zeros(size, {"f": np.float32, "b": bool}.get(array.dtype.kind, np.int32))
-    padded[: len(array)] = array
-    return padded
+    dtype = {"f": np.float32, "b": bool}.get(array.dtype.kind, np.int32)
+    return padded(array.astype(dtype), size)
