@@ -20,8 +20,7 @@ from credax.claims import CANDIDATE_FEATURES, CLAIM_FEATURES
 from credax.plumbing.data import MODELS
 from credax.selection import Calibration
 from credax.selection.calibration.fit import Example, fit_examples
-from credax.selection.calibration.loss import Loss
-from credax.selection.calibration.optimiser import minimise
+from credax.selection.calibration.loss import Loss, minimise
 from credax.selection.calibration.parts import Doubt, Provenance, Review, Sigmoid, Standard
 from credax.selection.calibration.prior import Prior
 from credax.selection.evidence import weighing

@@ -19,7 +19,7 @@ from credax.inputs import Question, read_questions
 from credax.runs import chain
 from credax.selection import Case
 from credax.selection.calibration.fit import Example
-from credax.selection.evidence.ballot import Ballot
+from credax.selection.case import Ballot
 
 TASKS = ("gsm8k", "math", "crux", "mmlupro")
 TEST_SIZES = (3, 4, 5, 6, 7, 8)

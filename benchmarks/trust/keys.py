@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from credax.selection.case import Ballot
 from credax.selection.evidence.agreement import NO_ANSWER
-from credax.selection.evidence.ballot import Ballot
 
 # For each task, its share of the training panels and its fold. A fold is left out as a whole.
 TASKS = {

@@ -16,7 +16,7 @@ from credax.inputs import Question
 from credax.lm import Failure
 from credax.runs.store.jsonl import digest
 from credax.selection import Calibration, Case, Decision, Options, decide
-from credax.selection.evidence.ballot import Ballot, class_names
+from credax.selection.case import Ballot, class_names
 from credax.selection.evidence.survey import Survey
 from credax.selection.stopping import Stopping, Vote, warm_up_for
 

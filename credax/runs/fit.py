@@ -12,7 +12,7 @@ from credax.inputs import Declarations, Question, Sources, each_source, read_que
 from credax.plumbing.forks import refuse_after_fork
 from credax.plumbing.interrupts import keeping_interrupts
 from credax.runs.arguments import find_calibration
-from credax.runs.given import Read, label_files, with_labels
+from credax.runs.given import Read, with_labels
 from credax.runs.result import Run, is_run, open_run
 from credax.selection import Calibration, Options
 from credax.selection.calibration.fit import check_request
@@ -74,11 +74,10 @@ def fit(
     agents = [agents] if isinstance(agents, str) else agents
     with keeping_interrupts():
         runs, others = _sort(sources)
-        labels, rest = label_files(runs, others)
         reading = partial(read_questions, split=split, columns=columns)
-        groups = _groups(rest, reading)
+        groups = _groups(others, reading)
         pools = [reading(group, agents=agents, seed=seed, **declared) for group in groups]
-        read = Read.of(with_labels(runs, itertools.chain(labels, *pools), agents), start, options)
+        read = Read.of(with_labels(runs, itertools.chain(*pools), agents), start, options)
         _check_agents(agents or (), read.authors, runs)
         labelled, unlabelled = len(read.labelled), len(read.unlabelled)
         if unlabelled and not labelled and (beta_for or unlabelled < MIN_QUESTIONS):

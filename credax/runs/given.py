@@ -3,20 +3,18 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from credax.errors import CredaxError, notify
 from credax.inputs import Question
 from credax.plumbing.progress import Progress
 from credax.runs import chain
-from credax.runs.review.sheets import names_only_ids, read_labels, relabelled
+from credax.runs.review.sheets import relabelled
 from credax.runs.store.jsonl import digest
 from credax.selection import Calibration, Case, Options
 from credax.selection.calibration.fit import Example, examples, fit_examples
-from credax.selection.calibration.optimiser import MAX_STEPS
-from credax.selection.evidence.ballot import Ballot
+from credax.selection.calibration.loss import MAX_STEPS
+from credax.selection.case import Ballot
 
 if TYPE_CHECKING:
     from credax.runs.result import Run
@@ -69,21 +67,6 @@ class Read(NamedTuple):
 
             more |= {"unlabelled": self.unlabelled, "progress": report}
             return fit_examples(self.labelled, start, options, **more)
-
-
-def label_files(runs: Sequence["Run"], sources: list[Any]) -> tuple[list[Question], list[Any]]:
-    """The questions of one run that files of ids and golds label, and the other `sources`."""
-    labelled, others = [], []
-    for source in sources:
-        is_file = isinstance(source, str | PathLike) and Path(source).is_file()
-        if len(runs) == 1 and is_file and names_only_ids(source):
-            labelled += [
-                Question(each.id, runs[0].question(each.id).question, gold=each.gold)
-                for each in read_labels(source, runs[0])[0]
-            ]
-        else:
-            others.append(source)
-    return labelled, others
 
 
 def with_labels(

@@ -33,8 +33,7 @@ from credax.selection.explanation import Explanation
 from credax.views.formulas import on_a_line
 from credax.views.markup import render
 from credax.views.prose import plain_text
-from credax.views.question import ranked_answers
-from credax.views.text import preamble, reason_in_brief, shorten
+from credax.views.question import preamble, ranked_answers, reason_in_brief, shorten
 
 _CHECK = 200  # questions of the random order that a report offers
 ENOUGH = 30  # random labels, with fewer of which a run counts as unchecked

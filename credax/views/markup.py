@@ -10,7 +10,7 @@ from markupsafe import Markup
 from credax.plumbing.images import data_url
 from credax.plumbing.printing import counted, showable, span
 from credax.runs.evaluation import tables
-from credax.views import formulas, palette, prose, question, text
+from credax.views import formulas, palette, prose, question
 from credax.views.graph import drawing
 
 
@@ -40,8 +40,13 @@ def environment() -> Environment:
     helpers = (
         *(counted, span, static, svg_url, drawing.draw),
         *(tables.thresholds, tables.evaluation_tables, tables.findings, tables.warnings_about),
-        *(text.note_in_words, text.reason_in_brief, text.reason_in_words, text.trust_in_words),
-        *(text.shorten, text.some, text.told_apart, question.authors),
+        *(
+            question.note_in_words,
+            question.reason_in_brief,
+            question.reason_in_words,
+            question.trust_in_words,
+        ),
+        *(question.shorten, question.some, question.told_apart, question.authors),
         *(question.marked_reply, question.movers, question.ranked_answers, question.weakest_steps),
         *(formulas.on_a_line, prose.phrase, prose.prose, prose.sentence),
     )

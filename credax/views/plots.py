@@ -23,8 +23,7 @@ from credax.views.formulas import on_a_line
 from credax.views.graph.drawing import MAX_CLAIMS, Label, Node, draw
 from credax.views.graph.routing import Arrow
 from credax.views.palette import BLUE, FAINT, GREEN, GREY, NODES, ORANGE, PURPLE, STROKES
-from credax.views.question import ranked_answers
-from credax.views.text import reason_in_brief, told_apart
+from credax.views.question import ranked_answers, reason_in_brief, told_apart
 
 Record = TypeVar("Record")
 

@@ -257,10 +257,9 @@ credax.open_run({str(run.path)!r}).label({{"m3": "ham"}})
     assert "held_out" in credax.run(QUESTIONS[:120], out=run.path, progress=False)["m3"].notes
 
 
-def test_a_fit_takes_ids_and_golds_beside_a_run(run, tmp_path):
-    path = tmp_path / "labels.jsonl"
-    write_lines(path, [{"id": f"m{n}", "gold": GOLDS[f"m{n}"]} for n in range(3)])
-    fitted = credax.fit([run, path], progress=False)
+def test_a_fit_takes_the_labels_that_a_run_keeps(run):
+    run.label({f"m{n}": GOLDS[f"m{n}"] for n in range(3)}, progress=False)
+    fitted = credax.fit(run, progress=False)
     assert [fitted.has_seen(each["question"]) for each in QUESTIONS[2:4]] == [True, False]
 
 

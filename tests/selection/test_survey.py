@@ -5,7 +5,7 @@ import pytest
 from scipy.special import expit
 
 from credax.claims import Candidate
-from credax.selection.evidence.ballot import Ballot
+from credax.selection.case import Ballot
 from credax.selection.evidence.judges import Scale
 from credax.selection.evidence.survey import Survey
 

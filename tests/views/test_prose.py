@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from credax.views.formulas import formulas, on_a_line
 from credax.views.prose import Mark, phrase, plain_text, prose, sentence
-from credax.views.text import shorten, told_apart
+from credax.views.question import shorten, told_apart
 from tests.views.samples import HOSTILE, MARKUP, Page
 
 

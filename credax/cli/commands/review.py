@@ -87,7 +87,7 @@ def evaluation(
     """Say how good runs and their agents are, with or without gold, beside the baselines."""
     from credax.cli.printing import console
     from credax.runs.evaluation import evaluate, printers
-    from credax.runs.evaluation.several import compare
+    from credax.runs.evaluation.evaluating import compare
     from credax.runs.evaluation.tables import evaluation_tables
     from credax.runs.result import open_run
 

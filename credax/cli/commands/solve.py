@@ -79,8 +79,7 @@ def command(
     # A faulty file is refused before the solver's slow import.
     network = None if cases else load(file, contamination=contamination)
     from credax import solver
-    from credax.cli.cases import solve_cases
-    from credax.cli.solutions import assignment_line, solution_record, solution_text
+    from credax.cli.solutions import assignment_line, solution_record, solution_text, solve_cases
 
     options: dict = {"method": method, "algorithm": algorithm, "starts": starts}
     options["time_limit"] = time_limit

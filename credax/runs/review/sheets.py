@@ -1,7 +1,6 @@
 """Sheets of questions go out, and labels come back: on those, from the page or by id."""
 
 import re
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from credax.errors import CredaxError, notify
 from credax.inputs import Question, each_source
-from credax.inputs.fields.columns import find_key, header_score
+from credax.inputs.fields.columns import find_key
 from credax.inputs.fields.gold import read_gold
 from credax.inputs.fields.values import as_choices, as_name, as_text, is_blank
 from credax.inputs.formats.files import file_rows
@@ -122,16 +121,6 @@ def read_labels(sources: Labels, run: "Run") -> tuple[list[Label], int]:
     for message in skips[:_SKIPS_NAMED]:
         notify(message)
     return labels, len(skips)
-
-
-def names_only_ids(path: str | PathLike[str]) -> bool:
-    """Whether a file holds labels that cannot stand alone, as a row lacks its question."""
-    with suppress(CredaxError), warnings.catch_warnings(action="ignore"):
-        return any(
-            _cell(row, "id") and _cell(row, "gold") and not header_score(list(row.data), {})
-            for row in _rows(path)
-        )
-    return False
 
 
 def _rows(sources: Labels) -> Iterator[Row]:

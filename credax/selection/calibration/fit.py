@@ -7,17 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from credax.errors import CredaxError, notify
-from credax.selection.calibration.loss import Loss
-from credax.selection.calibration.optimiser import History, Progress, minimise
+from credax.selection.calibration.loss import History, Loss, Progress, minimise
 from credax.selection.calibration.parameters import Calibration, question_hash
 from credax.selection.calibration.parts import Provenance, Review
 from credax.selection.calibration.prior import doubt_left, prior_for, prior_on_beta, with_names
 from credax.selection.calibration.risk import choose_threshold, labels_needed
-from credax.selection.case import Case
+from credax.selection.case import Ballot, Case
 from credax.selection.deciding import picks
 from credax.selection.decision import Decision
 from credax.selection.encoding import with_doubt
-from credax.selection.evidence.ballot import Ballot
 from credax.selection.evidence.survey import Survey
 from credax.selection.intervals import as_vector, ceiling_gap, lowered
 from credax.selection.network.method import AnswerBounds, Prepared, prepare

@@ -15,9 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from credax.claims.graph import Reading
+from credax.selection.case import Ballot
 from credax.selection.evidence import habits
 from credax.selection.evidence.agreement import NO_ANSWER, NOBODY, Agreement, Table, compare
-from credax.selection.evidence.ballot import Ballot
 from credax.selection.evidence.habits import Habits
 from credax.selection.evidence.judges import Scale
 from credax.selection.evidence.weighing import Layers, bundled_layers, weigh
@@ -193,7 +193,8 @@ class Poll(NamedTuple):
                 answer = _commonest(ballot.votes[agent])
                 seats[:, row, seat] = agent_at[agent], answer_at.get(answer or "", NO_ANSWER)
         options = np.array([ballot.options for ballot in ballots])
-        table = Table(*seats, options, (options > 1) & [not each.by_letter for each in ballots])
+        has_classes = (options > 1) & [not ballot.by_letter for ballot in ballots]
+        table = Table(seats[0], seats[1], options, has_classes)
 
         differs = table.answers != table.answers.max(axis=1, keepdims=True)
         contested = (differs & (table.answers != NO_ANSWER)).any(axis=1)

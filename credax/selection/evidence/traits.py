@@ -8,8 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from credax.claims.graph import Reading
-from credax.selection.case import Case
-from credax.selection.evidence.ballot import are_verdicts, class_names
+from credax.selection.case import Case, are_verdicts, class_names
 from credax.selection.evidence.habits import Habits
 from credax.selection.evidence.survey import MIN_QUESTIONS, Survey
 

@@ -178,12 +178,11 @@ class AnswerBounds:
     """
 
     def __init__(self, questions: Sequence[Prepared], calibration: Calibration) -> None:
-        self._evidence = [question.evidence for question in questions]
-        networks = [evidence.wiring.graph for evidence in self._evidence]
+        self.inputs = encode([question.evidence for question in questions], calibration)
+        networks = [question.evidence.wiring.graph for question in questions]
         self.first_outcome = offsets([network.answers for network in networks])
         self.first_slot = offsets([network.slots for network in networks])
         self.answers_at = np.delete(np.arange(self.first_outcome[-1]), self.first_outcome[1:] - 1)
-        self.encode_for(calibration)
 
         self._max_iterations = max(question.max_iterations for question in questions)
         circuits = [question.circuit for question in questions if question.circuit is not None]
@@ -195,10 +194,6 @@ class AnswerBounds:
         outcomes = np.diff(self.first_outcome)
         self._in_order = by_messages.repeat(outcomes).argsort(stable=True).argsort()
         self._solved = np.repeat([question.status for question in questions], outcomes)
-
-    def encode_for(self, calibration: Calibration) -> None:
-        """Serve a calibration with other names, survey or doubt, on the same networks."""
-        self.inputs = encode(self._evidence, calibration)
 
     def __call__(self, calibration: Calibration) -> Bounds:
         lower, upper = intervals(as_vector(calibration), self.inputs).slots

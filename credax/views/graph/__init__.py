@@ -1,1 +1,1 @@
-"""The claim graph as a picture: its layout, the routes of its edges, and its plot."""
+"""The claim graph as a picture: its layout and the routes of its edges."""

@@ -19,8 +19,7 @@ from credax.views.formulas import on_a_line
 from credax.views.graph.routing import Arrow, Box, Cell, Grid, Join
 from credax.views.palette import STROKES
 from credax.views.prose import plain_text
-from credax.views.question import authors, ranked_answers
-from credax.views.text import shorten, told_apart
+from credax.views.question import authors, ranked_answers, shorten, told_apart
 
 MAX_CLAIMS, MAX_ANSWERS, _LANES = 40, 8, 4
 _PADDING, _LINE = 8, 14

@@ -6,7 +6,7 @@ import pytest
 
 import credax
 from credax.plumbing.statistics import paired_accuracy_interval
-from credax.runs.evaluation.several import compare
+from credax.runs.evaluation.evaluating import compare
 from tests.runs.fakes import invoke, sums
 
 pytestmark = pytest.mark.filterwarnings("ignore::credax.CredaxWarning")
