@@ -9,11 +9,11 @@ from .lcn import Sentence as Sentence
 from .lcn import VertexList as VertexList
 from .lcn import load as load
 from .lcn import parse as parse
-from .runs.compile import RunBounds as RunBounds
-from .runs.compile import compile_run as compile_run
 from .runs.decide import decide as decide
 from .runs.evaluation import Evaluation as Evaluation
 from .runs.evaluation import evaluate as evaluate
+from .runs.fit import RunBounds as RunBounds
+from .runs.fit import compile_run as compile_run
 from .runs.fit import fit as fit
 from .runs.result import Run as Run
 from .runs.result import open_run as open_run

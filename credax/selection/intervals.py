@@ -79,7 +79,7 @@ def intervals(numbers: Numbers, inputs: Inputs) -> Intervals:
     """Every interval of the encoded questions; differentiable in `numbers`."""
     # Outside a trace NumPy does the work, so that no size of batch has to be compiled.
     if tracing(numbers):
-        traced: Intervals = _traced_intervals(numbers, inputs)
+        traced: Intervals = jax.jit(_intervals, static_argnums=2)(numbers, inputs, jnp)
         return traced
     found = _intervals(np.asarray(numbers), inputs, np)
     return Intervals(*(ends.astype(numbers.dtype) for ends in found))
@@ -130,11 +130,6 @@ def under_ceiling(lower: Any, inputs: Inputs) -> Any:
         return lower
     gap = ceiling_gap(inputs.outcomes.options[: len(lower)], inputs.tail).astype(lower.dtype)
     return lowered(lower, gap, jnp if tracing(lower) else np)
-
-
-@jax.jit
-def _traced_intervals(numbers: Numbers, inputs: Inputs) -> Intervals:
-    return _intervals(numbers, inputs, jnp)
 
 
 def _intervals(numbers: Numbers, inputs: Inputs, xp: ModuleType, shift: Any = 0.0) -> Intervals:

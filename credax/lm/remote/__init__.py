@@ -4,6 +4,4 @@ An `agent` has its `caller` run jobs: a chat, or a `likelihood`. A job posts to 
 paces and retries it, over a `connection`, which says what went wrong.
 """
 
-from credax.lm.remote.agent import RemoteAgent
-
-__all__ = ["RemoteAgent"]
+from credax.lm.remote.agent import RemoteAgent as RemoteAgent

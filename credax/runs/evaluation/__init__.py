@@ -1,6 +1,4 @@
 """Measuring a run against its gold answers and against simpler ways to pick."""
 
-from credax.runs.evaluation.evaluating import evaluate
-from credax.runs.evaluation.result import Evaluation
-
-__all__ = ["Evaluation", "evaluate"]
+from credax.runs.evaluation.evaluating import evaluate as evaluate
+from credax.runs.evaluation.result import Evaluation as Evaluation

@@ -6,7 +6,7 @@ is distributed, so that its scale does not matter.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
@@ -128,9 +128,9 @@ class Survey:
         """How an agent compares with its panel. One that was not surveyed counts as average."""
         return self._traits.get(agent) or self._traits[None]
 
-    def habits_on(self, classes: Collection[str]) -> Habits | None:
-        """The habits on exactly these classes, in any order."""
-        return self._by_classes.get(frozenset(classes))
+    @cached_property
+    def habits_by_classes(self) -> dict[frozenset[str], Habits]:
+        return {frozenset(each.classes): each for each in self.habits}
 
     def counted(self, readings: Sequence[Reading]) -> list[bool]:
         """Which replies to a question count. One that only repeats its original does not."""
@@ -164,10 +164,6 @@ class Survey:
 
         skills_of: list[tuple[str | None, float]] = [*self.skills.items(), (None, mean)]
         return {agent: of(agent or "", skill) for agent, skill in skills_of}
-
-    @cached_property
-    def _by_classes(self) -> dict[frozenset[str], Habits]:
-        return {frozenset(each.classes): each for each in self.habits}
 
 
 class Poll(NamedTuple):
