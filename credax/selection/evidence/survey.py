@@ -129,7 +129,8 @@ class Survey:
         return self._traits.get(agent) or self._traits[None]
 
     @cached_property
-    def habits_by_classes(self) -> dict[frozenset[str], Habits]:
+    def habits_on(self) -> dict[frozenset[str], Habits]:
+        """The habits by the set of their classes."""
         return {frozenset(each.classes): each for each in self.habits}
 
     def counted(self, readings: Sequence[Reading]) -> list[bool]:

@@ -71,9 +71,7 @@ class Heard(NamedTuple):
         if bare and not (options or survey.questions) and all(map(str.isalpha, answers)):
             # Nothing tells that these words are not classes, of which only one was left unsaid.
             options = len(answers) + 1
-        habits = (
-            survey.habits_by_classes.get(frozenset(classes.values())) if survey.habits else None
-        )
+        habits = survey.habits_on.get(frozenset(classes.values())) if survey.habits else None
         return cls(survey, survey.counted(readings), bare, options, habits, classes)
 
     @property
