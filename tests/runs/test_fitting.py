@@ -36,7 +36,8 @@ def test_a_fit_learns_to_trust_the_expert_over_the_vote(tmp_path):
     assert result.exit_code == 0, result.exception
     assert "60 labelled questions of pool.jsonl" in result.stdout
     calibration = credax.Calibration.load(out)
-    assert max(calibration.reliability, key=calibration.reliability.get) == "expert"
+    assert calibration.explain_trust()[0].agent == "expert"
+    assert calibration.reliability["expert"] > 0 > calibration.reliability["second"]
     run = credax.run(pool(range(101, 105), gold=False), calibration=calibration)
     assert [decision.answer for decision in run] == ["103", "104", "105", "106"]
 

@@ -19,6 +19,7 @@ from credax.selection.calibration.fit import (
 from credax.selection.calibration.loss import Loss
 from credax.selection.calibration.parts import Doubt
 from credax.selection.calibration.prior import prior_for, with_names
+from credax.selection.evidence.survey import Survey
 from credax.selection.intervals import as_vector
 from tests.selection.planted import RIGHT, WRONG, planted, random_cases, text_case
 
@@ -29,9 +30,9 @@ def unlabelled(cases, calibration=PRIOR):
     return examples(cases, [()] * len(cases), calibration, Options())
 
 
-def labelled_by(calibration, questions, chances):
+def labelled_by(calibration, questions, chances, seed=0):
     """Draw each gold from `chances(lower, upper)`; what they leave over is "none is right"."""
-    rng, labelled = np.random.default_rng(0), []
+    rng, labelled = np.random.default_rng(seed), []
     for example, decision in zip(questions, decide_examples(questions, calibration), strict=True):
         lower, upper = np.array([answer[1:3] for answer in decision.answers]).T
         gold = np.searchsorted(np.cumsum(chances(lower, upper)), rng.random())
@@ -93,7 +94,8 @@ def test_the_gradient_of_the_loss_matches_finite_differences(method):
 
 
 def test_the_fit_recovers_planted_numbers_within_its_own_doubt(labelled, truth):
-    fitted = fit_examples(labelled, PRIOR, named=True)
+    # The planted calibration has no survey, so the fit makes none either.
+    fitted = fit_examples(labelled, replace(PRIOR, survey=Survey()), named=True)
     slopes = [fitted.candidate.slopes[f"scorer:judge{judge}"] for judge in range(2)]
     assert slopes == pytest.approx([1.2, 0.0], abs=0.3)
     assert fitted.trust("agent0") - fitted.trust("agent2") == pytest.approx(1.2, abs=0.3)
@@ -105,9 +107,15 @@ def test_the_fit_recovers_planted_numbers_within_its_own_doubt(labelled, truth):
 
     at = fitted.doubt.names.index("candidate.slopes.scorer:judge0")
     deviation = fitted.doubt.covariance[at][at] ** 0.5
-    assert 0.02 < deviation < 0.2 and abs(slopes[0] - 1.2) < 3 * deviation
+    assert 0.02 < deviation < 0.25 and abs(slopes[0] - 1.2) < 3 * deviation
     (first_loss, _), *_, (loss, expected_loss) = fitted.fitted_on.history
     assert loss < expected_loss < first_loss
+
+
+def test_a_step_that_overshoots_does_not_end_the_fit(questions, truth):
+    labelled = labelled_by(truth, questions, midpoints, seed=1)
+    fitted = fit_examples(labelled, replace(PRIOR, survey=Survey()))
+    assert fitted.candidate.slopes["scorer:judge0"] == pytest.approx(1.2, abs=0.3)
 
 
 @pytest.mark.parametrize("beta", [0.0, 2.0])

@@ -203,10 +203,7 @@ class _Point(NamedTuple):
 
 
 def minimise(
-    loss: Loss,
-    start: Calibration,
-    information: Matrix,
-    progress: Progress | None = None,
+    loss: Loss, start: Calibration, information: Matrix, progress: Progress | None = None
 ) -> tuple[Calibration, History]:
     """The fitted calibration and each step's losses. `information` is that of the labels."""
     first, free = np.array(as_vector(start)), loss.prior.places
@@ -214,9 +211,8 @@ def minimise(
     curvature = information + loss.prior.precision
     curvature += loss.questions * np.diag([_CURVATURES.get(name, 0) for name in loss.prior.names])
     # Positions are as long as the vector of numbers, so that fits share compiled code.
-    axes = np.pad(
-        np.linalg.inv(np.linalg.cholesky(curvature)).T, ((0, 0), (0, len(first) - len(free)))
-    )
+    axes = np.linalg.inv(np.linalg.cholesky(curvature)).T
+    axes = np.pad(axes, ((0, 0), (0, len(first) - len(free))))
 
     def at(position: np.ndarray) -> _Point:
         raw, numbers = first[free].clip(least, most) + axes @ position, first.copy()
@@ -241,7 +237,11 @@ def minimise(
         step, state = update(point.gradient, state, point.position)
         tried = (at(point.position + length * np.asarray(step)) for length in _LENGTHS)
         if not (better := next((each for each in tried if each.total < point.total), None)):
-            break
+            if state[0].count == 1:
+                break
+            # A kink in the loss can spoil the memory of past steps, so go on without it.
+            state = init(point.position)
+            continue
         path.append(better)
         if progress:
             progress(*better.losses)
