@@ -11,7 +11,8 @@ from credax.claims.graph import Candidate, ClaimGraph, Reading
 from credax.claims.markup import unbroken_spans
 from credax.plumbing.printing import counted, plain, showable
 from credax.selection import AnswerInterval, Decision
-from credax.selection.calibration.parameters import Review, Trust
+from credax.selection.calibration.parameters import Trust
+from credax.selection.calibration.parts import Review
 from credax.selection.explanation import Explanation
 from credax.views.prose import Mark, Prose, prose
 

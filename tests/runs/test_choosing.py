@@ -12,7 +12,7 @@ from credax.runs.schedule.plan import Choosing
 from credax.runs.stages.calls import Calls, Work
 from credax.runs.stages.choose import EXCERPT, choose_answers
 from credax.selection import AnswerInterval, Calibration, Case
-from credax.selection.calibration.parameters import Review
+from credax.selection.calibration.parts import Review
 from credax.selection.decision import pick
 from tests.runs.fakes import FakeAgent, panel
 

@@ -6,7 +6,7 @@ import pytest
 
 from credax import CredaxError
 from credax.selection import AnswerInterval, Calibration, Decision, Options, decide
-from credax.selection.calibration.parameters import Review
+from credax.selection.calibration.parts import Review
 from credax.selection.deciding import give_notices
 from credax.selection.decision import pick
 from credax.selection.evidence.survey import Survey

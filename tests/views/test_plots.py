@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 import credax
 from credax.selection import AnswerInterval
-from credax.selection.calibration.parameters import Provenance
+from credax.selection.calibration.parts import Provenance
 from credax.selection.decision import RemovedEdge
 from credax.views import plot_answers, plot_beta, plot_bounds, plot_fit, plot_graph, plot_risk
 from tests.views.samples import MARKUP, MATHTEXT, Page

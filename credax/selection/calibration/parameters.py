@@ -26,10 +26,10 @@ from credax.selection.calibration.parts import (
     Number,
     Per,
     Provenance,
+    Review,
     StoredProvenance,
     StoredSigmoid,
 )
-from credax.selection.calibration.parts import Review as Review
 from credax.selection.evidence.judges import AGENT, SCORE, SCORER
 from credax.selection.evidence.survey import Standing, Survey
 from credax.selection.evidence.traits import CANDIDATE_TRAITS, NONE_TRAITS

@@ -214,6 +214,8 @@ class Poll(NamedTuple):
 def _by_class(ballots: Sequence[Ballot]) -> list[Ballot]:
     """The ballots, with votes for an option's text where many questions have the same options."""
     sharing = Counter(frozenset(ballot.classes.values()) for ballot in ballots if ballot.by_letter)
+    if not sharing:
+        return list(ballots)
     return [
         ballot.by_text() if sharing[frozenset(ballot.classes.values())] >= MIN_QUESTIONS else ballot
         for ballot in ballots

@@ -12,7 +12,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from credax.errors import CredaxError
-from credax.selection.calibration.parameters import Review
+from credax.selection.calibration.parts import Review
 from credax.selection.decision import TIE, confidence, most_confident
 from credax.selection.gate.prompts import Belief, Option, Prompt, read_reply, write_prompt
 

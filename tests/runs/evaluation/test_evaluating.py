@@ -14,7 +14,8 @@ from credax.lm import TokenScores
 from credax.runs.result import Run
 from credax.runs.review.sample import Check, Sample
 from credax.selection import AnswerInterval, Calibration, Decision, Options
-from credax.selection.calibration.parameters import Provenance, Review, question_hash
+from credax.selection.calibration.parameters import question_hash
+from credax.selection.calibration.parts import Provenance, Review
 from credax.selection.decision import pick
 
 CALIBRATION = replace(Calibration.default(), beta=0.0)
